@@ -1,1 +1,15 @@
-fn main() {}
+//! fanout: a terminal coordinator for parallel coding workers. docs/architecture.md is the map.
+
+mod agent;
+mod config;
+mod error;
+mod plan;
+mod process;
+mod text;
+
+fn main() {
+    let mut args = std::env::args_os().skip(1);
+    if args.next().is_some_and(|first| first == process::supervisor::ARGUMENT) {
+        process::supervisor::main(args);
+    }
+}

@@ -1,0 +1,74 @@
+//! One turn of work for a model or an agent, in any role.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+
+use crate::config::{Config, Profile};
+use crate::plan::gate::Gate;
+use crate::plan::outcome::Outcome;
+use crate::plan::scope::Scope;
+use crate::plan::terms::Role;
+use crate::process::{Env, Launcher};
+
+#[derive(Clone)]
+pub struct Assignment {
+    pub role: Role,
+    /// With the task's preset applied.
+    pub profile: Profile,
+    pub config: Arc<Config>,
+    /// The submitter's whole environment, for provider keys alone. Commands start from `launcher`.
+    pub keys: Env,
+    /// Its `cwd` is the worktree, or the checkout for a coordinator or mastermind, where it is not writable.
+    pub launcher: Launcher,
+    /// What may be written. `None` for every role but the worker.
+    pub gate: Option<Gate>,
+    /// Kept out of reads and searches.
+    pub archive: Scope,
+    /// The first message of a fresh conversation, such as the packet.
+    pub opening: String,
+    /// What this turn adds: failing lines, an answer, the user's words. A fresh conversation gets it after `opening`.
+    pub message: Option<String>,
+    /// Rises with each turn. A conversation that has seen this number was interrupted, and has had `message`.
+    pub turn: u64,
+    /// An existing folder that is the worker's own: transcript, session id, long outputs. If it holds a conversation,
+    /// this turn continues it.
+    pub conversation: PathBuf,
+    /// The folder of a landed task in the same area, whose context a fresh conversation continues if there is room.
+    pub predecessor: Option<PathBuf>,
+    /// What an explorer must tick.
+    pub items: Vec<String>,
+    /// The coordinator's tools beyond `read` and `search`.
+    pub toolbox: Option<Toolbox>,
+}
+
+/// Tools that run outside the loop. The built-in loop calls them directly, and an outside agent over MCP.
+#[derive(Clone)]
+pub struct Toolbox {
+    pub specs: Vec<ToolSpec>,
+    /// Takes all of one reply's calls together, as name and arguments, and gives a result or an error for each.
+    pub call: Arc<dyn Fn(Vec<(String, Value)>) -> BoxFuture<'static, Vec<ToolResult>> + Send + Sync>,
+}
+
+pub type ToolResult = Result<String, String>;
+
+#[derive(Debug, Clone)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// A JSON schema.
+    pub parameters: Value,
+}
+
+/// Why a driver gave the turn back.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Halt {
+    Ended(Outcome),
+    /// A rate limit, an overload or a broken connection. The same turn is run again after a shared wait.
+    Limited {
+        why: String,
+        retry_after: Option<std::time::Duration>,
+    },
+}

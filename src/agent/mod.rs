@@ -1,0 +1,7 @@
+//! The built-in tool loop and its context. Roles differ by prompt and tools.
+
+mod assignment;
+mod host;
+
+pub use assignment::{Assignment, Halt, ToolResult, ToolSpec, Toolbox};
+pub use host::{Host, Shown, Signal};

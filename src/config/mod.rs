@@ -1,0 +1,83 @@
+//! The settings in force: defaults, then the user's file, the repository's file and flags.
+
+mod profile;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+pub use profile::{Agent, Api, Billing, Preset, Profile, Provider, Runner, Saver};
+use serde::{Deserialize, Serialize};
+
+use crate::plan::money::Money;
+use crate::plan::packet::Size;
+use crate::plan::terms::{Role, Rung, Terms};
+
+#[derive(Debug, Clone, Default)]
+pub struct Config {
+    pub terms: Terms,
+    /// The branch that slices land on, if not the current one.
+    pub target: Option<String>,
+    pub sandbox: Sandbox,
+    /// New work waits while the pool's disk has less than this free.
+    pub min_free_mb: u64,
+    /// Transcripts and logs of settled tasks are deleted after this many days.
+    pub keep_days: u64,
+    /// SHA-256 of the token that an operator must give.
+    pub operator_token_sha256: Option<String>,
+    pub theme: String,
+    pub mouse: bool,
+    /// Keys by action name.
+    pub keys: BTreeMap<String, Vec<String>>,
+    pub providers: BTreeMap<String, Provider>,
+    pub profiles: BTreeMap<String, Profile>,
+    pub presets: BTreeMap<String, Preset>,
+    pub sizes: BTreeMap<Size, String>,
+    pub roles: BTreeMap<Role, String>,
+    /// What the repository's own file would run, if anything.
+    pub repository_commands: Option<RepositoryCommands>,
+    /// The user's config folder, where `themes/`, `prompts/` and `packets/` override the embedded ones.
+    pub folder: PathBuf,
+}
+
+/// Settings given on the command line.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Flags {
+    pub workers: Option<usize>,
+    pub budget: Option<Money>,
+    pub branch: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RepositoryCommands {
+    /// Names the file's content, whatever its line ends. Trust is given to this.
+    pub digest: String,
+    pub commands: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Sandbox {
+    pub mode: SandboxMode,
+    /// Absolute paths.
+    pub writable: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SandboxMode {
+    #[default]
+    Auto,
+    Required,
+    Off,
+}
+
+/// What the config adds to one packet.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Resolved {
+    /// The task's profile, then those it escalates to. Empty for a `run` command.
+    pub ladder: Vec<Rung>,
+    pub verify: Vec<String>,
+    pub rules: Vec<String>,
+    pub reviewer: Option<String>,
+    /// The preset's own budget for the task.
+    pub budget: Option<crate::plan::terms::Limit>,
+}

@@ -1,0 +1,54 @@
+//! The one error type: what failed and why, and the next thing to do.
+
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub message: String,
+    pub hint: Option<String>,
+    /// Nothing was started: bad usage, plan, config or repository.
+    pub refused: bool,
+}
+
+impl Error {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), hint: None, refused: false }
+    }
+
+    pub fn refused(message: impl Into<String>) -> Self {
+        Self { refused: true, ..Self::new(message) }
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Puts the place, such as `plan.toml:4`, before the message.
+    pub fn at(self, place: impl Display) -> Self {
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
+    /// Message and hint as one text, for a task's reason or a tool result.
+    pub fn full(&self) -> String {
+        match &self.hint {
+            Some(hint) => format!("{}. {hint}", self.message.trim_end_matches('.')),
+            None => self.message.clone(),
+        }
+    }
+}
+
+pub trait Context<T> {
+    /// Turns a foreign error into "could not ACTION: cause".
+    fn context(self, action: impl Display) -> Result<T>;
+}
+
+impl<T, E: Display> Context<T> for Result<T, E> {
+    fn context(self, action: impl Display) -> Result<T> {
+        self.map_err(|cause| Error::new(format!("could not {action}: {cause}")))
+    }
+}

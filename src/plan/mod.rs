@@ -1,0 +1,17 @@
+//! Packets, scopes, money, events, state and its rules. Nothing here does I/O, reads a clock or is async.
+
+pub mod gate;
+pub mod id;
+pub mod money;
+pub mod outcome;
+pub mod packet;
+pub mod scope;
+pub mod terms;
+pub mod toml_text;
+
+/// Settings for a property test that runs the same cases every time.
+#[cfg(test)]
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,0 +1,42 @@
+//! How a worker's turn ends, and who pays for its calls.
+
+use serde::{Deserialize, Serialize};
+
+use super::id::TaskKey;
+use super::terms::Role;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// The report, or the answer. It lands nothing by itself.
+    Done(String),
+    /// A question for a person. The conversation goes on with the answer.
+    Asked(String),
+    /// The work is blocked, partial or in need of a split.
+    GaveUp(String),
+    /// The model could not do it: it repeated itself or ran out of steps or context. A stronger one might.
+    Stuck(String),
+    /// Trouble that another attempt would not mend, such as a bad key, a time limit or a command's exit status.
+    Failed(String),
+    /// A budget refused the next call. The conversation goes on if a person raises it.
+    OverBudget,
+    /// It was cancelled, or the engine is stopping.
+    Stopped,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Payer {
+    pub role: Role,
+    pub profile: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<TaskKey>,
+}
+
+/// A wait that is not the task's fault, such as a rate limit.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wait {
+    /// A sentence that includes the time.
+    pub why: String,
+    /// Milliseconds since 1970.
+    pub until: Option<u64>,
+}

@@ -1,0 +1,156 @@
+//! A task as people and models write it. One type gives the TOML, the tool and the MCP schema.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::de::{self, Deserializer, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize};
+
+use super::id::digest;
+use super::money::is_default;
+use crate::text;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Packet {
+    /// Letters, digits, '.', '_' and '-'.
+    pub id: String,
+    /// What to do or find out.
+    pub goal: String,
+    /// The commit subject.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub title: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kind: Kind,
+    /// Files, directories or globs that it may change.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub write: List,
+    /// Files to read first; src/a.rs:10-40 is quoted in the packet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub read: List,
+    /// What is true when it is done.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub done: List,
+    /// Shell commands that must pass.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub verify: List,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rules: List,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notes: List,
+    /// Commands worth using to look around.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub explore: List,
+    /// Ids that must land first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub after: List,
+    /// A command that does the work in place of a model.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run: Option<String>,
+    /// What an explore task must cover.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub items: List,
+    /// Rows, or a glob: one task for each, with {item} replaced.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub each: Option<List>,
+    /// Checks that only a person can run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub operator: List,
+    /// Debt rows to quote in the packet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub debt: List,
+    /// Debt rows that the slice closes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub closes: List,
+    /// Tracking documents that it keeps true.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub updates: List,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub profile: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub preset: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub size: Option<Size>,
+    /// Never starts by timer.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub irreversible: bool,
+}
+
+impl Packet {
+    /// With the id, this is what makes two tasks the same task. It is stored in trailers, so it never changes.
+    pub fn hash(&self) -> String {
+        let essence = serde_json::json!([self.goal, self.write, self.done, self.run]);
+        digest(essence.to_string())[..16].to_owned()
+    }
+
+    /// The commit subject: the title, else the goal's first line.
+    pub fn subject(&self) -> String {
+        let first_line = |text: &str| text.lines().map(text::one_line).find(|line| !line.is_empty());
+        let subject = self.title.as_deref().and_then(first_line).or_else(|| first_line(&self.goal));
+        text::clip(&subject.unwrap_or_else(|| self.id.clone()), 200)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+pub enum Kind {
+    #[default]
+    Edit,
+    Explore,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+pub enum Size {
+    Small,
+    Medium,
+    Large,
+}
+
+/// A list of strings, for which a single string may stand.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(transparent)]
+#[schemars(inline)]
+pub struct List(pub Vec<String>);
+
+impl std::ops::Deref for List {
+    type Target = Vec<String>;
+    fn deref(&self) -> &Vec<String> {
+        &self.0
+    }
+}
+
+impl<S: Into<String>> FromIterator<S> for List {
+    fn from_iter<I: IntoIterator<Item = S>>(items: I) -> Self {
+        Self(items.into_iter().map(Into::into).collect())
+    }
+}
+
+impl<'de> Deserialize<'de> for List {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct OneOrMany;
+        impl<'de> Visitor<'de> for OneOrMany {
+            type Value = List;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a string or a list of strings")
+            }
+
+            fn visit_str<E: de::Error>(self, one: &str) -> Result<List, E> {
+                Ok(List(vec![one.to_owned()]))
+            }
+
+            // Models write null for a list that they mean to leave out.
+            fn visit_unit<E: de::Error>(self) -> Result<List, E> {
+                Ok(List::default())
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, many: A) -> Result<List, A::Error> {
+                Vec::deserialize(de::value::SeqAccessDeserializer::new(many)).map(List)
+            }
+        }
+        deserializer.deserialize_any(OneOrMany)
+    }
+}

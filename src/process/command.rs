@@ -1,0 +1,267 @@
+//! Builds and runs one command.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{Seek, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Output, Stdio};
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Env, clock, sandbox, supervisor};
+use crate::error::{Context, Error, Result};
+
+/// How much of the start and of the end of a command's output is kept in memory.
+const KEPT_BYTES: usize = 32 * 1024;
+/// A log file stops growing here, so that a command that prints for ever can't fill the disk.
+const LOG_BYTES: u64 = 256 * 1024 * 1024;
+
+#[derive(Debug)]
+pub struct Command {
+    program: OsString,
+    args: Vec<OsString>,
+    cwd: PathBuf,
+    env: Env,
+    writable: Option<Vec<PathBuf>>,
+    stdin: Option<std::fs::File>,
+    limit: Option<Duration>,
+    log: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    /// A signal gives 128 plus its number, as in a shell.
+    Exited(i32),
+    TimedOut,
+    Cancelled,
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub end: End,
+    /// Standard output and error together; only the head and tail if there was much.
+    pub output: String,
+    pub elapsed: Duration,
+}
+
+impl Finished {
+    pub fn ok(&self) -> bool {
+        self.end == End::Exited(0)
+    }
+}
+
+/// A supervised process. Dropping this ends it and its descendants.
+pub struct Child {
+    process: tokio::process::Child,
+    lifeline: UnixStream,
+    _freezer: AbortOnDropHandle<()>,
+}
+
+impl Command {
+    pub fn new(program: impl AsRef<OsStr>, cwd: &Path, env: Env) -> Self {
+        let (program, cwd) = (program.as_ref().to_owned(), cwd.to_owned());
+        Self { program, args: Vec::new(), cwd, env, writable: None, stdin: None, limit: None, log: None }
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
+    }
+
+    pub fn env(self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        Self { env: self.env.with(name, value), ..self }
+    }
+
+    pub fn confine(self, writable: Option<Vec<PathBuf>>) -> Self {
+        Self { writable, ..self }
+    }
+
+    pub fn stdin(self, file: std::fs::File) -> Self {
+        Self { stdin: Some(file), ..self }
+    }
+
+    pub fn input(self, bytes: &[u8]) -> Result<Self> {
+        let file = tempfile::tempfile().and_then(|mut file| file.write_all(bytes).and(file.rewind()).map(|()| file));
+        Ok(self.stdin(file.context("write a temporary file")?))
+    }
+
+    /// A limit on awake time, for `run`.
+    pub fn limit(self, limit: Duration) -> Self {
+        Self { limit: Some(limit), ..self }
+    }
+
+    /// A file to which `run` appends the whole output.
+    pub fn log(self, path: impl Into<PathBuf>) -> Self {
+        Self { log: Some(path.into()), ..self }
+    }
+
+    /// Runs a short, trusted program with no supervisor. It is never killed halfway, even if fanout is.
+    pub async fn output(mut self) -> Result<Output> {
+        let stdin = self.stdin.take().map_or_else(Stdio::null, Stdio::from);
+        let program = self.env.which(&self.program.to_string_lossy()).unwrap_or_else(|| self.program.clone().into());
+        let output = self.prepare(program, []).stdin(stdin).output().await;
+        output.context(format_args!("start {}", self.program.display()))
+    }
+
+    /// Runs to the end under a supervisor, passing output to `print` as it comes.
+    pub async fn run(mut self, cancel: &CancellationToken, mut print: impl FnMut(&str)) -> Result<Finished> {
+        let (writer, mut reader) = pipe::pipe().context("make a pipe")?;
+        let writer: OwnedFd = writer.into_blocking_fd().context("make a pipe")?;
+        let stdin = self.stdin.take().map_or_else(Stdio::null, Stdio::from);
+        let mut capture = Capture::new(self.log.as_deref())?;
+        let started = std::time::Instant::now();
+        let mut child = self.supervise([stdin, writer.try_clone().context("make a pipe")?.into(), writer.into()])?;
+
+        let limit = clock::awake(self.limit.unwrap_or(Duration::MAX));
+        tokio::pin!(limit);
+        let (mut buffer, mut open) = (vec![0; 16 * 1024], true);
+        let end = loop {
+            tokio::select! {
+                read = reader.read(&mut buffer), if open => match read {
+                    Ok(n) if n > 0 => print(&capture.push(&buffer[..n])),
+                    _ => open = false,
+                },
+                code = child.wait() => break End::Exited(code),
+                () = cancel.cancelled() => break End::Cancelled,
+                () = &mut limit => break End::TimedOut,
+            }
+        };
+        child.end().await;
+        // Every writer is gone unless one escaped the supervisor, so what is left can be read without waiting.
+        while let Ok(n @ 1..) = rustix::io::read(&reader, &mut buffer[..]) {
+            print(&capture.push(&buffer[..n]));
+        }
+        let mut output = capture.text();
+        if let Some(hint) = sandbox::denial_hint(&output).filter(|_| self.writable.is_some() && end != End::Exited(0)) {
+            print(&capture.push(format!("\n{hint}\n").as_bytes()));
+            output = capture.text();
+        }
+        Ok(Finished { end, output, elapsed: started.elapsed() })
+    }
+
+    /// Starts a supervised program to talk to.
+    pub fn spawn(self) -> Result<(Child, ChildStdin, ChildStdout, ChildStderr)> {
+        let mut child = self.supervise([Stdio::piped(), Stdio::piped(), Stdio::piped()])?;
+        match (child.process.stdin.take(), child.process.stdout.take(), child.process.stderr.take()) {
+            (Some(stdin), Some(stdout), Some(stderr)) => Ok((child, stdin, stdout, stderr)),
+            _ => Err(Error::new("a started program has no pipes")),
+        }
+    }
+
+    fn prepare(&self, program: PathBuf, first: impl IntoIterator<Item = OsString>) -> tokio::process::Command {
+        let mut command = tokio::process::Command::new(program);
+        command.args(first).args(&self.args).current_dir(&self.cwd).env_clear().envs(self.env.iter()).process_group(0);
+        command
+    }
+
+    fn supervise(&self, [stdin, stdout, stderr]: [Stdio; 3]) -> Result<Child> {
+        let action = format!("start {}", self.program.display());
+        let (lifeline, far_end) = UnixStream::pair().context(&action)?;
+        let mut first = vec![OsString::from(supervisor::ARGUMENT)];
+        first.extend(self.writable.iter().flatten().flat_map(|path| ["--write".into(), path.into()]));
+        first.extend(["--".into(), self.program.clone()]);
+        let mut command = self.prepare(own_program(), first);
+        let fd = far_end.as_raw_fd();
+        // SAFETY: only async-signal-safe calls run between fork and exec.
+        unsafe {
+            command.pre_exec(move || {
+                if libc::dup2(fd, supervisor::LIFELINE) < 0 || libc::fcntl(supervisor::LIFELINE, libc::F_SETFD, 0) < 0 {
+                    return Err(std::io::Error::last_os_error());
+                }
+                Ok(())
+            })
+        };
+        let process = command.arg0("fanout").stdin(stdin).stdout(stdout).stderr(stderr).spawn().context(&action)?;
+        let mut orders = lifeline.try_clone().context(&action)?;
+        let freezer = tokio::spawn(async move {
+            let (mut frozen, mut stopped) = (clock::frozen(), false);
+            while frozen.wait_for(|frozen| *frozen != stopped).await.is_ok() {
+                stopped = !stopped;
+                let _ = orders.write_all(&[if stopped { supervisor::FREEZE } else { supervisor::THAW }]);
+            }
+        });
+        Ok(Child { process, lifeline, _freezer: AbortOnDropHandle::new(freezer) })
+    }
+}
+
+/// This binary. On Linux the path holds even after an upgrade has replaced the file.
+fn own_program() -> PathBuf {
+    let running = PathBuf::from("/proc/self/exe");
+    if cfg!(target_os = "linux") { running } else { std::env::current_exe().unwrap_or(running) }
+}
+
+impl Child {
+    /// The exit status, once the program and all its descendants are gone.
+    pub async fn wait(&mut self) -> i32 {
+        let status = self.process.wait().await.ok();
+        status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal))).unwrap_or(1)
+    }
+
+    /// Ends the program and its descendants, and waits until they are gone.
+    pub async fn end(mut self) -> i32 {
+        let _ = self.lifeline.shutdown(std::net::Shutdown::Both);
+        self.wait().await
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        let _ = self.lifeline.shutdown(std::net::Shutdown::Both);
+    }
+}
+
+/// Output on its way to the log and into bounded memory.
+#[derive(Default)]
+struct Capture {
+    log: Option<std::fs::File>,
+    total: u64,
+    head: String,
+    tail: String,
+    skipped: bool,
+    /// The first bytes of a character whose rest has not come yet.
+    partial: Vec<u8>,
+}
+
+impl Capture {
+    fn new(log: Option<&Path>) -> Result<Self> {
+        let open = |path: &Path| {
+            std::fs::File::options()
+                .create(true)
+                .append(true)
+                .open(path)
+                .context(format_args!("open {}", path.display()))
+        };
+        Ok(Self { log: log.map(open).transpose()?, ..Self::default() })
+    }
+
+    fn push(&mut self, bytes: &[u8]) -> String {
+        self.total += bytes.len() as u64;
+        if let Some(log) = &mut self.log
+            && (self.total > LOG_BYTES || log.write_all(bytes).is_err())
+        {
+            let _ = log.write_all(b"\n[fanout: the log was cut here]\n");
+            self.log = None;
+        }
+        self.partial.extend_from_slice(bytes);
+        let unfinished = self.partial.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        let rest = self.partial.split_off(self.partial.len() - unfinished);
+        let text = String::from_utf8_lossy(&std::mem::replace(&mut self.partial, rest)).into_owned();
+        if self.head.len() < KEPT_BYTES { &mut self.head } else { &mut self.tail }.push_str(&text);
+        if self.tail.len() > 2 * KEPT_BYTES {
+            self.tail.drain(..self.tail.ceil_char_boundary(self.tail.len() - KEPT_BYTES));
+            self.skipped = true;
+        }
+        text
+    }
+
+    fn text(&self) -> String {
+        format!("{}{}{}", self.head, if self.skipped { "\n[…]\n" } else { "" }, self.tail)
+    }
+}

@@ -1,0 +1,15 @@
+//! The one way to start a process: with a given environment, under a supervisor, confined, and within limits.
+//!
+//! A supervised command and every descendant end when it exits, is cancelled or dropped, or fanout dies.
+
+pub mod clock;
+mod command;
+mod env;
+pub mod family;
+mod launcher;
+pub mod sandbox;
+pub mod supervisor;
+
+pub use command::{Child, Command, End, Finished};
+pub use env::Env;
+pub use launcher::Launcher;

@@ -1,0 +1,103 @@
+//! The small process between fanout and each command, which ends the command's whole family.
+//!
+//! It holds one end of a socket whose other end fanout keeps. When that closes, because the command was cancelled or
+//! fanout died, or when the command exits, every descendant is ended. On Linux it is a subreaper, so daemons and new
+//! process groups are still its descendants. It signals no other process.
+
+use std::ffi::OsString;
+use std::io::Read;
+use std::os::fd::{FromRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use rustix::io::{Errno, FdFlags};
+use rustix::process::{self, Pid, Signal, WaitOptions};
+
+use super::{family, sandbox};
+
+/// The first argument that makes the binary a supervisor: `[--write PATH]... -- PROGRAM [ARG]...` follows.
+pub const ARGUMENT: &str = "__supervise";
+pub(super) const LIFELINE: RawFd = 3;
+pub(super) const FREEZE: u8 = b'S';
+pub(super) const THAW: u8 = b'C';
+
+/// How long a command has to end by itself after SIGTERM, as git needs to remove its locks.
+const GRACE: Duration = Duration::from_millis(500);
+
+pub fn main(mut args: impl Iterator<Item = OsString>) -> ! {
+    let mut writable = Vec::new();
+    while args.next().is_some_and(|arg| arg == "--write") {
+        writable.extend(args.next().map(PathBuf::from));
+    }
+    let program = args.next().unwrap_or_default();
+    // SAFETY: `Command::spawn` puts the socket on this descriptor, and nothing else in this process owns it.
+    let lifeline = unsafe { UnixStream::from_raw_fd(LIFELINE) };
+    let _ = rustix::io::fcntl_setfd(&lifeline, FdFlags::CLOEXEC);
+    #[cfg(target_os = "linux")]
+    let _ = process::set_child_subreaper(Some(process::getpid()));
+
+    let start = || {
+        if !writable.is_empty() {
+            sandbox::confine(&writable).map_err(std::io::Error::other)?;
+        }
+        std::process::Command::new(&program).args(args.collect::<Vec<_>>()).process_group(0).spawn()
+    };
+    let child = match start() {
+        Ok(child) => Pid::from_child(&child),
+        Err(error) => {
+            eprintln!("fanout: could not start {}: {error}", program.display());
+            std::process::exit(127);
+        }
+    };
+    std::thread::spawn(move || watch(lifeline, child));
+    let status = loop {
+        match process::wait(WaitOptions::empty()) {
+            Ok(Some((pid, status))) if pid == child => break status,
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(_) => std::process::exit(127),
+        }
+    };
+    sweep(child);
+    std::process::exit(status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal)).unwrap_or(1))
+}
+
+fn watch(mut lifeline: UnixStream, child: Pid) {
+    let mut order = [0];
+    while lifeline.read_exact(&mut order).is_ok() {
+        signal_all(child, if order[0] == FREEZE { Signal::STOP } else { Signal::CONT });
+    }
+    signal_all(child, Signal::TERM);
+    signal_all(child, Signal::CONT);
+    std::thread::sleep(GRACE);
+    signal_all(child, Signal::KILL);
+}
+
+fn signal_all(child: Pid, signal: Signal) {
+    let family = family::descendants(process::getpid().as_raw_pid());
+    // The group reaches those that a fork hid from the listing, and orphans where there are no subreapers.
+    let _ = process::kill_process_group(child, signal);
+    for pid in family.into_iter().filter_map(Pid::from_raw) {
+        let _ = process::kill_process(pid, signal);
+    }
+}
+
+/// Ends what the command left behind, and returns once no child remains.
+fn sweep(child: Pid) {
+    let (started, mut warned) = (Instant::now(), false);
+    #[cfg(not(target_os = "linux"))]
+    let _ = process::kill_process_group(child, Signal::KILL);
+    loop {
+        match process::wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) | Err(Errno::INTR) => continue,
+            Err(_) => return,
+            // A process that can't be killed, such as one that became root, must not hold up the task for ever.
+            Ok(None) if started.elapsed() > GRACE * 10 => return,
+            Ok(None) if started.elapsed() > GRACE / 2 => signal_all(child, Signal::KILL),
+            Ok(None) if !std::mem::replace(&mut warned, true) => signal_all(child, Signal::TERM),
+            Ok(None) => {}
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}

@@ -1,0 +1,127 @@
+//! Keeps text from models, commands and files as text: no terminal codes, and of bounded size.
+
+/// Removes escape sequences, control characters and direction overrides. Newlines and tabs stay.
+pub fn plain(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        match c {
+            '\x1b' => match chars.next_if(|c| *c != '\n') {
+                Some('[') => {
+                    while chars.next_if(|c| ('\x20'..='\x3f').contains(c)).is_some() {}
+                    chars.next_if(|c| ('\x40'..='\x7e').contains(c));
+                }
+                Some(']' | 'P' | 'X' | '^' | '_') => {
+                    while chars.next_if(|c| !matches!(c, '\x07' | '\x1b' | '\n')).is_some() {}
+                }
+                Some('(' | ')') => drop(chars.next_if(|c| *c != '\n')),
+                _ => {}
+            },
+            '\n' | '\t' => out.push(c),
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {}
+            c if c.is_control() => {}
+            c => out.push(c),
+        }
+    }
+    out
+}
+
+/// A command or path on one line with nothing hidden: what a person approves must be what runs.
+pub fn visible(text: &str) -> String {
+    let hidden = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.trim().chars().map(|c| if hidden(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// Plain text on one line, with runs of white space folded.
+pub fn one_line(text: &str) -> String {
+    plain(&text.replace('\r', " ")).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// At most `bytes` bytes, ending in an ellipsis if anything was cut.
+pub fn clip(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.to_owned();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(bytes.saturating_sub('…'.len_utf8()))])
+}
+
+/// The last `bytes` bytes, from the start of a line where there is one.
+pub fn tail(text: &str, bytes: usize) -> &str {
+    if text.len() <= bytes {
+        return text;
+    }
+    let end = &text[text.ceil_char_boundary(text.len() - bytes)..];
+    end.split_once('\n').map(|(_, rest)| rest).filter(|rest| !rest.is_empty()).unwrap_or(end)
+}
+
+/// "a, b, c and 4 more".
+pub fn some_of(names: impl IntoIterator<Item = impl AsRef<str>>, most: usize) -> String {
+    let mut names = names.into_iter();
+    let shown = names.by_ref().take(most).map(|name| visible(name.as_ref())).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// "1 task", "2 tasks".
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// The candidate that `word` most likely meant.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = clip(word, 200).to_lowercase();
+    let likeness = |candidate: &str| strsim::jaro_winkler(&word, &candidate.to_lowercase());
+    candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}
+
+/// One word for `sh`, whatever it holds.
+pub fn shell_word(text: &str) -> String {
+    if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+=:@,".contains(c)) {
+        return text.to_owned();
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// Decodes a file as editors save it: UTF-8 or UTF-16, with or without a BOM, with any line ends.
+pub fn decode(bytes: &[u8]) -> Result<String, usize> {
+    let line_of = |valid: &[u8]| valid.iter().filter(|byte| **byte == b'\n').count() + 1;
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&rest.as_chunks().0.iter().map(|pair| unit(*pair)).collect::<Vec<_>>()).map_err(|_| 1usize)
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes)?,
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes)?,
+        _ => std::str::from_utf8(bytes).map_err(|error| line_of(&bytes[..error.valid_up_to()]))?.to_owned(),
+    };
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn terminal_codes_are_removed_and_their_neighbours_kept() {
+        assert_eq!(plain("a\x1b[2J\x1b[31mb\x1b]0;title\x07c\x1b]52;c;eA==\x1b\\d\r\n\u{202e}e"), "abcd\ne");
+    }
+
+    #[test]
+    fn a_command_cannot_hide_part_of_itself() {
+        assert_eq!(visible("true\x1b]0;; rm x\x07\nls"), r"true\u{1b}]0;; rm x\u{7}\nls");
+    }
+
+    #[test]
+    fn cuts_fall_between_characters() {
+        assert_eq!(clip("한국어 text", 8), "한…");
+        assert_eq!(tail("one\ntwo\n한국어", 11), "한국어");
+    }
+
+    #[test]
+    fn saved_forms_decode_alike() {
+        assert_eq!(decode(b"\xef\xbb\xbfa\r\nb\r").unwrap(), "a\nb\n");
+        assert_eq!(decode(b"\xff\xfea\0\r\0\n\0").unwrap(), "a\n");
+        assert_eq!(decode(b"a\n\xe9"), Err(2));
+    }
+}
