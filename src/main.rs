@@ -3,6 +3,7 @@
 mod agent;
 mod config;
 mod error;
+mod model;
 mod plan;
 mod process;
 mod text;

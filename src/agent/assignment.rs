@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use crate::config::{Config, Profile};
+use crate::model::ToolSpec;
 use crate::plan::gate::Gate;
 use crate::plan::outcome::Outcome;
 use crate::plan::scope::Scope;
@@ -53,14 +54,6 @@ pub struct Toolbox {
 }
 
 pub type ToolResult = Result<String, String>;
-
-#[derive(Debug, Clone)]
-pub struct ToolSpec {
-    pub name: String,
-    pub description: String,
-    /// A JSON schema.
-    pub parameters: Value,
-}
 
 /// Why a driver gave the turn back.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -3,5 +3,7 @@
 mod assignment;
 mod host;
 
-pub use assignment::{Assignment, Halt, ToolResult, ToolSpec, Toolbox};
+pub use assignment::{Assignment, Halt, ToolResult, Toolbox};
 pub use host::{Host, Shown, Signal};
+
+pub use crate::model::ToolSpec;

@@ -1,0 +1,117 @@
+//! A conversation in no provider's format, so that any profile can continue it.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::plan::money::{Money, Tokens, is_default};
+
+#[derive(Debug, Clone)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// A JSON schema.
+    pub parameters: Value,
+}
+
+pub struct Request<'a> {
+    pub system: &'a str,
+    pub tools: &'a [ToolSpec],
+    pub messages: Vec<Message<'a>>,
+}
+
+pub enum Message<'a> {
+    User(&'a str),
+    Reply(&'a Reply),
+    Result { call: &'a str, text: Cow<'a, str>, error: bool },
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reply {
+    pub text: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub calls: Vec<Call>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stop: Stop,
+    /// The provider's own form of the reply, with its reasoning, to be sent back unchanged.
+    #[serde(skip_serializing_if = "is_default")]
+    pub raw: Option<Value>,
+    /// The API, server and model that wrote it.
+    pub origin: String,
+    /// A digest of everything that came before it.
+    pub prefix: String,
+    /// The tokens of the prompt and the reply together, if the provider reported them.
+    pub context: Option<u64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: String,
+    pub name: String,
+    /// As the model wrote them, so not always JSON.
+    pub arguments: String,
+}
+
+impl Call {
+    pub fn parse(&self) -> Result<Map<String, Value>, serde_json::Error> {
+        if self.arguments.trim().is_empty() { Ok(Map::new()) } else { serde_json::from_str(&self.arguments) }
+    }
+
+    /// Servers refuse a history that holds malformed arguments.
+    pub(super) fn sound_arguments(&self) -> &str {
+        if self.parse().is_ok_and(|arguments| !arguments.is_empty()) { &self.arguments } else { "{}" }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    #[default]
+    Finished,
+    /// By the output limit. None of its calls may run.
+    Cut,
+    Refused,
+}
+
+/// A reply while it streams.
+#[derive(Default)]
+pub(super) struct Draft {
+    pub reply: Reply,
+    /// Content blocks, output items or tool calls in the provider's form.
+    pub parts: Vec<Value>,
+    pub tokens: Option<Tokens>,
+    /// `tokens` is the provider's last word.
+    pub counted: bool,
+    pub cost: Option<Money>,
+    /// The bytes of text, reasoning and arguments so far.
+    pub written: usize,
+    /// The provider has said that the reply is whole.
+    pub closed: bool,
+}
+
+/// A string field, or "" where it is missing or null.
+pub(super) fn string(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// An array field, or nothing where it is missing or null.
+pub(super) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Adds a streamed piece to a string field.
+pub(super) fn extend(field: &mut Value, piece: &str) {
+    match field {
+        Value::String(text) => text.push_str(piece),
+        other => *other = piece.into(),
+    }
+}
+
+/// Usage as OpenAI's APIs give it, where the prompt's count includes the cache's.
+pub(super) fn split_prompt(prompt: u64, details: &Value, output: u64) -> Tokens {
+    let cache_read = details["cached_tokens"].as_u64().unwrap_or(0).min(prompt);
+    let cache_write = details["cache_write_tokens"].as_u64().unwrap_or(0).min(prompt - cache_read);
+    Tokens { input: prompt - cache_read - cache_write, cache_read, cache_write, output }
+}

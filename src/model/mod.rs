@@ -1,0 +1,14 @@
+//! Model APIs: one streamed call in any of three wire formats, what it can cost, and what it did cost.
+
+mod anthropic;
+mod chat;
+mod client;
+mod failure;
+mod message;
+mod price;
+mod responses;
+
+pub use client::Model;
+pub use failure::Failure;
+pub use message::{Call, Message, Reply, Request, Stop, ToolSpec};
+pub use price::{cost, price, window};

@@ -1,0 +1,74 @@
+//! Prices and window sizes: the profile's own, else the bundled table's, which is decoded on first use.
+
+use genai_prices::{Calculator, PriceCalculation, PriceRequest, UsageKey};
+
+use crate::config::{Profile, Runner};
+use crate::plan::money::{Money, Price, Tokens};
+
+const DEFAULT_WINDOW: u64 = 128_000;
+/// Larger windows are used only when a profile asks: every call pays for the whole context, often at a higher rate.
+const LARGEST_WINDOW: u64 = 200_000;
+
+/// The profile's price for a short context.
+pub fn price(profile: &Profile) -> Option<Price> {
+    profile.price.or_else(|| {
+        let model = model_of(profile)?;
+        // A thousand tokens, as a million would reach the dearer rates for long contexts.
+        let rate = |tokens| Money::from_usd(look_up(model, profile, tokens)?.total_price * 1000.0);
+        let none = Tokens::default();
+        Some(Price {
+            input: rate(Tokens { input: 1000, ..none })?,
+            cache_read: rate(Tokens { cache_read: 1000, ..none })?,
+            cache_write: rate(Tokens { cache_write: 1000, ..none })?,
+            output: rate(Tokens { output: 1000, ..none })?,
+        })
+    })
+}
+
+/// What one call to `model` costs, or `None` where its price is unknown.
+pub fn cost(model: &str, profile: &Profile, tokens: Tokens) -> Option<Money> {
+    match profile.price {
+        Some(price) => Some(price.of(tokens)),
+        None => Money::from_usd(look_up(model, profile, tokens)?.total_price),
+    }
+}
+
+/// How many tokens of context the profile works with.
+pub fn window(profile: &Profile) -> u64 {
+    let listed = || {
+        let found = look_up(model_of(profile)?, profile, Tokens::default())?;
+        let provider = Calculator::bundled().find_provider(Some(&found.provider_id), None).ok()??;
+        provider.models().find(|model| model.id() == found.model_id)?.context_window()
+    };
+    profile.context.unwrap_or_else(|| listed().map_or(DEFAULT_WINDOW, |window| window.min(LARGEST_WINDOW)))
+}
+
+fn model_of(profile: &Profile) -> Option<&str> {
+    match &profile.runner {
+        Runner::Model { model, .. } => Some(model),
+        Runner::Agent { model, .. } => model.as_deref(),
+        Runner::Acp(_) | Runner::Command(_) => None,
+    }
+}
+
+fn look_up(model: &str, profile: &Profile, tokens: Tokens) -> Option<PriceCalculation> {
+    let usage = genai_prices::Usage::from([
+        (UsageKey::INPUT_TOKENS, tokens.prompt() as f64),
+        (UsageKey::CACHE_READ_TOKENS, tokens.cache_read as f64),
+        (UsageKey::CACHE_WRITE_TOKENS, tokens.cache_write as f64),
+        (UsageKey::OUTPUT_TOKENS, tokens.output as f64),
+    ]);
+    let calculate = |request: PriceRequest| genai_prices::calculate(&request).ok();
+    let at_provider = || match &profile.runner {
+        Runner::Model { provider, .. } => {
+            calculate(PriceRequest::new(model, &usage).with_provider_api_url(&provider.base_url))
+        }
+        _ => None,
+    };
+    // Agents and gateways name a model with its maker, as in anthropic/claude-haiku-4-5.
+    let at_maker = || match model.split_once('/') {
+        Some((maker, name)) => calculate(PriceRequest::new(name, &usage).with_provider_id(maker)),
+        None => calculate(PriceRequest::new(model, &usage)),
+    };
+    at_provider().or_else(at_maker)
+}

@@ -1,0 +1,400 @@
+//! A scripted model server on loopback that speaks all three APIs. A closure answers each request by its content,
+//! and the server records what it was sent and what it billed.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(90);
+pub const APIS: [&str; 3] = ["openai-chat", "openai-responses", "anthropic"];
+
+pub struct ModelServer {
+    address: SocketAddr,
+    log: Arc<Log>,
+}
+
+#[derive(Default)]
+struct Log {
+    requests: Mutex<Vec<Request>>,
+    changed: Condvar,
+    bills: Mutex<Vec<Bill>>,
+    closed: AtomicBool,
+}
+
+impl ModelServer {
+    /// `script` runs on each connection's own thread.
+    pub fn start(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = Self { address: listener.local_addr().unwrap(), log: Arc::default() };
+        let (log, script) = (server.log.clone(), Arc::new(script));
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten().take_while(|_| !log.closed.load(Ordering::SeqCst)) {
+                let (log, script) = (log.clone(), script.clone());
+                std::thread::spawn(move || serve(stream, &log, &*script));
+            }
+        });
+        server
+    }
+
+    /// The `base_url` for any of the APIs.
+    pub fn url(&self) -> String {
+        format!("http://{}/v1", self.address)
+    }
+
+    /// A user config with this server as provider `local`, and a profile for each role, whose model has its name.
+    /// Tokens cost $1 a million in, $5 out, $0.10 from the cache and $1.25 into it.
+    pub fn config(&self, api: &str, roles: &[&str]) -> String {
+        let mut config = format!("[provider.local]\napi = \"{api}\"\nbase_url = \"{}\"\n[roles]\n", self.url());
+        config.extend(roles.iter().map(|role| format!("{role} = \"{role}\"\n")));
+        config.extend(roles.iter().map(|role| Self::profile(role)));
+        config
+    }
+
+    /// One more profile. Keys written after it belong to it.
+    pub fn profile(name: &str) -> String {
+        let price = "{ input = 1.0, output = 5.0, cache_read = 0.1, cache_write = 1.25 }";
+        format!("[profile.{name}]\nprovider = \"local\"\nmodel = \"{name}\"\nprice = {price}\n")
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.log.requests.lock().unwrap().clone()
+    }
+
+    pub fn requests_to(&self, model: &str) -> Vec<Request> {
+        self.requests().into_iter().filter(|request| request.model == model).collect()
+    }
+
+    /// Blocks until `count` requests that `wanted` accepts have come, and gives the last of them.
+    #[track_caller]
+    pub fn wait_for(&self, count: usize, wanted: impl Fn(&Request) -> bool) -> Request {
+        let find = |requests: &[Request]| requests.iter().filter(|request| wanted(request)).nth(count - 1).cloned();
+        let requests = self.log.requests.lock().unwrap();
+        let (requests, _) = self.log.changed.wait_timeout_while(requests, PATIENCE, |all| find(all).is_none()).unwrap();
+        let found = find(&requests);
+        drop(requests);
+        found.expect("the awaited model request never came")
+    }
+
+    /// The sum over the replies that were sent whole.
+    pub fn billed(&self) -> Bill {
+        self.log.bills.lock().unwrap().iter().fold(Bill::default(), |sum, bill| Bill {
+            input: sum.input + bill.input,
+            cache_read: sum.cache_read + bill.cache_read,
+            cache_write: sum.cache_write + bill.cache_write,
+            output: sum.output + bill.output,
+        })
+    }
+}
+
+impl Drop for ModelServer {
+    fn drop(&mut self) {
+        self.log.closed.store(true, Ordering::SeqCst);
+        let _ = TcpStream::connect(self.address);
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Deserialize)]
+pub struct Bill {
+    pub input: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    pub output: u64,
+}
+
+/// A request, read the same way whatever its API.
+#[derive(Debug, Clone, Default)]
+pub struct Request {
+    pub path: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Value,
+    pub model: String,
+    pub system: String,
+    /// The names of the tools on offer.
+    pub tools: Vec<String>,
+    /// User messages, tool results and both together, each in order.
+    pub said: Vec<String>,
+    pub results: Vec<String>,
+    pub inputs: Vec<String>,
+    /// How many replies the conversation holds: 0 in its first request.
+    pub step: usize,
+}
+
+impl Request {
+    /// Whether any user message holds `text`.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.said.iter().any(|said| said.contains(text))
+    }
+
+    /// The newest user message or tool result.
+    pub fn last(&self) -> &str {
+        self.inputs.last().map_or("", String::as_str)
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    fn read(stream: &TcpStream) -> Option<Self> {
+        let mut reader = BufReader::new(stream);
+        let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let headers = head.iter().filter_map(|line| line.split_once(": "));
+        let headers = headers.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
+        let mut request = Self { path: head.first()?.split(' ').nth(1)?.into(), headers, ..Self::default() };
+        let mut bytes = vec![0; request.header("content-length")?.parse().ok()?];
+        reader.read_exact(&mut bytes).ok()?;
+        let body: Value = serde_json::from_slice(&bytes).ok()?;
+
+        request.model = text_of(&body["model"]);
+        request.system = text_of(&body["system"]) + &text_of(&body["instructions"]);
+        request.tools =
+            list(&body["tools"]).map(|tool| text_of(&tool.get("function").unwrap_or(tool)["name"])).collect();
+        let mut replying = false;
+        for message in list(&body["messages"]).chain(list(&body["input"])) {
+            let before = request.inputs.len();
+            match (message["role"].as_str(), &message["content"]) {
+                (Some("system"), content) => request.system += &text_of(content),
+                (Some("tool"), content) => request.add(true, content),
+                (Some("user"), Value::Array(blocks)) => blocks.iter().for_each(|block| match block.get("content") {
+                    Some(result) => request.add(true, result),
+                    None => request.add(false, &block["text"]),
+                }),
+                (Some("user"), content) => request.add(false, content),
+                _ if message["type"] == "function_call_output" => request.add(true, &message["output"]),
+                _ => request.step += usize::from(!replying),
+            }
+            replying = request.inputs.len() == before && message["role"] != "system";
+        }
+        Some(Self { body, ..request })
+    }
+
+    fn add(&mut self, result: bool, content: &Value) {
+        if result { &mut self.results } else { &mut self.said }.push(text_of(content));
+        self.inputs.push(text_of(content));
+    }
+}
+
+fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+fn text_of(content: &Value) -> String {
+    content.as_str().map_or_else(|| list(content).filter_map(|part| part["text"].as_str()).collect(), str::to_owned)
+}
+
+/// Keeps a reply back until the test lets it go.
+#[derive(Clone, Default)]
+pub struct Hold(Arc<(Mutex<bool>, Condvar)>);
+
+impl Hold {
+    pub fn release(&self) {
+        *self.0.0.lock().unwrap() = true;
+        self.0.1.notify_all();
+    }
+
+    fn wait(&self) {
+        drop(self.0.1.wait_timeout_while(self.0.0.lock().unwrap(), PATIENCE, |released| !*released));
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Reply {
+    text: String,
+    calls: Vec<(String, String)>,
+    thought: Option<String>,
+    bill: Option<Bill>,
+    cost: Option<f64>,
+    at_limit: bool,
+    cut: bool,
+    hold: Option<Hold>,
+    status: Option<(u16, String)>,
+    headers: String,
+}
+
+impl Reply {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn call(tool: &str, arguments: Value) -> Self {
+        Self::default().and(tool, arguments)
+    }
+
+    pub fn write(path: &str, content: &str) -> Self {
+        Self::call("write", json!({"path": path, "content": content}))
+    }
+
+    pub fn status(status: u16, body: impl ToString) -> Self {
+        Self { status: Some((status, body.to_string())), ..Self::default() }
+    }
+
+    /// One more call in the same reply. A string is sent as it is, so it can be malformed JSON.
+    pub fn and(mut self, tool: &str, arguments: Value) -> Self {
+        self.calls.push((tool.into(), arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned)));
+        self
+    }
+
+    pub fn header(self, name: &str, value: &str) -> Self {
+        Self { headers: format!("{}{name}: {value}\r\n", self.headers), ..self }
+    }
+
+    /// Starts with a reasoning block that has this signature.
+    pub fn thinking(self, signature: &str) -> Self {
+        Self { thought: Some(signature.into()), ..self }
+    }
+
+    /// In place of a token for every four bytes.
+    pub fn billing(self, bill: Bill) -> Self {
+        Self { bill: Some(bill), ..self }
+    }
+
+    /// Reports a cost in dollars, as OpenRouter does.
+    pub fn costing(self, usd: f64) -> Self {
+        Self { cost: Some(usd), ..self }
+    }
+
+    /// Ends as when the output limit is reached.
+    pub fn at_limit(self) -> Self {
+        Self { at_limit: true, ..self }
+    }
+
+    /// Closes the connection before the closing events.
+    pub fn cut(self) -> Self {
+        Self { cut: true, ..self }
+    }
+
+    /// Sends the content, but the closing events only once `hold` is released.
+    pub fn held(self, hold: &Hold) -> Self {
+        Self { hold: Some(hold.clone()), ..self }
+    }
+}
+
+fn serve(mut stream: TcpStream, log: &Log, script: &dyn Fn(&Request) -> Reply) -> Option<()> {
+    let request = Request::read(&stream)?;
+    log.requests.lock().unwrap().push(request.clone());
+    log.changed.notify_all();
+    let reply = script(&request);
+    let (status, kind) =
+        reply.status.as_ref().map_or((200, "text/event-stream"), |(code, _)| (*code, "application/json"));
+    let head = format!("HTTP/1.1 {status} X\r\ncontent-type: {kind}\r\nconnection: close\r\n{}\r\n", reply.headers);
+    stream.write_all(head.as_bytes()).ok()?;
+    if let Some((_, body)) = &reply.status {
+        return stream.write_all(body.as_bytes()).ok();
+    }
+    let written = reply.text.len() + reply.calls.iter().map(|(_, arguments)| arguments.len()).sum::<usize>();
+    let (input, output) = (request.body.to_string().len() as u64 / 4, written as u64 / 4 + 1);
+    let bill = reply.bill.unwrap_or(Bill { input, output, ..Bill::default() });
+    let calls = reply.calls.iter().enumerate();
+    let calls: Vec<_> =
+        calls.map(|(n, (name, json))| (format!("call_{}_{n}", request.step), &**name, &**json)).collect();
+    let [content, closing] = match request.path.rsplit('/').next() {
+        Some("messages") => anthropic(&reply, &calls, bill),
+        Some("responses") => responses(&reply, &calls, bill),
+        _ => chat(&reply, &calls, bill),
+    };
+    let frames = |events: Vec<Value>| -> String {
+        let frame = |event: Value| match (event["type"].as_str(), event.as_str()) {
+            (Some(kind), _) => format!("event: {kind}\ndata: {event}\n\n"),
+            (_, Some(word)) => format!("data: {word}\n\n"),
+            _ => format!(": keep-alive\n\ndata: {event}\n\n"),
+        };
+        events.into_iter().map(frame).collect()
+    };
+    stream.write_all(frames(content).as_bytes()).ok()?;
+    reply.hold.iter().for_each(Hold::wait);
+    (!reply.cut).then(|| log.bills.lock().unwrap().push(bill))?;
+    stream.write_all(frames(closing).as_bytes()).ok()
+}
+
+/// A call's id, tool and arguments.
+type Call<'a> = (String, &'a str, &'a str);
+
+fn halves(text: &str) -> [&str; 2] {
+    text.split_at(text.floor_char_boundary(text.len() / 2)).into()
+}
+
+fn chat(reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
+    let thought =
+        reply.thought.iter().map(|data| json!({"reasoning_details": [{"type": "reasoning.encrypted", "data": data}]}));
+    let mut deltas: Vec<_> = thought.chain(halves(&reply.text).map(|half| json!({"content": half}))).collect();
+    for (index, (id, name, arguments)) in calls.iter().enumerate() {
+        let [first, rest] = halves(arguments);
+        deltas
+            .push(json!({"tool_calls": [{"index": index, "id": id, "function": {"name": name, "arguments": first}}]}));
+        deltas.push(json!({"tool_calls": [{"index": index, "function": {"arguments": rest}}]}));
+    }
+    let reason = if reply.at_limit { "length" } else { ["tool_calls", "stop"][usize::from(calls.is_empty())] };
+    let usage = json!({
+        "prompt_tokens": bill.input + bill.cache_read + bill.cache_write,
+        "prompt_tokens_details": {"cached_tokens": bill.cache_read, "cache_write_tokens": bill.cache_write},
+        "completion_tokens": bill.output,
+        "cost": reply.cost,
+    });
+    let finish = json!({"choices": [{"delta": {}, "finish_reason": reason}]});
+    [
+        deltas.into_iter().map(|delta| json!({"choices": [{"index": 0, "delta": delta}]})).collect(),
+        vec![finish, json!({"choices": [], "usage": usage}), json!("[DONE]")],
+    ]
+}
+
+fn responses(reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
+    let done = |item| json!({"type": "response.output_item.done", "item": item});
+    let thought = |data| done(json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": data}));
+    let mut events: Vec<_> = reply.thought.iter().map(thought).collect();
+    if !reply.text.is_empty() {
+        events.extend(halves(&reply.text).map(|half| json!({"type": "response.output_text.delta", "delta": half})));
+        let content = json!([{"type": "output_text", "text": reply.text}]);
+        events.push(done(json!({"type": "message", "role": "assistant", "phase": "commentary", "content": content})));
+    }
+    for (id, name, arguments) in calls {
+        events.push(json!({"type": "response.function_call_arguments.delta", "delta": arguments}));
+        events.push(done(json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments})));
+    }
+    let usage = json!({
+        "input_tokens": bill.input + bill.cache_read + bill.cache_write,
+        "input_tokens_details": {"cached_tokens": bill.cache_read, "cache_write_tokens": bill.cache_write},
+        "output_tokens": bill.output,
+    });
+    let kind = if reply.at_limit { "response.incomplete" } else { "response.completed" };
+    [events, vec![json!({"type": kind, "response": {"usage": usage}})]]
+}
+
+fn anthropic(reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
+    let mut blocks = Vec::new();
+    if let Some(signature) = &reply.thought {
+        let deltas = [
+            json!({"type": "thinking_delta", "thinking": "hm"}),
+            json!({"type": "signature_delta", "signature": signature}),
+        ];
+        blocks.push((json!({"type": "thinking", "thinking": ""}), deltas));
+    }
+    if !reply.text.is_empty() {
+        let deltas = halves(&reply.text).map(|half| json!({"type": "text_delta", "text": half}));
+        blocks.push((json!({"type": "text", "text": ""}), deltas));
+    }
+    for (id, name, arguments) in calls {
+        let deltas = halves(arguments).map(|half| json!({"type": "input_json_delta", "partial_json": half}));
+        blocks.push((json!({"type": "tool_use", "id": id, "name": name, "input": {}}), deltas));
+    }
+    let usage = json!({
+        "input_tokens": bill.input,
+        "cache_read_input_tokens": bill.cache_read,
+        "cache_creation_input_tokens": bill.cache_write,
+        "output_tokens": 1,
+    });
+    let mut events =
+        vec![json!({"type": "message_start", "message": {"id": "msg_1", "role": "assistant", "usage": usage}})];
+    for (index, (block, deltas)) in blocks.into_iter().enumerate() {
+        events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
+        events.extend(deltas.map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
+        events.push(json!({"type": "content_block_stop", "index": index}));
+    }
+    let reason = if reply.at_limit { "max_tokens" } else { ["tool_use", "end_turn"][usize::from(calls.is_empty())] };
+    let last =
+        json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": bill.output}});
+    [events, vec![last, json!({"type": "message_stop"})]]
+}
