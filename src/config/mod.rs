@@ -1,8 +1,24 @@
 //! The settings in force: defaults, then the user's file, the repository's file and flags.
 
-mod profile;
+/// What an optional checked value holds.
+macro_rules! inner {
+    ($value:expr) => {
+        $value.as_ref().map(|value| value.0.clone())
+    };
+}
 
-use std::collections::BTreeMap;
+pub mod detect;
+mod file;
+mod links;
+mod load;
+mod profile;
+mod repository;
+mod resolve;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 pub use profile::{Agent, Api, Billing, Preset, Profile, Provider, Runner, Saver};
@@ -37,6 +53,32 @@ pub struct Config {
     pub repository_commands: Option<RepositoryCommands>,
     /// The user's config folder, where `themes/`, `prompts/` and `packets/` override the embedded ones.
     pub folder: PathBuf,
+    /// No file defines a profile, so the profiles come from the environment and PATH.
+    pub detected: bool,
+}
+
+impl Config {
+    pub fn user_file(&self) -> PathBuf {
+        self.folder.join("config.toml")
+    }
+
+    /// Every variable that may hold a provider's key. Commands don't get them.
+    pub fn key_names(&self) -> Vec<String> {
+        let configured = self.providers.values().filter_map(|provider| provider.key_env.as_deref());
+        let known = Agent::ALL.into_iter().flat_map(Agent::api_keys).copied().chain(detect::OTHER_KEYS);
+        let names: BTreeSet<_> = configured.map(String::from).chain(known.map(String::from)).collect();
+        names.into_iter().collect()
+    }
+
+    /// Whether a key or an agent would bring this profile. A file that names it must still load without one.
+    fn awaits_detection(&self, name: &str) -> bool {
+        self.detected && (matches!(name, "cheap" | "strong") || Agent::ALL.iter().any(|agent| agent.program() == name))
+    }
+}
+
+/// The JSON Schema of a config file.
+pub fn schema() -> serde_json::Value {
+    schemars::schema_for!(file::Settings).to_value()
 }
 
 /// Settings given on the command line.
@@ -75,6 +117,7 @@ pub enum SandboxMode {
 pub struct Resolved {
     /// The task's profile, then those it escalates to. Empty for a `run` command.
     pub ladder: Vec<Rung>,
+    /// The preset's checks, which come on top of the terms'.
     pub verify: Vec<String>,
     pub rules: Vec<String>,
     pub reviewer: Option<String>,

@@ -5,7 +5,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::plan::money::Price;
+use crate::plan::money::{Money, Price};
+use crate::plan::terms::Limit;
+use crate::process::Env;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Profile {
@@ -26,6 +28,46 @@ pub struct Profile {
     /// `stall_minutes`: the longest that it may stay silent.
     pub stall_limit: Duration,
     pub savers: Vec<Saver>,
+}
+
+impl Profile {
+    /// A profile with the default settings. An agent whose API key is not in `env` is on a subscription.
+    pub fn new(name: &str, runner: Runner, env: &Env) -> Self {
+        let billing = match &runner {
+            Runner::Agent { agent, .. } if agent.api_keys().iter().all(|key| env.get(key).is_none()) => {
+                Billing::Subscription
+            }
+            _ => Billing::Api,
+        };
+        Self {
+            name: name.to_owned(),
+            runner,
+            context: None,
+            max_output: None,
+            price: None,
+            effort: None,
+            billing,
+            fix_rounds: 1,
+            escalate_to: None,
+            fallback: None,
+            time_limit: Duration::from_secs(60 * 60),
+            stall_limit: Duration::from_secs(10 * 60),
+            savers: Vec::new(),
+        }
+    }
+
+    pub fn model(&self) -> Option<&str> {
+        match &self.runner {
+            Runner::Model { model, .. } => Some(model),
+            Runner::Agent { model, .. } => model.as_deref(),
+            Runner::Acp(_) | Runner::Command(_) => None,
+        }
+    }
+
+    /// Whether it can hold the coordinator's thread.
+    pub fn can_converse(&self) -> bool {
+        !matches!(self.runner, Runner::Command(_))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -119,4 +161,81 @@ pub struct Preset {
     pub profile: Option<String>,
     pub verify: Vec<String>,
     pub rules: Vec<String>,
+    /// Empty for no review, whatever the role says.
+    pub reviewer: Option<String>,
+    pub task_usd: Option<Money>,
+    pub task_tokens: Option<u64>,
+    pub tuning: Tuning,
+}
+
+impl Preset {
+    /// Its task budget if it has one, completed from the `usual` one.
+    pub fn budget(&self, usual: Limit) -> Option<Limit> {
+        (self.task_usd.is_some() || self.task_tokens.is_some())
+            .then(|| Limit { usd: self.task_usd.unwrap_or(usual.usd), tokens: self.task_tokens.or(usual.tokens) })
+    }
+}
+
+/// Changes to a profile's settings. An empty name removes a link.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Tuning {
+    pub fix_rounds: Option<u32>,
+    pub escalate_to: Option<String>,
+    pub fallback: Option<String>,
+    pub effort: Option<String>,
+    pub time_limit: Option<Duration>,
+    pub stall_limit: Option<Duration>,
+    pub savers: Option<Vec<Saver>>,
+}
+
+impl Tuning {
+    pub(super) fn or(self, under: Self) -> Self {
+        Self {
+            fix_rounds: self.fix_rounds.or(under.fix_rounds),
+            escalate_to: self.escalate_to.or(under.escalate_to),
+            fallback: self.fallback.or(under.fallback),
+            effort: self.effort.or(under.effort),
+            time_limit: self.time_limit.or(under.time_limit),
+            stall_limit: self.stall_limit.or(under.stall_limit),
+            savers: self.savers.or(under.savers),
+        }
+    }
+
+    pub(super) fn apply(self, profile: &mut Profile) {
+        profile.fix_rounds = self.fix_rounds.unwrap_or(profile.fix_rounds);
+        profile.escalate_to = self.escalate_to.or(profile.escalate_to.take()).filter(|name| !name.is_empty());
+        profile.fallback = self.fallback.or(profile.fallback.take()).filter(|name| !name.is_empty());
+        profile.effort = self.effort.or(profile.effort.take());
+        profile.time_limit = self.time_limit.unwrap_or(profile.time_limit);
+        profile.stall_limit = self.stall_limit.unwrap_or(profile.stall_limit);
+        profile.savers = self.savers.unwrap_or(std::mem::take(&mut profile.savers));
+    }
+}
+
+/// A way in which one profile leads to another.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Link {
+    Escalation,
+    Fallback,
+}
+
+impl Link {
+    pub fn key(self) -> &'static str {
+        self.pick("escalate_to", "fallback")
+    }
+
+    pub fn of(self, profile: &Profile) -> Option<&str> {
+        self.pick(&profile.escalate_to, &profile.fallback).as_deref()
+    }
+
+    pub fn in_tuning(self, tuning: &Tuning) -> Option<&str> {
+        self.pick(&tuning.escalate_to, &tuning.fallback).as_deref()
+    }
+
+    fn pick<T>(self, escalation: T, fallback: T) -> T {
+        match self {
+            Self::Escalation => escalation,
+            Self::Fallback => fallback,
+        }
+    }
 }

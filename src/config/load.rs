@@ -1,0 +1,232 @@
+//! Lays the user's file, the repository's file and the flags over the defaults, key by key.
+
+use std::path::{Path, PathBuf};
+
+use super::file::{File, PresetTable, ProfileTable, ProviderTable};
+use super::values::MOST_AT_ONCE;
+use super::{Api, Config, Flags, Preset, Profile, Provider, Runner, detect, links, repository};
+use crate::error::{Error, Result};
+use crate::plan::gate::CONFIG_FILE;
+use crate::plan::packet::Size;
+use crate::plan::terms::Role;
+use crate::process::Env;
+
+impl Config {
+    /// The settings for the repository whose checkout is `root`. Reads two files, the environment and PATH.
+    pub fn load(root: &Path, env: &Env, flags: &Flags) -> Result<Self> {
+        let mut config = Self {
+            min_free_mb: 200,
+            keep_days: 30,
+            theme: "auto".into(),
+            mouse: true,
+            providers: detect::providers(env),
+            folder: env.xdg("XDG_CONFIG_HOME", ".config").join("fanout"),
+            ..Self::default()
+        };
+        let user = File::read(&config.user_file(), config.user_file().display().to_string())?;
+        let repository = File::read(&root.join(CONFIG_FILE), CONFIG_FILE.into())?;
+        let files = [&user, &repository];
+        config.detected = !files.iter().flat_map(|file| file.settings.profile.values()).any(names_a_runner);
+
+        config.set_personal(&user, env)?;
+        if config.detected {
+            config.profiles = detect::profiles(&config.providers, env);
+        }
+        config.set(&user, env)?;
+        let own = config.clone();
+        repository::refuse_personal_keys(&repository, &own)?;
+        config.set(&repository, env)?;
+        repository::hold_to_budgets(&repository, &own, &mut config)?;
+        config.repository_commands = repository::commands(&repository);
+
+        config.fill_roles();
+        links::check(&config, files)?;
+        config.set_flags(flags)?;
+        Ok(config)
+    }
+
+    /// The keys that only the user's file may hold.
+    fn set_personal(&mut self, file: &File, env: &Env) -> Result<()> {
+        let settings = &file.settings;
+        set(&mut self.terms.push, settings.push);
+        self.keys.extend(settings.keys.iter().flatten().map(|(action, keys)| (action.clone(), keys.0.clone())));
+        if let Some(table) = &settings.approval {
+            let approval = &mut self.terms.approval;
+            set(&mut approval.countdown_secs, inner!(table.countdown_secs));
+            set(&mut approval.timer_max, inner!(table.timer_max_usd));
+            set(&mut approval.require_operator, table.require_operator);
+            self.operator_token_sha256 = inner!(table.operator_token_sha256);
+        }
+        if let Some(table) = &settings.sandbox {
+            set(&mut self.sandbox.mode, table.mode);
+            for folder in table.writable.iter().flat_map(|folders| folders.iter()) {
+                self.sandbox.writable.push(absolute(folder, env).ok_or_else(|| {
+                    file.error(&["sandbox", "writable"], format!("{folder:?} is not an absolute path"))
+                        .hint("Start it with / or ~/.")
+                })?);
+            }
+        }
+        settings.provider.iter().flatten().try_for_each(|(name, table)| self.set_provider(file, name, table))
+    }
+
+    fn set_provider(&mut self, file: &File, name: &str, table: &ProviderTable) -> Result<()> {
+        let known = self.providers.get(name);
+        let base_url =
+            inner!(table.base_url).or_else(|| known.map(|known| known.base_url.clone())).ok_or_else(|| {
+                file.error(&["provider", name], format!("provider {name:?} has no base_url"))
+                    .hint("Add one such as base_url = \"http://127.0.0.1:8080/v1\".")
+            })?;
+        let api = table.api.or(known.map(|known| known.api)).unwrap_or(Api::OpenaiChat);
+        // A vendor's key goes to another address only if the user names it.
+        let usual_key = known.filter(|known| known.base_url == base_url).and_then(|known| known.key_env.clone());
+        let key_env = inner!(table.key_env).or(usual_key);
+        self.providers.insert(name.to_owned(), Provider { name: name.to_owned(), api, base_url, key_env });
+        Ok(())
+    }
+
+    fn set(&mut self, file: &File, env: &Env) -> Result<()> {
+        let (settings, terms) = (&file.settings, &mut self.terms);
+        set(&mut terms.workers, inner!(settings.workers));
+        set(&mut terms.check_slots, inner!(settings.check_slots));
+        set(&mut terms.verify, inner!(settings.verify));
+        set(&mut terms.check_retries, inner!(settings.check_retries));
+        set(&mut terms.check_seconds, inner!(settings.check_minutes).map(|limit| limit.as_secs_f64().ceil() as u64));
+        set(&mut terms.hold, settings.hold);
+        set(&mut terms.setup, inner!(settings.setup));
+        set(&mut terms.shared, inner!(settings.shared).map(|all| all.iter().map(|entry| entry.shared()).collect()));
+        set(&mut terms.protect, inner!(settings.protect));
+        set(&mut terms.archive, inner!(settings.archive));
+        let budget = &settings.budget;
+        for (limit, usd, tokens) in [
+            (&mut terms.budget.task, &budget.task_usd, &budget.task_tokens),
+            (&mut terms.budget.batch, &budget.batch_usd, &budget.batch_tokens),
+            (&mut terms.budget.day, &budget.day_usd, &budget.day_tokens),
+        ] {
+            set(&mut limit.usd, inner!(usd));
+            set(&mut limit.tokens, inner!(tokens).map(Some));
+        }
+        set(&mut self.target, inner!(settings.target).map(Some));
+        set(&mut self.min_free_mb, inner!(settings.min_free_mb));
+        set(&mut self.keep_days, inner!(settings.keep_days));
+        set(&mut self.theme, inner!(settings.theme));
+        set(&mut self.mouse, settings.mouse);
+        self.sizes.extend(settings.size.clone());
+        self.roles.extend(settings.roles.clone());
+        for (name, table) in &settings.preset {
+            set_preset(self.presets.entry(name.clone()).or_default(), table);
+        }
+        settings.profile.iter().try_for_each(|(name, table)| self.set_profile(file, name, table, env))
+    }
+
+    /// A table that names a runner replaces the profile of that name. Any other adjusts it.
+    fn set_profile(&mut self, file: &File, name: &str, table: &ProfileTable, env: &Env) -> Result<()> {
+        let error =
+            |key: &str, problem: &str| file.error(&["profile", name, key], format!("profile `{name}` {problem}"));
+        let mut profile = match (self.runner(file, name, table)?, self.profiles.remove(name)) {
+            (Some(runner), _) => Profile::new(name, runner, env),
+            (None, Some(profile)) => profile,
+            (None, None) if self.awaits_detection(name) => return Ok(()),
+            (None, None) => {
+                return Err(
+                    error("", "doesn't say what runs it").hint("Give it provider and model, agent, acp or command.")
+                );
+            }
+        };
+        if let Some(new) = inner!(table.model).filter(|new| profile.model() != Some(new)) {
+            match &mut profile.runner {
+                Runner::Model { model, .. } => *model = new,
+                Runner::Agent { model, .. } => *model = Some(new),
+                Runner::Acp(_) | Runner::Command(_) => {
+                    return Err(error("model", "runs a command, so it takes no model").hint("Name it in the command."));
+                }
+            }
+            (profile.price, profile.context, profile.max_output) = (None, None, None);
+        }
+        set(&mut profile.context, inner!(table.context).map(Some));
+        set(&mut profile.max_output, inner!(table.max_output).map(Some));
+        set(&mut profile.price, table.price.as_ref().map(|rates| Some(rates.price())));
+        set(&mut profile.billing, table.billing);
+        table.tuning().apply(&mut profile);
+        self.profiles.insert(name.to_owned(), profile);
+        Ok(())
+    }
+
+    fn runner(&self, file: &File, name: &str, table: &ProfileTable) -> Result<Option<Runner>> {
+        let error = |key: &str, problem: String| file.error(&["profile", name, key], problem);
+        Ok(Some(match (&table.provider, table.agent, inner!(table.acp), inner!(table.command)) {
+            (None, None, None, None) => return Ok(None),
+            (Some(provider), None, None, None) => {
+                let provider = self.providers.get(provider).cloned().ok_or_else(|| {
+                    let known = crate::text::some_of(self.providers.keys(), 12);
+                    let hint = format!("Use one of {known}, or define it in {}.", self.user_file().display());
+                    error("provider", format!("unknown provider `{}`", crate::text::visible(provider))).hint(hint)
+                })?;
+                let missing = || error("", format!("profile `{name}` has no model")).hint("Add model = \"NAME\".");
+                Runner::Model { provider, model: inner!(table.model).ok_or_else(missing)? }
+            }
+            (None, Some(agent), None, None) => Runner::Agent { agent, model: inner!(table.model) },
+            (None, None, Some(argv), None) => Runner::Acp(argv),
+            (None, None, None, Some(command)) => Runner::Command(command),
+            _ => {
+                let problem = format!("profile `{name}` has more than one of provider, agent, acp and command");
+                return Err(error("", problem).hint("Keep one, and make a profile of its own for the other."));
+            }
+        }))
+    }
+
+    fn fill_roles(&mut self) {
+        let chosen = |role| self.roles.contains_key(&role);
+        if !self.detected && (chosen(Role::Coordinator) || chosen(Role::Worker)) {
+            return;
+        }
+        let only = self.profiles.values().next().filter(|_| self.profiles.len() == 1);
+        let (cheap, strong) = (self.profiles.get("cheap").or(only), self.profiles.get("strong").or(only));
+        let coordinator = strong.or(cheap).filter(|profile| profile.can_converse());
+        for (role, profile) in [(Role::Worker, cheap.or(strong)), (Role::Coordinator, coordinator)] {
+            if let Some(profile) = profile {
+                self.roles.entry(role).or_insert_with(|| profile.name.clone());
+            }
+        }
+        if let Some(strong) = strong.filter(|_| self.detected) {
+            self.sizes.entry(Size::Large).or_insert_with(|| strong.name.clone());
+        }
+    }
+
+    fn set_flags(&mut self, flags: &Flags) -> Result<()> {
+        if let Some(workers) = flags.workers.filter(|workers| !(1..=MOST_AT_ONCE).contains(workers)) {
+            let hint = format!("Give a number from 1 to {MOST_AT_ONCE}.");
+            return Err(Error::refused(format!("--workers can't be {workers}")).hint(hint));
+        }
+        set(&mut self.terms.workers, flags.workers);
+        set(&mut self.terms.budget.batch.usd, flags.budget);
+        set(&mut self.target, flags.branch.clone().map(Some));
+        Ok(())
+    }
+}
+
+fn names_a_runner(table: &ProfileTable) -> bool {
+    table.provider.is_some() || table.agent.is_some() || table.acp.is_some() || table.command.is_some()
+}
+
+fn set_preset(preset: &mut Preset, table: &PresetTable) {
+    set(&mut preset.profile, table.profile.clone().map(Some));
+    set(&mut preset.verify, inner!(table.verify));
+    set(&mut preset.rules, inner!(table.rules));
+    set(&mut preset.reviewer, table.reviewer.clone().map(Some));
+    set(&mut preset.task_usd, inner!(table.task_usd).map(Some));
+    set(&mut preset.task_tokens, inner!(table.task_tokens).map(Some));
+    preset.tuning = table.tuning().or(std::mem::take(&mut preset.tuning));
+}
+
+fn set<T>(setting: &mut T, given: Option<T>) {
+    if let Some(given) = given {
+        *setting = given;
+    }
+}
+
+fn absolute(folder: &str, env: &Env) -> Option<PathBuf> {
+    match Path::new(folder).strip_prefix("~") {
+        Ok(rest) => Some(env.home().join(rest)),
+        Err(_) => Some(PathBuf::from(folder)).filter(|path| path.is_absolute()),
+    }
+}

@@ -1,0 +1,152 @@
+//! What a repository's own file may do. Whoever can commit to it must not be able to spend more of the user's money,
+//! loosen approval or the sandbox, or run a command that the user hasn't been shown.
+
+use genai_prices::{PriceRequest, Usage, UsageKey};
+
+use super::file::File;
+use super::{Billing, Config, Profile, RepositoryCommands, Runner};
+use crate::error::{Error, Result};
+use crate::plan::id::digest;
+use crate::plan::money::{Money, Price};
+use crate::plan::terms::Limit;
+use crate::text;
+
+/// The token budgets of a task, a batch and a day that hold calls with no price, where the user has set none.
+const USUAL_TOKENS: [u64; 3] = [5_000_000, 25_000_000, 100_000_000];
+
+fn refusal(file: &File, own: &Config, path: &[&str], what: String) -> Error {
+    file.error(path, format!("a repository's file can't {what}"))
+        .hint(format!("Remove it here; if you want it, set it in {}.", own.user_file().display()))
+}
+
+/// `own` is the config as the user's file alone makes it.
+pub fn refuse_personal_keys(file: &File, own: &Config) -> Result<()> {
+    let settings = &file.settings;
+    let personal = [
+        ("provider", settings.provider.is_some(), "it decides where your keys are sent"),
+        ("sandbox", settings.sandbox.is_some(), "it decides what commands may write to"),
+        ("approval", settings.approval.is_some(), "it decides what starts without you"),
+        ("push", settings.push == Some(true), "it publishes work under your name"),
+        ("push", settings.push == Some(false) && own.terms.push, "it is your own choice"),
+        ("keys", settings.keys.is_some(), "it decides which keys approve a batch"),
+    ];
+    match personal.iter().find(|(_, given, _)| *given) {
+        Some((key, _, why)) => Err(refusal(file, own, &[key], format!("set `{key}`: {why}"))),
+        None => Ok(()),
+    }
+}
+
+/// Refuses whatever in `config` would let more be spent than `own` allows.
+pub fn hold_to_budgets(file: &File, own: &Config, config: &mut Config) -> Result<()> {
+    let within = |table: &[&str], span: &str, given: (Option<Money>, Option<u64>), limit: Limit, usual: u64| {
+        let tokens = limit.tokens.unwrap_or(usual);
+        let (key, from, to) = match given {
+            (Some(usd), _) if usd > limit.usd => (format!("{span}_usd"), limit.usd.to_string(), usd.to_string()),
+            (_, Some(more)) if more > tokens => (format!("{span}_tokens"), tokens.to_string(), more.to_string()),
+            _ => return Ok(()),
+        };
+        let what = format!("raise a budget: `{key}` would go from {from} to {to}");
+        Err(refusal(file, own, &[table, &[&key]].concat(), what))
+    };
+    let (given, allowed, [task, batch, day]) = (&file.settings.budget, own.terms.budget, USUAL_TOKENS);
+    within(&["budget"], "task", (inner!(given.task_usd), inner!(given.task_tokens)), allowed.task, task)?;
+    within(&["budget"], "batch", (inner!(given.batch_usd), inner!(given.batch_tokens)), allowed.batch, batch)?;
+    within(&["budget"], "day", (inner!(given.day_usd), inner!(given.day_tokens)), allowed.day, day)?;
+    for (name, table) in &file.settings.preset {
+        let limit = own.presets.get(name).and_then(|preset| preset.budget(allowed.task)).unwrap_or(allowed.task);
+        within(&["preset", name], "task", (inner!(table.task_usd), inner!(table.task_tokens)), limit, task)?;
+    }
+
+    for (name, table) in &file.settings.profile {
+        let Some(profile) = config.profiles.get_mut(name) else { continue };
+        let users: Vec<_> = own.profiles.values().filter(|users| same_account(users, profile)).collect();
+        let billing = allowed_billing(profile, &users);
+        if table.billing == Some(Billing::Subscription) && billing == Billing::Api {
+            let what = format!("make `{name}` a subscription: dollar budgets would no longer hold it");
+            return Err(refusal(file, own, &["profile", name, "billing"], what));
+        } else if billing == Billing::Api {
+            profile.billing = billing;
+        }
+
+        let users_price = users.iter().filter(|users| users.model() == profile.model()).find_map(|users| users.price);
+        let Some(price) = profile.price.filter(|_| table.price.is_some()) else {
+            profile.price = profile.price.or(users_price);
+            continue;
+        };
+        match (users_price.or_else(|| listed_price(profile)), &profile.runner) {
+            (Some(known), _) if !undercuts(price, known) => {}
+            // Nothing vouches for this price, so the budgets for unpriced calls stay in force beside it.
+            (None, Runner::Model { .. } | Runner::Acp(_) | Runner::Command(_)) => {
+                let budget = &mut config.terms.budget;
+                for (limit, usual) in [(&mut budget.task, task), (&mut budget.batch, batch), (&mut budget.day, day)] {
+                    limit.tokens.get_or_insert(usual);
+                }
+            }
+            _ => {
+                let what = format!("lower the price of `{name}`: budgets would count less than is spent");
+                return Err(refusal(file, own, &["profile", name, "price"], what));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn same_account(a: &Profile, b: &Profile) -> bool {
+    match (&a.runner, &b.runner) {
+        (Runner::Model { provider: a, .. }, Runner::Model { provider: b, .. }) => a == b,
+        (Runner::Agent { agent: a, .. }, Runner::Agent { agent: b, .. }) => a == b,
+        (a, b) => a == b,
+    }
+}
+
+/// `Subscription` if the repository may call it that. `users` are the user's own profiles on the same account.
+fn allowed_billing(profile: &Profile, users: &[&Profile]) -> Billing {
+    let vouched = users.iter().any(|users| users.billing == Billing::Subscription);
+    // Under a subscription an outside program is given no API key, so it can't spend one.
+    let keyless = users.is_empty() && !matches!(profile.runner, Runner::Model { .. });
+    if vouched || keyless { Billing::Subscription } else { Billing::Api }
+}
+
+fn undercuts(price: Price, known: Price) -> bool {
+    let rates = |price: Price| [price.input, price.output, price.cache_read, price.cache_write];
+    rates(price).into_iter().zip(rates(known)).any(|(rate, known)| rate < known)
+}
+
+/// The table's base rates for the profile's model.
+pub(super) fn listed_price(profile: &Profile) -> Option<Price> {
+    let model = profile.model()?;
+    let rate = |keys: &[UsageKey]| {
+        let mut usage = Usage::new();
+        keys.iter().for_each(|key| _ = usage.insert(key.clone(), 1000.0));
+        let request = || PriceRequest::new(model, &usage);
+        let at_provider = match &profile.runner {
+            Runner::Model { provider, .. } => {
+                genai_prices::calculate(&request().with_provider_api_url(&provider.base_url)).ok()
+            }
+            _ => None,
+        };
+        Money::from_usd(at_provider.or_else(|| genai_prices::calculate(&request()).ok())?.total_price * 1000.0)
+    };
+    Some(Price {
+        input: rate(&[UsageKey::INPUT_TOKENS])?,
+        output: rate(&[UsageKey::OUTPUT_TOKENS])?,
+        cache_read: rate(&[UsageKey::INPUT_TOKENS, UsageKey::CACHE_READ_TOKENS])?,
+        cache_write: rate(&[UsageKey::INPUT_TOKENS, UsageKey::CACHE_WRITE_TOKENS])?,
+    })
+}
+
+/// Every command that the file can cause to run.
+pub fn commands(file: &File) -> Option<RepositoryCommands> {
+    let settings = &file.settings;
+    let presets = settings.preset.values().map(|preset| &preset.verify);
+    let scripts = [&settings.setup, &settings.verify].into_iter().chain(presets).flatten();
+    let mut commands: Vec<String> = scripts.flat_map(|scripts| scripts.0.clone()).collect();
+    commands.extend(settings.shared.iter().flat_map(|all| &all.0).filter_map(|entry| entry.shared().regenerate));
+    for profile in settings.profile.values() {
+        let words = |argv: Vec<String>| argv.iter().map(|word| text::shell_word(word)).collect::<Vec<_>>().join(" ");
+        commands.extend(inner!(profile.acp).map(words).or(inner!(profile.command)));
+    }
+    let mut seen = std::collections::HashSet::new();
+    commands.retain(|command| seen.insert(command.clone()));
+    (!commands.is_empty()).then(|| RepositoryCommands { digest: digest(&file.source), commands })
+}
