@@ -2,11 +2,13 @@
 
 mod agent;
 mod config;
+mod coordinator;
 mod error;
 mod model;
 mod plan;
 mod process;
 mod text;
+mod worker;
 
 fn main() {
     let mut args = std::env::args_os().skip(1);

@@ -2,8 +2,17 @@
 
 mod assignment;
 mod host;
+mod progress;
+mod prompt;
+mod tools;
+mod transcript;
+mod turn;
+mod written_calls;
 
 pub use assignment::{Assignment, Halt, ToolResult, Toolbox};
 pub use host::{Host, Shown, Signal};
+pub use prompt::{render, savers, system_prompt};
+pub use tools::{Worktree, read_lines, split_range};
+pub use turn::run;
 
 pub use crate::model::ToolSpec;

@@ -317,6 +317,7 @@ fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 /// no proxy, as such a server is nearby.
 fn client(url: &str) -> Result<&'static Client> {
     fn build(secure: bool) -> Result<Client> {
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with a C compiler alone")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let same_server = redirect::Policy::custom(|attempt| match attempt.previous() {
             [first, ..] if first.origin() != attempt.url().origin() => attempt.error("it redirects to another server"),

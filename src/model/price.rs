@@ -12,7 +12,7 @@ const LARGEST_WINDOW: u64 = 200_000;
 /// The profile's price for a short context.
 pub fn price(profile: &Profile) -> Option<Price> {
     profile.price.or_else(|| {
-        let model = model_of(profile)?;
+        let model = profile.model()?;
         // A thousand tokens, as a million would reach the dearer rates for long contexts.
         let rate = |tokens| Money::from_usd(look_up(model, profile, tokens)?.total_price * 1000.0);
         let none = Tokens::default();
@@ -36,19 +36,11 @@ pub fn cost(model: &str, profile: &Profile, tokens: Tokens) -> Option<Money> {
 /// How many tokens of context the profile works with.
 pub fn window(profile: &Profile) -> u64 {
     let listed = || {
-        let found = look_up(model_of(profile)?, profile, Tokens::default())?;
+        let found = look_up(profile.model()?, profile, Tokens::default())?;
         let provider = Calculator::bundled().find_provider(Some(&found.provider_id), None).ok()??;
         provider.models().find(|model| model.id() == found.model_id)?.context_window()
     };
     profile.context.unwrap_or_else(|| listed().map_or(DEFAULT_WINDOW, |window| window.min(LARGEST_WINDOW)))
-}
-
-fn model_of(profile: &Profile) -> Option<&str> {
-    match &profile.runner {
-        Runner::Model { model, .. } => Some(model),
-        Runner::Agent { model, .. } => model.as_deref(),
-        Runner::Acp(_) | Runner::Command(_) => None,
-    }
 }
 
 fn look_up(model: &str, profile: &Profile, tokens: Tokens) -> Option<PriceCalculation> {

@@ -40,3 +40,12 @@ pub struct Wait {
     /// Milliseconds since 1970.
     pub until: Option<u64>,
 }
+
+/// A reviewer's word on a green slice.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Approve,
+    RequestChanges,
+    Unclear,
+}

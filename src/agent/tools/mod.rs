@@ -1,0 +1,269 @@
+//! The tools of each role. Every call gets a result of bounded size, and every refusal says what to do instead.
+
+mod files;
+mod search;
+mod shell;
+mod worktree;
+
+use serde_json::{Map, Value, json};
+
+pub use files::{read_lines, split_range};
+pub use worktree::Worktree;
+
+use super::transcript::{Answer, Record, SAVED, Transcript};
+use super::{Assignment, Host, Shown, ToolResult};
+use crate::error::{Context, Result};
+use crate::model::{Call, Reply, Stop, ToolSpec};
+use crate::plan::outcome::Outcome;
+use crate::plan::terms::Role;
+use crate::text;
+
+/// How a pointer to lines that are still in the context begins.
+pub const UNCHANGED: &str = "Unchanged since you read it above:";
+/// The most text that one result holds, in a window with room for it.
+const RESULT_BYTES: usize = 24 * 1024;
+/// What the coordinator may read and search in one turn.
+const INLINE_CALLS: usize = 8;
+const INLINE_BYTES: usize = 48 * 1024;
+const MAX_CALLS_A_REPLY: usize = 64;
+
+pub struct Tools<'a> {
+    assignment: &'a Assignment,
+    host: &'a Host,
+    worktree: Worktree<'a>,
+    /// The most bytes in one result.
+    room: usize,
+    pub specs: Vec<ToolSpec>,
+}
+
+/// A call's arguments.
+struct Arguments(Map<String, Value>);
+
+impl Arguments {
+    fn text(&self, name: &str) -> Result<&str, String> {
+        self.0.get(name).and_then(Value::as_str).ok_or_else(|| format!("`{name}` is required, as a string."))
+    }
+
+    fn optional(&self, name: &str) -> Option<&str> {
+        self.text(name).ok().filter(|text| !text.is_empty())
+    }
+
+    fn number(&self, name: &str) -> Option<u64> {
+        self.0.get(name).and_then(|value| value.as_u64().or_else(|| value.as_str()?.trim().parse().ok()))
+    }
+}
+
+impl ToolSpec {
+    /// A tool whose arguments are strings, unless their name is followed by a type. A `?` marks an optional one.
+    pub fn simple(name: &str, description: &str, arguments: &[&str]) -> Self {
+        let (mut properties, mut required) = (Map::new(), Vec::new());
+        for argument in arguments {
+            let (name, kind) = argument.split_once(' ').unwrap_or((argument, "string"));
+            let schema = if kind == "list" {
+                json!({"type": "array", "items": {"type": "string"}})
+            } else {
+                json!({"type": kind})
+            };
+            properties.insert(name.trim_end_matches('?').into(), schema);
+            required.extend((!name.ends_with('?')).then_some(name));
+        }
+        let parameters = json!({"type": "object", "properties": properties, "required": required});
+        Self { name: name.into(), description: description.into(), parameters }
+    }
+}
+
+impl<'a> Tools<'a> {
+    pub fn new(assignment: &'a Assignment, host: &'a Host, window: u64) -> Result<Self> {
+        let tool = ToolSpec::simple;
+        let mut specs = vec![
+            tool("read", "Read a file, file:10-40 or a folder", &["path"]),
+            tool("search", "Search files by regex", &["pattern", "path?"]),
+        ];
+        match assignment.role {
+            Role::Worker => specs.extend([
+                tool("write", "Create or replace a file", &["path", "content"]),
+                tool("edit", "Replace the one exact match of old", &["path", "old", "new"]),
+                tool("shell", "Run a command", &["command", "minutes? integer"]),
+                tool("ask", "Ask the user, and wait", &["question"]),
+                tool("give_up", "Stop: blocked, partial or needs a split", &["reason"]),
+            ]),
+            Role::Explorer => specs.push(tool("tick", "Mark an item as covered", &["item", "finding?"])),
+            _ => {}
+        }
+        specs.extend(assignment.toolbox.iter().flat_map(|toolbox| toolbox.specs.clone()));
+        let worktree = Worktree::new(&assignment.launcher.cwd, &assignment.archive)?;
+        let room = usize::try_from(window / 4 * 3).map_or(RESULT_BYTES, |room| room.clamp(1024, RESULT_BYTES));
+        Ok(Self { assignment, host, worktree, room, specs })
+    }
+
+    /// Records a result for each of the reply's calls, in order. Gives the outcome if one of them ends the turn.
+    pub async fn answer(&self, reply: &Reply, transcript: &mut Transcript) -> Result<Option<Outcome>> {
+        let (mut outcome, mut from_toolbox) = (None, None);
+        for (index, call) in reply.calls.iter().enumerate() {
+            let mut answer = Answer { call: call.id.clone(), label: label(call), ..Answer::default() };
+            self.host.show(Shown::Tool(&answer.label));
+            let result = match self.arguments(call) {
+                _ if reply.stop == Stop::Cut => {
+                    Err("Not run: your reply was cut off at the output limit. Send less at a time.".into())
+                }
+                _ if index >= MAX_CALLS_A_REPLY => {
+                    Err(format!("Not run: at most {MAX_CALLS_A_REPLY} calls fit in a reply."))
+                }
+                _ if reply.stop == Stop::Refused || outcome.is_some() || self.host.cancel.is_cancelled() => {
+                    Err("Not run: the turn had ended.".into())
+                }
+                Err(why) => Err(why),
+                Ok(_) if self.in_toolbox(call) => {
+                    if from_toolbox.is_none() {
+                        from_toolbox = Some(self.call_toolbox(reply).await.into_iter());
+                    }
+                    from_toolbox.as_mut().and_then(Iterator::next).unwrap_or_else(|| Err("Interrupted.".into()))
+                }
+                Ok(arguments) => self.run(&call.name, &arguments, transcript, &mut answer, &mut outcome).await,
+            };
+            answer.error = result.is_err();
+            answer.text = result.unwrap_or_else(|why| {
+                self.host.show(Shown::Notice(&text::clip(&text::one_line(&why), 300)));
+                format!("Error: {why}")
+            });
+            if answer.text.len() > self.room {
+                let (number, path) = (transcript.next_output(), transcript.output(transcript.next_output()));
+                std::fs::write(&path, &answer.text).context(format_args!("write {}", path.display()))?;
+                answer.text = head_and_tail(&answer.text, self.room, number);
+            }
+            let ticked = answer.tick.is_some();
+            transcript.push(Record::Result(answer))?;
+            if ticked {
+                self.show_items(transcript);
+            }
+        }
+        Ok(outcome)
+    }
+
+    async fn run(
+        &self,
+        tool: &str,
+        arguments: &Arguments,
+        transcript: &Transcript,
+        answer: &mut Answer,
+        outcome: &mut Option<Outcome>,
+    ) -> ToolResult {
+        match tool {
+            "read" | "search" if self.has_read_enough(transcript) => {
+                Err("You have used this turn's allowance for reading. Answer from what you have, or hand the rest to \
+                 quick_task with an items list."
+                    .into())
+            }
+            "read" => self.read(arguments, transcript, answer),
+            "search" => self.search(arguments, transcript).await,
+            "write" => self.write(arguments).await,
+            "edit" => self.edit(arguments).await,
+            "shell" => self.shell(arguments, transcript).await,
+            "tick" => self.tick(arguments, transcript, answer),
+            "ask" => {
+                *outcome = Some(Outcome::Asked(arguments.text("question")?.into()));
+                Ok("Asked. The answer follows.".into())
+            }
+            _ => {
+                *outcome = Some(Outcome::GaveUp(arguments.text("reason")?.into()));
+                Ok("Noted. Your work is kept.".into())
+            }
+        }
+    }
+
+    fn arguments(&self, call: &Call) -> Result<Arguments, String> {
+        if !self.specs.iter().any(|spec| spec.name == call.name) {
+            let names = text::some_of(self.specs.iter().map(|spec| &spec.name), usize::MAX);
+            return Err(format!("There is no tool {:?}. You have: {names}.", text::clip(&call.name, 60)));
+        }
+        call.parse()
+            .map(Arguments)
+            .map_err(|why| format!("The arguments are not a valid JSON object ({why}). Call it again."))
+    }
+
+    fn in_toolbox(&self, call: &Call) -> bool {
+        self.assignment.toolbox.iter().flat_map(|toolbox| &toolbox.specs).any(|spec| spec.name == call.name)
+    }
+
+    async fn call_toolbox(&self, reply: &Reply) -> Vec<ToolResult> {
+        let Some(toolbox) = &self.assignment.toolbox else { return Vec::new() };
+        let calls = reply.calls.iter().take(MAX_CALLS_A_REPLY).filter(|call| self.in_toolbox(call));
+        let calls = calls.filter_map(|call| Some((call.name.clone(), call.parse().ok()?.into()))).collect();
+        // The toolbox watches the same token, and must be let finish: a call that it has begun has to be charged.
+        (toolbox.call)(calls).await
+    }
+
+    fn has_read_enough(&self, transcript: &Transcript) -> bool {
+        let sizes = transcript.turn().iter().filter_map(|record| match record {
+            Record::Result(Answer { label, text, error: false, .. }) => {
+                matches!(label.split(' ').next(), Some("read" | "search")).then_some(text.len())
+            }
+            _ => None,
+        });
+        self.assignment.role == Role::Coordinator
+            && (sizes.clone().count() >= INLINE_CALLS || sizes.sum::<usize>() >= INLINE_BYTES)
+    }
+
+    fn tick(&self, arguments: &Arguments, transcript: &Transcript, answer: &mut Answer) -> ToolResult {
+        let (items, open) = (&self.assignment.items, self.open_items(transcript));
+        let name = arguments.text("item").unwrap_or_default().trim();
+        let by_number = || items.get(usize::try_from(arguments.number("item")?).ok()?.checked_sub(1)?);
+        let loosely = || {
+            items
+                .iter()
+                .find(|item| name.split_once(". ").map_or(name, |(_, rest)| rest).eq_ignore_ascii_case(item.trim()))
+        };
+        match items.iter().find(|item| *item == name).or_else(by_number).or_else(loosely) {
+            Some(item) if open.contains(&item) => {
+                answer.tick =
+                    Some((item.clone(), text::clip(arguments.optional("finding").unwrap_or("covered"), 1000)));
+                Ok(format!("Ticked. {} left.", open.iter().filter(|other| **other != item).count()))
+            }
+            _ if open.is_empty() => Err("Nothing is left to tick. Give your report.".into()),
+            _ => Err(format!(
+                "That is not an open item. Give the text or number of one of: {}.",
+                text::some_of(open, 20)
+            )),
+        }
+    }
+
+    fn open_items(&self, transcript: &Transcript) -> Vec<&String> {
+        let ticked: Vec<_> = transcript.answers().filter_map(|answer| Some(&answer.tick.as_ref()?.0)).collect();
+        self.assignment.items.iter().filter(|item| !ticked.contains(item)).collect()
+    }
+
+    pub fn show_items(&self, transcript: &Transcript) {
+        let total = self.assignment.items.len();
+        if total > 0 {
+            self.host.show(Shown::Items(total - self.open_items(transcript).len(), total));
+        }
+    }
+
+    /// The model's last words, and the items that it left open.
+    pub fn report(&self, words: &str, transcript: &Transcript) -> String {
+        match self.open_items(transcript) {
+            open if open.is_empty() => words.trim().to_owned(),
+            open => format!("{}\nNot ticked: {}.", words.trim(), text::some_of(open, 20)),
+        }
+    }
+}
+
+/// "edit src/a.rs".
+fn label(call: &Call) -> String {
+    let arguments = Arguments(call.parse().unwrap_or_default());
+    let subject = ["pattern", "path", "command", "item", "goal", "question", "reason", "task"]
+        .map(|name| arguments.optional(name));
+    text::clip(
+        &text::one_line(&format!("{} {}", call.name, subject.into_iter().flatten().next().unwrap_or_default())),
+        120,
+    )
+}
+
+/// At most `bytes` bytes of a text that is saved in full as output `number`.
+fn head_and_tail(whole: &str, bytes: usize, number: usize) -> String {
+    let note = format!("\n[… cut; all of it is at {SAVED}{number} …]\n");
+    let room = bytes.saturating_sub(note.len());
+    let head = &whole[..whole.floor_char_boundary(room / 3)];
+    let head = head.rsplit_once('\n').map_or(head, |(lines, _)| lines);
+    format!("{head}{note}{}", text::tail(whole, room - room / 3))
+}

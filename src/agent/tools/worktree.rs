@@ -1,0 +1,130 @@
+//! Turns a path that a model wrote into one inside the worktree, or into a refusal that it can act on.
+//!
+//! A path is judged by where it leads once links are followed, so no link reaches outside, into `.git` or the archive.
+
+use std::path::{Component, Path, PathBuf};
+
+use crate::error::{Context, Result};
+use crate::plan::scope::Scope;
+use crate::text;
+
+const MAX_PATH_BYTES: usize = 1024;
+
+pub struct Worktree<'a> {
+    root: PathBuf,
+    archive: &'a Scope,
+}
+
+/// A place in the worktree, with no link on the way to it.
+pub struct Place {
+    pub full: PathBuf,
+    /// From the root; empty for the root itself.
+    pub path: String,
+}
+
+impl<'a> Worktree<'a> {
+    pub fn new(root: &Path, archive: &'a Scope) -> Result<Self> {
+        Ok(Self { root: root.canonicalize().context(format_args!("open {}", root.display()))?, archive })
+    }
+
+    pub fn archived(&self, path: &str) -> bool {
+        !path.is_empty() && self.archive.contains(path)
+    }
+
+    /// For reading.
+    pub fn find(&self, written: &str) -> Result<Place, String> {
+        let place = self.place(written, |_| false)?;
+        if self.archived(&place.path) {
+            return Err(format!("{} is archived: it is out of date, so work without it.", place.path));
+        }
+        Ok(place)
+    }
+
+    /// `meant` says whether a new file at this path is one that the model is likely to mean.
+    pub fn place(&self, written: &str, meant: impl Fn(&str) -> bool) -> Result<Place, String> {
+        let shown = text::clip(&text::visible(written), 200);
+        if written.len() > MAX_PATH_BYTES || written.contains(char::is_control) {
+            return Err(format!("{shown} is not a usable path."));
+        }
+        let outside = || format!("{shown} is outside the worktree. Use a path relative to its root, with no `..`.");
+        let path = Path::new(written.trim());
+        if path.components().any(|part| part == Component::ParentDir) || path.starts_with("~") {
+            return Err(outside());
+        }
+        let full = follow(&self.root.join(path)).ok_or_else(|| format!("{shown} leads through a broken link."))?;
+        let full = if path.is_absolute() && !full.starts_with(&self.root) {
+            self.invented(path, meant).and_then(|path| follow(&path)).ok_or_else(outside)?
+        } else {
+            full
+        };
+        let inside =
+            full.strip_prefix(&self.root).map_err(|_| format!("{shown} is a link that leads outside the worktree."))?;
+        if inside.components().any(|part| part.as_os_str().eq_ignore_ascii_case(".git")) {
+            return Err(format!("{shown} is in .git, which is not yours to read or change."));
+        }
+        Ok(Place { path: inside.to_string_lossy().into_owned(), full })
+    }
+
+    /// Small models put a made-up folder before a real path, as in /path/to/src/a.rs. A path into a folder that does
+    /// exist is meant as it stands.
+    fn invented(&self, path: &Path, meant: impl Fn(&str) -> bool) -> Option<PathBuf> {
+        let parent = path.parent()?;
+        if path.exists() || parent.exists() && parent.parent().is_some() {
+            return None;
+        }
+        let names: Vec<_> = path.iter().skip(1).map(|name| name.to_string_lossy()).collect();
+        let ends = (0..names.len()).map(|skipped| names[skipped..].join("/"));
+        ends.into_iter().find(|end| self.root.join(end).exists() || meant(end)).map(|end| self.root.join(end))
+    }
+}
+
+/// Follows the links in the part of the path that exists.
+fn follow(path: &Path) -> Option<PathBuf> {
+    let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok())?;
+    let mut real = existing.canonicalize().ok()?;
+    real.extend(path.strip_prefix(existing).ok()?);
+    Some(real)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    fn found(written: &str) -> String {
+        let folder = tempfile::tempdir().unwrap();
+        let (root, beside) = (folder.path().join("tree"), folder.path().join("src"));
+        for path in [root.join("src"), root.join("old"), beside.clone()] {
+            std::fs::create_dir_all(&path).unwrap();
+            std::fs::write(path.join("a.rs"), "").unwrap();
+        }
+        symlink(&beside, root.join("out")).unwrap();
+        symlink(beside.join("new"), root.join("dangling")).unwrap();
+        symlink("old", root.join("alias")).unwrap();
+        let written = written.replace("TMP", folder.path().to_str().unwrap());
+        let archive = Scope::parse(["old/"]).unwrap();
+        Worktree::new(&root, &archive).unwrap().find(&written).map_or_else(|why| why, |place| place.path)
+    }
+
+    #[test]
+    fn every_spelling_of_a_file_gives_its_one_path() {
+        for written in ["src/a.rs", "./src//a.rs", "TMP/tree/src/a.rs", "TMP/path/to/src/a.rs"] {
+            assert_eq!(found(written), "src/a.rs");
+        }
+    }
+
+    #[test]
+    fn no_path_leads_outside_or_into_git_or_the_archive() {
+        for (written, refusal) in [
+            ("../src/a.rs", "outside the worktree"),
+            ("TMP/src/a.rs", "outside the worktree"),
+            ("out/new.rs", "leads outside"),
+            ("dangling", "broken link"),
+            ("src/.GIT/config", "is in .git"),
+            ("alias/a.rs", "is archived"),
+        ] {
+            assert!(found(written).contains(refusal), "{written}: {}", found(written));
+        }
+    }
+}

@@ -1,0 +1,315 @@
+//! A conversation on disk, one JSON line for each thing that happened, and the part of it that the model sees.
+//!
+//! Lines are only added, so a kill at any instant costs at most the last one. A stubbed result stays here in full.
+
+use std::borrow::Cow;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::Assignment;
+use crate::error::{Context, Error, Result};
+use crate::model::{Call, Message, Reply};
+use crate::plan::money::is_default;
+use crate::plan::outcome::Outcome;
+
+const VERSION: u32 = 1;
+const FILE: &str = "transcript.jsonl";
+/// How the model names a saved output. The real path is not given, as it may lie in the user's checkout.
+pub const SAVED: &str = "@output/";
+/// A shorter result is not worth a stub.
+const STUB_FROM_BYTES: usize = 400;
+/// Each stubbing costs one cache miss, so it waits for this many steps and this much old text.
+const STUB_AFTER_STEPS: usize = 10;
+const STUB_AFTER_BYTES: usize = 32 * 1024;
+/// The results of the latest steps stay whole.
+const RECENT_STEPS: usize = 5;
+/// Every call of the next task would pay for a larger context, however large the window.
+const INHERITED_TOKENS: u64 = 60_000;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    Version(u32),
+    /// The number and its text are one line, so that the text is delivered exactly once.
+    Turn {
+        number: u64,
+        text: String,
+    },
+    User(String),
+    Reply(Reply),
+    Result(Answer),
+    /// The long results among the first `before` records are stubs from here on.
+    Stub {
+        before: usize,
+    },
+    /// The reasoning of the replies so far is not sent back.
+    Forget,
+    Ended(Outcome),
+}
+
+/// A tool call's result.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Answer {
+    pub call: String,
+    /// The call on one line.
+    pub label: String,
+    pub text: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub error: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub excerpt: Option<Excerpt>,
+    /// The item that it ticked, and the finding.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tick: Option<(String, String)>,
+}
+
+/// The lines of a file that a result holds.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Excerpt {
+    pub path: String,
+    pub first: usize,
+    pub last: usize,
+    /// Of the whole file, as it was then.
+    pub digest: String,
+}
+
+pub struct Transcript {
+    folder: PathBuf,
+    file: File,
+    records: Vec<Record>,
+}
+
+impl Transcript {
+    /// Opens the conversation and begins the turn, unless it had begun already.
+    pub fn begin(assignment: &Assignment, window: u64) -> Result<Self> {
+        let Assignment { conversation: folder, opening, message, turn, .. } = assignment;
+        let path = folder.join(FILE);
+        let action = format!("write {}", path.display());
+        fs::create_dir_all(folder.join("output")).context(&action)?;
+        let (mut records, mut sound_bytes) = load(&path)?;
+        if !records.iter().any(|record| matches!(record, Record::Turn { .. })) {
+            let mut text =
+                [Some(opening.as_str()), message.as_deref()].into_iter().flatten().collect::<Vec<_>>().join("\n\n");
+            records = vec![Record::Version(VERSION)];
+            if let Some(earlier) = inherit(assignment, window) {
+                text.insert_str(
+                    0,
+                    "That task has landed, and files may have changed since. Only this one counts now:\n\n",
+                );
+                records = earlier;
+            }
+            records.push(Record::Turn { number: *turn, text });
+            let (draft, lines) = (path.with_extension("new"), records.iter().map(line).collect::<String>());
+            fs::write(&draft, &lines).and_then(|()| fs::rename(&draft, &path)).context(&action)?;
+            sound_bytes = lines.len();
+        }
+        let file = File::options().append(true).open(&path).context(&action)?;
+        file.set_len(sound_bytes as u64).context(&action)?;
+        let mut transcript = Self { folder: folder.clone(), file, records };
+
+        for call in unanswered(&transcript.records) {
+            let text = "Interrupted: this call may or may not have taken effect. Check before you repeat it.".into();
+            transcript.push(Record::Result(Answer {
+                call: call.id,
+                label: call.name,
+                text,
+                error: true,
+                ..Answer::default()
+            }))?;
+        }
+        if !matches!(transcript.turn().first(), Some(Record::Turn { number, .. }) if number == turn) {
+            let text = message.clone().filter(|text| !text.trim().is_empty()).unwrap_or_else(|| "Go on.".into());
+            transcript.push(Record::Turn { number: *turn, text })?;
+        }
+        Ok(transcript)
+    }
+
+    pub fn push(&mut self, record: Record) -> Result<()> {
+        self.file.write_all(line(&record).as_bytes()).context(format_args!("write to {}", self.folder.display()))?;
+        self.records.push(record);
+        if matches!(self.records.last(), Some(Record::Forget)) {
+            forget(&mut self.records);
+        }
+        Ok(())
+    }
+
+    /// The records of the current turn.
+    pub fn turn(&self) -> &[Record] {
+        &self.records[self.records.iter().rposition(|record| matches!(record, Record::Turn { .. })).unwrap_or(0)..]
+    }
+
+    pub fn answers(&self) -> impl Iterator<Item = &Answer> {
+        answers(&self.records).map(|(_, answer)| answer)
+    }
+
+    pub fn messages(&self) -> Vec<Message<'_>> {
+        let (_, before) = self.last_stub();
+        let messages = self.records.iter().enumerate().filter_map(|(index, record)| match record {
+            Record::Turn { text, .. } | Record::User(text) => Some(Message::User(text)),
+            Record::Reply(reply) => Some(Message::Reply(reply)),
+            Record::Result(Answer { call, label, text, error, .. }) => {
+                let text = if index < before && text.len() >= STUB_FROM_BYTES {
+                    Cow::Owned(format!("[{label}: {} lines, now at {SAVED}{index}]", text.lines().count()))
+                } else {
+                    Cow::Borrowed(text.as_str())
+                };
+                Some(Message::Result { call, text, error: *error })
+            }
+            _ => None,
+        });
+        messages.collect()
+    }
+
+    /// Whether the model still sees these lines as they are now.
+    pub fn shows(&self, wanted: &Excerpt, text: &str) -> bool {
+        let (_, before) = self.last_stub();
+        let seen = answers(&self.records).filter(|(index, _)| *index >= before);
+        seen.filter_map(|(_, answer)| Some((answer.excerpt.as_ref()?, &answer.text))).any(|(had, had_text)| {
+            let covers = had.digest == wanted.digest && had.first <= wanted.first && wanted.last <= had.last;
+            had.path == wanted.path && (covers || had_text == text)
+        })
+    }
+
+    /// The number under which the next result's full text is saved.
+    pub fn next_output(&self) -> usize {
+        self.records.len()
+    }
+
+    pub fn output(&self, number: usize) -> PathBuf {
+        self.folder.join("output").join(number.to_string())
+    }
+
+    /// Stubs old results if enough of them have gathered.
+    pub fn tidy(&mut self) -> Result<()> {
+        let (at, _) = self.last_stub();
+        let steps = self.records[at..].iter().filter(|record| matches!(record, Record::Reply(_))).count();
+        if steps >= STUB_AFTER_STEPS && self.old_bytes(RECENT_STEPS) >= STUB_AFTER_BYTES {
+            self.stub(RECENT_STEPS)?;
+        }
+        Ok(())
+    }
+
+    /// Whether `shrink` would free more than `bytes` and leave the last step's results whole.
+    pub fn can_shrink(&self, bytes: usize) -> bool {
+        self.old_bytes(1) > bytes
+    }
+
+    /// Stubs all but the last step's results, or else those too. False if there is nothing left to stub.
+    pub fn shrink(&mut self) -> Result<bool> {
+        let Some(kept_steps) = [1, 0].into_iter().find(|kept| self.old_bytes(*kept) > 0) else { return Ok(false) };
+        self.stub(kept_steps).map(|()| true)
+    }
+
+    fn stub(&mut self, kept_steps: usize) -> Result<()> {
+        for (index, answer) in self.old(kept_steps) {
+            // A command's whole output is there already.
+            let path = self.output(index);
+            if !path.exists() {
+                fs::write(&path, &answer.text).context(format_args!("write {}", path.display()))?;
+            }
+        }
+        self.push(Record::Stub { before: self.start_of_last(kept_steps) })
+    }
+
+    /// The long results that are still whole, outside the last `kept_steps` steps.
+    fn old(&self, kept_steps: usize) -> impl Iterator<Item = (usize, &Answer)> {
+        let range = self.last_stub().1..self.start_of_last(kept_steps);
+        answers(&self.records).filter(move |(at, answer)| range.contains(at) && answer.text.len() >= STUB_FROM_BYTES)
+    }
+
+    fn old_bytes(&self, kept_steps: usize) -> usize {
+        self.old(kept_steps).map(|(_, answer)| answer.text.len()).sum()
+    }
+
+    fn start_of_last(&self, steps: usize) -> usize {
+        let replies = self.records.iter().enumerate().rev().filter(|(_, record)| matches!(record, Record::Reply(_)));
+        std::iter::once(self.records.len()).chain(replies.map(|(index, _)| index)).nth(steps).unwrap_or(0)
+    }
+
+    /// Where the last stubbing is recorded, and how far it reached.
+    fn last_stub(&self) -> (usize, usize) {
+        let stubs = self.records.iter().enumerate().rev().find_map(|(index, record)| match record {
+            Record::Stub { before } => Some((index, *before)),
+            _ => None,
+        });
+        stubs.unwrap_or_default()
+    }
+}
+
+fn answers(records: &[Record]) -> impl Iterator<Item = (usize, &Answer)> {
+    records.iter().enumerate().filter_map(|(index, record)| match record {
+        Record::Result(answer) => Some((index, answer)),
+        _ => None,
+    })
+}
+
+fn last_reply(records: &[Record]) -> Option<(usize, &Reply)> {
+    records.iter().enumerate().rev().find_map(|(index, record)| match record {
+        Record::Reply(reply) => Some((index, reply)),
+        _ => None,
+    })
+}
+
+/// Results are recorded in the order of their calls.
+fn unanswered(records: &[Record]) -> Vec<Call> {
+    let Some((index, reply)) = last_reply(records) else { return Vec::new() };
+    reply.calls.iter().skip(answers(&records[index..]).count()).cloned().collect()
+}
+
+fn forget(records: &mut [Record]) {
+    for record in records {
+        if let Record::Reply(reply) = record {
+            reply.raw = None;
+        }
+    }
+}
+
+fn line(record: &Record) -> String {
+    serde_json::to_string(record).unwrap_or_default() + "\n"
+}
+
+/// The records up to the first line that is torn or unreadable, and their length in bytes.
+fn load(path: &Path) -> Result<(Vec<Record>, usize)> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
+        read => read.context(format_args!("read {}", path.display()))?,
+    };
+    let (mut records, mut length) = (Vec::new(), 0);
+    for line in bytes.split_inclusive(|byte| *byte == b'\n').take_while(|line| line.ends_with(b"\n")) {
+        match serde_json::from_slice(line) {
+            Ok(Record::Version(version)) if version > VERSION => {
+                return Err(Error::new(format!("a newer fanout wrote {}", path.display())).hint("Upgrade fanout."));
+            }
+            Ok(Record::Forget) => {
+                forget(&mut records);
+                records.push(Record::Forget);
+            }
+            Ok(record) => records.push(record),
+            Err(_) => {
+                fs::write(path.with_extension("damaged"), &bytes).context(format_args!("copy {}", path.display()))?;
+                break;
+            }
+        }
+        length += line.len();
+    }
+    Ok((records, length))
+}
+
+/// The predecessor's records, if there is room for them. Its saved outputs are linked into this conversation.
+fn inherit(assignment: &Assignment, window: u64) -> Option<Vec<Record>> {
+    let earlier = assignment.predecessor.as_ref()?;
+    let (records, bytes) = load(&earlier.join(FILE)).ok()?;
+    let tokens = last_reply(&records)?.1.context.unwrap_or(bytes as u64 / 4);
+    let needed = tokens.saturating_add(assignment.opening.len() as u64 / 4);
+    if needed > INHERITED_TOKENS.min(window / 2) || !unanswered(&records).is_empty() {
+        return None;
+    }
+    for saved in fs::read_dir(earlier.join("output")).ok()?.flatten() {
+        let _ = fs::hard_link(saved.path(), assignment.conversation.join("output").join(saved.file_name()));
+    }
+    Some(records)
+}

@@ -1,0 +1,131 @@
+//! The loop: take steering, reserve, call the model, charge, run its tools, and again until it reports.
+//!
+//! Everything is in the transcript before it is acted on, so a turn can be dropped anywhere and run again.
+
+use super::progress::{self, Judgement};
+use super::tools::Tools;
+use super::transcript::{Record, Transcript};
+use super::{Assignment, Halt, Host, Shown, prompt, written_calls};
+use crate::error::{Error, Result};
+use crate::model::{Failure, Model, Reply, Request, Stop};
+use crate::plan::outcome::Outcome;
+use crate::plan::terms::Role;
+use crate::text;
+
+/// Runs one turn of a profile that names a provider and a model.
+pub async fn run(assignment: &Assignment, host: &Host) -> Halt {
+    take_turn(assignment, host).await.unwrap_or_else(|error| Halt::Ended(Outcome::Failed(error.full())))
+}
+
+async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
+    let model = Model::new(&assignment.profile, &assignment.keys)?;
+    let system = prompt::system_prompt(assignment)?;
+    let tools = Tools::new(assignment, host, model.window)?;
+    let mut transcript = Transcript::begin(assignment, model.window)?;
+    tools.show_items(&transcript);
+
+    loop {
+        if host.cancel.is_cancelled() {
+            return Ok(Halt::Ended(Outcome::Stopped));
+        }
+        // Words that came during the last reply keep the turn open, even if that reply was the report.
+        for words in host.steering().await {
+            transcript.push(Record::User(format!("From the user: {words}")))?;
+        }
+        match transcript.turn().last() {
+            Some(Record::Ended(outcome)) => return Ok(Halt::Ended(outcome.clone())),
+            Some(Record::Reply(reply)) if reply.stop == Stop::Finished => {
+                return Ok(Halt::Ended(Outcome::Done(tools.report(&reply.text, &transcript))));
+            }
+            Some(Record::Reply(Reply { stop: Stop::Refused, text, .. })) => {
+                return Ok(stuck(&format!("the model refused to go on. {}", text::clip(text, 500)), &transcript));
+            }
+            Some(last @ (Record::Reply(_) | Record::Result(_))) => {
+                let warning = match progress::judge(transcript.turn(), assignment.role, assignment.items.len()) {
+                    Judgement::Stop(why) => return Ok(stuck(&why, &transcript)),
+                    Judgement::Warn(warning) => Some(warning),
+                    Judgement::Proceed => matches!(last, Record::Reply(_))
+                        .then_some("Your reply was cut off at the output limit. Give it again, shorter."),
+                };
+                if let Some(warning) = warning {
+                    host.show(Shown::Notice(warning));
+                    transcript.push(Record::User(warning.into()))?;
+                }
+            }
+            _ => {}
+        }
+
+        transcript.tidy()?;
+        let request = Request { system: &system, tools: &tools.specs, messages: transcript.messages() };
+        let call = model.prepare(&request);
+        let context = call.context();
+        // Some servers drop the start of a long prompt in silence, so room is made before the window is full.
+        let crowded = context.saturating_add(model.max_output.min(model.window / 4)) > model.window / 10 * 9;
+        if crowded && transcript.can_shrink(model.window as usize / 4) {
+            transcript.shrink()?;
+            continue;
+        }
+        host.show(Shown::Context(context, model.window));
+
+        let Some(reservation) = host.reserve(call.worst()).await else {
+            return Ok(Halt::Ended(if host.cancel.is_cancelled() { Outcome::Stopped } else { Outcome::OverBudget }));
+        };
+        let (reply, usage) = call.send(&host.cancel, |piece| host.show(Shown::Text(piece))).await;
+        // The reply is saved first, so that a kill never loses one that was paid for.
+        let saved = reply.map(|mut reply| {
+            if reply.calls.is_empty() && reply.stop == Stop::Finished {
+                written_calls::recover(&mut reply, &tools.specs, assignment.role == Role::Worker);
+            }
+            transcript.push(Record::Reply(reply.clone())).map(|()| reply)
+        });
+        host.charge(Some(reservation), usage).await;
+
+        match saved {
+            Ok(reply) => {
+                let reply = reply?;
+                host.show(Shown::Context(reply.context.unwrap_or(context), model.window));
+                if let Some(outcome) = tools.answer(&reply, &mut transcript).await? {
+                    transcript.push(Record::Ended(outcome))?;
+                }
+            }
+            Err(Failure::Overflow) if transcript.shrink()? => {}
+            Err(Failure::Overflow) => return Ok(stuck("its context is full", &transcript)),
+            Err(Failure::StaleReasoning) if !matches!(transcript.turn().last(), Some(Record::Forget)) => {
+                transcript.push(Record::Forget)?;
+            }
+            Err(Failure::StaleReasoning) => {
+                return Err(
+                    Error::new("the provider refuses this conversation's reasoning").hint("Use another profile.")
+                );
+            }
+            Err(Failure::Limited { why, retry_after }) => return Ok(Halt::Limited { why, retry_after }),
+            Err(Failure::Fatal(error)) => return Err(error),
+            Err(Failure::Cancelled) => return Ok(Halt::Ended(Outcome::Stopped)),
+        }
+    }
+}
+
+/// Ends the turn with what the model had found by then.
+fn stuck(why: &str, transcript: &Transcript) -> Halt {
+    let ticks = transcript.answers().filter_map(|answer| answer.tick.as_ref());
+    let mut findings: Vec<_> = ticks.map(|(item, finding)| format!("- {item}: {finding}")).collect();
+    let said: Vec<_> = transcript
+        .turn()
+        .iter()
+        .filter_map(|record| match record {
+            Record::Reply(reply) if reply.stop != Stop::Refused && !reply.text.trim().is_empty() => {
+                Some(reply.text.trim())
+            }
+            _ => None,
+        })
+        .collect();
+    for words in &said[said.len().saturating_sub(10)..] {
+        let words = text::clip(words, 1000);
+        if !findings.contains(&words) {
+            findings.push(words);
+        }
+    }
+    let partial =
+        if findings.is_empty() { String::new() } else { format!("\nPartial findings:\n{}", findings.join("\n")) };
+    Halt::Ended(Outcome::Stuck(format!("Stopped because {}.{partial}", why.trim_end_matches(['.', ' ']))))
+}

@@ -1,0 +1,81 @@
+//! One interface to every kind of worker. Trouble that is not the task's fault is waited out here, so the caller sees
+//! only how the turn ended.
+
+mod backoff;
+pub mod packet;
+pub mod review;
+mod watch;
+
+use std::time::Duration;
+
+use self::backoff::Backoff;
+use self::watch::Watched;
+use crate::agent::{self, Assignment, Halt, Host, Shown};
+use crate::config::Runner;
+use crate::plan::outcome::Outcome;
+
+/// Waits in a row before a profile is given up: for its fallback, or for good.
+const WAITS_BEFORE_FALLBACK: u32 = 3;
+const MOST_WAITS: u32 = 8;
+/// A longer wait is not begun: where there is a fallback, or at all.
+const LONGEST_BEFORE_FALLBACK: Duration = Duration::from_secs(2 * 60);
+const LONGEST_WAIT: Duration = Duration::from_secs(6 * 60 * 60);
+
+#[derive(Debug)]
+pub struct Ended {
+    pub outcome: Outcome,
+    /// The profile that did the last of the work, which may be a fallback.
+    pub profile: String,
+}
+
+/// Runs one turn to its end.
+pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
+    let mut backoff = Backoff::of(&assignment.profile);
+    let mut tried = vec![assignment.profile.name.clone()];
+    let (mut worked, mut strikes) = (Duration::ZERO, 0);
+    let outcome = loop {
+        if let Some((why, left)) = backoff.pending() {
+            let fallback = assignment.profile.fallback.as_ref().filter(|name| !tried.contains(name));
+            match fallback.and_then(|name| assignment.config.profile(name, None).ok()) {
+                Some(next) if strikes > WAITS_BEFORE_FALLBACK || left > LONGEST_BEFORE_FALLBACK => {
+                    host.show(Shown::Notice(&format!("{why}; going on with profile {}", next.name)));
+                    (backoff, strikes) = (backoff.for_fallback(&next), 0);
+                    tried.push(next.name.clone());
+                    host.payer.profile = next.name.clone();
+                    assignment.profile = next;
+                    continue;
+                }
+                None if strikes > MOST_WAITS || left > LONGEST_WAIT => {
+                    backoff.clear();
+                    let waiting =
+                        if left > LONGEST_WAIT { "the wait would take hours" } else { "waiting did not help" };
+                    break Outcome::Failed(format!(
+                        "{why}, and {waiting}. Try again later, or set a `fallback` profile."
+                    ));
+                }
+                _ => backoff.wait(&host).await,
+            }
+        }
+        if host.cancel.is_cancelled() {
+            break Outcome::Stopped;
+        }
+        match watch::run(&assignment, &host, &backoff, &mut worked).await {
+            Watched::Yielded => {}
+            Watched::Halted { halt: Halt::Ended(outcome), .. } => break outcome,
+            Watched::Halted { halt: Halt::Limited { why, retry_after }, progressed } => {
+                strikes = if progressed { 1 } else { strikes + 1 };
+                backoff.begin(why, retry_after, strikes);
+            }
+        }
+    };
+    Ended { outcome, profile: assignment.profile.name }
+}
+
+async fn drive(assignment: &Assignment, host: &Host) -> Halt {
+    match assignment.profile.runner {
+        Runner::Model { .. } => agent::run(assignment, host).await,
+        Runner::Agent { .. } | Runner::Acp(_) | Runner::Command(_) => {
+            Halt::Ended(Outcome::Failed("this build runs no outside agents".into()))
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! The text that a worker is given. It names files from the worktree's root, and never the user's checkout.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::agent::{self, Worktree};
+use crate::config::{Profile, Runner, Saver};
+use crate::error::Result;
+use crate::plan::packet::{Kind, Packet};
+use crate::plan::scope::Scope;
+
+/// For all excerpts together. Past this, or half a byte for each token of a small window, the worker reads for itself.
+const EXCERPT_BYTES: u64 = 48 * 1024;
+
+pub struct Brief<'a> {
+    pub packet: &'a Packet,
+    pub write: &'a [String],
+    pub shared: &'a [String],
+    pub protect: &'a [String],
+    pub checks: &'a [String],
+    /// The preset's rules and the user's standing instructions.
+    pub rules: &'a [String],
+    pub plan_goal: Option<&'a str>,
+    pub debt_rows: &'a [String],
+    pub worktree: &'a Path,
+    pub archive: &'a Scope,
+    /// `None` for a `run` command.
+    pub profile: Option<&'a Profile>,
+    /// The user's config folder.
+    pub folder: &'a Path,
+}
+
+pub fn render(brief: &Brief) -> Result<String> {
+    let Brief { packet, profile, folder, .. } = *brief;
+    let (read, excerpts) = excerpts(brief)?;
+    // The built-in loop has its savers in the system prompt.
+    let outside = profile.filter(|profile| !matches!(profile.runner, Runner::Model { .. }));
+    let savers = outside.map(|profile| agent::savers(folder, profile)).transpose()?.unwrap_or_default();
+    let mut rules = brief.rules.to_vec();
+    rules.extend(packet.rules.iter().filter(|rule| !brief.rules.contains(rule)).cloned());
+    let shared: Vec<_> = brief.shared.iter().filter(|path| !packet.updates.contains(path)).collect();
+    let variables = json!({
+        "id": packet.id,
+        "title": packet.subject(),
+        "goal": packet.goal.trim(),
+        "plan_goal": brief.plan_goal,
+        "done": packet.done,
+        "write": brief.write,
+        "shared": shared,
+        "updates": packet.updates,
+        "protect": brief.protect,
+        "checks": brief.checks,
+        "read": read,
+        "excerpts": excerpts,
+        "explore": packet.explore,
+        "items": packet.items,
+        "rules": rules,
+        "notes": packet.notes,
+        "debt": brief.debt_rows,
+        "savers": savers,
+        "short": profile.is_some_and(|profile| profile.savers.contains(&Saver::ShortPrompt)),
+    });
+    let template = if packet.kind == Kind::Explore { "packets/explorer.md" } else { "packets/worker.md" };
+    Ok(agent::render(folder, template, &variables)? + "\n")
+}
+
+/// The `read` entries that the worker must open itself, and the text of those that name lines.
+fn excerpts(brief: &Brief) -> Result<(Vec<String>, Vec<String>)> {
+    let worktree = Worktree::new(brief.worktree, brief.archive)?;
+    let window = brief.profile.and_then(|profile| profile.context).unwrap_or(u64::MAX);
+    let mut room = EXCERPT_BYTES.min(window / 2) as usize;
+    let (mut unread, mut excerpts) = (Vec::new(), Vec::new());
+    for entry in brief.packet.read.iter() {
+        let (path, lines) = agent::split_range(entry);
+        let Ok(place) = worktree.find(path) else { continue };
+        let numbered = brief.packet.kind == Kind::Explore;
+        match lines.filter(|_| room > 0).map(|lines| agent::read_lines(&place.full, &place.path, lines, numbered, room))
+        {
+            None => unread.push(format!(
+                "{}{}",
+                if path.starts_with('/') { &place.path } else { path },
+                &entry[path.len()..]
+            )),
+            Some(Err(why)) => unread.push(why),
+            Some(Ok((text, excerpt))) => {
+                room = room.saturating_sub(text.len());
+                excerpts.push(format!("{}:{}-{}\n{}", excerpt.path, excerpt.first, excerpt.last, fenced("", &text)));
+            }
+        }
+    }
+    Ok((unread, excerpts))
+}
+
+/// A code block that nothing in `text` can close.
+pub(super) fn fenced(language: &str, text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rendered(task: &str, template: Option<&str>) -> Result<String> {
+        let folder = tempfile::tempdir().unwrap();
+        for (path, text) in [("src/a.rs", "one\ntwo\n```\nfour\n"), ("old/b.rs", "stale\n")] {
+            std::fs::create_dir_all(folder.path().join(path).parent().unwrap()).unwrap();
+            std::fs::write(folder.path().join(path), text).unwrap();
+        }
+        if let Some(template) = template {
+            std::fs::create_dir(folder.path().join("packets")).unwrap();
+            std::fs::write(folder.path().join("packets/worker.md"), template).unwrap();
+        }
+        let packet: Packet = toml::from_str(&format!("id = 'a'\ngoal = 'Mend {{{{ it }}}}.'\n{task}")).unwrap();
+        render(&Brief {
+            packet: &packet,
+            write: &packet.write,
+            shared: &["CHANGELOG.md".into()],
+            protect: &[],
+            checks: &packet.verify,
+            rules: &["Use tabs".into()],
+            plan_goal: None,
+            debt_rows: &[],
+            worktree: folder.path(),
+            archive: &Scope::parse(["old/"]).unwrap(),
+            profile: None,
+            folder: folder.path(),
+        })
+    }
+
+    #[test]
+    fn a_packet_quotes_line_ranges_and_leaves_out_the_archive() {
+        let task = "write = 'src/'\ndone = 'It works'\nverify = 'make'\nexplore = 'rg x'\nrules = 'No deps'\nnotes = 'N'\n\
+                    read = ['src/a.rs:2-3', 'src/a.rs', 'old/b.rs:1-1', '../x:1-2', 'src/a.rs:9-12']";
+        insta::assert_snapshot!(rendered(task, None).unwrap(), @r"
+        # Task a
+        Mend {{ it }}.
+
+        Done when:
+        - It works
+
+        Write only:
+        - src/
+
+        Shared files, which you may also change:
+        - CHANGELOG.md
+
+        Checks that must pass:
+        - make
+
+        Read first:
+        - src/a.rs
+        - src/a.rs has lines 1-4.
+
+        To look around:
+        - rg x
+
+        Rules:
+        - Use tabs
+        - No deps
+
+        Notes:
+        - N
+
+        src/a.rs:2-3
+        ````
+        two
+        ```
+        ````
+
+        Others are working nearby: don't undo their changes. Use this packet before exploring. Make the smallest change that meets the goal. If the task is larger than expected, give up with a proposed split.
+        End with a short report: files, behaviour, checks run, blockers.
+        ");
+    }
+
+    #[test]
+    fn an_explorers_items_are_numbered() {
+        let text = rendered("kind = 'explore'\nitems = ['src/', 'docs/']", None).unwrap();
+        assert!(text.contains("1. src/\n2. docs/\n") && text.contains("searched X, found no Z"), "{text}");
+    }
+
+    #[test]
+    fn a_users_template_replaces_the_default_and_may_use_no_unknown_variable() {
+        assert_eq!(rendered("", Some("\u{feff}Do {{ id }}\r\n")).unwrap(), "Do a\n");
+        let error = rendered("", Some("\n{{ gaol }}")).unwrap_err().full();
+        assert!(error.contains("worker.md:2") && error.contains("variables are: id, title, goal"), "{error}");
+    }
+}

@@ -1,0 +1,169 @@
+//! Runs a driver within its profile's time and stall limits.
+//!
+//! Only working time counts: not a pause, a sleeping machine, or a wait for a budget, a person or the toolbox. To know
+//! which is which, this stands between the driver and the engine.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::backoff::Backoff;
+use crate::agent::{Assignment, Halt, Host, Shown, Signal};
+use crate::config::{Profile, Runner};
+use crate::plan::money::Usage;
+use crate::plan::outcome::{Outcome, Payer};
+use crate::plan::terms::Role;
+use crate::process::clock;
+
+const TICK: Duration = Duration::from_millis(250);
+
+pub enum Watched {
+    /// `progressed` says whether it got as far as a tool call.
+    Halted { halt: Halt, progressed: bool },
+    /// It gave up its next call, because another worker on its account has been told to wait.
+    Yielded,
+}
+
+#[derive(Default)]
+struct Signs {
+    active: AtomicBool,
+    progressed: AtomicBool,
+    /// The driver has said that it is waiting.
+    waiting: AtomicBool,
+    /// Questions that the engine or the toolbox has yet to answer.
+    questions: AtomicUsize,
+}
+
+impl Signs {
+    async fn off_the_clock<T>(self: Arc<Self>, answer: impl Future<Output = T>) -> T {
+        struct Open(Arc<Signs>);
+        impl Drop for Open {
+            fn drop(&mut self) {
+                self.0.questions.fetch_sub(1, Relaxed);
+                self.0.active.store(true, Relaxed);
+            }
+        }
+        self.questions.fetch_add(1, Relaxed);
+        let _open = Open(self);
+        answer.await
+    }
+}
+
+/// `worked` is the attempt's working time so far.
+pub async fn run(assignment: &Assignment, host: &Host, backoff: &Backoff, worked: &mut Duration) -> Watched {
+    let signs = Arc::new(Signs::default());
+    let (engine, mut signals) = mpsc::unbounded_channel();
+    let inner = Host { cancel: host.cancel.child_token(), screen: screen(host, &signs), engine, ..host.clone() };
+    let mut assignment = assignment.clone();
+    if let Some(toolbox) = &mut assignment.toolbox {
+        let (call, signs) = (toolbox.call.clone(), signs.clone());
+        toolbox.call = Arc::new(move |calls| Box::pin(signs.clone().off_the_clock(call(calls))));
+    }
+    let built_in = matches!(assignment.profile.runner, Runner::Model { .. });
+
+    let mut driver = Box::pin(super::drive(&assignment, &inner));
+    let mut limit = std::pin::pin!(limits(&assignment.profile, &signs, worked));
+    let mut interruption = None;
+    let halt = loop {
+        tokio::select! {
+            halt = &mut driver => break halt,
+            Some((payer, signal)) = signals.recv() => match signal {
+                Signal::Reserve(..) if built_in && backoff.pending().is_some() => {
+                    interruption.get_or_insert(Watched::Yielded);
+                    inner.cancel.cancel();
+                }
+                signal => forward(host, payer, signal, &signs),
+            },
+            why = &mut limit, if interruption.is_none() => {
+                interruption = Some(Watched::Halted { halt: Halt::Ended(Outcome::Failed(why)), progressed: false });
+                inner.cancel.cancel();
+            }
+        }
+    };
+    while let Ok((payer, signal)) = signals.try_recv() {
+        forward(host, payer, signal, &signs);
+    }
+    match interruption {
+        Some(interruption) if halt == Halt::Ended(Outcome::Stopped) && !host.cancel.is_cancelled() => interruption,
+        _ => Watched::Halted { halt, progressed: signs.progressed.load(Relaxed) },
+    }
+}
+
+fn screen(host: &Host, signs: &Arc<Signs>) -> Arc<dyn Fn(Shown) + Send + Sync> {
+    let (screen, signs) = (host.screen.clone(), signs.clone());
+    Arc::new(move |shown| {
+        signs.active.store(true, Relaxed);
+        signs.progressed.fetch_or(matches!(shown, Shown::Tool(_)), Relaxed);
+        // Empty text is only a sign of life, as while a model reasons.
+        if !matches!(shown, Shown::Text("")) {
+            screen(shown);
+        }
+    })
+}
+
+/// Returns the reason once a limit is passed.
+async fn limits(profile: &Profile, signs: &Signs, worked: &mut Duration) -> String {
+    let minutes = |limit: Duration| (limit.as_secs_f64() / 60.0 * 1000.0).round() / 1000.0;
+    let mut silent = Duration::ZERO;
+    let (what, key) = loop {
+        clock::awake(TICK).await;
+        if signs.questions.load(Relaxed) == 0 && !signs.waiting.load(Relaxed) {
+            *worked += TICK;
+            silent = if signs.active.swap(false, Relaxed) { Duration::ZERO } else { silent + TICK };
+        }
+        if *worked >= profile.time_limit {
+            break (format!("It reached its time limit of {} min", minutes(profile.time_limit)), "minutes");
+        } else if silent >= profile.stall_limit {
+            break (format!("It stalled: no sign of life for {} min", minutes(profile.stall_limit)), "stall_minutes");
+        }
+    };
+    format!("{what}. Retry it, or raise `{key}` in [profile.{}].", profile.name)
+}
+
+fn forward(host: &Host, payer: Payer, signal: Signal, signs: &Arc<Signs>) {
+    let signal = match signal {
+        Signal::Reserve(worst, reply) => {
+            let (engine, payer) = (host.engine.clone(), payer.clone());
+            // The driver may be cancelled just as its reservation is granted.
+            let free = move |call: Option<_>| {
+                if call.is_some() {
+                    let _ = engine.send((payer, Signal::Charge(call, Usage::default(), oneshot::channel().0)));
+                }
+            };
+            Signal::Reserve(worst, relay(reply, signs, free))
+        }
+        Signal::Permit(what, reply) => Signal::Permit(what, relay(reply, signs, drop)),
+        // People's words are for the thread or the task, not for those who advise on them.
+        Signal::Steering(_) if matches!(payer.role, Role::Mastermind | Role::Reviewer) => return,
+        Signal::Wait(wait) => {
+            signs.waiting.store(wait.is_some(), Relaxed);
+            Signal::Wait(wait)
+        }
+        other => other,
+    };
+    let _ = host.engine.send((payer, signal));
+}
+
+/// Stops the clock until the answer comes. `unwanted` gets an answer that the driver no longer waits for.
+fn relay<T: Send + 'static>(
+    mut reply: oneshot::Sender<T>,
+    signs: &Arc<Signs>,
+    unwanted: impl FnOnce(T) + Send + 'static,
+) -> oneshot::Sender<T> {
+    let (sender, mut answer) = oneshot::channel();
+    tokio::spawn(signs.clone().off_the_clock(async move {
+        let answer = tokio::select! {
+            answer = &mut answer => answer.ok(),
+            () = reply.closed() => {
+                answer.close();
+                answer.try_recv().ok()
+            }
+        };
+        if let Some(Err(answer)) = answer.map(|answer| reply.send(answer)) {
+            unwanted(answer);
+        }
+    }));
+    sender
+}
