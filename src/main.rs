@@ -7,6 +7,7 @@ mod error;
 mod model;
 mod plan;
 mod process;
+mod tasklist;
 mod text;
 mod worker;
 

@@ -1,0 +1,194 @@
+//! A Markdown file as lines that know their place in it, so that an edit changes no other byte.
+//!
+//! Lines are read one by one rather than as CommonMark, which would turn a list indented with tabs into code.
+
+use std::ops::Range;
+
+use crate::error::{Error, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Encoding {
+    Utf8,
+    Utf16Le,
+    Utf16Be,
+}
+
+/// The text as it was saved, with its BOM and line ends.
+pub struct Document {
+    text: String,
+    encoding: Encoding,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Blank,
+    Text,
+    Heading(usize),
+    Rule,
+    /// The line that opens a code block.
+    Fence,
+    Code,
+    /// The line that closes one.
+    FenceEnd,
+    FrontMatter,
+    /// A comment, or a heading's underline.
+    Hidden,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Line<'a> {
+    pub number: usize,
+    pub kind: Kind,
+    /// In columns.
+    pub indent: usize,
+    /// Without its indent and, for a heading, its marks. Code keeps what indent it has beyond its fence's.
+    pub text: &'a str,
+}
+
+/// Replaces a part of the document.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Edit {
+    pub range: Range<usize>,
+    pub text: String,
+}
+
+impl Document {
+    pub fn new(file: &str, bytes: &[u8]) -> Result<Self> {
+        let wide = |unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
+            (pairs, []) => String::from_utf16(&pairs.iter().map(|pair| unit(*pair)).collect::<Vec<_>>()).map_err(|_| 1),
+            _ => Err(1),
+        };
+        let line_of = |valid: usize| bytes[..valid].iter().filter(|byte| **byte == b'\n').count() + 1;
+        let (text, encoding) = match bytes {
+            [0xff, 0xfe, ..] => (wide(u16::from_le_bytes), Encoding::Utf16Le),
+            [0xfe, 0xff, ..] => (wide(u16::from_be_bytes), Encoding::Utf16Be),
+            _ => (str::from_utf8(bytes).map(String::from).map_err(|e| line_of(e.valid_up_to())), Encoding::Utf8),
+        };
+        let not_text =
+            |line| Error::refused("is not UTF-8 text").hint("Save it as UTF-8.").at(format!("{file}:{line}"));
+        Ok(Self { text: text.map_err(not_text)?, encoding })
+    }
+
+    /// The edit that replaces `part`, which must be a slice of one of this document's lines.
+    pub fn replace(&self, part: &str, text: impl Into<String>) -> Edit {
+        let start = part.as_ptr().addr() - self.text.as_ptr().addr();
+        Edit { range: start..start + part.len(), text: text.into() }
+    }
+
+    /// The edit that adds `text` after `part`.
+    pub fn append(&self, part: &str, text: &str) -> Edit {
+        self.replace(&part[part.len()..], text)
+    }
+
+    pub fn line_end(&self) -> &'static str {
+        if self.text.contains("\r\n") { "\r\n" } else { "\n" }
+    }
+
+    /// The file's bytes with these edits made. One that overlaps an earlier one is left out.
+    pub fn edited(&self, mut edits: Vec<Edit>) -> Vec<u8> {
+        edits.sort_by_key(|edit| edit.range.start);
+        let (mut text, mut copied) = (String::new(), 0);
+        for edit in edits {
+            if let Some(between) = self.text.get(copied..edit.range.start) {
+                text.extend([between, &edit.text]);
+                copied = edit.range.end;
+            }
+        }
+        text += &self.text[copied..];
+        match self.encoding {
+            Encoding::Utf8 => text.into_bytes(),
+            Encoding::Utf16Le => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            Encoding::Utf16Be => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        }
+    }
+
+    pub fn lines(&self) -> Vec<Line<'_>> {
+        let text = self.text.trim_start_matches('\u{feff}');
+        let raw: Vec<&str> = text.split('\n').flat_map(|line| line.trim_end_matches('\r').split('\r')).collect();
+        let front_matter = front_matter(&raw);
+        let mut lines: Vec<Line> = Vec::with_capacity(raw.len());
+        let (mut fence, mut in_comment) = (None::<(&str, usize)>, false);
+        for (index, raw) in raw.into_iter().enumerate() {
+            let margin = &raw[..raw.len() - raw.trim_start().len()];
+            let indent = margin.chars().fold(0, |at, c| if c == '\t' { at / 4 * 4 + 4 } else { at + 1 });
+            let mut text = raw.trim_start().trim_end();
+            let kind = if front_matter.contains(&index) {
+                Kind::FrontMatter
+            } else if let Some((marks, margin_chars)) = fence {
+                if text.starts_with(marks) && text.chars().all(|c| marks.starts_with(c)) {
+                    fence = None;
+                    Kind::FenceEnd
+                } else {
+                    let cut: usize = margin.chars().take(margin_chars).map(char::len_utf8).sum();
+                    text = raw[cut..].trim_end();
+                    Kind::Code
+                }
+            } else if in_comment || text.starts_with("<!--") {
+                in_comment = !text.contains("-->");
+                Kind::Hidden
+            } else if let Some(marks) = fence_marks(text) {
+                fence = Some((marks, margin.chars().count()));
+                Kind::Fence
+            } else if let Some(level) = underline(text, &lines) {
+                lines[index - 1].kind = Kind::Heading(level);
+                Kind::Hidden
+            } else {
+                let kind;
+                (kind, text) = plain_kind(without_comment(text));
+                kind
+            };
+            lines.push(Line { number: index + 1, kind, indent, text });
+        }
+        lines
+    }
+}
+
+fn front_matter(raw: &[&str]) -> Range<usize> {
+    let start = raw.iter().position(|line| !line.trim().is_empty()).unwrap_or_default();
+    let has_key = |line: &&str| line.split_once(':').is_some_and(|(key, _)| key.chars().all(is_key_char));
+    let end = raw.iter().skip(start + 1).position(|line| line.trim_end() == "---");
+    match end {
+        Some(end) if raw[start].trim() == "---" && raw.get(start + 1).is_some_and(has_key) => start..start + end + 2,
+        _ => 0..0,
+    }
+}
+
+fn is_key_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "_- ".contains(c)
+}
+
+fn fence_marks(text: &str) -> Option<&str> {
+    let text = super::inline::bullet(text).map_or(text, |(_, rest)| rest);
+    let mark = text.chars().next().filter(|c| "`~".contains(*c))?;
+    let rest = text.trim_start_matches(mark);
+    Some(&text[..text.len() - rest.len()]).filter(|marks| marks.len() >= 3 && !rest.contains(mark))
+}
+
+/// The level that `text` gives to the line above, where that stands alone and isn't a list item, label or row.
+fn underline(text: &str, above: &[Line]) -> Option<usize> {
+    let level = ['=', '-'].iter().position(|mark| text.len() >= 3 && text.chars().all(|c| c == *mark))? + 1;
+    let (title, before) = above.split_last()?;
+    let alone = before.last().is_none_or(|line| line.kind != Kind::Text) && title.kind == Kind::Text;
+    let plain = super::inline::bullet(title.text).is_none() && !title.text.starts_with(['*', '|', '[', '_', '`']);
+    (alone && plain && super::fields::label(title.text).is_none_or(|label| label.key.is_none())).then_some(level)
+}
+
+fn without_comment(text: &str) -> &str {
+    text.strip_suffix("-->").and_then(|text| text.rsplit_once("<!--")).map_or(text, |(text, _)| text.trim_end())
+}
+
+fn plain_kind(text: &str) -> (Kind, &str) {
+    let title = text.trim_start_matches('#');
+    let level = text.len() - title.len();
+    let is_rule = |mark| text.matches(mark).count() >= 3 && text.chars().all(|c| c == mark || c == ' ');
+    if text.is_empty() {
+        (Kind::Blank, text)
+    } else if (1..=6).contains(&level) && (title.starts_with(char::is_whitespace) || level > 1) {
+        let unclosed = title.trim_end_matches('#');
+        (Kind::Heading(level), if unclosed.ends_with(' ') { unclosed } else { title }.trim_start().trim_end())
+    } else if ['-', '*', '_'].into_iter().any(is_rule) {
+        (Kind::Rule, text)
+    } else {
+        (Kind::Text, text)
+    }
+}

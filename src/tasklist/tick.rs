@@ -1,0 +1,68 @@
+//! Marks a task done in its list, and moves the list's stated score with it. No other byte changes.
+
+use super::document::{Document, Edit, Kind, Line};
+use super::draft::Draft;
+use super::inline::words;
+use super::status::Status;
+use super::{Parsed, fields};
+
+/// The list with task `id` ticked. `None` if the list has no such task, or has it ticked already.
+pub fn tick(file: &str, bytes: &[u8], id: &str) -> Option<Vec<u8>> {
+    let document = Document::new(file, bytes).ok()?;
+    let lines = document.lines();
+    let parsed = Parsed::new(file, &document, &lines).ok()?;
+    let draft = &parsed.drafts[parsed.ids.iter().position(|own| own == id)?];
+    if draft.status() == Status::Done {
+        return None;
+    }
+    let mut edits: Vec<Edit> = draft.body.marks.iter().map(|mark| mark.tick.clone()).collect();
+    edits.extend(lines.iter().flat_map(|line| score(&document, line, &parsed.drafts, draft).unwrap_or_default()));
+    Some(document.edited(edits))
+}
+
+/// The first number in `text`.
+pub(super) fn number(text: &str) -> Option<&str> {
+    let from = &text[text.find(|c: char| c.is_ascii_digit())?..];
+    Some(from[..from.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(from.len())].trim_end_matches('.'))
+}
+
+fn after<'a>(text: &'a str, part: &str) -> &'a str {
+    &text[part.as_ptr().addr() - text.as_ptr().addr() + part.len()..]
+}
+
+/// The edits for a line such as "Score: 2 / 10" or "Progress: 3 of 8 (38%)".
+fn score(document: &Document, line: &Line, drafts: &[Draft], ticked: &Draft) -> Option<Vec<Edit>> {
+    const LABELS: [&str; 6] = ["score", "points", "progress", "completed", "complete", "done"];
+    const ADJECTIVES: [&str; 9] = ["current", "total", "overall", "tasks", "task", "the", "is", "so", "far"];
+    let stated = number(line.text).filter(|_| matches!(line.kind, Kind::Text | Kind::Heading(_)))?;
+    let rest = after(line.text, stated);
+    let label = &line.text[..line.text.len() - rest.len() - stated.len()];
+    let label = Some(label).filter(|label| label.len() <= 60 && !label.contains(['[', '|'])).map(words)?;
+    let mut named = label.split(' ').filter(|word| !ADJECTIVES.contains(word));
+    let name = named.next_back().filter(|name| LABELS.contains(name) && named.count() <= 1)?;
+
+    let total = number(rest).filter(|total| {
+        let between = &rest[..rest.len() - after(rest, total).len() - total.len()];
+        ["/", "of", "out of"].contains(&between.trim_matches([' ', '*', '`']))
+    });
+    let most: Option<f64> = total.and_then(|total| total.parse().ok());
+    let above_tasks = drafts.first().is_some_and(|first| line.number < first.line);
+    let is_own_label = fields::label(line.text).is_some() && drafts.iter().all(|draft| !draft.is_row);
+    let gain = match ticked.points() {
+        _ if name != "score" && name != "points" && most == Some(drafts.len() as f64) => 1.0,
+        // Below the first task, "Score: 3" is what one task is worth.
+        Some(points) if ["score", "points"].contains(&name) && (above_tasks || total.is_some() || !is_own_label) => {
+            points
+        }
+        Some(points) if most == Some(drafts.iter().filter_map(Draft::points).sum()) => points,
+        None if most == Some(drafts.len() as f64) && drafts.iter().all(|draft| draft.points().is_none()) => 1.0,
+        _ => return None,
+    };
+    let new = ((stated.parse::<f64>().ok()? + gain) * 1000.0).round() / 1000.0;
+    let mut edits = vec![document.replace(stated, new.to_string())];
+    let share = total.and_then(|total| number(after(rest, total))).filter(|share| after(rest, share).starts_with('%'));
+    if let Some((share, most)) = share.zip(most).filter(|(_, most)| *most > 0.0) {
+        edits.push(document.replace(share, (new / most * 100.0).round().to_string()));
+    }
+    Some(edits)
+}
