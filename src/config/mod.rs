@@ -12,6 +12,7 @@ mod file;
 mod links;
 mod load;
 mod profile;
+pub mod project;
 mod repository;
 mod resolve;
 #[cfg(test)]
