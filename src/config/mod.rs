@@ -11,6 +11,7 @@ pub mod detect;
 mod file;
 mod links;
 mod load;
+pub mod price;
 mod profile;
 pub mod project;
 mod repository;

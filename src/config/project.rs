@@ -82,7 +82,8 @@ const TESTS: [&[(&[&str], &str)]; 9] = [
 ];
 
 /// Builds outside the tree, so that the build never becomes part of a slice.
-const CMAKE: &str = "cmake -B \"$TMPDIR/build\" && cmake --build \"$TMPDIR/build\" && ctest --test-dir \"$TMPDIR/build\"";
+const CMAKE: &str =
+    "cmake -B \"$TMPDIR/build\" && cmake --build \"$TMPDIR/build\" && ctest --test-dir \"$TMPDIR/build\"";
 
 impl Project {
     pub fn detect(root: &Path, env: &Env) -> Self {
@@ -138,14 +139,19 @@ impl Project {
         let is_test = |name: &str| name.ends_with("_test.py") || name.starts_with("test") && name.ends_with(".py");
         let folder = [".", "tests", "test"].into_iter().find(|folder| root.any(folder, is_test));
         let run = self.add_first(root, &PYTHON);
-        let names_pytest = settings.iter().chain(&["requirements-dev.txt"]).any(|file| root.text(file).contains("pytest"))
-            || ["pytest.ini", "conftest.py", "tests/conftest.py"].iter().any(|file| root.has(file));
+        let names_pytest =
+            settings.iter().chain(&["requirements-dev.txt"]).any(|file| root.text(file).contains("pytest"))
+                || ["pytest.ini", "conftest.py", "tests/conftest.py"].iter().any(|file| root.has(file));
         let python = if run.is_some() || env.which("python3").is_none() { "python" } else { "python3" };
         let module = match folder {
             _ if names_pytest => "pytest".to_owned(),
             None => return,
             // unittest passes over tests that are plain functions.
-            Some(folder) if !root.any(folder, |name| is_test(name) && root.text(&format!("{folder}/{name}")).contains("unittest")) => {
+            Some(folder)
+                if !root.any(folder, |name| {
+                    is_test(name) && root.text(&format!("{folder}/{name}")).contains("unittest")
+                }) =>
+            {
                 "pytest".to_owned()
             }
             Some(folder) if folder == "." || root.has(&format!("{folder}/__init__.py")) => "unittest".to_owned(),
@@ -225,6 +231,9 @@ mod tests {
     fn a_lockfile_names_the_package_manager() {
         let project = detect(&[("package.json", "\u{feff}{\"scripts\": {\"test\": \"v\"}}"), ("pnpm-lock.yaml", "")]);
         assert_eq!([&project.verify[0], &project.setup[0]], ["pnpm test", "pnpm install --frozen-lockfile"]);
-        assert_eq!(project.lockfiles, [Lockfile { path: "pnpm-lock.yaml", regenerate: "pnpm install --lockfile-only" }]);
+        assert_eq!(
+            project.lockfiles,
+            [Lockfile { path: "pnpm-lock.yaml", regenerate: "pnpm install --lockfile-only" }]
+        );
     }
 }

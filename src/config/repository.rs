@@ -1,8 +1,6 @@
 //! What a repository's own file may do. Whoever can commit to it must not be able to spend more of the user's money,
 //! loosen approval or the sandbox, or run a command that the user hasn't been shown.
 
-use genai_prices::{PriceRequest, Usage, UsageKey};
-
 use super::file::File;
 use super::{Billing, Config, Profile, RepositoryCommands, Runner};
 use crate::error::{Error, Result};
@@ -73,7 +71,10 @@ pub fn hold_to_budgets(file: &File, own: &Config, config: &mut Config) -> Result
             profile.price = profile.price.or(users_price);
             continue;
         };
-        match (users_price.or_else(|| listed_price(profile)), &profile.runner) {
+        match (
+            users_price.or_else(|| super::price::price(&Profile { price: None, ..profile.clone() })),
+            &profile.runner,
+        ) {
             (Some(known), _) if !undercuts(price, known) => {}
             // Nothing vouches for this price, so the budgets for unpriced calls stay in force beside it.
             (None, Runner::Model { .. } | Runner::Acp(_) | Runner::Command(_)) => {
@@ -110,29 +111,6 @@ fn allowed_billing(profile: &Profile, users: &[&Profile]) -> Billing {
 fn undercuts(price: Price, known: Price) -> bool {
     let rates = |price: Price| [price.input, price.output, price.cache_read, price.cache_write];
     rates(price).into_iter().zip(rates(known)).any(|(rate, known)| rate < known)
-}
-
-/// The table's base rates for the profile's model.
-pub(super) fn listed_price(profile: &Profile) -> Option<Price> {
-    let model = profile.model()?;
-    let rate = |keys: &[UsageKey]| {
-        let mut usage = Usage::new();
-        keys.iter().for_each(|key| _ = usage.insert(key.clone(), 1000.0));
-        let request = || PriceRequest::new(model, &usage);
-        let at_provider = match &profile.runner {
-            Runner::Model { provider, .. } => {
-                genai_prices::calculate(&request().with_provider_api_url(&provider.base_url)).ok()
-            }
-            _ => None,
-        };
-        Money::from_usd(at_provider.or_else(|| genai_prices::calculate(&request()).ok())?.total_price * 1000.0)
-    };
-    Some(Price {
-        input: rate(&[UsageKey::INPUT_TOKENS])?,
-        output: rate(&[UsageKey::OUTPUT_TOKENS])?,
-        cache_read: rate(&[UsageKey::INPUT_TOKENS, UsageKey::CACHE_READ_TOKENS])?,
-        cache_write: rate(&[UsageKey::INPUT_TOKENS, UsageKey::CACHE_WRITE_TOKENS])?,
-    })
 }
 
 /// Every command that the file can cause to run.

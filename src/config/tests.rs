@@ -170,7 +170,7 @@ fn each_key_alone_gives_priced_profiles_that_escalate() {
     for vendor in detect::VENDORS {
         let config = detect(&[vendor.key_env]);
         assert_eq!(ladder(&config, ""), [("cheap".into(), 1), ("strong".into(), 1)]);
-        let price = |role| repository::listed_price(config.role(role).unwrap()).unwrap().output;
+        let price = |role| price::price(config.role(role).unwrap()).unwrap().output;
         assert!(price(Role::Explorer) < price(Role::Mastermind), "{}", vendor.name);
         assert!(config.role(Role::Reviewer).is_none() && config.key_names().contains(&vendor.key_env.into()));
     }

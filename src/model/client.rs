@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::failure::{self, Failure};
 use super::message::{Draft, Message, Reply, Request, Stop};
-use super::{anthropic, chat, price, responses};
+use super::{anthropic, chat, responses};
 use crate::config::{Api, Billing, Profile, Provider, Runner};
 use crate::error::{Error, Result};
 use crate::plan::id::digest;
@@ -59,7 +59,7 @@ impl<'a> Model<'a> {
                     .hint(format!("Set {variable}, then try again."))
             })
         });
-        let window = price::window(profile);
+        let window = super::window(profile);
         let max_output = profile.max_output.unwrap_or(DEFAULT_MAX_OUTPUT.min(window / 4));
         Ok(Self { profile, provider, name: model, key: key.transpose()?, window, max_output })
     }
@@ -79,7 +79,7 @@ impl<'a> Model<'a> {
     }
 
     fn usage(&self, tokens: Tokens, reported: Option<crate::plan::money::Money>) -> Usage {
-        let usage = Usage::new(tokens, reported.or_else(|| price::cost(self.name, self.profile, tokens)));
+        let usage = Usage::new(tokens, reported.or_else(|| super::cost(self.name, self.profile, tokens)));
         if self.profile.billing == Billing::Subscription { usage.under_subscription() } else { usage }
     }
 

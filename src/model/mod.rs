@@ -5,10 +5,10 @@ mod chat;
 mod client;
 mod failure;
 mod message;
-mod price;
 mod responses;
 
 pub use client::Model;
 pub use failure::Failure;
 pub use message::{Call, Message, Reply, Request, Stop, ToolSpec};
-pub use price::{cost, price, window};
+
+pub use crate::config::price::{cost, price, window};

@@ -2,7 +2,7 @@
 
 use genai_prices::{Calculator, PriceCalculation, PriceRequest, UsageKey};
 
-use crate::config::{Profile, Runner};
+use super::{Profile, Runner};
 use crate::plan::money::{Money, Price, Tokens};
 
 const DEFAULT_WINDOW: u64 = 128_000;
