@@ -240,3 +240,26 @@ fn the_schema_describes_the_keys_and_forbids_others() {
     assert_eq!(schema["properties"]["workers"]["description"], "Tasks at once.");
     assert_eq!(schema["$defs"]["PresetTable"]["additionalProperties"], false);
 }
+
+const MANUAL: &str = include_str!("../../docs/config.md");
+
+#[test]
+fn every_example_in_the_manual_loads() {
+    let examples: Vec<_> = MANUAL.split("```toml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    assert!(examples.len() > 5);
+    for example in examples {
+        load_with(example, "", &["OPENAI_API_KEY"], &Flags::default()).expect(example);
+    }
+}
+
+#[test]
+fn the_manual_names_every_key_and_every_detected_model() {
+    let schema = schema();
+    let tables = schema["$defs"].as_object().unwrap().values().chain([&schema]);
+    let keys = tables.filter_map(|table| table["properties"].as_object()).flat_map(|keys| keys.keys().cloned());
+    let profiles = detect::VENDORS.into_iter().flat_map(|vendor| detect(&[vendor.key_env]).profiles.into_values());
+    for word in keys.chain(profiles.map(|profile| profile.model().unwrap().to_owned())) {
+        let forms = [format!("`{word}`"), format!("{word} = "), format!("[{word}")];
+        assert!(forms.iter().any(|form| MANUAL.contains(form)), "{word}");
+    }
+}
