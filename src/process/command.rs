@@ -7,6 +7,8 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
@@ -33,6 +35,7 @@ pub struct Command {
     stdin: Option<std::fs::File>,
     limit: Option<Duration>,
     log: Option<PathBuf>,
+    announce: Option<Arc<AtomicI32>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,7 +70,17 @@ pub struct Child {
 impl Command {
     pub fn new(program: impl AsRef<OsStr>, cwd: &Path, env: Env) -> Self {
         let (program, cwd) = (program.as_ref().to_owned(), cwd.to_owned());
-        Self { program, args: Vec::new(), cwd, env, writable: None, stdin: None, limit: None, log: None }
+        Self {
+            program,
+            args: Vec::new(),
+            cwd,
+            env,
+            writable: None,
+            stdin: None,
+            limit: None,
+            log: None,
+            announce: None,
+        }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -100,6 +113,11 @@ impl Command {
     /// A file to which `run` appends the whole output.
     pub fn log(self, path: impl Into<PathBuf>) -> Self {
         Self { log: Some(path.into()), ..self }
+    }
+
+    /// Where to put the id of the supervisor, from which all of the command's processes descend.
+    pub fn announce(self, id: Arc<AtomicI32>) -> Self {
+        Self { announce: Some(id), ..self }
     }
 
     /// Runs a short, trusted program with no supervisor. It is never killed halfway, even if fanout is.
@@ -179,6 +197,9 @@ impl Command {
             })
         };
         let process = command.arg0("fanout").stdin(stdin).stdout(stdout).stderr(stderr).spawn().context(&action)?;
+        if let (Some(announced), Some(id)) = (&self.announce, process.id()) {
+            announced.store(id as i32, Ordering::SeqCst);
+        }
         let mut orders = lifeline.try_clone().context(&action)?;
         let freezer = tokio::spawn(async move {
             let (mut frozen, mut stopped) = (clock::frozen(), false);

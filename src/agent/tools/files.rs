@@ -8,9 +8,10 @@ use super::worktree::Place;
 use super::{Arguments, Tools, UNCHANGED};
 use crate::agent::ToolResult;
 use crate::agent::transcript::{Answer, Excerpt, SAVED, Transcript};
-use crate::plan::gate::Stray;
+use crate::plan::gate::{Gate, Stray};
 use crate::plan::id::digest;
 use crate::plan::terms::Role;
+use crate::process::Launcher;
 use crate::text;
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -160,7 +161,14 @@ impl Tools<'_> {
         let place = self
             .worktree
             .place(written, |path| gate.write.names(path) || gate.write.contains(path) && has_folder(path))?;
-        let path = &place.path;
+        place.may_change(gate, launcher).await.map(|()| place)
+    }
+}
+
+impl Place {
+    /// Refuses, with the reason, a write that the gate would refuse.
+    pub async fn may_change(&self, gate: &Gate, launcher: &Launcher) -> Result<(), String> {
+        let path = &self.path;
         let mut stray = gate.stray(path, true);
         if stray == Some(Stray::Protected) {
             // A file that this task made is its own, even in a protected folder.
@@ -170,7 +178,7 @@ impl Tools<'_> {
                 gate.stray(path, !listing.is_ok_and(|listing| listing.status.success() && listing.stdout.is_empty()));
         }
         match stray {
-            None => Ok(place),
+            None => Ok(()),
             Some(Stray::Outside) => Err(format!(
                 "{path} is outside your write scope ({}). Stay inside it, or give_up and say which paths you need.",
                 text::some_of(gate.write.entries(), 10)
