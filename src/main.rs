@@ -13,7 +13,9 @@ mod worker;
 
 fn main() {
     let mut args = std::env::args_os().skip(1);
-    if args.next().is_some_and(|first| first == process::supervisor::ARGUMENT) {
-        process::supervisor::main(args);
+    match args.next().as_ref().and_then(|first| first.to_str()) {
+        Some(process::supervisor::ARGUMENT) => process::supervisor::main(args),
+        Some(worker::outside::bridge::ARGUMENT) => worker::outside::bridge::main(args),
+        _ => {}
     }
 }

@@ -24,6 +24,7 @@ macro_rules! embedded {
 const EMBEDDED: &[(&str, &str)] = embedded![
     "packets/explorer.md",
     "packets/worker.md",
+    "prompts/agent.md",
     "prompts/coordinator.md",
     "prompts/division.md",
     "prompts/explorer.md",

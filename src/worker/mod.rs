@@ -2,6 +2,7 @@
 //! only how the turn ended.
 
 mod backoff;
+pub mod outside;
 pub mod packet;
 pub mod review;
 mod watch;
@@ -74,8 +75,6 @@ pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
 async fn drive(assignment: &Assignment, host: &Host) -> Halt {
     match assignment.profile.runner {
         Runner::Model { .. } => agent::run(assignment, host).await,
-        Runner::Agent { .. } | Runner::Acp(_) | Runner::Command(_) => {
-            Halt::Ended(Outcome::Failed("this build runs no outside agents".into()))
-        }
+        Runner::Agent { .. } | Runner::Acp(_) | Runner::Command(_) => outside::run(assignment, host).await,
     }
 }

@@ -1,0 +1,108 @@
+//! The way from an agent back into its turn: private sockets in the engine, and a small process that the agent starts
+//! to pipe its stdio to one of them.
+//!
+//! Only that agent's descendants are let in, so a worker can't reach the coordinator's tools.
+
+use std::ffi::OsString;
+use std::io::{Read, Write};
+use std::net::Shutdown;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use tempfile::TempDir;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::task::JoinSet;
+
+use crate::error::{Context, Result};
+use crate::process::family;
+use crate::text;
+
+/// The first argument that makes the binary a pipe: a socket's path follows.
+pub const ARGUMENT: &str = "__bridge";
+/// A socket's whole path must fit in about a hundred bytes.
+const MAX_FOLDER_BYTES: usize = 64;
+
+/// Dropping it closes every socket.
+pub struct Bridge {
+    folder: TempDir,
+    /// The process whose descendants are let in.
+    pub family: Arc<AtomicI32>,
+    listeners: JoinSet<()>,
+}
+
+/// The command that leads to one socket.
+#[derive(Debug, Clone)]
+pub struct Entrance {
+    pub program: String,
+    pub args: [String; 2],
+}
+
+impl Entrance {
+    pub fn shell_command(&self) -> String {
+        [&self.program, &self.args[0], &self.args[1]].map(|word| text::shell_word(word)).join(" ")
+    }
+}
+
+impl Bridge {
+    pub fn new() -> Result<Self> {
+        let usable = |folder: &std::path::PathBuf| folder.to_str().is_some_and(|path| path.len() <= MAX_FOLDER_BYTES);
+        let parent = Some(std::env::temp_dir()).filter(usable).unwrap_or_else(|| "/tmp".into());
+        let private = std::fs::Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix("fanout-").permissions(private).tempdir_in(parent);
+        Ok(Self {
+            folder: folder.context("make a folder for sockets")?,
+            family: Arc::default(),
+            listeners: JoinSet::new(),
+        })
+    }
+
+    pub fn open<F>(&mut self, name: &str, serve: impl Fn(UnixStream) -> F + Send + 'static) -> Result<Entrance>
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let path = self.folder.path().join(name);
+        let listener = UnixListener::bind(&path).context(format_args!("listen on {}", path.display()))?;
+        let root = self.family.clone();
+        self.listeners.spawn(async move {
+            let mut visits = JoinSet::new();
+            while let Ok((stream, _)) = listener.accept().await {
+                while visits.try_join_next().is_some() {}
+                let (peer, root) = (stream.peer_cred().ok().and_then(|peer| peer.pid()), root.load(Ordering::SeqCst));
+                if root > 0 && peer.is_some_and(|peer| family::descends_from(peer, root)) {
+                    visits.spawn(serve(stream));
+                }
+            }
+        });
+        // After an upgrade this names the new binary, which pipes as well as the old one.
+        let program = std::env::current_exe().context("find fanout's own program")?;
+        let program = program.to_string_lossy().trim_end_matches(" (deleted)").to_owned();
+        Ok(Entrance { program, args: [ARGUMENT.into(), path.to_string_lossy().into_owned()] })
+    }
+}
+
+pub fn main(mut args: impl Iterator<Item = OsString>) -> ! {
+    let connect = std::os::unix::net::UnixStream::connect(args.next().unwrap_or_default());
+    match connect.and_then(|socket| Ok((socket.try_clone()?, socket))) {
+        Ok((inward, outward)) => {
+            std::thread::spawn(move || {
+                pump(std::io::stdin(), &inward);
+                let _ = inward.shutdown(Shutdown::Write);
+            });
+            pump(outward, std::io::stdout());
+            std::process::exit(0)
+        }
+        Err(error) => {
+            eprintln!("fanout: the turn that this belongs to is over: {error}");
+            std::process::exit(1)
+        }
+    }
+}
+
+/// Unlike `io::copy`, this holds nothing back.
+fn pump(mut from: impl Read, mut to: impl Write) {
+    let mut buffer = [0; 16 * 1024];
+    while let Ok(read @ 1..) = from.read(&mut buffer)
+        && to.write_all(&buffer[..read]).and_then(|()| to.flush()).is_ok()
+    {}
+}

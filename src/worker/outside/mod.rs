@@ -1,0 +1,46 @@
+//! Programs that bring their own tool loop: Claude Code, Codex, Agent Client Protocol agents and plain commands.
+//!
+//! Each runs for one turn, under a supervisor, and is gone with all its descendants when the turn ends. Its
+//! conversation lives on in its own store, under an id that is kept here. docs/agents.md says what holds for each.
+
+mod acp;
+pub mod bridge;
+mod claude;
+mod codex;
+mod command;
+mod driver;
+mod policy;
+mod program;
+pub mod server;
+mod session;
+mod tools;
+mod turn;
+mod wire;
+
+pub use program::{confinement, version};
+
+use self::turn::Turn;
+use crate::agent::{Assignment, Halt, Host};
+use crate::config::{Agent, Runner};
+use crate::error::Error;
+use crate::plan::outcome::Outcome;
+
+pub async fn run(assignment: &Assignment, host: &Host) -> Halt {
+    let mut turn = match Turn::begin(assignment, host).await {
+        Ok(turn) => turn,
+        Err(halt) => return halt,
+    };
+    let halt = match &assignment.profile.runner {
+        Runner::Command(script) => command::run(script, &mut turn).await,
+        Runner::Agent { agent: Agent::Claude, .. } => driver::drive::<claude::Claude>(&mut turn).await,
+        Runner::Agent { agent: Agent::Codex, .. } => driver::drive::<codex::Codex>(&mut turn).await,
+        _ => driver::drive::<acp::Acp>(&mut turn).await,
+    };
+    turn.end(halt.unwrap_or_else(|halt| halt)).await
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Ended(Outcome::Failed(error.full()))
+    }
+}

@@ -1,0 +1,186 @@
+//! What differs between the agents outside their protocols: versions, logins, keys and the folders they write.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::agent::Assignment;
+use crate::config::{Agent, Billing, Profile, Runner};
+use crate::error::{Error, Result};
+use crate::process::{Command, Env, Launcher};
+use crate::text;
+
+const VERSION_LIMIT: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Version {
+    pub found: String,
+    pub oldest_supported: &'static str,
+    pub supported: bool,
+}
+
+/// What holds the agent's writes where the sandbox is available.
+pub fn confinement(profile: &Profile) -> &'static str {
+    match profile.runner {
+        Runner::Agent { agent: Agent::Codex, .. } => "Codex's own sandbox",
+        Runner::Agent { .. } | Runner::Acp(_) => "worktree and its own folders",
+        Runner::Model { .. } | Runner::Command(_) => "worktree only",
+    }
+}
+
+pub async fn version(agent: Agent, env: &Env) -> Result<Version> {
+    let program = agent.program();
+    let command = Command::new(locate(program, env)?, Path::new("/"), env.clone()).args(["--version"]);
+    let finished = command.limit(VERSION_LIMIT).run(&CancellationToken::new(), |_| {}).await?;
+    let found = finished.ok().then(|| judge_version(&finished.output, oldest_supported(agent))).flatten();
+    found.ok_or_else(|| {
+        let said = text::one_line(text::tail(&finished.output, 300));
+        Error::new(format!("`{program} --version` gave no version: {said}")).hint(format!("Reinstall {program}."))
+    })
+}
+
+/// The first release of the series that the tests run.
+fn oldest_supported(agent: Agent) -> &'static str {
+    match agent {
+        Agent::Claude => "2.1.0",
+        Agent::Codex => "0.177.0",
+        Agent::Opencode => "1.19.0",
+        Agent::Kilo => "7.7.0",
+        Agent::Gemini => "0.72.0",
+    }
+}
+
+fn judge_version(output: &str, oldest_supported: &'static str) -> Option<Version> {
+    let numbers = |word: &str| -> Option<[u64; 3]> {
+        let mut parts = word.split(['.', '-', '+']).map(|part| part.parse().ok());
+        Some([parts.next()??, parts.next()??, parts.next()??])
+    };
+    let output = text::plain(output);
+    // Warnings come first, and may hold other programs' versions.
+    let words = output.lines().rev().flat_map(str::split_whitespace).map(|word| word.trim_start_matches('v'));
+    let found = words.into_iter().find(|word| numbers(word).is_some())?;
+    Some(Version {
+        found: text::clip(found, 60),
+        oldest_supported,
+        supported: numbers(found) >= numbers(oldest_supported),
+    })
+}
+
+pub fn locate(program: &str, env: &Env) -> Result<PathBuf> {
+    let found = if program.contains('/') { Some(program.into()) } else { env.which(program) };
+    found.ok_or_else(|| {
+        Error::new(format!("{} is not on PATH", text::visible(program))).hint("Install it, or use another profile.")
+    })
+}
+
+pub fn agent_of(profile: &Profile) -> Option<Agent> {
+    match profile.runner {
+        Runner::Agent { agent, .. } => Some(agent),
+        _ => None,
+    }
+}
+
+pub fn model_of(profile: &Profile) -> Option<&str> {
+    match &profile.runner {
+        Runner::Agent { model, .. } => model.as_deref(),
+        _ => None,
+    }
+}
+
+/// Its name in messages.
+pub fn name(profile: &Profile) -> String {
+    match (agent_of(profile), &profile.runner) {
+        (Some(Agent::Claude), _) => "Claude Code".into(),
+        (Some(Agent::Codex), _) => "Codex".into(),
+        (Some(Agent::Opencode), _) => "OpenCode".into(),
+        (Some(Agent::Kilo), _) => "Kilo".into(),
+        (Some(Agent::Gemini), _) => "Gemini CLI".into(),
+        (None, Runner::Acp(words)) => text::clip(&text::visible(&words.join(" ")), 60),
+        (None, _) => format!("The command of profile {}", profile.name),
+    }
+}
+
+/// `how` is the agent's own advice, if it gave any.
+pub fn not_logged_in(profile: &Profile, said: &str, how: Option<&str>) -> Error {
+    let login = match agent_of(profile) {
+        Some(Agent::Claude) => "Run `claude auth login`",
+        Some(Agent::Codex) => "Run `codex login`",
+        Some(Agent::Opencode) => "Run `opencode auth login`",
+        Some(Agent::Kilo) => "Run `kilo auth login`",
+        Some(Agent::Gemini) => "Run `gemini` and sign in",
+        None => how.unwrap_or("Log in with its own command").trim_end_matches('.'),
+    };
+    let keys = match profile.billing {
+        Billing::Subscription => "API keys are withheld from a subscription",
+        Billing::Api => "If it uses an API key, check that key",
+    };
+    Error::new(format!("{} is not logged in ({})", name(profile), brief(said)))
+        .hint(format!("{}, then retry. {keys}.", brief(login)))
+}
+
+/// An agent's words, fit for a task's reason.
+pub fn brief(said: &str) -> String {
+    text::clip(&text::one_line(said), 400)
+}
+
+/// The assignment's launcher with the agent's own keys, and its own folders writable.
+pub fn launcher(assignment: &Assignment) -> Launcher {
+    let Assignment { profile, keys, config, .. } = assignment;
+    let own = match agent_of(profile) {
+        Some(agent) => agent.api_keys().iter().map(|name| (*name).to_owned()).collect(),
+        // Which provider such a program uses can't be known.
+        None => config.key_names(),
+    };
+    let mut launcher = assignment.launcher.clone();
+    // Claude Code sets CLAUDECODE for its commands, one of which may have been fanout.
+    launcher.env = launcher.env.without(&own).without(["CLAUDECODE"]);
+    for name in own.iter().filter(|_| profile.billing == Billing::Api) {
+        if let Some(key) = keys.get(name) {
+            launcher.env = launcher.env.with(name, key);
+        }
+    }
+    let folders = if launcher.writable.is_some() { own_folders(profile, &launcher.env) } else { Vec::new() };
+    launcher.allow(folders)
+}
+
+/// Where it keeps conversations and logins. A refreshed login replaces its file, so whole folders are needed.
+fn own_folders(profile: &Profile, env: &Env) -> Vec<PathBuf> {
+    let home = env.home();
+    let (cache, state) = (env.xdg("XDG_CACHE_HOME", ".cache"), env.xdg("XDG_STATE_HOME", ".local/state"));
+    let bases =
+        [env.xdg("XDG_CONFIG_HOME", ".config"), env.xdg("XDG_DATA_HOME", ".local/share"), cache.clone(), state.clone()];
+    let usual = |name: &str| bases.iter().map(|base| base.join(name)).collect::<Vec<_>>();
+    let moved = |variable: &str| env.get(variable).map(PathBuf::from);
+    let mut folders = match (agent_of(profile), &profile.runner) {
+        (Some(Agent::Claude), _) => {
+            vec![moved("CLAUDE_CONFIG_DIR").unwrap_or(home.join(".claude")), cache.join("claude-cli-nodejs")]
+        }
+        (Some(Agent::Opencode), _) => usual("opencode"),
+        (Some(Agent::Kilo), _) => [usual("kilo"), vec![state.join("kilo-sandbox-policy")]].concat(),
+        (Some(Agent::Gemini), _) => vec![moved("GEMINI_CLI_HOME").unwrap_or(home.clone()).join(".gemini")],
+        (None, Runner::Acp(words)) => {
+            let name = words.first().and_then(|word| Path::new(word).file_name()?.to_str());
+            return name.map_or_else(Vec::new, |name| [usual(name), vec![home.join(format!(".{name}"))]].concat());
+        }
+        _ => Vec::new(),
+    };
+    // A sandbox rule needs a path that exists.
+    folders.retain(|folder| std::fs::create_dir_all(folder).is_ok());
+    folders.extend((agent_of(profile) == Some(Agent::Claude)).then(|| home.join(".claude.json")));
+    folders
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_compare_by_number_in_each_agents_wording() {
+        let judge = |output| judge_version(output, "0.177.0").map(|version| (version.found, version.supported));
+        assert_eq!(judge("2.1.358 (Claude Code)\n"), Some(("2.1.358".into(), true)));
+        assert_eq!(judge("node v18.0.1 is old\ncodex-cli 0.98.0\n"), Some(("0.98.0".into(), false)));
+        assert_eq!(judge("v0.177.0-alpha.2"), Some(("0.177.0-alpha.2".into(), true)));
+        assert_eq!(judge("usage: codex 1.2"), None);
+    }
+}

@@ -1,0 +1,199 @@
+//! Lines of JSON to and from an agent's process. Sending never blocks, and nothing it prints can exhaust memory.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::agent::Halt;
+use crate::error::{Error, Result};
+use crate::plan::outcome::Outcome;
+use crate::process::{Child, Command, sandbox};
+use crate::text;
+
+/// A longer line is dropped.
+const MAX_LINE_BYTES: usize = 32 * 1024 * 1024;
+const COMPLAINT_BYTES: usize = 1500;
+/// How long an agent has to store its conversation and leave once its input is closed.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+pub struct Wire {
+    name: String,
+    cancel: CancellationToken,
+    process: Option<Process>,
+    /// The end of its stderr, and of what on its stdout was not JSON.
+    complaints: Arc<Mutex<Vec<u8>>>,
+    requests: u64,
+}
+
+struct Process {
+    child: Child,
+    input: mpsc::UnboundedSender<String>,
+    output: BufReader<ChildStdout>,
+    line: Vec<u8>,
+    listener: AbortOnDropHandle<()>,
+}
+
+impl Wire {
+    pub fn new(name: String, cancel: CancellationToken) -> Self {
+        Self { name, cancel, process: None, complaints: Arc::default(), requests: 0 }
+    }
+
+    /// Starts the agent, in place of any earlier process.
+    pub async fn launch(&mut self, command: Command) -> Result<()> {
+        self.close().await;
+        let (child, stdin, stdout, stderr) = command.spawn()?;
+        let (input, lines) = mpsc::unbounded_channel();
+        tokio::spawn(feed(stdin, lines));
+        self.complaints = Arc::default();
+        let listener = AbortOnDropHandle::new(tokio::spawn(listen(stderr, self.complaints.clone())));
+        self.process = Some(Process { child, input, output: BufReader::new(stdout), line: Vec::new(), listener });
+        Ok(())
+    }
+
+    pub fn send(&self, frame: Value) {
+        if let Some(process) = &self.process {
+            let _ = process.input.send(format!("{frame}\n"));
+        }
+    }
+
+    /// The next JSON object, or `None` once the agent is gone. It can be dropped halfway without loss.
+    pub async fn receive(&mut self) -> Option<Value> {
+        let Process { output, line, .. } = self.process.as_mut()?;
+        loop {
+            let bytes = output.fill_buf().await.unwrap_or_default();
+            let newline = bytes.iter().position(|byte| *byte == b'\n');
+            let taken = newline.map_or(bytes.len(), |at| at + 1);
+            if line.len() < MAX_LINE_BYTES {
+                line.extend_from_slice(&bytes[..taken]);
+            }
+            output.consume(taken);
+            if line.is_empty() {
+                return None;
+            } else if newline.is_some() || taken == 0 {
+                let line = std::mem::take(line);
+                match serde_json::from_slice(&line) {
+                    Ok(frame @ Value::Object(_)) => return Some(frame),
+                    _ => keep_end(&self.complaints, &line),
+                }
+            }
+        }
+    }
+
+    /// The next frame, for a driver that can't go on without one.
+    pub async fn expect(&mut self) -> Result<Value, Halt> {
+        match self.cancel.clone().run_until_cancelled(self.receive()).await {
+            Some(Some(frame)) => Ok(frame),
+            Some(None) => Err(self.crash().await.into()),
+            None => Err(Halt::Ended(Outcome::Stopped)),
+        }
+    }
+
+    /// Sends a JSON-RPC request, and gives the id of its response.
+    pub fn request(&mut self, method: &str, params: impl Serialize) -> u64 {
+        self.requests += 1;
+        self.send(json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params}));
+        self.requests
+    }
+
+    pub fn notify(&self, method: &str, params: impl Serialize) {
+        self.send(json!({"jsonrpc": "2.0", "method": method, "params": params}));
+    }
+
+    pub fn respond(&self, request: &Value, result: impl Serialize) {
+        self.send(json!({"jsonrpc": "2.0", "id": request["id"], "result": result}));
+    }
+
+    pub fn respond_unknown(&self, request: &Value) {
+        let error = json!({"code": -32601, "message": "fanout does not offer this method"});
+        self.send(json!({"jsonrpc": "2.0", "id": request["id"], "error": error}));
+    }
+
+    /// A request before any prompt, with its result or error. What comes meanwhile, such as a replay, is dropped.
+    pub async fn call(&mut self, method: &str, params: impl Serialize) -> Result<Result<Value, Value>, Halt> {
+        let id = self.request(method, params);
+        loop {
+            let mut frame = self.expect().await?;
+            if answers(&frame, id) {
+                return Ok(if frame["error"].is_null() {
+                    Ok(frame["result"].take())
+                } else {
+                    Err(frame["error"].take())
+                });
+            } else if frame.get("method").and(frame.get("id")).is_some() {
+                self.respond_unknown(&frame);
+            }
+        }
+    }
+
+    /// Ends the agent and all its descendants, and gives its exit status.
+    pub async fn close(&mut self) -> Option<i32> {
+        let Process { mut child, input, mut output, listener, .. } = self.process.take()?;
+        drop(input);
+        let leaving = async {
+            let _ = tokio::io::copy(&mut output, &mut tokio::io::sink()).await;
+            child.wait().await
+        };
+        let _ = timeout(FAREWELL, leaving).await;
+        let status = child.end().await;
+        let _ = timeout(FAREWELL, listener).await;
+        Some(status)
+    }
+
+    /// Why the agent left before its reply.
+    pub async fn crash(&mut self) -> Error {
+        let status = self.close().await.unwrap_or_default();
+        let said =
+            text::plain(&String::from_utf8_lossy(&self.complaints.lock().unwrap_or_else(PoisonError::into_inner)));
+        let said =
+            Some(text::tail(said.trim(), COMPLAINT_BYTES)).filter(|said| !said.is_empty()).unwrap_or("it said nothing");
+        Error::new(format!("{} ended early, with exit status {status}: {said}", self.name))
+            .hint(sandbox::denial_hint(said).unwrap_or("Check it with `fanout doctor`, then retry."))
+    }
+}
+
+/// Whether this is the response to request `id`.
+pub fn answers(frame: &Value, id: u64) -> bool {
+    frame["id"] == id && frame.get("method").is_none()
+}
+
+/// A field's text, or none where an agent left it out.
+pub fn string(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_default()
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+async fn feed(mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<String>) {
+    while let Some(line) = lines.recv().await
+        && stdin.write_all(line.as_bytes()).await.is_ok()
+    {}
+}
+
+async fn listen(mut stderr: ChildStderr, complaints: Arc<Mutex<Vec<u8>>>) {
+    let mut buffer = vec![0; 16 * 1024];
+    while let Ok(read @ 1..) = stderr.read(&mut buffer).await {
+        keep_end(&complaints, &buffer[..read]);
+    }
+}
+
+fn keep_end(kept: &Mutex<Vec<u8>>, bytes: &[u8]) {
+    const KEPT: usize = 4 * COMPLAINT_BYTES;
+    let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+    kept.extend_from_slice(&bytes[bytes.len().saturating_sub(KEPT)..]);
+    let excess = kept.len().saturating_sub(KEPT);
+    kept.drain(..excess);
+}
