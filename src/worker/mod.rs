@@ -5,6 +5,8 @@ mod backoff;
 pub mod outside;
 pub mod packet;
 pub mod review;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use std::time::Duration;
