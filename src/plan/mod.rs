@@ -1,13 +1,24 @@
 //! Packets, scopes, money, events, state and its rules. Nothing here does I/O, reads a clock or is async.
 
+mod apply;
+pub mod batch;
+pub mod budget;
+pub mod card;
+pub mod decide;
+pub mod event;
+pub mod file;
 pub mod gate;
 pub mod id;
 pub mod money;
 pub mod outcome;
 pub mod packet;
 pub mod scope;
+pub mod slice;
+pub mod state;
+pub mod task;
 pub mod terms;
 pub mod toml_text;
+pub mod view;
 
 /// Settings for a property test that runs the same cases every time.
 #[cfg(test)]

@@ -164,6 +164,20 @@ impl Command {
         Ok(Finished { end, output, elapsed: started.elapsed() })
     }
 
+    /// Starts this binary in a session of its own, to outlive its parent. Its standard output is a pipe.
+    pub fn detached(argument: &str, cwd: &Path, input: &[u8]) -> Result<tokio::process::Child> {
+        let (reader, mut writer) = std::io::pipe().context("make a pipe")?;
+        let mut command = tokio::process::Command::new(own_program());
+        command.arg0("fanout").arg(argument).current_dir(cwd).env_clear();
+        command.stdin(reader).stdout(Stdio::piped()).stderr(Stdio::null());
+        // SAFETY: setsid is async-signal-safe.
+        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+        let child = command.spawn().context("start fanout")?;
+        drop(command);
+        writer.write_all(input).context("start fanout")?;
+        Ok(child)
+    }
+
     /// Starts a supervised program to talk to.
     pub fn spawn(self) -> Result<(Child, ChildStdin, ChildStdout, ChildStderr)> {
         let mut child = self.supervise([Stdio::piped(), Stdio::piped(), Stdio::piped()])?;

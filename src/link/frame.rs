@@ -1,0 +1,253 @@
+//! What client and engine say to each other: one JSON value a line. Both ends are the same version, or they stop
+//! after the greeting, so this is no stored or public format.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Flags;
+use crate::error::Error;
+use crate::plan::batch::By;
+use crate::plan::file::PlanFile;
+use crate::plan::id::{BatchId, TaskKey};
+use crate::plan::money::Money;
+use crate::plan::task::Handoff;
+use crate::plan::view::{Meter, RequestView, TaskView};
+use crate::process::Env;
+use crate::store::plan_text::PlanText;
+
+/// The hidden first argument that makes this binary an engine.
+pub const ENGINE_ARGUMENT: &str = "__engine";
+/// How much of a pane's output an update keeps.
+pub const PANE_BYTES: usize = 64 * 1024;
+pub const MAX_FRAME_BYTES: usize = 128 * 1024 * 1024;
+
+/// The engine's first line. Its shape never changes, so that any two versions can tell that they differ.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Greeting {
+    pub version: String,
+    pub pid: u32,
+}
+
+/// The client's first line: where and how its batches run.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Hello {
+    /// The git directory that the repository's worktrees share.
+    pub common: PathBuf,
+    pub checkout: PathBuf,
+    pub env: Env,
+    pub flags: Flags,
+    /// If this client starts the engine, the work stops when it leaves, unless others need the engine.
+    pub hosts: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub id: u64,
+    pub by: By,
+    pub command: Command,
+}
+
+/// A task is named by its id, or by `ID@HASH`. Every command answers with a `Receipt`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Command {
+    /// Asks for `Update`s, starting with everything. With `panes`, live files, output and the thread's past come too.
+    Watch {
+        panes: bool,
+    },
+    /// Proposes a batch. `By::Yes` approves it too.
+    Submit(Submission),
+    /// Replaces a pending batch's tasks or budget. The batch is validated again, and gets a new request.
+    Amend {
+        request: String,
+        plan: Option<PlanFile>,
+        budget: Option<Money>,
+    },
+    /// Ends a pause and carries on stopped batches in this client's environment. `By::Cli`, or a repository config
+    /// that is not trusted, puts each stopped batch on a card first.
+    Resume,
+    Approve(Approval),
+    /// Declines a request. A coordinator whose batch it is gets the words.
+    Reject {
+        request: String,
+        words: Option<String>,
+    },
+    /// Stops a card's clock for good.
+    StopClock {
+        request: String,
+    },
+    /// A message for the coordinator, queued if it is busy. `By::Yes` approves the batches that come of it.
+    Say {
+        text: String,
+    },
+    /// Ends the coordinator's turn.
+    Interrupt,
+    NewThread,
+    /// Redirects a worker, answers its question, or sends its slice back with a comment.
+    Steer {
+        task: String,
+        text: String,
+    },
+    Retry {
+        task: String,
+        how: Retry,
+    },
+    Cancel {
+        task: String,
+    },
+    Discard {
+        task: String,
+    },
+    Revert {
+        task: String,
+    },
+    /// Gives a worktree that holds the task's work, in `Receipt::path`, until `Close` or until the client leaves.
+    Open {
+        task: String,
+    },
+    /// Gives the worktree back. A hand edit in it is saved, gated and checked like any other.
+    Close {
+        task: String,
+    },
+    /// Sets the fields that are `Some`.
+    Hand {
+        task: String,
+        handoff: Handoff,
+    },
+    Pause,
+    /// Saves all work and ends the engine.
+    Stop,
+    /// Removes idle worktrees. `unlanded` also drops the saved work of tasks that have settled.
+    Clean {
+        unlanded: bool,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Tasks {
+    /// A TOML plan, a Markdown list, or a folder of them.
+    Files(PlanText),
+    /// Tasks that a supervisor or the coordinator gave.
+    Given(PlanFile),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Submission {
+    pub tasks: Tasks,
+    /// Only these ids, if any are given.
+    pub only: Vec<String>,
+    /// Repeats tasks that have landed.
+    pub again: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Approval {
+    pub request: String,
+    pub choice: Option<String>,
+    /// An answer, or the words that go with `redo`.
+    pub words: Option<String>,
+    /// The new limit for a budget, in its own unit: dollars or tokens.
+    pub amount: Option<f64>,
+    /// The operator token, where one is set up.
+    pub token: Option<String>,
+}
+
+pub use crate::plan::decide::Retry;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Frame {
+    Reply {
+        id: u64,
+        result: Result<Receipt, Error>,
+    },
+    Update(Box<Update>),
+    /// Why the engine is ending, if nobody asked it to.
+    Failed(Error),
+}
+
+/// By the time a watching client has this, it has been sent the updates that the command caused.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Receipt {
+    /// What happened, as a sentence for a person.
+    pub text: String,
+    /// The tasks that the command was about, in plan order.
+    pub tasks: Vec<TaskKey>,
+    /// Batches that now wait on a card.
+    pub cards: Vec<BatchId>,
+    pub path: Option<PathBuf>,
+}
+
+/// What has changed. Updates merge while a client is slow, and the oldest output is dropped first.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Update {
+    pub summary: Option<Summary>,
+    /// The plan's tasks in order, when that list has changed.
+    pub order: Option<Vec<TaskKey>>,
+    pub tasks: BTreeMap<TaskKey, TaskView>,
+    pub live: BTreeMap<TaskKey, Live>,
+    /// More of a pane's output, as it was printed: it may hold any terminal code, and end mid-line.
+    pub output: BTreeMap<TaskKey, String>,
+    /// Finished entries of the thread.
+    pub thread: Vec<Entry>,
+    /// The whole of the coordinator's reply so far; empty once it has become an entry.
+    pub streaming: Option<String>,
+}
+
+impl Update {
+    pub fn is_empty(&self) -> bool {
+        let Self { summary, order, tasks, live, output, thread, streaming } = self;
+        let none = summary.is_none() && order.is_none() && streaming.is_none();
+        none && tasks.is_empty() && live.is_empty() && output.is_empty() && thread.is_empty()
+    }
+
+    /// Takes in a later update.
+    pub fn merge(&mut self, later: Self) {
+        self.summary = later.summary.or(self.summary.take());
+        self.order = later.order.or(self.order.take());
+        self.streaming = later.streaming.or(self.streaming.take());
+        self.tasks.extend(later.tasks);
+        self.live.extend(later.live);
+        self.thread.extend(later.thread);
+        later.output.into_iter().for_each(|(task, text)| self.print(task, &text));
+    }
+
+    pub fn print(&mut self, task: TaskKey, text: &str) {
+        let pane = self.output.entry(task).or_default();
+        pane.push_str(text);
+        if pane.len() > 2 * PANE_BYTES {
+            pane.drain(..pane.ceil_char_boundary(pane.len() - PANE_BYTES));
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub requests: Vec<RequestView>,
+    pub meter: Meter,
+    pub paused: bool,
+    /// Nothing more can move without a person.
+    pub idle: bool,
+    /// A push has not been tried yet, or is under way.
+    pub publishing: bool,
+    /// The coordinator is at work, or has a message or a note to answer.
+    pub thinking: bool,
+    /// Messages that wait for the coordinator's next turn.
+    pub queued: Vec<String>,
+    /// Tokens in the coordinator's context, and its window.
+    pub context: Option<(u64, u64)>,
+    /// Troubles that belong to no task, such as a rejected push.
+    pub warnings: Vec<String>,
+}
+
+/// What is known of a task only while it runs.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Live {
+    pub worktree: Option<PathBuf>,
+    /// Paths that differ from the base now, each with whether it is a stray.
+    pub files: Vec<(String, bool)>,
+    /// An explorer's ticked and total items.
+    pub items: Option<(usize, usize)>,
+}
+
+pub use crate::store::thread::Entry;

@@ -1,0 +1,25 @@
+//! How front ends reach the engine.
+
+mod board;
+mod client;
+pub mod frame;
+pub mod wire;
+
+pub use board::Board;
+pub use client::Client;
+
+use crate::error::Result;
+use crate::plan::decide;
+use crate::plan::state::State;
+use crate::process::clock;
+use crate::store::journal;
+use crate::store::layout::Layout;
+
+/// The plan as it stands, read from the journal. It needs no engine, and starts none.
+pub fn state(layout: &Layout) -> Result<State> {
+    let (mut state, _) = journal::load(layout)?;
+    if !layout.has_engine() {
+        decide::as_stopped(&mut state, clock::now_ms());
+    }
+    Ok(state)
+}

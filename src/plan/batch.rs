@@ -1,0 +1,163 @@
+//! Tasks proposed together, and the requests that wait for a person.
+
+use serde::{Deserialize, Serialize};
+
+use super::budget::{Overrun, Raise};
+use super::id::{BatchId, Oid, TaskKey};
+use super::money::{Usage, is_default};
+use super::terms::Terms;
+
+/// Who made a decision.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum By {
+    /// A person, on a card or in the TUI.
+    Key,
+    /// A person, with a command.
+    Cli,
+    Timer,
+    Yes,
+    Supervisor,
+    Coordinator,
+    /// fanout itself, where no approval is needed.
+    Rule,
+}
+
+impl By {
+    pub fn is_person(self) -> bool {
+        matches!(self, Self::Key | Self::Cli)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Key => "a key",
+            Self::Cli => "a command",
+            Self::Timer => "timer",
+            Self::Yes => "--yes",
+            Self::Supervisor => "a supervisor",
+            Self::Coordinator => "the coordinator",
+            Self::Rule => "rule",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    /// A plan or task list, by the path that was given.
+    File(String),
+    Coordinator,
+    Supervisor,
+    /// A command such as `revert`.
+    #[default]
+    Command,
+}
+
+/// What a batch's card says beside its tasks.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Header {
+    pub goal: Option<String>,
+    pub source: Source,
+    pub branch: String,
+    pub base: Oid,
+    /// The plan's own checks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub verify: Vec<String>,
+    /// The division review's verdict.
+    #[serde(skip_serializing_if = "is_default")]
+    pub review: Option<String>,
+    /// Such as uncommitted edits that won't travel, or a sandbox that is not in force.
+    #[serde(skip_serializing_if = "is_default")]
+    pub warnings: Vec<String>,
+}
+
+/// Commands from a repository's config that the user has not trusted yet. Approving the batch trusts them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Untrusted {
+    pub digest: String,
+    pub commands: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Batch {
+    pub id: BatchId,
+    pub header: Header,
+    pub terms: Terms,
+    pub untrusted: Option<Untrusted>,
+    /// In plan order, with those that an earlier batch had already.
+    pub tasks: Vec<TaskKey>,
+    /// The running engine holds an environment and config for it.
+    pub supplied: bool,
+    /// Its card waits for an answer.
+    pub pending: bool,
+    pub approved: Option<By>,
+    pub clock_stopped: bool,
+    /// It has left `status`.
+    pub cleared: bool,
+    pub usage: Usage,
+    pub raise: Raise,
+}
+
+impl Batch {
+    /// Its tasks may move.
+    pub fn is_live(&self) -> bool {
+        self.supplied && !self.pending && self.approved.is_some()
+    }
+}
+
+/// A question that only an answer closes. Any change to what it asks makes a new request with a new id.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    pub id: String,
+    pub ask: Ask,
+    pub task: Option<TaskKey>,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ask {
+    Batch(BatchId),
+    Scope(Vec<String>),
+    Question,
+    Permission,
+    Budget(Overrun),
+    Unchecked,
+    Hold,
+    Review,
+    Signing,
+    Operator,
+}
+
+impl Ask {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Batch(_) => "batch",
+            Self::Scope(_) => "scope",
+            Self::Question => "question",
+            Self::Permission => "permission",
+            Self::Budget(_) => "budget",
+            Self::Unchecked => "unchecked",
+            Self::Hold => "hold",
+            Self::Review => "review",
+            Self::Signing => "signing",
+            Self::Operator => "operator",
+        }
+    }
+
+    /// The ways to say yes. The first is the default, except for a scope, where a person must choose.
+    pub fn choices(&self) -> &'static [&'static str] {
+        match self {
+            Self::Batch(_) => &["start"],
+            Self::Scope(_) => &["widen", "drop", "redo"],
+            Self::Question => &["continue"],
+            Self::Permission => &["allow"],
+            Self::Budget(_) => &["raise"],
+            Self::Unchecked => &["land"],
+            Self::Hold | Self::Review => &["land", "redo"],
+            Self::Signing => &["retry"],
+            Self::Operator => &["passed", "failed"],
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! What a person sees before a batch spends anything, and whether the timer may start it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::batch::{Batch, Source};
+use super::budget::Level;
+use super::id::{BatchId, Oid};
+use super::money::{Usage, short_count};
+use super::packet::Packet;
+use super::state::State;
+use super::task::Task;
+use super::terms::Limit;
+use super::view::TaskView;
+use crate::text;
+
+/// Every text but those in `packet` is free of terminal codes.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Card {
+    /// The id to answer. It names this revision of the batch.
+    pub request: String,
+    pub batch: BatchId,
+    pub goal: Option<String>,
+    pub branch: String,
+    pub base: Oid,
+    /// The tasks that are still open, in plan order.
+    pub tasks: Vec<CardTask>,
+    /// Ids of the tasks that had landed or been answered already.
+    pub done: Vec<String>,
+    pub review: Option<String>,
+    pub warnings: Vec<String>,
+    /// Commands from the repository's config that approving will trust.
+    pub untrusted: Vec<String>,
+    pub estimate: Usage,
+    pub budget: Limit,
+    pub countdown_secs: u64,
+    /// Why the clock does not run, if it does not.
+    pub no_timer: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct CardTask {
+    pub view: TaskView,
+    /// As written, for reading and editing.
+    pub packet: Packet,
+    pub run: Option<String>,
+    /// It has no check, so it will need a person before it lands.
+    pub unchecked: bool,
+    /// The nearest earlier task whose scope overlaps its own.
+    pub behind: Option<String>,
+    pub estimate: Usage,
+}
+
+impl State {
+    pub fn card(&self, batch: &Batch) -> Card {
+        let behind = self.overlap_order();
+        let task = |task: &Task| CardTask {
+            view: self.view(task),
+            packet: task.spec.packet.clone(),
+            run: task.spec.packet.run.as_deref().map(text::visible),
+            unchecked: !task.is_explore() && self.checks(task).is_empty(),
+            behind: behind.get(&task.key.0).map(|earlier| earlier.id().to_owned()),
+            estimate: task.spec.estimate,
+        };
+        let (estimate, budget) = (self.estimate(batch), batch.raise.over(batch.terms.budget.batch));
+        let mut warnings: Vec<_> = batch.header.warnings.iter().map(|warning| text::one_line(warning)).collect();
+        if estimate.unpriced || estimate.subscription {
+            let why =
+                if estimate.unpriced { "A model's price is unknown" } else { "A subscription pays for some tasks" };
+            let tokens = short_count(budget.tokens.unwrap_or(Level::Batch.default_tokens()));
+            warnings.push(format!("{why}, so a budget of {tokens} tokens holds the batch."));
+        }
+        Card {
+            request: self.card_of(batch.id).map(|request| request.id.clone()).unwrap_or_default(),
+            batch: batch.id,
+            goal: batch.header.goal.as_deref().map(text::one_line),
+            branch: batch.header.branch.clone(),
+            base: batch.header.base.clone(),
+            tasks: self.still_open(batch).map(task).collect(),
+            done: self.tasks_of(batch).filter(|task| task.phase.is_success()).map(|task| task.id().into()).collect(),
+            review: batch.header.review.as_deref().map(text::one_line),
+            warnings,
+            untrusted: batch
+                .untrusted
+                .iter()
+                .flat_map(|untrusted| &untrusted.commands)
+                .map(|c| text::visible(c))
+                .collect(),
+            estimate,
+            budget,
+            countdown_secs: batch.terms.approval.countdown_secs,
+            no_timer: self.why_no_timer(batch),
+        }
+    }
+
+    pub fn why_no_timer(&self, batch: &Batch) -> Option<String> {
+        let (approval, estimate) = (batch.terms.approval, self.estimate(batch));
+        let any = |test: fn(&Packet) -> bool| self.still_open(batch).any(|task| test(&task.spec.packet));
+        let by_model = matches!(batch.header.source, Source::Coordinator | Source::Supervisor);
+        let why = if approval.require_operator {
+            "only an operator may approve"
+        } else if approval.countdown_secs == 0 {
+            "the countdown is turned off"
+        } else if batch.header.source == Source::Supervisor {
+            "a supervisor's batch waits for a person"
+        } else if batch.untrusted.is_some() {
+            "this repository's commands are not trusted yet"
+        } else if any(|packet| packet.irreversible) {
+            "a task is irreversible"
+        } else if by_model && any(|packet| packet.run.is_some()) {
+            "a model wrote a `run` command"
+        } else if self.still_open(batch).any(|task| task.spec.estimate.unpriced && !task.spec.estimate.subscription) {
+            "a model's price is unknown"
+        } else if estimate.cost > approval.timer_max {
+            return Some(format!("the estimate is over {}", approval.timer_max));
+        } else if batch.clock_stopped {
+            "the clock was stopped"
+        } else {
+            return None;
+        };
+        Some(why.into())
+    }
+
+    pub fn estimate(&self, batch: &Batch) -> Usage {
+        self.still_open(batch).map(|task| task.spec.estimate).sum()
+    }
+
+    pub fn still_open<'a>(&'a self, batch: &'a Batch) -> impl Iterator<Item = &'a Task> {
+        self.tasks_of(batch).filter(|task| !task.phase.is_settled())
+    }
+
+    /// For each open task, the nearest earlier one that it overlaps. Stems keep this from comparing every pair.
+    fn overlap_order(&self) -> BTreeMap<u64, &Task> {
+        let (mut by_stem, mut behind) = (BTreeMap::<&str, Vec<&Task>>::new(), BTreeMap::new());
+        for task in self.open_tasks() {
+            let related = task.scope.stems().flat_map(|stem| {
+                let above = std::iter::once(0).chain(stem.match_indices('/').map(|(at, _)| at + 1));
+                let below = by_stem.range(stem..).take_while(move |(other, _)| other.starts_with(stem));
+                above.filter_map(|end| by_stem.get(&stem[..end])).chain(below.map(|(_, tasks)| tasks))
+            });
+            let nearest =
+                related.filter_map(|tasks| tasks.iter().rev().find(|other| other.scope.overlaps(&task.scope)));
+            behind.extend(nearest.max_by_key(|other| other.key).map(|other| (task.key.0, *other)));
+            task.scope.stems().for_each(|stem| by_stem.entry(stem).or_default().push(task));
+        }
+        behind
+    }
+}

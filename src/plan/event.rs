@@ -1,0 +1,228 @@
+//! Everything that can happen to a plan. This is a stored format: add variants and defaulted fields, change none.
+
+use serde::{Deserialize, Serialize};
+
+use super::batch::{By, Header, Request, Untrusted};
+use super::budget::{Level, Overrun, Reservation, Unit};
+use super::id::{BatchId, CallId, Oid, TaskKey};
+use super::money::{Usage, is_default};
+use super::outcome::{Payer, Wait};
+use super::slice::{Candidate, CheckRun};
+use super::task::{Attempt, Handoff, Phase, Review, Spec, Work};
+use super::terms::Terms;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// A new engine holds no environment for any batch.
+    Restarted,
+    /// The local date changed.
+    Day {
+        date: String,
+    },
+    /// For the audit log alone.
+    Decided {
+        by: By,
+        action: String,
+        subject: String,
+    },
+    Paused {
+        paused: bool,
+    },
+    Remembered {
+        instruction: String,
+    },
+
+    Proposed {
+        batch: BatchId,
+        header: Header,
+        tasks: Vec<TaskKey>,
+    },
+    Added {
+        task: TaskKey,
+        batch: BatchId,
+        spec: Box<Spec>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        needs: Vec<TaskKey>,
+    },
+    /// An unfinished task of a stopped batch goes on in a new one.
+    Adopted {
+        task: TaskKey,
+        batch: BatchId,
+    },
+    Replaced {
+        task: TaskKey,
+    },
+    Supplied {
+        batch: BatchId,
+        terms: Box<Terms>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        untrusted: Option<Untrusted>,
+    },
+    Approved {
+        batch: BatchId,
+        by: By,
+    },
+    Declined {
+        batch: BatchId,
+    },
+    ClockStopped {
+        batch: BatchId,
+    },
+    Cleared {
+        batch: BatchId,
+    },
+    /// The batch and its tasks leave memory. The journal still has them.
+    Forgotten {
+        batch: BatchId,
+    },
+
+    Moved {
+        task: TaskKey,
+        phase: Phase,
+    },
+    Attempted {
+        task: TaskKey,
+        attempt: Attempt,
+    },
+    Turned {
+        task: TaskKey,
+    },
+    Reported {
+        task: TaskKey,
+        profile: String,
+        report: Option<String>,
+    },
+    /// How the latest attempt ended.
+    Concluded {
+        task: TaskKey,
+        result: String,
+    },
+    Saved {
+        task: TaskKey,
+        work: Option<Work>,
+    },
+    Waited {
+        task: TaskKey,
+        wait: Option<Wait>,
+    },
+    Steered {
+        task: TaskKey,
+        text: String,
+    },
+    Delivered {
+        task: TaskKey,
+    },
+    Widened {
+        task: TaskKey,
+        paths: Vec<String>,
+    },
+    Dropped {
+        task: TaskKey,
+        paths: Vec<String>,
+    },
+    Contended {
+        task: TaskKey,
+        paths: Vec<String>,
+    },
+    Stacked {
+        task: TaskKey,
+        candidate: Option<Candidate>,
+    },
+    Checked {
+        task: TaskKey,
+        runs: Vec<CheckRun>,
+    },
+    Reviewed {
+        task: TaskKey,
+        review: Review,
+    },
+    Released {
+        task: TaskKey,
+    },
+    Handed {
+        task: TaskKey,
+        handoff: Handoff,
+    },
+    Noted {
+        task: TaskKey,
+    },
+
+    Tip {
+        branch: String,
+        commit: Oid,
+    },
+    /// A slice landed in a batch that pushes.
+    PushDue {
+        branch: String,
+        batch: BatchId,
+        commit: Oid,
+    },
+    Pushed {
+        branch: String,
+        commit: Oid,
+        error: Option<String>,
+    },
+
+    Asked {
+        request: Request,
+    },
+    Closed {
+        request: String,
+    },
+
+    Reserved {
+        call: CallId,
+        reservation: Reservation,
+    },
+    Charged {
+        call: Option<CallId>,
+        payer: Payer,
+        usage: Usage,
+    },
+    Overran {
+        task: TaskKey,
+        overrun: Overrun,
+    },
+    Raised {
+        level: Level,
+        task: Option<TaskKey>,
+        batch: Option<BatchId>,
+        unit: Unit,
+        limit: u64,
+    },
+}
+
+impl Event {
+    /// The task that it changes, if it is about one.
+    pub fn task(&self) -> Option<TaskKey> {
+        match self {
+            Self::Added { task, .. }
+            | Self::Adopted { task, .. }
+            | Self::Replaced { task }
+            | Self::Moved { task, .. }
+            | Self::Attempted { task, .. }
+            | Self::Turned { task }
+            | Self::Reported { task, .. }
+            | Self::Concluded { task, .. }
+            | Self::Saved { task, .. }
+            | Self::Waited { task, .. }
+            | Self::Steered { task, .. }
+            | Self::Delivered { task }
+            | Self::Widened { task, .. }
+            | Self::Dropped { task, .. }
+            | Self::Contended { task, .. }
+            | Self::Stacked { task, .. }
+            | Self::Checked { task, .. }
+            | Self::Reviewed { task, .. }
+            | Self::Released { task }
+            | Self::Handed { task, .. }
+            | Self::Noted { task }
+            | Self::Overran { task, .. } => Some(*task),
+            Self::Asked { request } => request.task,
+            Self::Charged { payer, .. } => payer.task,
+            Self::Raised { task, .. } => *task,
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! A slice on its way through the landing queue.
+
+use serde::{Deserialize, Serialize};
+
+use super::gate::Change;
+use super::id::Oid;
+use super::money::is_default;
+
+/// A task's work, stacked on one parent.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Candidate {
+    pub parent: Oid,
+    pub stage: Stage,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    Built(Oid),
+    /// Red once. It is run again, and blamed, only when everything ahead of it has landed.
+    Suspect(Oid, Fault),
+    Green(Oid),
+    Faulty(Fault),
+}
+
+/// Why a candidate can't land.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fault {
+    Red {
+        command: String,
+        /// "failed with status 1", "ran out of time", "changed tracked files: a".
+        how: String,
+        lines: String,
+        /// The check fails on the parent too.
+        #[serde(default)]
+        already: bool,
+    },
+    Conflict(Vec<String>),
+    Hook(String),
+    Strays(Vec<Change>),
+    /// The branch has this change already.
+    Empty,
+    /// git could not sign the commit.
+    Unsigned(String),
+    /// Trouble that is not the worker's to mend, such as a failed `setup`.
+    Broken(String),
+}
+
+/// One run of one check.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckRun {
+    pub command: String,
+    pub commit: Oid,
+    /// `None` if it ran out of time.
+    pub status: Option<i32>,
+    pub passed: bool,
+    pub millis: u64,
+    /// It passed only on a rerun of the same tree.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flaky: bool,
+    /// The log's file name in the task's folder.
+    pub log: String,
+}
+
+impl Candidate {
+    pub fn commit(&self) -> Option<&Oid> {
+        match &self.stage {
+            Stage::Built(commit) | Stage::Suspect(commit, _) | Stage::Green(commit) => Some(commit),
+            Stage::Faulty(_) => None,
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The plan as the journal's events leave it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::batch::{Ask, Batch, Request};
+use super::budget::{Raise, Reservation};
+use super::gate::Gate;
+use super::id::{BatchId, CallId, Oid, TaskKey};
+use super::money::Usage;
+use super::scope::Scope;
+use super::task::{Phase, Task};
+use crate::error::{Error, Result};
+use crate::text;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct State {
+    pub tasks: BTreeMap<TaskKey, Task>,
+    pub batches: BTreeMap<BatchId, Batch>,
+    /// Tasks that have not settled.
+    pub open: BTreeSet<TaskKey>,
+    /// The landing queue, in the order of finishing.
+    pub queue: Vec<TaskKey>,
+    /// Oldest first.
+    pub requests: Vec<Request>,
+    /// Where each target branch was last seen.
+    pub tips: BTreeMap<String, Oid>,
+    pub pushes: BTreeMap<String, Push>,
+    pub reservations: BTreeMap<CallId, Reservation>,
+    pub ledger: Ledger,
+    /// The user's standing instructions.
+    pub instructions: Vec<String>,
+    pub paused: bool,
+    pub last_task: TaskKey,
+    pub last_batch: BatchId,
+    pub last_call: CallId,
+    pub requests_made: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ledger {
+    pub total: Usage,
+    /// The part of the total that no task caused: the coordinator and the mastermind.
+    pub thread: Usage,
+    pub date: String,
+    pub today: Usage,
+    /// Today's own limits.
+    pub raise: Raise,
+    /// For each first profile, how many tasks succeeded and what they used.
+    pub history: BTreeMap<String, (u64, Usage)>,
+}
+
+/// Slices that the remote does not have yet.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Push {
+    pub batch: BatchId,
+    pub commit: Oid,
+    /// Why the last try failed.
+    pub error: Option<String>,
+}
+
+impl State {
+    pub fn batch_of(&self, task: &Task) -> &Batch {
+        &self.batches[&task.batch]
+    }
+
+    pub fn open_tasks(&self) -> impl Iterator<Item = &Task> {
+        self.open.iter().map(|key| &self.tasks[key])
+    }
+
+    pub fn tasks_of<'a>(&'a self, batch: &'a Batch) -> impl Iterator<Item = &'a Task> {
+        batch.tasks.iter().filter_map(|key| self.tasks.get(key)).filter(|task| !task.replaced)
+    }
+
+    /// Every task not yet cleared, in plan order.
+    pub fn plan(&self) -> Vec<&Task> {
+        let mut seen = BTreeSet::new();
+        let listed = self.batches.values().filter(|batch| !batch.cleared).flat_map(|batch| self.tasks_of(batch));
+        listed.chain(self.open_tasks()).filter(|task| seen.insert(task.key)).collect()
+    }
+
+    /// The newest task with this id. `ID@HASH` picks an older one by the start of its packet's hash.
+    pub fn find(&self, name: &str) -> Result<&Task> {
+        let (id, hash) = name.split_once('@').unwrap_or((name, ""));
+        let mut newest_first = self.tasks.values().rev().filter(|task| !task.replaced);
+        newest_first.find(|task| task.id() == id && task.spec.hash.starts_with(hash)).ok_or_else(|| {
+            let error = Error::refused(format!("there is no task `{}`", text::visible(&text::clip(name, 100))));
+            match text::nearest(id, self.tasks.values().map(Task::id)) {
+                Some(nearest) => error.hint(format!("Did you mean `{nearest}`? `fanout status` lists the plan.")),
+                None => error.hint("The plan is empty; `fanout run PLAN` starts one."),
+            }
+        })
+    }
+
+    /// A pending request by its id, or by the id of its task.
+    pub fn request(&self, name: &str) -> Result<&Request> {
+        let by_task = || self.request_of(self.find(name).ok()?.key);
+        self.requests.iter().find(|request| request.id == name).or_else(by_task).ok_or_else(|| {
+            Error::refused(format!("no request `{}` is pending", text::visible(&text::clip(name, 100))))
+                .hint("It was answered, or it changed and has a new id. `fanout status` lists the pending ones.")
+        })
+    }
+
+    pub fn request_of(&self, task: TaskKey) -> Option<&Request> {
+        self.requests.iter().find(|request| request.task == Some(task))
+    }
+
+    pub fn card_of(&self, batch: BatchId) -> Option<&Request> {
+        self.requests.iter().find(|request| request.ask == Ask::Batch(batch))
+    }
+
+    /// Every check of a task, in the order they run.
+    pub fn checks<'a>(&'a self, task: &'a Task) -> Vec<&'a str> {
+        if task.is_explore() {
+            return Vec::new();
+        }
+        let all =
+            self.batch_of(task).terms.verify.iter().chain(&task.spec.checks).chain(task.spec.packet.verify.iter());
+        let mut seen = BTreeSet::new();
+        all.map(String::as_str).filter(|command| seen.insert(*command)).collect()
+    }
+
+    pub fn gate(&self, task: &Task) -> Gate {
+        let terms = &self.batch_of(task).terms;
+        let updates = Scope::parse(task.spec.packet.updates.iter()).unwrap_or_default();
+        let shared = terms.shared.iter().fold(updates, |all, shared| all.with(&shared.paths));
+        Gate { write: task.scope.clone(), shared, protect: terms.protect.clone() }
+    }
+
+    /// Whether it can come further with no word from anyone.
+    pub fn is_moving(&self, task: &Task) -> bool {
+        let asking = || self.request_of(task.key).is_some();
+        self.batch_of(task).is_live()
+            && (matches!(task.phase, Phase::Queued(_)) || task.phase.is_running() && !asking())
+    }
+}

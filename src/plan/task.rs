@@ -1,0 +1,295 @@
+//! One task: what was approved, and how far it has come.
+
+use serde::{Deserialize, Serialize};
+
+use super::budget::{Overrun, Raise};
+use super::gate::Change;
+use super::id::{BatchId, Oid, TaskKey};
+use super::money::{Usage, is_default};
+use super::outcome::{Verdict, Wait};
+use super::packet::{Kind, Packet};
+use super::scope::Scope;
+use super::slice::{Candidate, CheckRun};
+use super::terms::{Limit, Rung};
+
+/// The name that stands for a profile where a `run` command does the work.
+pub const RUN_PROFILE: &str = "run";
+
+/// A task as it is proposed. Nothing here changes afterwards.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spec {
+    pub packet: Packet,
+    pub hash: String,
+    /// The plan's and the preset's checks, which run after the config's and before the packet's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub checks: Vec<String>,
+    /// The preset's standing instructions.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rules: Vec<String>,
+    /// Empty where no model works.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ladder: Vec<Rung>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reviewer: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub budget: Option<Limit>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub estimate: Usage,
+    #[serde(skip_serializing_if = "is_default")]
+    pub row: Option<Row>,
+    /// The tracked Markdown list in which its slice ticks it, from the repository's root.
+    #[serde(skip_serializing_if = "is_default")]
+    pub list: Option<String>,
+    /// The slice that this task takes back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reverts: Option<Oid>,
+}
+
+/// A task's place in an `each` inventory.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Row {
+    pub group: String,
+    pub item: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Task {
+    pub key: TaskKey,
+    pub batch: BatchId,
+    pub spec: Spec,
+    /// The packet's `write`, and whatever a person has added.
+    pub scope: Scope,
+    /// Paths on which it met a conflict. It takes turns on them as if they were in its scope.
+    pub contended: Scope,
+    pub needs: Vec<TaskKey>,
+    pub phase: Phase,
+    /// A batch that holds it was approved.
+    pub approved: bool,
+    /// A later run of the same task stands in its place.
+    pub replaced: bool,
+    pub attempts: Vec<Attempt>,
+    /// Counts the times that a worker was given the word. Results name it, so stale ones are dropped.
+    pub turn: u64,
+    pub work: Option<Work>,
+    /// Stray paths that a person chose to leave out of the slice.
+    pub dropped: Vec<String>,
+    pub report: Option<String>,
+    pub candidate: Option<Candidate>,
+    pub evidence: Vec<CheckRun>,
+    pub review: Option<Review>,
+    /// A person has let this work land, past a hold, a review or a lack of checks.
+    pub released: bool,
+    pub steering: Vec<Steer>,
+    pub wait: Option<Wait>,
+    pub usage: Usage,
+    pub raise: Raise,
+    /// The budget that refused its last call.
+    pub overrun: Option<Overrun>,
+    pub handoff: Handoff,
+    /// The coordinator has been told of this phase.
+    pub noted: bool,
+    /// Another task has continued its worker's context.
+    pub succeeded: bool,
+    /// When it entered this phase, in milliseconds since 1970.
+    pub since: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    #[default]
+    Proposed,
+    Queued(Next),
+    Working {
+        message: Option<String>,
+    },
+    /// In the landing queue.
+    Checking,
+    /// The intent to move the branch is on record.
+    Landing,
+    /// Green, but the user's checkout is in the way.
+    Obstructed {
+        reason: String,
+    },
+    NeedsYou,
+    Blocked {
+        on: TaskKey,
+    },
+    Landed {
+        commit: Oid,
+    },
+    PendingOperator {
+        commit: Oid,
+    },
+    Answered,
+    Failed {
+        reason: String,
+        /// The worker gave up, so the plan itself needs thought.
+        #[serde(default)]
+        replan: bool,
+    },
+    Cancelled {
+        reason: String,
+    },
+}
+
+/// What a queued task does when its turn comes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Next {
+    Attempt {
+        cause: Cause,
+        rung: usize,
+        message: Option<String>,
+    },
+    /// A new turn of the same attempt.
+    Continue {
+        message: Option<String>,
+    },
+    /// The same turn again, after the engine stopped or a budget was raised.
+    Interrupted {
+        message: Option<String>,
+    },
+    /// The saved work joins the landing queue.
+    Check,
+}
+
+impl Next {
+    pub const FIRST: Self = Self::Attempt { cause: Cause::First, rung: 0, message: None };
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    First,
+    Fix,
+    Conflict,
+    Escalate,
+    /// A person sent it back with words.
+    Comment,
+    Retry,
+}
+
+impl Cause {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::First => "first",
+            Self::Fix => "fix",
+            Self::Conflict => "conflict",
+            Self::Escalate => "escalate",
+            Self::Comment => "comment",
+            Self::Retry => "retry",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub cause: Cause,
+    pub rung: usize,
+    pub profile: String,
+    /// The number of the attempt whose conversation this one continues; its own for a fresh context.
+    pub conversation: usize,
+    /// The landed task whose worker's context it starts from.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub predecessor: Option<TaskKey>,
+    pub started: u64,
+    /// How it ended, in a few words.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub result: Option<String>,
+}
+
+/// What a worker left, as a commit on `base` under a ref of fanout's own.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Work {
+    pub base: Oid,
+    pub commit: Oid,
+    pub changes: Vec<Change>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Review {
+    pub verdict: Verdict,
+    pub findings: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Steer {
+    pub text: String,
+    pub delivered: bool,
+}
+
+/// What a person or supervisor has added to the record that code builds.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Handoff {
+    pub owner: Option<String>,
+    pub notes: Option<String>,
+    pub next_action: Option<String>,
+}
+
+impl Phase {
+    /// It will not move again unless someone asks.
+    pub fn is_settled(&self) -> bool {
+        self.is_success() || matches!(self, Self::Failed { .. } | Self::Cancelled { .. })
+    }
+
+    pub fn is_success(&self) -> bool {
+        matches!(self, Self::Landed { .. } | Self::PendingOperator { .. } | Self::Answered)
+    }
+
+    /// It holds its scope.
+    pub fn is_running(&self) -> bool {
+        matches!(self, Self::Working { .. } | Self::Checking | Self::Landing)
+    }
+
+    pub fn commit(&self) -> Option<&Oid> {
+        match self {
+            Self::Landed { commit } | Self::PendingOperator { commit } => Some(commit),
+            _ => None,
+        }
+    }
+}
+
+impl Task {
+    pub fn id(&self) -> &str {
+        &self.spec.packet.id
+    }
+
+    pub fn is_explore(&self) -> bool {
+        self.spec.packet.kind == Kind::Explore
+    }
+
+    pub fn has_model(&self) -> bool {
+        !self.spec.ladder.is_empty()
+    }
+
+    pub fn rung(&self) -> usize {
+        self.attempts.last().map_or(0, |attempt| attempt.rung)
+    }
+
+    pub fn profile(&self) -> &str {
+        let planned = self.spec.ladder.first().map(|rung| &rung.profile);
+        self.attempts.last().map(|attempt| &attempt.profile).or(planned).map_or(RUN_PROFILE, String::as_str)
+    }
+
+    /// Whether the two may not run together.
+    pub fn contends_with(&self, other: &Self) -> bool {
+        [&self.scope, &self.contended].iter().any(|ours| ours.overlaps(&other.scope) || ours.overlaps(&other.contended))
+    }
+
+    /// The saved changes that are still meant for the slice.
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.work.iter().flat_map(|work| &work.changes).filter(|change| !self.dropped.contains(&change.path))
+    }
+
+    pub fn undelivered(&self) -> impl Iterator<Item = &str> {
+        self.steering.iter().filter(|steer| !steer.delivered).map(|steer| steer.text.as_str())
+    }
+
+    /// A name for its refs and folders that is valid whatever the id holds.
+    pub fn slug(&self) -> String {
+        format!("{}-{}-{}", self.id().replace('.', "_"), self.spec.hash.get(..8).unwrap_or_default(), self.key)
+    }
+}

@@ -1,0 +1,241 @@
+//! The plan as front ends show it. Every text here is free of terminal codes.
+
+use serde::{Deserialize, Serialize};
+
+use super::batch::{Ask, Request};
+use super::id::{BatchId, Oid, TaskKey};
+use super::money::Usage;
+use super::packet::Kind;
+use super::slice::Stage;
+use super::state::State;
+use super::task::{Next, Phase, Row, Steer, Task};
+use super::terms::Limit;
+use crate::text;
+
+const FILES_SHOWN: usize = 200;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    #[default]
+    Proposed,
+    Queued,
+    Working,
+    Checking,
+    Reviewing,
+    Waiting,
+    NeedsYou,
+    Blocked,
+    Landed,
+    Answered,
+    PendingOperator,
+    Failed,
+    Cancelled,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Proposed => "proposed",
+            Self::Queued => "queued",
+            Self::Working => "working",
+            Self::Checking => "checking",
+            Self::Reviewing => "reviewing",
+            Self::Waiting => "waiting",
+            Self::NeedsYou => "needs_you",
+            Self::Blocked => "blocked",
+            Self::Landed => "landed",
+            Self::Answered => "answered",
+            Self::PendingOperator => "pending_operator",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
+    pub fn is_success(self) -> bool {
+        matches!(self, Self::Landed | Self::Answered | Self::PendingOperator)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct TaskView {
+    pub key: TaskKey,
+    pub batch: BatchId,
+    pub id: String,
+    pub hash: String,
+    pub title: String,
+    pub kind: Kind,
+    pub state: Status,
+    /// A sentence, for every state that isn't progress or success.
+    pub reason: Option<String>,
+    /// It can come further with no word from anyone.
+    pub moving: bool,
+    /// The command that takes it further, if it needs one.
+    pub next: Option<String>,
+    pub write: Vec<String>,
+    pub after: Vec<String>,
+    pub checks: Vec<String>,
+    pub operator: Vec<String>,
+    pub row: Option<Row>,
+    pub branch: String,
+    pub commit: Option<Oid>,
+    pub profile: String,
+    /// One entry an attempt, such as "cheap (fix): check failed".
+    pub trail: Vec<String>,
+    /// The first of the saved changes, and how many there are.
+    pub files: Vec<String>,
+    pub file_count: usize,
+    /// The start of the worker's report or answer.
+    pub summary: Option<String>,
+    pub steering: Vec<Steer>,
+    pub flaky: bool,
+    pub usage: Usage,
+    /// When its first attempt began and when it entered this state, in milliseconds since 1970.
+    pub started: Option<u64>,
+    pub since: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct RequestView {
+    pub id: String,
+    pub task: Option<String>,
+    pub key: Option<TaskKey>,
+    pub batch: Option<BatchId>,
+    pub kind: String,
+    pub text: String,
+    pub choices: Vec<String>,
+    /// For a batch: the timer may still start it.
+    pub clock: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Meter {
+    pub total: Usage,
+    /// The coordinator's and mastermind's part of the total.
+    pub thread: Usage,
+    pub today: Usage,
+    pub day_limit: Limit,
+    /// The newest approved batch's use and limit.
+    pub batch: Option<(Usage, Limit)>,
+}
+
+impl State {
+    pub fn view(&self, task: &Task) -> TaskView {
+        let (state, reason) = self.status(task);
+        let packet = &task.spec.packet;
+        let shown = |entries: &[String]| entries.iter().map(|entry| text::visible(entry)).collect();
+        let trail = task.attempts.iter().map(|attempt| {
+            let result = attempt.result.as_ref().map(|result| format!(": {result}")).unwrap_or_default();
+            text::one_line(&format!("{} ({}){result}", attempt.profile, attempt.cause.name()))
+        });
+        let steering = task.steering.iter().map(|steer| Steer { text: text::one_line(&steer.text), ..*steer });
+        TaskView {
+            key: task.key,
+            batch: task.batch,
+            id: packet.id.clone(),
+            hash: task.spec.hash.clone(),
+            title: packet.subject(),
+            kind: packet.kind,
+            state,
+            reason: reason.map(|reason| text::plain(&reason)),
+            moving: self.is_moving(task),
+            next: self.next_command(task),
+            write: shown(task.scope.entries()),
+            after: packet.after.to_vec(),
+            checks: self.checks(task).into_iter().map(text::visible).collect(),
+            operator: shown(&packet.operator),
+            row: task.spec.row.as_ref().map(|row| Row { group: row.group.clone(), item: text::visible(&row.item) }),
+            branch: self.batch_of(task).header.branch.clone(),
+            commit: task.phase.commit().cloned(),
+            profile: text::one_line(task.profile()),
+            trail: trail.collect(),
+            files: task.changes().take(FILES_SHOWN).map(|change| text::visible(&change.path)).collect(),
+            file_count: task.changes().count(),
+            summary: task.report.as_deref().map(|report| text::clip(text::plain(report).trim(), 600)),
+            steering: steering.collect(),
+            flaky: task.evidence.iter().any(|run| run.flaky),
+            usage: task.usage,
+            started: task.attempts.first().map(|attempt| attempt.started),
+            since: task.since,
+        }
+    }
+
+    pub fn status(&self, task: &Task) -> (Status, Option<String>) {
+        let request = self.request_of(task.key).map(|request| request.text.clone());
+        let stopped = !self.batch_of(task).is_live();
+        let paused = (self.paused && self.is_moving(task)).then(|| "Work is paused.".to_owned());
+        match &task.phase {
+            Phase::Proposed => (Status::Proposed, Some("Its batch waits for approval.".into())),
+            Phase::Queued(_) if stopped => (Status::Queued, Some("Its batch was stopped before it finished.".into())),
+            Phase::Queued(Next::Check) => (Status::Checking, paused),
+            Phase::Queued(_) => (Status::Queued, paused),
+            Phase::PendingOperator { .. } => (Status::PendingOperator, request),
+            _ if request.is_some() => (Status::NeedsYou, request),
+            _ if task.wait.is_some() => (Status::Waiting, task.wait.as_ref().map(|wait| wait.why.clone())),
+            Phase::Working { .. } => (Status::Working, paused),
+            Phase::Checking if self.awaits_review(task) => (Status::Reviewing, paused),
+            Phase::Checking | Phase::Landing => (Status::Checking, paused),
+            Phase::Obstructed { reason } => (Status::Waiting, Some(reason.clone())),
+            Phase::NeedsYou => (Status::NeedsYou, request),
+            Phase::Blocked { on } => {
+                let name = self.tasks.get(on).map_or("another task", Task::id);
+                (Status::Blocked, Some(format!("It depends on `{name}`, which has not landed.")))
+            }
+            Phase::Landed { .. } => (Status::Landed, None),
+            Phase::Answered => (Status::Answered, None),
+            Phase::Failed { reason, .. } => (Status::Failed, Some(reason.clone())),
+            Phase::Cancelled { reason } => (Status::Cancelled, Some(reason.clone())),
+        }
+    }
+
+    /// Its slice is green, and its reviewer has not spoken.
+    pub fn awaits_review(&self, task: &Task) -> bool {
+        let green = task.candidate.as_ref().is_some_and(|candidate| matches!(candidate.stage, Stage::Green(_)));
+        green && task.spec.reviewer.is_some() && task.review.is_none() && !task.released
+    }
+
+    fn next_command(&self, task: &Task) -> Option<String> {
+        // An id may start with a dash, which must not read as a flag.
+        let id = if task.id().starts_with('-') { format!("-- {}", task.id()) } else { task.id().to_owned() };
+        let card = self.card_of(task.batch).filter(|_| !task.phase.is_settled());
+        Some(match (self.request_of(task.key).or(card), &task.phase) {
+            (Some(Request { ask: Ask::Question, .. }), _) => format!("fanout steer {id} ANSWER"),
+            (Some(request), _) => match request.ask.choices() {
+                [_] => format!("fanout approve {}", request.id),
+                choices => format!("fanout approve {} --choice {}", request.id, choices.join("|")),
+            },
+            (None, Phase::Failed { .. } | Phase::Cancelled { .. }) if task.approved => format!("fanout retry {id}"),
+            (None, Phase::Obstructed { .. }) => "fanout resume".into(),
+            (None, Phase::Queued(_)) if !self.is_moving(task) => "fanout resume".into(),
+            _ if self.paused && self.is_moving(task) => "fanout resume".into(),
+            _ => return None,
+        })
+    }
+
+    pub fn request_view(&self, request: &Request) -> RequestView {
+        let task = request.task.and_then(|key| self.tasks.get(&key));
+        let card = if let Ask::Batch(batch) = request.ask { self.batches.get(&batch) } else { None };
+        RequestView {
+            id: request.id.clone(),
+            task: task.map(|task| task.id().to_owned()),
+            key: request.task,
+            batch: card.map(|batch| batch.id).or(task.map(|task| task.batch)),
+            kind: request.ask.kind().into(),
+            text: text::plain(&request.text),
+            choices: request.ask.choices().iter().map(|choice| choice.to_string()).collect(),
+            clock: card.is_some_and(|batch| self.why_no_timer(batch).is_none()),
+        }
+    }
+
+    /// `day_limit` is the config's.
+    pub fn meter(&self, day_limit: Limit) -> Meter {
+        let batch = self.batches.values().rev().find(|batch| batch.approved.is_some() && !batch.cleared);
+        Meter {
+            total: self.ledger.total,
+            thread: self.ledger.thread,
+            today: self.ledger.today,
+            day_limit: self.ledger.raise.over(day_limit),
+            batch: batch.map(|batch| (batch.usage, batch.raise.over(batch.terms.budget.batch))),
+        }
+    }
+}

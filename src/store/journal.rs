@@ -1,0 +1,222 @@
+//! Every decision and charge, as JSON lines. One line is one step, so a step is recorded whole or not at all.
+//!
+//! The lines are the record. A snapshot only spares reading the closed segments, and is ignored if it doesn't fit.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::layout::{Layout, make_private};
+use crate::error::{Context, Error, Result};
+use crate::plan::event::Event;
+use crate::plan::state::State;
+
+const FORMAT: u32 = 1;
+/// A segment is closed at this size, or at the size of the snapshot if that is larger.
+const SEGMENT_BYTES: u64 = 256 * 1024;
+const SNAPSHOT: &str = "snapshot.json";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Line {
+    pub v: u32,
+    /// Milliseconds since 1970.
+    pub at: u64,
+    pub events: Vec<Event>,
+}
+
+/// The state before the first line of `segment`.
+#[derive(Serialize, Deserialize)]
+struct Snapshot<S> {
+    version: String,
+    segment: u64,
+    state: S,
+}
+
+/// A place in the journal, from which `read` goes on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Cursor {
+    segment: u64,
+    bytes: u64,
+    lines: usize,
+}
+
+impl Cursor {
+    pub const START: Self = Self::at(1);
+
+    const fn at(segment: u64) -> Self {
+        Self { segment, bytes: 0, lines: 0 }
+    }
+}
+
+pub struct Journal {
+    folder: PathBuf,
+    file: File,
+    end: Cursor,
+    limit: u64,
+}
+
+fn segment_path(folder: &Path, number: u64) -> PathBuf {
+    folder.join(format!("{number:06}.jsonl"))
+}
+
+fn damaged(folder: &Path, place: String, why: impl std::fmt::Display) -> Error {
+    Error::refused(format!("{place}: the journal is damaged: {why}")).hint(format!(
+        "Restore the file, or move {} aside and run `fanout resume` to rebuild the plan from git.",
+        folder.display()
+    ))
+}
+
+/// Gives each whole line after `cursor` to `take`, which returns `None` for one that makes no sense.
+pub fn read(layout: &Layout, cursor: &mut Cursor, mut take: impl FnMut(Line) -> Option<()>) -> Result<()> {
+    let folder = layout.journal();
+    let number = |entry: std::fs::DirEntry| entry.file_name().to_str()?.strip_suffix(".jsonl")?.parse::<u64>().ok();
+    let Some(last) = folder.read_dir().into_iter().flatten().flatten().filter_map(number).max() else { return Ok(()) };
+    loop {
+        let path = segment_path(&folder, cursor.segment);
+        let bytes = std::fs::read(&path).map_err(|cause| damaged(&folder, path.display().to_string(), cause))?;
+        for text in bytes.get(cursor.bytes as usize..).unwrap_or_default().split_inclusive(|byte| *byte == b'\n') {
+            let place = || format!("{}:{}", path.display(), cursor.lines + 1);
+            // A last line with no end was being written, now or at a kill. Nothing has been done on its word.
+            if !text.ends_with(b"\n") && cursor.segment >= last {
+                break;
+            }
+            let line =
+                parse(text).map_err(|why| why.map_or_else(|| newer(place()), |why| damaged(&folder, place(), why)))?;
+            take(line).ok_or_else(|| damaged(&folder, place(), "the line names something that does not exist"))?;
+            (cursor.bytes, cursor.lines) = (cursor.bytes + text.len() as u64, cursor.lines + 1);
+        }
+        if cursor.segment >= last {
+            return Ok(());
+        }
+        *cursor = Cursor::at(cursor.segment + 1);
+    }
+}
+
+/// The error is `None` for a line in a newer format.
+fn parse(text: &[u8]) -> Result<Line, Option<serde_json::Error>> {
+    #[derive(Deserialize)]
+    struct Version {
+        v: u32,
+    }
+    let is_newer = || serde_json::from_slice::<Version>(text).is_ok_and(|line| line.v > FORMAT);
+    match serde_json::from_slice::<Line>(text) {
+        Ok(line) if line.v <= FORMAT => Ok(line),
+        other => Err(other.err().filter(|_| !is_newer())),
+    }
+}
+
+fn newer(place: String) -> Error {
+    Error::refused(format!("{place}: a newer fanout wrote this journal")).hint("Upgrade fanout.")
+}
+
+/// The state that the journal leads to, and the place after its last line.
+pub fn load(layout: &Layout) -> Result<(State, Cursor)> {
+    let folder = layout.journal();
+    let snapshot = std::fs::read(folder.join(SNAPSHOT)).ok();
+    let snapshot = snapshot.and_then(|bytes| serde_json::from_slice::<Snapshot<State>>(&bytes).ok());
+    let fits =
+        |it: &Snapshot<State>| it.version == env!("CARGO_PKG_VERSION") && segment_path(&folder, it.segment).exists();
+    let (mut state, mut cursor) =
+        snapshot.filter(fits).map_or((State::default(), Cursor::START), |it| (it.state, Cursor::at(it.segment)));
+    read(layout, &mut cursor, |line| line.events.iter().try_for_each(|event| state.apply(event, line.at)))?;
+    Ok((state, cursor))
+}
+
+impl Journal {
+    /// Only the holder of the engine's lock may do this.
+    pub fn open(layout: &Layout) -> Result<(Self, State)> {
+        let (state, end) = load(layout)?;
+        let folder = layout.journal();
+        make_private(&folder)?;
+        let file = open_segment(&folder, end.segment)?;
+        file.set_len(end.bytes).context("cut the journal's torn line")?;
+        let limit = folder.join(SNAPSHOT).metadata().map_or(0, |snapshot| snapshot.len()).max(SEGMENT_BYTES);
+        Ok((Self { folder, file, end, limit }, state))
+    }
+
+    /// Records one step, which led to `state`. With `durable`, it also outlasts a power cut.
+    pub fn append(&mut self, at: u64, events: &[Event], state: &State, durable: bool) -> Result<()> {
+        let events = serde_json::to_string(events).context("encode an event")?;
+        let line = format!("{{\"v\":{FORMAT},\"at\":{at},\"events\":{events}}}\n");
+        let written =
+            self.file.write_all(line.as_bytes()).and_then(|()| if durable { self.file.sync_data() } else { Ok(()) });
+        if written.is_err() {
+            let _ = self.file.set_len(self.end.bytes);
+        }
+        written
+            .context("write the journal")
+            .map_err(|error| error.hint("Free some disk space, then run `fanout resume`."))?;
+        self.end.bytes += line.len() as u64;
+        if self.end.bytes >= self.limit
+            && let Err(error) = self.rotate(state)
+        {
+            tracing::warn!("{error}");
+        }
+        Ok(())
+    }
+
+    fn rotate(&mut self, state: &State) -> Result<()> {
+        let segment = self.end.segment + 1;
+        self.file.sync_data().context("write the journal")?;
+        (self.file, self.end) = (open_segment(&self.folder, segment)?, Cursor::at(segment));
+        let snapshot = Snapshot { version: env!("CARGO_PKG_VERSION").into(), segment, state };
+        let bytes = serde_json::to_vec(&snapshot).context("encode a snapshot")?;
+        self.limit = SEGMENT_BYTES.max(bytes.len() as u64);
+        super::replace(&self.folder.join(SNAPSHOT), &bytes)
+    }
+}
+
+fn open_segment(folder: &Path, number: u64) -> Result<File> {
+    let path = segment_path(folder, number);
+    File::options().create(true).append(true).mode(0o600).open(&path).context(format_args!("open {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn journal_of(instructions: usize) -> (tempfile::TempDir, Layout, State) {
+        let folder = tempfile::tempdir().unwrap();
+        let layout = Layout::new(folder.path());
+        let (mut journal, mut state) = Journal::open(&layout).unwrap();
+        for n in 0..instructions {
+            let event = Event::Remembered { instruction: format!("{n:01000}") };
+            state.apply(&event, 1);
+            journal.append(1, &[event], &state, false).unwrap();
+        }
+        (folder, layout, state)
+    }
+
+    #[test]
+    fn rotation_loses_nothing_with_or_without_the_snapshot() {
+        let (_folder, layout, state) = journal_of(900);
+        assert!(segment_path(&layout.journal(), 3).exists());
+        assert_eq!(load(&layout).unwrap().0, state);
+        std::fs::write(layout.journal().join(SNAPSHOT), "{").unwrap();
+        assert_eq!(load(&layout).unwrap().0, state);
+    }
+
+    #[test]
+    fn a_torn_last_line_is_cut_and_the_journal_goes_on() {
+        let (_folder, layout, state) = journal_of(2);
+        open_segment(&layout.journal(), 1).unwrap().write_all(br#"{"v":1,"at":1,"eve"#).unwrap();
+        let (mut journal, found) = Journal::open(&layout).unwrap();
+        assert_eq!(found, state);
+        journal.append(2, &[Event::Paused { paused: true }], &found, true).unwrap();
+        assert!(load(&layout).unwrap().0.paused);
+    }
+
+    #[test]
+    fn damage_in_the_middle_and_a_newer_format_are_reported_with_their_line() {
+        let (_folder, layout, _) = journal_of(1);
+        let path = segment_path(&layout.journal(), 1);
+        let good = std::fs::read_to_string(&path).unwrap();
+        for (line, said) in [("{\"v\":1,\"at\n", ":2: the journal is damaged"), ("{\"v\":2}\n", ":2: a newer fanout")] {
+            std::fs::write(&path, format!("{good}{line}{good}")).unwrap();
+            assert!(load(&layout).unwrap_err().message.contains(said));
+        }
+    }
+}
