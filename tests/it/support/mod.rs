@@ -1,3 +1,4 @@
 //! What the tests stand on.
 
 pub mod model_server;
+pub mod terminal;
