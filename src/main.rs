@@ -8,6 +8,8 @@ mod link;
 mod model;
 mod plan;
 mod process;
+mod query;
+mod secrets;
 mod store;
 mod tasklist;
 mod text;

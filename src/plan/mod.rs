@@ -2,6 +2,7 @@
 
 mod apply;
 pub mod batch;
+pub mod brief;
 pub mod budget;
 pub mod card;
 pub mod decide;
