@@ -1,6 +1,7 @@
 //! fanout: a terminal coordinator for parallel coding workers. docs/architecture.md is the map.
 
 mod agent;
+mod cli;
 mod config;
 mod coordinator;
 mod error;
@@ -20,6 +21,6 @@ fn main() {
     match args.next().as_ref().and_then(|first| first.to_str()) {
         Some(process::supervisor::ARGUMENT) => process::supervisor::main(args),
         Some(worker::outside::bridge::ARGUMENT) => worker::outside::bridge::main(args),
-        _ => {}
+        _ => cli::main(),
     }
 }

@@ -116,6 +116,8 @@ pub enum Command {
         handoff: Handoff,
     },
     Pause,
+    /// Acts as if this client had gone. An engine that stays replies; one that ends closes the connection instead.
+    Leave,
     /// Saves all work and ends the engine.
     Stop,
     /// Removes idle worktrees. `unlanded` also drops the saved work of tasks that have settled.

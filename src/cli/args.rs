@@ -1,0 +1,204 @@
+//! The commands and their flags. Help, completions, the man page and docs/cli.md all come from here.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::config::Flags;
+use crate::plan::money::Money;
+
+/// A terminal coordinator for parallel coding workers.
+///
+/// With no command, fanout opens its TUI on this repository and takes up whatever is under way.
+#[derive(Debug, Parser)]
+#[command(name = "fanout", version, max_term_width = 100, args_conflicts_with_subcommands = true)]
+#[command(after_help = "New here? `fanout demo` shows the whole flow and needs no key.")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub limits: Limits,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run a TOML plan or a Markdown task list
+    Run {
+        #[command(flatten)]
+        plan: Plan,
+        #[command(flatten)]
+        work: Work,
+    },
+    /// Show the batch that `run` would propose; start and store nothing
+    Preview {
+        #[command(flatten)]
+        plan: Plan,
+        #[command(flatten)]
+        limits: Limits,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Ask the coordinator without the TUI, and follow the work that comes of it
+    Ask {
+        /// The request; `-` reads it from standard input
+        #[arg(required = true)]
+        text: Vec<String>,
+        #[command(flatten)]
+        work: Work,
+    },
+    /// Carry on the plan after a pause, a stop or a crash
+    Resume {
+        #[command(flatten)]
+        work: Work,
+    },
+    /// Show the plan, what waits for you, and all spend so far
+    Status(Output),
+    /// Say yes to a pending request
+    Approve(Approve),
+    /// Say no to a pending request
+    Reject {
+        /// The request's id, or its task's
+        id: String,
+        /// Why; a coordinator whose batch it is gets these words
+        text: Vec<String>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Redirect a worker, answer its question, or send its slice back with a comment
+    Steer {
+        /// The task's id
+        task: String,
+        /// What to tell the worker; `-` reads it from standard input
+        #[arg(required = true)]
+        text: Vec<String>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Run a failed or cancelled task again
+    Retry {
+        /// The task's id
+        task: String,
+        /// Only check the saved work again; call no model
+        #[arg(long, conflicts_with = "escalate")]
+        checks: bool,
+        /// Give the task to the profile that its own escalates to
+        #[arg(long)]
+        escalate: bool,
+        #[command(flatten)]
+        follow: Follow,
+    },
+    /// Stop a task and keep its work
+    Cancel(OnTask),
+    /// Stop a task and drop its work
+    Discard(OnTask),
+    /// Take back a landed slice with a new, checked one
+    Revert {
+        /// The task's id
+        task: String,
+        #[command(flatten)]
+        follow: Follow,
+    },
+    /// Freeze all work until `resume`
+    Pause(Output),
+    /// Save all work and end the engine
+    Stop(Output),
+    /// Reclaim the disk that idle worktrees use
+    Clean {
+        /// Also drop the saved work of failed and cancelled tasks
+        #[arg(long)]
+        unlanded: bool,
+        #[command(flatten)]
+        output: Output,
+    },
+}
+
+#[derive(Debug, Clone, Copy, Args)]
+pub struct Output {
+    /// Print one JSON document on standard output
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct Plan {
+    /// A TOML plan, a Markdown task list, or a folder with one Markdown file per task
+    pub plan: PathBuf,
+    /// Only these tasks, separated by commas
+    #[arg(long, value_name = "IDS", value_delimiter = ',')]
+    pub only: Vec<String>,
+    /// Repeat tasks that have landed
+    #[arg(long)]
+    pub again: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct Limits {
+    /// Tasks at once
+    #[arg(long, value_name = "N")]
+    workers: Option<usize>,
+    /// The most that a batch may spend, in US dollars
+    #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
+    budget: Option<Money>,
+    /// Land on this branch, made from HEAD if absent, and not on the current one
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Args)]
+pub struct Follow {
+    /// Approve batches and trust the repository's commands, without a card
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Return at once and leave the work running
+    #[arg(long)]
+    pub detach: bool,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Debug, Args)]
+pub struct Work {
+    #[command(flatten)]
+    pub limits: Limits,
+    #[command(flatten)]
+    pub follow: Follow,
+}
+
+#[derive(Debug, Args)]
+pub struct Approve {
+    /// The request's id, or its task's
+    pub id: String,
+    /// An answer, or the words that go with `--choice redo`
+    pub text: Vec<String>,
+    /// Which way, where the request offers several
+    #[arg(long)]
+    pub choice: Option<String>,
+    /// The new limit of a budget, in its own unit: dollars or tokens
+    #[arg(long, value_name = "N", value_parser = amount, allow_negative_numbers = true)]
+    pub amount: Option<f64>,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Debug, Args)]
+pub struct OnTask {
+    /// The task's id
+    pub task: String,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+impl Limits {
+    pub fn flags(self) -> Flags {
+        Flags { workers: self.workers, budget: self.budget, branch: self.branch }
+    }
+}
+
+fn amount(word: &str) -> Result<f64, &'static str> {
+    let number = word.trim().trim_start_matches('$').parse::<f64>().ok();
+    number.filter(|number| number.is_finite() && *number >= 0.0).ok_or("give a number of 0 or more, such as 2.50")
+}
+
+fn dollars(word: &str) -> Result<Money, &'static str> {
+    amount(word).map(|usd| Money::from_usd(usd).unwrap_or_default())
+}

@@ -1,0 +1,67 @@
+//! A card as text: all that a person approves, with nothing left out or cut short.
+
+use std::fmt::Write;
+
+use crate::plan::card::{Card, CardTask};
+use crate::plan::money::{Usage, short_count};
+use crate::plan::packet::Kind;
+use crate::text;
+
+pub fn text(card: &Card) -> String {
+    let (count, branch) = (text::count(card.tasks.len(), "task"), text::visible(&card.branch));
+    let mut lines = format!("{count} for {branch}, from {}", card.base.short());
+    let _ = writeln!(lines, "{}", card.goal.as_ref().map(|goal| format!(": {goal}")).unwrap_or_default());
+    for task in &card.tasks {
+        let _ = write!(lines, "\n{}  {}\n", task.view.id, task.view.title);
+        for (label, values) in fields(task) {
+            for (index, value) in values.iter().enumerate() {
+                let _ = writeln!(lines, "  {:9}{value}", if index == 0 { label } else { "" });
+            }
+        }
+    }
+    lines.push('\n');
+    if !card.done.is_empty() {
+        let _ = writeln!(lines, "{}", done_before(card));
+    }
+    if let Some(review) = &card.review {
+        let _ = writeln!(lines, "Division review: {review}");
+    }
+    if !card.untrusted.is_empty() {
+        lines += "Approving trusts these commands from the repository's fanout.toml:\n";
+        card.untrusted.iter().for_each(|command| lines += &format!("  {command}\n"));
+    }
+    card.warnings.iter().for_each(|warning| lines += &format!("warning: {warning}\n"));
+    let estimate = if card.estimate == Usage::default() { "no model calls".into() } else { card.estimate.to_string() };
+    let tokens = card.budget.tokens.map(|tokens| format!(" and {} tokens", short_count(tokens))).unwrap_or_default();
+    lines + &format!("Estimate: {estimate}. Budget: {}{tokens}.\n", card.budget.usd)
+}
+
+pub fn done_before(card: &Card) -> String {
+    format!("Already landed or answered, so not run again (--again repeats them): {}.", text::some_of(&card.done, 10))
+}
+
+fn fields(task: &CardTask) -> Vec<(&'static str, Vec<String>)> {
+    let view = &task.view;
+    let joined = |values: &[String]| Vec::from_iter((!values.is_empty()).then(|| values.join(", ")));
+    let write = match view.kind {
+        Kind::Explore => vec!["nothing: it explores".into()],
+        Kind::Edit if view.write.is_empty() => vec!["no scope yet: the coordinator will propose one".into()],
+        Kind::Edit => joined(&view.write),
+    };
+    let unchecked = || vec!["UNCHECKED: it will need a person before it lands".into()];
+    let behind = task.behind.iter().filter(|id| !view.after.contains(id));
+    vec![
+        ("write", write),
+        ("updates", joined(&task.packet.updates.iter().map(|path| text::visible(path)).collect::<Vec<_>>())),
+        ("after", joined(&view.after)),
+        ("order", behind.map(|id| format!("behind {id}, whose scope overlaps")).collect()),
+        match &task.run {
+            Some(run) => ("run", vec![run.clone()]),
+            None if task.estimate == Usage::default() => ("profile", vec![view.profile.clone()]),
+            None => ("profile", vec![format!("{}, about {}", view.profile, task.estimate)]),
+        },
+        ("check", if task.unchecked { unchecked() } else { view.checks.clone() }),
+        ("operator", view.operator.clone()),
+        ("note", Vec::from_iter(task.packet.irreversible.then(|| "irreversible".into()))),
+    ]
+}

@@ -1,0 +1,64 @@
+//! Commands that tell the engine one thing and return.
+
+use super::args::Output;
+use super::report::Report;
+use super::{Exit, Here, print};
+use crate::config::Flags;
+use crate::error::Result;
+use crate::link::frame::{Command, Receipt};
+use crate::link::{self, Client};
+use crate::plan::batch::By;
+use crate::plan::money::Usage;
+
+pub async fn send(command: Command, output: Output) -> Result<Exit> {
+    send_from(&Here::to_change(Flags::default()).await?, command, output).await
+}
+
+pub async fn send_from(here: &Here, command: Command, output: Output) -> Result<Exit> {
+    let receipt = here.client().await?.call(By::Cli, command).await?;
+    confirm(here, receipt, output)
+}
+
+pub async fn pause(output: Output) -> Result<Exit> {
+    let here = Here::to_change(Flags::default()).await?;
+    let receipt = match Client::connect(&here.hello).await? {
+        Some(client) => client.call(By::Cli, Command::Pause).await?,
+        None => said("No engine is running, so there is nothing to pause."),
+    };
+    confirm(&here, receipt, output)
+}
+
+pub async fn stop(output: Output) -> Result<Exit> {
+    let here = Here::to_change(Flags::default()).await?;
+    let receipt = match Client::connect(&here.hello).await? {
+        Some(client) => end_engine(&client).await?,
+        None => said("No engine is running."),
+    };
+    confirm(&here, receipt, output)
+}
+
+/// Returns once the work is saved and the engine has gone.
+pub async fn end_engine(client: &Client) -> Result<Receipt> {
+    let receipt = match client.call(By::Cli, Command::Stop).await {
+        Err(error) if error.refused => return Err(error),
+        // It may have been leaving already.
+        other => other.unwrap_or_else(|_| said("The engine has stopped.")),
+    };
+    while client.next().await.is_ok() {}
+    Ok(receipt)
+}
+
+fn said(text: &str) -> Receipt {
+    Receipt { text: text.into(), ..Receipt::default() }
+}
+
+fn confirm(here: &Here, receipt: Receipt, output: Output) -> Result<Exit> {
+    if output.json {
+        let mut json = Report::of_tasks(&link::state(&here.layout)?, &receipt.tasks, Usage::default()).json();
+        json["message"] = crate::text::plain(&receipt.text).into();
+        print::json(&json);
+    } else {
+        print::out(&receipt.text);
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,282 @@
+//! Stays with the work that a command started: shows its cards and progress until nothing more can move.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::args::Follow;
+use super::{Here, card, has_terminal, print};
+use crate::error::{Context, Error, Result};
+use crate::link::frame::{Approval, Command, Entry, Hello, Receipt, Update};
+use crate::link::{self, Board, Client};
+use crate::plan::batch::{By, Source};
+use crate::plan::event::Event;
+use crate::plan::id::{BatchId, TaskKey};
+use crate::plan::money::Usage;
+use crate::plan::state::State;
+use crate::plan::view::{Status, TaskView};
+use crate::store::journal::{self, Cursor};
+use crate::store::thread::Voice;
+use crate::text;
+
+const PROGRESS_BYTES: usize = 200;
+
+/// What came of one command.
+pub struct Followed {
+    pub state: State,
+    pub tasks: Vec<TaskKey>,
+    /// What was charged for these tasks since the command began, and for the coordinator if it took part.
+    pub usage: Usage,
+    /// The coordinator's replies, in order.
+    pub replies: Vec<String>,
+    /// What cut it short, or went wrong outside any task.
+    pub trouble: Option<Error>,
+}
+
+pub struct Follower<'a> {
+    here: &'a Here,
+    options: Follow,
+    client: Client,
+    board: Board,
+    started: Instant,
+    signals: [Signal; 3],
+    /// The journal as far as it has been read for new batches and charges.
+    cursor: Cursor,
+    /// The coordinator's turns belong to this command.
+    converses: bool,
+    tasks: Vec<TaskKey>,
+    own: BTreeSet<TaskKey>,
+    moving: BTreeSet<TaskKey>,
+    batches: BTreeSet<BatchId>,
+    charges: Vec<(Option<TaskKey>, Usage)>,
+    /// The last progress line of each task, and the cards and warnings that have been shown.
+    lines: BTreeMap<TaskKey, String>,
+    shown: BTreeSet<String>,
+    replies: Vec<String>,
+    trouble: Option<Error>,
+}
+
+impl<'a> Follower<'a> {
+    pub async fn attach(here: &'a Here, options: Follow) -> Result<Self> {
+        let (_, cursor) = journal::load(&here.layout)?;
+        let listen = |kind| signal(kind).context("listen for signals");
+        let signals =
+            [listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?, listen(SignalKind::hangup())?];
+        let client = Client::start(&Hello { hosts: !options.detach, ..here.hello.clone() }).await?;
+        client.call(By::Cli, Command::Watch { panes: false }).await?;
+        let mut board = Board::default();
+        board.absorb(&mut client.take());
+        Ok(Self {
+            lines: board.tasks.values().map(|task| (task.key, progress(task))).collect(),
+            here,
+            options,
+            client,
+            board,
+            started: Instant::now(),
+            signals,
+            cursor,
+            converses: false,
+            tasks: Vec::new(),
+            own: BTreeSet::new(),
+            moving: BTreeSet::new(),
+            batches: BTreeSet::new(),
+            charges: Vec::new(),
+            shown: BTreeSet::new(),
+            replies: Vec::new(),
+            trouble: None,
+        })
+    }
+
+    /// Counts the coordinator's turns, and the batches that it proposes, as this command's.
+    pub fn conversing(self, converses: bool) -> Self {
+        Self { converses, ..self }
+    }
+
+    /// Sends the command and follows it to its end. An error means that nothing started.
+    pub async fn follow(mut self, by: By, command: Command) -> Result<Followed> {
+        let receipt = self.client.call(by, command).await?;
+        if let Err(error) = self.watch(by, receipt).await {
+            self.trouble = Some(error);
+        }
+        self.leave().await;
+        self.read_journal()?;
+        let own = |payer: &Option<TaskKey>| payer.map_or(self.converses, |task| self.own.contains(&task));
+        let usage = self.charges.iter().filter(|(payer, _)| own(payer)).map(|(_, usage)| *usage).sum();
+        let state = link::state(&self.here.layout)?;
+        Ok(Followed { state, tasks: self.tasks, usage, replies: self.replies, trouble: self.trouble })
+    }
+
+    async fn watch(&mut self, by: By, receipt: Receipt) -> Result<()> {
+        print::aside(&receipt.text);
+        self.batches.extend(&receipt.cards);
+        self.adopt(receipt.tasks);
+        let mut update = self.client.take();
+        loop {
+            self.absorb(update)?;
+            if let Some((request, batch)) = self.next_card() {
+                self.show_card(by, request, batch).await?;
+                update = self.client.take();
+                // The card may have taken updates of its own.
+                self.own.clone().into_iter().for_each(|key| self.note(key));
+                continue;
+            }
+            if self.is_over() {
+                return Ok(());
+            }
+            update = tokio::select! {
+                update = self.client.next() => update?,
+                () = signalled(&mut self.signals) => {
+                    print::aside("Saving the work...");
+                    return Err(Error::new("interrupted").hint("The work is saved, and `fanout resume` carries on."));
+                }
+            };
+        }
+    }
+
+    fn is_over(&self) -> bool {
+        let summary = &self.board.summary;
+        let talking = self.converses && (summary.thinking || !summary.idle);
+        self.options.detach || self.moving.is_empty() && !talking && !summary.publishing
+    }
+
+    fn adopt(&mut self, tasks: Vec<TaskKey>) {
+        for key in tasks {
+            if self.own.insert(key) {
+                self.tasks.push(key);
+                self.note(key);
+            }
+        }
+    }
+
+    fn absorb(&mut self, mut update: Update) -> Result<()> {
+        let changed: Vec<_> = update.tasks.keys().copied().collect();
+        let has_news = update.order.is_some() || changed.iter().any(|key| !self.board.tasks.contains_key(key));
+        self.board.absorb(&mut update);
+        if self.converses {
+            update.thread.into_iter().for_each(|entry| self.hear(entry));
+            if has_news {
+                self.read_journal()?;
+            }
+        }
+        changed.into_iter().for_each(|key| self.note(key));
+        for warning in &self.board.summary.warnings {
+            if self.shown.insert(warning.clone()) {
+                print::aside(format!("warning: {}", text::one_line(warning)));
+            }
+        }
+        Ok(())
+    }
+
+    fn read_journal(&mut self) -> Result<()> {
+        let mut proposed = Vec::new();
+        journal::read(&self.here.layout, &mut self.cursor, |line| {
+            for event in line.events {
+                match event {
+                    Event::Charged { payer, usage, .. } => self.charges.push((payer.task, usage)),
+                    Event::Proposed { batch, header, tasks }
+                        if self.converses && header.source != Source::Supervisor =>
+                    {
+                        self.batches.insert(batch);
+                        proposed.extend(tasks);
+                    }
+                    _ => {}
+                }
+            }
+            Some(())
+        })?;
+        self.adopt(proposed);
+        Ok(())
+    }
+
+    fn hear(&mut self, entry: Entry) {
+        match entry.voice {
+            Voice::Coordinator => {
+                print::tell(self.options.output.json, entry.text.trim());
+                self.replies.push(entry.text);
+                self.trouble = None;
+            }
+            Voice::Error => self.trouble = Some(Error::new(entry.text)),
+            Voice::Tool | Voice::Notice => self.tick(&format!("coordinator: {}", text::one_line(&entry.text))),
+            Voice::User | Voice::Note => {}
+        }
+    }
+
+    /// Takes in a task's newest view, and prints a line if it has moved on.
+    fn note(&mut self, key: TaskKey) {
+        let Some(task) = self.board.tasks.get(&key).filter(|_| self.own.contains(&key)) else { return };
+        if task.moving {
+            self.moving.insert(key);
+        } else {
+            self.moving.remove(&key);
+        }
+        let line = progress(task);
+        let is_news = self.lines.insert(key, line.clone()).is_none_or(|last| last != line);
+        let is_quiet = task.state == Status::Proposed || task.trail.is_empty() && task.reason.is_none();
+        if is_news && !is_quiet && !self.options.detach {
+            self.tick(&line);
+        }
+    }
+
+    fn tick(&self, line: &str) {
+        let seconds = self.started.elapsed().as_secs();
+        print::aside(format!("{:>2}:{:02} {}", seconds / 60, seconds % 60, text::clip(line, PROGRESS_BYTES)));
+    }
+
+    fn next_card(&mut self) -> Option<(String, BatchId)> {
+        let cards = self.board.summary.requests.iter().filter(|request| request.kind == "batch");
+        let mut cards = cards.filter_map(|request| Some((request.id.clone(), request.batch?)));
+        cards.find(|(request, batch)| self.batches.contains(batch) && self.shown.insert(request.clone()))
+    }
+
+    async fn show_card(&mut self, by: By, request: String, batch: BatchId) -> Result<()> {
+        if !self.options.yes && has_terminal() {
+            return super::pending::tui::card(&self.here.repo, &self.client, &mut self.board, &request).await;
+        }
+        if self.options.yes && by != By::Yes {
+            let approval = Approval { request: request.clone(), ..Approval::default() };
+            if self.client.call(By::Yes, Command::Approve(approval)).await.is_ok() {
+                return Ok(());
+            }
+        }
+        let state = link::state(&self.here.layout)?;
+        let why = match self.options.yes {
+            true => "Only a person may approve it",
+            false => "There is no terminal to approve it on, and no --yes",
+        };
+        if let Some(batch) = state.batches.get(&batch) {
+            let card = card::text(&state.card(batch));
+            print::tell(self.options.output.json, format!("{card}{why}: `fanout approve {request}` starts it.\n\n"));
+        }
+        Ok(())
+    }
+
+    /// Returns once the engine has saved what this command ran, or has said that it stays. A signal ends the wait.
+    async fn leave(&mut self) {
+        if !self.options.detach {
+            tokio::select! {
+                _ = self.client.call(By::Cli, Command::Leave) => {}
+                () = signalled(&mut self.signals) => {}
+            }
+        }
+    }
+}
+
+async fn signalled([interrupt, terminate, hangup]: &mut [Signal; 3]) {
+    tokio::select! {
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+        _ = hangup.recv() => {}
+    }
+}
+
+fn progress(task: &TaskView) -> String {
+    let detail = match (&task.commit, &task.reason, task.trail.as_slice()) {
+        (Some(commit), ..) => format!(" {}", commit.short()),
+        (_, Some(reason), _) => format!(": {}", text::one_line(reason)),
+        (.., [.., before, now]) if task.state == Status::Working => format!(": {now}, after {before}"),
+        _ if task.state == Status::Working => format!(": {}", task.profile),
+        _ => String::new(),
+    };
+    format!("{} {}{detail}", task.id, task.state.name())
+}

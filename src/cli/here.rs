@@ -1,0 +1,60 @@
+//! The repository that a command is typed in, and the way to its engine.
+
+use super::pending::git::Repo;
+use crate::config::{Config, Flags};
+use crate::error::{Error, Result};
+use crate::link::Client;
+use crate::link::frame::Hello;
+use crate::process::Env;
+use crate::store::layout::Layout;
+
+pub struct Here {
+    pub repo: Repo,
+    pub layout: Layout,
+    pub hello: Hello,
+}
+
+impl Here {
+    /// For a command that only reads.
+    pub async fn find() -> Result<Self> {
+        let cwd = std::env::current_dir().map_err(|cause| {
+            Error::refused(format!("could not find the current folder: {cause}")).hint("Change to a git repository.")
+        })?;
+        let env = Env::current();
+        Ok(Self::new(Repo::discover(&cwd, &env).await?, env))
+    }
+
+    /// For a command that changes the plan, which no task may do.
+    pub async fn to_change(flags: Flags) -> Result<Self> {
+        refuse_in_task()?;
+        let mut here = Self::find().await?;
+        here.hello.flags = flags;
+        Ok(here)
+    }
+
+    pub fn new(repo: Repo, env: Env) -> Self {
+        let (common, checkout) = (repo.common.clone(), repo.checkout.clone());
+        let layout = Layout::new(&common);
+        Self { repo, layout, hello: Hello { common, checkout, env, flags: Flags::default(), hosts: false } }
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        Config::load(&self.hello.checkout, &self.hello.env, &self.hello.flags)
+    }
+
+    /// Starts an engine if none is running.
+    pub async fn client(&self) -> Result<Client> {
+        Client::start(&self.hello).await
+    }
+}
+
+pub fn refuse_in_task() -> Result<()> {
+    match Env::current().get("FANOUT_TASK") {
+        None => Ok(()),
+        Some(task) => Err(Error::refused(format!(
+            "task `{}` can't start, approve or change work (FANOUT_TASK is set)",
+            crate::text::visible(task)
+        ))
+        .hint("Finish the task, or give up with a proposed split. A person or the coordinator takes it from there.")),
+    }
+}

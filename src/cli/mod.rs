@@ -1,0 +1,108 @@
+//! The command line: a thin client of the engine. It ends with status 0 if all went well, 1 if some task or step
+//! did not, and 2 if it was refused before anything started.
+
+mod answer;
+mod args;
+mod card;
+mod control;
+mod follow;
+mod here;
+mod pending;
+mod print;
+mod report;
+mod run;
+
+use clap::Parser;
+
+use self::args::{Cli, Command};
+use self::here::Here;
+use crate::error::{Context, Error, Result};
+use crate::link::frame::{self, Retry};
+
+/// How a command ended that met no error.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    /// Some task did not land, and the output says why.
+    Unfinished = 1,
+}
+
+impl Exit {
+    pub fn done_if(done: bool) -> Self {
+        if done { Self::Done } else { Self::Unfinished }
+    }
+}
+
+pub fn main() -> ! {
+    let cli = Cli::parse();
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    // The runtime is never dropped, as that would wait for a read of standard input.
+    let status = match runtime.as_ref().context("start").and_then(|runtime| runtime.block_on(dispatch(cli))) {
+        Ok(exit) => (exit as i32).max(print::lost().into()),
+        Err(error) => {
+            print::error(&error);
+            if error.refused { 2 } else { 1 }
+        }
+    };
+    std::process::exit(status)
+}
+
+async fn dispatch(cli: Cli) -> Result<Exit> {
+    let Some(command) = cli.command else { return open(cli.limits).await };
+    match command {
+        Command::Run { plan, work } => run::run(plan, work).await,
+        Command::Preview { plan, limits, output } => run::preview(plan, limits, output).await,
+        Command::Ask { text, work } => run::ask(words(text)?, work).await,
+        Command::Resume { work } => run::resume(work).await,
+        Command::Status(output) => report::status(output).await,
+        Command::Approve(approval) => answer::approve(approval).await,
+        Command::Reject { id, text, output } => answer::reject(&id, text, output).await,
+        Command::Steer { task, text, output } => {
+            control::send(frame::Command::Steer { task, text: words(text)? }, output).await
+        }
+        Command::Retry { task, checks, escalate, follow } => {
+            let how = [(checks, Retry::Checks), (escalate, Retry::Escalate)].into_iter().find(|(given, _)| *given);
+            run::one_task(frame::Command::Retry { task, how: how.map_or(Retry::Again, |(_, how)| how) }, follow).await
+        }
+        Command::Cancel(on) => control::send(frame::Command::Cancel { task: on.task }, on.output).await,
+        Command::Discard(on) => control::send(frame::Command::Discard { task: on.task }, on.output).await,
+        Command::Revert { task, follow } => run::one_task(frame::Command::Revert { task }, follow).await,
+        Command::Pause(output) => control::pause(output).await,
+        Command::Stop(output) => control::stop(output).await,
+        Command::Clean { unlanded, output } => control::send(frame::Command::Clean { unlanded }, output).await,
+    }
+}
+
+async fn open(limits: args::Limits) -> Result<Exit> {
+    let here = Here::to_change(limits.flags()).await?;
+    if !has_terminal() {
+        return Err(Error::refused("the TUI needs a terminal")
+            .hint("Without one, use `fanout run PLAN --yes` or `fanout ask TEXT --yes`. `fanout --help` has more."));
+    }
+    pending::tui::run(here.repo, here.hello, None).await?;
+    Ok(Exit::Done)
+}
+
+fn has_terminal() -> bool {
+    use std::io::IsTerminal;
+    std::io::stdin().is_terminal() && std::io::stdout().is_terminal()
+}
+
+/// Words from the command line as one text. A lone `-` stands for standard input.
+fn words(words: Vec<String>) -> Result<String> {
+    use std::io::Read;
+    const MAX_BYTES: u64 = 1 << 20;
+    let mut text = words.join(" ");
+    if text == "-" {
+        let mut bytes = Vec::new();
+        if std::io::stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes).context("read the text")? as u64 > MAX_BYTES {
+            return Err(Error::refused("the text is larger than 1 MB").hint("Put it in a file, and name the file."));
+        }
+        text = crate::text::decode(&bytes)
+            .map_err(|line| Error::refused(format!("line {line} of the text is not UTF-8")).hint("Send UTF-8."))?;
+    }
+    match text.trim() {
+        "" => Err(Error::refused("the text is empty").hint("Say what you want, in quotes.")),
+        text => Ok(text.to_owned()),
+    }
+}

@@ -1,0 +1,41 @@
+//! Stand-ins for parts that are not on the main branch yet.
+
+pub mod git {
+    use std::path::{Path, PathBuf};
+
+    #[derive(Clone)]
+    pub struct Repo {
+        pub checkout: PathBuf,
+        pub common: PathBuf,
+    }
+
+    impl Repo {
+        pub async fn discover(_: &Path, _: &crate::process::Env) -> crate::error::Result<Self> {
+            Err(crate::error::Error::new("git/ is not wired in yet"))
+        }
+    }
+}
+
+pub mod engine {
+    use crate::link::frame::{Hello, Submission};
+    use crate::plan::{id::BatchId, state::State};
+
+    pub async fn preview(_: &Hello, _: &Submission) -> crate::error::Result<(State, BatchId)> {
+        Err(crate::error::Error::new("engine/ is not wired in yet"))
+    }
+}
+
+pub mod tui {
+    use super::git::Repo;
+    use crate::error::{Error, Result};
+    use crate::link::frame::{Command, Hello};
+    use crate::link::{Board, Client};
+
+    pub async fn run(_: Repo, _: Hello, _: Option<Command>) -> Result<()> {
+        Err(Error::new("tui/ is not wired in yet"))
+    }
+
+    pub async fn card(_: &Repo, _: &Client, _: &mut Board, _: &str) -> Result<()> {
+        Err(Error::new("tui/ is not wired in yet"))
+    }
+}

@@ -1,0 +1,173 @@
+//! Tasks, requests and spend, as the JSON that scripts rely on and as text that says what to do next.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::args::Output;
+use super::{Exit, Here, print};
+use crate::error::Result;
+use crate::link;
+use crate::plan::brief::Spend;
+use crate::plan::id::TaskKey;
+use crate::plan::money::Usage;
+use crate::plan::state::State;
+use crate::plan::view::{RequestView, Status, TaskView};
+use crate::text;
+
+const TITLE_BYTES: usize = 72;
+const REASON_BYTES: usize = 2000;
+
+pub struct Report {
+    pub tasks: Vec<TaskView>,
+    pub requests: Vec<RequestView>,
+    pub usage: Usage,
+}
+
+pub async fn status(output: Output) -> Result<Exit> {
+    let state = link::state(&Here::find().await?.layout)?;
+    let report = Report::of_plan(&state);
+    if output.json {
+        let mut json = report.json();
+        json["paused"] = state.paused.into();
+        print::json(&json);
+        return Ok(Exit::Done);
+    }
+    if report.tasks.is_empty() {
+        print::out("The plan is empty. `fanout` opens the TUI, and `fanout run PLAN` runs a plan.");
+    }
+    print::out(report.text());
+    for (branch, error) in state.pushes.iter().filter_map(|(branch, push)| Some((branch, push.error.as_ref()?))) {
+        print::out(format!("warning: {} is not pushed: {}", text::visible(branch), text::one_line(error)));
+    }
+    Ok(Exit::Done)
+}
+
+impl Report {
+    /// The whole plan, and all that was ever spent.
+    pub fn of_plan(state: &State) -> Self {
+        Self {
+            tasks: state.plan().into_iter().map(|task| state.view(task)).collect(),
+            requests: state.requests.iter().map(|request| state.request_view(request)).collect(),
+            usage: state.ledger.total,
+        }
+    }
+
+    /// These tasks, with their requests and their batches' cards.
+    pub fn of_tasks(state: &State, keys: &[TaskKey], usage: Usage) -> Self {
+        let tasks: Vec<_> = keys.iter().filter_map(|key| state.tasks.get(key)).map(|task| state.view(task)).collect();
+        let (keys, batches): (BTreeSet<_>, BTreeSet<_>) = tasks.iter().map(|task| (task.key, task.batch)).unzip();
+        let own = |request: &RequestView| match request.key {
+            Some(key) => keys.contains(&key),
+            None => request.batch.is_some_and(|batch| batches.contains(&batch)),
+        };
+        let requests = state.requests.iter().map(|request| state.request_view(request)).filter(own).collect();
+        Self { tasks, requests, usage }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.tasks.iter().all(|task| task.state.is_success())
+    }
+
+    pub fn json(&self) -> Value {
+        let task = |task: &TaskView| {
+            json!({
+                "id": task.id, "title": task.title, "state": task.state, "write": task.write, "after": task.after,
+                "branch": task.branch, "commit": task.commit, "attempts": task.trail.len(), "reason": task.reason,
+                "next": task.next, "kind": task.kind, "profile": task.profile, "checks": task.checks,
+                "operator": task.operator, "row": task.row, "summary": task.summary,
+            })
+        };
+        let request = |request: &RequestView| {
+            let RequestView { id, task, kind, text, choices, .. } = request;
+            json!({"id": id, "task": task, "kind": kind, "text": text, "choices": choices})
+        };
+        json!({
+            "tasks": self.tasks.iter().map(task).collect::<Value>(),
+            "requests": self.requests.iter().map(request).collect::<Value>(),
+            "usage": Spend::from(self.usage),
+        })
+    }
+
+    pub fn text(&self) -> String {
+        let parts = [self.table(), self.explanations(), self.total()];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    }
+
+    /// One line a task. The rows of an inventory stand under a line that counts them.
+    fn table(&self) -> String {
+        let mut inventories = BTreeMap::<&str, Vec<&TaskView>>::new();
+        for task in &self.tasks {
+            task.row.iter().for_each(|row| inventories.entry(&row.group).or_default().push(task));
+        }
+        let line = |name: String, task: &TaskView, about: &str| {
+            let commit = task.commit.as_ref().map_or("", |commit| commit.short());
+            let flaky = if task.flaky { " (a check was flaky)" } else { "" };
+            vec![name, task.state.name().into(), commit.into(), text::clip(about, TITLE_BYTES) + flaky]
+        };
+        let mut lines = Vec::new();
+        for task in &self.tasks {
+            let Some(row) = &task.row else {
+                lines.push(line(task.id.clone(), task, &task.title));
+                continue;
+            };
+            let Some(rows) = inventories.remove(row.group.as_str()) else { continue };
+            let done = rows.iter().filter(|row| row.state.is_success()).count();
+            let verdict = if done == rows.len() { "complete" } else { "unfinished" };
+            lines.push(vec![row.group.clone(), format!("{done} of {}", rows.len()), String::new(), verdict.into()]);
+            let item = |task: &TaskView| task.row.as_ref().map(|row| row.item.clone()).unwrap_or_default();
+            lines.extend(rows.into_iter().map(|task| line(format!("  {}", task.id), task, &item(task))));
+        }
+        print::table(&lines)
+    }
+
+    /// Why each task is where it is, and what to type. Tasks with the same story share one.
+    fn explanations(&self) -> String {
+        let (mut stories, mut places) = (Vec::<(Vec<&str>, String)>::new(), BTreeMap::new());
+        for task in &self.tasks {
+            let Some(story) = story(task) else { continue };
+            let place = *places.entry(story.clone()).or_insert(stories.len());
+            if place == stories.len() {
+                stories.push((Vec::new(), story));
+            }
+            stories[place].0.push(&task.id);
+        }
+        let mut told: Vec<_> =
+            stories.iter().map(|(ids, story)| format!("{}: {story}", text::some_of(ids, 6))).collect();
+        let is_named = |id: &str| self.tasks.iter().any(|task| task.next.as_ref().is_some_and(|it| it.contains(id)));
+        for request in self.requests.iter().filter(|request| request.key.is_none() && !is_named(&request.id)) {
+            let text = print::indent(&request.text, 2);
+            told.push(format!("{} request:\n{text}  next: fanout approve {}\n", request.kind, request.id));
+        }
+        told.concat()
+    }
+
+    fn total(&self) -> String {
+        let mut counts = BTreeMap::new();
+        self.tasks.iter().for_each(|task| *counts.entry(task.state.name()).or_insert(0) += 1);
+        let counts: Vec<_> = counts.iter().map(|(state, count)| format!("{count} {state}")).collect();
+        let mut sentences = Vec::new();
+        if !self.tasks.is_empty() {
+            let done = self.tasks.iter().filter(|task| task.state.is_success()).count();
+            sentences.push(format!("{done} of {} done: {}.", text::count(self.tasks.len(), "task"), counts.join(", ")));
+        }
+        if self.usage != Usage::default() {
+            sentences.push(format!("Spent {}.", self.usage));
+        }
+        print::indent(&sentences.join(" "), 0)
+    }
+}
+
+fn story(task: &TaskView) -> Option<String> {
+    let said = if task.state == Status::Answered { &task.summary } else { &task.reason };
+    let said = print::indent(&text::clip(said.as_deref()?, REASON_BYTES), 2);
+    let next = match (&task.next, task.state) {
+        (Some(next), _) => format!("  next: {next}\n"),
+        (None, Status::Blocked) => "  next: mend what it depends on, and it follows by itself\n".into(),
+        (None, Status::Answered) if said.trim_end().ends_with('…') => {
+            format!("  more: fanout show {} --full\n", task.id)
+        }
+        (None, _) => String::new(),
+    };
+    Some(format!("{}\n{said}{next}", task.state.name()))
+}

@@ -1,0 +1,123 @@
+//! The commands that start work and follow it, and `preview`, which starts none.
+
+use super::args::{Follow, Limits, Output, Plan, Work};
+use super::follow::{Followed, Follower};
+use super::pending::engine;
+use super::report::Report;
+use super::{Exit, Here, card, print};
+use crate::config::Flags;
+use crate::error::{Error, Result};
+use crate::link::frame::{Command, Submission, Tasks};
+use crate::plan::batch::By;
+use crate::plan::brief::Spend;
+use crate::plan::card::CardTask;
+use crate::plan::money::Usage;
+use crate::plan::packet::Kind;
+use crate::plan::terms::Role;
+use crate::store::plan_text::PlanText;
+
+pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit> {
+    let mut here = Here::find().await?;
+    here.hello.flags = limits.flags();
+    let (state, batch) = engine::preview(&here.hello, &submission(plan)?).await?;
+    let card = state.card(&state.batches[&batch]);
+    if !output.json {
+        print::out(card::text(&card));
+        return Ok(Exit::Done);
+    }
+    let tasks = card.tasks.iter().map(|task| task.view.clone()).collect();
+    let mut json = Report { tasks, requests: Vec::new(), usage: Usage::default() }.json();
+    for (index, task) in card.tasks.iter().enumerate() {
+        let json = &mut json["tasks"][index];
+        // The card's id is made up: nothing is stored under it.
+        json["next"] = serde_json::Value::Null;
+        json["behind"] = task.behind.clone().into();
+        json["unchecked"] = task.unchecked.into();
+        json["goal"] = task.packet.goal.clone().into();
+        json["done"] = task.packet.done.to_vec().into();
+    }
+    json["estimate"] = serde_json::json!(Spend::from(card.estimate));
+    json["done"] = card.done.into();
+    card.warnings.iter().for_each(|warning| print::aside(format!("warning: {warning}")));
+    json["warnings"] = card.warnings.into();
+    print::json(&json);
+    Ok(Exit::Done)
+}
+
+pub async fn run(plan: Plan, work: Work) -> Result<Exit> {
+    let (here, options) = (Here::to_change(work.limits.flags()).await?, work.follow);
+    let submission = submission(plan)?;
+    let (state, batch) = engine::preview(&here.hello, &submission).await?;
+    let card = state.card(&state.batches[&batch]);
+    drop(state);
+    if options.yes {
+        card.warnings.iter().for_each(|warning| print::aside(format!("warning: {warning}")));
+    }
+    let needs_scope = |task: &CardTask| task.view.kind == Kind::Edit && task.view.write.is_empty();
+    let follower = Follower::attach(&here, options).await?.conversing(card.tasks.iter().any(needs_scope));
+    let followed = follower.follow(by(options), Command::Submit(submission)).await?;
+    finish(Report::of_tasks(&followed.state, &followed.tasks, followed.usage), followed, options, None)
+}
+
+pub async fn ask(text: String, work: Work) -> Result<Exit> {
+    ask_in(&Here::to_change(work.limits.flags()).await?, text, work.follow).await
+}
+
+pub async fn ask_in(here: &Here, text: String, options: Follow) -> Result<Exit> {
+    let config = here.config()?;
+    config.role(Role::Coordinator).ok_or_else(|| config.no_role(Role::Coordinator))?;
+    let follower = Follower::attach(here, options).await?.conversing(true);
+    let followed = follower.follow(by(options), Command::Say { text }).await?;
+    let answer = followed.replies.last().map(|reply| reply.trim().to_owned());
+    finish(Report::of_tasks(&followed.state, &followed.tasks, followed.usage), followed, options, Some(answer))
+}
+
+pub async fn resume(work: Work) -> Result<Exit> {
+    let (here, options) = (Here::to_change(work.limits.flags()).await?, work.follow);
+    here.config()?;
+    let followed =
+        Follower::attach(&here, options).await?.conversing(true).follow(by(options), Command::Resume).await?;
+    finish(Report::of_plan(&followed.state), followed, options, None)
+}
+
+/// `retry` and `revert`. Whoever types one has chosen that task, so it is a person's decision with or without --yes.
+pub async fn one_task(command: Command, options: Follow) -> Result<Exit> {
+    let here = Here::to_change(Flags::default()).await?;
+    let followed = Follower::attach(&here, options).await?.follow(By::Cli, command).await?;
+    finish(Report::of_tasks(&followed.state, &followed.tasks, followed.usage), followed, options, None)
+}
+
+fn submission(plan: Plan) -> Result<Submission> {
+    let tasks = Tasks::Files(PlanText::read(&plan.plan.to_string_lossy(), &plan.plan)?);
+    let only = plan.only.iter().map(|id| id.trim().to_owned()).collect();
+    Ok(Submission { tasks, only, again: plan.again })
+}
+
+fn by(options: Follow) -> By {
+    if options.yes { By::Yes } else { By::Cli }
+}
+
+/// `answer` is given for `ask`, and holds the coordinator's last reply if there was one.
+fn finish(report: Report, followed: Followed, options: Follow, answer: Option<Option<String>>) -> Result<Exit> {
+    let json = options.output.json;
+    let goes_on = options.detach && report.tasks.iter().any(|task| task.moving);
+    if goes_on {
+        print::tell(
+            json,
+            "The work goes on. `fanout status` shows it, `fanout wait` waits for it, `fanout stop` ends it.",
+        );
+    } else if report.tasks.is_empty() {
+        print::aside(report.text());
+    } else {
+        print::tell(json, report.text());
+    }
+    if json {
+        let mut document = report.json();
+        answer.into_iter().for_each(|answer| document["answer"] = answer.into());
+        print::json(&document);
+    }
+    match followed.trouble {
+        Some(trouble) => Err(Error { refused: false, ..trouble }),
+        None => Ok(Exit::done_if(goes_on || report.is_complete())),
+    }
+}
