@@ -5,6 +5,7 @@ mod cli;
 mod config;
 mod coordinator;
 mod error;
+mod git;
 mod link;
 mod model;
 mod plan;

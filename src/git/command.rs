@@ -1,0 +1,132 @@
+//! The one way that git is started: with no prompt, no optional lock, and paths taken literally where asked.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::Output;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::lossy;
+use crate::error::{Context, Error, Result};
+use crate::plan::id::Oid;
+use crate::process::{Command, Env, Finished};
+use crate::text;
+
+static SHARED_LOCK: OnceLock<File> = OnceLock::new();
+
+/// Gives this locked file to every git that this process starts, so the lock outlasts the process until the last of
+/// them has ended. It goes as standard input, which hooks and git's own daemons don't inherit.
+pub fn share_lock(file: File) {
+    let _ = SHARED_LOCK.set(file);
+}
+
+#[derive(Debug)]
+pub struct Git {
+    cwd: PathBuf,
+    env: Env,
+    /// What goes before the subcommand.
+    options: Vec<OsString>,
+    args: Vec<OsString>,
+    input: Option<Vec<u8>>,
+}
+
+impl Git {
+    pub(super) fn new(cwd: &Path, env: &Env, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        let env = env.clone().with("GIT_TERMINAL_PROMPT", "0").with("GIT_OPTIONAL_LOCKS", "0").with("LANGUAGE", "en");
+        Self { cwd: cwd.to_owned(), env, options: Vec::new(), args: Vec::new(), input: None }.args(args)
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
+    }
+
+    /// Limits the command to exactly these paths, whatever characters they hold.
+    pub fn paths(self, paths: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.option("--literal-pathspecs").args(["--"]).args(paths)
+    }
+
+    pub(super) fn option(mut self, option: impl Into<OsString>) -> Self {
+        self.options.push(option.into());
+        self
+    }
+
+    /// Overrides one key of git's config. The last override of a key wins.
+    pub fn set(self, key: &str, value: impl AsRef<OsStr>) -> Self {
+        let mut setting = OsString::from(format!("{key}="));
+        setting.push(value);
+        self.option("-c").option(setting)
+    }
+
+    /// For fanout's own bookkeeping, which is none of the user's doing.
+    pub fn without_hooks(self) -> Self {
+        self.set("core.hooksPath", "/dev/null")
+    }
+
+    pub fn env(self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        Self { env: self.env.with(name, value), ..self }
+    }
+
+    pub fn input(self, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { input: Some(bytes.into()), ..self }
+    }
+
+    /// Whatever the exit status. git is never killed halfway, even if fanout is.
+    pub async fn output(self) -> Result<Output> {
+        self.command()?.output().await
+    }
+
+    /// Standard output. A failure is an error with git's own words.
+    pub async fn bytes(self) -> Result<Vec<u8>> {
+        let name = self.args.first().map(|name| name.display().to_string()).unwrap_or_default();
+        let output = self.output().await?;
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        Err(Error::new(format!("git {name} failed: {}", complaint(&output))))
+    }
+
+    /// Standard output without its closing newlines.
+    pub async fn text(self) -> Result<String> {
+        Ok(lossy(&self.bytes().await?).trim_end_matches('\n').to_owned())
+    }
+
+    pub async fn oid(self) -> Result<Oid> {
+        self.text().await.map(Oid)
+    }
+
+    pub async fn run(self) -> Result<()> {
+        self.bytes().await.map(drop)
+    }
+
+    /// For a git that may wait on a hook, a signer or the network: it and its descendants end at the limit.
+    pub async fn bounded(self, limit: Duration, cancel: &CancellationToken) -> Result<Finished> {
+        self.command()?.limit(limit).run(cancel, |_| {}).await
+    }
+
+    fn command(self) -> Result<Command> {
+        let command = Command::new("git", &self.cwd, self.env).args(self.options).args(self.args);
+        match (self.input, SHARED_LOCK.get()) {
+            (Some(input), _) => command.input(&input),
+            (None, Some(lock)) => Ok(command.stdin(lock.try_clone().context("start git")?)),
+            (None, None) => Ok(command),
+        }
+    }
+}
+
+/// What a failed git said, on one line.
+pub(super) fn complaint(output: &Output) -> String {
+    match brief(&lossy(&output.stderr)) {
+        said if said.is_empty() => output.status.to_string(),
+        said => said,
+    }
+}
+
+pub(super) fn brief(said: &str) -> String {
+    let lines = said.lines().filter(|line| !line.starts_with("hint:"));
+    let lines = lines.map(|line| line.trim_start_matches("fatal: ").trim_start_matches("error: "));
+    text::clip(&text::one_line(&lines.collect::<Vec<_>>().join(" ")), 600)
+}

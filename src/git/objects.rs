@@ -1,0 +1,103 @@
+//! Trees and commits made with no worktree. Nothing here moves a ref or touches the user's index.
+
+use super::command::complaint;
+use super::{Repo, fields, lossy};
+use crate::error::{Context, Error, Result};
+use crate::plan::id::Oid;
+
+pub struct Merged {
+    /// With markers in the files that conflict.
+    pub tree: Oid,
+    pub conflicts: Vec<String>,
+}
+
+impl Repo {
+    /// A commit for fanout's own use: unsigned, and in nobody's name.
+    pub async fn scratch_commit(&self, tree: &Oid, parent: &Oid, message: &str) -> Result<Oid> {
+        let tree = format!("{tree}^{{tree}}");
+        let mut git = self.git(["commit-tree", "--no-gpg-sign", "-p", parent.as_str(), "-m", message, &tree]);
+        for who in ["AUTHOR", "COMMITTER"] {
+            git = git.env(format!("GIT_{who}_NAME"), "fanout").env(format!("GIT_{who}_EMAIL"), "fanout@localhost");
+        }
+        git.oid().await
+    }
+
+    /// Applies the change that the commit `change` made to its parent `base` to the tree of `onto`.
+    pub async fn merge(&self, base: &Oid, change: &Oid, onto: &Oid) -> Result<Merged> {
+        if base == onto {
+            return Ok(Merged { tree: self.tree(change).await?, conflicts: Vec::new() });
+        }
+        // git 2.39 can't be told the merge base. With both sides as its children, there is only one to find.
+        let ours = self.scratch_commit(onto, base, "The branch").await?;
+        let git = self.git(["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"]);
+        let output = git.args([&ours.0, &change.0]).set("merge.directoryRenames", "false").output().await?;
+        let mut fields = fields(&output.stdout).map(lossy);
+        match (output.status.code(), fields.next(), fields.collect::<Vec<_>>()) {
+            (Some(code @ (0 | 1)), Some(tree), conflicts) if (code == 0) == conflicts.is_empty() => {
+                Ok(Merged { tree: Oid(tree), conflicts })
+            }
+            _ => Err(Error::new(format!("git merge-tree failed: {}", complaint(&output)))),
+        }
+    }
+
+    /// `tree`, with the paths that `chosen` picks as they are in `source`.
+    pub async fn take_paths(&self, tree: &Oid, source: &Oid, chosen: impl Fn(&str) -> bool) -> Result<Oid> {
+        let listed = self.diff_tree("--raw", tree, source).bytes().await?;
+        let (fields, mut entries) = (fields(&listed).collect::<Vec<_>>(), Vec::new());
+        for [sides, path] in fields.as_chunks().0.iter().filter(|[_, path]| chosen(&lossy(path))) {
+            // The mode of an absent file is 0, which removes the entry.
+            if let [_, mode, _, object, _] = lossy(sides).split(' ').collect::<Vec<_>>()[..] {
+                entries.extend([format!("{mode} {object}\t").as_bytes(), path, b"\0"].concat());
+            }
+        }
+        self.with_entries(tree, entries).await
+    }
+
+    /// `tree`, with new content in a file that it has.
+    pub async fn with_file(&self, tree: &Oid, path: &str, content: Vec<u8>) -> Result<Oid> {
+        let (listed, blob) = tokio::try_join!(
+            self.git(["ls-tree", "--full-tree", tree.as_str()]).paths([path]).text(),
+            self.git(["hash-object", "-w", "--stdin"]).input(content).oid(),
+        )?;
+        let mode = listed.split(' ').next().unwrap_or_default();
+        self.with_entries(tree, format!("{mode} {blob}\t{path}\0").into_bytes()).await
+    }
+
+    async fn with_entries(&self, tree: &Oid, entries: Vec<u8>) -> Result<Oid> {
+        if entries.is_empty() {
+            return self.tree(tree).await;
+        }
+        let folder = self.scratch_folder()?;
+        let git = |args: &[&str]| self.plain(self.git(args)).env("GIT_INDEX_FILE", folder.path().join("index"));
+        git(&["read-tree", tree.as_str()]).run().await?;
+        git(&["update-index", "-z", "--index-info"]).input(entries).run().await?;
+        // A partial clone lacks blobs, and would fetch them all.
+        git(&["write-tree", "--missing-ok"]).oid().await
+    }
+
+    /// On the git directory's file system, so that an index can be linked into it.
+    pub(super) fn scratch_folder(&self) -> Result<tempfile::TempDir> {
+        let parent = self.scratch();
+        crate::store::layout::make_private(&parent)?;
+        tempfile::tempdir_in(parent).context("make a temporary folder")
+    }
+
+    /// Holds nothing that outlives one call.
+    pub fn scratch(&self) -> std::path::PathBuf {
+        crate::store::layout::Layout::new(&self.common).folder.join("scratch")
+    }
+
+    /// Turns off the settings under which an index or a worktree is not the whole, literal truth.
+    pub(super) fn plain(&self, git: super::Git) -> super::Git {
+        const OFF: [&str; 7] = [
+            "core.sparseCheckout",
+            "index.sparse",
+            "core.splitIndex",
+            "core.fsmonitor",
+            "core.ignoreStat",
+            "submodule.recurse",
+            "maintenance.auto",
+        ];
+        OFF.iter().fold(git.without_hooks(), |git, key| git.set(key, "false"))
+    }
+}
