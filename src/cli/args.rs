@@ -22,6 +22,27 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
+    /// Play the whole flow on a sample project, with recorded model replies and no key
+    Demo {
+        /// Run without the TUI, and approve the batch
+        #[arg(long, short)]
+        yes: bool,
+        /// Print one JSON document on standard output
+        #[arg(long, requires = "yes")]
+        json: bool,
+    },
+    /// Write a short fanout.toml from what the repository holds
+    Init {
+        /// Replace the file if it exists
+        #[arg(long)]
+        force: bool,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Say what is missing, and how to mend it
+    Doctor(Output),
+    /// List the profiles with their prices, and what each role, size and preset resolves to
+    Models(Output),
     /// Run a TOML plan or a Markdown task list
     Run {
         #[command(flatten)]
@@ -110,6 +131,24 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
+    /// Print a completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    Man,
+    /// Print the JSON Schema of a plan or of the config
+    Schema {
+        /// The kind of file
+        of: Schema,
+    },
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+pub enum Schema {
+    Plan,
+    Config,
 }
 
 #[derive(Debug, Clone, Copy, Args)]

@@ -137,7 +137,7 @@ impl<'a> Follower<'a> {
     fn is_over(&self) -> bool {
         let summary = &self.board.summary;
         let talking = self.converses && (summary.thinking || !summary.idle);
-        self.options.detach || self.moving.is_empty() && !talking && !summary.publishing
+        self.options.detach || (self.moving.is_empty() || summary.idle) && !talking && !summary.publishing
     }
 
     fn adopt(&mut self, tasks: Vec<TaskKey>) {

@@ -1,8 +1,8 @@
 //! The repository that a command is typed in, and the way to its engine.
 
-use super::pending::git::Repo;
 use crate::config::{Config, Flags};
 use crate::error::{Error, Result};
+use crate::git::Repo;
 use crate::link::Client;
 use crate::link::frame::Hello;
 use crate::process::Env;

@@ -5,10 +5,15 @@ mod answer;
 mod args;
 mod card;
 mod control;
+mod demo;
+mod doctor;
 mod follow;
 mod here;
+mod init;
+mod models;
 mod pending;
 mod print;
+mod reference;
 mod report;
 mod run;
 
@@ -50,6 +55,13 @@ pub fn main() -> ! {
 async fn dispatch(cli: Cli) -> Result<Exit> {
     let Some(command) = cli.command else { return open(cli.limits).await };
     match command {
+        Command::Demo { yes, json } => demo::run(yes, args::Output { json }).await,
+        Command::Init { force, output } => init::run(force, output).await,
+        Command::Doctor(output) => doctor::run(output).await,
+        Command::Models(output) => models::run(output).await,
+        Command::Completions { shell } => reference::completions(shell),
+        Command::Man => reference::man(),
+        Command::Schema { of } => reference::schema(of),
         Command::Run { plan, work } => run::run(plan, work).await,
         Command::Preview { plan, limits, output } => run::preview(plan, limits, output).await,
         Command::Ask { text, work } => run::ask(words(text)?, work).await,

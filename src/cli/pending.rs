@@ -1,21 +1,5 @@
 //! Stand-ins for parts that are not on the main branch yet.
 
-pub mod git {
-    use std::path::{Path, PathBuf};
-
-    #[derive(Clone)]
-    pub struct Repo {
-        pub checkout: PathBuf,
-        pub common: PathBuf,
-    }
-
-    impl Repo {
-        pub async fn discover(_: &Path, _: &crate::process::Env) -> crate::error::Result<Self> {
-            Err(crate::error::Error::new("git/ is not wired in yet"))
-        }
-    }
-}
-
 pub mod engine {
     use crate::link::frame::{Hello, Submission};
     use crate::plan::{id::BatchId, state::State};
@@ -26,8 +10,8 @@ pub mod engine {
 }
 
 pub mod tui {
-    use super::git::Repo;
     use crate::error::{Error, Result};
+    use crate::git::Repo;
     use crate::link::frame::{Command, Hello};
     use crate::link::{Board, Client};
 

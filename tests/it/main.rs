@@ -1,3 +1,4 @@
 //! Tests of the real binary.
 
+mod first_run;
 mod support;

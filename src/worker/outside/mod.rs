@@ -17,7 +17,7 @@ mod tools;
 mod turn;
 mod wire;
 
-pub use program::{confinement, version};
+pub use program::{confinement, locate, version};
 
 use self::turn::Turn;
 use crate::agent::{Assignment, Halt, Host};

@@ -1,0 +1,241 @@
+//! `doctor`: what is missing and how to mend it. It changes nothing, and connects to nothing.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use futures_util::future::join_all;
+use serde::Serialize;
+
+use super::args::Output;
+use super::{Exit, Here, models, print};
+use crate::config::{Agent, Billing, Config, Profile, Provider, Runner, SandboxMode, detect};
+use crate::error::{Error, Result};
+use crate::plan::terms::Role;
+use crate::process::{Command, Env, sandbox};
+use crate::store::trust;
+use crate::worker::outside;
+use crate::{link, text};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Level {
+    Ok,
+    /// Work can start, with a limit.
+    Warning,
+    Problem,
+}
+
+#[derive(Debug, Serialize)]
+struct Finding {
+    name: String,
+    status: Level,
+    text: String,
+    mend: Option<String>,
+}
+
+fn ok(name: &str, text: impl Into<String>) -> Finding {
+    Finding { name: name.into(), status: Level::Ok, text: text.into(), mend: None }
+}
+
+fn warning(name: &str, text: impl Into<String>, mend: impl Into<String>) -> Finding {
+    Finding { status: Level::Warning, mend: Some(mend.into()), ..ok(name, text) }
+}
+
+fn problem(name: &str, error: Error) -> Finding {
+    Finding { status: Level::Problem, mend: error.hint, ..ok(name, error.message) }
+}
+
+fn judged(name: &str, result: Result<String>) -> Finding {
+    result.map_or_else(|error| problem(name, error), |text| ok(name, text))
+}
+
+pub async fn run(output: Output) -> Result<Exit> {
+    let (env, here) = (Env::current(), Here::find().await);
+    let config = models::config_anywhere(here.as_ref().ok());
+    let mut findings = vec![judged("git", git(&env).await)];
+    match &here {
+        Ok(here) => findings.extend(repository(here, config.as_ref().ok()).await),
+        Err(error) => findings.push(problem("repository", error.clone())),
+    }
+    match &config {
+        Ok(config) => {
+            findings.push(ok("config", config_files(here.as_ref().ok(), config)));
+            findings.extend(here.iter().flat_map(|here| commands(here, config)));
+            findings.push(confinement(config));
+            findings.extend(roles(config));
+            findings.extend(providers(config, &env));
+            findings.extend(agents(config, &env).await);
+        }
+        Err(error) => findings.push(problem("config", error.clone())),
+    }
+    let is_sound = findings.iter().all(|finding| finding.status != Level::Problem);
+    if output.json {
+        print::json(&serde_json::json!({"ok": is_sound, "findings": findings}));
+    } else {
+        print::out(print::table(&findings.iter().flat_map(rows).collect::<Vec<_>>()));
+    }
+    Ok(Exit::done_if(is_sound))
+}
+
+fn rows(finding: &Finding) -> Vec<Vec<String>> {
+    let level = format!("{:?}", finding.status).to_lowercase();
+    let mend = finding.mend.iter().map(|mend| vec![String::new(), String::new(), text::one_line(mend)]);
+    [vec![level, text::one_line(&finding.name), text::one_line(&finding.text)]].into_iter().chain(mend).collect()
+}
+
+/// One that is too old is refused with the identity, as it is before a run.
+async fn git(env: &Env) -> Result<String> {
+    let output = Command::new("git", Path::new("/"), env.clone()).args(["--version"]).output().await;
+    let said = output.map_err(|error| error.hint("Install git."))?.stdout;
+    Ok(String::from_utf8_lossy(&said).trim().trim_start_matches("git version ").into())
+}
+
+async fn repository(here: &Here, config: Option<&Config>) -> Vec<Finding> {
+    let target = here.repo.target(config.and_then(|config| config.target.as_deref())).await;
+    let plan = link::state(&here.layout).map(|state| {
+        let engine = if here.layout.has_engine() { "an" } else { "no" };
+        format!("{}, and {engine} engine is running", text::count(state.open.len(), "open task"))
+    });
+    vec![
+        ok("repository", here.repo.checkout.display().to_string()),
+        judged("branch", target.map(|(branch, tip)| format!("slices land on {branch}, now at {}", tip.short()))),
+        judged("identity", here.repo.identity().await),
+        judged("plan", plan),
+    ]
+}
+
+fn config_files(here: Option<&Here>, config: &Config) -> String {
+    let own = here.map(|here| here.repo.checkout.join(crate::plan::gate::CONFIG_FILE));
+    let files = [config.user_file()].into_iter().chain(own).filter(|file| file.exists());
+    match files.map(|file| file.display().to_string()).collect::<Vec<_>>().as_slice() {
+        [] => "no file, so the defaults hold".into(),
+        files => files.join(" and "),
+    }
+}
+
+fn commands(here: &Here, config: &Config) -> Vec<Finding> {
+    let terms = &config.terms;
+    let mut findings = vec![match terms.verify.as_slice() {
+        [] => warning(
+            "checks",
+            "none is set, so a task with no check of its own needs you before it lands",
+            "`fanout init` looks for the test command, or set `verify` in fanout.toml.",
+        ),
+        verify => ok("checks", text::some_of(verify, 5)),
+    }];
+    // Only a plain first word is judged: anything else takes a shell to understand.
+    let is_plain = |word: &&str| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    let programs = terms.verify.iter().chain(&terms.setup).filter_map(|it| it.split_whitespace().next());
+    let builtins = ["cd", "if", "for", "while", "case", "export", "set", "exec", "exit", "command", "ulimit", "umask"];
+    let is_missing = |word: &&str| !builtins.contains(word) && here.hello.env.which(word).is_none();
+    let missing: std::collections::BTreeSet<_> = programs.filter(is_plain).filter(is_missing).collect();
+    if !missing.is_empty() {
+        let text = format!("not on PATH: {}", text::some_of(missing, 5));
+        findings.push(warning("commands", text, "Install it, or mend `verify` and `setup` in the config."));
+    }
+    if let Some(untrusted) = trust::untrusted(&here.layout, config) {
+        let count = text::count(untrusted.commands.len(), "command");
+        findings.push(ok("trust", format!("the next card will ask you to trust {count} from fanout.toml")));
+    }
+    findings
+}
+
+fn confinement(config: &Config) -> Finding {
+    let file = config.user_file();
+    match (config.sandbox.mode, sandbox::unavailable()) {
+        (SandboxMode::Off, _) => warning(
+            "sandbox",
+            "not in force, as `sandbox.mode` is \"off\": commands can write wherever you can",
+            format!("Set it to \"auto\" in {}.", file.display()),
+        ),
+        (SandboxMode::Required, Some(why)) => problem(
+            "sandbox",
+            Error::new(format!("required, but {why}"))
+                .hint(format!("Use a Linux with Landlock, or set `sandbox.mode` to \"auto\" in {}.", file.display())),
+        ),
+        (SandboxMode::Auto, Some(why)) => warning(
+            "sandbox",
+            format!("not in force: {why}"),
+            "Scopes are still held at landing. For confinement, use a Linux with Landlock, or a container.",
+        ),
+        (_, None) => ok("sandbox", "Landlock confines writes to the worktree, $TMPDIR and package caches"),
+    }
+}
+
+fn roles(config: &Config) -> Vec<Finding> {
+    let finding = |role: Role| match config.role(role) {
+        Some(profile) => ok(role.name(), format!("{}: {}", profile.name, models::runner(profile))),
+        None => {
+            let limit = if role == Role::Worker { "only `run` tasks work" } else { "only plans and lists work" };
+            warning(
+                role.name(),
+                format!("no model or agent, so {limit}"),
+                config.no_role(role).hint.unwrap_or_default(),
+            )
+        }
+    };
+    let roles: &[Role] = if config.profiles.is_empty() { &[Role::Worker] } else { &[Role::Coordinator, Role::Worker] };
+    roles.iter().copied().map(finding).collect()
+}
+
+/// Those that a profile uses.
+fn providers(config: &Config, env: &Env) -> Vec<Finding> {
+    let used = config.profiles.values().filter_map(|profile| match &profile.runner {
+        Runner::Model { provider, .. } => Some((&provider.name, provider)),
+        _ => None,
+    });
+    let finding = |provider: &Provider| {
+        let name = format!("provider {}", provider.name);
+        // An address may hold a password, or a key in its query.
+        let host = reqwest::Url::parse(&provider.base_url).map(|url| url.origin().ascii_serialization());
+        let host = host.unwrap_or_default();
+        match &provider.key_env {
+            None => ok(&name, format!("{host}, with no key")),
+            Some(key) if env.get(key).is_some() => ok(&name, format!("{host}, with the key in {key}")),
+            Some(key) => problem(&name, Error::new(format!("{key} is not set")).hint(format!("Export {key}."))),
+        }
+    };
+    used.collect::<BTreeMap<_, _>>().into_values().map(finding).collect()
+}
+
+/// Those that a profile uses, and those on PATH.
+async fn agents(config: &Config, env: &Env) -> Vec<Finding> {
+    let is_confined = config.sandbox.mode != SandboxMode::Off && sandbox::unavailable().is_none();
+    let held = |profile: &Profile| match is_confined {
+        true => format!("confinement: {}", outside::confinement(profile)),
+        false => "not confined by fanout".into(),
+    };
+    let examine = async |agent: Agent| {
+        let runs_it = |it: &&Profile| matches!(it.runner, Runner::Agent { agent: its, .. } if its == agent);
+        let (name, used) = (format!("agent {}", agent.program()), config.profiles.values().find(runs_it));
+        if used.is_none() && !detect::agents(env).contains(&agent) {
+            return None;
+        }
+        let profile = used.cloned().unwrap_or_else(|| Profile::new("", Runner::Agent { agent, model: None }, env));
+        let billing = if profile.billing == Billing::Api { "paid by the call" } else { "on its own login" };
+        let finding = match outside::version(agent, env).await {
+            Ok(version) if version.supported => ok(&name, format!("{}, {billing}, {}", version.found, held(&profile))),
+            Ok(version) => problem(
+                &name,
+                Error::new(format!(
+                    "{} is older than {}, the oldest supported",
+                    version.found, version.oldest_supported
+                ))
+                .hint(format!("Upgrade {}.", agent.program())),
+            ),
+            Err(error) => problem(&name, error),
+        };
+        // One that was merely found stops nothing.
+        let is_needed = Role::ALL.iter().filter_map(|role| config.role(*role)).any(|it| runs_it(&it));
+        let is_harmless = finding.status == Level::Problem && !is_needed && (config.detected || used.is_none());
+        Some(Finding { status: if is_harmless { Level::Warning } else { finding.status }, ..finding })
+    };
+    let mut findings: Vec<_> = join_all(Agent::ALL.map(examine)).await.into_iter().flatten().collect();
+    for profile in config.profiles.values() {
+        let Runner::Acp(argv) = &profile.runner else { continue };
+        let found = outside::locate(argv.first().map_or("", String::as_str), env);
+        let text = found.map(|path| format!("{}, {}", path.display(), held(profile)));
+        findings.push(judged(&format!("profile {}", profile.name), text));
+    }
+    findings
+}

@@ -1,0 +1,75 @@
+//! `init`: a short fanout.toml from the files at the repository's root. It runs nothing and overwrites nothing unasked.
+
+use serde_json::json;
+
+use super::args::Output;
+use super::{Exit, Here, models, print};
+use crate::config::Flags;
+use crate::config::project::Project;
+use crate::error::{Context, Error, Result};
+use crate::plan::gate::CONFIG_FILE;
+use crate::plan::terms::Role;
+
+pub async fn run(force: bool, output: Output) -> Result<Exit> {
+    let here = Here::to_change(Flags::default()).await?;
+    if here.repo.is_bare() {
+        return Err(Error::refused("this repository is bare").hint("Run `fanout init` in one of its worktrees."));
+    }
+    let path = here.repo.checkout.join(CONFIG_FILE);
+    if path.symlink_metadata().is_ok() {
+        if !force {
+            return Err(Error::refused(format!("{CONFIG_FILE} exists already, and was left as it is"))
+                .hint("`fanout doctor` checks it, and `fanout init --force` writes it anew."));
+        }
+        // It may be a link, which must not be followed.
+        std::fs::remove_file(&path).context(format_args!("replace {}", path.display()))?;
+    }
+    let project = Project::detect(&here.repo.checkout, &here.hello.env);
+    let text = config_text(&project);
+    std::fs::write(&path, &text).context(format_args!("write {}", path.display()))?;
+
+    let mut lines = format!("Wrote {}:\n\n{}\n", path.display(), print::indent(&text, 2));
+    if project.verify.is_empty() {
+        lines += "No test command was found. Set `verify`, or each slice will need you before it lands.\n";
+    }
+    let config = here.config()?;
+    let roles = [Role::Coordinator, Role::Worker].map(|role| (role, config.role(role)));
+    for (role, profile) in roles {
+        lines.extend(profile.map(|it| format!("The {} is {}: {}.\n", role.name(), it.name, models::runner(it))));
+    }
+    lines += &match roles[0].1 {
+        Some(_) => "Next: `fanout` opens the TUI, and `fanout run PLAN` runs a plan or task list.".into(),
+        None => format!("Plans of `run` tasks work, but {}", config.no_role(Role::Coordinator).full()),
+    };
+    print::tell(output.json, lines);
+    if output.json {
+        let profiles: Vec<_> = config.profiles.keys().collect();
+        let Project { verify, setup, lockfiles } = project;
+        let path = path.to_string_lossy();
+        print::json(
+            &json!({"path": path, "verify": verify, "setup": setup, "lockfiles": lockfiles, "profiles": profiles}),
+        );
+    }
+    Ok(Exit::Done)
+}
+
+fn config_text(project: &Project) -> String {
+    let list = |commands: &[String]| toml::Value::from(commands.to_vec());
+    let mut text = "# Checks that every slice must pass.\n".to_owned();
+    text += &match project.verify.as_slice() {
+        [] => "# verify = [\"make test\"]\n".into(),
+        verify => format!("verify = {}\n", list(verify)),
+    };
+    if !project.setup.is_empty() {
+        text += &format!("\n# Prepares each worktree.\nsetup = {}\n", list(&project.setup));
+    }
+    if !project.lockfiles.is_empty() {
+        text += "\n# Any task may change these. They are made anew when a slice lands.\nshared = [\n";
+        for lockfile in &project.lockfiles {
+            let [path, regenerate] = [lockfile.path, lockfile.regenerate].map(toml::Value::from);
+            text += &format!("  {{ path = {path}, regenerate = {regenerate} }},\n");
+        }
+        text += "]\n";
+    }
+    text + "\n# Existing files here change only if a task's scope names them exactly.\n# protect = [\"tests/\"]\n"
+}
