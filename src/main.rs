@@ -6,6 +6,7 @@ mod config;
 mod coordinator;
 mod error;
 mod git;
+mod land;
 mod link;
 mod model;
 mod plan;

@@ -58,6 +58,11 @@ const OTHERS: [Locker; 7] = [
     locker("pubspec.lock", "dart pub get", "", ""),
 ];
 
+/// Whether `command` is one that `fanout init` writes for a lockfile.
+pub fn is_usual_regenerate(command: &str) -> bool {
+    [&NODE[..], &YARN_2, &PYTHON, &OTHERS].into_iter().flatten().any(|locker| locker.lockfile.regenerate == command)
+}
+
 /// Test commands by the files that must all be there. Of one group, the first that fits is taken.
 const TESTS: [&[(&[&str], &str)]; 9] = [
     &[(&["go.mod"], "go test ./...")],

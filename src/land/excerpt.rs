@@ -1,0 +1,93 @@
+//! The few lines of a failed command that a person or a worker needs.
+
+use std::path::Path;
+
+use super::Site;
+use crate::process::{End, Finished};
+use crate::text;
+
+const LINE_BYTES: usize = 240;
+const TAIL_LINES: usize = 15;
+/// For the lines that look like errors, and again for the tail.
+const PART_BYTES: usize = 2000;
+/// Compilers and test runners give the place and the values after the line that says what failed.
+const LINES_AFTER: usize = 4;
+const SIGNS: [&str; 10] =
+    ["error", "fail", "panic", "assert", "exception", "traceback", "fatal", "not ok", "expected", "denied"];
+
+impl Site {
+    /// `None` if it didn't.
+    pub(super) fn how_it_failed(&self, finished: &Finished) -> Option<String> {
+        match finished.end {
+            End::Exited(0) => None,
+            End::Exited(status) => Some(format!("failed with status {status}")),
+            End::TimedOut => Some(format!("ran out of time after {} s", self.time_limit().as_secs())),
+            End::Cancelled => Some("was cancelled".to_owned()),
+        }
+    }
+
+    /// A worker reads these in another worktree, and must not be led to this one or to the user's checkout.
+    pub(super) fn failing_lines(&self, output: &str, worktree: &Path) -> String {
+        let mut output = output.to_owned();
+        for folder in [worktree, &self.repo.checkout, &self.repo.common] {
+            let folder = folder.display().to_string();
+            output = output.replace(&format!("{folder}/"), "").replace(&folder, ".");
+        }
+        excerpt(&output)
+    }
+}
+
+/// The first lines that look like errors, and the last lines.
+fn excerpt(output: &str) -> String {
+    // A progress bar redraws its line, and only the last drawing counts.
+    let drawn = output.lines().filter_map(|line| line.rsplit('\r').find(|part| !part.is_empty()));
+    let plain = drawn.map(|line| text::clip(text::plain(line).trim_end(), LINE_BYTES));
+    let lines: Vec<_> = plain.filter(|line| !line.is_empty()).collect();
+    let within_budget = |indices: &mut dyn Iterator<Item = usize>| -> Vec<usize> {
+        let mut bytes = 0;
+        let fits = |at: &usize| {
+            bytes += lines[*at].len() + 1;
+            bytes <= PART_BYTES
+        };
+        indices.take_while(fits).collect()
+    };
+    let signs: Vec<_> = lines.iter().map(|line| looks_like_an_error(line)).collect();
+    let follows_a_sign = |at: &usize| signs[at.saturating_sub(LINES_AFTER)..=*at].contains(&true);
+    let mut kept = within_budget(&mut (0..lines.len()).filter(follows_a_sign));
+    kept.extend(within_budget(&mut (0..lines.len()).rev().take(TAIL_LINES)));
+    kept.sort_unstable();
+    kept.dedup();
+    let (mut shown, mut next) = (Vec::new(), 0);
+    for at in kept {
+        shown.extend((at > next).then_some("…").into_iter().chain([lines[at].as_str()]));
+        next = at + 1;
+    }
+    shown.join("\n")
+}
+
+fn looks_like_an_error(line: &str) -> bool {
+    let line = line.trim().to_lowercase();
+    let passed = line.ends_with(" ok")
+        || line.contains(" 0 failed")
+        || ["ok ", "✓", "✔", "pass", "--- pass", "=== run", "compiling "].iter().any(|start| line.starts_with(start));
+    !passed && SIGNS.iter().any(|sign| line.contains(sign))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_far_from_the_end_is_kept_with_its_place() {
+        let noise = "test handles_error ... ok\n".repeat(500);
+        let lines =
+            excerpt(&format!("{noise}\x1b[31merror\x1b[0m: no such name\n --> a.rs:3\n{noise}1%\r100%\r\nend\n"));
+        assert!(lines.starts_with("…\nerror: no such name\n --> a.rs:3\n"), "{lines}");
+        assert!(lines.ends_with("ok\n100%\nend") && lines.lines().count() < 25, "{lines}");
+    }
+
+    #[test]
+    fn a_flood_of_errors_stays_short() {
+        assert!(excerpt(&format!("error: {}\n", "x".repeat(900)).repeat(900)).len() < 2 * PART_BYTES + 10);
+    }
+}

@@ -1,0 +1,264 @@
+//! Worktrees, recycled across tasks and runs. Each keeps its own ignored files, which are its build cache.
+//!
+//! Workers and checks never share one. A worktree that may hold unsaved work carries its task's mark on disk, and is
+//! neither recycled nor removed while it does.
+
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+use super::forward::Refusal;
+use super::recovery;
+use crate::error::{Context, Result};
+use crate::git::{PoolTree, Repo};
+use crate::plan::id::{Oid, TaskKey};
+use crate::store;
+use crate::store::layout::{Home, make_private};
+
+const RECORD_VERSION: u32 = 1;
+const RECORD_FILE: &str = "slot.json";
+/// Tells the pool's entries in the git directory from the user's own worktrees.
+const NAME_PREFIX: &str = "fanout-pool-";
+
+pub struct Pool {
+    pub(super) repo: Repo,
+    pub(super) home: Home,
+    books: Mutex<Books>,
+    /// git fails now and then if its list of worktrees is read or changed while another is being added.
+    pub(super) registry: tokio::sync::Mutex<()>,
+    /// Held while a branch moves, when the user's checkout is between two commits.
+    pub(super) moving: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+pub(super) struct Books {
+    /// The one used last is last.
+    idle: Vec<Slot>,
+    ports: HashSet<u16>,
+    /// The newest commits and the checks that passed on them.
+    pub passed: VecDeque<(Oid, String)>,
+    pub refusals: HashMap<TaskKey, Refusal>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Purpose {
+    #[default]
+    Work,
+    Check,
+}
+
+/// A folder with a worktree, its temporary folder and its record.
+#[derive(Default)]
+pub(super) struct Slot {
+    pub folder: PathBuf,
+    pub record: Record,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Record {
+    version: u32,
+    purpose: Purpose,
+    /// The slug of the task that had it last.
+    task: String,
+    /// The mark: the commit on which that task's work, not known to be saved, is based.
+    pub unsaved_on: Option<Oid>,
+    /// A digest of the set-up commands and their inputs, as they last ran to the end here.
+    pub setup: Option<String>,
+    /// The ignored files and folders that were there afterwards.
+    pub installed: Vec<String>,
+    /// What `.worktreeinclude` brought.
+    pub included: BTreeSet<String>,
+}
+
+/// The use of one slot, until it is dropped.
+pub(super) struct Lease {
+    pool: Arc<Pool>,
+    pub slot: Slot,
+    pub port: u16,
+}
+
+impl Pool {
+    /// Waits for the gits of a dead engine, and mends whatever a kill left half done.
+    pub async fn open(repo: &Repo, home: &Home) -> Result<Arc<Self>> {
+        recovery::recover(repo).await?;
+        make_private(&home.pool())?;
+        let (mut idle, mut broken) = (Vec::new(), Vec::new());
+        for folder in entries(&home.pool()) {
+            match Slot::load(&folder) {
+                Some(slot) => idle.push(slot),
+                None => broken.push(folder),
+            }
+        }
+        let names: HashSet<_> = idle.iter().map(Slot::name).collect();
+        for admin in entries(&repo.common.join("worktrees")) {
+            let name = admin.file_name().unwrap_or_default().to_string_lossy();
+            if name.starts_with(NAME_PREFIX) && !names.contains(&*name) {
+                remove(&admin);
+            }
+        }
+        // Deleting a large worktree takes seconds, and nothing waits for it.
+        std::thread::spawn(move || broken.iter().for_each(|folder| remove(folder)));
+        let books = Mutex::new(Books { idle, ..Books::default() });
+        let (registry, moving) = Default::default();
+        Ok(Arc::new(Self { repo: repo.clone(), home: home.clone(), books, registry, moving }))
+    }
+
+    /// A sentence, if the pool's disk has less than this free.
+    pub fn low_disk(&self, min_free_mb: u64) -> Option<String> {
+        let disk = rustix::fs::statvfs(self.home.pool()).ok()?;
+        let free = disk.f_bavail.saturating_mul(disk.f_frsize) >> 20;
+        (free < min_free_mb).then(|| {
+            format!(
+                "The worktrees' disk has {free} MB free, below `min_free_mb` ({min_free_mb}). \
+                 Free some space, or run `fanout clean`."
+            )
+        })
+    }
+
+    /// Removes the idle worktrees that hold no unsaved work. Gives their number and bytes.
+    pub async fn clean(&self) -> Result<(usize, u64)> {
+        let slots: Vec<_> = self.books().idle.extract_if(.., |slot| slot.record.unsaved_on.is_none()).collect();
+        let mut bytes = 0;
+        for slot in &slots {
+            let folder = slot.folder.clone();
+            bytes += tokio::task::spawn_blocking(move || size(&folder)).await.context("measure a worktree")?;
+            self.destroy(slot).await;
+        }
+        Ok((slots.len(), bytes))
+    }
+
+    pub(super) fn books(&self) -> MutexGuard<'_, Books> {
+        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The slot that this task had last, else the one used last, else one that has yet to be made.
+    pub(super) fn lease(self: &Arc<Self>, purpose: Purpose, task: &str) -> Lease {
+        let mut books = self.books();
+        let free = |slot: &Slot| slot.record.purpose == purpose && slot.record.unsaved_on.is_none();
+        let own = books.idle.iter().rposition(|slot| free(slot) && slot.record.task == task);
+        let mut slot = match own.or_else(|| books.idle.iter().rposition(free)) {
+            Some(at) => books.idle.remove(at),
+            None => self.new_slot(purpose),
+        };
+        task.clone_into(&mut slot.record.task);
+        Lease { pool: self.clone(), slot, port: free_port(&mut books.ports) }
+    }
+
+    /// The slot that carries this task's mark.
+    pub(super) fn lease_marked(self: &Arc<Self>, task: &str) -> Option<Lease> {
+        let mut books = self.books();
+        let at = books.idle.iter().position(|slot| slot.record.unsaved_on.is_some() && slot.record.task == task)?;
+        Some(Lease { pool: self.clone(), slot: books.idle.remove(at), port: free_port(&mut books.ports) })
+    }
+
+    fn new_slot(&self, purpose: Purpose) -> Slot {
+        let folder = self.home.pool().join(format!("{:08x}", fastrand::u32(..)));
+        Slot { folder, record: Record { version: RECORD_VERSION, purpose, ..Record::default() } }
+    }
+
+    async fn destroy(&self, slot: &Slot) {
+        slot.abandon();
+        let registry = self.registry.lock().await;
+        remove(&slot.tree(&self.repo).admin);
+        drop(registry);
+        let folder = slot.folder.clone();
+        let _ = tokio::task::spawn_blocking(move || remove(&folder)).await;
+    }
+}
+
+impl Slot {
+    fn load(folder: &Path) -> Option<Self> {
+        let record: Record = serde_json::from_slice(&fs::read(folder.join(RECORD_FILE)).ok()?).ok()?;
+        let slot = Self { folder: folder.to_owned(), record };
+        (slot.record.version == RECORD_VERSION && slot.path().is_dir()).then_some(slot)
+    }
+
+    fn name(&self) -> String {
+        format!("{NAME_PREFIX}{}", self.folder.file_name().unwrap_or_default().display())
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.folder.join(self.name())
+    }
+
+    pub fn tree(&self, repo: &Repo) -> PoolTree {
+        repo.pool_tree(&self.path())
+    }
+
+    /// Emptied for each use.
+    pub fn temporary(&self) -> PathBuf {
+        self.folder.join("tmp")
+    }
+
+    /// For build output that the user's environment sends outside the worktree.
+    pub fn cache(&self) -> PathBuf {
+        self.folder.join("cache")
+    }
+
+    pub fn is_made(&self) -> bool {
+        self.folder.join(RECORD_FILE).exists()
+    }
+
+    /// With no record it is no slot, and the next engine removes whatever is left of it.
+    pub fn abandon(&self) {
+        let _ = fs::remove_file(self.folder.join(RECORD_FILE));
+    }
+
+    pub fn store(&self) -> Result<()> {
+        store::replace(&self.folder.join(RECORD_FILE), &serde_json::to_vec(&self.record).context("record a worktree")?)
+    }
+}
+
+impl Lease {
+    /// Deletes the slot, and stands for one that has yet to be made.
+    pub async fn start_over(&mut self) {
+        let mut fresh = self.pool.new_slot(self.slot.record.purpose);
+        fresh.record.task.clone_from(&self.slot.record.task);
+        let old = std::mem::replace(&mut self.slot, fresh);
+        self.pool.destroy(&old).await;
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut books = self.pool.books();
+        books.ports.remove(&self.port);
+        if self.slot.is_made() {
+            books.idle.push(std::mem::take(&mut self.slot));
+        }
+    }
+}
+
+/// A port that nothing listens on and no other lease has.
+fn free_port(taken: &mut HashSet<u16>) -> u16 {
+    let offered = || Some(std::net::TcpListener::bind(("127.0.0.1", 0)).ok()?.local_addr().ok()?.port());
+    std::iter::from_fn(offered).take(64).find(|port| taken.insert(*port)).unwrap_or(0)
+}
+
+pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}
+
+/// Removes a file or a folder, as far as it can. It follows no link.
+pub(super) fn remove(path: &Path) {
+    let Ok(found) = path.symlink_metadata() else { return };
+    if !found.is_dir() {
+        let _ = fs::remove_file(path);
+    } else if fs::remove_dir_all(path).is_err() {
+        // Go, among others, leaves folders that are not writable.
+        let _ = fs::set_permissions(path, fs::Permissions::from_mode(0o700));
+        entries(path).iter().for_each(|entry| remove(entry));
+        let _ = fs::remove_dir(path);
+    }
+}
+
+fn size(path: &Path) -> u64 {
+    let Ok(found) = path.symlink_metadata() else { return 0 };
+    let below = if found.is_dir() { entries(path).iter().map(|entry| size(entry)).sum() } else { 0 };
+    found.blocks() * 512 + below
+}

@@ -1,0 +1,180 @@
+//! Makes a checkout ready for use: copies what `.worktreeinclude` lists, and runs `setup` if its inputs have changed.
+//!
+//! What these leave is recorded, so that it never becomes part of a slice.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use super::pool::{Lease, remove};
+use super::{Order, Site, reset};
+use crate::error::{Context, Error, Result};
+use crate::git::{PoolTree, fields, lossy};
+use crate::plan::id::{Oid, digest};
+use crate::plan::scope::Scope;
+use crate::text;
+
+const INCLUDE_FILE: &str = ".worktreeinclude";
+/// Past this many, leftovers are recorded by folder.
+const MOST_LEFTOVERS: usize = 1000;
+
+/// Files from which package managers work, less the lockfiles.
+const MANIFESTS: [&str; 23] = [
+    "Cargo.toml",
+    "package.json",
+    "pnpm-workspace.yaml",
+    ".npmrc",
+    ".yarnrc.yml",
+    "deno.json",
+    "deno.jsonc",
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "Pipfile",
+    "environment.yml",
+    "go.mod",
+    "Gemfile",
+    "composer.json",
+    "mix.exs",
+    "pubspec.yaml",
+    "pom.xml",
+    "build.gradle",
+    "build.gradle.kts",
+    "Package.swift",
+    "Makefile",
+    "justfile",
+];
+
+/// The files on which the outcome of some commands is taken to depend: manifests, lockfiles, and those they name.
+pub(super) struct Inputs(Scope);
+
+impl Inputs {
+    pub fn of<'a>(commands: impl IntoIterator<Item = &'a String>) -> Self {
+        let words =
+            commands.into_iter().flat_map(|it| it.split(|c: char| c.is_whitespace() || "\"'=;&|<>()".contains(c)));
+        // `pip install -e .` depends on the manifest, not on every file.
+        let paths = words.map(|word| word.trim_start_matches("./")).filter(|word| word.contains(char::is_alphanumeric));
+        Self(paths.filter_map(|path| Scope::parse([path]).ok()).fold(Scope::default(), |all, one| all.with(&one)))
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        MANIFESTS.contains(&name)
+            || name.starts_with("requirements") && name.ends_with(".txt")
+            || [".lock", ".lockb", "-lock.json", "-lock.yaml", "go.sum", ".gemspec", ".csproj"]
+                .iter()
+                .any(|end| name.ends_with(end))
+            || self.0.contains(path)
+    }
+}
+
+impl Site {
+    /// A worktree at `commit` in which commands can run.
+    pub(super) async fn ready(&self, order: &Order, lease: &mut Lease, commit: &Oid) -> Result<PoolTree> {
+        let tree = self.reset(lease, commit).await?;
+        order.go_on()?;
+        let copied = self.include(lease, &tree).await?;
+        let (commands, record) = (&self.config.terms.setup, &lease.slot.record);
+        let wanted = if commands.is_empty() { None } else { Some(self.setup_digest(commit).await?) };
+        let intact = record.installed.iter().all(|path| tree.path.join(path).symlink_metadata().is_ok());
+        if record.setup != wanted || !intact {
+            self.run_setup(order, lease, &tree, wanted).await?;
+        } else if !copied {
+            return Ok(tree);
+        }
+        // An installer may rewrite its lockfile, which is no part of anybody's work.
+        reset::restore(&tree, commit).await?;
+        Ok(tree)
+    }
+
+    async fn setup_digest(&self, commit: &Oid) -> Result<String> {
+        let commands = &self.config.terms.setup;
+        let (inputs, mut essence) = (Inputs::of(commands), commands.join("\0"));
+        let listing = self.repo().git(["ls-tree", "-r", "-z", commit.as_str()]).bytes().await?;
+        let is_input = |entry: &String| entry.split_once('\t').is_some_and(|(_, path)| inputs.has(path));
+        essence.extend(fields(&listing).map(lossy).filter(is_input));
+        Ok(digest(essence))
+    }
+
+    async fn run_setup(&self, order: &Order, lease: &mut Lease, tree: &PoolTree, digest: Option<String>) -> Result<()> {
+        (lease.slot.record.setup, lease.slot.record.installed) = (None, Vec::new());
+        lease.slot.store()?;
+        if digest.is_none() {
+            tree.set_leftovers(&lease.slot.record.included)?;
+            return reset::clean(tree).await;
+        }
+        let launcher = self.launcher(order, lease, true);
+        for command in &self.config.terms.setup {
+            let finished = self.run(order, &launcher, command, "setup.log").await?;
+            if let Some(how) = self.how_it_failed(&finished) {
+                let lines = self.failing_lines(&finished.output, &tree.path);
+                let error = Error::new(format!("setup `{}` {how}:\n{lines}", text::visible(command)));
+                return Err(error.hint(format!("Mend it, then run `fanout retry {}`.", order.task.id())));
+            }
+        }
+        let untracked = async |how: &[&str]| -> Result<BTreeSet<String>> {
+            let listing = tree.git(["ls-files", "-z", "--others", "--exclude-standard"]).args(how).bytes().await?;
+            Ok(fields(&listing).map(lossy).collect())
+        };
+        let mut leftovers = untracked(&[]).await?;
+        if leftovers.len() > MOST_LEFTOVERS {
+            leftovers = untracked(&["--directory"]).await?;
+        }
+        let ignored = untracked(&["--directory", "--ignored"]).await?;
+        let record = &mut lease.slot.record;
+        record.installed = ignored.iter().chain(&leftovers).take(MOST_LEFTOVERS).cloned().collect();
+        record.setup = digest;
+        leftovers.extend(record.included.iter().take(MOST_LEFTOVERS).cloned());
+        tree.set_leftovers(&leftovers)?;
+        lease.slot.store()
+    }
+
+    /// Whether it changed any file.
+    async fn include(&self, lease: &mut Lease, tree: &PoolTree) -> Result<bool> {
+        let (repo, mut wanted) = (self.repo(), BTreeSet::new());
+        if !repo.is_bare() && repo.checkout.join(INCLUDE_FILE).is_file() {
+            let listing = repo.git(["ls-files", "-z", "--others", "--ignored", "--exclude-from", INCLUDE_FILE]);
+            wanted.extend(fields(&listing.bytes().await?).map(lossy).filter(|path| repo.checkout.join(path).is_file()));
+        }
+        let mut changed = wanted != lease.slot.record.included;
+        if changed {
+            let (before, mut leftovers) = (&lease.slot.record.included, tree.leftovers());
+            for path in before.difference(&wanted) {
+                make_way(&tree.path, path).context(format_args!("remove {path}"))?;
+                leftovers.remove(path);
+            }
+            leftovers.extend(wanted.iter().take(MOST_LEFTOVERS).cloned());
+            tree.set_leftovers(&leftovers)?;
+            lease.slot.record.included.clone_from(&wanted);
+            lease.slot.store()?;
+        }
+        for path in &wanted {
+            changed |= copy(&repo.checkout, &tree.path, path).context(format_args!("copy {path} into a worktree"))?;
+        }
+        Ok(changed)
+    }
+}
+
+/// Whether the copy had to be made.
+fn copy(checkout: &Path, worktree: &Path, path: &str) -> std::io::Result<bool> {
+    let (from, to) = (checkout.join(path), worktree.join(path));
+    let (source, time) = from.metadata().and_then(|found| Ok((found.len(), found.modified()?)))?;
+    if to.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() == source && it.modified().ok() == Some(time)) {
+        return Ok(false);
+    }
+    make_way(worktree, path)?;
+    fs::copy(from, &to)?;
+    fs::File::open(to)?.set_modified(time).map(|()| true)
+}
+
+/// Leaves nothing at `path`, and real folders above it: a link that a worker left could lead anywhere.
+fn make_way(worktree: &Path, path: &str) -> std::io::Result<()> {
+    for folder in path.match_indices('/').map(|(at, _)| worktree.join(&path[..at])) {
+        if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            remove(&folder);
+            fs::create_dir(folder)?;
+        }
+    }
+    remove(&worktree.join(path));
+    Ok(())
+}

@@ -1,0 +1,64 @@
+//! Task lists and debt logs in a slice. They are edited on the tree that lands, so slices never conflict over them.
+
+use super::{Order, Site};
+use crate::error::Result;
+use crate::plan::id::Oid;
+use crate::tasklist::{self, debt};
+
+impl Site {
+    /// The rows that the packet's `debt` and `closes` name, quoted.
+    pub async fn debt_rows(&self, order: &Order, commit: &Oid) -> Result<Vec<String>> {
+        let (packet, mut rows) = (&order.task.spec.packet, Vec::new());
+        for id in packet.debt.iter().chain(packet.closes.iter().filter(|id| !packet.debt.contains(id))) {
+            rows.push(match self.find_row(commit, |log| debt::quote(log, id)).await? {
+                Some((path, quote)) => format!("{quote} ({path})"),
+                None => format!("{id}: no committed Markdown file has this row"),
+            });
+        }
+        Ok(rows)
+    }
+
+    /// `tree` with the task ticked and its debt rows closed, and the files in which that was done.
+    pub(super) async fn track(&self, order: &Order, mut tree: Oid) -> Result<(Oid, Vec<String>)> {
+        let (repo, task, mut changed) = (self.repo(), &order.task, Vec::new());
+        for id in task.spec.packet.closes.iter() {
+            if let Some((path, closed)) = self.find_row(&tree, |log| debt::close(log, id)).await? {
+                tree = repo.with_file(&tree, &path, closed).await?;
+                changed.push(path);
+            }
+        }
+        if let Some(list) = &task.spec.list
+            && let Some(ticked) = repo.file(&tree, list).await?.and_then(|old| tasklist::tick(list, &old, task.id()))
+            && !self.is_being_edited(&order.branch, list).await?
+        {
+            tree = repo.with_file(&tree, list, ticked).await?;
+            changed.push(list.clone());
+        }
+        Ok((tree, changed))
+    }
+
+    async fn is_being_edited(&self, branch: &str, path: &str) -> Result<bool> {
+        let _moving = self.pool.moving.lock().await;
+        for checkout in self.checkouts_of(branch).await? {
+            if !self.repo().at(&checkout).edited(&[path]).await?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The first Markdown file in which `find` finds something. Those with "debt" in their path come first.
+    async fn find_row<T>(&self, tree: &Oid, find: impl Fn(&[u8]) -> Option<T>) -> Result<Option<(String, T)>> {
+        let repo = self.repo();
+        let mut logs = repo.files(tree).await?;
+        let is_markdown = |path: &str| [".md", ".markdown"].iter().any(|end| path.to_lowercase().ends_with(end));
+        logs.retain(|path| is_markdown(path) && !self.config.terms.archive.contains(path));
+        logs.sort_by_key(|path| !path.to_lowercase().contains("debt"));
+        for path in logs {
+            if let Some(found) = repo.file(tree, &path).await?.and_then(|log| find(&log)) {
+                return Ok(Some((path, found)));
+            }
+        }
+        Ok(None)
+    }
+}
