@@ -8,6 +8,7 @@ mod error;
 mod git;
 mod land;
 mod link;
+mod mcp;
 mod model;
 mod plan;
 mod process;

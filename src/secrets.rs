@@ -1,9 +1,15 @@
 //! Takes keys and tokens out of text: the values that the environment holds, and whatever has the shape of one.
 
+use std::path::Path;
+
 use serde_json::Value;
 
-use crate::config::Config;
+use crate::config::{Config, Flags};
+use crate::plan::id::TaskKey;
+use crate::plan::state::State;
+use crate::plan::task::{Handoff, Phase};
 use crate::process::Env;
+use crate::text;
 
 const MARK: &str = "[redacted]";
 /// A shorter value is a stand-in for a server that wants no key, and would match ordinary words.
@@ -57,6 +63,11 @@ impl Secrets {
         Self { values }
     }
 
+    /// For a reader in `checkout`. A broken config doesn't keep it from reading.
+    pub fn of(checkout: &Path, env: &Env) -> Self {
+        Self::new(&Config::load(checkout, env, &Flags::default()).unwrap_or_default(), env)
+    }
+
     /// Redact before clipping: half a key has no shape.
     pub fn redact(&self, text: &str) -> String {
         without_tokens(&without_private_keys(&self.redact_values(text)))
@@ -65,6 +76,20 @@ impl Secrets {
     /// Leaves what only looks like a secret, for text that must otherwise stay exact.
     pub fn redact_values(&self, text: &str) -> String {
         self.values.iter().fold(text.to_owned(), |text, value| text.replace(value, MARK))
+    }
+
+    /// Redacts the texts of these tasks that views clip. A view made afterwards still needs `redact_json`.
+    pub fn redact_tasks(&self, state: &mut State, keys: &[TaskKey]) {
+        let redact = |words: &mut String| *words = self.redact(&text::plain(words));
+        state.requests.iter_mut().for_each(|request| redact(&mut request.text));
+        for key in keys {
+            let Some(task) = state.tasks.get_mut(key) else { continue };
+            let Handoff { owner, next_action, .. } = &mut task.handoff;
+            task.report.iter_mut().chain(owner).chain(next_action).for_each(redact);
+            if let Phase::Failed { reason, .. } | Phase::Cancelled { reason } = &mut task.phase {
+                redact(reason);
+            }
+        }
     }
 
     /// Redacts every string in a document.

@@ -74,6 +74,14 @@ pub enum Command {
     },
     /// Show the plan, what waits for you, and all spend so far
     Status(Output),
+    /// Show one task: its brief view, or everything, its diff or its logs
+    Show(super::show::Args),
+    /// Block until tasks settle or need an answer
+    Wait(super::wait::Args),
+    /// Show spend and what it bought, by day, profile, role and task
+    Stats(super::stats::Args),
+    /// Show who decided what
+    Log(super::log::Args),
     /// Say yes to a pending request
     Approve(Approve),
     /// Say no to a pending request
@@ -131,6 +139,10 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
+    /// Serve a supervising agent over MCP, on standard input and output
+    Mcp(super::mcp::Args),
+    /// Make the operator token that approving then asks for; only its SHA-256 is stored
+    Token,
     /// Print a completion script
     Completions {
         /// The shell

@@ -10,12 +10,18 @@ mod doctor;
 mod follow;
 mod here;
 mod init;
+mod log;
+mod mcp;
 mod models;
 mod pending;
 mod print;
 mod reference;
 mod report;
 mod run;
+mod show;
+mod stats;
+mod token;
+mod wait;
 
 use clap::Parser;
 
@@ -67,6 +73,12 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Ask { text, work } => run::ask(words(text)?, work).await,
         Command::Resume { work } => run::resume(work).await,
         Command::Status(output) => report::status(output).await,
+        Command::Show(args) => show::run(args).await,
+        Command::Wait(args) => wait::run(args).await,
+        Command::Stats(args) => stats::run(args).await,
+        Command::Log(args) => log::run(args).await,
+        Command::Mcp(args) => mcp::run(args).await,
+        Command::Token => token::run(),
         Command::Approve(approval) => answer::approve(approval).await,
         Command::Reject { id, text, output } => answer::reject(&id, text, output).await,
         Command::Steer { task, text, output } => {

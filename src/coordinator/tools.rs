@@ -22,7 +22,7 @@ const REQUEST_BYTES: usize = 4000;
 pub fn specs() -> Vec<ToolSpec> {
     let tool = ToolSpec::simple;
     let mut propose = tool("propose_tasks", "Propose one batch of tasks for the user to approve", &["tasks", "goal?"]);
-    propose.parameters["properties"]["tasks"] = json!({"type": "array", "items": packet_schema()});
+    propose.parameters["properties"]["tasks"] = json!({"type": "array", "items": Packet::tool_schema()});
     vec![
         propose,
         tool(
@@ -37,21 +37,6 @@ pub fn specs() -> Vec<ToolSpec> {
         tool("cancel", "Stop a task and keep its work", &["task"]),
         tool("remember", "Keep a standing instruction of the user's for all later work", &["text"]),
     ]
-}
-
-/// The plan file's schema for a task, without the nullable types that cost bytes and that some APIs refuse.
-fn packet_schema() -> Value {
-    let schema = schemars::schema_for!(Packet).to_value();
-    let mut properties = schema["properties"].clone();
-    for property in properties.as_object_mut().into_iter().flat_map(|all| all.values_mut()) {
-        if let Some(kind) = property["type"].get(0).cloned() {
-            property["type"] = kind;
-        }
-        if let Some(Value::Array(choices)) = property.get_mut("enum") {
-            choices.retain(|choice| !choice.is_null());
-        }
-    }
-    json!({"type": "object", "properties": properties, "required": schema["required"]})
 }
 
 /// The tasks of one call.

@@ -3,7 +3,7 @@
 
 use serde::Serialize;
 
-use super::batch::Source;
+use super::batch::{Request, Source};
 use super::id::Oid;
 use super::money::{Usage, is_default};
 use super::packet::Packet;
@@ -14,7 +14,7 @@ use super::view::{Status, TaskView};
 use crate::text;
 
 /// Leaves room for a front end to reword `next`.
-const BRIEF_BYTES: usize = 900;
+const BRIEF_BYTES: usize = 860;
 
 /// Whatever is empty is left out, since the reader pays for each token.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -43,6 +43,11 @@ pub struct Brief {
     pub request: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub next: Option<String>,
+    /// These two only as a person or supervisor has set them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub owner: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub next_action: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -171,6 +176,8 @@ impl State {
             cost: (!is_default(&task.usage)).then(|| task.usage.cost_text()),
             request: self.holding_request(task).map(|request| request.id.clone()),
             next: self.resume_command(task, view).map(|next| text::clip(&next, 200)),
+            owner: task.handoff.owner.as_deref().map(|owner| cut(owner, 60)).filter(|it| !it.is_empty()),
+            next_action: task.handoff.next_action.as_deref().map(|next| cut(next, 160)).filter(|it| !it.is_empty()),
         }
     }
 
@@ -213,7 +220,7 @@ impl State {
     }
 
     /// The task's own request, or else the card of its batch.
-    pub fn holding_request(&self, task: &Task) -> Option<&super::batch::Request> {
+    pub fn holding_request(&self, task: &Task) -> Option<&Request> {
         self.request_of(task.key).or_else(|| self.card_of(task.batch).filter(|_| !task.phase.is_settled()))
     }
 
@@ -269,11 +276,7 @@ impl State {
         let failure = |command: &str| {
             let (how, lines) = match fault {
                 Some(Fault::Red { command: red, how, lines, .. }) if red == command => (how.clone(), lines.as_str()),
-                _ => match latest_run(task, command).filter(|run| !run.passed)?.status {
-                    None => ("ran out of time".to_owned(), ""),
-                    Some(0) => ("changed tracked files".to_owned(), ""),
-                    Some(status) => (format!("failed with status {status}"), ""),
-                },
+                _ => (latest_run(task, command).filter(|run| !run.passed)?.outcome(), ""),
             };
             Some(FailedCheck { command: text::visible(command), how: text::one_line(&how), lines: text::plain(lines) })
         };

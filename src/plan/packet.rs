@@ -5,6 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::id::digest;
 use super::money::is_default;
@@ -81,6 +82,21 @@ impl Packet {
     pub fn hash(&self) -> String {
         let essence = serde_json::json!([self.goal, self.write, self.done, self.run]);
         digest(essence.to_string())[..16].to_owned()
+    }
+
+    /// The plan file's schema for a task, without the nullable types that cost bytes and that some APIs refuse.
+    pub fn tool_schema() -> Value {
+        let schema = schemars::schema_for!(Self).to_value();
+        let mut properties = schema["properties"].clone();
+        for property in properties.as_object_mut().into_iter().flat_map(|all| all.values_mut()) {
+            if let Some(kind) = property["type"].get(0).cloned() {
+                property["type"] = kind;
+            }
+            if let Some(Value::Array(choices)) = property.get_mut("enum") {
+                choices.retain(|choice| !choice.is_null());
+            }
+        }
+        json!({"type": "object", "properties": properties, "required": schema["required"]})
     }
 
     /// The commit subject: the title, else the goal's first line.

@@ -63,6 +63,18 @@ pub struct CheckRun {
     pub log: String,
 }
 
+impl CheckRun {
+    pub fn outcome(&self) -> String {
+        match self.status {
+            _ if self.flaky => "passed on a rerun, so flaky".into(),
+            _ if self.passed => "passed".into(),
+            None => "ran out of time".into(),
+            Some(0) => "changed tracked files".into(),
+            Some(status) => format!("failed with status {status}"),
+        }
+    }
+}
+
 impl Candidate {
     pub fn commit(&self) -> Option<&Oid> {
         match &self.stage {

@@ -1,10 +1,56 @@
 //! A task's change, and what it takes away from tests.
 
+use std::path::{Path, PathBuf};
+
+use crate::error::Result;
+use crate::git::Repo;
+use crate::link::Client;
+use crate::link::frame::{Command, Hello};
+use crate::plan::batch::By;
+use crate::plan::id::Oid;
+use crate::plan::task::{Phase, Task};
 use crate::text;
 
 const TEST_FOLDERS: [&str; 6] = ["test", "tests", "spec", "specs", "__tests__", "testdata"];
 /// What gives a test away in a file that also holds other code.
 const TEST_MARKS: [&str; 6] = ["assert", "debug_assert", "prop_assert", "#[test]", "#[tokio::test", "#[should_panic"];
+
+/// Its slice if it has landed; else what `worktree` holds now; else its saved work. It is as git gives it, so it may
+/// hold terminal codes. Empty if nothing has changed.
+pub async fn diff(repo: &Repo, task: &Task, worktree: Option<&Path>) -> Result<String> {
+    if let Some(commit) = task.phase.commit() {
+        return repo.diff(&repo.parent(commit).await?, commit).await;
+    }
+    // A worktree may be given back at any moment, and by then its work has been saved.
+    if let Some(worktree) = worktree
+        && let Ok(base) = base(repo, worktree).await
+        && let Ok(live) = repo.live_diff(worktree, &base).await
+    {
+        return Ok(live);
+    }
+    match &task.work {
+        Some(work) => repo.diff(&work.base, &work.commit).await,
+        None => Ok(String::new()),
+    }
+}
+
+/// The commit that a worktree was cut from. A worker may have made commits of its own since.
+async fn base(repo: &Repo, worktree: &Path) -> Result<Oid> {
+    let tree = repo.pool_tree(worktree);
+    let own = tree.git(["rev-list", "--boundary", "HEAD", "--not", "--branches"]).text().await?;
+    match own.lines().find_map(|line| line.strip_prefix('-')) {
+        Some(boundary) => Ok(Oid(boundary.into())),
+        None => tree.git(["rev-parse", "HEAD"]).oid().await,
+    }
+}
+
+/// Where its worker is at work now. Only a running engine knows.
+pub async fn worktree(hello: &Hello, task: &Task) -> Option<PathBuf> {
+    matches!(task.phase, Phase::Working { .. }).then_some(())?;
+    let client = Client::connect(hello).await.ok()??;
+    client.call(By::Rule, Command::Watch { panes: true }).await.ok()?;
+    client.take().live.remove(&task.key)?.worktree
+}
 
 /// Each line that a unified diff removes from an existing test, with its file. A weakened test still passes, so a
 /// person should see these. Both texts are free of terminal codes.

@@ -3,7 +3,6 @@
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
-use crate::plan::slice::CheckRun;
 use crate::plan::task::Task;
 use crate::secrets::Secrets;
 use crate::store::layout::Layout;
@@ -18,7 +17,7 @@ pub fn log(layout: &Layout, task: &Task, most_bytes: usize) -> String {
         (heading, home.attempt_log(task, number))
     });
     let checks = task.evidence.iter().map(|run| {
-        let heading = format!("check on {}: {} ({})", run.commit.short(), run.command, outcome(run));
+        let heading = format!("check on {}: {} ({})", run.commit.short(), run.command, run.outcome());
         (heading, home.task(task).join(&run.log))
     });
     let all: Vec<_> = attempts.chain(checks).collect();
@@ -43,15 +42,6 @@ pub fn log(layout: &Layout, task: &Task, most_bytes: usize) -> String {
     }
     shown.reverse();
     Secrets::default().redact(&shown.concat())
-}
-
-fn outcome(run: &CheckRun) -> String {
-    match run.status {
-        _ if run.flaky => "flaky".into(),
-        _ if run.passed => "passed".into(),
-        Some(status) => format!("failed, status {status}"),
-        None => "ran out of time".into(),
-    }
 }
 
 /// The file's last lines as plain text, and whether that is all of it.

@@ -1,8 +1,13 @@
 //! What front ends read for themselves, from the journal, git and the logs. Nothing here changes anything, or starts
 //! an engine.
 
+pub mod audit;
+mod changes;
 mod diff;
 mod logs;
+pub mod stats;
+pub mod wait;
 
-pub use diff::removed_test_lines;
+pub use changes::Changes;
+pub use diff::{diff, removed_test_lines, worktree};
 pub use logs::log;

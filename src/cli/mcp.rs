@@ -1,0 +1,31 @@
+//! `mcp`: serves a supervisor on standard input and output.
+
+use super::{Exit, Here, here, print};
+use crate::error::Result;
+use crate::mcp;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Start the supervisor's batches, and trust the repository's commands, without a card
+    #[arg(long, short)]
+    yes: bool,
+    /// Print the delegation skill, and serve nothing
+    #[arg(long, conflicts_with = "yes")]
+    skill: bool,
+}
+
+pub async fn run(args: Args) -> Result<Exit> {
+    if args.skill {
+        print::out(include_str!("../../prompts/delegate.md"));
+        return Ok(Exit::Done);
+    }
+    here::refuse_in_task()?;
+    if super::has_terminal() {
+        print::aside("This is an MCP server, for an agent to start. Ctrl+C leaves.");
+    }
+    // Clients hide why a server did not start, so a folder that is no repository is reported by each tool.
+    let place = Here::find().await.map(|here| (here.repo, here.hello));
+    let trouble = place.as_ref().err().cloned();
+    mcp::serve(place, args.yes).await?;
+    trouble.map_or(Ok(Exit::Done), Err)
+}

@@ -1,0 +1,57 @@
+//! `token`: makes an operator token, shows it once, and keeps only its SHA-256.
+
+use std::io::{ErrorKind, Read};
+
+use super::{Exit, here, print};
+use crate::config::{Config, Flags};
+use crate::error::{Context, Error, Result};
+use crate::plan::id::digest;
+use crate::process::Env;
+use crate::store;
+
+const KEY: &str = "operator_token_sha256";
+
+pub fn run() -> Result<Exit> {
+    here::refuse_in_task()?;
+    // The token is the user's own, so no repository's file has a say.
+    let env = Env::current();
+    let config = Config::load(&env.xdg("XDG_CONFIG_HOME", ".config").join("fanout"), &env, &Flags::default())?;
+    let path = config.user_file().canonicalize().unwrap_or_else(|_| config.user_file());
+    if config.operator_token_sha256.is_some() {
+        let hint = format!("To replace it, delete {KEY} from {}, and run `fanout token` again.", path.display());
+        return Err(Error::refused("an operator token is set up already").hint(hint));
+    }
+    let mut random = [0; 32];
+    std::fs::File::open("/dev/urandom").and_then(|mut it| it.read_exact(&mut random)).context("draw a token")?;
+    let token = &digest(random)[..24];
+    let setting = format!("{KEY} = \"{}\"\n", digest(token));
+
+    let old = match std::fs::read_to_string(&path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => String::new(),
+        read => read.context(format_args!("read {}", path.display()))?,
+    };
+    let new = with_setting(&old, &setting).ok_or_else(|| {
+        Error::refused(format!("could not find the place for the token in {}", path.display()))
+            .hint("Write its approval settings as a table under the line [approval], and run `fanout token` again.")
+    })?;
+    store::layout::make_private(&config.folder)?;
+    store::replace(&path, new.as_bytes())?;
+    print::out(token);
+    print::aside(format!("Keep this token where no agent can read it. {} holds only its SHA-256.", path.display()));
+    if !config.terms.approval.require_operator {
+        print::aside("Set require_operator = true under [approval] there, so that only a person approves.");
+    }
+    Ok(Exit::Done)
+}
+
+/// The file with the setting under `[approval]`, and all else as the user wrote it.
+fn with_setting(file: &str, setting: &str) -> Option<String> {
+    let mut lines: Vec<_> =
+        file.split_inclusive('\n').map(|line| line.trim_end_matches('\n').to_owned() + "\n").collect();
+    match lines.iter().position(|line| line.split('#').next().is_some_and(|code| code.trim() == "[approval]")) {
+        Some(header) => lines.insert(header + 1, setting.into()),
+        None => lines.push(format!("{}[approval]\n{setting}", if file.is_empty() { "" } else { "\n" })),
+    }
+    let new = lines.concat();
+    new.parse::<toml::Table>().ok()?.get("approval")?.get(KEY).is_some().then_some(new)
+}

@@ -1,0 +1,159 @@
+//! The tools that change the plan. Each is one or two commands, which the engine grants or refuses.
+
+use serde_json::{Value, json};
+
+use super::supervisor::{Supervisor, command_for};
+use super::tools::{How, MAX_TASKS};
+use crate::error::{Error, Result};
+use crate::link::frame::{Approval, Command, Retry, Submission, Tasks};
+use crate::link::{self, Client};
+use crate::plan::batch::{Ask, By};
+use crate::plan::file::{self, PlanFile};
+use crate::plan::packet::{List, Packet};
+use crate::plan::task::{Handoff, Phase};
+use crate::text;
+
+const WARNING_BYTES: usize = 200;
+const HANDOFF_BYTES: usize = 4000;
+
+impl Supervisor {
+    /// `--yes` speaks for batches only. All else is done in the supervisor's own name.
+    fn by_for_batches(&self) -> By {
+        if self.yes { By::Yes } else { By::Supervisor }
+    }
+
+    pub async fn delegate(&self, tasks: Vec<Packet>, goal: Option<String>, verify: List) -> Result<Value> {
+        let count = self.count(&tasks).await?;
+        if !(1..=MAX_TASKS).contains(&count) {
+            let error = Error::refused(format!("a call takes 1 to {MAX_TASKS} tasks, and this one has {count}"));
+            return Err(error.hint(if count == 0 {
+                "Give each an id, a goal and a write scope."
+            } else {
+                "Send the rest in another call."
+            }));
+        }
+        let tasks = Tasks::Given(PlanFile { goal, verify, tasks });
+        let client = Client::start(&self.hello).await?;
+        let submit = Command::Submit(Submission { tasks, only: Vec::new(), again: false });
+        let receipt = client.call(self.by_for_batches(), submit).await?;
+
+        let state = link::state(&self.layout)?;
+        let tasks: Vec<_> = receipt.tasks.iter().filter_map(|key| state.tasks.get(key)).collect();
+        let lines = tasks.iter().map(|task| json!({"id": task.id(), "state": state.status(task).0}));
+        let mut reply = json!({"tasks": lines.collect::<Value>()});
+        let open = tasks.iter().filter(|task| !task.phase.is_settled());
+        if let Some((task, card)) = open.clone().find_map(|task| Some((task, state.card_of(task.batch)?))) {
+            (reply["request"], reply["next"]) = (card.id.clone().into(), self.next(&state, task).into());
+        }
+        let warnings = open.flat_map(|task| &state.batch_of(task).header.warnings).filter(|warning| self.tell(warning));
+        let warnings: Vec<_> = warnings.map(|warning| text::clip(&text::one_line(warning), WARNING_BYTES)).collect();
+        if !warnings.is_empty() {
+            reply["warnings"] = warnings.into();
+        }
+        Ok(reply)
+    }
+
+    /// Each row of an `each` counts.
+    async fn count(&self, tasks: &[Packet]) -> Result<usize> {
+        let mut files = Vec::new();
+        if tasks.iter().any(|task| file::each_glob(task).is_some()) {
+            let config = self.config()?;
+            files = self.repo.files(&self.repo.target(config.target.as_deref()).await?.1).await?;
+        }
+        Ok(file::expand(tasks, &files, |_| true).map_err(|problem| problem.error)?.len())
+    }
+
+    pub async fn carry_on(&self, id: String, words: Option<String>, how: Option<How>) -> Result<Value> {
+        let state = link::state(&self.layout)?;
+        let task = state.find(&id)?;
+        let words = words.filter(|words| !words.trim().is_empty());
+        let ended = matches!(task.phase, Phase::Failed { .. } | Phase::Cancelled { .. });
+        if task.phase.is_success() {
+            let error = Error::refused(format!("task `{}` is done: {}", task.id(), state.status(task).0.name()));
+            return Err(error.hint("Send further work as a new task with delegate_tasks."));
+        }
+        if words.is_none() && how.is_none() && state.holding_request(task).is_some() {
+            let error = Error::refused(format!("task `{}` waits for an answer, and the call has no `text`", task.id()));
+            return Err(error.hint(self.next(&state, task).unwrap_or_default()));
+        }
+        let how = match how {
+            Some(How::Checks) => Some(Retry::Checks),
+            Some(How::Escalate) => Some(Retry::Escalate),
+            None => (ended && words.is_none()).then_some(Retry::Again),
+        };
+        let client = Client::start(&self.hello).await?;
+        let retry = how.map(|how| Command::Retry { task: id.clone(), how });
+        for command in retry.into_iter().chain(words.map(|text| Command::Steer { task: id.clone(), text })) {
+            client.call(By::Supervisor, command).await?;
+        }
+        self.set_going(&client, &id).await
+    }
+
+    /// Resumes the task's batch if a stop or a crash left it standing. A person's pause is not a supervisor's to end.
+    async fn set_going(&self, client: &Client, id: &str) -> Result<Value> {
+        let state = link::state(&self.layout)?;
+        let task = state.find(id)?;
+        let batch = state.batch_of(task);
+        if !task.phase.is_settled() && !batch.is_live() && !batch.pending && !state.paused {
+            client.call(By::Supervisor, Command::Resume).await?;
+        }
+        self.line_of(id)
+    }
+
+    fn line_of(&self, id: &str) -> Result<Value> {
+        let state = link::state(&self.layout)?;
+        Ok(self.line(&state, state.find(id)?))
+    }
+
+    pub async fn cancel(&self, id: String) -> Result<Value> {
+        link::state(&self.layout)?.find(&id)?;
+        let client = Client::start(&self.hello).await?;
+        client.call(By::Supervisor, Command::Cancel { task: id.clone() }).await?;
+        self.line_of(&id)
+    }
+
+    pub async fn approve(&self, id: &str, choice: Option<String>, words: Option<String>) -> Result<Value> {
+        let state = link::state(&self.layout)?;
+        let own = state.find(id).ok().and_then(|task| state.holding_request(task));
+        let request = state.request(id).or_else(|error| own.ok_or(error))?;
+        let (by, task) = match request.ask {
+            Ask::Batch(batch) => (self.by_for_batches(), state.still_open(&state.batches[&batch]).next()),
+            _ => (By::Supervisor, request.task.and_then(|key| state.tasks.get(&key))),
+        };
+        let approval = Approval { request: request.id.clone(), choice, words, ..Approval::default() };
+        let client = Client::start(&self.hello).await?;
+        match (client.call(by, Command::Approve(approval)).await, task) {
+            (Ok(_), None) => Ok(json!({"approved": true})),
+            (Ok(_), Some(task)) => {
+                let mut reply = self.set_going(&client, &format!("{}@{}", task.id(), task.spec.hash)).await?;
+                reply["approved"] = true.into();
+                Ok(reply)
+            }
+            (Err(error), task) if error.refused && task.is_none_or(|task| !self.may_answer(&state, task, request)) => {
+                self.tell(&request.id);
+                let next =
+                    format!("A person must confirm, in the TUI or with `{}`. Then wait_task.", command_for(request));
+                Ok(json!({"approved": false, "request": request.id, "kind": request.ask.kind(), "next": next}))
+            }
+            (Err(error), _) => Err(error),
+        }
+    }
+
+    pub async fn hand(&self, id: String, handoff: Handoff) -> Result<Value> {
+        link::state(&self.layout)?.find(&id)?;
+        let fields = [&handoff.owner, &handoff.notes, &handoff.next_action];
+        if handoff == Handoff::default() {
+            return Err(Error::refused("there is nothing to set").hint("Give `owner`, `notes` or `next_action`."));
+        }
+        if fields.into_iter().flatten().any(|field| field.len() > HANDOFF_BYTES) {
+            let error = Error::refused(format!("a field of a handoff takes at most {HANDOFF_BYTES} bytes"));
+            return Err(error.hint("Shorten it, or name a file that holds the rest."));
+        }
+        let client = Client::start(&self.hello).await?;
+        client.call(By::Supervisor, Command::Hand { task: id.clone(), handoff }).await?;
+        let state = link::state(&self.layout)?;
+        let task = state.find(&id)?;
+        let record = state.full(task).handoff;
+        Ok(json!({"id": task.id(), "state": record.state, "owner": record.owner, "next_action": record.next_action}))
+    }
+}

@@ -1,0 +1,112 @@
+//! One supervisor's session: where it works, and what it has been told.
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use serde_json::{Value, json};
+
+use crate::git::Repo;
+use crate::link::frame::Hello;
+use crate::plan::batch::{Ask, Request};
+use crate::plan::state::State;
+use crate::plan::task::{Phase, Task};
+use crate::store::layout::Layout;
+
+pub struct Supervisor {
+    pub repo: Repo,
+    pub hello: Hello,
+    pub layout: Layout,
+    pub yes: bool,
+    /// Warnings, and waits for a person, that it has read. It need not be woken for them, or pay for them, again.
+    told: Mutex<BTreeSet<String>>,
+}
+
+impl Supervisor {
+    pub fn new(repo: Repo, hello: Hello, yes: bool) -> Self {
+        Self { layout: Layout::new(&hello.common), repo, hello, yes, told: Mutex::default() }
+    }
+
+    fn told(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.told.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// True the first time.
+    pub fn tell(&self, news: &str) -> bool {
+        self.told().insert(news.to_owned())
+    }
+
+    /// Whether it knows already that the task waits for a person.
+    pub fn expects_person(&self, state: &State, task: &Task) -> bool {
+        self.wait_for_person(state, task).is_some_and(|wait| self.told().contains(&wait))
+    }
+
+    /// A name for what the task waits for, if only a person can give it.
+    fn wait_for_person(&self, state: &State, task: &Task) -> Option<String> {
+        match (state.holding_request(task), &task.phase) {
+            (Some(request), _) => (!self.may_answer(state, task, request)).then(|| request.id.clone()),
+            (None, Phase::Obstructed { .. }) if state.batch_of(task).is_live() => {
+                Some(format!("{}@{}", task.key, task.since))
+            }
+            _ => None,
+        }
+    }
+
+    /// Only for wording: the engine decides.
+    pub fn may_answer(&self, state: &State, task: &Task, request: &Request) -> bool {
+        let open = !state.batch_of(task).terms.approval.require_operator;
+        match request.ask {
+            Ask::Question => true,
+            Ask::Hold | Ask::Review => open,
+            Ask::Batch(_) => open && self.yes,
+            _ => false,
+        }
+    }
+
+    /// What takes the task further, in terms of tools. From here on, the supervisor counts as told.
+    pub fn next(&self, state: &State, task: &Task) -> Option<String> {
+        if let Some(blocker) = state.blocker(task) {
+            self.next(state, blocker);
+            return Some("It follows once its dependency has landed.".into());
+        }
+        self.told().extend(self.wait_for_person(state, task));
+        Some(match (state.holding_request(task), &task.phase) {
+            (Some(Request { ask: Ask::Question, .. }), _) => "Answer with continue_task.".into(),
+            (Some(request), _) if self.may_answer(state, task, request) => match request.ask {
+                Ask::Batch(_) => "approve_task starts it.".into(),
+                _ => "approve_task lands it; continue_task sends it back.".into(),
+            },
+            (Some(request), phase) => {
+                let then = if phase.is_settled() { "" } else { " Then wait_task." };
+                format!("A person must answer, in the TUI or with `{}`.{then}", command_for(request))
+            }
+            (None, Phase::Obstructed { .. }) if state.batch_of(task).is_live() => {
+                "Free those files, then wait_task.".into()
+            }
+            (None, phase) if phase.is_success() => return None,
+            (None, Phase::Failed { replan: true, .. }) => "Split or reword it, and delegate_tasks again.".into(),
+            (None, Phase::Failed { .. } | Phase::Cancelled { .. }) if task.approved => {
+                "continue_task retries it.".into()
+            }
+            (None, Phase::Failed { .. } | Phase::Cancelled { .. }) => return None,
+            _ if state.paused => "A person paused the work, and must run `fanout resume`.".into(),
+            _ if state.is_moving(task) => return None,
+            _ => "continue_task carries it on.".into(),
+        })
+    }
+
+    /// A task's id and state, and what to do if it can't move.
+    pub fn line(&self, state: &State, task: &Task) -> Value {
+        let mut line = json!({"id": task.id(), "state": state.status(task).0});
+        state.holding_request(task).into_iter().for_each(|request| line["request"] = request.id.clone().into());
+        self.next(state, task).into_iter().for_each(|next| line["next"] = next.into());
+        line
+    }
+}
+
+/// What a person types to say yes.
+pub fn command_for(request: &Request) -> String {
+    match request.ask.choices() {
+        [_] => format!("fanout approve {}", request.id),
+        choices => format!("fanout approve {} --choice {}", request.id, choices.join("|")),
+    }
+}
