@@ -19,7 +19,7 @@ use crate::store::layout::Layout;
 pub fn state(layout: &Layout) -> Result<State> {
     let (mut state, _) = journal::load(layout)?;
     if !layout.has_engine() {
-        decide::as_stopped(&mut state, clock::now_ms());
+        decide::as_stopped(&mut state, &clock::now());
     }
     Ok(state)
 }

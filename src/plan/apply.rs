@@ -39,7 +39,18 @@ impl State {
                 self.open.insert(*key);
                 self.last_task = *key;
             }
-            Event::Adopted { task, batch } => self.tasks.get_mut(task)?.batch = self.batches.get(batch)?.id,
+            Event::Amended { batch, header, tasks } => {
+                let batch = self.batches.get_mut(batch)?;
+                (batch.header, batch.tasks) = (header.clone(), tasks.clone());
+            }
+            Event::Adopted { task, batch, spec, needs } => {
+                let task = self.tasks.get_mut(task)?;
+                if task.spec.packet.write != spec.packet.write {
+                    task.scope = Scope::parse(spec.packet.write.iter()).ok()?;
+                }
+                (task.batch, task.spec, task.needs) =
+                    (self.batches.get(batch)?.id, spec.as_ref().clone(), needs.clone());
+            }
             Event::Supplied { batch, terms, untrusted } => {
                 let batch = self.batches.get_mut(batch)?;
                 (batch.terms, batch.untrusted, batch.supplied) = (terms.as_ref().clone(), untrusted.clone(), true);
@@ -48,7 +59,7 @@ impl State {
                 let batch = self.batches.get_mut(batch)?;
                 (batch.approved, batch.pending, batch.untrusted) = (Some(*by), false, None);
                 for key in &batch.tasks {
-                    self.tasks.entry(*key).and_modify(|task| task.approved |= task.phase == Phase::Proposed);
+                    self.tasks.entry(*key).and_modify(|task| task.approved |= !task.phase.is_settled());
                 }
             }
             Event::Declined { batch } => {
@@ -145,7 +156,11 @@ impl State {
 fn apply_to_task(task: &mut Task, event: &Event) -> Option<()> {
     match event {
         Event::Replaced { .. } => task.replaced = true,
-        Event::Turned { .. } => task.turn += 1,
+        Event::Turned { message, .. } => {
+            (task.turn, task.message, task.checks_only) = (task.turn + 1, message.clone(), false)
+        }
+        Event::Recalled { report, .. } => task.report = Some(report.clone()),
+        Event::Rechecked { .. } => task.checks_only = true,
         Event::Reported { profile, report, .. } => {
             task.attempts.last_mut()?.profile.clone_from(profile);
             task.report = report.clone().or(task.report.take());

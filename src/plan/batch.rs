@@ -128,6 +128,8 @@ pub enum Ask {
     Review,
     Signing,
     Operator,
+    /// It landed as this commit, which the branch no longer has under its trailers.
+    Squashed(Oid),
 }
 
 impl Ask {
@@ -143,10 +145,11 @@ impl Ask {
             Self::Review => "review",
             Self::Signing => "signing",
             Self::Operator => "operator",
+            Self::Squashed(_) => "squashed",
         }
     }
 
-    /// The ways to say yes. The first is the default, except for a scope, where a person must choose.
+    /// The ways to say yes. The first is the default, except for a scope and a squashed slice.
     pub fn choices(&self) -> &'static [&'static str] {
         match self {
             Self::Batch(_) => &["start"],
@@ -158,6 +161,7 @@ impl Ask {
             Self::Hold | Self::Review => &["land", "redo"],
             Self::Signing => &["retry"],
             Self::Operator => &["passed", "failed"],
+            Self::Squashed(_) => &["landed", "redo"],
         }
     }
 }

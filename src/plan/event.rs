@@ -45,10 +45,18 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         needs: Vec<TaskKey>,
     },
-    /// An unfinished task of a stopped batch goes on in a new one.
+    /// A pending batch now holds these tasks.
+    Amended {
+        batch: BatchId,
+        header: Header,
+        tasks: Vec<TaskKey>,
+    },
+    /// An unfinished task goes on in this batch, as it is written there.
     Adopted {
         task: TaskKey,
         batch: BatchId,
+        spec: Box<Spec>,
+        needs: Vec<TaskKey>,
     },
     Replaced {
         task: TaskKey,
@@ -87,11 +95,21 @@ pub enum Event {
     },
     Turned {
         task: TaskKey,
+        message: Option<String>,
     },
     Reported {
         task: TaskKey,
         profile: String,
         report: Option<String>,
+    },
+    /// An answer that was given on another clone.
+    Recalled {
+        task: TaskKey,
+        report: String,
+    },
+    /// Until its next turn, only its checks run.
+    Rechecked {
+        task: TaskKey,
     },
     /// How the latest attempt ended.
     Concluded {
@@ -202,8 +220,10 @@ impl Event {
             | Self::Replaced { task }
             | Self::Moved { task, .. }
             | Self::Attempted { task, .. }
-            | Self::Turned { task }
+            | Self::Turned { task, .. }
             | Self::Reported { task, .. }
+            | Self::Recalled { task, .. }
+            | Self::Rechecked { task }
             | Self::Concluded { task, .. }
             | Self::Saved { task, .. }
             | Self::Waited { task, .. }

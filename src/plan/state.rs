@@ -77,7 +77,8 @@ impl State {
     pub fn plan(&self) -> Vec<&Task> {
         let mut seen = BTreeSet::new();
         let listed = self.batches.values().filter(|batch| !batch.cleared).flat_map(|batch| self.tasks_of(batch));
-        listed.chain(self.open_tasks()).filter(|task| seen.insert(task.key)).collect()
+        let asking = self.requests.iter().filter_map(|request| self.tasks.get(&request.task?));
+        listed.chain(self.open_tasks()).chain(asking).filter(|task| seen.insert(task.key)).collect()
     }
 
     /// The newest task with this id. `ID@HASH` picks an older one by the start of its packet's hash.
@@ -126,6 +127,11 @@ impl State {
         let updates = Scope::parse(task.spec.packet.updates.iter()).unwrap_or_default();
         let shared = terms.shared.iter().fold(updates, |all, shared| all.with(&shared.paths));
         Gate { write: task.scope.clone(), shared, protect: terms.protect.clone() }
+    }
+
+    /// Nothing more can move without a person.
+    pub fn is_idle(&self) -> bool {
+        !self.open_tasks().any(|task| self.is_moving(task) && (self.paused || task.phase.is_running()))
     }
 
     /// Whether it can come further with no word from anyone.

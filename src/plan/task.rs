@@ -15,7 +15,7 @@ use super::terms::{Limit, Rung};
 /// The name that stands for a profile where a `run` command does the work.
 pub const RUN_PROFILE: &str = "run";
 
-/// A task as it is proposed. Nothing here changes afterwards.
+/// A task as its card shows it. Only a new card changes it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Spec {
@@ -71,6 +71,8 @@ pub struct Task {
     pub attempts: Vec<Attempt>,
     /// Counts the times that a worker was given the word. Results name it, so stale ones are dropped.
     pub turn: u64,
+    /// What that turn adds: failing lines, an answer, the user's words.
+    pub message: Option<String>,
     pub work: Option<Work>,
     /// Stray paths that a person chose to leave out of the slice.
     pub dropped: Vec<String>,
@@ -80,6 +82,8 @@ pub struct Task {
     pub review: Option<Review>,
     /// A person has let this work land, past a hold, a review or a lack of checks.
     pub released: bool,
+    /// A person asked for its checks alone, so a red one calls no model.
+    pub checks_only: bool,
     pub steering: Vec<Steer>,
     pub wait: Option<Wait>,
     pub usage: Usage,
@@ -101,9 +105,7 @@ pub enum Phase {
     #[default]
     Proposed,
     Queued(Next),
-    Working {
-        message: Option<String>,
-    },
+    Working,
     /// In the landing queue.
     Checking,
     /// The intent to move the branch is on record.
@@ -148,9 +150,7 @@ pub enum Next {
         message: Option<String>,
     },
     /// The same turn again, after the engine stopped or a budget was raised.
-    Interrupted {
-        message: Option<String>,
-    },
+    Interrupted,
     /// The saved work joins the landing queue.
     Check,
 }
@@ -241,7 +241,7 @@ impl Phase {
 
     /// It holds its scope.
     pub fn is_running(&self) -> bool {
-        matches!(self, Self::Working { .. } | Self::Checking | Self::Landing)
+        matches!(self, Self::Working | Self::Checking | Self::Landing)
     }
 
     pub fn commit(&self) -> Option<&Oid> {
@@ -266,7 +266,7 @@ impl Task {
     }
 
     pub fn rung(&self) -> usize {
-        self.attempts.last().map_or(0, |attempt| attempt.rung)
+        self.attempts.last().map_or(0, |attempt| attempt.rung).min(self.spec.ladder.len().saturating_sub(1))
     }
 
     pub fn profile(&self) -> &str {

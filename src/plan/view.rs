@@ -172,7 +172,7 @@ impl State {
             Phase::PendingOperator { .. } => (Status::PendingOperator, request),
             _ if request.is_some() => (Status::NeedsYou, request),
             _ if task.wait.is_some() => (Status::Waiting, task.wait.as_ref().map(|wait| wait.why.clone())),
-            Phase::Working { .. } => (Status::Working, paused),
+            Phase::Working => (Status::Working, paused),
             Phase::Checking if self.awaits_review(task) => (Status::Reviewing, paused),
             Phase::Checking | Phase::Landing => (Status::Checking, paused),
             Phase::Obstructed { reason } => (Status::Waiting, Some(reason.clone())),

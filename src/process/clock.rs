@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
+use crate::plan::decide::Now;
+
 static FROZEN: LazyLock<watch::Sender<bool>> = LazyLock::new(|| watch::Sender::new(false));
 
 /// Stops or continues every supervised command of this process, and the time that limits count.
@@ -27,6 +29,10 @@ pub async fn awake(duration: Duration) {
         tokio::time::sleep(tick).await;
         left -= tick;
     }
+}
+
+pub fn now() -> Now {
+    Now { ms: now_ms(), date: jiff::Zoned::now().date().to_string() }
 }
 
 /// Milliseconds since 1970.

@@ -1,0 +1,201 @@
+//! Answers to requests, and who may give them.
+
+use super::{Reply, Step};
+use crate::error::{Error, Result};
+use crate::plan::batch::{Ask, By, Request};
+use crate::plan::budget::{Level, Overrun, Unit};
+use crate::plan::event::Event;
+use crate::plan::id::TaskKey;
+use crate::plan::money::Money;
+use crate::plan::task::{Cause, Next, Phase};
+use crate::text;
+
+#[derive(Debug, Clone, Default)]
+pub struct Answer {
+    pub request: String,
+    pub choice: Option<String>,
+    pub words: Option<String>,
+    /// A budget's new limit, in dollars or tokens.
+    pub amount: Option<f64>,
+}
+
+impl Step<'_> {
+    pub(super) fn approve(&mut self, by: By, answer: Answer) -> Result<Reply> {
+        let request = self.state.request(&answer.request)?.clone();
+        let choice = choose(&request, answer.choice.as_deref())?;
+        if let Ask::Batch(batch) = request.ask {
+            self.may_start(by, batch)?;
+            let tasks: Vec<_> = self.state.still_open(&self.state.batches[&batch]).map(|task| task.key).collect();
+            self.start(by, batch);
+            return Ok(Reply::Said(format!("Started {}.", text::count(tasks.len(), "task")), tasks));
+        }
+        let Some(task) = request.task else { return Ok(Reply::Nothing) };
+        self.may_answer(by, task, &request)?;
+        let limit = if let Ask::Budget(overrun) = &request.ask { new_limit(overrun, answer.amount)? } else { 0 };
+        let id = self.task(task).id().to_owned();
+        self.record(by, "approve", format!("{id}: {} request {}, {choice}", request.ask.kind(), request.id));
+        let words = answer.words.filter(|words| !words.trim().is_empty());
+        let said = match (request.ask, choice) {
+            (Ask::Scope(paths), "widen") => {
+                self.emit(Event::Widened { task, paths });
+                self.recheck(task);
+                "has a wider scope, and goes to its checks"
+            }
+            (Ask::Scope(paths), "drop") => {
+                self.emit(Event::Dropped { task, paths });
+                self.recheck(task);
+                "goes to its checks without those paths"
+            }
+            (Ask::Scope(paths), _) => {
+                let paths = text::some_of(paths.iter().map(|path| text::visible(path)), 50);
+                self.send_back(
+                    task,
+                    Some(format!("You may not change these paths. Undo your changes to them: {paths}")),
+                    words,
+                )
+            }
+            (Ask::Question, _) => {
+                self.answer_question(task, words.unwrap_or("Go on, using your own judgement.".into()))
+            }
+            (Ask::Budget(overrun), _) => {
+                let (own, batch) = (Some(task).filter(|_| overrun.level == Level::Task), self.task(task).batch);
+                let batch = Some(batch).filter(|_| overrun.level == Level::Batch);
+                self.emit(Event::Raised { level: overrun.level, task: own, batch, unit: overrun.unit, limit });
+                self.queue(task, Next::Interrupted);
+                "goes on under the raised budget"
+            }
+            (Ask::Unchecked | Ask::Hold | Ask::Review, "land") => {
+                self.emit(Event::Released { task });
+                self.queue(task, Next::Check);
+                "goes on to land"
+            }
+            (Ask::Review, _) => {
+                let findings =
+                    self.task(task).review.as_ref().map(|review| review.findings.as_str()).unwrap_or_default();
+                self.send_back(task, Some(format!("A reviewer found this. Mend it:\n{findings}")), words)
+            }
+            (Ask::Unchecked | Ask::Hold, _) => {
+                self.send_back(task, Some("A person sent your change back.".into()), words)
+            }
+            (Ask::Signing, _) => {
+                self.recheck(task);
+                "is committed again"
+            }
+            (Ask::Operator, "passed") => {
+                let commit = self.task(task).phase.commit().cloned().unwrap_or_default();
+                self.go(task, Phase::Landed { commit });
+                "has passed its operator checks"
+            }
+            (Ask::Operator, _) => self.fail_operator(task),
+            (Ask::Squashed(commit), "landed") => {
+                self.go(task, Phase::Landed { commit });
+                "counts as landed"
+            }
+            (Ask::Squashed(_), _) => {
+                self.queue(task, Next::FIRST);
+                "is redone"
+            }
+            (Ask::Permission | Ask::Batch(_), _) => {
+                self.emit(Event::Closed { request: request.id });
+                "has the permission"
+            }
+        };
+        Ok(Reply::Said(format!("`{id}` {said}."), vec![task]))
+    }
+
+    pub(super) fn reject(&mut self, by: By, request: &str) -> Result<Reply> {
+        let request = self.state.request(request)?.clone();
+        if let Ask::Batch(batch) = request.ask {
+            self.decline(by, batch);
+            return Ok(Reply::Said("Declined; nothing was started.".into(), Vec::new()));
+        }
+        let Some(task) = request.task else { return Ok(Reply::Nothing) };
+        if request.ask == Ask::Operator {
+            self.may_answer(by, task, &request)?;
+        }
+        let id = self.task(task).id().to_owned();
+        self.record(by, "reject", format!("{id}: {} request {}", request.ask.kind(), request.id));
+        let said = match request.ask {
+            Ask::Permission => {
+                self.emit(Event::Closed { request: request.id });
+                "goes on without the permission"
+            }
+            Ask::Operator => self.fail_operator(task),
+            ask => {
+                self.go(task, Phase::Cancelled { reason: format!("Its {} request was rejected.", ask.kind()) });
+                "is cancelled, and its work is kept"
+            }
+        };
+        Ok(Reply::Said(format!("`{id}` {said}."), vec![task]))
+    }
+
+    /// Scopes, budgets, permissions and unchecked slices are a person's to decide, whatever `--yes` says.
+    fn may_answer(&self, by: By, task: TaskKey, request: &Request) -> Result<()> {
+        let gated = self.state.batch_of(self.task(task)).terms.approval.require_operator;
+        let delegated = match request.ask {
+            Ask::Question => true,
+            Ask::Hold | Ask::Review => !gated && by == By::Yes,
+            _ => false,
+        };
+        if by.is_person() || delegated && by != By::Timer {
+            return Ok(());
+        }
+        let error = Error::new(format!("only a person may answer {} request {}", request.ask.kind(), request.id));
+        Err(error.hint(format!("A person answers in the TUI, or with `fanout approve {}`.", request.id)))
+    }
+
+    pub(super) fn recheck(&mut self, task: TaskKey) {
+        self.unstack(task);
+        self.queue(task, Next::Check);
+    }
+
+    pub(super) fn answer_question(&mut self, task: TaskKey, words: String) -> &'static str {
+        if !self.task(task).has_model() {
+            return self.send_back(task, None, None);
+        }
+        self.queue(task, Next::Continue { message: Some(words) });
+        "goes on with the answer"
+    }
+
+    pub(super) fn send_back(&mut self, task: TaskKey, why: Option<String>, words: Option<String>) -> &'static str {
+        let own = self.task(task);
+        let (cause, said) =
+            if own.has_model() { (Cause::Comment, "goes back to its worker") } else { (Cause::Retry, "runs again") };
+        let message = why.into_iter().chain(words).reduce(|why, words| format!("{why}\n\n{words}"));
+        self.queue(task, Next::Attempt { cause, rung: own.rung(), message });
+        said
+    }
+
+    fn fail_operator(&mut self, task: TaskKey) -> &'static str {
+        let own = self.task(task);
+        let commit = own.phase.commit().map(|commit| commit.short()).unwrap_or_default();
+        let reason =
+            format!("Its operator checks failed. Its slice {commit} stays until `fanout revert {}`.", own.id());
+        self.fail(task, reason);
+        "has failed its operator checks"
+    }
+}
+
+fn choose(request: &Request, choice: Option<&str>) -> Result<&'static str> {
+    let choices = request.ask.choices();
+    let has_default = !matches!(request.ask, Ask::Scope(_) | Ask::Squashed(_));
+    let chosen = choices.iter().find(|known| choice.map_or(has_default, |choice| choice == **known));
+    chosen.copied().ok_or_else(|| {
+        let what =
+            choice.map_or("needs a choice".into(), |choice| format!("has no choice `{}`", text::visible(choice)));
+        let hint = format!("Run `fanout approve {} --choice {}`.", request.id, choices.join("|"));
+        Error::refused(format!("request {} {what}", request.id)).hint(hint)
+    })
+}
+
+fn new_limit(overrun: &Overrun, amount: Option<f64>) -> Result<u64> {
+    let limit = match (amount, overrun.unit) {
+        (None, _) => Some(overrun.suggestion()),
+        (Some(usd), Unit::Usd) => Money::from_usd(usd).map(|money| money.0),
+        (Some(tokens), Unit::Tokens) => tokens.is_finite().then_some(tokens as u64),
+    };
+    limit.filter(|limit| *limit > overrun.limit).ok_or_else(|| {
+        let error = Error::refused(format!("the budget is {} already", overrun.unit.text(overrun.limit)));
+        error.hint("Give a larger amount.")
+    })
+}

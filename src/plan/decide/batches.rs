@@ -1,0 +1,259 @@
+//! A batch's life: its card, its approval, its engine's death, and its leaving the plan.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Step;
+use crate::error::{Error, Result};
+use crate::plan::batch::{Ask, Batch, By, Untrusted};
+use crate::plan::budget::{Level, Unit};
+use crate::plan::event::Event;
+use crate::plan::id::{BatchId, TaskKey};
+use crate::plan::money::{Money, Usage};
+use crate::plan::task::{Next, Phase, Task};
+use crate::plan::terms::Terms;
+use crate::text;
+
+/// Tasks of cleared batches that stay in memory, for `show` and `revert`.
+const REMEMBERED_TASKS: usize = 200;
+
+/// A client's environment and config, for a batch whose engine has gone.
+#[derive(Debug, Clone)]
+pub struct Supply {
+    pub batch: BatchId,
+    pub terms: Terms,
+    pub untrusted: Option<Untrusted>,
+    pub budget: Option<Money>,
+    /// Shows what is left on a card, even if the batch was approved.
+    pub card: bool,
+}
+
+impl Step<'_> {
+    pub(super) fn set_terms(
+        &mut self,
+        batch: BatchId,
+        terms: Terms,
+        untrusted: Option<Untrusted>,
+        budget: Option<Money>,
+    ) {
+        self.emit(Event::Supplied { batch, terms: Box::new(terms), untrusted });
+        if let Some(Money(limit)) = budget {
+            self.emit(Event::Raised { level: Level::Batch, task: None, batch: Some(batch), unit: Unit::Usd, limit });
+        }
+    }
+
+    pub(super) fn supply(&mut self, by: By, Supply { batch, mut terms, untrusted, budget, card }: Supply) {
+        let old = &self.state.batches[&batch];
+        // Only a person's config lifts the operator's gate.
+        terms.approval.require_operator |= old.terms.approval.require_operator && !by.is_person();
+        let changed = old.terms != terms || old.untrusted != untrusted || budget.is_some() && budget != old.raise.usd;
+        let unseen = card || old.approved.is_none() || untrusted.is_some();
+        let rechecked: Vec<_> =
+            self.state.still_open(old).filter(|_| old.terms.verify != terms.verify).map(|task| task.key).collect();
+        let pending = old.pending;
+        self.set_terms(batch, terms, untrusted, budget);
+        rechecked.into_iter().for_each(|task| self.check_anew(task));
+        if pending && changed || !pending && unseen {
+            self.ask_to_start(batch);
+        }
+        if by == By::Yes && self.state.batches[&batch].pending && self.may_start(by, batch).is_ok() {
+            self.start(by, batch);
+        }
+    }
+
+    /// Puts the batch on a card under a new id, or starts it if `by` needs no card.
+    pub(super) fn present_card(&mut self, by: By, batch: BatchId) {
+        let own = &self.state.batches[&batch];
+        let (was_pending, trusted) = (own.pending, own.untrusted.is_none());
+        let is_revert = self.state.still_open(own).all(|task| task.spec.reverts.is_some());
+        if !self.state.still_open(own).any(|task| task.batch == batch) {
+            self.close_card(batch);
+            self.emit(Event::Declined { batch });
+            return self.replace_and_clear(batch);
+        }
+        let at_once = by == By::Yes || trusted && (by == By::Rule || by.is_person() && is_revert);
+        match at_once && !was_pending && self.may_start(by, batch).is_ok() {
+            true => self.start(by, batch),
+            false => self.ask_to_start(batch),
+        }
+    }
+
+    fn ask_to_start(&mut self, batch: BatchId) {
+        self.close_card(batch);
+        let ids: Vec<_> = self.state.still_open(&self.state.batches[&batch]).map(Task::id).collect();
+        let text = format!("Start {}: {}.", text::count(ids.len(), "task"), text::some_of(&ids, 10));
+        self.ask(Ask::Batch(batch), None, text);
+    }
+
+    fn close_card(&mut self, batch: BatchId) {
+        if let Some(card) = self.state.card_of(batch) {
+            self.emit(Event::Closed { request: card.id.clone() });
+        }
+    }
+
+    /// The batch has lost a task, so an answer to its card as it was must not count.
+    pub(super) fn revise_card(&mut self, batch: BatchId) {
+        let own = &self.state.batches[&batch];
+        if own.pending && self.state.still_open(own).any(|task| task.batch == batch) {
+            self.ask_to_start(batch);
+        } else if own.pending {
+            self.close_card(batch);
+            self.emit(Event::Declined { batch });
+        }
+    }
+
+    pub(super) fn may_start(&self, by: By, batch: BatchId) -> Result<()> {
+        let own = &self.state.batches[&batch];
+        let why = match by {
+            By::Key | By::Cli => None,
+            _ if own.terms.approval.require_operator => Some("only an operator may approve".into()),
+            By::Yes | By::Rule => None,
+            By::Timer => self.state.why_no_timer(own),
+            By::Supervisor | By::Coordinator => Some("it waits for a person".into()),
+        };
+        let id = self.state.card_of(batch).map_or("ID", |card| &card.id);
+        why.map_or(Ok(()), |why| {
+            let error = Error::new(format!("the batch can't be started by {}: {why}", by.name()));
+            Err(error.hint(format!("A person starts it in the TUI, or with `fanout approve {id}`.")))
+        })
+    }
+
+    pub(super) fn start(&mut self, by: By, batch: BatchId) {
+        if self.state.paused && self.state.is_idle() {
+            self.emit(Event::Paused { paused: false });
+        }
+        self.trusted = self.state.batches[&batch].untrusted.as_ref().map(|untrusted| untrusted.digest.clone());
+        self.record(by, "approve", self.subject(batch));
+        self.close_card(batch);
+        self.emit(Event::Approved { batch, by });
+        for task in self.proposed(batch) {
+            self.queue(task, Next::FIRST);
+        }
+        self.replace_and_clear(batch);
+    }
+
+    pub(super) fn decline(&mut self, by: By, batch: BatchId) {
+        self.record(by, "reject", self.subject(batch));
+        self.close_card(batch);
+        self.emit(Event::Declined { batch });
+        let twins = self.older_twins(batch);
+        for task in self.proposed(batch) {
+            self.go(task, Phase::Cancelled { reason: "Its batch was declined.".into() });
+            // The earlier run of it, with whatever work it saved, stands again.
+            if twins.iter().any(|(_, newer)| *newer == task) {
+                self.emit(Event::Replaced { task });
+            }
+        }
+    }
+
+    fn subject(&self, batch: BatchId) -> String {
+        let ids = self.state.still_open(&self.state.batches[&batch]).map(Task::id);
+        format!("batch {batch}: {}", text::some_of(ids, 10))
+    }
+
+    fn proposed(&self, batch: BatchId) -> Vec<TaskKey> {
+        let tasks = self.state.tasks_of(&self.state.batches[&batch]);
+        tasks.filter(|task| task.batch == batch && task.phase == Phase::Proposed).map(|task| task.key).collect()
+    }
+
+    /// Settled runs of this batch's tasks, each with the task that repeats it.
+    fn older_twins(&self, batch: BatchId) -> Vec<(TaskKey, TaskKey)> {
+        let state = &*self.state;
+        let name = |task: &Task| (task.id().to_owned(), task.spec.hash.clone(), &state.batch_of(task).header.branch);
+        let own: BTreeMap<_, _> = state.tasks_of(&state.batches[&batch]).map(|task| (name(task), task.key)).collect();
+        let settled = state.tasks.values().filter(|task| task.phase.is_settled() && !task.replaced);
+        settled.filter_map(|task| Some((task.key, *own.get(&name(task))?))).filter(|(old, new)| old < new).collect()
+    }
+
+    fn replace_and_clear(&mut self, batch: BatchId) {
+        for (task, _) in self.older_twins(batch) {
+            if let Some(request) = self.state.request_of(task) {
+                self.emit(Event::Closed { request: request.id.clone() });
+            }
+            self.emit(Event::Replaced { task });
+        }
+        let state = &*self.state;
+        let told = |task: &Task| !state.unnoted().any(|news| news.key == task.key && news.approved);
+        let over = |other: &&Batch| {
+            let mut own = state.tasks_of(other).filter(|task| task.batch == other.id);
+            other.id != batch
+                && !other.cleared
+                && !other.pending
+                && own.all(|task| task.phase.is_settled() && told(task))
+        };
+        for batch in state.batches.values().filter(over).map(|other| other.id).collect::<Vec<_>>() {
+            self.emit(Event::Cleared { batch });
+        }
+        self.forget();
+    }
+
+    /// Drops the oldest cleared batches that nothing refers to, so that state stays small.
+    fn forget(&mut self) {
+        let state = &*self.state;
+        let listed = state.batches.values().filter(|batch| !batch.cleared).flat_map(|batch| &batch.tasks);
+        let needed =
+            state.tasks.values().filter(|task| !task.phase.is_success() && !task.replaced).flat_map(|task| &task.needs);
+        let asked = state.requests.iter().flat_map(|request| &request.task);
+        let paying = state.reservations.values().flat_map(|call| &call.payer.task);
+        let unlanded =
+            state.tasks.values().filter(|task| task.work.is_some() && !task.phase.is_success()).map(|task| &task.key);
+        let kept = listed.chain(needed).chain(asked).chain(paying).chain(unlanded).chain(&state.open);
+        let mut kept: BTreeSet<_> = kept.filter_map(|key| Some(state.tasks.get(key)?.batch)).collect();
+        kept.extend(state.pushes.values().map(|push| push.batch));
+        let mut remembered = 0;
+        let old = state.batches.values().rev().filter(|batch| batch.cleared).filter(|batch| {
+            let was_full = remembered >= REMEMBERED_TASKS;
+            remembered += batch.tasks.len().max(1);
+            was_full && !kept.contains(&batch.id)
+        });
+        for batch in old.map(|batch| batch.id).collect::<Vec<_>>() {
+            self.emit(Event::Forgotten { batch });
+        }
+    }
+
+    pub(super) fn stop_clock(&mut self, request: &str) {
+        if let Ok(Ask::Batch(batch)) = self.state.request(request).map(|request| request.ask.clone())
+            && !self.state.batches[&batch].clock_stopped
+        {
+            self.emit(Event::ClockStopped { batch });
+        }
+    }
+
+    pub(super) fn pause(&mut self, by: By, paused: bool) {
+        if self.state.paused != paused {
+            self.record(by, if paused { "pause" } else { "resume" }, "all work");
+            self.emit(Event::Paused { paused });
+        }
+    }
+
+    pub(super) fn halt(&mut self) {
+        if self.state.batches.values().any(|batch| batch.supplied) {
+            self.emit(Event::Restarted);
+        }
+    }
+
+    pub(super) fn restart(&mut self) {
+        self.halt();
+        if self.state.paused {
+            self.emit(Event::Paused { paused: false });
+        }
+        // The provider may have billed a call that was in flight, so it counts at its worst.
+        for (call, open) in self.state.reservations.clone() {
+            self.emit(Event::Charged {
+                call: Some(call),
+                payer: open.payer,
+                usage: Usage { estimated: true, ..open.worst },
+            });
+        }
+        let ticking = self.state.batches.values().filter(|batch| batch.pending && !batch.clock_stopped);
+        for batch in ticking.map(|batch| batch.id).collect::<Vec<_>>() {
+            self.emit(Event::ClockStopped { batch });
+        }
+        for task in self.state.open.clone() {
+            match self.task(task).phase {
+                Phase::Working => self.queue(task, Next::Interrupted),
+                Phase::Checking | Phase::Landing => self.queue(task, Next::Check),
+                _ => {}
+            }
+        }
+    }
+}

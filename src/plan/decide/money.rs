@@ -1,0 +1,57 @@
+//! Reservations and charges. No order of calls passes a budget, since each is granted at its worst.
+
+use super::{Reply, Step};
+use crate::plan::batch::Ask;
+use crate::plan::budget::{Overrun, Reservation};
+use crate::plan::event::Event;
+use crate::plan::id::CallId;
+use crate::plan::money::Usage;
+use crate::plan::outcome::Payer;
+use crate::plan::task::Next;
+use crate::plan::terms::Limit;
+
+impl Step<'_> {
+    pub(super) fn reserve(&mut self, payer: Payer, worst: Usage, day: Limit) -> Reply {
+        let task = payer.task.and_then(|key| self.state.tasks.get(&key));
+        if let Some(overrun) = self.state.overrun(task, worst, day, false) {
+            return self.overran(&payer, overrun);
+        }
+        if self.state.paused && task.is_some() || self.state.overrun(task, worst, day, true).is_some() {
+            return Reply::Later;
+        }
+        let call = CallId(self.state.last_call.0 + 1);
+        self.emit(Event::Reserved { call, reservation: Reservation { payer, worst } });
+        Reply::Granted(call)
+    }
+
+    pub(super) fn charge(&mut self, call: Option<CallId>, payer: Payer, usage: Usage, day: Limit) -> Reply {
+        self.emit(Event::Charged { call, payer: payer.clone(), usage });
+        let nothing_more = Usage { unpriced: usage.unpriced, subscription: usage.subscription, ..Usage::default() };
+        let task = payer.task.and_then(|key| self.state.tasks.get(&key));
+        match self.state.overrun(task, nothing_more, day, false) {
+            Some(overrun) => self.overran(&payer, overrun),
+            None => Reply::Nothing,
+        }
+    }
+
+    fn overran(&mut self, payer: &Payer, overrun: Overrun) -> Reply {
+        if let Some(task) = payer.task.filter(|key| self.state.tasks.contains_key(key)) {
+            self.emit(Event::Overran { task, overrun });
+        }
+        Reply::OverBudget
+    }
+
+    /// One raise, or a new day, lets every task go on that it makes room for.
+    pub(super) fn continue_within_budget(&mut self) {
+        let fitting = self.state.requests.iter().filter_map(|request| {
+            let (Ask::Budget(overrun), task) = (&request.ask, self.state.tasks.get(&request.task?)?) else {
+                return None;
+            };
+            let fits = self.state.overrun(Some(task), overrun.worst, Limit::default(), false).is_none();
+            (fits && self.state.batch_of(task).is_live()).then_some(task.key)
+        });
+        for task in fitting.collect::<Vec<_>>() {
+            self.queue(task, Next::Interrupted);
+        }
+    }
+}

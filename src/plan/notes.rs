@@ -1,0 +1,97 @@
+//! What the coordinator is told: landing notes and plan rows, built from state and never from narration.
+
+use super::batch::{Batch, Source};
+use super::state::State;
+use super::task::{Phase, Task};
+use crate::text;
+
+const ANSWER_BYTES: usize = 8_000;
+const REPORT_BYTES: usize = 400;
+const MOST_ROWS: usize = 100;
+
+impl State {
+    /// The coordinator's tasks that have come to rest since it was last told.
+    pub fn unnoted(&self) -> impl Iterator<Item = &Task> {
+        self.coordinated().flat_map(|batch| self.tasks_of(batch)).filter(|task| is_news(task))
+    }
+
+    /// Whether a batch has settled or needs replanning, which is all that the coordinator is woken for.
+    pub fn wakes_coordinator(&self) -> bool {
+        self.coordinated().filter(|batch| batch.approved.is_some()).any(|batch| {
+            let news = || self.tasks_of(batch).filter(|task| is_news(task));
+            let gave_up = news().any(|task| matches!(task.phase, Phase::Failed { replan: true, .. }));
+            gave_up || self.tasks_of(batch).all(is_at_rest) && news().next().is_some()
+        })
+    }
+
+    fn coordinated(&self) -> impl Iterator<Item = &Batch> {
+        self.batches.values().filter(|batch| batch.header.source == Source::Coordinator && !batch.cleared)
+    }
+
+    pub fn landing_note(&self, task: &Task) -> String {
+        let (status, reason) = self.status(task);
+        let mut lines = vec![format!("{} {}", task.id(), status.name())];
+        if let Some(commit) = task.phase.commit() {
+            let files = text::some_of(task.changes().map(|change| text::visible(&change.path)), 8);
+            let checks = match self.checks(task).len() {
+                0 => "unchecked".to_owned(),
+                n => format!("{} passed", text::count(n, "check")),
+            };
+            lines[0] += &format!(" as {}: {files}; {checks}", commit.short());
+        }
+        lines.extend(reason.map(|reason| text::clip(&reason, 1_500)));
+        let room = if task.is_explore() { ANSWER_BYTES } else { REPORT_BYTES };
+        let report =
+            task.report.as_deref().filter(|_| task.phase.is_success() && task.has_model() || task.is_explore());
+        lines.extend(report.map(|report| text::clip(report.trim(), room)));
+        text::plain(&lines.join("\n"))
+    }
+
+    /// One line a task.
+    pub fn rows(&self) -> String {
+        let plan = self.plan();
+        let row = |task: &&Task| {
+            let (status, reason) = self.status(task);
+            let scope = text::some_of(task.scope.entries(), 4);
+            let reason = reason.map(|reason| format!(" ({})", text::clip(&reason, 200))).unwrap_or_default();
+            text::one_line(&format!(
+                "{} {}: {} [{scope}]{reason}",
+                task.id(),
+                status.name(),
+                task.spec.packet.subject()
+            ))
+        };
+        // Where there is no room for all, landed tasks matter least.
+        let shown = plan.iter().filter(|task| plan.len() <= MOST_ROWS || !task.phase.is_success());
+        let mut rows: Vec<_> = shown.take(MOST_ROWS).map(row).collect();
+        match plan.len() - rows.len() {
+            0 if rows.is_empty() => rows.push("No tasks.".into()),
+            0 => {}
+            more => rows.push(format!("and {more} more")),
+        }
+        rows.join("\n")
+    }
+
+    /// What a fresh thread starts from.
+    pub fn opening(&self) -> String {
+        let goal =
+            self.batches.values().rev().filter(|batch| !batch.cleared).find_map(|batch| batch.header.goal.as_ref());
+        let mut parts = Vec::new();
+        if !self.instructions.is_empty() {
+            parts.push(format!("The user's standing instructions:\n- {}", self.instructions.join("\n- ")));
+        }
+        parts.extend(goal.map(|goal| format!("Goal: {goal}")));
+        if !self.plan().is_empty() {
+            parts.push(format!("The plan:\n{}", self.rows()));
+        }
+        parts.join("\n\n")
+    }
+}
+
+fn is_at_rest(task: &Task) -> bool {
+    task.phase.is_settled() || matches!(task.phase, Phase::Blocked { .. })
+}
+
+fn is_news(task: &Task) -> bool {
+    !task.noted && is_at_rest(task)
+}
