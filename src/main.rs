@@ -4,6 +4,7 @@ mod agent;
 mod cli;
 mod config;
 mod coordinator;
+mod engine;
 mod error;
 mod git;
 mod land;
@@ -24,6 +25,7 @@ fn main() {
     match args.next().as_ref().and_then(|first| first.to_str()) {
         Some(process::supervisor::ARGUMENT) => process::supervisor::main(args),
         Some(worker::outside::bridge::ARGUMENT) => worker::outside::bridge::main(args),
+        Some(link::frame::ENGINE_ARGUMENT) => engine::main(),
         _ => cli::main(),
     }
 }

@@ -72,6 +72,7 @@ impl State {
                 self.batches.remove(batch)?;
                 self.tasks.retain(|_, task| task.batch != *batch);
                 self.open.retain(|key| self.tasks.contains_key(key));
+                self.warned.retain(|key| self.tasks.contains_key(key));
                 self.queue.retain(|key| self.tasks.contains_key(key));
             }
 
@@ -94,6 +95,10 @@ impl State {
                 if !phase.is_settled() {
                     self.batches.get_mut(&task.batch)?.cleared = false;
                 }
+            }
+            Event::Warned { task, warning } => {
+                self.tasks.get_mut(task)?.warnings.push(warning.clone());
+                self.warned.insert(*task);
             }
             Event::Attempted { task, attempt } => {
                 if let Some(predecessor) = attempt.predecessor {

@@ -111,6 +111,10 @@ pub enum Event {
     Rechecked {
         task: TaskKey,
     },
+    Warned {
+        task: TaskKey,
+        warning: String,
+    },
     /// How the latest attempt ended.
     Concluded {
         task: TaskKey,
@@ -224,6 +228,7 @@ impl Event {
             | Self::Reported { task, .. }
             | Self::Recalled { task, .. }
             | Self::Rechecked { task }
+            | Self::Warned { task, .. }
             | Self::Concluded { task, .. }
             | Self::Saved { task, .. }
             | Self::Waited { task, .. }

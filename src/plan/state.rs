@@ -20,6 +20,8 @@ pub struct State {
     pub batches: BTreeMap<BatchId, Batch>,
     /// Tasks that have not settled.
     pub open: BTreeSet<TaskKey>,
+    /// Tasks that have warnings.
+    pub warned: BTreeSet<TaskKey>,
     /// The landing queue, in the order of finishing.
     pub queue: Vec<TaskKey>,
     /// Oldest first.

@@ -84,6 +84,8 @@ pub struct Task {
     pub released: bool,
     /// A person asked for its checks alone, so a red one calls no model.
     pub checks_only: bool,
+    /// What its worker, unconfined, may have changed outside its worktree.
+    pub warnings: Vec<String>,
     pub steering: Vec<Steer>,
     pub wait: Option<Wait>,
     pub usage: Usage,

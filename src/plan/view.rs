@@ -227,6 +227,18 @@ impl State {
         }
     }
 
+    /// Troubles that hold up no task: a rejected push, and what unconfined workers did outside their worktrees.
+    pub fn warnings(&self) -> Vec<String> {
+        let pushes = self
+            .pushes
+            .iter()
+            .filter_map(|(branch, push)| Some(format!("{branch} is not pushed: {}", push.error.as_ref()?)));
+        let tasks =
+            self.warned.iter().filter_map(|key| self.tasks.get(key)).filter(|task| !self.batch_of(task).cleared);
+        let tasks = tasks.flat_map(|task| task.warnings.iter().map(|warning| format!("{}: {warning}", task.id())));
+        pushes.chain(tasks).map(|warning| text::one_line(&warning)).collect()
+    }
+
     /// `day_limit` is the config's.
     pub fn meter(&self, day_limit: Limit) -> Meter {
         let batch = self.batches.values().rev().find(|batch| batch.approved.is_some() && !batch.cleared);

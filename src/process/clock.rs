@@ -32,7 +32,10 @@ pub async fn awake(duration: Duration) {
 }
 
 pub fn now() -> Now {
-    Now { ms: now_ms(), date: jiff::Zoned::now().date().to_string() }
+    Now {
+        ms: now_ms(),
+        date: jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::system()).date().to_string(),
+    }
 }
 
 /// Milliseconds since 1970.

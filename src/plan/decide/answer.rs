@@ -24,13 +24,16 @@ impl Step<'_> {
         let request = self.state.request(&answer.request)?.clone();
         let choice = choose(&request, answer.choice.as_deref())?;
         if let Ask::Batch(batch) = request.ask {
-            self.may_start(by, batch)?;
+            if let Err(refusal) = self.may_start(by, batch) {
+                self.record(by, "ask for approval", format!("batch request {}", request.id));
+                return Err(refusal);
+            }
             let tasks: Vec<_> = self.state.still_open(&self.state.batches[&batch]).map(|task| task.key).collect();
             self.start(by, batch);
             return Ok(Reply::Said(format!("Started {}.", text::count(tasks.len(), "task")), tasks));
         }
         let Some(task) = request.task else { return Ok(Reply::Nothing) };
-        self.may_answer(by, task, &request)?;
+        self.may_answer(by, &request)?;
         let limit = if let Ask::Budget(overrun) = &request.ask { new_limit(overrun, answer.amount)? } else { 0 };
         let id = self.task(task).id().to_owned();
         self.record(by, "approve", format!("{id}: {} request {}, {choice}", request.ask.kind(), request.id));
@@ -111,7 +114,7 @@ impl Step<'_> {
         }
         let Some(task) = request.task else { return Ok(Reply::Nothing) };
         if request.ask == Ask::Operator {
-            self.may_answer(by, task, &request)?;
+            self.may_answer(by, &request)?;
         }
         let id = self.task(task).id().to_owned();
         self.record(by, "reject", format!("{id}: {} request {}", request.ask.kind(), request.id));
@@ -129,17 +132,12 @@ impl Step<'_> {
         Ok(Reply::Said(format!("`{id}` {said}."), vec![task]))
     }
 
-    /// Scopes, budgets, permissions and unchecked slices are a person's to decide, whatever `--yes` says.
-    fn may_answer(&self, by: By, task: TaskKey, request: &Request) -> Result<()> {
-        let gated = self.state.batch_of(self.task(task)).terms.approval.require_operator;
-        let delegated = match request.ask {
-            Ask::Question => true,
-            Ask::Hold | Ask::Review => !gated && by == By::Yes,
-            _ => false,
-        };
-        if by.is_person() || delegated && by != By::Timer {
+    /// Everything but a worker's question is a person's to decide, whatever `--yes` says.
+    fn may_answer(&mut self, by: By, request: &Request) -> Result<()> {
+        if by.is_person() || request.ask == Ask::Question && by != By::Timer {
             return Ok(());
         }
+        self.record(by, "ask for approval", format!("{} request {}", request.ask.kind(), request.id));
         let error = Error::new(format!("only a person may answer {} request {}", request.ask.kind(), request.id));
         Err(error.hint(format!("A person answers in the TUI, or with `fanout approve {}`.", request.id)))
     }

@@ -36,6 +36,10 @@ impl Step<'_> {
         budget: Option<Money>,
     ) {
         self.emit(Event::Supplied { batch, terms: Box::new(terms), untrusted });
+        self.set_budget(batch, budget);
+    }
+
+    pub(super) fn set_budget(&mut self, batch: BatchId, budget: Option<Money>) {
         if let Some(Money(limit)) = budget {
             self.emit(Event::Raised { level: Level::Batch, task: None, batch: Some(batch), unit: Unit::Usd, limit });
         }

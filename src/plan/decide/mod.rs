@@ -20,7 +20,7 @@ pub use results::{Done, Landing, Worked};
 use super::batch::{Ask, By, Request};
 use super::event::Event;
 use super::id::{BatchId, CallId, Oid, TaskKey, digest};
-use super::money::Usage;
+use super::money::{Money, Usage};
 use super::outcome::{Payer, Wait};
 use super::state::State;
 use super::task::{Next, Phase, Task};
@@ -41,6 +41,12 @@ pub enum Input {
     Order(By, TaskKey, Order),
     Pause(By, bool),
     Remember(String),
+    /// Sets a running batch's budget.
+    Budget(By, BatchId, Money),
+    /// An unconfined worker changed something outside its worktree.
+    Warn(TaskKey, String),
+    /// For the audit log alone: who did what, to what.
+    Record(By, &'static str, String),
     /// The coordinator has been given these tasks' landing notes.
     Noted(Vec<TaskKey>),
     Done(TaskKey, Done),
@@ -138,6 +144,12 @@ impl Step<'_> {
             Input::StopClock(request) => self.stop_clock(&request),
             Input::Order(by, task, order) => return Ok(Reply::Said(self.order(by, task, order)?, vec![task])),
             Input::Pause(by, paused) => self.pause(by, paused),
+            Input::Budget(by, batch, limit) => {
+                self.record(by, "set the budget", format!("batch {batch}: {limit}"));
+                self.set_budget(batch, Some(limit));
+            }
+            Input::Warn(task, warning) => self.emit(Event::Warned { task, warning }),
+            Input::Record(by, action, subject) => self.record(by, action, subject),
             Input::Remember(instruction) if self.state.instructions.contains(&instruction) => {}
             Input::Remember(instruction) => self.emit(Event::Remembered { instruction }),
             Input::Noted(tasks) => tasks.into_iter().for_each(|task| self.emit(Event::Noted { task })),

@@ -76,6 +76,11 @@ impl Step<'_> {
             |id: &String| by_id.get(id.as_str()).copied().or_else(|| self.state.find(id).ok().map(|task| task.key));
         let needs: Vec<Vec<_>> = packets.iter().map(|packet| packet.after.iter().filter_map(find).collect()).collect();
 
+        let on_branch = |task: &Task| self.state.batch_of(task).header.branch == header.branch;
+        let is_quiet = !self.state.open_tasks().any(|task| task.phase.is_running() && on_branch(task));
+        if is_quiet && self.state.tips.get(&header.branch).is_some_and(|tip| *tip != header.base) {
+            self.emit(Event::Tip { branch: header.branch.clone(), commit: header.base.clone() });
+        }
         match amends {
             Some(_) => self.amend(by, batch, header, &keys),
             None => self.emit(Event::Proposed { batch, header, tasks: keys.clone() }),

@@ -1,0 +1,328 @@
+//! What clients ask for. A command that would move a stopped batch first supplies it with the client's environment.
+
+use std::sync::Arc;
+
+use super::intake::{Draft, Intake};
+use super::server::Client;
+use super::{Core, Engine};
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::git::Repo;
+use crate::land::Site;
+use crate::link::frame::{Approval, Command, Hello, Receipt, Retry, Submission};
+use crate::plan::batch::{Ask, By, Header, Source};
+use crate::plan::decide::{Answer, Input, Order, Proposal, Reply, Supply};
+use crate::plan::file::PlanFile;
+use crate::plan::id::{BatchId, TaskKey, digest};
+use crate::plan::money::Money;
+use crate::plan::packet::Kind;
+use crate::plan::task::{Phase, Task};
+use crate::plan::terms::Role;
+use crate::store::trust;
+use crate::text;
+
+pub fn said(text: impl Into<String>) -> Receipt {
+    Receipt { text: text.into(), ..Receipt::default() }
+}
+
+impl Core {
+    pub(super) fn propose(&mut self, site: &Site, by: By, proposal: Proposal) -> Result<Receipt> {
+        let Reply::Batch(id) = self.decide(Input::Propose(by, Box::new(proposal)))? else {
+            return Ok(Receipt::default());
+        };
+        self.sites.insert(id, site.clone());
+        self.sites.retain(|batch, _| self.state.batches.contains_key(batch));
+        let (state, batch) = (&self.state, &self.state.batches[&id]);
+        let done: Vec<_> = state.tasks_of(batch).filter(|task| task.phase.is_success()).map(Task::id).collect();
+        let text = match (done.len(), state.still_open(batch).count()) {
+            (0, 0) => "Nothing is open.".into(),
+            (0, _) => String::new(),
+            _ => format!("Already done, and not redone: {}. --again repeats them.", text::some_of(done, 10)),
+        };
+        let cards = batch.pending.then_some(id).into_iter().collect();
+        Ok(Receipt { text, tasks: state.tasks_of(batch).map(|task| task.key).collect(), cards, path: None })
+    }
+
+    pub(super) fn supply(
+        &mut self,
+        site: &Site,
+        by: By,
+        batch: BatchId,
+        budget: Option<Money>,
+        card: bool,
+    ) -> Result<()> {
+        Site::confinement(&site.config)?;
+        let (terms, untrusted) = (site.config.terms.clone(), trust::untrusted(&self.layout, &site.config));
+        self.sites.insert(batch, site.clone());
+        self.decide(Input::Supply(by, Box::new(Supply { batch, terms, untrusted, budget, card }))).map(drop)
+    }
+
+    /// Makes sure that a batch can run, and gives it if it now waits on a card.
+    pub(super) fn revive(&mut self, site: &Result<Site>, by: By, batch: BatchId) -> Result<Vec<BatchId>> {
+        if !self.state.batches[&batch].supplied {
+            self.supply(site.as_ref().map_err(Clone::clone)?, by, batch, None, false)?;
+        }
+        Ok(self.state.batches[&batch].pending.then_some(batch).into_iter().collect())
+    }
+
+    /// Gives an order that leads to more work.
+    pub(super) fn order_work(&mut self, site: &Result<Site>, by: By, task: TaskKey, order: Order) -> Result<Receipt> {
+        let batch = self.state.tasks[&task].batch;
+        if !self.state.batches[&batch].supplied {
+            Site::confinement(&site.as_ref().map_err(Clone::clone)?.config)?;
+        }
+        // The order comes first, so that a refused one sets nothing else in the batch going.
+        let mut receipt = receipt(self.decide(Input::Order(by, task, order))?);
+        receipt.cards = self.revive(site, by, batch)?;
+        self.running.get(&task).into_iter().for_each(|running| running.steered.notify_one());
+        Ok(receipt)
+    }
+}
+
+pub fn receipt(reply: Reply) -> Receipt {
+    match reply {
+        Reply::Said(text, tasks) => Receipt { text, tasks, ..Receipt::default() },
+        _ => Receipt::default(),
+    }
+}
+
+impl Engine {
+    pub(super) async fn obey(self: &Arc<Self>, client: &Client, by: By, command: Command) -> Result<Receipt> {
+        let hello = &client.hello;
+        let gives_work = matches!(
+            command,
+            Command::Submit(_) | Command::Resume | Command::Say { .. } | Command::Retry { .. } | Command::Revert { .. }
+        );
+        if gives_work && !hello.hosts {
+            self.change(|core| core.clients.shared = true);
+        }
+        match command {
+            Command::Watch { .. } | Command::Leave => Ok(Receipt::default()),
+            Command::Submit(submission) => self.submit(hello, by, &submission).await,
+            Command::Amend { request, plan, budget } => self.amend(hello, by, &request, plan, budget).await,
+            Command::Resume => self.resume(hello, by).await,
+            Command::Approve(approval) => self.approve(hello, by, approval).await,
+            Command::Reject { request, words } => self.reject(hello, by, request, words).await,
+            Command::StopClock { request } => self.decide(Input::StopClock(request)).map(receipt),
+            Command::Say { text } => self.hear(self.site(hello).await?, hello.flags.budget, by, text),
+            Command::Interrupt => Ok(self.change(|core| core.thread.interrupt())),
+            Command::NewThread => self.new_thread().await,
+            Command::Steer { task, text } => {
+                let (task, site) = (self.key(&task)?, self.site(hello).await);
+                self.change(|core| core.order_work(&site, by, task, Order::Steer(text)))
+            }
+            Command::Retry { task, how } => self.retry(self.site(hello).await, by, self.key(&task)?, how).await,
+            Command::Cancel { task } => self.cancel(by, self.key(&task)?).await,
+            Command::Discard { task } => self.discard(hello, by, self.key(&task)?).await,
+            Command::Revert { task } => self.revert(&self.site(hello).await?, by, &task).await,
+            Command::Open { task } => self.lend(client, self.key(&task)?).await,
+            Command::Close { task } => self.take_back(client, self.key(&task)?).await,
+            Command::Hand { task, handoff } => {
+                self.decide(Input::Order(by, self.key(&task)?, Order::Hand(handoff))).map(receipt)
+            }
+            Command::Pause => {
+                self.decide(Input::Pause(by, true)).map(|_| said("All work is paused. `fanout resume` carries on."))
+            }
+            Command::Stop => {
+                let _ = self.decide(Input::Record(by, "stop", "all work".into()));
+                self.stopping.cancel();
+                Ok(said("The engine has stopped, and all work is saved. `fanout resume` carries on."))
+            }
+            Command::Clean { unlanded } => self.clean(hello, by, unlanded).await,
+        }
+    }
+
+    pub(super) fn key(&self, name: &str) -> Result<TaskKey> {
+        self.read(|core| core.state.find(name).map(|task| task.key))
+    }
+
+    /// The client's checkout and environment, with the config as it stands now.
+    pub(super) async fn site(self: &Arc<Self>, hello: &Hello) -> Result<Site> {
+        let config = Arc::new(Config::load(&hello.checkout, &hello.env, &hello.flags)?);
+        self.change(|core| core.day_limit = config.terms.budget.day);
+        Ok(Site { config, ..self.plain_site(hello).await? })
+    }
+
+    /// For what needs git and no config.
+    pub(super) async fn plain_site(&self, hello: &Hello) -> Result<Site> {
+        let repo = Repo::discover(&hello.checkout, &hello.env).await?;
+        Ok(Site { repo, pool: self.pool.clone(), config: Arc::default(), env: hello.env.clone() })
+    }
+
+    async fn submit(self: &Arc<Self>, hello: &Hello, by: By, submission: &Submission) -> Result<Receipt> {
+        let site = self.site(hello).await?;
+        let mut intake = Intake::open(&site.repo, site.config.clone(), None, hello.flags.budget).await?;
+        let draft = intake.draft(submission)?;
+        let unscoped = draft.plan.tasks.iter().filter(|packet| packet.kind == Kind::Edit && packet.write.is_empty());
+        let unscoped = text::some_of(unscoped.filter(|_| draft.unscoped).map(|packet| &packet.id), 20);
+        if !unscoped.is_empty() {
+            let error = Error::refused(format!("these tasks have no write scope: {unscoped}"));
+            return Err(error.hint("Name each one's files, as in `Touch: src/a.rs`."));
+        }
+        let files = intake.files_for(&draft).await?;
+        self.change(|core| core.propose(&site, by, intake.proposal(draft, &files, &core.state)?))
+    }
+
+    async fn amend(
+        self: &Arc<Self>,
+        hello: &Hello,
+        by: By,
+        request: &str,
+        plan: Option<PlanFile>,
+        budget: Option<Money>,
+    ) -> Result<Receipt> {
+        if !by.is_person() {
+            return Err(Error::refused("only a person may change a card").hint("Propose the tasks anew."));
+        }
+        let pending = |core: &Core| match core.state.request(request)?.ask {
+            Ask::Batch(batch) => Ok(core.state.batches[&batch].clone()),
+            _ => Err(Error::refused(format!("request {request} is not a batch"))),
+        };
+        let batch = self.read(pending)?;
+        let site = match self.read(|core| core.sites.get(&batch.id).cloned()) {
+            Some(site) => site,
+            None => self.site(hello).await?,
+        };
+        let mut intake = Intake::open(&site.repo, site.config.clone(), Some(&batch.header.branch), budget).await?;
+        intake.header = Header { base: intake.header.base, ..batch.header.clone() };
+        let open: Vec<_> = self.read(|core| core.state.still_open(&batch).map(|task| task.spec.clone()).collect());
+        let draft = Draft::given(plan.unwrap_or_else(|| PlanFile {
+            goal: batch.header.goal.clone(),
+            verify: batch.header.verify.iter().collect(),
+            tasks: open.iter().map(|spec| spec.packet.clone()).collect(),
+        }));
+        let files = intake.files_for(&draft).await?;
+        self.change(|core| {
+            pending(core)?;
+            let mut proposal = Proposal { amends: Some(batch.id), ..intake.proposal(draft, &files, &core.state)? };
+            for spec in proposal.entries.iter_mut().map(|entry| &mut entry.spec) {
+                match open.iter().find(|old| old.packet.id == spec.packet.id) {
+                    Some(old) if old.reverts.is_some() => spec.clone_from(old),
+                    Some(old) => (spec.row, spec.list) = (old.row.clone(), old.list.clone()),
+                    None => {}
+                }
+            }
+            core.propose(&site, by, proposal)
+        })
+    }
+
+    async fn resume(self: &Arc<Self>, hello: &Hello, by: By) -> Result<Receipt> {
+        let site = self.site(hello).await?;
+        self.change(|core| {
+            core.decide(Input::Pause(by, false))?;
+            let state = &core.state;
+            let batches: std::collections::BTreeSet<_> = state.open_tasks().map(|task| task.batch).collect();
+            for id in batches {
+                let (state, batch) = (&core.state, &core.state.batches[&id]);
+                // A supervisor carries on only what has been approved.
+                if by == By::Supervisor && batch.approved.is_none() {
+                    continue;
+                }
+                let would_move = state
+                    .still_open(batch)
+                    .any(|task| matches!(task.phase, Phase::Queued(_) | Phase::Obstructed { .. }));
+                match (batch.supplied && !batch.pending, hello.flags.budget) {
+                    (false, budget) => core.supply(&site, by, id, budget, by.is_person() && would_move)?,
+                    (true, Some(budget)) => core.decide(Input::Budget(by, id, budget)).map(drop)?,
+                    (true, None) => {}
+                }
+            }
+            core.publisher.retry(&site);
+            if site.config.role(Role::Coordinator).is_some() && by != By::Supervisor {
+                core.thread.seat(site.clone(), hello.flags.budget, by);
+            }
+            let state = &core.state;
+            let tasks: Vec<_> = state.open_tasks().map(|task| task.key).collect();
+            let cards = state.batches.values().filter(|batch| batch.pending).map(|batch| batch.id).collect();
+            let text = if tasks.is_empty() { "Nothing is left to resume.".into() } else { String::new() };
+            Ok(Receipt { text, tasks, cards, path: None })
+        })
+    }
+
+    async fn approve(self: &Arc<Self>, hello: &Hello, by: By, approval: Approval) -> Result<Receipt> {
+        let site = self.site(hello).await;
+        let Approval { request, choice, words, amount, token } = approval;
+        self.change(|core| {
+            let request = core.state.request(&request)?.clone();
+            let own = request.task.map(|task| core.state.tasks[&task].batch);
+            let batch =
+                own.or(if let Ask::Batch(batch) = request.ask { Some(batch) } else { None }).unwrap_or_default();
+            let sites = [core.sites.get(&batch), Some(site.as_ref().map_err(Clone::clone)?)];
+            let mut hashes = sites.into_iter().flatten().filter_map(|site| site.config.operator_token_sha256.as_ref());
+            let given = token.as_deref().map(|token| digest(token.trim()));
+            if by.is_person()
+                && hashes.any(|hash| !given.as_ref().is_some_and(|given| given.eq_ignore_ascii_case(hash)))
+            {
+                if given.is_some() {
+                    core.decide(Input::Record(by, "give a wrong token", format!("request {}", request.id)))?;
+                }
+                let what =
+                    if given.is_some() { "that is not the operator token" } else { "this needs the operator token" };
+                return Err(Error::new(what).hint(format!("Run `fanout approve {}`, and give the token.", request.id)));
+            }
+            // A card is supplied first, since another config makes it another card.
+            if own.is_none() {
+                core.revive(&site, By::Supervisor, batch)?;
+            }
+            let answer = Answer { request: request.id.clone(), choice, words, amount };
+            let mut receipt = receipt(core.decide(Input::Approve(by, answer))?);
+            if request.ask == Ask::Permission {
+                core.permitted.insert(request.id);
+            }
+            if request.ask != Ask::Operator {
+                receipt.cards = core.revive(&site, by, batch)?;
+            }
+            core.publisher.offer(site.as_ref().ok());
+            core.clients.shared |= !hello.hosts && by == By::Cli;
+            Ok(receipt)
+        })
+    }
+
+    async fn reject(
+        self: &Arc<Self>,
+        hello: &Hello,
+        by: By,
+        request: String,
+        words: Option<String>,
+    ) -> Result<Receipt> {
+        let site = self.site(hello).await;
+        let (receipt, source) = self.change(|core| {
+            let source = match core.state.request(&request)?.ask {
+                Ask::Batch(batch) => Some(core.state.batches[&batch].header.source.clone()),
+                _ => None,
+            };
+            core.publisher.offer(site.as_ref().ok());
+            core.decide(Input::Reject(by, request)).map(|reply| (receipt(reply), source))
+        })?;
+        if let (Some(words), Ok(site), Some(Source::Coordinator | Source::File(_))) = (words, site, source) {
+            let _ = self.hear(site, hello.flags.budget, by, words);
+        }
+        Ok(receipt)
+    }
+
+    /// Returns once the task's processes are gone and its work is saved.
+    pub(super) async fn cancel(self: &Arc<Self>, by: By, task: TaskKey) -> Result<Receipt> {
+        let receipt = receipt(self.decide(Input::Order(by, task, Order::Cancel))?);
+        self.until(|core| core.running.get(&task).is_none_or(|running| !running.is_ending()).then_some(())).await;
+        Ok(receipt)
+    }
+
+    pub(super) async fn retry(
+        self: &Arc<Self>,
+        site: Result<Site>,
+        by: By,
+        task: TaskKey,
+        how: Retry,
+    ) -> Result<Receipt> {
+        self.change(|core| {
+            // Work that failed is tried again with the config and environment as they are now, as they may be the cause.
+            let batch = &core.state.batches[&core.state.tasks[&task].batch];
+            let is_still =
+                !core.state.tasks_of(batch).any(|task| core.state.is_moving(task) || task.phase.is_running());
+            if let (Ok(site), true) = (&site, is_still && batch.is_live() && by.is_person()) {
+                core.supply(site, by, batch.id, None, false)?;
+            }
+            core.order_work(&site, by, task, Order::Retry(how))
+        })
+    }
+}

@@ -1,0 +1,85 @@
+//! What the coordinator's tools do. It proposes and steers under the same rules as anyone, and approves nothing.
+
+use std::sync::Arc;
+
+use super::Engine;
+use super::intake::{Draft, Intake};
+use super::thread::Seat;
+use crate::coordinator::desk::Errand;
+use crate::error::{Context, Result};
+use crate::plan::batch::{By, Source};
+use crate::plan::decide::{Input, Order, Proposal, Retry};
+use crate::plan::file::PlanFile;
+use crate::plan::packet::{Kind, Packet};
+use crate::text;
+
+/// One read-only task of up to this many items needs no card.
+const QUICK_ITEMS: usize = 20;
+const INSTRUCTION_BYTES: usize = 1_000;
+
+impl Engine {
+    pub(super) async fn run_errand(self: &Arc<Self>, seat: &Seat, errand: Errand) -> Result<String> {
+        let (by, site) = (By::Coordinator, Ok(seat.site.clone()));
+        match errand {
+            Errand::Vet(packets) => self.vet(seat, None, packets).await.map(|_| String::new()),
+            Errand::Propose { goal, packets, review } => self.propose(seat, goal, packets, review).await,
+            Errand::Plan => Ok(self.read(|core| core.state.rows())),
+            Errand::Show(task) => self.read(|core| {
+                serde_json::to_string(&core.state.brief(core.state.find(&task)?)).context("show the task")
+            }),
+            Errand::Steer { task, text } => {
+                let task = self.key(&task)?;
+                Ok(self.change(|core| core.order_work(&site, by, task, Order::Steer(text)))?.text)
+            }
+            Errand::Cancel(task) => Ok(self.cancel(by, self.key(&task)?).await?.text),
+            Errand::Retry(task) => Ok(self.retry(site, by, self.key(&task)?, Retry::Again).await?.text),
+            Errand::Remember(instruction) => {
+                self.decide(Input::Remember(text::clip(&text::one_line(&instruction), INSTRUCTION_BYTES)))?;
+                Ok("Kept.".into())
+            }
+        }
+    }
+
+    async fn vet(&self, seat: &Seat, goal: Option<String>, tasks: Vec<Packet>) -> Result<Proposal> {
+        let mut intake = Intake::open(&seat.site.repo, seat.site.config.clone(), None, seat.budget).await?;
+        intake.header.source = Source::Coordinator;
+        // A question is worth asking again, since the code may have changed.
+        let again = tasks.iter().all(|packet| packet.kind == Kind::Explore);
+        let draft = Draft { again, ..Draft::given(PlanFile { goal, tasks, ..PlanFile::default() }) };
+        let files = intake.files_for(&draft).await?;
+        self.read(|core| intake.proposal(draft, &files, &core.state))
+    }
+
+    async fn propose(
+        self: &Arc<Self>,
+        seat: &Seat,
+        goal: Option<String>,
+        packets: Vec<Packet>,
+        review: Option<String>,
+    ) -> Result<String> {
+        let mut proposal = self.vet(seat, goal, packets).await?;
+        let is_small = |packet: &Packet| {
+            packet.kind == Kind::Explore
+                && packet.items.len() <= QUICK_ITEMS
+                && packet.run.is_none()
+                && !packet.irreversible
+        };
+        let by = match &proposal.entries[..] {
+            _ if seat.by == By::Yes => By::Yes,
+            [only] if review.is_none() && is_small(&only.spec.packet) => By::Rule,
+            _ => By::Coordinator,
+        };
+        proposal.header.review = review;
+        self.change(|core| {
+            let receipt = core.propose(&seat.site, by, proposal)?;
+            let tasks = receipt.tasks.iter().map(|key| &core.state.tasks[key]);
+            let (done, open): (Vec<_>, Vec<_>) = tasks.partition(|task| task.phase.is_success());
+            let [done, open] = [done, open].map(|tasks| text::some_of(tasks.iter().map(|task| task.id()), 20));
+            let how = if receipt.cards.is_empty() { "Started" } else { "On the user's card" };
+            let open =
+                (!open.is_empty()).then(|| format!("{how}: {open}. End your turn; landing notes will wake you."));
+            let done = (!done.is_empty()).then(|| format!("Landed already: {done}."));
+            Ok(done.into_iter().chain(open).collect::<Vec<_>>().join(" "))
+        })
+    }
+}

@@ -1,0 +1,232 @@
+//! What watching clients are told. Output is broadcast and written to the attempt's log, and never held in memory.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::sync::{Arc, Mutex, Weak};
+
+use tokio::sync::watch;
+
+use super::server::{Client, Outbox};
+use super::{Core, Engine, lock};
+use crate::link::frame::{Live, PANE_BYTES, Receipt, Summary, Update};
+use crate::plan::event::Event;
+use crate::plan::id::TaskKey;
+use crate::store::thread;
+
+/// An attempt's log stops growing here.
+const LOG_BYTES: u64 = 256 * 1024 * 1024;
+/// On attaching, this many of the newest resting tasks get this much of their output again.
+const RESTING_PANES: usize = 200;
+const RESTING_PANE_BYTES: usize = 8 * 1024;
+
+/// Which views have changed since watchers were last told.
+#[derive(Default)]
+pub struct News {
+    tasks: BTreeSet<TaskKey>,
+    all: bool,
+}
+
+impl News {
+    pub fn take_in(&mut self, event: &Event) {
+        self.tasks.extend(event.task());
+        self.all |= matches!(
+            event,
+            Event::Restarted
+                | Event::Paused { .. }
+                | Event::Supplied { .. }
+                | Event::Approved { .. }
+                | Event::Declined { .. }
+                | Event::Cleared { .. }
+                | Event::Replaced { .. }
+        );
+    }
+}
+
+#[derive(Default)]
+pub struct Hub {
+    board: Mutex<Board>,
+    /// Whether anyone has asked for panes.
+    pub has_panes: watch::Sender<bool>,
+}
+
+#[derive(Default)]
+struct Board {
+    /// Each with whether it shows panes.
+    watchers: Vec<(Weak<Outbox>, bool)>,
+    summary: Summary,
+    listed: BTreeSet<TaskKey>,
+    live: BTreeMap<TaskKey, Live>,
+    streaming: String,
+}
+
+impl Board {
+    fn each(&self, panes_only: bool, change: impl Fn(&mut Update)) {
+        let watchers = self.watchers.iter().filter(|(_, panes)| *panes || !panes_only);
+        watchers.filter_map(|(outbox, _)| outbox.upgrade()).for_each(|outbox| outbox.update(&change));
+    }
+}
+
+fn summary(core: &Core) -> Summary {
+    let state = &core.state;
+    Summary {
+        requests: state.requests.iter().map(|request| state.request_view(request)).collect(),
+        meter: state.meter(core.day_limit),
+        paused: state.paused,
+        idle: state.is_idle() && core.running.values().all(|running| running.is_waiting(state)),
+        publishing: core.publisher.is_busy(),
+        thinking: core.thread.is_busy(),
+        queued: core.thread.queued(),
+        context: core.thread.context,
+        warnings: state.warnings(),
+    }
+}
+
+impl Hub {
+    pub fn tell(&self, core: &mut Core) {
+        let News { mut tasks, all } = std::mem::take(&mut core.news);
+        let mut board = lock(&self.board);
+        board.watchers.retain(|(outbox, _)| outbox.strong_count() > 0);
+        let has_panes = board.watchers.iter().any(|(_, panes)| *panes);
+        self.has_panes.send_if_modified(|had| std::mem::replace(had, has_panes) != has_panes);
+        if board.watchers.is_empty() {
+            return;
+        }
+        let (state, summary, mut update) = (&core.state, summary(core), Update::default());
+        let requests_changed = summary.requests != board.summary.requests;
+        if requests_changed {
+            tasks.extend(board.summary.requests.iter().filter_map(|request| request.key));
+        }
+        let cards = |summary: &Summary| {
+            summary.requests.iter().filter(|it| it.key.is_none()).map(|it| it.id.clone()).collect::<Vec<_>>()
+        };
+        let all = all || requests_changed && cards(&summary) != cards(&board.summary);
+        if all || !tasks.is_subset(&board.listed) {
+            let order: Vec<_> = state.plan().iter().map(|task| task.key).collect();
+            let listed: BTreeSet<_> = order.iter().copied().collect();
+            tasks.extend(listed.iter().filter(|key| all || !board.listed.contains(key)));
+            (board.listed, update.order) = (listed, Some(order));
+        }
+        update.tasks = tasks.into_iter().filter_map(|key| Some((key, state.view(state.tasks.get(&key)?)))).collect();
+        if summary != board.summary {
+            (board.summary, update.summary) = (summary.clone(), Some(summary));
+        }
+        if !update.is_empty() {
+            board.each(false, |pending| pending.merge(update.clone()));
+        }
+    }
+
+    pub fn live(&self, task: TaskKey, change: impl FnOnce(&mut Live)) {
+        let mut board = lock(&self.board);
+        let old = board.live.remove(&task).unwrap_or_default();
+        let mut live = old.clone();
+        change(&mut live);
+        if live != old {
+            board.each(true, |pending| drop(pending.live.insert(task, live.clone())));
+        }
+        if live != Live::default() {
+            board.live.insert(task, live);
+        }
+    }
+
+    pub fn worktree(&self, task: TaskKey) -> Option<std::path::PathBuf> {
+        lock(&self.board).live.get(&task)?.worktree.clone()
+    }
+
+    /// Adds a finished entry to the thread.
+    pub fn say(&self, file: &Path, entry: thread::Entry) {
+        let board = lock(&self.board);
+        if let Err(error) = thread::append(file, &entry) {
+            tracing::warn!("could not store the thread: {error}");
+        }
+        board.each(false, |pending| pending.thread.push(entry.clone()));
+    }
+
+    pub fn stream(&self, text: &str) {
+        let mut board = lock(&self.board);
+        board.streaming.push_str(text);
+        let shown = crate::text::plain(&board.streaming);
+        board.each(true, |pending| pending.streaming = Some(shown.clone()));
+    }
+
+    /// Ends the reply that is being streamed, and gives its text.
+    pub fn end_stream(&self) -> String {
+        let mut board = lock(&self.board);
+        board.each(true, |pending| pending.streaming = Some(String::new()));
+        std::mem::take(&mut board.streaming)
+    }
+}
+
+/// One task's pane, for the length of a job.
+pub struct Pane {
+    engine: Arc<Engine>,
+    task: TaskKey,
+    /// The log and its size, and whether the last line is unfinished.
+    page: Mutex<(Option<File>, u64, bool)>,
+}
+
+impl Pane {
+    pub fn new(engine: &Arc<Engine>, task: TaskKey, log: Option<&Path>) -> Arc<Self> {
+        let log = log.and_then(|path| File::options().create(true).append(true).open(path).ok());
+        Arc::new(Self { engine: engine.clone(), task, page: Mutex::new((log, 0, false)) })
+    }
+
+    pub fn print(&self, text: &str) {
+        // The log is written under the board's lock, so that a client that attaches gets each byte once.
+        let board = lock(&self.engine.hub.board);
+        let (log, size, mid_line) = &mut *lock(&self.page);
+        (*size, *mid_line) =
+            (*size + text.len() as u64, if text.is_empty() { *mid_line } else { !text.ends_with('\n') });
+        log.take_if(|log| *size > LOG_BYTES || log.write_all(text.as_bytes()).is_err());
+        board.each(true, |pending| pending.print(self.task, text));
+    }
+
+    /// A dim line of its own, for a tool call or a word from fanout.
+    pub fn line(&self, mark: &str, text: &str) {
+        let start = if lock(&self.page).2 { "\n" } else { "" };
+        self.print(&format!("{start}\x1b[0;2m{mark} {}\x1b[0m\n", crate::text::one_line(text)));
+    }
+}
+
+impl Engine {
+    pub(super) fn watch(self: &Arc<Self>, client: &Client, panes: bool) -> Receipt {
+        self.change(|core| {
+            let (state, mut board) = (&core.state, lock(&self.hub.board));
+            let plan = state.plan();
+            let mut update = Update {
+                summary: Some(summary(core)),
+                order: Some(plan.iter().map(|task| task.key).collect()),
+                tasks: plan.iter().map(|task| (task.key, state.view(task))).collect(),
+                ..Update::default()
+            };
+            if panes {
+                let (running, resting): (Vec<_>, Vec<_>) = plan.iter().rev().partition(|task| task.phase.is_running());
+                let resting = resting.into_iter().filter(|task: &&&crate::plan::task::Task| !task.attempts.is_empty());
+                let resting = resting.take(RESTING_PANES).map(|task| (task, RESTING_PANE_BYTES));
+                for (task, bytes) in running.into_iter().map(|task| (task, PANE_BYTES)).chain(resting) {
+                    update.output.extend(
+                        tail(&self.home.attempt_log(task, task.attempts.len()), bytes).map(|text| (task.key, text)),
+                    );
+                }
+                (update.live, update.thread) = (board.live.clone(), thread::read(&self.layout.thread()));
+                update.streaming = Some(crate::text::plain(&board.streaming));
+            }
+            if board.watchers.is_empty() {
+                (board.summary, board.listed) = (summary(core), update.tasks.keys().copied().collect());
+            }
+            board.watchers.retain(|(outbox, _)| outbox.as_ptr() != Arc::as_ptr(&client.outbox));
+            board.watchers.push((Arc::downgrade(&client.outbox), panes));
+            client.outbox.update(|pending| pending.merge(update));
+        });
+        Receipt::default()
+    }
+}
+
+fn tail(path: &Path, most: usize) -> Option<String> {
+    let (mut file, mut bytes) = (File::open(path).ok()?, Vec::new());
+    let start = file.metadata().ok()?.len().saturating_sub(most as u64);
+    file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut bytes)).ok()?;
+    let first_whole_line = bytes.iter().position(|byte| *byte == b'\n').filter(|_| start > 0).map_or(0, |at| at + 1);
+    Some(String::from_utf8_lossy(&bytes[first_whole_line..]).into_owned())
+}

@@ -1,0 +1,192 @@
+//! Starts the jobs that the rules want and cancels the rest. A task has one job at a time, and each runs to its end.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use super::hub::Pane;
+use super::{Core, Engine};
+use crate::land::{self, Checked, Order, Site};
+use crate::plan::decide::{Done, Input, Landing};
+use crate::plan::id::{Oid, TaskKey};
+use crate::plan::queue::Job;
+use crate::plan::slice::{Fault, Stage};
+use crate::plan::state::State;
+use crate::plan::task::Task;
+use crate::store::layout::make_private;
+
+/// How often a slice that waits on the user's edits looks again.
+const LOOK_AGAIN: Duration = Duration::from_millis(500);
+
+pub struct Running {
+    task: TaskKey,
+    job: Job,
+    cancel: CancellationToken,
+    pub steered: Arc<Notify>,
+}
+
+/// All that a job is given.
+pub struct Post {
+    pub engine: Arc<Engine>,
+    pub site: Site,
+    pub order: Order,
+    pub pane: Arc<Pane>,
+    pub steered: Arc<Notify>,
+}
+
+impl Running {
+    /// It is waiting for a person.
+    pub fn is_waiting(&self, state: &State) -> bool {
+        !self.cancel.is_cancelled() && (self.job == Job::Await || state.request_of(self.task).is_some())
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.cancel.is_cancelled()
+    }
+}
+
+/// Whether a build's parent is the tip may change while it runs, and the result is good either way.
+fn is_same(running: &Job, wanted: &Job) -> bool {
+    match (running, wanted) {
+        (Job::Build { work, parent, .. }, Job::Build { work: same, parent: on, .. }) => (work, parent) == (same, on),
+        _ => running == wanted,
+    }
+}
+
+impl Engine {
+    pub(super) fn reconcile(self: &Arc<Self>, core: &mut Core) {
+        let wanted = if self.stopping.is_cancelled() { Default::default() } else { core.state.wanted() };
+        for (key, running) in &core.running {
+            if !wanted.get(key).is_some_and(|job| is_same(&running.job, job)) {
+                running.cancel.cancel();
+            }
+        }
+        for (key, job) in wanted {
+            let task = &core.state.tasks[&key];
+            let Some(site) = core.sites.get(&task.batch).filter(|_| !core.running.contains_key(&key)) else { continue };
+            let post = self.post(&core.state, site, task, matches!(job, Job::Work { .. }));
+            let (cancel, steered) = (post.order.cancel.clone(), post.steered.clone());
+            core.running.insert(key, Running { task: key, job: job.clone(), cancel, steered });
+            tokio::spawn(post.run(job));
+        }
+    }
+
+    /// With `logged`, what the pane shows also goes to the latest attempt's log.
+    pub(super) fn post(self: &Arc<Self>, state: &State, site: &Site, task: &Task, logged: bool) -> Post {
+        let folder = self.home.task(task);
+        if let Err(error) = make_private(&folder) {
+            tracing::warn!("{error}");
+        }
+        let log = logged.then(|| self.home.attempt_log(task, task.attempts.len()));
+        let pane = Pane::new(self, task.key, log.as_deref());
+        let printer = pane.clone();
+        let order = Order {
+            task: task.clone(),
+            branch: state.batch_of(task).header.branch.clone(),
+            gate: state.gate(task),
+            checks: state.checks(task).into_iter().map(String::from).collect(),
+            folder,
+            cancel: CancellationToken::new(),
+            print: Arc::new(move |text| printer.print(text)),
+        };
+        Post { engine: self.clone(), site: site.clone(), order, pane, steered: Arc::default() }
+    }
+}
+
+impl Post {
+    async fn run(self, job: Job) {
+        let (site, order, key) = (&self.site, &self.order, self.order.task.key);
+        tracing::info!(task = order.task.id(), ?job, "began");
+        let parent = order.task.candidate.as_ref().map(|candidate| candidate.parent.clone()).unwrap_or_default();
+        let checked = |commit, Checked { runs, fault }, confirmed| Done::Checked { commit, runs, fault, confirmed };
+        let done = match job {
+            Job::Work { turn } => return self.work(turn).await,
+            Job::Land { commit } => return self.land(&parent, &commit).await,
+            Job::Build { work, parent, grounded } => return self.build(work, parent, grounded).await,
+            Job::Check { commit } => checked(commit.clone(), site.check(order, &commit).await, false),
+            Job::Confirm { commit } => {
+                let Some(Stage::Suspect(_, fault)) = order.task.candidate.as_ref().map(|it| it.stage.clone()) else {
+                    return drop(self.finish(None));
+                };
+                checked(commit.clone(), site.confirm(order, &parent, &commit, fault).await, true)
+            }
+            Job::Review { work } => Done::Reviewed { work, review: self.review().await },
+            Job::Await => {
+                order.cancel.run_until_cancelled(self.await_checkout()).await;
+                Done::Unobstructed
+            }
+        };
+        self.finish((!order.cancel.is_cancelled()).then_some(Input::Done(key, done)));
+    }
+
+    /// Reports, and frees the task for its next job. False if the journal could not take the report.
+    pub(super) fn finish(&self, input: Option<Input>) -> bool {
+        self.engine.change(|core| {
+            core.running.remove(&self.order.task.key);
+            input.is_none_or(|input| core.decide(input).is_ok())
+        })
+    }
+
+    async fn build(&self, work: Oid, parent: Oid, grounded: bool) {
+        let (order, key) = (&self.order, self.order.task.key);
+        let tip = if grounded { self.tip().await } else { Ok(parent.clone()) };
+        let stage = match tip {
+            Ok(to) if to != parent => {
+                return drop(self.finish(Some(Input::Tip { branch: order.branch.clone(), from: parent, to })));
+            }
+            Ok(_) => self.site.build(order, &parent).await,
+            Err(error) => Stage::Faulty(Fault::Broken(error.full())),
+        };
+        self.finish((!order.cancel.is_cancelled()).then_some(Input::Done(key, Done::Built { work, parent, stage })));
+    }
+
+    /// The target branch's tip. A branch that does not exist is made where it was last seen, or meant to start.
+    pub(super) async fn tip(&self) -> crate::error::Result<Oid> {
+        let (repo, branch) = (&self.site.repo, &self.order.branch);
+        if let Some(tip) = repo.tip(branch).await? {
+            return Ok(tip);
+        }
+        let start = self.engine.read(|core| core.state.tips.get(branch).cloned().unwrap_or_default());
+        repo.make_branch(branch, &start).await?;
+        Ok(repo.tip(branch).await?.unwrap_or(start))
+    }
+
+    async fn land(&self, parent: &Oid, commit: &Oid) {
+        let (site, order) = (&self.site, &self.order);
+        let landing = match site.land(order, parent, commit).await {
+            Ok(land::Landing::Landed(commit)) => Landing::Landed(commit),
+            Ok(land::Landing::Moved(tip)) => Landing::Moved(tip),
+            Ok(land::Landing::Obstructed(why)) => Landing::Obstructed(why),
+            // git may fail after it has moved the branch.
+            Err(error) => site
+                .landed(order, parent, commit)
+                .await
+                .ok()
+                .flatten()
+                .map_or(Landing::Failed(error.full()), Landing::Landed),
+        };
+        let landed = matches!(landing, Landing::Landed(_));
+        // The next slice may land while this one's refs are dropped, so the report comes first.
+        let recorded = self.engine.decide(Input::Done(order.task.key, Done::Landing(landing))).is_ok();
+        if landed
+            && recorded
+            && let Err(error) = site.forget(order).await
+        {
+            tracing::warn!("{error}");
+        }
+        self.finish(None);
+    }
+
+    async fn await_checkout(&self) {
+        loop {
+            tokio::time::sleep(LOOK_AGAIN).await;
+            match self.site.obstruction(&self.order).await {
+                _ if !self.engine.layout.folder.exists() => return self.engine.stopping.cancel(),
+                Ok(Some(_)) => {}
+                Ok(None) | Err(_) => return,
+            }
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! What a dead engine left: landings whose outcome is not on record, and worktrees whose work was not saved.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Engine;
+use crate::error::Result;
+use crate::land::{Order, Site};
+use crate::plan::decide::{Done, Input, Landing, Worked};
+use crate::plan::outcome::Outcome;
+use crate::plan::task::{Phase, Task};
+use crate::store;
+
+/// Named for the moment at which the turn began, so that it is never taken for another turn's.
+fn end_file(order: &Order) -> PathBuf {
+    order.folder.join(format!("ended-{}-{}.json", order.task.turn, order.task.since))
+}
+
+/// Saving takes a while. With this on disk, a kill meanwhile does not make a finished turn run again.
+pub fn note_end(order: &Order, worked: &Worked) {
+    let bytes = serde_json::to_vec(worked).ok().filter(|_| worked.outcome != Outcome::Stopped);
+    if let Some(Err(error)) = bytes.map(|bytes| store::replace(&end_file(order), &bytes)) {
+        tracing::warn!("{error}");
+    }
+}
+
+impl Engine {
+    pub(super) async fn recover(self: &Arc<Self>, site: &Site) -> Result<()> {
+        self.decide(Input::Halt)?;
+        let posts = self.read(|core| {
+            let touched =
+                |task: &&Task| matches!(task.phase, Phase::Working | Phase::Landing) || self.pool.holds(&task.slug());
+            core.state
+                .tasks
+                .values()
+                .filter(touched)
+                .map(|task| self.post(&core.state, site, task, false))
+                .collect::<Vec<_>>()
+        });
+        for order in posts.iter().map(|post| &post.order) {
+            let task = &order.task;
+            if let Some(candidate) = task.candidate.as_ref().filter(|_| task.phase == Phase::Landing)
+                && let Some(commit) = candidate.commit()
+                && let Some(commit) = site.landed(order, &candidate.parent, commit).await?
+            {
+                self.decide(Input::Done(task.key, Done::Landing(Landing::Landed(commit))))?;
+                site.forget(order).await.unwrap_or_else(|error| tracing::warn!("{error}"));
+            }
+            // If this fails, the worktree stays marked as the task's, and the next engine tries again.
+            let salvaged = site.salvage(order).await.inspect_err(|error| tracing::warn!("{error}")).ok().flatten();
+            let ended = std::fs::read(end_file(order)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+            let stopped = Worked { turn: task.turn, outcome: Outcome::Stopped, profile: task.profile().into() };
+            let worked = ended.filter(|_| salvaged.is_some() || task.is_explore()).unwrap_or(stopped);
+            let (worktree, saved) = salvaged.unzip();
+            let work = saved.filter(|_| !task.is_explore()).map(|saved| saved.work);
+            self.decide(Input::Done(task.key, Done::Worked(worked, work)))?;
+            worktree.into_iter().for_each(crate::land::Worktree::release);
+        }
+        self.decide(Input::Restart).map(drop)
+    }
+}

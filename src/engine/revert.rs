@@ -1,0 +1,65 @@
+//! Taking a slice back. The revert is a task like any other: checked on the tip, and landed as one commit.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::Engine;
+use super::intake::Intake;
+use crate::error::{Error, Result};
+use crate::land::Site;
+use crate::link::frame::Receipt;
+use crate::plan::batch::By;
+use crate::plan::decide::{Entry, Standing};
+use crate::plan::packet::Packet;
+use crate::plan::scope::Scope;
+use crate::plan::task::Spec;
+use crate::text;
+
+/// How many later slices are compared with it for files in common.
+const MOST_COMPARED: usize = 200;
+
+impl Engine {
+    pub(super) async fn revert(self: &Arc<Self>, site: &Site, by: By, name: &str) -> Result<Receipt> {
+        let (repo, (id, hash)) = (&site.repo, name.split_once('@').unwrap_or((name, "")));
+        let (branch, mut dependants) = self.read(|core| {
+            let (state, task) = (&core.state, core.state.find(name).ok());
+            let after = state.tasks.values().filter(|other| other.phase.commit().is_some() && !other.replaced);
+            let after = after.filter(|other| task.is_some_and(|task| other.needs.contains(&task.key)));
+            let branch = task.map(|task| state.batch_of(task).header.branch.clone());
+            (branch, after.map(|other| other.id().to_owned()).collect::<BTreeSet<_>>())
+        });
+        let intake = Intake::open(repo, site.config.clone(), branch.as_deref(), None).await?;
+        let mut slices = repo.slices(&intake.header.base).await?;
+        slices.retain(|slice| !slice.reverted);
+        let at = slices.iter().position(|slice| slice.id == id && slice.hash.starts_with(hash)).ok_or_else(|| {
+            let message = format!("{} has no slice of `{}` that stands", intake.header.branch, text::visible(name));
+            Error::refused(message).hint("`fanout status` lists the plan, and `fanout discard` drops unlanded work.")
+        })?;
+
+        let paths = async |commit| -> Result<BTreeSet<String>> {
+            Ok(repo.changes(&repo.parent(commit).await?, commit).await?.into_iter().map(|change| change.path).collect())
+        };
+        let (commit, own) = (&slices[at].commit, paths(&slices[at].commit).await?);
+        for later in slices[..at].iter().take(MOST_COMPARED) {
+            if !paths(&later.commit).await?.is_disjoint(&own) {
+                dependants.insert(later.id.clone());
+            }
+        }
+        let subject = repo.git(["log", "-1", "--no-show-signature", "--format=%s", commit.as_str()]).text().await?;
+        let packet = Packet {
+            id: format!("revert-{id}"),
+            goal: format!("Take back the slice {commit}."),
+            title: Some(format!("Revert \"{subject}\"")),
+            write: Scope::of_paths(&own).entries().iter().collect(),
+            ..Packet::default()
+        };
+        let spec = Spec { hash: packet.hash(), packet, reverts: Some(commit.clone()), ..Spec::default() };
+        let proposal = intake.of_entries(intake.header.clone(), vec![Entry { spec, standing: Standing::Open }]);
+        let mut receipt = self.change(|core| core.propose(site, by, proposal))?;
+        receipt.text = format!("Reverting `{id}` ({}).", commit.short());
+        if !dependants.is_empty() {
+            receipt.text += &format!(" These slices depend on it, and stay: {}.", text::some_of(dependants, 20));
+        }
+        Ok(receipt)
+    }
+}
