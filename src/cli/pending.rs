@@ -1,14 +1,5 @@
 //! Stand-ins for parts that are not on the main branch yet.
 
-pub mod engine {
-    use crate::link::frame::{Hello, Submission};
-    use crate::plan::{id::BatchId, state::State};
-
-    pub async fn preview(_: &Hello, _: &Submission) -> crate::error::Result<(State, BatchId)> {
-        Err(crate::error::Error::new("engine/ is not wired in yet"))
-    }
-}
-
 pub mod tui {
     use crate::error::{Error, Result};
     use crate::git::Repo;

@@ -2,10 +2,10 @@
 
 use super::args::{Follow, Limits, Output, Plan, Work};
 use super::follow::{Followed, Follower};
-use super::pending::engine;
 use super::report::Report;
 use super::{Exit, Here, card, print};
 use crate::config::Flags;
+use crate::engine;
 use crate::error::{Error, Result};
 use crate::link::frame::{Command, Submission, Tasks};
 use crate::plan::batch::By;

@@ -210,8 +210,7 @@ impl Engine {
         let site = self.site(hello).await?;
         self.change(|core| {
             core.decide(Input::Pause(by, false))?;
-            let state = &core.state;
-            let batches: std::collections::BTreeSet<_> = state.open_tasks().map(|task| task.batch).collect();
+            let batches: std::collections::BTreeSet<_> = core.state.open_tasks().map(|task| task.batch).collect();
             for id in batches {
                 let (state, batch) = (&core.state, &core.state.batches[&id]);
                 // A supervisor carries on only what has been approved.
@@ -248,10 +247,11 @@ impl Engine {
             let batch =
                 own.or(if let Ask::Batch(batch) = request.ask { Some(batch) } else { None }).unwrap_or_default();
             let sites = [core.sites.get(&batch), Some(site.as_ref().map_err(Clone::clone)?)];
-            let mut hashes = sites.into_iter().flatten().filter_map(|site| site.config.operator_token_sha256.as_ref());
+            let hashes: Vec<_> =
+                sites.into_iter().flatten().filter_map(|site| site.config.operator_token_sha256.clone()).collect();
             let given = token.as_deref().map(|token| digest(token.trim()));
             if by.is_person()
-                && hashes.any(|hash| !given.as_ref().is_some_and(|given| given.eq_ignore_ascii_case(hash)))
+                && hashes.iter().any(|hash| !given.as_ref().is_some_and(|given| given.eq_ignore_ascii_case(hash)))
             {
                 if given.is_some() {
                     core.decide(Input::Record(by, "give a wrong token", format!("request {}", request.id)))?;

@@ -18,7 +18,7 @@ use crate::plan::task::Task;
 use crate::store::layout::make_private;
 
 /// How often a slice that waits on the user's edits looks again.
-const LOOK_AGAIN: Duration = Duration::from_millis(500);
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
 
 pub struct Running {
     task: TaskKey,

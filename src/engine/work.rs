@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::land::Worktree;
 use crate::plan::decide::{Done, Input, Worked};
 use crate::plan::outcome::{Outcome, Payer, Verdict, Wait};
+use crate::plan::packet::Kind;
 use crate::plan::task::{RUN_PROFILE, Review, Task};
 use crate::plan::terms::Role;
 use crate::process::{End, Launcher};
@@ -96,8 +97,14 @@ impl Post {
         if held {
             self.engine.decide(Input::Wait(order.task.key, None))?;
         }
+        // The last turn's work may have been left unsaved, as on a full disk.
+        let mut order = order.clone();
+        if let Some((earlier, saved)) = site.salvage(&order).await? {
+            order.task.work = saved.work.or(order.task.work);
+            earlier.release();
+        }
         // A command starts over on a clean tree. A model carries on from its saved work.
-        site.prepare(order, &self.tip().await?, order.task.has_model()).await
+        site.prepare(&order, &self.tip().await?, order.task.has_model()).await
     }
 
     async fn take_turn(&self, worktree: &Worktree) -> Result<Ended> {
@@ -246,12 +253,14 @@ impl Post {
         let candidate = task.candidate.as_ref().and_then(|it| Some((&it.parent, it.commit()?)));
         let (from, to) = candidate.unwrap_or((&work.base, &work.commit));
         let diff = site.repo.diff(from, to).await?;
-        let worktree = site.prepare(order, to, false).await?;
+        // An explorer's worktree is read-only, and is never taken for the task's work.
+        let mut reading = order.clone();
+        reading.task.spec.packet.kind = Kind::Explore;
+        let worktree = site.prepare(&reading, to, false).await?;
         let review = async {
             let prompt = worker::review::prompt(&self.packet(&worktree, Some(&profile)).await?, &diff);
             let folder = order.folder.join(format!("review-{}", crate::process::clock::now_ms()));
-            let mut launcher = worktree.launcher.clone();
-            launcher.writable.iter_mut().for_each(|paths| paths.retain(|path| *path != worktree.launcher.cwd));
+            let launcher = worktree.launcher.clone();
             let assignment = self.assignment(Role::Reviewer, profile.clone(), launcher, prompt, folder)?;
             self.pane.line("·", &format!("review, {reviewer}"));
             let host = self.host(&assignment);

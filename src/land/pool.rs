@@ -149,6 +149,11 @@ impl Pool {
         Lease { pool: self.clone(), slot, port: free_port(&mut books.ports) }
     }
 
+    /// Whether a worktree that nobody is using may hold this task's unsaved work.
+    pub fn holds(&self, task: &str) -> bool {
+        self.books().idle.iter().any(|slot| slot.record.unsaved_on.is_some() && slot.record.task == task)
+    }
+
     /// The slot that carries this task's mark.
     pub(super) fn lease_marked(self: &Arc<Self>, task: &str) -> Option<Lease> {
         let mut books = self.books();

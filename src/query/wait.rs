@@ -62,7 +62,7 @@ impl Wait<'_> {
             journal::read(&layout, &mut cursor, |line| line.events.iter().try_for_each(|it| state.apply(it, line.at)))?;
             let stopped = (!running).then(|| {
                 let mut copy = state.clone();
-                decide::as_stopped(&mut copy, clock::now_ms());
+                decide::as_stopped(&mut copy, &clock::now());
                 copy
             });
             let now = stopped.as_ref().unwrap_or(&state);
