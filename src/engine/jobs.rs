@@ -108,7 +108,7 @@ impl Post {
             Job::Check { commit } => checked(commit.clone(), site.check(order, &commit).await, false),
             Job::Confirm { commit } => {
                 let Some(Stage::Suspect(_, fault)) = order.task.candidate.as_ref().map(|it| it.stage.clone()) else {
-                    return drop(self.finish(None));
+                    return self.finish(None);
                 };
                 checked(commit.clone(), site.confirm(order, &parent, &commit, fault).await, true)
             }
@@ -121,11 +121,11 @@ impl Post {
         self.finish((!order.cancel.is_cancelled()).then_some(Input::Done(key, done)));
     }
 
-    /// Reports, and frees the task for its next job. False if the journal could not take the report.
-    pub(super) fn finish(&self, input: Option<Input>) -> bool {
+    /// Reports, and frees the task for its next job.
+    fn finish(&self, input: Option<Input>) {
         self.engine.change(|core| {
             core.running.remove(&self.order.task.key);
-            input.is_none_or(|input| core.decide(input).is_ok())
+            input.into_iter().for_each(|input| drop(core.decide(input)));
         })
     }
 
@@ -134,7 +134,7 @@ impl Post {
         let tip = if grounded { self.tip().await } else { Ok(parent.clone()) };
         let stage = match tip {
             Ok(to) if to != parent => {
-                return drop(self.finish(Some(Input::Tip { branch: order.branch.clone(), from: parent, to })));
+                return self.finish(Some(Input::Tip { branch: order.branch.clone(), from: parent, to }));
             }
             Ok(_) => self.site.build(order, &parent).await,
             Err(error) => Stage::Faulty(Fault::Broken(error.full())),
