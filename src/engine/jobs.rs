@@ -47,19 +47,11 @@ impl Running {
     }
 }
 
-/// Whether a build's parent is the tip may change while it runs, and the result is good either way.
-fn is_same(running: &Job, wanted: &Job) -> bool {
-    match (running, wanted) {
-        (Job::Build { work, parent, .. }, Job::Build { work: same, parent: on, .. }) => (work, parent) == (same, on),
-        _ => running == wanted,
-    }
-}
-
 impl Engine {
     pub(super) fn reconcile(self: &Arc<Self>, core: &mut Core) {
         let wanted = if self.stopping.is_cancelled() { Default::default() } else { core.state.wanted() };
         for (key, running) in &core.running {
-            if !wanted.get(key).is_some_and(|job| is_same(&running.job, job)) {
+            if !wanted.get(key).is_some_and(|job| job.is(&running.job)) {
                 running.cancel.cancel();
             }
         }

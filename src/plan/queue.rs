@@ -39,6 +39,18 @@ pub enum Job {
     Await,
 }
 
+impl Job {
+    /// Whether a build's parent is the tip may change while it runs, and its result is good either way.
+    pub fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Build { work, parent, .. }, Self::Build { work: same, parent: on, .. }) => {
+                (work, parent) == (same, on)
+            }
+            _ => self == other,
+        }
+    }
+}
+
 pub struct Place<'a> {
     pub task: &'a Task,
     /// `None` while a slice ahead of it is unbuilt or red.

@@ -1,1 +1,337 @@
+//! The rules against a made-up world, in which jobs end in any order, people interfere and the engine is killed.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use fastrand::Rng;
+use proptest::prelude::*;
+
+use super::*;
+use crate::plan::batch::Header;
+use crate::plan::gate::{Change, ChangeKind};
+use crate::plan::money::Tokens;
+use crate::plan::outcome::{Outcome, Verdict};
+use crate::plan::packet::Packet;
+use crate::plan::queue::Job;
+use crate::plan::slice::{Fault, Stage};
+use crate::plan::task::{Review, Spec, Work};
+use crate::plan::terms::{Budget, Role, Rung, Terms};
+
+const SCOPES: [&str; 6] = ["a/", "a/x", "b/", "B/y", "c/*.rs", "d"];
+
+#[derive(Default)]
+struct World {
+    rng: Rng,
+    now: u64,
+    state: State,
+    /// What a reader of the journal would have.
+    replayed: State,
+    terms: Terms,
+    entries: Vec<Entry>,
+    /// Nothing goes wrong, and nobody interferes.
+    calm: bool,
+    /// Each with whether it has been cancelled.
+    running: BTreeMap<TaskKey, (Job, bool)>,
+    tip: Oid,
+    commits: u64,
+    green: BTreeSet<Oid>,
+    released: BTreeSet<TaskKey>,
+    landed: BTreeMap<String, Oid>,
+    check_runs: usize,
+}
+
+impl World {
+    fn new(seed: u64, calm: bool) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let hold = !calm && rng.u8(..8) == 0;
+        let terms = Terms { workers: rng.usize(1..6), check_slots: rng.usize(1..4), hold, ..Terms::default() };
+        let entry = |n: usize, rng: &mut Rng| {
+            let packet = Packet {
+                id: format!("t{n}"),
+                goal: "Work".into(),
+                write: [SCOPES[rng.usize(..SCOPES.len())]].into_iter().collect(),
+                after: (0..n).filter(|_| rng.u8(..6) == 0).map(|need| format!("t{need}")).collect(),
+                verify: (calm || rng.u8(..6) > 0).then_some("check").into_iter().collect(),
+                ..Packet::default()
+            };
+            let ladder = (0..rng.usize(..3)).map(|n| Rung { profile: format!("p{n}"), fix_rounds: 3 }).collect();
+            let reviewer = (rng.u8(..4) == 0).then(|| "reviewer".into());
+            Entry {
+                spec: Spec { hash: packet.hash(), packet, ladder, reviewer, ..Spec::default() },
+                ..Entry::default()
+            }
+        };
+        let mut entries: Vec<_> = (0..rng.usize(1..10)).map(|n| entry(n, &mut rng)).collect();
+        rng.shuffle(&mut entries);
+        Self { rng, terms, entries, calm, tip: Oid("0".into()), ..Self::default() }
+    }
+
+    fn give(&mut self, input: Input) -> Result<Reply> {
+        self.now += 1;
+        let decision = decide(&mut self.state, input, &Now { ms: self.now, date: "2030-01-01".into() });
+        let stored: Vec<Event> = serde_json::from_str(&serde_json::to_string(&decision.events).unwrap()).unwrap();
+        stored.iter().for_each(|event| self.replayed.apply(event, self.now).unwrap());
+        assert_eq!(self.replayed, self.state, "replay differs");
+
+        let running: Vec<_> = self.state.tasks.values().filter(|task| task.phase.is_running()).collect();
+        for (at, task) in running.iter().enumerate() {
+            assert!(running[..at].iter().all(|other| !other.scope.overlaps(&task.scope)), "running scopes overlap");
+            assert!(task.approved, "it started unseen");
+            let needs = task.spec.packet.after.iter();
+            assert!(needs.clone().all(|need| self.landed.contains_key(need)), "it started before {needs:?}");
+        }
+        assert!(running.iter().filter(|task| task.phase == Phase::Working).count() <= self.terms.workers);
+        let wanted = self.state.wanted();
+        let checks = wanted.values().filter(|job| matches!(job, Job::Check { .. } | Job::Confirm { .. }));
+        assert!(checks.count() <= self.terms.check_slots);
+        self.running.iter_mut().for_each(|(key, (job, stale))| *stale |= !wanted.get(key).is_some_and(|it| it.is(job)));
+        wanted.into_iter().for_each(|(key, job)| _ = self.running.entry(key).or_insert((job, false)));
+        decision.reply
+    }
+
+    fn propose(&mut self) {
+        let standing =
+            |entry: &Entry| self.landed.get(&entry.spec.packet.id).cloned().map_or(Standing::Open, Standing::Landed);
+        let proposal = Proposal {
+            header: Header { branch: "main".into(), base: self.tip.clone(), ..Header::default() },
+            terms: self.terms.clone(),
+            entries: self.entries.iter().map(|entry| Entry { standing: standing(entry), ..entry.clone() }).collect(),
+            read_at: self.now + 1,
+            ..Proposal::default()
+        };
+        let by = if self.calm || self.rng.bool() { By::Yes } else { By::Cli };
+        self.give(Input::Propose(by, Box::new(proposal))).unwrap();
+    }
+
+    fn commit(&mut self) -> Oid {
+        self.commits += 1;
+        Oid(self.commits.to_string())
+    }
+
+    fn trouble(&mut self, one_in: u8) -> bool {
+        !self.calm && self.rng.u8(..one_in) == 0
+    }
+
+    fn work(&mut self, task: &Task) -> Option<Work> {
+        let own = task.spec.packet.write[0].replace('*', "m").trim_end_matches('/').to_owned() + "/f";
+        let path = if self.trouble(8) {
+            SCOPES[self.rng.usize(..2) * 2].to_owned() + "stray"
+        } else {
+            own.replace(".rs/f", ".rs")
+        };
+        let changes = vec![Change { path, kind: ChangeKind::Added }];
+        Some(Work { base: self.tip.clone(), commit: self.commit(), changes }).filter(|_| !self.trouble(12))
+    }
+
+    fn land(&mut self, task: &Task, commit: Oid) -> Landing {
+        if task.candidate.as_ref().unwrap().parent != self.tip {
+            return Landing::Moved(self.tip.clone());
+        } else if self.trouble(10) {
+            return Landing::Obstructed("edits".into());
+        }
+        assert_eq!(task.phase, Phase::Landing);
+        let is_checked = !task.spec.packet.verify.is_empty();
+        assert!(!is_checked || self.green.contains(&commit), "it landed on a tree that was not checked");
+        assert!(is_checked && !self.terms.hold || self.released.contains(&task.key), "it landed without a person");
+        assert!(task.changes().all(|change| task.scope.contains(&change.path)), "a stray landed");
+        assert!(self.landed.insert(task.id().into(), commit.clone()).is_none(), "it landed twice");
+        self.tip = commit.clone();
+        Landing::Landed(commit)
+    }
+
+    fn finish_job(&mut self) {
+        let Some(key) = self.rng.choice(self.running.keys().copied().collect::<Vec<_>>()) else { return };
+        let ((job, stale), task) = (self.running.remove(&key).unwrap(), self.state.tasks[&key].clone());
+        let red = || Fault::Red { command: "check".into(), how: "failed".into(), lines: String::new(), already: false };
+        let done = match job {
+            Job::Work { turn } => {
+                let troubles = [Outcome::Asked, Outcome::GaveUp, Outcome::Stuck, Outcome::Failed];
+                let outcome =
+                    if self.trouble(5) { troubles[self.rng.usize(..4)] } else { Outcome::Done }("said".into());
+                let outcome = if stale && self.rng.bool() { Outcome::Stopped } else { outcome };
+                Done::Worked(Worked { turn, outcome, profile: task.profile().into() }, Some(self.work(&task)))
+            }
+            Job::Build { parent, grounded: true, .. } if parent != self.tip => {
+                return drop(self.give(Input::Tip { branch: "main".into(), from: parent, to: self.tip.clone() }));
+            }
+            Job::Build { work, parent, .. } => {
+                let faults = [
+                    Fault::Conflict(vec!["lock".into()]),
+                    Fault::Hook("no".into()),
+                    Fault::Empty,
+                    Fault::Unsigned("no".into()),
+                ];
+                let stage = if self.trouble(8) {
+                    Stage::Faulty(faults[self.rng.usize(..4)].clone())
+                } else {
+                    Stage::Built(self.commit())
+                };
+                Done::Built { work, parent, stage }
+            }
+            Job::Check { ref commit } | Job::Confirm { ref commit } => {
+                let confirmed = matches!(job, Job::Confirm { .. });
+                let fault = (self.trouble(3) || confirmed && self.trouble(2)).then(red);
+                self.green.extend(fault.is_none().then(|| commit.clone()));
+                self.check_runs += 1;
+                Done::Checked { commit: commit.clone(), runs: Vec::new(), fault, confirmed }
+            }
+            Job::Review { work } => {
+                let verdict = if self.trouble(3) { Verdict::RequestChanges } else { Verdict::Approve };
+                Done::Reviewed { work, review: Review { verdict, findings: String::new() } }
+            }
+            Job::Land { commit } => Done::Landing(self.land(&task, commit)),
+            Job::Await => Done::Unobstructed,
+        };
+        self.give(Input::Done(key, done)).unwrap();
+    }
+
+    /// A landing that was under way may or may not have moved the branch.
+    fn kill(&mut self) {
+        let jobs = std::mem::take(&mut self.running);
+        self.give(Input::Halt).unwrap();
+        for (key, (job, _)) in jobs {
+            if let (Job::Land { commit }, true) = (job, self.rng.bool())
+                && let landing @ Landing::Landed(_) = self.land(&self.state.tasks[&key].clone(), commit)
+            {
+                self.give(Input::Done(key, Done::Landing(landing))).unwrap();
+            }
+        }
+        self.give(Input::Restart).unwrap();
+        if self.trouble(6) {
+            self.propose();
+        }
+        self.resume();
+    }
+
+    fn resume(&mut self) {
+        self.give(Input::Pause(By::Cli, false)).unwrap();
+        for batch in self.state.open_tasks().map(|task| task.batch).collect::<BTreeSet<_>>() {
+            let supply = Supply { batch, terms: self.terms.clone(), untrusted: None, budget: None, card: false };
+            self.give(Input::Supply(By::Yes, Box::new(supply))).unwrap();
+        }
+    }
+
+    fn answer(&mut self, by: By) {
+        let Some(request) = self.rng.choice(self.state.requests.clone()) else { return };
+        if self.rng.u8(..5) == 0 {
+            return drop(self.give(Input::Reject(by, request.id)));
+        }
+        let choice = *self.rng.choice(request.ask.choices()).unwrap();
+        self.released.extend(request.task.filter(|_| choice == "land" && by.is_person()));
+        let _ = self
+            .give(Input::Approve(by, Answer { request: request.id, choice: Some(choice.into()), ..Answer::default() }));
+    }
+
+    fn interfere(&mut self) {
+        let id = format!("t{}", self.rng.usize(..self.entries.len()));
+        let Ok(task) = self.state.find(&id).map(|task| task.key) else { return };
+        let by = [By::Cli, By::Cli, By::Yes, By::Supervisor][self.rng.usize(..4)];
+        let input = match self.rng.u8(..12) {
+            0 | 1 => Input::Order(by, task, Order::Cancel),
+            2 | 3 => Input::Order(
+                by,
+                task,
+                Order::Retry([Retry::Again, Retry::Checks, Retry::Escalate][self.rng.usize(..3)]),
+            ),
+            4 => Input::Order(by, task, Order::Steer("Otherwise".into())),
+            5 => Input::Order(by, task, Order::Discard),
+            6 => Input::Pause(by, self.rng.bool()),
+            7 => return self.tip = self.commit(),
+            8 => return self.propose(),
+            _ => return self.answer(by),
+        };
+        let _ = self.give(input);
+    }
+
+    /// `kills` is how many events in a hundred are followed by a restart.
+    fn run(&mut self, kills: u8) {
+        self.propose();
+        for step in 0..5_000 {
+            if step < 100 && self.trouble(4) {
+                self.interfere();
+            } else if !self.running.is_empty() {
+                self.finish_job();
+            } else if self.state.paused {
+                self.resume();
+            } else if !self.state.requests.is_empty() {
+                self.answer(By::Cli);
+            } else {
+                break;
+            }
+            if self.rng.u8(..100) < kills {
+                self.kill();
+            }
+        }
+        // A batch whose card was declined on resuming stays stopped until it is resumed.
+        while self.state.open_tasks().any(|task| !self.state.batch_of(task).is_live()) {
+            self.resume();
+            while !self.running.is_empty() || !self.state.requests.is_empty() {
+                if self.running.is_empty() { self.answer(By::Cli) } else { self.finish_job() }
+            }
+        }
+        for task in self.state.tasks.values().filter(|task| !task.replaced) {
+            let is_blocked = matches!(task.phase, Phase::Blocked { on } if !self.state.tasks[&on].phase.is_success());
+            assert!(task.phase.is_settled() || is_blocked, "{} is stuck in {:?}", task.id(), task.phase);
+            assert!(!task.phase.is_success() || self.landed.contains_key(task.id()), "it is falsely done");
+        }
+    }
+}
+
+#[test]
+fn the_promises_hold_whatever_fails_and_whenever_the_engine_is_killed() {
+    let seeds = std::env::var("SIMULATION_SEEDS").map_or(60, |seeds| seeds.parse().unwrap());
+    let mut landed = 0;
+    for seed in 0..seeds {
+        for kills in [0, 10, 100] {
+            let mut world = World::new(seed, false);
+            let run = std::panic::AssertUnwindSafe(|| world.run(kills));
+            assert!(std::panic::catch_unwind(run).is_ok(), "seed {seed}, {kills} kills in a hundred");
+            landed += world.landed.len();
+        }
+    }
+    assert!(landed > seeds as usize, "too little landed for this to show anything");
+}
+
+#[test]
+fn with_no_failure_each_slice_costs_one_check_run() {
+    for seed in 0..100 {
+        let mut world = World::new(seed, true);
+        world.run(0);
+        assert_eq!((world.landed.len(), world.check_runs), (world.entries.len(), world.entries.len()), "seed {seed}");
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::plan::seeded(200))]
+
+    #[test]
+    fn no_order_of_calls_passes_a_budget(
+        limits in [(0..2_000u64, 0..2_000u64), (0..5_000, 0..5_000), (0..8_000, 0..8_000)],
+        calls in prop::collection::vec((0..10u8, 0..6u64, 1..600u64, 1..600u64, 0..=100u64), 1..80),
+    ) {
+        let [task, batch, day] = limits.map(|(usd, tokens)| Limit { usd: Money(usd), tokens: Some(tokens) });
+        let mut world = World::new(7, true);
+        world.terms.budget = Budget { task, batch, day };
+        world.propose();
+        let usage = |cost, output| Usage::new(Tokens { output, ..Tokens::default() }, Some(Money(cost)));
+        for (action, who, cost, tokens, share) in calls {
+            let open = world.state.reservations.iter().nth(who as usize % 3).map(|(call, open)| (*call, open.clone()));
+            match (action, open) {
+                (0, _) => world.kill(),
+                (1..5, Some((call, open))) => {
+                    let usage = usage(open.worst.cost.0 * share / 100, open.worst.tokens.output * share / 100);
+                    prop_assert_eq!(world.give(Input::Charge { call: Some(call), payer: open.payer, usage, day }), Ok(Reply::Nothing));
+                }
+                _ => {
+                    let task = Some(TaskKey(who)).filter(|key| world.state.tasks.contains_key(key));
+                    let payer = Payer { role: Role::Worker, profile: "p".into(), task };
+                    world.give(Input::Reserve { payer, worst: usage(cost, tokens), day }).unwrap();
+                }
+            }
+            let state = &world.state;
+            let within = |used: Usage, limit: Limit| used.cost <= limit.usd && Some(used.tokens.total()) <= limit.tokens;
+            prop_assert!(state.tasks.values().all(|own| within(own.usage, task)));
+            prop_assert!(state.batches.values().all(|own| within(own.usage, batch)));
+            prop_assert!(within(state.ledger.today, day));
+        }
+    }
+}
