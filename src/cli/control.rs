@@ -53,6 +53,12 @@ fn said(text: &str) -> Receipt {
 }
 
 fn confirm(here: &Here, receipt: Receipt, output: Output) -> Result<Exit> {
+    if !receipt.cards.is_empty() {
+        let state = link::state(&here.layout)?;
+        for card in receipt.cards.iter().filter_map(|batch| state.card_of(*batch)) {
+            print::aside(format!("Its batch waits for approval first: `fanout approve {}`.", card.id));
+        }
+    }
     if output.json {
         let mut json = Report::of_tasks(&link::state(&here.layout)?, &receipt.tasks, Usage::default()).json();
         json["message"] = crate::text::plain(&receipt.text).into();

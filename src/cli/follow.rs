@@ -15,6 +15,7 @@ use crate::plan::event::Event;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::Usage;
 use crate::plan::state::State;
+use crate::plan::task::Task;
 use crate::plan::view::{Status, TaskView};
 use crate::store::journal::{self, Cursor};
 use crate::store::thread::Voice;
@@ -48,6 +49,7 @@ pub struct Follower<'a> {
     tasks: Vec<TaskKey>,
     own: BTreeSet<TaskKey>,
     moving: BTreeSet<TaskKey>,
+    /// The batches whose cards are this command's to show.
     batches: BTreeSet<BatchId>,
     charges: Vec<(Option<TaskKey>, Usage)>,
     /// The last progress line of each task, and the cards and warnings that have been shown.
@@ -104,12 +106,15 @@ impl<'a> Follower<'a> {
         let own = |payer: &Option<TaskKey>| payer.map_or(self.converses, |task| self.own.contains(&task));
         let usage = self.charges.iter().filter(|(payer, _)| own(payer)).map(|(_, usage)| *usage).sum();
         let state = link::state(&self.here.layout)?;
+        let was_left_out = |task: &Task| task.replaced && !state.batch_of(task).tasks.contains(&task.key);
+        self.tasks.retain(|key| !state.tasks.get(key).is_some_and(was_left_out));
         Ok(Followed { state, tasks: self.tasks, usage, replies: self.replies, trouble: self.trouble })
     }
 
     async fn watch(&mut self, by: By, receipt: Receipt) -> Result<()> {
         print::aside(&receipt.text);
         self.batches.extend(&receipt.cards);
+        self.batches.extend(receipt.tasks.iter().filter_map(|key| Some(self.board.tasks.get(key)?.batch)));
         self.adopt(receipt.tasks);
         let mut update = self.client.take();
         loop {
@@ -117,7 +122,8 @@ impl<'a> Follower<'a> {
             if let Some((request, batch)) = self.next_card() {
                 self.show_card(by, request, batch).await?;
                 update = self.client.take();
-                // The card may have taken updates of its own.
+                // The card may have taken updates of its own, and its batch may have been amended.
+                self.adopt(self.board.plan().filter(|task| task.batch == batch).map(|task| task.key).collect());
                 self.own.clone().into_iter().for_each(|key| self.note(key));
                 continue;
             }
@@ -152,7 +158,12 @@ impl<'a> Follower<'a> {
     fn absorb(&mut self, mut update: Update) -> Result<()> {
         let changed: Vec<_> = update.tasks.keys().copied().collect();
         let has_news = update.order.is_some() || changed.iter().any(|key| !self.board.tasks.contains_key(key));
+        // Such as the dependants of a task that is retried.
+        let woken = update.tasks.values().filter(|task| task.moving && self.batches.contains(&task.batch));
+        let woken = woken.filter(|task| self.board.tasks.get(&task.key).is_some_and(|before| !before.moving));
+        let woken = woken.map(|task| task.key).collect();
         self.board.absorb(&mut update);
+        self.adopt(woken);
         if self.converses {
             update.thread.into_iter().for_each(|entry| self.hear(entry));
             if has_news {
@@ -175,7 +186,7 @@ impl<'a> Follower<'a> {
                 match event {
                     Event::Charged { payer, usage, .. } => self.charges.push((payer.task, usage)),
                     Event::Proposed { batch, header, tasks }
-                        if self.converses && header.source != Source::Supervisor =>
+                        if self.converses && header.source == Source::Coordinator =>
                     {
                         self.batches.insert(batch);
                         proposed.extend(tasks);

@@ -22,6 +22,7 @@ pub struct Report {
     pub tasks: Vec<TaskView>,
     pub requests: Vec<RequestView>,
     pub usage: Usage,
+    pub warnings: Vec<String>,
 }
 
 pub async fn status(output: Output) -> Result<Exit> {
@@ -37,9 +38,6 @@ pub async fn status(output: Output) -> Result<Exit> {
         print::out("The plan is empty. `fanout` opens the TUI, and `fanout run PLAN` runs a plan.");
     }
     print::out(report.text());
-    for (branch, error) in state.pushes.iter().filter_map(|(branch, push)| Some((branch, push.error.as_ref()?))) {
-        print::out(format!("warning: {} is not pushed: {}", text::visible(branch), text::one_line(error)));
-    }
     Ok(Exit::Done)
 }
 
@@ -50,6 +48,7 @@ impl Report {
             tasks: state.plan().into_iter().map(|task| state.view(task)).collect(),
             requests: state.requests.iter().map(|request| state.request_view(request)).collect(),
             usage: state.ledger.total,
+            warnings: state.warnings(),
         }
     }
 
@@ -62,7 +61,7 @@ impl Report {
             None => request.batch.is_some_and(|batch| batches.contains(&batch)),
         };
         let requests = state.requests.iter().map(|request| state.request_view(request)).filter(own).collect();
-        Self { tasks, requests, usage }
+        Self { tasks, requests, usage, warnings: state.warnings() }
     }
 
     pub fn is_complete(&self) -> bool {
@@ -86,11 +85,13 @@ impl Report {
             "tasks": self.tasks.iter().map(task).collect::<Value>(),
             "requests": self.requests.iter().map(request).collect::<Value>(),
             "usage": Spend::from(self.usage),
+            "warnings": self.warnings,
         })
     }
 
     pub fn text(&self) -> String {
-        let parts = [self.table(), self.explanations(), self.total()];
+        let warnings = self.warnings.iter().map(|warning| format!("warning: {}\n", text::one_line(warning)));
+        let parts = [self.table(), self.explanations(), warnings.collect(), self.total()];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
     }
 

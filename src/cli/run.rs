@@ -26,7 +26,8 @@ pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit>
         return Ok(Exit::Done);
     }
     let tasks = card.tasks.iter().map(|task| task.view.clone()).collect();
-    let mut json = Report { tasks, requests: Vec::new(), usage: Usage::default() }.json();
+    let mut json =
+        Report { tasks, requests: Vec::new(), usage: Usage::default(), warnings: card.warnings.clone() }.json();
     for (index, task) in card.tasks.iter().enumerate() {
         let json = &mut json["tasks"][index];
         // The card's id is made up: nothing is stored under it.
@@ -39,7 +40,6 @@ pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit>
     json["estimate"] = serde_json::json!(Spend::from(card.estimate));
     json["done"] = card.done.into();
     card.warnings.iter().for_each(|warning| print::aside(format!("warning: {warning}")));
-    json["warnings"] = card.warnings.into();
     print::json(&json);
     Ok(Exit::Done)
 }

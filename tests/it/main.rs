@@ -1,4 +1,8 @@
 //! Tests of the real binary.
 
+mod ask;
+mod bad_input;
+mod examples;
 mod first_run;
+mod headless;
 mod support;
