@@ -18,3 +18,10 @@ fmt:
 # Rewrite the snapshots and the generated parts of docs/; review the diff afterwards
 snapshots:
     INSTA_UPDATE=always cargo test
+
+# Measure fanout's own overhead on a release build, beside worktrunk (Linux; about ten minutes)
+bench *name:
+    cargo install worktrunk --version '~0.67' --locked --root target/worktrunk
+    cargo build --release --locked
+    BENCH_FANOUT="$PWD/target/release/fanout" BENCH_WORKTRUNK="$PWD/target/worktrunk/bin/wt" \
+        cargo test --test it -- --ignored --nocapture --test-threads 1 bench_speed::{{name}}

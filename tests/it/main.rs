@@ -2,6 +2,7 @@
 
 mod ask;
 mod bad_input;
+mod bench_speed;
 mod examples;
 mod first_run;
 mod headless;
