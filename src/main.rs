@@ -18,6 +18,7 @@ mod secrets;
 mod store;
 mod tasklist;
 mod text;
+mod tui;
 mod worker;
 
 fn main() {

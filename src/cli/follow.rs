@@ -242,7 +242,7 @@ impl<'a> Follower<'a> {
 
     async fn show_card(&mut self, by: By, request: String, batch: BatchId) -> Result<()> {
         if !self.options.yes && has_terminal() {
-            return super::pending::tui::card(&self.here.repo, &self.client, &mut self.board, &request).await;
+            return crate::tui::card(&self.here.repo, &self.here.hello, &self.client, &mut self.board, &request).await;
         }
         if self.options.yes && by != By::Yes {
             let approval = Approval { request: request.clone(), ..Approval::default() };

@@ -13,7 +13,6 @@ mod init;
 mod log;
 mod mcp;
 mod models;
-mod pending;
 mod print;
 mod reference;
 mod report;
@@ -103,7 +102,7 @@ async fn open(limits: args::Limits) -> Result<Exit> {
         return Err(Error::refused("the TUI needs a terminal")
             .hint("Without one, use `fanout run PLAN --yes` or `fanout ask TEXT --yes`. `fanout --help` has more."));
     }
-    pending::tui::run(here.repo, here.hello, None).await?;
+    crate::tui::run(here.repo, here.hello, None).await?;
     Ok(Exit::Done)
 }
 

@@ -37,9 +37,7 @@ pub async fn run(yes: bool, output: Output) -> Result<Exit> {
         run::ask_in(&here, request, Follow { yes, detach: false, output }).await
     } else {
         let hello = Hello { hosts: true, ..here.hello.clone() };
-        super::pending::tui::run(here.repo.clone(), hello, Some(Command::Say { text: request }))
-            .await
-            .map(|()| Exit::Done)
+        crate::tui::run(here.repo.clone(), hello, Some(Command::Say { text: request })).await.map(|()| Exit::Done)
     };
     // The playback ends with this process, so no work may outlive it.
     if let Some(client) = Client::connect(&here.hello).await? {

@@ -1,0 +1,304 @@
+//! What the screen shows and what each key does. Nothing here does I/O or reads a clock: it asks for `Effect`s.
+
+mod act;
+pub mod composer;
+mod mouse;
+mod navigate;
+pub mod needs;
+pub mod offer;
+pub mod prompt;
+pub mod slash;
+pub mod thread;
+mod update;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ratatui::layout::Rect;
+
+use super::keys::{Action, Scope};
+use super::settings::Settings;
+use super::text::diff::Diff;
+use super::text::output::Output;
+use super::text::pager::Pager;
+use super::text::row::{Row, row};
+use super::text::syntax::Highlights;
+use super::theme::Ink;
+use crate::error::Error;
+use crate::link::Board;
+use crate::link::frame::{Command, Live};
+use crate::plan::batch::By;
+use crate::plan::id::{BatchId, TaskKey};
+use crate::plan::view::{Status, TaskView};
+use composer::Composer;
+use needs::Inbox;
+use offer::Cards;
+use prompt::Prompt;
+use thread::Thread;
+pub use update::Visit;
+
+#[derive(Debug, Clone)]
+pub enum Effect {
+    Send(By, Command),
+    /// Submits the plan or task list at this path.
+    Run {
+        path: String,
+        only: Vec<String>,
+        again: bool,
+    },
+    LoadCard(BatchId),
+    LoadFiles,
+    LoadReview(TaskKey),
+    LoadLog(TaskKey),
+    LoadPacket(TaskKey),
+    EditDraft(String),
+    EditBatch(String),
+    Worktree {
+        task: String,
+        shell: bool,
+    },
+    Remember(String),
+    Copy(String),
+    Notify(String),
+    Theme(String),
+    Redraw,
+    Suspend,
+    /// Ends the engine first, with `stop`.
+    Quit {
+        stop: bool,
+    },
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Focus {
+    #[default]
+    Composer,
+    Card,
+    Plan,
+    Panes,
+    Thread,
+}
+
+/// What lies over the main screen.
+pub enum View {
+    Inbox,
+    Page(Page),
+    Review(Box<Review>),
+}
+
+pub struct Page {
+    pub kind: PageKind,
+    pub title: String,
+    pub rows: Vec<Row>,
+    pub pager: Pager,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PageKind {
+    Help,
+    Meter,
+    Packet,
+    Log,
+}
+
+#[derive(Default)]
+pub struct Review {
+    pub key: TaskKey,
+    pub diff: Diff,
+    pub evidence: Vec<Row>,
+    pub diff_pager: Pager,
+    pub evidence_pager: Pager,
+    pub on_evidence: bool,
+    /// When it was read; `None` while it is being read.
+    pub loaded: Option<u64>,
+    /// The task has changed since.
+    pub stale: bool,
+}
+
+#[derive(Default)]
+pub struct Pane {
+    pub live: Live,
+    pub output: Output,
+    pub pager: Pager,
+}
+
+/// A part of the screen that can be scrolled or clicked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    Composer,
+    Thread,
+    Card,
+    Plan,
+    Pane(TaskKey),
+    Inbox,
+    Page,
+    Diff,
+    Evidence,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Hit {
+    Part(Part),
+    /// A task's line or cell in the plan.
+    Task(TaskKey),
+    Action(Action),
+    /// An option of the open menu.
+    Option(usize),
+    /// What lies round a page.
+    Backdrop,
+}
+
+/// What the last frame showed, for keys and clicks that depend on it.
+#[derive(Default)]
+pub struct Drawn {
+    /// The topmost comes last.
+    pub hits: Vec<(Rect, Hit)>,
+    /// The tasks on each line of the plan that has any.
+    pub plan: Vec<Vec<TaskKey>>,
+    pub plan_top: usize,
+    pub plan_height: usize,
+    /// The tasks that have a pane, on any page, and how many stand side by side.
+    pub grid: Vec<TaskKey>,
+    pub grid_columns: usize,
+    pub card: bool,
+    /// Some elapsed time on screen is running.
+    pub timers: bool,
+}
+
+pub struct App {
+    /// The repository's name.
+    pub name: String,
+    pub settings: Settings,
+    pub board: Board,
+    pub panes: BTreeMap<TaskKey, Pane>,
+    pub thread: Thread,
+    pub composer: Composer,
+    pub cards: Cards,
+    pub inbox: Inbox,
+    pub focus: Focus,
+    pub zoomed: bool,
+    pub views: Vec<View>,
+    pub selected: Option<TaskKey>,
+    pub plan_query: String,
+    pub prompt: Option<Prompt>,
+    /// Stays until the next key.
+    pub notice: Option<Row>,
+    pub error: Option<Error>,
+    /// The engine has gone.
+    pub detached: bool,
+    /// Only a card is shown, for a command that runs without the TUI.
+    pub card_only: bool,
+    pub highlights: Highlights,
+    pub drawn: Drawn,
+    /// Milliseconds since 1970.
+    pub now: u64,
+    pub effects: Vec<Effect>,
+    /// The needs that have rung.
+    rung: Option<BTreeSet<String>>,
+    leaving: bool,
+    /// The line on which the mouse button went down, and whether it has moved since.
+    dragging: Option<(usize, bool)>,
+}
+
+impl App {
+    pub fn new(name: String, settings: Settings, now: u64) -> Self {
+        Self {
+            name,
+            settings,
+            board: Board::default(),
+            panes: BTreeMap::new(),
+            thread: Thread::default(),
+            composer: Composer::default(),
+            cards: Cards::default(),
+            inbox: Inbox::default(),
+            focus: Focus::default(),
+            zoomed: false,
+            views: Vec::new(),
+            selected: None,
+            plan_query: String::new(),
+            prompt: None,
+            notice: None,
+            error: None,
+            detached: false,
+            card_only: false,
+            highlights: Highlights::default(),
+            drawn: Drawn::default(),
+            now,
+            effects: Vec::new(),
+            rung: None,
+            leaving: false,
+            dragging: None,
+        }
+    }
+
+    /// The part that keys go to.
+    pub fn part(&self) -> Part {
+        match (self.views.last(), self.focus) {
+            (Some(View::Inbox), _) => Part::Inbox,
+            (Some(View::Page(_)), _) => Part::Page,
+            (Some(View::Review(review)), _) if review.on_evidence => Part::Evidence,
+            (Some(View::Review(_)), _) => Part::Diff,
+            (None, Focus::Composer) => Part::Composer,
+            (None, Focus::Card) => Part::Card,
+            (None, Focus::Plan) => Part::Plan,
+            (None, Focus::Panes) => self.selected.map_or(Part::Plan, Part::Pane),
+            (None, Focus::Thread) => Part::Thread,
+        }
+    }
+
+    /// Whose keys work now, the nearest first.
+    pub fn scopes(&self) -> &'static [Scope] {
+        use Scope::{Answer, Browse, Card, Composer, Review, Task};
+        match self.part() {
+            _ if self.prompt.is_some() => &[Composer],
+            Part::Composer => &[Composer],
+            Part::Card => &[Card, Browse],
+            Part::Pane(_) if self.zoomed => &[Answer, Task, Browse],
+            Part::Plan | Part::Pane(_) => &[Task, Browse],
+            Part::Inbox => &[Answer, Task, Browse],
+            Part::Diff | Part::Evidence => &[Review, Answer, Task, Browse],
+            Part::Thread | Part::Page => &[Browse],
+        }
+    }
+
+    /// The task that keys act on.
+    pub fn task(&self) -> Option<&TaskView> {
+        let key = match self.views.last() {
+            Some(View::Review(review)) => review.key,
+            Some(View::Inbox) => self.inbox.current()?.key?,
+            _ => self.selected?,
+        };
+        self.board.tasks.get(&key)
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.detached && (self.board.summary.thinking || self.board.plan().any(|task| task.moving))
+    }
+
+    /// Some batch was stopped before it finished.
+    pub fn has_stopped_work(&self) -> bool {
+        self.board.plan().any(|task| matches!(task.state, Status::Queued | Status::Checking) && !task.moving)
+    }
+
+    /// The pause key carries work on, as none is running.
+    pub fn would_resume(&self) -> bool {
+        self.board.summary.paused || self.has_stopped_work() && !self.is_busy()
+    }
+
+    pub fn say(&mut self, notice: impl AsRef<str>) {
+        self.notice = Some(row(Ink::Working, notice));
+    }
+
+    fn send(&mut self, command: Command) {
+        self.effects.push(Effect::Send(By::Key, command));
+    }
+
+    pub fn open_page(&mut self, kind: PageKind, title: String, rows: Vec<Row>) {
+        let pager = if kind == PageKind::Log { Pager::default() } else { Pager::at_start() };
+        self.views.push(View::Page(Page { kind, title, rows, pager }));
+    }
+}
+
+/// How the engine is told which task is meant, even if a later one has its id.
+fn name_of(task: &TaskView) -> String {
+    format!("{}@{}", task.id, task.hash)
+}

@@ -1,0 +1,276 @@
+//! The card on screen, its edits and its clock. Only a revision that was drawn can be approved. The clock runs
+//! while the card is in sight and the draft is empty, and any key stops it for good.
+
+use std::collections::BTreeSet;
+
+use super::prompt::{Prompt, Purpose, Step};
+use super::{App, Effect, Focus, PageKind};
+use crate::error::{Context, Result};
+use crate::link::frame::{Approval, Command};
+use crate::plan::batch::By;
+use crate::plan::card::{Card, CardTask};
+use crate::plan::file::PlanFile;
+use crate::plan::id::BatchId;
+use crate::plan::packet::List;
+use crate::plan::view::RequestView;
+use crate::tui::keys::Action;
+use crate::tui::text::pager::Pager;
+use crate::tui::text::row::Row;
+use crate::tui::view;
+
+/// After so long without a tick, the machine slept or the process was stopped, and nobody saw the card.
+const ABSENCE_MS: u64 = 5_000;
+
+#[derive(Default)]
+pub struct Cards {
+    pub offer: Option<Offer>,
+    /// The batch to show, where several wait.
+    pub wanted: Option<BatchId>,
+    /// The request whose card was last asked for.
+    loading: Option<String>,
+    /// An amendment is on its way, so the old card stays until the new one comes.
+    pub amending: bool,
+    /// What the user asked to start, if tasks had to be left out first.
+    starting: Option<Card>,
+    stopped: BTreeSet<BatchId>,
+    /// The clock was running when the last frame was drawn.
+    counting: bool,
+}
+
+#[derive(Default)]
+pub struct Offer {
+    pub card: Card,
+    /// The plan's own checks, which an amended plan repeats.
+    verify: Vec<String>,
+    pub left_out: BTreeSet<String>,
+    pub at: usize,
+    pub rows: Vec<Row>,
+    /// The first row of each task.
+    pub starts: Vec<usize>,
+    pub pager: Pager,
+    pub left_ms: u64,
+    seen: bool,
+    /// Text from the editor that was refused, kept for another try.
+    edited: Option<String>,
+}
+
+impl Offer {
+    pub fn kept(&self) -> impl Iterator<Item = &CardTask> {
+        self.card.tasks.iter().filter(|task| !self.left_out.contains(&task.view.id))
+    }
+
+    fn plan(&self, tasks: impl Iterator<Item = CardTask>) -> PlanFile {
+        let tasks = tasks.map(|task| task.packet).collect();
+        PlanFile { goal: self.card.goal.clone(), verify: List(self.verify.clone()), tasks }
+    }
+
+    fn amendment(&self, plan: PlanFile) -> Command {
+        Command::Amend { request: self.card.request.clone(), plan: Some(plan), budget: None }
+    }
+
+    pub fn select(&mut self, at: usize) {
+        self.at = at.min(self.starts.len().saturating_sub(1));
+        let Some(start) = self.starts.get(self.at).copied() else { return };
+        let end = self.starts.get(self.at + 1).copied().unwrap_or(self.rows.len()) - 1;
+        self.pager.reveal(&self.rows, start..=end);
+    }
+
+    /// Leaving a task out takes its dependants along; putting it back brings what it depends on.
+    fn toggle(&mut self) {
+        let Some(task) = self.card.tasks.get(self.at) else { return };
+        let (leave, mut moved) = (!self.left_out.contains(&task.view.id), BTreeSet::from([&task.view.id]));
+        loop {
+            let before = moved.len();
+            for CardTask { view, .. } in &self.card.tasks {
+                if leave && view.after.iter().any(|id| moved.contains(id)) {
+                    moved.insert(&view.id);
+                } else if !leave && moved.contains(&view.id) {
+                    moved.extend(&view.after);
+                }
+            }
+            if moved.len() == before {
+                break;
+            }
+        }
+        match leave {
+            true => self.left_out.extend(moved.into_iter().cloned()),
+            false => self.left_out.retain(|id| !moved.contains(id)),
+        }
+        view::card::lay_out(self);
+    }
+}
+
+/// Whether approving `new` allows nothing that `shown` did not show.
+fn same_terms(shown: &Card, new: &Card) -> bool {
+    let terms = |task: &CardTask| (task.packet.clone(), task.view.checks.clone(), task.view.profile.clone());
+    (shown.batch, &shown.branch, &shown.untrusted, shown.budget) == (new.batch, &new.branch, &new.untrusted, new.budget)
+        && new.warnings.iter().all(|warning| shown.warnings.contains(warning))
+        && shown.tasks.iter().map(terms).eq(new.tasks.iter().map(terms))
+}
+
+impl App {
+    /// The request whose card belongs on screen.
+    pub fn card_request(&self) -> Option<&RequestView> {
+        let cards = || self.board.summary.requests.iter().filter(|request| request.kind == "batch");
+        let wanted = cards().find(|request| request.batch == self.cards.wanted);
+        wanted.or(cards().next().filter(|_| !self.card_only))
+    }
+
+    /// Brings the card in line with the plan.
+    pub(super) fn follow_cards(&mut self) {
+        if self.cards.amending {
+            return;
+        }
+        let request = self.card_request().and_then(|request| Some((request.id.clone(), request.batch?)));
+        self.cards.wanted = request.as_ref().map(|(_, batch)| *batch);
+        if self.cards.offer.take_if(|offer| Some(offer.card.batch) != self.cards.wanted).is_some() {
+            self.cards.starting = None;
+            if self.focus == Focus::Card {
+                (self.focus, self.zoomed) = (Focus::Composer, false);
+            }
+        }
+        let (request, batch) = request.unzip();
+        if std::mem::replace(&mut self.cards.loading, request) != self.cards.loading {
+            self.effects.extend(batch.map(Effect::LoadCard));
+        }
+    }
+
+    pub fn card_loaded(&mut self, card: Card, verify: Vec<String>) {
+        if self.cards.loading.as_ref() != Some(&card.request) {
+            return;
+        }
+        if self.cards.starting.take().is_some_and(|shown| same_terms(&shown, &card)) {
+            self.send(Command::Approve(Approval { request: card.request.clone(), ..Approval::default() }));
+        }
+        let Offer { mut left_out, at, .. } = self.cards.offer.take().unwrap_or_default();
+        left_out.retain(|id| card.tasks.iter().any(|task| task.view.id == *id));
+        let (left_ms, at) = (card.countdown_secs.saturating_mul(1000), at.min(card.tasks.len().saturating_sub(1)));
+        let mut offer = Offer { card, verify, left_out, at, left_ms, pager: Pager::at_start(), ..Offer::default() };
+        view::card::lay_out(&mut offer);
+        (self.cards.offer, self.cards.counting) = (Some(offer), false);
+    }
+
+    pub(super) fn show_card(&mut self, batch: BatchId) {
+        self.cards.wanted = Some(batch);
+        self.follow_cards();
+        self.views.clear();
+        (self.focus, self.zoomed) = (Focus::Composer, false);
+    }
+
+    /// The timer may still start the card on screen.
+    pub fn has_clock(&self) -> bool {
+        let Some(Offer { card, .. }) = &self.cards.offer else { return false };
+        let allowed = self.card_request().is_some_and(|request| request.clock && request.id == card.request);
+        allowed && !self.detached && !self.cards.stopped.contains(&card.batch)
+    }
+
+    pub fn is_counting(&self) -> bool {
+        self.cards.counting
+    }
+
+    pub fn stop_clock(&mut self) {
+        self.cards.counting = false;
+        if let Some(RequestView { id, batch: Some(batch), clock: true, .. }) = self.card_request().cloned()
+            && self.cards.stopped.insert(batch)
+            && !self.detached
+        {
+            self.send(Command::StopClock { request: id });
+        }
+    }
+
+    pub fn frame_drawn(&mut self) {
+        let typing = !self.composer.editor.text().is_empty() || self.prompt.is_some();
+        self.cards.counting = self.drawn.card && self.has_clock() && !typing;
+        if let Some(offer) = &mut self.cards.offer {
+            offer.seen |= self.drawn.card;
+        }
+    }
+
+    pub(super) fn count_down(&mut self, elapsed_ms: u64) {
+        let running = self.cards.counting && self.has_clock();
+        let Some(offer) = self.cards.offer.as_mut().filter(|_| running) else { return };
+        if elapsed_ms > ABSENCE_MS {
+            return self.stop_clock();
+        }
+        offer.left_ms = offer.left_ms.saturating_sub(elapsed_ms);
+        if offer.left_ms == 0 {
+            self.cards.stopped.insert(offer.card.batch);
+            let approval = Approval { request: offer.card.request.clone(), ..Approval::default() };
+            self.effects.push(Effect::Send(By::Timer, Command::Approve(approval)));
+        }
+    }
+
+    pub(super) fn amend(&mut self, command: Command) {
+        self.cards.amending = true;
+        self.send(command);
+    }
+
+    pub(super) fn amended(&mut self, accepted: bool) {
+        self.cards.amending = false;
+        self.cards.starting.take_if(|_| !accepted);
+        self.follow_cards();
+    }
+
+    pub fn batch_edited(&mut self, text: String) -> Result<()> {
+        let Some(offer) = &mut self.cards.offer else { return Ok(()) };
+        let plan = PlanFile::parse("the batch", offer.edited.insert(text))?;
+        let amendment = offer.amendment(plan);
+        self.amend(amendment);
+        Ok(())
+    }
+
+    pub(super) fn act_on_card(&mut self, action: Action) -> Result<()> {
+        let Some(offer) = &mut self.cards.offer else {
+            self.say("No batch is waiting.");
+            return Ok(());
+        };
+        let (request, task) = (offer.card.request.clone(), offer.card.tasks.get(offer.at));
+        match action {
+            _ if self.cards.amending => {}
+            _ if !offer.seen => {
+                let batch = offer.card.batch;
+                self.show_card(batch);
+            }
+            Action::Start | Action::CardStart if offer.left_out.is_empty() => {
+                self.send(Command::Approve(Approval { request, ..Approval::default() }));
+            }
+            Action::Start | Action::CardStart if offer.kept().next().is_none() => self.say("Every task is left out."),
+            Action::Start | Action::CardStart => {
+                self.cards.starting = Some(Card { tasks: offer.kept().cloned().collect(), ..offer.card.clone() });
+                let amendment = offer.amendment(offer.plan(offer.kept().cloned()));
+                self.amend(amendment);
+            }
+            Action::Decline | Action::CardDecline => self.send(Command::Reject { request, words: None }),
+            Action::LeaveOut => offer.toggle(),
+            Action::SendBack => self.prompt = Some(Prompt::words("Send the batch back", Purpose::SendBack { request })),
+            Action::Budget => {
+                let title = format!("The batch's budget in dollars, now {}", offer.card.budget.usd);
+                self.prompt = Some(Prompt::words(title, Purpose::Budget { request }));
+            }
+            Action::EditBatch => {
+                let plan = toml::to_string(&offer.plan(offer.kept().cloned())).context("write the batch")?;
+                self.effects.push(Effect::EditBatch(offer.edited.clone().unwrap_or(plan)));
+            }
+            Action::ReadPacket => {
+                if let Some(CardTask { view, packet, .. }) = task {
+                    let (title, rows) = (format!("Packet of {}", view.id), view::pages::packet(packet, &view.checks));
+                    self.open_page(PageKind::Packet, title, rows);
+                }
+            }
+            _ => match task.filter(|task| task.run.is_none() && !self.settings.profiles.is_empty()) {
+                Some(task) => {
+                    let option = |name: &String| {
+                        let mut plan = offer.plan(offer.card.tasks.iter().cloned());
+                        plan.tasks[offer.at].profile = Some(name.clone());
+                        (name.clone(), Step::Send(offer.amendment(plan)))
+                    };
+                    let at = self.settings.profiles.iter().position(|name| *name == task.view.profile).unwrap_or(0);
+                    let options = self.settings.profiles.iter().map(option).collect();
+                    self.prompt = Some(Prompt::Menu { title: format!("The profile of {}", task.view.id), options, at });
+                }
+                None => self.say("A command does this task, so it has no profile."),
+            },
+        }
+        Ok(())
+    }
+}

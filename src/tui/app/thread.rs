@@ -1,0 +1,77 @@
+//! The thread as rows. Finished entries are laid out once; only the reply that streams is laid out again.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+
+use crate::store::thread::{Entry, Voice};
+use crate::tui::text::markdown;
+use crate::tui::text::pager::{Lines, Pager};
+use crate::tui::text::row::{Row, row, rows};
+use crate::tui::theme::Ink;
+
+const ROWS_KEPT: usize = 10_000;
+
+#[derive(Default)]
+pub struct Thread {
+    pub rows: Rows,
+    pub pager: Pager,
+    pub streaming: String,
+}
+
+#[derive(Default)]
+pub struct Rows {
+    finished: VecDeque<Row>,
+    dropped: usize,
+    last_voice: Option<Voice>,
+    tail: Vec<Row>,
+}
+
+fn spoken(voice: Voice, text: &str) -> Vec<Row> {
+    let (mark, mark_ink, ink) = match voice {
+        Voice::Coordinator => return markdown::render(text),
+        Voice::Tool => return vec![row(Ink::Muted, text).led(row(Ink::Muted, "› ")).fold()],
+        Voice::User => ("▌ ", Ink::Focus, Ink::Strong),
+        Voice::Note => ("◆ ", Ink::Working, Ink::Text),
+        Voice::Notice => ("· ", Ink::Muted, Ink::Muted),
+        Voice::Error => ("✗ ", Ink::Bad, Ink::Bad),
+    };
+    let lead =
+        |(at, line): (usize, Row)| line.led(row(mark_ink, if at == 0 || voice == Voice::User { mark } else { "  " }));
+    rows(ink, text.trim_end()).enumerate().map(lead).collect()
+}
+
+impl Thread {
+    pub fn push(&mut self, Entry { voice, text, .. }: &Entry) {
+        let rows = &mut self.rows;
+        let runs_on = |last| last == *voice && matches!(voice, Voice::Tool | Voice::Note);
+        if rows.last_voice.replace(*voice).is_some_and(|last| !runs_on(last)) {
+            rows.finished.push_back(Row::default());
+        }
+        rows.finished.extend(spoken(*voice, text));
+        rows.dropped += rows.finished.drain(..rows.finished.len().saturating_sub(ROWS_KEPT)).count();
+    }
+
+    /// Lays out what follows the finished entries.
+    pub fn set_tail(&mut self, thinking: bool, queued: &[String]) {
+        let mut blocks = vec![markdown::render(&self.streaming)];
+        if thinking && self.streaming.is_empty() {
+            blocks.push(vec![row(Ink::Working, "● ").and(Ink::Muted, "thinking…")]);
+        }
+        let waiting = |text: &String| row(Ink::Muted, text).led(row(Ink::Warning, "queued: ")).fold();
+        blocks.push(queued.iter().map(waiting).collect());
+        let parted =
+            blocks.into_iter().filter(|block| !block.is_empty()).flat_map(|block| [vec![Row::default()], block]);
+        self.rows.tail = parted.flatten().skip(usize::from(self.rows.finished.is_empty())).collect();
+    }
+}
+
+impl Lines for Rows {
+    fn ends(&self) -> Option<(usize, usize)> {
+        Some((self.dropped, self.dropped + (self.finished.len() + self.tail.len()).checked_sub(1)?))
+    }
+
+    fn row(&self, line: usize) -> Cow<'_, Row> {
+        let at = line.saturating_sub(self.dropped);
+        self.finished.get(at).or_else(|| self.tail.get(at - self.finished.len())).map(Cow::Borrowed).unwrap_or_default()
+    }
+}

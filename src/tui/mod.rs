@@ -1,0 +1,32 @@
+//! The terminal UI: a thin client of the engine that holds no policy.
+//! `app` is its state and keys, `view` draws that, and `session` does the I/O that `app` asks for.
+
+mod app;
+mod keys;
+mod session;
+mod settings;
+mod terminal;
+#[cfg(test)]
+mod tests;
+mod text;
+mod theme;
+mod view;
+
+use crate::config::Config;
+use crate::error::Result;
+use crate::git::Repo;
+use crate::link::frame::{Command, Hello};
+use crate::link::{Board, Client};
+use session::Session;
+
+/// Runs until the user leaves. `first` is sent once the engine is attached.
+pub async fn run(repo: Repo, hello: Hello, first: Option<Command>) -> Result<()> {
+    let config = Config::load(&hello.checkout, &hello.env, &hello.flags)?;
+    Session::open(repo, hello, config)?.live(first).await
+}
+
+/// Shows one request's card, and those that amend it, until its batch is approved or declined.
+pub async fn card(repo: &Repo, hello: &Hello, client: &Client, board: &mut Board, request: &str) -> Result<()> {
+    let config = Config::load(&hello.checkout, &hello.env, &hello.flags)?;
+    Session::open(repo.clone(), hello.clone(), config)?.card(client, board, request).await
+}

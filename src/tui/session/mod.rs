@@ -1,0 +1,258 @@
+//! The event loop. It takes every event that has come, then draws once. A key is drawn at once; the engine's news
+//! waits for the next frame; and with nothing under way, nothing wakes it.
+
+mod effects;
+mod engine;
+mod outside;
+mod recall;
+
+use std::collections::VecDeque;
+use std::future::pending;
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc::{self, UnboundedReceiver};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::app::App;
+use super::settings::Settings;
+use super::terminal::colour::{Depth, Shade};
+use super::terminal::{Heard, Screen};
+use super::view;
+use crate::config::Config;
+use crate::error::{Context, Error, Result};
+use crate::git::Repo;
+use crate::link::frame::{Command, Hello};
+use crate::link::{Board, Client};
+use crate::plan::batch::By;
+use crate::process::clock::now_ms;
+use crate::store::layout::Layout;
+
+const FRAME: Duration = Duration::from_millis(40);
+
+/// What a finished job does to the session.
+type Then = Box<dyn FnOnce(&mut Session)>;
+
+pub struct Session {
+    repo: Repo,
+    hello: Hello,
+    layout: Layout,
+    config: Config,
+    app: App,
+    screen: Screen,
+    heard: UnboundedReceiver<Heard>,
+    signals: Signals,
+    shade: Option<Shade>,
+    /// Chosen with `/theme`, in place of the config's.
+    theme: Option<String>,
+    client: Option<Client>,
+    connecting: bool,
+    /// Commands that wait for the connection.
+    unsent: VecDeque<(By, Command)>,
+    /// Polled in the order they were added, so commands reach the engine in the order of their keys.
+    jobs: FuturesUnordered<LocalBoxFuture<'static, Then>>,
+    highlighting: bool,
+    /// The engine has been attached once.
+    visited: bool,
+    ending: Option<Result<()>>,
+}
+
+struct Signals {
+    ends: [Signal; 2],
+    /// An editor's Ctrl+C comes here too.
+    interrupt: Signal,
+    resized: Signal,
+    continued: Signal,
+}
+
+impl Session {
+    pub fn open(repo: Repo, hello: Hello, config: Config) -> Result<Self> {
+        let listen = |kind| signal(kind).context("listen for signals");
+        let signals = Signals {
+            ends: [listen(SignalKind::terminate())?, listen(SignalKind::hangup())?],
+            interrupt: listen(SignalKind::interrupt())?,
+            resized: listen(SignalKind::window_change())?,
+            continued: listen(SignalKind::from_raw(libc::SIGCONT))?,
+        };
+        let (sender, heard) = mpsc::unbounded_channel();
+        let name = repo.checkout.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let mut session = Self {
+            app: App::new(name, Settings::default(), now_ms()),
+            screen: Screen::open(&hello.env, sender)?,
+            shade: Shade::hinted(&hello.env),
+            layout: Layout::new(&hello.common),
+            repo,
+            hello,
+            config,
+            heard,
+            signals,
+            theme: None,
+            client: None,
+            connecting: false,
+            unsent: VecDeque::new(),
+            jobs: FuturesUnordered::new(),
+            highlighting: false,
+            visited: false,
+            ending: None,
+        };
+        session.settle();
+        session.app.settings.mouse = session.config.mouse;
+        Ok(session)
+    }
+
+    pub async fn live(mut self, first: Option<Command>) -> Result<()> {
+        self.draw();
+        self.app.composer.history = recall::read(&self.layout).history;
+        self.unsent.extend(first.map(|command| (By::Key, command)));
+        self.connect(true);
+        let result = self.run().await;
+        self.save_visit();
+        result
+    }
+
+    pub async fn card(mut self, client: &Client, board: &mut Board, request: &str) -> Result<()> {
+        let batch = board.summary.requests.iter().find(|pending| pending.id == request).and_then(|it| it.batch);
+        (self.app.card_only, self.app.cards.wanted) = (true, batch);
+        (self.app.board, self.client) = (std::mem::take(board), Some(client.clone()));
+        self.app.plan_changed();
+        let result = self.run().await;
+        *board = self.app.board;
+        result
+    }
+
+    async fn run(&mut self) -> Result<()> {
+        let (changed, mut changes) = mpsc::unbounded_channel();
+        let (_watcher, mut next_frame) = (self.watch(changed), Instant::now());
+        loop {
+            while let Ok(heard) = self.heard.try_recv() {
+                self.hear(heard);
+            }
+            if self.signals.continued.recv().now_or_never().is_some() {
+                self.continued();
+            }
+            self.app.advance(now_ms());
+            while !self.app.effects.is_empty() {
+                for effect in std::mem::take(&mut self.app.effects) {
+                    self.perform(effect).await;
+                }
+            }
+            if self.app.card_only && self.app.card_request().is_none() && !self.app.cards.amending {
+                return Ok(());
+            }
+            if self.ending.is_none() {
+                self.draw();
+            }
+            if let Some(result) = self.ending.take() {
+                return result;
+            }
+            self.highlight();
+
+            let (client, tick) = (self.client.clone(), self.app.next_tick());
+            let news = async move {
+                let Some(client) = client else { return pending().await };
+                sleep_until(next_frame).await;
+                client.next().await
+            };
+            let [terminated, hung_up] = &mut self.signals.ends;
+            tokio::select! {
+                biased;
+                _ = terminated.recv() => self.signalled(),
+                _ = hung_up.recv() => self.signalled(),
+                _ = self.signals.interrupt.recv() => self.signalled(),
+                _ = self.signals.continued.recv() => self.continued(),
+                Some(heard) = self.heard.recv() => self.hear(heard),
+                _ = self.signals.resized.recv() => self.screen.forget(),
+                Some(then) = self.jobs.next() => then(self),
+                Some(()) = changes.recv() => {
+                    while changes.try_recv().is_ok() {}
+                    self.files_changed();
+                }
+                news = news => {
+                    next_frame = Instant::now() + FRAME;
+                    match news {
+                        Ok(update) => self.app.update(update),
+                        Err(why) => self.lost(why),
+                    }
+                }
+                () = sleep(tick.unwrap_or_default()), if tick.is_some() => {}
+            }
+        }
+    }
+
+    fn hear(&mut self, heard: Heard) {
+        match heard {
+            Heard::Event(event) => self.app.event(event),
+            Heard::Background(shade) => {
+                self.shade = Some(shade);
+                self.settle();
+            }
+            Heard::Closed => self.signalled(),
+        }
+    }
+
+    /// The engine goes on without the TUI, but a command that waits on a card must not.
+    fn signalled(&mut self) {
+        self.ending =
+            Some(if self.app.card_only { Err(Error::new("interrupted before the card was answered")) } else { Ok(()) });
+    }
+
+    /// Nobody saw the screen meanwhile, and the shell may have changed the terminal.
+    fn continued(&mut self) {
+        self.app.stop_clock();
+        if let Err(error) = self.screen.take() {
+            self.ending = Some(Err(error));
+        }
+    }
+
+    fn draw(&mut self) {
+        if self.screen.draw(self.app.settings.mouse, |buffer| view::draw(&mut self.app, buffer)).is_err() {
+            self.signalled();
+        }
+    }
+
+    /// Takes theme and keys from the config as it is now.
+    fn settle(&mut self) {
+        let theme = self.theme.as_ref().unwrap_or(&self.config.theme);
+        let (settings, problem) = Settings::new(&self.config, theme, Depth::of(&self.hello.env), self.shade);
+        (self.app.settings, self.app.error) = (Settings { mouse: self.app.settings.mouse, ..settings }, problem);
+    }
+
+    /// Without a watcher, a saved theme shows at the next start.
+    fn watch(&self, changed: mpsc::UnboundedSender<()>) -> Option<RecommendedWatcher> {
+        let (config, engine) = (self.config.folder.clone(), self.layout.folder.join("socket"));
+        let handler = move |event: notify::Result<notify::Event>| {
+            let matters = |path: &std::path::PathBuf| path.starts_with(&config) || *path == engine;
+            if event.is_ok_and(|event| event.paths.iter().any(matters)) {
+                let _ = changed.send(());
+            }
+        };
+        let mut watcher =
+            RecommendedWatcher::new(handler, notify::Config::default().with_event_kinds(EventKindMask::CORE)).ok()?;
+        let _ = watcher.watch(&self.config.folder, RecursiveMode::Recursive);
+        let _ = crate::store::layout::make_private(&self.layout.folder);
+        let _ = watcher.watch(&self.layout.folder, RecursiveMode::NonRecursive);
+        Some(watcher)
+    }
+
+    /// The config or a theme was saved, or another command has started an engine.
+    fn files_changed(&mut self) {
+        if self.app.detached {
+            self.connect(false);
+        }
+        match Config::load(&self.hello.checkout, &self.hello.env, &self.hello.flags) {
+            Ok(config) => {
+                if config.mouse != self.config.mouse {
+                    self.app.settings.mouse = config.mouse;
+                }
+                self.theme.take_if(|_| config.theme != self.config.theme);
+                self.config = config;
+                self.settle();
+            }
+            Err(error) => self.app.error = Some(error),
+        }
+    }
+}

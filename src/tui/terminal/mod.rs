@@ -1,0 +1,150 @@
+//! The terminal while fanout holds it. It is given back on every way out, a panic included.
+
+pub mod colour;
+mod input;
+
+use std::io::{IsTerminal, Write};
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crossterm::clipboard::CopyToClipboard;
+use crossterm::{cursor, queue, terminal};
+pub use input::Heard;
+use ratatui::backend::{Backend, CrosstermBackend};
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::error::{Context, Error, Result};
+use crate::process::Env;
+use crate::text;
+use colour::Depth;
+
+/// The other screen, bracketed paste, no wrapping at the edge, and unambiguous keys where the terminal has them.
+const ENTER: &str = "\x1b[?1049h\x1b[?2004h\x1b[?7l\x1b[>1u";
+const LEAVE: &str = "\x1b[?2026l\x1b[<u\x1b[?7h\x1b[?2004l\x1b[0m\x1b[?1049l\x1b[?25h";
+/// Buttons and drags only: crossterm's own command also reports every move, which would wake an idle client.
+const MOUSE_ON: &str = "\x1b[?1002h\x1b[?1006h";
+const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l";
+
+static HELD: AtomicBool = AtomicBool::new(false);
+
+pub struct Screen {
+    sender: UnboundedSender<Heard>,
+    reader: Option<input::Reader>,
+    shown: Option<(Buffer, Option<Position>)>,
+    depth: Depth,
+    mouse: bool,
+    notifies: bool,
+}
+
+fn write(bytes: impl AsRef<[u8]>) -> std::io::Result<()> {
+    let mut out = std::io::stdout().lock();
+    out.write_all(bytes.as_ref())?;
+    out.flush()
+}
+
+fn restore() {
+    if HELD.swap(false, Ordering::SeqCst) {
+        let _ = write([MOUSE_OFF, LEAVE].concat());
+        let _ = terminal::disable_raw_mode();
+    }
+}
+
+impl Screen {
+    pub fn open(env: &Env, sender: UnboundedSender<Heard>) -> Result<Self> {
+        if !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal() {
+            return Err(Error::refused("this needs a terminal")
+                .hint("Without one, use `fanout run PLAN --yes`, `fanout ask TEXT --yes` or `fanout status`."));
+        }
+        static HOOK: Once = Once::new();
+        HOOK.call_once(|| {
+            let report = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |panic| {
+                // A panic on another thread would leave a screen that no longer works.
+                let held = HELD.load(Ordering::SeqCst);
+                restore();
+                report(panic);
+                if held {
+                    std::process::exit(101);
+                }
+            }));
+        });
+        let notifies = matches!(env.get("TERM_PROGRAM"), Some("iTerm.app" | "WezTerm" | "ghostty"))
+            || env.get("TERM") == Some("xterm-kitty");
+        let mut screen = Self { sender, reader: None, shown: None, depth: Depth::of(env), mouse: false, notifies };
+        screen.take()?;
+        // The Linux console prints a query that it does not know.
+        if screen.depth >= Depth::Indexed {
+            write("\x1b]11;?\x07").context("write to the terminal")?;
+        }
+        Ok(screen)
+    }
+
+    /// Takes the terminal, or takes it again after another program had it.
+    pub fn take(&mut self) -> Result<()> {
+        self.release();
+        terminal::enable_raw_mode().context("set up the terminal")?;
+        HELD.store(true, Ordering::SeqCst);
+        write(ENTER).context("set up the terminal")?;
+        self.reader = Some(input::Reader::start(self.sender.clone()).context("read the terminal")?);
+        Ok(())
+    }
+
+    pub fn release(&mut self) {
+        (self.reader, self.shown, self.mouse) = (None, None, false);
+        restore();
+    }
+
+    /// Makes the next frame paint every cell.
+    pub fn forget(&mut self) {
+        self.shown = None;
+    }
+
+    /// Writes what differs from the last frame, in one piece, and nothing if nothing does.
+    pub fn draw(&mut self, mouse: bool, paint: impl FnOnce(&mut Buffer) -> Option<Position>) -> std::io::Result<()> {
+        let (width, height) = terminal::size()?;
+        let mut frame = Buffer::empty(Rect::new(0, 0, width, height));
+        let caret = paint(&mut frame);
+        self.depth.reduce(&mut frame);
+
+        let mut out = b"\x1b[?2026h\x1b[?25l".to_vec();
+        let (before, old_caret) = self.shown.take().filter(|(before, _)| before.area == frame.area).unzip();
+        let changes = before.as_ref().map(|before| before.diff(&frame));
+        if changes.as_ref().is_none_or(|changes| !changes.is_empty()) || old_caret != Some(caret) || mouse != self.mouse
+        {
+            if std::mem::replace(&mut self.mouse, mouse) != mouse {
+                out.extend(if mouse { MOUSE_ON } else { MOUSE_OFF }.bytes());
+            }
+            let changes = changes.unwrap_or_else(|| {
+                out.extend(b"\x1b[0m\x1b[2J");
+                Buffer::empty(frame.area).diff(&frame)
+            });
+            CrosstermBackend::new(&mut out).draw(changes.into_iter())?;
+            if let Some(Position { x, y }) = caret {
+                queue!(out, cursor::MoveTo(x, y), cursor::Show)?;
+            }
+            out.extend(b"\x1b[?2026l");
+            write(out)?;
+        }
+        self.shown = Some((frame, caret));
+        Ok(())
+    }
+
+    /// A desktop notification where the terminal is known to make them, else the bell.
+    pub fn notify(&self, message: &str) {
+        let message = text::clip(&text::one_line(message), 200);
+        let _ = write(if self.notifies { format!("\x1b]9;fanout: {message}\x07") } else { "\x07".into() });
+    }
+
+    /// Through the terminal, so that it works over SSH too.
+    pub fn copy(&self, text: &str) {
+        let _ = crossterm::execute!(std::io::stdout(), CopyToClipboard::to_clipboard_from(text));
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        self.release();
+    }
+}

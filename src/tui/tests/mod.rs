@@ -1,0 +1,1 @@
+//! The app and its views, with no terminal and no engine.

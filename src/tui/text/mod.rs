@@ -1,0 +1,9 @@
+//! Text on its way to the screen: styled, wrapped, scrolled and edited by whole characters.
+
+pub mod diff;
+pub mod editor;
+pub mod markdown;
+pub mod output;
+pub mod pager;
+pub mod row;
+pub mod syntax;

@@ -1,0 +1,142 @@
+//! The end of a command's output, in bounded memory. It is kept as it came and read only where it is shown.
+//! Of all terminal codes, colours alone have an effect.
+
+use std::borrow::Cow;
+
+use ansi_to_tui::IntoText;
+use ratatui::style::{Color, Modifier, Style};
+
+use super::pager::Lines;
+use super::row::Row;
+use crate::text;
+use crate::tui::theme::Ink;
+
+const KEPT_BYTES: usize = 96 * 1024;
+/// A longer line shows only its end.
+const LINE_BYTES: usize = 4096;
+
+/// A line's number is the offset of its start in all that was ever printed.
+#[derive(Default)]
+pub struct Output {
+    text: String,
+    dropped: usize,
+    /// What has come while the reader was scrolled back.
+    held: String,
+}
+
+/// Gives how much it dropped.
+fn append(kept: &mut String, more: &str) -> usize {
+    const ROOM: usize = KEPT_BYTES * 4 / 3;
+    let before = kept.len() + more.len();
+    if before > ROOM {
+        let more = text::tail(more, KEPT_BYTES);
+        let stays = text::tail(kept, KEPT_BYTES - more.len()).len();
+        kept.drain(..kept.len() - if more.len() + LINE_BYTES > KEPT_BYTES { 0 } else { stays });
+        kept.push_str(more);
+        kept.shrink_to(ROOM);
+    } else {
+        kept.push_str(more);
+    }
+    before - kept.len()
+}
+
+impl Output {
+    /// With `hold`, the text waits, so that what is being read is not pushed out.
+    pub fn push(&mut self, more: &str, hold: bool) {
+        if hold && self.text.len() + more.len() > KEPT_BYTES || hold && !self.held.is_empty() {
+            append(&mut self.held, more);
+        } else {
+            let held = std::mem::take(&mut self.held);
+            self.dropped += append(&mut self.text, &held) + append(&mut self.text, more);
+        }
+    }
+
+    fn start_before(&self, end: usize) -> usize {
+        self.dropped + self.text[..end].rfind('\n').map_or(0, |at| at + 1)
+    }
+
+    fn rest(&self, line: usize) -> &str {
+        self.text.get(line.saturating_sub(self.dropped)..).unwrap_or_default()
+    }
+}
+
+impl Lines for Output {
+    fn ends(&self) -> Option<(usize, usize)> {
+        let end = self.text.strip_suffix('\n').unwrap_or(&self.text).len();
+        (!self.text.is_empty()).then(|| (self.dropped, self.start_before(end)))
+    }
+
+    fn after(&self, line: usize) -> Option<usize> {
+        let rest = self.rest(line);
+        rest.find('\n').filter(|at| at + 1 < rest.len()).map(|at| line + at + 1)
+    }
+
+    fn before(&self, line: usize) -> Option<usize> {
+        let end = line.checked_sub(self.dropped + 1)?;
+        Some(self.start_before(self.text.floor_char_boundary(end)))
+    }
+
+    fn row(&self, line: usize) -> Cow<'_, Row> {
+        Cow::Owned(printed(self.rest(line).split('\n').next().unwrap_or_default()))
+    }
+}
+
+/// One line as a terminal would leave it.
+pub fn printed(line: &str) -> Row {
+    let line = line.rsplit('\r').find(|part| !text::plain(text::tail(part, 64)).is_empty()).unwrap_or_default();
+    let (line, mut row) = (text::tail(line, LINE_BYTES), Row::default());
+    if !line.contains('\x1b') {
+        row.push(Ink::Text, Style::new(), line);
+        return row;
+    }
+    let mut coloured = String::new();
+    for (at, piece) in line.split("\x1b[").enumerate() {
+        let is_colour = |codes: &str| codes.bytes().all(|byte| byte.is_ascii_digit() || byte == b';');
+        coloured += &match piece.split_once('m').filter(|(codes, _)| is_colour(codes)) {
+            _ if at == 0 => text::plain(piece),
+            Some((codes, rest)) => format!("\x1b[{codes}m{}", text::plain(rest)),
+            None => text::plain(&format!("\x1b[{piece}")),
+        };
+    }
+    for span in coloured.into_text().unwrap_or_default().lines.iter().flatten() {
+        // The usual colours become the theme's, and the others are dropped: any of them could match the background.
+        let ink = match span.style.fg {
+            Some(Color::Red | Color::LightRed) => Ink::Bad,
+            Some(Color::Green | Color::LightGreen) => Ink::Good,
+            Some(Color::Yellow | Color::LightYellow) => Ink::Warning,
+            Some(Color::Blue | Color::LightBlue) => Ink::Function,
+            Some(Color::Magenta | Color::LightMagenta) => Ink::Keyword,
+            Some(Color::Cyan | Color::LightCyan) => Ink::Working,
+            Some(Color::DarkGray) => Ink::Muted,
+            _ if span.style.add_modifier.contains(Modifier::DIM) => Ink::Muted,
+            _ => Ink::Text,
+        };
+        let kept = span.style.add_modifier & (Modifier::BOLD | Modifier::ITALIC | Modifier::UNDERLINED);
+        row.push(ink, Style::new().add_modifier(kept), &span.content);
+    }
+    row
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_keeps_its_colours_and_loses_every_other_code() {
+        let row = printed("10%\r\x1b[2J\x1b]0;title\x07\x1b[1;31mred\x1b[0m\x1b[5;5H\tmore\x1b]52;c;eA==\x1b\\\r");
+        assert_eq!(row.text(), "red    more");
+        assert_eq!(row.runs()[0], (3, Ink::Bad, Style::new().add_modifier(Modifier::BOLD)));
+    }
+
+    #[test]
+    fn memory_is_bounded_whether_or_not_the_reader_has_scrolled_back() {
+        let mut output = Output::default();
+        output.push("first\n", false);
+        for hold in [true, false] {
+            (0..300).for_each(|n| output.push(&format!("한 line {n}\n").repeat(n * 20), hold));
+            assert!(output.text.capacity() + output.held.capacity() <= 5 * KEPT_BYTES);
+            assert_eq!(output.row(output.ends().unwrap().0).text() == "first", hold);
+        }
+        assert_eq!(output.row(output.ends().unwrap().1).text(), "한 line 299");
+    }
+}

@@ -1,0 +1,150 @@
+//! One line of styled text. It never holds a control character, so whatever is drawn stays in its cells.
+
+use std::ops::Range;
+
+use ratatui::buffer::CellWidth;
+use ratatui::style::Style;
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::syntax::CodeLine;
+use crate::text;
+use crate::tui::theme::Ink;
+
+#[derive(Debug, Clone, Default)]
+pub struct Row {
+    text: String,
+    /// Where each run ends, its ink, and what it adds to that.
+    runs: Vec<(usize, Ink, Style)>,
+    /// Stands before the text and is not copied. Its bars repeat on wrapped lines.
+    pub lead: Option<Box<Row>>,
+    /// Lies under the whole line.
+    pub ground: Option<Ink>,
+    pub code: Option<CodeLine>,
+    /// It is cut at the edge rather than wrapped.
+    pub folded: bool,
+}
+
+pub fn row(ink: Ink, text: impl AsRef<str>) -> Row {
+    Row::default().and(ink, text)
+}
+
+/// One row a line.
+pub fn rows(ink: Ink, text: &str) -> impl Iterator<Item = Row> {
+    text.lines().map(move |line| row(ink, line))
+}
+
+impl Row {
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn runs(&self) -> &[(usize, Ink, Style)] {
+        &self.runs
+    }
+
+    pub fn push(&mut self, ink: Ink, style: Style, text: &str) {
+        if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+            self.text += text;
+        } else {
+            self.text += &text::plain(text).replace('\t', "    ").replace(['\n', '\u{2028}', '\u{2029}'], " ");
+        }
+        self.runs.push((self.text.len(), ink, style));
+    }
+
+    pub fn and(mut self, ink: Ink, text: impl AsRef<str>) -> Self {
+        self.push(ink, Style::new(), text.as_ref());
+        self
+    }
+
+    pub fn join(mut self, other: &Self) -> Self {
+        self.runs.extend(other.runs.iter().map(|(end, ink, style)| (self.text.len() + end, *ink, *style)));
+        self.text += &other.text;
+        self
+    }
+
+    /// Adds `other` after a dot, if both hold something.
+    pub fn then(self, other: &Self) -> Self {
+        if self.text.is_empty() || other.text.is_empty() { self } else { self.and(Ink::Muted, " · ") }.join(other)
+    }
+
+    pub fn led(self, lead: Self) -> Self {
+        Self { lead: Some(Box::new(lead)), ..self }
+    }
+
+    pub fn fold(self) -> Self {
+        Self { folded: true, ..self }
+    }
+
+    pub fn width(&self) -> usize {
+        width(&self.text)
+    }
+
+    /// How many of `width` columns the lead gets.
+    pub fn indent(&self, width: usize) -> usize {
+        self.lead.as_ref().map_or(0, |lead| lead.width().min(width / 2))
+    }
+
+    /// The part of the text on each screen line.
+    pub fn wrapped(&self, width: usize) -> Vec<Range<usize>> {
+        wrap(&self.text, if self.folded { usize::MAX } else { width - self.indent(width) })
+    }
+}
+
+/// Each character as a person sees it, with its offset and its width in cells.
+pub fn cells(text: &str) -> impl Iterator<Item = (usize, &str, usize)> {
+    let width = |glyph: &str| if glyph.len() == 1 { 1 } else { usize::from(glyph.cell_width()) };
+    text.grapheme_indices(true).map(move |(at, glyph)| (at, glyph, width(glyph)))
+}
+
+pub fn width(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { cells(text).map(|(_, _, width)| width).sum() }
+}
+
+/// Breaks after a space where it can, and never inside a character. The ranges cover the text, and there is always one.
+/// A space at a break may overhang the line.
+pub fn wrap(text: &str, columns: usize) -> Vec<Range<usize>> {
+    let (mut lines, mut start, mut used, mut gap) = (Vec::new(), 0, 0, None);
+    for (at, glyph, width) in cells(if text.len() <= columns { "" } else { text }) {
+        while used > 0 && used + width > columns && (glyph != " " || used > columns) {
+            let (end, before) = gap.take().unwrap_or((at, used));
+            lines.push(start..end);
+            (start, used) = (end, used - before);
+        }
+        used += width;
+        if glyph == " " && !text[start..at].trim_start().is_empty() {
+            gap = Some((at + 1, used));
+        }
+    }
+    lines.push(start..text.len());
+    lines
+}
+
+/// Exactly `columns` wide: padded, or cut with an ellipsis.
+pub fn fit(text: &str, columns: usize) -> String {
+    let (cut, mut used) = (width(text) > columns, 0);
+    let room = columns.saturating_sub(usize::from(cut));
+    let fits = |(_, _, width): &(usize, &str, usize)| used + width <= room && (used += width, true).1;
+    let kept: String = cells(text).take_while(fits).map(|(_, glyph, _)| glyph).collect();
+    let mark = if cut && columns > 0 { "…" } else { "" };
+    format!("{kept}{mark}{}", " ".repeat(room - used))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::plan::seeded(300))]
+
+        #[test]
+        fn wrapping_keeps_every_character_and_fits(text in "([a-c ]|한|👩‍👩‍👧|\u{202f}|e\u{301}){0,40}", columns in 2usize..12) {
+            let lines: Vec<_> = wrap(&text, columns).into_iter().map(|line| &text[line]).collect();
+            prop_assert_eq!(lines.concat(), text.clone());
+            prop_assert_eq!(lines.iter().map(|line| cells(line).count()).sum::<usize>(), cells(&text).count());
+            prop_assert!(lines.iter().all(|line| width(line.strip_suffix(' ').unwrap_or(line)) <= columns));
+            prop_assert_eq!(width(&fit(&text, columns)), columns);
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Highlights code away from the screen's thread. A line is drawn plain until its inks are known.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, LazyLock};
+
+use two_face::re_exports::syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
+
+use super::row::Row;
+use crate::tui::theme::Ink;
+
+const BLOCK_LINES: usize = 400;
+const LONGEST_LINE: usize = 500;
+const LINES_KEPT: usize = 20_000;
+
+/// Where each run ends, and its ink.
+pub type Inks = Vec<(usize, Ink)>;
+
+#[derive(Debug)]
+pub struct Block {
+    language: String,
+    /// Each with a hash of all up to it, so a block that grows keeps the inks of its start.
+    lines: Vec<(u64, String)>,
+}
+
+#[derive(Debug, Clone)]
+pub struct CodeLine(Arc<Block>, u64);
+
+/// Marks rows as code. `language` is a name or a file extension.
+pub fn mark(rows: &mut [Row], language: &str) {
+    for rows in rows.chunks_mut(BLOCK_LINES).filter(|_| !language.is_empty()) {
+        let mut hasher = DefaultHasher::new();
+        language.hash(&mut hasher);
+        let lines = rows.iter().map(|row| {
+            row.text().hash(&mut hasher);
+            (hasher.finish(), row.text().to_owned())
+        });
+        let block = Arc::new(Block { language: language.into(), lines: lines.collect() });
+        rows.iter_mut().zip(&block.lines).for_each(|(row, (hash, _))| row.code = Some(CodeLine(block.clone(), *hash)));
+    }
+}
+
+#[derive(Default)]
+pub struct Highlights {
+    known: HashMap<u64, Inks>,
+    /// The first block on screen that has no inks yet.
+    pub wanted: Option<Arc<Block>>,
+}
+
+impl Highlights {
+    pub fn of(&mut self, CodeLine(block, hash): &CodeLine) -> Option<&Inks> {
+        let found = self.known.get(hash);
+        if found.is_none() && self.wanted.is_none() {
+            self.wanted = Some(block.clone());
+        }
+        found
+    }
+
+    pub fn learn(&mut self, lines: Vec<(u64, Inks)>) {
+        if self.known.len() > LINES_KEPT {
+            self.known.clear();
+        }
+        self.known.extend(lines);
+    }
+}
+
+impl Block {
+    /// The first call for a language compiles its grammar, which takes up to a second.
+    pub fn highlight(&self) -> Vec<(u64, Inks)> {
+        static GRAMMARS: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_no_newlines);
+        let mut parser = GRAMMARS.find_syntax_by_token(&self.language).map(ParseState::new);
+        let mut scopes = ScopeStack::new();
+        let mut inks = |line: &str| {
+            let steps = parser.as_mut().filter(|_| line.len() <= LONGEST_LINE)?.parse_line(line, &GRAMMARS).ok()?;
+            let mut inks = Inks::new();
+            for (at, step) in steps {
+                inks.push((at, ink_of(&scopes)));
+                scopes.apply(&step).ok()?;
+            }
+            inks.push((line.len(), ink_of(&scopes)));
+            Some(inks)
+        };
+        self.lines.iter().map(|(hash, line)| (*hash, inks(line).unwrap_or_default())).collect()
+    }
+}
+
+fn ink_of(scopes: &ScopeStack) -> Ink {
+    static INKS: LazyLock<Vec<(Scope, Ink)>> = LazyLock::new(|| {
+        let table: [(&[&str], Ink); 7] = [
+            (&["comment"], Ink::Comment),
+            (&["string", "markup.raw"], Ink::String),
+            (&["constant", "variable.language"], Ink::Constant),
+            (&["keyword.operator"], Ink::Text),
+            (&["keyword", "storage", "markup.heading"], Ink::Keyword),
+            (&["entity.name.function", "support.function", "support.macro", "variable.function"], Ink::Function),
+            (&["entity", "support"], Ink::Type),
+        ];
+        let named = table.into_iter().flat_map(|(names, ink)| names.iter().map(move |name| (name, ink)));
+        named.filter_map(|(name, ink)| Some((Scope::new(name).ok()?, ink))).collect()
+    });
+    let known = |scope: &Scope| INKS.iter().find(|(prefix, _)| prefix.is_prefix_of(*scope));
+    scopes.as_slice().iter().rev().find_map(known).map_or(Ink::Text, |(_, ink)| *ink)
+}

@@ -1,0 +1,150 @@
+//! The card: all that starting a batch allows, what it may cost, and its clock. Commands and scopes wrap; none is cut.
+
+use ratatui::layout::Rect;
+
+use super::canvas::{Canvas, height_of, take_bottom};
+use super::{bar, sentence};
+use crate::plan::card::{Card, CardTask};
+use crate::plan::money::{Usage, short_count};
+use crate::plan::packet::Kind;
+use crate::text;
+use crate::tui::app::offer::Offer;
+use crate::tui::app::{App, Hit, Part};
+use crate::tui::keys::Action;
+use crate::tui::text::row::{Row, row};
+use crate::tui::theme::Ink;
+
+/// The borders, a rule, the estimate and the clock.
+const CHROME: usize = 5;
+
+pub fn lay_out(offer: &mut Offer) {
+    let card = &offer.card;
+    let warning = |text: &str| row(Ink::Warning, text).led(row(Ink::Warning, "! "));
+    let mut rows: Vec<_> = card.goal.iter().map(|goal| row(Ink::Strong, goal)).collect();
+    rows.extend(card.review.iter().map(|verdict| row(Ink::Text, verdict).led(row(Ink::Muted, "Review: "))));
+    rows.extend(card.warnings.iter().map(|text| warning(text)));
+    if !card.untrusted.is_empty() {
+        rows.push(warning("Starting trusts these commands of the repository's fanout.toml:"));
+        rows.extend(card.untrusted.iter().map(|command| row(Ink::Code, command).led(row(Ink::Muted, "  $ "))));
+    }
+    if !card.done.is_empty() {
+        rows.push(row(Ink::Muted, format!("Done already: {}", text::some_of(&card.done, 8))));
+    }
+    rows.extend((!rows.is_empty()).then(Row::default));
+    offer.starts.clear();
+    for task in &card.tasks {
+        offer.starts.push(rows.len());
+        if offer.left_out.contains(&task.view.id) {
+            rows.push(row(Ink::Muted, format!("{}  left out", task.view.id)).led(row(Ink::Muted, "[ ] ")));
+        } else {
+            rows.extend(lines(task, task.behind.as_ref().filter(|id| !offer.left_out.contains(*id))));
+        }
+    }
+    offer.rows = rows;
+}
+
+fn lines(task: &CardTask, behind: Option<&String>) -> Vec<Row> {
+    let view = &task.view;
+    let field = |name: &str, value: Row| value.led(row(Ink::Muted, format!("    {name:<7}")));
+    let mut head = row(Ink::Accent, &view.id).and(Ink::Text, format!("  {}", view.title));
+    if task.run.is_none() {
+        head = head.then(&row(Ink::Muted, &view.profile)).then(&row(Ink::Muted, task.estimate.cost_text()));
+    }
+    let mut rows = vec![head.led(row(Ink::Good, "[x] "))];
+    rows.push(match view.kind {
+        Kind::Explore => field("write", row(Ink::Muted, "nothing: it only reads")),
+        Kind::Edit if view.write.is_empty() => field("write", row(Ink::Warning, "no scope")),
+        Kind::Edit => field("write", row(Ink::Text, view.write.join(", "))),
+    });
+    if !task.packet.updates.is_empty() {
+        rows.push(field("shared", row(Ink::Text, text::some_of(task.packet.updates.iter(), usize::MAX))));
+    }
+    rows.extend(task.run.iter().map(|command| field("run", row(Ink::Code, command))));
+    rows.extend(view.checks.iter().map(|command| field("check", row(Ink::Code, command))));
+    rows.extend(
+        task.unchecked.then(|| field("check", row(Ink::Warning, "none: unchecked, so it lands only on your word"))),
+    );
+    rows.extend(view.operator.iter().map(|command| field("you", row(Ink::Code, command))));
+    if !view.after.is_empty() {
+        rows.push(field(
+            "after",
+            row(Ink::Text, text::some_of(&view.after, 8)).and(Ink::Muted, ", which it depends on"),
+        ));
+    }
+    if let Some(earlier) = behind.filter(|id| !view.after.contains(id)) {
+        rows.push(field("after", row(Ink::Text, earlier).and(Ink::Muted, ", as their scopes overlap")));
+    }
+    rows.extend(task.packet.irreversible.then(|| field("note", row(Ink::Warning, "irreversible"))));
+    rows
+}
+
+pub fn height(app: &App, room: Rect) -> usize {
+    let Some(offer) = &app.cards.offer else { return 0 };
+    height_of(&offer.rows, room.width.saturating_sub(4), room.height.into()) + CHROME
+}
+
+pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
+    let clock = clock(app, area.width);
+    let waiting = app.board.summary.requests.iter().filter(|request| request.kind == "batch").count();
+    let Some(offer) = app.cards.offer.as_mut().filter(|_| !area.is_empty()) else { return };
+    let card = &offer.card;
+    let title = row(Ink::Strong, format!("Start {}?", text::count(offer.kept().count(), "task")));
+    let base =
+        row(Ink::Muted, "on ").and(Ink::Text, &card.branch).and(Ink::Muted, format!(" at {}", card.base.short()));
+    let mut inner = canvas.frame_in(area, &title, &base, focused, Ink::Warning);
+    canvas.hit(area, Hit::Part(Part::Card));
+    canvas.line(take_bottom(&mut inner, 1), &clock);
+    canvas.line(take_bottom(&mut inner, 1), &estimate(card, offer.kept().map(|task| task.estimate).sum()));
+    let mut rule = take_bottom(&mut inner, 1);
+    app.drawn.card = inner.height >= 2 && inner.width >= 30;
+
+    offer.pager.cursor = offer.starts.get(offer.at).copied();
+    if !canvas.text(inner, &mut offer.pager, &offer.rows, focused) {
+        let below = offer.starts.iter().filter(|start| Some(*start) > offer.pager.shown.last()).count();
+        let more = if below == 0 { " ↓ more".into() } else { format!(" ↓ {} more", text::count(below, "task")) };
+        canvas.right(&mut rule, &row(Ink::Warning, more));
+    }
+    canvas.line(rule, &row(Ink::Border, "─".repeat(rule.width.into())));
+
+    let key = |action, what| row(Ink::Accent, app.settings.keys.name(action)).and(Ink::Text, what);
+    let mut keys = key(Action::Start, " start").then(&key(Action::Decline, " decline"));
+    if !focused {
+        keys = keys.then(&key(Action::FocusNext, " change"));
+    }
+    let others = if waiting > 1 && !app.card_only { format!("1 of {waiting} cards") } else { String::new() };
+    canvas.footer(area, &keys, &row(Ink::Muted, others));
+}
+
+fn estimate(card: &Card, usage: Usage) -> Row {
+    let tokens = usage.tokens.total();
+    if tokens == 0 && !usage.unpriced {
+        return row(Ink::Muted, "Estimate ")
+            .and(Ink::Text, "no model calls")
+            .and(Ink::Muted, format!(" · budget {}", card.budget.usd));
+    }
+    let over = usage.cost > card.budget.usd || card.budget.tokens.is_some_and(|limit| tokens > limit);
+    let limit = card.budget.tokens.map(|limit| format!(" and {} tokens", short_count(limit))).unwrap_or_default();
+    row(Ink::Muted, "Estimate ")
+        .and(if over { Ink::Bad } else { Ink::Strong }, usage.cost_text())
+        .and(Ink::Muted, format!(" ({} tokens)", short_count(tokens)))
+        .and(if over { Ink::Bad } else { Ink::Muted }, if over { ", over the budget of " } else { " of a budget of " })
+        .and(Ink::Text, format!("{}{limit}", card.budget.usd))
+}
+
+fn clock(app: &App, width: u16) -> Row {
+    let Some(Offer { card, left_ms, .. }) = &app.cards.offer else { return Row::default() };
+    if app.cards.amending {
+        return row(Ink::Working, "Validating the change…");
+    }
+    if !app.has_clock() {
+        let why = card.no_timer.as_deref().unwrap_or("the clock was stopped");
+        return row(Ink::Text, sentence(&format!("it waits for you: {why}.")));
+    }
+    let words = match app.composer.editor.text().is_empty() {
+        true => row(Ink::Strong, format!(" Starts in {}s", left_ms.div_ceil(1000)))
+            .and(Ink::Muted, " · any key stops the clock"),
+        false => row(Ink::Muted, " The clock waits for an empty draft"),
+    };
+    let cells = usize::from(width).saturating_sub(46).clamp(6, 60);
+    bar(*left_ms, card.countdown_secs.saturating_mul(1000), cells, Ink::Warning).join(&words)
+}

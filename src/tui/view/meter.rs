@@ -1,0 +1,139 @@
+//! The two lines that answer a glance: what runs, needs you and has landed; and what it has cost.
+
+use ratatui::layout::Rect;
+
+use super::bar;
+use super::canvas::{Canvas, inset};
+use crate::link::Board;
+use crate::plan::money::{Tokens, Usage, short_count};
+use crate::plan::terms::Limit;
+use crate::plan::view::{Status, TaskView};
+use crate::tui::app::{App, Hit};
+use crate::tui::keys::Action;
+use crate::tui::text::row::{Row, fit, row};
+use crate::tui::theme::Ink;
+
+const TASKS_LISTED: usize = 200;
+
+pub fn header(canvas: &mut Canvas, area: Rect, app: &App) {
+    let mut area = inset(area, 1);
+    let count = |wanted: fn(Status) -> bool| app.board.plan().filter(|task| wanted(task.state)).count();
+    let running = count(|state| matches!(state, Status::Working | Status::Checking | Status::Reviewing));
+    let waiting = count(|state| matches!(state, Status::Queued | Status::Waiting | Status::Blocked));
+    let needs = app.inbox.needs.len();
+    let counts = [
+        (count(|state| matches!(state, Status::Landed | Status::PendingOperator)), "✓", "landed", Ink::Good),
+        (needs, "!", if needs == 1 { "needs you" } else { "need you" }, Ink::Warning),
+        (waiting, "○", "to go", Ink::Muted),
+        (running, "●", "running", Ink::Working),
+    ];
+    for (count, sign, what, ink) in counts.into_iter().filter(|(count, ..)| *count > 0) {
+        let place = canvas.right(&mut area, &row(ink, format!("  {sign} {count} {what}")));
+        if sign == "!" {
+            canvas.wash(place, Ink::Strong);
+            canvas.hit(place, Hit::Action(Action::Inbox));
+        }
+    }
+    let branch = app.board.plan().last().map(|task| row(Ink::Muted, &task.branch)).unwrap_or_default();
+    let mut name = row(Ink::Accent, "fanout ");
+    if app.detached || app.board.summary.paused {
+        name = name.and(Ink::Match, if app.detached { " STOPPED " } else { " PAUSED " }).and(Ink::Text, " ");
+    }
+    canvas.line(area, &name.join(&row(Ink::Text, &app.name).then(&branch)));
+}
+
+fn cached(tokens: Tokens) -> Option<u64> {
+    tokens.cache_read.saturating_mul(100).checked_div(tokens.prompt())
+}
+
+/// The words, then a bar that warns as it fills.
+fn gauge(words: Row, part: u64, whole: u64, cells: usize) -> Row {
+    let ink = match u128::from(part) * 100 / u128::from(whole.max(1)) {
+        0..75 => Ink::Good,
+        75..95 => Ink::Warning,
+        _ => Ink::Bad,
+    };
+    if cells == 0 { words } else { words.and(Ink::Text, " ").join(&bar(part, whole, cells, ink)) }
+}
+
+fn budget(name: &str, usage: Usage, limit: Limit, cells: usize) -> Row {
+    let words = row(Ink::Muted, format!("{name} ")).and(Ink::Strong, usage.cost_text());
+    // Where dollars are not known or not billed, tokens are what is held to a limit.
+    match limit.tokens.filter(|_| usage.unpriced || usage.subscription) {
+        Some(most) => {
+            let used = usage.tokens.total();
+            gauge(words.and(Ink::Muted, format!(", {} of {}", short_count(used), short_count(most))), used, most, cells)
+        }
+        None => gauge(words.and(Ink::Muted, format!(" of {}", limit.usd)), usage.cost.0, limit.usd.0, cells),
+    }
+}
+
+fn context(board: &Board, cells: usize) -> Row {
+    let Some((used, window)) = board.summary.context else { return Row::default() };
+    let words = row(Ink::Muted, "context ").and(Ink::Text, format!("{}%", used.saturating_mul(100) / window.max(1)));
+    gauge(words, used, window, cells)
+}
+
+pub fn line(canvas: &mut Canvas, area: Rect, app: &App) {
+    let (area, meter) = (inset(area, 1), &app.board.summary.meter);
+    // Nothing is known until the engine has spoken.
+    if *meter == Default::default() {
+        return;
+    }
+    let cells = usize::from(area.width / 16).min(10) * usize::from(area.width >= 110);
+    let tokens = row(Ink::Text, short_count(meter.today.tokens.total())).and(Ink::Muted, " tokens");
+    let share = cached(meter.today.tokens).map(|share| row(Ink::Text, format!("{share}%")).and(Ink::Muted, " cached"));
+    let batch = meter.batch.map(|(usage, limit)| budget("batch", usage, limit, cells));
+    let today = |whole: bool| match whole || batch.is_none() {
+        true => budget("today", meter.today, meter.day_limit, cells),
+        false => row(Ink::Muted, "today ").and(Ink::Strong, meter.today.cost_text()),
+    };
+    let [batch_part, share] = [batch.clone(), share].map(Option::unwrap_or_default);
+    let with =
+        |today: Row| batch_part.clone().then(&today).then(&tokens).then(&share).then(&context(&app.board, cells));
+    let fits = |text: &Row| text.width() <= area.width.into();
+    let text = [today(true), today(false)].map(with).into_iter().find(fits);
+    let text = text.unwrap_or_else(|| with(if batch.is_some() { Row::default() } else { today(true) }));
+    canvas.line(area, &text);
+    canvas.hit(area, Hit::Action(Action::Meter));
+}
+
+pub fn breakdown(board: &Board) -> Vec<Row> {
+    let meter = &board.summary.meter;
+    let columns = |ink, name: &str, cells: [String; 5]| {
+        row(ink, fit(name, 22)).and(ink, cells.map(|cell| format!("{cell:>8}")).concat())
+    };
+    let heading = |name| {
+        let names = ["input", "cached", "written", "output", "share"].map(String::from);
+        row(Ink::Accent, fit(name, 22)).and(Ink::Muted, names.map(|name| format!("{name:>8}")).concat() + "  cost")
+    };
+    let line = |name: &str, usage: Usage| {
+        let Tokens { input, cache_read, cache_write, output } = usage.tokens;
+        let [input, read, written, output] = [input, cache_read, cache_write, output].map(short_count);
+        let share = cached(usage.tokens).map_or("–".into(), |share| format!("{share}%"));
+        columns(Ink::Text, name, [input, read, written, output, share])
+            .and(Ink::Strong, format!("  {}", usage.cost_text()))
+            .fold()
+    };
+    let mut rows = vec![row(Ink::Accent, "Budgets")];
+    rows.extend(meter.batch.map(|(usage, limit)| budget("batch", usage, limit, 20)));
+    rows.push(budget("today", meter.today, meter.day_limit, 20));
+    if let Some((used, window)) = board.summary.context {
+        let size = format!(" {} of {} tokens", short_count(used), short_count(window));
+        rows.push(context(board, 20).and(Ink::Muted, size));
+    }
+    rows.extend([Row::default(), heading("Totals")]);
+    rows.extend(meter.batch.map(|(usage, _)| line("this batch", usage)));
+    rows.extend([line("today", meter.today), line("all time", meter.total), line("  the thread's part", meter.thread)]);
+
+    let mut tasks: Vec<&TaskView> = board.plan().filter(|task| task.usage != Usage::default()).collect();
+    tasks.sort_by_key(|task| std::cmp::Reverse((task.usage.value(), task.usage.tokens.total())));
+    if !tasks.is_empty() {
+        rows.extend([Row::default(), heading("Tasks, dearest first")]);
+        rows.extend(
+            tasks.iter().take(TASKS_LISTED).map(|task| line(&format!("{} ({})", task.id, task.profile), task.usage)),
+        );
+    }
+    rows.extend([Row::default(), row(Ink::Muted, "`fanout stats` breaks all spend down by day, role and profile.")]);
+    rows
+}

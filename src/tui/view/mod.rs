@@ -1,0 +1,180 @@
+//! Draws the app. Every state has a word or a sign of its own, so nothing is told by colour alone.
+
+mod canvas;
+pub mod card;
+mod composer;
+mod hints;
+mod inbox;
+pub mod meter;
+pub mod pages;
+mod panes;
+mod plan;
+pub mod review;
+mod thread;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Position, Rect};
+
+use super::app::{App, Drawn, Focus, Hit, PageKind, Part, View};
+use super::text::row::{Row, row};
+use super::theme::Ink;
+use crate::plan::view::Status;
+use canvas::{Canvas, height_of, take_bottom, take_left, take_right, take_top};
+
+/// From these widths on, the composer stands under the thread alone, and the plan gets a column.
+const WIDE: u16 = 120;
+const THREE_COLUMNS: u16 = 190;
+
+/// Gives the caret's place, if text is being typed.
+pub fn draw(app: &mut App, buffer: &mut Buffer) -> Option<Position> {
+    let (screen, mut highlights) = (buffer.area, std::mem::take(&mut app.highlights));
+    highlights.wanted = None;
+    let mut canvas = Canvas { buffer, theme: app.settings.theme.clone(), highlights, hits: Vec::new(), caret: None };
+    app.drawn = Drawn { card: false, timers: false, ..std::mem::take(&mut app.drawn) };
+    canvas.clear(screen);
+
+    let mut body = screen;
+    let roomy = usize::from(screen.height >= 10);
+    let hints = take_bottom(&mut body, roomy);
+    let [header, meter] = [take_top, take_bottom].map(|take| take(&mut body, if app.card_only { 0 } else { roomy }));
+    hints::error(&mut canvas, &mut body, app);
+    let prompt = composer::prompt_height(app, body).map(|height| take_bottom(&mut body, height));
+    match app.views.last() {
+        Some(View::Review(_)) => review::draw(&mut canvas, body, app),
+        Some(View::Page(page)) if page.kind == PageKind::Log => pages::draw(&mut canvas, body, app),
+        Some(_) => {
+            main(&mut canvas, body, app);
+            (app.drawn.card, app.drawn.timers) = (false, false);
+            over(&mut canvas, body, app);
+        }
+        None => main(&mut canvas, body, app),
+    }
+    prompt.into_iter().for_each(|area| composer::prompt(&mut canvas, area, app));
+    meter::header(&mut canvas, header, app);
+    meter::line(&mut canvas, meter, app);
+    hints::draw(&mut canvas, hints, app);
+
+    (app.highlights, app.drawn.hits) = (canvas.highlights, canvas.hits);
+    app.frame_drawn();
+    canvas.caret
+}
+
+fn main(canvas: &mut Canvas, mut body: Rect, app: &mut App) {
+    let focus = Some(app.focus).filter(|_| app.views.is_empty() && app.prompt.is_none());
+    let has = |part: Focus| focus == Some(part);
+    if app.card_only {
+        let height = card::height(app, body).max(if app.zoomed { body.height.into() } else { 0 });
+        return card::draw(canvas, take_top(&mut body, height), app, has(Focus::Card));
+    }
+    // Where only one part fits, it is the one with the focus.
+    if app.zoomed || body.width < 60 || body.height < 12 {
+        match (app.focus, app.selected) {
+            (Focus::Thread, _) => return thread::draw(canvas, body, app, has(Focus::Thread)),
+            (Focus::Card, _) => return card::draw(canvas, body, app, has(Focus::Card)),
+            (Focus::Plan, _) => return plan::draw(canvas, body, app, has(Focus::Plan)),
+            (Focus::Panes, Some(key)) => return panes::zoomed(canvas, body, app, key, has(Focus::Panes)),
+            _ => {}
+        }
+    }
+    let (width, wide) = (usize::from(body.width), body.width >= WIDE);
+    let has_work = !app.board.order.is_empty() && body.width >= 60 && body.height >= 12;
+    let mut work = take_right(&mut body, if wide && has_work { width - (width * 2 / 5).min(76) } else { 0 });
+    let height = composer::height(app, body);
+    let composer = take_bottom(&mut body, height);
+
+    let (room, take): (_, fn(&mut Rect, usize) -> Rect) =
+        if work.is_empty() { (&mut body, take_bottom) } else { (&mut work, take_top) };
+    let height = card::height(app, *room);
+    // A sliver that would be left goes to the card.
+    let card = take(room, if height > 0 && height + 3 > room.height.into() { room.height.into() } else { height });
+    card::draw(canvas, card, app, has(Focus::Card));
+    let only_proposed = !card.is_empty() && app.board.plan().all(|task| task.state == Status::Proposed);
+    if !wide
+        && has_work
+        && (card.is_empty() || !only_proposed && body.height >= 8 || has(Focus::Plan) || has(Focus::Panes))
+    {
+        work = take_right(&mut body, width * 11 / 20);
+    }
+
+    thread::draw(canvas, body, app, has(Focus::Thread));
+    if !work.is_empty() {
+        let side = if width >= THREE_COLUMNS.into() { (width / 4).min(64) } else { 0 };
+        let plan = match side {
+            0 => {
+                let height = plan::height(app, work, has(Focus::Plan));
+                take_top(&mut work, height)
+            }
+            _ => take_left(&mut work, side),
+        };
+        plan::draw(canvas, plan, app, has(Focus::Plan));
+        panes::grid(canvas, work, app, has(Focus::Panes));
+    }
+    composer::draw(canvas, composer, app, has(Focus::Composer));
+}
+
+/// The inbox, or a page, in the middle of the faded main screen.
+fn over(canvas: &mut Canvas, body: Rect, app: &mut App) {
+    let (width, most) = (body.width.min(104), usize::from(body.height));
+    let rows = match app.views.last() {
+        Some(View::Page(page)) => &page.rows,
+        _ => inbox::lay_out(app),
+    };
+    let height = (height_of(rows, width.saturating_sub(4), most) + 2).min(most) as u16;
+    let area = body.centered(Constraint::Length(width), Constraint::Length(height));
+    canvas.fade(body);
+    canvas.clear(area);
+    canvas.hit(area, Hit::Part(app.part()));
+    if app.part() == Part::Inbox { inbox::draw(canvas, area, app) } else { pages::draw(canvas, area, app) }
+}
+
+fn look(state: Status) -> (&'static str, Ink) {
+    match state {
+        Status::Proposed => ("◌", Ink::Muted),
+        Status::Queued => ("○", Ink::Muted),
+        Status::Working => ("●", Ink::Working),
+        Status::Checking => ("◐", Ink::Working),
+        Status::Reviewing => ("◉", Ink::Working),
+        Status::Waiting => ("~", Ink::Warning),
+        Status::NeedsYou => ("!", Ink::Warning),
+        Status::Blocked => ("#", Ink::Muted),
+        Status::Landed => ("✓", Ink::Good),
+        Status::Answered => ("»", Ink::Good),
+        Status::PendingOperator => ("◆", Ink::Warning),
+        Status::Failed => ("✗", Ink::Bad),
+        Status::Cancelled => ("–", Ink::Muted),
+    }
+}
+
+pub fn state_name(state: Status) -> String {
+    state.name().replace('_', " ")
+}
+
+/// "42s", "3m07s", "2h05m", "3d".
+pub fn elapsed(millis: u64) -> String {
+    match millis / 1000 {
+        seconds @ 0..60 => format!("{seconds}s"),
+        seconds @ 60..3_600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds @ 3_600..172_800 => format!("{}h{:02}m", seconds / 3_600, seconds / 60 % 60),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// With a capital, unless it starts with a path or a name.
+pub fn sentence(text: &str) -> String {
+    let is_word = text.split_once(' ').is_some_and(|(word, _)| word.bytes().all(|byte| byte.is_ascii_lowercase()));
+    match text.split_at_checked(1) {
+        Some((first, rest)) if is_word && !text.starts_with("fanout") => first.to_ascii_uppercase() + rest,
+        _ => text.into(),
+    }
+}
+
+/// A bar that is `part` of `whole` full.
+fn bar(part: u64, whole: u64, cells: usize, ink: Ink) -> Row {
+    let full = (u128::from(part.min(whole)) * cells as u128).div_ceil(whole.max(1).into()) as usize;
+    row(ink, "━".repeat(full)).and(Ink::Border, "╌".repeat(cells - full))
+}
+
+/// A value after its name, which has a column of its own.
+fn field(name: &str, value: Row) -> Row {
+    value.led(row(Ink::Muted, format!("{name:<7}")))
+}
