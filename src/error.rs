@@ -36,6 +36,8 @@ impl Error {
     /// Message and hint as one text, for a task's reason or a tool result.
     pub fn full(&self) -> String {
         match &self.hint {
+            // It ends in a command's output, of which the hint must not seem a part.
+            Some(hint) if self.message.contains('\n') => format!("{}\n{hint}", self.message.trim_end()),
             Some(hint) => format!("{}. {hint}", self.message.trim_end_matches('.')),
             None => self.message.clone(),
         }

@@ -55,8 +55,8 @@ fn fields(task: &CardTask) -> Vec<(&'static str, Vec<String>)> {
         ("updates", joined(&task.packet.updates.iter().map(|path| text::visible(path)).collect::<Vec<_>>())),
         ("after", joined(&view.after)),
         ("order", behind.map(|id| format!("behind {id}, whose scope overlaps")).collect()),
-        match &task.run {
-            Some(run) => ("run", vec![run.clone()]),
+        match &task.packet.run {
+            Some(run) => ("run", run.trim().split('\n').map(text::visible).collect()),
             None if task.estimate == Usage::default() => ("profile", vec![view.profile.clone()]),
             None => ("profile", vec![format!("{}, about {}", view.profile, task.estimate)]),
         },

@@ -35,6 +35,11 @@ pub struct Followed {
     pub trouble: Option<Error>,
 }
 
+enum End {
+    Over,
+    Interrupted,
+}
+
 pub struct Follower<'a> {
     here: &'a Here,
     options: Follow,
@@ -98,10 +103,20 @@ impl<'a> Follower<'a> {
     /// Sends the command and follows it to its end. An error means that nothing started.
     pub async fn follow(mut self, by: By, command: Command) -> Result<Followed> {
         let receipt = self.client.call(by, command).await?;
-        if let Err(error) = self.watch(by, receipt).await {
-            self.trouble = Some(error);
+        let end = self.watch(by, receipt).await;
+        let engine_stays = self.leave().await;
+        match end {
+            Ok(End::Over) => {}
+            Ok(End::Interrupted) => {
+                self.trouble = Some(Error::new("interrupted").hint(match engine_stays {
+                    true => {
+                        "Others use the engine, so the work goes on. `fanout cancel TASK` or `fanout stop` ends it."
+                    }
+                    false => "The work is saved, and `fanout resume` carries on.",
+                }));
+            }
+            Err(error) => self.trouble = Some(error),
         }
-        self.leave().await;
         self.read_journal()?;
         let own = |payer: &Option<TaskKey>| payer.map_or(self.converses, |task| self.own.contains(&task));
         let usage = self.charges.iter().filter(|(payer, _)| own(payer)).map(|(_, usage)| *usage).sum();
@@ -111,7 +126,7 @@ impl<'a> Follower<'a> {
         Ok(Followed { state, tasks: self.tasks, usage, replies: self.replies, trouble: self.trouble })
     }
 
-    async fn watch(&mut self, by: By, receipt: Receipt) -> Result<()> {
+    async fn watch(&mut self, by: By, receipt: Receipt) -> Result<End> {
         print::aside(&receipt.text);
         self.batches.extend(&receipt.cards);
         self.batches.extend(receipt.tasks.iter().filter_map(|key| Some(self.board.tasks.get(key)?.batch)));
@@ -128,13 +143,13 @@ impl<'a> Follower<'a> {
                 continue;
             }
             if self.is_over() {
-                return Ok(());
+                return Ok(End::Over);
             }
             update = tokio::select! {
                 update = self.client.next() => update?,
                 () = signalled(&mut self.signals) => {
                     print::aside("Saving the work...");
-                    return Err(Error::new("interrupted").hint("The work is saved, and `fanout resume` carries on."));
+                    return Ok(End::Interrupted);
                 }
             };
         }
@@ -257,19 +272,18 @@ impl<'a> Follower<'a> {
         };
         if let Some(batch) = state.batches.get(&batch) {
             let card = card::text(&state.card(batch));
-            print::tell(self.options.output.json, format!("{card}{why}: `fanout approve {request}` starts it.\n\n"));
+            print::tell(self.options.output.json, format!("{card}{why}: `fanout approve {request}` starts it."));
         }
         Ok(())
     }
 
-    /// Returns once the engine has saved what this command ran, or has said that it stays. A signal ends the wait.
-    async fn leave(&mut self) {
-        if !self.options.detach {
-            tokio::select! {
-                _ = self.client.call(By::Cli, Command::Leave) => {}
-                () = signalled(&mut self.signals) => {}
+    /// Whether the engine stays. If not, this returns once it has saved the work, or at a further signal.
+    async fn leave(&mut self) -> bool {
+        self.options.detach
+            || tokio::select! {
+                reply = self.client.call(By::Cli, Command::Leave) => reply.is_ok(),
+                () = signalled(&mut self.signals) => false,
             }
-        }
     }
 }
 
@@ -284,7 +298,7 @@ async fn signalled([interrupt, terminate, hangup]: &mut [Signal; 3]) {
 fn progress(task: &TaskView) -> String {
     let detail = match (&task.commit, &task.reason, task.trail.as_slice()) {
         (Some(commit), ..) => format!(" {}", commit.short()),
-        (_, Some(reason), _) => format!(": {}", text::one_line(reason)),
+        (_, Some(reason), _) => format!(": {}", reason.lines().next().unwrap_or_default().trim_end_matches(':')),
         (.., [.., before, now]) if task.state == Status::Working => format!(": {now}, after {before}"),
         _ if task.state == Status::Working => format!(": {}", task.profile),
         _ => String::new(),

@@ -16,7 +16,9 @@ use crate::plan::view::{RequestView, Status, TaskView};
 use crate::text;
 
 const TITLE_BYTES: usize = 72;
-const REASON_BYTES: usize = 2000;
+/// Of a long reason, the first line and the last ones are shown, as a command says last what went wrong.
+const REASON_LINES: usize = 14;
+const LINE_BYTES: usize = 600;
 
 pub struct Report {
     pub tasks: Vec<TaskView>,
@@ -161,13 +163,18 @@ impl Report {
 
 fn story(task: &TaskView) -> Option<String> {
     let said = if task.state == Status::Answered { &task.summary } else { &task.reason };
-    let said = print::indent(&text::clip(said.as_deref()?, REASON_BYTES), 2);
+    let mut lines: Vec<_> = said.as_deref()?.lines().map(|line| text::clip(line, LINE_BYTES)).collect();
+    if lines.len() > REASON_LINES + 2 {
+        lines.splice(1..lines.len() - REASON_LINES, ["…".into()]);
+    }
+    let mut said = print::indent(&lines.join("\n"), 2);
+    if lines.iter().any(|line| line.ends_with('…')) {
+        let view = if task.state == Status::Answered { "--full" } else { "--log" };
+        said += &format!("  more: fanout show {} {view}\n", task.id);
+    }
     let next = match (&task.next, task.state) {
         (Some(next), _) => format!("  next: {next}\n"),
         (None, Status::Blocked) => "  next: mend what it depends on, and it follows by itself\n".into(),
-        (None, Status::Answered) if said.trim_end().ends_with('…') => {
-            format!("  more: fanout show {} --full\n", task.id)
-        }
         (None, _) => String::new(),
     };
     Some(format!("{}\n{said}{next}", task.state.name()))

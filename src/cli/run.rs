@@ -14,6 +14,7 @@ use crate::plan::card::CardTask;
 use crate::plan::money::Usage;
 use crate::plan::packet::Kind;
 use crate::plan::terms::Role;
+use crate::plan::view::Status;
 use crate::store::plan_text::PlanText;
 
 pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit> {
@@ -108,7 +109,9 @@ fn finish(report: Report, followed: Followed, options: Follow, answer: Option<Op
         );
     } else if report.tasks.is_empty() {
         print::aside(report.text());
-    } else {
+    } else if report.tasks.iter().any(|task| task.state != Status::Proposed) {
+        // Otherwise the card has said it all.
+        print::aside("\n");
         print::tell(json, report.text());
     }
     if json {

@@ -12,6 +12,7 @@ use crate::link::frame::{Hello, Submission, Tasks};
 use crate::plan::batch::{By, Header, Source};
 use crate::plan::decide::{self, Entry, Input, Proposal, Reply, Standing};
 use crate::plan::file::{self, Expanded, PlanFile, Problem};
+use crate::plan::gate::CONFIG_FILE;
 use crate::plan::id::{BatchId, Oid};
 use crate::plan::money::Money;
 use crate::plan::packet::Kind;
@@ -27,6 +28,8 @@ pub struct Intake {
     pub repo: Repo,
     pub config: Arc<Config>,
     pub header: Header,
+    /// The paths with uncommitted edits that the header warns of.
+    edits: Vec<String>,
     pub budget: Option<Money>,
     read_at: u64,
     /// The standing slice of each task, by id and hash.
@@ -67,6 +70,12 @@ pub async fn preview(hello: &Hello, submission: &Submission) -> Result<(State, B
     }
 }
 
+fn left_behind(edits: &[String]) -> Option<String> {
+    let paths = text::some_of(edits, 3);
+    (!edits.is_empty())
+        .then(|| format!("Workers start from the last commit, without your uncommitted edits to {paths}."))
+}
+
 impl Intake {
     /// Refuses a repository that nothing could land in. `branch` wins over the config's.
     pub async fn open(repo: &Repo, config: Arc<Config>, branch: Option<&str>, budget: Option<Money>) -> Result<Self> {
@@ -74,15 +83,13 @@ impl Intake {
         let (branch, base) = repo.target(branch.or(config.target.as_deref())).await?;
         let (identity, slices, edits) = tokio::join!(repo.identity(), repo.slices(&base), repo.uncommitted());
         identity?;
-        let mut warnings: Vec<_> = Site::confinement(&config)?.into_iter().collect();
-        if let Some(edits) = edits.ok().filter(|edits| !edits.is_empty()) {
-            let edits = text::some_of(edits.iter().map(|path| text::visible(path)), 3);
-            warnings.push(format!("Workers start from the last commit, without your uncommitted edits to {edits}."));
-        }
+        // The config is read from the checkout, so its edits do count.
+        let edits = edits.unwrap_or_default().into_iter().filter(|path| path != CONFIG_FILE).collect::<Vec<_>>();
+        let warnings = Site::confinement(&config)?.into_iter().chain(left_behind(&edits)).collect();
         let standing = slices?.into_iter().rev().filter(|slice| !slice.reverted);
         let landed = standing.map(|slice| ((slice.id, slice.hash), slice.commit)).collect();
         let header = Header { branch, base, warnings, ..Header::default() };
-        Ok(Self { repo: repo.clone(), config, header, budget, read_at, landed })
+        Ok(Self { repo: repo.clone(), config, header, edits, budget, read_at, landed })
     }
 
     pub fn draft(&mut self, submission: &Submission) -> Result<Draft> {
@@ -95,6 +102,10 @@ impl Intake {
             }
         };
         self.header.source = Source::File(text.name.clone());
+        // The plan too is read as it stands.
+        self.header.warnings.retain(|warning| Some(warning) != left_behind(&self.edits).as_ref());
+        self.edits.retain(|path| !self.repo.checkout.join(path).starts_with(&text.path));
+        self.header.warnings.extend(left_behind(&self.edits));
         let Some(file) = text.files.first().filter(|_| !text.markdown).cloned() else {
             return lists::draft(self, text, &only, again);
         };

@@ -100,8 +100,13 @@ impl State {
     pub fn request(&self, name: &str) -> Result<&Request> {
         let by_task = || self.request_of(self.find(name).ok()?.key);
         self.requests.iter().find(|request| request.id == name).or_else(by_task).ok_or_else(|| {
-            Error::refused(format!("no request `{}` is pending", text::visible(&text::clip(name, 100))))
-                .hint("It was answered, or it changed and has a new id. `fanout status` lists the pending ones.")
+            let error = Error::refused(format!("no request `{}` is pending", text::visible(&text::clip(name, 100))));
+            error.hint(match self.find(name).ok().and_then(|task| self.card_of(task.batch)) {
+                Some(card) => format!("That task waits with its whole batch, which is request {}.", card.id),
+                None => {
+                    "It was answered, or it changed and has a new id. `fanout status` lists the pending ones.".into()
+                }
+            })
         })
     }
 

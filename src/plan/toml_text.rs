@@ -9,10 +9,22 @@ use crate::text;
 pub fn parse<T: DeserializeOwned>(file: &str, source: &str) -> Result<T> {
     toml::from_str(source).map_err(|error| {
         let line = error.span().map_or(1, |span| line_at(source, span.start));
-        let fallback = || format!("Mend line {line} of {file}, then try again.");
+        let pasted = source.lines().nth(line - 1).and_then(trace_of_pasting);
+        let fallback = || pasted.unwrap_or_else(|| format!("Mend line {line} of {file}, then try again."));
         let error = explain(error.message());
         Error { hint: error.hint.clone().or_else(|| Some(fallback())), ..error }.at(format!("{file}:{line}"))
     })
+}
+
+/// What a chat or a word processor leaves in a line, and TOML's own message doesn't point at.
+fn trace_of_pasting(line: &str) -> Option<String> {
+    if line.starts_with("```") {
+        return Some("Remove the Markdown fence (```) around the TOML.".into());
+    }
+    // Inside a string, any character is fine.
+    let is_odd = |c: &char| !c.is_ascii() && (c.is_whitespace() || "‘’“”\u{200b}".contains(*c));
+    let odd = line.split(['"', '\'', '#']).next()?.chars().find(is_odd)?;
+    Some(format!("The line holds U+{:04X}, which only looks like a plain space or quote. Type it anew.", odd as u32))
 }
 
 /// Puts serde's message in a plan writer's words, and names the nearest key or value.

@@ -23,6 +23,8 @@ fn a_bad_plan_is_refused_with_its_file_and_line() {
         (good.clone() + "after = [", ["plan.toml:6", "hint"]),
         ("[[task]]\nid = 'a'\ngoal = 'x'\nwrite = 'a'\nprofile = 'nobody'".into(), ["plan.toml:5", "nobody"]),
         ("[[task]]\nid = 'a'\ngoal = 'x'\nwrite = 'a'".into(), ["plan.toml:", "ANTHROPIC_API_KEY"]),
+        (good.replace("id = ", "id =\u{a0}"), ["plan.toml:2", "U+00A0"]),
+        (format!("```toml\n{good}```"), ["plan.toml:1", "Markdown fence"]),
         (String::new(), ["plan.toml:1", "no task"]),
     ];
     for (source, said) in cases {

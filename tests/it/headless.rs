@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::support::project::{Project, latch, task};
+use crate::support::project::{FANOUT, Project, latch, task};
+use crate::support::terminal::{ENTER, Terminal};
 
 const CHECKED: &str = "verify = 'test ! -e broken'\n";
 
@@ -133,7 +134,31 @@ fn with_no_terminal_and_no_yes_the_card_waits_for_approve_or_reject() {
 
     let ran = project.fanout(&["run", plan, "--json"]).exits(1);
     assert_eq!((ran.states().as_str(), project.noted("runs").len()), ("a proposed", 0));
+    project.fanout(&["approve", "a"]).exits(2).says(&ran.request("batch"));
     project.fanout(&["approve", &ran.request("batch")]).ok().says("echo a > a").says("test -s a");
+    project.wait_for("a", "landed");
+}
+
+#[test]
+fn the_card_warns_of_uncommitted_edits_but_not_of_the_plan_and_config_themselves() {
+    let project = Project::new();
+    project.write("fanout.toml", CHECKED);
+    project.write("plan.toml", task("a", "a", "true"));
+    project.write("README.md", "edited");
+    project.fanout(&["preview", "plan.toml"]).ok().says("uncommitted edits to README.md.");
+}
+
+#[test]
+fn the_operator_token_is_typed_without_echo() {
+    let project = Project::new();
+    let token = project.fanout(&["token"]).ok().stdout;
+    let plan = project.plan(&plan(&[task("a", "a", "echo > a")]));
+    let request = project.fanout(&["run", plan, "--json"]).exits(1).request("batch");
+    let mut terminal = Terminal::start(&project.command(FANOUT, &["approve", &request]), 100, 30);
+    terminal.wait_for("Operator token:");
+    let screen = terminal.keys(token.trim()).keys(ENTER).wait_for("Started 1 task");
+    assert!(screen.contains("echo > a") && !screen.contains(token.trim()), "{screen}");
+    assert_eq!(terminal.exit(), 0);
     project.wait_for("a", "landed");
 }
 
