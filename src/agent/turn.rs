@@ -41,15 +41,21 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
                 return Ok(stuck(&format!("the model refused to go on. {}", text::clip(text, 500)), &transcript));
             }
             Some(last @ (Record::Reply(_) | Record::Result(_))) => {
-                let warning = match progress::judge(transcript.turn(), assignment.role, assignment.items.len()) {
-                    Judgement::Stop(why) => return Ok(stuck(&why, &transcript)),
-                    Judgement::Warn(warning) => Some(warning),
-                    Judgement::Proceed => matches!(last, Record::Reply(_))
-                        .then_some("Your reply was cut off at the output limit. Give it again, shorter."),
+                let warning = match (progress::judge(transcript.turn(), assignment.role, assignment.items.len()), last)
+                {
+                    (Judgement::Stop(why), _) => return Ok(stuck(&why, &transcript)),
+                    (_, Record::Reply(Reply { stop: Stop::Garbled, .. })) => {
+                        Some(format!("That is not a valid tool call. You have only: {}.", tools.signatures()))
+                    }
+                    (Judgement::Warn(warning), _) => Some(warning.into()),
+                    (_, Record::Reply(_)) => {
+                        Some("Your reply was cut off at the output limit. Give it again, shorter.".into())
+                    }
+                    _ => None,
                 };
                 if let Some(warning) = warning {
-                    host.show(Shown::Notice(warning));
-                    transcript.push(Record::User(warning.into()))?;
+                    host.show(Shown::Notice(&warning));
+                    transcript.push(Record::User(warning))?;
                 }
             }
             _ => {}
@@ -99,6 +105,10 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
                 );
             }
             Err(Failure::Limited { why, retry_after }) => return Ok(Halt::Limited { why, retry_after }),
+            // The fault is the model's, so the same request would fail again.
+            Err(Failure::Garbled(text)) => {
+                transcript.push(Record::Reply(Reply { text, stop: Stop::Garbled, ..Reply::default() }))?;
+            }
             Err(Failure::Fatal(error)) => return Err(error),
             Err(Failure::Cancelled) => return Ok(Halt::Ended(Outcome::Stopped)),
         }

@@ -9,6 +9,11 @@ use super::message::{Call, Draft, Message, Stop, extend, items, string};
 const BUDGETED: [&str; 5] = ["claude-3", "-4-0", "-4-1", "-4-5", "-4-2025"];
 const SMALLEST_BUDGET: u64 = 1024;
 
+pub(super) fn is_budgeted(model: &str) -> bool {
+    let model = model.replace('.', "-");
+    BUDGETED.iter().any(|mark| model.contains(mark))
+}
+
 pub(super) fn body(call: &Prepared) -> Value {
     let (model, request) = (call.model, call.request);
     let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
@@ -54,7 +59,7 @@ pub(super) fn body(call: &Prepared) -> Value {
     });
     match model.profile.effort.as_deref() {
         None | Some("none") => {}
-        Some(effort) if BUDGETED.iter().any(|mark| model.name.contains(mark)) => {
+        Some(effort) if is_budgeted(model.name) => {
             let eighths = match effort {
                 "minimal" | "low" => 1,
                 "medium" => 3,
@@ -67,7 +72,7 @@ pub(super) fn body(call: &Prepared) -> Value {
         }
         Some(effort) => {
             body["thinking"] = json!({"type": "adaptive"});
-            body["output_config"] = json!({"effort": effort});
+            body["output_config"] = json!({"effort": if effort == "minimal" { "low" } else { effort }});
         }
     }
     body

@@ -8,7 +8,7 @@ use crate::plan::money::Money;
 
 pub(super) fn body(call: &Prepared) -> Value {
     let (model, request) = (call.model, call.request);
-    let gemini = model.provider.base_url.contains("googleapis.com");
+    let gemini = model.provider.base_url.contains("googleapis.com") || model.name.starts_with("gemini");
     let mut messages = vec![json!({"role": "system", "content": request.system})];
     for (message, raw) in call.messages() {
         match (message, messages.last_mut()) {

@@ -105,7 +105,9 @@ impl Prepared<'_> {
     /// Each message, with the provider's own form of it where that may be sent back.
     pub(super) fn messages(&self) -> impl Iterator<Item = (&Message<'_>, Option<&Value>)> {
         // Claude's reasoning is signed together with all that came before, so it is void once a result is stubbed.
-        let bound = self.model.provider.api == Api::Anthropic || self.model.name.contains("claude");
+        // That of the older, budgeted models is not, and they need it back to go on thinking in a tool loop.
+        let claude = self.model.provider.api == Api::Anthropic || self.model.name.contains("claude");
+        let bound = claude && !anthropic::is_budgeted(self.model.name);
         let origin = self.model.origin();
         self.request.messages.iter().zip(&self.prefixes).map(move |(message, prefix)| match message {
             Message::Reply(reply) if reply.origin == origin && (!bound || reply.prefix == *prefix) => {
@@ -164,6 +166,9 @@ impl Prepared<'_> {
         let (mut draft, mut billed) = (Draft::default(), false);
         let streamed = cancel.run_until_cancelled(self.stream(&mut draft, &mut billed, print)).await;
         let streamed = streamed.unwrap_or(Err(Failure::Cancelled));
+        if let Err(Failure::Garbled(text)) = &streamed {
+            draft.written = draft.written.max(text.len());
+        }
         let worked = draft.tokens.is_some() || draft.written > 0;
         let usage = match draft.tokens {
             Some(tokens) if draft.counted => self.model.usage(tokens, draft.cost),

@@ -21,6 +21,8 @@ pub enum Failure {
     Overflow,
     /// The provider no longer takes the reasoning that was sent back, as after a change of key.
     StaleReasoning,
+    /// The server could not parse the model's tool call. This is what the model wrote, as far as the server says.
+    Garbled(String),
     /// Another try would end the same way.
     Fatal(Error),
     Cancelled,
@@ -47,8 +49,15 @@ const OVERFLOW: [&str; 8] = [
     "request_too_large",
     "exceeds the maximum number of tokens",
 ];
-const STALE: [&str; 4] =
-    ["bound to a different conversation", "in `thinking` block", "invalid_encrypted_content", "thought signature"];
+const STALE: [&str; 5] = [
+    "bound to a different conversation",
+    "in `thinking` block",
+    "invalid_encrypted_content",
+    "thought signature",
+    "thought_signature",
+];
+/// From llama.cpp, Ollama and Groq.
+const GARBLED: [&str; 3] = ["failed to parse input at pos", "error parsing tool call", "tool_use_failed"];
 const MISTAKE: [&str; 4] = ["invalid_request", "invalid_prompt", "not_found_error", "permission_error"];
 
 /// `status` is `None` for an error inside a stream.
@@ -73,6 +82,8 @@ pub(super) fn classify(provider: &Provider, status: Option<u16>, body: &str, ret
             None => format!("Set `key_env` in [provider.{name}] to the variable that holds the key."),
         };
         fatal("refused the API key", hint)
+    } else if says(&GARBLED) {
+        Failure::Garbled(said.split_once(": ").map_or(&*said, |(_, written)| written).to_owned())
     } else if status == Some(413) || status != Some(429) && says(&OVERFLOW) {
         Failure::Overflow
     } else if says(&STALE) {

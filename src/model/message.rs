@@ -73,6 +73,8 @@ pub enum Stop {
     /// By the output limit. None of its calls may run.
     Cut,
     Refused,
+    /// The server took it for a tool call, and could not parse it.
+    Garbled,
 }
 
 /// A reply while it streams.

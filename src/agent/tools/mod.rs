@@ -181,6 +181,15 @@ impl<'a> Tools<'a> {
             .map_err(|why| format!("The arguments are not a valid JSON object ({why}). Call it again."))
     }
 
+    /// "read(path), search(pattern), …", with the required arguments.
+    pub fn signatures(&self) -> String {
+        let signature = |spec: &ToolSpec| {
+            let required = spec.parameters["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+            format!("{}({})", spec.name, required.collect::<Vec<_>>().join(", "))
+        };
+        self.specs.iter().map(signature).collect::<Vec<_>>().join(", ")
+    }
+
     fn in_toolbox(&self, call: &Call) -> bool {
         self.assignment.toolbox.iter().flat_map(|toolbox| &toolbox.specs).any(|spec| spec.name == call.name)
     }
