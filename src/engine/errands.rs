@@ -74,12 +74,15 @@ impl Engine {
             let receipt = core.propose(&seat.site, by, proposal)?;
             let tasks = receipt.tasks.iter().map(|key| &core.state.tasks[key]);
             let (done, open): (Vec<_>, Vec<_>) = tasks.partition(|task| task.phase.is_success());
-            let [done, open] = [done, open].map(|tasks| text::some_of(tasks.iter().map(|task| task.id()), 20));
+            let (open, joined) = open.into_iter().partition(|task| task.batch == core.state.last_batch);
+            let [done, joined, open] =
+                [done, joined, open].map(|tasks| text::some_of(tasks.iter().map(|task| task.id()), 20));
             let how = if receipt.cards.is_empty() { "Started" } else { "On the user's card" };
             let open =
                 (!open.is_empty()).then(|| format!("{how}: {open}. End your turn; landing notes will wake you."));
             let done = (!done.is_empty()).then(|| format!("Landed already: {done}."));
-            Ok(done.into_iter().chain(open).collect::<Vec<_>>().join(" "))
+            let joined = (!joined.is_empty()).then(|| format!("Under way already: {joined}."));
+            Ok(done.into_iter().chain(joined).chain(open).collect::<Vec<_>>().join(" "))
         })
     }
 }

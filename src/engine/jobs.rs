@@ -104,7 +104,7 @@ impl Post {
                 };
                 checked(commit.clone(), site.confirm(order, &parent, &commit, fault).await, true)
             }
-            Job::Review { work } => Done::Reviewed { work, review: self.review().await },
+            Job::Review { work } => self.review(work).await,
             Job::Await => {
                 order.cancel.run_until_cancelled(self.await_checkout()).await;
                 Done::Unobstructed

@@ -12,7 +12,6 @@ use crate::plan::money::Usage;
 use crate::plan::outcome::Payer;
 use crate::plan::task::Phase;
 use crate::plan::terms::Role;
-use crate::store::thread::Voice;
 
 impl Engine {
     pub(super) async fn take_signals(self: Arc<Self>, mut signals: mpsc::UnboundedReceiver<(Payer, Signal)>) {
@@ -22,11 +21,7 @@ impl Engine {
             match signal {
                 Signal::Reserve(worst, reply) => drop(tokio::spawn(self.clone().reserve(payer, worst, reply))),
                 Signal::Charge(call, usage, reply) => drop(reply.send(self.charge(call, payer, usage))),
-                Signal::Wait(wait) => match (payer.task, wait) {
-                    (Some(task), wait) => drop(self.decide(Input::Wait(task, wait))),
-                    (None, Some(wait)) => self.say(Voice::Notice, &wait.why),
-                    (None, None) => {}
-                },
+                Signal::Wait(wait) => drop(payer.task.map(|task| self.decide(Input::Wait(task, wait)))),
                 Signal::Steering(reply) => {
                     worker.into_iter().zip([reply]).for_each(|(task, reply)| self.deliver(task, reply))
                 }

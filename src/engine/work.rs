@@ -13,6 +13,7 @@ use crate::config::Profile;
 use crate::error::{Error, Result};
 use crate::land::Worktree;
 use crate::plan::decide::{Done, Input, Worked};
+use crate::plan::id::Oid;
 use crate::plan::outcome::{Outcome, Payer, Verdict, Wait};
 use crate::plan::packet::Kind;
 use crate::plan::task::{RUN_PROFILE, Review, Task};
@@ -236,14 +237,17 @@ impl Post {
     }
 
     /// A review that can't be had is unclear, which puts the slice before a person.
-    pub(super) async fn review(&self) -> Review {
-        let findings = match self.ask_reviewer().await.unwrap_or_else(|error| Outcome::Failed(error.full())) {
-            Outcome::Done(findings) => return Review { verdict: worker::review::verdict(&findings), findings },
-            Outcome::OverBudget => "a budget had no room for the review".into(),
-            Outcome::Stopped => "the review was stopped".into(),
-            Outcome::Asked(why) | Outcome::GaveUp(why) | Outcome::Stuck(why) | Outcome::Failed(why) => why,
+    pub(super) async fn review(&self, work: Oid) -> Done {
+        let (verdict, findings) = match self.ask_reviewer().await.unwrap_or_else(|error| Outcome::Failed(error.full()))
+        {
+            Outcome::Done(findings) => (worker::review::verdict(&findings), findings),
+            Outcome::OverBudget => return Done::ReviewOverBudget,
+            Outcome::Stopped => (Verdict::Unclear, "the review was stopped".into()),
+            Outcome::Asked(why) | Outcome::GaveUp(why) | Outcome::Stuck(why) | Outcome::Failed(why) => {
+                (Verdict::Unclear, why)
+            }
         };
-        Review { verdict: Verdict::Unclear, findings }
+        Done::Reviewed { work, review: Review { verdict, findings } }
     }
 
     async fn ask_reviewer(&self) -> Result<Outcome> {
@@ -259,7 +263,8 @@ impl Post {
         let worktree = site.prepare(&reading, to, false).await?;
         let review = async {
             let prompt = worker::review::prompt(&self.packet(&worktree, Some(&profile)).await?, &diff);
-            let folder = order.folder.join(format!("review-{}", crate::process::clock::now_ms()));
+            // A review that a budget or a crash cut short goes on from the steps that were paid for.
+            let folder = order.folder.join(format!("review-{}-{}", task.turn, work.commit));
             let launcher = worktree.launcher.clone();
             let assignment = self.assignment(Role::Reviewer, profile.clone(), launcher, prompt, folder)?;
             self.pane.line("·", &format!("review, {reviewer}"));

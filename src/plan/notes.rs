@@ -1,5 +1,7 @@
 //! What the coordinator is told: landing notes and plan rows, built from state and never from narration.
 
+use std::collections::BTreeSet;
+
 use super::batch::{Batch, Source};
 use super::state::State;
 use super::task::{Phase, Task};
@@ -12,7 +14,11 @@ const MOST_ROWS: usize = 100;
 impl State {
     /// The coordinator's tasks that have come to rest since it was last told.
     pub fn unnoted(&self) -> impl Iterator<Item = &Task> {
-        self.coordinated().flat_map(|batch| self.tasks_of(batch)).filter(|task| is_news(task))
+        // A task that was proposed again while under way is in both batches.
+        let mut seen = BTreeSet::new();
+        self.coordinated()
+            .flat_map(|batch| self.tasks_of(batch))
+            .filter(move |task| is_news(task) && seen.insert(task.key))
     }
 
     /// Whether a batch has settled or needs replanning, which is all that the coordinator is woken for.
@@ -39,10 +45,12 @@ impl State {
             };
             lines[0] += &format!(" as {}: {files}; {checks}", commit.short());
         }
-        lines.extend(reason.map(|reason| text::clip(&reason, 1_500)));
         let room = if task.is_explore() { ANSWER_BYTES } else { REPORT_BYTES };
         let report =
             task.report.as_deref().filter(|_| task.phase.is_success() && task.has_model() || task.is_explore());
+        // A stuck explorer's reason ends with its findings, which get more room as its report.
+        let reason = reason.as_deref().map(|reason| report.and_then(|it| reason.strip_suffix(it)).unwrap_or(reason));
+        lines.extend(reason.map(|reason| text::clip(reason.trim_end(), 1_500)));
         lines.extend(report.map(|report| text::clip(report.trim(), room)));
         text::plain(&lines.join("\n"))
     }

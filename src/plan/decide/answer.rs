@@ -64,7 +64,7 @@ impl Step<'_> {
                 let (own, batch) = (Some(task).filter(|_| overrun.level == Level::Task), self.task(task).batch);
                 let batch = Some(batch).filter(|_| overrun.level == Level::Batch);
                 self.emit(Event::Raised { level: overrun.level, task: own, batch, unit: overrun.unit, limit });
-                self.queue(task, Next::Interrupted);
+                self.go_on_after_budget(task);
                 "goes on under the raised budget"
             }
             (Ask::Unchecked | Ask::Hold | Ask::Review, "land") => {

@@ -4,7 +4,7 @@ use super::{Reply, Step};
 use crate::plan::batch::Ask;
 use crate::plan::budget::{Overrun, Reservation};
 use crate::plan::event::Event;
-use crate::plan::id::CallId;
+use crate::plan::id::{CallId, TaskKey};
 use crate::plan::money::Usage;
 use crate::plan::outcome::Payer;
 use crate::plan::task::Next;
@@ -41,6 +41,24 @@ impl Step<'_> {
         Reply::OverBudget
     }
 
+    pub(super) fn hold_for_budget(&mut self, task: TaskKey) {
+        match self.task(task).overrun {
+            Some(overrun) => self.need_person(task, Ask::Budget(overrun), overrun.text()),
+            None => self.fail(task, "A budget refused its next call.".into()),
+        }
+    }
+
+    /// Goes on with what a budget held: the worker's turn, or the review of its slice.
+    pub(super) fn go_on_after_budget(&mut self, task: TaskKey) {
+        let own = self.task(task);
+        let next = match (self.state.awaits_review(own), own.undelivered().next()) {
+            (false, _) => Next::Interrupted,
+            (true, None) => Next::Check,
+            (true, Some(_)) => Next::Continue { message: None },
+        };
+        self.queue(task, next);
+    }
+
     /// One raise, or a new day, lets every task go on that it makes room for.
     pub(super) fn continue_within_budget(&mut self) {
         let fitting = self.state.requests.iter().filter_map(|request| {
@@ -51,7 +69,7 @@ impl Step<'_> {
             (fits && self.state.batch_of(task).is_live()).then_some(task.key)
         });
         for task in fitting.collect::<Vec<_>>() {
-            self.queue(task, Next::Interrupted);
+            self.go_on_after_budget(task);
         }
     }
 }

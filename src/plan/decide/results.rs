@@ -34,6 +34,8 @@ pub enum Done {
         work: Oid,
         review: Review,
     },
+    /// A budget refused the reviewer's next call.
+    ReviewOverBudget,
     Landing(Landing),
     /// The user's checkout is out of the way.
     Unobstructed,
@@ -94,6 +96,7 @@ impl Step<'_> {
                 let review = Review { findings: text::clip(&review.findings, REPORT_BYTES), ..review };
                 self.emit(Event::Reviewed { task: key, review });
             }
+            Done::ReviewOverBudget if checking => self.hold_for_budget(key),
             Done::Landing(landing) if task.phase == Phase::Landing => self.landing(key, landing),
             Done::Unobstructed if matches!(task.phase, Phase::Obstructed { .. }) => self.queue(key, Next::Check),
             _ => {}
@@ -132,10 +135,7 @@ impl Step<'_> {
                 self.conclude(task, "failed");
                 self.fail(task, said);
             }
-            Outcome::OverBudget => match own.overrun {
-                Some(overrun) => self.need_person(task, Ask::Budget(overrun), overrun.text()),
-                None => self.fail(task, "A budget refused its next call.".into()),
-            },
+            Outcome::OverBudget => self.hold_for_budget(task),
             Outcome::Stopped => self.queue(task, Next::Interrupted),
         }
     }
