@@ -64,6 +64,9 @@ pub enum Command {
         /// The request; `-` reads it from standard input
         #[arg(required = true)]
         text: Vec<String>,
+        /// Start a fresh thread from the plan first, as `/new` does
+        #[arg(long)]
+        new: bool,
         #[command(flatten)]
         work: Work,
     },

@@ -100,6 +100,10 @@ impl<'a> Follower<'a> {
         Self { converses, ..self }
     }
 
+    pub async fn start_fresh_thread(&self) -> Result<()> {
+        self.client.call(By::Cli, Command::NewThread).await.map(drop)
+    }
+
     /// Sends the command and follows it to its end. An error means that nothing started.
     pub async fn follow(mut self, by: By, command: Command) -> Result<Followed> {
         let receipt = self.client.call(by, command).await?;

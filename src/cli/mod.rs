@@ -69,7 +69,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Schema { of } => reference::schema(of),
         Command::Run { plan, work } => run::run(plan, work).await,
         Command::Preview { plan, limits, output } => run::preview(plan, limits, output).await,
-        Command::Ask { text, work } => run::ask(words(text)?, work).await,
+        Command::Ask { text, new, work } => run::ask(words(text)?, new, work).await,
         Command::Resume { work } => run::resume(work).await,
         Command::Status(output) => report::status(output).await,
         Command::Show(args) => show::run(args).await,

@@ -60,14 +60,17 @@ pub async fn run(plan: Plan, work: Work) -> Result<Exit> {
     finish(Report::of_tasks(&followed.state, &followed.tasks, followed.usage), followed, options, None)
 }
 
-pub async fn ask(text: String, work: Work) -> Result<Exit> {
-    ask_in(&Here::to_change(work.limits.flags()).await?, text, work.follow).await
+pub async fn ask(text: String, new: bool, work: Work) -> Result<Exit> {
+    ask_in(&Here::to_change(work.limits.flags()).await?, text, new, work.follow).await
 }
 
-pub async fn ask_in(here: &Here, text: String, options: Follow) -> Result<Exit> {
+pub async fn ask_in(here: &Here, text: String, new: bool, options: Follow) -> Result<Exit> {
     let config = here.config()?;
     config.role(Role::Coordinator).ok_or_else(|| config.no_role(Role::Coordinator))?;
     let follower = Follower::attach(here, options).await?.conversing(true);
+    if new {
+        follower.start_fresh_thread().await?;
+    }
     let followed = follower.follow(by(options), Command::Say { text }).await?;
     let answer = followed.replies.last().map(|reply| reply.trim().to_owned());
     finish(Report::of_tasks(&followed.state, &followed.tasks, followed.usage), followed, options, Some(answer))

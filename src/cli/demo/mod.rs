@@ -34,7 +34,7 @@ pub async fn run(yes: bool, output: Output) -> Result<Exit> {
     let exit = if yes {
         let intro = "The model's replies are recorded, and their prices made up: nothing is spent. The rest is real.";
         print::tell(output.json, format!("{intro}\n\n> {request}\n\n"));
-        run::ask_in(&here, request, Follow { yes, detach: false, output }).await
+        run::ask_in(&here, request, false, Follow { yes, detach: false, output }).await
     } else {
         let hello = Hello { hosts: true, ..here.hello.clone() };
         crate::tui::run(here.repo.clone(), hello, Some(Command::Say { text: request })).await.map(|()| Exit::Done)
