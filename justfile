@@ -25,3 +25,11 @@ bench *name:
     cargo build --release --locked
     BENCH_FANOUT="$PWD/target/release/fanout" BENCH_WORKTRUNK="$PWD/target/worktrunk/bin/wt" \
         cargo test --test it -- --ignored --nocapture --test-threads 1 bench_speed::{{name}}
+# Measure what stubbing saves over a 60-step run
+bench-context:
+    cargo test --test it bench_context -- --ignored --nocapture
+
+# Compare the short worker prompt with the usual one on a local model
+bench-prompt base_url model:
+    cargo build
+    scripts/bench-prompt target/debug/fanout {{base_url}} {{model}}

@@ -2,7 +2,11 @@
 
 mod ask;
 mod bad_input;
+mod bench_context;
 mod bench_speed;
+mod built_in;
+mod cheap_first;
+mod coordinator;
 mod examples;
 mod first_run;
 mod headless;

@@ -2,4 +2,5 @@
 
 pub mod model_server;
 pub mod project;
+pub mod scene;
 pub mod terminal;

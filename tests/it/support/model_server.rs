@@ -135,6 +135,11 @@ impl Request {
         self.inputs.last().map_or("", String::as_str)
     }
 
+    /// What every call of a role begins with: the system prompt and the tool schemas.
+    pub fn prefix(&self) -> String {
+        format!("{}{}", self.system, self.body["tools"])
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
