@@ -11,7 +11,7 @@ use crate::git::Repo;
 use crate::land::Site;
 use crate::link::frame::{Approval, Command, Hello, Receipt, Retry, Submission};
 use crate::plan::batch::{Ask, By, Header, Source};
-use crate::plan::decide::{Answer, Input, Order, Proposal, Reply, Supply};
+use crate::plan::decide::{Answer, Done, Input, Order, Proposal, Reply, Supply};
 use crate::plan::file::PlanFile;
 use crate::plan::id::{BatchId, TaskKey, digest};
 use crate::plan::money::Money;
@@ -140,13 +140,13 @@ impl Engine {
     pub(super) async fn site(self: &Arc<Self>, hello: &Hello) -> Result<Site> {
         let config = Arc::new(Config::load(&hello.checkout, &hello.env, &hello.flags)?);
         self.change(|core| core.day_limit = config.terms.budget.day);
-        Ok(Site { config, ..self.plain_site(hello).await? })
+        Ok(Site::new(&Repo::discover(&hello.checkout, &hello.env).await?, self.pool.clone(), config, hello.env.clone()))
     }
 
     /// For what needs git and no config.
     pub(super) async fn plain_site(&self, hello: &Hello) -> Result<Site> {
         let repo = Repo::discover(&hello.checkout, &hello.env).await?;
-        Ok(Site { repo, pool: self.pool.clone(), config: Arc::default(), env: hello.env.clone() })
+        Ok(Site::new(&repo, self.pool.clone(), Arc::default(), hello.env.clone()))
     }
 
     async fn submit(self: &Arc<Self>, hello: &Hello, by: By, submission: &Submission) -> Result<Receipt> {
@@ -224,6 +224,12 @@ impl Engine {
                     (false, budget) => core.supply(&site, by, id, budget, by.is_person() && would_move)?,
                     (true, Some(budget)) => core.decide(Input::Budget(by, id, budget)).map(drop)?,
                     (true, None) => {}
+                }
+            }
+            // The user may have cleared the way a moment ago, and this client would leave before the next look.
+            for task in core.state.open.clone() {
+                if core.state.batch_of(&core.state.tasks[&task]).is_live() {
+                    core.decide(Input::Done(task, Done::Unobstructed))?;
                 }
             }
             core.publisher.retry(&site);

@@ -71,7 +71,7 @@ async fn start() -> Result<Option<(Arc<Engine>, UnixListener, File)>> {
     // A broken config must not keep work from being recovered, cancelled or discarded.
     let config = Config::load(&hello.checkout, &hello.env, &hello.flags).ok();
     let keep_days = config.as_ref().map(|config| config.keep_days);
-    let site = Site { repo, pool: pool.clone(), config: Arc::new(config.unwrap_or_default()), env: hello.env };
+    let site = Site::new(&repo, pool.clone(), Arc::new(config.unwrap_or_default()), hello.env);
 
     let (signals, signalled) = mpsc::unbounded_channel();
     let core = Core {

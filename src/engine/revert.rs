@@ -21,12 +21,14 @@ const MOST_COMPARED: usize = 200;
 impl Engine {
     pub(super) async fn revert(self: &Arc<Self>, site: &Site, by: By, name: &str) -> Result<Receipt> {
         let (repo, (id, hash)) = (&site.repo, name.split_once('@').unwrap_or((name, "")));
-        let (branch, mut dependants) = self.read(|core| {
+        let (branch, checks, mut dependants) = self.read(|core| {
             let (state, task) = (&core.state, core.state.find(name).ok());
             let after = state.tasks.values().filter(|other| other.phase.commit().is_some() && !other.replaced);
             let after = after.filter(|other| task.is_some_and(|task| other.needs.contains(&task.key)));
             let branch = task.map(|task| state.batch_of(task).header.branch.clone());
-            (branch, after.map(|other| other.id().to_owned()).collect::<BTreeSet<_>>())
+            // The task's own checks are about its change, and would fail without it.
+            let checks = task.map(|task| task.spec.checks.clone()).unwrap_or_default();
+            (branch, checks, after.map(|other| other.id().to_owned()).collect::<BTreeSet<_>>())
         });
         let intake = Intake::open(repo, site.config.clone(), branch.as_deref(), None).await?;
         let mut slices = repo.slices(&intake.header.base).await?;
@@ -53,7 +55,7 @@ impl Engine {
             write: Scope::of_paths(&own).entries().iter().collect(),
             ..Packet::default()
         };
-        let spec = Spec { hash: packet.hash(), packet, reverts: Some(commit.clone()), ..Spec::default() };
+        let spec = Spec { hash: packet.hash(), packet, checks, reverts: Some(commit.clone()), ..Spec::default() };
         let proposal = intake.of_entries(intake.header.clone(), vec![Entry { spec, standing: Standing::Open }]);
         let mut receipt = self.change(|core| core.propose(site, by, proposal))?;
         receipt.text = format!("Reverting `{id}` ({}).", commit.short());

@@ -1,27 +1,17 @@
 //! The one way that git is started: with no prompt, no optional lock, and paths taken literally where asked.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Output;
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
 use super::lossy;
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::plan::id::Oid;
 use crate::process::{Command, Env, Finished};
 use crate::text;
-
-static SHARED_LOCK: OnceLock<File> = OnceLock::new();
-
-/// Gives this locked file to every git that this process starts, so the lock outlasts the process until the last of
-/// them has ended. It goes as standard input, which hooks and git's own daemons don't inherit.
-pub fn share_lock(file: File) {
-    let _ = SHARED_LOCK.set(file);
-}
 
 #[derive(Debug)]
 pub struct Git {
@@ -109,10 +99,9 @@ impl Git {
 
     fn command(self) -> Result<Command> {
         let command = Command::new("git", &self.cwd, self.env).args(self.options).args(self.args);
-        match (self.input, SHARED_LOCK.get()) {
-            (Some(input), _) => command.input(&input),
-            (None, Some(lock)) => Ok(command.stdin(lock.try_clone().context("start git")?)),
-            (None, None) => Ok(command),
+        match self.input {
+            Some(input) => command.input(&input),
+            None => Ok(command),
         }
     }
 }

@@ -13,7 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub use branch::STATE_BRANCH;
-pub use command::{Git, share_lock};
+pub use command::Git;
 pub use history::{CHECK_TRAILER, PACKET_TRAILER, REVERTS, Slice, TASK_TRAILER, WORKER_TRAILER};
 pub use objects::Merged;
 pub use worktree::PoolTree;

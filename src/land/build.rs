@@ -26,7 +26,7 @@ impl Site {
     }
 
     async fn try_build(&self, order: &Order, parent: &Oid) -> Result<Oid, Fault> {
-        let (repo, task) = (self.repo(), &order.task);
+        let (repo, task) = (&self.repo, &order.task);
         let merged = self.merge_work(task, task.work.as_ref().ok_or(Fault::Empty)?, parent).await?;
         let changes = repo.changes(parent, &merged.tree).await?;
         let mut conflicts = merged.conflicts;
@@ -64,7 +64,7 @@ impl Site {
     async fn marked(&self, tree: &Oid, changes: &[Change]) -> Result<Vec<String>, Fault> {
         let mut marked = Vec::new();
         for some in changes.chunks(200) {
-            let grep = self.repo().git(["grep", "--no-color", "-l", "-z", "-E", MARKER, tree.as_str()]);
+            let grep = self.repo.git(["grep", "--no-color", "-l", "-z", "-E", MARKER, tree.as_str()]);
             let found = grep.paths(some.iter().map(|change| &change.path)).output().await?.stdout;
             marked.extend(fields(&found).filter_map(|found| Some(lossy(found).split_once(':')?.1.to_owned())));
         }
@@ -80,7 +80,7 @@ impl Site {
         tree: &Oid,
         stale: &[&Shared],
     ) -> Result<Oid, Fault> {
-        let repo = self.repo();
+        let repo = &self.repo;
         let commit = repo.scratch_commit(tree, parent, "To regenerate").await?;
         // On the merged tree the lockfile is out of date, which an installer would refuse.
         self.ready(order, lease, parent).await?;

@@ -31,7 +31,7 @@ impl Site {
         mut tree: Oid,
         tracked: &[String],
     ) -> Result<Oid, Fault> {
-        let repo = self.repo();
+        let repo = &self.repo;
         // A relative `core.hooksPath` is often an ignored folder, which only the user's checkout has.
         let (hooks, signs) =
             tokio::join!(repo.git_path("hooks"), repo.git(["config", "--type=bool", "commit.gpgsign"]).text());
@@ -77,7 +77,7 @@ impl Site {
         tree: &Oid,
         message: &mut String,
     ) -> Result<Oid, Fault> {
-        let repo = self.repo();
+        let repo = &self.repo;
         let worktree = self.ready(order, lease, &repo.scratch_commit(tree, parent, "For the hooks").await?).await?;
         worktree.git(["update-ref", "--no-deref", "HEAD", parent.as_str()]).run().await?;
         reset::mend_pointer(&worktree)?;
@@ -103,7 +103,7 @@ impl Site {
 
     /// Its outcome changes nothing, as after `git commit`.
     pub(super) async fn run_post_commit(&self, order: &Order, checkout: &Path) -> Result<()> {
-        let repo = self.repo().at(checkout);
+        let repo = self.repo.at(checkout);
         if has_hook(&repo.git_path("hooks").await?, "post-commit") {
             let hook = repo.git(["hook", "run", "post-commit"]).bounded(self.time_limit(), &order.cancel).await?;
             (order.print)(&hook.output);

@@ -47,7 +47,7 @@ impl Site {
     /// Idempotent: a slice that is on the branch already has landed.
     pub async fn land(&self, order: &Order, parent: &Oid, commit: &Oid) -> Result<Landing> {
         let (_moving, started) = (self.pool.moving.lock().await, Instant::now());
-        let changes = self.repo().changes(parent, commit).await?;
+        let changes = self.repo.changes(parent, commit).await?;
         loop {
             if let Some(settled) = self.settled(order, parent, commit).await? {
                 return Ok(settled);
@@ -79,6 +79,9 @@ impl Site {
 
     /// The slice's commit, if the branch has gained it since `parent`, even rebased or amended.
     pub async fn landed(&self, order: &Order, parent: &Oid, commit: &Oid) -> Result<Option<Oid>> {
+        if self.repo.tip(&order.branch).await?.is_none() {
+            return Ok(None);
+        }
         match self.settled(order, parent, commit).await? {
             Some(Landing::Landed(commit)) => Ok(Some(commit)),
             _ => Ok(None),
@@ -92,7 +95,7 @@ impl Site {
             return Ok(Some(sentence));
         }
         let changes = match order.task.candidate.as_ref().and_then(|it| Some((&it.parent, it.commit()?))) {
-            Some((parent, commit)) => self.repo().changes(parent, commit).await?,
+            Some((parent, commit)) => self.repo.changes(parent, commit).await?,
             None => order.task.changes().cloned().collect(),
         };
         let _moving = self.pool.moving.lock().await;
@@ -104,7 +107,7 @@ impl Site {
 
     /// `None` while the branch is at `parent`.
     async fn settled(&self, order: &Order, parent: &Oid, commit: &Oid) -> Result<Option<Landing>> {
-        let (repo, task, branch) = (self.repo(), &order.task, &order.branch);
+        let (repo, task, branch) = (&self.repo, &order.task, &order.branch);
         let tip = repo.tip(branch).await?.ok_or_else(|| {
             Error::new(format!("the branch {branch} is gone"))
                 .hint(format!("Make it again, then run `fanout retry {} --checks`.", task.id()))
@@ -121,7 +124,7 @@ impl Site {
 
     pub(super) async fn checkouts_of(&self, branch: &str) -> Result<Vec<PathBuf>> {
         let _registry = self.pool.registry.lock().await;
-        let mut checkouts = self.repo().checkouts_of(branch).await?;
+        let mut checkouts = self.repo.checkouts_of(branch).await?;
         checkouts.retain(|path| !path.starts_with(self.pool.home.pool()));
         Ok(checkouts)
     }
@@ -136,7 +139,7 @@ impl Site {
             [only] => only.clone(),
             _ => return waits(format!("{branch} is checked out in several worktrees"), "only one has it"),
         };
-        let (repo, paths) = (self.repo().at(&path), changes.iter().map(|it| it.path.as_str()).collect::<Vec<_>>());
+        let (repo, paths) = (self.repo.at(&path), changes.iter().map(|it| it.path.as_str()).collect::<Vec<_>>());
         let (head, mut in_the_way) = tokio::try_join!(repo.git_path("HEAD"), repo.edited(&paths))?;
         let admin = head.parent().unwrap_or(&head).to_owned();
         for (file, operation) in [("MERGE_HEAD", "merge"), ("CHERRY_PICK_HEAD", "cherry-pick")] {
@@ -160,11 +163,11 @@ impl Site {
     }
 
     async fn move_branch(&self, order: &Order, checkout: Option<&Checkout>, parent: &Oid, commit: &Oid) -> Result<()> {
-        let (repo, branch) = (self.repo(), &order.branch);
+        let (repo, branch) = (&self.repo, &order.branch);
         let (name, action) = (format!("refs/heads/{branch}"), format!("fanout: land {}", order.task.id()));
         let mut locks = vec![repo.common.join(format!("{name}.lock"))];
         let Some(Checkout { path, admin }) = checkout else {
-            let underway = Underway::begin(&repo, locks, None)?;
+            let underway = Underway::begin(repo, locks, None)?;
             let moved = repo.git(["update-ref", "-m", &action, &name, commit.as_str(), parent.as_str()]).run().await;
             underway.end();
             return moved;
@@ -173,7 +176,7 @@ impl Site {
         locks.push(repo.common.join("packed-refs.lock"));
         let forward =
             Forward { checkout: path.clone(), branch: branch.clone(), from: parent.clone(), to: commit.clone() };
-        let underway = Underway::begin(&repo, locks, Some(forward.clone()))?;
+        let underway = Underway::begin(repo, locks, Some(forward.clone()))?;
         // Moving only the ref would make the user's next commit revert the slice.
         let merge = repo.at(path).git(["merge", "-q", "--ff-only", "--no-overwrite-ignore", "--no-autostash"]);
         let merge =
@@ -181,7 +184,7 @@ impl Site {
         let moved =
             merge.set(&format!("branch.{branch}.mergeOptions"), "").set("maintenance.auto", "false").run().await;
         if moved.is_err() {
-            forward.undo(&repo).await?;
+            forward.undo(repo).await?;
         }
         underway.end();
         moved

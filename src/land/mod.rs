@@ -57,9 +57,10 @@ pub struct Order {
 }
 
 impl Site {
-    /// The repository as hooks, filters and signers meet it: with no provider key, and no terminal to prompt on.
-    fn repo(&self) -> Repo {
-        self.repo.with_env(self.env.clone().without(self.config.key_names()).without(["GPG_TTY"]))
+    pub fn new(repo: &Repo, pool: Arc<Pool>, config: Arc<Config>, env: Env) -> Self {
+        // Hooks, filters and signers get no provider key, and no terminal to prompt on.
+        let repo = repo.with_env(env.clone().without(config.key_names()).without(["GPG_TTY"]));
+        Self { repo, pool, config, env }
     }
 }
 

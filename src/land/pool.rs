@@ -83,7 +83,7 @@ pub(super) struct Lease {
 }
 
 impl Pool {
-    /// Waits for the gits of a dead engine, and mends whatever a kill left half done.
+    /// Waits for the processes of a dead engine, and mends whatever a kill left half done.
     pub async fn open(repo: &Repo, home: &Home) -> Result<Arc<Self>> {
         recovery::recover(repo).await?;
         make_private(&home.pool())?;

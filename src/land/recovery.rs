@@ -1,7 +1,7 @@
 //! Mends what a kill left half done in the user's repository.
 //!
-//! git outlives a killed engine and finishes its step, so the next engine first waits for it. If git was killed too,
-//! a note that was written before the step says which locks and files are fanout's to put right.
+//! git outlives a killed engine and finishes its step, and workers take a moment to end, so the next engine first waits
+//! for them. If git was killed too, a note written before the step says which locks and files are fanout's to put right.
 
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStringExt;
@@ -12,14 +12,15 @@ use serde::{Deserialize, Serialize};
 
 use super::pool::{entries, remove};
 use crate::error::{Context, Error, Result};
-use crate::git::{self, Repo, STATE_BRANCH, fields, lossy};
+use crate::git::{Repo, STATE_BRANCH, fields, lossy};
 use crate::plan::gate::ChangeKind;
 use crate::plan::id::Oid;
+use crate::process;
 use crate::store;
 use crate::store::layout::{Layout, make_private};
 
 const NOTE_VERSION: u32 = 1;
-const GIT_PATIENCE: Duration = Duration::from_secs(120);
+const ORPHAN_PATIENCE: Duration = Duration::from_secs(120);
 /// A lock that was last written later than this after the note is somebody else's.
 const STEP_TIME: Duration = Duration::from_secs(10);
 /// A live git lets go of a lock well within this.
@@ -62,7 +63,7 @@ fn note_path(repo: &Repo) -> PathBuf {
 }
 
 pub(super) async fn recover(repo: &Repo) -> Result<()> {
-    wait_for_gits(&Layout::new(&repo.common).folder).await?;
+    wait_for_orphans(&Layout::new(&repo.common).folder).await?;
     remove(&repo.scratch());
     remove_locks_below(&repo.common.join("refs/fanout"));
     remove(&repo.common.join(format!("refs/heads/{STATE_BRANCH}.lock")));
@@ -88,19 +89,19 @@ pub(super) async fn recover(repo: &Repo) -> Result<()> {
     Ok(())
 }
 
-async fn wait_for_gits(folder: &Path) -> Result<()> {
+async fn wait_for_orphans(folder: &Path) -> Result<()> {
     make_private(folder)?;
-    let path = folder.join("git.lock");
+    let path = folder.join("children.lock");
     let lock = File::options().read(true).append(true).create(true).open(&path);
     let (lock, started) = (lock.context(format_args!("open {}", path.display()))?, Instant::now());
     while lock.try_lock().is_err() {
-        if started.elapsed() > GIT_PATIENCE {
-            let error = Error::new("a git that an earlier fanout started is still running");
+        if started.elapsed() > ORPHAN_PATIENCE {
+            let error = Error::new("a process that an earlier fanout started is still running");
             return Err(error.hint(format!("Let it finish or end it; `lsof {}` names it.", path.display())));
         }
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
-    git::share_lock(lock);
+    process::share_lock(lock);
     Ok(())
 }
 

@@ -30,8 +30,8 @@ impl Site {
     }
 
     async fn make(&self, lease: &Lease, commit: &Oid) -> Result<PoolTree> {
-        let (repo, slot) = (self.repo(), &lease.slot);
-        let tree = slot.tree(&repo);
+        let (repo, slot) = (&self.repo, &lease.slot);
+        let tree = slot.tree(repo);
         [slot.temporary(), slot.cache()].iter().try_for_each(|folder| make_private(folder))?;
         let registry = self.pool.registry.lock().await;
         let add = repo.git(["worktree", "add", "-q", "--no-checkout", "--detach"]).without_hooks();
@@ -40,14 +40,14 @@ impl Site {
         // git copies the user's sparse patterns, and a check must see every file.
         remove(&tree.admin.join("info/sparse-checkout"));
         tree.git(["checkout", "-q", "-f", "--detach", commit.as_str()]).set("checkout.workers", "0").run().await?;
-        submodules::fill(&repo, &tree, commit).await?;
+        submodules::fill(repo, &tree, commit).await?;
         slot.store()?;
         Ok(tree)
     }
 
     async fn recycle(&self, lease: &Lease, commit: &Oid) -> Result<PoolTree> {
-        let (repo, slot) = (self.repo(), &lease.slot);
-        let tree = slot.tree(&repo);
+        let (repo, slot) = (&self.repo, &lease.slot);
+        let tree = slot.tree(repo);
         remove(&slot.temporary());
         make_private(&slot.temporary())?;
         let locks = entries(&tree.admin).into_iter().filter(|path| path.extension().is_some_and(|it| it == "lock"));
@@ -55,7 +55,7 @@ impl Site {
         mend_pointer(&tree)?;
         restore(&tree, commit).await?;
         clean(&tree).await?;
-        submodules::fill(&repo, &tree, commit).await?;
+        submodules::fill(repo, &tree, commit).await?;
         Ok(tree)
     }
 }

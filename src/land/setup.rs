@@ -90,7 +90,7 @@ impl Site {
     async fn setup_digest(&self, commit: &Oid) -> Result<String> {
         let commands = &self.config.terms.setup;
         let (inputs, mut essence) = (Inputs::of(commands), commands.join("\0"));
-        let listing = self.repo().git(["ls-tree", "-r", "-z", commit.as_str()]).bytes().await?;
+        let listing = self.repo.git(["ls-tree", "-r", "-z", commit.as_str()]).bytes().await?;
         let is_input = |entry: &String| entry.split_once('\t').is_some_and(|(_, path)| inputs.has(path));
         essence.extend(fields(&listing).map(lossy).filter(is_input));
         Ok(digest(essence))
@@ -131,7 +131,7 @@ impl Site {
 
     /// Whether it changed any file.
     async fn include(&self, lease: &mut Lease, tree: &PoolTree) -> Result<bool> {
-        let (repo, mut wanted) = (self.repo(), BTreeSet::new());
+        let (repo, mut wanted) = (&self.repo, BTreeSet::new());
         if !repo.is_bare() && repo.checkout.join(INCLUDE_FILE).is_file() {
             let listing = repo.git(["ls-files", "-z", "--others", "--ignored", "--exclude-from", INCLUDE_FILE]);
             wanted.extend(fields(&listing.bytes().await?).map(lossy).filter(|path| repo.checkout.join(path).is_file()));

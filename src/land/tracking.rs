@@ -3,7 +3,7 @@
 use super::{Order, Site};
 use crate::error::Result;
 use crate::plan::id::Oid;
-use crate::tasklist::{self, debt};
+use crate::tasklist::{self, Status, TaskList, debt};
 
 impl Site {
     /// The rows that the packet's `debt` and `closes` name, quoted.
@@ -20,7 +20,7 @@ impl Site {
 
     /// `tree` with the task ticked and its debt rows closed, and the files in which that was done.
     pub(super) async fn track(&self, order: &Order, mut tree: Oid) -> Result<(Oid, Vec<String>)> {
-        let (repo, task, mut changed) = (self.repo(), &order.task, Vec::new());
+        let (repo, task, mut changed) = (&self.repo, &order.task, Vec::new());
         for id in task.spec.packet.closes.iter() {
             if let Some((path, closed)) = self.find_row(&tree, |log| debt::close(log, id)).await? {
                 tree = repo.with_file(&tree, &path, closed).await?;
@@ -37,10 +37,29 @@ impl Site {
         Ok((tree, changed))
     }
 
+    /// `onto`'s tree without the tick that `slice` made in `list`, if that was its only change there.
+    ///
+    /// Later ticks have moved the score and the lines around it, so the tick is taken back as if it had come last.
+    pub(super) async fn untick(&self, list: &str, before: &Oid, slice: &Oid, onto: &Oid) -> Result<Option<Oid>> {
+        let repo = &self.repo;
+        let versions = tokio::try_join!(repo.file(before, list), repo.file(slice, list), repo.file(onto, list))?;
+        let (Some(old), Some(ticked), Some(now)) = versions else { return Ok(None) };
+        let Ok(TaskList { entries, .. }) = TaskList::read(list, &[(list.to_owned(), now)]) else { return Ok(None) };
+        let done = entries.iter().filter(|entry| entry.status == Status::Done).map(|entry| entry.packet.id.as_str());
+        let (own, others): (Vec<_>, Vec<_>) =
+            done.partition(|id| tasklist::tick(list, &old, id).as_ref() == Some(&ticked));
+        let without = others.into_iter().fold(old, |text, id| tasklist::tick(list, &text, id).unwrap_or(text));
+        let Some(with) = own.first().and_then(|id| tasklist::tick(list, &without, id)) else { return Ok(None) };
+        let base = repo.scratch_commit(&repo.with_file(onto, list, with).await?, onto, "Ticked").await?;
+        let change = repo.scratch_commit(&repo.with_file(onto, list, without).await?, &base, "Unticked").await?;
+        let merged = repo.merge(&base, &change, onto).await?;
+        Ok(merged.conflicts.is_empty().then_some(merged.tree))
+    }
+
     async fn is_being_edited(&self, branch: &str, path: &str) -> Result<bool> {
         let _moving = self.pool.moving.lock().await;
         for checkout in self.checkouts_of(branch).await? {
-            if !self.repo().at(&checkout).edited(&[path]).await?.is_empty() {
+            if !self.repo.at(&checkout).edited(&[path]).await?.is_empty() {
                 return Ok(true);
             }
         }
@@ -49,7 +68,7 @@ impl Site {
 
     /// The first Markdown file in which `find` finds something. Those with "debt" in their path come first.
     async fn find_row<T>(&self, tree: &Oid, find: impl Fn(&[u8]) -> Option<T>) -> Result<Option<(String, T)>> {
-        let repo = self.repo();
+        let repo = &self.repo;
         let mut logs = repo.files(tree).await?;
         let is_markdown = |path: &str| [".md", ".markdown"].iter().any(|end| path.to_lowercase().ends_with(end));
         logs.retain(|path| is_markdown(path) && !self.config.terms.archive.contains(path));

@@ -56,10 +56,13 @@ impl Worktree {
 impl Site {
     /// A set-up worktree at `tip`. With `keep`, the saved work is in it as uncommitted edits.
     pub async fn prepare(&self, order: &Order, tip: &Oid, keep: bool) -> Result<Worktree> {
-        if let Some((earlier, _)) = self.salvage(order).await? {
+        let task = &order.task;
+        if !task.is_explore()
+            && let Some((earlier, _)) = self.salvage(order).await?
+        {
             earlier.release();
         }
-        let (task, mut lease) = (&order.task, self.pool.lease(Purpose::Work, &order.task.slug()));
+        let mut lease = self.pool.lease(Purpose::Work, &task.slug());
         if task.is_explore() {
             self.reset(&mut lease, tip).await?;
             return Ok(self.worktree(order, lease, tip.clone()));
@@ -93,7 +96,7 @@ impl Site {
     }
 
     async fn ready_with_edits(&self, order: &Order, lease: &mut Lease, tip: &Oid, edited: &Oid) -> Result<()> {
-        let edited = self.repo().scratch_commit(edited, tip, "Work so far").await?;
+        let edited = self.repo.scratch_commit(edited, tip, "Work so far").await?;
         let tree = match self.ready(order, lease, &edited).await {
             Ok(tree) => tree,
             // The edits may be what breaks the set-up, and then the worker needs them in front of it.
@@ -107,7 +110,7 @@ impl Site {
 
     /// The work, less what was dropped from it, on another commit.
     pub(super) async fn merge_work(&self, task: &Task, work: &Work, onto: &Oid) -> Result<Merged> {
-        let (repo, mut commit) = (self.repo(), work.commit.clone());
+        let (repo, mut commit) = (&self.repo, work.commit.clone());
         if !task.dropped.is_empty() {
             let kept = repo.take_paths(&commit, &work.base, |path| task.dropped.iter().any(|it| it == path)).await?;
             commit = repo.scratch_commit(&kept, &work.base, "Work").await?;
@@ -116,9 +119,16 @@ impl Site {
     }
 
     async fn merge_revert(&self, slice: &Oid, onto: &Oid) -> Result<Merged> {
-        let repo = self.repo();
-        let inverse = repo.scratch_commit(&repo.parent(slice).await?, slice, "Revert").await?;
-        repo.merge(slice, &inverse, onto).await
+        let repo = &self.repo;
+        let before = repo.parent(slice).await?;
+        let mut merged = repo.merge(slice, &repo.scratch_commit(&before, slice, "Revert").await?, onto).await?;
+        for path in std::mem::take(&mut merged.conflicts) {
+            match self.untick(&path, &before, slice, onto).await? {
+                Some(tree) => merged.tree = repo.take_paths(&merged.tree, &tree, |it| it == path).await?,
+                None => merged.conflicts.push(path),
+            }
+        }
+        Ok(merged)
     }
 
     /// Snapshots the worktree under a ref of fanout's own. No command may be running in it.
@@ -126,8 +136,8 @@ impl Site {
         if order.task.is_explore() {
             return Ok(Saved { work: None, warnings: Vec::new() });
         }
-        let (repo, base, slot) = (self.repo(), &worktree.base, &worktree.lease.slot);
-        let (tree, mut moved) = (slot.tree(&repo), 0);
+        let (repo, base, slot) = (&self.repo, &worktree.base, &worktree.lease.slot);
+        let (tree, mut moved) = (slot.tree(repo), 0);
         let snapshot = loop {
             let (snapshot, nested) = tree.snapshot(base).await?;
             if nested.is_empty() {
@@ -173,21 +183,21 @@ impl Site {
             Worktree { setup_is_stale: true.into(), ..self.worktree(order, lease, Oid::default()) }.release();
         }
         self.pool.books().refusals.remove(&order.task.key);
-        let repo = self.repo();
+        let repo = &self.repo;
         let deletions =
             repo.git(["for-each-ref", "--format=delete %(refname)", &work_refs(&order.task)]).bytes().await?;
         if deletions.is_empty() {
             return Ok(());
         }
         let _moving = self.pool.moving.lock().await;
-        let underway = Underway::begin(&repo, vec![repo.common.join("packed-refs.lock")], None)?;
+        let underway = Underway::begin(repo, vec![repo.common.join("packed-refs.lock")], None)?;
         let deleted = repo.git(["update-ref", "--stdin"]).without_hooks().input(deletions).run().await;
         underway.end();
         deleted
     }
 
     async fn surroundings(&self) -> Result<Surroundings> {
-        let (repo, _moving) = (self.repo(), self.pool.moving.lock().await);
+        let (repo, _moving) = (&self.repo, self.pool.moving.lock().await);
         let stash = repo.git(["rev-list", "--walk-reflogs", "refs/stash", "--"]).text().await.unwrap_or_default();
         let stamped = |path: String| {
             let found = repo.checkout.join(&path).symlink_metadata().ok();
@@ -197,8 +207,8 @@ impl Site {
     }
 
     async fn warnings(&self, worktree: &Worktree) -> Vec<String> {
-        let (repo, mut warnings) = (self.repo(), Vec::new());
-        let edited = submodules::edited(&repo, &worktree.lease.slot.tree(&repo), &worktree.base).await;
+        let (repo, mut warnings) = (&self.repo, Vec::new());
+        let edited = submodules::edited(repo, &worktree.lease.slot.tree(repo), &worktree.base).await;
         if let Some(edited) = edited.ok().filter(|edited| !edited.is_empty()) {
             warnings.push(format!("Changes inside a submodule are not saved: {}.", text::some_of(edited, 5)));
         }

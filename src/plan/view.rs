@@ -167,7 +167,6 @@ impl State {
         match &task.phase {
             Phase::Proposed => (Status::Proposed, Some("Its batch waits for approval.".into())),
             Phase::Queued(_) if stopped => (Status::Queued, Some("Its batch was stopped before it finished.".into())),
-            Phase::Queued(Next::Check) => (Status::Checking, paused),
             Phase::Queued(_) => (Status::Queued, paused),
             Phase::PendingOperator { .. } => (Status::PendingOperator, request),
             _ if request.is_some() => (Status::NeedsYou, request),

@@ -7,8 +7,8 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
@@ -24,6 +24,17 @@ use crate::error::{Context, Error, Result};
 const KEPT_BYTES: usize = 32 * 1024;
 /// A log file stops growing here, so that a command that prints for ever can't fill the disk.
 const LOG_BYTES: u64 = 256 * 1024 * 1024;
+/// How long standard error is still read after a program has exited.
+const LAST_WORDS: Duration = Duration::from_millis(100);
+
+static SHARED_LOCK: OnceLock<std::fs::File> = OnceLock::new();
+
+/// Gives this locked, empty file to the processes that this one starts, so the lock lasts until the last has ended.
+///
+/// A supervisor keeps it to itself. Any other program has it as standard input, which daemons give up.
+pub fn share_lock(file: std::fs::File) {
+    let _ = SHARED_LOCK.set(file);
+}
 
 #[derive(Debug)]
 pub struct Command {
@@ -122,10 +133,12 @@ impl Command {
 
     /// Runs a short, trusted program with no supervisor. It is never killed halfway, even if fanout is.
     pub async fn output(mut self) -> Result<Output> {
-        let stdin = self.stdin.take().map_or_else(Stdio::null, Stdio::from);
+        let stdin = self.stdin.take().or_else(|| SHARED_LOCK.get()?.try_clone().ok());
+        let stdin = stdin.map_or_else(Stdio::null, Stdio::from);
         let program = self.env.which(&self.program.to_string_lossy()).unwrap_or_else(|| self.program.clone().into());
-        let output = self.prepare(program, []).stdin(stdin).output().await;
-        output.context(format_args!("start {}", self.program.display()))
+        let child = self.prepare(program, []).stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let action = format!("run {}", self.program.display());
+        collect(child.context(&action)?).await.context(&action)
     }
 
     /// Runs to the end under a supervisor, passing output to `print` as it comes.
@@ -197,6 +210,8 @@ impl Command {
         let action = format!("start {}", self.program.display());
         let (lifeline, far_end) = UnixStream::pair().context(&action)?;
         let mut first = vec![OsString::from(supervisor::ARGUMENT)];
+        let lock = SHARED_LOCK.get().map(AsRawFd::as_raw_fd);
+        first.extend(lock.into_iter().flat_map(|lock| ["--hold".into(), lock.to_string().into()]));
         first.extend(self.writable.iter().flatten().flat_map(|path| ["--write".into(), path.into()]));
         first.extend(["--".into(), self.program.clone()]);
         let mut command = self.prepare(own_program(), first);
@@ -206,6 +221,9 @@ impl Command {
             command.pre_exec(move || {
                 if libc::dup2(fd, supervisor::LIFELINE) < 0 || libc::fcntl(supervisor::LIFELINE, libc::F_SETFD, 0) < 0 {
                     return Err(std::io::Error::last_os_error());
+                }
+                if let Some(lock) = lock {
+                    libc::fcntl(lock, libc::F_SETFD, 0);
                 }
                 Ok(())
             })
@@ -224,6 +242,25 @@ impl Command {
         });
         Ok(Child { process, lifeline, _freezer: AbortOnDropHandle::new(freezer) })
     }
+}
+
+/// A job that a git hook sent to the background keeps standard error open, and is not waited for.
+async fn collect(mut child: tokio::process::Child) -> std::io::Result<Output> {
+    let (mut out, mut err) = child.stdout.take().zip(child.stderr.take()).ok_or(std::io::ErrorKind::BrokenPipe)?;
+    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    let status = {
+        let (ended, said) =
+            (async { out.read_to_end(&mut stdout).await.and(child.wait().await) }, err.read_to_end(&mut stderr));
+        tokio::pin!(ended, said);
+        tokio::select! {
+            _ = &mut said => ended.await?,
+            status = &mut ended => {
+                let _ = tokio::time::timeout(LAST_WORDS, said).await;
+                status?
+            }
+        }
+    };
+    Ok(Output { status, stdout, stderr })
 }
 
 /// This binary. On Linux the path holds even after an upgrade has replaced the file.

@@ -17,7 +17,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::{family, sandbox};
 
-/// The first argument that makes the binary a supervisor: `[--write PATH]... -- PROGRAM [ARG]...` follows.
+/// The first argument that makes the binary a supervisor: `[--hold FD] [--write PATH]... -- PROGRAM [ARG]...` follows.
 pub const ARGUMENT: &str = "__supervise";
 pub(super) const LIFELINE: RawFd = 3;
 pub(super) const FREEZE: u8 = b'S';
@@ -28,8 +28,13 @@ const GRACE: Duration = Duration::from_millis(500);
 
 pub fn main(mut args: impl Iterator<Item = OsString>) -> ! {
     let mut writable = Vec::new();
-    while args.next().is_some_and(|arg| arg == "--write") {
-        writable.extend(args.next().map(PathBuf::from));
+    while let Some((option, value)) = args.next().filter(|arg| arg != "--").and_then(|it| Some((it, args.next()?))) {
+        if option == "--write" {
+            writable.push(PathBuf::from(value));
+        } else if let Some(held) = value.to_str().and_then(|number| number.parse().ok()) {
+            // SAFETY: the call changes only a flag of the descriptor.
+            unsafe { libc::fcntl(held, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
     }
     let program = args.next().unwrap_or_default();
     // SAFETY: `Command::spawn` puts the socket on this descriptor, and nothing else in this process owns it.

@@ -56,6 +56,11 @@ impl Step<'_> {
         let pending = old.pending;
         self.set_terms(batch, terms, untrusted, budget);
         rechecked.into_iter().for_each(|task| self.check_anew(task));
+        // Nothing has watched the checkout while the batch was stopped.
+        let waits = |task: &&Task| task.batch == batch && matches!(task.phase, Phase::Obstructed { .. });
+        for task in self.state.open_tasks().filter(waits).map(|task| task.key).collect::<Vec<_>>() {
+            self.queue(task, Next::Check);
+        }
         if pending && changed || !pending && unseen {
             self.ask_to_start(batch);
         }
