@@ -202,6 +202,20 @@ impl Project {
         log.split_whitespace().map(String::from).collect()
     }
 
+    /// The file as each commit of unlanded work has it.
+    pub fn saved(&self, path: &str) -> Vec<String> {
+        let commits = self.git(&["for-each-ref", "--format=%(objectname)", "refs/fanout/work"]);
+        let shown = commits.lines().map(|commit| self.sh(&format!("git show {commit}:{path}")));
+        shown.filter(|shown| shown.code == 0).map(|shown| shown.stdout).collect()
+    }
+
+    /// The worktrees that git knows of in fanout's pool.
+    pub fn pool(&self) -> Vec<PathBuf> {
+        let listed = self.git(&["worktree", "list", "--porcelain"]);
+        let paths = listed.lines().filter_map(|line| line.strip_prefix("worktree ")).map(PathBuf::from);
+        paths.filter(|path| path.starts_with(&self.home)).collect()
+    }
+
     /// The running engine's process id.
     pub fn engine(&self) -> Option<i32> {
         let folder = self.engine_folder()?;
@@ -253,6 +267,16 @@ pub fn latch(name: &str) -> String {
 /// A `[[task]]` table whose work is a command. Keys written after it belong to it.
 pub fn task(id: &str, write: &str, run: &str) -> String {
     format!("[[task]]\nid = '{id}'\ngoal = 'Do {id}'\nwrite = '{write}'\nrun = {}\n", Value::from(run))
+}
+
+/// A plan of these tasks, with one check for all of them.
+pub fn checked(check: &str, tasks: &[String]) -> String {
+    format!("verify = {}\n{}", Value::from(check), tasks.concat())
+}
+
+/// A task that adds the file `ID.txt`.
+pub fn adds(id: &str) -> String {
+    task(id, &format!("{id}.txt"), &format!("echo {id} > {id}.txt"))
 }
 
 #[track_caller]

@@ -1,0 +1,257 @@
+//! The pool: every worktree is a complete, private copy, whatever kind of repository it comes from.
+
+use crate::support::model_server::{ModelServer, Reply};
+use crate::support::project::{Project, adds, checked, latch, task};
+
+const COUNTED_SETUP: &str = "echo run >> $NOTES/setups";
+
+#[test]
+fn a_check_sees_the_files_of_nested_submodules_and_cleaning_needs_no_force() {
+    let project = Project::new();
+    let add = "git -c protocol.file.allow=always submodule -q";
+    let made = project.sh(&format!(
+        "set -e; cd ..; for r in inner lib; do git init -q $r; echo $r > $r/data; git -C $r add .; done
+         git -C inner commit -qm inner; cd lib; {add} add ../inner deep; git commit -qm lib
+         cd ../repo; {add} add ../lib vendor/lib; {add} update --init --recursive; git commit -qm submodule"
+    ));
+    made.ok();
+    let check = "grep -q lib vendor/lib/data && grep -q inner vendor/lib/deep/data && echo x >> vendor/lib/junk";
+    let check = format!("test ! -e vendor/lib/junk && {check}");
+    let second = task("b", "b.txt", "cp vendor/lib/data b.txt") + "after = 'a'\n";
+    project.run(&checked(&check, &[adds("a"), second])).ok();
+    assert_eq!(project.git(&["diff", "--name-only", "HEAD~2"]), "a.txt\nb.txt");
+    project.fanout(&["clean"]).ok();
+    assert_eq!((project.pool().len(), project.git(&["status", "--porcelain"]).as_str()), (0, ""));
+}
+
+fn with_required_filter() -> Project {
+    let project = Project::with(&[(".gitattributes", "*.bin filter=rot\n")]);
+    project.script("../bin/rot13", "tr a-z n-za-m");
+    for (key, value) in [("clean", "rot13"), ("smudge", "rot13"), ("required", "true")] {
+        project.git(&["config", &format!("filter.rot.{key}"), value]);
+    }
+    project.commit(&[("old.bin", "old\n")]);
+    project
+}
+
+#[test]
+fn filters_run_on_the_way_into_and_out_of_a_worktree() {
+    let project = with_required_filter();
+    project.run(&checked("grep -qx old new.bin", &[task("a", "new.bin", "cp old.bin new.bin")])).ok();
+    assert_eq!((project.git(&["show", "HEAD:new.bin"]), project.read("new.bin")), ("byq".into(), "old\n".into()));
+}
+
+#[test]
+fn a_missing_filter_is_named_and_leaves_no_half_made_worktree() {
+    let project = with_required_filter();
+    project.git(&["config", "filter.rot.smudge", "absent-filter"]);
+    let ran = project.run(&checked("true", &[adds("a")])).exits(1);
+    assert!(ran.reason("a").contains("absent-filter"), "{ran}");
+    assert!(project.pool().is_empty());
+    assert_eq!(project.sh("ls $HOME/.local/share/fanout/*/pool").ok().stdout, "");
+}
+
+#[test]
+fn a_bare_store_its_worktrees_and_their_subfolders_share_one_plan() {
+    let mut project = Project::with(&[("src/lib.txt", "lib\n")]);
+    let layout = "git clone -q --bare . ../store.git && cd ../store.git && git worktree add -q ../one main \
+                  && git worktree add -q -b other ../two";
+    project.sh(layout).ok();
+    let plan = project.root.join("plan.toml").display().to_string();
+    project.plan(&checked("test -e src/lib.txt", &[adds("a")]));
+    project.path = project.root.join("one/src");
+    project.fanout(&["run", &plan, "--yes"]).ok();
+    for place in ["one", "two/src", "store.git"] {
+        project.path = project.root.join(place);
+        assert_eq!(project.status().states(), "a landed");
+    }
+    project.plan(&checked("true", &[adds("b")]));
+    project.fanout(&["run", &plan, "--yes", "--branch", "main"]).ok();
+    assert_eq!(project.git(&["-C", "../one", "status", "--porcelain"]), "");
+    assert_eq!(project.read("../one/a.txt") + &project.read("../one/b.txt"), "a\nb\n");
+}
+
+/// Two slices, so that one is merged, under a check that needs a file which the checkout may lack.
+fn lands_and_deletes_nothing(project: &Project) {
+    let tasks = [task("a", "in/", "echo a >> in/file"), task("b", "out/", "cp out/file out/copy")];
+    let plan = checked("grep -qx out out/file", &tasks);
+    project.run(&plan).ok();
+    assert_eq!(project.git(&["diff", "--name-status", "--no-renames", "HEAD~2", "HEAD"]), "M\tin/file\nA\tout/copy");
+    assert_eq!((project.git(&["status", "--porcelain"]), project.read("in/file")), (String::new(), "in\na\n".into()));
+    project.fanout(&["show", "a", "--diff"]).ok().says("+a");
+    project.run(&plan).ok();
+    assert_eq!(project.slices("HEAD").len(), 2);
+}
+
+const TWO_FOLDERS: [(&str, &str); 2] = [("in/file", "in\n"), ("out/file", "out\n")];
+
+#[test]
+fn a_sparse_checkout_works_and_stays_sparse() {
+    let project = Project::with(&TWO_FOLDERS);
+    project.git(&["sparse-checkout", "set", "--cone", "--sparse-index", "in"]);
+    lands_and_deletes_nothing(&project);
+    assert!(!project.path.join("out").exists());
+}
+
+#[test]
+fn sha256_reftable_and_split_index_repositories_work() {
+    for format in ["--object-format=sha256", "--ref-format=reftable", "--quiet"] {
+        let project = Project::no_repository();
+        // Older gits have no reftable.
+        if project.sh(&format!("git init {format} && git config core.splitIndex true")).code == 0 {
+            project.commit(&TWO_FOLDERS);
+            lands_and_deletes_nothing(&project);
+        }
+    }
+}
+
+#[test]
+fn shallow_and_partial_clones_work() {
+    let origin = Project::new();
+    origin.commit(&TWO_FOLDERS);
+    origin.git(&["config", "uploadpack.allowFilter", "true"]);
+    for how in ["--depth=1", "--filter=blob:none --sparse"] {
+        let project = Project::no_repository();
+        project.sh(&format!("git clone -q {how} file://{} . ", origin.path.display())).ok();
+        project.sh("git sparse-checkout add in");
+        lands_and_deletes_nothing(&project);
+    }
+}
+
+#[test]
+fn sixteen_workers_start_at_once_while_their_diffs_are_read() {
+    let project = Project::new();
+    for round in 0..2 {
+        let tasks: Vec<_> = (0..16).map(|n| adds(&format!("t{round}-{n}"))).collect();
+        let running = project.spawn(&["run", project.plan(&checked("true", &tasks)), "--yes", "--workers", "16"]);
+        crate::support::project::wait_until("sixteen slices", || {
+            let shown = project.fanout(&["show", &format!("t{round}-{}", fastrand::usize(..16)), "--diff"]);
+            assert!(!shown.stderr.contains("lock"), "{shown}");
+            let states = project.status().states();
+            states.contains("failed") || project.slices("main").len() == 16 * (round + 1)
+        });
+        running.wait().ok();
+        project.fanout(&["clean"]).ok();
+    }
+    let branches = project.git(&["branch", "--format=%(refname:short)"]);
+    assert!(branches.lines().all(|branch| ["main", "fanout/state"].contains(&branch)), "{branches}");
+}
+
+#[test]
+fn disk_use_is_bounded_by_the_pool_and_caches_are_kept() {
+    let project = Project::with(&[(".gitignore", "out/\n"), ("fanout.toml", "workers = 2\ncheck_slots = 1\n")]);
+    let build = "test -e out/big || echo cold >> $NOTES/builds; mkdir -p out; head -c 1000000 /dev/zero > out/big";
+    let tasks: Vec<_> =
+        (0..12).map(|n| task(&format!("t{n}"), &format!("f{n}"), &format!("{build}; touch f{n}"))).collect();
+    project.run(&checked(build, &tasks)).ok();
+    assert!(project.pool().len() <= 3 && project.noted("builds").len() <= 3, "{:?}", project.pool());
+    project.fanout(&["clean"]).ok().says("worktrees");
+    assert_eq!(project.sh("find $HOME -name big").ok().stdout, "");
+}
+
+#[test]
+fn low_disk_holds_new_work_and_says_so() {
+    let project = Project::new();
+    project.user_config("min_free_mb = 1000000000\n");
+    let running = project.spawn(&["run", project.plan(&checked("true", &[adds("a")])), "--yes"]);
+    running.wait_to_say("min_free_mb");
+    assert!(project.pool().is_empty());
+    project.fanout(&["stop"]).ok();
+    running.wait().exits(1);
+    project.user_config("");
+    project.fanout(&["resume", "--yes"]).ok();
+    assert_eq!(project.slices("main"), ["a"]);
+}
+
+#[test]
+fn included_files_are_copied_kept_current_and_never_committed() {
+    let project = Project::with(&[(".gitignore", ".env\n"), (".worktreeinclude", ".env\n")]);
+    project.write("conf/.env", "one\n");
+    let unignores = task("a", ".", "grep -q one conf/.env && : > .gitignore");
+    project.run(&checked("grep -q one conf/.env", &[unignores])).ok();
+    project.write("conf/.env", "second\n");
+    project.run(&checked("grep -q second conf/.env", &[adds("b")])).ok();
+    assert_eq!(project.git(&["ls-tree", "-r", "--name-only", "HEAD"]), ".gitignore\n.worktreeinclude\nb.txt");
+}
+
+#[test]
+fn setup_runs_again_only_when_its_inputs_change_and_leaves_nothing_in_a_slice() {
+    let setup = format!("{COUNTED_SETUP}; mkdir -p deps; cp wanted.txt deps/got; echo rewritten > README.md");
+    let config = format!("workers = 1\ncheck_slots = 1\nsetup = '{setup}'\n");
+    let project = Project::with(&[("fanout.toml", &config), ("wanted.txt", "1\n"), ("README.md", "")]);
+    let check = "cmp wanted.txt deps/got";
+    project.run(&checked(check, &[adds("a"), adds("b")])).ok();
+    assert_eq!(project.noted("setups").len(), 2, "once for the work, once for the checks");
+    project.run(&checked(check, &[task("c", "wanted.txt", "echo 2 > wanted.txt")])).ok();
+    assert_eq!(project.noted("setups").len(), 3);
+    assert_eq!(project.git(&["diff", "--name-only", "HEAD~3"]), "a.txt\nb.txt\nwanted.txt");
+}
+
+#[test]
+fn setup_runs_again_after_a_worker_deleted_what_it_installed() {
+    let config = "workers = 1\nsetup = 'mkdir -p deps && touch deps/tool'\n";
+    let project = Project::with(&[("fanout.toml", config), (".gitignore", "deps\n")]);
+    let tasks = [task("a", "a.txt", "rm -r deps; touch a.txt"), task("b", "b.txt", "cp deps/tool b.txt")];
+    project.run(&checked("true", &tasks)).ok();
+}
+
+#[test]
+fn a_failed_setup_is_shown_and_calls_no_model() {
+    let server = ModelServer::start(|_| Reply::text("Done."));
+    let project = Project::with(&[("fanout.toml", "setup = 'echo registry is down; exit 3'\n")]);
+    project.user_config(&server.config("openai-chat", &["worker"]));
+    let ran = project.run("verify = 'true'\n[[task]]\nid = 'a'\ngoal = 'Do a'\nwrite = 'a.txt'\n").exits(1);
+    assert!(ran.reason("a").contains("setup") && ran.reason("a").contains("registry is down"), "{ran}");
+    assert_eq!((server.requests().len(), ran.task("a")["attempts"].as_u64()), (0, Some(1)));
+}
+
+#[test]
+fn a_recycled_worktree_keeps_nothing_of_the_task_before() {
+    let project = Project::with(&[("fanout.toml", "workers = 1\n"), ("kept.txt", "kept\n")]);
+    let wrecks = "rm kept.txt .git; mkdir -p empty locked; touch locked/junk; chmod 500 locked; exit 1";
+    let inspects =
+        "test -e kept.txt -a ! -e empty -a ! -e locked && git status --porcelain > $TMPDIR/s && cp $TMPDIR/s b.txt";
+    let ran = project.run(&checked("true", &[task("a", ".", wrecks), task("b", "b.txt", inspects)])).exits(1);
+    assert_eq!((ran.states(), project.read("b.txt")), ("a failed, b landed".into(), String::new()));
+}
+
+#[test]
+fn odd_names_type_changes_and_nested_repositories_are_saved_as_they_are() {
+    let project = Project::with(&[("was-file", "1\n"), ("was-folder/x", "2\n"), ("linked/x", "3\n"), ("tool", "4\n")]);
+    let work = "rm was-file; mkdir was-file; echo a > was-file/x; rm -r was-folder; echo b > was-folder
+                rm -r linked; ln -s was-file linked; chmod +x tool; echo c > ':(top) a*\"ü'
+                git init -q made; echo d > made/file";
+    project.run(&checked("test -x tool && grep -q a linked/x", &[task("a", ".", work)])).ok();
+    let files = project.git(&["ls-tree", "-rz", "--name-only", "HEAD"]).replace('\0', "|");
+    assert_eq!(files, ":(top) a*\"ü|linked|made/file|tool|was-file/x|was-folder|");
+    assert_eq!(project.git(&["status", "--porcelain"]), "");
+}
+
+#[test]
+fn attempts_that_run_together_get_ports_and_build_folders_of_their_own() {
+    let mut project = Project::new();
+    project.env.insert("CARGO_TARGET_DIR".into(), project.root.join("target").display().to_string());
+    let notes = |id: &str| {
+        let note = "mkdir -p $CARGO_TARGET_DIR && echo $FANOUT_PORT $CARGO_TARGET_DIR $FANOUT_TASK $FANOUT_ATTEMPT";
+        task(id, id, &format!("{note} > {id}; {}", latch(id)))
+    };
+    let running = project.spawn(&["run", project.plan(&checked("true", &[notes("a"), notes("b")])), "--yes"]);
+    ["a", "b"].into_iter().for_each(|id| project.wait_at(id));
+    ["a", "b"].into_iter().for_each(|id| project.release(id));
+    running.wait().ok();
+    let [a, b] = ["a", "b"].map(|id| project.read(id).split_whitespace().map(String::from).collect::<Vec<_>>());
+    assert!(a[0] != b[0] && a[1] != b[1] && a[0].parse::<u16>().unwrap() > 1024, "{a:?} {b:?}");
+    assert_eq!(a[2..], ["a", "1"]);
+}
+
+#[test]
+fn cleaning_keeps_unlanded_work_unless_asked() {
+    let project = Project::new();
+    project.run(&checked("false", &[adds("a")])).exits(1);
+    project.fanout(&["clean"]).ok();
+    project.git(&["gc", "-q", "--prune=now"]);
+    assert_eq!((project.pool().len(), project.saved("a.txt")), (0, vec!["a\n".into()]));
+    project.fanout(&["clean", "--unlanded"]).ok();
+    project.wait_for_no_engine();
+    assert!(project.saved("a.txt").is_empty());
+}
