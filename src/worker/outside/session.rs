@@ -28,10 +28,14 @@ pub struct Memory {
     pub unheard: Vec<String>,
     /// What it asked or gave up with, and in which turn. It outranks whatever it says afterwards.
     pub ending: Option<(u64, Outcome)>,
+    /// A turn is under way. One that finds this set follows a crash, which took the last report with it.
+    pub running: bool,
     pub ticked: Vec<String>,
     /// The agent's own running totals, as far as they are charged.
     pub tokens: Tokens,
     pub cost: Money,
+    /// The model that it last named, for a report that names none.
+    pub model: Option<String>,
     /// Earlier turns, for a command, which remembers nothing itself.
     pub history: String,
 }

@@ -76,11 +76,16 @@ impl<'a> Turn<'a> {
             tool_names,
         };
         let least = Usage::new(Tokens { input: 1, ..Tokens::default() }, Some(Money(1)));
-        turn.afford(least).await.map(|()| turn)
+        turn.afford(least).await?;
+        if turn.session.update(|memory| std::mem::replace(&mut memory.running, true)) {
+            host.charge(None, turn.billed(Usage { incomplete: true, ..Usage::default() })).await;
+        }
+        Ok(turn)
     }
 
     pub async fn end(mut self, halt: Halt) -> Halt {
         self.wire.close().await;
+        self.session.update(|memory| memory.running = false);
         let Halt::Ended(Outcome::Done(report)) = halt else { return halt };
         if let Some((_, ending)) = self.session.update(|memory| memory.ending.take()) {
             return Halt::Ended(ending);
@@ -227,7 +232,7 @@ pub fn until(reset: u64) -> Option<Duration> {
     reset.saturating_mul(1000).checked_sub(clock::now_ms()).map(Duration::from_millis)
 }
 
-/// Agents run a prompt that begins with a slash as a command of their own, such as /clear.
+/// Agents run a prompt that begins with a slash or a dollar sign as a command of their own, such as /clear.
 fn not_a_command(words: String) -> String {
-    if words.trim_start().starts_with('/') { format!("Message: {words}") } else { words }
+    if words.trim_start().starts_with(['/', '$']) { format!("Message: {words}") } else { words }
 }

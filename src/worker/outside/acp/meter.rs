@@ -60,7 +60,7 @@ impl Meter {
         }
         let models = list(&result["_meta"]["quota"]["model_usage"]).iter().map(|usage| string(&usage["model"]));
         if let Some(model) = models.into_iter().find(|model| !model.starts_with("auto")) {
-            self.model = model.to_owned();
+            turn.session.update(|memory| memory.model = Some(model.to_owned()));
         }
         let reported = tokens(&result["usage"], program::agent_of(turn.profile) == Some(Agent::Gemini));
         let unreported = self.sizes.saturating_sub(reported.total());
@@ -77,7 +77,8 @@ impl Meter {
     /// Rates rise with the size of one call, so a sum is priced as so many average calls.
     fn priced(&self, tokens: Tokens, turn: &Turn) -> Usage {
         let calls = if turn.profile.price.is_some() { 1 } else { self.calls.max(1) };
-        let average = turn.priced(&self.model, tokens.zip(tokens, |count, _| count.div_ceil(calls)));
+        let model = turn.session.get(|memory| memory.model.clone()).unwrap_or_else(|| self.model.clone());
+        let average = turn.priced(&model, tokens.zip(tokens, |count, _| count.div_ceil(calls)));
         Usage { tokens, cost: Money(average.cost.0.saturating_mul(calls)), ..average }
     }
 }

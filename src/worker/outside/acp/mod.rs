@@ -2,6 +2,9 @@
 //!
 //! The protocol has no way to speak during a reply, and no field for a refusal's reason. So steering ends the reply,
 //! and reasons follow in the next prompt.
+//!
+//! Gemini CLI forgets a prompt and all its reply if it is interrupted during a model call. So steering waits until it
+//! asks for a permission, and a prompt that had to be interrupted elsewhere is repeated.
 
 mod calls;
 mod meter;
@@ -23,8 +26,11 @@ use super::tools::REPORT_BYTES;
 use super::turn::Turn;
 use super::wire::{answers, string};
 use crate::agent::{Halt, Shown};
+use crate::config::Agent;
 use crate::error::Error;
 use crate::plan::outcome::Outcome;
+
+const REPEATED: &str = "You were interrupted, and may have lost the message below. What you did for it is kept, so look before you redo it.";
 
 pub struct Acp {
     session: SessionId,
@@ -33,6 +39,10 @@ pub struct Acp {
     /// The request whose response ends the reply.
     prompt: u64,
     cancelled: bool,
+    /// The prompt, for an agent that may forget it.
+    forgettable: Option<String>,
+    /// Steering waits for the next request for permission.
+    steered: bool,
     report: String,
     /// A tool call came after the report's last words, so more words begin a new one.
     superseded: bool,
@@ -44,26 +54,43 @@ impl Driver for Acp {
     async fn start(turn: &mut Turn<'_>) -> Result<Self, Halt> {
         let setup::Opened { session, resumed, model, login } = setup::open(turn).await?;
         let (report, calls, meter) = (String::new(), Calls::default(), Meter::new(model));
-        let mut acp = Self { session, login, prompt: 0, cancelled: false, report, superseded: false, calls, meter };
+        let mut acp = Self {
+            session,
+            login,
+            prompt: 0,
+            cancelled: false,
+            forgettable: None,
+            steered: false,
+            report,
+            superseded: false,
+            calls,
+            meter,
+        };
         let words = turn.first_prompt(resumed);
         acp.prompt(if resumed { words } else { format!("{}\n\n{words}", turn.instructions()?) }, turn);
         Ok(acp)
     }
 
     fn prompt(&mut self, words: String, turn: &mut Turn) {
-        (self.cancelled, self.superseded) = (false, true);
+        (self.cancelled, self.steered, self.superseded) = (false, false, true);
+        self.forgettable = (program::agent_of(turn.profile) == Some(Agent::Gemini)).then(|| words.clone());
         self.meter.begin();
         let prompt = PromptRequest::new(self.session.clone(), vec![ContentBlock::Text(TextContent::new(words))]);
         self.prompt = turn.wire.request("session/prompt", prompt);
     }
 
     fn steer(&mut self, turn: &mut Turn) {
-        self.interrupt(turn);
+        self.steered = true;
+        if self.forgettable.is_none() {
+            self.cancel(turn);
+        }
     }
 
     fn interrupt(&mut self, turn: &mut Turn) {
-        self.cancelled = true;
-        turn.wire.notify("session/cancel", CancelNotification::new(self.session.clone()));
+        if let Some(prompt) = self.forgettable.take().filter(|_| !self.cancelled) {
+            turn.tell(format!("{REPEATED}\n\n{prompt}"));
+        }
+        self.cancel(turn);
     }
 
     async fn take(&mut self, frame: Value, turn: &mut Turn<'_>) -> Option<String> {
@@ -77,6 +104,9 @@ impl Driver for Acp {
                 self.update(SessionNotification::deserialize(&frame["params"]).ok()?, turn).await
             }
             ("session/request_permission", Some(_)) => {
+                if self.steered && !self.cancelled {
+                    self.cancel(turn);
+                }
                 let outcome = match RequestPermissionRequest::deserialize(&frame["params"]) {
                     Ok(request) if !self.cancelled && turn.stopping.is_none() => self.permit(request, turn).await,
                     _ => RequestPermissionOutcome::Cancelled,
@@ -95,6 +125,11 @@ impl Driver for Acp {
 }
 
 impl Acp {
+    fn cancel(&mut self, turn: &Turn) {
+        self.cancelled = true;
+        turn.wire.notify("session/cancel", CancelNotification::new(self.session.clone()));
+    }
+
     async fn update(&mut self, notification: SessionNotification, turn: &mut Turn<'_>) {
         match notification.update {
             _ if notification.session_id != self.session => return,
