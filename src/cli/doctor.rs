@@ -201,10 +201,7 @@ fn providers(config: &Config, env: &Env) -> Vec<Finding> {
 /// Those that a profile uses, and those on PATH.
 async fn agents(config: &Config, env: &Env) -> Vec<Finding> {
     let is_confined = config.sandbox.mode != SandboxMode::Off && sandbox::unavailable().is_none();
-    let held = |profile: &Profile| match is_confined {
-        true => format!("confinement: {}", outside::confinement(profile)),
-        false => "not confined by fanout".into(),
-    };
+    let held = |profile: &Profile| outside::confinement(profile, is_confined);
     let examine = async |agent: Agent| {
         let runs_it = |it: &&Profile| matches!(it.runner, Runner::Agent { agent: its, .. } if its == agent);
         let (name, used) = (format!("agent {}", agent.program()), config.profiles.values().find(runs_it));

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::args::Output;
 use super::{Exit, Here, models, print};
-use crate::config::Flags;
 use crate::config::project::Project;
+use crate::config::{Flags, detect};
 use crate::error::{Context, Error, Result};
 use crate::plan::gate::CONFIG_FILE;
 use crate::plan::terms::Role;
@@ -36,6 +36,10 @@ pub async fn run(force: bool, output: Output) -> Result<Exit> {
     let roles = [Role::Coordinator, Role::Worker].map(|role| (role, config.role(role)));
     for (role, profile) in roles {
         lines.extend(profile.map(|it| format!("The {} is {}: {}.\n", role.name(), it.name, models::runner(it))));
+    }
+    let agents: Vec<_> = detect::agents(&here.hello.env).iter().map(|agent| agent.program()).collect();
+    if !agents.is_empty() {
+        lines += &format!("Agents on PATH: {}.\n", agents.join(", "));
     }
     lines += &match roles[0].1 {
         Some(_) => "Next: `fanout` opens the TUI, and `fanout run PLAN` runs a plan or task list.".into(),

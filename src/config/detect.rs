@@ -59,11 +59,10 @@ pub const VENDORS: [Vendor; 4] = [
 ];
 
 /// Keys of providers that fanout has no definition for, which commands don't get either.
-pub const OTHER_KEYS: [&str; 12] = [
+pub const OTHER_KEYS: [&str; 11] = [
     "AWS_BEARER_TOKEN_BEDROCK",
     "AZURE_OPENAI_API_KEY",
     "CEREBRAS_API_KEY",
-    "CLAUDE_CODE_OAUTH_TOKEN",
     "DEEPSEEK_API_KEY",
     "FIREWORKS_API_KEY",
     "GOOGLE_GENERATIVE_AI_API_KEY",

@@ -67,7 +67,7 @@ impl Config {
     /// Every variable that may hold a provider's key. Commands don't get them.
     pub fn key_names(&self) -> Vec<String> {
         let configured = self.providers.values().filter_map(|provider| provider.key_env.as_deref());
-        let known = Agent::ALL.into_iter().flat_map(Agent::api_keys).copied().chain(detect::OTHER_KEYS);
+        let known = Agent::ALL.into_iter().flat_map(|agent| agent.api_keys().into_iter().chain(agent.login_token()));
         let names: BTreeSet<_> = configured.map(String::from).chain(known.map(String::from)).collect();
         names.into_iter().collect()
     }

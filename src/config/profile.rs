@@ -5,6 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::detect;
 use crate::plan::money::{Money, Price};
 use crate::plan::terms::Limit;
 use crate::process::Env;
@@ -128,15 +129,20 @@ impl Agent {
     }
 
     /// The variables through which it makes paid API calls.
-    pub fn api_keys(self) -> &'static [&'static str] {
+    pub fn api_keys(self) -> Vec<&'static str> {
+        let any_provider = detect::VENDORS.iter().map(|vendor| vendor.key_env).chain(detect::OTHER_KEYS);
         match self {
-            Self::Claude => &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
-            Self::Codex => &["OPENAI_API_KEY", "CODEX_API_KEY"],
-            Self::Gemini => &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
-            Self::Opencode | Self::Kilo => {
-                &["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY", "GEMINI_API_KEY"]
-            }
+            Self::Claude => vec!["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "AWS_BEARER_TOKEN_BEDROCK"],
+            Self::Codex => vec!["OPENAI_API_KEY", "CODEX_API_KEY"],
+            Self::Gemini => vec!["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+            Self::Opencode => any_provider.chain(["OPENCODE_API_KEY"]).collect(),
+            Self::Kilo => any_provider.chain(["KILO_API_KEY"]).collect(),
         }
+    }
+
+    /// The variable that holds a subscription's login, where there is one.
+    pub fn login_token(self) -> Option<&'static str> {
+        (self == Self::Claude).then_some("CLAUDE_CODE_OAUTH_TOKEN")
     }
 }
 

@@ -125,7 +125,8 @@ impl Post {
 
         let attempt = task.attempts.last();
         let cause = attempt.map_or("first", |attempt| attempt.cause.name());
-        self.pane.line("·", &format!("attempt {}, {} ({cause})", task.attempts.len(), profile.name));
+        let held = worker::outside::confinement(&profile, launcher.writable.is_some());
+        self.pane.line("·", &format!("attempt {}, {} ({cause}), {held}", task.attempts.len(), profile.name));
         let conflicts = text::some_of(worktree.conflicts.iter().map(|path| text::visible(path)), 20);
         let told = task.message.as_ref().is_some_and(|message| message.contains(&conflicts));
         let conflicts =

@@ -66,8 +66,11 @@ impl State {
         let (estimate, budget) = (self.estimate(batch), batch.raise.over(batch.terms.budget.batch));
         let mut warnings: Vec<_> = batch.header.warnings.iter().map(|warning| text::one_line(warning)).collect();
         if estimate.unpriced || estimate.subscription {
-            let why =
-                if estimate.unpriced { "A model's price is unknown" } else { "A subscription pays for some tasks" };
+            let why = if self.has_unknown_price(batch) {
+                "A model's price is unknown"
+            } else {
+                "A subscription pays for some tasks"
+            };
             let tokens = short_count(budget.tokens.unwrap_or(Level::Batch.default_tokens()));
             warnings.push(format!("{why}, so a budget of {tokens} tokens holds the batch."));
         }
@@ -110,7 +113,7 @@ impl State {
             "a task is irreversible"
         } else if by_model && any(|packet| packet.run.is_some()) {
             "a model wrote a `run` command"
-        } else if self.still_open(batch).any(|task| task.spec.estimate.unpriced && !task.spec.estimate.subscription) {
+        } else if self.has_unknown_price(batch) {
             "a model's price is unknown"
         } else if estimate.cost > approval.timer_max {
             return Some(format!("the estimate is over {}", approval.timer_max));
@@ -120,6 +123,10 @@ impl State {
             return None;
         };
         Some(why.into())
+    }
+
+    fn has_unknown_price(&self, batch: &Batch) -> bool {
+        self.still_open(batch).any(|task| task.spec.estimate.unpriced && !task.spec.estimate.subscription)
     }
 
     pub fn estimate(&self, batch: &Batch) -> Usage {

@@ -20,12 +20,13 @@ pub struct Version {
     pub supported: bool,
 }
 
-/// What holds the agent's writes where the sandbox is available.
-pub fn confinement(profile: &Profile) -> &'static str {
+/// What holds the agent's writes, given whether fanout's sandbox is in force.
+pub fn confinement(profile: &Profile, sandboxed: bool) -> &'static str {
     match profile.runner {
-        Runner::Agent { agent: Agent::Codex, .. } => "Codex's own sandbox",
-        Runner::Agent { .. } | Runner::Acp(_) => "worktree and its own folders",
-        Runner::Model { .. } | Runner::Command(_) => "worktree only",
+        Runner::Agent { agent: Agent::Codex, .. } => "confined by Codex's own sandbox",
+        _ if !sandboxed => "not confined",
+        Runner::Agent { .. } | Runner::Acp(_) => "confined by fanout's sandbox, with its own folders writable",
+        Runner::Model { .. } | Runner::Command(_) => "confined by fanout's sandbox",
     }
 }
 
@@ -112,7 +113,7 @@ pub fn not_logged_in(profile: &Profile, said: &str, how: Option<&str>) -> Error 
         None => how.unwrap_or("Log in with its own command").trim_end_matches('.'),
     };
     let keys = match profile.billing {
-        Billing::Subscription => "API keys are withheld from a subscription",
+        Billing::Subscription => "API keys are withheld from a subscription: to use one, set billing = \"api\"",
         Billing::Api => "If it uses an API key, check that key",
     };
     Error::new(format!("{} is not logged in ({})", name(profile), brief(said)))
@@ -127,21 +128,36 @@ pub fn brief(said: &str) -> String {
 /// The assignment's launcher with the agent's own keys, and its own folders writable.
 pub fn launcher(assignment: &Assignment) -> Launcher {
     let Assignment { profile, keys, config, .. } = assignment;
-    let own = match agent_of(profile) {
-        Some(agent) => agent.api_keys().iter().map(|name| (*name).to_owned()).collect(),
+    let agent = agent_of(profile);
+    let mut paid: Vec<_> = match agent {
+        Some(agent) => agent.api_keys().into_iter().map(String::from).collect(),
         // Which provider such a program uses can't be known.
         None => config.key_names(),
     };
+    if agent == Some(Agent::Codex) {
+        paid.extend(codex_provider_keys(keys).into_iter().filter(|name| config.key_names().contains(name)));
+    }
     let mut launcher = assignment.launcher.clone();
     // Claude Code sets CLAUDECODE for its commands, one of which may have been fanout.
-    launcher.env = launcher.env.without(&own).without(["CLAUDECODE"]);
-    for name in own.iter().filter(|_| profile.billing == Billing::Api) {
+    launcher.env = launcher.env.without(&paid).without(["CLAUDECODE"]);
+    let logins = Agent::ALL.into_iter().filter(|other| agent.is_none_or(|agent| agent == *other));
+    let paid = paid.iter().map(String::as_str).filter(|_| profile.billing == Billing::Api);
+    for name in paid.chain(logins.filter_map(|agent| agent.login_token())) {
         if let Some(key) = keys.get(name) {
             launcher.env = launcher.env.with(name, key);
         }
     }
     let folders = if launcher.writable.is_some() { own_folders(profile, &launcher.env) } else { Vec::new() };
     launcher.allow(folders)
+}
+
+/// The variables that the user's Codex config names as the keys of other providers.
+fn codex_provider_keys(env: &Env) -> Vec<String> {
+    let folder = env.get("CODEX_HOME").map_or_else(|| env.home().join(".codex"), PathBuf::from);
+    let config = std::fs::read_to_string(folder.join("config.toml")).unwrap_or_default();
+    let config: toml::Table = config.parse().unwrap_or_default();
+    let providers = config.get("model_providers").and_then(toml::Value::as_table).into_iter().flatten();
+    providers.filter_map(|(_, provider)| Some(provider.get("env_key")?.as_str()?.to_owned())).collect()
 }
 
 /// Where it keeps conversations and logins. A refreshed login replaces its file, so whole folders are needed.

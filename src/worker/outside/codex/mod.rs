@@ -238,6 +238,9 @@ impl Codex {
         let (info, reset) = (&error["codexErrorInfo"], self.reset.and_then(until));
         match (string(info), status(error)) {
             ("unauthorized", _) | (_, Some(401)) => program::not_logged_in(turn.profile, &said, None).into(),
+            _ if said.starts_with("Missing environment variable") => Error::new(format!("Codex: {said}"))
+                .hint("Export it, and set billing = \"api\" so that Codex gets it.")
+                .into(),
             ("usageLimitExceeded", _) if reset.is_none() && turn.profile.billing == Billing::Api => {
                 Error::new(format!("Codex: {said}")).hint("Add credit, or use another profile.").into()
             }
