@@ -6,6 +6,10 @@ default:
 test *args:
     cargo test {{args}}
 
+# Install the real agents, or those named, and test with them behind loopback
+test-agents *agents:
+    scripts/test-agents {{agents}}
+
 # Check the format, and run clippy with warnings denied
 lint:
     cargo fmt --check

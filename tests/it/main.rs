@@ -1,5 +1,6 @@
 //! Tests of the real binary.
 
+mod agents;
 mod ask;
 mod bad_input;
 mod bench_context;

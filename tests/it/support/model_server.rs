@@ -1,5 +1,5 @@
-//! A scripted model server on loopback that speaks all three APIs. A closure answers each request by its content,
-//! and the server records what it was sent and what it billed.
+//! A scripted model server on loopback that speaks all three APIs, and Google's for Gemini CLI. A closure answers each
+//! request by its content, and the server records what it was sent and what it billed.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -156,8 +156,14 @@ impl Request {
 
         request.model = text_of(&body["model"]);
         request.system = text_of(&body["system"]) + &text_of(&body["instructions"]);
-        request.tools =
-            list(&body["tools"]).map(|tool| text_of(&tool.get("function").unwrap_or(tool)["name"])).collect();
+        request.tools = list(&body["tools"]).flat_map(tool_names).collect();
+        for part in list(&body["contents"]).filter(|turn| turn["role"] == "user").flat_map(|turn| list(&turn["parts"]))
+        {
+            match part.get("functionResponse") {
+                Some(result) => request.add(true, &result["response"].to_string().into()),
+                None => request.add(false, &part["text"]),
+            }
+        }
         let mut replying = false;
         for message in list(&body["messages"]).chain(list(&body["input"])) {
             let before = request.inputs.len();
@@ -169,7 +175,7 @@ impl Request {
                     None => request.add(false, &block["text"]),
                 }),
                 (Some("user"), content) => request.add(false, content),
-                _ if message["type"] == "function_call_output" => request.add(true, &message["output"]),
+                _ if text_of(&message["type"]).ends_with("_call_output") => request.add(true, &message["output"]),
                 _ => request.step += usize::from(!replying),
             }
             replying = request.inputs.len() == before && message["role"] != "system";
@@ -185,6 +191,16 @@ impl Request {
 
 fn list(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
+}
+
+/// A tool in a namespace of the Responses API is named `namespace.tool`, here and in a reply.
+fn tool_names(tool: &Value) -> Vec<String> {
+    let name = text_of(&tool.get("function").unwrap_or(tool)["name"]);
+    match (tool.get("functionDeclarations"), tool.get("tools")) {
+        (Some(declared), _) => list(declared).flat_map(tool_names).collect(),
+        (_, Some(inner)) => list(inner).flat_map(tool_names).map(|inner| format!("{name}.{inner}")).collect(),
+        _ => vec![name],
+    }
 }
 
 fn text_of(content: &Value) -> String {
@@ -296,15 +312,17 @@ fn serve(mut stream: TcpStream, log: &Log, script: &dyn Fn(&Request) -> Reply) -
     let calls = reply.calls.iter().enumerate();
     let calls: Vec<_> =
         calls.map(|(n, (name, json))| (format!("call_{}_{n}", request.step), &**name, &**json)).collect();
-    let [content, closing] = match request.path.rsplit('/').next() {
-        Some("messages") => anthropic(&reply, &calls, bill),
-        Some("responses") => responses(&reply, &calls, bill),
+    let [content, closing] = match request.path.split('?').next()?.rsplit(['/', ':']).next() {
+        Some("messages") => anthropic(&request, &reply, &calls, bill),
+        Some("responses") => responses(&request, &reply, &calls, bill),
+        Some("streamGenerateContent") => google(&reply, &calls, bill),
         _ => chat(&reply, &calls, bill),
     };
     let frames = |events: Vec<Value>| -> String {
         let frame = |event: Value| match (event["type"].as_str(), event.as_str()) {
             (Some(kind), _) => format!("event: {kind}\ndata: {event}\n\n"),
             (_, Some(word)) => format!("data: {word}\n\n"),
+            _ if event.get("candidates").is_some() => format!("data: {event}\n\n"),
             _ => format!(": keep-alive\n\ndata: {event}\n\n"),
         };
         events.into_iter().map(frame).collect()
@@ -346,29 +364,37 @@ fn chat(reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
     ]
 }
 
-fn responses(reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
+fn responses(request: &Request, reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
     let done = |item| json!({"type": "response.output_item.done", "item": item});
     let thought = |data| done(json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": data}));
     let mut events: Vec<_> = reply.thought.iter().map(thought).collect();
     if !reply.text.is_empty() {
+        let item = json!({"type": "message", "role": "assistant", "content": []});
+        events.push(json!({"type": "response.output_item.added", "item": item}));
         events.extend(halves(&reply.text).map(|half| json!({"type": "response.output_text.delta", "delta": half})));
         let content = json!([{"type": "output_text", "text": reply.text}]);
         events.push(done(json!({"type": "message", "role": "assistant", "phase": "commentary", "content": content})));
     }
     for (id, name, arguments) in calls {
         events.push(json!({"type": "response.function_call_arguments.delta", "delta": arguments}));
-        events.push(done(json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments})));
+        let free_text = list(&request.body["tools"]).any(|tool| tool["type"] == "custom" && tool["name"] == *name);
+        events.push(done(match name.split_once('.') {
+            _ if free_text => json!({"type": "custom_tool_call", "call_id": id, "name": name, "input": arguments}),
+            Some((space, name)) => json!({"type": "function_call", "call_id": id, "namespace": space, "name": name, "arguments": arguments}),
+            None => json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments}),
+        }));
     }
     let usage = json!({
         "input_tokens": bill.input + bill.cache_read + bill.cache_write,
         "input_tokens_details": {"cached_tokens": bill.cache_read, "cache_write_tokens": bill.cache_write},
         "output_tokens": bill.output,
+        "total_tokens": bill.input + bill.cache_read + bill.cache_write + bill.output,
     });
     let kind = if reply.at_limit { "response.incomplete" } else { "response.completed" };
-    [events, vec![json!({"type": kind, "response": {"usage": usage}})]]
+    [events, vec![json!({"type": kind, "response": {"id": format!("resp_{}", request.step), "usage": usage}})]]
 }
 
-fn anthropic(reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
+fn anthropic(request: &Request, reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
     let mut blocks = Vec::new();
     if let Some(signature) = &reply.thought {
         let deltas = [
@@ -391,8 +417,9 @@ fn anthropic(reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
         "cache_creation_input_tokens": bill.cache_write,
         "output_tokens": 1,
     });
-    let mut events =
-        vec![json!({"type": "message_start", "message": {"id": "msg_1", "role": "assistant", "usage": usage}})];
+    let id = format!("msg_{}", request.step + 1);
+    let message = json!({"id": id, "type": "message", "role": "assistant", "model": request.model, "content": [], "usage": usage});
+    let mut events = vec![json!({"type": "message_start", "message": message})];
     for (index, (block, deltas)) in blocks.into_iter().enumerate() {
         events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
         events.extend(deltas.map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
@@ -402,4 +429,21 @@ fn anthropic(reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
     let last =
         json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": bill.output}});
     [events, vec![last, json!({"type": "message_stop"})]]
+}
+
+fn google(reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
+    let call = |(_, name, arguments): &Call| json!({"functionCall": {"name": name, "args": arguments.parse::<Value>().unwrap()}});
+    let parts: Vec<_> = (!reply.text.is_empty())
+        .then(|| json!({"text": reply.text}))
+        .into_iter()
+        .chain(calls.iter().map(call))
+        .collect();
+    let usage = json!({
+        "promptTokenCount": bill.input + bill.cache_read,
+        "cachedContentTokenCount": bill.cache_read,
+        "candidatesTokenCount": bill.output,
+        "totalTokenCount": bill.input + bill.cache_read + bill.output,
+    });
+    let candidate = json!({"content": {"role": "model", "parts": parts}, "finishReason": "STOP"});
+    [Vec::new(), vec![json!({"candidates": [candidate], "usageMetadata": usage})]]
 }

@@ -14,8 +14,9 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 pub const FANOUT: &str = env!("CARGO_BIN_EXE_fanout");
-/// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(90);
+/// Only a failing test waits this long. On a busy machine, a real agent takes a minute to start.
+static PATIENCE: LazyLock<Duration> =
+    LazyLock::new(|| Duration::from_secs(if std::env::var_os("FANOUT_AGENTS_TESTED").is_some() { 300 } else { 90 }));
 const GIT_CONFIG: &str = "[user]\nname = Test User\nemail = test@example.com\n[init]\ndefaultBranch = main\n\
                           [gc]\nauto = 0\n[maintenance]\nauto = false\n";
 
@@ -293,7 +294,7 @@ fn poll<T>(mut find: impl FnMut() -> Option<T>) -> Option<T> {
     let started = Instant::now();
     loop {
         match find() {
-            None if started.elapsed() < PATIENCE => {}
+            None if started.elapsed() < *PATIENCE => {}
             found => return found,
         }
         std::thread::sleep((started.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(100)));
