@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use crate::support::model_server::{ModelServer, Reply};
-use crate::support::project::Project;
+use crate::support::project::{FANOUT, Project};
+use crate::support::terminal::{CTRL_C, CTRL_Y, Terminal};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -30,6 +31,18 @@ fn the_demo_lands_four_checked_slices_and_uses_nothing_of_the_users() {
         project.sh("cd ../tmp/fanout-demo-*/timer && sh test.sh > /dev/null && sh timer 1h30m && ! sh timer soon");
     assert_eq!(timer.ok().stdout, "1:30:00\n");
     assert!(server.requests().is_empty() && !project.home.join(".local").exists());
+}
+
+#[test]
+fn leaving_the_demos_tui_halfway_leaves_no_engine() {
+    let mut project = Project::no_repository();
+    let mut terminal = Terminal::start(&project.command(FANOUT, &["demo"]), 130, 40);
+    assert!(terminal.wait_for("Start 4 tasks?").contains("recorded replies"));
+    terminal.keys(CTRL_Y).wait_for("I'll read the helper");
+    terminal.keys(CTRL_C).keys(CTRL_C).keys(CTRL_C).wait_for("Start the timer");
+    assert_eq!(terminal.exit(), 0);
+    project.path = project.sh("ls -d $TMPDIR/fanout-demo-*/timer").ok().stdout.trim().into();
+    assert_eq!(project.engine(), None);
 }
 
 #[test]
