@@ -40,3 +40,16 @@ bench-prompt base_url model:
 # Kill the engine, the client or everything at random instants; nothing may be lost or doubled
 soak kills="1000" seed="1":
     SOAK_KILLS={{kills}} SOAK_SEED={{seed}} cargo test --test it soak:: -- --nocapture
+
+# Measure the terminal UI on a release build, through a pseudo-terminal (Linux; about three minutes)
+bench-tui *name:
+    cargo build --release --locked
+    BENCH_FANOUT="$PWD/target/release/fanout" cargo test --test it -- --ignored --nocapture --test-threads 1 tui::bench::{{name}}
+
+# Take the pictures in README.md and docs/tui.md from the demo's real screen
+screenshot:
+    cargo test --test it -- --ignored tui::screenshot
+
+# Draw every view of the terminal UI in three themes, into target/gallery/
+gallery:
+    cargo test --bins -- --ignored tui::tests::views::gallery

@@ -182,10 +182,18 @@ impl Pane {
         board.each(true, |pending| pending.print(self.task, text));
     }
 
+    /// Keeps what comes next, from this job or another, off an unfinished line.
+    pub fn end_line(&self) {
+        let unfinished = lock(&self.page).2;
+        if unfinished {
+            self.print("\n");
+        }
+    }
+
     /// A dim line of its own, for a tool call or a word from fanout.
     pub fn line(&self, mark: &str, text: &str) {
-        let start = if lock(&self.page).2 { "\n" } else { "" };
-        self.print(&format!("{start}\x1b[0;2m{mark} {}\x1b[0m\n", crate::text::one_line(text)));
+        self.end_line();
+        self.print(&format!("\x1b[0;2m{mark} {}\x1b[0m\n", crate::text::one_line(text)));
     }
 }
 

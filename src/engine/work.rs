@@ -149,7 +149,9 @@ impl Post {
             ..self.assignment(role, profile, launcher, packet, conversation(&order.folder, task))?
         };
         let host = self.host(&assignment);
-        Ok(worker::run(assignment, host).await)
+        let ended = worker::run(assignment, host).await;
+        self.pane.end_line();
+        Ok(ended)
     }
 
     async fn command(&self, launcher: &Launcher, worktree: &Worktree) -> Result<Outcome> {
@@ -163,6 +165,7 @@ impl Post {
         };
         self.pane.line("$", script);
         let finished = launcher.shell(script).run(&self.order.cancel, |text| self.pane.print(text)).await?;
+        self.pane.end_line();
         let output = text::plain(text::tail(&finished.output, OUTPUT_BYTES)).trim().to_owned();
         Ok(match finished.end {
             End::Exited(0) if self.order.task.is_explore() => Outcome::Done(text::plain(&finished.output)),

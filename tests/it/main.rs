@@ -17,5 +17,6 @@ mod queue;
 mod scopes;
 mod soak;
 mod support;
+mod tui;
 mod users_git;
 mod worktrees;

@@ -109,7 +109,7 @@ impl App {
             Action::Inbox => {
                 let was_open = self.part() == Part::Inbox;
                 self.views.clear();
-                self.inbox.moved = true;
+                self.inbox.select(0);
                 self.views.extend((!was_open).then_some(View::Inbox));
             }
             Action::Pause => self.send(if self.would_resume() { Command::Resume } else { Command::Pause }),

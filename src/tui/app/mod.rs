@@ -180,8 +180,8 @@ pub struct App {
     pub selected: Option<TaskKey>,
     pub plan_query: String,
     pub prompt: Option<Prompt>,
-    /// Stays until the next key.
-    pub notice: Option<Row>,
+    /// With when it was first drawn. It goes at the next key, or at the first frame once it is old.
+    pub notice: Option<(Row, Option<u64>)>,
     pub error: Option<Error>,
     /// The engine has gone.
     pub detached: bool,
@@ -285,7 +285,7 @@ impl App {
     }
 
     pub fn say(&mut self, notice: impl AsRef<str>) {
-        self.notice = Some(row(Ink::Working, notice));
+        self.notice = Some((row(Ink::Working, notice), None));
     }
 
     fn send(&mut self, command: Command) {

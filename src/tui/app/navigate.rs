@@ -50,8 +50,12 @@ impl App {
     }
 
     pub(super) fn text_of(&mut self, part: Part) -> Option<(&mut Pager, &dyn Lines)> {
+        // From the composer, keys scroll the card where it hides the thread.
+        let hidden = self.card_only || self.drawn.card && self.thread.pager.shown.is_empty();
         Some(match (part, self.views.last_mut()) {
-            (Part::Composer | Part::Thread, _) if !self.card_only => (&mut self.thread.pager, &self.thread.rows),
+            (Part::Composer | Part::Thread, _) if part == Part::Thread || !hidden => {
+                (&mut self.thread.pager, &self.thread.rows)
+            }
             (Part::Composer | Part::Card, _) => self.cards.offer.as_mut().map(|it| (&mut it.pager, &it.rows as _))?,
             (Part::Pane(key), _) => self.panes.get_mut(&key).map(|pane| (&mut pane.pager, &pane.output as _))?,
             (Part::Inbox, _) => (&mut self.inbox.pager, &self.inbox.rows),

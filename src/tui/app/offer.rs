@@ -122,8 +122,9 @@ impl App {
             return;
         }
         let request = self.card_request().and_then(|request| Some((request.id.clone(), request.batch?)));
-        self.cards.wanted = request.as_ref().map(|(_, batch)| *batch);
-        if self.cards.offer.take_if(|offer| Some(offer.card.batch) != self.cards.wanted).is_some() {
+        let shown = request.as_ref().map(|(_, batch)| *batch);
+        self.cards.wanted = shown.or(self.cards.wanted);
+        if self.cards.offer.take_if(|offer| Some(offer.card.batch) != shown).is_some() {
             self.cards.starting = None;
             if self.focus == Focus::Card {
                 (self.focus, self.zoomed) = (Focus::Composer, false);

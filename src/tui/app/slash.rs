@@ -3,7 +3,6 @@
 use super::{App, Effect};
 use crate::error::{Error, Result};
 use crate::link::frame::Command;
-use crate::text;
 use crate::tui::keys::Action;
 
 /// Name, arguments and help.
@@ -50,7 +49,11 @@ impl App {
 
     fn command(&mut self, name: &str, rest: &str) -> Result<()> {
         let Some((_, arguments, _)) = COMMANDS.iter().find(|(known, ..)| *known == name) else {
-            let nearest = text::nearest(name, COMMANDS.map(|(name, ..)| name)).unwrap_or_default();
+            let nearest = COMMANDS
+                .iter()
+                .map(|(known, ..)| *known)
+                .min_by_key(|known| strsim::levenshtein(name, known))
+                .unwrap_or_default();
             return Err(Error::refused(format!("there is no command `{name}`"))
                 .hint(format!("Did you mean `{nearest}`? To send it as a message, put a space before it.")));
         };

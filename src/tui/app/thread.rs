@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use crate::store::thread::{Entry, Voice};
 use crate::tui::text::markdown;
 use crate::tui::text::pager::{Lines, Pager};
-use crate::tui::text::row::{Row, row, rows};
+use crate::tui::text::row::{Row, row};
 use crate::tui::theme::Ink;
 
 const ROWS_KEPT: usize = 10_000;
@@ -35,9 +35,14 @@ fn spoken(voice: Voice, text: &str) -> Vec<Row> {
         Voice::Notice => ("· ", Ink::Muted, Ink::Muted),
         Voice::Error => ("✗ ", Ink::Bad, Ink::Bad),
     };
-    let lead =
-        |(at, line): (usize, Row)| line.led(row(mark_ink, if at == 0 || voice == Voice::User { mark } else { "  " }));
-    rows(ink, text.trim_end()).enumerate().map(lead).collect()
+    // Each paragraph of a note is about one task, and its first line says how that ended.
+    let paragraphs = if voice == Voice::Note { text.trim_end().split("\n\n").collect() } else { vec![text.trim_end()] };
+    let line = |(at, line): (usize, &str)| match (at, voice) {
+        (0, _) | (_, Voice::User) => row(ink, line).led(row(mark_ink, mark)),
+        (_, Voice::Note) => row(Ink::Muted, line).led(row(mark_ink, "  ")),
+        _ => row(ink, line).led(row(mark_ink, "  ")),
+    };
+    paragraphs.into_iter().flat_map(|paragraph| paragraph.lines().enumerate().map(line)).collect()
 }
 
 impl Thread {

@@ -19,6 +19,7 @@ use crate::tui::view;
 
 /// Panes of tasks that have ended give way beyond this many. Their logs stay on disk.
 const PANES_KEPT: usize = 64;
+const NOTICE_MS: u64 = 5_000;
 const REVIEW_REFRESH_MS: u64 = 1_000;
 
 /// When a person last looked, and what had been spent by then.
@@ -120,6 +121,10 @@ impl App {
         if let Command::Amend { .. } = command {
             self.amended(result.is_ok());
         }
+        if let Some(offer) = self.cards.offer.as_mut().filter(|_| result.is_err()) {
+            // The timer's approval, if this was it, is no longer on its way.
+            offer.left_ms = offer.left_ms.max(1);
+        }
         match (command, result) {
             (Command::StopClock { .. }, _) | (Command::Say { .. }, Ok(_)) => {}
             (_, Ok(receipt)) => {
@@ -131,7 +136,7 @@ impl App {
                 }
             }
             (Command::Approve(approval), Err(error)) if error.message.contains("operator token") => {
-                self.error = approval.token.is_some().then_some(error);
+                self.error = approval.token.is_some().then_some(Error { hint: None, ..error });
                 let subject = self.board.summary.requests.iter().find(|request| request.id == approval.request);
                 let subject = subject.and_then(|request| request.task.as_deref()).unwrap_or("the batch");
                 self.prompt =
@@ -166,6 +171,7 @@ impl App {
     pub fn advance(&mut self, now: u64) {
         let elapsed = now.saturating_sub(std::mem::replace(&mut self.now, now));
         self.count_down(elapsed);
+        self.notice.take_if(|(_, since)| now.abs_diff(*since.get_or_insert(now)) > NOTICE_MS);
         if let Some(View::Review(review)) = self.views.last_mut()
             && review.stale
             && review.loaded.take_if(|at| now.abs_diff(*at) >= REVIEW_REFRESH_MS).is_some()

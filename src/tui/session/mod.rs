@@ -49,6 +49,7 @@ pub struct Session {
     shade: Option<Shade>,
     /// Chosen with `/theme`, in place of the config's.
     theme: Option<String>,
+    problem: Option<Error>,
     client: Option<Client>,
     connecting: bool,
     /// Commands that wait for the connection.
@@ -91,6 +92,7 @@ impl Session {
             heard,
             signals,
             theme: None,
+            problem: None,
             client: None,
             connecting: false,
             unsent: VecDeque::new(),
@@ -218,12 +220,21 @@ impl Session {
     fn settle(&mut self) {
         let theme = self.theme.as_ref().unwrap_or(&self.config.theme);
         let (settings, problem) = Settings::new(&self.config, theme, Depth::of(&self.hello.env), self.shade);
-        (self.app.settings, self.app.error) = (Settings { mouse: self.app.settings.mouse, ..settings }, problem);
+        self.app.settings = Settings { mouse: self.app.settings.mouse, ..settings };
+        self.report(problem);
+    }
+
+    /// Shows a mistake in the user's files, or takes back the last one.
+    fn report(&mut self, problem: Option<Error>) {
+        self.app.error.take_if(|shown| Some(&*shown) == self.problem.as_ref());
+        self.app.error = problem.clone().or(self.app.error.take());
+        self.problem = problem;
     }
 
     /// Without a watcher, a saved theme shows at the next start.
     fn watch(&self, changed: mpsc::UnboundedSender<()>) -> Option<RecommendedWatcher> {
-        let (config, engine) = (self.config.folder.clone(), self.layout.folder.join("socket"));
+        let (config, engine) = (self.config.folder.clone(), self.layout.socket().ok()?);
+        let sockets = engine.parent()?.to_owned();
         let handler = move |event: notify::Result<notify::Event>| {
             let matters = |path: &std::path::PathBuf| path.starts_with(&config) || *path == engine;
             if event.is_ok_and(|event| event.paths.iter().any(matters)) {
@@ -234,7 +245,7 @@ impl Session {
             RecommendedWatcher::new(handler, notify::Config::default().with_event_kinds(EventKindMask::CORE)).ok()?;
         let _ = watcher.watch(&self.config.folder, RecursiveMode::Recursive);
         let _ = crate::store::layout::make_private(&self.layout.folder);
-        let _ = watcher.watch(&self.layout.folder, RecursiveMode::NonRecursive);
+        let _ = watcher.watch(&sockets, RecursiveMode::NonRecursive);
         Some(watcher)
     }
 
@@ -252,7 +263,7 @@ impl Session {
                 self.config = config;
                 self.settle();
             }
-            Err(error) => self.app.error = Some(error),
+            Err(error) => self.report(Some(error)),
         }
     }
 }

@@ -148,3 +148,32 @@ impl Drop for Screen {
         self.release();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use portable_pty::{CommandBuilder, PtySize};
+
+    use super::*;
+
+    /// It runs itself again in a pseudo-terminal, and panics there.
+    #[test]
+    fn a_panic_gives_the_terminal_back_before_it_is_reported() {
+        if std::env::var_os("PANIC_ON_SCREEN").is_some() {
+            let _screen = Screen::open(&Env::default(), tokio::sync::mpsc::unbounded_channel().0).unwrap();
+            std::thread::spawn(|| panic!("the cause")).join().unwrap_err();
+            return;
+        }
+        let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
+        command.args(["--nocapture", "a_panic_gives_the_terminal_back"]);
+        command.env("PANIC_ON_SCREEN", "1");
+        let pair = portable_pty::native_pty_system().openpty(PtySize::default()).unwrap();
+        let (mut child, mut output) = (pair.slave.spawn_command(command).unwrap(), String::new());
+        drop(pair.slave);
+        pair.master.try_clone_reader().unwrap().read_to_string(&mut output).unwrap();
+        assert_eq!(child.wait().unwrap().exit_code(), 101);
+        // Only a terminal that is no longer raw turns a newline into both characters.
+        assert!(output.split_once(LEAVE).is_some_and(|(_, after)| after.contains("the cause\r\n")), "{output:?}");
+    }
+}

@@ -51,6 +51,10 @@ impl Output {
         }
     }
 
+    pub fn is_held(&self) -> bool {
+        !self.held.is_empty()
+    }
+
     fn start_before(&self, end: usize) -> usize {
         self.dropped + self.text[..end].rfind('\n').map_or(0, |at| at + 1)
     }

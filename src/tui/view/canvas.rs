@@ -107,7 +107,9 @@ impl Canvas<'_> {
             let ink = inks.and_then(|inks| inks.iter().find(|(end, _)| at < *end)).map_or(ink, |(_, ink)| *ink);
             let ink = if found.iter().any(|found| found.contains(&at)) { Ink::Match } else { ink };
             self.buffer[(x, area.y)].set_symbol(glyph).set_style(self.theme.style(ink).patch(extra));
-            (1..width as u16).for_each(|more| drop(self.buffer[(x + more, area.y)].set_symbol(" ")));
+            for more in 1..width as u16 {
+                self.buffer[(x + more, area.y)].set_symbol(" ");
+            }
             x += width as u16;
         }
     }

@@ -109,7 +109,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     let key = |action, what| row(Ink::Accent, app.settings.keys.name(action)).and(Ink::Text, what);
     let mut keys = key(Action::Start, " start").then(&key(Action::Decline, " decline"));
     if !focused {
-        keys = keys.then(&key(Action::FocusNext, " change"));
+        keys = keys.then(&key(Action::FocusNext, " edit"));
     }
     let others = if waiting > 1 && !app.card_only { format!("1 of {waiting} cards") } else { String::new() };
     canvas.footer(area, &keys, &row(Ink::Muted, others));
@@ -135,6 +135,9 @@ fn clock(app: &App, width: u16) -> Row {
     let Some(Offer { card, left_ms, .. }) = &app.cards.offer else { return Row::default() };
     if app.cards.amending {
         return row(Ink::Working, "Validating the change…");
+    }
+    if *left_ms == 0 && card.countdown_secs > 0 {
+        return row(Ink::Working, "Starting…");
     }
     if !app.has_clock() {
         let why = card.no_timer.as_deref().unwrap_or("the clock was stopped");

@@ -92,7 +92,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
         let key = app.settings.keys.keys(action, app.scopes()).next()?;
         Some(row(Ink::Accent, key.to_string()).and(Ink::Muted, format!(" {label}")))
     };
-    if let Some(notice) = &app.notice {
+    if let Some((notice, _)) = &app.notice {
         canvas.line(area, notice);
         take_left(&mut area, notice.width() + 3);
     }

@@ -46,32 +46,32 @@ fn cached(tokens: Tokens) -> Option<u64> {
     tokens.cache_read.saturating_mul(100).checked_div(tokens.prompt())
 }
 
-/// The words, then a bar that warns as it fills.
-fn gauge(words: Row, part: u64, whole: u64, cells: usize) -> Row {
+/// Words, and the part of a whole that they tell of.
+type Gauge = (Row, u64, u64);
+
+/// A bar that warns as it fills.
+fn filled(part: u64, whole: u64, cells: usize) -> Row {
     let ink = match u128::from(part) * 100 / u128::from(whole.max(1)) {
         0..75 => Ink::Good,
         75..95 => Ink::Warning,
         _ => Ink::Bad,
     };
-    if cells == 0 { words } else { words.and(Ink::Text, " ").join(&bar(part, whole, cells, ink)) }
+    bar(part, whole, cells, ink)
 }
 
-fn budget(name: &str, usage: Usage, limit: Limit, cells: usize) -> Row {
-    let words = row(Ink::Muted, format!("{name} ")).and(Ink::Strong, usage.cost_text());
+fn budget(name: &str, usage: Usage, limit: Limit) -> Gauge {
+    let (words, used) = (row(Ink::Muted, format!("{name} ")).and(Ink::Strong, usage.cost_text()), usage.tokens.total());
     // Where dollars are not known or not billed, tokens are what is held to a limit.
     match limit.tokens.filter(|_| usage.unpriced || usage.subscription) {
-        Some(most) => {
-            let used = usage.tokens.total();
-            gauge(words.and(Ink::Muted, format!(", {} of {}", short_count(used), short_count(most))), used, most, cells)
-        }
-        None => gauge(words.and(Ink::Muted, format!(" of {}", limit.usd)), usage.cost.0, limit.usd.0, cells),
+        Some(most) => (words.and(Ink::Muted, format!(", {} of {}", short_count(used), short_count(most))), used, most),
+        None => (words.and(Ink::Muted, format!(" of {}", limit.usd)), usage.cost.0, limit.usd.0),
     }
 }
 
-fn context(board: &Board, cells: usize) -> Row {
-    let Some((used, window)) = board.summary.context else { return Row::default() };
-    let words = row(Ink::Muted, "context ").and(Ink::Text, format!("{}%", used.saturating_mul(100) / window.max(1)));
-    gauge(words, used, window, cells)
+fn context(board: &Board) -> Option<Gauge> {
+    let (used, window) = board.summary.context?;
+    let share = format!("{}%", used.saturating_mul(100) / window.max(1));
+    Some((row(Ink::Muted, "context ").and(Ink::Text, share), used, window))
 }
 
 pub fn line(canvas: &mut Canvas, area: Rect, app: &App) {
@@ -83,14 +83,18 @@ pub fn line(canvas: &mut Canvas, area: Rect, app: &App) {
     let cells = usize::from(area.width / 16).min(10) * usize::from(area.width >= 110);
     let tokens = row(Ink::Text, short_count(meter.today.tokens.total())).and(Ink::Muted, " tokens");
     let share = cached(meter.today.tokens).map(|share| row(Ink::Text, format!("{share}%")).and(Ink::Muted, " cached"));
-    let batch = meter.batch.map(|(usage, limit)| budget("batch", usage, limit, cells));
+    let gauged = |(words, part, whole): Gauge| match cells {
+        0 => words,
+        _ => words.and(Ink::Text, " ").join(&filled(part, whole, cells)),
+    };
+    let batch = meter.batch.map(|(usage, limit)| gauged(budget("batch", usage, limit)));
     let today = |whole: bool| match whole || batch.is_none() {
-        true => budget("today", meter.today, meter.day_limit, cells),
+        true => gauged(budget("today", meter.today, meter.day_limit)),
         false => row(Ink::Muted, "today ").and(Ink::Strong, meter.today.cost_text()),
     };
-    let [batch_part, share] = [batch.clone(), share].map(Option::unwrap_or_default);
-    let with =
-        |today: Row| batch_part.clone().then(&today).then(&tokens).then(&share).then(&context(&app.board, cells));
+    let [batch_part, share, context] =
+        [batch.clone(), share, context(&app.board).map(gauged)].map(Option::unwrap_or_default);
+    let with = |today: Row| batch_part.clone().then(&today).then(&tokens).then(&share).then(&context);
     let fits = |text: &Row| text.width() <= area.width.into();
     let text = [today(true), today(false)].map(with).into_iter().find(fits);
     let text = text.unwrap_or_else(|| with(if batch.is_some() { Row::default() } else { today(true) }));
@@ -100,28 +104,28 @@ pub fn line(canvas: &mut Canvas, area: Rect, app: &App) {
 
 pub fn breakdown(board: &Board) -> Vec<Row> {
     let meter = &board.summary.meter;
-    let columns = |ink, name: &str, cells: [String; 5]| {
-        row(ink, fit(name, 22)).and(ink, cells.map(|cell| format!("{cell:>8}")).concat())
+    let columns = |cells: [String; 5]| -> String {
+        cells.iter().zip([7, 11, 9, 8, 8]).map(|(cell, width)| format!("{cell:>width$}")).collect()
     };
     let heading = |name| {
-        let names = ["input", "cached", "written", "output", "share"].map(String::from);
-        row(Ink::Accent, fit(name, 22)).and(Ink::Muted, names.map(|name| format!("{name:>8}")).concat() + "  cost")
+        let names = ["input", "from cache", "to cache", "output", "cached"].map(String::from);
+        row(Ink::Accent, fit(name, 21)).and(Ink::Muted, columns(names) + "  cost").fold()
     };
     let line = |name: &str, usage: Usage| {
         let Tokens { input, cache_read, cache_write, output } = usage.tokens;
         let [input, read, written, output] = [input, cache_read, cache_write, output].map(short_count);
         let share = cached(usage.tokens).map_or("–".into(), |share| format!("{share}%"));
-        columns(Ink::Text, name, [input, read, written, output, share])
-            .and(Ink::Strong, format!("  {}", usage.cost_text()))
-            .fold()
+        let counts = fit(name, 21) + &columns([input, read, written, output, share]);
+        row(Ink::Text, counts).and(Ink::Strong, format!("  {}", usage.cost_text()))
     };
+    let gauged = |(words, part, whole): Gauge| filled(part, whole, 19).and(Ink::Text, "  ").join(&words);
     let mut rows = vec![row(Ink::Accent, "Budgets")];
-    rows.extend(meter.batch.map(|(usage, limit)| budget("batch", usage, limit, 20)));
-    rows.push(budget("today", meter.today, meter.day_limit, 20));
-    if let Some((used, window)) = board.summary.context {
-        let size = format!(" {} of {} tokens", short_count(used), short_count(window));
-        rows.push(context(board, 20).and(Ink::Muted, size));
-    }
+    rows.extend(meter.batch.map(|(usage, limit)| gauged(budget("batch", usage, limit))));
+    rows.push(gauged(budget("today", meter.today, meter.day_limit)));
+    rows.extend(context(board).map(|(words, used, window)| {
+        gauged((words, used, window))
+            .and(Ink::Muted, format!(", {} of {} tokens", short_count(used), short_count(window)))
+    }));
     rows.extend([Row::default(), heading("Totals")]);
     rows.extend(meter.batch.map(|(usage, _)| line("this batch", usage)));
     rows.extend([line("today", meter.today), line("all time", meter.total), line("  the thread's part", meter.thread)]);
@@ -134,6 +138,6 @@ pub fn breakdown(board: &Board) -> Vec<Row> {
             tasks.iter().take(TASKS_LISTED).map(|task| line(&format!("{} ({})", task.id, task.profile), task.usage)),
         );
     }
-    rows.extend([Row::default(), row(Ink::Muted, "`fanout stats` breaks all spend down by day, role and profile.")]);
+    rows.extend([Row::default(), row(Ink::Muted, "`fanout stats` has all spend by day, role and profile.")]);
     rows
 }

@@ -21,7 +21,7 @@ use super::theme::Ink;
 use crate::plan::view::Status;
 use canvas::{Canvas, height_of, take_bottom, take_left, take_right, take_top};
 
-/// From these widths on, the composer stands under the thread alone, and the plan gets a column.
+/// From these widths on, the composer stands under the thread alone, and a long plan gets a column.
 const WIDE: u16 = 120;
 const THREE_COLUMNS: u16 = 190;
 
@@ -77,28 +77,31 @@ fn main(canvas: &mut Canvas, mut body: Rect, app: &mut App) {
         }
     }
     let (width, wide) = (usize::from(body.width), body.width >= WIDE);
-    let has_work = !app.board.order.is_empty() && body.width >= 60 && body.height >= 12;
+    // A plan that is all on the card is not shown twice.
+    let on_card = app.cards.offer.is_some() && app.board.plan().all(|task| task.state == Status::Proposed);
+    let wanted = matches!(app.focus, Focus::Plan | Focus::Panes);
+    let has_work = !app.board.order.is_empty() && (wanted || !on_card) && body.width >= 60 && body.height >= 12;
     let mut work = take_right(&mut body, if wide && has_work { width - (width * 2 / 5).min(76) } else { 0 });
     let height = composer::height(app, body);
     let composer = take_bottom(&mut body, height);
 
     let (room, take): (_, fn(&mut Rect, usize) -> Rect) =
         if work.is_empty() { (&mut body, take_bottom) } else { (&mut work, take_top) };
-    let height = card::height(app, *room);
-    // A sliver that would be left goes to the card.
-    let card = take(room, if height > 0 && height + 3 > room.height.into() { room.height.into() } else { height });
-    card::draw(canvas, card, app, has(Focus::Card));
-    let only_proposed = !card.is_empty() && app.board.plan().all(|task| task.state == Status::Proposed);
-    if !wide
-        && has_work
-        && (card.is_empty() || !only_proposed && body.height >= 8 || has(Focus::Plan) || has(Focus::Panes))
-    {
+    let (height, all) = (card::height(app, *room), usize::from(room.height));
+    let height = match height {
+        _ if wanted => height.min(all / 2),
+        // A sliver that would be left goes to the card.
+        1.. if height + 3 > all => all,
+        _ => height,
+    };
+    card::draw(canvas, take(room, height), app, has(Focus::Card));
+    if !wide && has_work && (body.height >= 8 || wanted) {
         work = take_right(&mut body, width * 11 / 20);
     }
 
     thread::draw(canvas, body, app, has(Focus::Thread));
     if !work.is_empty() {
-        let side = if width >= THREE_COLUMNS.into() { (width / 4).min(64) } else { 0 };
+        let side = if width >= THREE_COLUMNS.into() && plan::is_long(app, work) { (width / 4).min(64) } else { 0 };
         let plan = match side {
             0 => {
                 let height = plan::height(app, work, has(Focus::Plan));

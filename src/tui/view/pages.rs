@@ -50,11 +50,11 @@ pub fn help(keymap: &Keymap) -> Vec<Row> {
             if keys.len() >= KEYS {
                 rows.push(row(Ink::Accent, format!("  {}", std::mem::take(&mut keys))));
             }
-            let help = row(Ink::Text, format!("{:<56}", help.replace('`', ""))).and(Ink::Muted, name);
-            rows.push(row(Ink::Accent, format!("  {}", fit(&keys, KEYS))).join(&help).fold());
+            let help = row(Ink::Text, help.replace('`', "")).and(Ink::Muted, format!("  {name}").trim_end());
+            rows.push(help.led(row(Ink::Accent, format!("  {}", fit(&keys, KEYS)))));
         }
     }
-    rows.extend([Row::default(), row(Ink::Muted, "The names on the right rebind keys under [keys] in your config.")]);
+    rows.extend([Row::default(), row(Ink::Muted, "An action's name rebinds it, under [keys] in your config.")]);
     rows
 }
 

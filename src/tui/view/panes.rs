@@ -109,13 +109,13 @@ fn pane(canvas: &mut Canvas, area: Rect, app: &mut App, key: TaskKey, focused: b
         rows(Ink::Text, task.summary.as_deref().unwrap_or_default())
             .for_each(|line| canvas.wrapped(&mut output, &line, 99));
     }
-    canvas.text(output, &mut pane.pager, &pane.output, focused);
+    let at_end = canvas.text(output, &mut pane.pager, &pane.output, focused) && !pane.output.is_held();
 
     let mut spend = row(Ink::Muted, &task.profile);
     if let tokens @ 1.. = task.usage.tokens.total() {
         spend = spend.then(&row(Ink::Muted, short_count(tokens))).then(&row(Ink::Text, task.usage.cost_text()));
     }
-    let scrolled = (!pane.pager.follows()).then(|| row(Ink::Warning, "↓ more below"));
+    let scrolled = (!at_end).then(|| row(Ink::Warning, "↓ more below"));
     let items = pane.live.items.map(|(ticked, all)| row(Ink::Working, format!("{ticked} of {all} items")));
     canvas.footer(area, &spend, &more.or(scrolled).or(items).unwrap_or_default());
 }

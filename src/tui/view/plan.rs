@@ -8,7 +8,7 @@ use crate::link::Board;
 use crate::plan::view::{Status, TaskView};
 use crate::text;
 use crate::tui::app::{App, Focus, Hit, Part};
-use crate::tui::text::row::{Row, fit, row, width};
+use crate::tui::text::row::{fit, row, width};
 use crate::tui::theme::Ink;
 
 /// A matrix names its rows while it stays within this many lines, or the plan's height.
@@ -39,6 +39,11 @@ fn lines<'a>(board: &'a Board, room: Rect) -> Vec<Line<'a>> {
     lines
 }
 
+/// Whether it has too many lines to stand above the panes.
+pub fn is_long(app: &App, room: Rect) -> bool {
+    lines(&app.board, Rect { height: 0, ..room }).len() + 2 > usize::from(room.height) / 4
+}
+
 /// Above the panes it takes up to a third of the room, or more while it has the focus.
 pub fn height(app: &App, room: Rect, focused: bool) -> usize {
     let (all, inner) = (usize::from(room.height), Rect { width: room.width.saturating_sub(4), height: 0, ..room });
@@ -60,6 +65,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         }
     }
     let keys = lines.iter().map(|line| tasks(line).iter().map(|task| task.key).collect::<Vec<_>>());
+    if app.drawn.plan_height != height {
+        app.drawn.plan_top = 0;
+    }
     (app.drawn.plan, app.drawn.plan_height) = (keys.filter(|keys| !keys.is_empty()).collect(), height);
 
     // It keeps the selection in sight, or else the first task that is under way.
@@ -77,8 +85,14 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         canvas.scroll_mark(inner, top..top + height, lines.len());
     }
 
-    let ids = lines.iter().filter_map(|line| if let Line::Task(task) = line { Some(task.id.len()) } else { None });
-    let ids = ids.max().unwrap_or(0).min(usize::from(inner.width) / 3);
+    let singles = || lines.iter().filter_map(|line| if let Line::Task(task) = line { Some(*task) } else { None });
+    let widest = |of: fn(&TaskView) -> usize| singles().map(of).max().unwrap_or(0);
+    let columns = Columns {
+        id: widest(|task| task.id.len()).min(usize::from(inner.width) / 3),
+        state: widest(|task| task.state.name().len()),
+        commit: inner.width >= 90 && singles().any(|task| task.commit.is_some()),
+        cost: inner.width >= 70 && singles().any(|task| task.usage.tokens.total() > 0),
+    };
     for line in lines.iter().skip(top).take(height) {
         let mut place = take_top(&mut inner, 1);
         let mark = |canvas: &mut Canvas, place: Rect, task: &TaskView| {
@@ -89,7 +103,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         };
         match line {
             Line::Task(task) => {
-                task_line(canvas, place, task, ids, &app.plan_query);
+                task_line(canvas, place, task, &columns, &app.plan_query);
                 mark(canvas, place, task);
             }
             Line::Group(name, done, all) => {
@@ -113,29 +127,42 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     }
     if let Some(task) = selected.filter(|task| task.row.is_some()) {
         canvas.footer(area, &row(Ink::Text, &task.id), &row(look(task.state).1, state_name(task.state)));
+    } else if let Some(Line::Cells(..)) = lines.get(top)
+        && let Some(Line::Group(name, done, all)) = lines[..top].iter().rfind(|line| matches!(line, Line::Group(..)))
+    {
+        // The matrix's own heading is out of sight.
+        canvas.footer(area, &row(Ink::Strong, name).and(Ink::Muted, format!("  {done} of {all}")), &Default::default());
     }
     app.drawn.plan_top = top;
 }
 
-fn task_line(canvas: &mut Canvas, mut place: Rect, task: &TaskView, ids: usize, query: &str) {
+/// The widths of a task's id and state, and what else there is room for.
+struct Columns {
+    id: usize,
+    state: usize,
+    commit: bool,
+    cost: bool,
+}
+
+fn task_line(canvas: &mut Canvas, mut place: Rect, task: &TaskView, columns: &Columns, query: &str) {
     let (sign, ink) = look(task.state);
-    let roomy = place.width >= 72;
-    let state = if roomy { format!(" {:<16}", state_name(task.state)) } else { format!(" {}", state_name(task.state)) };
-    let mut aside = row(ink, state);
-    if roomy {
+    let mut aside = row(ink, format!("  {}", fit(&state_name(task.state), columns.state)));
+    if columns.commit {
+        aside = aside.and(Ink::Muted, format!("  {:<8}", task.commit.as_ref().map_or("", |commit| commit.short())));
+    }
+    if columns.cost {
         let cost = task.usage.value().filter(|_| task.usage.tokens.total() > 0).map(|cost| cost.to_string());
-        let commit = task.commit.as_ref().map_or("", |commit| commit.short());
-        aside = aside.and(Ink::Muted, format!("{commit:<9}{:>8}", cost.unwrap_or_default()));
+        aside = aside.and(Ink::Muted, format!(" {:>8}", cost.unwrap_or_default()));
     }
     canvas.right(&mut place, &aside);
-    let mut text = row(ink, sign).and(Ink::Strong, format!(" {} ", fit(&task.id, ids)));
+    let mut text = row(ink, sign).and(Ink::Strong, format!(" {} ", fit(&task.id, columns.id)));
     let after = row(Ink::Muted, format!(" ← {}", text::some_of(&task.after, 2)));
     let room = usize::from(place.width).saturating_sub(text.width() + 1);
     let title = |room| row(Ink::Text, format!(" {}", fit(&task.title, room).trim_end()));
     text = match task.after.is_empty() {
         true if room < 6 => text,
         true => text.join(&title(room)),
-        false if room < after.width() + 10 => text.join(&after),
+        false if room < after.width() + 14 => text.join(&after),
         false => text.join(&title(room - after.width())).join(&after),
     };
     canvas.line_with(place, &text, query);

@@ -34,10 +34,10 @@ pub fn evidence(task: &Task, removed: &[(String, String)], log: &str) -> Vec<Row
         lines.push(row(Ink::Text, &file[0].0));
         lines.extend(file.iter().map(|(_, line)| row(Ink::Bad, line.trim()).led(row(Ink::Bad, "- "))));
     }
-    sections.push((
-        row(Ink::Warning, format!("! {} removed from existing tests", text::count(removed.len(), "line"))),
-        lines,
-    ));
+    sections.insert(
+        0,
+        (row(Ink::Warning, format!("! {} removed from existing tests", text::count(removed.len(), "line"))), lines),
+    );
     if let Some(review) = &task.review {
         let verdict = match review.verdict {
             Verdict::Approve => "approves",

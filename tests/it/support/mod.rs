@@ -3,4 +3,5 @@
 pub mod model_server;
 pub mod project;
 pub mod scene;
+pub mod svg;
 pub mod terminal;

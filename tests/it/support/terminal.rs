@@ -38,6 +38,8 @@ struct Display {
     /// A frame has begun and not ended.
     mid_frame: bool,
     closed: bool,
+    /// What has come since it was last emptied, once the screen is no longer kept.
+    unparsed: Option<Vec<u8>>,
 }
 
 /// What the program asked of the terminal, beside drawing.
@@ -87,7 +89,7 @@ impl Terminal {
         let master = unsafe { BorrowedFd::borrow_raw(pair.master.as_raw_fd().unwrap()) };
         let [source, sink] = [(); 2].map(|()| File::from(master.try_clone_to_owned().unwrap()));
         let parser = vt100::Parser::new_with_callbacks(side(rows), side(cols), 0, Requests::default());
-        let display = Display { parser, bytes: 0, mid_frame: false, closed: false };
+        let display = Display { parser, bytes: 0, mid_frame: false, closed: false, unparsed: None };
         let shared = Arc::new((Mutex::new(display), Condvar::new()));
         let theirs = shared.clone();
         let reader = Some(std::thread::spawn(move || read(source, &theirs)));
@@ -134,6 +136,22 @@ impl Terminal {
     #[track_caller]
     pub fn wait_gone(&self, text: &str) -> String {
         text_of(&self.wait_until(&format!("the end of {text:?}"), |screen, _| !text_of(screen).contains(text)))
+    }
+
+    /// Stops keeping the screen, so that a benchmark times the program and not this emulator.
+    pub fn stop_showing(&self) {
+        self.display().unparsed = Some(Vec::new());
+    }
+
+    /// After `stop_showing`: from typing a character to the end of the frame that holds it.
+    pub fn echo_time(&self, key: u8) -> Duration {
+        self.stop_showing();
+        let start = Instant::now();
+        self.keys(char::from(key).encode_utf8(&mut [0; 4]));
+        let echoed = |bytes: &Vec<u8>| bytes.ends_with(b"2026l") && bytes.contains(&key);
+        let waiting = |display: &mut Display| !display.unparsed.as_ref().is_some_and(echoed);
+        assert!(!self.shared.1.wait_timeout_while(self.display(), PATIENCE, waiting).unwrap().1.timed_out());
+        start.elapsed()
     }
 
     pub fn requests(&self) -> Requests {
@@ -210,11 +228,16 @@ fn read(mut source: File, (display, changed): &(Mutex<Display>, Condvar)) {
         let count = (unsafe { libc::poll(&mut ready, 1, 50) } > 0).then(|| source.read(&mut buffer).unwrap_or(0));
         let mut display = display.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(count) = count {
-            display.parser.process(&buffer[..count]);
+            match &mut display.unparsed {
+                Some(unparsed) => unparsed.extend_from_slice(&buffer[..count]),
+                None => display.parser.process(&buffer[..count]),
+            }
             display.bytes += count;
             display.closed |= count == 0;
             recent.extend_from_slice(&buffer[..count]);
-            if let Some(mark) = recent.windows(FRAME.len() + 1).rfind(|bytes| bytes.starts_with(FRAME)) {
+            if display.unparsed.is_none()
+                && let Some(mark) = recent.windows(FRAME.len() + 1).rfind(|bytes| bytes.starts_with(FRAME))
+            {
                 display.mid_frame = mark.ends_with(b"h");
             }
             recent.drain(..recent.len().saturating_sub(FRAME.len()));
