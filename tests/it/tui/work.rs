@@ -149,7 +149,7 @@ fn when_the_engine_is_killed_nothing_looks_alive_and_a_new_one_is_found() {
 fn a_task_list_is_run_from_the_composer_and_an_inventory_is_a_matrix() {
     let project = Project::with(&[(
         "TASKS.md",
-        "# Tasks\n\n- [x] Begin\n- [ ] Write the notes\n  - Files: `notes.txt`\n  - Verify: `true`\n",
+        "# Tasks\n\n- [ ] T1 Write the notes\n  - Files: `notes.txt`\n  - Verify: `true`\n",
     )]);
     let server =
         ModelServer::start(
@@ -167,5 +167,5 @@ fn a_task_list_is_run_from_the_composer_and_an_inventory_is_a_matrix() {
     terminal.keys(CTRL_Y).wait_gone("Ctrl+Y");
     wait_until("the slice", || project.slices("main").len() == 3);
     terminal.wait_gone("running");
-    assert!(project.read("TASKS.md").contains("- [x] Write the notes"));
+    assert!(project.read("TASKS.md").contains("- [x] T1 Write the notes"));
 }
