@@ -53,8 +53,8 @@ fn a_held_slice_goes_back_with_a_comment_lands_on_a_key_and_is_reverted() {
         _ => Reply::text("Done."),
     });
     let project = Project::new();
-    project.user_config(&format!("hold = true\n{}", server.config("openai-chat", &["worker"])));
-    let terminal = run(&project, "[[task]]\nid = 'a'\ngoal = 'Write a'\nwrite = 'a.txt'\nverify = 'true'");
+    project.user_config(&format!("hold = true\nverify = 'true'\n{}", server.config("openai-chat", &["worker"])));
+    let terminal = run(&project, "[[task]]\nid = 'a'\ngoal = 'Write a'\nwrite = 'a.txt'");
     terminal.wait_for("! a");
     terminal.keys(TAB).keys("d").wait_for("1 + draft");
     terminal.keys("csay final\r").wait_for("1 + final");
@@ -62,8 +62,6 @@ fn a_held_slice_goes_back_with_a_comment_lands_on_a_key_and_is_reverted() {
     terminal.keys("1").wait_for("✓ 1 landed");
     assert_eq!(project.read("a.txt"), "final\n");
     terminal.keys("u1").wait_for("Reverting `a`");
-    terminal.keys(INBOX).wait_for("revert-a · hold");
-    terminal.keys("1").wait_for("Nothing needs you");
     project.wait_for("revert-a", "landed");
     assert_eq!(project.git(&["ls-files"]), "README.md");
 }
