@@ -88,7 +88,7 @@ impl Lines for Output {
 /// One line as a terminal would leave it.
 pub fn printed(line: &str) -> Row {
     let line = line.rsplit('\r').find(|part| !text::plain(text::tail(part, 64)).is_empty()).unwrap_or_default();
-    let (line, mut row) = (text::tail(line, LINE_BYTES), Row::default());
+    let (line, mut row) = (text::tail(line, LINE_BYTES).trim_end(), Row::default());
     if !line.contains('\x1b') {
         row.push(Ink::Text, Style::new(), line);
         return row;

@@ -109,6 +109,7 @@ fn keys_under_a_flood() {
 fn a_minute_idle() {
     let (project, _server) = talkative();
     let terminal = open(&project, 120, 40);
+    terminal.wait_for(" tokens");
     (1..=50).for_each(|n| drop(terminal.keys("More\r").wait_for(&format!("Reply {n}."))));
     // The runtime's spare threads end after ten seconds.
     std::thread::sleep(Duration::from_secs(15));
