@@ -23,6 +23,17 @@ fmt:
 snapshots:
     INSTA_UPDATE=always cargo test
 
+# Fuzz one parser: scopes, lists, models, agents, frames or journal; it needs a C++ compiler
+fuzz target seconds="600":
+    cargo rustc --locked --features fuzz -- -Copt-level=1 -Cdebug-assertions=on -Cpasses=sancov-module \
+        -Cllvm-args=-sanitizer-coverage-level=3 -Cllvm-args=-sanitizer-coverage-inline-8bit-counters \
+        -Cllvm-args=-sanitizer-coverage-pc-table -Cllvm-args=-sanitizer-coverage-trace-compares
+    mkdir -p target/fuzz/{{target}}/corpus
+    mv "${CARGO_TARGET_DIR:-target}/debug/fanout" target/fuzz/fuzzer
+    target/fuzz/fuzzer {{target}} -max_total_time={{seconds}} -timeout=20 -print_final_stats=1 \
+        -dict=tests/fuzz/{{target}}.dict -artifact_prefix=target/fuzz/{{target}}/ \
+        target/fuzz/{{target}}/corpus tests/fuzz/{{target}}
+
 # Measure fanout's own overhead on a release build, beside worktrunk (Linux; about ten minutes)
 bench *name:
     cargo install worktrunk --version '~0.67' --locked --root target/worktrunk

@@ -6,6 +6,8 @@ mod config;
 mod coordinator;
 mod engine;
 mod error;
+#[cfg(any(test, feature = "fuzz"))]
+mod fuzz;
 mod git;
 mod land;
 mod link;
@@ -23,6 +25,11 @@ mod worker;
 
 fn main() {
     let mut args = std::env::args_os().skip(1);
+    // The condition leaves the rest out of the fuzzer, which then builds and runs faster, without making it dead code.
+    #[cfg(feature = "fuzz")]
+    if true {
+        fuzz::driver::main(args)
+    }
     match args.next().as_ref().and_then(|first| first.to_str()) {
         Some(process::supervisor::ARGUMENT) => process::supervisor::main(args),
         Some(worker::outside::bridge::ARGUMENT) => worker::outside::bridge::main(args),

@@ -1,6 +1,6 @@
 //! `approve` and `reject`. What is approved is the request that was printed: a changed one has another id.
 
-use std::io::{IsTerminal, Write};
+use std::io::{BufRead, IsTerminal, Read, Write};
 
 use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use crossterm::terminal;
@@ -12,6 +12,9 @@ use crate::error::{Context, Error, Result};
 use crate::link;
 use crate::link::frame::{Approval, Command};
 use crate::plan::batch::Ask;
+
+/// A longer line is cut, and so is a wrong token.
+const MAX_TOKEN_BYTES: u64 = 64 * 1024;
 
 pub async fn approve(args: Approve) -> Result<Exit> {
     let here = Here::to_change(Flags::default()).await?;
@@ -51,7 +54,7 @@ fn read_token() -> Result<String> {
         let _ = writeln!(std::io::stderr());
         token = typed.context("read the token")?;
     } else {
-        std::io::stdin().read_line(&mut token).context("read the token")?;
+        std::io::stdin().lock().take(MAX_TOKEN_BYTES).read_line(&mut token).context("read the token")?;
     }
     match token.trim_end_matches(['\r', '\n']) {
         "" => Err(Error::refused("approving needs the operator token, and none was given")

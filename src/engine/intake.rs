@@ -134,10 +134,11 @@ impl Intake {
         }
         let known = |id: &str| state.find(id).is_ok() || self.landed.keys().any(|(landed, _)| landed == id);
         let tasks = file::expand(&draft.plan.tasks, files, known).map_err(&draft.place)?;
-        let mut entries = Vec::new();
+        let (mut entries, mut growth) = (Vec::new(), file::Growth::default());
         for task in self.select(tasks, &draft.only, state)? {
             let list = draft.lists.get(task.index).cloned().flatten();
             let spec = Spec { list, ..self.spec(task, &draft, state).map_err(&draft.place)? };
+            growth.add(spec.checks.iter().chain(&spec.rules).map(|shared| shared.len() + 3).sum())?;
             let landed = self.has_landed(&spec.packet.id, &spec.hash);
             entries.push(Entry { standing: landed.cloned().map_or(Standing::Open, Standing::Landed), spec });
         }

@@ -51,7 +51,10 @@ impl Inbox {
 
     async fn listen(self: Arc<Self>, mut reader: Reader<OwnedReadHalf>) {
         let mut why = Error::new("the engine has stopped").hint("`fanout resume` carries on.");
-        while let Ok(Some(frame)) = reader.next().await {
+        // Only a frame past the limit is refused. Any other fault is a connection that broke.
+        while let Some(frame) =
+            reader.next().await.unwrap_or_else(|error| error.refused.then_some(Frame::Failed(error)))
+        {
             let mut mail = self.mail();
             match frame {
                 Frame::Reply { id, result } => drop(mail.waiting.remove(&id).map(|caller| caller.send(result))),

@@ -5,13 +5,13 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use eventsource_stream::{EventStreamError, Eventsource};
-use futures_util::StreamExt;
+use futures_util::{Stream, StreamExt};
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Client, Response, redirect};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::events::Events;
 use super::failure::{self, Failure};
 use super::message::{Draft, Message, Reply, Request, Stop};
 use super::{anthropic, chat, responses};
@@ -26,7 +26,6 @@ const DEFAULT_MAX_OUTPUT: u64 = 16_000;
 const HIDDEN_TOKENS: u64 = 1000;
 const FRAMING_TOKENS: u64 = 64;
 const BYTES_PER_TOKEN: u64 = 4;
-const MAX_STREAM_BYTES: usize = 64 << 20;
 const MAX_BODY_BYTES: usize = 4 << 20;
 
 /// A profile's model, ready to be called.
@@ -165,7 +164,27 @@ impl Prepared<'_> {
     pub async fn send(&self, cancel: &CancellationToken, print: impl Fn(&str)) -> (Result<Reply, Failure>, Usage) {
         let (mut draft, mut billed) = (Draft::default(), false);
         let streamed = cancel.run_until_cancelled(self.stream(&mut draft, &mut billed, print)).await;
-        let streamed = streamed.unwrap_or(Err(Failure::Cancelled));
+        self.conclude(streamed.unwrap_or(Err(Failure::Cancelled)), draft, billed)
+    }
+
+    /// What `send` gives for a response with this body.
+    #[cfg(any(test, feature = "fuzz"))]
+    pub async fn replay(
+        &self,
+        whole: bool,
+        body: impl Stream<Item = reqwest::Result<impl AsRef<[u8]>>> + Unpin,
+    ) -> (Result<Reply, Failure>, Usage) {
+        let (mut draft, mut billed) = (Draft::default(), true);
+        let streamed = self.read(whole, body, &mut draft, &mut billed, |_| {}).await;
+        self.conclude(streamed, draft, billed)
+    }
+
+    fn conclude(
+        &self,
+        streamed: Result<(), Failure>,
+        mut draft: Draft,
+        billed: bool,
+    ) -> (Result<Reply, Failure>, Usage) {
         if let Err(Failure::Garbled(text)) = &streamed {
             draft.written = draft.written.max(text.len());
         }
@@ -199,8 +218,22 @@ impl Prepared<'_> {
 
     /// `billed` says whether the provider may have begun work that it will charge for.
     async fn stream(&self, draft: &mut Draft, billed: &mut bool, print: impl Fn(&str)) -> Result<(), Failure> {
-        let model = self.model;
         let response = self.post(billed).await?;
+        let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+        let whole = kind.contains("json") || kind.contains("html");
+        self.read(whole, response.bytes_stream(), draft, billed, print).await
+    }
+
+    /// `whole` says that the body is one document, and no event stream.
+    async fn read(
+        &self,
+        whole: bool,
+        mut body: impl Stream<Item = reqwest::Result<impl AsRef<[u8]>>> + Unpin,
+        draft: &mut Draft,
+        billed: &mut bool,
+        print: impl Fn(&str),
+    ) -> Result<(), Failure> {
+        let model = self.model;
         let feed = match model.provider.api {
             Api::Anthropic => anthropic::feed,
             Api::OpenaiResponses => responses::feed,
@@ -221,52 +254,51 @@ impl Prepared<'_> {
             Err(model.failure(None, &error.to_string(), None))
         };
 
-        let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
-        if kind.contains("json") || kind.contains("html") {
-            let body = read_body(response).await;
-            if body.trim_start().starts_with('{') {
+        if whole {
+            let body = read_body(body).await;
+            if body.len() > MAX_BODY_BYTES {
+                return Err(model.broken("its reply is larger than 4 MB, and not streamed"));
+            } else if body.trim_start().starts_with('{') {
                 take(draft, &body)?;
             }
             *billed = draft.closed;
             return draft.closed.then_some(()).ok_or_else(|| model.failure(Some(200), &body, None));
         }
-        let mut received = 0;
-        let bytes = response.bytes_stream().map(|chunk| {
-            let mut chunk = chunk.map_err(|error| root_cause(&error))?;
-            // The parser panics on a byte order mark.
-            if received == 0 && chunk.starts_with(b"\xef\xbb\xbf") {
-                chunk = chunk.slice(3..);
-            }
-            received += chunk.len();
-            if received > MAX_STREAM_BYTES { Err("the reply has no end".to_owned()) } else { Ok(chunk) }
-        });
-        let mut events = std::pin::pin!(bytes.eventsource());
-        let cause = loop {
-            match events.next().await {
-                Some(Ok(event)) if event.data.trim() == "[DONE]" && model.provider.api == Api::OpenaiChat => {
+        let (mut events, chat) = (Events::default(), model.provider.api == Api::OpenaiChat);
+        let cause = 'stream: loop {
+            let chunk = match body.next().await {
+                Some(Ok(chunk)) => chunk,
+                Some(Err(error)) => break root_cause(&error),
+                None => break "the reply ended early".into(),
+            };
+            let mut rest = chunk.as_ref();
+            while let Some(event) = events.next(&mut rest).transpose() {
+                match event {
+                    Ok(data) if chat && data.trim() == "[DONE]" => return Ok(()),
+                    Ok(data) => take(draft, &data)?,
+                    Err(cause) => break 'stream cause.into(),
+                }
+                // Chat's usage comes after its closing chunk.
+                if draft.closed && !chat {
                     return Ok(());
                 }
-                Some(Ok(event)) if event.data.trim().is_empty() => {}
-                Some(Ok(event)) => take(draft, &event.data)?,
-                Some(Err(EventStreamError::Transport(cause))) => break cause,
-                Some(Err(_)) => break "it sent no event stream".into(),
-                None => break "the reply ended early".into(),
-            }
-            // Chat's usage comes after its closing chunk.
-            if draft.closed && model.provider.api != Api::OpenaiChat {
-                return Ok(());
             }
         };
         if draft.closed { Ok(()) } else { Err(model.broken(&cause)) }
     }
 
-    async fn post(&self, billed: &mut bool) -> Result<Response, Failure> {
-        let (model, provider) = (self.model, self.model.provider);
-        let (path, body) = match provider.api {
+    /// The request's path and body.
+    pub fn body(&self) -> (&'static str, Value) {
+        match self.model.provider.api {
             Api::Anthropic => ("messages", anthropic::body(self)),
             Api::OpenaiResponses => ("responses", responses::body(self)),
             Api::OpenaiChat => ("chat/completions", chat::body(self)),
-        };
+        }
+    }
+
+    async fn post(&self, billed: &mut bool) -> Result<Response, Failure> {
+        let (model, provider) = (self.model, self.model.provider);
+        let (path, body) = self.body();
         let url = format!("{}/{path}", provider.base_url.trim_end_matches('/'));
         let mut post = client(&url).map_err(Failure::Fatal)?.post(&url).json(&body);
         if provider.api == Api::Anthropic {
@@ -300,16 +332,17 @@ impl Prepared<'_> {
         }
         *billed = false;
         let (status, retry_after) = (response.status().as_u16(), failure::retry_after(response.headers()));
-        Err(model.failure(Some(status), &read_body(response).await, retry_after))
+        Err(model.failure(Some(status), &read_body(response.bytes_stream()).await, retry_after))
     }
 }
 
-async fn read_body(mut response: Response) -> String {
+/// Stops once it is past the limit.
+async fn read_body(mut chunks: impl Stream<Item = reqwest::Result<impl AsRef<[u8]>>> + Unpin) -> String {
     let mut body = Vec::new();
-    while body.len() < MAX_BODY_BYTES
-        && let Ok(Some(chunk)) = response.chunk().await
+    while body.len() <= MAX_BODY_BYTES
+        && let Some(Ok(chunk)) = chunks.next().await
     {
-        body.extend_from_slice(&chunk);
+        body.extend_from_slice(chunk.as_ref());
     }
     String::from_utf8_lossy(&body).into_owned()
 }

@@ -3,6 +3,7 @@
 mod anthropic;
 mod chat;
 mod client;
+mod events;
 mod failure;
 mod message;
 mod responses;

@@ -15,6 +15,7 @@ use crate::text;
 
 pub const MAX_TASKS: usize = 10_000;
 pub const MAX_BYTES: u64 = 16 * 1024 * 1024;
+const MAX_WRITTEN_OUT_BYTES: usize = 32 * 1024 * 1024;
 const MAX_ID_BYTES: usize = 100;
 /// Below the system's limit on one argument.
 const MAX_COMMAND_BYTES: usize = 100_000;
@@ -72,6 +73,21 @@ pub fn too_many_tasks() -> Error {
     Error::refused(format!("the plan has more than {MAX_TASKS} tasks")).hint("Split it into smaller plans.")
 }
 
+/// Counts what a batch gains by repetition, before it is repeated: a small plan can stand for a huge one.
+#[derive(Default)]
+pub struct Growth(usize);
+
+impl Growth {
+    pub fn add(&mut self, bytes: usize) -> Result<()> {
+        self.0 = self.0.saturating_add(bytes);
+        if self.0 > MAX_WRITTEN_OUT_BYTES {
+            let error = Error::refused("the plan is larger than 32 MB once it is written out for each task");
+            return Err(error.hint("Split it, or move what its tasks share into a file that they `read`."));
+        }
+        Ok(())
+    }
+}
+
 impl PlanFile {
     pub fn parse(file: &str, source: &str) -> Result<Self> {
         if source.lines().filter(|line| line.trim_start().starts_with("[[task]]")).count() > MAX_TASKS {
@@ -100,6 +116,7 @@ pub fn each_glob(packet: &Packet) -> Option<&str> {
 /// Expands `each`, then validates. `files` serves globs, and `known` says which ids earlier batches have.
 pub fn expand(packets: &[Packet], files: &[String], known: impl Fn(&str) -> bool) -> Result<Vec<Expanded>, Problem> {
     let (mut tasks, mut groups) = (Vec::new(), BTreeMap::<&str, Vec<String>>::new());
+    let mut growth = Growth::default();
     for (index, packet) in packets.iter().enumerate() {
         let Some(each) = &packet.each else {
             tasks.push(Expanded { index, packet: packet.clone(), row: None });
@@ -119,13 +136,17 @@ pub fn expand(packets: &[Packet], files: &[String], known: impl Fn(&str) -> bool
         if tasks.len() + rows.len() > MAX_TASKS {
             return Err(Problem::new(index, "each", too_many_tasks()));
         }
-        let mut taken = BTreeSet::new();
+        let (mut taken, packet) = (BTreeSet::new(), Packet { each: None, ..packet.clone() });
+        let template = serde_json::to_string(&packet).unwrap_or_default();
+        let places = template.matches("{item}").count() + 1;
         for item in rows {
-            let mut row = for_row(packet, item, each_glob(packet).is_some());
+            let bytes = places.saturating_mul(item.len()).saturating_add(template.len());
+            growth.add(bytes).map_err(|error| Problem::new(index, "each", error))?;
+            let mut row = for_row(&packet, item, each_glob(&packets[index]).is_some());
             if !taken.insert(row.id.clone()) || row.id.len() > MAX_ID_BYTES {
                 row.id = format!("{}-{}", &row.id[..row.id.floor_char_boundary(90)], &super::id::digest(item)[..6]);
             }
-            groups.entry(&packet.id).or_default().push(row.id.clone());
+            groups.entry(&packets[index].id).or_default().push(row.id.clone());
             tasks.push(Expanded {
                 index,
                 packet: row,
@@ -138,6 +159,10 @@ pub fn expand(packets: &[Packet], files: &[String], known: impl Fn(&str) -> bool
     }
     // A dependency on an inventory is a dependency on every row.
     for task in &mut tasks {
+        for rows in task.packet.after.iter().filter_map(|id| groups.get(id.as_str())) {
+            let bytes = rows.iter().map(|id| id.len() + 3).sum();
+            growth.add(bytes).map_err(|error| Problem::new(task.index, "after", error))?;
+        }
         let rows = |id: &String| groups.get(id.as_str()).cloned().unwrap_or_else(|| vec![id.clone()]);
         task.packet.after = task.packet.after.iter().flat_map(rows).collect();
     }
@@ -170,7 +195,6 @@ fn for_row(packet: &Packet, item: &str, is_file: bool) -> Packet {
         explore: packet.explore.iter().map(command).collect(),
         operator: packet.operator.iter().map(command).collect(),
         run: packet.run.as_ref().map(command),
-        each: None,
         ..packet.clone()
     }
 }
@@ -346,5 +370,18 @@ mod tests {
         let task = &expanded("[[task]]\nid = 'a'\ngoal = 'Do it'\nwrite = 'a.txt'")[0];
         assert_eq!(task.hash(), Packet { profile: Some("strong".into()), ..task.clone() }.hash());
         assert_ne!(task.hash(), Packet { run: Some("true".into()), ..task.clone() }.hash());
+    }
+
+    #[test]
+    fn a_small_plan_that_stands_for_a_huge_one_is_refused_before_it_is_written_out() {
+        let rows =
+            |id: &str, goal: String, each: List| Packet { id: id.into(), goal, each: Some(each), ..Packet::default() };
+        let numbers = || (0..1000).map(|n| format!("{n:080}")).collect::<List>();
+        let long = rows("a", "{item}".repeat(100_000), List(vec!["x".repeat(100_000)]));
+        let dependants = Packet { after: ["a"].into_iter().collect(), ..rows("b", "g".into(), numbers()) };
+        for (packets, key) in [(vec![long], "each"), (vec![rows("a", "g".into(), numbers()), dependants], "after")] {
+            let problem = expand(&packets, &[], |_| false).unwrap_err();
+            assert!(problem.error.message.contains("larger than 32 MB") && problem.place.unwrap().1 == key);
+        }
     }
 }

@@ -17,6 +17,7 @@ pub mod packet;
 pub mod queue;
 pub mod scope;
 pub mod slice;
+mod sound;
 pub mod state;
 pub mod task;
 pub mod terms;

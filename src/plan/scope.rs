@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 const MAX_ENTRY_BYTES: usize = 1024;
 const MAX_ALTERNATIVES: usize = 256;
+/// Of all alternatives together. Comparing two entries takes the product of their sizes.
+const MAX_SPELLED_OUT: usize = 16_384;
 const SPECIAL: &str = "*?{},\\";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -170,7 +172,11 @@ fn parse_entry(entry: &str) -> Result<Vec<Pattern>, String> {
     if entry.contains('\0') {
         return Err("holds a NUL character".into());
     }
-    alternatives(&mut entry.chars(), false)?.iter().map(|tokens| parse_pattern(tokens)).collect()
+    let spellings = alternatives(&mut entry.chars(), false)?;
+    if spellings.iter().map(Vec::len).sum::<usize>() > MAX_SPELLED_OUT {
+        return Err(format!("is longer than {MAX_SPELLED_OUT} characters with its alternatives spelled out"));
+    }
+    spellings.iter().map(|tokens| parse_pattern(tokens)).collect()
 }
 
 /// Reads to the end of the entry, or of the brace set being read, and gives every spelling.
@@ -299,6 +305,7 @@ mod tests {
             assert!(Scope::parse([entry]).is_err(), "{entry}");
         }
         assert!(Scope::parse(["{a,b}".repeat(30)]).unwrap_err().contains("alternatives"));
+        assert!(Scope::parse(["*a".repeat(400) + &"{a,b}".repeat(8)]).unwrap_err().contains("spelled out"));
     }
 
     #[test]

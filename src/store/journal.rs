@@ -3,7 +3,7 @@
 //! The lines are the record. A snapshot only spares reading the closed segments, and is ignored if it doesn't fit.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -17,6 +17,8 @@ use crate::plan::state::State;
 const FORMAT: u32 = 1;
 /// A segment is closed at this size, or at the size of the snapshot if that is larger.
 const SEGMENT_BYTES: u64 = 256 * 1024;
+/// The largest step is a batch, which is refused well below this.
+const MAX_LINE_BYTES: u64 = 256 << 20;
 const SNAPSHOT: &str = "snapshot.json";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -76,17 +78,24 @@ pub fn read(layout: &Layout, cursor: &mut Cursor, mut take: impl FnMut(Line) -> 
     let Some(last) = folder.read_dir().into_iter().flatten().flatten().filter_map(number).max() else { return Ok(()) };
     loop {
         let path = segment_path(&folder, cursor.segment);
-        let bytes = std::fs::read(&path).map_err(|cause| damaged(&folder, path.display().to_string(), cause))?;
-        for text in bytes.get(cursor.bytes as usize..).unwrap_or_default().split_inclusive(|byte| *byte == b'\n') {
+        let unreadable = |cause| damaged(&folder, path.display().to_string(), cause);
+        let mut file = BufReader::new(File::open(&path).map_err(unreadable)?);
+        file.seek(SeekFrom::Start(cursor.bytes)).map_err(unreadable)?;
+        let mut text = Vec::new();
+        while file.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut text).map_err(unreadable)? > 0 {
             let place = || format!("{}:{}", path.display(), cursor.lines + 1);
+            if text.len() as u64 > MAX_LINE_BYTES {
+                return Err(damaged(&folder, place(), "the line is longer than 256 MB"));
+            }
             // A last line with no end was being written, now or at a kill. Nothing has been done on its word.
             if !text.ends_with(b"\n") && cursor.segment >= last {
                 break;
             }
             let line =
-                parse(text).map_err(|why| why.map_or_else(|| newer(place()), |why| damaged(&folder, place(), why)))?;
+                parse(&text).map_err(|why| why.map_or_else(|| newer(place()), |why| damaged(&folder, place(), why)))?;
             take(line).ok_or_else(|| damaged(&folder, place(), "the line names something that does not exist"))?;
             (cursor.bytes, cursor.lines) = (cursor.bytes + text.len() as u64, cursor.lines + 1);
+            text.clear();
         }
         if cursor.segment >= last {
             return Ok(());
@@ -117,11 +126,15 @@ pub fn load(layout: &Layout) -> Result<(State, Cursor)> {
     let folder = layout.journal();
     let snapshot = std::fs::read(folder.join(SNAPSHOT)).ok();
     let snapshot = snapshot.and_then(|bytes| serde_json::from_slice::<Snapshot<State>>(&bytes).ok());
-    let fits =
-        |it: &Snapshot<State>| it.version == env!("CARGO_PKG_VERSION") && segment_path(&folder, it.segment).exists();
+    let fits = |it: &Snapshot<State>| {
+        it.version == env!("CARGO_PKG_VERSION") && segment_path(&folder, it.segment).exists() && it.state.is_sound()
+    };
     let (mut state, mut cursor) =
         snapshot.filter(fits).map_or((State::default(), Cursor::START), |it| (it.state, Cursor::at(it.segment)));
     read(layout, &mut cursor, |line| line.events.iter().try_for_each(|event| state.apply(event, line.at)))?;
+    if !state.is_sound() {
+        return Err(damaged(&folder, folder.display().to_string(), "its lines contradict one another"));
+    }
     Ok((state, cursor))
 }
 
@@ -141,6 +154,10 @@ impl Journal {
     pub fn append(&mut self, at: u64, events: &[Event], state: &State, durable: bool) -> Result<()> {
         let events = serde_json::to_string(events).context("encode an event")?;
         let line = format!("{{\"v\":{FORMAT},\"at\":{at},\"events\":{events}}}\n");
+        if line.len() as u64 > MAX_LINE_BYTES {
+            let error = Error::new("could not write the journal: one step is larger than 256 MB");
+            return Err(error.hint("Run `fanout resume`, with fewer tasks at a time."));
+        }
         let written =
             self.file.write_all(line.as_bytes()).and_then(|()| if durable { self.file.sync_data() } else { Ok(()) });
         if written.is_err() {
@@ -218,5 +235,34 @@ mod tests {
             std::fs::write(&path, format!("{good}{line}{good}")).unwrap();
             assert!(load(&layout).unwrap_err().message.contains(said));
         }
+    }
+
+    #[test]
+    fn a_line_with_no_end_is_refused_at_the_limit() {
+        let (_folder, layout, _) = journal_of(1);
+        open_segment(&layout.journal(), 1).unwrap().set_len(2 * MAX_LINE_BYTES).unwrap();
+        assert!(
+            load(&layout).unwrap_err().message.ends_with(":2: the journal is damaged: the line is longer than 256 MB")
+        );
+    }
+
+    #[test]
+    fn lines_that_leave_a_request_without_its_batch_are_damage() {
+        let (_folder, layout, _) = journal_of(0);
+        let events = r#"[{"proposed":{"batch":1,"header":{},"tasks":[]}},
+            {"asked":{"request":{"id":"a","ask":{"batch":1},"text":""}}}, {"forgotten":{"batch":1}}]"#;
+        let events: Vec<Event> = serde_json::from_str(events).unwrap();
+        Journal::open(&layout).unwrap().0.append(1, &events, &State::default(), false).unwrap();
+        assert!(load(&layout).unwrap_err().message.contains("the journal is damaged: its lines contradict"));
+    }
+
+    #[test]
+    fn a_snapshot_that_names_a_missing_task_is_ignored() {
+        let (_folder, layout, state) = journal_of(300);
+        let path = layout.journal().join(SNAPSHOT);
+        let snapshot = std::fs::read_to_string(&path).unwrap();
+        assert!(snapshot.contains(r#""open":[]"#));
+        std::fs::write(&path, snapshot.replace(r#""open":[]"#, r#""open":[7]"#)).unwrap();
+        assert_eq!(load(&layout).unwrap().0, state);
     }
 }

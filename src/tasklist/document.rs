@@ -54,6 +54,9 @@ pub struct Edit {
 
 impl Document {
     pub fn new(file: &str, bytes: &[u8]) -> Result<Self> {
+        if bytes.len() as u64 > crate::plan::file::MAX_BYTES {
+            return Err(Error::refused("is larger than 16 MB").hint("Split it into smaller lists.").at(file));
+        }
         let wide = |unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
             (pairs, []) => String::from_utf16(&pairs.iter().map(|pair| unit(*pair)).collect::<Vec<_>>()).map_err(|_| 1),
             _ => Err(1),

@@ -150,7 +150,10 @@ pub fn stated(document: &Document, value: &str, done: &str) -> Mark {
 
 /// The status that a title carries, if any, and the title without it.
 pub fn in_title(document: &Document, title: &str) -> (Option<Mark>, String) {
-    if let Some((mark, rest)) = checkbox(document, title) {
+    if let Some((mark, mut rest)) = checkbox(document, title) {
+        while let Some((_, after)) = checkbox(document, rest) {
+            rest = after;
+        }
         return (Some(mark), in_title(document, rest).1);
     }
     let bare = title.trim_end_matches(is_ornament);

@@ -220,6 +220,19 @@ fn a_debt_row_is_quoted_and_closed_in_its_logs_own_way() {
 }
 
 /// Lines of every shape, and fragments of them, in any order.
+#[test]
+fn a_title_of_very_many_checkboxes_is_one_task() {
+    assert_eq!(outline(&format!("## {}T1 Do it", "[ ] ".repeat(30_000))), ["T1 [] after []"]);
+}
+
+#[test]
+fn a_debt_log_past_the_limit_is_not_read() {
+    let mut log = b"- [ ] D1 Slow\n".to_vec();
+    assert!(debt::quote(&log, "D1").is_some());
+    log.resize(crate::plan::file::MAX_BYTES as usize + 1, b' ');
+    assert!(debt::quote(&log, "D1").is_none());
+}
+
 fn any_list() -> impl Strategy<Value = String> {
     let known: Vec<&str> = ALL.iter().flat_map(|source| source.lines()).collect();
     let noise =

@@ -71,6 +71,7 @@ impl World {
         let stored: Vec<Event> = serde_json::from_str(&serde_json::to_string(&decision.events).unwrap()).unwrap();
         stored.iter().for_each(|event| self.replayed.apply(event, self.now).unwrap());
         assert_eq!(self.replayed, self.state, "replay differs");
+        assert!(self.state.is_sound(), "its journal would not load");
 
         let running: Vec<_> = self.state.tasks.values().filter(|task| task.phase.is_running()).collect();
         for (at, task) in running.iter().enumerate() {

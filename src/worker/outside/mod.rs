@@ -11,6 +11,8 @@ mod command;
 mod driver;
 mod policy;
 mod program;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod replay;
 pub mod server;
 mod session;
 mod tools;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -18,7 +18,7 @@ use crate::plan::outcome::Outcome;
 use crate::process::{Child, Command, sandbox};
 use crate::text;
 
-/// A longer line is dropped.
+/// A longer line ends the turn: it may be a reply or a request, for which both sides would wait.
 const MAX_LINE_BYTES: usize = 32 * 1024 * 1024;
 const COMPLAINT_BYTES: usize = 1500;
 /// How long an agent has to store its conversation and leave once its input is closed.
@@ -67,24 +67,7 @@ impl Wire {
     /// The next JSON object, or `None` once the agent is gone. It can be dropped halfway without loss.
     pub async fn receive(&mut self) -> Option<Value> {
         let Process { output, line, .. } = self.process.as_mut()?;
-        loop {
-            let bytes = output.fill_buf().await.unwrap_or_default();
-            let newline = bytes.iter().position(|byte| *byte == b'\n');
-            let taken = newline.map_or(bytes.len(), |at| at + 1);
-            if line.len() < MAX_LINE_BYTES {
-                line.extend_from_slice(&bytes[..taken]);
-            }
-            output.consume(taken);
-            if line.is_empty() {
-                return None;
-            } else if newline.is_some() || taken == 0 {
-                let line = std::mem::take(line);
-                match serde_json::from_slice(&line) {
-                    Ok(frame @ Value::Object(_)) => return Some(frame),
-                    _ => keep_end(&self.complaints, &line),
-                }
-            }
-        }
+        next_frame(output, line, &self.complaints).await
     }
 
     /// The next frame, for a driver that can't go on without one.
@@ -149,13 +132,42 @@ impl Wire {
 
     /// Why the agent left before its reply.
     pub async fn crash(&mut self) -> Error {
+        let overlong = self.process.as_ref().is_some_and(|process| process.line.len() > MAX_LINE_BYTES);
         let status = self.close().await.unwrap_or_default();
+        if overlong {
+            let error = Error::new(format!("{} was stopped, as it printed a line longer than 32 MB", self.name));
+            return error.hint("Keep it from reading or printing files that large, then retry.");
+        }
         let said =
             text::plain(&String::from_utf8_lossy(&self.complaints.lock().unwrap_or_else(PoisonError::into_inner)));
         let said =
             Some(text::tail(said.trim(), COMPLAINT_BYTES)).filter(|said| !said.is_empty()).unwrap_or("it said nothing");
         Error::new(format!("{} ended early, with exit status {status}: {said}", self.name))
             .hint(sandbox::denial_hint(said).unwrap_or("Check it with `fanout doctor`, then retry."))
+    }
+}
+
+/// `line` holds what has come of the next line so far.
+pub async fn next_frame(
+    output: &mut (impl AsyncBufRead + Unpin),
+    line: &mut Vec<u8>,
+    complaints: &Mutex<Vec<u8>>,
+) -> Option<Value> {
+    loop {
+        let bytes = output.fill_buf().await.unwrap_or_default();
+        let newline = bytes.iter().position(|byte| *byte == b'\n');
+        let taken = newline.map_or(bytes.len(), |at| at + 1);
+        line.extend_from_slice(&bytes[..taken]);
+        output.consume(taken);
+        if line.is_empty() || line.len() > MAX_LINE_BYTES {
+            return None;
+        } else if newline.is_some() || taken == 0 {
+            let line = std::mem::take(line);
+            match serde_json::from_slice(&line) {
+                Ok(frame @ Value::Object(_)) => return Some(frame),
+                _ => keep_end(complaints, &line),
+            }
+        }
     }
 }
 
@@ -196,4 +208,17 @@ fn keep_end(kept: &Mutex<Vec<u8>>, bytes: &[u8]) {
     kept.extend_from_slice(&bytes[bytes.len().saturating_sub(KEPT)..]);
     let excess = kept.len().saturating_sub(KEPT);
     kept.drain(..excess);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_endless_line_is_given_up_at_the_limit() {
+        let (mut output, mut line) = (BufReader::new(b"noise\n{}\n"[..].chain(tokio::io::repeat(b'x'))), Vec::new());
+        assert_eq!(next_frame(&mut output, &mut line, &Mutex::default()).await, Some(json!({})));
+        assert_eq!(next_frame(&mut output, &mut line, &Mutex::default()).await, None);
+        assert!((MAX_LINE_BYTES..MAX_LINE_BYTES + 64 * 1024).contains(&line.len()));
+    }
 }

@@ -53,19 +53,7 @@ pub struct Acp {
 impl Driver for Acp {
     async fn start(turn: &mut Turn<'_>) -> Result<Self, Halt> {
         let setup::Opened { session, resumed, model, login } = setup::open(turn).await?;
-        let (report, calls, meter) = (String::new(), Calls::default(), Meter::new(model));
-        let mut acp = Self {
-            session,
-            login,
-            prompt: 0,
-            cancelled: false,
-            forgettable: None,
-            steered: false,
-            report,
-            superseded: false,
-            calls,
-            meter,
-        };
+        let mut acp = Self::new(session, model, login);
         let words = turn.first_prompt(resumed);
         acp.prompt(if resumed { words } else { format!("{}\n\n{words}", turn.instructions()?) }, turn);
         Ok(acp)
@@ -125,6 +113,22 @@ impl Driver for Acp {
 }
 
 impl Acp {
+    pub fn new(session: SessionId, model: String, login: Option<String>) -> Self {
+        let (report, calls, meter) = (String::new(), Calls::default(), Meter::new(model));
+        Self {
+            session,
+            login,
+            prompt: 0,
+            cancelled: false,
+            forgettable: None,
+            steered: false,
+            report,
+            superseded: false,
+            calls,
+            meter,
+        }
+    }
+
     fn cancel(&mut self, turn: &Turn) {
         self.cancelled = true;
         turn.wire.notify("session/cancel", CancelNotification::new(self.session.clone()));

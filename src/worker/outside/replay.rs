@@ -1,0 +1,40 @@
+//! Gives a driver any bytes as its agent's output after the handshake, with no process. It is for fuzzing.
+
+use super::acp::Acp;
+use super::claude::Claude;
+use super::codex::Codex;
+use super::driver::Driver;
+use super::turn::Turn;
+use super::{program, wire};
+use crate::agent::{Assignment, Halt, Host};
+use crate::config::Agent;
+use crate::plan::outcome::Outcome;
+
+/// Codex's thread has the empty id, an ACP session is `s`, and the first prompt is request 1.
+pub async fn replay(assignment: &Assignment, host: &Host, output: &[u8]) -> Option<Halt> {
+    let mut turn = Turn::begin(assignment, host).await.ok()?;
+    let report = match program::agent_of(turn.profile) {
+        Some(Agent::Claude) => feed(Claude::default(), &mut turn, output).await,
+        Some(Agent::Codex) => feed(Codex::default(), &mut turn, output).await,
+        _ => feed(Acp::new(String::from("s").into(), String::new(), None), &mut turn, output).await,
+    };
+    let halt = turn.stopping.take().or(report.map(|report| Halt::Ended(Outcome::Done(report))))?;
+    Some(turn.end(halt).await)
+}
+
+async fn feed(mut driver: impl Driver, turn: &mut Turn<'_>, mut output: &[u8]) -> Option<String> {
+    let (mut line, complaints, mut report) = (Vec::new(), Default::default(), None);
+    driver.prompt("Begin".into(), turn);
+    while let Some(frame) = wire::next_frame(&mut output, &mut line, &complaints).await {
+        // A frame that no agent sends stands for a person's steering.
+        if frame["steer"] == true {
+            turn.tell("Otherwise".into());
+            driver.steer(turn);
+        } else if let Some(said) = driver.take(frame, turn).await {
+            report = Some(said);
+            turn.unsent().into_iter().for_each(|words| driver.prompt(words, turn));
+        }
+    }
+    driver.settle(turn).await;
+    report
+}
