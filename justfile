@@ -48,6 +48,7 @@ bench-context:
 bench-prompt base_url model:
     cargo build
     scripts/bench-prompt target/debug/fanout {{base_url}} {{model}}
+
 # Kill the engine, the client or everything at random instants; nothing may be lost or doubled
 soak kills="1000" seed="1":
     SOAK_KILLS={{kills}} SOAK_SEED={{seed}} cargo test --test it soak:: -- --nocapture

@@ -24,7 +24,7 @@ pub use check::Checked;
 pub use forward::Landing;
 pub use pool::Pool;
 use tokio_util::sync::CancellationToken;
-pub use work::{Saved, Worktree};
+pub use work::Worktree;
 
 use crate::config::Config;
 use crate::error::{Error, Result};
