@@ -9,6 +9,21 @@ test *args:
 # Install the real agents, or those named, and test with them behind loopback
 test-agents *agents:
     scripts/test-agents {{agents}}
+# Drive `fanout mcp` with the official TypeScript SDK; needs Node.js
+test-mcp: _mcp
+    cd tests/mcp && node --test dist/sdk.js
+
+# Have the real Claude Code delegate a task, with no network but loopback; needs Linux
+test-mcp-claude: _mcp
+    cd tests/mcp && unshare --map-root-user --net sh -c 'ip link set lo up && node --test dist/claude.js'
+
+# Count the tokens that a supervisor reads
+bench-mcp: _mcp
+    cd tests/mcp && node dist/tokens.js
+
+_mcp:
+    cargo build
+    cd tests/mcp && npm ci --no-audit --no-fund && npm run lint && npm run build
 
 # Check the format, and run clippy with warnings denied
 lint:

@@ -3,10 +3,8 @@
 use std::io::{ErrorKind, Read};
 
 use super::{Exit, here, print};
-use crate::config::{Config, Flags};
 use crate::error::{Context, Error, Result};
 use crate::plan::id::digest;
-use crate::process::Env;
 use crate::store;
 
 const KEY: &str = "operator_token_sha256";
@@ -14,8 +12,7 @@ const KEY: &str = "operator_token_sha256";
 pub fn run() -> Result<Exit> {
     here::refuse_in_task()?;
     // The token is the user's own, so no repository's file has a say.
-    let env = Env::current();
-    let config = Config::load(&env.xdg("XDG_CONFIG_HOME", ".config").join("fanout"), &env, &Flags::default())?;
+    let config = super::models::config_anywhere(None)?;
     let path = config.user_file().canonicalize().unwrap_or_else(|_| config.user_file());
     if config.operator_token_sha256.is_some() {
         let hint = format!("To replace it, delete {KEY} from {}, and run `fanout token` again.", path.display());

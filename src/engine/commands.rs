@@ -91,7 +91,12 @@ impl Engine {
         let hello = &client.hello;
         let gives_work = matches!(
             command,
-            Command::Submit(_) | Command::Resume | Command::Say { .. } | Command::Retry { .. } | Command::Revert { .. }
+            Command::Submit(_)
+                | Command::Resume
+                | Command::CarryOn { .. }
+                | Command::Say { .. }
+                | Command::Retry { .. }
+                | Command::Revert { .. }
         );
         if gives_work && !hello.hosts {
             self.change(|core| core.clients.shared = true);
@@ -101,6 +106,15 @@ impl Engine {
             Command::Submit(submission) => self.submit(hello, by, &submission).await,
             Command::Amend { request, plan, budget } => self.amend(hello, by, &request, plan, budget).await,
             Command::Resume => self.resume(hello, by).await,
+            Command::CarryOn { task } => {
+                let (task, site) = (self.key(&task)?, self.site(hello).await);
+                self.change(|core| {
+                    let batch = core.state.tasks[&task].batch;
+                    let cards = core.revive(&site, by, batch)?;
+                    core.decide(Input::Record(by, "resume", format!("batch {batch}")))?;
+                    Ok(Receipt { tasks: vec![task], cards, ..Receipt::default() })
+                })
+            }
             Command::Approve(approval) => self.approve(hello, by, approval).await,
             Command::Reject { request, words } => self.reject(hello, by, request, words).await,
             Command::StopClock { request } => self.decide(Input::StopClock(request)).map(receipt),
@@ -213,10 +227,6 @@ impl Engine {
             let batches: std::collections::BTreeSet<_> = core.state.open_tasks().map(|task| task.batch).collect();
             for id in batches {
                 let (state, batch) = (&core.state, &core.state.batches[&id]);
-                // A supervisor carries on only what has been approved.
-                if by == By::Supervisor && batch.approved.is_none() {
-                    continue;
-                }
                 let would_move = state
                     .still_open(batch)
                     .any(|task| matches!(task.phase, Phase::Queued(_) | Phase::Obstructed { .. }));
@@ -233,7 +243,7 @@ impl Engine {
                 }
             }
             core.publisher.retry(&site);
-            if site.config.role(Role::Coordinator).is_some() && by != By::Supervisor {
+            if site.config.role(Role::Coordinator).is_some() {
                 core.thread.seat(site.clone(), hello.flags.budget, by);
             }
             let state = &core.state;

@@ -67,6 +67,10 @@ pub enum Command {
     /// Ends a pause and carries on stopped batches in this client's environment. `By::Cli`, or a repository config
     /// that is not trusted, puts each stopped batch on a card first.
     Resume,
+    /// Carries on one task's stopped batch in this client's environment. It needs a card unless it was approved.
+    CarryOn {
+        task: String,
+    },
     Approve(Approval),
     /// Declines a request. A coordinator whose batch it is gets the words.
     Reject {

@@ -6,19 +6,21 @@ use super::supervisor::{Supervisor, command_for};
 use super::tools::{How, MAX_TASKS};
 use crate::error::{Error, Result};
 use crate::link::frame::{Approval, Command, Retry, Submission, Tasks};
-use crate::link::{self, Client};
+use crate::link::{self, Board, Client};
 use crate::plan::batch::{Ask, By};
 use crate::plan::file::{self, PlanFile};
+use crate::plan::id::TaskKey;
 use crate::plan::packet::{List, Packet};
 use crate::plan::task::{Handoff, Phase};
+use crate::plan::view::{Status, TaskView};
 use crate::text;
 
 const WARNING_BYTES: usize = 200;
 const HANDOFF_BYTES: usize = 4000;
 
 impl Supervisor {
-    /// `--yes` speaks for batches only. All else is done in the supervisor's own name.
-    fn by_for_batches(&self) -> By {
+    /// Who approves. All else is done in the supervisor's own name.
+    fn approver(&self) -> By {
         if self.yes { By::Yes } else { By::Supervisor }
     }
 
@@ -32,10 +34,16 @@ impl Supervisor {
                 "Send the rest in another call."
             }));
         }
+        verify
+            .iter()
+            .find_map(|command| file::bad_command(command))
+            .map_or(Ok(()), |error| Err(error.at("`verify`")))?;
         let tasks = Tasks::Given(PlanFile { goal, verify, tasks });
         let client = Client::start(&self.hello).await?;
         let submit = Command::Submit(Submission { tasks, only: Vec::new(), again: false });
-        let receipt = client.call(self.by_for_batches(), submit).await?;
+        let receipt = client.call(self.approver(), submit).await?;
+
+        keep_environment(client, receipt.tasks.clone());
 
         let state = link::state(&self.layout)?;
         let tasks: Vec<_> = receipt.tasks.iter().filter_map(|key| state.tasks.get(key)).collect();
@@ -67,7 +75,6 @@ impl Supervisor {
         let state = link::state(&self.layout)?;
         let task = state.find(&id)?;
         let words = words.filter(|words| !words.trim().is_empty());
-        let ended = matches!(task.phase, Phase::Failed { .. } | Phase::Cancelled { .. });
         if task.phase.is_success() {
             let error = Error::refused(format!("task `{}` is done: {}", task.id(), state.status(task).0.name()));
             return Err(error.hint("Send further work as a new task with delegate_tasks."));
@@ -79,7 +86,12 @@ impl Supervisor {
         let how = match how {
             Some(How::Checks) => Some(Retry::Checks),
             Some(How::Escalate) => Some(Retry::Escalate),
-            None => (ended && words.is_none()).then_some(Retry::Again),
+            // Words alone send a failed task back to its worker.
+            None => match task.phase {
+                Phase::Failed { .. } | Phase::Cancelled { .. } if words.is_none() => Some(Retry::Again),
+                Phase::Cancelled { .. } if task.has_model() => Some(Retry::Again),
+                _ => None,
+            },
         };
         let client = Client::start(&self.hello).await?;
         let retry = how.map(|how| Command::Retry { task: id.clone(), how });
@@ -94,9 +106,11 @@ impl Supervisor {
         let state = link::state(&self.layout)?;
         let task = state.find(id)?;
         let batch = state.batch_of(task);
-        if !task.phase.is_settled() && !batch.is_live() && !batch.pending && !state.paused {
-            client.call(By::Supervisor, Command::Resume).await?;
+        let could_move = !task.phase.is_settled() && !matches!(task.phase, Phase::Blocked { .. });
+        if could_move && !batch.is_live() && !batch.pending && !state.paused {
+            client.call(By::Supervisor, Command::CarryOn { task: id.into() }).await?;
         }
+        keep_environment(client.clone(), batch.tasks.clone());
         self.line_of(id)
     }
 
@@ -114,22 +128,29 @@ impl Supervisor {
 
     pub async fn approve(&self, id: &str, choice: Option<String>, words: Option<String>) -> Result<Value> {
         let state = link::state(&self.layout)?;
-        let own = state.find(id).ok().and_then(|task| state.holding_request(task));
-        let request = state.request(id).or_else(|error| own.ok_or(error))?;
-        let (by, task) = match request.ask {
-            Ask::Batch(batch) => (self.by_for_batches(), state.still_open(&state.batches[&batch]).next()),
-            _ => (By::Supervisor, request.task.and_then(|key| state.tasks.get(&key))),
+        let request = state.request(id).or_else(|error| {
+            let task = state.find(id).map_err(|_| error)?;
+            state.holding_request(task).ok_or_else(|| {
+                let error =
+                    Error::refused(format!("task `{id}` has nothing to approve: {}", state.status(task).0.name()));
+                error.hint(self.next(&state, task).unwrap_or("wait_task gives its result.".into()))
+            })
+        })?;
+        let task = match request.ask {
+            Ask::Batch(batch) => state.still_open(&state.batches[&batch]).next(),
+            _ => request.task.and_then(|key| state.tasks.get(&key)),
         };
         let approval = Approval { request: request.id.clone(), choice, words, ..Approval::default() };
         let client = Client::start(&self.hello).await?;
-        match (client.call(by, Command::Approve(approval)).await, task) {
+        let still_pending = || link::state(&self.layout).is_ok_and(|now| now.requests.contains(request));
+        match (client.call(self.approver(), Command::Approve(approval)).await, task) {
             (Ok(_), None) => Ok(json!({"approved": true})),
             (Ok(_), Some(task)) => {
                 let mut reply = self.set_going(&client, &format!("{}@{}", task.id(), task.spec.hash)).await?;
                 reply["approved"] = true.into();
                 Ok(reply)
             }
-            (Err(error), task) if error.refused && task.is_none_or(|task| !self.may_answer(&state, task, request)) => {
+            (Err(_), Some(task)) if !self.may_answer(&state, task, request) && still_pending() => {
                 self.tell(&request.id);
                 let next =
                     format!("A person must confirm, in the TUI or with `{}`. Then wait_task.", command_for(request));
@@ -156,4 +177,22 @@ impl Supervisor {
         let record = state.full(task).handoff;
         Ok(json!({"id": task.id(), "state": record.state, "owner": record.owner, "next_action": record.next_action}))
     }
+}
+
+/// A batch's environment lives only in its engine, which would exit while the batch waits for a person. So this stays
+/// attached for as long as any of the tasks is under way or waits for an answer, and no longer.
+fn keep_environment(client: Client, tasks: Vec<TaskKey>) {
+    tokio::spawn(async move {
+        let mut board = Board::default();
+        let is_open = |task: &TaskView| {
+            task.moving || matches!(task.state, Status::Proposed | Status::NeedsYou | Status::Waiting)
+        };
+        client.call(By::Supervisor, Command::Watch { panes: false }).await.ok()?;
+        loop {
+            board.absorb(&mut client.next().await.ok()?);
+            if !tasks.iter().filter_map(|key| board.tasks.get(key)).any(is_open) {
+                return Some(());
+            }
+        }
+    });
 }

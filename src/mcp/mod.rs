@@ -1,5 +1,5 @@
-//! The MCP server for supervisors: a thin client of the engine. It connects for the length of a call, so it holds no
-//! engine up, any restart is harmless, and work goes on when it ends. Only protocol goes to standard output.
+//! The MCP server for supervisors: a thin client of the engine. Each call connects afresh, so a restart is harmless, and
+//! work goes on when the server ends. Only protocol goes to standard output.
 
 mod act;
 mod inlet;

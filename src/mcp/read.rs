@@ -42,7 +42,8 @@ impl Supervisor {
         secrets.redact_tasks(&mut state, &keys);
         let mut tasks = Vec::new();
         for task in keys.iter().map(|key| &state.tasks[key]) {
-            let going = state.is_moving(task) && task.wait.is_none() || self.expects_person(&state, task);
+            let going = state.is_moving(task) && task.wait.is_none() && state.blocker(task).is_none()
+                || self.expects_person(&state, task);
             tasks.push(if going { self.line(&state, task) } else { self.brief(&state, task).await });
         }
         let mut reply = json!({"tasks": tasks});
@@ -195,7 +196,8 @@ fn pages(mut text: &str) -> Vec<&str> {
     let mut pages = Vec::new();
     while text.len() > PAGE_BYTES {
         let most = text.floor_char_boundary(PAGE_BYTES);
-        let (page, rest) = text.split_at(text[..most].rfind('\n').map_or(most, |end| end + 1));
+        let (page, rest) =
+            text.split_at(text[..most].rfind('\n').filter(|end| *end > most / 2).map_or(most, |end| end + 1));
         pages.push(page);
         text = rest;
     }

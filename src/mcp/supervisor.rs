@@ -11,6 +11,7 @@ use crate::plan::batch::{Ask, Request};
 use crate::plan::state::State;
 use crate::plan::task::{Phase, Task};
 use crate::store::layout::Layout;
+use crate::text;
 
 pub struct Supervisor {
     pub repo: Repo,
@@ -56,7 +57,6 @@ impl Supervisor {
         let open = !state.batch_of(task).terms.approval.require_operator;
         match request.ask {
             Ask::Question => true,
-            Ask::Hold | Ask::Review => open,
             Ask::Batch(_) => open && self.yes,
             _ => false,
         }
@@ -66,17 +66,20 @@ impl Supervisor {
     pub fn next(&self, state: &State, task: &Task) -> Option<String> {
         if let Some(blocker) = state.blocker(task) {
             self.next(state, blocker);
-            return Some("It follows once its dependency has landed.".into());
+            return Some(format!("See to `{}` first.", text::clip(blocker.id(), 40)));
         }
         self.told().extend(self.wait_for_person(state, task));
         Some(match (state.holding_request(task), &task.phase) {
             (Some(Request { ask: Ask::Question, .. }), _) => "Answer with continue_task.".into(),
-            (Some(request), _) if self.may_answer(state, task, request) => match request.ask {
-                Ask::Batch(_) => "approve_task starts it.".into(),
-                _ => "approve_task lands it; continue_task sends it back.".into(),
-            },
+            (Some(request), _) if self.may_answer(state, task, request) => "approve_task starts it.".into(),
             (Some(request), phase) => {
-                let then = if phase.is_settled() { "" } else { " Then wait_task." };
+                let then = match request.ask {
+                    _ if phase.is_settled() => "",
+                    Ask::Scope(_) | Ask::Hold | Ask::Review if task.has_model() => {
+                        " Or send it back with continue_task."
+                    }
+                    _ => " Then wait_task.",
+                };
                 format!("A person must answer, in the TUI or with `{}`.{then}", command_for(request))
             }
             (None, Phase::Obstructed { .. }) if state.batch_of(task).is_live() => {
@@ -84,10 +87,10 @@ impl Supervisor {
             }
             (None, phase) if phase.is_success() => return None,
             (None, Phase::Failed { replan: true, .. }) => "Split or reword it, and delegate_tasks again.".into(),
-            (None, Phase::Failed { .. } | Phase::Cancelled { .. }) if task.approved => {
+            (None, Phase::Failed { .. } | Phase::Cancelled { .. }) if state.may_rerun_unasked(task) => {
                 "continue_task retries it.".into()
             }
-            (None, Phase::Failed { .. } | Phase::Cancelled { .. }) => return None,
+            (None, Phase::Failed { .. } | Phase::Cancelled { .. }) => "delegate_tasks proposes it anew.".into(),
             _ if state.paused => "A person paused the work, and must run `fanout resume`.".into(),
             _ if state.is_moving(task) => return None,
             _ => "continue_task carries it on.".into(),

@@ -3,7 +3,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use rmcp::model::{Tool, ToolAnnotations};
+use rmcp::model::{MetaObject, Tool, ToolAnnotations};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -16,6 +16,8 @@ use crate::text;
 
 pub const MAX_TASKS: usize = 10;
 const READ_ONLY: [&str; 5] = ["wait_task", "task_result", "list_tasks", "list_models", "usage_report"];
+/// Claude Code hides other tools behind a search, which would be a third call for every task.
+const ALWAYS_LOADED: [&str; 2] = ["delegate_tasks", "wait_task"];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -147,11 +149,11 @@ pub fn list() -> Vec<Tool> {
     let tool = |spec: &ToolSpec| {
         let mut schema = spec.parameters.as_object().cloned().unwrap_or_default();
         schema.retain(|_, value| *value != json!([]));
-        let tool = Tool::new(spec.name.clone(), spec.description.clone(), Arc::new(schema));
-        match READ_ONLY.contains(&spec.name.as_str()) {
-            true => tool.annotate(ToolAnnotations::new().read_only(true)),
-            false => tool,
-        }
+        let mut tool = Tool::new(spec.name.clone(), spec.description.clone(), Arc::new(schema));
+        tool.annotations = READ_ONLY.contains(&spec.name.as_str()).then(|| ToolAnnotations::new().read_only(true));
+        let always = || MetaObject(Map::from_iter([("anthropic/alwaysLoad".into(), true.into())]));
+        tool.meta = ALWAYS_LOADED.contains(&spec.name.as_str()).then(always);
+        tool
     };
     SPECS.iter().map(tool).collect()
 }

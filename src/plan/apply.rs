@@ -64,7 +64,7 @@ impl State {
             }
             Event::Declined { batch } => {
                 let batch = self.batches.get_mut(batch)?;
-                (batch.pending, batch.supplied) = (false, false);
+                (batch.pending, batch.supplied, batch.approved) = (false, false, None);
             }
             Event::ClockStopped { batch } => self.batches.get_mut(batch)?.clock_stopped = true,
             Event::Cleared { batch } => self.batches.get_mut(batch)?.cleared = true,

@@ -262,8 +262,11 @@ impl State {
         view.next.clone().or_else(|| self.view(self.blocker(task)?).next)
     }
 
-    /// The task at the root of the chain that blocks this one.
+    /// The task that must be seen to before this one can move: at the root of its dependencies, or in its turn's way.
     pub fn blocker<'a>(&'a self, task: &'a Task) -> Option<&'a Task> {
+        if matches!(task.phase, Phase::Queued(_)) && self.batch_of(task).is_live() && self.is_idle() {
+            return self.open_tasks().find(|other| other.phase.is_running());
+        }
         let next = |task: &&Task| if let Phase::Blocked { on } = &task.phase { self.tasks.get(on) } else { None };
         std::iter::successors(next(&task), next).take(self.tasks.len()).last()
     }

@@ -228,7 +228,7 @@ fn is_id_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || "._-".contains(c)
 }
 
-fn bad_command(command: &str) -> Option<Error> {
+pub fn bad_command(command: &str) -> Option<Error> {
     let why = match command {
         _ if command.trim().is_empty() => "is empty",
         _ if command.contains('\0') => "holds a NUL character",

@@ -183,8 +183,15 @@ impl Command {
         let mut command = tokio::process::Command::new(own_program());
         command.arg0("fanout").arg(argument).current_dir(cwd).env_clear();
         command.stdin(reader).stdout(Stdio::piped()).stderr(Stdio::null());
-        // SAFETY: setsid is async-signal-safe.
-        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+        // It is no child of the caller, since OpenCode ends all that descends from an MCP server when it exits.
+        // SAFETY: the child has one thread, so it may fork again; _exit and setsid are async-signal-safe.
+        unsafe {
+            command.pre_exec(|| match libc::fork() {
+                -1 => Err(std::io::Error::last_os_error()),
+                0 => Ok(rustix::process::setsid().map(drop)?),
+                _ => libc::_exit(0),
+            })
+        };
         let child = command.spawn().context("start fanout")?;
         drop(command);
         writer.write_all(input).context("start fanout")?;

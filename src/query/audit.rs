@@ -1,16 +1,16 @@
 //! Who decided what, and what came of it, from the journal. It covers batches that the plan has long forgotten.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::plan::batch::{Ask, By};
+use crate::plan::batch::{Ask, By, Request, Source};
 use crate::plan::event::Event;
 use crate::plan::id::{BatchId, TaskKey};
-use crate::plan::task::Phase;
+use crate::plan::task::{Next, Phase};
 use crate::secrets::Secrets;
-use crate::store::journal::{self, Cursor, Line};
+use crate::store::journal::{self, Cursor};
 use crate::store::layout::Layout;
 use crate::text;
 
@@ -38,86 +38,123 @@ pub struct Audit {
     cursor: Cursor,
     ids: BTreeMap<TaskKey, String>,
     batches: BTreeMap<BatchId, Vec<TaskKey>>,
-    /// The tasks of each pending request.
-    requests: BTreeMap<String, Vec<TaskKey>>,
+    /// The ids of each request's tasks.
+    requests: BTreeMap<String, Vec<String>>,
+    /// Tasks whose success needs no entry: it has one, or git showed it when they were proposed.
+    concluded: BTreeSet<TaskKey>,
 }
 
 impl Audit {
     pub fn new(secrets: Secrets) -> Self {
-        Self { secrets, cursor: Cursor::START, ids: [].into(), batches: [].into(), requests: [].into() }
+        Self {
+            secrets,
+            cursor: Cursor::START,
+            ids: [].into(),
+            batches: [].into(),
+            requests: [].into(),
+            concluded: [].into(),
+        }
     }
 
     /// The entries since the last call, oldest first.
     pub fn read(&mut self, layout: &Layout) -> Result<Vec<Entry>> {
         let (mut entries, mut cursor) = (Vec::new(), self.cursor);
         journal::read(layout, &mut cursor, |line| {
-            line.events.iter().for_each(|event| self.learn(event));
-            entries.extend(line.events.iter().filter_map(|event| self.entry(event, &line)));
+            let at = jiff::Timestamp::from_millisecond(line.at.try_into().ok()?).ok()?;
+            self.learn(&line.events);
+            for event in &line.events {
+                let Some((by, action, subject, tasks)) = self.tell(event, &line.events) else { continue };
+                let subject = text::one_line(&self.secrets.redact(&text::plain(&subject)));
+                let (action, subject) = (text::one_line(action), text::clip(&subject, SUBJECT_BYTES));
+                entries.push(Entry { at, by, action, subject, tasks });
+            }
             Some(())
         })?;
         self.cursor = cursor;
         Ok(entries)
     }
 
-    fn learn(&mut self, event: &Event) {
-        match event {
-            Event::Added { task, spec, .. } => drop(self.ids.insert(*task, spec.packet.id.clone())),
-            Event::Proposed { batch, tasks, .. } => drop(self.batches.insert(*batch, tasks.clone())),
-            Event::Asked { request } => drop(self.requests.insert(request.id.clone(), self.tasks_of(event))),
-            _ => {}
+    fn learn(&mut self, step: &[Event]) {
+        let mut added = BTreeSet::new();
+        for event in step {
+            match event {
+                Event::Added { task, spec, .. } => {
+                    self.ids.insert(*task, spec.packet.id.clone());
+                    added.insert(*task);
+                }
+                Event::Proposed { batch, tasks, .. } | Event::Amended { batch, tasks, .. } => {
+                    drop(self.batches.insert(*batch, tasks.clone()))
+                }
+                Event::Moved { task, phase } if phase.is_success() && added.contains(task) => {
+                    self.concluded.insert(*task);
+                }
+                _ => {}
+            }
         }
     }
 
-    fn tasks_of(&self, event: &Event) -> Vec<TaskKey> {
-        let of_batch = |batch| self.batches.get(batch).cloned().unwrap_or_default();
-        match event {
-            Event::Proposed { batch, .. } | Event::Approved { batch, .. } | Event::Declined { batch } => {
-                of_batch(batch)
-            }
-            Event::Asked { request } if let Ask::Batch(batch) = &request.ask => of_batch(batch),
-            Event::Closed { request } => self.requests.get(request).cloned().unwrap_or_default(),
-            _ => event.task().into_iter().collect(),
-        }
+    fn names(&self, keys: &[TaskKey]) -> Vec<String> {
+        keys.iter().filter_map(|key| self.ids.get(key).cloned()).collect()
     }
 
-    fn entry(&self, event: &Event, line: &Line) -> Option<Entry> {
-        let keys = match event {
-            Event::Decided { subject, .. } => self.decided_on(subject, line),
-            Event::Asked { .. } | Event::Moved { .. } => self.tasks_of(event),
-            _ => return None,
-        };
-        let tasks: Vec<_> = keys.iter().filter_map(|key| self.ids.get(key).cloned()).collect();
-        let names = text::some_of(&tasks, 10);
-        let (by, action, subject) = match event {
-            Event::Decided { by, action, subject } => (*by, action.as_str(), subject.clone()),
-            Event::Asked { request } => (
-                By::Rule,
-                "asked",
-                format!("{} request {} on {names}: {}", request.ask.kind(), request.id, request.text),
-            ),
-            Event::Moved { phase: Phase::Landed { commit } | Phase::PendingOperator { commit }, .. } => {
-                (By::Rule, "landed", format!("{names} as {}", commit.short()))
+    fn of_batch(&self, batch: BatchId) -> Vec<String> {
+        self.names(self.batches.get(&batch).map_or(&[], Vec::as_slice))
+    }
+
+    /// Who, the action, its subject and its tasks, for an event that belongs in the log.
+    fn tell<'a>(&mut self, event: &'a Event, step: &[Event]) -> Option<(By, &'a str, String, Vec<String>)> {
+        let own = self.names(event.task().as_slice());
+        let id = own.concat();
+        Some(match event {
+            Event::Decided { by, action, subject } => {
+                // A subject starts with "batch N", "… request ID" or a task's id, unless it is all work.
+                let head = subject.split(':').next().unwrap_or_default();
+                let tasks = match head.rsplit_once(' ') {
+                    Some(("batch", number)) => self.of_batch(BatchId(number.parse().unwrap_or_default())),
+                    Some((_, request)) => self.requests.get(request).cloned().unwrap_or_default(),
+                    None => vec![head.to_owned()],
+                };
+                (*by, action, subject.clone() + &step.iter().find_map(particulars).unwrap_or_default(), tasks)
             }
-            Event::Moved { phase: Phase::Answered, .. } => (By::Rule, "answered", names),
+            Event::Proposed { batch, header, .. } => {
+                let (by, from) = match &header.source {
+                    Source::Supervisor => (By::Supervisor, String::new()),
+                    Source::Coordinator => (By::Coordinator, String::new()),
+                    Source::File(path) => (By::Cli, format!(" from {path}")),
+                    Source::Command => (By::Cli, String::new()),
+                };
+                let tasks = self.of_batch(*batch);
+                (by, "propose", format!("batch {batch}: {}{from}", text::some_of(&tasks, 10)), tasks)
+            }
+            Event::Asked { request: Request { id: request, ask, text, .. } } => {
+                let (subject, tasks) = match ask {
+                    Ask::Batch(batch) => (format!("batch {batch}: request {request}"), self.of_batch(*batch)),
+                    _ => (format!("{id}: {} request {request}: {text}", ask.kind()), own),
+                };
+                self.requests.insert(request.clone(), tasks.clone());
+                (By::Rule, "ask", subject, tasks)
+            }
+            Event::Moved { task, phase } if phase.is_success() && self.concluded.insert(*task) => {
+                match phase.commit() {
+                    Some(commit) => (By::Rule, "land", format!("{id}: {}", commit.short()), own),
+                    None => (By::Rule, "answer", id, own),
+                }
+            }
             Event::Moved { phase: Phase::Failed { reason, .. }, .. } => {
-                (By::Rule, "failed", format!("{names}: {reason}"))
+                (By::Rule, "fail", format!("{id}: {reason}"), own)
             }
             _ => return None,
-        };
-        let shown = |words: &str| text::clip(&text::one_line(&self.secrets.redact(&text::plain(words))), SUBJECT_BYTES);
-        let at = jiff::Timestamp::from_millisecond(line.at.try_into().ok()?).ok()?;
-        Some(Entry { at, by, action: shown(action), subject: shown(&subject), tasks })
+        })
     }
+}
 
-    /// The tasks that the same step changed; or, where it changed none, those of the request that it names.
-    fn decided_on(&self, subject: &str, line: &Line) -> Vec<TaskKey> {
-        let mut keys: Vec<_> = line.events.iter().flat_map(|event| self.tasks_of(event)).collect();
-        if keys.is_empty() {
-            let words = subject.split(|c: char| !c.is_ascii_alphanumeric());
-            keys.extend(words.filter_map(|word| self.requests.get(word)).flatten());
-        }
-        keys.sort();
-        keys.dedup();
-        keys
-    }
+/// What an event adds to the decision that caused it.
+fn particulars(event: &Event) -> Option<String> {
+    Some(match event {
+        Event::Steered { text, .. } => format!(": {text}"),
+        Event::Moved { phase: Phase::Queued(Next::Continue { message: Some(answer) }), .. } => format!(": {answer}"),
+        Event::Raised { level, unit, limit, .. } => format!("; the {} budget is {}", level.name(), unit.text(*limit)),
+        Event::Widened { paths, .. } | Event::Dropped { paths, .. } => format!(": {}", text::some_of(paths, 10)),
+        _ => return None,
+    })
 }

@@ -115,9 +115,11 @@ impl Wait<'_> {
 
     fn standing(&self, state: &State, task: &Task) -> Standing {
         let task = state.blocker(task).unwrap_or(task);
+        // While the engine winds down, a task is still at work in a batch that has stopped.
+        let at_work = task.phase.is_running() && state.request_of(task.key).is_none();
         if task.phase.is_settled() {
             Standing::Ended
-        } else if state.is_moving(task) || (self.patient)(state, task) {
+        } else if at_work || state.is_moving(task) || (self.patient)(state, task) {
             Standing::Going
         } else {
             Standing::NeedsAnswer

@@ -8,7 +8,8 @@ use crate::error::{Error, Result};
 use crate::plan::batch::{Ask, By};
 use crate::plan::event::Event;
 use crate::plan::id::TaskKey;
-use crate::plan::task::{Cause, Handoff, Next, Phase, Work};
+use crate::plan::state::State;
+use crate::plan::task::{Cause, Handoff, Next, Phase, Task, Work};
 use crate::text;
 
 const MAX_WORDS_BYTES: usize = 100_000;
@@ -30,6 +31,14 @@ pub enum Retry {
     /// Only the checks, on the saved work.
     Checks,
     Escalate,
+}
+
+impl State {
+    /// Whether a supervisor or the coordinator may run it again once it has ended.
+    pub fn may_rerun_unasked(&self, task: &Task) -> bool {
+        let gated = self.batch_of(task).terms.approval.require_operator || task.spec.packet.irreversible;
+        task.approved && !gated && task.attempts.len() < MOST_ATTEMPTS
+    }
 }
 
 impl Step<'_> {
@@ -71,8 +80,6 @@ impl Step<'_> {
     /// Whether `by` may have more work done on it.
     fn may_reopen(&self, by: By, key: TaskKey) -> Result<()> {
         let task = self.task(key);
-        let gated = self.state.batch_of(task).terms.approval.require_operator || task.spec.packet.irreversible;
-        let spent = task.attempts.len() >= MOST_ATTEMPTS;
         let (what, hint) = match &task.phase {
             Phase::Landing | Phase::Landed { .. } | Phase::PendingOperator { .. } => {
                 ("has landed", "Propose a new task, or take this one back with `fanout revert`.")
@@ -80,7 +87,7 @@ impl Step<'_> {
             Phase::Answered => ("has been answered", "Propose a new task."),
             Phase::Proposed => ("waits for approval", "Answer its card, or change it there."),
             _ if !task.approved => ("was never approved", "Run its plan again."),
-            phase if phase.is_settled() && !by.is_person() && (gated || spent) => {
+            phase if phase.is_settled() && !by.is_person() && !self.state.may_rerun_unasked(task) => {
                 ("may be run again only by a person", "Ask for `fanout retry`, or propose the task anew.")
             }
             _ => return Ok(()),
