@@ -12,6 +12,7 @@ mod git;
 mod land;
 mod link;
 mod mcp;
+mod memory;
 mod model;
 mod plan;
 mod process;

@@ -11,7 +11,7 @@ use crate::plan::task::{Handoff, Phase};
 use crate::process::Env;
 use crate::text;
 
-const MARK: &str = "[redacted]";
+pub const MARK: &str = "[redacted]";
 /// A shorter value is a stand-in for a server that wants no key, and would match ordinary words.
 const MIN_VALUE_BYTES: usize = 8;
 /// The last word of the name of a variable or setting that holds a secret.

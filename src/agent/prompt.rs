@@ -31,6 +31,7 @@ const EMBEDDED: &[(&str, &str)] = embedded![
     "prompts/mastermind.md",
     "prompts/minimal-code.md",
     "prompts/reviewer.md",
+    "prompts/scopes.md",
     "prompts/terse.md",
     "prompts/worker-short.md",
     "prompts/worker.md",

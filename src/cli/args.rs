@@ -70,8 +70,11 @@ pub enum Command {
         #[command(flatten)]
         work: Work,
     },
-    /// Carry on the plan after a pause, a stop or a crash
+    /// Carry on the plan after a pause, a stop or a crash, or in a fresh clone
     Resume {
+        /// Take up a teammate's plan from fanout/state, by their git email
+        #[arg(long, value_name = "EMAIL")]
+        from: Option<String>,
         #[command(flatten)]
         work: Work,
     },
@@ -85,6 +88,10 @@ pub enum Command {
     Stats(super::stats::Args),
     /// Show who decided what
     Log(super::log::Args),
+    /// Print what a fresh thread or another agent needs to carry on
+    Handoff(super::handoff::Args),
+    /// Push the branch and open a pull request through gh, or print its body
+    Pr(super::pr::Args),
     /// Say yes to a pending request
     Approve(Approve),
     /// Say no to a pending request

@@ -10,7 +10,7 @@ use super::{Here, card, has_terminal, print};
 use crate::error::{Context, Error, Result};
 use crate::link::frame::{Approval, Command, Entry, Hello, Receipt, Update};
 use crate::link::{self, Board, Client};
-use crate::plan::batch::{By, Source};
+use crate::plan::batch::{By, Listing, Source};
 use crate::plan::event::Event;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::Usage;
@@ -51,6 +51,8 @@ pub struct Follower<'a> {
     cursor: Cursor,
     /// The coordinator's turns belong to this command.
     converses: bool,
+    /// The task lists whose later batches belong to this command.
+    lists: Vec<Listing>,
     tasks: Vec<TaskKey>,
     own: BTreeSet<TaskKey>,
     moving: BTreeSet<TaskKey>,
@@ -84,6 +86,7 @@ impl<'a> Follower<'a> {
             signals,
             cursor,
             converses: false,
+            lists: Vec::new(),
             tasks: Vec::new(),
             own: BTreeSet::new(),
             moving: BTreeSet::new(),
@@ -102,6 +105,11 @@ impl<'a> Follower<'a> {
 
     pub async fn start_fresh_thread(&self) -> Result<()> {
         self.client.call(By::Cli, Command::NewThread).await.map(drop)
+    }
+
+    /// Counts the batches that come of these lists, once scoped or after an edit, as this command's.
+    pub fn listing(self, lists: Vec<Listing>) -> Self {
+        Self { lists, ..self }
     }
 
     /// Sends the command and follows it to its end. An error means that nothing started.
@@ -185,9 +193,9 @@ impl<'a> Follower<'a> {
         self.adopt(woken);
         if self.converses {
             update.thread.into_iter().for_each(|entry| self.hear(entry));
-            if has_news {
-                self.read_journal()?;
-            }
+        }
+        if has_news && (self.converses || !self.lists.is_empty()) {
+            self.read_journal()?;
         }
         changed.into_iter().for_each(|key| self.note(key));
         for warning in &self.board.summary.warnings {
@@ -205,11 +213,13 @@ impl<'a> Follower<'a> {
                 match event {
                     Event::Charged { payer, usage, .. } => self.charges.push((payer.task, usage)),
                     Event::Proposed { batch, header, tasks }
-                        if self.converses && header.source == Source::Coordinator =>
+                        if self.converses && (header.source == Source::Coordinator || header.sequel)
+                            || header.listing.as_ref().is_some_and(|listing| self.lists.contains(listing)) =>
                     {
                         self.batches.insert(batch);
                         proposed.extend(tasks);
                     }
+                    Event::Amended { batch, tasks, .. } if self.batches.contains(&batch) => proposed.extend(tasks),
                     _ => {}
                 }
             }

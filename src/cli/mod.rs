@@ -8,11 +8,13 @@ mod control;
 mod demo;
 mod doctor;
 mod follow;
+mod handoff;
 mod here;
 mod init;
 mod log;
 mod mcp;
 mod models;
+mod pr;
 mod print;
 mod reference;
 mod report;
@@ -70,7 +72,9 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Run { plan, work } => run::run(plan, work).await,
         Command::Preview { plan, limits, output } => run::preview(plan, limits, output).await,
         Command::Ask { text, new, work } => run::ask(words(text)?, new, work).await,
-        Command::Resume { work } => run::resume(work).await,
+        Command::Resume { from, work } => run::resume(from, work).await,
+        Command::Handoff(args) => handoff::run(args).await,
+        Command::Pr(args) => pr::run(args).await,
         Command::Status(output) => report::status(output).await,
         Command::Show(args) => show::run(args).await,
         Command::Wait(args) => wait::run(args).await,

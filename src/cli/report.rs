@@ -8,11 +8,13 @@ use super::args::Output;
 use super::{Exit, Here, print};
 use crate::error::Result;
 use crate::link;
+use crate::memory::{self, Survey};
 use crate::plan::brief::Spend;
 use crate::plan::id::TaskKey;
 use crate::plan::money::Usage;
 use crate::plan::state::State;
 use crate::plan::view::{RequestView, Status, TaskView};
+use crate::secrets::Secrets;
 use crate::text;
 
 const TITLE_BYTES: usize = 72;
@@ -28,8 +30,13 @@ pub struct Report {
 }
 
 pub async fn status(output: Output) -> Result<Exit> {
-    let state = link::state(&Here::find().await?.layout)?;
-    let report = Report::of_plan(&state);
+    let here = Here::find().await?;
+    let mut state = link::state(&here.layout)?;
+    let compared = memory::as_in_git(&here.repo, &mut state).await;
+    let mut report = Report::of_plan(&state);
+    if let Err(error) = if report.tasks.is_empty() { report.recall(&here, &state).await } else { compared } {
+        report.warnings.push(error.full());
+    }
     if output.json {
         let mut json = report.json();
         json["paused"] = state.paused.into();
@@ -44,6 +51,20 @@ pub async fn status(output: Output) -> Result<Exit> {
 }
 
 impl Report {
+    /// Where the journal has no plan, as in a fresh clone, the state branch may.
+    async fn recall(&mut self, here: &Here, state: &State) -> Result<()> {
+        let config = here.config().unwrap_or_default();
+        if here.repo.target(config.target.as_deref()).await.is_err() {
+            return Ok(());
+        }
+        let Survey { plan, others, .. } =
+            Survey::take(&here.repo, state, &Secrets::default(), config.target.as_deref(), None).await?;
+        self.tasks = plan.current().map(|record| record.view(&plan.branch)).collect();
+        self.usage = if self.usage == Usage::default() { plan.usage() } else { self.usage };
+        self.warnings.extend(others);
+        Ok(())
+    }
+
     /// The whole plan, and all that was ever spent.
     pub fn of_plan(state: &State) -> Self {
         Self {

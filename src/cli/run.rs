@@ -50,13 +50,14 @@ pub async fn run(plan: Plan, work: Work) -> Result<Exit> {
     let submission = submission(plan)?;
     let (state, batch) = engine::preview(&here.hello, &submission).await?;
     let card = state.card(&state.batches[&batch]);
+    let lists = state.batches[&batch].header.listing.clone().into_iter().collect();
     drop(state);
-    if options.yes {
+    if options.yes || card.tasks.is_empty() {
         card.warnings.iter().for_each(|warning| print::aside(format!("warning: {warning}")));
     }
     let needs_scope = |task: &CardTask| task.view.kind == Kind::Edit && task.view.write.is_empty();
     let follower = Follower::attach(&here, options).await?.conversing(card.tasks.iter().any(needs_scope));
-    let followed = follower.follow(by(options), Command::Submit(submission)).await?;
+    let followed = follower.listing(lists).follow(by(options), Command::Submit(submission)).await?;
     finish(Report::of_tasks(&followed.state, &followed.tasks, followed.usage), followed, options, None)
 }
 
@@ -76,12 +77,17 @@ pub async fn ask_in(here: &Here, text: String, new: bool, options: Follow) -> Re
     finish(Report::of_tasks(&followed.state, &followed.tasks, followed.usage), followed, options, Some(answer))
 }
 
-pub async fn resume(work: Work) -> Result<Exit> {
+pub async fn resume(from: Option<String>, work: Work) -> Result<Exit> {
     let (here, options) = (Here::to_change(work.limits.flags()).await?, work.follow);
     here.config()?;
-    let followed =
-        Follower::attach(&here, options).await?.conversing(true).follow(by(options), Command::Resume).await?;
-    finish(Report::of_plan(&followed.state), followed, options, None)
+    let command = from.map_or(Command::Resume, |owner| Command::ResumeFrom { owner });
+    let followed = Follower::attach(&here, options).await?.conversing(true).follow(by(options), command).await?;
+    let (state, mut report) = (&followed.state, Report::of_plan(&followed.state));
+    // Tasks from git whose card was declined have left the plan, and are still not done.
+    let declined =
+        followed.tasks.iter().filter_map(|key| state.tasks.get(key)).filter(|task| task.replaced && !task.approved);
+    report.tasks.extend(declined.map(|task| state.view(task)));
+    finish(report, followed, options, None)
 }
 
 /// `retry` and `revert`. Whoever types one has chosen that task, so it is a person's decision with or without --yes.

@@ -21,6 +21,8 @@ pub struct Turn {
     pub opening: String,
     pub message: String,
     pub number: u64,
+    /// It is asked for the scopes of the user's own tasks, whose division is not for review.
+    pub scopes_only: bool,
     /// The thread's folder. The engine gives a new one for `/new`, and when a batch has landed and the last
     /// `Shown::Context` was past half the window.
     pub conversation: PathBuf,

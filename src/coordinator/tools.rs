@@ -70,7 +70,7 @@ impl Office {
             });
         }
         let packets: Vec<_> = proposals.iter().flat_map(|proposal| proposal.packets.clone()).collect();
-        if division::needed(&packets) {
+        if !self.turn.scopes_only && division::needed(&packets) {
             let goal = proposals.into_iter().find_map(|proposal| proposal.goal);
             results[places[0]] = self.review_and_propose(goal, packets).await;
         } else {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::intake::{Draft, Intake};
 use super::server::Client;
+use super::thread::Seat;
 use super::{Core, Engine};
 use crate::config::Config;
 use crate::error::{Error, Result};
@@ -11,13 +12,11 @@ use crate::git::Repo;
 use crate::land::Site;
 use crate::link::frame::{Approval, Command, Hello, Receipt, Retry, Submission};
 use crate::plan::batch::{Ask, By, Header, Source};
-use crate::plan::decide::{Answer, Done, Input, Order, Proposal, Reply, Supply};
+use crate::plan::decide::{Answer, Input, Order, Proposal, Reply, Supply};
 use crate::plan::file::PlanFile;
 use crate::plan::id::{BatchId, TaskKey, digest};
 use crate::plan::money::Money;
-use crate::plan::packet::Kind;
-use crate::plan::task::{Phase, Task};
-use crate::plan::terms::Role;
+use crate::plan::task::Task;
 use crate::store::trust;
 use crate::text;
 
@@ -31,6 +30,7 @@ impl Core {
             return Ok(Receipt::default());
         };
         self.sites.insert(id, site.clone());
+        self.publisher.offer(Some(site));
         self.sites.retain(|batch, _| self.state.batches.contains_key(batch));
         let (state, batch) = (&self.state, &self.state.batches[&id]);
         let done: Vec<_> = state.tasks_of(batch).filter(|task| task.phase.is_success()).map(Task::id).collect();
@@ -54,6 +54,7 @@ impl Core {
         Site::confinement(&site.config)?;
         let (terms, untrusted) = (site.config.terms.clone(), trust::untrusted(&self.layout, &site.config));
         self.sites.insert(batch, site.clone());
+        self.publisher.offer(Some(site));
         self.decide(Input::Supply(by, Box::new(Supply { batch, terms, untrusted, budget, card }))).map(drop)
     }
 
@@ -93,6 +94,7 @@ impl Engine {
             command,
             Command::Submit(_)
                 | Command::Resume
+                | Command::ResumeFrom { .. }
                 | Command::CarryOn { .. }
                 | Command::Say { .. }
                 | Command::Retry { .. }
@@ -105,7 +107,8 @@ impl Engine {
             Command::Watch { .. } | Command::Leave => Ok(Receipt::default()),
             Command::Submit(submission) => self.submit(hello, by, &submission).await,
             Command::Amend { request, plan, budget } => self.amend(hello, by, &request, plan, budget).await,
-            Command::Resume => self.resume(hello, by).await,
+            Command::Resume => self.resume(hello, by, None).await,
+            Command::ResumeFrom { owner } => self.resume(hello, by, Some(&owner)).await,
             Command::CarryOn { task } => {
                 let (task, site) = (self.key(&task)?, self.site(hello).await);
                 self.change(|core| {
@@ -125,7 +128,10 @@ impl Engine {
                 let (task, site) = (self.key(&task)?, self.site(hello).await);
                 self.change(|core| core.order_work(&site, by, task, Order::Steer(text)))
             }
-            Command::Retry { task, how } => self.retry(self.site(hello).await, by, self.key(&task)?, how).await,
+            Command::Retry { task, how } => match self.recall_task(hello, by, &task).await? {
+                Some(card) => Ok(card),
+                None => self.retry(self.site(hello).await, by, self.key(&task)?, how).await,
+            },
             Command::Cancel { task } => self.cancel(by, self.key(&task)?).await,
             Command::Discard { task } => self.discard(hello, by, self.key(&task)?).await,
             Command::Revert { task } => self.revert(&self.site(hello).await?, by, &task).await,
@@ -166,15 +172,20 @@ impl Engine {
     async fn submit(self: &Arc<Self>, hello: &Hello, by: By, submission: &Submission) -> Result<Receipt> {
         let site = self.site(hello).await?;
         let mut intake = Intake::open(&site.repo, site.config.clone(), None, hello.flags.budget).await?;
-        let draft = intake.draft(submission)?;
-        let unscoped = draft.plan.tasks.iter().filter(|packet| packet.kind == Kind::Edit && packet.write.is_empty());
-        let unscoped = text::some_of(unscoped.filter(|_| draft.unscoped).map(|packet| &packet.id), 20);
-        if !unscoped.is_empty() {
-            let error = Error::refused(format!("these tasks have no write scope: {unscoped}"));
-            return Err(error.hint("Name each one's files, as in `Touch: src/a.rs`."));
+        let mut draft = intake.draft(submission)?;
+        intake.study(&mut draft, &self.read(|core| core.state.clone())).await?;
+        if !draft.without_scope(&intake).is_empty() {
+            return self.submit_unscoped(Seat { site, budget: hello.flags.budget, by, offers: None }, intake, draft);
         }
-        let files = intake.files_for(&draft).await?;
-        self.change(|core| core.propose(&site, by, intake.proposal(draft, &files, &core.state)?))
+        let nothing = draft.nothing.take();
+        let proposal = self.read(|core| intake.proposal(draft, &core.state))?;
+        intake.refuse_unpulled(&proposal).await?;
+        let brings_work = proposal.header.recalled;
+        let receipt = self.change(|core| core.propose(&site, by, proposal))?;
+        if brings_work {
+            self.keep_work(&site, &receipt.tasks).await;
+        }
+        Ok(Receipt { text: nothing.unwrap_or(receipt.text), ..receipt })
     }
 
     async fn amend(
@@ -200,57 +211,26 @@ impl Engine {
         let mut intake = Intake::open(&site.repo, site.config.clone(), Some(&batch.header.branch), budget).await?;
         intake.header = Header { base: intake.header.base, ..batch.header.clone() };
         let open: Vec<_> = self.read(|core| core.state.still_open(&batch).map(|task| task.spec.clone()).collect());
-        let draft = Draft::given(plan.unwrap_or_else(|| PlanFile {
+        let mut draft = Draft::given(plan.unwrap_or_else(|| PlanFile {
             goal: batch.header.goal.clone(),
             verify: batch.header.verify.iter().collect(),
             tasks: open.iter().map(|spec| spec.packet.clone()).collect(),
         }));
-        let files = intake.files_for(&draft).await?;
+        intake.study(&mut draft, &self.read(|core| core.state.clone())).await?;
         self.change(|core| {
             pending(core)?;
-            let mut proposal = Proposal { amends: Some(batch.id), ..intake.proposal(draft, &files, &core.state)? };
+            let mut proposal = Proposal { amends: Some(batch.id), ..intake.proposal(draft, &core.state)? };
+            proposal.header.again = batch.header.again;
             for spec in proposal.entries.iter_mut().map(|entry| &mut entry.spec) {
                 match open.iter().find(|old| old.packet.id == spec.packet.id) {
                     Some(old) if old.reverts.is_some() => spec.clone_from(old),
-                    Some(old) => (spec.row, spec.list) = (old.row.clone(), old.list.clone()),
+                    Some(old) => {
+                        (spec.row, spec.list, spec.wording) = (old.row.clone(), old.list.clone(), old.wording.clone())
+                    }
                     None => {}
                 }
             }
             core.propose(&site, by, proposal)
-        })
-    }
-
-    async fn resume(self: &Arc<Self>, hello: &Hello, by: By) -> Result<Receipt> {
-        let site = self.site(hello).await?;
-        self.change(|core| {
-            core.decide(Input::Pause(by, false))?;
-            let batches: std::collections::BTreeSet<_> = core.state.open_tasks().map(|task| task.batch).collect();
-            for id in batches {
-                let (state, batch) = (&core.state, &core.state.batches[&id]);
-                let would_move = state
-                    .still_open(batch)
-                    .any(|task| matches!(task.phase, Phase::Queued(_) | Phase::Obstructed { .. }));
-                match (batch.supplied && !batch.pending, hello.flags.budget) {
-                    (false, budget) => core.supply(&site, by, id, budget, by.is_person() && would_move)?,
-                    (true, Some(budget)) => core.decide(Input::Budget(by, id, budget)).map(drop)?,
-                    (true, None) => {}
-                }
-            }
-            // The user may have cleared the way a moment ago, and this client would leave before the next look.
-            for task in core.state.open.clone() {
-                if core.state.batch_of(&core.state.tasks[&task]).is_live() {
-                    core.decide(Input::Done(task, Done::Unobstructed))?;
-                }
-            }
-            core.publisher.retry(&site);
-            if site.config.role(Role::Coordinator).is_some() {
-                core.thread.seat(site.clone(), hello.flags.budget, by);
-            }
-            let state = &core.state;
-            let tasks: Vec<_> = state.open_tasks().map(|task| task.key).collect();
-            let cards = state.batches.values().filter(|batch| batch.pending).map(|batch| batch.id).collect();
-            let text = if tasks.is_empty() { "Nothing is left to resume.".into() } else { String::new() };
-            Ok(Receipt { text, tasks, cards, path: None })
         })
     }
 

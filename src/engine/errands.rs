@@ -21,6 +21,11 @@ impl Engine {
     pub(super) async fn run_errand(self: &Arc<Self>, seat: &Seat, errand: Errand) -> Result<String> {
         let (by, site) = (By::Coordinator, Ok(seat.site.clone()));
         match errand {
+            Errand::Propose { packets, .. } if let Some(offers) = &seat.offers => {
+                let (reply, answer) = tokio::sync::oneshot::channel();
+                let _ = offers.send((packets, reply));
+                answer.await.context("take the scopes")?.map_err(crate::error::Error::new)
+            }
             Errand::Vet(packets) => self.vet(seat, None, packets).await.map(|_| String::new()),
             Errand::Propose { goal, packets, review } => self.propose(seat, goal, packets, review).await,
             Errand::Plan => Ok(self.read(|core| core.state.rows())),
@@ -45,9 +50,9 @@ impl Engine {
         intake.header.source = Source::Coordinator;
         // A question is worth asking again, since the code may have changed.
         let again = tasks.iter().all(|packet| packet.kind == Kind::Explore);
-        let draft = Draft { again, ..Draft::given(PlanFile { goal, tasks, ..PlanFile::default() }) };
-        let files = intake.files_for(&draft).await?;
-        self.read(|core| intake.proposal(draft, &files, &core.state))
+        let mut draft = Draft { again, ..Draft::given(PlanFile { goal, tasks, ..PlanFile::default() }) };
+        intake.study(&mut draft, &self.read(|core| core.state.clone())).await?;
+        self.read(|core| intake.proposal(draft, &core.state))
     }
 
     async fn propose(

@@ -75,7 +75,7 @@ fn summary(core: &Core) -> Summary {
         meter: state.meter(core.day_limit),
         paused: state.paused,
         idle: state.is_idle() && core.running.values().all(|running| running.is_waiting(state)),
-        publishing: core.publisher.is_busy(),
+        publishing: core.is_publishing(),
         thinking: core.thread.is_busy(),
         queued: core.thread.queued(),
         context: core.thread.context,

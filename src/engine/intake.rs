@@ -9,15 +9,16 @@ use crate::error::{Error, Result};
 use crate::git::Repo;
 use crate::land::Site;
 use crate::link::frame::{Hello, Submission, Tasks};
+use crate::memory::{History, Name};
 use crate::plan::batch::{By, Header, Source};
 use crate::plan::decide::{self, Entry, Input, Proposal, Reply, Standing};
 use crate::plan::file::{self, Expanded, PlanFile, Problem};
 use crate::plan::gate::CONFIG_FILE;
-use crate::plan::id::{BatchId, Oid};
+use crate::plan::id::BatchId;
 use crate::plan::money::Money;
-use crate::plan::packet::Kind;
+use crate::plan::packet::{Kind, Packet};
 use crate::plan::state::State;
-use crate::plan::task::Spec;
+use crate::plan::task::{Row, Spec};
 use crate::process::clock;
 use crate::store::layout::Layout;
 use crate::store::trust;
@@ -32,26 +33,52 @@ pub struct Intake {
     edits: Vec<String>,
     pub budget: Option<Money>,
     read_at: u64,
-    /// The standing slice of each task, by id and hash.
-    landed: BTreeMap<(String, String), Oid>,
+    pub history: History,
+    /// The committed files, if a glob in `each` needs them.
+    pub files: Vec<String>,
+    /// What the journal and the state branch add to the trailers.
+    pub standings: BTreeMap<Name, Standing>,
 }
 
 /// Tasks as they were written, and how to say where one of them is.
 pub struct Draft {
     pub plan: PlanFile,
-    /// For each task, the tracked list in which its slice ticks it.
-    pub lists: Vec<Option<String>>,
+    /// One for each task, or none.
+    pub marks: Vec<Mark>,
     pub place: Box<dyn Fn(Problem) -> Error + Send + Sync>,
     /// Tasks may have no scope yet.
     pub unscoped: bool,
     pub only: Vec<String>,
     pub again: bool,
+    /// Why it has no task, if it has none.
+    pub nothing: Option<String>,
+}
+
+/// What is settled about a task beside its packet.
+#[derive(Clone, Default)]
+pub struct Mark {
+    /// Its hash as it was first written, which a scope given later does not change.
+    pub hash: Option<String>,
+    pub row: Option<Row>,
+    pub list: Option<String>,
+    pub wording: Option<String>,
+    pub standing: Option<Standing>,
 }
 
 impl Draft {
     pub fn given(plan: PlanFile) -> Self {
         let place = Box::new(|problem: Problem| problem.error);
-        Self { plan, lists: Vec::new(), place, unscoped: false, only: Vec::new(), again: false }
+        Self { plan, marks: Vec::new(), place, unscoped: false, only: Vec::new(), again: false, nothing: None }
+    }
+
+    /// Keeps some of a list's tasks, which errors still place where they were written.
+    pub fn with_only(self, keeps: impl Fn(&Packet) -> bool) -> Self {
+        let kept: Vec<_> = (0..self.plan.tasks.len()).filter(|at| keeps(&self.plan.tasks[*at])).collect();
+        let (tasks, marks) = kept.iter().map(|at| (self.plan.tasks[*at].clone(), self.marks[*at].clone())).unzip();
+        let place = Box::new(move |problem: Problem| {
+            (self.place)(Problem { place: problem.place.map(|(at, key)| (kept[at], key)), ..problem })
+        });
+        Self { plan: PlanFile { tasks, ..self.plan }, marks, place, ..self }
     }
 }
 
@@ -60,10 +87,12 @@ pub async fn preview(hello: &Hello, submission: &Submission) -> Result<(State, B
     let repo = Repo::discover(&hello.checkout, &hello.env).await?;
     let config = Arc::new(Config::load(&hello.checkout, &hello.env, &hello.flags)?);
     let mut intake = Intake::open(&repo, config, None, hello.flags.budget).await?;
-    let draft = intake.draft(submission)?;
-    let files = intake.files_for(&draft).await?;
+    let mut draft = intake.draft(submission)?;
     let mut state = link::state(&Layout::new(&hello.common))?;
-    let proposal = intake.proposal(draft, &files, &state)?;
+    intake.study(&mut draft, &state).await?;
+    draft.plan.goal = draft.nothing.take().or(draft.plan.goal);
+    let proposal = intake.proposal(draft, &state)?;
+    intake.refuse_unpulled(&proposal).await?;
     match decide::decide(&mut state, Input::Propose(By::Cli, Box::new(proposal)), &clock::now()).reply? {
         Reply::Batch(batch) => Ok((state, batch)),
         _ => Err(Error::new("the rules gave no batch")),
@@ -81,15 +110,15 @@ impl Intake {
     pub async fn open(repo: &Repo, config: Arc<Config>, branch: Option<&str>, budget: Option<Money>) -> Result<Self> {
         let read_at = clock::now_ms();
         let (branch, base) = repo.target(branch.or(config.target.as_deref())).await?;
-        let (identity, slices, edits) = tokio::join!(repo.identity(), repo.slices(&base), repo.uncommitted());
-        identity?;
+        let (identity, history, edits) =
+            tokio::join!(repo.identity(), History::read(repo, &branch, &base), repo.uncommitted());
+        let (owner, history) = (identity?.to_lowercase(), history?);
         // The config is read from the checkout, so its edits do count.
         let edits = edits.unwrap_or_default().into_iter().filter(|path| path != CONFIG_FILE).collect::<Vec<_>>();
         let warnings = Site::confinement(&config)?.into_iter().chain(left_behind(&edits)).collect();
-        let standing = slices?.into_iter().rev().filter(|slice| !slice.reverted);
-        let landed = standing.map(|slice| ((slice.id, slice.hash), slice.commit)).collect();
-        let header = Header { branch, base, warnings, ..Header::default() };
-        Ok(Self { repo: repo.clone(), config, header, edits, budget, read_at, landed })
+        let header = Header { branch, base, owner, warnings, ..Header::default() };
+        let (files, standings) = Default::default();
+        Ok(Self { repo: repo.clone(), config, header, edits, budget, read_at, history, files, standings })
     }
 
     pub fn draft(&mut self, submission: &Submission) -> Result<Draft> {
@@ -114,35 +143,51 @@ impl Intake {
         Ok(Draft { place, only, again, ..Draft::given(plan) })
     }
 
-    pub fn has_landed(&self, id: &str, hash: &str) -> Option<&Oid> {
-        self.landed.get(&(id.to_owned(), hash.to_owned()))
-    }
-
-    /// The committed files, if a glob in `each` needs them.
-    pub async fn files_for(&self, draft: &Draft) -> Result<Vec<String>> {
-        if draft.plan.tasks.iter().all(|packet| file::each_glob(packet).is_none()) {
-            return Ok(Vec::new());
+    /// What git says of a task, as far as `study` has found.
+    pub fn standing(&self, packet: &Packet, hash: String) -> Standing {
+        let name = (packet.id.clone(), hash);
+        match (self.standings.get(&name), self.history.slice(&name).cloned()) {
+            (Some(standing), _) => standing.clone(),
+            (None, Some(slice)) if packet.operator.is_empty() => Standing::Landed(slice),
+            (None, Some(slice)) => Standing::PendingOperator(slice),
+            (None, None) => Standing::Open,
         }
-        let mut files = self.repo.files(&self.header.base).await?;
-        files.retain(|file| !self.config.terms.archive.contains(file));
-        Ok(files)
     }
 
-    pub fn proposal(&self, draft: Draft, files: &[String], state: &State) -> Result<Proposal> {
+    pub async fn refuse_unpulled(&self, proposal: &Proposal) -> Result<()> {
+        let open = proposal.entries.iter().filter(|entry| entry.standing.is_unfinished() && !proposal.again);
+        let open: Vec<_> = open.map(|entry| (entry.spec.packet.id.clone(), entry.spec.hash.clone())).collect();
+        self.history.refuse_unpulled(&open).await
+    }
+
+    pub fn proposal(&self, draft: Draft, state: &State) -> Result<Proposal> {
         if draft.plan.tasks.len() > file::MAX_TASKS {
             return Err(file::too_many_tasks());
         }
-        let known = |id: &str| state.find(id).is_ok() || self.landed.keys().any(|(landed, _)| landed == id);
-        let tasks = file::expand(&draft.plan.tasks, files, known).map_err(&draft.place)?;
+        let known = |id: &str| state.find(id).is_ok() || self.history.has_id(id);
+        let tasks = file::expand(&draft.plan.tasks, &self.files, known).map_err(&draft.place)?;
         let (mut entries, mut growth) = (Vec::new(), file::Growth::default());
         for task in self.select(tasks, &draft.only, state)? {
-            let list = draft.lists.get(task.index).cloned().flatten();
-            let spec = Spec { list, ..self.spec(task, &draft, state).map_err(&draft.place)? };
+            let mark = draft.marks.get(task.index).cloned().unwrap_or_default();
+            let hash = mark.hash.unwrap_or_else(|| task.packet.hash());
+            let standing = mark.standing.unwrap_or_else(|| self.standing(&task.packet, hash.clone()));
+            let (row, bare) = (mark.row.or(task.row.clone()), Spec { packet: task.packet.clone(), ..Spec::default() });
+            let spec = match self.spec(task, &draft, state) {
+                // What will not be worked on needs no profile in this clone.
+                Err(_) if !draft.again && (standing.is_done() || matches!(standing, Standing::Ended(_))) => bare,
+                spec => spec.map_err(&draft.place)?,
+            };
             growth.add(spec.checks.iter().chain(&spec.rules).map(|shared| shared.len() + 3).sum())?;
-            let landed = self.has_landed(&spec.packet.id, &spec.hash);
-            entries.push(Entry { standing: landed.cloned().map_or(Standing::Open, Standing::Landed), spec });
+            entries.push(Entry { spec: Spec { hash, row, list: mark.list, wording: mark.wording, ..spec }, standing });
         }
-        let header = Header { goal: draft.plan.goal, verify: draft.plan.verify.0, ..self.header.clone() };
+        let brought = entries.iter().filter(|it| matches!(it.standing, Standing::Begun(_) | Standing::Finished(_)));
+        let brought = text::some_of(brought.map(|entry| &entry.spec.packet.id), 10);
+        let mut header =
+            Header { goal: draft.plan.goal, verify: draft.plan.verify.0, again: draft.again, ..self.header.clone() };
+        if !brought.is_empty() {
+            header.warnings.push(format!("These go on from work that was saved earlier: {brought}."));
+            header.recalled = true;
+        }
         Ok(Proposal { again: draft.again, ..self.of_entries(header, entries) })
     }
 
@@ -158,7 +203,7 @@ impl Intake {
         }
     }
 
-    fn spec(&self, Expanded { index, packet, row }: Expanded, draft: &Draft, state: &State) -> Result<Spec, Problem> {
+    fn spec(&self, Expanded { index, packet, .. }: Expanded, draft: &Draft, state: &State) -> Result<Spec, Problem> {
         if packet.kind == Kind::Edit && packet.write.is_empty() && packet.updates.is_empty() && !draft.unscoped {
             let error = Error::refused(format!("task `{}` has no write scope", packet.id));
             return Err(Problem::new(
@@ -174,14 +219,12 @@ impl Intake {
             Problem::new(index, at_fault.map_or("id", |(key, _)| key), error)
         })?;
         let mut spec = Spec {
-            hash: packet.hash(),
             packet,
             checks: [draft.plan.verify.0.clone(), resolved.verify].concat(),
             rules: resolved.rules,
             ladder: resolved.ladder,
             reviewer: resolved.reviewer,
             budget: resolved.budget,
-            row,
             ..Spec::default()
         };
         spec.estimate = estimate::of(&spec, &self.config, state);
@@ -207,7 +250,7 @@ impl Intake {
                     .is_ok_and(|task| state.is_moving(task) || task.is_explore() && task.phase.is_success())
             };
             if let Some(task) = taken.iter().find(|task| task.packet.after.contains(&need.id))
-                && self.has_landed(&need.id, &need.hash()).is_none()
+                && !self.standing(need, need.hash()).is_done()
                 && !under_way()
             {
                 let error =

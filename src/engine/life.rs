@@ -81,7 +81,8 @@ async fn start() -> Result<Option<(Arc<Engine>, UnixListener, File)>> {
         sites: Default::default(),
         running: Default::default(),
         thread: super::thread::Thread::restored(&home),
-        publisher: Default::default(),
+        publisher: super::publish::Publisher::new(&site),
+        lists: Default::default(),
         permitted: Default::default(),
         clients: Default::default(),
         news: Default::default(),
@@ -152,12 +153,16 @@ impl Engine {
         self.until(|core| (core.running.is_empty() && !core.thread.is_busy() && core.clients.lent == 0).then_some(()))
             .await;
         let _ = self.decide(Input::Restart);
-        self.until(|core| (!core.publisher.is_busy()).then_some(())).await;
+        self.until(|core| (!core.is_publishing()).then_some(())).await;
     }
 }
 
 impl Core {
     fn has_work(&self) -> bool {
-        !self.running.is_empty() || !self.state.is_idle() || self.thread.is_busy() || self.publisher.is_busy()
+        !self.running.is_empty() || !self.state.is_idle() || self.thread.is_busy() || self.is_publishing()
+    }
+
+    pub(super) fn is_publishing(&self) -> bool {
+        self.publisher.is_busy() || self.lists.is_busy()
     }
 }

@@ -11,10 +11,13 @@ mod jobs;
 mod life;
 mod lists;
 mod publish;
+mod recall;
 mod recover;
+mod resume;
 mod revert;
 mod server;
 mod signals;
+mod standing;
 mod thread;
 mod tidy;
 mod watcher;
@@ -65,6 +68,7 @@ struct Core {
     running: BTreeMap<TaskKey, jobs::Running>,
     thread: thread::Thread,
     publisher: publish::Publisher,
+    lists: lists::Lists,
     /// Permission requests that a person has approved, until their workers have heard.
     permitted: BTreeSet<String>,
     clients: server::Clients,
@@ -99,7 +103,8 @@ impl Core {
         }
         for event in &decision.events {
             self.news.take_in(event);
-            self.publisher.take_in(event, &self.state);
+            self.publisher.take_in(event);
+            self.lists.take_in(event, &self.state);
         }
         decision.reply
     }
@@ -122,6 +127,7 @@ impl Engine {
         }
         self.start_turn(&mut core);
         self.reconcile(&mut core);
+        self.start_list_jobs(&mut core);
         self.start_publishing(&mut core);
         self.hub.tell(&mut core);
         drop(core);

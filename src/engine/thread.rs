@@ -36,6 +36,8 @@ pub struct Seat {
     pub site: Site,
     pub budget: Option<Money>,
     pub by: By,
+    /// Set for a turn that only proposes scopes for a list's tasks.
+    pub offers: Option<super::lists::Offers>,
 }
 
 #[derive(Default)]
@@ -65,7 +67,12 @@ impl Thread {
     }
 
     pub fn seat(&mut self, site: Site, budget: Option<Money>, by: By) {
-        (self.seat, self.wakes) = (Some(Seat { site, budget, by }), 0);
+        (self.seat, self.wakes) = (Some(Seat { site, budget, by, offers: None }), 0);
+    }
+
+    /// Queues a question of fanout's own.
+    pub fn ask(&mut self, seat: Seat, question: String) {
+        self.messages.push_back((seat, question));
     }
 
     pub fn interrupt(&mut self) -> Receipt {
@@ -99,7 +106,7 @@ impl Engine {
         if message.trim().is_empty() || message.len() > MAX_MESSAGE_BYTES {
             return Err(Error::refused("the message is empty, or longer than 1 MB").hint("Name a file for it to read."));
         }
-        self.change(|core| core.thread.messages.push_back((Seat { site, budget, by }, message)));
+        self.change(|core| core.thread.messages.push_back((Seat { site, budget, by, offers: None }, message)));
         Ok(Receipt::default())
     }
 
@@ -122,11 +129,14 @@ impl Engine {
         if thread.is_busy() || thread.messages.is_empty() && !(may_wake && core.state.wakes_coordinator()) {
             return;
         }
+        let mut offers = None;
         let words = thread.messages.pop_front().map(|(seat, words)| {
+            offers = seat.offers;
             thread.seat(seat.site, seat.budget, seat.by);
             words
         });
         let Some(mut seat) = thread.seat.clone() else { return };
+        seat.offers = offers;
         thread.wakes += u32::from(words.is_none());
 
         let state = &core.state;
@@ -153,7 +163,7 @@ impl Engine {
         if noted.iter().any(|task| task.approved) {
             self.say(Voice::Note, &notes);
         }
-        words.iter().for_each(|words| self.say(Voice::User, words));
+        words.iter().filter(|_| seat.offers.is_none()).for_each(|words| self.say(Voice::User, words));
         let message = (!notes.is_empty()).then(|| format!("Landing notes:\n{notes}")).into_iter().chain(words);
         let (message, opening) = (message.collect::<Vec<_>>().join("\n\n"), state.opening());
         let cancel = thread.turn.insert(CancellationToken::new()).clone();
@@ -187,8 +197,12 @@ impl Engine {
         let turn = async {
             let launcher = seat.site.reader().await?;
             let (number, conversation, desk) = (clock::now_ms(), folder.clone(), Desk(desk));
-            Ok(coordinator::turn(Turn { config, keys, launcher, opening, message, number, conversation, desk }, host)
-                .await)
+            let scopes_only = seat.offers.is_some();
+            Ok(coordinator::turn(
+                Turn { scopes_only, config, keys, launcher, opening, message, number, conversation, desk },
+                host,
+            )
+            .await)
         };
         let serve = async {
             while let Some((errand, reply)) = errands.recv().await {

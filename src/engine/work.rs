@@ -88,6 +88,12 @@ impl Post {
 
     async fn prepare(&self) -> Result<Worktree> {
         let (site, order) = (&self.site, &self.order);
+        if order.task.spec.wording.is_some() && order.task.is_untouched(true) {
+            self.engine.heed_list(order.task.batch, Some(order.task.key)).await;
+            if order.cancel.is_cancelled() {
+                return Err(Error::new("cancelled"));
+            }
+        }
         let mut held = false;
         while let Some(why) = site.pool.low_disk(site.config.min_free_mb) {
             if !std::mem::replace(&mut held, true) {

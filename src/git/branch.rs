@@ -143,12 +143,25 @@ impl Repo {
         }
     }
 
-    /// Pushes to the remote of the first refspec's branch. Never forced.
-    pub async fn push(&self, refspecs: &[String]) -> Result<()> {
-        let refspecs: Vec<_> = refspecs.iter().map(|refspec| refspec.trim_start_matches('+')).collect();
-        let Some(first) = refspecs.first().and_then(|refspec| refspec.rsplit(':').next()) else { return Ok(()) };
-        let remote = self.remote(first.strip_prefix("refs/heads/").unwrap_or(first)).await?;
-        let push = self.git(["push", "--quiet", "--", &remote]).args(&refspecs);
+    /// Pushes a branch to its remote.
+    pub async fn push(&self, branch: &str) -> Result<()> {
+        self.push_to(&self.remote(branch).await?, &format!("refs/heads/{branch}:refs/heads/{branch}")).await
+    }
+
+    /// Changes nothing but the refspec's own ref.
+    pub async fn fetch(&self, remote: &str, refspec: String) -> Result<()> {
+        let quietly = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc"];
+        let fetch = self.git(["fetch"]).args(quietly).args(["--", remote, &refspec]);
+        let fetched = fetch.bounded(PUSH_LIMIT, &CancellationToken::new()).await?;
+        match fetched.end {
+            End::Exited(0) => Ok(()),
+            _ => Err(Error::new(format!("could not fetch from {remote}: {}", brief(&fetched.output)))),
+        }
+    }
+
+    /// Never forced. The error has a hint only if the remote has commits that this clone's ref lacks.
+    pub async fn push_to(&self, remote: &str, refspec: &str) -> Result<()> {
+        let push = self.git(["push", "--quiet", "--", remote, refspec.trim_start_matches('+')]);
         let pushed = push.bounded(PUSH_LIMIT, &CancellationToken::new()).await?;
         match pushed.end {
             End::Exited(0) => Ok(()),

@@ -38,6 +38,17 @@ impl Repo {
         }
     }
 
+    /// `None` if they share no history, or if this clone lacks either.
+    pub async fn merge_base(&self, one: &Oid, other: &Oid) -> Option<Oid> {
+        let ends = (one.clone(), other.clone());
+        match self.in_process(move |repo| repo.merge_base(ends.0.0.parse()?, ends.1.0.parse()?)).await {
+            Some(base) => Some(Oid(base.to_string())),
+            None => {
+                self.git(["merge-base", one.as_str(), other.as_str()]).env("GIT_NO_LAZY_FETCH", "1").oid().await.ok()
+            }
+        }
+    }
+
     pub async fn tree(&self, commit: &Oid) -> Result<Oid> {
         let own = commit.clone();
         match self.in_process(move |repo| Ok(tree_of(repo, &own)?.id())).await {

@@ -125,7 +125,13 @@ fn trailers(order: &Order) -> String {
     let task = &order.task;
     let named = [(TASK_TRAILER, task.id()), (PACKET_TRAILER, &task.spec.hash), (WORKER_TRAILER, task.profile())];
     let checks = order.checks.iter().map(|check| (CHECK_TRAILER, check.as_str()));
-    named.into_iter().chain(checks).map(|(key, value)| format!("{key}{}\n", text::visible(value))).collect()
+    // A commit of late ticks has no packet, and is no task's slice.
+    named
+        .into_iter()
+        .filter(|_| !task.spec.hash.is_empty())
+        .chain(checks)
+        .map(|(key, value)| format!("{key}{}\n", text::visible(value)))
+        .collect()
 }
 
 /// Without its trailers a slice would land twice, so they come back if a hook took them out.

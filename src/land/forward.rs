@@ -122,7 +122,7 @@ impl Site {
         Ok(Some(own.map_or(Landing::Moved(tip), |slice| Landing::Landed(slice.commit))))
     }
 
-    pub(super) async fn checkouts_of(&self, branch: &str) -> Result<Vec<PathBuf>> {
+    pub async fn checkouts_of(&self, branch: &str) -> Result<Vec<PathBuf>> {
         let _registry = self.pool.registry.lock().await;
         let mut checkouts = self.repo.checkouts_of(branch).await?;
         checkouts.retain(|path| !path.starts_with(self.pool.home.pool()));

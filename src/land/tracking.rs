@@ -1,8 +1,10 @@
 //! Task lists and debt logs in a slice. They are edited on the tree that lands, so slices never conflict over them.
 
-use super::{Order, Site};
+use super::{Landing, Order, Site};
 use crate::error::Result;
 use crate::plan::id::Oid;
+use crate::plan::packet::Packet;
+use crate::plan::slice::Fault;
 use crate::tasklist::{self, Status, TaskList, debt};
 
 impl Site {
@@ -28,7 +30,8 @@ impl Site {
             }
         }
         if let Some(list) = &task.spec.list
-            && let Some(ticked) = repo.file(&tree, list).await?.and_then(|old| tasklist::tick(list, &old, task.id()))
+            && let Some(ticked) =
+                repo.file(&tree, list).await?.and_then(|old| tasklist::tick(list, &old, task.id(), &task.spec.hash))
             && !self.is_being_edited(&order.branch, list).await?
         {
             tree = repo.with_file(&tree, list, ticked).await?;
@@ -45,18 +48,42 @@ impl Site {
         let versions = tokio::try_join!(repo.file(before, list), repo.file(slice, list), repo.file(onto, list))?;
         let (Some(old), Some(ticked), Some(now)) = versions else { return Ok(None) };
         let Ok(TaskList { entries, .. }) = TaskList::read(list, &[(list.to_owned(), now)]) else { return Ok(None) };
-        let done = entries.iter().filter(|entry| entry.status == Status::Done).map(|entry| entry.packet.id.as_str());
-        let (own, others): (Vec<_>, Vec<_>) =
-            done.partition(|id| tasklist::tick(list, &old, id).as_ref() == Some(&ticked));
-        let without = others.into_iter().fold(old, |text, id| tasklist::tick(list, &text, id).unwrap_or(text));
-        let Some(with) = own.first().and_then(|id| tasklist::tick(list, &without, id)) else { return Ok(None) };
+        let done = entries.iter().filter(|entry| entry.status == Status::Done).map(|entry| &entry.packet);
+        let tick = |text: &[u8], task: &Packet| tasklist::tick(list, text, &task.id, &task.hash());
+        let (own, others): (Vec<_>, Vec<_>) = done.partition(|task| tick(&old, task).as_ref() == Some(&ticked));
+        let without = others.into_iter().fold(old, |text, task| tick(&text, task).unwrap_or(text));
+        let Some(with) = own.first().and_then(|task| tick(&without, task)) else { return Ok(None) };
         let base = repo.scratch_commit(&repo.with_file(onto, list, with).await?, onto, "Ticked").await?;
         let change = repo.scratch_commit(&repo.with_file(onto, list, without).await?, &base, "Unticked").await?;
         let merged = repo.merge(&base, &change, onto).await?;
         Ok(merged.conflicts.is_empty().then_some(merged.tree))
     }
 
-    async fn is_being_edited(&self, branch: &str, path: &str) -> Result<bool> {
+    /// Reads files of the checkout at a moment when no landing is rewriting them.
+    pub async fn between_landings<T>(&self, read: impl FnOnce() -> T) -> T {
+        let _moving = self.pool.moving.lock().await;
+        read()
+    }
+
+    /// Commits, checks and lands `tree`, which is `parent` with late ticks in `lists`. `None` if it must wait.
+    pub async fn land_ticks(
+        &self,
+        order: &Order,
+        parent: &Oid,
+        tree: Oid,
+        lists: &[String],
+    ) -> Result<Option<Oid>, Fault> {
+        let commit = self.commit(order, None, parent, tree, lists).await?;
+        if !order.checks.is_empty()
+            && let Some(fault) = self.check(order, &commit).await.fault
+        {
+            return Err(fault);
+        }
+        order.go_on()?;
+        Ok(if let Landing::Landed(commit) = self.land(order, parent, &commit).await? { Some(commit) } else { None })
+    }
+
+    pub async fn is_being_edited(&self, branch: &str, path: &str) -> Result<bool> {
         let _moving = self.pool.moving.lock().await;
         for checkout in self.checkouts_of(branch).await? {
             if !self.repo.at(&checkout).edited(&[path]).await?.is_empty() {

@@ -158,8 +158,7 @@ impl Site {
         let message = format!("Unlanded work of {}", order.task.id());
         let (commit, changes) =
             tokio::try_join!(repo.scratch_commit(&snapshot, base, &message), repo.changes(base, &snapshot))?;
-        let name = format!("{}{commit}", work_refs(&order.task));
-        repo.git(["update-ref", &name, commit.as_str()]).without_hooks().run().await?;
+        self.keep(&order.task, &commit).await?;
         let inputs = Inputs::of(&self.config.terms.setup);
         worktree.setup_is_stale.store(changes.iter().any(|change| inputs.has(&change.path)), Ordering::Relaxed);
         Ok(Saved { work: Some(Work { base: base.clone(), commit, changes }), warnings })
@@ -175,6 +174,12 @@ impl Site {
         let worktree = self.worktree(order, lease, base);
         let saved = self.save(order, &worktree).await?;
         Ok(Some((worktree, saved)))
+    }
+
+    /// Keeps saved work under a ref of the task's own.
+    pub async fn keep(&self, task: &Task, commit: &Oid) -> Result<()> {
+        let name = format!("{}{commit}", work_refs(task));
+        self.repo.git(["update-ref", &name, commit.as_str()]).without_hooks().run().await
     }
 
     /// Lets go of all that is kept of a task that has landed or was discarded.

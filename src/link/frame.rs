@@ -67,6 +67,10 @@ pub enum Command {
     /// Ends a pause and carries on stopped batches in this client's environment. `By::Cli`, or a repository config
     /// that is not trusted, puts each stopped batch on a card first.
     Resume,
+    /// As `Resume`, and takes a teammate's plan from the state branch.
+    ResumeFrom {
+        owner: String,
+    },
     /// Carries on one task's stopped batch in this client's environment. It needs a card unless it was approved.
     CarryOn {
         task: String,
@@ -234,7 +238,7 @@ pub struct Summary {
     pub paused: bool,
     /// Nothing more can move without a person.
     pub idle: bool,
-    /// A push has not been tried yet, or is under way.
+    /// A push, the state branch or a task list is being seen to.
     pub publishing: bool,
     /// The coordinator is at work, or has a message or a note to answer.
     pub thinking: bool,

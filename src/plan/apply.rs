@@ -23,6 +23,10 @@ impl State {
             Event::Decided { .. } => {}
             Event::Paused { paused } => self.paused = *paused,
             Event::Remembered { instruction } => self.instructions.push(instruction.clone()),
+            Event::Troubled { topic, trouble: Some(trouble) } => {
+                self.troubles.insert(topic.clone(), trouble.clone());
+            }
+            Event::Troubled { topic, trouble: None } => drop(self.troubles.remove(topic)),
 
             Event::Proposed { batch, header, tasks } => {
                 self.last_batch = *batch;
@@ -83,6 +87,7 @@ impl State {
                     (*tasks, *usage) = (*tasks + 1, *usage + task.usage);
                 }
                 (task.phase, task.since, task.noted, task.wait) = (phase.clone(), at, false, None);
+                task.vouched &= phase.is_success();
                 match phase.is_settled() {
                     true => self.open.remove(&task.key),
                     false => self.open.insert(task.key),
@@ -165,6 +170,7 @@ fn apply_to_task(task: &mut Task, event: &Event) -> Option<()> {
             (task.turn, task.message, task.checks_only) = (task.turn + 1, message.clone(), false)
         }
         Event::Recalled { report, .. } => task.report = Some(report.clone()),
+        Event::Vouched { .. } => task.vouched = true,
         Event::Rechecked { .. } => task.checks_only = true,
         Event::Reported { profile, report, .. } => {
             task.attempts.last_mut()?.profile.clone_from(profile);

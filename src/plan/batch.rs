@@ -61,6 +61,19 @@ pub struct Header {
     pub source: Source,
     pub branch: String,
     pub base: Oid,
+    /// The submitter's email address, in lower case.
+    pub owner: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub listing: Option<Listing>,
+    /// It holds what was added to or changed in its list during a run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sequel: bool,
+    /// It repeats tasks that had landed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub again: bool,
+    /// Its tasks or their work were read from the state branch, where anyone who can push may have put them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub recalled: bool,
     /// The plan's own checks.
     #[serde(skip_serializing_if = "is_default")]
     pub verify: Vec<String>,
@@ -70,6 +83,16 @@ pub struct Header {
     /// Such as uncommitted edits that won't travel, or a sandbox that is not in force.
     #[serde(skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
+}
+
+/// The Markdown list, or folder of them, that a batch came from and keeps up with.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Listing {
+    /// From the checkout's root, unless it is outside.
+    pub path: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub only: Vec<String>,
 }
 
 /// Commands from a repository's config that the user has not trusted yet. Approving the batch trusts them.

@@ -224,7 +224,7 @@ impl State {
         self.request_of(task.key).or_else(|| self.card_of(task.batch).filter(|_| !task.phase.is_settled()))
     }
 
-    fn record(&self, task: &Task, view: &TaskView) -> Record {
+    pub fn record(&self, task: &Task, view: &TaskView) -> Record {
         let submitter = match self.batch_of(task).header.source {
             Source::Supervisor => "supervisor",
             Source::Coordinator => "coordinator",

@@ -107,6 +107,8 @@ impl State {
             "the countdown is turned off"
         } else if batch.header.source == Source::Supervisor {
             "a supervisor's batch waits for a person"
+        } else if batch.header.recalled {
+            "its tasks were read from git"
         } else if batch.untrusted.is_some() {
             "this repository's commands are not trusted yet"
         } else if any(|packet| packet.irreversible) {

@@ -32,6 +32,11 @@ pub enum Event {
     Remembered {
         instruction: String,
     },
+    /// A warning that belongs to no task begins or ends.
+    Troubled {
+        topic: String,
+        trouble: Option<String>,
+    },
 
     Proposed {
         batch: BatchId,
@@ -45,7 +50,7 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         needs: Vec<TaskKey>,
     },
-    /// A pending batch now holds these tasks.
+    /// A pending batch, or one whose list was edited, now holds these tasks.
     Amended {
         batch: BatchId,
         header: Header,
@@ -106,6 +111,10 @@ pub enum Event {
     Recalled {
         task: TaskKey,
         report: String,
+    },
+    /// A person says that it has landed, though its trailers are gone.
+    Vouched {
+        task: TaskKey,
     },
     /// Until its next turn, only its checks run.
     Rechecked {
@@ -227,6 +236,7 @@ impl Event {
             | Self::Turned { task, .. }
             | Self::Reported { task, .. }
             | Self::Recalled { task, .. }
+            | Self::Vouched { task }
             | Self::Rechecked { task }
             | Self::Warned { task, .. }
             | Self::Concluded { task, .. }

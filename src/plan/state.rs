@@ -33,6 +33,8 @@ pub struct State {
     pub ledger: Ledger,
     /// The user's standing instructions.
     pub instructions: Vec<String>,
+    /// Warnings that belong to no task, by topic.
+    pub troubles: BTreeMap<String, String>,
     pub paused: bool,
     pub last_task: TaskKey,
     pub last_batch: BatchId,

@@ -41,6 +41,9 @@ pub struct Spec {
     /// The tracked Markdown list in which its slice ticks it, from the repository's root.
     #[serde(skip_serializing_if = "is_default")]
     pub list: Option<String>,
+    /// A digest of all that its list says of it, by which an edit there is noticed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub wording: Option<String>,
     /// The slice that this task takes back.
     #[serde(skip_serializing_if = "is_default")]
     pub reverts: Option<Oid>,
@@ -82,6 +85,8 @@ pub struct Task {
     pub review: Option<Review>,
     /// A person has let this work land, past a hold, a review or a lack of checks.
     pub released: bool,
+    /// A person has said that it landed, though no commit has its trailers.
+    pub vouched: bool,
     /// A person asked for its checks alone, so a red one calls no model.
     pub checks_only: bool,
     /// What its worker, unconfined, may have changed outside its worktree.

@@ -235,7 +235,7 @@ impl State {
         let tasks =
             self.warned.iter().filter_map(|key| self.tasks.get(key)).filter(|task| !self.batch_of(task).cleared);
         let tasks = tasks.flat_map(|task| task.warnings.iter().map(|warning| format!("{}: {warning}", task.id())));
-        pushes.chain(tasks).map(|warning| text::one_line(&warning)).collect()
+        pushes.chain(self.troubles.values().cloned()).chain(tasks).map(|warning| text::one_line(&warning)).collect()
     }
 
     /// `day_limit` is the config's.

@@ -104,6 +104,13 @@ pub fn read(layout: &Layout, cursor: &mut Cursor, mut take: impl FnMut(Line) -> 
     }
 }
 
+/// When the first line was written, which tells this journal from any other. 0 if there is none.
+pub fn began(layout: &Layout) -> u64 {
+    let first =
+        File::open(segment_path(&layout.journal(), 1)).ok().and_then(|file| BufReader::new(file).lines().next());
+    first.and_then(|line| parse(line.ok()?.as_bytes()).ok()).map_or(0, |line| line.at)
+}
+
 /// The error is `None` for a line in a newer format.
 fn parse(text: &[u8]) -> Result<Line, Option<serde_json::Error>> {
     #[derive(Deserialize)]

@@ -36,7 +36,7 @@ pub fn unmarked(text: &str) -> String {
     let piece = |(is_code, piece): (bool, &str)| match is_code {
         true => format!("`{piece}`"),
         false => {
-            let stars = piece.replace("/**", "/\0").replace("**/", "\0/").replace("**", "");
+            let stars = piece.replace('\0', "").replace("/**", "/\0").replace("**/", "\0/").replace("**", "");
             stars.replace('\0', "**").replace("~~", "")
         }
     };

@@ -71,6 +71,10 @@ struct Parsed {
 impl Parsed {
     fn new(file: &str, document: &Document, lines: &[Line]) -> Result<Self> {
         unclosed(document, lines).map_or(Ok(()), |(line, error)| Err(error.at(format!("{file}:{line}"))))?;
+        if let Some(line) = lines.iter().find(|line| line.kind == Kind::Text && line.text.starts_with('\x1b')) {
+            let error = Error::refused("this line opens with a terminal code, which hides whether it is a task");
+            return Err(error.hint("Take the code out.").at(format!("{file}:{}", line.number)));
+        }
         let stem = std::path::Path::new(file).file_stem().unwrap_or_default().to_string_lossy();
         let found = shapes::find(document, lines, &stem);
         if found.drafts.len() > MAX_TASKS {
@@ -147,7 +151,8 @@ impl TaskList {
             let lines = document.lines();
             let parsed = Parsed::new(file, &document, &lines)?;
             if parsed.drafts.is_empty() {
-                let listed = lines.iter().find(|line| line.kind == Kind::Text && inline::bullet(line.text).is_some());
+                let is_listed = |line: &&Line| inline::bullet(line.text).is_some() || line.text.starts_with('|');
+                let listed = lines.iter().filter(|line| line.kind == Kind::Text).find(is_listed);
                 first_line = listed.or(lines.iter().find(|line| line.kind == Kind::Text)).map_or(1, |line| line.number);
                 skipped.push(file);
             }

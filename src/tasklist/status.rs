@@ -171,7 +171,10 @@ pub fn in_title(document: &Document, title: &str) -> (Option<Mark>, String) {
         let at = sign.as_ptr().addr() - title.as_ptr().addr();
         let before = &title[..at];
         let after_id = super::inline::leading_id(before).is_some_and(|lead| lead.rest.chars().all(is_ornament));
-        at >= bare.len() || before.chars().all(is_ornament) || after_id
+        // "✅ DONE, and superseded" and "— ✅ behoben" say so too, whatever follows.
+        let next = of_words(title[at + sign.len()..].trim_start_matches(is_ornament));
+        let announced = before.trim_end().ends_with(['—', '–']) || next.is_some_and(|(said, _)| said == Status::Done);
+        at >= bare.len() || before.chars().all(is_ornament) || after_id || *sign == "✅" && announced
     };
     let sign = signed.take(8).filter(at_an_end).max_by_key(|(_, status)| *status == Status::Done);
     let struck = title.contains("~~") && bare.len() < title.len() && title[bare.len()..].contains("~~");

@@ -25,9 +25,14 @@ fn outline(source: &str) -> Vec<String> {
         .collect()
 }
 
+fn tick_id(bytes: &[u8], id: &str) -> Option<Vec<u8>> {
+    let entry = read(bytes).unwrap().entries.into_iter().find(|entry| entry.packet.id == id)?;
+    tick("TASKS.md", bytes, id, &entry.packet.hash())
+}
+
 /// The lines that ticking `id` changes, as they read afterwards.
 fn ticked_lines(source: &str, id: &str) -> Vec<String> {
-    let ticked = String::from_utf8(tick("TASKS.md", source.as_bytes(), id).unwrap()).unwrap();
+    let ticked = String::from_utf8(tick_id(source.as_bytes(), id).unwrap()).unwrap();
     ticked.lines().zip(source.lines()).filter(|(new, old)| new != old).map(|(new, _)| new.to_owned()).collect()
 }
 
@@ -183,7 +188,27 @@ fn a_tick_is_written_in_the_lists_own_way_and_moves_its_score() {
             "{lines:?}"
         );
     }
-    assert_eq!(tick("TASKS.md", TABLE.as_bytes(), "TAX-1"), None);
+    assert_eq!(tick_id(TABLE.as_bytes(), "TAX-1"), None);
+}
+
+#[test]
+fn a_tick_follows_a_renumbered_task_and_spares_a_reworded_one() {
+    let hash = open("1. [ ] Parse a.rs\n")[0].hash();
+    let ticked = tick("TASKS.md", b"1. [ ] Plan b.rs\n2. [ ] Parse a.rs\n", "1", &hash).unwrap();
+    assert_eq!(ticked, b"1. [ ] Plan b.rs\n2. [x] Parse a.rs\n");
+    assert_eq!(tick("TASKS.md", b"1. [ ] Parse and print a.rs\n", "1", &hash), None);
+}
+
+#[test]
+fn a_tick_in_the_middle_of_a_heading_counts_where_it_is_announced() {
+    let list = "## Task 1: Seams ✅ DONE, then replaced\n## Task 2: Caps — ✅ behoben\n## Task 3: Draw a ✅ sign\n";
+    assert_eq!(outline(list), ["3 [] after []"]);
+}
+
+#[test]
+fn a_line_pasted_with_its_colours_is_refused_rather_than_missed() {
+    let error = read("- [ ] T1 Parse\n\x1b[32m- [ ] T2 Print\x1b[0m\n").unwrap_err();
+    assert!(error.message.starts_with("TASKS.md:2: this line opens with a terminal code"), "{error}");
 }
 
 #[test]
@@ -250,7 +275,7 @@ proptest! {
         for pick in picks {
             let before = read(&bytes).unwrap().entries;
             let at = pick % before.len();
-            let Some(ticked) = tick("TASKS.md", &bytes, &before[at].packet.id) else { continue };
+            let Some(ticked) = tick_id(&bytes, &before[at].packet.id) else { continue };
             let after = read(&ticked).unwrap().entries;
             prop_assert_eq!((&after[at].status, after[at].packet.hash()), (&Status::Done, before[at].packet.hash()));
             prop_assert_eq!((&after[..at], &after[at + 1..]), (&before[..at], &before[at + 1..]));
@@ -268,7 +293,7 @@ proptest! {
         debt::close(source.as_bytes(), "T1");
         let Ok(before) = read(&source) else { return Ok(()) };
         for (at, entry) in before.entries.iter().enumerate().filter(|(_, entry)| entry.status != Status::Done) {
-            let after = read(tick("TASKS.md", source.as_bytes(), &entry.packet.id).unwrap()).unwrap();
+            let after = read(tick_id(source.as_bytes(), &entry.packet.id).unwrap()).unwrap();
             let mut expected: Vec<_> = before.entries.iter().map(|entry| (&entry.packet.id, &entry.status)).collect();
             expected[at].1 = &Status::Done;
             prop_assert_eq!(after.entries.iter().map(|entry| (&entry.packet.id, &entry.status)).collect::<Vec<_>>(), expected);

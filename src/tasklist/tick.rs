@@ -6,12 +6,15 @@ use super::inline::words;
 use super::status::Status;
 use super::{Parsed, fields};
 
-/// The list with task `id` ticked. `None` if the list has no such task, or has it ticked already.
-pub fn tick(file: &str, bytes: &[u8], id: &str) -> Option<Vec<u8>> {
+/// The list with a task ticked: the one with this packet's hash, by preference under `id`, since numbers shift.
+/// `None` if the list no longer words any task that way, or has it ticked already.
+pub fn tick(file: &str, bytes: &[u8], id: &str, hash: &str) -> Option<Vec<u8>> {
     let document = Document::new(file, bytes).ok()?;
     let lines = document.lines();
     let parsed = Parsed::new(file, &document, &lines).ok()?;
-    let draft = &parsed.drafts[parsed.ids.iter().position(|own| own == id)?];
+    let named = parsed.drafts.iter().zip(&parsed.ids).filter(|(_, own)| *own == id).map(|(draft, _)| draft);
+    let others = parsed.drafts.iter().filter(|draft| draft.id.is_none() && draft.status() != Status::Done);
+    let draft = named.chain(others).find(|draft| draft.packet(id).hash() == hash)?;
     if draft.status() == Status::Done {
         return None;
     }

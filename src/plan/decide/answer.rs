@@ -91,7 +91,12 @@ impl Step<'_> {
             }
             (Ask::Operator, _) => self.fail_operator(task),
             (Ask::Squashed(commit), "landed") => {
-                self.go(task, Phase::Landed { commit });
+                match self.task(task).spec.packet.operator.is_empty() {
+                    true => self.go(task, Phase::Landed { commit }),
+                    false => self.await_operator(task, commit),
+                }
+                self.emit(Event::Vouched { task });
+                self.revise_card(self.task(task).batch);
                 "counts as landed"
             }
             (Ask::Squashed(_), _) => {

@@ -144,6 +144,14 @@ impl Step<'_> {
         self.record(by, "reject", self.subject(batch));
         self.close_card(batch);
         self.emit(Event::Declined { batch });
+        let own = &self.state.batches[&batch];
+        // They stay on the state branch, from which the next `resume` offers them again.
+        if own.header.recalled && own.approved.is_none() {
+            let unseen = self.state.still_open(own).filter(|task| task.batch == batch && !task.approved);
+            for task in unseen.map(|task| task.key).collect::<Vec<_>>() {
+                self.withdraw(task, "Its batch was declined.");
+            }
+        }
         let twins = self.older_twins(batch);
         for task in self.proposed(batch) {
             self.go(task, Phase::Cancelled { reason: "Its batch was declined.".into() });
@@ -181,6 +189,11 @@ impl Step<'_> {
             self.emit(Event::Replaced { task });
         }
         let state = &*self.state;
+        let header = &state.batches[&batch].header;
+        // What is recalled, or added to a list that is being worked through, is no new beginning.
+        if header.recalled || header.sequel {
+            return;
+        }
         let told = |task: &Task| !state.unnoted().any(|news| news.key == task.key && news.approved);
         let over = |other: &&Batch| {
             let mut own = state.tasks_of(other).filter(|task| task.batch == other.id);

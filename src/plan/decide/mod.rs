@@ -4,6 +4,7 @@ mod advance;
 mod answer;
 mod batches;
 mod blame;
+mod learn;
 mod money;
 mod orders;
 mod propose;
@@ -13,6 +14,7 @@ mod simulation;
 
 pub use answer::Answer;
 pub use batches::Supply;
+pub use learn::{Edited, Lesson};
 pub use orders::{Order, Retry};
 pub use propose::{Entry, Proposal, Standing};
 pub use results::{Done, Landing, Worked};
@@ -41,6 +43,13 @@ pub enum Input {
     Order(By, TaskKey, Order),
     Pause(By, bool),
     Remember(String),
+    Learn(Vec<Lesson>),
+    /// Tasks whose list was edited, and the one whose first worker is about to start.
+    Unlist(Vec<(TaskKey, Edited)>, Option<TaskKey>),
+    /// Late ticks for this batch have landed as this commit, and whether that is to be pushed.
+    Ticked(BatchId, Oid, bool),
+    /// What is wrong, or no longer is, with something that belongs to no task.
+    Trouble(&'static str, Option<String>),
     /// Sets a running batch's budget.
     Budget(By, BatchId, Money),
     /// An unconfined worker changed something outside its worktree.
@@ -152,6 +161,13 @@ impl Step<'_> {
             Input::Record(by, action, subject) => self.record(by, action, subject),
             Input::Remember(instruction) if self.state.instructions.contains(&instruction) => {}
             Input::Remember(instruction) => self.emit(Event::Remembered { instruction }),
+            Input::Learn(lessons) => lessons.into_iter().for_each(|lesson| self.learn(lesson)),
+            Input::Unlist(tasks, starting) => {
+                tasks.into_iter().for_each(|(task, edited)| self.unlist(task, edited, starting == Some(task)));
+            }
+            Input::Ticked(batch, commit, pushes) => self.ticked(batch, commit, pushes),
+            Input::Trouble(topic, trouble) if self.state.troubles.get(topic) == trouble.as_ref() => {}
+            Input::Trouble(topic, trouble) => self.emit(Event::Troubled { topic: topic.into(), trouble }),
             Input::Noted(tasks) => tasks.into_iter().for_each(|task| self.emit(Event::Noted { task })),
             Input::Done(task, done) => self.done(task, done),
             Input::Tip { branch, from, to } => {

@@ -40,12 +40,29 @@ pub enum Standing {
     Open,
     /// Another clone began it, and left this.
     Begun(Work),
+    /// Its worker was done there, so only the checks are left.
+    Finished(Work),
     Landed(Oid),
+    /// A person has said that it landed as this commit, whose trailers are gone.
+    Vouched(Oid),
     /// It landed elsewhere, and its operator checks have not been recorded.
     PendingOperator(Oid),
     Answered(String),
     /// It landed as this commit, and may be in the branch without its trailers.
     Squashed(Oid),
+    /// It failed or was cancelled, and stays so.
+    Ended(Phase),
+}
+
+impl Standing {
+    pub fn is_done(&self) -> bool {
+        matches!(self, Self::Landed(_) | Self::Vouched(_) | Self::PendingOperator(_) | Self::Answered(_))
+    }
+
+    /// Approving its batch sets it going.
+    pub fn is_unfinished(&self) -> bool {
+        matches!(self, Self::Open | Self::Begun(_) | Self::Finished(_))
+    }
 }
 
 /// What becomes of one entry.
@@ -131,7 +148,7 @@ impl Step<'_> {
                 };
             }
             let Some(twin) = twins.get(&(spec.packet.id.as_str(), spec.hash.as_str())) else { return Fate::New(None) };
-            let in_git = matches!(standing, Standing::Landed(_) | Standing::PendingOperator(_));
+            let in_git = matches!(standing, Standing::Landed(_) | Standing::Vouched(_) | Standing::PendingOperator(_));
             let accepted = twin.attempts.is_empty() && matches!(standing, Standing::Squashed(_));
             let stands = twin.is_explore() || in_git || accepted || twin.since >= proposal.read_at;
             match &twin.phase {
@@ -164,7 +181,7 @@ impl Step<'_> {
         }
     }
 
-    fn withdraw(&mut self, task: TaskKey, reason: &str) {
+    pub(super) fn withdraw(&mut self, task: TaskKey, reason: &str) {
         self.go(task, Phase::Cancelled { reason: reason.into() });
         self.emit(Event::Replaced { task });
     }
@@ -189,27 +206,5 @@ impl Step<'_> {
         if self.task(task).phase != Phase::Landing {
             self.unstack(task);
         }
-    }
-
-    fn stand(&mut self, task: TaskKey, standing: Standing) {
-        match standing {
-            Standing::Open => return,
-            Standing::Begun(work) => return self.emit(Event::Saved { task, work: Some(work) }),
-            Standing::Landed(commit) => self.go(task, Phase::Landed { commit }),
-            Standing::PendingOperator(commit) => self.await_operator(task, commit),
-            Standing::Answered(answer) => {
-                self.emit(Event::Recalled { task, report: answer });
-                self.go(task, Phase::Answered);
-            }
-            Standing::Squashed(commit) => {
-                let text = format!(
-                    "It landed as {}, but no commit on the branch has its trailers now, as after a squash merge. \
-                     Has it landed, or is it to be redone?",
-                    commit.short()
-                );
-                return self.need_person(task, Ask::Squashed(commit), text);
-            }
-        }
-        self.emit(Event::Noted { task });
     }
 }

@@ -20,7 +20,7 @@ static PATIENCE: LazyLock<Duration> =
 const GIT_CONFIG: &str = "[user]\nname = Test User\nemail = test@example.com\n[init]\ndefaultBranch = main\n\
                           [gc]\nauto = 0\n[maintenance]\nauto = false\n";
 
-/// The system's programs and the developer's git, less any agent that fanout would detect and spend money with.
+/// The system's programs and the developer's git, less `gh` and any agent that fanout would detect and spend money with.
 static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
     let tools = Path::new(env!("CARGO_TARGET_TMPDIR")).join("tools");
     fs::create_dir_all(&tools).unwrap();
@@ -29,7 +29,7 @@ static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
     let system = ["/usr/bin", "/bin"].into_iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
     for program in git.into_iter().chain(system) {
         let name = program.file_name().unwrap();
-        if !["claude", "codex", "opencode", "kilo", "gemini", "rtk"].iter().any(|agent| name == *agent) {
+        if !["claude", "codex", "opencode", "kilo", "gemini", "rtk", "gh"].iter().any(|agent| name == *agent) {
             let _ = symlink(&program, tools.join(name));
         }
     }
@@ -64,6 +64,22 @@ impl Project {
         }
         project.commit(files);
         project
+    }
+
+    /// A plain `git clone` of this repository, with a home of its own.
+    pub fn cloned(from: &Path) -> Self {
+        let project = Self::no_repository();
+        project.git(&["clone", "-q", "--no-local", "--template=", from.to_str().unwrap(), "."]);
+        project
+    }
+
+    /// Gives it a bare `origin` that has `main`, and gives that one's path.
+    pub fn add_origin(&self) -> PathBuf {
+        self.sh(
+            "git init -q --bare --template= ../origin && git remote add origin ../origin && git push -qu origin main",
+        )
+        .ok();
+        self.root.join("origin")
     }
 
     /// An empty folder, to `git init` or `git clone … .` in.

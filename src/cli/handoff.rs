@@ -1,0 +1,84 @@
+//! `handoff`: what a fresh thread or another agent needs to carry the plan on.
+
+use serde_json::{Value, json};
+
+use super::args::Output;
+use super::{Exit, Here, print};
+use crate::error::Result;
+use crate::git::STATE_BRANCH;
+use crate::link;
+use crate::memory::handoff::{GUIDES, Handoff};
+use crate::memory::{Record, Survey};
+use crate::plan::brief::Spend;
+use crate::secrets::Secrets;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The plan for this branch, and not for the current one
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// A teammate's plan, by their git email
+    #[arg(long, value_name = "EMAIL")]
+    from: Option<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub async fn run(args: Args) -> Result<Exit> {
+    let here = Here::find().await?;
+    let (config, state) = (here.config()?, link::state(&here.layout)?);
+    let (secrets, named) =
+        (Secrets::new(&config, &here.hello.env), args.branch.as_deref().or(config.target.as_deref()));
+    let mut survey = Survey::take(&here.repo, &state, &secrets, named, args.from.as_deref()).await?;
+    // Slices may be landing on another branch than the one that is checked out.
+    let latest = state.plan().last().map(|task| state.batch_of(task).header.branch.clone());
+    if named.is_none() && args.from.is_none() && survey.plan.current().next().is_none() && latest.is_some() {
+        survey = Survey::take(&here.repo, &state, &secrets, latest.as_deref(), None).await?;
+    }
+    let mut guides = Vec::new();
+    for guide in GUIDES {
+        guides.extend(here.repo.file(&survey.tip, guide).await?.map(|_| guide));
+    }
+    let refs = [format!("refs/heads/{STATE_BRANCH}"), format!("refs/remotes/*/{STATE_BRANCH}")];
+    let state_ref = here.repo.git(["for-each-ref", "--count=1", "--format=%(refname:short)"]).args(refs).text().await?;
+    let handoff = Handoff {
+        survey: &survey,
+        terms: &config.terms,
+        guides,
+        state_ref: Some(state_ref).filter(|it| !it.is_empty()),
+    };
+
+    let plan = &survey.plan;
+    let text = match plan.current().next() {
+        Some(_) => handoff.text(),
+        None => format!("There is no plan for {} to hand over. `fanout run PLAN` starts one.\n", plan.branch),
+    };
+    let text = secrets.redact(&text);
+    if plan.current().all(|record| record.state.is_success()) {
+        survey.others.iter().for_each(print::aside);
+    }
+    if !args.output.json {
+        print::out(text);
+        return Ok(Exit::Done);
+    }
+    let mut document = json!({
+        "branch": plan.branch, "owner": plan.owner, "goal": plan.goal(), "read": handoff.reading_order(),
+        "tasks": plan.current().map(task).collect::<Value>(),
+        "off_limits": handoff.off_limits().into_iter().flat_map(|(_, paths)| paths).collect::<Vec<_>>(),
+        "instructions": plan.instructions, "usage": Spend::from(plan.usage()), "text": text,
+    });
+    secrets.redact_json(&mut document);
+    print::json(&document);
+    Ok(Exit::Done)
+}
+
+fn task(record: &Record) -> Value {
+    let step = record.next.as_ref();
+    json!({
+        "id": record.id(), "title": record.packet.subject(), "state": record.state, "commit": record.commit,
+        "evidence": record.evidence, "reason": record.reason, "operator": record.packet.operator,
+        "owner": step.map(|step| &step.owner), "next_action": step.map(|step| &step.action),
+        "failed_checks": record.evidence.iter().filter(|run| !run.passed).map(|run| &run.command).collect::<Vec<_>>(),
+        "resume": step.map(|step| &step.command), "notes": record.handoff.notes,
+    })
+}

@@ -1,0 +1,132 @@
+//! `pr`: pushes the branch and opens a pull request through `gh`. Without `gh` it prints the body, and sends nothing.
+
+use std::time::Duration;
+
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::args::Output;
+use super::{Exit, Here, print};
+use crate::config::Flags;
+use crate::error::{Error, Result};
+use crate::git::Repo;
+use crate::memory::Survey;
+use crate::memory::pull_request::PullRequest;
+use crate::plan::id::Oid;
+use crate::process::Command;
+use crate::secrets::Secrets;
+use crate::{link, text};
+
+const GH_LIMIT: Duration = Duration::from_secs(120);
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The branch with the slices, if not the current one
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// The branch to merge into, if not the remote's default
+    #[arg(long, value_name = "NAME")]
+    base: Option<String>,
+    /// Open it as a draft
+    #[arg(long)]
+    draft: bool,
+    /// Only print the body, even if gh is installed
+    #[arg(long, conflicts_with = "draft")]
+    print: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub async fn run(args: Args) -> Result<Exit> {
+    let here = Here::to_change(Flags { branch: args.branch, ..Flags::default() }).await?;
+    let (repo, config, state) = (&here.repo, here.config()?, link::state(&here.layout)?);
+    let secrets = Secrets::new(&config, &here.hello.env);
+    let mut survey = Survey::take(repo, &state, &secrets, config.target.as_deref(), None).await?;
+    // Slices may have landed on another branch than the one that is checked out.
+    let latest = state.plan().last().map(|task| state.batch_of(task).header.branch.clone());
+    if config.target.is_none() && survey.plan.tasks.is_empty() && latest.is_some() {
+        survey = Survey::take(repo, &state, &secrets, latest.as_deref(), None).await?;
+    }
+    let (plan, branch) = (&survey.plan, &survey.plan.branch);
+    let base = base(repo, branch, args.base.as_deref()).await?;
+    let mut slices = match base.as_ref().filter(|(name, _)| name != branch) {
+        Some((_, base)) => repo.slices_since(base, &survey.tip).await?,
+        None => {
+            let (index, mut slices) = (plan.index(), repo.slices(&survey.tip).await?);
+            slices.retain(|slice| index.is_empty() || index.contains_key(&(slice.id.clone(), slice.hash.clone())));
+            slices
+        }
+    };
+    slices.retain(|slice| !slice.reverted);
+    slices.reverse();
+    if slices.is_empty() {
+        let error = Error::refused(format!("{branch} has no slice to put in a pull request"));
+        return Err(error.hint("Run a plan first, or name the branch that has the slices with --branch NAME."));
+    }
+    let request = PullRequest::write(repo, plan, &slices, &secrets).await?;
+
+    let gh = here.hello.env.which("gh").filter(|_| !args.print);
+    let base = base.map(|(name, _)| name);
+    let url = match gh {
+        None => None,
+        Some(_) if base.as_ref() == Some(branch) => {
+            return Err(Error::refused(format!("the slices are on {branch}, which is the branch to merge into")).hint(
+                "Give them a branch with `git switch -c NAME`, or name another base with --base. --print shows the body.",
+            ));
+        }
+        Some(gh) => {
+            repo.push(branch).await?;
+            let flags = [format!("--head={branch}"), format!("--title={}", request.title), "--body-file=-".into()];
+            let flags = flags.into_iter().chain(args.base.map(|base| format!("--base={base}")));
+            let env = here.hello.env.clone().without(config.key_names()).with("GH_PROMPT_DISABLED", "1");
+            let command = Command::new(gh, &repo.checkout, env).args(["pr", "create"]);
+            let command =
+                command.args(flags.chain(args.draft.then(|| "--draft".into()))).input(request.body.as_bytes())?;
+            let ran = command.limit(GH_LIMIT).run(&CancellationToken::new(), |_| {}).await?;
+            // For a branch that has one already, gh fails and names it. The push has brought it up to date.
+            if !ran.ok() && !ran.output.contains("already exists") {
+                let said = text::clip(&text::one_line(&secrets.redact(&ran.output)), 600);
+                let error = Error::new(format!("{branch} is pushed, but gh could not open the pull request: {said}"));
+                return Err(
+                    error.hint("`gh auth status` shows whether it is logged in. `fanout pr --print` shows the body.")
+                );
+            }
+            Some(
+                ran.output
+                    .split_whitespace()
+                    .rfind(|word| word.starts_with("http"))
+                    .unwrap_or(ran.output.trim())
+                    .to_owned(),
+            )
+        }
+    };
+    if url.is_none() && !args.print {
+        print::aside(format!("gh is not installed, so nothing was pushed. The title is: {}", request.title));
+    }
+    match args.output.json {
+        true => print::json(
+            &json!({"branch": branch, "base": base, "title": request.title, "body": request.body, "url": url}),
+        ),
+        false => print::out(url.unwrap_or(request.body)),
+    };
+    Ok(Exit::Done)
+}
+
+/// The named branch, else the remote's default, else `main` or `master`; and its tip, the remote's if that is known.
+async fn base(repo: &Repo, branch: &str, named: Option<&str>) -> Result<Option<(String, Oid)>> {
+    let fetched = format!("refs/remotes/{}/", repo.remote(branch).await.unwrap_or("origin".into()));
+    let default = repo.git(["symbolic-ref", "-q", &format!("{fetched}HEAD")]).text().await.unwrap_or_default();
+    let names: Vec<_> = named.map_or_else(
+        || default.strip_prefix(&fetched).into_iter().chain(["main", "master"]).collect(),
+        |name| vec![name],
+    );
+    for (name, place) in names.into_iter().flat_map(|name| [(name, fetched.as_str()), (name, "refs/heads/")]) {
+        if let Ok(tip) = repo.git(["show-ref", "--verify", "--hash", &format!("{place}{name}")]).oid().await {
+            return Ok(Some((name.to_owned(), tip)));
+        }
+    }
+    named.map_or(Ok(None), |name| {
+        Err(Error::refused(format!("there is no branch `{}`", text::visible(name)))
+            .hint("Fetch it, or name another with --base."))
+    })
+}

@@ -1,0 +1,148 @@
+//! Ticks that their slices could not carry, because the user had uncommitted edits in the list.
+//!
+//! They land in a commit of their own, under the config's checks, once the list is committed. What is owed is worked
+//! out from the branch each time, so no kill loses or repeats a tick.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::land::{Order, Site};
+use crate::memory::History;
+use crate::plan::decide::Input;
+use crate::plan::id::Oid;
+use crate::plan::packet::Packet;
+use crate::plan::slice::Fault;
+use crate::plan::task::{Spec, Task};
+use crate::store::trust;
+use crate::tasklist::{self, Status, TaskList};
+use crate::text;
+
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
+
+impl Engine {
+    pub(super) async fn tick_late(self: Arc<Self>) {
+        // Landed tasks by branch and list.
+        let mut landed = BTreeMap::<String, BTreeMap<String, Vec<Task>>>::new();
+        let site = self.read(|core| {
+            for task in core.state.tasks.values().filter(|task| !task.replaced && task.phase.commit().is_some()) {
+                if let Some(list) = task.spec.list.clone().filter(|_| task.spec.wording.is_some()) {
+                    let branch = core.state.batch_of(task).header.branch.clone();
+                    landed.entry(branch).or_default().entry(list).or_default().push(task.clone());
+                }
+            }
+            core.publisher.site.clone()
+        });
+        let (mut troubles, mut edited) = (Vec::new(), Vec::new());
+        for (branch, lists) in landed {
+            match self.tick_on(&site, &branch, lists).await {
+                Ok(waiting) => {
+                    for (list, ids) in waiting {
+                        troubles.push(format!("{list} has uncommitted edits, so {ids} landed unticked. Commit it; `fanout resume` then ticks."));
+                        edited.push((branch.clone(), list));
+                    }
+                }
+                Err(error) => troubles.push(format!("Landed tasks are not ticked on {branch}: {}", error.full())),
+            }
+        }
+        let (engine, waits) = (self.clone(), !edited.is_empty());
+        let await_commit = async move {
+            loop {
+                tokio::time::sleep(LOOK_AGAIN).await;
+                for (branch, list) in &edited {
+                    if !site.is_being_edited(branch, list).await.unwrap_or(true) {
+                        return engine.change(|core| core.lists.ticks_due = true);
+                    }
+                }
+            }
+        };
+        self.change(|core| {
+            let _ = core.decide(Input::Trouble("ticks", (!troubles.is_empty()).then(|| troubles.join(" "))));
+            core.lists.awaiting_commit = waits.then(|| AbortOnDropHandle::new(tokio::spawn(await_commit)));
+            core.lists.ticking = false;
+        });
+    }
+
+    /// Gives the lists that are still being edited, each with the ids that it is owed.
+    async fn tick_on(
+        self: &Arc<Self>,
+        site: &Site,
+        branch: &str,
+        lists: BTreeMap<String, Vec<Task>>,
+    ) -> Result<Vec<(String, String)>> {
+        let Some(tip) = site.repo.tip(branch).await? else { return Ok(Vec::new()) };
+        let history = History::read(&site.repo, branch, &tip).await?;
+        let (mut tree, mut changed, mut ticked, mut waiting) = (tip.clone(), Vec::new(), Vec::new(), Vec::new());
+        for (list, tasks) in lists {
+            let Some((bytes, owed)) = owed(site, &history, &tip, &list, tasks).await? else { continue };
+            if site.is_being_edited(branch, &list).await? {
+                waiting.push((list, text::some_of(owed.iter().map(Task::id), 5)));
+                continue;
+            }
+            tree = site.repo.with_file(&tree, &list, bytes).await?;
+            changed.push(list);
+            ticked.extend(owed);
+        }
+        let Some(batch) = ticked.last().map(|task| task.batch) else { return Ok(waiting) };
+        if trust::untrusted(&self.layout, &site.config).is_some() {
+            return Err(
+                Error::new("this repository's commands are not trusted yet").hint("Approving a batch trusts them.")
+            );
+        }
+        let title =
+            Some(format!("Tick {} in {}", text::some_of(ticked.iter().map(Task::id), 5), text::some_of(&changed, 2)));
+        let packet = Packet { id: "ticks".into(), title, ..Packet::default() };
+        let task = Task { batch, spec: Spec { packet, ..Spec::default() }, ..Task::default() };
+        let folder = self.home.task(&task);
+        crate::store::layout::make_private(&folder)?;
+        let (checks, cancel) = (site.config.terms.verify.clone(), self.stopping.child_token());
+        let order = Order {
+            task,
+            branch: branch.into(),
+            gate: Default::default(),
+            checks,
+            folder,
+            cancel,
+            print: Arc::new(|_| {}),
+        };
+        let why = match site.land_ticks(&order, &tip, tree, &changed).await {
+            Ok(Some(commit)) => {
+                return self.decide(Input::Ticked(batch, commit, site.config.terms.push)).map(|_| waiting);
+            }
+            Ok(None) => "the branch moved, or its checkout was in the way".into(),
+            Err(Fault::Red { command, how, .. }) => format!("the check `{}` {how}", text::visible(&command)),
+            Err(Fault::Hook(why) | Fault::Unsigned(why) | Fault::Broken(why)) => text::clip(&why, 300),
+            Err(Fault::Strays(_) | Fault::Conflict(_) | Fault::Empty) => "a git hook changed the commit".into(),
+        };
+        Err(Error::new(why).hint("`fanout resume` tries again."))
+    }
+}
+
+/// The list with the ticks that it lacks, and their tasks. A tick that a person has taken back is not owed.
+async fn owed(
+    site: &Site,
+    history: &History,
+    tip: &Oid,
+    list: &str,
+    tasks: Vec<Task>,
+) -> Result<Option<(Vec<u8>, Vec<Task>)>> {
+    let Some(mut bytes) = site.repo.file(tip, list).await? else { return Ok(None) };
+    let entries = TaskList::read(list, &[(list.to_owned(), bytes.clone())]).unwrap_or_default().entries;
+    let open: BTreeSet<_> = entries.iter().filter(|it| it.status != Status::Done).map(|it| it.packet.hash()).collect();
+    let mut owed = Vec::new();
+    for task in tasks.into_iter().filter(|task| open.contains(&task.spec.hash)) {
+        let Some(slice) = history.slice(&(task.id().to_owned(), task.spec.hash.clone())) else { continue };
+        let Ok(parent) = site.repo.parent(slice).await else { continue };
+        if site.repo.file(slice, list).await? == site.repo.file(&parent, list).await?
+            && let Some(ticked) = tasklist::tick(list, &bytes, task.id(), &task.spec.hash)
+        {
+            bytes = ticked;
+            owed.push(task);
+        }
+    }
+    Ok((!owed.is_empty()).then_some((bytes, owed)))
+}

@@ -1,0 +1,123 @@
+//! What git says of the tasks in a batch that is being made, so that nothing is done twice or called done falsely.
+
+use std::collections::BTreeSet;
+
+use super::intake::{Draft, Intake};
+use crate::error::Result;
+use crate::memory::{Memory, Notebook, Plan, Record, Verdict};
+use crate::plan::decide::Standing;
+use crate::plan::file;
+use crate::plan::id::Oid;
+use crate::plan::state::State;
+use crate::plan::task::Work;
+use crate::plan::view::Status;
+use crate::secrets::Secrets;
+use crate::store::journal;
+use crate::store::layout::Layout;
+use crate::text;
+
+impl Intake {
+    /// Reads all that `proposal` needs of git. A task that was given a scope in an earlier run gets it again.
+    pub async fn study(&mut self, draft: &mut Draft, state: &State) -> Result<()> {
+        if draft.plan.tasks.iter().any(|packet| file::each_glob(packet).is_some()) {
+            self.files = self.repo.files(&self.header.base).await?;
+            self.files.retain(|file| !self.config.terms.archive.contains(file));
+        }
+        let memory = Memory::read(&self.repo, &self.header.branch).await?;
+        let (secrets, journal) = (Secrets::default(), journal::began(&Layout::new(&self.repo.common)));
+        let notebook = Notebook { state, journal, secrets: &secrets };
+        let (owner, own) = (self.header.owner.clone(), self.header.branch.clone());
+        let mut branches: BTreeSet<_> = state.batches.values().map(|batch| &batch.header.branch).collect();
+        branches.extend(memory.plans().filter(|plan| plan.owner == owner).map(|plan| &plan.branch));
+        branches.remove(&own);
+        let read = |branch: &str| {
+            // A damaged plan is written afresh.
+            let mut plan = memory.plan(branch, &owner).unwrap_or_else(|_| Plan::new(branch, &owner));
+            notebook.enter_in(&mut plan);
+            plan
+        };
+        let ids: BTreeSet<_> = draft.plan.tasks.iter().map(|packet| packet.id.clone()).collect();
+        let is_named =
+            |it: &&Record| ids.contains(it.id()) || it.row.as_ref().is_some_and(|row| ids.contains(&row.group));
+
+        let plan = read(&own);
+        for record in plan.tasks.iter().filter(|_| !draft.again).filter(is_named) {
+            let is_afoot = record.journal != journal && !record.cleared && !record.is_settled();
+            let standing = match self.standing_of(record).await.0 {
+                Standing::Begun(_) | Standing::Finished(_) if !is_afoot => Standing::Open,
+                Standing::Answered(_) if record.cleared => Standing::Open,
+                standing => standing,
+            };
+            self.standings.insert(record.name(), standing);
+        }
+        // A squash merge may have brought in what landed on another branch.
+        for other in branches.into_iter().filter(|_| !draft.again).map(|branch| read(branch)) {
+            let last = other.tasks.iter().filter(|it| it.commit.is_some()).max_by_key(|it| it.since);
+            for record in other
+                .tasks
+                .iter()
+                .filter(is_named)
+                .filter(|it| !self.standings.contains_key(&it.name()))
+                .collect::<Vec<_>>()
+            {
+                match self.standing_of(record).await.0 {
+                    Standing::Squashed(_) if !self.history.has_files_of(record, last).await => {}
+                    standing @ (Standing::Squashed(_) | Standing::Landed(_)) => {
+                        drop(self.standings.insert(record.name(), standing))
+                    }
+                    _ => {}
+                }
+            }
+        }
+
+        let index = plan.index();
+        for (packet, mark) in
+            draft.plan.tasks.iter_mut().zip(&draft.marks).filter(|(packet, _)| packet.write.is_empty())
+        {
+            let name = mark.hash.clone().map(|hash| (packet.id.clone(), hash));
+            if let Some(earlier) = name.and_then(|name| index.get(&name)).map(|at| &plan.tasks[*at]) {
+                super::lists::complete(packet, &earlier.packet);
+                self.header.recalled |= earlier.journal != journal;
+            }
+        }
+        Ok(())
+    }
+
+    /// Also gives why it has to be done again, if it had landed.
+    pub(super) async fn standing_of(&mut self, record: &Record) -> (Standing, Option<String>) {
+        let is_checked = record.packet.operator.is_empty() || record.state == Status::Landed;
+        let standing = match self.history.judge(record).await {
+            Verdict::Stands(commit) if !is_checked => Standing::PendingOperator(commit),
+            Verdict::Stands(commit) if self.history.slice(&record.name()).is_none() => Standing::Vouched(commit),
+            Verdict::Stands(commit) => Standing::Landed(commit),
+            Verdict::Unsure(commit) => Standing::Squashed(commit),
+            Verdict::Undone(why) => return (Standing::Open, Some(why)),
+            Verdict::Never if record.state == Status::Answered => {
+                Standing::Answered(record.answer.clone().unwrap_or_default())
+            }
+            Verdict::Never => match &record.work {
+                None => Standing::Open,
+                Some(saved) => match (self.work(&saved.commit).await, saved.finished) {
+                    (Ok(work), true) => Standing::Finished(work),
+                    (Ok(work), false) => Standing::Begun(work),
+                    (Err(_), _) => {
+                        let (id, commit) = (text::visible(record.id()), saved.commit.short());
+                        let warning =
+                            format!("The saved work of `{id}` ({commit}) is not in this clone, so it starts afresh.");
+                        self.header
+                            .warnings
+                            .extend((!record.cleared && record.state != Status::Cancelled).then_some(warning));
+                        Standing::Open
+                    }
+                },
+            },
+        };
+        (standing, None)
+    }
+
+    /// The record is believed only as to which commit it is.
+    async fn work(&self, commit: &Oid) -> Result<Work> {
+        let base = self.repo.parent(commit).await?;
+        Ok(Work { changes: self.repo.changes(&base, commit).await?, commit: commit.clone(), base })
+    }
+}

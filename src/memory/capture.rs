@@ -1,0 +1,190 @@
+//! From a journal's state to records. Every text is redacted on the way, and no transcript or log is read.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::plan::{Evidence, Origin, Plan, Record, Step, Tally, Unlanded, merge_spend};
+use crate::plan::batch::{Ask, Source};
+use crate::plan::money::is_default;
+use crate::plan::state::State;
+use crate::plan::task::{Next, Phase, Task};
+use crate::plan::view::Status;
+use crate::secrets::Secrets;
+use crate::text;
+
+const MOST_FILES: usize = 50;
+const REASON_BYTES: usize = 1_500;
+
+/// One journal, as it stands.
+pub struct Notebook<'a> {
+    pub state: &'a State,
+    /// When the journal began, which tells it from any other.
+    pub journal: u64,
+    pub secrets: &'a Secrets,
+}
+
+impl Notebook<'_> {
+    /// An empty plan for each target branch and owner that the journal has tasks for.
+    pub(super) fn plans(&self) -> Vec<Plan> {
+        let headers = self.state.batches.values().map(|batch| (&batch.header.branch, &batch.header.owner));
+        headers.collect::<BTreeSet<_>>().into_iter().map(|(branch, owner)| Plan::new(branch, owner)).collect()
+    }
+
+    fn tasks_for<'a>(&'a self, branch: &'a str, owner: &'a str) -> impl Iterator<Item = &'a Task> {
+        self.state.tasks.values().filter(move |task| {
+            let header = &self.state.batch_of(task).header;
+            header.branch == branch && header.owner == owner && task.spec.reverts.is_none()
+        })
+    }
+
+    /// Brings the plan up to date with whatever this journal knows that is newer.
+    pub fn enter_in(&self, plan: &mut Plan) {
+        let (state, branch, owner) = (self.state, plan.branch.clone(), plan.owner.clone());
+        let order: BTreeMap<_, _> = state.plan().iter().enumerate().map(|(at, task)| (task.key, at)).collect();
+        let (mut index, mut newest, mut spend) = (plan.index(), BTreeMap::new(), BTreeMap::<_, Tally>::new());
+        let (mut held, mut coordinated) = (BTreeSet::new(), false);
+        for task in self.tasks_for(&branch, &owner) {
+            let (name, batch) = ((task.id().to_owned(), task.spec.hash.clone()), state.batch_of(task));
+            let paid = task.attempts.first().filter(|_| !is_default(&task.usage));
+            spend.entry(name.clone()).or_default().extend(paid.map(|first| (first.started, task.usage)));
+            coordinated |= batch.header.source == Source::Coordinator || batch.header.listing.is_some();
+            // A batch that nobody approved leaves no trace, but for what it has learnt of tasks that were.
+            let is_news = match index.contains_key(&name) {
+                true => task.phase.is_success() || task.phase.is_settled() && batch.header.recalled,
+                false => task.phase.is_success() && (batch.approved.is_some() || task.vouched),
+            };
+            if !task.replaced {
+                held.insert(name.clone());
+                newest.extend((task.approved || is_news).then_some((name, task)));
+            }
+        }
+        let mut newest: Vec<_> = newest.into_iter().collect();
+        newest.sort_by_key(|(_, task)| (order.get(&task.key), task.key));
+        for (name, task) in newest {
+            let mut record = Record { cleared: !order.contains_key(&task.key), ..self.record(task) };
+            record.spend = spend.remove(&name).unwrap_or_default();
+            match index.get(&name) {
+                Some(at) => update(&mut plan.tasks[*at], record, task),
+                None => {
+                    index.insert(name, plan.tasks.len());
+                    plan.tasks.push(record);
+                }
+            }
+        }
+        for record in plan.tasks.iter_mut().filter(|it| it.journal == self.journal && !held.contains(&it.name())) {
+            record.cleared = true;
+            if !record.is_settled() {
+                record.enter(Status::Cancelled, None, Some("It was withdrawn.".into()));
+            }
+        }
+        plan.instruct(state.instructions.iter().map(|instruction| self.secrets.redact(instruction)));
+        if coordinated && !is_default(&state.ledger.thread) {
+            merge_spend(&mut plan.coordinator, &[(self.journal, state.ledger.thread)].into());
+        }
+    }
+
+    pub fn record(&self, task: &Task) -> Record {
+        let (state, header) = (self.state, &self.state.batch_of(task).header);
+        let (status, reason) = state.status(task);
+        let request = state.request_of(task.key);
+        let finished = matches!(
+            task.phase,
+            Phase::Queued(Next::Check) | Phase::Checking | Phase::Landing | Phase::Obstructed { .. }
+        ) || request.is_some_and(|request| {
+            matches!(request.ask, Ask::Scope(_) | Ask::Unchecked | Ask::Hold | Ask::Review | Ask::Signing)
+        });
+        let doubted =
+            request.and_then(|request| if let Ask::Squashed(commit) = &request.ask { Some(commit) } else { None });
+        let latest = |command: &str| {
+            let run = task.evidence.iter().rev().find(|run| run.command == command)?;
+            Some(Evidence { command: command.into(), passed: run.passed, outcome: run.outcome() })
+        };
+        let files: Vec<_> = task.changes().map(|change| change.path.clone()).take(MOST_FILES + 1).collect();
+        let work = task.work.as_ref().filter(|_| !task.phase.is_success());
+        let mut record = Record {
+            state: status,
+            packet: task.spec.packet.clone(),
+            hash: task.spec.hash.clone(),
+            origin: Origin {
+                goal: header.goal.clone(),
+                verify: header.verify.clone(),
+                source: header.source.clone(),
+                listing: header.listing.clone(),
+            },
+            base: header.base.clone(),
+            journal: self.journal,
+            since: task.since,
+            again: header.again,
+            row: task.spec.row.clone(),
+            list: task.spec.list.clone(),
+            wording: task.spec.wording.clone(),
+            commit: task.phase.commit().or(doubted).cloned(),
+            vouched: task.vouched.then(|| header.base.clone()),
+            files: if files.len() > MOST_FILES { Vec::new() } else { files },
+            evidence: state.checks(task).into_iter().filter_map(latest).collect(),
+            profile: if task.attempts.is_empty() && task.work.is_none() { "" } else { task.profile() }.into(),
+            answer: task.report.clone().filter(|_| task.phase == Phase::Answered),
+            reason: reason.map(|reason| text::clip(&self.secrets.redact(&text::plain(&reason)), REASON_BYTES)),
+            handoff: task.handoff.clone(),
+            work: work.map(|work| Unlanded { commit: work.commit.clone(), finished, carried: false }),
+            ..Record::default()
+        };
+        // A person has widened it.
+        if task.scope.entries().len() > record.packet.write.len() {
+            record.packet.write = task.scope.entries().iter().collect();
+        }
+        record.next = self.step(task, &record);
+        let mut value = serde_json::json!(record);
+        self.secrets.redact_json(&mut value);
+        // Only a secret that is also a word of the format can keep it from being read back.
+        serde_json::from_value(value).unwrap_or(record)
+    }
+
+    /// A request's id means nothing on another clone, so commands name the task.
+    fn step(&self, task: &Task, record: &Record) -> Option<Step> {
+        if matches!(task.phase, Phase::Landed { .. } | Phase::Answered) {
+            return None;
+        }
+        let own = self.state.record(task, &self.state.view(task));
+        let request = self.state.holding_request(task);
+        let (action, command) = match request.map(|request| &request.ask) {
+            Some(Ask::Batch(_)) => (Some("Resume the plan.".into()), Some("fanout resume".into())),
+            Some(ask) => {
+                let command = match ask.choices() {
+                    _ if *ask == Ask::Question => record.command("steer", "") + " ANSWER",
+                    [_] => record.command("approve", ""),
+                    choices => record.command("approve", &format!("--choice {}", choices.join("|"))),
+                };
+                (Some(format!("Answer its {} request.", ask.kind())), Some(command))
+            }
+            None => (own.next_action, own.resume),
+        };
+        Some(Step {
+            owner: own.owner.unwrap_or_default(),
+            action: task.handoff.next_action.clone().or(action).unwrap_or_default(),
+            command: command.unwrap_or("fanout resume".into()),
+        })
+    }
+}
+
+fn update(known: &mut Record, mut new: Record, task: &Task) {
+    // What this journal has only been told of, it knows less of than the record does.
+    let is_hearsay = task.attempts.is_empty() && task.evidence.is_empty();
+    if is_hearsay && new.is_settled() && new.state == known.state && !task.vouched {
+        known.cleared |= new.cleared;
+        known.handoff = if is_default(&new.handoff) { known.handoff.clone() } else { new.handoff };
+        return;
+    }
+    if is_hearsay {
+        (new.base, new.profile) = (known.base.clone(), known.profile.clone());
+        (new.files, new.evidence) = (known.files.clone(), known.evidence.clone());
+    }
+    if let (Some(work), Some(old)) = (&mut new.work, &known.work) {
+        work.carried = old.carried && old.commit == work.commit;
+    }
+    // A journal's own word replaces what it said before, even if the clock has been set back.
+    if known.journal == new.journal || new.since >= known.since {
+        new.written = known.written;
+        std::mem::swap(known, &mut new);
+    }
+    merge_spend(&mut known.spend, &new.spend);
+}

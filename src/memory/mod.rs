@@ -1,0 +1,19 @@
+//! What travels with a clone: every plan, on the branch `fanout/state`, and the texts that hand one over.
+//!
+//! The branch only ever gains commits, and its copies are merged task by task. Whatever it says of a slice yields to
+//! the trailers on the target branch. Its content may have been written by anyone who can push.
+
+mod branch;
+mod capture;
+pub mod handoff;
+mod history;
+mod page;
+mod plan;
+pub mod pull_request;
+mod survey;
+
+pub use branch::{Memory, Shelf};
+pub use capture::Notebook;
+pub use history::{History, Verdict};
+pub use plan::{Name, Origin, Plan, Record};
+pub use survey::{Survey, as_in_git};

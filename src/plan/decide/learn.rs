@@ -1,0 +1,117 @@
+//! What git and task lists have to say of tasks that the journal already holds. Work under way is never cut short.
+
+use super::{Standing, Step};
+use crate::plan::batch::{Ask, Batch, By};
+use crate::plan::event::Event;
+use crate::plan::id::{BatchId, Oid, TaskKey};
+use crate::plan::task::{Next, Phase, Task};
+
+#[derive(Debug, Clone)]
+pub struct Lesson {
+    pub task: TaskKey,
+    /// It counts only if the task has not moved since.
+    pub since: u64,
+    pub standing: Standing,
+}
+
+/// What an edit to its list has done to a task.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Edited {
+    Ticked,
+    Removed,
+    Changed,
+}
+
+impl Task {
+    /// No worker has had it. `starting` says that its first one is about to.
+    pub fn is_untouched(&self, starting: bool) -> bool {
+        let waits = self.attempts.is_empty() && !self.phase.is_settled() && !self.phase.is_running();
+        self.work.is_none() && (waits || starting && self.phase == Phase::Working && self.turn == 1)
+    }
+}
+
+impl Step<'_> {
+    pub(super) fn learn(&mut self, Lesson { task, since, standing }: Lesson) {
+        let Some(own) = self.state.tasks.get(&task).filter(|own| own.since == since && !own.phase.is_running()) else {
+            return;
+        };
+        let batch = own.batch;
+        if matches!(standing, Standing::Begun(_) | Standing::Finished(_)) {
+            if self.state.is_moving(own) || !own.approved {
+                return;
+            }
+            self.emit(Event::ClockStopped { batch });
+            self.queue(task, Next::FIRST);
+        } else if own.phase.is_success() && !standing.is_done() {
+            self.emit(Event::Saved { task, work: None });
+        }
+        self.stand(task, standing);
+        self.revise_card(batch);
+    }
+
+    pub(super) fn stand(&mut self, task: TaskKey, standing: Standing) {
+        match standing {
+            Standing::Open => return,
+            Standing::Begun(work) => return self.emit(Event::Saved { task, work: Some(work) }),
+            Standing::Finished(work) => {
+                self.emit(Event::Saved { task, work: Some(work) });
+                return self.queue(task, Next::Check);
+            }
+            Standing::Landed(commit) => self.go(task, Phase::Landed { commit }),
+            Standing::Vouched(commit) => {
+                self.go(task, Phase::Landed { commit });
+                self.emit(Event::Vouched { task });
+            }
+            Standing::PendingOperator(commit) => self.await_operator(task, commit),
+            Standing::Answered(answer) => {
+                self.emit(Event::Recalled { task, report: answer });
+                self.go(task, Phase::Answered);
+            }
+            Standing::Ended(phase) => self.go(task, phase),
+            Standing::Squashed(commit) => {
+                let text = format!(
+                    "It landed as {}, but no commit on the branch has its trailers now, as after a squash merge. \
+                     Has it landed, or is it to be redone?",
+                    commit.short()
+                );
+                return self.need_person(task, Ask::Squashed(commit), text);
+            }
+        }
+        self.emit(Event::Noted { task });
+    }
+
+    pub(super) fn unlist(&mut self, task: TaskKey, edited: Edited, starting: bool) {
+        let Some(own) = self.state.tasks.get(&task).filter(|own| own.is_untouched(starting)) else { return };
+        let (batch, id, inherited) = (own.batch, own.id().to_owned(), own.needs.clone());
+        let how = match edited {
+            Edited::Ticked => "ticked in",
+            Edited::Removed => "taken out of, or put on hold in,",
+            Edited::Changed => "changed in",
+        };
+        self.record(By::Rule, "withdraw", format!("{id}: {how} its list"));
+        self.withdraw(task, &format!("It was {how} its list before it began."));
+        let Batch { header, mut tasks, .. } = self.state.batches[&batch].clone();
+        tasks.retain(|other| *other != task);
+        self.emit(Event::Amended { batch, header, tasks });
+        // A changed task comes back under its id, and those that need it wait for that.
+        let dependants =
+            self.state.open_tasks().filter(|other| edited != Edited::Changed && other.needs.contains(&task));
+        for other in dependants.cloned().collect::<Vec<_>>() {
+            let mut needs: Vec<_> =
+                other.needs.iter().chain(&inherited).copied().filter(|need| *need != task).collect();
+            needs.sort();
+            needs.dedup();
+            self.emit(Event::Adopted { task: other.key, batch: other.batch, spec: Box::new(other.spec), needs });
+        }
+        self.revise_card(batch);
+    }
+
+    /// A commit of late ticks has moved the branch.
+    pub(super) fn ticked(&mut self, batch: BatchId, commit: Oid, pushes: bool) {
+        let Some(branch) = self.state.batches.get(&batch).map(|batch| batch.header.branch.clone()) else { return };
+        self.record(By::Rule, "tick", format!("{branch}: {}", commit.short()));
+        if pushes {
+            self.emit(Event::PushDue { branch, batch, commit });
+        }
+    }
+}
