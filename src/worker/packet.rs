@@ -59,7 +59,7 @@ pub fn render(brief: &Brief) -> Result<String> {
         "notes": packet.notes,
         "debt": brief.debt_rows,
         "savers": savers,
-        "short": profile.is_some_and(|profile| profile.savers.contains(&Saver::ShortPrompt)),
+        "short": outside.is_none() && profile.is_some_and(|profile| profile.savers.contains(&Saver::ShortPrompt)),
     });
     let template = if packet.kind == Kind::Explore { "packets/explorer.md" } else { "packets/worker.md" };
     Ok(agent::render(folder, template, &variables)? + "\n")

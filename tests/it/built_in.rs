@@ -292,8 +292,19 @@ fn savers_change_the_prompt_and_a_users_prompt_replaces_the_default() {
     let system = |scene: fn(Scene) -> Scene| last_request(scene, Vec::new()).system;
     let (usual, saving) = (system(|scene| scene), system(|scene| scene.settings("savers = ['terse', 'minimal_code']")));
     assert!(saving.starts_with(&usual) && saving.contains("no narration") && saving.contains("least code"));
-    assert!(system(|scene| scene.settings("savers = ['short_prompt']")).len() < usual.len());
+    let short = last_request(|scene| scene.settings("savers = ['short_prompt']"), Vec::new());
+    assert!(
+        short.system.len() < usual.len() && short.mentions(r#"{"name": "write", "arguments": {"path": "the path""#)
+    );
     assert_eq!(system(|scene| scene.user_file("prompts/worker.md", "Be good.\n")), "Be good.");
+}
+
+#[test]
+fn the_short_prompt_names_a_one_file_scope_and_says_when_it_is_written() {
+    let scene = Scene::worker(CHAT, steps([Reply::write("a.py", "ok")])).settings("savers = ['short_prompt']");
+    scene.run(&TASK.replace("'src/'", "'a.py'").replace("src/a", "a.py")).expect(&["landed"]);
+    let last = scene.server.requests().pop().unwrap();
+    assert!(last.mentions(r#""path": "a.py""#) && last.last().ends_with("Reply with the word: done"));
 }
 
 #[test]

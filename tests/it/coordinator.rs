@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::support::model_server::{APIS, Bill, Hold, Reply, Request};
+use crate::support::project::FANOUT;
 use crate::support::scene::{CHAT, Scene, steps, writes_its_file};
+use crate::support::terminal::{ENTER, Terminal};
 
 /// Bytes of system prompt and tool schemas. This limit only goes down.
 const COORDINATOR_PREFIX: usize = 6000;
@@ -319,4 +321,25 @@ fn the_coordinators_trouble_is_told_once_with_its_cause() {
     let scene = scene.settings("[budget]\nday_usd = 0");
     scene.ask("Hello").exits(1).says("day_usd");
     assert_eq!(scene.server.requests().len(), 2);
+}
+
+#[test]
+fn an_explorers_pane_counts_its_ticks_and_slash_new_starts_a_fresh_thread() {
+    let scene = Scene::new(CHAT, &ROLES, |request| match (request.model.as_str(), request.step) {
+        ("coordinator", 0) if request.mentions("First request") => Reply::call("quick_task", sweep("Find timeouts", 3)),
+        ("coordinator", _) => Reply::text("Sent off"),
+        (_, 0) => Reply::call("tick", json!({"item": "1"})).and("tick", json!({"item": "2"})),
+        _ => Reply::text("").held(&Hold::default()),
+    });
+    let terminal = Terminal::start(&scene.command(FANOUT, &[]), 140, 40);
+    terminal
+        .wait_until("the first frame", |screen, _| screen.alternate_screen() && !screen.contents().trim().is_empty());
+    terminal.keys("First request").wait_for("First request");
+    terminal.keys(ENTER).wait_for("2 of 3 items");
+    terminal.wait_for("Sent off");
+    terminal.keys("/new").keys(ENTER).wait_for("A fresh thread");
+    terminal.keys("Second request").wait_for("Second request");
+    terminal.keys(ENTER);
+    let fresh = scene.server.wait_for(1, |request| request.mentions("Second request"));
+    assert!(fresh.step == 0 && fresh.mentions("working: Find timeouts") && !fresh.mentions("First request"));
 }

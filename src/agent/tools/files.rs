@@ -8,6 +8,7 @@ use super::worktree::Place;
 use super::{Arguments, Tools, UNCHANGED};
 use crate::agent::ToolResult;
 use crate::agent::transcript::{Answer, Excerpt, SAVED, Transcript};
+use crate::config::Saver;
 use crate::plan::gate::{Gate, Stray};
 use crate::plan::id::digest;
 use crate::plan::terms::Role;
@@ -69,7 +70,9 @@ fn contents(file: &Path, name: &str) -> Result<Vec<u8>, String> {
         Err(_) => {
             let beside = file.parent().and_then(|folder| names_in(folder).ok()).unwrap_or_default();
             let wanted = file.file_name().unwrap_or_default().to_string_lossy();
+            // A name that is only somewhat alike sends a small model to the wrong file.
             let nearest = text::nearest(&wanted, beside.iter().map(String::as_str));
+            let nearest = nearest.filter(|name| strsim::levenshtein(&wanted, name) <= 2);
             Err(format!(
                 "{name} does not exist.{}",
                 nearest.map(|name| format!(" Its folder has {name}.")).unwrap_or_default()
@@ -128,7 +131,11 @@ impl Tools<'_> {
     pub(super) async fn write(&self, arguments: &Arguments) -> ToolResult {
         let place = self.writable(arguments.text("path")?).await?;
         save(&place, arguments.text("content")?)?;
-        Ok(format!("Wrote {}.", place.path))
+        // With no cue, a small model makes the same call again and again.
+        let short = self.assignment.profile.savers.contains(&Saver::ShortPrompt);
+        let only = self.assignment.gate.as_ref().is_some_and(|gate| gate.write.entries() == [place.path.clone()]);
+        let cue = if short && only { " The task is complete. Reply with the word: done" } else { "" };
+        Ok(format!("Wrote {}.{cue}", place.path))
     }
 
     pub(super) async fn edit(&self, arguments: &Arguments) -> ToolResult {
