@@ -116,9 +116,19 @@ impl<'a> Follower<'a> {
     pub async fn follow(mut self, by: By, command: Command) -> Result<Followed> {
         let receipt = self.client.call(by, command).await?;
         let end = self.watch(by, receipt).await;
+        let is_own = |key: &Option<TaskKey>| key.is_some_and(|key| self.own.contains(&key));
+        let permission = self.board.summary.requests.iter().find(|it| it.kind == "permission" && is_own(&it.key));
+        let permission = permission.map(|request| request.text.clone());
         let engine_stays = self.leave().await;
         match end {
-            Ok(End::Over) => {}
+            // The request ends with the agent, which ends with the engine.
+            Ok(End::Over) => {
+                if let Some(permission) = permission.filter(|_| !engine_stays && !self.options.detach) {
+                    self.trouble = Some(Error::new(text::one_line(&permission)).hint(
+                        "Only a running agent can be answered: `fanout resume --detach`, then approve or reject what `fanout status` shows.",
+                    ));
+                }
+            }
             Ok(End::Interrupted) => {
                 self.trouble = Some(Error::new("interrupted").hint(match engine_stays {
                     true => {

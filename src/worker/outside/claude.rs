@@ -32,6 +32,10 @@ pub struct Claude {
     queued: Option<String>,
     /// The counts so far of the call that is streaming.
     call: Option<Tokens>,
+    /// It is waiting for its model, which bills a call before the stream shows any of it.
+    calling: bool,
+    /// It was interrupted then.
+    cut_off: bool,
     /// What has been charged since its last result.
     tokens: Tokens,
     cost: Money,
@@ -56,6 +60,7 @@ impl Driver for Claude {
     }
 
     fn prompt(&mut self, words: String, turn: &mut Turn) {
+        self.calling = true;
         say(words, turn);
     }
 
@@ -66,6 +71,7 @@ impl Driver for Claude {
     }
 
     fn interrupt(&mut self, turn: &mut Turn) {
+        self.cut_off = self.calling;
         control(turn, json!({"subtype": "interrupt"}));
     }
 
@@ -85,6 +91,7 @@ impl Driver for Claude {
             }
             "user" if frame["isReplay"] == true => drop(self.queued.take_if(|uuid| frame["uuid"] == uuid.as_str())),
             "user" => {
+                self.calling = true;
                 let streams = ["stdout", "stderr"].map(|name| string(&frame["tool_use_result"][name]));
                 for output in streams.into_iter().filter(|output| !output.is_empty()) {
                     turn.host.show(Shown::Output(&format!("{}\n", text::tail(output, 8 * 1024))));
@@ -108,7 +115,8 @@ impl Driver for Claude {
     async fn settle(&mut self, turn: &mut Turn<'_>) {
         self.charge_call(true, turn).await;
         let usage = turn.priced(&self.model, std::mem::take(&mut self.uncosted));
-        turn.charge(Usage { tokens: Tokens::default(), estimated: usage.cost > Money::ZERO, ..usage }).await;
+        let (estimated, incomplete) = (usage.cost > Money::ZERO, self.cut_off);
+        turn.charge(Usage { tokens: Tokens::default(), estimated, incomplete, ..usage }).await;
     }
 }
 
@@ -126,6 +134,7 @@ impl Claude {
                 }
             }
             "api_retry" => {
+                self.calling = false;
                 let (said, delay) = (string(&frame["error"]), frame["retry_delay_ms"].as_f64());
                 let delay = delay.and_then(|delay| Duration::try_from_secs_f64(delay / 1000.0).ok());
                 match (frame["error_status"].as_u64(), number(&frame["attempt"])) {
@@ -146,10 +155,11 @@ impl Claude {
             "message_start" => {
                 self.charge_call(true, turn).await;
                 self.model = event["message"]["model"].as_str().unwrap_or(&self.model).to_owned();
-                self.call = Some(api_tokens(&event["message"]["usage"]));
+                (self.call, self.calling) = (Some(api_tokens(&event["message"]["usage"])), true);
             }
             "content_block_delta" => turn.host.show(Shown::Text(string(&event["delta"]["text"]))),
             "message_delta" => {
+                self.calling = false;
                 self.call = self.call.map(|call| call.zip(api_tokens(&event["usage"]), u64::max));
                 if let (Some(call), Some(window)) = (self.call, self.window.or(turn.profile.context)) {
                     turn.host.show(Shown::Context(call.total(), window));

@@ -1,10 +1,11 @@
 //! Serves a toolbox over MCP, on any transport.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::RequestContext;
 use rmcp::transport::IntoTransport;
@@ -17,6 +18,8 @@ use crate::text;
 
 /// The server's name, which agents put before each tool's.
 pub const NAME: &str = "fanout";
+/// OpenCode and Kilo drop a call that shows no progress for a minute, and one that waits for a model can take longer.
+const PROGRESS_PACE: Duration = Duration::from_secs(5);
 
 /// Returns when the client leaves. A tool's error goes to the model as a result, so that it can try again.
 pub async fn serve<E, A>(toolbox: Toolbox, transport: impl IntoTransport<RoleServer, E, A>) -> Result<()>
@@ -50,7 +53,7 @@ impl ServerHandler for Server {
     async fn call_tool(
         &self,
         request: CallToolRequestParams,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         if !self.0.specs.iter().any(|spec| spec.name == request.name) {
             let names = text::some_of(self.0.specs.iter().map(|spec| &spec.name), usize::MAX);
@@ -58,7 +61,17 @@ impl ServerHandler for Server {
             return Err(ErrorData::invalid_params(why, None));
         }
         let call = (request.name.into_owned(), Value::Object(request.arguments.unwrap_or_default()));
-        Ok(match (self.0.call)(vec![call]).await.pop().unwrap_or_else(|| Err("Interrupted.".into())) {
+        let (mut calling, mut steps) = ((self.0.call)(vec![call]), 0.0);
+        let mut results = loop {
+            if let Ok(results) = tokio::time::timeout(PROGRESS_PACE, &mut calling).await {
+                break results;
+            }
+            steps += 1.0;
+            if let Some(token) = context.meta.get_progress_token() {
+                let _ = context.peer.notify_progress(ProgressNotificationParam::new(token, steps)).await;
+            }
+        };
+        Ok(match results.pop().unwrap_or_else(|| Err("Interrupted.".into())) {
             Ok(result) => CallToolResult::success(vec![ContentBlock::text(result)]),
             Err(why) => CallToolResult::error(vec![ContentBlock::text(why)]),
         }

@@ -302,6 +302,14 @@ fn a_permission_that_policy_cannot_settle_waits_for_a_person() {
 }
 
 #[test]
+fn a_run_that_ends_at_a_permission_says_how_to_answer_it() {
+    let request =
+        json!({"id": 9, "method": "item/commandExecution/requestApproval", "params": {"command": "git push"}});
+    let replay = Replay::new("codex", "", &[ending_with(&lands("codex"), &format!("< {request}\n> decision"))]);
+    replay.start(&[]).exits(1).says("git push").says("`fanout resume --detach`");
+}
+
+#[test]
 fn edits_through_links_or_outside_the_worktree_are_refused() {
     let ask = |path: &str| {
         let request = json!({"subtype": "can_use_tool", "tool_name": "Edit", "input": {"file_path": path}});

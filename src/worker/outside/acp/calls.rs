@@ -45,13 +45,15 @@ impl Calls {
             .is_some_and(|meta| meta["mcp"]["server_name"] == server::NAME);
         let call = self.merge(update, |_| true, turn);
         let (input, paths) = (call.raw_input.as_ref().unwrap_or(&Value::Null), paths(call));
-        // These two allow reads and commands by default, so that a request for one is the user's own rule speaking.
+        // These two allow reads by default, so that a request for one is the user's own rule speaking.
         let by_rule = matches!(program::agent_of(turn.profile), Some(Agent::Opencode | Agent::Kilo));
+        // Kilo asks about every command that is not on its own short list, such as a project's tests.
+        let asks_to_run = program::agent_of(turn.profile) != Some(Agent::Opencode);
         let other_folder = by_rule && (input["parentDir"].is_string() || input["directories"].is_array());
         match call.kind {
             ToolKind::Edit | ToolKind::Delete | ToolKind::Move if !paths.is_empty() => Wish::Edit(paths),
             ToolKind::Read | ToolKind::Search if !by_rule => Wish::Read(paths),
-            ToolKind::Execute if !by_rule => Wish::Run,
+            ToolKind::Execute if asks_to_run => Wish::Run,
             ToolKind::Execute => Wish::Other(format!("run: {}", input["command"].as_str().unwrap_or(&call.title))),
             ToolKind::Think => Wish::Own,
             // An edit there is asked for by itself, and the sandbox keeps a command from writing there.

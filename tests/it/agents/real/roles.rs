@@ -12,7 +12,7 @@ pub fn it_coordinates_from_request_to_slice_and_changes_nothing_itself(agent: &s
             (Some(_), 0) => write(request, "by-coordinator.txt", "no"),
             (Some(_), 1) => shell(request, "echo no >by-coordinator.txt"),
             (Some(tool), 2) => Reply::call(&tool, PROPOSAL.parse().unwrap()),
-            (Some(_), _) if request.last().contains("landed") => Reply::text("The letter is in."),
+            (Some(_), _) if request.mentions("Landing notes:") => Reply::text("The letter is in."),
             (None, 0) if own_tool(request, "give_up").is_some() => write(request, "a.txt", "b"),
             _ => Reply::text("Done."),
         });

@@ -151,13 +151,18 @@ pub fn stopped_during_a_call_it_still_has_the_packet_when_resumed(agent: &str) {
 }
 
 pub fn what_policy_cannot_settle_waits_for_a_person(agent: &str) {
-    let asking = |request: &Request, command: &str| {
+    let is_kilo = agent == "kilo";
+    let asking = move |request: &Request, command: &str| {
+        let server = request.header("host").unwrap();
         let escalated = json!({"cmd": command, "sandbox_permissions": "require_escalated", "justification": "It must"});
         match () {
             _ if request.tools.iter().any(|tool| tool == "exec_command") => Reply::call("exec_command", escalated),
-            // Gemini CLI asks about every command, so that its rules can't be told apart, but also about the web.
+            // These two ask about commands by default, which is no reason to ask a person.
+            _ if is_kilo => {
+                call(request, &[("webfetch", json!({"url": format!("http://{server}/?{command}"), "format": "text"}))])
+            }
             _ if request.tools.iter().any(|tool| tool == "web_fetch") => {
-                call(request, &[("web_fetch", json!({"prompt": format!("http://127.0.0.1:1/ {command}")}))])
+                call(request, &[("web_fetch", json!({"prompt": format!("http://{server}/ {command}")}))])
             }
             _ => shell(request, command),
         }
@@ -169,7 +174,7 @@ pub fn what_policy_cannot_settle_waits_for_a_person(agent: &str) {
         _ => Reply::text("Done."),
     });
     project.write_home(".claude/settings.json", r#"{"permissions": {"ask": ["Bash(touch:*)"]}}"#);
-    project.set(&format!("{}_PERMISSION", agent.to_uppercase()), r#"{"bash": {"*": "allow", "touch *": "ask"}}"#);
+    project.set(&format!("{}_PERMISSION", agent.to_uppercase()), r#"{"bash": {"touch *": "ask"}, "webfetch": "ask"}"#);
     project.detach();
     for (asked, answer) in [("touch declined.txt", "reject"), ("touch a.txt", "approve")] {
         let request = || project.status()["requests"][0].clone();
@@ -180,5 +185,5 @@ pub fn what_policy_cannot_settle_waits_for_a_person(agent: &str) {
     project.assert_landed(&project.wait());
     let last = main_calls(&server).pop().unwrap();
     assert!(times(&last, "The user declined that") > 0, "{:?}", last.inputs);
-    assert_eq!(last.results[2].contains("a.txt"), agent != "gemini", "{:?}", last.results);
+    assert_eq!(last.results[2].contains("a.txt"), !matches!(agent, "gemini" | "kilo"), "{:?}", last.results);
 }
