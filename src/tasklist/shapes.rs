@@ -133,7 +133,7 @@ impl<'a> Reader<'a> {
                 _ if named || boxed => true,
                 _ if lead.is_none() && self.lines[start + 1..end].iter().any(opens_phase) => false,
                 true => scoped || labels >= if lead.is_some() || mark.is_some() { 1 } else { 2 },
-                false => scoped,
+                false => scoped && self.has_own_scope(start + 1..end, &body.loose_boxes),
             };
             if is_task {
                 found.truncate(found.len() - inner.count());
@@ -143,6 +143,20 @@ impl<'a> Reader<'a> {
             }
         }
         found
+    }
+
+    /// A scope that is indented below a checkbox is that checkbox's, and not its section's.
+    fn has_own_scope(&self, span: Range<usize>, boxes: &[usize]) -> bool {
+        let (mut own, mut at) = (Vec::new(), span.start);
+        while at < span.end {
+            if boxes.binary_search(&self.lines[at].number).is_ok() {
+                at = self.item_end(at).max(at + 1);
+            } else {
+                own.push(self.lines[at]);
+                at += 1;
+            }
+        }
+        Body::read(self.document, &own).has(Key::Write)
     }
 
     fn rows(&self, table: &Table) -> Vec<Draft> {

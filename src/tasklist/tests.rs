@@ -98,6 +98,13 @@ fn a_blocked_row_and_its_dependants_are_left_out_and_named() {
 }
 
 #[test]
+fn checkboxes_with_no_ids_keep_their_own_scopes() {
+    let list = "# Tasks\n\n- [ ] Write notes\n  - Files: `a.md`\n- [ ] Mend clock\n  - Files: `b.sh`\n";
+    assert_eq!(outline(list), ["write-notes [a.md] after []", "mend-clock [b.sh] after []"]);
+    assert_eq!(outline("# Write notes\n\nFiles: `a.md`\n\n- [ ] They are short\n"), ["write-notes [a.md] after []"]);
+}
+
+#[test]
 fn a_folder_holds_one_task_a_file() {
     let first = "---\nid: MAP-3\nstatus: todo\n---\n# Fetch tiles\n";
     let files = [("t/12.md", FILE), ("t/3.md", first), ("t/README.md", "One file a task.")];
