@@ -140,6 +140,7 @@ impl Body {
             match line.kind {
                 Kind::Blank => {}
                 Kind::Rule => open = None,
+                Kind::Text | Kind::Heading(_) if super::tick::is_tally(line) => open = None,
                 Kind::Heading(_) => {
                     let key = key(line.text);
                     open = key.map(|key| Open {

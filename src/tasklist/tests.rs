@@ -105,6 +105,13 @@ fn checkboxes_with_no_ids_keep_their_own_scopes() {
 }
 
 #[test]
+fn a_tally_below_the_last_task_is_no_part_of_it() {
+    let list = |done: u8| format!("## T1 Parse\n\n## T2 Print\n\nProgress: {done}/2\n");
+    assert_eq!(open(&list(0)), open(&list(1)));
+    assert!(ticked_lines(&list(0), "T1").contains(&"Progress: 1/2".to_owned()));
+}
+
+#[test]
 fn a_folder_holds_one_task_a_file() {
     let first = "---\nid: MAP-3\nstatus: todo\n---\n# Fetch tiles\n";
     let files = [("t/12.md", FILE), ("t/3.md", first), ("t/README.md", "One file a task.")];

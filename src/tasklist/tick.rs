@@ -33,8 +33,8 @@ fn after<'a>(text: &'a str, part: &str) -> &'a str {
     &text[part.as_ptr().addr() - text.as_ptr().addr() + part.len()..]
 }
 
-/// The edits for a line such as "Score: 2 / 10" or "Progress: 3 of 8 (38%)".
-fn score(document: &Document, line: &Line, drafts: &[Draft], ticked: &Draft) -> Option<Vec<Edit>> {
+/// The label, the number and any total of a line such as "Score: 2 / 10" or "Progress: 3 of 8 (38%)".
+fn stated_score<'a>(line: &Line<'a>) -> Option<(String, &'a str, Option<&'a str>)> {
     const LABELS: [&str; 6] = ["score", "points", "progress", "completed", "complete", "done"];
     const ADJECTIVES: [&str; 9] = ["current", "total", "overall", "tasks", "task", "the", "is", "so", "far"];
     let stated = number(line.text).filter(|_| matches!(line.kind, Kind::Text | Kind::Heading(_)))?;
@@ -48,6 +48,19 @@ fn score(document: &Document, line: &Line, drafts: &[Draft], ticked: &Draft) -> 
         let between = &rest[..rest.len() - after(rest, total).len() - total.len()];
         ["/", "of", "out of"].contains(&between.trim_matches([' ', '*', '`']))
     });
+    Some((name.to_owned(), stated, total))
+}
+
+/// Whether the line is the whole list's tally. It moves with each tick, so it is no part of the task above it.
+pub(super) fn is_tally(line: &Line) -> bool {
+    let total = stated_score(line).and_then(|(_, _, total)| total);
+    line.indent == 0 && total.is_some_and(|total| words(after(line.text, total)).split(' ').count() <= 2)
+}
+
+/// The edits that move a stated score.
+fn score(document: &Document, line: &Line, drafts: &[Draft], ticked: &Draft) -> Option<Vec<Edit>> {
+    let (name, stated, total) = stated_score(line)?;
+    let name = name.as_str();
     let most: Option<f64> = total.and_then(|total| total.parse().ok());
     let above_tasks = drafts.first().is_some_and(|first| line.number < first.line);
     let is_own_label = fields::label(line.text).is_some() && drafts.iter().all(|draft| !draft.is_row);
@@ -63,7 +76,9 @@ fn score(document: &Document, line: &Line, drafts: &[Draft], ticked: &Draft) -> 
     };
     let new = ((stated.parse::<f64>().ok()? + gain) * 1000.0).round() / 1000.0;
     let mut edits = vec![document.replace(stated, new.to_string())];
-    let share = total.and_then(|total| number(after(rest, total))).filter(|share| after(rest, share).starts_with('%'));
+    let share = total
+        .and_then(|total| number(after(line.text, total)))
+        .filter(|share| after(line.text, share).starts_with('%'));
     if let Some((share, most)) = share.zip(most).filter(|(_, most)| *most > 0.0) {
         edits.push(document.replace(share, (new / most * 100.0).round().to_string()));
     }
