@@ -50,9 +50,10 @@ pub struct Assignment {
 pub struct Toolbox {
     pub specs: Vec<ToolSpec>,
     /// Takes all of one reply's calls together, as name and arguments, and gives a result or an error for each.
-    pub call: Arc<dyn Fn(Vec<(String, Value)>) -> BoxFuture<'static, Vec<ToolResult>> + Send + Sync>,
+    pub call: Arc<Calls>,
 }
 
+type Calls = dyn Fn(Vec<(String, Value)>) -> BoxFuture<'static, Vec<ToolResult>> + Send + Sync;
 pub type ToolResult = Result<String, String>;
 
 /// Why a driver gave the turn back.

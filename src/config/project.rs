@@ -216,7 +216,8 @@ mod tests {
 
     #[test]
     fn each_ecosystem_gives_its_test_command() {
-        let cases: [(&[(&str, &str)], &[&str]); 9] = [
+        type Files<'a> = &'a [(&'a str, &'a str)];
+        let cases: [(Files, &[&str]); 9] = [
             (&[("Cargo.toml", "[workspace]"), ("Makefile", "test:")], &["cargo test --workspace"]),
             (&[("go.mod", ""), ("package.json", r#"{"scripts": {"test": "jest"}}"#)], &["npm test", "go test ./..."]),
             (&[("package.json", r#"{"scripts": {"test": "echo no test specified && exit 1"}}"#)], &[]),

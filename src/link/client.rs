@@ -26,8 +26,6 @@ pub struct Client {
     writer: Arc<tokio::sync::Mutex<OwnedWriteHalf>>,
     inbox: Arc<Inbox>,
     _listener: Arc<AbortOnDropHandle<()>>,
-    /// The engine's process.
-    pub pid: u32,
 }
 
 #[derive(Default)]
@@ -119,7 +117,7 @@ impl Client {
         }
         let inbox = Arc::new(Inbox::default());
         let listener = AbortOnDropHandle::new(tokio::spawn(inbox.clone().listen(reader)));
-        Ok(Some(Self { writer: Arc::new(writer.into()), inbox, _listener: Arc::new(listener), pid }))
+        Ok(Some(Self { writer: Arc::new(writer.into()), inbox, _listener: Arc::new(listener) }))
     }
 
     pub async fn call(&self, by: By, command: Command) -> Result<Receipt> {

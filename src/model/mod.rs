@@ -12,4 +12,4 @@ pub use client::Model;
 pub use failure::Failure;
 pub use message::{Call, Message, Reply, Request, Stop, ToolSpec};
 
-pub use crate::config::price::{cost, price, window};
+pub use crate::config::price::{cost, window};

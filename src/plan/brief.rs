@@ -242,7 +242,7 @@ impl State {
             (None, Phase::Failed { .. }) => (Some(submitter), Some("Mend the cause, then retry.".into())),
             (None, Phase::Cancelled { .. }) => (Some(submitter), Some("Run it again if it is still wanted.".into())),
             _ if !view.moving || self.paused => (Some(submitter), Some("Resume the plan.".into())),
-            (None, Phase::Working { .. }) => (Some(view.profile.as_str()), Some("Wait.".into())),
+            (None, Phase::Working) => (Some(view.profile.as_str()), Some("Wait.".into())),
             _ => (Some("fanout"), Some("Wait.".into())),
         };
         let given = |words: &Option<String>| words.as_deref().map(text::plain).filter(|words| !words.trim().is_empty());

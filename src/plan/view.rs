@@ -8,7 +8,7 @@ use super::money::Usage;
 use super::packet::Kind;
 use super::slice::Stage;
 use super::state::State;
-use super::task::{Next, Phase, Row, Steer, Task};
+use super::task::{Phase, Row, Steer, Task};
 use super::terms::Limit;
 use crate::text;
 

@@ -46,7 +46,7 @@ async fn base(repo: &Repo, worktree: &Path) -> Result<Oid> {
 
 /// Where its worker is at work now. Only a running engine knows.
 pub async fn worktree(hello: &Hello, task: &Task) -> Option<PathBuf> {
-    matches!(task.phase, Phase::Working { .. }).then_some(())?;
+    matches!(task.phase, Phase::Working).then_some(())?;
     let client = Client::connect(hello).await.ok()??;
     client.call(By::Rule, Command::Watch { panes: true }).await.ok()?;
     client.take().live.remove(&task.key)?.worktree

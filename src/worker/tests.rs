@@ -51,8 +51,11 @@ fn assignment(server: &ModelServer, api: &str, settings: &str) -> (tempfile::Tem
     (home, assignment)
 }
 
+/// What each call reserved, and what it used.
+type Charges = Arc<Mutex<Vec<(Usage, Usage)>>>;
+
 /// Grants each reservation after `delay`, and lists it with its charge.
-fn engine(delay: Duration) -> (Host, Arc<Mutex<Vec<(Usage, Usage)>>>) {
+fn engine(delay: Duration) -> (Host, Charges) {
     let (engine, mut signals) = mpsc::unbounded_channel();
     let calls = Arc::new(Mutex::new(Vec::new()));
     let seen = calls.clone();

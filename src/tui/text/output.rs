@@ -43,7 +43,7 @@ fn append(kept: &mut String, more: &str) -> usize {
 impl Output {
     /// With `hold`, the text waits, so that what is being read is not pushed out.
     pub fn push(&mut self, more: &str, hold: bool) {
-        if hold && self.text.len() + more.len() > KEPT_BYTES || hold && !self.held.is_empty() {
+        if hold && (self.text.len() + more.len() > KEPT_BYTES || !self.held.is_empty()) {
             append(&mut self.held, more);
         } else {
             let held = std::mem::take(&mut self.held);

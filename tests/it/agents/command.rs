@@ -42,7 +42,7 @@ fn it_can_ask_and_is_given_its_question_with_the_answer() {
 fn it_can_give_up_and_then_nothing_lands() {
     let project = project("echo b >a.txt; echo 'FANOUT_GIVE_UP: Too large'; echo 12 tokens");
     assert!(project.run()["tasks"][0]["reason"].as_str().unwrap().contains("Too large"));
-    assert!(!project.root().join("a.txt").exists());
+    assert!(!project.checkout().join("a.txt").exists());
 }
 
 #[test]

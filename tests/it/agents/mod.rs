@@ -41,7 +41,7 @@ impl Project {
         project
     }
 
-    fn root(&self) -> &Path {
+    fn checkout(&self) -> &Path {
         &self.base.path
     }
 

@@ -331,7 +331,7 @@ fn giving_up_lands_nothing_whatever_the_agent_says_next() {
     let replay = Replay::new("claude", "", &[ending_with(&lands("claude"), &lines)]);
     let report = replay.run();
     assert!(report["tasks"][0]["reason"].as_str().unwrap().contains("Split it in two"), "{report}");
-    assert!(!replay.root().join("a.txt").exists());
+    assert!(!replay.checkout().join("a.txt").exists());
 }
 
 #[test]
