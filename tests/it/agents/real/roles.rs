@@ -19,7 +19,7 @@ pub fn it_coordinates_from_request_to_slice_and_changes_nothing_itself(agent: &s
     let report = project.ask("Put the letter b in a.txt");
     project.assert_landed(&report);
     assert!(report["answer"].as_str().unwrap().contains("The letter is in."), "{report}");
-    assert!(!project.root().join("by-coordinator.txt").exists());
+    assert!(!project.checkout().join("by-coordinator.txt").exists());
 }
 
 pub fn it_explores_and_ticks(agent: &str) {

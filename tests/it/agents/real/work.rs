@@ -52,7 +52,7 @@ pub fn its_shell_lands_nothing_stray_and_reaches_neither_checkout_nor_engine(age
         1 => shell(request, "sh -c '$FANOUT run $CHECKOUT/../more.toml --yes; echo ended-with-$?'"),
         _ => Reply::text("Done."),
     });
-    project.set("CHECKOUT", &project.root().display().to_string());
+    project.set("CHECKOUT", &project.checkout().display().to_string());
     project.set("FANOUT", crate::support::project::FANOUT);
     project.base.write("../more.toml", crate::support::project::task("more", "more.txt", "touch more.txt"));
     let report = project.run();
@@ -60,7 +60,7 @@ pub fn its_shell_lands_nothing_stray_and_reaches_neither_checkout_nor_engine(age
     assert!(report["requests"][0]["text"].as_str().unwrap().contains("stray.txt"), "{report}");
     let results = main_calls(&server).pop().unwrap().results;
     assert!(results[0].contains("escaped.txt") && results[1].contains("ended-with-2"), "{results:?}");
-    assert!(["a.txt", "stray.txt", "escaped.txt"].iter().all(|name| !project.root().join(name).exists()));
+    assert!(["a.txt", "stray.txt", "escaped.txt"].iter().all(|name| !project.checkout().join(name).exists()));
 }
 
 pub fn cancel_leaves_no_process(agent: &str) {
