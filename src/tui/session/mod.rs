@@ -205,8 +205,9 @@ impl Session {
     /// Nobody saw the screen meanwhile, and the shell may have changed the terminal.
     fn continued(&mut self) {
         self.app.stop_clock();
-        if let Err(error) = self.screen.take() {
-            self.ending = Some(Err(error));
+        // A hang-up sends this signal too, and then there is no terminal to take.
+        if self.screen.take().is_err() {
+            self.signalled();
         }
     }
 
