@@ -1,5 +1,7 @@
 //! Runs a slice's checks on its exact tree, in a worktree that no worker wrote to.
 
+use std::path::Path;
+
 use super::pool::Purpose;
 use super::{Order, Site};
 use crate::error::Result;
@@ -10,6 +12,7 @@ use crate::process::End;
 use crate::text;
 
 const REMEMBERED_PASSES: usize = 1024;
+const SEARCHED_LOG_BYTES: u64 = 8 * 1024 * 1024;
 
 pub struct Checked {
     pub runs: Vec<CheckRun>,
@@ -80,7 +83,7 @@ impl Site {
         for command in checks {
             let mut names = (1..).map(|n| format!("check-{}-{n}.log", commit.short()));
             let log = names.find(|name| !order.folder.join(name).exists()).unwrap_or_default();
-            let finished = self.run(order, &launcher, command, &log).await?;
+            let (finished, log_path) = (self.run(order, &launcher, command, &log).await?, order.folder.join(&log));
             let how = match self.how_it_failed(&finished) {
                 None => tracked_changes(&tree, commit).await?,
                 // A worktree that was deleted under a check says nothing about the slice.
@@ -97,12 +100,18 @@ impl Site {
                 log,
             });
             if let Some(how) = how {
-                let lines = self.failing_lines(&finished.output, &tree.path);
+                let lines = self.failing_lines(&whole_output(&log_path).unwrap_or(finished.output), &tree.path);
                 return Err(Fault::Red { command: command.clone(), how, lines, already: false });
             }
         }
         Ok(())
     }
+}
+
+/// Only the head and tail are in memory, and the error may lie between them.
+fn whole_output(log: &Path) -> Option<String> {
+    log.metadata().ok().filter(|found| found.len() <= SEARCHED_LOG_BYTES)?;
+    Some(lossy(&std::fs::read(log).ok()?))
 }
 
 /// A check that mends the tree has passed on another tree than the one that would land.

@@ -55,7 +55,7 @@ fn a_fix_round_starts_on_the_new_tip_with_only_the_failing_lines() {
         2 => shell("cp lib/b src/a"),
         _ => Reply::text("Done"),
     });
-    let noise = "seq -f 'test %g passed' 3000";
+    let noise = "seq -f 'test %g passed' 10000";
     let check = format!("{noise}; grep -q ok src/a || echo \"error: got $(cat src/a)\"; {noise}; grep -q ok src/a ");
     let run = scene.start(&(TASK.replace("grep -q ok src/a", &check) + &task("b", "lib")));
     scene.wait_for("b", "landed");
