@@ -55,14 +55,14 @@ fn run_watched(project: &Project, plan: &str) -> (f64, f64) {
     let started = Instant::now();
     let mut command = fanout(project, &["run", project.plan(plan), "--yes"]);
     let mut client = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    let (children, mut peak) = (format!("/proc/{0}/task/{0}/children", client.id()), 0.0f64);
+    let (mut engine, mut peak) = (None, 0.0f64);
     let status = loop {
-        for child in std::fs::read_to_string(&children).unwrap_or_default().split_whitespace() {
-            let status = std::fs::read_to_string(format!("/proc/{child}/status")).unwrap_or_default();
-            let kilobytes =
-                status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
-            peak = peak.max(kilobytes.unwrap_or(0.0) / 1e3);
-        }
+        engine = engine.or_else(|| project.engine());
+        let status =
+            engine.and_then(|pid| std::fs::read_to_string(format!("/proc/{pid}/status")).ok()).unwrap_or_default();
+        let kilobytes =
+            status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
+        peak = peak.max(kilobytes.unwrap_or(0.0) / 1e3);
         match client.try_wait().unwrap() {
             Some(status) => break status,
             None => std::thread::sleep(Duration::from_millis(10)),

@@ -121,6 +121,8 @@ impl Step<'_> {
     fn begin(&mut self, key: TaskKey) {
         let task = self.task(key);
         let Phase::Queued(next) = task.phase.clone() else { return };
+        // A fresh context has heard none of the steering so far.
+        let is_fresh = matches!(next, Next::Attempt { cause: Cause::First | Cause::Escalate | Cause::Retry, .. });
         let message = match next {
             Next::Check | Next::Interrupted => return self.go(key, Phase::Working),
             Next::Continue { message } => message,
@@ -137,7 +139,8 @@ impl Step<'_> {
                 message
             }
         };
-        let steering: Vec<_> = self.task(key).undelivered().map(|words| format!("The user says: {words}")).collect();
+        let unheard = self.task(key).steering.iter().filter(|steer| is_fresh || !steer.delivered);
+        let steering: Vec<_> = unheard.map(|steer| format!("The user says: {}", steer.text)).collect();
         if !steering.is_empty() {
             self.emit(Event::Delivered { task: key });
         }
