@@ -32,7 +32,7 @@ pub struct Intake {
     /// The paths with uncommitted edits that the header warns of.
     edits: Vec<String>,
     pub budget: Option<Money>,
-    read_at: u64,
+    pub read_at: u64,
     pub history: History,
     /// The committed files, if a glob in `each` needs them.
     pub files: Vec<String>,

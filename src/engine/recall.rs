@@ -35,7 +35,9 @@ pub async fn sort_out<'a>(
     for record in plan.tasks.iter().filter(|record| only.is_none() || named == Some(record)) {
         let twin = twins.get(&record.name()).copied();
         let is_past = record.cleared && only.is_none() && twin.is_none_or(|twin| twin.phase.is_settled());
-        if is_past || twin.is_some_and(|twin| twin.phase.is_running()) {
+        // A slice that has landed since git was read would seem to be gone.
+        let is_afoot = |twin: &Task| twin.phase.is_running() || twin.phase.is_success() && twin.since >= intake.read_at;
+        if is_past || twin.is_some_and(is_afoot) {
             continue;
         }
         let (standing, undone) = intake.standing_of(record).await;
