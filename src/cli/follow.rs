@@ -11,12 +11,14 @@ use crate::error::{Context, Error, Result};
 use crate::link::frame::{Approval, Command, Entry, Hello, Receipt, Update};
 use crate::link::{self, Board, Client};
 use crate::plan::batch::{By, Listing, Source};
+use crate::plan::decide;
 use crate::plan::event::Event;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::Usage;
 use crate::plan::state::State;
 use crate::plan::task::Task;
 use crate::plan::view::{Status, TaskView};
+use crate::process::clock;
 use crate::store::journal::{self, Cursor};
 use crate::store::thread::Voice;
 use crate::text;
@@ -142,7 +144,11 @@ impl<'a> Follower<'a> {
         self.read_journal()?;
         let own = |payer: &Option<TaskKey>| payer.map_or(self.converses, |task| self.own.contains(&task));
         let usage = self.charges.iter().filter(|(payer, _)| own(payer)).map(|(_, usage)| *usage).sum();
-        let state = link::state(&self.here.layout)?;
+        let mut state = link::state(&self.here.layout)?;
+        // A killed engine's lock can outlast its socket by a moment.
+        if !engine_stays {
+            decide::as_stopped(&mut state, &clock::now());
+        }
         let was_left_out = |task: &Task| task.replaced && !state.batch_of(task).tasks.contains(&task.key);
         self.tasks.retain(|key| !state.tasks.get(key).is_some_and(was_left_out));
         Ok(Followed { state, tasks: self.tasks, usage, replies: self.replies, trouble: self.trouble })
