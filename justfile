@@ -44,8 +44,9 @@ fuzz target seconds="600":
         -Cllvm-args=-sanitizer-coverage-level=3 -Cllvm-args=-sanitizer-coverage-inline-8bit-counters \
         -Cllvm-args=-sanitizer-coverage-pc-table -Cllvm-args=-sanitizer-coverage-trace-compares
     mkdir -p target/fuzz/{{target}}/corpus
-    mv "${CARGO_TARGET_DIR:-target}/debug/fanout" target/fuzz/fuzzer
-    target/fuzz/fuzzer {{target}} -max_total_time={{seconds}} -timeout=20 -print_final_stats=1 \
+    rm -f target/fuzz/{{target}}/fuzzer
+    mv "${CARGO_TARGET_DIR:-target}/debug/fanout" target/fuzz/{{target}}/fuzzer
+    target/fuzz/{{target}}/fuzzer {{target}} -max_total_time={{seconds}} -timeout=20 -print_final_stats=1 \
         -dict=tests/fuzz/{{target}}.dict -artifact_prefix=target/fuzz/{{target}}/ \
         target/fuzz/{{target}}/corpus tests/fuzz/{{target}}
 
