@@ -123,7 +123,7 @@ impl Engine {
             Command::StopClock { request } => self.decide(Input::StopClock(request)).map(receipt),
             Command::Say { text } => self.hear(self.site(hello).await?, hello.flags.budget, by, text),
             Command::Interrupt => Ok(self.change(|core| core.thread.interrupt())),
-            Command::NewThread => self.new_thread().await,
+            Command::NewThread => Ok(self.new_thread()),
             Command::Steer { task, text } => {
                 let (task, site) = (self.key(&task)?, self.site(hello).await);
                 self.change(|core| core.order_work(&site, by, task, Order::Steer(text)))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::Write;
 use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -13,10 +13,11 @@ use super::{Core, Engine, lock};
 use crate::link::frame::{Live, PANE_BYTES, Receipt, Summary, Update};
 use crate::plan::event::Event;
 use crate::plan::id::TaskKey;
-use crate::store::thread;
+use crate::plan::task::Task;
+use crate::process::LOG_BYTES;
+use crate::store::{self, thread};
+use crate::text;
 
-/// An attempt's log stops growing here.
-const LOG_BYTES: u64 = 256 * 1024 * 1024;
 /// On attaching, this many of the newest resting tasks get this much of their output again.
 const RESTING_PANES: usize = 200;
 const RESTING_PANE_BYTES: usize = 8 * 1024;
@@ -146,7 +147,7 @@ impl Hub {
     pub fn stream(&self, text: &str) {
         let mut board = lock(&self.board);
         board.streaming.push_str(text);
-        let shown = crate::text::plain(&board.streaming);
+        let shown = text::plain(&board.streaming);
         board.each(true, |pending| pending.streaming = Some(shown.clone()));
     }
 
@@ -193,7 +194,7 @@ impl Pane {
     /// A dim line of its own, for a tool call or a word from fanout.
     pub fn line(&self, mark: &str, text: &str) {
         self.end_line();
-        self.print(&format!("\x1b[0;2m{mark} {}\x1b[0m\n", crate::text::one_line(text)));
+        self.print(&format!("\x1b[0;2m{mark} {}\x1b[0m\n", text::one_line(text)));
     }
 }
 
@@ -209,16 +210,15 @@ impl Engine {
                 ..Update::default()
             };
             if panes {
-                let (running, resting): (Vec<_>, Vec<_>) = plan.iter().rev().partition(|task| task.phase.is_running());
-                let resting = resting.into_iter().filter(|task: &&&crate::plan::task::Task| !task.attempts.is_empty());
+                let (running, resting): (Vec<&Task>, _) = plan.iter().rev().partition(|task| task.phase.is_running());
+                let resting = resting.into_iter().filter(|task| !task.attempts.is_empty());
                 let resting = resting.take(RESTING_PANES).map(|task| (task, RESTING_PANE_BYTES));
                 for (task, bytes) in running.into_iter().map(|task| (task, PANE_BYTES)).chain(resting) {
-                    update.output.extend(
-                        tail(&self.home.attempt_log(task, task.attempts.len()), bytes).map(|text| (task.key, text)),
-                    );
+                    let log = self.home.attempt_log(task, task.attempts.len());
+                    update.output.extend(last_lines(&log, bytes).map(|text| (task.key, text)));
                 }
                 (update.live, update.thread) = (board.live.clone(), thread::read(&self.layout.thread()));
-                update.streaming = Some(crate::text::plain(&board.streaming));
+                update.streaming = Some(text::plain(&board.streaming));
             }
             if board.watchers.is_empty() {
                 (board.summary, board.listed) = (summary(core), update.tasks.keys().copied().collect());
@@ -231,10 +231,8 @@ impl Engine {
     }
 }
 
-fn tail(path: &Path, most: usize) -> Option<String> {
-    let (mut file, mut bytes) = (File::open(path).ok()?, Vec::new());
-    let start = file.metadata().ok()?.len().saturating_sub(most as u64);
-    file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut bytes)).ok()?;
-    let first_whole_line = bytes.iter().position(|byte| *byte == b'\n').filter(|_| start > 0).map_or(0, |at| at + 1);
+fn last_lines(path: &Path, most: usize) -> Option<String> {
+    let (bytes, whole) = store::tail(path, most).ok()?;
+    let first_whole_line = bytes.iter().position(|byte| *byte == b'\n').filter(|_| !whole).map_or(0, |at| at + 1);
     Some(String::from_utf8_lossy(&bytes[first_whole_line..]).into_owned())
 }

@@ -1,24 +1,20 @@
 //! Starts the jobs that the rules want and cancels the rest. A task has one job at a time, and each runs to its end.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::hub::Pane;
 use super::{Core, Engine};
-use crate::land::{self, Checked, Order, Site};
-use crate::plan::decide::{Done, Input, Landing};
+use crate::land::{Checked, Order, Site};
+use crate::plan::decide::{Done, Input};
 use crate::plan::id::{Oid, TaskKey};
 use crate::plan::queue::Job;
 use crate::plan::slice::{Fault, Stage};
 use crate::plan::state::State;
 use crate::plan::task::Task;
 use crate::store::layout::make_private;
-
-/// How often a slice that waits on the user's edits looks again.
-const LOOK_AGAIN: Duration = Duration::from_secs(1);
 
 pub struct Running {
     task: TaskKey,
@@ -95,7 +91,7 @@ impl Post {
         let checked = |commit, Checked { runs, fault }, confirmed| Done::Checked { commit, runs, fault, confirmed };
         let done = match job {
             Job::Work { turn } => return self.work(turn).await,
-            Job::Land { commit } => return self.land(&parent, &commit).await,
+            Job::Land { .. } => return self.land().await,
             Job::Build { work, parent, grounded } => return self.build(work, parent, grounded).await,
             Job::Check { commit } => checked(commit.clone(), site.check(order, &commit).await, false),
             Job::Confirm { commit } => {
@@ -114,7 +110,7 @@ impl Post {
     }
 
     /// Reports, and frees the task for its next job.
-    fn finish(&self, input: Option<Input>) {
+    pub(super) fn finish(&self, input: Option<Input>) {
         self.engine.change(|core| {
             core.running.remove(&self.order.task.key);
             input.into_iter().for_each(|input| drop(core.decide(input)));
@@ -143,42 +139,5 @@ impl Post {
         let start = self.engine.read(|core| core.state.tips.get(branch).cloned().unwrap_or_default());
         repo.make_branch(branch, &start).await?;
         Ok(repo.tip(branch).await?.unwrap_or(start))
-    }
-
-    async fn land(&self, parent: &Oid, commit: &Oid) {
-        let (site, order) = (&self.site, &self.order);
-        let landing = match site.land(order, parent, commit).await {
-            Ok(land::Landing::Landed(commit)) => Landing::Landed(commit),
-            Ok(land::Landing::Moved(tip)) => Landing::Moved(tip),
-            Ok(land::Landing::Obstructed(why)) => Landing::Obstructed(why),
-            // git may fail after it has moved the branch.
-            Err(error) => site
-                .landed(order, parent, commit)
-                .await
-                .ok()
-                .flatten()
-                .map_or(Landing::Failed(error.full()), Landing::Landed),
-        };
-        let landed = matches!(landing, Landing::Landed(_));
-        // The next slice may land while this one's refs are dropped, so the report comes first.
-        let recorded = self.engine.decide(Input::Done(order.task.key, Done::Landing(landing))).is_ok();
-        if landed
-            && recorded
-            && let Err(error) = site.forget(order).await
-        {
-            tracing::warn!("{error}");
-        }
-        self.finish(None);
-    }
-
-    async fn await_checkout(&self) {
-        loop {
-            tokio::time::sleep(LOOK_AGAIN).await;
-            match self.site.obstruction(&self.order).await {
-                _ if !self.engine.layout.folder.exists() => return self.engine.stopping.cancel(),
-                Ok(Some(_)) => {}
-                Ok(None) | Err(_) => return,
-            }
-        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Engine;
 use crate::error::Result;
-use crate::land::{Order, Site};
+use crate::land::{Order, Site, Worktree};
 use crate::plan::decide::{Done, Input, Landing, Worked};
 use crate::plan::outcome::Outcome;
 use crate::plan::task::{Phase, Task};
@@ -30,21 +30,18 @@ impl Engine {
         let posts = self.read(|core| {
             let touched =
                 |task: &&Task| matches!(task.phase, Phase::Working | Phase::Landing) || self.pool.holds(&task.slug());
-            core.state
-                .tasks
-                .values()
-                .filter(touched)
-                .map(|task| self.post(&core.state, site, task, false))
-                .collect::<Vec<_>>()
+            let mut tasks: Vec<_> = core.state.tasks.values().filter(touched).collect();
+            // Slices that landed together are recorded in the order of their commits.
+            tasks.sort_by_key(|task| core.state.queue.iter().position(|key| *key == task.key));
+            tasks.into_iter().map(|task| self.post(&core.state, site, task, false)).collect::<Vec<_>>()
         });
         for order in posts.iter().map(|post| &post.order) {
             let task = &order.task;
-            if let Some(candidate) = task.candidate.as_ref().filter(|_| task.phase == Phase::Landing)
-                && let Some(commit) = candidate.commit()
-                && let Some(commit) = site.landed(order, &candidate.parent, commit).await?
+            if task.phase == Phase::Landing
+                && let Some(commit) = site.landed(order).await?
             {
                 self.decide(Input::Done(task.key, Done::Landing(Landing::Landed(commit))))?;
-                site.forget(order).await.unwrap_or_else(|error| tracing::warn!("{error}"));
+                site.forget(std::slice::from_ref(order)).await.unwrap_or_else(|error| tracing::warn!("{error}"));
             }
             // If this fails, the worktree stays marked as the task's, and the next engine tries again.
             let salvaged = site.salvage(order).await.inspect_err(|error| tracing::warn!("{error}")).ok().flatten();
@@ -54,7 +51,7 @@ impl Engine {
             let (worktree, saved) = salvaged.unzip();
             let work = saved.filter(|_| !task.is_explore()).map(|saved| saved.work);
             self.decide(Input::Done(task.key, Done::Worked(worked, work)))?;
-            worktree.into_iter().for_each(crate::land::Worktree::release);
+            worktree.into_iter().for_each(Worktree::release);
         }
         self.decide(Input::Restart).map(drop)
     }

@@ -10,7 +10,7 @@ use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::tidy::Loan;
+use super::loans::Loan;
 use super::{Engine, lock};
 use crate::error::{Error, Result};
 use crate::link::frame::{Call, Command, Frame, Greeting, Hello, Update};

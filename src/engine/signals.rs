@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Core, Engine, lock};
+use super::{Core, Engine};
 use crate::agent::Signal;
 use crate::plan::decide::{Input, Reply};
 use crate::plan::id::{CallId, TaskKey};
@@ -58,15 +58,14 @@ impl Engine {
     }
 
     fn deliver(self: &Arc<Self>, task: TaskKey, reply: oneshot::Sender<Vec<String>>) {
-        let mut core = lock(&self.core);
-        let own = core.state.tasks.get(&task).filter(|task| task.phase == Phase::Working);
-        let words: Vec<_> = own.iter().flat_map(|task| task.undelivered()).map(String::from).collect();
-        let any = !words.is_empty();
-        if reply.send(words).is_ok() && any {
-            let _ = core.decide(Input::Delivered(task));
-            drop(core);
-            self.change(|_| ());
-        }
+        self.change(|core| {
+            let own = core.state.tasks.get(&task).filter(|task| task.phase == Phase::Working);
+            let words: Vec<_> = own.iter().flat_map(|task| task.undelivered()).map(String::from).collect();
+            let any = !words.is_empty();
+            if reply.send(words).is_ok() && any {
+                let _ = core.decide(Input::Delivered(task));
+            }
+        })
     }
 
     async fn permit(self: Arc<Self>, task: TaskKey, what: String, reply: oneshot::Sender<bool>) {

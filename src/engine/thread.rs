@@ -7,7 +7,6 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::commands::said;
 use super::{Core, Engine};
 use crate::agent::{Host, Shown};
 use crate::coordinator::desk::{Desk, Turn};
@@ -53,7 +52,7 @@ pub struct Thread {
 
 impl Thread {
     pub fn restored(home: &Home) -> Self {
-        let folder = home.threads().read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).max();
+        let folder = store::entries(&home.threads()).into_iter().max();
         let context = folder.as_ref().and_then(|folder| std::fs::read(folder.join(CONTEXT_FILE)).ok());
         Self { context: context.and_then(|bytes| serde_json::from_slice(&bytes).ok()), folder, ..Self::default() }
     }
@@ -110,13 +109,13 @@ impl Engine {
         Ok(Receipt::default())
     }
 
-    pub(super) async fn new_thread(self: &Arc<Self>) -> Result<Receipt> {
+    pub(super) fn new_thread(self: &Arc<Self>) -> Receipt {
         self.change(|core| {
             core.thread.interrupt();
             core.thread.renew(&self.home);
             self.say(Voice::Notice, "A fresh thread starts from the plan.");
         });
-        Ok(said(""))
+        Receipt::default()
     }
 
     pub(super) fn start_turn(self: &Arc<Self>, core: &mut Core) {

@@ -12,6 +12,7 @@ use crate::agent::{Assignment, Host, Shown};
 use crate::config::Profile;
 use crate::error::{Error, Result};
 use crate::land::Worktree;
+use crate::link::frame::Live;
 use crate::plan::decide::{Done, Input, Worked};
 use crate::plan::id::Oid;
 use crate::plan::outcome::{Outcome, Payer, Verdict, Wait};
@@ -59,7 +60,7 @@ impl Post {
         recover::note_end(order, &worked);
 
         let mut work = None;
-        if let Some(own) = worktree.as_ref().filter(|_| !task.is_explore()) {
+        if let Some(own) = worktree.as_mut().filter(|_| !task.is_explore()) {
             match self.site.save(order, own).await {
                 Ok(saved) => {
                     saved.warnings.iter().for_each(|warning| self.pane.line("!", warning));
@@ -74,9 +75,7 @@ impl Post {
                 }
             }
         }
-        self.engine
-            .hub
-            .live(task.key, |live| *live = crate::link::frame::Live { items: live.items, ..Default::default() });
+        self.engine.hub.live(task.key, |live| *live = Live { items: live.items, ..Default::default() });
         // The worktree is given up in the same breath, so that the task's next turn finds it free.
         self.engine.change(|core| {
             core.running.remove(&task.key);
@@ -264,8 +263,7 @@ impl Post {
         let (site, order, task) = (&self.site, &self.order, &self.order.task);
         let (Some(reviewer), Some(work)) = (&task.spec.reviewer, &task.work) else { return Ok(Outcome::Stopped) };
         let profile = site.config.profile(reviewer, None)?;
-        let candidate = task.candidate.as_ref().and_then(|it| Some((&it.parent, it.commit()?)));
-        let (from, to) = candidate.unwrap_or((&work.base, &work.commit));
+        let (from, to) = task.slice().unwrap_or((&work.base, &work.commit));
         let diff = site.repo.diff(from, to).await?;
         // An explorer's worktree is read-only, and is never taken for the task's work.
         let mut reading = order.clone();

@@ -10,7 +10,7 @@ use super::{Repo, fields, printed_path};
 use crate::error::{Error, Result};
 use crate::plan::id::Oid;
 use crate::process::End;
-use crate::text;
+use crate::{store, text};
 
 pub const STATE_BRANCH: &str = "fanout/state";
 
@@ -58,10 +58,15 @@ impl Repo {
         Ok(name.to_owned())
     }
 
+    /// The branch that this checkout is on.
+    pub async fn head(&self) -> Option<String> {
+        let head = self.git(["symbolic-ref", "-q", "HEAD"]).text().await.ok()?;
+        head.strip_prefix("refs/heads/").map(String::from)
+    }
+
     async fn current_branch(&self) -> Result<String> {
-        let head = self.git(["symbolic-ref", "-q", "HEAD"]).text().await.unwrap_or_default();
-        if let Some(branch) = head.strip_prefix("refs/heads/") {
-            return Ok(branch.to_owned());
+        if let Some(branch) = self.head().await {
+            return Ok(branch);
         }
         if self.git_path("rebase-merge").await?.exists() || self.git_path("rebase-apply").await?.exists() {
             return Err(rebase_under_way());
@@ -72,14 +77,13 @@ impl Repo {
 
     /// Whether any worktree is rebasing it. Such a branch is checked out nowhere, yet must not move.
     pub fn is_being_rebased(&self, branch: &str) -> bool {
-        let linked = std::fs::read_dir(self.common.join("worktrees")).into_iter().flatten().flatten();
         let rebases = |folder: PathBuf| {
             ["rebase-merge/head-name", "rebase-apply/head-name"].iter().any(|file| {
                 std::fs::read_to_string(folder.join(file))
                     .is_ok_and(|name| name.trim_end().strip_prefix("refs/heads/") == Some(branch))
             })
         };
-        linked.map(|entry| entry.path()).chain([self.common.clone()]).any(rebases)
+        store::entries(&self.common.join("worktrees")).into_iter().chain([self.common.clone()]).any(rebases)
     }
 
     /// The user's email. Refused if this git can't make a slice in their name.

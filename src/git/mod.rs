@@ -16,7 +16,7 @@ pub use branch::STATE_BRANCH;
 pub use command::Git;
 pub use history::{CHECK_TRAILER, PACKET_TRAILER, REVERTS, Slice, TASK_TRAILER, WORKER_TRAILER};
 pub use objects::Merged;
-pub use worktree::PoolTree;
+pub use worktree::{IndexStamp, PoolTree, Snapshot};
 
 use crate::error::{Context, Error, Result};
 use crate::process::Env;

@@ -85,16 +85,9 @@ impl Repo {
 
     /// git passes over equal subtrees and libgit2 doesn't, so this is git's job.
     pub(super) fn diff_tree(&self, format: &str, from: &Oid, to: &Oid) -> Git {
-        self.git([
-            "diff-tree",
-            "-r",
-            "-z",
-            "--no-renames",
-            "--ignore-submodules=none",
-            format,
-            from.as_str(),
-            to.as_str(),
-        ])
+        let git = self.git(["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", format]);
+        // It would read the whole index, and has no use for it.
+        git.args([from.as_str(), to.as_str()]).env("GIT_INDEX_FILE", self.scratch().join("no-index"))
     }
 
     pub async fn changes(&self, from: &Oid, to: &Oid) -> Result<Vec<Change>> {

@@ -6,7 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::read::{STATUS, status};
 use super::{Git, Repo, fields, lossy};
@@ -24,6 +26,19 @@ pub struct PoolTree {
     /// Its own part of the git directory. The pool's names are unique, so git names it after the worktree.
     pub admin: PathBuf,
 }
+
+pub struct Snapshot {
+    /// What is there now, less the leftovers.
+    pub tree: Oid,
+    /// The repositories nested in it, which git won't enter.
+    pub nested: Vec<PathBuf>,
+    /// The tracked files that were written or removed, even if their content is the same.
+    pub touched: Vec<String>,
+}
+
+/// Changes whenever git writes a worktree's index.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct IndexStamp(u64, SystemTime);
 
 impl Repo {
     pub fn pool_tree(&self, path: &Path) -> PoolTree {
@@ -50,7 +65,7 @@ impl Repo {
     }
 
     pub async fn live_diff(&self, worktree: &Path, base: &Oid) -> Result<String> {
-        self.diff(base, &self.pool_tree(worktree).snapshot(base).await?.0).await
+        self.diff(base, &self.pool_tree(worktree).snapshot(base).await?.tree).await
     }
 }
 
@@ -76,9 +91,39 @@ impl PoolTree {
         store::replace(&self.admin.join(LEFTOVERS_FILE), listing.as_bytes())
     }
 
-    /// The tree of what is here now, less the leftovers, and the repositories nested in it, which git won't enter.
+    pub fn index_stamp(&self) -> Option<IndexStamp> {
+        let found = self.admin.join("index").metadata().ok()?;
+        Some(IndexStamp(found.ino(), found.modified().ok()?))
+    }
+
+    /// Whether every tracked file is as `commit` was checked out, down to its time and permissions.
+    pub async fn is_untouched(&self, commit: &Oid) -> Result<bool> {
+        let diff = ["diff-index", "--name-only", "--ignore-submodules=all", commit.as_str(), "--"];
+        Ok(self.git(diff).bytes().await?.is_empty())
+    }
+
+    /// The tracked files that git would commit otherwise than `commit` has them.
+    pub async fn edited(&self, commit: &Oid) -> Result<Vec<String>> {
+        // git notes the files that were only touched as clean, and would then never put them back.
+        let folder = self.repo.scratch_folder()?;
+        let index = folder.path().join("index");
+        self.link_index(&index).context("read a worktree's index")?;
+        let diff = self.git(["diff", "--name-only", "-z", "--no-renames", "--ignore-submodules=all", commit.as_str()]);
+        let changed = diff.args(["--"]).set("diff.autoRefreshIndex", "true").env("GIT_INDEX_FILE", index);
+        Ok(fields(&changed.bytes().await?).map(lossy).collect())
+    }
+
+    /// It keeps the index's time, by which git knows the files that changed within the same second.
+    fn link_index(&self, to: &Path) -> std::io::Result<()> {
+        let index = self.admin.join("index");
+        std::fs::hard_link(&index, to).or_else(|_| {
+            let written = index.metadata()?.modified()?;
+            std::fs::copy(&index, to).and_then(|_| std::fs::File::open(to)?.set_modified(written))
+        })
+    }
+
     /// It works on an index of its own, so it disturbs nobody.
-    pub async fn snapshot(&self, base: &Oid) -> Result<(Oid, Vec<PathBuf>)> {
+    pub async fn snapshot(&self, base: &Oid) -> Result<Snapshot> {
         if !self.path.is_dir() {
             return Err(Error::new(format!("the worktree {} was deleted", self.path.display())));
         }
@@ -86,29 +131,29 @@ impl PoolTree {
         let index = folder.path().join("index");
         let store = if self.admin.join("HEAD").exists() { &self.admin } else { &self.repo.common };
         let git = |args: &[&str]| self.git_of(store, &self.path, args).env("GIT_INDEX_FILE", &index);
-        // A link keeps the index's time, by which git knows the files that changed within the same second.
-        if std::fs::hard_link(self.admin.join("index"), &index).is_err() {
+        if self.link_index(&index).is_err() {
             git(&["read-tree", base.as_str()]).run().await?;
         }
-        let listed = git(&["ls-files", "-z", "-t", "--modified", "--others", "--exclude-standard"]).bytes().await?;
-        let (leftovers, mut tracked, mut new, mut nested) = (self.leftovers(), Vec::new(), Vec::new(), Vec::new());
-        for (tag, path) in fields(&listed).filter_map(|entry| entry.split_at_checked(2)) {
-            match tag {
-                b"? " if covers(&leftovers, &lossy(path)) => {}
-                b"? " if path.ends_with(b"/") => nested.push(self.path.join(OsStr::from_bytes(path))),
-                b"? " => new.extend([path, b"\0"].concat()),
-                _ => tracked.push(path),
-            }
-        }
+        let (touched, untracked) = tokio::try_join!(
+            git(&["diff-files", "-z", "--name-only", "--ignore-submodules=dirty"]).bytes(),
+            git(&["ls-files", "-z", "--others", "--exclude-standard"]).bytes(),
+        )?;
+        let leftovers = self.leftovers();
+        let untracked = fields(&untracked).filter(|path| !covers(&leftovers, &lossy(path)));
+        let (nested, new): (Vec<_>, Vec<_>) = untracked.partition(|path| path.ends_with(b"/"));
         // Removals go first and by force, as a file may have become a folder, or a folder a file or a link.
-        let (gone, changed): (Vec<_>, Vec<_>) = tracked.into_iter().partition(|path| self.is_gone(path));
+        let (gone, changed): (Vec<_>, Vec<_>) = fields(&touched).partition(|path| self.is_gone(path));
         let listing = |paths: Vec<&[u8]>| paths.into_iter().flat_map(|path| [path, b"\0"]).collect::<Vec<_>>().concat();
-        for (how, paths) in [("--force-remove", listing(gone)), ("--remove", [listing(changed), new].concat())] {
+        for (how, paths) in [("--force-remove", listing(gone)), ("--remove", listing([changed, new].concat()))] {
             if !paths.is_empty() {
                 git(&["update-index", "--add", "--replace", how, "-z", "--stdin"]).input(paths).run().await?;
             }
         }
-        Ok((git(&["write-tree"]).oid().await.context("save the worktree")?, nested))
+        Ok(Snapshot {
+            tree: git(&["write-tree"]).oid().await.context("save the worktree")?,
+            nested: nested.into_iter().map(|path| self.path.join(OsStr::from_bytes(path))).collect(),
+            touched: fields(&touched).map(lossy).collect(),
+        })
     }
 
     fn is_gone(&self, path: &[u8]) -> bool {

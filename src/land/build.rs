@@ -93,7 +93,7 @@ impl Site {
                 return Err(Fault::Red { command: command.clone(), how, lines, already: false });
             }
         }
-        let (made, _) = worktree.snapshot(&commit).await?;
+        let made = worktree.snapshot(&commit).await?.tree;
         Ok(repo.take_paths(tree, &made, |path| stale.iter().any(|shared| shared.paths.contains(path))).await?)
     }
 }

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use super::pool::Purpose;
+use super::reset::Scan;
 use super::{Order, Site};
 use crate::error::Result;
-use crate::git::{PoolTree, fields, lossy};
+use crate::git::{PoolTree, lossy};
 use crate::plan::id::Oid;
 use crate::plan::slice::{CheckRun, Fault};
 use crate::process::End;
@@ -79,13 +80,16 @@ impl Site {
         }
         let mut lease = self.pool.lease(Purpose::Check, &order.task.slug());
         let tree = self.ready(order, &mut lease, commit).await?;
-        let launcher = self.launcher(order, &lease, true);
+        let (launcher, index, mut untouched) = (self.launcher(order, &lease, true), tree.index_stamp(), true);
         for command in checks {
             let mut names = (1..).map(|n| format!("check-{}-{n}.log", commit.short()));
             let log = names.find(|name| !order.folder.join(name).exists()).unwrap_or_default();
             let (finished, log_path) = (self.run(order, &launcher, command, &log).await?, order.folder.join(&log));
             let how = match self.how_it_failed(&finished) {
-                None => tracked_changes(&tree, commit).await?,
+                None => {
+                    untouched = untouched && tree.is_untouched(commit).await?;
+                    if untouched { None } else { tracked_changes(&tree, commit).await? }
+                }
                 // A worktree that was deleted under a check says nothing about the slice.
                 Some(_) if !tree.path.is_dir() => return Err(Fault::Broken("the check's worktree was deleted".into())),
                 failed => failed,
@@ -104,6 +108,7 @@ impl Site {
                 return Err(Fault::Red { command: command.clone(), how, lines, already: false });
             }
         }
+        lease.slot.scan = index.filter(|_| untouched).map(|index| Scan::new(commit, Vec::new(), index));
         Ok(())
     }
 }
@@ -116,8 +121,6 @@ fn whole_output(log: &Path) -> Option<String> {
 
 /// A check that mends the tree has passed on another tree than the one that would land.
 async fn tracked_changes(tree: &PoolTree, commit: &Oid) -> Result<Option<String>> {
-    let diff = ["diff", "--name-only", "-z", "--no-renames", "--ignore-submodules=all", commit.as_str(), "--"];
-    let changed = tree.git(diff).set("diff.autoRefreshIndex", "true").bytes().await?;
-    Ok((!changed.is_empty())
-        .then(|| format!("changed tracked files: {}", text::some_of(fields(&changed).map(lossy), 8))))
+    let changed = tree.edited(commit).await?;
+    Ok((!changed.is_empty()).then(|| format!("changed tracked files: {}", text::some_of(changed, 8))))
 }

@@ -101,6 +101,11 @@ impl Site {
         Ok(worktree.git(["write-tree"]).oid().await?)
     }
 
+    pub(super) async fn has_hook_for_each_landing(&self, checkout: &Path) -> Result<bool> {
+        let hooks = self.repo.at(checkout).git_path("hooks").await?;
+        Ok(["post-merge", "post-commit"].iter().any(|name| has_hook(&hooks, name)))
+    }
+
     /// Its outcome changes nothing, as after `git commit`.
     pub(super) async fn run_post_commit(&self, order: &Order, checkout: &Path) -> Result<()> {
         let repo = self.repo.at(checkout);

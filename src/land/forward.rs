@@ -57,7 +57,7 @@ impl Site {
                 Way::Free(checkout) => checkout,
                 Way::Obstructed(sentence) => return Ok(Landing::Obstructed(sentence)),
             };
-            let moved = self.move_branch(order, checkout.as_ref(), parent, commit).await;
+            let moved = self.move_branch(std::slice::from_ref(order), checkout.as_ref(), parent, commit).await;
             match (self.settled(order, parent, commit).await?, moved) {
                 (Some(landed @ Landing::Landed(_)), _) => {
                     if let Some(checkout) = checkout {
@@ -77,8 +77,26 @@ impl Site {
         }
     }
 
-    /// The slice's commit, if the branch has gained it since `parent`, even rebased or amended.
-    pub async fn landed(&self, order: &Order, parent: &Oid, commit: &Oid) -> Result<Option<Oid>> {
+    /// Lands a stack of slices, from `parent` up to `top`, in one move: each move scans the whole checkout.
+    ///
+    /// False if anything at all is out of the ordinary, which `land` then deals with.
+    pub async fn land_together(&self, orders: &[Order], parent: &Oid, top: &Oid) -> Result<bool> {
+        let (_moving, repo, branch) = (self.pool.moving.lock().await, &self.repo, &orders[0].branch);
+        let Way::Free(checkout) = self.way(branch, &repo.changes(parent, top).await?).await? else { return Ok(false) };
+        if let Some(checkout) = &checkout
+            && self.has_hook_for_each_landing(&checkout.path).await?
+        {
+            return Ok(false);
+        }
+        if repo.tip(branch).await?.as_ref() == Some(parent) {
+            self.move_branch(orders, checkout.as_ref(), parent, top).await?;
+        }
+        Ok(repo.tip(branch).await?.as_ref() == Some(top))
+    }
+
+    /// The slice's commit, if the branch has gained it since it was built, even rebased or amended.
+    pub async fn landed(&self, order: &Order) -> Result<Option<Oid>> {
+        let Some((parent, commit)) = order.task.slice() else { return Ok(None) };
         if self.repo.tip(&order.branch).await?.is_none() {
             return Ok(None);
         }
@@ -94,7 +112,7 @@ impl Site {
         if let Some(sentence) = self.pool.books().refusals.get(&order.task.key).and_then(pausing) {
             return Ok(Some(sentence));
         }
-        let changes = match order.task.candidate.as_ref().and_then(|it| Some((&it.parent, it.commit()?))) {
+        let changes = match order.task.slice() {
             Some((parent, commit)) => self.repo.changes(parent, commit).await?,
             None => order.task.changes().cloned().collect(),
         };
@@ -162,9 +180,16 @@ impl Site {
         waits(format!("You have uncommitted changes in {files}"), "you commit, stash or remove them")
     }
 
-    async fn move_branch(&self, order: &Order, checkout: Option<&Checkout>, parent: &Oid, commit: &Oid) -> Result<()> {
-        let (repo, branch) = (&self.repo, &order.branch);
-        let (name, action) = (format!("refs/heads/{branch}"), format!("fanout: land {}", order.task.id()));
+    async fn move_branch(
+        &self,
+        orders: &[Order],
+        checkout: Option<&Checkout>,
+        parent: &Oid,
+        commit: &Oid,
+    ) -> Result<()> {
+        let (repo, branch) = (&self.repo, &orders[0].branch);
+        let ids = text::some_of(orders.iter().map(|order| order.task.id()), orders.len());
+        let (name, action) = (format!("refs/heads/{branch}"), format!("fanout: land {ids}"));
         let mut locks = vec![repo.common.join(format!("{name}.lock"))];
         let Some(Checkout { path, admin }) = checkout else {
             let underway = Underway::begin(repo, locks, None)?;

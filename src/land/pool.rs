@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::fs;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -13,11 +12,12 @@ use serde::{Deserialize, Serialize};
 
 use super::forward::Refusal;
 use super::recovery;
+use super::reset::Scan;
 use crate::error::{Context, Result};
 use crate::git::{PoolTree, Repo};
 use crate::plan::id::{Oid, TaskKey};
-use crate::store;
 use crate::store::layout::{Home, make_private};
+use crate::store::{self, entries, remove, size};
 
 const RECORD_VERSION: u32 = 1;
 const RECORD_FILE: &str = "slot.json";
@@ -57,6 +57,7 @@ pub(super) enum Purpose {
 pub(super) struct Slot {
     pub folder: PathBuf,
     pub record: Record,
+    pub scan: Option<Scan>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -163,7 +164,7 @@ impl Pool {
 
     fn new_slot(&self, purpose: Purpose) -> Slot {
         let folder = self.home.pool().join(format!("{:08x}", fastrand::u32(..)));
-        Slot { folder, record: Record { version: RECORD_VERSION, purpose, ..Record::default() } }
+        Slot { folder, record: Record { version: RECORD_VERSION, purpose, ..Record::default() }, scan: None }
     }
 
     async fn destroy(&self, slot: &Slot) {
@@ -179,7 +180,7 @@ impl Pool {
 impl Slot {
     fn load(folder: &Path) -> Option<Self> {
         let record: Record = serde_json::from_slice(&fs::read(folder.join(RECORD_FILE)).ok()?).ok()?;
-        let slot = Self { folder: folder.to_owned(), record };
+        let slot = Self { folder: folder.to_owned(), record, scan: None };
         (slot.record.version == RECORD_VERSION && slot.path().is_dir()).then_some(slot)
     }
 
@@ -243,27 +244,4 @@ impl Drop for Lease {
 fn free_port(taken: &mut HashSet<u16>) -> u16 {
     let offered = || Some(std::net::TcpListener::bind(("127.0.0.1", 0)).ok()?.local_addr().ok()?.port());
     std::iter::from_fn(offered).take(64).find(|port| taken.insert(*port)).unwrap_or(0)
-}
-
-pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
-}
-
-/// Removes a file or a folder, as far as it can. It follows no link.
-pub(super) fn remove(path: &Path) {
-    let Ok(found) = path.symlink_metadata() else { return };
-    if !found.is_dir() {
-        let _ = fs::remove_file(path);
-    } else if fs::remove_dir_all(path).is_err() {
-        // Go, among others, leaves folders that are not writable.
-        let _ = fs::set_permissions(path, fs::Permissions::from_mode(0o700));
-        entries(path).iter().for_each(|entry| remove(entry));
-        let _ = fs::remove_dir(path);
-    }
-}
-
-fn size(path: &Path) -> u64 {
-    let Ok(found) = path.symlink_metadata() else { return 0 };
-    let below = if found.is_dir() { entries(path).iter().map(|entry| size(entry)).sum() } else { 0 };
-    found.blocks() * 512 + below
 }

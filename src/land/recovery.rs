@@ -10,14 +10,13 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::pool::{entries, remove};
 use crate::error::{Context, Error, Result};
 use crate::git::{Repo, STATE_BRANCH, fields, lossy};
 use crate::plan::gate::ChangeKind;
 use crate::plan::id::Oid;
 use crate::process;
-use crate::store;
 use crate::store::layout::{Layout, make_private};
+use crate::store::{self, entries, remove};
 
 const NOTE_VERSION: u32 = 1;
 const ORPHAN_PATIENCE: Duration = Duration::from_secs(120);
@@ -123,8 +122,7 @@ impl Forward {
     /// If the branch has not moved, puts back what git had changed. A file that holds anything else is the user's.
     pub async fn undo(&self, repo: &Repo) -> Result<()> {
         let (repo, from, to) = (repo.at(&self.checkout), &self.from, &self.to);
-        let head = repo.git(["symbolic-ref", "-q", "HEAD"]).text().await.unwrap_or_default();
-        if head != format!("refs/heads/{}", self.branch) || repo.tip(&self.branch).await?.as_ref() != Some(from) {
+        if repo.head().await.as_ref() != Some(&self.branch) || repo.tip(&self.branch).await?.as_ref() != Some(from) {
             return Ok(());
         }
         let changes = repo.changes(from, to).await?;

@@ -1,22 +1,46 @@
 //! Brings a slot to exactly one commit, whatever was done in it. Ignored files and the set-up's leftovers stay.
 
 use std::os::unix::ffi::OsStrExt;
+use std::time::{Duration, Instant};
 
-use super::pool::{Lease, entries, remove};
+use super::pool::Lease;
 use super::{Site, submodules};
 use crate::error::{Context, Result};
-use crate::git::PoolTree;
+use crate::git::{IndexStamp, PoolTree};
+use crate::plan::gate::ChangeKind;
 use crate::plan::id::Oid;
 use crate::store::layout::make_private;
+use crate::store::{entries, remove};
 
 /// What an operation that a worker began and never finished leaves in the git directory.
 const UNFINISHED: [&str; 4] = ["rebase-merge", "rebase-apply", "sequencer", "info/sparse-checkout"];
+/// A worktree that has lain idle for longer is scanned again, as anything may have touched it.
+const SCAN_HOLDS: Duration = Duration::from_secs(10);
+/// git compares every path that it is given with every file, so for more of them a scan is quicker.
+const MOST_PATHS: usize = 64;
+
+/// What the last look at every tracked file found, after the last command had ended. It spares the next use a look.
+pub(super) struct Scan {
+    commit: Oid,
+    /// The files that are not as they were checked out.
+    touched: Vec<String>,
+    /// From before the first command, which may have run git.
+    index: IndexStamp,
+    at: Instant,
+}
+
+impl Scan {
+    pub fn new(commit: &Oid, touched: Vec<String>, index: IndexStamp) -> Self {
+        Self { commit: commit.clone(), touched, index, at: Instant::now() }
+    }
+}
 
 impl Site {
     /// A slot that can't be recycled is replaced, and one that can't be made leaves nothing behind.
     pub(super) async fn reset(&self, lease: &mut Lease, commit: &Oid) -> Result<PoolTree> {
+        let scan = lease.slot.scan.take();
         if lease.slot.is_made() {
-            match self.recycle(lease, commit).await {
+            match self.recycle(lease, scan, commit).await {
                 Ok(tree) => return Ok(tree),
                 Err(error) => tracing::warn!("replacing {}: {error}", lease.slot.path().display()),
             }
@@ -45,7 +69,7 @@ impl Site {
         Ok(tree)
     }
 
-    async fn recycle(&self, lease: &Lease, commit: &Oid) -> Result<PoolTree> {
+    async fn recycle(&self, lease: &Lease, scan: Option<Scan>, commit: &Oid) -> Result<PoolTree> {
         let (repo, slot) = (&self.repo, &lease.slot);
         let tree = slot.tree(repo);
         remove(&slot.temporary());
@@ -53,10 +77,27 @@ impl Site {
         let locks = entries(&tree.admin).into_iter().filter(|path| path.extension().is_some_and(|it| it == "lock"));
         locks.chain(UNFINISHED.map(|name| tree.admin.join(name))).for_each(|path| remove(&path));
         mend_pointer(&tree)?;
-        restore(&tree, commit).await?;
+        if self.catch_up(&tree, scan, commit).await.is_none() {
+            restore(&tree, commit).await?;
+        }
         clean(&tree).await?;
         submodules::fill(repo, &tree, commit).await?;
         Ok(tree)
+    }
+
+    /// Does what `restore` does, by writing only the files that are known to differ. `None` if that won't do.
+    async fn catch_up(&self, tree: &PoolTree, scan: Option<Scan>, commit: &Oid) -> Option<()> {
+        let scan = scan.filter(|scan| scan.at.elapsed() < SCAN_HOLDS && Some(scan.index) == tree.index_stamp())?;
+        let changes = self.repo.changes(&scan.commit, commit).await.ok()?;
+        // With a deletion, a file may become a folder or change its case, and then the order of the writes matters.
+        if changes.len() + scan.touched.len() > MOST_PATHS || changes.iter().any(|it| it.kind == ChangeKind::Deleted) {
+            return None;
+        }
+        let paths: Vec<_> = changes.iter().map(|change| &change.path).chain(&scan.touched).collect();
+        if !paths.is_empty() {
+            tree.git(["checkout", "-q", "-f", commit.as_str()]).paths(paths).run().await.ok()?;
+        }
+        tree.git(["update-ref", "--no-deref", "HEAD", commit.as_str()]).run().await.ok()
     }
 }
 

@@ -6,12 +6,13 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use super::pool::{Lease, remove};
+use super::pool::Lease;
 use super::{Order, Site, reset};
 use crate::error::{Context, Error, Result};
 use crate::git::{PoolTree, fields, lossy};
 use crate::plan::id::{Oid, digest};
 use crate::plan::scope::Scope;
+use crate::store::remove;
 use crate::text;
 
 const INCLUDE_FILE: &str = ".worktreeinclude";

@@ -4,11 +4,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::pool::remove;
 use crate::error::{Error, Result};
 use crate::git::{Git, PoolTree, Repo, fields, lossy};
 use crate::plan::id::{Oid, digest};
 use crate::store::layout::make_private;
+use crate::store::remove;
 
 struct Submodule {
     /// From the top of the worktree.

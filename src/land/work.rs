@@ -1,18 +1,19 @@
 //! A worker's worktree, and the saving of whatever it leaves there, committed or not.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
-use super::pool::{Lease, Purpose, remove};
+use super::pool::{Lease, Purpose};
 use super::recovery::Underway;
+use super::reset::Scan;
 use super::setup::Inputs;
 use super::{Order, Site, submodules};
 use crate::error::{Context, Result};
-use crate::git::Merged;
+use crate::git::{IndexStamp, Merged, Snapshot};
 use crate::plan::id::Oid;
 use crate::plan::task::{Task, Work};
 use crate::process::Launcher;
+use crate::store::remove;
 use crate::text;
 
 /// Dropped without `release`, it stays marked as its task's, for `salvage`.
@@ -25,7 +26,9 @@ pub struct Worktree {
     /// Where no sandbox keeps a worker from the user's files, they are compared before and after.
     before: Option<Surroundings>,
     /// The worker changed a manifest, and may have installed from it.
-    setup_is_stale: AtomicBool,
+    setup_is_stale: bool,
+    /// As it was handed over. `None` where writes may go on after the last save.
+    index: Option<IndexStamp>,
 }
 
 pub struct Saved {
@@ -40,11 +43,16 @@ struct Surroundings {
 }
 
 impl Worktree {
+    /// An editor, unlike a command, may still write to it after it has been saved.
+    pub fn for_a_person(self) -> Self {
+        Self { index: None, ..self }
+    }
+
     /// Lets it be recycled. Its work must be on record by now.
     pub fn release(mut self) {
         let slot = &mut self.lease.slot;
         slot.record.unsaved_on = None;
-        slot.record.setup.take_if(|_| self.setup_is_stale.into_inner());
+        slot.record.setup.take_if(|_| self.setup_is_stale);
         if let Err(error) = slot.store() {
             // The mark on disk would later pass another task's files off as this one's.
             tracing::warn!("giving up a worktree: {error}");
@@ -78,6 +86,7 @@ impl Site {
         }
         order.go_on()?;
         let mut worktree = self.worktree(order, lease, tip.clone());
+        worktree.index = worktree.lease.slot.tree(&self.repo).index_stamp();
         worktree.conflicts = start.map(|start| start.conflicts).unwrap_or_default();
         if worktree.launcher.writable.is_none() {
             worktree.before = self.surroundings().await.ok();
@@ -92,7 +101,7 @@ impl Site {
 
     fn worktree(&self, order: &Order, lease: Lease, base: Oid) -> Worktree {
         let launcher = self.launcher(order, &lease, !order.task.is_explore());
-        Worktree { launcher, base, conflicts: Vec::new(), lease, before: None, setup_is_stale: false.into() }
+        Worktree { launcher, base, conflicts: Vec::new(), lease, before: None, setup_is_stale: false, index: None }
     }
 
     async fn ready_with_edits(&self, order: &Order, lease: &mut Lease, tip: &Oid, edited: &Oid) -> Result<()> {
@@ -132,25 +141,26 @@ impl Site {
     }
 
     /// Snapshots the worktree under a ref of fanout's own. No command may be running in it.
-    pub async fn save(&self, order: &Order, worktree: &Worktree) -> Result<Saved> {
+    pub async fn save(&self, order: &Order, worktree: &mut Worktree) -> Result<Saved> {
         if order.task.is_explore() {
             return Ok(Saved { work: None, warnings: Vec::new() });
         }
         let (repo, base, slot) = (&self.repo, &worktree.base, &worktree.lease.slot);
         let (tree, mut moved) = (slot.tree(repo), 0);
-        let snapshot = loop {
-            let (snapshot, nested) = tree.snapshot(base).await?;
-            if nested.is_empty() {
+        let Snapshot { tree: snapshot, touched, .. } = loop {
+            let snapshot = tree.snapshot(base).await?;
+            if snapshot.nested.is_empty() {
                 break snapshot;
             }
             // A project generator may run `git init`. Its files are the work, and git would see only a link.
-            for folder in nested {
+            for folder in snapshot.nested {
                 moved += 1;
                 let aside = slot.folder.join(format!("nested-{moved}.git"));
                 remove(&aside);
                 std::fs::rename(folder.join(".git"), aside).context(format_args!("save {}", folder.display()))?;
             }
         };
+        worktree.lease.slot.scan = worktree.index.map(|index| Scan::new(base, touched, index));
         let warnings = self.warnings(worktree).await;
         if snapshot == repo.tree(base).await? {
             return Ok(Saved { work: None, warnings });
@@ -160,7 +170,7 @@ impl Site {
             tokio::try_join!(repo.scratch_commit(&snapshot, base, &message), repo.changes(base, &snapshot))?;
         self.keep(&order.task, &commit).await?;
         let inputs = Inputs::of(&self.config.terms.setup);
-        worktree.setup_is_stale.store(changes.iter().any(|change| inputs.has(&change.path)), Ordering::Relaxed);
+        worktree.setup_is_stale = changes.iter().any(|change| inputs.has(&change.path));
         Ok(Saved { work: Some(Work { base: base.clone(), commit, changes }), warnings })
     }
 
@@ -171,8 +181,8 @@ impl Site {
             lease.start_over().await;
             return Ok(None);
         };
-        let worktree = self.worktree(order, lease, base);
-        let saved = self.save(order, &worktree).await?;
+        let mut worktree = self.worktree(order, lease, base);
+        let saved = self.save(order, &mut worktree).await?;
         Ok(Some((worktree, saved)))
     }
 
@@ -182,15 +192,19 @@ impl Site {
         self.repo.git(["update-ref", &name, commit.as_str()]).without_hooks().run().await
     }
 
-    /// Lets go of all that is kept of a task that has landed or was discarded.
-    pub async fn forget(&self, order: &Order) -> Result<()> {
-        if let Some(lease) = self.pool.lease_marked(&order.task.slug()) {
-            Worktree { setup_is_stale: true.into(), ..self.worktree(order, lease, Oid::default()) }.release();
+    /// Lets go of all that is kept of tasks that have landed or were discarded.
+    pub async fn forget(&self, orders: &[Order]) -> Result<()> {
+        if orders.is_empty() {
+            return Ok(());
         }
-        self.pool.books().refusals.remove(&order.task.key);
-        let repo = &self.repo;
-        let deletions =
-            repo.git(["for-each-ref", "--format=delete %(refname)", &work_refs(&order.task)]).bytes().await?;
+        for order in orders {
+            if let Some(lease) = self.pool.lease_marked(&order.task.slug()) {
+                Worktree { setup_is_stale: true, ..self.worktree(order, lease, Oid::default()) }.release();
+            }
+            self.pool.books().refusals.remove(&order.task.key);
+        }
+        let (repo, folders) = (&self.repo, orders.iter().map(|order| work_refs(&order.task)));
+        let deletions = repo.git(["for-each-ref", "--format=delete %(refname)"]).args(folders).bytes().await?;
         if deletions.is_empty() {
             return Ok(());
         }

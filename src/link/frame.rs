@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::Flags;
 use crate::error::Error;
 use crate::plan::batch::By;
+pub use crate::plan::decide::Retry;
 use crate::plan::file::PlanFile;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::Money;
@@ -16,6 +17,7 @@ use crate::plan::task::Handoff;
 use crate::plan::view::{Meter, RequestView, TaskView};
 use crate::process::Env;
 use crate::store::plan_text::PlanText;
+pub use crate::store::thread::Entry;
 
 /// The hidden first argument that makes this binary an engine.
 pub const ENGINE_ARGUMENT: &str = "__engine";
@@ -163,8 +165,6 @@ pub struct Approval {
     pub token: Option<String>,
 }
 
-pub use crate::plan::decide::Retry;
-
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Frame {
     Reply {
@@ -259,5 +259,3 @@ pub struct Live {
     /// An explorer's ticked and total items.
     pub items: Option<(usize, usize)>,
 }
-
-pub use crate::store::thread::Entry;

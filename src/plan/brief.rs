@@ -3,7 +3,7 @@
 
 use serde::Serialize;
 
-use super::batch::{Request, Source};
+use super::batch::Source;
 use super::id::Oid;
 use super::money::{Usage, is_default};
 use super::packet::Packet;
@@ -219,11 +219,6 @@ impl State {
         }
     }
 
-    /// The task's own request, or else the card of its batch.
-    pub fn holding_request(&self, task: &Task) -> Option<&Request> {
-        self.request_of(task.key).or_else(|| self.card_of(task.batch).filter(|_| !task.phase.is_settled()))
-    }
-
     pub fn record(&self, task: &Task, view: &TaskView) -> Record {
         let submitter = match self.batch_of(task).header.source {
             Source::Supervisor => "supervisor",
@@ -246,7 +241,7 @@ impl State {
             _ => (Some("fanout"), Some("Wait.".into())),
         };
         let given = |words: &Option<String>| words.as_deref().map(text::plain).filter(|words| !words.trim().is_empty());
-        let wait = || view.moving.then(|| format!("fanout wait {}", operand(task)));
+        let wait = || view.moving.then(|| format!("fanout wait {}", task.operand()));
         Record {
             state: view.state,
             owner: given(&task.handoff.owner).or(owner.map(String::from)),
@@ -303,11 +298,6 @@ impl State {
 
 fn latest_run<'a>(task: &'a Task, command: &str) -> Option<&'a CheckRun> {
     task.evidence.iter().rev().find(|run| run.command == command)
-}
-
-/// An id may start with a dash, which must not read as a flag.
-fn operand(task: &Task) -> String {
-    if task.id().starts_with('-') { format!("-- {}", task.id()) } else { task.id().to_owned() }
 }
 
 /// Names the profile where it changes, and otherwise the cause of the attempt.

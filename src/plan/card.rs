@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::batch::{Batch, Source};
 use super::budget::Level;
-use super::id::{BatchId, Oid};
+use super::id::{BatchId, Oid, TaskKey};
 use super::money::{Usage, short_count};
 use super::packet::Packet;
 use super::state::State;
@@ -60,7 +60,7 @@ impl State {
             packet: task.spec.packet.clone(),
             run: task.spec.packet.run.as_deref().map(text::visible),
             unchecked: !task.is_explore() && self.checks(task).is_empty(),
-            behind: behind.get(&task.key.0).map(|earlier| earlier.id().to_owned()),
+            behind: behind.get(&task.key).map(|earlier| earlier.id().to_owned()),
             estimate: task.spec.estimate,
         };
         let (estimate, budget) = (self.estimate(batch), batch.raise.over(batch.terms.budget.batch));
@@ -140,7 +140,7 @@ impl State {
     }
 
     /// For each open task, the nearest earlier one that it overlaps. Stems keep this from comparing every pair.
-    fn overlap_order(&self) -> BTreeMap<u64, &Task> {
+    fn overlap_order(&self) -> BTreeMap<TaskKey, &Task> {
         let (mut by_stem, mut behind) = (BTreeMap::<&str, Vec<&Task>>::new(), BTreeMap::new());
         for task in self.open_tasks() {
             let related = task.scope.stems().flat_map(|stem| {
@@ -150,7 +150,7 @@ impl State {
             });
             let nearest =
                 related.filter_map(|tasks| tasks.iter().rev().find(|other| other.scope.overlaps(&task.scope)));
-            behind.extend(nearest.max_by_key(|other| other.key).map(|other| (task.key.0, *other)));
+            behind.extend(nearest.max_by_key(|other| other.key).map(|other| (task.key, *other)));
             task.scope.stems().for_each(|stem| by_stem.entry(stem).or_default().push(task));
         }
         behind

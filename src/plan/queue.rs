@@ -32,6 +32,7 @@ pub enum Job {
     Review {
         work: Oid,
     },
+    /// The slices that are landing behind it have no job of their own.
     Land {
         commit: Oid,
     },
@@ -53,36 +54,59 @@ impl Job {
 
 pub struct Place<'a> {
     pub task: &'a Task,
-    /// `None` while a slice ahead of it is unbuilt or red.
+    /// `None` while a slice ahead of it is unbuilt, or red for a reason that is not known yet.
     pub parent: Option<&'a Oid>,
+    /// Its parent is the branch's tip, and no slice ahead of it may yet land there.
     pub grounded: bool,
+    /// Every slice that it stands on has passed, so a red check is its own.
+    proven: bool,
     /// Its candidate, if that was built on `parent`.
     pub stage: Option<&'a Stage>,
 }
 
+/// The top of one branch's stack.
+struct Top<'a> {
+    commit: Option<&'a Oid>,
+    proven: bool,
+    /// The stack goes round a red slice, which keeps its turn until its rerun has ended.
+    bypasses: bool,
+}
+
 impl State {
     pub fn stack(&self) -> Vec<Place<'_>> {
-        let mut heads = BTreeMap::new();
+        let mut tops = BTreeMap::new();
         let mut places = Vec::new();
-        for task in self.queue.iter().map(|key| &self.tasks[key]) {
+        for task in self.queued() {
             let batch = self.batch_of(task);
             if !batch.is_live() && task.phase != Phase::Landing {
                 continue;
             }
             let tip = self.tips.get(&batch.header.branch);
-            let head = heads.entry(&batch.header.branch).or_insert(tip);
-            let parent = *head;
+            let top = tops.entry(&batch.header.branch).or_insert(Top { commit: tip, proven: true, bypasses: false });
+            let parent = top.commit;
             let stage = task.candidate.as_ref().filter(|it| Some(&it.parent) == parent).map(|it| &it.stage);
+            places.push(Place { task, parent, grounded: parent == tip && !top.bypasses, proven: top.proven, stage });
             match stage {
                 // It will leave the queue, so nothing is built on it.
                 _ if self.stop_for_person(task).is_some() => {}
                 Some(Stage::Faulty(_)) => {}
-                Some(Stage::Built(commit) | Stage::Green(commit)) => *head = Some(commit),
-                Some(Stage::Suspect(..)) | None => *head = None,
+                Some(Stage::Green(commit)) => top.commit = Some(commit),
+                Some(Stage::Built(commit)) => (top.commit, top.proven) = (Some(commit), false),
+                // A rerun is seldom green, so the others don't wait for it, unless that would waste a pass of theirs.
+                Some(Stage::Suspect(commit, _)) if top.proven && !self.has_passed_on(commit) => top.bypasses = true,
+                Some(Stage::Suspect(..)) | None => (top.commit, top.proven) = (None, false),
             }
-            places.push(Place { task, parent, grounded: parent == tip, stage });
         }
         places
+    }
+
+    fn queued(&self) -> impl Iterator<Item = &Task> {
+        self.queue.iter().map(|key| &self.tasks[key])
+    }
+
+    fn has_passed_on(&self, parent: &Oid) -> bool {
+        let mut candidates = self.queued().flat_map(|task| &task.candidate);
+        candidates.any(|it| it.parent == *parent && matches!(it.stage, Stage::Green(_)))
     }
 
     /// What a person must be asked before this work may land, however its checks turn out.
@@ -98,26 +122,32 @@ impl State {
         }
     }
 
+    /// The slices for which the branch is about to move, in the order of their commits.
+    pub fn landing_on(&self, branch: &str) -> impl Iterator<Item = &Task> {
+        self.queued().filter(move |task| task.phase == Phase::Landing && self.batch_of(task).header.branch == branch)
+    }
+
     pub fn is_landing_on(&self, branch: &str) -> bool {
-        let mut queue = self.queue.iter().map(|key| &self.tasks[key]);
-        queue.any(|task| task.phase == Phase::Landing && self.batch_of(task).header.branch == branch)
+        self.landing_on(branch).next().is_some()
     }
 
     pub fn wanted(&self) -> BTreeMap<TaskKey, Job> {
         let mut jobs = BTreeMap::new();
         for task in self.open_tasks() {
-            let job = match (&task.phase, task.candidate.as_ref().and_then(|candidate| candidate.commit())) {
+            let batch = self.batch_of(task);
+            let leads = || self.landing_on(&batch.header.branch).next().is_some_and(|first| first.key == task.key);
+            let job = match (&task.phase, task.slice()) {
                 (Phase::Working, _) => Job::Work { turn: task.turn },
                 (Phase::Obstructed { .. }, _) => Job::Await,
-                (Phase::Landing, Some(commit)) => Job::Land { commit: commit.clone() },
+                (Phase::Landing, Some((_, commit))) if leads() => Job::Land { commit: commit.clone() },
                 _ => continue,
             };
-            if self.batch_of(task).is_live() {
+            if batch.is_live() {
                 jobs.insert(task.key, job);
             }
         }
         let mut unchecked = 0;
-        for Place { task, parent, grounded, stage } in self.stack() {
+        for Place { task, parent, grounded, proven, stage } in self.stack() {
             let Some(work) = task.work.as_ref().filter(|_| task.phase == Phase::Checking) else { continue };
             let (work, slots) = (work.commit.clone(), self.batch_of(task).terms.check_slots);
             let job = match (stage, parent) {
@@ -130,7 +160,7 @@ impl State {
                     }
                     Job::Check { commit: commit.clone() }
                 }
-                (Some(Stage::Suspect(commit, _)), _) if grounded && unchecked < slots => {
+                (Some(Stage::Suspect(commit, _)), _) if proven && unchecked < slots => {
                     unchecked += 1;
                     Job::Confirm { commit: commit.clone() }
                 }

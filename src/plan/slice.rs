@@ -17,7 +17,7 @@ pub struct Candidate {
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
     Built(Oid),
-    /// Red once. It is run again, and blamed, only when everything ahead of it has landed.
+    /// Red once. It is run again only when everything ahead of it has passed.
     Suspect(Oid, Fault),
     Green(Oid),
     Faulty(Fault),

@@ -116,6 +116,11 @@ impl State {
         self.requests.iter().find(|request| request.task == Some(task))
     }
 
+    /// The task's own request, or else the card of its batch.
+    pub fn holding_request(&self, task: &Task) -> Option<&Request> {
+        self.request_of(task.key).or_else(|| self.card_of(task.batch).filter(|_| !task.phase.is_settled()))
+    }
+
     pub fn card_of(&self, batch: BatchId) -> Option<&Request> {
         self.requests.iter().find(|request| request.ask == Ask::Batch(batch))
     }

@@ -291,8 +291,18 @@ impl Task {
         self.work.iter().flat_map(|work| &work.changes).filter(|change| !self.dropped.contains(&change.path))
     }
 
+    /// The parent and the commit of its slice, as it was last built.
+    pub fn slice(&self) -> Option<(&Oid, &Oid)> {
+        self.candidate.as_ref().and_then(|candidate| Some((&candidate.parent, candidate.commit()?)))
+    }
+
     pub fn undelivered(&self) -> impl Iterator<Item = &str> {
         self.steering.iter().filter(|steer| !steer.delivered).map(|steer| steer.text.as_str())
+    }
+
+    /// Its id as a command's argument. An id may start with a dash, which must not read as a flag.
+    pub fn operand(&self) -> String {
+        if self.id().starts_with('-') { format!("-- {}", self.id()) } else { self.id().to_owned() }
     }
 
     /// A name for its refs and folders that is valid whatever the id holds.

@@ -194,10 +194,8 @@ impl State {
     }
 
     fn next_command(&self, task: &Task) -> Option<String> {
-        // An id may start with a dash, which must not read as a flag.
-        let id = if task.id().starts_with('-') { format!("-- {}", task.id()) } else { task.id().to_owned() };
-        let card = self.card_of(task.batch).filter(|_| !task.phase.is_settled());
-        Some(match (self.request_of(task.key).or(card), &task.phase) {
+        let id = task.operand();
+        Some(match (self.holding_request(task), &task.phase) {
             (Some(Request { ask: Ask::Question, .. }), _) => format!("fanout steer {id} ANSWER"),
             (Some(request), _) => match request.ask.choices() {
                 [_] => format!("fanout approve {}", request.id),

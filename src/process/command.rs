@@ -23,7 +23,7 @@ use crate::error::{Context, Error, Result};
 /// How much of the start and of the end of a command's output is kept in memory.
 const KEPT_BYTES: usize = 32 * 1024;
 /// A log file stops growing here, so that a command that prints for ever can't fill the disk.
-const LOG_BYTES: u64 = 256 * 1024 * 1024;
+pub const LOG_BYTES: u64 = 256 * 1024 * 1024;
 /// How long standard error is still read after a program has exited.
 const LAST_WORDS: Duration = Duration::from_millis(100);
 

@@ -10,6 +10,6 @@ mod launcher;
 pub mod sandbox;
 pub mod supervisor;
 
-pub use command::{Child, Command, End, Finished, share_lock};
+pub use command::{Child, Command, End, Finished, LOG_BYTES, share_lock};
 pub use env::Env;
 pub use launcher::Launcher;

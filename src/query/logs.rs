@@ -1,12 +1,11 @@
 //! A task's logs as one text, in the order they were written.
 
-use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use crate::plan::task::Task;
 use crate::secrets::Secrets;
 use crate::store::layout::Layout;
-use crate::text;
+use crate::{store, text};
 
 /// About the last `most_bytes` of what its attempts and checks printed, each under a heading. It is free of terminal
 /// codes and of whatever has a key's shape. Empty if nothing has run.
@@ -46,13 +45,9 @@ pub fn log(layout: &Layout, task: &Task, most_bytes: usize) -> String {
 
 /// The file's last lines as plain text, and whether that is all of it.
 fn end_of(path: &Path, most_bytes: usize) -> std::io::Result<(String, bool)> {
-    let mut file = std::fs::File::open(path)?;
-    let start = file.metadata()?.len().saturating_sub(most_bytes as u64);
-    let mut bytes = Vec::new();
-    file.seek(SeekFrom::Start(start))?;
-    file.take(most_bytes as u64).read_to_end(&mut bytes)?;
+    let (bytes, whole) = store::tail(path, most_bytes)?;
     let printed = String::from_utf8_lossy(&bytes);
     // A cut may fall inside a key, whose end alone would not be known for one.
     let cut = printed.split_once('\n').or_else(|| printed.split_once(' ')).map(|(_, rest)| rest);
-    Ok((text::plain(cut.filter(|_| start > 0).unwrap_or(&printed)), start == 0))
+    Ok((text::plain(cut.filter(|_| !whole).unwrap_or(&printed)), whole))
 }

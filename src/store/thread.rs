@@ -1,13 +1,13 @@
 //! The thread as people read it. The coordinator's own context is kept apart, in its conversation folder.
 
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::Write;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 const FORMAT: u32 = 1;
 /// How much of the thread's end is shown again on attaching.
-const RESTORED_BYTES: u64 = 512 * 1024;
+const RESTORED_BYTES: usize = 512 * 1024;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
@@ -41,11 +41,7 @@ struct Line {
 
 /// The latest entries. A torn line is left out: nothing is decided from this file.
 pub fn read(path: &Path) -> Vec<Entry> {
-    let mut bytes = Vec::new();
-    if let Ok(mut file) = std::fs::File::open(path) {
-        let start = file.metadata().map_or(0, |metadata| metadata.len().saturating_sub(RESTORED_BYTES));
-        let _ = file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut bytes));
-    }
+    let (bytes, _) = super::tail(path, RESTORED_BYTES).unwrap_or_default();
     let lines = bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Line>(line).ok());
     lines.map(|line| line.entry).collect()
 }

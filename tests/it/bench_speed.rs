@@ -116,9 +116,10 @@ fn sixteen_slices_through_the_speculative_queue() {
     let mut round = 0;
     let mut measure = |reds: bool| {
         round += 1;
-        let red =
-            |n: usize| if reds && n % 4 == 1 { format!("; ! grep -qx {round} src/0/{n}.txt") } else { String::new() };
-        let check = |n| format!("echo >> $NOTES/began-{round}; sleep 2; echo >> $NOTES/ended-{round}{}", red(n));
+        // One check serves all, as a test suite does, so every slice that is stacked on a red one is red too.
+        let red = format!("; ! grep -qx {round} src/0/1.txt src/0/5.txt src/0/9.txt src/0/13.txt");
+        let red = if reds { &red } else { "" };
+        let check = |_| format!("echo >> $NOTES/began-{round}; sleep 2; echo >> $NOTES/ended-{round}{red}");
         let seconds = run(&project, &plan(round, 16, "sleep 1; ", check), i32::from(reds));
         (seconds, project.noted(&format!("began-{round}")).len(), project.noted(&format!("ended-{round}")).len())
     };

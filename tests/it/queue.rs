@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::model_server::{ModelServer, Reply, Request};
-use crate::support::project::{Project, adds, checked, latch, task, wait_until};
+use crate::support::project::{Project, Running, adds, checked, latch, task, wait_until};
 
 const NOTE_COMMIT: &str = "git rev-parse HEAD >> $NOTES/checked";
 
@@ -61,6 +61,88 @@ fn slices_behind_a_red_one_are_restacked_and_not_blamed() {
     assert_eq!((ran.states().as_str(), &ran.task("c")["attempts"]), ("bad failed, b landed, c landed", &json!(1)));
     assert!(project.git(&["rev-list", "-2", "main"]).lines().all(|it| project.noted("checked").contains(&it.into())));
     assert_eq!(project.git(&["ls-files"]), "b\nc\nfanout.toml");
+}
+
+#[test]
+fn the_queue_goes_on_during_a_rerun_and_a_flaky_slice_keeps_its_turn() {
+    for (rerun, landed) in [("false", vec!["b"]), ("true", vec!["a", "b"])] {
+        let project = Project::new();
+        let first = format!("test ! -e $NOTES/red || {{ {}; {rerun}; exit; }}; {}", latch("rerun"), latch("check"));
+        let a = adds("a") + &format!("verify = '{first}; touch $NOTES/red; false'\n");
+        let b = task("b", "b", &format!("touch b; {}", latch("work")))
+            + &format!("verify = 'test -e a.txt || echo alone >> $NOTES/b; {}'\n", latch("b-check"));
+        let running = project.spawn(&["run", project.plan(&(a + &b)), "--yes"]);
+        for (reached, next) in [("check", "work"), ("b-check", "check")] {
+            project.wait_at(reached);
+            project.release(next);
+        }
+        project.wait_at("rerun");
+        wait_until("a check without the red slice", || project.noted("b") == ["alone"]);
+        project.release("b-check");
+        wait_for_passes(&project, 1);
+        assert!(project.slices("main").is_empty());
+        project.release("rerun");
+        running.wait();
+        assert_eq!(project.slices("main"), landed);
+    }
+}
+
+fn wait_for_passes(project: &Project, count: usize) {
+    let passes = || project.read(".git/fanout/journal/000001.jsonl").matches(r#""passed":true"#).count();
+    wait_until("checks that pass", || passes() >= count);
+}
+
+/// `b` and `c` have passed, stacked on `a`, whose check waits in the latch `check`.
+fn green_behind_a_slow_check(project: &Project) -> Running {
+    let behind = |id: &str| task(id, id, &format!("touch {id}; {}", latch(id)));
+    let slow = adds("a") + &format!("verify = '{}'\n", latch("check"));
+    let running = project.spawn(&["run", project.plan(&checked("true", &[slow, behind("b"), behind("c")])), "--yes"]);
+    project.wait_at("check");
+    for (id, passes) in [("b", 1), ("c", 2)] {
+        project.release(id);
+        wait_for_passes(project, passes);
+    }
+    running
+}
+
+#[test]
+fn slices_that_are_ready_together_land_in_one_move_unless_a_hook_must_see_each() {
+    for (hook, moves) in [("unused", 1), ("post-commit", 3), ("post-merge", 3)] {
+        let project = Project::new();
+        project.script(format!(".git/hooks/{hook}"), NOTE_COMMIT);
+        let running = green_behind_a_slow_check(&project);
+        project.release("check");
+        running.wait().ok();
+        assert_eq!(project.slices("main"), ["a", "b", "c"]);
+        assert_eq!(project.git(&["reflog", "main"]).matches("fanout: land").count(), moves);
+        assert_eq!(project.noted("checked").len(), if moves == 1 { 0 } else { 3 });
+        assert_eq!(project.git(&["status", "--porcelain"]) + &project.git(&["for-each-ref", "refs/fanout"]), "");
+    }
+}
+
+#[test]
+fn of_slices_that_are_ready_together_only_the_one_in_the_users_way_waits() {
+    let project = Project::new();
+    let running = green_behind_a_slow_check(&project);
+    project.write("b", "mine\n");
+    project.release("check");
+    running.wait().exits(1).says("uncommitted changes in b");
+    assert_eq!((project.slices("main"), project.read("b")), (vec!["a".into(), "c".into()], "mine\n".into()));
+}
+
+#[test]
+fn a_kill_while_slices_land_together_loses_and_doubles_none() {
+    let project = Project::new();
+    let stalls = format!("if [ $1 = committed ] && grep -q refs/heads/main; then {}; fi", latch("moved"));
+    project.script(".git/hooks/reference-transaction", &stalls);
+    let _running = green_behind_a_slow_check(&project);
+    project.release("check");
+    project.wait_at("moved");
+    project.kill_engine();
+    project.release("moved");
+    project.fanout(&["resume", "--yes"]).ok();
+    assert_eq!(project.slices("main"), ["a", "b", "c"]);
+    assert_eq!(project.status().states(), "a landed, b landed, c landed");
 }
 
 #[test]

@@ -216,6 +216,34 @@ fn a_recycled_worktree_keeps_nothing_of_the_task_before() {
 }
 
 #[test]
+fn a_worktree_that_is_used_again_at_once_is_as_exact_as_a_new_one() {
+    let exact = "test -z \"$(git status --porcelain; git symbolic-ref -q HEAD; find kept -perm 444)\" && test ! -e empty \
+                 && test ! -e $(git rev-parse --git-path MERGE_HEAD) && cmp kept/text kept/copy";
+    // None of this changes what git would commit.
+    let unseen = "mkdir empty; touch -t 200001010000 kept/copy; chmod 444 kept/copy; printf \"1\\r\\n\" > kept/text";
+    let works = [
+        "echo 1 > new",
+        "echo 2 >> new",
+        "rm new; mkdir new; echo 3 > new/file",
+        "rm -r new; ln -s kept new",
+        "rm new; echo 4 > other",
+        "echo 5 >> other; git switch -qc side; git commit -qam Side; git merge --no-ff --no-commit elsewhere; true",
+        "echo 6 >> other",
+    ];
+    for sandbox in ["auto", "off"] {
+        let config = ("fanout.toml", "workers = 1\ncheck_slots = 1\ncheck_retries = 0\n");
+        let project =
+            Project::with(&[config, (".gitattributes", "* text\n"), ("kept/text", "1\n"), ("kept/copy", "1\n")]);
+        project.sh("git branch elsewhere $(git commit-tree -p HEAD -m Empty HEAD^{tree})").ok();
+        project.user_config(&format!("[sandbox]\nmode = '{sandbox}'\n"));
+        let one = |(n, work)| task(&format!("t{n}"), ".", &format!("{exact} || exit 1; {work}; {unseen}"));
+        let tasks: Vec<_> = works.iter().enumerate().map(one).collect();
+        project.run(&checked(&format!("{exact} || exit 1; {unseen}"), &tasks)).ok();
+        assert_eq!(project.git(&["diff", "--name-only", "HEAD~7"]) + &project.read("other"), "other4\n5\n6\n");
+    }
+}
+
+#[test]
 fn odd_names_type_changes_and_nested_repositories_are_saved_as_they_are() {
     let project = Project::with(&[("was-file", "1\n"), ("was-folder/x", "2\n"), ("linked/x", "3\n"), ("tool", "4\n")]);
     let work = "rm was-file; mkdir was-file; echo a > was-file/x; rm -r was-folder; echo b > was-folder

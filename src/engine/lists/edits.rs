@@ -25,7 +25,7 @@ const SETTLE: Duration = Duration::from_millis(100);
 pub struct Reading {
     text: PlanText,
     /// The branch that the checkout was on at the first reading.
-    head: String,
+    head: Option<String>,
     /// What a run would take now, by id: its hash and its wording.
     open: BTreeMap<String, (String, String)>,
     ticked: BTreeSet<String>,
@@ -41,7 +41,7 @@ struct Edits {
 }
 
 impl Reading {
-    fn new(text: PlanText, head: String, header: &Header, listing: &Listing) -> Result<Self> {
+    fn new(text: PlanText, head: Option<String>, header: &Header, listing: &Listing) -> Result<Self> {
         let list = read(&text)?;
         let only: Vec<_> = listing.only.iter().filter(|id| list.position(id).is_ok()).cloned().collect();
         let is_emptied = only.is_empty() && !listing.only.is_empty();
@@ -105,8 +105,10 @@ impl Engine {
             tokio::time::sleep(SETTLE).await;
             looked = self.look(&site, &batch, &listing, &mut readings, starting).await;
             // Another branch's copy of the list says nothing of this batch.
-            let now = head(&site).await;
-            if now != batch.header.branch && readings.get(&id).is_some_and(|reading| reading.head != now) {
+            let now = site.repo.head().await;
+            if now.as_ref() != Some(&batch.header.branch)
+                && readings.get(&id).is_some_and(|reading| reading.head != now)
+            {
                 return;
             }
         }
@@ -142,7 +144,8 @@ impl Engine {
         let text =
             site.between_landings(|| PlanText::read(&listing.path, &site.repo.checkout.join(&listing.path))).await?;
         if readings.get(&batch.id).is_none_or(|last| last.text != text) {
-            let head = if let Some(last) = readings.get(&batch.id) { last.head.clone() } else { head(site).await };
+            let head =
+                if let Some(last) = readings.get(&batch.id) { last.head.clone() } else { site.repo.head().await };
             let reading = tokio::task::block_in_place(|| Reading::new(text, head, &batch.header, listing))?;
             readings.insert(batch.id, reading);
         }
@@ -190,8 +193,4 @@ impl Engine {
             core.propose(&site, by, proposal).map(drop)
         })
     }
-}
-
-async fn head(site: &Site) -> String {
-    site.repo.git(["symbolic-ref", "-q", "--short", "HEAD"]).text().await.unwrap_or_default()
 }

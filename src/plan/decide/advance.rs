@@ -5,6 +5,7 @@ use crate::plan::batch::Ask;
 use crate::plan::event::Event;
 use crate::plan::id::TaskKey;
 use crate::plan::outcome::Verdict;
+use crate::plan::queue::Place;
 use crate::plan::slice::{Fault, Stage};
 use crate::plan::state::State;
 use crate::plan::task::{Attempt, Cause, Next, Phase, RUN_PROFILE, Task};
@@ -12,6 +13,8 @@ use crate::text;
 
 /// How far back a worker's predecessor is looked for.
 const RECENT_TASKS: usize = 64;
+/// How many slices land in one move of the branch.
+const MOST_TOGETHER: usize = 8;
 
 enum Move {
     Blame(Fault),
@@ -33,7 +36,7 @@ impl Step<'_> {
                 match next {
                     Move::Blame(fault) => self.blame(task, fault),
                     Move::Stop(ask) => self.stop(task, ask),
-                    Move::Land => self.go(task, Phase::Landing),
+                    Move::Land => self.green_from(task).into_iter().for_each(|task| self.go(task, Phase::Landing)),
                 }
             }
             if !self.admit() {
@@ -57,6 +60,17 @@ impl Step<'_> {
             };
             Some((task.key, next))
         })
+    }
+
+    /// The slice, and those of its batch right behind it that need nothing more either.
+    fn green_from(&self, first: TaskKey) -> Vec<TaskKey> {
+        let (state, batch) = (&*self.state, self.task(first).batch);
+        let is_ready = |Place { task, stage, .. }: &Place| {
+            let waits = state.awaits_review(task) || state.stop_for_person(task).is_some();
+            task.batch == batch && matches!(stage, Some(Stage::Green(_))) && !waits
+        };
+        let places = state.stack().into_iter().skip_while(|place| place.task.key != first);
+        places.take_while(is_ready).take(MOST_TOGETHER).map(|place| place.task.key).collect()
     }
 
     fn stop(&mut self, task: TaskKey, ask: Ask) {

@@ -55,6 +55,8 @@ pub enum Landing {
     Moved(Oid),
     Obstructed(String),
     Failed(String),
+    /// It was to land with the slice ahead of it, and has not.
+    Behind,
 }
 
 impl Step<'_> {
@@ -196,6 +198,7 @@ impl Step<'_> {
             }
             Landing::Obstructed(reason) => self.go(task, Phase::Obstructed { reason }),
             Landing::Failed(reason) => self.fail(task, reason),
+            Landing::Behind => self.go(task, Phase::Checking),
         }
     }
 

@@ -37,6 +37,12 @@ struct World {
     released: BTreeSet<TaskKey>,
     landed: BTreeMap<String, Oid>,
     check_runs: usize,
+    /// Every check is red on a commit that holds one of these tasks.
+    bad: BTreeSet<String>,
+    /// Those commits.
+    tainted: BTreeSet<Oid>,
+    /// The most slices that one move of the branch has landed.
+    most_together: usize,
 }
 
 impl World {
@@ -66,6 +72,12 @@ impl World {
     }
 
     fn give(&mut self, input: Input) -> Result<Reply> {
+        let reply = self.decide(input);
+        self.reconcile();
+        reply
+    }
+
+    fn decide(&mut self, input: Input) -> Result<Reply> {
         self.now += 1;
         let decision = decide(&mut self.state, input, &Now { ms: self.now, date: "2030-01-01".into() });
         let stored: Vec<Event> = serde_json::from_str(&serde_json::to_string(&decision.events).unwrap()).unwrap();
@@ -81,12 +93,15 @@ impl World {
             assert!(needs.clone().all(|need| self.landed.contains_key(need)), "it started before {needs:?}");
         }
         assert!(running.iter().filter(|task| task.phase == Phase::Working).count() <= self.terms.workers);
+        decision.reply
+    }
+
+    fn reconcile(&mut self) {
         let wanted = self.state.wanted();
         let checks = wanted.values().filter(|job| matches!(job, Job::Check { .. } | Job::Confirm { .. }));
         assert!(checks.count() <= self.terms.check_slots);
         self.running.iter_mut().for_each(|(key, (job, stale))| *stale |= !wanted.get(key).is_some_and(|it| it.is(job)));
         wanted.into_iter().for_each(|(key, job)| _ = self.running.entry(key).or_insert((job, false)));
-        decision.reply
     }
 
     fn propose(&mut self) {
@@ -139,6 +154,19 @@ impl World {
         Landing::Landed(commit)
     }
 
+    /// The move may take all the slices that are landing, or only the first.
+    fn move_branch(&mut self) -> Vec<(TaskKey, Landing)> {
+        let (mut landings, mut together) = (Vec::new(), true);
+        for task in self.state.landing_on("main").cloned().collect::<Vec<_>>() {
+            let landing = if together { self.land(&task, task.slice().unwrap().1.clone()) } else { Landing::Behind };
+            together &= matches!(landing, Landing::Landed(_));
+            self.most_together = self.most_together.max(landings.len() + usize::from(together));
+            together &= !self.trouble(4);
+            landings.push((task.key, landing));
+        }
+        landings
+    }
+
     fn finish_job(&mut self) {
         let Some(key) = self.rng.choice(self.running.keys().copied().collect::<Vec<_>>()) else { return };
         let ((job, stale), task) = (self.running.remove(&key).unwrap(), self.state.tasks[&key].clone());
@@ -164,13 +192,19 @@ impl World {
                 let stage = if self.trouble(8) {
                     Stage::Faulty(faults[self.rng.usize(..4)].clone())
                 } else {
-                    Stage::Built(self.commit())
+                    let commit = self.commit();
+                    if self.bad.contains(task.id()) || self.tainted.contains(&parent) {
+                        self.tainted.insert(commit.clone());
+                    }
+                    Stage::Built(commit)
                 };
                 Done::Built { work, parent, stage }
             }
             Job::Check { ref commit } | Job::Confirm { ref commit } => {
                 let confirmed = matches!(job, Job::Confirm { .. });
-                let fault = (self.trouble(3) || confirmed && self.trouble(2)).then(red);
+                let is_red = self.tainted.contains(commit) || self.trouble(3) || confirmed && self.trouble(2);
+                assert!(!confirmed || !self.calm || self.bad.contains(task.id()), "a good slice was run again");
+                let fault = is_red.then(red);
                 self.green.extend(fault.is_none().then(|| commit.clone()));
                 self.check_runs += 1;
                 Done::Checked { commit: commit.clone(), runs: Vec::new(), fault, confirmed }
@@ -179,7 +213,12 @@ impl World {
                 let verdict = if self.trouble(3) { Verdict::RequestChanges } else { Verdict::Approve };
                 Done::Reviewed { work, review: Review { verdict, findings: String::new() } }
             }
-            Job::Land { commit } => Done::Landing(self.land(&task, commit)),
+            Job::Land { .. } => {
+                for (task, landing) in self.move_branch() {
+                    self.decide(Input::Done(task, Done::Landing(landing))).unwrap();
+                }
+                return self.reconcile();
+            }
             Job::Await => Done::Unobstructed,
         };
         self.give(Input::Done(key, done)).unwrap();
@@ -189,11 +228,9 @@ impl World {
     fn kill(&mut self) {
         let jobs = std::mem::take(&mut self.running);
         self.give(Input::Halt).unwrap();
-        for (key, (job, _)) in jobs {
-            if let (Job::Land { commit }, true) = (job, self.rng.bool())
-                && let landing @ Landing::Landed(_) = self.land(&self.state.tasks[&key].clone(), commit)
-            {
-                self.give(Input::Done(key, Done::Landing(landing))).unwrap();
+        if jobs.values().any(|(job, _)| matches!(job, Job::Land { .. })) && self.rng.bool() {
+            for (task, landing) in self.move_branch().into_iter().filter(|(_, it)| matches!(it, Landing::Landed(_))) {
+                self.give(Input::Done(task, Done::Landing(landing))).unwrap();
             }
         }
         self.give(Input::Restart).unwrap();
@@ -280,16 +317,16 @@ impl World {
 #[test]
 fn the_promises_hold_whatever_fails_and_whenever_the_engine_is_killed() {
     let seeds = std::env::var("SIMULATION_SEEDS").map_or(60, |seeds| seeds.parse().unwrap());
-    let mut landed = 0;
+    let (mut landed, mut together) = (0, 0);
     for seed in 0..seeds {
         for kills in [0, 10, 100] {
             let mut world = World::new(seed, false);
             let run = std::panic::AssertUnwindSafe(|| world.run(kills));
             assert!(std::panic::catch_unwind(run).is_ok(), "seed {seed}, {kills} kills in a hundred");
-            landed += world.landed.len();
+            (landed, together) = (landed + world.landed.len(), together.max(world.most_together));
         }
     }
-    assert!(landed > seeds as usize, "too little landed for this to show anything");
+    assert!(landed > seeds as usize && together > 1, "too little landed for this to show anything");
 }
 
 #[test]
@@ -298,6 +335,22 @@ fn with_no_failure_each_slice_costs_one_check_run() {
         let mut world = World::new(seed, true);
         world.run(0);
         assert_eq!((world.landed.len(), world.check_runs), (world.entries.len(), world.entries.len()), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_red_slice_costs_its_rerun_and_at_most_the_runs_that_were_stacked_on_it() {
+    for seed in 0..200 {
+        let mut world = World::new(seed, true);
+        for (n, Entry { spec, .. }) in world.entries.iter_mut().enumerate() {
+            (spec.packet.write, spec.packet.after) = ([format!("{n}/")].into_iter().collect(), Default::default());
+            (spec.ladder, spec.reviewer) = Default::default();
+            world.bad.extend((world.rng.u8(..3) == 0).then(|| spec.packet.id.clone()));
+        }
+        world.run(0);
+        let (tasks, reds, slots) = (world.entries.len(), world.bad.len(), world.terms.check_slots);
+        assert!(world.landed.len() == tasks - reds && world.bad.iter().all(|id| !world.landed.contains_key(id)));
+        assert!(world.check_runs <= tasks + reds * slots, "seed {seed}: {} runs", world.check_runs);
     }
 }
 

@@ -1,0 +1,84 @@
+//! Hand edits: a worktree with a task's work is lent to a client, and what comes back goes to the checks.
+
+use std::sync::Arc;
+
+use super::commands::said;
+use super::jobs::Post;
+use super::server::Client;
+use super::{Engine, lock};
+use crate::error::{Error, Result};
+use crate::land::Worktree;
+use crate::link::frame::Receipt;
+use crate::plan::batch::By;
+use crate::plan::decide::Order;
+use crate::plan::id::{Oid, TaskKey};
+use crate::store::trust;
+
+/// A worktree that is open for a hand edit.
+pub struct Loan {
+    post: Post,
+    worktree: Worktree,
+    /// What it held when it was opened.
+    opened: Oid,
+}
+
+impl Engine {
+    pub(super) async fn lend(self: &Arc<Self>, client: &Client, key: TaskKey) -> Result<Receipt> {
+        let at = |path| Ok(Receipt { path: Some(path), ..Receipt::default() });
+        // An edit in a worker's own worktree is saved with the worker's.
+        let lent = lock(&client.loans).get(&key).map(|loan| loan.worktree.launcher.cwd.clone());
+        if let Some(path) = self.hub.worktree(key).or(lent) {
+            return at(path);
+        }
+        let site = self.site(&client.hello).await?;
+        let post = self.read(|core| {
+            let task = &core.state.tasks[&key];
+            let refuse = |what: &str, hint: &str| Err(Error::refused(format!("`{}` {what}", task.id())).hint(hint));
+            match &task.phase {
+                phase if phase.is_success() || task.is_explore() => {
+                    refuse("has no unlanded work", "Its diff shows what it did.")
+                }
+                _ if core.state.is_moving(task) => refuse("is on its way", "Cancel it first, or wait until it stops."),
+                _ if !task.approved => refuse("was never approved", "Start its batch first."),
+                _ if trust::untrusted(&self.layout, &site.config).is_some() => {
+                    refuse("needs this repository's commands, which are not trusted yet", "Resume or retry it first.")
+                }
+                _ => Ok(self.post(&core.state, &site, task, false)),
+            }
+        })?;
+        let mut worktree = site.prepare(&post.order, &post.tip().await?, true).await?.for_a_person();
+        let opened =
+            site.save(&post.order, &mut worktree).await?.work.map_or(worktree.base.clone(), |work| work.commit);
+        let path = worktree.launcher.cwd.clone();
+        lock(&client.loans).insert(key, Loan { post, worktree, opened });
+        self.change(|core| core.clients.lent += 1);
+        at(path)
+    }
+
+    pub(super) async fn take_back(self: &Arc<Self>, client: &Client, key: TaskKey) -> Result<Receipt> {
+        let Some(loan) = lock(&client.loans).remove(&key) else { return Ok(Receipt::default()) };
+        let receipt = self.take_edit(key, loan).await;
+        self.change(|core| core.clients.lent -= 1);
+        receipt
+    }
+
+    pub(super) async fn take_back_all(self: &Arc<Self>, client: &Client) {
+        let keys: Vec<_> = lock(&client.loans).keys().copied().collect();
+        for key in keys {
+            if let Err(error) = self.take_back(client, key).await {
+                tracing::warn!("{error}");
+            }
+        }
+    }
+
+    async fn take_edit(self: &Arc<Self>, key: TaskKey, Loan { post, mut worktree, opened }: Loan) -> Result<Receipt> {
+        let work = post.site.save(&post.order, &mut worktree).await?.work;
+        let now = work.as_ref().map_or(worktree.base.clone(), |work| work.commit.clone());
+        let receipt = match post.site.repo.changes(&opened, &now).await?.is_empty() {
+            true => Ok(said("Nothing was changed.")),
+            false => self.change(|core| core.order_work(&Ok(post.site.clone()), By::Key, key, Order::Edit(work))),
+        };
+        worktree.release();
+        receipt.map_err(|error| error.hint(format!("Your edit is kept as commit {now}.")))
+    }
+}
