@@ -9,6 +9,7 @@ mod error;
 #[cfg(any(test, feature = "fuzz"))]
 mod fuzz;
 mod git;
+mod json;
 mod land;
 mod link;
 mod mcp;

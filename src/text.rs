@@ -84,6 +84,17 @@ pub fn shell_word(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
+/// A run of at least `least` backticks, longer than any in `text`.
+pub fn backticks(text: &str, least: usize) -> String {
+    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).fold(least, usize::max))
+}
+
+/// A Markdown code block that nothing in `text` can close.
+pub fn fenced(language: &str, text: &str) -> String {
+    let fence = backticks(text, 3);
+    format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
+}
+
 /// Decodes a file as editors save it: UTF-8 or UTF-16, with or without a BOM, with any line ends.
 pub fn decode(bytes: &[u8]) -> Result<String, usize> {
     let line_of = |valid: &[u8]| valid.iter().filter(|byte| **byte == b'\n').count() + 1;

@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use crate::config::{Config, Profile};
+use crate::error::Error;
 use crate::model::ToolSpec;
 use crate::plan::gate::Gate;
 use crate::plan::outcome::Outcome;
@@ -65,4 +66,10 @@ pub enum Halt {
         why: String,
         retry_after: Option<std::time::Duration>,
     },
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Ended(Outcome::Failed(error.full()))
+    }
 }

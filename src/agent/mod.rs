@@ -2,6 +2,7 @@
 
 mod assignment;
 mod host;
+pub mod items;
 mod progress;
 mod prompt;
 mod tools;
@@ -12,7 +13,7 @@ mod written_calls;
 pub use assignment::{Assignment, Halt, ToolResult, Toolbox};
 pub use host::{Host, Shown, Signal};
 pub use prompt::{render, savers, system_prompt};
-pub use tools::{Worktree, read_lines, split_range};
+pub use tools::{Worktree, ending_tools, read_lines, split_range};
 pub use turn::run;
 
 pub use crate::model::ToolSpec;

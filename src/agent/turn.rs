@@ -14,7 +14,7 @@ use crate::text;
 
 /// Runs one turn of a profile that names a provider and a model.
 pub async fn run(assignment: &Assignment, host: &Host) -> Halt {
-    take_turn(assignment, host).await.unwrap_or_else(|error| Halt::Ended(Outcome::Failed(error.full())))
+    take_turn(assignment, host).await.unwrap_or_else(Halt::from)
 }
 
 async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {

@@ -10,6 +10,9 @@ use crate::config::Config;
 use crate::plan::packet::Packet;
 use crate::process::{Env, Launcher};
 
+/// A lone explore task of up to this many items needs no review and no card.
+pub const QUICK_ITEMS: usize = 20;
+
 /// One turn of the thread: a message from the user, landing notes, or both.
 pub struct Turn {
     /// It has a coordinator profile.
@@ -41,7 +44,7 @@ pub enum Errand {
         goal: Option<String>,
         packets: Vec<Packet>,
         /// The division review's verdict for the card, such as "admitted" or "unreviewed: the call failed".
-        /// With none, a single explore task of up to 20 items starts with no card.
+        /// With none, a single explore task of up to `QUICK_ITEMS` starts with no card.
         review: Option<String>,
     },
     /// One line a task.

@@ -2,11 +2,10 @@
 
 use serde_json::{Deserializer, Value, json};
 
+use super::desk::QUICK_ITEMS;
 use crate::plan::packet::{Kind, Packet};
 use crate::text;
 
-/// A lone quick task with more items is reviewed.
-const UNREVIEWED_ITEMS: usize = 20;
 const UNREADABLE: &str = "its answer was unreadable";
 
 #[derive(Debug, PartialEq, Eq)]
@@ -24,7 +23,7 @@ pub fn needed(packets: &[Packet]) -> bool {
     let quick = packets.iter().filter(|packet| packet.kind == Kind::Explore).count();
     quick >= 2
         || packets.len() - quick >= 2
-        || packets.iter().any(|packet| packet.items.len() > UNREVIEWED_ITEMS || packet.each.is_some())
+        || packets.iter().any(|packet| packet.items.len() > QUICK_ITEMS || packet.each.is_some())
 }
 
 pub fn ruling(answer: &str, proposed: &[Packet]) -> Result<Ruling, String> {

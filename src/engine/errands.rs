@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Engine;
 use super::intake::{Draft, Intake};
 use super::thread::Seat;
-use crate::coordinator::desk::Errand;
+use crate::coordinator::desk::{Errand, QUICK_ITEMS};
 use crate::error::{Context, Result};
 use crate::plan::batch::{By, Source};
 use crate::plan::decide::{Input, Order, Proposal, Retry};
@@ -13,8 +13,6 @@ use crate::plan::file::PlanFile;
 use crate::plan::packet::{Kind, Packet};
 use crate::text;
 
-/// One read-only task of up to this many items needs no card.
-const QUICK_ITEMS: usize = 20;
 const INSTRUCTION_BYTES: usize = 1_000;
 
 impl Engine {

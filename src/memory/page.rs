@@ -85,11 +85,11 @@ fn need(record: &Record) -> String {
 pub(super) fn operator(record: &Record) -> Option<String> {
     let commands =
         Some(text::plain(&record.packet.operator.join("\n"))).filter(|_| record.state == Status::PendingOperator)?;
-    let fence = "`".repeat(longest_run(&commands).max(2) + 1);
     let [passed, failed] = ["passed", "failed"].map(|how| code(&record.command("approve", &format!("--choice {how}"))));
     Some(format!(
-        "For {}, run this, then {passed} or {failed}:\n\n{fence}sh\n{commands}\n{fence}\n\n",
-        code(record.id())
+        "For {}, run this, then {passed} or {failed}:\n\n{}\n\n",
+        code(record.id()),
+        text::fenced("sh", &commands)
     ))
 }
 
@@ -100,7 +100,7 @@ pub(super) fn table_row(cells: &[String]) -> String {
 
 pub(super) fn code(words: &str) -> String {
     let words = text::visible(words);
-    let (fence, gap) = ("`".repeat(longest_run(&words) + 1), if words.contains('`') { " " } else { "" });
+    let (fence, gap) = (text::backticks(&words, 1), if words.contains('`') { " " } else { "" });
     format!("{fence}{gap}{words}{gap}{fence}")
 }
 
@@ -112,10 +112,6 @@ pub(super) fn prose(words: &str, bytes: usize) -> String {
         _ => c.to_string(),
     };
     text::clip(&text::one_line(words), bytes).chars().map(escaped).collect()
-}
-
-fn longest_run(words: &str) -> usize {
-    words.split(|c| c != '`').map(str::len).max().unwrap_or(0)
 }
 
 #[cfg(test)]

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::client::Prepared;
-use super::message::{Call, Draft, Message, Stop, extend, items, string};
+use super::message::{Call, Draft, Message, Stop, extend};
+use crate::json::{list, string};
 
 /// These take a budget of thinking tokens. Later models take an effort, and refuse a budget.
 const BUDGETED: [&str; 5] = ["claude-3", "-4-0", "-4-1", "-4-5", "-4-2025"];
@@ -24,7 +25,7 @@ pub(super) fn body(call: &Prepared) -> Value {
                 "user",
                 vec![json!({"type": "tool_result", "tool_use_id": id(call), "content": text, "is_error": error})],
             ),
-            (Message::Reply(_), Some(raw)) => ("assistant", items(raw).to_vec()),
+            (Message::Reply(_), Some(raw)) => ("assistant", list(raw).to_vec()),
             (Message::Reply(reply), None) => {
                 let calls = reply.calls.iter().map(|call| {
                     let input = call.parse().unwrap_or_default();

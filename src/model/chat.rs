@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::client::Prepared;
-use super::message::{Call, Draft, Message, Reply, Stop, extend, items, split_prompt, string};
+use super::message::{Call, Draft, Message, Reply, Stop, extend, split_prompt};
+use crate::json::{list, string};
 use crate::plan::money::Money;
 
 pub(super) fn body(call: &Prepared) -> Value {
@@ -89,10 +90,10 @@ pub(super) fn feed(draft: &mut Draft, chunk: &Value) {
     if let Some(piece) = delta["reasoning_content"].as_str() {
         extend(&mut draft.reply.raw.get_or_insert_default()["reasoning_content"], piece);
     }
-    for detail in items(&delta["reasoning_details"]).iter().filter(|detail| detail.is_object()) {
+    for detail in list(&delta["reasoning_details"]).iter().filter(|detail| detail.is_object()) {
         add_detail(&mut draft.reply.raw.get_or_insert_default()["reasoning_details"], detail);
     }
-    for piece in items(&delta["tool_calls"]) {
+    for piece in list(&delta["tool_calls"]) {
         add_call(draft, piece);
     }
     let reason = string(&choice["finish_reason"]);
@@ -170,7 +171,7 @@ mod tests {
 
     fn streamed(deltas: Value) -> Reply {
         let mut draft = Draft::default();
-        for delta in items(&deltas) {
+        for delta in list(&deltas) {
             feed(&mut draft, &json!({"choices": [{"delta": delta}]}));
         }
         feed(&mut draft, &json!({"choices": [{"delta": {}, "finish_reason": "stop"}]}));
@@ -196,7 +197,7 @@ mod tests {
             {"tool_calls": [{"function": {"name": "read", "arguments": "{}"}}]},
         ]));
         let sent = assistant(&reply, reply.raw.as_ref().unwrap(), true);
-        let extras: Vec<_> = items(&sent["tool_calls"]).iter().map(|call| &call["extra_content"]).collect();
+        let extras: Vec<_> = list(&sent["tool_calls"]).iter().map(|call| &call["extra_content"]).collect();
         assert_eq!(extras, [&signed, &Value::Null]);
     }
 

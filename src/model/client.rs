@@ -15,10 +15,10 @@ use super::events::Events;
 use super::failure::{self, Failure};
 use super::message::{Draft, Message, Reply, Request, Stop};
 use super::{anthropic, chat, responses};
-use crate::config::{Api, Billing, Profile, Provider, Runner};
+use crate::config::{Api, Billing, Profile, Provider, Runner, price};
 use crate::error::{Error, Result};
 use crate::plan::id::digest;
-use crate::plan::money::{Tokens, Usage};
+use crate::plan::money::{Money, Tokens, Usage};
 use crate::process::Env;
 
 const DEFAULT_MAX_OUTPUT: u64 = 16_000;
@@ -58,7 +58,7 @@ impl<'a> Model<'a> {
                     .hint(format!("Set {variable}, then try again."))
             })
         });
-        let window = super::window(profile);
+        let window = price::window(profile);
         let max_output = profile.max_output.unwrap_or(DEFAULT_MAX_OUTPUT.min(window / 4));
         Ok(Self { profile, provider, name: model, key: key.transpose()?, window, max_output })
     }
@@ -77,8 +77,8 @@ impl<'a> Model<'a> {
         format!("{:?} {} {}", self.provider.api, self.provider.name, self.name)
     }
 
-    fn usage(&self, tokens: Tokens, reported: Option<crate::plan::money::Money>) -> Usage {
-        let usage = Usage::new(tokens, reported.or_else(|| super::cost(self.name, self.profile, tokens)));
+    fn usage(&self, tokens: Tokens, reported: Option<Money>) -> Usage {
+        let usage = Usage::new(tokens, reported.or_else(|| price::cost(self.name, self.profile, tokens)));
         if self.profile.billing == Billing::Subscription { usage.under_subscription() } else { usage }
     }
 

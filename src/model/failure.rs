@@ -5,9 +5,9 @@ use std::time::Duration;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::message::string;
 use crate::config::Provider;
 use crate::error::Error;
+use crate::json::string;
 use crate::text;
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::plan::money::{Money, Tokens, is_default};
 
@@ -13,6 +13,25 @@ pub struct ToolSpec {
     pub description: String,
     /// A JSON schema.
     pub parameters: Value,
+}
+
+impl ToolSpec {
+    /// A tool whose arguments are strings, unless their name is followed by a type. A `?` marks an optional one.
+    pub fn simple(name: &str, description: &str, arguments: &[&str]) -> Self {
+        let (mut properties, mut required) = (Map::new(), Vec::new());
+        for argument in arguments {
+            let (name, kind) = argument.split_once(' ').unwrap_or((argument, "string"));
+            let schema = if kind == "list" {
+                json!({"type": "array", "items": {"type": "string"}})
+            } else {
+                json!({"type": kind})
+            };
+            properties.insert(name.trim_end_matches('?').into(), schema);
+            required.extend((!name.ends_with('?')).then_some(name));
+        }
+        let parameters = json!({"type": "object", "properties": properties, "required": required});
+        Self { name: name.into(), description: description.into(), parameters }
+    }
 }
 
 pub struct Request<'a> {
@@ -91,16 +110,6 @@ pub(super) struct Draft {
     pub written: usize,
     /// The provider has said that the reply is whole.
     pub closed: bool,
-}
-
-/// A string field, or "" where it is missing or null.
-pub(super) fn string(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// An array field, or nothing where it is missing or null.
-pub(super) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// Adds a streamed piece to a string field.

@@ -11,5 +11,3 @@ mod responses;
 pub use client::Model;
 pub use failure::Failure;
 pub use message::{Call, Message, Reply, Request, Stop, ToolSpec};
-
-pub use crate::config::price::{cost, window};

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::client::Prepared;
-use super::message::{Call, Draft, Message, Stop, items, split_prompt, string};
+use super::message::{Call, Draft, Message, Stop, split_prompt};
+use crate::json::{list, string};
 use crate::plan::money::Money;
 
 pub(super) fn body(call: &Prepared) -> Value {
@@ -15,7 +16,7 @@ pub(super) fn body(call: &Prepared) -> Value {
             (Message::Result { call, text, .. }, _) => {
                 input.push(json!({"type": "function_call_output", "call_id": call, "output": text}));
             }
-            (Message::Reply(_), Some(raw)) => input.extend_from_slice(items(raw)),
+            (Message::Reply(_), Some(raw)) => input.extend_from_slice(list(raw)),
             (Message::Reply(reply), None) => {
                 input.extend((!reply.text.is_empty()).then(|| json!({"role": "assistant", "content": reply.text})));
                 input.extend(reply.calls.iter().map(|call| {
@@ -79,10 +80,10 @@ fn close(draft: &mut Draft, event: &Value) {
     count(draft, &response["usage"]);
     let mut output = std::mem::take(&mut draft.parts);
     if output.is_empty() {
-        output = items(&response["output"]).to_vec();
+        output = list(&response["output"]).to_vec();
     }
     let reply = &mut draft.reply;
-    let content = || output.iter().filter(|item| item["type"] == "message").flat_map(|item| items(&item["content"]));
+    let content = || output.iter().filter(|item| item["type"] == "message").flat_map(|item| list(&item["content"]));
     if reply.text.is_empty() {
         reply.text = content().flat_map(|part| [string(&part["text"]), string(&part["refusal"])]).collect();
     }
@@ -98,7 +99,7 @@ fn close(draft: &mut Draft, event: &Value) {
         reply.stop = Stop::Cut;
     }
     // With nothing stored, reasoning that has only an id can't be looked up again.
-    let whole = |item: &Value| item["encrypted_content"].is_string() || !items(&item["content"]).is_empty();
+    let whole = |item: &Value| item["encrypted_content"].is_string() || !list(&item["content"]).is_empty();
     let replayable = output.iter().filter(|item| item["type"] == "reasoning").all(whole);
     reply.raw = (replayable && reply.calls.iter().all(|call| call.parse().is_ok())).then(|| output.into());
     draft.closed = true;

@@ -9,6 +9,7 @@ use crate::config::{Profile, Runner, Saver};
 use crate::error::Result;
 use crate::plan::packet::{Kind, Packet};
 use crate::plan::scope::Scope;
+use crate::text::fenced;
 
 /// For all excerpts together. Past this, or half a byte for each token of a small window, the worker reads for itself.
 const EXCERPT_BYTES: u64 = 48 * 1024;
@@ -90,13 +91,6 @@ fn excerpts(brief: &Brief) -> Result<(Vec<String>, Vec<String>)> {
         }
     }
     Ok((unread, excerpts))
-}
-
-/// A code block that nothing in `text` can close.
-pub(super) fn fenced(language: &str, text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
 }
 
 #[cfg(test)]

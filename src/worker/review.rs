@@ -1,8 +1,7 @@
 //! What a reviewer is asked, and how its answer is read. Only a plain, unqualified approval counts as one.
 
-use super::packet::fenced;
 use crate::plan::outcome::Verdict;
-use crate::text;
+use crate::text::{self, fenced};
 
 const MAX_DIFF_BYTES: usize = 120 * 1024;
 /// Words that can stand around a verdict without changing it.

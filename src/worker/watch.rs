@@ -14,7 +14,6 @@ use crate::agent::{Assignment, Halt, Host, Shown, Signal};
 use crate::config::{Profile, Runner};
 use crate::plan::money::Usage;
 use crate::plan::outcome::{Outcome, Payer};
-use crate::plan::terms::Role;
 use crate::process::clock;
 
 const TICK: Duration = Duration::from_millis(250);
@@ -135,8 +134,6 @@ fn forward(host: &Host, payer: Payer, signal: Signal, signs: &Arc<Signs>) {
             Signal::Reserve(worst, relay(reply, signs, free))
         }
         Signal::Permit(what, reply) => Signal::Permit(what, relay(reply, signs, drop)),
-        // People's words are for the thread or the task, not for those who advise on them.
-        Signal::Steering(_) if matches!(payer.role, Role::Mastermind | Role::Reviewer) => return,
         Signal::Wait(wait) => {
             signs.waiting.store(wait.is_some(), Relaxed);
             Signal::Wait(wait)

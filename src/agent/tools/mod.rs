@@ -5,13 +5,13 @@ mod search;
 mod shell;
 mod worktree;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 pub use files::{read_lines, split_range};
 pub use worktree::Worktree;
 
 use super::transcript::{Answer, Record, SAVED, Transcript};
-use super::{Assignment, Host, Shown, ToolResult};
+use super::{Assignment, Host, Shown, ToolResult, items};
 use crate::error::{Context, Result};
 use crate::model::{Call, Reply, Stop, ToolSpec};
 use crate::plan::outcome::Outcome;
@@ -53,23 +53,12 @@ impl Arguments {
     }
 }
 
-impl ToolSpec {
-    /// A tool whose arguments are strings, unless their name is followed by a type. A `?` marks an optional one.
-    pub fn simple(name: &str, description: &str, arguments: &[&str]) -> Self {
-        let (mut properties, mut required) = (Map::new(), Vec::new());
-        for argument in arguments {
-            let (name, kind) = argument.split_once(' ').unwrap_or((argument, "string"));
-            let schema = if kind == "list" {
-                json!({"type": "array", "items": {"type": "string"}})
-            } else {
-                json!({"type": kind})
-            };
-            properties.insert(name.trim_end_matches('?').into(), schema);
-            required.extend((!name.ends_with('?')).then_some(name));
-        }
-        let parameters = json!({"type": "object", "properties": properties, "required": required});
-        Self { name: name.into(), description: description.into(), parameters }
-    }
+/// The tools with which any worker ends its turn short of a report.
+pub fn ending_tools() -> [ToolSpec; 2] {
+    [
+        ToolSpec::simple("ask", "Ask the user, and wait", &["question"]),
+        ToolSpec::simple("give_up", "Stop: blocked, partial or needs a split", &["reason"]),
+    ]
 }
 
 impl<'a> Tools<'a> {
@@ -80,13 +69,14 @@ impl<'a> Tools<'a> {
             tool("search", "Search files by regex", &["pattern", "path?"]),
         ];
         match assignment.role {
-            Role::Worker => specs.extend([
-                tool("write", "Create or replace a file", &["path", "content"]),
-                tool("edit", "Replace the one exact match of old", &["path", "old", "new"]),
-                tool("shell", "Run a command", &["command", "minutes? integer"]),
-                tool("ask", "Ask the user, and wait", &["question"]),
-                tool("give_up", "Stop: blocked, partial or needs a split", &["reason"]),
-            ]),
+            Role::Worker => {
+                specs.extend([
+                    tool("write", "Create or replace a file", &["path", "content"]),
+                    tool("edit", "Replace the one exact match of old", &["path", "old", "new"]),
+                    tool("shell", "Run a command", &["command", "minutes? integer"]),
+                ]);
+                specs.extend(ending_tools());
+            }
             Role::Explorer => specs.push(tool("tick", "Mark an item as covered", &["item", "finding?"])),
             _ => {}
         }
@@ -214,15 +204,8 @@ impl<'a> Tools<'a> {
     }
 
     fn tick(&self, arguments: &Arguments, transcript: &Transcript, answer: &mut Answer) -> ToolResult {
-        let (items, open) = (&self.assignment.items, self.open_items(transcript));
-        let name = arguments.text("item").unwrap_or_default().trim();
-        let by_number = || items.get(usize::try_from(arguments.number("item")?).ok()?.checked_sub(1)?);
-        let loosely = || {
-            items
-                .iter()
-                .find(|item| name.split_once(". ").map_or(name, |(_, rest)| rest).eq_ignore_ascii_case(item.trim()))
-        };
-        match items.iter().find(|item| *item == name).or_else(by_number).or_else(loosely) {
+        let open = self.open_items(transcript);
+        match arguments.0.get("item").and_then(|name| items::named(&self.assignment.items, name)) {
             Some(item) if open.contains(&item) => {
                 answer.tick =
                     Some((item.clone(), text::clip(arguments.optional("finding").unwrap_or("covered"), 1000)));
@@ -248,12 +231,8 @@ impl<'a> Tools<'a> {
         }
     }
 
-    /// The model's last words, and the items that it left open.
     pub fn report(&self, words: &str, transcript: &Transcript) -> String {
-        match self.open_items(transcript) {
-            open if open.is_empty() => words.trim().to_owned(),
-            open => format!("{}\nNot ticked: {}.", words.trim(), text::some_of(open, 20)),
-        }
+        items::report(words, &self.open_items(transcript))
     }
 }
 

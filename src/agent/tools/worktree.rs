@@ -31,13 +31,17 @@ impl<'a> Worktree<'a> {
         !path.is_empty() && self.archive.contains(path)
     }
 
+    pub fn may_read(&self, path: &str) -> Result<(), String> {
+        if self.archived(path) {
+            return Err(format!("{} is archived: it is out of date, so work without it.", text::visible(path)));
+        }
+        Ok(())
+    }
+
     /// For reading.
     pub fn find(&self, written: &str) -> Result<Place, String> {
         let place = self.place(written, |_| false)?;
-        if self.archived(&place.path) {
-            return Err(format!("{} is archived: it is out of date, so work without it.", place.path));
-        }
-        Ok(place)
+        self.may_read(&place.path).map(|()| place)
     }
 
     /// `meant` says whether a new file at this path is one that the model is likely to mean.

@@ -13,7 +13,7 @@ mod policy;
 mod program;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod replay;
-pub mod server;
+mod server;
 mod session;
 mod tools;
 mod turn;
@@ -24,8 +24,6 @@ pub use program::{confinement, locate, version};
 use self::turn::Turn;
 use crate::agent::{Assignment, Halt, Host};
 use crate::config::{Agent, Runner};
-use crate::error::Error;
-use crate::plan::outcome::Outcome;
 
 pub async fn run(assignment: &Assignment, host: &Host) -> Halt {
     let mut turn = match Turn::begin(assignment, host).await {
@@ -39,10 +37,4 @@ pub async fn run(assignment: &Assignment, host: &Host) -> Halt {
         _ => driver::drive::<acp::Acp>(&mut turn).await,
     };
     turn.end(halt.unwrap_or_else(|halt| halt)).await
-}
-
-impl From<Error> for Halt {
-    fn from(error: Error) -> Self {
-        Self::Ended(Outcome::Failed(error.full()))
-    }
 }

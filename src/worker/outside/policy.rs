@@ -45,12 +45,7 @@ impl Policy {
         match (wish, gate) {
             (Wish::Own, _) => Ok(()),
             (Wish::Read(paths), _) => {
-                match paths.iter().filter_map(|path| self.inside(path)).find(|path| worktree.archived(path)) {
-                    Some(path) => {
-                        Err(format!("{} is archived: it is out of date, so work without it.", text::visible(&path)))
-                    }
-                    None => Ok(()),
-                }
+                paths.iter().filter_map(|path| self.inside(path)).try_for_each(|path| worktree.may_read(&path))
             }
             (_, None) => Err(format!("As {} you may only read and search.", role.name())),
             _ if self.session.get(|memory| memory.ending.is_some()) => {

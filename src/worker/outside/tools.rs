@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::session::Session;
-use crate::agent::{Assignment, Host, Shown, ToolResult, ToolSpec, Toolbox};
+use crate::agent::{self, Assignment, Host, Shown, ToolResult, ToolSpec, Toolbox};
 use crate::plan::outcome::Outcome;
 use crate::plan::terms::Role;
 use crate::text;
@@ -16,10 +16,7 @@ pub const REPORT_BYTES: usize = 64 * 1024;
 
 pub fn of(assignment: &Assignment, host: &Host, session: &Session) -> Option<Toolbox> {
     let specs = match assignment.role {
-        Role::Worker => vec![
-            ToolSpec::simple("ask", "Ask the user, and wait", &["question"]),
-            ToolSpec::simple("give_up", "Stop: blocked, partial or needs a split", &["reason"]),
-        ],
+        Role::Worker => agent::ending_tools().into(),
         Role::Explorer if !assignment.items.is_empty() => {
             vec![ToolSpec::simple("tick", "Mark an item as covered", &["item"])]
         }
@@ -34,14 +31,7 @@ pub fn of(assignment: &Assignment, host: &Host, session: &Session) -> Option<Too
         let ending = match tool.as_str() {
             "ask" => Outcome::Asked(argument("question")?),
             "give_up" => Outcome::GaveUp(argument("reason")?),
-            _ => {
-                return tick(
-                    &arguments["item"].as_u64().map_or_else(|| argument("item"), |n| Ok(n.to_string()))?,
-                    &items,
-                    &session,
-                    &host,
-                );
-            }
+            _ => return tick(&arguments["item"], &items, &session, &host),
         };
         session.update(|memory| memory.ending = Some((turn, ending)));
         Ok("Noted, and your work is kept. End your turn now; any answer comes as the next message.".into())
@@ -52,9 +42,8 @@ pub fn of(assignment: &Assignment, host: &Host, session: &Session) -> Option<Too
     })
 }
 
-fn tick(name: &str, items: &[String], session: &Session, host: &Host) -> ToolResult {
-    let by_number = || items.get(name.split('.').next()?.parse::<usize>().ok()?.checked_sub(1)?);
-    let Some(item) = items.iter().find(|item| item.trim().eq_ignore_ascii_case(name)).or_else(by_number) else {
+fn tick(name: &Value, items: &[String], session: &Session, host: &Host) -> ToolResult {
+    let Some(item) = agent::items::named(items, name) else {
         return Err(format!("That is not an item. Give the text or number of one of: {}.", text::some_of(items, 20)));
     };
     session.update(|memory| memory.ticked.extend((!memory.ticked.contains(item)).then(|| item.clone())));

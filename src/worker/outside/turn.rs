@@ -10,13 +10,13 @@ use super::session::Session;
 use super::wire::Wire;
 use super::{program, server, tools};
 use crate::agent::{self, Assignment, Halt, Host, Shown};
-use crate::config::{Billing, Profile, Runner};
+use crate::config::{Billing, Profile, Runner, price};
 use crate::error::Result;
 use crate::plan::money::{Money, Tokens, Usage};
 use crate::plan::outcome::Outcome;
 use crate::plan::terms::Role;
 use crate::process::{Command, Launcher, clock};
-use crate::{model, text};
+use crate::text;
 
 const CARRY_ON: &str = "You were interrupted. Carry on from where you were.";
 const AFRESH: &str =
@@ -93,10 +93,8 @@ impl<'a> Turn<'a> {
         let report = text::clip(report.trim(), tools::REPORT_BYTES);
         // A command that is given no more than a packet can't be expected to tick.
         let ticks = self.assignment.role == Role::Explorer && !matches!(self.profile.runner, Runner::Command(_));
-        Halt::Ended(Outcome::Done(match tools::open_items(&self.assignment.items, &self.session) {
-            open if ticks && !open.is_empty() => format!("{report}\nNot ticked: {}.", text::some_of(open, 20)),
-            _ => report,
-        }))
+        let open = if ticks { tools::open_items(&self.assignment.items, &self.session) } else { Vec::new() };
+        Halt::Ended(Outcome::Done(agent::items::report(&report, &open)))
     }
 
     pub fn writes(&self) -> bool {
@@ -219,7 +217,7 @@ impl<'a> Turn<'a> {
     /// By the profile's price, or else the table's.
     pub fn priced(&self, model: &str, tokens: Tokens) -> Usage {
         let none = tokens == Tokens::default();
-        Usage::new(tokens, if none { Some(Money::ZERO) } else { model::cost(model, self.profile, tokens) })
+        Usage::new(tokens, if none { Some(Money::ZERO) } else { price::cost(model, self.profile, tokens) })
     }
 
     fn billed(&self, usage: Usage) -> Usage {

@@ -176,19 +176,6 @@ pub fn answers(frame: &Value, id: u64) -> bool {
     frame["id"] == id && frame.get("method").is_none()
 }
 
-/// A field's text, or none where an agent left it out.
-pub fn string(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn number(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_default()
-}
-
-pub fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 async fn feed(mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<String>) {
     while let Some(line) = lines.recv().await
         && stdin.write_all(line.as_bytes()).await.is_ok()

@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use crate::agent::Shown;
 use crate::config::Agent;
+use crate::json::{list, number, string};
 use crate::plan::money::{Money, Tokens, Usage};
 use crate::worker::outside::program;
 use crate::worker::outside::turn::Turn;
-use crate::worker::outside::wire::{list, number, string};
 
 #[derive(Default)]
 pub struct Meter {

@@ -24,10 +24,11 @@ use super::driver::Driver;
 use super::program;
 use super::tools::REPORT_BYTES;
 use super::turn::Turn;
-use super::wire::{answers, string};
+use super::wire::answers;
 use crate::agent::{Halt, Shown};
 use crate::config::Agent;
 use crate::error::Error;
+use crate::json::string;
 use crate::plan::outcome::Outcome;
 
 const REPEATED: &str = "You were interrupted, and may have lost the message below. What you did for it is kept, so look before you redo it.";

@@ -9,9 +9,9 @@ use serde_json::{Map, Value, json};
 use crate::agent::{Halt, Shown};
 use crate::config::{Agent, Runner};
 use crate::error::{Error, Result};
+use crate::json::{list, string};
 use crate::process::Command;
 use crate::worker::outside::turn::Turn;
-use crate::worker::outside::wire::{list, string};
 use crate::worker::outside::{program, server};
 
 pub struct Opened {

@@ -5,9 +5,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
 use crate::error::Result;
+use crate::json::string;
 use crate::worker::outside::policy::{Policy, Wish};
 use crate::worker::outside::turn::Turn;
-use crate::worker::outside::wire::string;
 
 const MAX_EVENT_BYTES: u64 = 32 * 1024 * 1024;
 

@@ -12,10 +12,11 @@ use super::driver::Driver;
 use super::policy::Wish;
 use super::program;
 use super::turn::{Turn, until};
-use super::wire::{answers, list, number, string};
+use super::wire::answers;
 use crate::agent::{Halt, Shown};
 use crate::config::Billing;
 use crate::error::Error;
+use crate::json::{list, number, string};
 use crate::plan::money::{Tokens, Usage};
 use crate::plan::outcome::Outcome;
 

@@ -6,9 +6,9 @@ use super::hook;
 use crate::agent::{Halt, Shown};
 use crate::config::{Agent, Billing};
 use crate::error::Error;
+use crate::json::{list, string};
 use crate::process::sandbox;
 use crate::worker::outside::turn::Turn;
-use crate::worker::outside::wire::{list, string};
 use crate::worker::outside::{program, server};
 
 /// `consult` waits for another model.
