@@ -188,22 +188,24 @@ impl Prepared<'_> {
         if let Err(Failure::Garbled(text)) = &streamed {
             draft.written = draft.written.max(text.len());
         }
-        let worked = draft.tokens.is_some() || draft.written > 0;
-        let usage = match draft.tokens {
+        // Some gateways send zeros in place of counts. No call is that small, and no budget would ever hold such calls.
+        let reported = draft.tokens.filter(|tokens| tokens.total() > 0);
+        let worked = reported.is_some() || draft.written > 0;
+        let usage = match reported {
             Some(tokens) if draft.counted => self.model.usage(tokens, draft.cost),
             _ if !billed && !worked => Usage::default(),
-            reported => {
+            _ => {
                 let mut tokens = reported.unwrap_or(Tokens { input: self.context(), ..Tokens::default() });
                 let written = (draft.written as u64).div_ceil(BYTES_PER_TOKEN).min(self.model.max_output);
                 tokens.output = tokens.output.max(written);
-                Usage { estimated: true, ..self.model.usage(tokens, None) }
+                Usage { estimated: true, ..self.model.usage(tokens, draft.cost.filter(|cost| *cost > Money::ZERO)) }
             }
         };
         let reply = streamed.map(|()| {
             let mut reply = draft.reply;
             reply.origin = self.model.origin();
             reply.prefix = self.prefixes[self.request.messages.len()].clone();
-            reply.context = Some(usage.tokens.total()).filter(|total| draft.counted && *total > 0);
+            reply.context = reported.filter(|_| draft.counted).map(Tokens::total);
             // Reasoning that leads to nothing, or was cut short, is refused when it is sent back.
             if reply.stop != Stop::Finished || reply.calls.is_empty() && reply.text.trim().is_empty() {
                 reply.raw = None;

@@ -332,6 +332,15 @@ fn the_same_usage_in_each_vendors_shape_gives_equal_totals() {
 }
 
 #[test]
+fn a_server_that_reports_zeros_is_charged_by_estimate() {
+    for api in APIS {
+        let scene = Scene::worker(api, |request| writes_its_file(request).billing(Bill::default()));
+        let usage = scene.run(TASK).expect(&["landed"]).json()["usage"].take();
+        assert!(usage["estimated"] == true && usage["cost_usd"].as_f64() > Some(0.0), "{api}: {usage}");
+    }
+}
+
+#[test]
 fn a_reported_cost_wins_and_an_unknown_price_stays_unknown() {
     let reported = Scene::worker(CHAT, |request| writes_its_file(request).costing(0.01)).run(TASK);
     assert_eq!(reported.json()["usage"]["cost_usd"], 0.02);

@@ -10,17 +10,15 @@ use crate::text;
 
 const HISTORY_BYTES: usize = 24 * 1024;
 const REPORT_BYTES: usize = 8 * 1024;
+const ASK: &str = "FANOUT_ASK:";
+const GIVE_UP: &str = "FANOUT_GIVE_UP:";
 
 pub async fn run(script: &str, turn: &mut Turn<'_>) -> Result<Halt, Halt> {
     let (assignment, host) = (turn.assignment, turn.host);
     turn.take_steering().await;
     let news = assignment.message.clone().into_iter().chain(turn.unsent()).collect::<Vec<_>>().join("\n\n");
-    let parts = [
-        turn.instructions()?,
-        assignment.opening.clone(),
-        turn.session.get(|memory| memory.history.clone()),
-        news.clone(),
-    ];
+    let (instructions, history) = (turn.instructions()?, turn.session.get(|memory| retold(&memory.history)));
+    let parts = [&instructions, &assignment.opening, &history, &news];
     let packet =
         parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n") + "\n";
     let path = assignment.conversation.join("prompt.md");
@@ -30,8 +28,12 @@ pub async fn run(script: &str, turn: &mut Turn<'_>) -> Result<Halt, Halt> {
     if let Some(tools) = &turn.tools {
         command = command.env("FANOUT_MCP", tools.shell_command());
     }
-    let finished =
-        command.input(packet.as_bytes())?.run(&host.cancel, |output| host.show(Shown::Output(output))).await?;
+    let mut marks = Marks { packet: &packet, instructions: &instructions, ..Marks::default() };
+    let print = |output: &str| {
+        marks.take(output);
+        host.show(Shown::Output(output));
+    };
+    let finished = command.input(packet.as_bytes())?.run(&host.cancel, print).await?;
     // Only a price of nothing says what unreported calls cost.
     let cost = (turn.profile.price == Some(Price::default())).then_some(Money::ZERO);
     turn.charge(Usage { incomplete: true, ..Usage::new(Default::default(), cost) }).await;
@@ -44,16 +46,66 @@ pub async fn run(script: &str, turn: &mut Turn<'_>) -> Result<Halt, Halt> {
         let history = format!("{}\n\n{news}\n\nYou replied:\n{report}", memory.history);
         memory.history = text::tail(history.trim(), HISTORY_BYTES).to_owned();
     });
-    let marked = |mark: &str| {
-        let mut lines = output.lines().rev().filter(|line| turn.writes() && !packet.contains(line));
-        lines.find_map(|line| Some(text::clip(line.trim().strip_prefix(mark)?.trim(), REPORT_BYTES)))
-    };
-    match marked("FANOUT_GIVE_UP:").map(Outcome::GaveUp).or_else(|| marked("FANOUT_ASK:").map(Outcome::Asked)) {
+    match marks.ending().filter(|_| turn.writes()) {
         Some(outcome) => Ok(Halt::Ended(outcome)),
         None if status == 0 => Ok(Halt::Ended(Outcome::Done(report.to_owned()))),
         None => {
             Err(Error::new(format!("{} ended with exit status {status}: {}", turn.name, text::tail(report, 1500)))
                 .into())
         }
+    }
+}
+
+/// Earlier replies with no marked line, so that one which is printed again is not taken for an echo of the packet.
+fn retold(history: &str) -> String {
+    let retell = |line: &str| {
+        let marks = [(ASK, "You asked:"), (GIVE_UP, "You gave up:")];
+        let retold = marks.iter().find_map(|(mark, words)| Some(format!("{words}{}", line.trim().strip_prefix(mark)?)));
+        retold.unwrap_or_else(|| line.to_owned())
+    };
+    history.lines().map(retell).collect::<Vec<_>>().join("\n")
+}
+
+/// The last marked lines. They are read as the output comes, since only its head and tail are kept.
+#[derive(Default)]
+struct Marks<'a> {
+    packet: &'a str,
+    instructions: &'a str,
+    line: String,
+    asked: Option<String>,
+    gave_up: Option<String>,
+}
+
+impl Marks<'_> {
+    fn take(&mut self, output: &str) {
+        for part in output.split_inclusive('\n') {
+            if self.line.len() < REPORT_BYTES {
+                self.line += part;
+            }
+            if part.ends_with('\n') {
+                self.end_line();
+            }
+        }
+    }
+
+    fn end_line(&mut self) {
+        if self.line.contains("FANOUT_") {
+            let line = text::plain(&self.line);
+            let line = line.trim();
+            for (mark, found) in [(ASK, &mut self.asked), (GIVE_UP, &mut self.gave_up)] {
+                let Some(words) = line.strip_prefix(mark).map(str::trim) else { continue };
+                // The instructions name the marks in mid-line, where a command that shows its prompt may wrap them.
+                let wrapped = !words.is_empty() && self.instructions.contains(line);
+                if !wrapped && !self.packet.lines().any(|given| given.trim() == line) {
+                    *found = Some(text::clip(words, REPORT_BYTES));
+                }
+            }
+        }
+        self.line.clear();
+    }
+
+    fn ending(mut self) -> Option<Outcome> {
+        self.end_line();
+        self.gave_up.map(Outcome::GaveUp).or(self.asked.map(Outcome::Asked))
     }
 }

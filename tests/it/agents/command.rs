@@ -46,6 +46,25 @@ fn it_can_give_up_and_then_nothing_lands() {
 }
 
 #[test]
+fn giving_up_counts_amid_long_output_and_with_no_reason_but_not_as_an_echo() {
+    for said in ["seq 30000; echo 'FANOUT_GIVE_UP: Too large'; seq 30000", "printf FANOUT_GIVE_UP:"] {
+        let project = project(&format!("echo b >a.txt; {said}"));
+        assert_eq!(project.run()["tasks"][0]["state"], "failed", "{said}");
+    }
+    let echoing = project("cat; echo 'FANOUT_GIVE_UP: and stop.'; echo b >a.txt");
+    echoing.assert_landed(&echoing.run());
+}
+
+#[test]
+fn the_same_question_again_is_a_question_and_lands_nothing() {
+    let project = project("echo b >a.txt; echo 'FANOUT_ASK: Which letter?'");
+    project.run();
+    project.ok(&["steer", "letter", "Any"]);
+    assert_eq!(project.resume()["tasks"][0]["state"], "needs_you");
+    assert!(!project.checkout().join("a.txt").exists());
+}
+
+#[test]
 fn its_tools_are_closed_to_every_other_process() {
     let project = project(r#"echo "$FANOUT_MCP"; echo started; sleep 600"#);
     project.detach();

@@ -353,6 +353,18 @@ fn an_agent_holds_the_thread_and_its_proposal_lands() {
 }
 
 #[test]
+fn with_the_sandbox_off_codex_still_gets_no_folder_that_holds_the_checkout() {
+    let replay = Replay::new("codex", "", &[lands("codex")]);
+    replay.configure(&format!("agent = 'codex'\n[sandbox]\nmode = 'off'\nwritable = [{:?}]", replay.base.root));
+    replay.assert_landed(&replay.run());
+    let heard = replay.heard().concat();
+    let start: Value = serde_json::from_str(heard.lines().find(|line| line.contains("thread/start")).unwrap()).unwrap();
+    let roots = start["params"]["config"]["sandbox_workspace_write.writable_roots"].as_array().unwrap();
+    assert!(roots.contains(&json!(replay.base.notes)), "{roots:?}");
+    assert!(!roots.iter().any(|root| replay.checkout().starts_with(root.as_str().unwrap())), "{roots:?}");
+}
+
+#[test]
 fn a_missing_agent_is_named() {
     let project = Project::new();
     project.configure("acp = ['no-such-agent']");

@@ -100,8 +100,10 @@ async fn require(turn: &mut Turn<'_>, method: &str, params: Value) -> Result<Val
 
 /// What fanout's own sandbox would allow. A file or a device among them would stop Codex's from starting.
 fn writable_folders(turn: &Turn) -> Vec<String> {
-    let usual =
-        || [sandbox::usual_writable(&turn.launcher.env), turn.assignment.config.sandbox.writable.clone()].concat();
+    let usual = || {
+        let paths = [sandbox::usual_writable(&turn.launcher.env), turn.assignment.config.sandbox.writable.clone()];
+        paths.iter().flatten().flat_map(|path| sandbox::around(path, &turn.launcher.guarded)).collect()
+    };
     let paths = turn.launcher.writable.clone().unwrap_or_else(usual);
     let folders = paths.iter().filter(|path| path.is_dir() && !path.starts_with("/dev") && **path != turn.launcher.cwd);
     folders.filter_map(|path| path.to_str().map(String::from)).collect()
