@@ -15,6 +15,11 @@ use crate::text;
 
 const INSTRUCTION_BYTES: usize = 1_000;
 
+/// A standing instruction as it is shown and kept.
+pub(super) fn instruction(words: &str) -> String {
+    text::clip(&text::one_line(words), INSTRUCTION_BYTES)
+}
+
 impl Engine {
     pub(super) async fn run_errand(self: &Arc<Self>, seat: &Seat, errand: Errand) -> Result<String> {
         let (by, site) = (By::Coordinator, Ok(seat.site.clone()));
@@ -36,8 +41,8 @@ impl Engine {
             }
             Errand::Cancel(task) => Ok(self.cancel(by, self.key(&task)?).await?.text),
             Errand::Retry(task) => Ok(self.retry(site, by, self.key(&task)?, Retry::Again).await?.text),
-            Errand::Remember(instruction) => {
-                self.decide(Input::Remember(text::clip(&text::one_line(&instruction), INSTRUCTION_BYTES)))?;
+            Errand::Remember(words) => {
+                self.decide(Input::Remember(instruction(&words)))?;
                 Ok("Kept.".into())
             }
         }

@@ -76,6 +76,7 @@ pub async fn sort_out<'a>(
             }
             _ if phase.is_success() => {}
             (standing, _) if standing.is_done() && !again => teach(standing),
+            (standing @ Standing::Answered(_), _) if record.since > twin.added => teach(standing),
             (standing @ Standing::Squashed(_), _) if is_newer => teach(standing),
             (standing, _) if standing.is_unfinished() && !again && !phase.is_settled() => {
                 open.push(record.name());

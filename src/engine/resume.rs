@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Engine;
+use super::errands::instruction;
 use super::intake::Intake;
 use super::recall::{groups, restore, sort_out};
 use crate::error::Result;
@@ -17,12 +18,12 @@ use crate::plan::batch::By;
 use crate::plan::decide::{self, Done, Input, Order};
 use crate::plan::id::TaskKey;
 use crate::plan::money::{Money, is_default};
+use crate::plan::state::State;
 use crate::plan::task::{Phase, Task};
 use crate::plan::terms::Role;
 use crate::process::clock;
 use crate::secrets::Secrets;
 use crate::store::journal;
-use crate::text;
 
 /// What to take from the state branch.
 #[derive(Clone, Copy, Default)]
@@ -138,12 +139,11 @@ impl Engine {
 
         // Every batch is tried on a copy first, so that none starts if another is refused.
         decide::decide(&mut state, Input::Learn(lessons.clone()), &clock::now());
-        let instructions: Vec<_> =
-            plan.instructions.iter().filter(|it| by != By::Supervisor && !state.instructions.contains(it)).collect();
-        intake
-            .header
-            .warnings
-            .extend(instructions.iter().map(|it| format!("A standing instruction comes with it: {it}")));
+        if by != By::Supervisor {
+            intake.header.instructions = unknown(&plan.instructions, &state, &Secrets::new(&site.config, &site.env));
+        }
+        // The user's own stand whatever becomes of the card. A teammate's wait for its approval.
+        let own = if plan.owner == owner { intake.header.instructions.clone() } else { Vec::new() };
         let mut proposals = Vec::new();
         for group in groups(&restored) {
             let proposal = restore(&mut intake, &plan, &group, &state)?;
@@ -153,8 +153,8 @@ impl Engine {
         let (mut all, mut keys): (_, Vec<_>) = (Receipt::default(), lessons.iter().map(|lesson| lesson.task).collect());
         self.change(|core| {
             core.decide(Input::Learn(lessons))?;
-            for instruction in instructions {
-                core.decide(Input::Remember(text::clip(&text::one_line(instruction), 1_000)))?;
+            for instruction in own {
+                core.decide(Input::Remember(instruction))?;
             }
             for proposal in proposals {
                 let receipt = core.propose(site, by, proposal)?;
@@ -182,4 +182,11 @@ impl Engine {
             site.keep(task, &work.commit).await.unwrap_or_else(|error| tracing::warn!("{error}"));
         }
     }
+}
+
+/// The standing instructions that the journal lacks. The state branch has its own back with their secrets taken out.
+fn unknown(instructions: &[String], state: &State, secrets: &Secrets) -> Vec<String> {
+    let forms = state.instructions.iter().flat_map(|own| [own.clone(), instruction(&secrets.redact(own))]);
+    let mut known: BTreeSet<_> = forms.collect();
+    instructions.iter().map(|words| instruction(words)).filter(|words| known.insert(words.clone())).collect()
 }

@@ -16,6 +16,7 @@ use crate::text;
 const FORMAT: u32 = 1;
 const FORMAT_FILE: &str = "FORMAT";
 const PAGE_FILE: &str = "STATE.md";
+const MAX_FILE_BYTES: usize = 256 << 20;
 
 /// The branch's local and fetched copies, as one.
 #[derive(Default)]
@@ -59,7 +60,10 @@ impl Memory {
     }
 
     async fn take_in(&mut self, repo: &Repo, head: &Oid) -> Result<()> {
-        let format = repo.file(head, FORMAT_FILE).await?.and_then(|bytes| text::decode(&bytes).ok());
+        let sizes = sizes(repo, head).await?;
+        let fits = |path: &str| sizes.get(path).is_some_and(|size| *size <= MAX_FILE_BYTES);
+        let format = if fits(FORMAT_FILE) { repo.file(head, FORMAT_FILE).await? } else { None };
+        let format = format.and_then(|bytes| text::decode(&bytes).ok());
         match format.and_then(|format| format.trim().parse::<u32>().ok()) {
             Some(..=FORMAT) => {}
             Some(newer) => {
@@ -75,10 +79,9 @@ impl Memory {
                 );
             }
         }
-        for path in repo.files(head).await?.into_iter().filter(|it| it.starts_with("plans/") && it.ends_with(".jsonl"))
-        {
-            let bytes = repo.file(head, &path).await?.unwrap_or_default();
-            match Plan::parse(&bytes) {
+        for path in sizes.keys().filter(|it| it.starts_with("plans/") && it.ends_with(".jsonl")).cloned() {
+            let bytes = if fits(&path) { repo.file(head, &path).await?.unwrap_or_default() } else { Vec::new() };
+            match if fits(&path) { Plan::parse(&bytes) } else { Err((1, "it is larger than 256 MB".into())) } {
                 Ok(plan) => self.plan_mut(&plan).merge(plan),
                 Err((line, why)) => {
                     let message = text::one_line(&format!("{STATE_BRANCH}:{path}:{line}: the plan is damaged: {why}"));
@@ -165,6 +168,9 @@ impl Shelf<'_> {
         let mut files: Vec<_> = files.filter(|(path, bytes)| memory.files.get(*path) != Some(bytes)).collect();
         if files.is_empty() && parents.len() <= 1 {
             return Ok((memory.local.is_some() && memory.heads.first() != memory.fetched.as_ref(), withheld));
+        }
+        if let Some((path, _)) = files.iter().find(|(_, bytes)| bytes.len() > MAX_FILE_BYTES) {
+            return Err(Error::new(format!("{path} would be larger than 256 MB")).hint("Run fewer tasks at a time."));
         }
         files.push((FORMAT_FILE, format!("{FORMAT}\n").into_bytes()));
         files.push((PAGE_FILE, page::of(memory.plans()).into_bytes()));
@@ -255,4 +261,15 @@ impl Shelf<'_> {
 
 fn fetched_ref(remote: &str, branch: &str) -> String {
     format!("refs/remotes/{remote}/{branch}")
+}
+
+/// The bytes in each file that is read, by its path.
+async fn sizes(repo: &Repo, head: &Oid) -> Result<BTreeMap<String, usize>> {
+    let listing = repo.git(["ls-tree", "-r", "-z", "--long", "--full-tree", head.as_str()]);
+    let listed = listing.paths([FORMAT_FILE, "plans"]).text().await?;
+    let sized = |entry: &str| {
+        let (about, path) = entry.split_once('\t')?;
+        Some((path.to_owned(), about.rsplit(' ').next()?.parse().ok()?))
+    };
+    Ok(listed.split('\0').filter_map(sized).collect())
 }

@@ -1,9 +1,11 @@
-//! From a journal's state to records. Every text is redacted on the way, and no transcript or log is read.
+//! From a journal's state to records. Free text is redacted on the way, and no transcript or log is read.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde_json::Value;
+
 use super::plan::{Evidence, Origin, Plan, Record, Step, Tally, Unlanded, merge_spend};
-use crate::plan::batch::{Ask, Source};
+use crate::plan::batch::{Ask, Header, Source};
 use crate::plan::money::is_default;
 use crate::plan::state::State;
 use crate::plan::task::{Next, Phase, Task};
@@ -13,6 +15,22 @@ use crate::text;
 
 const MOST_FILES: usize = 50;
 const REASON_BYTES: usize = 1_500;
+/// What names a task or a commit, or is a word of the format. A variable that happens to hold such a word, as in
+/// `DB_PASSWORD=postgres`, must not rename a task or damage its plan.
+const UNREDACTED: [&str; 12] = [
+    "/state",
+    "/hash",
+    "/base",
+    "/commit",
+    "/vouched",
+    "/work/commit",
+    "/wording",
+    "/row/group",
+    "/origin/source",
+    "/packet/id",
+    "/packet/after",
+    "/packet/kind",
+];
 
 /// One journal, as it stands.
 pub struct Notebook<'a> {
@@ -63,7 +81,7 @@ impl Notebook<'_> {
             let mut record = Record { cleared: !order.contains_key(&task.key), ..self.record(task) };
             record.spend = spend.remove(&name).unwrap_or_default();
             match index.get(&name) {
-                Some(at) => update(&mut plan.tasks[*at], record, task),
+                Some(at) => update(&mut plan.tasks[*at], record, task, &state.batch_of(task).header),
                 None => {
                     index.insert(name, plan.tasks.len());
                     plan.tasks.push(record);
@@ -133,9 +151,17 @@ impl Notebook<'_> {
             record.packet.write = task.scope.entries().iter().collect();
         }
         record.next = self.step(task, &record);
+        self.redacted(record)
+    }
+
+    fn redacted(&self, record: Record) -> Record {
         let mut value = serde_json::json!(record);
+        // A source that is an object holds a file's name.
+        let exact = UNREDACTED.map(|place| value.pointer_mut(place).filter(|it| !it.is_object()).map(Value::take));
         self.secrets.redact_json(&mut value);
-        // Only a secret that is also a word of the format can keep it from being read back.
+        for (place, exact) in UNREDACTED.into_iter().zip(exact) {
+            value.pointer_mut(place).into_iter().zip(exact).for_each(|(field, exact)| *field = exact);
+        }
         serde_json::from_value(value).unwrap_or(record)
     }
 
@@ -166,7 +192,7 @@ impl Notebook<'_> {
     }
 }
 
-fn update(known: &mut Record, mut new: Record, task: &Task) {
+fn update(known: &mut Record, mut new: Record, task: &Task, header: &Header) {
     // What this journal has only been told of, it knows less of than the record does.
     let is_hearsay = task.attempts.is_empty() && task.evidence.is_empty();
     if is_hearsay && new.is_settled() && new.state == known.state && !task.vouched {
@@ -181,8 +207,13 @@ fn update(known: &mut Record, mut new: Record, task: &Task) {
     if let (Some(work), Some(old)) = (&mut new.work, &known.work) {
         work.carried = old.carried && old.commit == work.commit;
     }
+    let is_own = known.journal == new.journal;
+    // It would have been run even by a clone that knew the answer.
+    let is_wanted = task.added > known.since && (header.again || known.cleared && !header.recalled);
+    let repeats = known.state == Status::Answered && new.state != Status::Answered && (is_own || is_wanted);
+    new.repeats = if repeats { known.since } else { known.repeats };
     // A journal's own word replaces what it said before, even if the clock has been set back.
-    if known.journal == new.journal || new.since >= known.since {
+    if is_own || new.settles(known) || new.since >= known.since && !known.settles(&new) {
         new.written = known.written;
         std::mem::swap(known, &mut new);
     }

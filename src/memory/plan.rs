@@ -2,7 +2,7 @@
 //!
 //! A file is JSON lines: the plan's heading, then one record a task. Merging two copies loses no task and no spend.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +67,9 @@ pub struct Record {
     /// It repeats a task that had landed, so an old slice says nothing of it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub again: bool,
+    /// The `since` of the answer that it was proposed to replace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repeats: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub row: Option<Row>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -170,7 +173,7 @@ impl Plan {
         self.tasks.iter().enumerate().map(|(at, record)| (record.name(), at)).collect()
     }
 
-    /// Takes in another copy. For each task, the record that moved last wins.
+    /// Takes in another copy. For each task, the record that moved last wins, or else the one with the answer.
     pub fn merge(&mut self, other: Self) {
         self.instruct(other.instructions);
         merge_spend(&mut self.coordinator, &other.coordinator);
@@ -184,11 +187,8 @@ impl Plan {
     }
 
     pub fn instruct(&mut self, instructions: impl IntoIterator<Item = String>) {
-        for instruction in instructions {
-            if !self.instructions.contains(&instruction) {
-                self.instructions.push(instruction);
-            }
-        }
+        let mut known: BTreeSet<_> = self.instructions.iter().cloned().collect();
+        self.instructions.extend(instructions.into_iter().filter(|instruction| known.insert(instruction.clone())));
     }
 
     pub(super) fn drop_oldest_cleared(&mut self) {
@@ -235,10 +235,17 @@ impl Record {
     }
 
     pub(super) fn merge(&mut self, mut other: Self) {
-        if (other.since, other.written) > (self.since, self.written) {
+        let is_later = (other.since, other.written) > (self.since, self.written);
+        if other.settles(self) || is_later && !self.settles(&other) {
             std::mem::swap(self, &mut other);
         }
         merge_spend(&mut self.spend, &other.spend);
+    }
+
+    /// Whether this is an answer that `other` was written in ignorance of. No trailer would bring it back.
+    pub(super) fn settles(&self, other: &Self) -> bool {
+        let is_repeat = other.journal == self.journal || other.repeats >= self.since;
+        self.state == Status::Answered && other.state != Status::Answered && !is_repeat
     }
 
     /// A command for this task, whose id may start with a dash.
@@ -329,6 +336,8 @@ mod tests {
             base: Oid("0".repeat(40)),
             spend: [(journal, Usage::new(Tokens::default(), Some(Money(*cost))))].into(),
             since: *since,
+            state: if cost % 3 == 0 { Status::Answered } else { Status::Failed },
+            repeats: cost % 4,
             written: journal,
             journal,
             ..Record::default()
@@ -355,6 +364,18 @@ mod tests {
             prop_assert_eq!(&both, &merged(theirs.clone(), &ours));
             prop_assert_eq!(&both, &merged(both.clone(), &theirs));
             prop_assert_eq!(both.usage(), ours.usage() + theirs.usage());
+        }
+    }
+
+    #[test]
+    fn an_answer_yields_only_to_a_record_that_knew_of_it() {
+        let answer = Record { state: Status::Answered, journal: 1, since: 5, ..Record::default() };
+        for (journal, repeats, state) in [(2, 0, Status::Answered), (2, 5, Status::Failed), (1, 0, Status::Failed)] {
+            let later = Record { state: Status::Failed, journal, since: 9, repeats, ..Record::default() };
+            for (mut ours, theirs) in [(answer.clone(), later.clone()), (later, answer.clone())] {
+                ours.merge(theirs);
+                assert_eq!(ours.state, state, "journal {journal}, repeats {repeats}");
+            }
         }
     }
 

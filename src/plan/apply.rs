@@ -38,8 +38,10 @@ impl State {
                 self.batches.get(batch)?;
                 let scope = Scope::parse(spec.packet.write.iter()).ok()?;
                 let (spec, needs) = (spec.as_ref().clone(), needs.clone());
-                self.tasks
-                    .insert(*key, Task { key: *key, batch: *batch, spec, scope, needs, since: at, ..Task::default() });
+                self.tasks.insert(
+                    *key,
+                    Task { key: *key, batch: *batch, spec, scope, needs, added: at, since: at, ..Task::default() },
+                );
                 self.open.insert(*key);
                 self.last_task = *key;
             }

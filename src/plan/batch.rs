@@ -74,6 +74,9 @@ pub struct Header {
     /// Its tasks or their work were read from the state branch, where anyone who can push may have put them.
     #[serde(skip_serializing_if = "is_default")]
     pub recalled: bool,
+    /// Standing instructions from the state branch, which approving the batch keeps.
+    #[serde(skip_serializing_if = "is_default")]
+    pub instructions: Vec<String>,
     /// The plan's own checks.
     #[serde(skip_serializing_if = "is_default")]
     pub verify: Vec<String>,

@@ -65,6 +65,8 @@ impl State {
         };
         let (estimate, budget) = (self.estimate(batch), batch.raise.over(batch.terms.budget.batch));
         let mut warnings: Vec<_> = batch.header.warnings.iter().map(|warning| text::one_line(warning)).collect();
+        let brought = |instruction: &String| format!("A standing instruction comes with it: {instruction}");
+        warnings.extend(batch.header.instructions.iter().map(brought));
         if estimate.unpriced || estimate.subscription {
             let why = if self.has_unknown_price(batch) {
                 "A model's price is unknown"

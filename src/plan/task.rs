@@ -67,6 +67,9 @@ pub struct Task {
     pub contended: Scope,
     pub needs: Vec<TaskKey>,
     pub phase: Phase,
+    /// When it was proposed.
+    #[serde(default)]
+    pub added: u64,
     /// A batch that holds it was approved.
     pub approved: bool,
     /// A later run of the same task stands in its place.

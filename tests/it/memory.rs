@@ -288,6 +288,101 @@ fn a_declined_card_leaves_the_plan_in_git_to_be_offered_again() {
 }
 
 #[test]
+fn a_teammates_standing_instructions_are_all_on_the_card_and_kept_only_if_it_is_approved() {
+    let first = Project::new();
+    stop_at(&first, &[held("a")], "a", 0);
+    let rules = json!((0..30).map(|n| format!("Rule {n}.")).collect::<Vec<_>>());
+    tamper(
+        &first,
+        &format!("sed '1s/}}$/,\"instructions\":{rules}}}/' plans/* > ../x && cat ../x > plans/$(ls plans)"),
+    );
+    let second = Project::cloned(&first.path);
+    second.git(&["config", "user.email", "mate@example.com"]);
+    let kept = || second.read(".git/fanout/journal/000001.jsonl").matches("\"remembered\"").count();
+    second.fanout(&["resume", "--from", "test@example.com"]).exits(1).says("Rule 0.").says("Rule 29.");
+    second.fanout(&["reject", &second.status().request("batch")]).ok();
+    assert_eq!(kept(), 0);
+
+    second.release("a");
+    second.fanout(&["resume", "--yes", "--from", "test@example.com"]).ok();
+    assert_eq!(kept(), 30);
+    second.fanout(&["handoff", "--json"]).ok().says("Rule 29.");
+}
+
+#[test]
+fn an_instruction_that_held_a_secret_does_not_come_back_as_a_second_one() {
+    let server = ModelServer::start(|request| match request.step {
+        0 => Reply::call("remember", json!({"text": "Log in with plain-words-no-shape"})),
+        _ => Reply::text("Noted."),
+    });
+    let mut project = Project::new();
+    project.env.insert("SERVICE_TOKEN".into(), "plain-words-no-shape".into());
+    project.user_config(&server.config("openai-chat", &["coordinator"]));
+    project.fanout(&["ask", "Remember", "--yes"]).ok();
+    project.run(&plan(&[noting("a")])).ok();
+    assert!(page(&project).contains("Log in with \\[redacted]"), "{}", page(&project));
+    resume(&project).ok();
+    assert_eq!(project.read(".git/fanout/journal/000001.jsonl").matches("\"remembered\"").count(), 1);
+}
+
+#[test]
+fn a_stale_clone_hides_no_answer_and_a_repeat_replaces_it() {
+    let script = format!("{}; echo look >> $NOTES/ran; test ! -e $NOTES/broken && echo Found it", latch("look"));
+    let look = format!("[[task]]\nid = 'look'\nkind = 'explore'\ngoal = 'Look'\nrun = '''{script}'''\n");
+    // The coordinator's questions are all asked as with --again.
+    for flags in [&[][..], &["--again"]] {
+        let first = Project::new();
+        let origin = first.add_origin();
+        first.user_config(PUSH);
+        first.fanout(&[&["run", first.plan(&look), "--yes", "--detach"], flags].concat()).ok();
+        first.wait_at("look");
+        first.fanout(&["stop"]).ok();
+        let second = Project::cloned(&origin);
+        second.user_config(PUSH);
+        second.release("look");
+        assert_eq!(resume(&second).ok().states(), "look answered");
+
+        first.fanout(&["cancel", "look"]).ok();
+        resume(&first);
+        first.wait_for_no_engine();
+        let third = Project::cloned(&origin);
+        third.git(&["merge-base", "--is-ancestor", &first.git(&["rev-parse", "fanout/state"]), "origin/fanout/state"]);
+        assert_eq!(third.status().states(), "look answered", "{flags:?}");
+        third.fanout(&["handoff"]).ok().says("Found it");
+        assert_eq!(resume(&first).code, 0);
+        assert_eq!((first.status().states().as_str(), first.noted("ran").len()), ("look answered", 0));
+
+        third.user_config(PUSH);
+        third.release("look");
+        third.write(third.notes.join("broken"), "");
+        third.fanout(&["run", third.plan(&look), "--yes", "--again"]).exits(1);
+        assert_eq!(Project::cloned(&origin).status().states(), "look failed");
+    }
+}
+
+#[test]
+fn a_secret_that_is_also_an_id_or_a_commit_leaves_the_plan_whole() {
+    let mut first = Project::new();
+    first.env.insert("DB_PASSWORD".into(), "postgres".into());
+    first.env.insert("CACHE_KEY".into(), first.git(&["rev-parse", "main"]));
+    let tasks = [task("postgres-up", "a.txt", "echo a > a.txt"), held("b") + "after = 'postgres-up'\n"];
+    stop_at(&first, &tasks, "b", 1);
+    let second = Project::cloned(&first.path);
+    second.release("b");
+    assert_eq!(resume(&second).ok().states(), "postgres-up landed, b landed");
+}
+
+#[test]
+fn a_plan_past_its_size_limit_is_not_read() {
+    let project = Project::new();
+    stop_at(&project, &[held("a")], "a", 0);
+    project.git(&["config", "core.looseCompression", "1"]);
+    tamper(&project, "dd if=/dev/null of=plans/$(ls plans) bs=1048576 seek=257");
+    project.sh("rm -r .git/fanout").ok();
+    resume(&project).exits(2).says("larger than 256 MB");
+}
+
+#[test]
 fn a_newer_format_a_damaged_plan_and_a_bad_task_are_refused_and_left_alone() {
     let first = Project::new();
     stop_at(&first, &[held("a")], "a", 0);

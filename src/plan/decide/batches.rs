@@ -134,10 +134,19 @@ impl Step<'_> {
         self.record(by, "approve", self.subject(batch));
         self.close_card(batch);
         self.emit(Event::Approved { batch, by });
+        for instruction in self.state.batches[&batch].header.instructions.clone() {
+            self.remember(instruction);
+        }
         for task in self.proposed(batch) {
             self.queue(task, Next::FIRST);
         }
         self.replace_and_clear(batch);
+    }
+
+    pub(super) fn remember(&mut self, instruction: String) {
+        if !self.state.instructions.contains(&instruction) {
+            self.emit(Event::Remembered { instruction });
+        }
     }
 
     pub(super) fn decline(&mut self, by: By, batch: BatchId) {

@@ -159,8 +159,7 @@ impl Step<'_> {
             }
             Input::Warn(task, warning) => self.emit(Event::Warned { task, warning }),
             Input::Record(by, action, subject) => self.record(by, action, subject),
-            Input::Remember(instruction) if self.state.instructions.contains(&instruction) => {}
-            Input::Remember(instruction) => self.emit(Event::Remembered { instruction }),
+            Input::Remember(instruction) => self.remember(instruction),
             Input::Learn(lessons) => lessons.into_iter().for_each(|lesson| self.learn(lesson)),
             Input::Unlist(tasks, starting) => {
                 tasks.into_iter().for_each(|(task, edited)| self.unlist(task, edited, starting == Some(task)));
