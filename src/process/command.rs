@@ -344,3 +344,21 @@ impl Capture {
         format!("{}{}{}", self.head, if self.skipped { "\n[…]\n" } else { "" }, self.tail)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn endless_output_fills_neither_the_log_nor_memory() {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let mut capture = Capture { total: LOG_BYTES - 6, ..Capture::new(Some(log.path())).unwrap() };
+        capture.push(b"first\n");
+        (0..1000).for_each(|_| drop(capture.push(&[b'x'; 1000])));
+        assert_eq!(capture.push(b"last\n"), "last\n");
+        assert_eq!(std::fs::read_to_string(log.path()).unwrap(), "first\n\n[fanout: the log was cut here]\n");
+        let kept = capture.text();
+        assert!(kept.starts_with("first\n") && kept.ends_with("last\n") && kept.contains("[…]"));
+        assert!((2 * KEPT_BYTES..4 * KEPT_BYTES).contains(&kept.len()), "{}", kept.len());
+    }
+}

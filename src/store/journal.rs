@@ -254,6 +254,16 @@ mod tests {
     }
 
     #[test]
+    fn a_step_past_the_limit_is_not_written_and_the_journal_goes_on() {
+        let (_folder, layout, state) = journal_of(1);
+        let mut journal = Journal::open(&layout).unwrap().0;
+        let vast = Event::Remembered { instruction: "x".repeat(MAX_LINE_BYTES as usize) };
+        assert!(journal.append(2, &[vast], &state, false).unwrap_err().message.contains("larger than 256 MB"));
+        journal.append(2, &[Event::Paused { paused: true }], &state, false).unwrap();
+        assert_eq!(load(&layout).unwrap().0, State { paused: true, ..state });
+    }
+
+    #[test]
     fn lines_that_leave_a_request_without_its_batch_are_damage() {
         let (_folder, layout, _) = journal_of(0);
         let events = r#"[{"proposed":{"batch":1,"header":{},"tasks":[]}},

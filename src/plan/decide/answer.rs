@@ -1,5 +1,6 @@
 //! Answers to requests, and who may give them.
 
+use super::orders::MAX_WORDS_BYTES;
 use super::{Reply, Step};
 use crate::error::{Error, Result};
 use crate::plan::batch::{Ask, By, Request};
@@ -34,6 +35,9 @@ impl Step<'_> {
         }
         let Some(task) = request.task else { return Ok(Reply::Nothing) };
         self.may_answer(by, &request)?;
+        if answer.words.as_ref().is_some_and(|words| words.len() > MAX_WORDS_BYTES) {
+            return Err(Error::refused("the message is longer than 100 kB").hint("Name a file for it to read."));
+        }
         let limit = if let Ask::Budget(overrun) = &request.ask { new_limit(overrun, answer.amount)? } else { 0 };
         let id = self.task(task).id().to_owned();
         self.record(by, "approve", format!("{id}: {} request {}, {choice}", request.ask.kind(), request.id));

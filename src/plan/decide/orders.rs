@@ -12,7 +12,7 @@ use crate::plan::state::State;
 use crate::plan::task::{Cause, Handoff, Next, Phase, Task, Work};
 use crate::text;
 
-const MAX_WORDS_BYTES: usize = 100_000;
+pub(super) const MAX_WORDS_BYTES: usize = 100_000;
 
 #[derive(Debug, Clone)]
 pub enum Order {

@@ -78,3 +78,32 @@ impl ServerHandler for Server {
         .into())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+
+    use super::*;
+    use crate::agent::ending_tools;
+
+    #[tokio::test]
+    async fn a_message_over_16_mb_is_a_protocol_error_and_the_server_goes_on() {
+        let call = Arc::new(|_| Box::pin(async { vec![Ok("Noted.".into())] }) as _);
+        let (client, server) = tokio::io::duplex(1 << 20);
+        tokio::spawn(serve(Toolbox { specs: ending_tools().into(), call }, server));
+        let mut client = BufReader::new(client);
+        let mut request = async |method: &str, params: String| {
+            let mut line = format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{params}}}"#) + "\n";
+            client.write_all(std::mem::take(&mut line).as_bytes()).await.unwrap();
+            client.read_line(&mut line).await.unwrap();
+            serde_json::from_str::<Value>(&line).unwrap()
+        };
+        let hello =
+            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
+        request("initialize", hello.to_string()).await;
+        let ask = |bytes| format!(r#"{{"name":"ask","arguments":{{"question":"{}"}}}}"#, "x".repeat(bytes));
+        assert!(request("tools/call", ask(16 << 20)).await["error"].is_object());
+        assert_eq!(request("tools/call", ask(1)).await["result"]["content"][0]["text"], "Noted.");
+    }
+}

@@ -302,6 +302,16 @@ fn a_permission_that_policy_cannot_settle_waits_for_a_person() {
 }
 
 #[test]
+fn a_permission_too_long_to_show_is_refused_unasked() {
+    let params = json!({"command": "x".repeat(4_000)});
+    let request = json!({"id": 9, "method": "item/commandExecution/requestApproval", "params": params});
+    let replay = Replay::new("codex", "", &[ending_with(&lands("codex"), &format!("< {request}\n> decline"))]);
+    replay.detach();
+    replay.until("it is refused", || replay.heard().concat().contains("decline"));
+    assert!(replay.log().contains("too long to show") && replay.status()["requests"] == json!([]));
+}
+
+#[test]
 fn a_run_that_ends_at_a_permission_says_how_to_answer_it() {
     let request =
         json!({"id": 9, "method": "item/commandExecution/requestApproval", "params": {"command": "git push"}});
