@@ -30,6 +30,14 @@ lint:
     cargo fmt --check
     cargo clippy --locked --all-targets -- -D warnings
 
+# Nothing is linked, so the three build scripts that need Apple's compiler and SDK are skipped.
+# Type-check for macOS from any system, with warnings denied; first run `rustup target add aarch64-apple-darwin`
+check-macos:
+    cargo clippy --locked --all-targets --target aarch64-apple-darwin \
+        --config 'target.aarch64-apple-darwin.git2.skipped="yes"' \
+        --config 'target.aarch64-apple-darwin.z.skipped="yes"' \
+        --config 'target.aarch64-apple-darwin.ring_core_0_17_14_.skipped="yes"' -- -D warnings
+
 # Format the code
 fmt:
     cargo fmt

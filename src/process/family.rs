@@ -23,8 +23,13 @@ fn table() -> Vec<(i32, i32)> {
 
 #[cfg(not(target_os = "linux"))]
 fn table() -> Vec<(i32, i32)> {
-    let listing = std::process::Command::new("/bin/ps").args(["-axo", "pid=,ppid="]).output();
-    let listing = listing.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
+    use std::process::{Command, Stdio};
+    let Ok(mut ps) = Command::new("/bin/ps").args(["-axo", "pid=,ppid="]).stdout(Stdio::piped()).spawn() else {
+        return Vec::new();
+    };
+    let listing = ps.stdout.take().and_then(|output| std::io::read_to_string(output).ok()).unwrap_or_default();
+    // A supervisor's other thread waits for any child, and may have taken this one.
+    let _ = ps.wait();
     let pair = |line: &str| {
         let mut numbers = line.split_whitespace().map_while(|word| word.parse().ok());
         Some((numbers.next()?, numbers.next()?))

@@ -1,10 +1,9 @@
 //! What a worker or a check can reach, and what is left of it afterwards.
 
-use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
 use crate::support::model_server::{ModelServer, Reply};
-use crate::support::project::{Project, Running, adds, checked, latch, task, wait_until};
+use crate::support::project::{Project, adds, checked, latch, task};
 
 const UNCONFINED: &str = "[sandbox]\nmode = 'off'\n";
 
@@ -143,6 +142,10 @@ fn two_commands_at_once_share_one_engine_and_leave_the_users_worktrees_alone() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_daemon_ends_with_its_task_or_the_engine_and_no_bystander_does() {
+    use std::net::TcpListener;
+
+    use crate::support::project::{Running, wait_until};
+
     let listens = "use IO::Socket; use POSIX; fork and exit; setsid; $SIG{TERM} = 'IGNORE';
         $s = IO::Socket::INET->new(LocalAddr => qq(127.0.0.1:$ENV{FANOUT_PORT}), Listen => 1) or die;
         open F, qq(>$ENV{NOTES}/port); print F qq($ENV{FANOUT_PORT}\\n); close F; sleep 600";
