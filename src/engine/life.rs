@@ -60,9 +60,11 @@ async fn start() -> Result<Option<(Arc<Engine>, UnixListener, File)>> {
     let hello: Hello = serde_json::from_reader(std::io::stdin().lock()).context("read the engine's settings")?;
     let layout = Layout::new(&hello.common);
     let Some(lock) = layout.lock()? else { return Ok(None) };
-    if let Some(zone) = hello.env.get("TZ") {
-        // SAFETY: no other thread has work yet, so none reads the environment.
-        unsafe { std::env::set_var("TZ", zone) };
+    for name in crate::model::HTTPS_VARIABLES.into_iter().chain(["TZ"]) {
+        if let Some(value) = hello.env.get(name) {
+            // SAFETY: no other thread has work yet, so none reads the environment.
+            unsafe { std::env::set_var(name, value) };
+        }
     }
     keep_log(&layout);
     let (journal, state) = Journal::open(&layout)?;

@@ -28,6 +28,10 @@ const FRAMING_TOKENS: u64 = 64;
 const BYTES_PER_TOKEN: u64 = 4;
 const MAX_BODY_BYTES: usize = 4 << 20;
 
+/// What the HTTPS client reads from the environment of its own process.
+pub const HTTPS_VARIABLES: [&str; 8] =
+    ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+
 /// A profile's model, ready to be called.
 pub struct Model<'a> {
     pub(super) profile: &'a Profile,
@@ -375,7 +379,7 @@ fn client(url: &str) -> Result<&'static Client> {
             .tcp_keepalive_retries(3);
         if secure { builder } else { builder.tls_certs_only([]).no_proxy() }.build().map_err(|error| {
             Error::new(format!("could not set up HTTP: {}", root_cause(&error)))
-                .hint("Install the system's CA certificates, or set SSL_CERT_FILE.")
+                .hint("Install the system's CA certificates, or set SSL_CERT_FILE, then run `fanout stop`.")
         })
     }
     static SECURE: LazyLock<Result<Client>> = LazyLock::new(|| build(true));

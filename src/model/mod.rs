@@ -8,6 +8,6 @@ mod failure;
 mod message;
 mod responses;
 
-pub use client::Model;
+pub use client::{HTTPS_VARIABLES, Model};
 pub use failure::Failure;
 pub use message::{Call, Message, Reply, Request, Stop, ToolSpec};

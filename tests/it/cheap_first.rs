@@ -253,6 +253,27 @@ fn a_bad_key_or_an_empty_account_stops_at_once_with_the_cause() {
 }
 
 #[test]
+fn https_goes_through_the_users_proxy_and_takes_their_certificates() {
+    use std::io::{BufRead, BufReader};
+
+    let secure = |name: &str, value: &str| {
+        let scene = Scene::worker(CHAT, writes_its_file).env(name, value);
+        scene.user_config(&scene.server.config(CHAT, &["worker"]).replace("http://", "https://"));
+        scene
+    };
+    let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let scene = secure("HTTPS_PROXY", &format!("http://{}", proxy.local_addr().unwrap()));
+    let asked = std::thread::spawn(move || BufReader::new(proxy.accept().unwrap().0).lines().next().unwrap().unwrap());
+    scene.fanout(&["run", scene.plan(TASK), "--yes", "--detach"]).ok();
+    crate::support::project::wait_until("a call to the proxy", || asked.is_finished());
+    assert!(asked.join().unwrap().starts_with("CONNECT 127.0.0.1:"));
+
+    if cfg!(target_os = "linux") {
+        assert!(secure("SSL_CERT_FILE", "/dev/null").run(TASK).reason("a").contains("could not set up HTTP"));
+    }
+}
+
+#[test]
 fn a_redirect_to_another_server_is_not_followed() {
     let other = ModelServer::start(writes_its_file);
     let elsewhere = Reply::status(307, "").header("location", &format!("{}/chat/completions", other.url()));
