@@ -95,18 +95,41 @@ pub fn fenced(language: &str, text: &str) -> String {
     format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
 }
 
-/// Decodes a file as editors save it: UTF-8 or UTF-16, with or without a BOM, with any line ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Encoding {
+    Utf8,
+    Utf16Le,
+    Utf16Be,
+}
+
+impl Encoding {
+    pub fn encode(self, text: String) -> Vec<u8> {
+        match self {
+            Self::Utf8 => text.into_bytes(),
+            Self::Utf16Le => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            Self::Utf16Be => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        }
+    }
+}
+
+/// A file in UTF-8 or UTF-16 with its BOM and line ends, so that it encodes to the same bytes. An error is the line
+/// that is no text.
+pub fn decode_exactly(bytes: &[u8]) -> Result<(String, Encoding), usize> {
+    let line_of = |valid: usize| bytes[..valid].iter().filter(|byte| **byte == b'\n').count() + 1;
+    let wide = |unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
+        (pairs, []) => String::from_utf16(&pairs.iter().map(|pair| unit(*pair)).collect::<Vec<_>>()).or(Err(1usize)),
+        _ => Err(1),
+    };
+    Ok(match bytes {
+        [0xff, 0xfe, ..] => (wide(u16::from_le_bytes)?, Encoding::Utf16Le),
+        [0xfe, 0xff, ..] => (wide(u16::from_be_bytes)?, Encoding::Utf16Be),
+        _ => (str::from_utf8(bytes).map_err(|error| line_of(error.valid_up_to()))?.to_owned(), Encoding::Utf8),
+    })
+}
+
+/// Decodes a file as editors save it: with or without a BOM, with any line ends.
 pub fn decode(bytes: &[u8]) -> Result<String, usize> {
-    let line_of = |valid: &[u8]| valid.iter().filter(|byte| **byte == b'\n').count() + 1;
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().map(|pair| unit(*pair)).collect::<Vec<_>>()).map_err(|_| 1usize)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes)?,
-        _ => std::str::from_utf8(bytes).map_err(|error| line_of(&bytes[..error.valid_up_to()]))?.to_owned(),
-    };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(decode_exactly(bytes)?.0.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 #[cfg(test)]
@@ -134,5 +157,6 @@ mod tests {
         assert_eq!(decode(b"\xef\xbb\xbfa\r\nb\r").unwrap(), "a\nb\n");
         assert_eq!(decode(b"\xff\xfea\0\r\0\n\0").unwrap(), "a\n");
         assert_eq!(decode(b"a\n\xe9"), Err(2));
+        assert_eq!(decode(b"\xff\xfea\0b"), Err(1));
     }
 }

@@ -6,11 +6,11 @@ use super::args::Output;
 use super::{Exit, Here, print};
 use crate::error::Result;
 use crate::git::STATE_BRANCH;
-use crate::link;
 use crate::memory::handoff::{GUIDES, Handoff};
 use crate::memory::{Record, Survey};
 use crate::plan::brief::Spend;
 use crate::secrets::Secrets;
+use crate::{link, query};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -29,12 +29,10 @@ pub async fn run(args: Args) -> Result<Exit> {
     let (config, state) = (here.config()?, link::state(&here.layout)?);
     let (secrets, named) =
         (Secrets::new(&config, &here.hello.env), args.branch.as_deref().or(config.target.as_deref()));
-    let mut survey = Survey::take(&here.repo, &state, &secrets, named, args.from.as_deref()).await?;
-    // Slices may be landing on another branch than the one that is checked out.
-    let latest = state.plan().last().map(|task| state.batch_of(task).header.branch.clone());
-    if named.is_none() && args.from.is_none() && survey.plan.current().next().is_none() && latest.is_some() {
-        survey = Survey::take(&here.repo, &state, &secrets, latest.as_deref(), None).await?;
-    }
+    let survey = match (named, args.from.as_deref()) {
+        (None, None) => query::branch::latest(&here.repo, &state, &secrets, |it| it.current().next().is_none()).await?,
+        (named, from) => Survey::take(&here.repo, &state, &secrets, named, from).await?,
+    };
     let mut guides = Vec::new();
     for guide in GUIDES {
         guides.extend(here.repo.file(&survey.tip, guide).await?.map(|_| guide));

@@ -7,7 +7,7 @@ use super::{Exit, Here, print};
 use crate::config::{Billing, Config, Flags, Profile, Runner, price};
 use crate::error::Result;
 use crate::plan::money::{Price, short_count};
-use crate::plan::packet::Packet;
+use crate::plan::packet::{Packet, Size};
 use crate::plan::terms::Role;
 use crate::process::Env;
 use crate::text;
@@ -58,9 +58,8 @@ pub fn runner(profile: &Profile) -> String {
 fn uses(config: &Config) -> Vec<(&'static str, String, Option<String>)> {
     let roles = Role::ALL.map(|role| ("role", role.name().to_owned(), config.role(role).map(|it| it.name.clone())));
     let first = |packet: Packet| Some(config.resolve(&packet).ok()?.ladder.first()?.profile.clone());
-    let sizes = ["small", "medium", "large"].map(|size| {
-        ("size", size.to_owned(), first(Packet { size: serde_json::from_value(size.into()).ok(), ..Packet::default() }))
-    });
+    let sizes =
+        Size::ALL.map(|size| ("size", size.name().to_owned(), first(Packet { size: Some(size), ..Packet::default() })));
     let presets = config
         .presets
         .keys()

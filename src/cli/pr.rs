@@ -9,13 +9,11 @@ use super::args::Output;
 use super::{Exit, Here, print};
 use crate::config::Flags;
 use crate::error::{Error, Result};
-use crate::git::Repo;
 use crate::memory::Survey;
 use crate::memory::pull_request::PullRequest;
-use crate::plan::id::Oid;
 use crate::process::Command;
 use crate::secrets::Secrets;
-use crate::{link, text};
+use crate::{link, query, text};
 
 const GH_LIMIT: Duration = Duration::from_secs(120);
 
@@ -41,24 +39,14 @@ pub async fn run(args: Args) -> Result<Exit> {
     let here = Here::to_change(Flags { branch: args.branch, ..Flags::default() }).await?;
     let (repo, config, state) = (&here.repo, here.config()?, link::state(&here.layout)?);
     let secrets = Secrets::new(&config, &here.hello.env);
-    let mut survey = Survey::take(repo, &state, &secrets, config.target.as_deref(), None).await?;
-    // Slices may have landed on another branch than the one that is checked out.
-    let latest = state.plan().last().map(|task| state.batch_of(task).header.branch.clone());
-    if config.target.is_none() && survey.plan.tasks.is_empty() && latest.is_some() {
-        survey = Survey::take(repo, &state, &secrets, latest.as_deref(), None).await?;
-    }
-    let (plan, branch) = (&survey.plan, &survey.plan.branch);
-    let base = base(repo, branch, args.base.as_deref()).await?;
-    let mut slices = match base.as_ref().filter(|(name, _)| name != branch) {
-        Some((_, base)) => repo.slices_since(base, &survey.tip).await?,
-        None => {
-            let (index, mut slices) = (plan.index(), repo.slices(&survey.tip).await?);
-            slices.retain(|slice| index.is_empty() || index.contains_key(&(slice.id.clone(), slice.hash.clone())));
-            slices
-        }
+    let survey = match config.target.as_deref() {
+        None => query::branch::latest(repo, &state, &secrets, |plan| plan.tasks.is_empty()).await?,
+        named => Survey::take(repo, &state, &secrets, named, None).await?,
     };
-    slices.retain(|slice| !slice.reverted);
-    slices.reverse();
+    let (plan, branch) = (&survey.plan, &survey.plan.branch);
+    let base = query::branch::base(repo, branch, args.base.as_deref()).await?;
+    let since = base.as_ref().filter(|(name, _)| name != branch).map(|(_, tip)| tip);
+    let slices = query::branch::slices(repo, &survey, since).await?;
     if slices.is_empty() {
         let error = Error::refused(format!("{branch} has no slice to put in a pull request"));
         return Err(error.hint("Run a plan first, or name the branch that has the slices with --branch NAME."));
@@ -110,23 +98,4 @@ pub async fn run(args: Args) -> Result<Exit> {
         false => print::out(url.unwrap_or(request.body)),
     };
     Ok(Exit::Done)
-}
-
-/// The named branch, else the remote's default, else `main` or `master`; and its tip, the remote's if that is known.
-async fn base(repo: &Repo, branch: &str, named: Option<&str>) -> Result<Option<(String, Oid)>> {
-    let fetched = format!("refs/remotes/{}/", repo.remote(branch).await.unwrap_or("origin".into()));
-    let default = repo.git(["symbolic-ref", "-q", &format!("{fetched}HEAD")]).text().await.unwrap_or_default();
-    let names: Vec<_> = named.map_or_else(
-        || default.strip_prefix(&fetched).into_iter().chain(["main", "master"]).collect(),
-        |name| vec![name],
-    );
-    for (name, place) in names.into_iter().flat_map(|name| [(name, fetched.as_str()), (name, "refs/heads/")]) {
-        if let Ok(tip) = repo.git(["show-ref", "--verify", "--hash", &format!("{place}{name}")]).oid().await {
-            return Ok(Some((name.to_owned(), tip)));
-        }
-    }
-    named.map_or(Ok(None), |name| {
-        Err(Error::refused(format!("there is no branch `{}`", text::visible(name)))
-            .hint("Fetch it, or name another with --base."))
-    })
 }

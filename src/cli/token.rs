@@ -45,10 +45,18 @@ pub fn run() -> Result<Exit> {
 fn with_setting(file: &str, setting: &str) -> Option<String> {
     let mut lines: Vec<_> =
         file.split_inclusive('\n').map(|line| line.trim_end_matches('\n').to_owned() + "\n").collect();
-    match lines.iter().position(|line| line.split('#').next().is_some_and(|code| code.trim() == "[approval]")) {
+    let is_header = |code: &str| code.trim_start_matches('\u{feff}').trim() == "[approval]";
+    match lines.iter().position(|line| line.split('#').next().is_some_and(is_header)) {
         Some(header) => lines.insert(header + 1, setting.into()),
         None => lines.push(format!("{}[approval]\n{setting}", if file.is_empty() { "" } else { "\n" })),
     }
     let new = lines.concat();
     new.parse::<toml::Table>().ok()?.get("approval")?.get(KEY).is_some().then_some(new)
+}
+
+#[test]
+fn the_setting_joins_an_approval_table_that_opens_a_file_saved_on_windows() {
+    let setting = format!("{KEY} = 'x'\n");
+    let file = with_setting("\u{feff}[approval]\r\ncountdown_secs = 0\r\n", &setting);
+    assert_eq!(file, Some(format!("\u{feff}[approval]\r\n{setting}countdown_secs = 0\r\n")));
 }

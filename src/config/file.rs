@@ -52,6 +52,7 @@ pub struct Settings {
     pub min_free_mb: Option<Count>,
     /// Days to keep the transcripts and logs of settled tasks.
     pub keep_days: Option<Days>,
+    /// The name of a theme, or "auto".
     pub theme: Option<Word>,
     /// Take clicks and the wheel from the terminal.
     pub mouse: Option<bool>,
@@ -71,7 +72,7 @@ pub struct Settings {
     pub size: BTreeMap<Size, String>,
     /// The profile for each role: coordinator, worker, explorer, mastermind, reviewer.
     #[serde(default)]
-    #[schemars(with = "BTreeMap<String, String>")]
+    #[schemars(with = "BTreeMap<String, String>", extend("propertyNames" = {"enum": Role::ALL}))]
     pub roles: BTreeMap<Role, String>,
 }
 
@@ -184,6 +185,22 @@ with_tuning!(PresetTable, "a table such as [preset.docs]", {
     pub task_tokens: Option<Count>,
 });
 
+/// A file of settings, of up to 1 MB. Errors call it `name`, and its kind `what`.
+pub fn read_text(path: &Path, name: &str, what: &str) -> Result<String> {
+    let unreadable = |why: String| Error::refused(why).hint("Mend or remove it, then try again.").at(name);
+    // Opening a pipe would block.
+    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        return Err(unreadable("is not a regular file".into()));
+    }
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|cause| unreadable(format!("can't be read: {cause}")))? as u64 > MAX_BYTES {
+        return Err(unreadable(format!("is larger than the 1 MB that {what} may be")));
+    }
+    text::decode(&bytes)
+        .map_err(|line| Error::refused("is not UTF-8 text").hint("Save it as UTF-8.").at(format!("{name}:{line}")))
+}
+
 /// A file that has been read, with what is needed to name a line of it.
 #[derive(Debug, Default)]
 pub struct File {
@@ -195,22 +212,10 @@ pub struct File {
 impl File {
     /// A file that doesn't exist sets nothing.
     pub fn read(path: &Path, name: String) -> Result<Self> {
-        let unreadable = |why: String| Error::refused(why).hint("Mend or remove it, then try again.").at(&name);
-        match path.metadata() {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                return Ok(Self { name, ..Self::default() });
-            }
-            Ok(metadata) if !metadata.is_file() => return Err(unreadable("is not a regular file".into())),
-            _ => {}
+        if path.metadata().is_err_and(|error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)) {
+            return Ok(Self { name, ..Self::default() });
         }
-        let mut bytes = Vec::new();
-        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-        if read.map_err(|cause| unreadable(format!("can't be read: {cause}")))? as u64 > MAX_BYTES {
-            return Err(unreadable("is larger than the 1 MB that a config may be".into()));
-        }
-        let source = text::decode(&bytes).map_err(|line| {
-            Error::refused("is not UTF-8 text").hint("Save it as UTF-8.").at(format!("{name}:{line}"))
-        })?;
+        let source = read_text(path, &name, "a config")?;
         let file = Self { settings: toml_text::parse(&name, &source)?, name, source };
         file.check_names("profile", file.settings.profile.keys())?;
         file.check_names("preset", file.settings.preset.keys())?;

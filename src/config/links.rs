@@ -4,7 +4,6 @@ use super::file::File;
 use super::profile::Link;
 use super::{Config, Profile};
 use crate::error::{Error, Result};
-use crate::plan::packet::Size;
 use crate::plan::terms::Role;
 
 /// `files` are the user's and the repository's.
@@ -27,12 +26,7 @@ pub fn check(config: &Config, files: [&File; 2]) -> Result<()> {
         }
     }
     for (size, name) in &config.sizes {
-        let key = match size {
-            Size::Small => "small",
-            Size::Medium => "medium",
-            Size::Large => "large",
-        };
-        exists(&["size", key], name)?;
+        exists(&["size", size.name()], name)?;
     }
     for link in [Link::Escalation, Link::Fallback] {
         for (name, profile) in &config.profiles {

@@ -23,6 +23,7 @@ mod values;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+pub use file::read_text;
 pub use profile::{Agent, Api, Billing, Preset, Profile, Provider, Runner, Saver};
 use serde::{Deserialize, Serialize};
 

@@ -1,13 +1,10 @@
 //! A project's test command, set-up command and lockfiles, found from the files at its root. Nothing is run.
 
-use std::io::Read;
 use std::path::Path;
 
 use crate::process::Env;
 
-const MAX_MANIFEST_BYTES: u64 = 1 << 20;
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Project {
     pub verify: Vec<String>,
     pub setup: Vec<String>,
@@ -178,12 +175,9 @@ impl Root<'_> {
         entries.into_iter().any(|entry| entry.file_name().to_str().is_some_and(&fits))
     }
 
-    /// Empty where the file is missing or is no text.
+    /// Empty where the file is missing, too large or no text.
     fn text(&self, path: &str) -> String {
-        let (path, mut bytes) = (self.0.join(path), Vec::new());
-        let file = path.is_file().then(|| std::fs::File::open(path).ok()).flatten();
-        let read = file.and_then(|file| file.take(MAX_MANIFEST_BYTES).read_to_end(&mut bytes).ok());
-        read.and_then(|_| crate::text::decode(&bytes).ok()).unwrap_or_default()
+        super::read_text(&self.0.join(path), path, "a manifest").unwrap_or_default()
     }
 
     /// The test recipe of a build tool that serves any language.

@@ -4,13 +4,11 @@
 use super::file::File;
 use super::{Billing, Config, Profile, RepositoryCommands, Runner};
 use crate::error::{Error, Result};
+use crate::plan::budget::Level;
 use crate::plan::id::digest;
 use crate::plan::money::{Money, Price};
 use crate::plan::terms::Limit;
 use crate::text;
-
-/// The token budgets of a task, a batch and a day that hold calls with no price, where the user has set none.
-const USUAL_TOKENS: [u64; 3] = [5_000_000, 25_000_000, 100_000_000];
 
 fn refusal(file: &File, own: &Config, path: &[&str], what: String) -> Error {
     file.error(path, format!("a repository's file can't {what}"))
@@ -36,8 +34,8 @@ pub fn refuse_personal_keys(file: &File, own: &Config) -> Result<()> {
 
 /// Refuses whatever in `config` would let more be spent than `own` allows.
 pub fn hold_to_budgets(file: &File, own: &Config, config: &mut Config) -> Result<()> {
-    let within = |table: &[&str], span: &str, given: (Option<Money>, Option<u64>), limit: Limit, usual: u64| {
-        let tokens = limit.tokens.unwrap_or(usual);
+    let within = |table: &[&str], level: Level, given: (Option<Money>, Option<u64>), limit: Limit| {
+        let (span, tokens) = (level.name(), limit.tokens.unwrap_or(level.default_tokens()));
         let (key, from, to) = match given {
             (Some(usd), _) if usd > limit.usd => (format!("{span}_usd"), limit.usd.to_string(), usd.to_string()),
             (_, Some(more)) if more > tokens => (format!("{span}_tokens"), tokens.to_string(), more.to_string()),
@@ -46,13 +44,13 @@ pub fn hold_to_budgets(file: &File, own: &Config, config: &mut Config) -> Result
         let what = format!("raise a budget: `{key}` would go from {from} to {to}");
         Err(refusal(file, own, &[table, &[&key]].concat(), what))
     };
-    let (given, allowed, [task, batch, day]) = (&file.settings.budget, own.terms.budget, USUAL_TOKENS);
-    within(&["budget"], "task", (inner!(given.task_usd), inner!(given.task_tokens)), allowed.task, task)?;
-    within(&["budget"], "batch", (inner!(given.batch_usd), inner!(given.batch_tokens)), allowed.batch, batch)?;
-    within(&["budget"], "day", (inner!(given.day_usd), inner!(given.day_tokens)), allowed.day, day)?;
+    let (given, allowed) = (&file.settings.budget, own.terms.budget);
+    within(&["budget"], Level::Task, (inner!(given.task_usd), inner!(given.task_tokens)), allowed.task)?;
+    within(&["budget"], Level::Batch, (inner!(given.batch_usd), inner!(given.batch_tokens)), allowed.batch)?;
+    within(&["budget"], Level::Day, (inner!(given.day_usd), inner!(given.day_tokens)), allowed.day)?;
     for (name, table) in &file.settings.preset {
         let limit = own.presets.get(name).and_then(|preset| preset.budget(allowed.task)).unwrap_or(allowed.task);
-        within(&["preset", name], "task", (inner!(table.task_usd), inner!(table.task_tokens)), limit, task)?;
+        within(&["preset", name], Level::Task, (inner!(table.task_usd), inner!(table.task_tokens)), limit)?;
     }
 
     for (name, table) in &file.settings.profile {
@@ -79,8 +77,10 @@ pub fn hold_to_budgets(file: &File, own: &Config, config: &mut Config) -> Result
             // Nothing vouches for this price, so the budgets for unpriced calls stay in force beside it.
             (None, Runner::Model { .. } | Runner::Acp(_) | Runner::Command(_)) => {
                 let budget = &mut config.terms.budget;
-                for (limit, usual) in [(&mut budget.task, task), (&mut budget.batch, batch), (&mut budget.day, day)] {
-                    limit.tokens.get_or_insert(usual);
+                for (limit, level) in
+                    [(&mut budget.task, Level::Task), (&mut budget.batch, Level::Batch), (&mut budget.day, Level::Day)]
+                {
+                    limit.tokens.get_or_insert(level.default_tokens());
                 }
             }
             _ => {

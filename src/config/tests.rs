@@ -239,17 +239,23 @@ fn the_schema_describes_the_keys_and_forbids_others() {
     let schema = schema();
     assert_eq!(schema["properties"]["workers"]["description"], "Tasks at once.");
     assert_eq!(schema["$defs"]["PresetTable"]["additionalProperties"], false);
+    assert_eq!(schema["properties"]["roles"]["propertyNames"]["enum"][0], "coordinator");
+    // As in `shared = "NEWS"`.
+    assert!(schema["properties"]["shared"].to_string().contains(r##""anyOf":[{"$ref":"#/$defs/SharedEntry"},"##));
 }
 
 const MANUAL: &str = include_str!("../../docs/config.md");
 
 #[test]
-fn every_example_in_the_manual_loads() {
-    let examples: Vec<_> = MANUAL.split("```toml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
-    assert!(examples.len() > 5);
-    for example in examples {
-        load_with(example, "", &["OPENAI_API_KEY"], &Flags::default()).expect(example);
-    }
+fn the_manuals_defaults_are_the_real_ones() {
+    let table = MANUAL.split("\n## ").find(|section| section.starts_with("The project")).unwrap();
+    let rows = table.lines().filter_map(|row| row.strip_prefix("| `")?.split_once("` | "));
+    let stated = rows.map(|(key, rest)| format!("{key} = {}\n", rest.split(" |").next().unwrap().trim_matches('`')));
+    let stated: Vec<_> = stated.filter(|line| line.parse::<toml::Table>().is_ok()).collect();
+    let budgets = MANUAL.split("```toml\n").find(|block| block.starts_with("[budget]")).unwrap();
+    let settings = |user: &str| load(user, "").map(|it| (it.terms, it.min_free_mb, it.keep_days)).unwrap();
+    assert!(stated.len() >= 8, "{stated:?}");
+    assert_eq!(settings(&(stated.concat() + budgets.split("```").next().unwrap())), settings(""));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Flags;
+use crate::config::{Config, Flags};
 use crate::error::Error;
 use crate::plan::batch::By;
 pub use crate::plan::decide::Retry;
@@ -42,6 +42,13 @@ pub struct Hello {
     pub flags: Flags,
     /// If this client starts the engine, the work stops when it leaves, unless others need the engine.
     pub hosts: bool,
+}
+
+impl Hello {
+    /// The config as it stands now.
+    pub fn config(&self) -> crate::error::Result<Config> {
+        Config::load(&self.checkout, &self.env, &self.flags)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -65,7 +65,7 @@ impl Supervisor {
     async fn count(&self, tasks: &[Packet]) -> Result<usize> {
         let mut files = Vec::new();
         if tasks.iter().any(|task| file::each_glob(task).is_some()) {
-            let config = self.config()?;
+            let config = self.hello.config()?;
             files = self.repo.files(&self.repo.target(config.target.as_deref()).await?.1).await?;
         }
         Ok(file::expand(tasks, &files, |_| true).map_err(|problem| problem.error)?.len())

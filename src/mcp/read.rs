@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::supervisor::Supervisor;
 use super::tools::View;
-use crate::config::{Config, Profile, Runner, price};
+use crate::config::{Profile, Runner, price};
 use crate::error::{Error, Result};
 use crate::plan::state::State;
 use crate::plan::task::Task;
@@ -124,12 +124,8 @@ impl Supervisor {
         Ok(reply)
     }
 
-    pub fn config(&self) -> Result<Config> {
-        Config::load(&self.hello.checkout, &self.hello.env, &self.hello.flags)
-    }
-
     pub fn models(&self) -> Result<Value> {
-        let config = self.config()?;
+        let config = self.hello.config()?;
         let profile = |profile: &Profile| {
             let runner = match &profile.runner {
                 Runner::Model { provider, .. } => &provider.name,
@@ -159,7 +155,7 @@ impl Supervisor {
 
     pub fn usage(&self, by: Option<Group>) -> Result<Value> {
         let mut reply = Stats::read(&self.layout, None)?.json(by.as_slice(), ROWS);
-        let (state, budget) = (link::state(&self.layout)?, self.config()?.terms.budget);
+        let (state, budget) = (link::state(&self.layout)?, self.hello.config()?.terms.budget);
         let today = jiff::ZonedDateTime::now().date();
         let day = if state.ledger.date == today.to_string() { state.ledger.raise.over(budget.day) } else { budget.day };
         reply["today_usd"] = Stats::read(&self.layout, Some(today))?.total.usage.value().map(|it| it.usd()).into();

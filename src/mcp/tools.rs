@@ -240,3 +240,11 @@ fn conform(value: &mut Value, schema: &Value, place: &str) -> Result<(), String>
         _ => Ok(()),
     }
 }
+
+#[test]
+fn the_manual_gives_every_tool_with_its_arguments() {
+    for spec in SPECS.iter() {
+        let call = format!("| `{}{}` |", spec.name, shape(&spec.parameters).replace("{}", ""));
+        assert!(include_str!("../../docs/mcp.md").contains(&call), "{call}");
+    }
+}

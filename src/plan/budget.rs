@@ -66,6 +66,11 @@ impl Level {
             Self::Day => 100_000_000,
         }
     }
+
+    /// The token budget that holds calls like `usage`, if any does.
+    pub fn token_limit(self, limit: Limit, usage: Usage) -> Option<u64> {
+        limit.tokens.or((usage.unpriced || usage.subscription).then(|| self.default_tokens()))
+    }
 }
 
 impl Unit {
@@ -146,7 +151,7 @@ impl State {
 
         levels.into_iter().find_map(|(level, limit, used)| {
             let dollars = (!worst.subscription).then_some(limit.usd.0);
-            let tokens = limit.tokens.or((worst.unpriced || worst.subscription).then(|| level.default_tokens()));
+            let tokens = level.token_limit(limit, worst);
             [(Unit::Usd, dollars), (Unit::Tokens, tokens)].into_iter().find_map(|(unit, limit)| {
                 let (limit, spent) = (limit?, unit.of(&used));
                 // An unknown price may be any price, so it never fits a dollar budget that has nothing left.

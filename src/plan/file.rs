@@ -23,6 +23,7 @@ const MAX_SCOPE_ENTRIES: usize = 1_000;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(title = "fanout plan")]
 pub struct PlanFile {
     /// What the tasks are for.
     #[serde(default, skip_serializing_if = "Option::is_none")]

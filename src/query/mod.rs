@@ -2,6 +2,7 @@
 //! an engine.
 
 pub mod audit;
+pub mod branch;
 mod changes;
 mod diff;
 mod logs;

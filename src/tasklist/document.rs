@@ -5,13 +5,7 @@
 use std::ops::Range;
 
 use crate::error::{Error, Result};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Encoding {
-    Utf8,
-    Utf16Le,
-    Utf16Be,
-}
+use crate::text::{self, Encoding};
 
 /// The text as it was saved, with its BOM and line ends.
 pub struct Document {
@@ -57,19 +51,10 @@ impl Document {
         if bytes.len() as u64 > crate::plan::file::MAX_BYTES {
             return Err(Error::refused("is larger than 16 MB").hint("Split it into smaller lists.").at(file));
         }
-        let wide = |unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
-            (pairs, []) => String::from_utf16(&pairs.iter().map(|pair| unit(*pair)).collect::<Vec<_>>()).map_err(|_| 1),
-            _ => Err(1),
-        };
-        let line_of = |valid: usize| bytes[..valid].iter().filter(|byte| **byte == b'\n').count() + 1;
-        let (text, encoding) = match bytes {
-            [0xff, 0xfe, ..] => (wide(u16::from_le_bytes), Encoding::Utf16Le),
-            [0xfe, 0xff, ..] => (wide(u16::from_be_bytes), Encoding::Utf16Be),
-            _ => (str::from_utf8(bytes).map(String::from).map_err(|e| line_of(e.valid_up_to())), Encoding::Utf8),
-        };
         let not_text =
             |line| Error::refused("is not UTF-8 text").hint("Save it as UTF-8.").at(format!("{file}:{line}"));
-        Ok(Self { text: text.map_err(not_text)?, encoding })
+        let (text, encoding) = text::decode_exactly(bytes).map_err(not_text)?;
+        Ok(Self { text, encoding })
     }
 
     /// The edit that replaces `part`, which must be a slice of one of this document's lines.
@@ -98,11 +83,7 @@ impl Document {
             }
         }
         text += &self.text[copied..];
-        match self.encoding {
-            Encoding::Utf8 => text.into_bytes(),
-            Encoding::Utf16Le => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            Encoding::Utf16Be => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        }
+        self.encoding.encode(text)
     }
 
     pub fn lines(&self) -> Vec<Line<'_>> {

@@ -128,6 +128,11 @@ impl Open {
             None => !after_blank || !self.filled || is_item && !self.inline,
         }
     }
+
+    /// Whether a plain line continues the sentence above, rather than being one more command or path.
+    fn wraps(self) -> bool {
+        matches!(self.key, Key::Goal | Key::Done | Key::Rules)
+    }
 }
 
 impl Body {
@@ -234,13 +239,6 @@ impl Body {
 
     pub fn has(&self, key: Key) -> bool {
         self.all(key).next().is_some()
-    }
-}
-
-impl Open {
-    /// Whether a plain line continues the sentence above, rather than being one more command or path.
-    fn wraps(self) -> bool {
-        matches!(self.key, Key::Goal | Key::Done | Key::Rules)
     }
 }
 

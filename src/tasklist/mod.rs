@@ -28,10 +28,10 @@ pub use status::Status;
 pub use tick::tick;
 
 use crate::error::{Error, Result};
+use crate::plan::file::MAX_TASKS;
 use crate::plan::packet::Packet;
 use crate::text;
 
-const MAX_TASKS: usize = 10_000;
 const FORMS: &str = "A task is a checkbox (`- [ ] T1 Do it`), a heading (`## Task 1: Do it`) with labels such as \
     `**Touch:**` below it, a row of a table with Task and Status columns, or a file whose front matter has an id and a \
     status.";

@@ -258,7 +258,6 @@ fn a_debt_row_is_quoted_and_closed_in_its_logs_own_way() {
     }
 }
 
-/// Lines of every shape, and fragments of them, in any order.
 #[test]
 fn a_title_of_very_many_checkboxes_is_one_task() {
     assert_eq!(outline(&format!("## {}T1 Do it", "[ ] ".repeat(30_000))), ["T1 [] after []"]);
@@ -272,6 +271,7 @@ fn a_debt_log_past_the_limit_is_not_read() {
     assert!(debt::quote(&log, "D1").is_none());
 }
 
+/// Lines of every shape, and fragments of them, in any order.
 fn any_list() -> impl Strategy<Value = String> {
     let known: Vec<&str> = ALL.iter().flat_map(|source| source.lines()).collect();
     let noise =

@@ -1,17 +1,15 @@
 //! Themes: a palette and a style for each ink, in TOML, with inheritance. An error names the file and line.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::Path;
 
 use ratatui::style::{Color, Modifier, Style};
 use serde::Deserialize;
 
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::plan::toml_text;
-use crate::text;
+use crate::{config, text};
 
-const MAX_BYTES: u64 = 1 << 20;
 pub const AUTO: &str = "auto";
 /// The theme that all others start from.
 pub const BASIC: &str = "16-colour";
@@ -162,15 +160,7 @@ impl Layer {
         let shown = path.display().to_string();
         let is_new = |name: &str| children.iter().all(|child| child.name != name);
         if path.is_file() && is_new(&shown) {
-            let mut bytes = Vec::new();
-            let read = std::fs::File::open(&path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-            if read.context(format_args!("read {shown}"))? as u64 > MAX_BYTES {
-                let error = Error::refused("is larger than the 1 MB that a theme may be");
-                return Err(error.hint("Mend or remove it, then try again.").at(shown));
-            }
-            let source = text::decode(&bytes).map_err(|line| {
-                Error::refused(format!("{shown}:{line}: this is not UTF-8 text")).hint("Save the file as UTF-8.")
-            })?;
+            let source = config::read_text(&path, &shown, "a theme")?;
             return Self::parse(shown, source);
         }
         match EMBEDDED.iter().find(|(known, _)| *known == name && is_new(known)) {
@@ -270,7 +260,7 @@ mod tests {
 
     #[test]
     fn a_theme_past_the_limit_is_refused() {
-        let error = load(&[("big", &"#".repeat(MAX_BYTES as usize + 1))]).err().unwrap();
+        let error = load(&[("big", &"#".repeat(2 << 20))]).err().unwrap();
         assert!(error.message.ends_with("big.toml: is larger than the 1 MB that a theme may be"));
     }
 }

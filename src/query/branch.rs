@@ -1,0 +1,53 @@
+//! A branch's plan and slices, for a handoff or a pull request.
+
+use crate::error::{Error, Result};
+use crate::git::{Repo, Slice};
+use crate::memory::{Plan, Survey};
+use crate::plan::id::Oid;
+use crate::plan::state::State;
+use crate::secrets::Secrets;
+use crate::text;
+
+/// The user's plan for the current branch. If that `is_empty`, the one for the branch that slices last went to, which
+/// need not be checked out.
+pub async fn latest(repo: &Repo, state: &State, secrets: &Secrets, is_empty: fn(&Plan) -> bool) -> Result<Survey> {
+    let survey = Survey::take(repo, state, secrets, None, None).await?;
+    match state.plan().last().filter(|_| is_empty(&survey.plan)) {
+        Some(task) => Survey::take(repo, state, secrets, Some(&state.batch_of(task).header.branch), None).await,
+        None => Ok(survey),
+    }
+}
+
+/// The slices that stand, oldest first: those since `base`, or without one those of the plan.
+pub async fn slices(repo: &Repo, survey: &Survey, base: Option<&Oid>) -> Result<Vec<Slice>> {
+    let mut slices = match base {
+        Some(base) => repo.slices_since(base, &survey.tip).await?,
+        None => {
+            let (index, mut slices) = (survey.plan.index(), repo.slices(&survey.tip).await?);
+            slices.retain(|slice| index.is_empty() || index.contains_key(&(slice.id.clone(), slice.hash.clone())));
+            slices
+        }
+    };
+    slices.retain(|slice| !slice.reverted);
+    slices.reverse();
+    Ok(slices)
+}
+
+/// The named branch, else the remote's default, else `main` or `master`; and its tip, the remote's if that is known.
+pub async fn base(repo: &Repo, branch: &str, named: Option<&str>) -> Result<Option<(String, Oid)>> {
+    let fetched = format!("refs/remotes/{}/", repo.remote(branch).await.unwrap_or("origin".into()));
+    let default = repo.git(["symbolic-ref", "-q", &format!("{fetched}HEAD")]).text().await.unwrap_or_default();
+    let names: Vec<_> = named.map_or_else(
+        || default.strip_prefix(&fetched).into_iter().chain(["main", "master"]).collect(),
+        |name| vec![name],
+    );
+    for (name, place) in names.into_iter().flat_map(|name| [(name, fetched.as_str()), (name, "refs/heads/")]) {
+        if let Ok(tip) = repo.git(["show-ref", "--verify", "--hash", &format!("{place}{name}")]).oid().await {
+            return Ok(Some((name.to_owned(), tip)));
+        }
+    }
+    named.map_or(Ok(None), |name| {
+        Err(Error::refused(format!("there is no branch `{}`", text::visible(name)))
+            .hint("Fetch it, or name another with --base."))
+    })
+}
