@@ -23,7 +23,8 @@ pub async fn approve(args: Approve) -> Result<Exit> {
     let view = state.request_view(request);
     let shown = match request.ask {
         Ask::Batch(batch) => card::text(&state.card(&state.batches[&batch])),
-        _ => print::indent(&view.text, 2),
+        // What only looks like a secret stays, or it could hide a part of what is approved.
+        _ => print::indent(&here.secrets().redact_values(&view.text), 2),
     };
     let of_task = view.task.map(|task| format!(" of task {task}")).unwrap_or_default();
     print::tell(args.output.json, format!("Request {} ({}){of_task}:\n{shown}", view.id, view.kind));

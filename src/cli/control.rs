@@ -59,12 +59,15 @@ fn confirm(here: &Here, receipt: Receipt, output: Output) -> Result<Exit> {
             print::aside(format!("Its batch waits for approval first: `fanout approve {}`.", card.id));
         }
     }
+    let secrets = here.secrets();
+    let message = secrets.redact(&crate::text::plain(&receipt.text));
     if output.json {
-        let mut json = Report::of_tasks(&link::state(&here.layout)?, &receipt.tasks, Usage::default()).json();
-        json["message"] = crate::text::plain(&receipt.text).into();
+        let mut state = link::state(&here.layout)?;
+        let mut json = Report::of_tasks(&mut state, &receipt.tasks, Usage::default(), &secrets).json();
+        json["message"] = message.into();
         print::json(&json);
     } else {
-        print::out(&receipt.text);
+        print::out(message);
     }
     Ok(Exit::Done)
 }

@@ -6,6 +6,7 @@ use std::time::Instant;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::args::Follow;
+use super::report::Report;
 use super::{Here, card, has_terminal, print};
 use crate::error::{Context, Error, Result};
 use crate::link::frame::{Approval, Command, Entry, Hello, Receipt, Update};
@@ -19,6 +20,7 @@ use crate::plan::state::State;
 use crate::plan::task::Task;
 use crate::plan::view::{Status, TaskView};
 use crate::process::clock;
+use crate::secrets::Secrets;
 use crate::store::journal::{self, Cursor};
 use crate::store::thread::Voice;
 use crate::text;
@@ -35,6 +37,13 @@ pub struct Followed {
     pub replies: Vec<String>,
     /// What cut it short, or went wrong outside any task.
     pub trouble: Option<Error>,
+    pub secrets: Secrets,
+}
+
+impl Followed {
+    pub fn report(&mut self) -> Report {
+        Report::of_tasks(&mut self.state, &self.tasks, self.usage, &self.secrets)
+    }
 }
 
 enum End {
@@ -45,6 +54,8 @@ enum End {
 pub struct Follower<'a> {
     here: &'a Here,
     options: Follow,
+    /// Taken out of all but a card, which must show exactly what will run.
+    secrets: Secrets,
     client: Client,
     board: Board,
     started: Instant,
@@ -82,6 +93,7 @@ impl<'a> Follower<'a> {
             lines: board.tasks.values().map(|task| (task.key, progress(task))).collect(),
             here,
             options,
+            secrets: here.secrets(),
             client,
             board,
             started: Instant::now(),
@@ -151,11 +163,18 @@ impl<'a> Follower<'a> {
         }
         let was_left_out = |task: &Task| task.replaced && !state.batch_of(task).tasks.contains(&task.key);
         self.tasks.retain(|key| !state.tasks.get(key).is_some_and(was_left_out));
-        Ok(Followed { state, tasks: self.tasks, usage, replies: self.replies, trouble: self.trouble })
+        Ok(Followed {
+            state,
+            tasks: self.tasks,
+            usage,
+            replies: self.replies,
+            trouble: self.trouble,
+            secrets: self.secrets,
+        })
     }
 
     async fn watch(&mut self, by: By, receipt: Receipt) -> Result<End> {
-        print::aside(&receipt.text);
+        print::aside(self.secrets.redact(&receipt.text));
         self.batches.extend(&receipt.cards);
         self.batches.extend(receipt.tasks.iter().filter_map(|key| Some(self.board.tasks.get(key)?.batch)));
         self.adopt(receipt.tasks);
@@ -216,7 +235,7 @@ impl<'a> Follower<'a> {
         changed.into_iter().for_each(|key| self.note(key));
         for warning in &self.board.summary.warnings {
             if self.shown.insert(warning.clone()) {
-                print::aside(format!("warning: {}", text::one_line(warning)));
+                print::aside(format!("warning: {}", self.secrets.redact(&text::one_line(warning))));
             }
         }
         Ok(())
@@ -245,7 +264,8 @@ impl<'a> Follower<'a> {
         Ok(())
     }
 
-    fn hear(&mut self, entry: Entry) {
+    fn hear(&mut self, mut entry: Entry) {
+        entry.text = self.secrets.redact(&text::plain(&entry.text));
         match entry.voice {
             Voice::Coordinator => {
                 print::tell(self.options.output.json, entry.text.trim());
@@ -275,8 +295,8 @@ impl<'a> Follower<'a> {
     }
 
     fn tick(&self, line: &str) {
-        let seconds = self.started.elapsed().as_secs();
-        print::aside(format!("{:>2}:{:02} {}", seconds / 60, seconds % 60, text::clip(line, PROGRESS_BYTES)));
+        let (seconds, line) = (self.started.elapsed().as_secs(), self.secrets.redact(line));
+        print::aside(format!("{:>2}:{:02} {}", seconds / 60, seconds % 60, text::clip(&line, PROGRESS_BYTES)));
     }
 
     fn next_card(&mut self) -> Option<(String, BatchId)> {

@@ -6,6 +6,7 @@ use crate::git::Repo;
 use crate::link::Client;
 use crate::link::frame::Hello;
 use crate::process::Env;
+use crate::secrets::Secrets;
 use crate::store::layout::Layout;
 
 pub struct Here {
@@ -39,7 +40,11 @@ impl Here {
     }
 
     pub fn config(&self) -> Result<Config> {
-        Config::load(&self.hello.checkout, &self.hello.env, &self.hello.flags)
+        self.hello.config()
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        Secrets::of(&self.hello.checkout, &self.hello.env)
     }
 
     /// Starts an engine if none is running.

@@ -8,7 +8,6 @@ use crate::error::{Error, Result};
 use crate::plan::batch::By;
 use crate::query::Changes;
 use crate::query::audit::{Audit, Entry};
-use crate::secrets::Secrets;
 use crate::text;
 
 #[derive(Debug, clap::Args)]
@@ -27,7 +26,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<Exit> {
     let here = Here::find().await?;
-    let mut audit = Audit::new(Secrets::of(&here.hello.checkout, &here.hello.env));
+    let mut audit = Audit::new(here.secrets());
     let wanted = |entry: &Entry| args.task.as_ref().is_none_or(|id| entry.tasks.contains(id));
     let mut entries = audit.read(&here.layout)?;
     if let Some(id) = args.task.as_ref().filter(|_| !args.follow && !entries.iter().any(wanted)) {

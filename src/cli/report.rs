@@ -1,4 +1,5 @@
 //! Tasks, requests and spend, as the JSON that scripts rely on and as text that says what to do next.
+//! A report of the plan or of some tasks holds no secret.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -33,9 +34,10 @@ pub async fn status(output: Output) -> Result<Exit> {
     let here = Here::find().await?;
     let mut state = link::state(&here.layout)?;
     let compared = memory::as_in_git(&here.repo, &mut state).await;
-    let mut report = Report::of_plan(&state);
-    if let Err(error) = if report.tasks.is_empty() { report.recall(&here, &state).await } else { compared } {
-        report.warnings.push(error.full());
+    let secrets = here.secrets();
+    let mut report = Report::of_plan(&mut state, &secrets);
+    if let Err(error) = if report.tasks.is_empty() { report.recall(&here, &state, &secrets).await } else { compared } {
+        report.warnings.push(secrets.redact(&error.full()));
     }
     if output.json {
         let mut json = report.json();
@@ -52,39 +54,55 @@ pub async fn status(output: Output) -> Result<Exit> {
 
 impl Report {
     /// Where the journal has no plan, as in a fresh clone, the state branch may.
-    async fn recall(&mut self, here: &Here, state: &State) -> Result<()> {
+    async fn recall(&mut self, here: &Here, state: &State, secrets: &Secrets) -> Result<()> {
         let config = here.config().unwrap_or_default();
         if here.repo.target(config.target.as_deref()).await.is_err() {
             return Ok(());
         }
         let Survey { plan, others, .. } =
-            Survey::take(&here.repo, state, &Secrets::default(), config.target.as_deref(), None).await?;
+            Survey::take(&here.repo, state, secrets, config.target.as_deref(), None).await?;
         self.tasks = plan.current().map(|record| record.view(&plan.branch)).collect();
         self.usage = if self.usage == Usage::default() { plan.usage() } else { self.usage };
         self.warnings.extend(others);
+        self.redact(secrets);
         Ok(())
     }
 
     /// The whole plan, and all that was ever spent.
-    pub fn of_plan(state: &State) -> Self {
-        Self {
-            tasks: state.plan().into_iter().map(|task| state.view(task)).collect(),
-            requests: state.requests.iter().map(|request| state.request_view(request)).collect(),
-            usage: state.ledger.total,
-            warnings: state.warnings(),
-        }
+    pub fn of_plan(state: &mut State, secrets: &Secrets) -> Self {
+        let keys: Vec<_> = state.plan().iter().map(|task| task.key).collect();
+        let usage = state.ledger.total;
+        Self::new(state, &keys, usage, secrets)
     }
 
     /// These tasks, with their requests and their batches' cards.
-    pub fn of_tasks(state: &State, keys: &[TaskKey], usage: Usage) -> Self {
-        let tasks: Vec<_> = keys.iter().filter_map(|key| state.tasks.get(key)).map(|task| state.view(task)).collect();
-        let (keys, batches): (BTreeSet<_>, BTreeSet<_>) = tasks.iter().map(|task| (task.key, task.batch)).unzip();
-        let own = |request: &RequestView| match request.key {
+    pub fn of_tasks(state: &mut State, keys: &[TaskKey], usage: Usage, secrets: &Secrets) -> Self {
+        let mut report = Self::new(state, keys, usage, secrets);
+        let (keys, batches): (BTreeSet<_>, BTreeSet<_>) = report.tasks.iter().map(|it| (it.key, it.batch)).unzip();
+        report.requests.retain(|request| match request.key {
             Some(key) => keys.contains(&key),
             None => request.batch.is_some_and(|batch| batches.contains(&batch)),
-        };
-        let requests = state.requests.iter().map(|request| state.request_view(request)).filter(own).collect();
-        Self { tasks, requests, usage, warnings: state.warnings() }
+        });
+        report
+    }
+
+    /// These tasks, with every request. It redacts them in `state`, as a view could cut a key in half.
+    pub fn new(state: &mut State, keys: &[TaskKey], usage: Usage, secrets: &Secrets) -> Self {
+        secrets.redact_tasks(state, keys);
+        let tasks = keys.iter().filter_map(|key| state.tasks.get(key)).map(|task| state.view(task)).collect();
+        let requests = state.requests.iter().map(|request| state.request_view(request)).collect();
+        let mut report = Self { tasks, requests, usage, warnings: state.warnings() };
+        report.redact(secrets);
+        report
+    }
+
+    /// Text by text, so that a private key with no end can't swallow the tasks after it.
+    fn redact(&mut self, secrets: &Secrets) {
+        let of_tasks =
+            self.tasks.iter_mut().flat_map(|TaskView { title, reason, summary, checks, operator, .. }| {
+                [title].into_iter().chain(reason).chain(summary).chain(checks).chain(operator)
+            });
+        of_tasks.chain(&mut self.warnings).for_each(|text| *text = secrets.redact(text));
     }
 
     pub fn is_complete(&self) -> bool {

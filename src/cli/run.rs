@@ -57,8 +57,8 @@ pub async fn run(plan: Plan, work: Work) -> Result<Exit> {
     }
     let needs_scope = |task: &CardTask| task.view.kind == Kind::Edit && task.view.write.is_empty();
     let follower = Follower::attach(&here, options).await?.conversing(card.tasks.iter().any(needs_scope));
-    let followed = follower.listing(lists).follow(by(options), Command::Submit(submission)).await?;
-    finish(Report::of_tasks(&followed.state, &followed.tasks, followed.usage), followed, options, None)
+    let mut followed = follower.listing(lists).follow(by(options), Command::Submit(submission)).await?;
+    finish(followed.report(), followed, options, None)
 }
 
 pub async fn ask(text: String, new: bool, work: Work) -> Result<Exit> {
@@ -72,29 +72,30 @@ pub async fn ask_in(here: &Here, text: String, new: bool, options: Follow) -> Re
     if new {
         follower.start_fresh_thread().await?;
     }
-    let followed = follower.follow(by(options), Command::Say { text }).await?;
+    let mut followed = follower.follow(by(options), Command::Say { text }).await?;
     let answer = followed.replies.last().map(|reply| reply.trim().to_owned());
-    finish(Report::of_tasks(&followed.state, &followed.tasks, followed.usage), followed, options, Some(answer))
+    finish(followed.report(), followed, options, Some(answer))
 }
 
 pub async fn resume(from: Option<String>, work: Work) -> Result<Exit> {
     let (here, options) = (Here::to_change(work.limits.flags()).await?, work.follow);
     here.config()?;
     let command = from.map_or(Command::Resume, |owner| Command::ResumeFrom { owner });
-    let followed = Follower::attach(&here, options).await?.conversing(true).follow(by(options), command).await?;
-    let (state, mut report) = (&followed.state, Report::of_plan(&followed.state));
+    let mut followed = Follower::attach(&here, options).await?.conversing(true).follow(by(options), command).await?;
+    let Followed { state, tasks, secrets, .. } = &mut followed;
     // Tasks from git whose card was declined have left the plan, and are still not done.
-    let declined =
-        followed.tasks.iter().filter_map(|key| state.tasks.get(key)).filter(|task| task.replaced && !task.approved);
-    report.tasks.extend(declined.map(|task| state.view(task)));
+    let declined = tasks.iter().filter_map(|key| state.tasks.get(key)).filter(|task| task.replaced && !task.approved);
+    let keys: Vec<_> = state.plan().into_iter().chain(declined).map(|task| task.key).collect();
+    let usage = state.ledger.total;
+    let report = Report::new(state, &keys, usage, secrets);
     finish(report, followed, options, None)
 }
 
 /// `retry` and `revert`. Whoever types one has chosen that task, so it is a person's decision with or without --yes.
 pub async fn one_task(command: Command, options: Follow) -> Result<Exit> {
     let here = Here::to_change(Flags::default()).await?;
-    let followed = Follower::attach(&here, options).await?.follow(By::Cli, command).await?;
-    finish(Report::of_tasks(&followed.state, &followed.tasks, followed.usage), followed, options, None)
+    let mut followed = Follower::attach(&here, options).await?.follow(By::Cli, command).await?;
+    finish(followed.report(), followed, options, None)
 }
 
 fn submission(plan: Plan) -> Result<Submission> {
@@ -129,7 +130,7 @@ fn finish(report: Report, followed: Followed, options: Follow, answer: Option<Op
         print::json(&document);
     }
     match followed.trouble {
-        Some(trouble) => Err(Error { refused: false, ..trouble }),
+        Some(trouble) => Err(Error { message: followed.secrets.redact(&trouble.message), refused: false, ..trouble }),
         None => Ok(Exit::done_if(goes_on || report.is_complete())),
     }
 }

@@ -10,7 +10,6 @@ use crate::error::Result;
 use crate::plan::brief::{Brief, Full};
 use crate::plan::outcome::Verdict;
 use crate::plan::task::Task;
-use crate::secrets::Secrets;
 use crate::{link, query, text};
 
 const LOG_BYTES: usize = 64 * 1024 * 1024;
@@ -38,7 +37,7 @@ type Fields = Vec<(&'static str, String)>;
 
 pub async fn run(args: Args) -> Result<Exit> {
     let here = Here::find().await?;
-    let secrets = Secrets::of(&here.hello.checkout, &here.hello.env);
+    let secrets = here.secrets();
     let mut state = link::state(&here.layout)?;
     let key = state.find(&args.task)?.key;
     secrets.redact_tasks(&mut state, &[key]);

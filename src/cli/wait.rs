@@ -9,7 +9,6 @@ use super::report::Report;
 use super::{Exit, Here, print};
 use crate::error::Result;
 use crate::query::wait::{Wait, Waited};
-use crate::secrets::Secrets;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -30,9 +29,9 @@ pub async fn run(args: Args) -> Result<Exit> {
     let here = Here::find().await?;
     let wait = Wait { names: &args.tasks, any: args.any, limit: args.timeout, published: true, patient: &|_, _| false };
     let Waited { mut state, keys, timed_out } = wait.run(&here.hello).await?;
-    let secrets = Secrets::of(&here.hello.checkout, &here.hello.env);
-    secrets.redact_tasks(&mut state, &keys);
-    let report = Report::of_tasks(&state, &keys, keys.iter().map(|key| state.tasks[key].usage).sum());
+    let secrets = here.secrets();
+    let usage = keys.iter().map(|key| state.tasks[key].usage).sum();
+    let report = Report::of_tasks(&mut state, &keys, usage, &secrets);
     if args.output.json {
         let mut json = report.json();
         for (at, key) in keys.iter().enumerate() {
@@ -49,7 +48,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     } else if keys.is_empty() {
         print::out("The plan is empty, so there is nothing to wait for.");
     } else {
-        print::out(secrets.redact(&report.text()));
+        print::out(report.text());
     }
     if timed_out {
         print::aside("The time ran out. The work goes on, and `fanout wait` waits again.");

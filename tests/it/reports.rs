@@ -116,10 +116,10 @@ fn secrets_reach_no_log_and_no_view() {
     project.env.insert("LOCAL_LLM".into(), KEY.into());
     project
         .user_config(&server.config("openai-chat", &["worker"]).replace("[roles]", "key_env = 'LOCAL_LLM'\n[roles]"));
-    project.run(&for_model("a").replace("grep good", &format!("echo error {TOKEN}; ! cat"))).exits(1);
+    let run = project.run(&for_model("a").replace("grep good", &format!("echo error {TOKEN}; ! cat"))).exits(1);
     let mut mcp = Mcp::start(&project, &[]);
     mcp.call("continue_task", json!({"id": "a", "text": format!("Use {KEY} or {TOKEN}")}));
-    let mut shown = vec![mcp.wait("a").to_string()];
+    let mut shown = vec![run.stdout, run.stderr, mcp.wait("a").to_string()];
     for view in ["full", "report", "diff", "log"] {
         shown.push(mcp.call("task_result", json!({"id": "a", "view": view})).to_string());
     }
@@ -127,17 +127,34 @@ fn secrets_reach_no_log_and_no_view() {
         "log",
         "log --json",
         "wait",
+        "status",
+        "status --json",
+        "retry a --checks",
+        "resume --yes --json",
         "show a",
         "show a --full",
         "show a --full --json",
         "show a --log",
         "show a --diff",
+        "discard a --json",
     ] {
         shown.push(project.sh(&format!("fanout {line}")).text());
     }
     for text in shown {
         assert!(text.contains("[redacted]") && !text.contains("correct h") && !text.contains("ghp_a"), "{text}");
     }
+}
+
+#[test]
+fn an_answer_is_redacted_and_a_card_is_not() {
+    const TOKEN: &str = "ghp_a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6";
+    let (project, server) = (Project::new(), ModelServer::start(|_| Reply::text(format!("It is {TOKEN}."))));
+    project.user_config(&server.config("openai-chat", &["coordinator"]));
+    let asked = project.fanout(&["ask", "Which token?", "--json"]).ok();
+    assert!(asked.json()["answer"] == "It is [redacted]." && !asked.text().contains(TOKEN), "{asked}");
+
+    let hiding = "echo x://a:$(date)@b";
+    project.fanout(&["run", project.plan(&checked("a", hiding))]).exits(1).says(hiding);
 }
 
 #[test]
