@@ -14,7 +14,7 @@ use crate::plan::terms::Role;
 use crate::process::{Command, Env, sandbox};
 use crate::store::trust;
 use crate::worker::outside;
-use crate::{link, text};
+use crate::{link, text, tui};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -61,6 +61,9 @@ pub async fn run(output: Output) -> Result<Exit> {
         Ok(config) => {
             findings.push(ok("config", config_files(here.as_ref().ok(), config)));
             findings.extend(here.iter().flat_map(|here| commands(here, config)));
+            // The TUI starts all the same, with the defaults.
+            let mistake = tui::mistake(config).map(|error| problem("terminal", error));
+            findings.extend(mistake.map(|finding| Finding { status: Level::Warning, ..finding }));
             findings.push(confinement(config));
             findings.extend(roles(config));
             findings.extend(providers(config, &env));

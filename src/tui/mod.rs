@@ -13,20 +13,26 @@ mod theme;
 mod view;
 
 use crate::config::Config;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::git::Repo;
 use crate::link::frame::{Command, Hello};
 use crate::link::{Board, Client};
 use session::Session;
+use settings::Settings;
+use terminal::colour::{Depth, Shade};
 
 /// Runs until the user leaves. `first` is sent once the engine is attached.
 pub async fn run(repo: Repo, hello: Hello, first: Option<Command>) -> Result<()> {
-    let config = Config::load(&hello.checkout, &hello.env, &hello.flags)?;
-    Session::open(repo, hello, config)?.live(first).await
+    Session::open(repo, hello)?.live(first).await
 }
 
 /// Shows one request's card, and those that amend it, until its batch is approved or declined.
 pub async fn card(repo: &Repo, hello: &Hello, client: &Client, board: &mut Board, request: &str) -> Result<()> {
-    let config = Config::load(&hello.checkout, &hello.env, &hello.flags)?;
-    Session::open(repo.clone(), hello.clone(), config)?.card(client, board, request).await
+    Session::open(repo.clone(), hello.clone())?.card(client, board, request).await
+}
+
+/// What is wrong with the user's key bindings or theme, on a dark or a light terminal.
+pub fn mistake(config: &Config) -> Option<Error> {
+    let on = |shade| Settings::new(config, &config.theme, Depth::True, Some(shade)).1;
+    on(Shade::Dark).or_else(|| on(Shade::Light))
 }

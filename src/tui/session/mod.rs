@@ -5,6 +5,7 @@ mod effects;
 mod engine;
 mod outside;
 mod recall;
+mod watch;
 
 use std::collections::VecDeque;
 use std::future::pending;
@@ -13,11 +14,11 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use self::watch::Watch;
 use super::app::App;
 use super::settings::Settings;
 use super::terminal::colour::{Depth, Shade};
@@ -71,7 +72,8 @@ struct Signals {
 }
 
 impl Session {
-    pub fn open(repo: Repo, hello: Hello, config: Config) -> Result<Self> {
+    pub fn open(repo: Repo, hello: Hello) -> Result<Self> {
+        let config = hello.config()?;
         let listen = |kind| signal(kind).context("listen for signals");
         let signals = Signals {
             ends: [listen(SignalKind::terminate())?, listen(SignalKind::hangup())?],
@@ -127,8 +129,7 @@ impl Session {
     }
 
     async fn run(&mut self) -> Result<()> {
-        let (changed, mut changes) = mpsc::unbounded_channel();
-        let (_watcher, mut next_frame) = (self.watch(changed), Instant::now());
+        let (mut watch, mut next_frame) = (Watch::new(&self.config.folder, &self.layout), Instant::now());
         loop {
             while let Ok(heard) = self.heard.try_recv() {
                 self.hear(heard);
@@ -169,10 +170,7 @@ impl Session {
                 Some(heard) = self.heard.recv() => self.hear(heard),
                 _ = self.signals.resized.recv() => self.screen.forget(),
                 Some(then) = self.jobs.next() => then(self),
-                Some(()) = changes.recv() => {
-                    while changes.try_recv().is_ok() {}
-                    self.files_changed();
-                }
+                () = watch.changed() => self.files_changed(),
                 news = news => {
                     next_frame = Instant::now() + FRAME;
                     match news {
@@ -232,30 +230,12 @@ impl Session {
         self.problem = problem;
     }
 
-    /// Without a watcher, a saved theme shows at the next start.
-    fn watch(&self, changed: mpsc::UnboundedSender<()>) -> Option<RecommendedWatcher> {
-        let (config, engine) = (self.config.folder.clone(), self.layout.socket().ok()?);
-        let sockets = engine.parent()?.to_owned();
-        let handler = move |event: notify::Result<notify::Event>| {
-            let matters = |path: &std::path::PathBuf| path.starts_with(&config) || *path == engine;
-            if event.is_ok_and(|event| event.paths.iter().any(matters)) {
-                let _ = changed.send(());
-            }
-        };
-        let mut watcher =
-            RecommendedWatcher::new(handler, notify::Config::default().with_event_kinds(EventKindMask::CORE)).ok()?;
-        let _ = watcher.watch(&self.config.folder, RecursiveMode::Recursive);
-        let _ = crate::store::layout::make_private(&self.layout.folder);
-        let _ = watcher.watch(&sockets, RecursiveMode::NonRecursive);
-        Some(watcher)
-    }
-
     /// The config or a theme was saved, or another command has started an engine.
     fn files_changed(&mut self) {
         if self.app.detached {
             self.connect(false);
         }
-        match Config::load(&self.hello.checkout, &self.hello.env, &self.hello.flags) {
+        match self.hello.config() {
             Ok(config) => {
                 if config.mouse != self.config.mouse {
                     self.app.settings.mouse = config.mouse;

@@ -171,3 +171,16 @@ fn a_theme_keys_and_the_mouse_change_when_their_files_are_saved() {
     terminal.wait_until("no mouse", |screen, _| !has_mouse(screen));
     terminal.keys("\x1b[15~").wait_for("Budgets");
 }
+
+#[test]
+fn a_config_folder_that_is_made_or_replaced_while_it_runs_takes_effect() {
+    let project = Project::new();
+    let terminal = open(&project);
+    for colour in [201, 202] {
+        project.sh("rm -rf ~/.config").ok();
+        let theme = format!("inherits = 'dark'\n[palette]\nblue = '{colour}'");
+        project.write(project.home.join(".config/fanout/themes/mine.toml"), theme);
+        project.user_config("theme = 'mine'");
+        terminal.wait_until("the theme", |screen, _| accent(screen) == Color::Idx(colour));
+    }
+}
