@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use crate::plan::budget::Level;
 use crate::plan::card::{Card, CardTask};
 use crate::plan::money::{Usage, short_count};
 use crate::plan::packet::Kind;
@@ -32,7 +33,8 @@ pub fn text(card: &Card) -> String {
     }
     card.warnings.iter().for_each(|warning| lines += &format!("warning: {warning}\n"));
     let estimate = if card.estimate == Usage::default() { "no model calls".into() } else { card.estimate.to_string() };
-    let tokens = card.budget.tokens.map(|tokens| format!(" and {} tokens", short_count(tokens))).unwrap_or_default();
+    let tokens = Level::Batch.token_limit(card.budget, card.estimate);
+    let tokens = tokens.map(|tokens| format!(" and {} tokens", short_count(tokens))).unwrap_or_default();
     lines + &format!("Estimate: {estimate}. Budget: {}{tokens}.\n", card.budget.usd)
 }
 

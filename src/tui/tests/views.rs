@@ -8,6 +8,7 @@ use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Modifier};
 
 use super::{Rig, scenes, svg};
+use crate::plan::money::{Tokens, Usage};
 use crate::tui::keys::Keymap;
 use crate::tui::theme::{Ink, Theme};
 use crate::tui::view::pages::key_sections;
@@ -60,6 +61,27 @@ fn code_is_drawn_plain_at_once_and_highlighted_once_its_inks_are_known() {
     assert_eq!(colour(&rig), theme("dark").style(Ink::Text).fg);
     highlight(&mut rig);
     assert_eq!(colour(&rig), theme("dark").style(Ink::String).fg);
+}
+
+#[test]
+fn the_meter_and_the_card_show_the_token_budget_that_holds_calls_which_dollars_cannot() {
+    let tokens = Tokens { input: 12_000, ..Tokens::default() };
+    let (unpriced, priced) = (Usage::new(tokens, None), Usage::new(tokens, Some(scenes::usd(0.5))));
+    let mut rig = Rig::new();
+    for (usage, line) in [
+        (priced, " today $0.50 of $100.00 · 12.0k tokens · 0% cached\n"),
+        (unpriced, " today 12.0k of 100.0M tokens, no price · 0% cached\n"),
+        (priced.under_subscription(), " today 12.0k of 100.0M tokens, $0.50 at list price · 0% cached\n"),
+        (Usage { estimated: true, incomplete: true, ..unpriced }, " ~12.0k of 100.0M tokens (incomplete), no price"),
+        (priced + unpriced, " today $0.50 of $100.00 and 24.0k of 100.0M tokens · 0% cached\n"),
+    ] {
+        rig.summary(|summary| summary.meter.today = usage).shows(line);
+    }
+    let mut card = scenes::card();
+    rig.summary(|it| (it.meter.today, it.meter.batch) = (unpriced, Some((unpriced, card.budget))));
+    rig.shows(" batch 12.0k of 25.0M tokens, no price · today 12.0k tokens · 0% cached\n");
+    card.tasks.iter_mut().for_each(|task| task.estimate = unpriced);
+    rig.offer(card).shows("Estimate 36.0k tokens (price unknown) of a budget of $25.00 and 25.0M tokens");
 }
 
 #[test]

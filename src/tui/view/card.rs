@@ -4,6 +4,7 @@ use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, height_of, take_bottom};
 use super::{bar, sentence};
+use crate::plan::budget::Level;
 use crate::plan::card::{Card, CardTask};
 use crate::plan::money::{Usage, short_count};
 use crate::plan::packet::Kind;
@@ -122,11 +123,14 @@ fn estimate(card: &Card, usage: Usage) -> Row {
             .and(Ink::Text, "no model calls")
             .and(Ink::Muted, format!(" · budget {}", card.budget.usd));
     }
-    let over = usage.cost > card.budget.usd || card.budget.tokens.is_some_and(|limit| tokens > limit);
-    let limit = card.budget.tokens.map(|limit| format!(" and {} tokens", short_count(limit))).unwrap_or_default();
+    let most = Level::Batch.token_limit(card.budget, usage);
+    let over = usage.cost > card.budget.usd || most.is_some_and(|most| tokens > most);
+    let limit = most.map(|most| format!(" and {} tokens", short_count(most))).unwrap_or_default();
+    let counted = format!("{} tokens", short_count(tokens));
+    let (first, aside) = if usage.unpriced { (counted, usage.cost_text()) } else { (usage.cost_text(), counted) };
     row(Ink::Muted, "Estimate ")
-        .and(if over { Ink::Bad } else { Ink::Strong }, usage.cost_text())
-        .and(Ink::Muted, format!(" ({} tokens)", short_count(tokens)))
+        .and(if over { Ink::Bad } else { Ink::Strong }, first)
+        .and(Ink::Muted, format!(" ({aside})"))
         .and(if over { Ink::Bad } else { Ink::Muted }, if over { ", over the budget of " } else { " of a budget of " })
         .and(Ink::Text, format!("{}{limit}", card.budget.usd))
 }

@@ -5,7 +5,8 @@ use ratatui::layout::Rect;
 use super::bar;
 use super::canvas::{Canvas, inset};
 use crate::link::Board;
-use crate::plan::money::{Tokens, Usage, short_count};
+use crate::plan::budget::Level;
+use crate::plan::money::{Money, Tokens, Usage, short_count};
 use crate::plan::terms::Limit;
 use crate::plan::view::{Status, TaskView};
 use crate::tui::app::{App, Hit};
@@ -59,13 +60,31 @@ fn filled(part: u64, whole: u64, cells: usize) -> Row {
     bar(part, whole, cells, ink)
 }
 
-fn budget(name: &str, usage: Usage, limit: Limit) -> Gauge {
-    let (words, used) = (row(Ink::Muted, format!("{name} ")).and(Ink::Strong, usage.cost_text()), usage.tokens.total());
-    // Where dollars are not known or not billed, tokens are what is held to a limit.
-    match limit.tokens.filter(|_| usage.unpriced || usage.subscription) {
-        Some(most) => (words.and(Ink::Muted, format!(", {} of {}", short_count(used), short_count(most))), used, most),
-        None => (words.and(Ink::Muted, format!(" of {}", limit.usd)), usage.cost.0, limit.usd.0),
+/// The dollars, or else the tokens, for want of a price.
+fn spent(usage: Usage) -> Row {
+    match usage.unpriced && usage.cost + usage.list_cost == Money::ZERO {
+        true => row(Ink::Strong, short_count(usage.tokens.total())).and(Ink::Muted, " tokens"),
+        false => row(Ink::Strong, usage.cost_text()),
     }
+}
+
+fn budget(level: Level, usage: Usage, limit: Limit) -> Gauge {
+    let name = row(Ink::Muted, if level == Level::Day { "today " } else { "batch " });
+    let of = |used: String, most: String| row(Ink::Strong, used).and(Ink::Muted, format!(" of {most}"));
+    let (used, billed) = (usage.tokens.total(), usage.cost);
+    // Where dollars are not known or not billed, tokens are what is held to a limit.
+    let Some(most) = level.token_limit(limit, usage).filter(|_| usage.unpriced || usage.subscription) else {
+        return (name.join(&of(usage.cost_text(), limit.usd.to_string())), billed.0, limit.usd.0);
+    };
+    let (about, gap) = (if usage.estimated { "~" } else { "" }, if usage.incomplete { " (incomplete)" } else { "" });
+    let tokens = of(format!("{about}{}", short_count(used)), format!("{} tokens{gap}", short_count(most)));
+    if billed == Money::ZERO {
+        let price = usage.value().map_or("no price".into(), |value| format!("{value} at list price"));
+        return (name.join(&tokens).and(Ink::Muted, format!(", {price}")), used, most);
+    }
+    let words = name.join(&of(billed.to_string(), limit.usd.to_string())).and(Ink::Muted, " and ").join(&tokens);
+    let dollars_are_nearer = u128::from(billed.0) * u128::from(most) > u128::from(used) * u128::from(limit.usd.0);
+    if dollars_are_nearer { (words, billed.0, limit.usd.0) } else { (words, used, most) }
 }
 
 fn context(board: &Board) -> Option<Gauge> {
@@ -87,14 +106,17 @@ pub fn line(canvas: &mut Canvas, area: Rect, app: &App) {
         0 => words,
         _ => words.and(Ink::Text, " ").join(&filled(part, whole, cells)),
     };
-    let batch = meter.batch.map(|(usage, limit)| gauged(budget("batch", usage, limit)));
+    let batch = meter.batch.map(|(usage, limit)| gauged(budget(Level::Batch, usage, limit)));
     let today = |whole: bool| match whole || batch.is_none() {
-        true => gauged(budget("today", meter.today, meter.day_limit)),
-        false => row(Ink::Muted, "today ").and(Ink::Strong, meter.today.cost_text()),
+        true => gauged(budget(Level::Day, meter.today, meter.day_limit)),
+        false => row(Ink::Muted, "today ").join(&spent(meter.today)),
     };
     let [batch_part, share, context] =
         [batch.clone(), share, context(&app.board).map(gauged)].map(Option::unwrap_or_default);
-    let with = |today: Row| batch_part.clone().then(&today).then(&tokens).then(&share).then(&context);
+    let with = |today: Row| {
+        let today = if today.text().contains(" tokens") { today } else { today.then(&tokens) };
+        batch_part.clone().then(&today).then(&share).then(&context)
+    };
     let fits = |text: &Row| text.width() <= area.width.into();
     let text = [today(true), today(false)].map(with).into_iter().find(fits);
     let text = text.unwrap_or_else(|| with(if batch.is_some() { Row::default() } else { today(true) }));
@@ -120,8 +142,8 @@ pub fn breakdown(board: &Board) -> Vec<Row> {
     };
     let gauged = |(words, part, whole): Gauge| filled(part, whole, 19).and(Ink::Text, "  ").join(&words);
     let mut rows = vec![row(Ink::Accent, "Budgets")];
-    rows.extend(meter.batch.map(|(usage, limit)| gauged(budget("batch", usage, limit))));
-    rows.push(gauged(budget("today", meter.today, meter.day_limit)));
+    rows.extend(meter.batch.map(|(usage, limit)| gauged(budget(Level::Batch, usage, limit))));
+    rows.push(gauged(budget(Level::Day, meter.today, meter.day_limit)));
     rows.extend(context(board).map(|(words, used, window)| {
         gauged((words, used, window))
             .and(Ink::Muted, format!(", {} of {} tokens", short_count(used), short_count(window)))
