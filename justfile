@@ -9,6 +9,7 @@ test *args:
 # Install the real agents, or those named, and test with them behind loopback
 test-agents *agents:
     scripts/test-agents {{agents}}
+
 # Drive `fanout mcp` with the official TypeScript SDK; needs Node.js
 test-mcp: _mcp
     cd tests/mcp && node --test dist/sdk.js
@@ -77,10 +78,10 @@ bench-prompt base_url model:
 soak kills="1000" seed="1":
     SOAK_KILLS={{kills}} SOAK_SEED={{seed}} cargo test --test it soak:: -- --nocapture
 
-# Measure the terminal UI on a release build, through a pseudo-terminal (Linux; about three minutes)
+# Measure the terminal UI on a release build, beside Claude Code and Codex (Linux and npm; about four minutes)
 bench-tui *name:
     cargo build --release --locked
-    BENCH_FANOUT="$PWD/target/release/fanout" cargo test --test it -- --ignored --nocapture --test-threads 1 tui::bench::{{name}}
+    BENCH_FANOUT="$PWD/target/release/fanout" scripts/test-offline "claude codex" --nocapture --test-threads 1 tui::bench::{{name}}
 
 # Take the pictures in README.md and docs/tui.md from the demo's real screen
 screenshot:

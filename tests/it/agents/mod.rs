@@ -7,6 +7,7 @@ mod recorded;
 use std::cell::RefCell;
 use std::path::Path;
 
+pub use real::ready_to_open;
 use serde_json::Value;
 
 use crate::support::project::{self, Ran, wait_until};

@@ -50,6 +50,8 @@ pub struct Requests {
     /// Each in base 64.
     pub copies: Vec<String>,
     pub background_queries: usize,
+    /// What a terminal would say to the queries since this was last emptied.
+    answers: String,
 }
 
 impl vt100::Callbacks for Requests {
@@ -67,6 +69,27 @@ impl vt100::Callbacks for Requests {
 
     fn unhandled_osc(&mut self, _: &mut vt100::Screen, params: &[&[u8]]) {
         self.background_queries += usize::from(params == [b"11".as_slice(), b"?"]);
+        self.answers += match params {
+            [b"10", b"?"] => "\x1b]10;rgb:ffff/ffff/ffff\x07",
+            [b"11", b"?"] => "\x1b]11;rgb:0000/0000/0000\x07",
+            _ => "",
+        };
+    }
+
+    fn unhandled_csi(
+        &mut self,
+        screen: &mut vt100::Screen,
+        mark: Option<u8>,
+        _: Option<u8>,
+        params: &[&[u16]],
+        c: char,
+    ) {
+        let (row, col) = screen.cursor_position();
+        match (mark, params, c) {
+            (None, _, 'c') => self.answers += "\x1b[?62c",
+            (None, [[6]], 'n') => self.answers += &format!("\x1b[{};{}R", row + 1, col + 1),
+            _ => {}
+        }
     }
 }
 
@@ -77,6 +100,15 @@ fn side(cells: u16) -> NonZeroU16 {
 impl Terminal {
     /// Takes the command's program, arguments and folder. The environment holds only what was set on it, and `TERM`.
     pub fn start(command: &Command, cols: u16, rows: u16) -> Self {
+        Self::open(command, cols, rows, false)
+    }
+
+    /// The same, in a terminal that answers queries for its kind, colours and cursor, for which some programs wait.
+    pub fn start_answering(command: &Command, cols: u16, rows: u16) -> Self {
+        Self::open(command, cols, rows, true)
+    }
+
+    fn open(command: &Command, cols: u16, rows: u16, answers: bool) -> Self {
         let mut builder = CommandBuilder::new(command.get_program());
         builder.args(command.get_args());
         builder.env_clear();
@@ -92,7 +124,7 @@ impl Terminal {
         let display = Display { parser, bytes: 0, mid_frame: false, closed: false, unparsed: None };
         let shared = Arc::new((Mutex::new(display), Condvar::new()));
         let theirs = shared.clone();
-        let reader = Some(std::thread::spawn(move || read(source, &theirs)));
+        let reader = Some(std::thread::spawn(move || read(source, answers, &theirs)));
         Self { master: Some((pair.master, sink)), child, shared, reader }
     }
 
@@ -218,7 +250,7 @@ pub fn text_of(screen: &vt100::Screen) -> String {
     screen.rows(0, screen.size().1.get()).map(|row| format!("{}\n", row.trim_end())).collect()
 }
 
-fn read(mut source: File, (display, changed): &(Mutex<Display>, Condvar)) {
+fn read(mut source: File, answers: bool, (display, changed): &(Mutex<Display>, Condvar)) {
     const FRAME: &[u8] = b"\x1b[?2026";
     let (mut buffer, mut recent) = (vec![0; 1 << 16], Vec::new());
     loop {
@@ -231,6 +263,10 @@ fn read(mut source: File, (display, changed): &(Mutex<Display>, Condvar)) {
             match &mut display.unparsed {
                 Some(unparsed) => unparsed.extend_from_slice(&buffer[..count]),
                 None => display.parser.process(&buffer[..count]),
+            }
+            let said = std::mem::take(&mut display.parser.callbacks_mut().answers);
+            if answers {
+                let _ = source.write_all(said.as_bytes());
             }
             display.bytes += count;
             display.closed |= count == 0;

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use crate::agents::ready_to_open;
 use crate::support::model_server::{ModelServer, Reply};
-use crate::support::project::{FANOUT, Project, task, wait_until};
+use crate::support::project::{FANOUT, Project, signal, task, wait_until};
 use crate::support::terminal::{CTRL_Y, Terminal};
 
 const WORKERS: usize = 32;
@@ -15,9 +16,16 @@ until (-e "$ENV{NOTES}/flood.released") {
 }
 open my $rates, ">>", "$ENV{NOTES}/rates"; print $rates $n / 10 / (time - $start), "\n";"#;
 
+fn fanout() -> String {
+    std::env::var("BENCH_FANOUT").unwrap_or(FANOUT.into())
+}
+
+fn start(project: &Project, program: &str, cols: u16, rows: u16) -> Terminal {
+    Terminal::start_answering(project.command(program, &[]).env("COLORTERM", "truecolor"), cols, rows)
+}
+
 fn open(project: &Project, cols: u16, rows: u16) -> Terminal {
-    let mut command = project.command(&std::env::var("BENCH_FANOUT").unwrap_or(FANOUT.into()), &[]);
-    Terminal::start(command.env("COLORTERM", "truecolor").env("COLORFGBG", "15;0"), cols, rows)
+    start(project, &fanout(), cols, rows)
 }
 
 fn spread(mut times: Vec<Duration>) -> String {
@@ -53,21 +61,35 @@ fn talkative() -> (Project, ModelServer) {
     (project, server)
 }
 
+/// From the program's start to the first whole frame that shows its name. One start before them warms the caches.
+fn first_frames(project: &Project, program: &str, name: &str, end: impl Fn(Terminal)) -> String {
+    let time = |_| {
+        let started = Instant::now();
+        let terminal = start(project, program, 80, 24);
+        terminal.wait_for(name);
+        let time = started.elapsed();
+        end(terminal);
+        time
+    };
+    spread((0..=30).map(time).collect::<Vec<_>>().split_off(1))
+}
+
 #[test]
 #[ignore = "a benchmark; run `just bench-tui`"]
 fn first_frame() {
     let project = Project::new();
-    let time = |_| {
-        let start = Instant::now();
-        let terminal = open(&project, 80, 24);
-        terminal.wait_for("F1 keys");
-        let time = start.elapsed();
+    let own = first_frames(&project, &fanout(), "fanout", |terminal| {
         terminal.wait_for(" tokens");
         drop(terminal);
         project.wait_for_no_engine();
-        time
-    };
-    println!("first frame, no engine running: {}", spread((0..30).map(time).collect()));
+    });
+    println!("first frame of fanout, no engine running: {own}");
+    // Codex comes last, as it leaves a daemon, which ends with the namespace that these run in.
+    for (agent, name) in [("claude", "Claude Code"), ("codex", "OpenAI Codex")] {
+        let (project, _server) = ready_to_open(agent);
+        let end_its_group = |terminal: Terminal| signal(-(terminal.pid() as i32), libc::SIGKILL);
+        println!("first frame of {name}: {}", first_frames(&project, agent, name, end_its_group));
+    }
 }
 
 #[test]

@@ -94,6 +94,26 @@ fn start(
     (project, server)
 }
 
+/// A project in which Claude Code or Codex opens straight to its prompt, as on any day but its first.
+pub fn ready_to_open(agent: &str) -> (crate::support::project::Project, ModelServer) {
+    let mut project = Project::new();
+    let (_, server) = connect(&mut project, agent, |_| Reply::text("Noted."));
+    let checkout = project.checkout().display().to_string();
+    if agent == "claude" {
+        let settings = json!({
+            "hasCompletedOnboarding": true,
+            "customApiKeyResponses": {"approved": ["scripted"]},
+            "projects": {checkout: {"hasTrustDialogAccepted": true}},
+        });
+        project.write_home(".claude.json", &settings.to_string());
+    } else {
+        let settings = project.base.read(project.home().join(".codex/config.toml"));
+        let settled = format!("check_for_update_on_startup = false\nprojects.'{checkout}'.trust_level = 'trusted'\n");
+        project.write_home(".codex/config.toml", &(settings + &settled));
+    }
+    (project.base, server)
+}
+
 /// Gives the body of a profile for it. `script` answers the calls that offer tools; the rest are side calls.
 fn connect(
     project: &mut Project,
