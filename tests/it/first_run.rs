@@ -89,6 +89,7 @@ fn models_shows_what_resolves_to_what_and_never_a_key() {
 fn completions_the_man_page_and_the_schemas_need_no_repository() {
     let project = Project::no_repository();
     project.fanout(&["completions", "fish"]).ok().says("unlanded");
+    project.sh("fanout completions bash > script && bash -n script && grep -q -- --unlanded script").ok();
     project.fanout(&["man"]).ok().says(".TH fanout").says(".SS retry").says("escalate");
     let plan = project.fanout(&["schema", "plan"]).ok().json();
     assert_eq!(plan["$defs"]["Packet"]["properties"]["write"]["type"], json!(["array", "string"]));
