@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::supervisor::{Supervisor, command_for};
+use super::supervisor::Supervisor;
 use super::tools::{How, MAX_TASKS};
 use crate::error::{Error, Result};
 use crate::link::frame::{Approval, Command, Retry, Submission, Tasks};
@@ -153,7 +153,7 @@ impl Supervisor {
             (Err(_), Some(task)) if !self.may_answer(&state, task, request) && still_pending() => {
                 self.tell(&request.id);
                 let next =
-                    format!("A person must confirm, in the TUI or with `{}`. Then wait_task.", command_for(request));
+                    format!("A person must confirm, in the TUI or with `{}`. Then wait_task.", request.command());
                 Ok(json!({"approved": false, "request": request.id, "kind": request.ask.kind(), "next": next}))
             }
             (Err(error), _) => Err(error),

@@ -80,7 +80,7 @@ impl Supervisor {
                     }
                     _ => " Then wait_task.",
                 };
-                format!("A person must answer, in the TUI or with `{}`.{then}", command_for(request))
+                format!("A person must answer, in the TUI or with `{}`.{then}", request.command())
             }
             (None, Phase::Obstructed { .. }) if state.batch_of(task).is_live() => {
                 "Free those files, then wait_task.".into()
@@ -103,13 +103,5 @@ impl Supervisor {
         state.holding_request(task).into_iter().for_each(|request| line["request"] = request.id.clone().into());
         self.next(state, task).into_iter().for_each(|next| line["next"] = next.into());
         line
-    }
-}
-
-/// What a person types to say yes.
-pub fn command_for(request: &Request) -> String {
-    match request.ask.choices() {
-        [_] => format!("fanout approve {}", request.id),
-        choices => format!("fanout approve {} --choice {}", request.id, choices.join("|")),
     }
 }

@@ -119,6 +119,16 @@ pub struct Meter {
     pub batch: Option<(Usage, Limit)>,
 }
 
+impl Request {
+    /// What a person types to say yes.
+    pub fn command(&self) -> String {
+        match self.ask.choices() {
+            [_] => format!("fanout approve {}", self.id),
+            choices => format!("fanout approve {} --choice {}", self.id, choices.join("|")),
+        }
+    }
+}
+
 impl State {
     pub fn view(&self, task: &Task) -> TaskView {
         let (state, reason) = self.status(task);
@@ -197,10 +207,7 @@ impl State {
         let id = task.operand();
         Some(match (self.holding_request(task), &task.phase) {
             (Some(Request { ask: Ask::Question, .. }), _) => format!("fanout steer {id} ANSWER"),
-            (Some(request), _) => match request.ask.choices() {
-                [_] => format!("fanout approve {}", request.id),
-                choices => format!("fanout approve {} --choice {}", request.id, choices.join("|")),
-            },
+            (Some(request), _) => request.command(),
             (None, Phase::Failed { .. } | Phase::Cancelled { .. }) if task.approved => format!("fanout retry {id}"),
             (None, Phase::Obstructed { .. }) => "fanout resume".into(),
             (None, Phase::Queued(_)) if !self.is_moving(task) => "fanout resume".into(),
