@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing_appender::rolling::{RollingFileAppender, Rotation};
@@ -29,6 +30,13 @@ const FIRST_CLIENT: Duration = Duration::from_secs(10);
 /// How long slow clients have to read the last frames.
 const FAREWELL: Duration = Duration::from_secs(1);
 
+struct Started {
+    engine: Arc<Engine>,
+    listener: UnixListener,
+    lock: File,
+    expiry: JoinHandle<()>,
+}
+
 /// Reads its starter's `Hello`, and reports whether it has become the engine.
 pub fn main() -> ! {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
@@ -41,13 +49,14 @@ async fn live() -> i32 {
     let report = started.as_ref().map(Option::is_some).map_err(Clone::clone);
     let mut out = std::io::stdout();
     let _ = wire::encode(&report).map(|line| out.write_all(&line).and_then(|()| out.flush()));
-    let Ok(Some((engine, listener, lock))) = started else { return i32::from(report.is_err()) };
+    let Ok(Some(Started { engine, listener, lock, expiry })) = started else { return i32::from(report.is_err()) };
 
     let (connections, ended) = (TaskTracker::new(), CancellationToken::new());
     engine.serve(&listener, &connections, &ended).await;
     drop(listener);
     let _ = engine.layout.socket().map(std::fs::remove_file);
     engine.wind_down().await;
+    let _ = expiry.await;
     tracing::info!("stopped");
     drop(lock);
     ended.cancel();
@@ -56,7 +65,7 @@ async fn live() -> i32 {
     i32::from(engine.read(|core| core.failure.is_some()))
 }
 
-async fn start() -> Result<Option<(Arc<Engine>, UnixListener, File)>> {
+async fn start() -> Result<Option<Started>> {
     let hello: Hello = serde_json::from_reader(std::io::stdin().lock()).context("read the engine's settings")?;
     let layout = Layout::new(&hello.common);
     let Some(lock) = layout.lock()? else { return Ok(None) };
@@ -96,14 +105,16 @@ async fn start() -> Result<Option<(Arc<Engine>, UnixListener, File)>> {
     stop_on_panic_or_signal(&engine)?;
     tokio::spawn(engine.clone().take_signals(signalled));
     engine.recover(&site).await?;
-    keep_days.into_iter().for_each(|days| engine.expire(days));
+    // There may be many thousands of folders to look at, and no client waits for that.
+    let own = engine.clone();
+    let expiry = tokio::task::spawn_blocking(move || keep_days.into_iter().for_each(|days| own.expire(days)));
 
     let socket = engine.layout.socket()?;
     let _ = std::fs::remove_file(&socket);
     let listener = UnixListener::bind(&socket).context(format_args!("listen at {}", socket.display()))?;
     let _ = std::fs::set_permissions(&socket, std::os::unix::fs::PermissionsExt::from_mode(0o600));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
-    Ok(Some((engine, listener, lock)))
+    Ok(Some(Started { engine, listener, lock, expiry }))
 }
 
 fn keep_log(layout: &Layout) {

@@ -1,7 +1,7 @@
 //! What is given up: `discard`, `clean`, and the expiry of old transcripts.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +14,8 @@ use crate::plan::decide::{Input, Order};
 use crate::plan::id::TaskKey;
 use crate::plan::task::{Phase, Task};
 use crate::{store, text};
+
+const EXPIRED_AT_ONCE: usize = 32;
 
 impl Engine {
     pub(super) async fn discard(self: &Arc<Self>, hello: &Hello, by: By, key: TaskKey) -> Result<Receipt> {
@@ -48,19 +50,20 @@ impl Engine {
 
     /// Deletes the transcripts and logs that nothing has touched for `days`, but none of open or unlanded work.
     pub(super) fn expire(&self, days: u64) {
-        let kept: BTreeSet<_> = self.read(|core| {
-            let unfinished = |task: &&Task| !task.phase.is_settled() || task.work.is_some() && !task.phase.is_success();
-            let tasks = core.state.tasks.values().filter(unfinished).map(|task| self.home.task(task));
-            tasks.chain(core.thread.folder.clone()).collect()
-        });
         let age = Duration::from_secs(days.saturating_mul(24 * 60 * 60));
-        let is_old = |folder: &Path| {
+        let is_old = |folder: &PathBuf| {
             folder.metadata().and_then(|it| it.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|since| since >= age))
         };
-        for folder in [self.home.tasks(), self.home.threads()].iter().flat_map(|parent| store::entries(parent)) {
-            if is_old(&folder) && !kept.contains(&folder) {
-                store::remove(&folder);
-            }
+        let folders = [self.home.tasks(), self.home.threads()].into_iter().flat_map(|parent| store::entries(&parent));
+        for some in folders.filter(is_old).collect::<Vec<_>>().chunks(EXPIRED_AT_ONCE) {
+            // No task can be retried, and so use its folder again, between the look and the removal.
+            self.read(|core| {
+                let unfinished =
+                    |task: &&Task| !task.phase.is_settled() || task.work.is_some() && !task.phase.is_success();
+                let tasks = core.state.tasks.values().filter(unfinished).map(|task| self.home.task(task));
+                let kept: BTreeSet<_> = tasks.chain(core.thread.folder.clone()).collect();
+                some.iter().filter(|folder| !kept.contains(*folder)).for_each(|folder| store::remove(folder));
+            });
         }
     }
 }
