@@ -32,6 +32,12 @@ pub fn visible(text: &str) -> String {
     text.trim().chars().map(|c| if hidden(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
+/// The same for a script, line by line and with its indentation.
+pub fn visible_lines(script: &str) -> Vec<String> {
+    let indent = |line: &str| " ".repeat(line.len() - line.trim_start_matches([' ', '\t']).len());
+    script.trim().split('\n').map(|line| indent(line) + &visible(line)).collect()
+}
+
 /// Plain text on one line, with runs of white space folded.
 pub fn one_line(text: &str) -> String {
     plain(&text.replace('\r', " ")).split_whitespace().collect::<Vec<_>>().join(" ")

@@ -40,7 +40,16 @@ pub enum Command {
         output: Output,
     },
     /// Say what is missing, and how to mend it
-    Doctor(Output),
+    Doctor {
+        /// Also run `setup` and the checks once, in a worktree and the sandbox, as for a slice
+        #[arg(long)]
+        checks: bool,
+        /// Run them even if the repository's commands are not trusted yet
+        #[arg(long, short, requires = "checks")]
+        yes: bool,
+        #[command(flatten)]
+        output: Output,
+    },
     /// List the profiles with their prices, and what each role, size and preset resolves to
     Models(Output),
     /// Run a TOML plan or a Markdown task list
@@ -113,10 +122,11 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Run a failed or cancelled task again
+    /// Run failed or cancelled tasks again
     Retry {
-        /// The task's id
-        task: String,
+        /// The tasks' ids
+        #[arg(required = true, value_name = "TASK")]
+        tasks: Vec<String>,
         /// Only check the saved work again; call no model
         #[arg(long, conflicts_with = "escalate")]
         checks: bool,

@@ -58,7 +58,7 @@ fn fields(task: &CardTask) -> Vec<(&'static str, Vec<String>)> {
         ("after", joined(&view.after)),
         ("order", behind.map(|id| format!("behind {id}, whose scope overlaps")).collect()),
         match &task.packet.run {
-            Some(run) => ("run", run.trim().split('\n').map(text::visible).collect()),
+            Some(run) => ("run", text::visible_lines(run)),
             None if task.estimate == Usage::default() => ("profile", vec![view.profile.clone()]),
             None => ("profile", vec![format!("{}, about {}", view.profile, task.estimate)]),
         },

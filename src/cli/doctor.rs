@@ -1,4 +1,5 @@
-//! `doctor`: what is missing and how to mend it. It changes nothing, and connects to nothing.
+//! `doctor`: what is missing and how to mend it. Unless it is asked to run the checks, it changes nothing and
+//! connects to nothing.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,9 +8,13 @@ use futures_util::future::join_all;
 use serde::Serialize;
 
 use super::args::Output;
+use super::here::refuse_in_task;
 use super::{Exit, Here, models, print};
 use crate::config::{Agent, Billing, Config, Profile, Provider, Runner, SandboxMode, detect};
 use crate::error::{Error, Result};
+use crate::land::Imports;
+use crate::link::frame;
+use crate::plan::batch::By;
 use crate::plan::terms::Role;
 use crate::process::{Command, Env, sandbox};
 use crate::store::trust;
@@ -49,7 +54,9 @@ fn judged(name: &str, result: Result<String>) -> Finding {
     result.map_or_else(|error| problem(name, error), |text| ok(name, text))
 }
 
-pub async fn run(output: Output) -> Result<Exit> {
+/// With `trial`, the checks are run on that word.
+pub async fn run(trial: Option<By>, output: Output) -> Result<Exit> {
+    trial.map(|_| refuse_in_task()).transpose()?;
     let (env, here) = (Env::current(), Here::find().await);
     let config = models::config_anywhere(here.as_ref().ok());
     let mut findings = vec![judged("git", git(&env).await)];
@@ -61,6 +68,9 @@ pub async fn run(output: Output) -> Result<Exit> {
         Ok(config) => {
             findings.push(ok("config", config_files(here.as_ref().ok(), config)));
             findings.extend(here.iter().flat_map(|here| commands(here, config)));
+            if let (Some(by), Ok(here), false) = (trial, &here, config.terms.verify.is_empty()) {
+                findings.push(judged("trial", try_checks(here, by).await));
+            }
             // The TUI starts all the same, with the defaults.
             let mistake = tui::mistake(config).map(|error| problem("terminal", error));
             findings.extend(mistake.map(|finding| Finding { status: Level::Warning, ..finding }));
@@ -82,8 +92,15 @@ pub async fn run(output: Output) -> Result<Exit> {
 
 fn rows(finding: &Finding) -> Vec<Vec<String>> {
     let level = format!("{:?}", finding.status).to_lowercase();
-    let mend = finding.mend.iter().map(|mend| vec![String::new(), String::new(), text::one_line(mend)]);
-    [vec![level, text::one_line(&finding.name), text::one_line(&finding.text)]].into_iter().chain(mend).collect()
+    let mut lines = finding.text.lines().chain(finding.mend.as_deref()).map(text::one_line);
+    let first = vec![level, text::one_line(&finding.name), lines.next().unwrap_or_default()];
+    [first].into_iter().chain(lines.map(|line| vec![String::new(), String::new(), line])).collect()
+}
+
+async fn try_checks(here: &Here, by: By) -> Result<String> {
+    print::aside("Running setup and the checks in a worktree...");
+    let tried = here.client().await?.call(by, frame::Command::TryChecks).await;
+    tried.map(|receipt| receipt.text).map_err(|error| Error { message: here.secrets().redact(&error.message), ..error })
 }
 
 /// One that is too old is refused with the identity, as it is before a run.
@@ -136,6 +153,8 @@ fn commands(here: &Here, config: &Config) -> Vec<Finding> {
         let text = format!("not on PATH: {}", text::some_of(missing, 5));
         findings.push(warning("commands", text, "Install it, or mend `verify` and `setup` in the config."));
     }
+    let imports = Imports::find(&here.repo.checkout, &here.hello.env).warning();
+    findings.extend(imports.map(|text| Finding { status: Level::Warning, ..ok("imports", text) }));
     if let Some(untrusted) = trust::untrusted(&here.layout, config) {
         let count = text::count(untrusted.commands.len(), "command");
         findings.push(ok("trust", format!("the next card will ask you to trust {count} from fanout.toml")));

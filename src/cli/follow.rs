@@ -126,10 +126,21 @@ impl<'a> Follower<'a> {
         Self { lists, ..self }
     }
 
-    /// Sends the command and follows it to its end. An error means that nothing started.
-    pub async fn follow(mut self, by: By, command: Command) -> Result<Followed> {
-        let receipt = self.client.call(by, command).await?;
-        let end = self.watch(by, receipt).await;
+    /// Sends the commands and follows them to their end. An error means that nothing started.
+    pub async fn follow(mut self, by: By, commands: impl IntoIterator<Item = Command>) -> Result<Followed> {
+        let (mut receipts, mut refusals) = (Vec::new(), Vec::new());
+        for command in commands {
+            match self.client.call(by, command).await {
+                Ok(receipt) => receipts.push(receipt),
+                Err(refusal) => refusals.push(refusal),
+            }
+        }
+        self.trouble = refusals.pop();
+        refusals.iter().for_each(print::error);
+        if let Some(refusal) = self.trouble.take_if(|_| receipts.is_empty()) {
+            return Err(refusal);
+        }
+        let end = self.watch(by, receipts).await;
         let is_own = |key: &Option<TaskKey>| key.is_some_and(|key| self.own.contains(&key));
         let permission = self.board.summary.requests.iter().find(|it| it.kind == "permission" && is_own(&it.key));
         let permission = permission.map(|request| request.text.clone());
@@ -173,11 +184,13 @@ impl<'a> Follower<'a> {
         })
     }
 
-    async fn watch(&mut self, by: By, receipt: Receipt) -> Result<End> {
-        print::aside(self.secrets.redact(&receipt.text));
-        self.batches.extend(&receipt.cards);
-        self.batches.extend(receipt.tasks.iter().filter_map(|key| Some(self.board.tasks.get(key)?.batch)));
-        self.adopt(receipt.tasks);
+    async fn watch(&mut self, by: By, receipts: Vec<Receipt>) -> Result<End> {
+        for receipt in receipts {
+            print::aside(self.secrets.redact(&receipt.text));
+            self.batches.extend(&receipt.cards);
+            self.batches.extend(receipt.tasks.iter().filter_map(|key| Some(self.board.tasks.get(key)?.batch)));
+            self.adopt(receipt.tasks);
+        }
         let mut update = self.client.take();
         loop {
             self.absorb(update)?;

@@ -25,12 +25,15 @@ pub async fn run(force: bool, output: Output) -> Result<Exit> {
         std::fs::remove_file(&path).context(format_args!("replace {}", path.display()))?;
     }
     let project = Project::detect(&here.repo.checkout, &here.hello.env);
-    let text = config_text(&project);
+    let tests = ["tests", "test", "spec"].into_iter().find(|folder| here.repo.checkout.join(folder).is_dir());
+    let text = config_text(&project, tests);
     std::fs::write(&path, &text).context(format_args!("write {}", path.display()))?;
 
     let mut lines = format!("Wrote {}:\n\n{}\n", path.display(), print::indent(&text, 2));
     if project.verify.is_empty() {
         lines += "No test command was found. Set `verify`, or each slice will need you before it lands.\n";
+    } else {
+        lines += "`fanout doctor --checks --yes` tries these commands in a worktree. Commit the file to share it.\n";
     }
     let config = here.config()?;
     let roles = [Role::Coordinator, Role::Worker].map(|role| (role, config.role(role)));
@@ -57,7 +60,7 @@ pub async fn run(force: bool, output: Output) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn config_text(project: &Project) -> String {
+fn config_text(project: &Project, tests: Option<&str>) -> String {
     let list = |commands: &[String]| toml::Value::from(commands.to_vec());
     let mut text = "# Checks that every slice must pass.\n".to_owned();
     text += &match project.verify.as_slice() {
@@ -75,5 +78,9 @@ fn config_text(project: &Project) -> String {
         }
         text += "]\n";
     }
-    text + "\n# Existing files here change only if a task's scope names them exactly.\n# protect = [\"tests/\"]\n"
+    if let Some(tests) = tests {
+        text += "\n# Existing files here change only if a task's scope names them exactly.\n";
+        text += &format!("# protect = [\"{tests}/\"]\n");
+    }
+    text
 }

@@ -64,7 +64,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
     match command {
         Command::Demo { yes, json } => demo::run(yes, args::Output { json }).await,
         Command::Init { force, output } => init::run(force, output).await,
-        Command::Doctor(output) => doctor::run(output).await,
+        Command::Doctor { checks, yes, output } => doctor::run(checks.then(|| run::by(yes)), output).await,
         Command::Models(output) => models::run(output).await,
         Command::Completions { shell } => reference::completions(shell),
         Command::Man => reference::man(),
@@ -87,16 +87,20 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Steer { task, text, output } => {
             control::send(frame::Command::Steer { task, text: words(text)? }, output).await
         }
-        Command::Retry { task, checks, escalate, follow } => {
+        Command::Retry { tasks, checks, escalate, follow } => {
             let how = [(checks, Retry::Checks), (escalate, Retry::Escalate)].into_iter().find(|(given, _)| *given);
-            run::one_task(frame::Command::Retry { task, how: how.map_or(Retry::Again, |(_, how)| how) }, follow).await
+            let retry = |task| frame::Command::Retry { task, how: how.map_or(Retry::Again, |(_, how)| how) };
+            run::named_tasks(tasks.into_iter().map(retry).collect(), follow).await
         }
         Command::Cancel(on) => control::send(frame::Command::Cancel { task: on.task }, on.output).await,
         Command::Discard(on) => control::send(frame::Command::Discard { task: on.task }, on.output).await,
-        Command::Revert { task, follow } => run::one_task(frame::Command::Revert { task }, follow).await,
+        Command::Revert { task, follow } => run::named_tasks(vec![frame::Command::Revert { task }], follow).await,
         Command::Pause(output) => control::pause(output).await,
         Command::Stop(output) => control::stop(output).await,
-        Command::Clean { unlanded, output } => control::send(frame::Command::Clean { unlanded }, output).await,
+        Command::Clean { unlanded, output } => {
+            print::aside("Removing idle worktrees. Large ones can take a minute.");
+            control::send(frame::Command::Clean { unlanded }, output).await
+        }
     }
 }
 

@@ -14,6 +14,7 @@ use crate::plan::brief::Spend;
 use crate::plan::id::TaskKey;
 use crate::plan::money::Usage;
 use crate::plan::state::State;
+use crate::plan::task::RUN_PROFILE;
 use crate::plan::view::{RequestView, Status, TaskView};
 use crate::secrets::Secrets;
 use crate::text;
@@ -212,6 +213,13 @@ fn story(task: &TaskView) -> Option<String> {
         said += &format!("  more: fanout show {} {view}\n", task.id);
     }
     let next = match (&task.next, task.state) {
+        (Some(next), Status::Failed) if next.ends_with(&format!("retry {}", task.id)) && !task.trail.is_empty() => {
+            let other = match task.profile.as_str() {
+                RUN_PROFILE => "change the task in its plan, and run that again".into(),
+                _ => format!("fanout steer {} 'what to do differently'", task.id),
+            };
+            format!("  next: {next}\n  or: {other}\n")
+        }
         (Some(next), _) => format!("  next: {next}\n"),
         (None, Status::Blocked) => "  next: mend what it depends on, and it follows by itself\n".into(),
         (None, _) => String::new(),

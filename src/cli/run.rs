@@ -57,7 +57,7 @@ pub async fn run(plan: Plan, work: Work) -> Result<Exit> {
     }
     let needs_scope = |task: &CardTask| task.view.kind == Kind::Edit && task.view.write.is_empty();
     let follower = Follower::attach(&here, options).await?.conversing(card.tasks.iter().any(needs_scope));
-    let mut followed = follower.listing(lists).follow(by(options), Command::Submit(submission)).await?;
+    let mut followed = follower.listing(lists).follow(by(options.yes), [Command::Submit(submission)]).await?;
     finish(followed.report(), followed, options, None)
 }
 
@@ -72,7 +72,7 @@ pub async fn ask_in(here: &Here, text: String, new: bool, options: Follow) -> Re
     if new {
         follower.start_fresh_thread().await?;
     }
-    let mut followed = follower.follow(by(options), Command::Say { text }).await?;
+    let mut followed = follower.follow(by(options.yes), [Command::Say { text }]).await?;
     let answer = followed.replies.last().map(|reply| reply.trim().to_owned());
     finish(followed.report(), followed, options, Some(answer))
 }
@@ -81,7 +81,8 @@ pub async fn resume(from: Option<String>, work: Work) -> Result<Exit> {
     let (here, options) = (Here::to_change(work.limits.flags()).await?, work.follow);
     here.config()?;
     let command = from.map_or(Command::Resume, |owner| Command::ResumeFrom { owner });
-    let mut followed = Follower::attach(&here, options).await?.conversing(true).follow(by(options), command).await?;
+    let mut followed =
+        Follower::attach(&here, options).await?.conversing(true).follow(by(options.yes), [command]).await?;
     let Followed { state, tasks, secrets, .. } = &mut followed;
     // Tasks from git whose card was declined have left the plan, and are still not done.
     let declined = tasks.iter().filter_map(|key| state.tasks.get(key)).filter(|task| task.replaced && !task.approved);
@@ -91,10 +92,10 @@ pub async fn resume(from: Option<String>, work: Work) -> Result<Exit> {
     finish(report, followed, options, None)
 }
 
-/// `retry` and `revert`. Whoever types one has chosen that task, so it is a person's decision with or without --yes.
-pub async fn one_task(command: Command, options: Follow) -> Result<Exit> {
+/// `retry` and `revert`. Whoever types one has chosen its tasks, so it is a person's decision with or without --yes.
+pub async fn named_tasks(commands: Vec<Command>, options: Follow) -> Result<Exit> {
     let here = Here::to_change(Flags::default()).await?;
-    let mut followed = Follower::attach(&here, options).await?.follow(By::Cli, command).await?;
+    let mut followed = Follower::attach(&here, options).await?.follow(By::Cli, commands).await?;
     finish(followed.report(), followed, options, None)
 }
 
@@ -104,8 +105,8 @@ fn submission(plan: Plan) -> Result<Submission> {
     Ok(Submission { tasks, only, again: plan.again })
 }
 
-fn by(options: Follow) -> By {
-    if options.yes { By::Yes } else { By::Cli }
+pub fn by(yes: bool) -> By {
+    if yes { By::Yes } else { By::Cli }
 }
 
 /// `answer` is given for `ask`, and holds the coordinator's last reply if there was one.

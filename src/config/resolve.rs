@@ -98,7 +98,7 @@ impl Config {
 
     fn how_to_get_a_model(&self) -> String {
         format!(
-            "Set one of {}; or put one of {} on PATH; or define a provider and a profile in {}.",
+            "Set one of {}; or put one of {} on PATH; or define a profile, for a model or a command of yours, in {}.",
             detect::VENDORS.map(|vendor| vendor.key_env).join(", "),
             super::Agent::ALL.map(super::Agent::program).join(", "),
             self.user_file().display()

@@ -104,7 +104,7 @@ impl Engine {
             self.change(|core| core.clients.shared = true);
         }
         match command {
-            Command::Watch { .. } | Command::Leave => Ok(Receipt::default()),
+            Command::Watch { .. } | Command::Leave | Command::TryChecks => Ok(Receipt::default()),
             Command::Submit(submission) => self.submit(hello, by, &submission).await,
             Command::Amend { request, plan, budget } => self.amend(hello, by, &request, plan, budget).await,
             Command::Resume => self.resume(hello, by, None).await,

@@ -7,7 +7,7 @@ use super::{estimate, lists};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::git::Repo;
-use crate::land::Site;
+use crate::land::{Imports, Site};
 use crate::link::frame::{Hello, Submission, Tasks};
 use crate::memory::{History, Name};
 use crate::plan::batch::{By, Header, Source};
@@ -115,7 +115,8 @@ impl Intake {
         let (owner, history) = (identity?.to_lowercase(), history?);
         // The config is read from the checkout, so its edits do count.
         let edits = edits.unwrap_or_default().into_iter().filter(|path| path != CONFIG_FILE).collect::<Vec<_>>();
-        let warnings = Site::confinement(&config)?.into_iter().chain(left_behind(&edits)).collect();
+        let imports = Imports::find(&repo.checkout, repo.env()).warning();
+        let warnings = Site::confinement(&config)?.into_iter().chain(imports).chain(left_behind(&edits)).collect();
         let header = Header { branch, base, owner, warnings, ..Header::default() };
         let (files, standings) = Default::default();
         Ok(Self { repo: repo.clone(), config, header, edits, budget, read_at, history, files, standings })

@@ -69,7 +69,7 @@ impl Engine {
         }
         let log = logged.then(|| self.home.attempt_log(task, task.attempts.len()));
         let pane = Pane::new(self, task.key, log.as_deref());
-        let printer = pane.clone();
+        let (printer, engine, key) = (pane.clone(), self.clone(), task.key);
         let order = Order {
             task: task.clone(),
             branch: state.batch_of(task).header.branch.clone(),
@@ -78,6 +78,7 @@ impl Engine {
             folder,
             cancel: CancellationToken::new(),
             print: Arc::new(move |text| printer.print(text)),
+            setting_up: Arc::new(move |running| drop(engine.decide(Input::SetUp(key, running)))),
         };
         Post { engine: self.clone(), site: site.clone(), order, pane, steered: Arc::default() }
     }

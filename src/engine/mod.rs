@@ -22,6 +22,7 @@ mod signals;
 mod standing;
 mod thread;
 mod tidy;
+mod trial;
 mod watcher;
 mod work;
 

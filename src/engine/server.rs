@@ -95,6 +95,18 @@ pub async fn attend(engine: Arc<Engine>, stream: UnixStream, ended: Cancellation
                 _ if engine.stopping.is_cancelled() && !matches!(command, Command::Stop) => {
                     Err(Error::new("the engine is stopping").hint("Try again."))
                 }
+                Command::TryChecks => {
+                    let cancel = engine.stopping.child_token();
+                    let gone = async {
+                        let _ = reader.next::<Call>().await;
+                        cancel.cancel();
+                        std::future::pending().await
+                    };
+                    tokio::select! {
+                        result = engine.try_checks(&client.hello, by, cancel.clone()) => result,
+                        never = gone => never,
+                    }
+                }
                 command => {
                     let is_stop = matches!(command, Command::Stop);
                     let result = engine.obey(&client, by, command).await;

@@ -23,6 +23,15 @@ impl Intake {
             self.files = self.repo.files(&self.header.base).await?;
             self.files.retain(|file| !self.config.terms.archive.contains(file));
         }
+        let lists: BTreeSet<_> = draft.marks.iter().filter_map(|mark| mark.list.as_deref()).collect();
+        let mut uncommitted = Vec::new();
+        for list in lists {
+            uncommitted.extend(self.repo.file(&self.header.base, list).await?.is_none().then_some(list));
+        }
+        if !uncommitted.is_empty() {
+            let lists = text::some_of(uncommitted, 3);
+            self.header.warnings.push(format!("Tasks are ticked only in a committed list, so not in {lists}."));
+        }
         let memory = Memory::read(&self.repo, &self.header.branch).await?;
         let (secrets, journal) = (Secrets::default(), journal::began(&Layout::new(&self.repo.common)));
         let notebook = Notebook { state, journal, secrets: &secrets };

@@ -33,7 +33,9 @@ impl Engine {
     pub(super) async fn clean(self: &Arc<Self>, hello: &Hello, by: By, unlanded: bool) -> Result<Receipt> {
         let has_work = |task: &&Task| task.work.is_some() && task.phase.is_settled() && !task.phase.is_success();
         let tasks: Vec<_> = self.read(|core| {
-            core.state.tasks.values().filter(has_work).map(|task| (task.key, task.id().to_owned())).collect()
+            let is_newest = |task: &Task| core.state.find(task.id()).is_ok_and(|newest| newest.key == task.key);
+            let name = |task: &Task| format!("{}{}", if is_newest(task) { "" } else { "an earlier " }, task.id());
+            core.state.tasks.values().filter(has_work).map(|task| (task.key, name(task))).collect()
         });
         for (key, _) in tasks.iter().filter(|_| unlanded) {
             self.discard(hello, by, *key).await?;

@@ -62,6 +62,10 @@ impl Repo {
         Self { checkout: checkout.to_owned(), ..self.clone() }
     }
 
+    pub fn env(&self) -> &Env {
+        &self.env
+    }
+
     pub fn is_bare(&self) -> bool {
         self.checkout == self.common
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Site;
-use crate::process::{End, Finished};
+use crate::process::{End, Finished, sandbox};
 use crate::text;
 
 const LINE_BYTES: usize = 240;
@@ -12,8 +12,12 @@ const TAIL_LINES: usize = 15;
 const PART_BYTES: usize = 2000;
 /// Compilers and test runners give the place and the values after the line that says what failed.
 const LINES_AFTER: usize = 4;
-const SIGNS: [&str; 10] =
-    ["error", "fail", "panic", "assert", "exception", "traceback", "fatal", "not ok", "expected", "denied"];
+/// How the line that reports a failure begins, or what it holds.
+const FAILURE_STARTS: [&str; 12] =
+    ["not ok", "fail", "--- fail", "error", "fatal", "panic", "traceback", "e   ", "✖", "✗", "×", "●"];
+const FAILURE_PARTS: [&str; 7] = ["error:", "  error  ", ": error", " failed", "panicked at", "exception:", "denied"];
+/// Words that a test's name may hold too, so they count only if no line is plainer.
+const HINTS: [&str; 8] = ["error", "fail", "panic", "assert", "exception", "traceback", "fatal", "expected"];
 
 impl Site {
     /// `None` if it didn't.
@@ -33,7 +37,11 @@ impl Site {
             let folder = folder.display().to_string();
             output = output.replace(&format!("{folder}/"), "").replace(&folder, ".");
         }
-        excerpt(&output)
+        // It comes first, as whoever has little room shows only the start.
+        match output.trim_end().strip_suffix(sandbox::DENIAL_HINT) {
+            Some(output) => format!("{}\n{}", sandbox::DENIAL_HINT, excerpt(output)),
+            None => excerpt(&output),
+        }
     }
 }
 
@@ -51,7 +59,10 @@ fn excerpt(output: &str) -> String {
         };
         indices.take_while(fits).collect()
     };
-    let signs: Vec<_> = lines.iter().map(|line| looks_like_an_error(line)).collect();
+    let mut signs: Vec<_> = lines.iter().map(|line| has_sign(line, &FAILURE_STARTS, &FAILURE_PARTS)).collect();
+    if !signs.contains(&true) {
+        signs = lines.iter().map(|line| has_sign(line, &[], &HINTS)).collect();
+    }
     let follows_a_sign = |at: &usize| signs[at.saturating_sub(LINES_AFTER)..=*at].contains(&true);
     let mut kept = within_budget(&mut (0..lines.len()).filter(follows_a_sign));
     kept.extend(within_budget(&mut (0..lines.len()).rev().take(TAIL_LINES)));
@@ -65,12 +76,14 @@ fn excerpt(output: &str) -> String {
     shown.join("\n")
 }
 
-fn looks_like_an_error(line: &str) -> bool {
+fn has_sign(line: &str, starts: &[&str], parts: &[&str]) -> bool {
     let line = line.trim().to_lowercase();
+    let begins = |starts: &[&str]| starts.iter().any(|start| line.starts_with(start));
+    let holds = |parts: &[&str]| parts.iter().any(|part| line.contains(part));
     let passed = line.ends_with(" ok")
-        || line.contains(" 0 failed")
-        || ["ok ", "✓", "✔", "pass", "--- pass", "=== run", "compiling "].iter().any(|start| line.starts_with(start));
-    !passed && SIGNS.iter().any(|sign| line.contains(sign))
+        || holds(&[" 0 failed", "(0 errors", "  warning  "])
+        || begins(&["ok ", "# ", "✓", "✔", "pass", "--- pass", "=== run", "compiling "]);
+    !passed && (begins(starts) || holds(parts))
 }
 
 #[cfg(test)]
@@ -84,6 +97,17 @@ mod tests {
             excerpt(&format!("{noise}\x1b[31merror\x1b[0m: no such name\n --> a.rs:3\n{noise}1%\r100%\r\nend\n"));
         assert!(lines.starts_with("…\nerror: no such name\n --> a.rs:3\n"), "{lines}");
         assert!(lines.ends_with("ok\n100%\nend") && lines.lines().count() < 25, "{lines}");
+    }
+
+    #[test]
+    fn warnings_and_the_names_of_passing_tests_leave_room_for_the_failure() {
+        let lint = "  3:1  warning  Unexpected console statement  no-console\n✖ 12 problems (0 errors, 12 warnings)\n";
+        let tap = "# throws Error: when asked\nok 7 parses without errors\n  handles an unexpected error\n";
+        let (before, after) = (lint.repeat(99) + &tap.repeat(99), "File | 100%\n".repeat(99));
+        for failure in ["not ok 726 should be equal", "  12:3  error  Missing semicolon  semi", "E   assert 1 == 2"] {
+            let lines = excerpt(&format!("{before}{failure}\n  actual: 1\n{after}"));
+            assert!(lines.starts_with(&format!("…\n{failure}\n  actual: 1\n")), "{lines}");
+        }
     }
 
     #[test]

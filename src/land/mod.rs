@@ -9,6 +9,7 @@ mod commit;
 mod confine;
 mod excerpt;
 mod forward;
+mod imports;
 mod pool;
 mod recovery;
 mod reset;
@@ -18,10 +19,11 @@ mod tracking;
 mod work;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use check::Checked;
 pub use forward::Landing;
+pub use imports::Imports;
 pub use pool::Pool;
 use tokio_util::sync::CancellationToken;
 pub use work::Worktree;
@@ -30,8 +32,10 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::git::Repo;
 use crate::plan::gate::Gate;
-use crate::plan::task::Task;
+use crate::plan::packet::Packet;
+use crate::plan::task::{Spec, Task};
 use crate::process::Env;
+use crate::store::layout::make_private;
 
 /// Where one batch works: its submitter's checkout, config and whole environment.
 #[derive(Clone)]
@@ -40,6 +44,8 @@ pub struct Site {
     pub pool: Arc<Pool>,
     pub config: Arc<Config>,
     pub env: Env,
+    /// Found when the first command starts.
+    imports: Arc<OnceLock<Imports>>,
 }
 
 /// One task, as it stood when a step began.
@@ -54,17 +60,29 @@ pub struct Order {
     pub cancel: CancellationToken,
     /// Shows text in the task's pane.
     pub print: Arc<dyn Fn(&str) + Send + Sync>,
+    /// Is told when `setup` begins in a worktree, and when it has ended.
+    pub setting_up: Arc<dyn Fn(bool) + Send + Sync>,
 }
 
 impl Site {
     pub fn new(repo: &Repo, pool: Arc<Pool>, config: Arc<Config>, env: Env) -> Self {
         // Hooks, filters and signers get no provider key, and no terminal to prompt on.
         let repo = repo.with_env(env.clone().without(config.key_names()).without(["GPG_TTY"]));
-        Self { repo, pool, config, env }
+        Self { repo, pool, config, env, imports: Arc::default() }
     }
 }
 
 impl Order {
+    /// For what fanout checks of its own accord, with no task in the plan and no pane.
+    pub fn unplanned(site: &Site, packet: Packet, branch: &str, cancel: CancellationToken) -> Result<Self> {
+        let task = Task { spec: Spec { packet, ..Spec::default() }, ..Task::default() };
+        let (folder, checks) = (site.pool.home.task(&task), site.config.terms.verify.clone());
+        make_private(&folder)?;
+        let (branch, gate, print, setting_up) =
+            (branch.into(), Gate::default(), Arc::new(|_: &str| {}), Arc::new(drop));
+        Ok(Self { task, branch, gate, checks, folder, cancel, print, setting_up })
+    }
+
     fn go_on(&self) -> Result<()> {
         if self.cancel.is_cancelled() { Err(Error::new("it was cancelled")) } else { Ok(()) }
     }

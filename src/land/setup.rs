@@ -79,7 +79,10 @@ impl Site {
         let wanted = if commands.is_empty() { None } else { Some(self.setup_digest(commit).await?) };
         let intact = record.installed.iter().all(|path| tree.path.join(path).symlink_metadata().is_ok());
         if record.setup != wanted || !intact {
-            self.run_setup(order, lease, &tree, wanted).await?;
+            (order.setting_up)(wanted.is_some());
+            let ran = self.run_setup(order, lease, &tree, wanted).await;
+            (order.setting_up)(false);
+            ran?;
         } else if !copied {
             return Ok(tree);
         }
@@ -110,7 +113,8 @@ impl Site {
             if let Some(how) = self.how_it_failed(&finished) {
                 let lines = self.failing_lines(&finished.output, &tree.path);
                 let error = Error::new(format!("setup `{}` {how}:\n{lines}", text::visible(command)));
-                return Err(error.hint(format!("Mend it, then run `fanout retry {}`.", order.task.id())));
+                let retry = format!("Mend it, then run `fanout retry {}`.", order.task.operand());
+                return Err(if order.task.approved { error.hint(retry) } else { error });
             }
         }
         let untracked = async |how: &[&str]| -> Result<BTreeSet<String>> {

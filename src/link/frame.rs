@@ -132,6 +132,8 @@ pub enum Command {
         task: String,
         handoff: Handoff,
     },
+    /// Runs the config's checks once on the tip. `By::Yes` allows untrusted commands. The client's next frame ends it.
+    TryChecks,
     Pause,
     /// Acts as if this client had gone. An engine that stays replies; one that ends closes the connection instead.
     Leave,

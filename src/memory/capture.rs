@@ -175,10 +175,9 @@ impl Notebook<'_> {
         let (action, command) = match request.map(|request| &request.ask) {
             Some(Ask::Batch(_)) => (Some("Resume the plan.".into()), Some("fanout resume".into())),
             Some(ask) => {
-                let command = match ask.choices() {
-                    _ if *ask == Ask::Question => record.command("steer", "") + " ANSWER",
-                    [_] => record.command("approve", ""),
-                    choices => record.command("approve", &format!("--choice {}", choices.join("|"))),
+                let command = match ask {
+                    Ask::Question => record.command("steer", "") + " ANSWER",
+                    _ => record.command("approve", &ask.choice_flag()),
                 };
                 (Some(format!("Answer its {} request.", ask.kind())), Some(command))
             }

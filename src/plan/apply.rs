@@ -89,7 +89,7 @@ impl State {
                     (*tasks, *usage) = (*tasks + 1, *usage + task.usage);
                 }
                 (task.phase, task.since, task.noted, task.wait) = (phase.clone(), at, false, None);
-                task.vouched &= phase.is_success();
+                (task.vouched, task.setting_up) = (task.vouched && phase.is_success(), false);
                 match phase.is_settled() {
                     true => self.open.remove(&task.key),
                     false => self.open.insert(task.key),
@@ -184,6 +184,7 @@ fn apply_to_task(task: &mut Task, event: &Event) -> Option<()> {
             (task.work, task.candidate, task.review, task.released) = (work.clone(), None, None, false);
         }
         Event::Waited { wait, .. } => task.wait.clone_from(wait),
+        Event::SettingUp { running, .. } => task.setting_up = *running,
         Event::Steered { text, .. } => task.steering.push(Steer { text: text.clone(), delivered: false }),
         Event::Delivered { .. } => task.steering.iter_mut().for_each(|steer| steer.delivered = true),
         Event::Widened { paths, .. } => {

@@ -175,6 +175,14 @@ impl Ask {
         }
     }
 
+    /// Empty where there is only one way to say yes. It is quoted, or pasting it into a shell would take the first.
+    pub fn choice_flag(&self) -> String {
+        match self.choices() {
+            [_] => String::new(),
+            choices => format!("--choice '{}'", choices.join("|")),
+        }
+    }
+
     /// The ways to say yes. The first is the default, except for a scope and a squashed slice.
     pub fn choices(&self) -> &'static [&'static str] {
         match self {

@@ -44,7 +44,6 @@ pub struct CardTask {
     pub view: TaskView,
     /// As written, for reading and editing.
     pub packet: Packet,
-    pub run: Option<String>,
     /// It has no check, so it will need a person before it lands.
     pub unchecked: bool,
     /// The nearest earlier task whose scope overlaps its own.
@@ -58,7 +57,6 @@ impl State {
         let task = |task: &Task| CardTask {
             view: self.view(task),
             packet: task.spec.packet.clone(),
-            run: task.spec.packet.run.as_deref().map(text::visible),
             unchecked: !task.is_explore() && self.checks(task).is_empty(),
             behind: behind.get(&task.key).map(|earlier| earlier.id().to_owned()),
             estimate: task.spec.estimate,

@@ -137,6 +137,10 @@ pub enum Event {
         task: TaskKey,
         wait: Option<Wait>,
     },
+    SettingUp {
+        task: TaskKey,
+        running: bool,
+    },
     Steered {
         task: TaskKey,
         text: String,
@@ -242,6 +246,7 @@ impl Event {
             | Self::Concluded { task, .. }
             | Self::Saved { task, .. }
             | Self::Waited { task, .. }
+            | Self::SettingUp { task, .. }
             | Self::Steered { task, .. }
             | Self::Delivered { task }
             | Self::Widened { task, .. }

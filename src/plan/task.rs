@@ -9,7 +9,7 @@ use super::money::{Usage, is_default};
 use super::outcome::{Verdict, Wait};
 use super::packet::{Kind, Packet};
 use super::scope::Scope;
-use super::slice::{Candidate, CheckRun};
+use super::slice::{Candidate, CheckRun, Fault, Stage};
 use super::terms::{Limit, Rung};
 
 /// The name that stands for a profile where a `run` command does the work.
@@ -96,6 +96,9 @@ pub struct Task {
     pub warnings: Vec<String>,
     pub steering: Vec<Steer>,
     pub wait: Option<Wait>,
+    /// `setup` is running in a worktree for it.
+    #[serde(default)]
+    pub setting_up: bool,
     pub usage: Usage,
     pub raise: Raise,
     /// The budget that refused its last call.
@@ -297,6 +300,11 @@ impl Task {
     /// The parent and the commit of its slice, as it was last built.
     pub fn slice(&self) -> Option<(&Oid, &Oid)> {
         self.candidate.as_ref().and_then(|candidate| Some((&candidate.parent, candidate.commit()?)))
+    }
+
+    /// Its check is red without its slice too.
+    pub fn was_red_already(&self) -> bool {
+        matches!(self.candidate, Some(Candidate { stage: Stage::Faulty(Fault::Red { already: true, .. }), .. }))
     }
 
     pub fn undelivered(&self) -> impl Iterator<Item = &str> {

@@ -122,10 +122,7 @@ pub struct Meter {
 impl Request {
     /// What a person types to say yes.
     pub fn command(&self) -> String {
-        match self.ask.choices() {
-            [_] => format!("fanout approve {}", self.id),
-            choices => format!("fanout approve {} --choice {}", self.id, choices.join("|")),
-        }
+        format!("fanout approve {} {}", self.id, self.ask.choice_flag()).trim_end().to_owned()
     }
 }
 
@@ -174,16 +171,20 @@ impl State {
         let request = self.request_of(task.key).map(|request| request.text.clone());
         let stopped = !self.batch_of(task).is_live();
         let paused = (self.paused && self.is_moving(task)).then(|| "Work is paused.".to_owned());
+        let setup = || text::clip(&text::some_of(&self.batch_of(task).terms.setup, 3), 200);
+        let aside = paused.or_else(|| task.setting_up.then(|| format!("Its worktree is being set up: {}", setup())));
+        let waits = || Some("Its batch waits for approval.".into());
         match &task.phase {
-            Phase::Proposed => (Status::Proposed, Some("Its batch waits for approval.".into())),
+            Phase::Proposed => (Status::Proposed, waits()),
+            Phase::Queued(_) if self.batch_of(task).pending => (Status::Queued, waits()),
             Phase::Queued(_) if stopped => (Status::Queued, Some("Its batch was stopped before it finished.".into())),
-            Phase::Queued(_) => (Status::Queued, paused),
+            Phase::Queued(_) => (Status::Queued, aside),
             Phase::PendingOperator { .. } => (Status::PendingOperator, request),
             _ if request.is_some() => (Status::NeedsYou, request),
             _ if task.wait.is_some() => (Status::Waiting, task.wait.as_ref().map(|wait| wait.why.clone())),
-            Phase::Working => (Status::Working, paused),
-            Phase::Checking if self.awaits_review(task) => (Status::Reviewing, paused),
-            Phase::Checking | Phase::Landing => (Status::Checking, paused),
+            Phase::Working => (Status::Working, aside),
+            Phase::Checking if self.awaits_review(task) => (Status::Reviewing, aside),
+            Phase::Checking | Phase::Landing => (Status::Checking, aside),
             Phase::Obstructed { reason } => (Status::Waiting, Some(reason.clone())),
             Phase::NeedsYou => (Status::NeedsYou, request),
             Phase::Blocked { on } => {
@@ -208,6 +209,7 @@ impl State {
         Some(match (self.holding_request(task), &task.phase) {
             (Some(Request { ask: Ask::Question, .. }), _) => format!("fanout steer {id} ANSWER"),
             (Some(request), _) => request.command(),
+            (None, Phase::Failed { .. }) if task.was_red_already() => format!("fanout retry --checks {id}"),
             (None, Phase::Failed { .. } | Phase::Cancelled { .. }) if task.approved => format!("fanout retry {id}"),
             (None, Phase::Obstructed { .. }) => "fanout resume".into(),
             (None, Phase::Queued(_)) if !self.is_moving(task) => "fanout resume".into(),

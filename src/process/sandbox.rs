@@ -30,6 +30,9 @@ const CARGO_FILES: [&str; 4] = [".package-cache", ".package-cache-mutate", ".glo
 const DEVICES: [&str; 8] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm", "/dev/urandom"];
 
+pub const DENIAL_HINT: &str = "The sandbox allows writes only in the worktree, $TMPDIR and package caches. Add another \
+                               folder to `sandbox.writable` in the user config, or put HOME=$TMPDIR before the command.";
+
 /// Why writes can't be confined on this machine, if they can't.
 pub fn unavailable() -> Option<&'static str> {
     #[cfg(target_os = "linux")]
@@ -96,10 +99,10 @@ pub fn around(path: &Path, guarded: &[PathBuf]) -> Vec<PathBuf> {
 /// A line to add to the output of a confined command that failed, if a write seems to have been denied.
 pub fn denial_hint(output: &str) -> Option<&'static str> {
     let output = output.to_lowercase();
-    ["permission denied", "eacces", "operation not permitted"].iter().any(|sign| output.contains(sign)).then_some(
-        "The sandbox allows writes only in the worktree, $TMPDIR and package caches. \
-         To allow another folder, add it to `sandbox.writable` in the user config.",
-    )
+    ["permission denied", "eacces", "operation not permitted"]
+        .iter()
+        .any(|sign| output.contains(sign))
+        .then_some(DENIAL_HINT)
 }
 
 /// Confines this thread and the processes it starts.

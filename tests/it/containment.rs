@@ -43,6 +43,15 @@ fn a_denied_write_names_the_key_that_allows_it() {
 }
 
 #[test]
+fn a_denied_write_in_a_noisy_check_is_named_first_with_a_way_round_it() {
+    let Some(project) = confined("") else { return };
+    let check = "seq -f \"error: %g\" 999; mkdir $HOME/.random";
+    let ran = project.run(&checked(check, &[adds("a")])).exits(1);
+    assert!(ran.reason("a").lines().nth(1).unwrap().contains("HOME=$TMPDIR"), "{ran}");
+    project.run(&checked(&format!("HOME=$TMPDIR; {check}"), &[adds("b")])).ok();
+}
+
+#[test]
 fn unconfined_the_card_warns_and_a_write_to_the_checkout_is_named() {
     let project = Project::new();
     project.user_config(UNCONFINED);

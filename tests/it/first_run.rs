@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::project::Project;
+use crate::support::project::{Project, adds, checked, latch, task};
 
 fn finding(project: &Project, name: &str) -> Value {
     let doctor = project.fanout(&["doctor", "--json"]);
@@ -112,4 +112,54 @@ fn without_a_terminal_the_tui_and_the_demo_say_what_to_type() {
     let project = Project::new();
     project.fanout(&[]).exits(2).says("fanout run PLAN --yes");
     project.fanout(&["demo"]).exits(2).says("fanout demo --yes");
+}
+
+#[test]
+fn doctor_tries_setup_and_the_checks_in_a_worktree_only_on_the_users_word() {
+    let config = "setup = 'echo ran >> $NOTES/setup'\nverify = 'cat needed'\n";
+    let project = Project::with(&[("fanout.toml", config)]);
+    project.write("needed", "");
+    project.fanout(&["doctor", "--checks"]).exits(1).says("not trusted yet").says("--yes");
+    assert!(project.noted("setup").is_empty());
+    project.fanout(&["doctor", "--checks", "--yes"]).exits(1).says("`cat needed` failed").says("No such file");
+    project.commit(&[("needed", "")]);
+    project.fanout(&["doctor", "--checks", "--yes"]).ok().says("they pass");
+    assert_eq!((project.noted("setup").len(), project.status().tasks().len()), (1, 0));
+}
+
+#[test]
+fn interrupting_doctor_ends_its_check_and_its_engine() {
+    let project = Project::with(&[("fanout.toml", &format!("verify = '{}'\n", latch("check")))]);
+    let doctor = project.spawn(&["doctor", "--checks", "--yes"]);
+    project.wait_at("check");
+    doctor.signal(libc::SIGINT);
+    project.wait_for_no_engine();
+}
+
+#[test]
+fn a_check_that_fails_every_task_names_the_retry_that_serves_them_all() {
+    let project = Project::with(&[("fanout.toml", "verify = 'test -e $NOTES/mended'\n")]);
+    let ran = project.run(&(adds("a") + &adds("b"))).exits(1);
+    assert_eq!(ran.task("a")["next"], "fanout retry --checks a");
+    project.write(project.notes.join("mended"), "");
+    project.fanout(&["retry", "--checks", "a", "absent", "b"]).exits(1).says("no task `absent`");
+    assert_eq!(project.status().states(), "a landed, b landed");
+}
+
+#[test]
+fn pasting_the_command_for_a_stray_path_chooses_nothing() {
+    let project = Project::new();
+    let ran = project.run(&checked("true", &[task("a", "a", "touch a stray")])).exits(1).says("`drop` lands the rest");
+    project.sh(ran.task("a")["next"].as_str().unwrap()).exits(2).says("widen, drop, redo");
+    assert_eq!(project.status().states(), "a needs_you");
+}
+
+#[test]
+fn a_list_that_is_not_committed_is_said_to_get_no_ticks() {
+    let project = Project::new();
+    project.user_config("[profile.script]\ncommand = 'true'\n");
+    project.write("TASKS.md", "- [ ] T1 Write `a.txt`\n");
+    project.fanout(&["preview", "TASKS.md"]).ok().says("so not in TASKS.md");
+    project.commit(&[("TASKS.md", &project.read("TASKS.md"))]);
+    assert!(!project.fanout(&["preview", "TASKS.md"]).ok().text().contains("warning: Tasks are ticked"));
 }

@@ -77,7 +77,7 @@ fn a_task_that_does_not_land_says_why_blocks_its_dependants_and_stops_no_other()
         task("later", "later", "echo > later") + "after = 'red'\n",
         task("fine", "fine", "echo > fine"),
     ]);
-    let ran = project.run(&source).exits(1).says("next: fanout retry red").says("--choice widen|drop|redo");
+    let ran = project.run(&source).exits(1).says("next: fanout retry red").says("--choice 'widen|drop|redo'");
     assert_eq!(ran.states(), "red failed, idle needs_you, crash failed, stray needs_you, later blocked, fine landed");
     let why = [("red", "test ! -e broken"), ("idle", "changed nothing"), ("crash", "on fire"), ("stray", "theirs")];
     why.iter().for_each(|(id, why)| assert!(ran.reason(id).contains(why), "{id}\n{ran}"));

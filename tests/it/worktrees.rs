@@ -283,3 +283,43 @@ fn cleaning_keeps_unlanded_work_unless_asked() {
     project.wait_for_no_engine();
     assert!(project.saved("a.txt").is_empty());
 }
+
+#[test]
+fn an_editable_install_or_a_search_path_never_has_a_check_import_the_checkout() {
+    let site = ".venv/lib/python3.12/site-packages";
+    let finder = "MAPPING: dict[str, str] = {'app': 'CHECKOUT/src/app'}\n";
+    for (file, content) in [("_app.pth", "CHECKOUT/src\n"), ("__editable___app_finder.py", finder), ("", "")] {
+        let mut project = Project::with(&[("src/app/value", "good\n"), (".gitignore", ".venv\n")]);
+        let checkout = project.path.display().to_string();
+        match file {
+            "" => drop(project.env.insert("PYTHONPATH".into(), format!("{checkout}/src"))),
+            _ => project.write(format!("{site}/{file}"), content.replace("CHECKOUT", &checkout)),
+        }
+        // As Python would, it takes the first folder that has the module.
+        let check = format!("p=${{PYTHONPATH:-{checkout}/src}}; grep -q good ${{p%%:*}}/app/value");
+        let ran = project.run(&checked(&check, &[task("bad", "src/", "echo bad > src/app/value"), adds("a")]));
+        assert_eq!(ran.states(), "bad failed, a landed");
+    }
+}
+
+#[test]
+fn an_editable_install_that_cannot_be_led_to_the_worktree_is_warned_of() {
+    let project = Project::with(&[(".gitignore", ".venv\n")]);
+    let origin = format!(r#"{{"url": "file://{}", "dir_info": {{"editable": true}}}}"#, project.path.display());
+    project.write(".venv/lib/python3.12/site-packages/app-1.dist-info/direct_url.json", origin);
+    project.fanout(&["preview", project.plan(&checked("true", &[adds("a")]))]).ok().says("editable install");
+    project.fanout(&["doctor"]).ok().says("editable install");
+}
+
+#[test]
+fn a_task_says_so_while_its_worktree_is_being_set_up() {
+    let project = Project::with(&[("fanout.toml", &format!("setup = '{}'\n", latch("setup")))]);
+    let running = project.spawn(&["run", project.plan(&checked("true", &[task("a", "a", &latch("work"))])), "--yes"]);
+    project.wait_at("setup");
+    assert!(project.status().reason("a").starts_with("Its worktree is being set up"));
+    project.release("setup");
+    project.wait_at("work");
+    assert!(project.status().task("a")["reason"].is_null());
+    project.release("work");
+    running.wait();
+}

@@ -17,7 +17,7 @@ use crate::plan::decide::Input;
 use crate::plan::id::Oid;
 use crate::plan::packet::Packet;
 use crate::plan::slice::Fault;
-use crate::plan::task::{Spec, Task};
+use crate::plan::task::Task;
 use crate::store::trust;
 use crate::tasklist::{self, Status, TaskList};
 use crate::text;
@@ -96,19 +96,7 @@ impl Engine {
         let title =
             Some(format!("Tick {} in {}", text::some_of(ticked.iter().map(Task::id), 5), text::some_of(&changed, 2)));
         let packet = Packet { id: "ticks".into(), title, ..Packet::default() };
-        let task = Task { batch, spec: Spec { packet, ..Spec::default() }, ..Task::default() };
-        let folder = self.home.task(&task);
-        crate::store::layout::make_private(&folder)?;
-        let (checks, cancel) = (site.config.terms.verify.clone(), self.stopping.child_token());
-        let order = Order {
-            task,
-            branch: branch.into(),
-            gate: Default::default(),
-            checks,
-            folder,
-            cancel,
-            print: Arc::new(|_| {}),
-        };
+        let order = Order::unplanned(site, packet, branch, self.stopping.child_token())?;
         let why = match site.land_ticks(&order, &tip, tree, &changed).await {
             Ok(Some(commit)) => {
                 return self.decide(Input::Ticked(batch, commit, site.config.terms.push)).map(|_| waiting);

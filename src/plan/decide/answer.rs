@@ -190,7 +190,7 @@ fn choose(request: &Request, choice: Option<&str>) -> Result<&'static str> {
     chosen.copied().ok_or_else(|| {
         let what =
             choice.map_or("needs a choice".into(), |choice| format!("has no choice `{}`", text::visible(choice)));
-        let hint = format!("Run `fanout approve {} --choice {}`.", request.id, choices.join("|"));
+        let hint = format!("Run `fanout approve {} --choice` with one of: {}.", request.id, choices.join(", "));
         Error::refused(format!("request {} {what}", request.id)).hint(hint)
     })
 }

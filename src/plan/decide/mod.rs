@@ -83,6 +83,8 @@ pub enum Input {
         day: Limit,
     },
     Wait(TaskKey, Option<Wait>),
+    /// Whether `setup` is running for the task.
+    SetUp(TaskKey, bool),
     /// The worker has taken the task's steering.
     Delivered(TaskKey),
     /// A worker asks for a permission.
@@ -185,6 +187,12 @@ impl Step<'_> {
             Input::Wait(task, wait) => {
                 if self.state.tasks.get(&task).is_some_and(|task| task.phase.is_running() && task.wait != wait) {
                     self.emit(Event::Waited { task, wait });
+                }
+            }
+            Input::SetUp(task, running) => {
+                if self.state.tasks.get(&task).is_some_and(|task| task.phase.is_running() && task.setting_up != running)
+                {
+                    self.emit(Event::SettingUp { task, running });
                 }
             }
             Input::Delivered(task) => self.emit(Event::Delivered { task }),

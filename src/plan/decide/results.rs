@@ -14,6 +14,8 @@ use crate::text;
 
 /// Reports are kept in memory and in the journal. The whole text is in the attempt's log.
 const REPORT_BYTES: usize = 16 * 1024;
+const STRAY_CHOICES: &str = "\n`widen` lands them too, `drop` lands the rest without them, and `redo` sends the task back. \
+                             A file that a tool makes belongs in .gitignore.";
 
 #[derive(Debug, Clone)]
 pub enum Done {
@@ -171,7 +173,7 @@ impl Step<'_> {
             (!paths.is_empty()).then(|| format!("It changed {what}: {paths}."))
         };
         let sentences = named(false, "paths outside its scope").into_iter().chain(named(true, "protected files"));
-        let text = sentences.collect::<Vec<_>>().join(" ");
+        let text = sentences.collect::<Vec<_>>().join(" ") + STRAY_CHOICES;
         self.conclude(task, "strayed");
         self.need_person(task, Ask::Scope(strays.into_iter().map(|change| change.path).collect()), text);
     }

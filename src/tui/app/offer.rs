@@ -258,7 +258,7 @@ impl App {
                     self.open_page(PageKind::Packet, title, rows);
                 }
             }
-            _ => match task.filter(|task| task.run.is_none() && !self.settings.profiles.is_empty()) {
+            _ => match task.filter(|task| task.packet.run.is_none() && !self.settings.profiles.is_empty()) {
                 Some(task) => {
                     let option = |name: &String| {
                         let mut plan = offer.plan(offer.card.tasks.iter().cloned());

@@ -229,7 +229,7 @@ pub const ALL: [Scene; 20] = [
         card.warnings = vec!["Uncommitted edits in src/main.rs won't travel to the workers.".into()];
         (card.untrusted, card.no_timer) =
             (vec!["npm ci".into()], Some("this repository's commands are not trusted yet".into()));
-        (card.tasks[0].run, card.tasks[0].unchecked) = (Some("./generate.sh".into()), true);
+        (card.tasks[0].packet.run, card.tasks[0].unchecked) = (Some("./generate.sh".into()), true);
         card.tasks[0].view.checks.clear();
         rig.offer(card).press("tab j space")
     }),

@@ -48,7 +48,7 @@ fn lines(task: &CardTask, behind: Option<&String>) -> Vec<Row> {
     let view = &task.view;
     let field = |name: &str, value: Row| value.led(row(Ink::Muted, format!("    {name:<7}")));
     let mut head = row(Ink::Accent, &view.id).and(Ink::Text, format!("  {}", view.title));
-    if task.run.is_none() {
+    if task.packet.run.is_none() {
         head = head.then(&row(Ink::Muted, &view.profile)).then(&row(Ink::Muted, task.estimate.cost_text()));
     }
     let mut rows = vec![head.led(row(Ink::Good, "[x] "))];
@@ -60,7 +60,8 @@ fn lines(task: &CardTask, behind: Option<&String>) -> Vec<Row> {
     if !task.packet.updates.is_empty() {
         rows.push(field("shared", row(Ink::Text, text::some_of(task.packet.updates.iter(), usize::MAX))));
     }
-    rows.extend(task.run.iter().map(|command| field("run", row(Ink::Code, command))));
+    let script = task.packet.run.iter().flat_map(|script| text::visible_lines(script)).enumerate();
+    rows.extend(script.map(|(at, line)| field(if at == 0 { "run" } else { "" }, row(Ink::Code, line))));
     rows.extend(view.checks.iter().map(|command| field("check", row(Ink::Code, command))));
     rows.extend(
         task.unchecked.then(|| field("check", row(Ink::Warning, "none: unchecked, so it lands only on your word"))),

@@ -1,0 +1,48 @@
+//! `doctor --checks`: the config's `setup` and checks, run once on the branch's tip, as they would be for a slice.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::Engine;
+use super::commands::said;
+use crate::error::{Error, Result};
+use crate::land::{Order, Site};
+use crate::link::frame::{Hello, Receipt};
+use crate::plan::batch::By;
+use crate::plan::packet::Packet;
+use crate::plan::slice::Fault;
+use crate::store::trust;
+use crate::text;
+
+impl Engine {
+    pub(super) async fn try_checks(
+        self: &Arc<Self>,
+        hello: &Hello,
+        by: By,
+        cancel: CancellationToken,
+    ) -> Result<Receipt> {
+        let site = self.site(hello).await?;
+        Site::confinement(&site.config)?;
+        let needs_operator = site.config.terms.approval.require_operator;
+        if let Some(own) = trust::untrusted(&self.layout, &site.config).filter(|_| by != By::Yes || needs_operator) {
+            let error =
+                Error::refused(format!("these commands are not trusted yet: {}", text::some_of(own.commands, 20)));
+            let hint =
+                if needs_operator { "Approving a batch trusts them." } else { "Add --yes to run them this once." };
+            return Err(error.hint(hint));
+        }
+        let (branch, tip) = site.repo.target(site.config.target.as_deref()).await?;
+        let order = Order::unplanned(&site, Packet { id: "doctor".into(), ..Packet::default() }, &branch, cancel)?;
+        let checked = site.check(&order, &tip).await;
+        let seconds = checked.runs.iter().map(|run| run.millis).sum::<u64>() as f64 / 1e3;
+        let why = match checked.fault {
+            None => return Ok(said(format!("they pass on {} in a worktree, in {seconds:.1} s", tip.short()))),
+            Some(Fault::Red { command, how, lines, .. }) => format!("`{}` {how}\n{lines}", text::visible(&command)),
+            Some(Fault::Broken(why)) => why,
+            Some(other) => format!("{other:?}"),
+        };
+        Err(Error::new(why)
+            .hint(format!("No slice can land until this passes. The logs are in {}.", order.folder.display())))
+    }
+}
