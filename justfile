@@ -65,6 +65,7 @@ bench *name:
     cargo build --release --locked
     BENCH_FANOUT="$PWD/target/release/fanout" BENCH_WORKTRUNK="$PWD/target/worktrunk/bin/wt" \
         cargo test --test it -- --ignored --nocapture --test-threads 1 bench_speed::{{name}}
+
 # Measure what stubbing saves over a 60-step run
 bench-context:
     cargo test --test it bench_context -- --ignored --nocapture

@@ -21,7 +21,7 @@ use crate::text;
 
 const TITLE_BYTES: usize = 72;
 /// Of a long reason, the first line and the last ones are shown, as a command says last what went wrong.
-const REASON_LINES: usize = 14;
+const REASON_LINES: usize = 30;
 const LINE_BYTES: usize = 600;
 
 pub struct Report {

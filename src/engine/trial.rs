@@ -43,6 +43,6 @@ impl Engine {
             Some(other) => format!("{other:?}"),
         };
         Err(Error::new(why)
-            .hint(format!("No slice can land until this passes. The logs are in {}.", order.folder.display())))
+            .hint(format!("A worktree has only committed files, what `setup` makes and what .worktreeinclude lists. The logs are in {}.", order.folder.display())))
     }
 }

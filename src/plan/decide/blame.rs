@@ -24,7 +24,8 @@ impl Step<'_> {
                 self.conclude(task, "check was red already");
                 let what =
                     format!("The check `{}` {how}, and was already red before this task.", text::visible(&command));
-                let mend = "Mend the branch or what the check needs to run, then retry with --checks.";
+                let mend = "Mend the branch, or give worktrees what it lacks with `setup` or .worktreeinclude; \
+                            then retry with --checks.";
                 self.fail(task, with_lines(&format!("{what} {mend}"), &lines));
             }
             Fault::Red { command, how, lines, .. } => {
