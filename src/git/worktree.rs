@@ -91,6 +91,12 @@ impl PoolTree {
         store::replace(&self.admin.join(LEFTOVERS_FILE), listing.as_bytes())
     }
 
+    /// Moves `HEAD` alone, and no branch that a worker has switched to. `checkout` and `reset` would also take the
+    /// whole repository's `packed-refs.lock`, which a kill would leave in the user's way.
+    pub async fn detach_at(&self, commit: &Oid) -> Result<()> {
+        self.git(["update-ref", "--no-deref", "HEAD", commit.as_str()]).run().await
+    }
+
     pub fn index_stamp(&self) -> Option<IndexStamp> {
         let found = self.admin.join("index").metadata().ok()?;
         Some(IndexStamp(found.ino(), found.modified().ok()?))

@@ -79,7 +79,7 @@ impl Site {
     ) -> Result<Oid, Fault> {
         let repo = &self.repo;
         let worktree = self.ready(order, lease, &repo.scratch_commit(tree, parent, "For the hooks").await?).await?;
-        worktree.git(["update-ref", "--no-deref", "HEAD", parent.as_str()]).run().await?;
+        worktree.detach_at(parent).await?;
         reset::mend_pointer(&worktree)?;
         let file = worktree.admin.join("COMMIT_EDITMSG");
         std::fs::write(&file, &message).context("write the commit message")?;

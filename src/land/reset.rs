@@ -13,7 +13,20 @@ use crate::store::layout::make_private;
 use crate::store::{entries, remove};
 
 /// What an operation that a worker began and never finished leaves in the git directory.
-const UNFINISHED: [&str; 4] = ["rebase-merge", "rebase-apply", "sequencer", "info/sparse-checkout"];
+const UNFINISHED: [&str; 12] = [
+    "rebase-merge",
+    "rebase-apply",
+    "sequencer",
+    "info/sparse-checkout",
+    "AUTO_MERGE",
+    "CHERRY_PICK_HEAD",
+    "MERGE_AUTOSTASH",
+    "MERGE_HEAD",
+    "MERGE_MODE",
+    "MERGE_MSG",
+    "REVERT_HEAD",
+    "SQUASH_MSG",
+];
 /// A worktree that has lain idle for longer is scanned again, as anything may have touched it.
 const SCAN_HOLDS: Duration = Duration::from_secs(10);
 /// git compares every path that it is given with every file, so for more of them a scan is quicker.
@@ -63,7 +76,7 @@ impl Site {
         drop(registry);
         // git copies the user's sparse patterns, and a check must see every file.
         remove(&tree.admin.join("info/sparse-checkout"));
-        tree.git(["checkout", "-q", "-f", "--detach", commit.as_str()]).set("checkout.workers", "0").run().await?;
+        tree.git(["read-tree", "--reset", "-u", commit.as_str()]).set("checkout.workers", "0").run().await?;
         submodules::fill(repo, &tree, commit).await?;
         slot.store()?;
         Ok(tree)
@@ -97,13 +110,14 @@ impl Site {
         if !paths.is_empty() {
             tree.git(["checkout", "-q", "-f", commit.as_str()]).paths(paths).run().await.ok()?;
         }
-        tree.git(["update-ref", "--no-deref", "HEAD", commit.as_str()]).run().await.ok()
+        tree.detach_at(commit).await.ok()
     }
 }
 
-/// Puts every tracked file back. Unlike `reset --hard`, this moves no branch that a worker has switched to.
+/// Puts every tracked file back.
 pub(super) async fn restore(tree: &PoolTree, commit: &Oid) -> Result<()> {
-    tree.git(["checkout", "-q", "-f", "--detach", commit.as_str()]).run().await
+    tree.git(["read-tree", "--reset", "-u", commit.as_str()]).run().await?;
+    tree.detach_at(commit).await
 }
 
 pub(super) async fn clean(tree: &PoolTree) -> Result<()> {

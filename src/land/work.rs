@@ -114,7 +114,8 @@ impl Site {
                 self.reset(lease, &edited).await?
             }
         };
-        tree.git(["reset", "-q", "--mixed", "--intent-to-add", tip.as_str()]).run().await
+        tree.git(["reset", "-q", "--intent-to-add", tip.as_str()]).paths(["."]).run().await?;
+        tree.detach_at(tip).await
     }
 
     /// The work, less what was dropped from it, on another commit.
