@@ -34,9 +34,7 @@ fn select(list: &TaskList, only: &[String]) {
 /// A tick finishes that task, and leaves every task the same task: a changed id or hash would run it again.
 fn tick_one(input: &[u8], list: &TaskList, entry: &Entry) {
     let id = &entry.packet.id;
-    let Some(ticked) = tick(FILE, input, id, &entry.packet.hash()) else {
-        return assert_eq!(entry.status, Status::Done);
-    };
+    let Some(ticked) = tick(FILE, input, id, &entry.packet.hash()) else { return };
     let after = read(&ticked).expect("a tick broke the list");
     let tasks = |list: &TaskList, ticked: Option<&String>| -> Vec<_> {
         let done = |entry: &Entry| entry.status == Status::Done || Some(&entry.packet.id) == ticked;

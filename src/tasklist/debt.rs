@@ -54,10 +54,11 @@ fn in_table(document: &Document, lines: &[Line], id: &str) -> Option<Row> {
         let said = table.header.iter().zip(cells).filter(|(_, cell)| !cell.is_empty());
         let mut quote =
             said.map(|(name, cell)| format!("{name}: {}", inline::unmarked(cell))).collect::<Vec<_>>().join("; ");
-        let closing = match column(Key::Status).and_then(|column| cells.get(column)) {
-            Some(cell) => closing(vec![status::stated(document, cell, "Closed")]),
-            None => struck(document, cells),
-        };
+        let closing =
+            match column(Key::Status).filter(|column| *column != id_column).and_then(|column| cells.get(column)) {
+                Some(cell) => closing(vec![status::stated(document, cell, "Closed")]),
+                None => struck(document, cells),
+            };
         quote += if cells[id_column].contains("~~") { " (closed)" } else { "" };
         Some(Row { quote, closing })
     })

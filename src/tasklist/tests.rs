@@ -259,6 +259,19 @@ fn a_debt_row_is_quoted_and_closed_in_its_logs_own_way() {
 }
 
 #[test]
+fn closing_a_debt_row_keeps_its_id_whatever_its_column_is_called() {
+    let closed = debt::close(b"| Status | What |\n|---|---|\n| D1 | Slow |\n", "D1").unwrap();
+    assert!(closed.ends_with(b"| ~~D1~~ | ~~Slow~~ |\n"), "{}", String::from_utf8_lossy(&closed));
+}
+
+#[test]
+fn a_tick_that_would_reword_a_task_is_not_made() {
+    let list = |title: &str| format!("| ID | What | Status |\n|---|---|---|\n| D1 | {title}\n");
+    assert!(tick_id(list("Add").as_bytes(), "D1").is_some());
+    assert_eq!(tick_id(list("+").as_bytes(), "D1"), None);
+}
+
+#[test]
 fn a_title_of_very_many_checkboxes_is_one_task() {
     assert_eq!(outline(&format!("## {}T1 Do it", "[ ] ".repeat(30_000))), ["T1 [] after []"]);
 }

@@ -7,7 +7,7 @@ use super::status::Status;
 use super::{Parsed, fields};
 
 /// The list with a task ticked: the one with this packet's hash, by preference under `id`, since numbers shift.
-/// `None` if the list no longer words any task that way, or has it ticked already.
+/// `None` if the list no longer words any task that way, has it ticked already, or would read otherwise with the tick.
 pub fn tick(file: &str, bytes: &[u8], id: &str, hash: &str) -> Option<Vec<u8>> {
     let document = Document::new(file, bytes).ok()?;
     let lines = document.lines();
@@ -20,7 +20,20 @@ pub fn tick(file: &str, bytes: &[u8], id: &str, hash: &str) -> Option<Vec<u8>> {
     }
     let mut edits: Vec<Edit> = draft.body.marks.iter().map(|mark| mark.tick.clone()).collect();
     edits.extend(lines.iter().flat_map(|line| score(&document, line, &parsed.drafts, draft).unwrap_or_default()));
-    Some(document.edited(edits))
+    Some(document.edited(edits)).filter(|ticked| reads_the_same(file, &parsed, draft, ticked).unwrap_or(false))
+}
+
+/// In an odd list a tick can reword a task, as after a title that is only a dash, and that task would then run again.
+fn reads_the_same(file: &str, before: &Parsed, ticked: &Draft, bytes: &[u8]) -> Option<bool> {
+    let document = Document::new(file, bytes).ok()?;
+    let after = Parsed::new(file, &document, &document.lines()).ok()?;
+    let is_same = |((old, new), id): ((&Draft, &Draft), &String)| {
+        let is_verbatim =
+            (&old.title, &old.body.details, &old.body.items) == (&new.title, &new.body.details, &new.body.items);
+        let is_done = old.status() == Status::Done || std::ptr::eq(old, ticked);
+        (new.status() == Status::Done) == is_done && (is_verbatim || old.packet(id).hash() == new.packet(id).hash())
+    };
+    Some(before.ids == after.ids && before.drafts.iter().zip(&after.drafts).zip(&after.ids).all(is_same))
 }
 
 /// The first number in `text`.
