@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 use crate::config::Flags;
-use crate::plan::money::Money;
+use crate::plan::money::{self, Money};
 
 /// A terminal coordinator for parallel coding workers.
 ///
@@ -244,7 +244,7 @@ pub struct Approve {
     /// Which way, where the request offers several
     #[arg(long)]
     pub choice: Option<String>,
-    /// The new limit of a budget, in its own unit: dollars or tokens
+    /// The new limit of a budget, in its own unit: dollars, or tokens such as 2M
     #[arg(long, value_name = "N", value_parser = amount, allow_negative_numbers = true)]
     pub amount: Option<f64>,
     #[command(flatten)]
@@ -266,8 +266,7 @@ impl Limits {
 }
 
 fn amount(word: &str) -> Result<f64, &'static str> {
-    let number = word.trim().trim_start_matches('$').parse::<f64>().ok();
-    number.filter(|number| number.is_finite() && *number >= 0.0).ok_or("give a number of 0 or more, such as 2.50")
+    money::amount(word).ok_or("give a number of 0 or more, such as 2.50")
 }
 
 fn dollars(word: &str) -> Result<Money, &'static str> {

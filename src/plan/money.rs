@@ -76,6 +76,16 @@ pub fn short_count(n: u64) -> String {
     }
 }
 
+/// Reads "5", "$2.50", "1,000,000", "500k" or "2M". A comma that may be a decimal one is refused.
+pub fn amount(words: &str) -> Option<f64> {
+    let words = words.trim().trim_start_matches('$').to_lowercase();
+    let scale = [("k", 1e3), ("m", 1e6)].into_iter().find_map(|(unit, scale)| Some((words.strip_suffix(unit)?, scale)));
+    let (digits, scale) = scale.unwrap_or((&words, 1.0));
+    let grouped = digits.split('.').next()?.split(',').skip(1).all(|group| group.len() == 3);
+    let amount = digits.trim().replace(',', "").parse::<f64>().ok()? * scale;
+    (grouped && amount.is_finite() && amount >= 0.0).then_some(amount)
+}
+
 /// The price of a million tokens of each kind.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Price {
@@ -207,6 +217,12 @@ mod tests {
         let usd = |amount| Money::from_usd(amount).unwrap();
         let price = Price { input: usd(1.0), output: usd(5.0), cache_read: usd(0.1), cache_write: usd(1.25) };
         assert_eq!(price.of(Tokens { input: 1200, cache_read: 9000, cache_write: 0, output: 450 }).usd(), 0.00435);
+    }
+
+    #[test]
+    fn an_amount_is_read_as_people_write_it_or_not_at_all() {
+        assert_eq!(["$2.50", "1,000,000", "500k", "2M"].map(amount), [2.5, 1e6, 5e5, 2e6].map(Some));
+        assert_eq!(["2,50", "-1", "inf", "five"].map(amount), [None; 4]);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use super::{App, Effect};
 use crate::error::Error;
 use crate::link::frame::{Approval, Command};
 use crate::plan::id::BatchId;
-use crate::plan::money::Money;
+use crate::plan::money::{Money, amount};
 use crate::tui::keys::Action;
 use crate::tui::text::editor::Editor;
 
@@ -60,16 +60,6 @@ impl Prompt {
         let options = vec![(yes.into(), Step::Send(command)), ("Keep it".into(), Step::Nothing)];
         Self::Menu { title, options, at: 1 }
     }
-}
-
-/// Reads "5", "$2.50", "1,000,000", "500k" or "2M". A comma that may be a decimal one is refused.
-fn amount(words: &str) -> Option<f64> {
-    let words = words.trim().trim_start_matches('$').to_lowercase();
-    let scale = [("k", 1e3), ("m", 1e6)].into_iter().find_map(|(unit, scale)| Some((words.strip_suffix(unit)?, scale)));
-    let (digits, scale) = scale.unwrap_or((&words, 1.0));
-    let grouped = digits.split('.').next()?.split(',').skip(1).all(|group| group.len() == 3);
-    let amount = digits.trim().replace(',', "").parse::<f64>().ok()? * scale;
-    (grouped && amount.is_finite() && amount >= 0.0).then_some(amount)
 }
 
 impl App {
@@ -154,10 +144,4 @@ impl App {
         };
         self.take_step(Step::Send(command));
     }
-}
-
-#[test]
-fn an_amount_is_read_as_people_write_it_or_not_at_all() {
-    assert_eq!(["$2.50", "1,000,000", "500k", "2M"].map(amount), [2.5, 1e6, 5e5, 2e6].map(Some));
-    assert_eq!(["2,50", "-1", "inf", "five"].map(amount), [None; 4]);
 }
