@@ -284,6 +284,16 @@ fn a_debt_log_past_the_limit_is_not_read() {
     assert!(debt::quote(&log, "D1").is_none());
 }
 
+#[test]
+fn a_score_below_the_last_task_moves_unless_it_reads_as_that_tasks_text() {
+    let list =
+        |first: &str, score: &str| format!("## T1: One\nStatus: {first}\n\n## T2: Two\nStatus: Todo\n\n{score}\n");
+    let wordy = "Progress: 0 / 2 of what we set out to do";
+    for (before, after) in [("Progress: 0 / 2 tasks done (0%)", "Progress: 1 / 2 tasks done (50%)"), (wordy, wordy)] {
+        assert_eq!(tick_id(list("Todo", before).as_bytes(), "T1").unwrap(), list("Done", after).as_bytes());
+    }
+}
+
 /// Lines of every shape, and fragments of them, in any order.
 fn any_list() -> impl Strategy<Value = String> {
     let known: Vec<&str> = ALL.iter().flat_map(|source| source.lines()).collect();

@@ -18,9 +18,11 @@ pub fn tick(file: &str, bytes: &[u8], id: &str, hash: &str) -> Option<Vec<u8>> {
     if draft.status() == Status::Done {
         return None;
     }
-    let mut edits: Vec<Edit> = draft.body.marks.iter().map(|mark| mark.tick.clone()).collect();
-    edits.extend(lines.iter().flat_map(|line| score(&document, line, &parsed.drafts, draft).unwrap_or_default()));
-    Some(document.edited(edits)).filter(|ticked| reads_the_same(file, &parsed, draft, ticked).unwrap_or(false))
+    let marks: Vec<Edit> = draft.body.marks.iter().map(|mark| mark.tick.clone()).collect();
+    let scores = lines.iter().flat_map(|line| score(&document, line, &parsed.drafts, draft).unwrap_or_default());
+    // A score that is part of a task's text stays as it is.
+    let ways = [marks.iter().cloned().chain(scores).collect(), marks].into_iter();
+    ways.map(|edits| document.edited(edits)).find(|ticked| reads_the_same(file, &parsed, draft, ticked) == Some(true))
 }
 
 /// In an odd list a tick can reword a task, as after a title that is only a dash, and that task would then run again.
@@ -67,7 +69,8 @@ fn stated_score<'a>(line: &Line<'a>) -> Option<(String, &'a str, Option<&'a str>
 /// Whether the line is the whole list's tally. It moves with each tick, so it is no part of the task above it.
 pub(super) fn is_tally(line: &Line) -> bool {
     let total = stated_score(line).and_then(|(_, _, total)| total);
-    line.indent == 0 && total.is_some_and(|total| words(after(line.text, total)).split(' ').count() <= 2)
+    let says_little = |rest: &str| words(rest).split(' ').count() <= 2 + usize::from(rest.contains('%'));
+    line.indent == 0 && total.is_some_and(|total| says_little(after(line.text, total)))
 }
 
 /// The edits that move a stated score.
