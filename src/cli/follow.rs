@@ -128,9 +128,18 @@ impl<'a> Follower<'a> {
 
     /// Sends the commands and follows them to their end. An error means that nothing started.
     pub async fn follow(mut self, by: By, commands: impl IntoIterator<Item = Command>) -> Result<Followed> {
-        let (mut receipts, mut refusals) = (Vec::new(), Vec::new());
+        let (mut receipts, mut refused) = (Vec::new(), Vec::new());
         for command in commands {
-            match self.client.call(by, command).await {
+            match self.client.call(by, command.clone()).await {
+                Ok(receipt) => receipts.push(receipt),
+                Err(refusal) => refused.push((command, refusal, receipts.len())),
+            }
+        }
+        let mut refusals = Vec::new();
+        for (command, refusal, taken_before) in refused {
+            // A later command may have cleared its way, as the retry of a task does for those that it blocks.
+            let again = if receipts.len() > taken_before { self.client.call(by, command).await } else { Err(refusal) };
+            match again {
                 Ok(receipt) => receipts.push(receipt),
                 Err(refusal) => refusals.push(refusal),
             }

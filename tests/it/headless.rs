@@ -261,11 +261,13 @@ fn a_run_beside_other_work_lists_only_its_own_and_leaves_the_rest_running() {
 
 #[test]
 fn a_retry_is_followed_through_to_the_tasks_that_it_unblocks() {
-    let project = Project::new();
     let tasks = [task("a", "a", "test -e $NOTES/mended && echo > a"), task("b", "b", "echo > b") + "after = 'a'\n"];
-    project.run(&plan(&tasks)).exits(1);
-    project.write(project.notes.join("mended"), "");
-    assert_eq!(project.fanout(&["retry", "a", "--json"]).ok().states(), "a landed, b landed");
+    for retry in [&["retry", "--json", "a"][..], &["retry", "--json", "b", "a"]] {
+        let project = Project::new();
+        project.run(&plan(&tasks)).exits(1);
+        project.write(project.notes.join("mended"), "");
+        assert_eq!(project.fanout(retry).ok().states(), "a landed, b landed");
+    }
 }
 
 #[test]
