@@ -67,9 +67,11 @@ pub async fn run(trial: Option<By>, output: Output) -> Result<Exit> {
     match &config {
         Ok(config) => {
             findings.push(ok("config", config_files(here.as_ref().ok(), config)));
-            findings.extend(here.iter().flat_map(|here| commands(here, config)));
-            if let (Some(by), Ok(here), false) = (trial, &here, config.terms.verify.is_empty()) {
-                findings.push(judged("trial", try_checks(here, by).await));
+            if let Ok(here) = &here {
+                findings.extend(commands(here, config).await);
+                if let Some(by) = trial.filter(|_| !config.terms.verify.is_empty() || !config.terms.setup.is_empty()) {
+                    findings.push(judged("trial", try_checks(here, by).await));
+                }
             }
             // The TUI starts all the same, with the defaults.
             let mistake = tui::mistake(config).map(|error| problem("terminal", error));
@@ -133,7 +135,7 @@ fn config_files(here: Option<&Here>, config: &Config) -> String {
     }
 }
 
-fn commands(here: &Here, config: &Config) -> Vec<Finding> {
+async fn commands(here: &Here, config: &Config) -> Vec<Finding> {
     let terms = &config.terms;
     let mut findings = vec![match terms.verify.as_slice() {
         [] => warning(
@@ -153,7 +155,7 @@ fn commands(here: &Here, config: &Config) -> Vec<Finding> {
         let text = format!("not on PATH: {}", text::some_of(missing, 5));
         findings.push(warning("commands", text, "Install it, or mend `verify` and `setup` in the config."));
     }
-    let imports = Imports::find(&here.repo.checkout, &here.hello.env).warning();
+    let imports = Imports::find(&here.repo).await.warning();
     findings.extend(imports.map(|text| Finding { status: Level::Warning, ..ok("imports", text) }));
     if let Some(untrusted) = trust::untrusted(&here.layout, config) {
         let count = text::count(untrusted.commands.len(), "command");

@@ -110,12 +110,12 @@ impl Intake {
     pub async fn open(repo: &Repo, config: Arc<Config>, branch: Option<&str>, budget: Option<Money>) -> Result<Self> {
         let read_at = clock::now_ms();
         let (branch, base) = repo.target(branch.or(config.target.as_deref())).await?;
-        let (identity, history, edits) =
-            tokio::join!(repo.identity(), History::read(repo, &branch, &base), repo.uncommitted());
+        let (identity, history, edits, imports) =
+            tokio::join!(repo.identity(), History::read(repo, &branch, &base), repo.uncommitted(), Imports::find(repo));
         let (owner, history) = (identity?.to_lowercase(), history?);
         // The config is read from the checkout, so its edits do count.
         let edits = edits.unwrap_or_default().into_iter().filter(|path| path != CONFIG_FILE).collect::<Vec<_>>();
-        let imports = Imports::find(&repo.checkout, repo.env()).warning();
+        let imports = imports.warning();
         let warnings = Site::confinement(&config)?.into_iter().chain(imports).chain(left_behind(&edits)).collect();
         let header = Header { branch, base, owner, warnings, ..Header::default() };
         let (files, standings) = Default::default();

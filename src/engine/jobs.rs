@@ -24,6 +24,7 @@ pub struct Running {
 }
 
 /// All that a job is given.
+#[derive(Clone)]
 pub struct Post {
     pub engine: Arc<Engine>,
     pub site: Site,

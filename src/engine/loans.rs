@@ -1,6 +1,7 @@
 //! Hand edits: a worktree with a task's work is lent to a client, and what comes back goes to the checks.
 
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, Weak};
 
 use super::commands::said;
 use super::jobs::Post;
@@ -22,12 +23,28 @@ pub struct Loan {
     opened: Oid,
 }
 
+/// A person is in a worker's own worktree. If the worker ends first, the worktree waits here, so that no other task
+/// gets what the person goes on to write.
+#[derive(Default)]
+pub struct Visit(Mutex<Option<Loan>>);
+
+impl Post {
+    /// Gives up the worktree of a turn that had a visitor. `saved` is its work, if it left any.
+    pub(super) fn leave_to(&self, visit: &Weak<Visit>, worktree: Worktree, saved: Option<Oid>) {
+        let mut worktree = worktree.for_a_person();
+        worktree.unmark();
+        if let Some(visit) = visit.upgrade() {
+            let opened = saved.unwrap_or_else(|| worktree.base.clone());
+            *lock(&visit.0) = Some(Loan { post: self.clone(), worktree, opened });
+        }
+    }
+}
+
 impl Engine {
     pub(super) async fn lend(self: &Arc<Self>, client: &Client, key: TaskKey) -> Result<Receipt> {
         let at = |path| Ok(Receipt { path: Some(path), ..Receipt::default() });
-        // An edit in a worker's own worktree is saved with the worker's.
         let lent = lock(&client.loans).get(&key).map(|loan| loan.worktree.launcher.cwd.clone());
-        if let Some(path) = self.hub.worktree(key).or(lent) {
+        if let Some(path) = self.visit(client, key).or(lent) {
             return at(path);
         }
         let site = self.site(&client.hello).await?;
@@ -55,15 +72,40 @@ impl Engine {
         at(path)
     }
 
+    /// The worktree of the task's worker, if that is running. An edit there is saved with the worker's.
+    fn visit(self: &Arc<Self>, client: &Client, key: TaskKey) -> Option<PathBuf> {
+        self.change(|core| {
+            let path = self.hub.worktree(key)?;
+            let visit = core.clients.visits.get(&key).and_then(Weak::upgrade).unwrap_or_default();
+            core.clients.visits.insert(key, Arc::downgrade(&visit));
+            lock(&client.visits).insert(key, visit);
+            Some(path)
+        })
+    }
+
+    async fn end_visit(&self, client: &Client, key: TaskKey) -> Result<Receipt> {
+        let visit = lock(&client.visits).remove(&key).and_then(Arc::into_inner);
+        let Some(Loan { post, worktree, opened }) = visit.and_then(|visit| lock(&visit.0).take()) else {
+            return Ok(Receipt::default());
+        };
+        let task = &post.order.task;
+        match post.site.keep_late_edit(task, &worktree, &opened).await? {
+            None => Ok(Receipt::default()),
+            Some(commit) => Err(Error::new(format!("the worker of `{}` had ended before you saved", task.id()))
+                .hint(format!("Your edit is kept: `git cherry-pick {}` applies it.", commit.short()))),
+        }
+    }
+
     pub(super) async fn take_back(self: &Arc<Self>, client: &Client, key: TaskKey) -> Result<Receipt> {
-        let Some(loan) = lock(&client.loans).remove(&key) else { return Ok(Receipt::default()) };
+        let Some(loan) = lock(&client.loans).remove(&key) else { return self.end_visit(client, key).await };
         let receipt = self.take_edit(key, loan).await;
         self.change(|core| core.clients.lent -= 1);
         receipt
     }
 
     pub(super) async fn take_back_all(self: &Arc<Self>, client: &Client) {
-        let keys: Vec<_> = lock(&client.loans).keys().copied().collect();
+        let mut keys: Vec<_> = lock(&client.loans).keys().copied().collect();
+        keys.extend(lock(&client.visits).keys());
         for key in keys {
             if let Err(error) = self.take_back(client, key).await {
                 tracing::warn!("{error}");

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use tokio::net::UnixStream;
@@ -10,7 +10,7 @@ use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::loans::Loan;
+use super::loans::{Loan, Visit};
 use super::{Engine, lock};
 use crate::error::{Error, Result};
 use crate::link::frame::{Call, Command, Frame, Greeting, Hello, Update};
@@ -28,12 +28,15 @@ pub struct Clients {
     pub shared: bool,
     /// Worktrees that are open for hand edits.
     pub lent: usize,
+    /// The running turns whose worktrees a person has opened, even if that person has left again.
+    pub visits: BTreeMap<TaskKey, Weak<Visit>>,
 }
 
 pub struct Client {
     pub hello: Hello,
     pub outbox: Arc<Outbox>,
     pub loans: Mutex<BTreeMap<TaskKey, Loan>>,
+    pub visits: Mutex<BTreeMap<TaskKey, Arc<Visit>>>,
     left: AtomicBool,
 }
 
@@ -81,7 +84,8 @@ pub async fn attend(engine: Arc<Engine>, stream: UnixStream, ended: Cancellation
     let hello = if greeted { reader.next::<Hello>().await.ok().flatten() } else { None };
     let Some(hello) = hello else { return engine.change(|core| core.clients.attached -= 1) };
 
-    let client = Arc::new(Client { hello, outbox: Arc::default(), loans: Mutex::default(), left: false.into() });
+    let (outbox, loans, visits, left) = Default::default();
+    let client = Arc::new(Client { hello, outbox, loans, visits, left });
     let stops = Mutex::new(Vec::new());
     let listen = async {
         while let Ok(Some(Call { id, by, command })) = reader.next().await {

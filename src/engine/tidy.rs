@@ -64,7 +64,7 @@ impl Engine {
                     |task: &&Task| !task.phase.is_settled() || task.work.is_some() && !task.phase.is_success();
                 let tasks = core.state.tasks.values().filter(unfinished).map(|task| self.home.task(task));
                 let kept: BTreeSet<_> = tasks.chain(core.thread.folder.clone()).collect();
-                some.iter().filter(|folder| !kept.contains(*folder)).for_each(|folder| store::remove(folder));
+                some.iter().filter(|folder| !kept.contains(*folder) && is_old(folder)).for_each(|it| store::remove(it));
             });
         }
     }

@@ -22,6 +22,9 @@ impl Engine {
         by: By,
         cancel: CancellationToken,
     ) -> Result<Receipt> {
+        if self.read(|core| core.state.paused) {
+            return Err(Error::refused("all work is paused").hint("Run `fanout resume` first."));
+        }
         let site = self.site(hello).await?;
         Site::confinement(&site.config)?;
         let needs_operator = site.config.terms.approval.require_operator;
@@ -34,6 +37,10 @@ impl Engine {
         }
         let (branch, tip) = site.repo.target(site.config.target.as_deref()).await?;
         let order = Order::unplanned(&site, Packet { id: "doctor".into(), ..Packet::default() }, &branch, cancel)?;
+        if order.checks.is_empty() {
+            site.try_setup(&order, &tip).await?;
+            return Ok(said(format!("`setup` passes on {} in a worktree", tip.short())));
+        }
         let checked = site.check(&order, &tip).await;
         let seconds = checked.runs.iter().map(|run| run.millis).sum::<u64>() as f64 / 1e3;
         let why = match checked.fault {

@@ -79,8 +79,13 @@ impl Post {
         // The worktree is given up in the same breath, so that the task's next turn finds it free.
         self.engine.change(|core| {
             core.running.remove(&task.key);
-            if core.decide(Input::Done(task.key, Done::Worked(worked, work))).is_ok() {
-                worktree.into_iter().for_each(Worktree::release);
+            let saved = work.iter().flatten().map(|work| work.commit.clone()).next();
+            let visit = core.clients.visits.remove(&task.key);
+            let is_recorded = core.decide(Input::Done(task.key, Done::Worked(worked, work))).is_ok();
+            match (worktree.filter(|_| is_recorded), visit) {
+                (Some(worktree), Some(visit)) => self.leave_to(&visit, worktree, saved),
+                (Some(worktree), None) => worktree.release(),
+                (None, _) => {}
             }
         });
     }

@@ -26,6 +26,10 @@ impl Site {
         self.check_with(order, commit, &order.checks).await
     }
 
+    pub async fn try_setup(&self, order: &Order, commit: &Oid) -> Result<()> {
+        self.ready(order, &mut self.pool.lease(Purpose::Check, &order.task.slug()), commit).await.map(drop)
+    }
+
     /// Settles whether a red check is the slice's fault: it may be flaky, or have been red before.
     pub async fn confirm(&self, order: &Order, parent: &Oid, commit: &Oid, mut fault: Fault) -> Checked {
         let (mut runs, mut reds) = (Vec::new(), Vec::new());

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::pool::Lease;
-use super::{Imports, Order, Site};
+use super::{Order, Site};
 use crate::config::{Config, SandboxMode};
 use crate::error::{Error, Result};
 use crate::process::{Finished, Launcher, sandbox};
@@ -40,8 +40,10 @@ impl Site {
         let slot = &lease.slot;
         let own = if may_write { vec![slot.path(), slot.cache()] } else { Vec::new() };
         let mut launcher = self.confined(&slot.path(), slot.temporary(), own);
-        let imports = self.imports.get_or_init(|| Imports::find(&self.repo.checkout, &self.env));
-        launcher.env = (imports.redirect(launcher.env, &slot.path()).with("FANOUT_TASK", order.task.id()))
+        if let Some(imports) = self.imports.get() {
+            launcher.env = imports.redirect(launcher.env, slot);
+        }
+        launcher.env = (launcher.env.with("FANOUT_TASK", order.task.id()))
             .with("FANOUT_ATTEMPT", order.task.attempts.len().max(1).to_string())
             .with("FANOUT_PORT", lease.port.to_string());
         for name in BUILD_FOLDERS.into_iter().filter(|name| self.env.get(name).is_some()) {

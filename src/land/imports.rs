@@ -1,73 +1,112 @@
 //! Makes commands import the worktree's code. An editable install, or a search path that leads into the user's
 //! checkout, would have a check pass on the checkout's.
+//!
+//! The worktree's place must replace the checkout's and not only precede it, or a module that a slice deletes is
+//! still found.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::pool::Slot;
+use crate::error::Result;
+use crate::git::Repo;
 use crate::process::Env;
-use crate::store::entries;
+use crate::store::layout::make_private;
+use crate::store::{self, entries};
 use crate::text;
 
 const SEARCH_PATHS: [&str; 4] = ["PYTHONPATH", "NODE_PATH", "RUBYLIB", "PERL5LIB"];
+const HOOK: &str = include_str!("sitecustomize.py");
 
-/// Python's editable installs of the checkout, in any environment that a command may use.
+/// The ways by which commands may import from the checkout. Its places are given from its root.
 #[derive(Default)]
 pub struct Imports {
     checkout: PathBuf,
-    /// The folders from which they import, from the checkout's root.
-    roots: BTreeSet<PathBuf>,
-    /// The installed projects' own folders, likewise.
+    /// What Python's editable installs import from, by the path that they give for it.
+    installed: BTreeMap<PathBuf, PathBuf>,
+    /// The installed projects' own folders.
     projects: BTreeSet<PathBuf>,
+    /// Those of these places, and of the search paths' folders, that have tracked files.
+    tracked: BTreeSet<PathBuf>,
 }
 
 impl Imports {
-    pub fn find(checkout: &Path, env: &Env) -> Self {
-        let mut imports = Self { checkout: checkout.to_owned(), ..Self::default() };
+    pub async fn find(repo: &Repo) -> Self {
+        let (checkout, env) = (&repo.checkout, repo.env());
+        let mut imports = Self { checkout: checkout.clone(), ..Self::default() };
         for prefix in prefixes(checkout, env) {
             let pythons = entries(&prefix.join("lib")).into_iter().filter(|it| name(it).starts_with("python"));
             let sites = pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|site| python.join(site)));
-            sites.flat_map(|site| entries(&site)).for_each(|entry| imports.read(&prefix, &entry));
+            sites.flat_map(|site| entries(&site)).for_each(|entry| imports.read(&entry));
         }
+        let searched = SEARCH_PATHS.into_iter().filter_map(|name| env.get(name)).flat_map(std::env::split_paths);
+        let places = searched.filter_map(|path| inside(checkout, &path));
+        for place in places.chain(imports.installed.values().chain(&imports.projects).cloned()) {
+            // An install names a single module without its extension.
+            let names = [Path::new(".").join(&place), Path::new(".").join(place.with_added_extension("py"))];
+            if repo.git(["ls-files"]).paths(names).bytes().await.is_ok_and(|files| !files.is_empty()) {
+                imports.tracked.insert(place);
+            }
+        }
+        // The rest is no part of the project, such as what pip has cloned into `.venv`.
+        imports.installed.retain(|_, place| imports.tracked.contains(place));
+        imports.projects.retain(|project| imports.tracked.contains(project));
         imports
     }
 
-    fn read(&mut self, prefix: &Path, entry: &Path) {
+    fn read(&mut self, entry: &Path) {
         let (name, source) = (name(entry), |path: &Path| std::fs::read_to_string(path).unwrap_or_default());
-        // What pip has cloned into an environment is no part of the project, wherever that environment lies.
-        let is_own = |path: &&Path| !(path.starts_with(prefix) && prefix.starts_with(&self.checkout));
-        let inside = |path: &Path| inside(&self.checkout, Some(path).filter(is_own)?);
+        let place = |path: &str| Some((PathBuf::from(path), inside(&self.checkout, path.as_ref())?));
         if name.ends_with(".pth") {
-            self.roots.extend(source(entry).lines().filter_map(|line| inside(line.trim_end().as_ref())));
+            self.installed.extend(source(entry).lines().filter_map(|line| place(line.trim_end())));
         } else if name.starts_with("__editable__") && name.ends_with("_finder.py") {
-            // setuptools lists each top-level name with its place, and is asked only after the search path.
+            // setuptools lists each name with its place.
             let source = source(entry);
-            let mapping = source.lines().find(|line| line.starts_with("MAPPING")).unwrap_or_default();
-            let quoted: Vec<_> = mapping.split('\'').skip(1).step_by(2).collect();
-            let places = quoted.as_chunks().0.iter().filter(|[module, place]| place.ends_with(&format!("/{module}")));
-            self.roots.extend(places.filter_map(|[_, place]| inside(Path::new(place).parent()?)));
+            let tables = source.lines().filter(|line| line.starts_with("MAPPING") || line.starts_with("NAMESPACES"));
+            self.installed.extend(tables.flat_map(|table| table.split('\'').skip(1).step_by(2)).filter_map(place));
         } else if name.ends_with(".dist-info") {
             let origin: serde_json::Value = source(&entry.join("direct_url.json")).parse().unwrap_or_default();
             let url = origin["url"].as_str().filter(|_| origin["dir_info"]["editable"] == true);
-            self.projects.extend(url.and_then(|url| inside(&reqwest::Url::parse(url).ok()?.to_file_path().ok()?)));
+            let folder = url.and_then(|url| reqwest::Url::parse(url).ok()?.to_file_path().ok());
+            self.projects.extend(folder.and_then(|folder| inside(&self.checkout, &folder)));
         }
     }
 
-    /// `env`, with each folder of the checkout that it imports from replaced by the worktree's, if that has it.
-    pub fn redirect(&self, mut env: Env, worktree: &Path) -> Env {
-        let twin = |folder: &Path| Some(worktree.join(folder)).filter(|twin| twin.exists());
+    /// Writes the hook with which Python leads the installs to this slot's worktree.
+    pub(super) fn write_hook(&self, slot: &Slot) -> Result<()> {
+        let Some(folder) = self.hook(slot) else { return Ok(()) };
+        let paths = self.installed.iter().flat_map(|(path, place)| [path.clone(), slot.path().join(place)]);
+        let moves: Vec<_> = paths.flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
+        make_private(&folder)?;
+        store::replace(&folder.join("moves"), &moves)?;
+        store::replace(&folder.join("sitecustomize.py"), HOOK.as_bytes())
+    }
+
+    fn hook(&self, slot: &Slot) -> Option<PathBuf> {
+        (!self.installed.is_empty()).then(|| slot.folder.join("python"))
+    }
+
+    /// `env`, with its search paths led to this slot's worktree.
+    pub(super) fn redirect(&self, mut env: Env, slot: &Slot) -> Env {
+        let lead = |path: PathBuf| match inside(&self.checkout, &path) {
+            Some(place) if self.tracked.contains(&place) => vec![slot.path().join(place)],
+            // A worktree may or may not make a folder such as `node_modules` or `build/lib` for itself.
+            Some(place) => vec![slot.path().join(place), path],
+            None => vec![path],
+        };
         for variable in SEARCH_PATHS {
-            let given = env.get(variable).into_iter().flat_map(std::env::split_paths);
-            let given = given.map(|path| inside(&self.checkout, &path).and_then(|it| twin(&it)).unwrap_or(path));
-            let installed = self.roots.iter().filter(|_| variable == "PYTHONPATH").filter_map(|root| twin(root));
-            let joined = std::env::join_paths(given.chain(installed)).ok().filter(|joined| !joined.is_empty());
+            let given = env.get(variable).filter(|it| !it.is_empty()).into_iter().flat_map(std::env::split_paths);
+            let paths = self.hook(slot).filter(|_| variable == "PYTHONPATH").into_iter().chain(given.flat_map(lead));
+            let joined = std::env::join_paths(paths).ok().filter(|joined| !joined.is_empty());
             env = joined.into_iter().fold(env, |env, joined| env.with(variable, joined));
         }
         env
     }
 
-    /// Of installs that work in some other way than a folder on the search path.
+    /// Of installs that work in some other way than by naming tracked places.
     pub fn warning(&self) -> Option<String> {
-        let lost = self.projects.iter().filter(|project| !self.roots.iter().any(|root| root.starts_with(project)));
+        let lost = self.projects.iter().filter(|project| !self.installed.values().any(|it| it.starts_with(project)));
         let lost = text::some_of(lost.map(|project| self.checkout.join(project).display().to_string()), 3);
         (!lost.is_empty()).then(|| {
             format!(
@@ -93,7 +132,9 @@ fn name(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
-/// An absolute path in the checkout, from its root.
+/// An absolute path in the checkout, from its root. It need not exist.
 fn inside(checkout: &Path, path: &Path) -> Option<PathBuf> {
-    Some(Some(path).filter(|path| path.is_absolute())?.canonicalize().ok()?.strip_prefix(checkout).ok()?.to_owned())
+    let mut above = path.ancestors().filter(|_| path.is_absolute());
+    let real = above.find_map(|folder| Some(folder.canonicalize().ok()?.join(path.strip_prefix(folder).ok()?)))?;
+    Some(real.strip_prefix(checkout).ok()?.to_owned())
 }

@@ -19,12 +19,13 @@ mod tracking;
 mod work;
 
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 pub use check::Checked;
 pub use forward::Landing;
 pub use imports::Imports;
 pub use pool::Pool;
+use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 pub use work::Worktree;
 
@@ -44,8 +45,8 @@ pub struct Site {
     pub pool: Arc<Pool>,
     pub config: Arc<Config>,
     pub env: Env,
-    /// Found when the first command starts.
-    imports: Arc<OnceLock<Imports>>,
+    /// Found when the first worktree is reset, and so before any command runs in one.
+    imports: Arc<OnceCell<Imports>>,
 }
 
 /// One task, as it stood when a step began.
@@ -78,6 +79,8 @@ impl Order {
         let task = Task { spec: Spec { packet, ..Spec::default() }, ..Task::default() };
         let (folder, checks) = (site.pool.home.task(&task), site.config.terms.verify.clone());
         make_private(&folder)?;
+        // The folder of an earlier run must not expire under this one.
+        let _ = std::fs::File::open(&folder).and_then(|folder| folder.set_modified(std::time::SystemTime::now()));
         let (branch, gate, print, setting_up) =
             (branch.into(), Gate::default(), Arc::new(|_: &str| {}), Arc::new(drop));
         Ok(Self { task, branch, gate, checks, folder, cancel, print, setting_up })

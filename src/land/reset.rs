@@ -4,8 +4,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
 
 use super::pool::Lease;
-use super::{Site, submodules};
-use crate::error::{Context, Result};
+use super::{Imports, Site, submodules};
+use crate::error::{Context, Error, Result};
 use crate::git::{IndexStamp, PoolTree};
 use crate::plan::gate::ChangeKind;
 use crate::plan::id::Oid;
@@ -13,20 +13,18 @@ use crate::store::layout::make_private;
 use crate::store::{entries, remove};
 
 /// What an operation that a worker began and never finished leaves in the git directory.
-const UNFINISHED: [&str; 12] = [
+const UNFINISHED: [&str; 8] = [
     "rebase-merge",
     "rebase-apply",
     "sequencer",
     "info/sparse-checkout",
-    "AUTO_MERGE",
-    "CHERRY_PICK_HEAD",
-    "MERGE_AUTOSTASH",
     "MERGE_HEAD",
     "MERGE_MODE",
     "MERGE_MSG",
-    "REVERT_HEAD",
     "SQUASH_MSG",
 ];
+/// More of that, which a repository with reftable keeps in its tables and any other as files.
+const UNFINISHED_REFS: [&str; 4] = ["AUTO_MERGE", "CHERRY_PICK_HEAD", "MERGE_AUTOSTASH", "REVERT_HEAD"];
 /// A worktree that has lain idle for longer is scanned again, as anything may have touched it.
 const SCAN_HOLDS: Duration = Duration::from_secs(10);
 /// git compares every path that it is given with every file, so for more of them a scan is quicker.
@@ -49,8 +47,14 @@ impl Scan {
 }
 
 impl Site {
-    /// A slot that can't be recycled is replaced, and one that can't be made leaves nothing behind.
     pub(super) async fn reset(&self, lease: &mut Lease, commit: &Oid) -> Result<PoolTree> {
+        let tree = self.recycle_or_make(lease, commit).await?;
+        self.imports.get_or_init(|| Imports::find(&self.repo)).await.write_hook(&lease.slot)?;
+        Ok(tree)
+    }
+
+    /// A slot that can't be recycled is replaced, and one that can't be made leaves nothing behind.
+    async fn recycle_or_make(&self, lease: &mut Lease, commit: &Oid) -> Result<PoolTree> {
         let scan = lease.slot.scan.take();
         if lease.slot.is_made() {
             match self.recycle(lease, scan, commit).await {
@@ -88,12 +92,19 @@ impl Site {
         remove(&slot.temporary());
         make_private(&slot.temporary())?;
         let locks = entries(&tree.admin).into_iter().filter(|path| path.extension().is_some_and(|it| it == "lock"));
-        locks.chain(UNFINISHED.map(|name| tree.admin.join(name))).for_each(|path| remove(&path));
+        let unfinished = UNFINISHED.iter().chain(&UNFINISHED_REFS).map(|name| tree.admin.join(name));
+        locks.chain(unfinished).for_each(|path| remove(&path));
+        if tree.admin.join("reftable").exists() {
+            let deletions = UNFINISHED_REFS.map(|name| format!("delete {name}\n")).concat();
+            tree.git(["update-ref", "--no-deref", "--stdin"]).input(deletions).run().await?;
+        }
         mend_pointer(&tree)?;
         if self.catch_up(&tree, scan, commit).await.is_none() {
             restore(&tree, commit).await?;
         }
-        clean(&tree).await?;
+        if clean(&tree).await?.contains(".gitattributes") {
+            return Err(Error::new("its files were written under a .gitattributes that the commit lacks"));
+        }
         submodules::fill(repo, &tree, commit).await?;
         Ok(tree)
     }
@@ -120,9 +131,10 @@ pub(super) async fn restore(tree: &PoolTree, commit: &Oid) -> Result<()> {
     tree.detach_at(commit).await
 }
 
-pub(super) async fn clean(tree: &PoolTree) -> Result<()> {
+/// Removes the untracked files, and gives git's words on what they were.
+pub(super) async fn clean(tree: &PoolTree) -> Result<String> {
     let spared = tree.leftovers().into_iter().flat_map(|path| ["-e".to_owned(), literal_pattern(&path)]);
-    tree.git(["clean", "-ffdq"]).args(spared).run().await
+    tree.git(["clean", "-ffd"]).args(spared).text().await
 }
 
 /// Commands find the repository through the `.git` file, which any of them can rewrite.

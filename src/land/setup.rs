@@ -105,7 +105,7 @@ impl Site {
         lease.slot.store()?;
         if digest.is_none() {
             tree.set_leftovers(&lease.slot.record.included)?;
-            return reset::clean(tree).await;
+            return reset::clean(tree).await.map(drop);
         }
         let launcher = self.launcher(order, lease, true);
         for command in &self.config.terms.setup {

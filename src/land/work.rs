@@ -44,12 +44,18 @@ struct Surroundings {
 
 impl Worktree {
     /// An editor, unlike a command, may still write to it after it has been saved.
-    pub fn for_a_person(self) -> Self {
+    pub fn for_a_person(mut self) -> Self {
+        self.lease.slot.scan = None;
         Self { index: None, ..self }
     }
 
     /// Lets it be recycled. Its work must be on record by now.
     pub fn release(mut self) {
+        self.unmark();
+    }
+
+    /// Like `release`, but it stays out of the pool until it is dropped.
+    pub fn unmark(&mut self) {
         let slot = &mut self.lease.slot;
         slot.record.unsaved_on = None;
         slot.record.setup.take_if(|_| self.setup_is_stale);
@@ -173,6 +179,17 @@ impl Site {
         let inputs = Inputs::of(&self.config.terms.setup);
         worktree.setup_is_stale = changes.iter().any(|change| inputs.has(&change.path));
         Ok(Saved { work: Some(Work { base: base.clone(), commit, changes }), warnings })
+    }
+
+    /// Keeps what a person wrote after the worktree was saved as `saved`, in a commit on top of that.
+    pub async fn keep_late_edit(&self, task: &Task, worktree: &Worktree, saved: &Oid) -> Result<Option<Oid>> {
+        let repo = &self.repo;
+        let snapshot = worktree.lease.slot.tree(repo).snapshot(&worktree.base).await?.tree;
+        if snapshot == repo.tree(saved).await? {
+            return Ok(None);
+        }
+        let commit = repo.scratch_commit(&snapshot, saved, &format!("Hand edit after {}", task.id())).await?;
+        self.keep(task, &commit).await.map(|()| Some(commit))
     }
 
     /// Saves the worktree that is still marked as this task's, if there is one.

@@ -128,6 +128,18 @@ fn doctor_tries_setup_and_the_checks_in_a_worktree_only_on_the_users_word() {
 }
 
 #[test]
+fn doctor_tries_a_setup_that_has_no_checks_and_nothing_while_work_is_paused() {
+    let project = Project::with(&[("fanout.toml", "setup = 'test -e $NOTES/mended'\n")]);
+    project.fanout(&["doctor", "--checks", "--yes"]).exits(1).says("setup `test -e $NOTES/mended` failed");
+    project.write(project.notes.join("mended"), "");
+    project.fanout(&["doctor", "--checks", "--yes"]).ok().says("`setup` passes");
+    project.fanout(&["run", project.plan(&task("a", "a", &latch("work"))), "--yes", "--detach"]).ok();
+    project.wait_at("work");
+    project.fanout(&["pause"]).ok();
+    project.fanout(&["doctor", "--checks", "--yes"]).exits(1).says("paused").says("fanout resume");
+}
+
+#[test]
 fn interrupting_doctor_ends_its_check_and_its_engine() {
     let project = Project::with(&[("fanout.toml", &format!("verify = '{}'\n", latch("check")))]);
     let doctor = project.spawn(&["doctor", "--checks", "--yes"]);

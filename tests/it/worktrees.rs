@@ -216,6 +216,28 @@ fn a_recycled_worktree_keeps_nothing_of_the_task_before() {
 }
 
 #[test]
+fn attributes_that_a_task_leaves_behind_do_not_shape_the_next_ones_files() {
+    let project = Project::with(&[("fanout.toml", "workers = 1\n"), ("text", "one\n")]);
+    let leaves = task("a", ".", "echo 'text eol=crlf' > .gitattributes; echo two >> text; exit 1");
+    project.run(&checked("true", &[leaves, task("b", "copy", "cp text copy")])).exits(1);
+    assert_eq!(project.read("copy"), "one\n");
+}
+
+#[test]
+fn a_cherry_pick_that_a_task_leaves_unfinished_is_forgotten() {
+    for format in ["--ref-format=reftable", "--quiet"] {
+        let project = Project::no_repository();
+        if project.sh(&format!("git init {format}")).code == 0 {
+            project.commit(&[("text", "one\n")]);
+            project.user_config("workers = 1\n[sandbox]\nmode = 'off'");
+            let picking = "git rev-parse -q --verify CHERRY_PICK_HEAD";
+            let picks = task("a", ".", &format!("git cherry-pick HEAD; {picking} > a"));
+            project.run(&checked("true", &[picks, task("b", "b", &format!("! {picking} > b"))])).ok();
+        }
+    }
+}
+
+#[test]
 fn a_worktree_that_is_used_again_at_once_is_as_exact_as_a_new_one() {
     let exact = "test -z \"$(git status --porcelain; git symbolic-ref -q HEAD; find kept -perm 444)\" && test ! -e empty \
                  && test ! -e $(git rev-parse --git-path MERGE_HEAD) && cmp kept/text kept/copy";
@@ -284,22 +306,54 @@ fn cleaning_keeps_unlanded_work_unless_asked() {
     assert!(project.saved("a.txt").is_empty());
 }
 
+/// Like setuptools' finder, it is asked after the search path, for a package and for the modules in it.
+const FINDER: &str = "import os, sys
+from importlib.machinery import PathFinder
+MAPPING: dict = {'app': 'CHECKOUT/src/app'}
+class Finder:
+    def find_spec(name, path, target):
+        top = name.split('.')[0]
+        if top in MAPPING:
+            return PathFinder.find_spec(name, [os.path.dirname(MAPPING[top]) if name == top else MAPPING[top]])
+sys.meta_path.append(Finder)
+";
+
 #[test]
 fn an_editable_install_or_a_search_path_never_has_a_check_import_the_checkout() {
-    let site = ".venv/lib/python3.12/site-packages";
-    let finder = "MAPPING: dict[str, str] = {'app': 'CHECKOUT/src/app'}\n";
-    for (file, content) in [("_app.pth", "CHECKOUT/src\n"), ("__editable___app_finder.py", finder), ("", "")] {
-        let mut project = Project::with(&[("src/app/value", "good\n"), (".gitignore", ".venv\n")]);
+    let finder = [("__editable___app_finder.py", FINDER), ("app.pth", "import __editable___app_finder\n")];
+    for install in [&[("app.pth", "CHECKOUT/src\n")][..], &finder, &[]] {
+        let package = [("src/app/__init__.py", ""), ("src/app/core.py", "good = True\n")];
+        let mut project = Project::with(&[package[0], package[1], (".gitignore", ".venv\n__pycache__\n")]);
         let checkout = project.path.display().to_string();
-        match file {
-            "" => drop(project.env.insert("PYTHONPATH".into(), format!("{checkout}/src"))),
-            _ => project.write(format!("{site}/{file}"), content.replace("CHECKOUT", &checkout)),
+        let site = project.sh("python3 -m venv --without-pip .venv && echo .venv/lib/*/site-packages").ok().stdout;
+        for (file, content) in install {
+            project.write(format!("{}/{file}", site.trim()), content.replace("CHECKOUT", &checkout));
         }
-        // As Python would, it takes the first folder that has the module.
-        let check = format!("p=${{PYTHONPATH:-{checkout}/src}}; grep -q good ${{p%%:*}}/app/value");
-        let ran = project.run(&checked(&check, &[task("bad", "src/", "echo bad > src/app/value"), adds("a")]));
-        assert_eq!(ran.states(), "bad failed, a landed");
+        // The user's own hook still runs, and an install still comes after the standard library.
+        project.write(project.root.join("own/sitecustomize.py"), "import sys; sys.customized = True");
+        let searched = if install.is_empty() { format!(":{checkout}/src") } else { String::new() };
+        project.env.insert("PYTHONPATH".into(), format!("{}/own{searched}", project.root.display()));
+        let shadows = if install.is_empty() { "src/unused.py" } else { "src/shlex.py" };
+        let holds = "import sys, app.core; from shlex import quote; assert app.core.good and sys.customized";
+        let works = [
+            ("changes", "echo good = False > src/app/core.py"),
+            ("renames", "mv src/app/core.py src/app/main.py"),
+            ("moves", "mv src lib"),
+            ("adds", &format!("echo > {shadows}")),
+        ];
+        let check = format!("{checkout}/.venv/bin/python -B -c '{holds}'");
+        let ran = project.run(&checked(&check, &works.map(|(id, work)| task(id, ".", work))));
+        assert_eq!(ran.states(), "changes failed, renames failed, moves failed, adds landed", "{ran}");
     }
+}
+
+#[test]
+fn an_untracked_folder_on_a_search_path_is_the_worktrees_own_if_it_makes_one() {
+    let mut project = Project::with(&[(".gitignore", "built\n")]);
+    project.write("built/lent.py", "");
+    project.write("built/made.py", "raise SystemExit(1)");
+    project.env.insert("PYTHONPATH".into(), format!("{}/built", project.path.display()));
+    project.run(&checked("mkdir built; touch built/made.py; python3 -B -c 'import made, lent'", &[adds("a")])).ok();
 }
 
 #[test]

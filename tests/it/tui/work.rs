@@ -46,6 +46,28 @@ fn a_hand_edit_in_a_shell_or_an_editor_is_checked_like_any_other() {
 }
 
 #[test]
+fn an_edit_that_is_saved_after_the_worker_has_ended_is_kept_and_joins_no_other_task() {
+    let mut project = Project::new();
+    project.script(project.root.join("bin/edit"), &format!("{}; echo late >> $1/README.md", latch("editor")));
+    project.env.insert("EDITOR".into(), "edit".into());
+    project.user_config("workers = 1");
+    let next = task("next", ".", &format!("echo b > b.txt; {}", latch("next"))) + "verify = 'true'\n";
+    let terminal = run(&project, &(slow() + &next));
+    terminal.wait_for("first words");
+    terminal.keys(TAB).keys("o");
+    project.wait_at("editor");
+    project.release("slow");
+    project.wait_at("next");
+    project.release("editor");
+    let screen = terminal.wait_for("applies it");
+    project.release("next");
+    project.wait_for("next", "landed");
+    assert_eq!(project.read("README.md"), "# Sample\n");
+    project.sh(screen.split('`').find(|part| part.starts_with("git cherry-pick")).unwrap()).ok();
+    assert_eq!(project.read("README.md"), "# Sample\nlate\n");
+}
+
+#[test]
 fn a_held_slice_goes_back_with_a_comment_lands_on_a_key_and_is_reverted() {
     let server = ModelServer::start(|request| match request.last() {
         _ if request.step == 0 => Reply::write("a.txt", "draft\n"),
