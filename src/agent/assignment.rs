@@ -20,6 +20,8 @@ pub struct Assignment {
     pub role: Role,
     /// With the task's preset applied.
     pub profile: Profile,
+    /// It applies to a fallback too.
+    pub preset: Option<String>,
     pub config: Arc<Config>,
     /// The submitter's whole environment, for provider keys alone. Commands start from `launcher`.
     pub keys: Env,

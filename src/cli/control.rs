@@ -1,6 +1,7 @@
 //! Commands that tell the engine one thing and return.
 
 use super::args::Output;
+use super::operator::Operator;
 use super::report::Report;
 use super::{Exit, Here, print};
 use crate::config::Flags;
@@ -15,7 +16,7 @@ pub async fn send(command: Command, output: Output) -> Result<Exit> {
 }
 
 pub async fn send_from(here: &Here, command: Command, output: Output) -> Result<Exit> {
-    let receipt = here.client().await?.call(By::Cli, command).await?;
+    let receipt = Operator::default().call(&here.client().await?, By::Cli, command).await?;
     confirm(here, receipt, output)
 }
 

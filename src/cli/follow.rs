@@ -6,6 +6,7 @@ use std::time::Instant;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::args::Follow;
+use super::operator::Operator;
 use super::report::Report;
 use super::{Here, card, has_terminal, print};
 use crate::error::{Context, Error, Result};
@@ -128,9 +129,9 @@ impl<'a> Follower<'a> {
 
     /// Sends the commands and follows them to their end. An error means that nothing started.
     pub async fn follow(mut self, by: By, commands: impl IntoIterator<Item = Command>) -> Result<Followed> {
-        let (mut receipts, mut refused) = (Vec::new(), Vec::new());
+        let (mut receipts, mut refused, mut operator) = (Vec::new(), Vec::new(), Operator::default());
         for command in commands {
-            match self.client.call(by, command.clone()).await {
+            match operator.call(&self.client, by, command.clone()).await {
                 Ok(receipt) => receipts.push(receipt),
                 Err(refusal) => refused.push((command, refusal, receipts.len())),
             }
@@ -138,7 +139,11 @@ impl<'a> Follower<'a> {
         let mut refusals = Vec::new();
         for (command, refusal, taken_before) in refused {
             // A later command may have cleared its way, as the retry of a task does for those that it blocks.
-            let again = if receipts.len() > taken_before { self.client.call(by, command).await } else { Err(refusal) };
+            let again = if receipts.len() > taken_before {
+                operator.call(&self.client, by, command).await
+            } else {
+                Err(refusal)
+            };
             match again {
                 Ok(receipt) => receipts.push(receipt),
                 Err(refusal) => refusals.push(refusal),

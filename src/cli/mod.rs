@@ -14,6 +14,7 @@ mod init;
 mod log;
 mod mcp;
 mod models;
+mod operator;
 mod pr;
 mod print;
 mod reference;

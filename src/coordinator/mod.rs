@@ -37,6 +37,7 @@ fn assign(turn: &Turn, role: Role, profile: &Profile, opening: String) -> Assign
     Assignment {
         role,
         profile: profile.clone(),
+        preset: None,
         config: turn.config.clone(),
         keys: turn.keys.clone(),
         launcher: turn.launcher.clone(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::intake::{Draft, Intake};
 use super::server::Client;
 use super::thread::Seat;
-use super::{Core, Engine};
+use super::{Core, Engine, estimate};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::git::Repo;
@@ -14,7 +14,7 @@ use crate::link::frame::{Approval, Command, Hello, Receipt, Retry, Submission};
 use crate::plan::batch::{Ask, By, Header, Source};
 use crate::plan::decide::{Answer, Input, Order, Proposal, Reply, Supply};
 use crate::plan::file::PlanFile;
-use crate::plan::id::{BatchId, TaskKey, digest};
+use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::Money;
 use crate::plan::task::Task;
 use crate::store::trust;
@@ -26,6 +26,7 @@ pub fn said(text: impl Into<String>) -> Receipt {
 
 impl Core {
     pub(super) fn propose(&mut self, site: &Site, by: By, proposal: Proposal) -> Result<Receipt> {
+        let budget = proposal.budget;
         let Reply::Batch(id) = self.decide(Input::Propose(by, Box::new(proposal)))? else {
             return Ok(Receipt::default());
         };
@@ -39,6 +40,12 @@ impl Core {
             (0, _) => String::new(),
             _ => format!("Already done, and not redone: {}. --again repeats them.", text::some_of(done, 10)),
         };
+        let unbound = |task: &&Task| budget.is_some_and(|budget| budget != state.batch_of(task).limit().usd);
+        let unbound = text::some_of(state.still_open(batch).filter(unbound).map(Task::id), 10);
+        let unbound = (!unbound.is_empty()).then(|| {
+            format!("Under way already, and under another budget: {unbound}. `fanout resume --budget` sets that one.")
+        });
+        let text = Some(text).filter(|text| !text.is_empty()).into_iter().chain(unbound).collect::<Vec<_>>().join("\n");
         let cards = batch.pending.then_some(id).into_iter().collect();
         Ok(Receipt { text, tasks: state.tasks_of(batch).map(|task| task.key).collect(), cards, path: None })
     }
@@ -55,7 +62,12 @@ impl Core {
         let (terms, untrusted) = (site.config.terms.clone(), trust::untrusted(&self.layout, &site.config));
         self.sites.insert(batch, site.clone());
         self.publisher.offer(Some(site));
-        self.decide(Input::Supply(by, Box::new(Supply { batch, terms, untrusted, budget, card }))).map(drop)
+        let dearer = self.state.still_open(&self.state.batches[&batch]).filter_map(|task| {
+            let now = estimate::of(&task.spec, &site.config, &self.state);
+            estimate::is_dearer(&now, &task.spec.estimate).then_some((task.key, now))
+        });
+        let supply = Supply { batch, terms, untrusted, budget, card, dearer: dearer.collect() };
+        self.decide(Input::Supply(by, Box::new(supply))).map(drop)
     }
 
     /// Makes sure that a batch can run, and gives it if it now waits on a card.
@@ -90,6 +102,7 @@ pub fn receipt(reply: Reply) -> Receipt {
 impl Engine {
     pub(super) async fn obey(self: &Arc<Self>, client: &Client, by: By, command: Command) -> Result<Receipt> {
         let hello = &client.hello;
+        let command = self.admit(hello, by, command)?;
         let gives_work = matches!(
             command,
             Command::Submit(_)
@@ -104,7 +117,9 @@ impl Engine {
             self.change(|core| core.clients.shared = true);
         }
         match command {
-            Command::Watch { .. } | Command::Leave | Command::TryChecks => Ok(Receipt::default()),
+            Command::Watch { .. } | Command::Leave | Command::TryChecks | Command::WithToken { .. } => {
+                Ok(Receipt::default())
+            }
             Command::Submit(submission) => self.submit(hello, by, &submission).await,
             Command::Amend { request, plan, budget } => self.amend(hello, by, &request, plan, budget).await,
             Command::Resume => self.resume(hello, by, None).await,
@@ -236,26 +251,12 @@ impl Engine {
 
     async fn approve(self: &Arc<Self>, hello: &Hello, by: By, approval: Approval) -> Result<Receipt> {
         let site = self.site(hello).await;
-        let Approval { request, choice, words, amount, token } = approval;
+        let Approval { request, choice, words, amount } = approval;
         self.change(|core| {
             let request = core.state.request(&request)?.clone();
             let own = request.task.map(|task| core.state.tasks[&task].batch);
             let batch =
                 own.or(if let Ask::Batch(batch) = request.ask { Some(batch) } else { None }).unwrap_or_default();
-            let sites = [core.sites.get(&batch), Some(site.as_ref().map_err(Clone::clone)?)];
-            let hashes: Vec<_> =
-                sites.into_iter().flatten().filter_map(|site| site.config.operator_token_sha256.clone()).collect();
-            let given = token.as_deref().map(|token| digest(token.trim()));
-            if by.is_person()
-                && hashes.iter().any(|hash| !given.as_ref().is_some_and(|given| given.eq_ignore_ascii_case(hash)))
-            {
-                if given.is_some() {
-                    core.decide(Input::Record(by, "give a wrong token", format!("request {}", request.id)))?;
-                }
-                let what =
-                    if given.is_some() { "that is not the operator token" } else { "this needs the operator token" };
-                return Err(Error::new(what).hint(format!("Run `fanout approve {}`, and give the token.", request.id)));
-            }
             // A card is supplied first, since another config makes it another card.
             if own.is_none() {
                 core.revive(&site, By::Supervisor, batch)?;

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::Engine;
 use super::intake::{Draft, Intake};
 use super::thread::Seat;
+use super::{Core, Engine};
 use crate::coordinator::desk::{Errand, QUICK_ITEMS};
 use crate::error::{Context, Result};
 use crate::plan::batch::{By, Source};
 use crate::plan::decide::{Input, Order, Proposal, Retry};
 use crate::plan::file::PlanFile;
-use crate::plan::packet::{Kind, Packet};
+use crate::plan::packet::{Kind, Packet, Size};
 use crate::text;
 
 const INSTRUCTION_BYTES: usize = 1_000;
@@ -71,10 +71,13 @@ impl Engine {
                 && packet.items.len() <= QUICK_ITEMS
                 && packet.run.is_none()
                 && !packet.irreversible
+                && (&packet.profile, &packet.preset) == (&None, &None)
+                && packet.size != Some(Size::Large)
         };
+        let take_quick = |core: &mut Core| std::mem::take(&mut core.thread.has_quick_task);
         let by = match &proposal.entries[..] {
             _ if seat.by == By::Yes => By::Yes,
-            [only] if review.is_none() && is_small(&only.spec.packet) => By::Rule,
+            [only] if review.is_none() && is_small(&only.spec.packet) && self.change(take_quick) => By::Rule,
             _ => By::Coordinator,
         };
         proposal.header.review = review;

@@ -117,7 +117,8 @@ impl Intake {
         let edits = edits.unwrap_or_default().into_iter().filter(|path| path != CONFIG_FILE).collect::<Vec<_>>();
         let imports = imports.warning();
         let warnings = Site::confinement(&config)?.into_iter().chain(imports).chain(left_behind(&edits)).collect();
-        let header = Header { branch, base, owner, warnings, ..Header::default() };
+        let existed = repo.tip(&branch).await?.is_some();
+        let header = Header { branch, base, existed, owner, warnings, ..Header::default() };
         let (files, standings) = Default::default();
         Ok(Self { repo: repo.clone(), config, header, edits, budget, read_at, history, files, standings })
     }

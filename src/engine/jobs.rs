@@ -91,6 +91,11 @@ impl Post {
         tracing::info!(task = order.task.id(), ?job, "began");
         let parent = order.task.candidate.as_ref().map(|candidate| candidate.parent.clone()).unwrap_or_default();
         let checked = |commit, Checked { runs, fault }, confirmed| Done::Checked { commit, runs, fault, confirmed };
+        if matches!(job, Job::Work { .. } | Job::Build { .. })
+            && let Some(commit) = self.landed_elsewhere().await
+        {
+            return self.finish(Some(Input::Done(key, Done::Found(commit))));
+        }
         let done = match job {
             Job::Work { turn } => return self.work(turn).await,
             Job::Land { .. } => return self.land().await,
@@ -132,13 +137,27 @@ impl Post {
         self.finish((!order.cancel.is_cancelled()).then_some(Input::Done(key, Done::Built { work, parent, stage })));
     }
 
-    /// The target branch's tip. A branch that does not exist is made where it was last seen, or meant to start.
+    /// The task's slice, if a pull or a merge has brought it since its batch was proposed.
+    async fn landed_elsewhere(&self) -> Option<Oid> {
+        let task = Some(&self.order.task).filter(|task| !task.is_explore() && !task.follows_own_slice())?;
+        let base = self.engine.read(|core| {
+            let header = &core.state.batches.get(&task.batch)?.header;
+            (!header.again).then(|| header.base.clone())
+        })?;
+        self.site.gained_since(&self.order, &base).await.ok()?
+    }
+
+    /// The target branch's tip. A branch that the batch was meant to make is made now.
     pub(super) async fn tip(&self) -> crate::error::Result<Oid> {
         let (repo, branch) = (&self.site.repo, &self.order.branch);
         if let Some(tip) = repo.tip(branch).await? {
             return Ok(tip);
         }
-        let start = self.engine.read(|core| core.state.tips.get(branch).cloned().unwrap_or_default());
+        let start = self.engine.read(|core| {
+            let header = &core.state.batches.get(&self.order.task.batch)?.header;
+            core.state.tips.get(branch).filter(|tip| !header.existed && **tip == header.base).cloned()
+        });
+        let start = start.ok_or_else(|| self.order.branch_is_gone())?;
         repo.make_branch(branch, &start).await?;
         Ok(repo.tip(branch).await?.unwrap_or(start))
     }

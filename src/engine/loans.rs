@@ -83,17 +83,21 @@ impl Engine {
         })
     }
 
-    async fn end_visit(&self, client: &Client, key: TaskKey) -> Result<Receipt> {
+    async fn end_visit(self: &Arc<Self>, client: &Client, key: TaskKey) -> Result<Receipt> {
         let visit = lock(&client.visits).remove(&key).and_then(Arc::into_inner);
         let Some(Loan { post, worktree, opened }) = visit.and_then(|visit| lock(&visit.0).take()) else {
             return Ok(Receipt::default());
         };
         let task = &post.order.task;
-        match post.site.keep_late_edit(task, &worktree, &opened).await? {
-            None => Ok(Receipt::default()),
-            Some(commit) => Err(Error::new(format!("the worker of `{}` had ended before you saved", task.id()))
-                .hint(format!("Your edit is kept: `git cherry-pick {}` applies it.", commit.short()))),
+        let Some(kept) = post.site.keep_late_edit(task, &worktree, &opened).await? else {
+            return Ok(Receipt::default());
+        };
+        let error = Error::new(format!("the worker of `{}` had ended before you saved", task.id()))
+            .hint(format!("Your edit is kept: `git cherry-pick {kept}` applies it."));
+        if self.read(|core| core.state.tasks.contains_key(&key)) {
+            self.warn(key, vec![error.full()]);
         }
+        Err(error)
     }
 
     pub(super) async fn take_back(self: &Arc<Self>, client: &Client, key: TaskKey) -> Result<Receipt> {

@@ -12,6 +12,7 @@ mod landing;
 mod life;
 mod lists;
 mod loans;
+mod operator;
 mod publish;
 mod recall;
 mod recover;

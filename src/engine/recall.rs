@@ -34,13 +34,27 @@ pub async fn sort_out<'a>(
     let (mut lessons, mut restored, mut open) = (Vec::new(), Vec::new(), Vec::new());
     for record in plan.tasks.iter().filter(|record| only.is_none() || named == Some(record)) {
         let twin = twins.get(&record.name()).copied();
-        let is_past = record.cleared && only.is_none() && twin.is_none_or(|twin| twin.phase.is_settled());
+        // Another clone may have cleared a task that this one still shows as landed, after taking it back.
+        let is_shown = |twin: &Task| twin.phase.is_success() && !state.batch_of(twin).cleared;
+        let is_past = record.cleared && only.is_none() && twin.is_none_or(|it| it.phase.is_settled() && !is_shown(it));
         // A slice that has landed since git was read would seem to be gone.
         let is_afoot = |twin: &Task| twin.phase.is_running() || twin.phase.is_success() && twin.since >= intake.read_at;
         if is_past || twin.is_some_and(is_afoot) {
             continue;
         }
         let (standing, undone) = intake.standing_of(record).await;
+        let ending = undone.clone().map(|why| intake.history.ending(&record.name(), why));
+        if let Some(cancelled @ Phase::Cancelled { .. }) = ending.filter(|_| only.is_none()) {
+            let standing = Standing::Ended(cancelled);
+            match twin {
+                Some(twin) if twin.phase.is_success() => {
+                    lessons.push(Lesson { task: twin.key, since: twin.since, standing })
+                }
+                Some(_) => {}
+                None => restored.push((record, standing)),
+            }
+            continue;
+        }
         let reason = record.reason.as_deref().map(text::plain).unwrap_or_default();
         let standing = match (standing, record.state) {
             (Standing::PendingOperator(_), Status::Failed) => Standing::Ended(Phase::Failed { reason, replan: false }),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Engine;
 use super::intake::Intake;
 use crate::error::{Error, Result};
+use crate::git::REVERT_PREFIX;
 use crate::land::Site;
 use crate::link::frame::Receipt;
 use crate::plan::batch::By;
@@ -37,6 +38,13 @@ impl Engine {
             let message = format!("{} has no slice of `{}` that stands", intake.header.branch, text::visible(name));
             Error::refused(message).hint("`fanout status` lists the plan, and `fanout discard` drops unlanded work.")
         })?;
+        let sharers = slices.iter().filter(|other| other.commit == slices[at].commit && other.id != id);
+        let sharers = text::some_of(sharers.map(|other| &other.id), 10);
+        if !sharers.is_empty() {
+            let commit = slices[at].commit.short();
+            let error = Error::refused(format!("`{id}` was squashed into {commit} together with {sharers}"));
+            return Err(error.hint(format!("`git revert {commit}` takes them all back.")));
+        }
 
         let paths = async |commit| -> Result<BTreeSet<String>> {
             Ok(repo.changes(&repo.parent(commit).await?, commit).await?.into_iter().map(|change| change.path).collect())
@@ -49,7 +57,7 @@ impl Engine {
         }
         let subject = repo.git(["log", "-1", "--no-show-signature", "--format=%s", commit.as_str()]).text().await?;
         let packet = Packet {
-            id: format!("revert-{id}"),
+            id: format!("{REVERT_PREFIX}{id}"),
             goal: format!("Take back the slice {commit}."),
             title: Some(format!("Revert \"{subject}\"")),
             write: Scope::of_paths(&own).entries().iter().collect(),

@@ -33,6 +33,13 @@ impl Intake {
             self.header.warnings.push(format!("Tasks are ticked only in a committed list, so not in {lists}."));
         }
         let memory = Memory::read(&self.repo, &self.header.branch).await?;
+        if self.repo.is_shallow() && memory.plans().next().is_none() {
+            self.header.warnings.push(
+                "This clone is shallow, so tasks that landed before its oldest commit would be redone. \
+                 `git fetch --unshallow` lets fanout see them."
+                    .into(),
+            );
+        }
         let (secrets, journal) = (Secrets::default(), journal::began(&Layout::new(&self.repo.common)));
         let notebook = Notebook { state, journal, secrets: &secrets };
         let (owner, own) = (self.header.owner.clone(), self.header.branch.clone());
@@ -59,19 +66,16 @@ impl Intake {
             };
             self.standings.insert(record.name(), standing);
         }
-        // A squash merge may have brought in what landed on another branch.
-        for other in branches.into_iter().filter(|_| !draft.again).map(|branch| read(branch)) {
-            let last = other.tasks.iter().filter(|it| it.commit.is_some()).max_by_key(|it| it.since);
-            for record in other
-                .tasks
-                .iter()
-                .filter(is_named)
-                .filter(|it| !self.standings.contains_key(&it.name()))
-                .collect::<Vec<_>>()
-            {
+        // A squash merge may have brought in what landed on another branch, or in a teammate's plan.
+        let others: Vec<_> = branches.into_iter().filter(|_| !draft.again).map(|branch| read(branch)).collect();
+        for other in others.iter().chain(memory.plans().filter(|plan| plan.owner != owner && !draft.again)) {
+            let landed = other.tasks.iter().filter(|it| it.commit.is_some());
+            let last = landed.clone().max_by_key(|it| it.since);
+            let unknown = landed.filter(is_named).filter(|it| !self.standings.contains_key(&it.name()));
+            for record in unknown.collect::<Vec<_>>() {
                 match self.standing_of(record).await.0 {
                     Standing::Squashed(_) if !self.history.has_files_of(record, last).await => {}
-                    standing @ (Standing::Squashed(_) | Standing::Landed(_)) => {
+                    standing @ (Standing::Squashed(_) | Standing::Landed(_) | Standing::Vouched(_)) => {
                         drop(self.standings.insert(record.name(), standing))
                     }
                     _ => {}

@@ -44,6 +44,8 @@ pub struct Thread {
     pub folder: Option<PathBuf>,
     /// Tokens in the context, and the window's size.
     pub context: Option<(u64, u64)>,
+    /// Each message of the user's allows one small read-only task with no card.
+    pub has_quick_task: bool,
     seat: Option<Seat>,
     messages: VecDeque<(Seat, String)>,
     turn: Option<CancellationToken>,
@@ -130,7 +132,7 @@ impl Engine {
         }
         let mut offers = None;
         let words = thread.messages.pop_front().map(|(seat, words)| {
-            offers = seat.offers;
+            (thread.has_quick_task, offers) = (seat.offers.is_none(), seat.offers);
             thread.seat(seat.site, seat.budget, seat.by);
             words
         });

@@ -147,6 +147,7 @@ impl Post {
         });
         let role = if task.is_explore() { Role::Explorer } else { Role::Worker };
         let assignment = Assignment {
+            preset: task.spec.packet.preset.clone(),
             gate: (role == Role::Worker).then(|| order.gate.clone()),
             message: task
                 .message
@@ -217,6 +218,7 @@ impl Post {
         Ok(Assignment {
             role,
             profile,
+            preset: None,
             config: self.site.config.clone(),
             keys: self.site.env.clone(),
             launcher,

@@ -27,6 +27,7 @@ pub fn run(input: &[u8]) -> bool {
     let assignment = Assignment {
         role: Role::Worker,
         profile,
+        preset: None,
         config: Arc::default(),
         keys: env.clone(),
         launcher: Launcher { cwd: folder.path().into(), env, writable: None, guarded: Vec::new() },

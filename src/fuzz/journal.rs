@@ -57,7 +57,8 @@ fn go_on(mut state: State, choice: usize) {
     give(&mut state, Input::Restart);
     for batch in state.open_tasks().map(|task| task.batch).collect::<std::collections::BTreeSet<_>>() {
         let terms = state.batches[&batch].terms.clone();
-        let supply = Supply { batch, terms, untrusted: None, budget: None, card: choice.is_multiple_of(5) };
+        let supply =
+            Supply { batch, terms, untrusted: None, budget: None, card: choice.is_multiple_of(5), dearer: Vec::new() };
         give(&mut state, Input::Supply(By::Cli, Box::new(supply)));
     }
     for request in state.requests.clone() {

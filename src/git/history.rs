@@ -1,6 +1,6 @@
 //! What has landed, read from commit trailers. A cache makes the cost that of the commits since the last look.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +16,12 @@ pub const CHECK_TRAILER: &str = "Fanout-Check: ";
 /// As `git revert` words it, so that both kinds of revert are read alike.
 pub const REVERTS: &str = "This reverts commit ";
 
-const CACHE_VERSION: u32 = 1;
+/// What the id of a task that reverts another starts with.
+pub const REVERT_PREFIX: &str = "revert-";
+/// As `git revert` names the parent that a reverted merge goes back to.
+const MAINLINE: &str = "changes made to ";
+
+const CACHE_VERSION: u32 = 2;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Slice {
@@ -25,12 +30,15 @@ pub struct Slice {
     pub commit: Oid,
     /// By `fanout revert` or `git revert`, and not reinstated.
     pub reverted: bool,
+    /// By `fanout revert`, which also says that the task is no longer wanted.
+    pub withdrawn: bool,
 }
 
 /// A commit that is a slice or a revert.
 #[derive(Serialize, Deserialize)]
 struct Entry {
     commit: Oid,
+    subject: String,
     /// Ids and hashes. A squashed commit has several.
     tasks: Vec<(String, String)>,
     reverts: Vec<Oid>,
@@ -44,14 +52,18 @@ struct Cache {
 }
 
 impl Repo {
+    pub fn is_shallow(&self) -> bool {
+        self.common.join("shallow").exists()
+    }
+
     /// Newest first.
     pub async fn slices(&self, tip: &Oid) -> Result<Vec<Slice>> {
         let path = Layout::new(&self.common).folder.join("slices.json");
         // A shallow history can grow below a tip that stays the same.
-        let whole = !self.common.join("shallow").exists();
+        let whole = !self.is_shallow();
         let cache = std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice::<Cache>(&bytes).ok());
         let updated = match cache.filter(|cache| whole && cache.version == CACHE_VERSION) {
-            Some(cache) if cache.tip == *tip => return Ok(slices(&cache.entries)),
+            Some(cache) if cache.tip == *tip => return Ok(self.judge(&cache.entries).await),
             Some(cache) => self.update(cache, tip).await.ok(),
             None => None,
         };
@@ -64,12 +76,12 @@ impl Repo {
             // This fails until an engine has made the folder, so a preview stores nothing in a new repository.
             let _ = store::replace(&path, &bytes);
         }
-        Ok(slices(&cache.entries))
+        Ok(self.judge(&cache.entries).await)
     }
 
     /// The slices that `tip` has and `since` has not, newest first.
     pub async fn slices_since(&self, since: &Oid, tip: &Oid) -> Result<Vec<Slice>> {
-        Ok(slices(&self.entries(&format!("{since}..{tip}")).await?))
+        Ok(self.judge(&self.entries(&format!("{since}..{tip}")).await?).await)
     }
 
     async fn update(&self, cache: Cache, tip: &Oid) -> Result<Vec<Entry>> {
@@ -83,38 +95,100 @@ impl Repo {
     async fn entries(&self, range: &str) -> Result<Vec<Entry>> {
         let git = self.git(["rev-list", "--no-commit-header", "--format=%H%n%B%x00", "--fixed-strings"]);
         let listed = git.args(["--grep", TASK_TRAILER, "--grep", REVERTS, range, "--"]).text().await?;
-        Ok(listed.split('\0').filter_map(entry).collect())
+        let mut entries = Vec::new();
+        for (mut entry, mainline) in listed.split('\0').filter_map(entry) {
+            // The revert of a merge takes back the slices that the merge brought in.
+            if let (Some(mainline), [merge]) = (mainline, &entry.reverts[..]) {
+                let git = self.git(["rev-list", "--fixed-strings", "--grep", TASK_TRAILER]);
+                let brought = git.args([&format!("{mainline}..{merge}"), "--"]).text().await.unwrap_or_default();
+                entry.reverts.extend(brought.lines().map(|commit| Oid(commit.to_owned())));
+            }
+            entries.push(entry);
+        }
+        Ok(entries)
+    }
+
+    async fn judge(&self, entries: &[Entry]) -> Vec<Slice> {
+        // By position, with the position of the revert.
+        let (mut taken_back, mut slices) = (HashMap::<usize, usize>::new(), Vec::new());
+        for (at, entry) in entries.iter().enumerate() {
+            let revert = taken_back.get(&at).map(|by| &entries[*by]);
+            let slice = |(id, hash): (String, String)| {
+                let withdrawn = revert.is_some_and(|revert| revert.withdraws(&id));
+                Slice { id, hash, commit: entry.commit.clone(), reverted: revert.is_some(), withdrawn }
+            };
+            slices.extend(entry.tasks.iter().cloned().map(slice));
+            for named in entry.reverts.iter().filter(|_| revert.is_none()) {
+                let mut older = entries.iter().enumerate().skip(at + 1);
+                // `git revert --reference` abbreviates the id.
+                let target = match older.clone().find(|(_, other)| other.commit.0.starts_with(named.as_str())) {
+                    Some((target, _)) => Some(target),
+                    None => {
+                        let likely = older.find(|(it, other)| !taken_back.contains_key(it) && entry.undoes(other));
+                        let is_rebased = likely.is_some() && !self.has(&entry.commit, named).await;
+                        likely.filter(|_| is_rebased).map(|(target, _)| target)
+                    }
+                };
+                taken_back.extend(target.map(|target| (target, at)));
+            }
+        }
+        slices
+    }
+
+    async fn has(&self, tip: &Oid, commit: &Oid) -> bool {
+        self.merge_base(commit, tip).await.is_some_and(|base| base.0.starts_with(commit.as_str()))
     }
 }
 
-fn entry(printed: &str) -> Option<Entry> {
+impl Entry {
+    fn withdraws(&self, id: &str) -> bool {
+        self.tasks.iter().any(|(own, _)| own.strip_prefix(REVERT_PREFIX) == Some(id))
+    }
+
+    /// Judged by their words, as a rebase leaves a revert naming a commit that is gone.
+    fn undoes(&self, other: &Self) -> bool {
+        let subject = self.subject.replacen("Reapply \"", "Revert \"Revert \"", 1);
+        let quoted = subject.strip_prefix("Revert \"").map(|rest| rest.trim_end_matches('"'));
+        match self.tasks.is_empty() {
+            true => quoted == Some(other.subject.trim_end_matches('"')),
+            false => self.tasks.len() == 1 && other.tasks.len() == 1 && self.withdraws(&other.tasks[0].0),
+        }
+    }
+}
+
+/// Also gives the mainline, if it reverts a merge.
+fn entry(printed: &str) -> Option<(Entry, Option<Oid>)> {
+    let hex =
+        |text: &str| Some(Oid(text.chars().take_while(char::is_ascii_hexdigit).collect())).filter(|it| it.0.len() > 6);
     let mut lines = printed.trim_start().lines().map(str::trim);
-    let mut entry = Entry { commit: Oid(lines.next()?.to_owned()), tasks: Vec::new(), reverts: Vec::new() };
-    let mut id = None;
     // The subject comes from a model or a plan, so it is never read as a trailer.
-    for line in lines.skip(1) {
+    let (commit, subject) = (Oid(lines.next()?.to_owned()), lines.next().unwrap_or_default().to_owned());
+    // `git merge --squash` lists each commit by its id before its message.
+    let (mut squashed, mut id, mut mainline) = (None, None, None);
+    let (mut tasks, mut reverts) = (Vec::new(), Vec::new());
+    for line in lines {
         if let Some(named) = line.strip_prefix(TASK_TRAILER) {
             id = Some(named);
         } else if let Some(hash) = line.strip_prefix(PACKET_TRAILER) {
-            entry.tasks.extend(id.take().map(|id| (id.to_owned(), hash.to_owned())));
+            tasks.extend(id.take().map(|id| (squashed.clone(), (id.to_owned(), hash.to_owned()))));
         } else if let Some(rest) = line.strip_prefix(REVERTS) {
-            let commit: String = rest.chars().take_while(char::is_ascii_hexdigit).collect();
-            entry.reverts.extend((commit.len() >= 7).then_some(Oid(commit)));
+            reverts.extend(hex(rest));
+        } else if let Some(rest) = line.strip_prefix(MAINLINE) {
+            mainline = hex(rest);
+        } else if let Some(rest) = line.strip_prefix("commit ") {
+            squashed = hex(rest);
         }
     }
-    Some(entry)
-}
-
-fn slices(entries: &[Entry]) -> Vec<Slice> {
-    let (mut taken_back, mut slices) = (Vec::<&Oid>::new(), Vec::new());
-    for entry in entries {
-        // `git revert --reference` abbreviates the id.
-        let reverted = taken_back.iter().any(|named| entry.commit.0.starts_with(named.as_str()));
-        if !reverted {
-            taken_back.extend(&entry.reverts);
-        }
-        let slice = |(id, hash): (String, String)| Slice { id, hash, commit: entry.commit.clone(), reverted };
-        slices.extend(entry.tasks.iter().cloned().map(slice));
+    // A slice that was squashed together with its revert is not in the commit.
+    let mut gone = Vec::new();
+    for (at, (was, (id, _))) in tasks.iter().enumerate() {
+        let count = |wanted: &str, most: usize| tasks.iter().take(most).filter(|(_, it)| it.0 == wanted).count();
+        let is_gone = match was {
+            Some(was) => reverts.extract_if(.., |named| was.0.starts_with(named.as_str())).count() > 0,
+            None => count(id, at) < count(&format!("{REVERT_PREFIX}{id}"), tasks.len()),
+        };
+        gone.push(is_gone);
     }
-    slices
+    let tasks = tasks.into_iter().zip(gone).filter(|(_, is_gone)| !is_gone).map(|((_, task), _)| task).collect();
+    Some((Entry { commit, subject, tasks, reverts }, mainline))
 }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 pub use branch::STATE_BRANCH;
 pub use command::Git;
-pub use history::{CHECK_TRAILER, PACKET_TRAILER, REVERTS, Slice, TASK_TRAILER, WORKER_TRAILER};
+pub use history::{CHECK_TRAILER, PACKET_TRAILER, REVERT_PREFIX, REVERTS, Slice, TASK_TRAILER, WORKER_TRAILER};
 pub use objects::Merged;
 pub use worktree::{IndexStamp, PoolTree, Snapshot};
 

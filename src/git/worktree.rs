@@ -108,6 +108,12 @@ impl PoolTree {
         Ok(self.git(diff).bytes().await?.is_empty())
     }
 
+    /// The files that the index has otherwise than `commit`. No file is looked at.
+    pub async fn staged_otherwise(&self, commit: &Oid) -> Result<Vec<String>> {
+        let diff = ["diff-index", "--cached", "-z", "--name-only", "--ignore-submodules=all", commit.as_str(), "--"];
+        Ok(fields(&self.git(diff).bytes().await?).map(lossy).collect())
+    }
+
     /// The tracked files that git would commit otherwise than `commit` has them.
     pub async fn edited(&self, commit: &Oid) -> Result<Vec<String>> {
         // git notes the files that were only touched as clean, and would then never put them back.

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::recovery::{Forward, Underway};
 use super::{Order, Site};
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::git::Slice;
 use crate::plan::gate::{Change, ChangeKind};
 use crate::plan::id::Oid;
 use crate::text;
@@ -106,6 +107,18 @@ impl Site {
         }
     }
 
+    /// A slice of this task that stands in the branch, and that `base` did not have.
+    pub async fn gained_since(&self, order: &Order, base: &Oid) -> Result<Option<Oid>> {
+        let Some(tip) = self.repo.tip(&order.branch).await? else { return Ok(None) };
+        let footing = |commit: &Oid| self.pool.books().footings.get(commit).unwrap_or(commit).clone();
+        if footing(&tip) == footing(base) {
+            return Ok(None);
+        }
+        let is_own =
+            |slice: &Slice| !slice.reverted && slice.id == order.task.id() && slice.hash == order.task.spec.hash;
+        Ok(self.repo.slices_since(base, &tip).await?.into_iter().find(is_own).map(|slice| slice.commit))
+    }
+
     /// What keeps this task's slice from landing, if anything still does.
     pub async fn obstruction(&self, order: &Order) -> Result<Option<String>> {
         let pausing = |refusal: &Refusal| (refusal.at.elapsed() < refusal.pause).then(|| refusal.sentence.clone());
@@ -126,10 +139,7 @@ impl Site {
     /// `None` while the branch is at `parent`.
     async fn settled(&self, order: &Order, parent: &Oid, commit: &Oid) -> Result<Option<Landing>> {
         let (repo, task, branch) = (&self.repo, &order.task, &order.branch);
-        let tip = repo.tip(branch).await?.ok_or_else(|| {
-            Error::new(format!("the branch {branch} is gone"))
-                .hint(format!("Make it again, then run `fanout retry {} --checks`.", task.id()))
-        })?;
+        let tip = repo.tip(branch).await?.ok_or_else(|| order.branch_is_gone())?;
         if tip == *parent {
             return Ok(None);
         } else if tip == *commit {
@@ -190,6 +200,7 @@ impl Site {
         let (repo, branch) = (&self.repo, &orders[0].branch);
         let ids = text::some_of(orders.iter().map(|order| order.task.id()), orders.len());
         let (name, action) = (format!("refs/heads/{branch}"), format!("fanout: land {ids}"));
+        self.pool.books().note_landing(parent, commit);
         let mut locks = vec![repo.common.join(format!("{name}.lock"))];
         let Some(Checkout { path, admin }) = checkout else {
             let underway = Underway::begin(repo, locks, None)?;

@@ -86,6 +86,14 @@ impl Order {
         Ok(Self { task, branch, gate, checks, folder, cancel, print, setting_up })
     }
 
+    pub fn branch_is_gone(&self) -> Error {
+        let retry = if self.task.work.is_some() { "retry --checks" } else { "retry" };
+        Error::new(format!("the branch {} is gone", self.branch)).hint(format!(
+            "Run the plan on the branch that it should land on; or make this one again, and run `fanout {retry} {}`.",
+            self.task.operand()
+        ))
+    }
+
     fn go_on(&self) -> Result<()> {
         if self.cancel.is_cancelled() { Err(Error::new("it was cancelled")) } else { Ok(()) }
     }

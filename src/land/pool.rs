@@ -20,6 +20,7 @@ use crate::store::layout::{Home, make_private};
 use crate::store::{self, entries, remove, size};
 
 const RECORD_VERSION: u32 = 1;
+const REMEMBERED_LANDINGS: usize = 20_000;
 const RECORD_FILE: &str = "slot.json";
 /// Tells the pool's entries in the git directory from the user's own worktrees.
 const NAME_PREFIX: &str = "fanout-pool-";
@@ -42,6 +43,19 @@ pub(super) struct Books {
     /// The newest commits and the checks that passed on them.
     pub passed: VecDeque<(Oid, String)>,
     pub refusals: HashMap<TaskKey, Refusal>,
+    /// For a commit that this engine landed, the nearest one below it that came from elsewhere. It spares reading the
+    /// history for each task.
+    pub footings: HashMap<Oid, Oid>,
+}
+
+impl Books {
+    pub fn note_landing(&mut self, parent: &Oid, commit: &Oid) {
+        let footing = self.footings.get(parent).unwrap_or(parent).clone();
+        if self.footings.len() >= REMEMBERED_LANDINGS {
+            self.footings.clear();
+        }
+        self.footings.insert(commit.clone(), footing);
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,7 +1,8 @@
 //! Brings a slot to exactly one commit, whatever was done in it. Ignored files and the set-up's leftovers stay.
 
 use std::os::unix::ffi::OsStrExt;
-use std::time::{Duration, Instant};
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, Instant, SystemTime};
 
 use super::pool::Lease;
 use super::{Imports, Site, submodules};
@@ -29,6 +30,8 @@ const UNFINISHED_REFS: [&str; 4] = ["AUTO_MERGE", "CHERRY_PICK_HEAD", "MERGE_AUT
 const SCAN_HOLDS: Duration = Duration::from_secs(10);
 /// git compares every path that it is given with every file, so for more of them a scan is quicker.
 const MOST_PATHS: usize = 64;
+/// The clock that stamps files lags a little behind the one that is read.
+const A_FILES_SECOND: Duration = Duration::from_millis(1_020);
 
 /// What the last look at every tracked file found, after the last command had ended. It spares the next use a look.
 pub(super) struct Scan {
@@ -99,9 +102,7 @@ impl Site {
             tree.git(["update-ref", "--no-deref", "--stdin"]).input(deletions).run().await?;
         }
         mend_pointer(&tree)?;
-        if self.catch_up(&tree, scan, commit).await.is_none() {
-            restore(&tree, commit).await?;
-        }
+        self.check_out(&tree, scan, commit).await?;
         if clean(&tree).await?.contains(".gitattributes") {
             return Err(Error::new("its files were written under a .gitattributes that the commit lacks"));
         }
@@ -109,20 +110,47 @@ impl Site {
         Ok(tree)
     }
 
-    /// Does what `restore` does, by writing only the files that are known to differ. `None` if that won't do.
-    async fn catch_up(&self, tree: &PoolTree, scan: Option<Scan>, commit: &Oid) -> Option<()> {
+    /// The files to write, if they are known without a scan, and few enough to be written by name.
+    async fn known_differences(&self, tree: &PoolTree, scan: Option<Scan>, commit: &Oid) -> Option<Vec<String>> {
         let scan = scan.filter(|scan| scan.at.elapsed() < SCAN_HOLDS && Some(scan.index) == tree.index_stamp())?;
         let changes = self.repo.changes(&scan.commit, commit).await.ok()?;
         // With a deletion, a file may become a folder or change its case, and then the order of the writes matters.
         if changes.len() + scan.touched.len() > MOST_PATHS || changes.iter().any(|it| it.kind == ChangeKind::Deleted) {
             return None;
         }
-        let paths: Vec<_> = changes.iter().map(|change| &change.path).chain(&scan.touched).collect();
-        if !paths.is_empty() {
-            tree.git(["checkout", "-q", "-f", commit.as_str()]).paths(paths).run().await.ok()?;
-        }
-        tree.detach_at(commit).await.ok()
+        Some(changes.into_iter().map(|change| change.path).chain(scan.touched).collect())
     }
+
+    /// Makes every tracked file as `commit` has it, and so that caches can tell which have changed.
+    async fn check_out(&self, tree: &PoolTree, scan: Option<Scan>, commit: &Oid) -> Result<()> {
+        let stamp = |path: &str| tree.path.join(path).symlink_metadata().ok().map(|it| (it.len(), it.mtime()));
+        let known = self.known_differences(tree, scan, commit).await;
+        let paths = match &known {
+            Some(paths) => paths.clone(),
+            None => tree.staged_otherwise(commit).await.unwrap_or_default(),
+        };
+        let before: Vec<_> = paths.iter().filter_map(|path| Some((path, stamp(path)?))).collect();
+        if known.is_some() && write(tree, commit, &paths).await.is_ok() {
+            tree.detach_at(commit).await?;
+        } else {
+            restore(tree, commit).await?;
+        }
+        // Python's bytecode, like other caches, takes a file for unchanged if its size and second are.
+        let alike: Vec<_> = before.into_iter().filter(|(path, old)| stamp(path) == Some(*old)).map(|it| it.0).collect();
+        if !alike.is_empty() {
+            let into_second = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
+            tokio::time::sleep(A_FILES_SECOND - Duration::from_nanos(into_second.into())).await;
+            for file in alike.into_iter().map(|path| tree.path.join(path)).filter(|file| file.is_file()) {
+                remove(&file);
+            }
+            restore(tree, commit).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn write(tree: &PoolTree, commit: &Oid, paths: &[String]) -> Result<()> {
+    if paths.is_empty() { Ok(()) } else { tree.git(["checkout", "-q", "-f", commit.as_str()]).paths(paths).run().await }
 }
 
 /// Puts every tracked file back.

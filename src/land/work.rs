@@ -181,15 +181,18 @@ impl Site {
         Ok(Saved { work: Some(Work { base: base.clone(), commit, changes }), warnings })
     }
 
-    /// Keeps what a person wrote after the worktree was saved as `saved`, in a commit on top of that.
-    pub async fn keep_late_edit(&self, task: &Task, worktree: &Worktree, saved: &Oid) -> Result<Option<Oid>> {
+    /// Keeps what a person wrote after the worktree was saved as `saved`, in a commit on top of that. Gives its
+    /// ref, which outlasts the task.
+    pub async fn keep_late_edit(&self, task: &Task, worktree: &Worktree, saved: &Oid) -> Result<Option<String>> {
         let repo = &self.repo;
         let snapshot = worktree.lease.slot.tree(repo).snapshot(&worktree.base).await?.tree;
         if snapshot == repo.tree(saved).await? {
             return Ok(None);
         }
         let commit = repo.scratch_commit(&snapshot, saved, &format!("Hand edit after {}", task.id())).await?;
-        self.keep(task, &commit).await.map(|()| Some(commit))
+        let name = format!("fanout/edits/{}", commit.short());
+        repo.git(["update-ref", &format!("refs/{name}"), commit.as_str()]).without_hooks().run().await?;
+        Ok(Some(name))
     }
 
     /// Saves the worktree that is still marked as this task's, if there is one.

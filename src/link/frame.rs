@@ -23,6 +23,7 @@ pub use crate::store::thread::Entry;
 pub const ENGINE_ARGUMENT: &str = "__engine";
 /// How much of a pane's output an update keeps.
 pub const PANE_BYTES: usize = 64 * 1024;
+pub const NEEDS_TOKEN: &str = "this needs the operator token";
 pub const MAX_FRAME_BYTES: usize = 128 * 1024 * 1024;
 
 /// The engine's first line. Its shape never changes, so that any two versions can tell that they differ.
@@ -85,6 +86,11 @@ pub enum Command {
         task: String,
     },
     Approve(Approval),
+    /// A command that was refused with `NEEDS_TOKEN`.
+    WithToken {
+        token: String,
+        command: Box<Command>,
+    },
     /// Declines a request. A coordinator whose batch it is gets the words.
     Reject {
         request: String,
@@ -170,8 +176,6 @@ pub struct Approval {
     pub words: Option<String>,
     /// The new limit for a budget, in its own unit: dollars or tokens.
     pub amount: Option<f64>,
-    /// The operator token, where one is set up.
-    pub token: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -157,7 +157,8 @@ impl Supervisor {
         let mut reply = Stats::read(&self.layout, None)?.json(by.as_slice(), ROWS);
         let (state, budget) = (link::state(&self.layout)?, self.hello.config()?.terms.budget);
         let today = jiff::ZonedDateTime::now().date();
-        let day = if state.ledger.date == today.to_string() { state.ledger.raise.over(budget.day) } else { budget.day };
+        let day =
+            if state.ledger.is_over_on(&today.to_string()) { budget.day } else { state.ledger.day_limit(budget.day) };
         reply["today_usd"] = Stats::read(&self.layout, Some(today))?.total.usage.value().map(|it| it.usd()).into();
         let limits: [(&str, Limit); 3] = [("task", budget.task), ("batch", budget.batch), ("day", day)];
         for (level, limit) in limits {

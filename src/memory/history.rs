@@ -1,12 +1,13 @@
 //! What a target branch shows of each task. Trailers decide, and where they are gone, it says only what is plain.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::plan::{Name, Plan, Record};
 use crate::error::{Error, Result};
 use crate::git::{Repo, Slice};
 use crate::plan::id::Oid;
 use crate::plan::scope::Scope;
+use crate::plan::task::Phase;
 use crate::plan::view::Status;
 use crate::text;
 
@@ -16,6 +17,8 @@ pub struct History {
     tip: Oid,
     standing: BTreeMap<Name, Oid>,
     reverted: BTreeMap<Name, Oid>,
+    /// Those of these slices that `fanout revert` took back.
+    withdrawn: BTreeSet<Oid>,
     /// The paths that differ between a commit and the tip. `None` if this clone lacks the commit.
     changed: BTreeMap<Oid, Option<Vec<String>>>,
 }
@@ -36,7 +39,9 @@ impl History {
         let (reverted, standing): (Vec<_>, Vec<_>) = repo.slices(tip).await?.into_iter().partition(|it| it.reverted);
         let newest = |slices: Vec<Slice>| slices.into_iter().rev().map(|it| ((it.id, it.hash), it.commit)).collect();
         let (repo, branch, tip) = (repo.clone(), branch.to_owned(), tip.clone());
-        Ok(Self { repo, branch, tip, standing: newest(standing), reverted: newest(reverted), changed: BTreeMap::new() })
+        let withdrawn = reverted.iter().filter(|it| it.withdrawn).map(|it| it.commit.clone()).collect();
+        let (standing, reverted) = (newest(standing), newest(reverted));
+        Ok(Self { repo, branch, tip, standing, reverted, withdrawn, changed: BTreeMap::new() })
     }
 
     pub fn slice(&self, name: &Name) -> Option<&Oid> {
@@ -46,6 +51,19 @@ impl History {
     /// The slice that was taken back, if no other stands in its place.
     pub fn reverted(&self, name: &Name) -> Option<&Oid> {
         self.reverted.get(name).filter(|_| !self.standing.contains_key(name))
+    }
+
+    /// How a task stands whose slice is undone: cancelled if `fanout revert` took it back, and otherwise failed.
+    pub fn ending(&self, name: &Name, reason: String) -> Phase {
+        match self.reverted(name).is_some_and(|slice| self.withdrawn.contains(slice)) {
+            true => Phase::Cancelled { reason },
+            false => Phase::Failed { reason, replan: false },
+        }
+    }
+
+    pub(super) fn undo(&self, record: &mut Record, why: String) {
+        let is_cancelled = matches!(self.ending(&record.name(), String::new()), Phase::Cancelled { .. });
+        record.enter(if is_cancelled { Status::Cancelled } else { Status::Failed }, None, Some(why));
     }
 
     pub fn has_id(&self, id: &str) -> bool {
@@ -122,7 +140,7 @@ impl History {
                 }
                 None => {
                     if let Some(slice) = self.reverted(&name).filter(|slice| record.commit.as_ref() == Some(slice)) {
-                        record.enter(Status::Failed, None, Some(was_reverted(slice)));
+                        self.undo(record, was_reverted(slice));
                     }
                 }
             }

@@ -11,7 +11,6 @@ use crate::git::{Repo, STATE_BRANCH};
 use crate::plan::decide::{self, Input, Lesson, Standing};
 use crate::plan::id::Oid;
 use crate::plan::state::State;
-use crate::plan::task::Phase;
 use crate::plan::view::Status;
 use crate::process::clock;
 use crate::secrets::Secrets;
@@ -49,7 +48,7 @@ impl Survey {
         for record in plan.tasks.iter_mut().filter(|record| !record.cleared) {
             let is_elsewhere = record.journal != notebook.journal;
             match history.judge(record).await {
-                Verdict::Undone(why) => record.enter(Status::Failed, None, Some(why)),
+                Verdict::Undone(why) => history.undo(record, why),
                 Verdict::Unsure(commit) if is_elsewhere => {
                     let why =
                         format!("It landed as {}, but no commit on {branch} has its trailers now.", commit.short());
@@ -103,13 +102,14 @@ pub async fn as_in_git(repo: &Repo, state: &mut State) -> Result<()> {
             histories.insert(&header.branch, history);
         }
         let Some(Some(history)) = histories.get_mut(&header.branch) else { continue };
-        let standing = match (history.slice(&(task.id().into(), task.spec.hash.clone())), task.phase.commit()) {
+        let name = (task.id().into(), task.spec.hash.clone());
+        let standing = match (history.slice(&name), task.phase.commit()) {
             (Some(slice), Some(commit)) if slice == commit => continue,
             (Some(slice), _) if !header.again && task.spec.packet.operator.is_empty() => {
                 Standing::Landed(slice.clone())
             }
             (None, Some(_)) => match history.judge(&notebook.record(task)).await {
-                Verdict::Undone(reason) => Standing::Ended(Phase::Failed { reason, replan: false }),
+                Verdict::Undone(reason) => Standing::Ended(history.ending(&name, reason)),
                 _ => continue,
             },
             _ => continue,

@@ -264,6 +264,9 @@ impl Prepared<'_> {
             let body = read_body(body).await;
             if body.len() > MAX_BODY_BYTES {
                 return Err(model.broken("its reply is larger than 4 MB, and not streamed"));
+            } else if body.trim().is_empty() {
+                // Gateways send blanks to keep the connection open while the model works.
+                return Err(model.broken("the reply ended early"));
             } else if body.trim_start().starts_with('{') {
                 take(draft, &body)?;
             }

@@ -153,10 +153,15 @@ impl State {
                     None => self.ledger.thread += *usage,
                 }
             }
-            Event::Raised { level, task, batch, unit, limit } => match level {
+            Event::Raised { level, task, batch, unit, limit, configured } => match level {
                 Level::Task => self.tasks.get_mut(task.as_ref()?)?.raise.set(*unit, *limit),
                 Level::Batch => self.batches.get_mut(batch.as_ref()?)?.raise.set(*unit, *limit),
-                Level::Day => self.ledger.raise.set(*unit, *limit),
+                Level::Day => {
+                    if std::mem::replace(&mut self.ledger.raised_over, *configured) != *configured {
+                        self.ledger.raise = Raise::default();
+                    }
+                    self.ledger.raise.set(*unit, *limit);
+                }
             },
 
             event => apply_to_task(self.tasks.get_mut(&event.task()?)?, event)?,

@@ -53,6 +53,12 @@ pub enum Source {
     Command,
 }
 
+impl Source {
+    pub fn is_model(&self) -> bool {
+        matches!(self, Self::Coordinator | Self::Supervisor)
+    }
+}
+
 /// What a batch's card says beside its tasks.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -61,6 +67,9 @@ pub struct Header {
     pub source: Source,
     pub branch: String,
     pub base: Oid,
+    /// The branch was there when the batch was proposed, so if it is gone, the user has renamed or deleted it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub existed: bool,
     /// The submitter's email address, in lower case.
     pub owner: String,
     #[serde(skip_serializing_if = "is_default")]

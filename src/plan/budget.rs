@@ -1,10 +1,12 @@
 //! Budgets. A call is granted only if it fits beside everything spent and everything reserved.
 
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+use super::batch::Batch;
 use super::money::{Money, Usage, short_count};
 use super::outcome::Payer;
-use super::state::State;
+use super::state::{Ledger, State};
 use super::task::Task;
 use super::terms::Limit;
 
@@ -124,7 +126,34 @@ impl Overrun {
     }
 }
 
+impl Ledger {
+    pub fn day_limit(&self, configured: Limit) -> Limit {
+        if self.raised_over.is_none_or(|old| old == configured) { self.raise.over(configured) } else { configured }
+    }
+
+    /// Whether its day is over. A time zone further west shows a date up to two days back, which is no new day.
+    pub fn is_over_on(&self, date: &str) -> bool {
+        if self.date == date {
+            return false;
+        }
+        let (Ok(own), Ok(now)) = (self.date.parse::<Date>(), date.parse::<Date>()) else { return true };
+        now > own || own.duration_since(now).as_hours() > 48
+    }
+}
+
+impl Batch {
+    pub fn limit(&self) -> Limit {
+        self.raise.over(self.terms.budget.batch)
+    }
+}
+
 impl State {
+    /// Whether the task's own budget, or its batch's, refused a call and still would.
+    pub fn is_stopped_by_budget(&self, task: &Task) -> bool {
+        let again = task.overrun.and_then(|overrun| self.overrun(Some(task), overrun.worst, Limit::default(), false));
+        !task.phase.is_success() && again.is_some_and(|overrun| overrun.level != Level::Day)
+    }
+
     pub fn task_limit(&self, task: &Task) -> Limit {
         task.raise.over(task.spec.budget.unwrap_or(self.batch_of(task).terms.budget.task))
     }
@@ -145,9 +174,9 @@ impl State {
             let own = reserved(&|other| other.is_some_and(|other| other.key == task.key));
             let sibling = reserved(&|other| other.is_some_and(|other| other.batch == task.batch));
             levels.push((Level::Task, self.task_limit(task), task.usage + own));
-            levels.push((Level::Batch, batch.raise.over(batch.terms.budget.batch), batch.usage + sibling));
+            levels.push((Level::Batch, batch.limit(), batch.usage + sibling));
         }
-        levels.push((Level::Day, self.ledger.raise.over(day), self.ledger.today + reserved(&|_| true)));
+        levels.push((Level::Day, self.ledger.day_limit(day), self.ledger.today + reserved(&|_| true)));
 
         levels.into_iter().find_map(|(level, limit, used)| {
             let dollars = (!worst.subscription).then_some(limit.usd.0);

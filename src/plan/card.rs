@@ -15,6 +15,8 @@ use super::terms::Limit;
 use super::view::TaskView;
 use crate::text;
 
+pub const DODGES_BUDGET: &str = "it repeats a task that a budget stopped";
+
 /// Every text but those in `packet` is free of terminal codes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Card {
@@ -61,7 +63,7 @@ impl State {
             behind: behind.get(&task.key).map(|earlier| earlier.id().to_owned()),
             estimate: task.spec.estimate,
         };
-        let (estimate, budget) = (self.estimate(batch), batch.raise.over(batch.terms.budget.batch));
+        let (estimate, budget) = (self.estimate(batch), batch.limit());
         let mut warnings: Vec<_> = batch.header.warnings.iter().map(|warning| text::one_line(warning)).collect();
         let brought = |instruction: &String| format!("A standing instruction comes with it: {instruction}");
         warnings.extend(batch.header.instructions.iter().map(brought));
@@ -97,10 +99,19 @@ impl State {
         }
     }
 
+    /// Whether a model has proposed anew, and so with fresh budgets, what a budget stopped.
+    pub fn dodges_budget(&self, batch: &Batch) -> bool {
+        let mut stopped = self.tasks.values().filter(|old| old.phase.is_settled() && !old.replaced);
+        let is_repeated = |old: &Task| {
+            self.still_open(batch)
+                .any(|new| new.batch == batch.id && (new.id(), &new.spec.hash) == (old.id(), &old.spec.hash))
+        };
+        batch.header.source.is_model() && stopped.any(|old| self.is_stopped_by_budget(old) && is_repeated(old))
+    }
+
     pub fn why_no_timer(&self, batch: &Batch) -> Option<String> {
         let (approval, estimate) = (batch.terms.approval, self.estimate(batch));
         let any = |test: fn(&Packet) -> bool| self.still_open(batch).any(|task| test(&task.spec.packet));
-        let by_model = matches!(batch.header.source, Source::Coordinator | Source::Supervisor);
         let why = if approval.require_operator {
             "only an operator may approve"
         } else if approval.countdown_secs == 0 {
@@ -113,8 +124,10 @@ impl State {
             "this repository's commands are not trusted yet"
         } else if any(|packet| packet.irreversible) {
             "a task is irreversible"
-        } else if by_model && any(|packet| packet.run.is_some()) {
+        } else if batch.header.source.is_model() && any(|packet| packet.run.is_some()) {
             "a model wrote a `run` command"
+        } else if self.dodges_budget(batch) {
+            DODGES_BUDGET
         } else if self.has_unknown_price(batch) {
             "a model's price is unknown"
         } else if estimate.cost > approval.timer_max {

@@ -12,7 +12,7 @@ use super::money::{Usage, is_default};
 use super::outcome::{Payer, Wait};
 use super::slice::{Candidate, CheckRun};
 use super::task::{Attempt, Handoff, Phase, Review, Spec, Work};
-use super::terms::Terms;
+use super::terms::{Limit, Terms};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -228,6 +228,9 @@ pub enum Event {
         batch: Option<BatchId>,
         unit: Unit,
         limit: u64,
+        /// The config's limit for the day, which a raise of it stands in for.
+        #[serde(default, skip_serializing_if = "is_default")]
+        configured: Option<Limit>,
     },
 }
 

@@ -11,6 +11,7 @@ use super::id::{BatchId, CallId, Oid, TaskKey};
 use super::money::Usage;
 use super::scope::Scope;
 use super::task::{Phase, Task};
+use super::terms::Limit;
 use crate::error::{Error, Result};
 use crate::text;
 
@@ -51,6 +52,9 @@ pub struct Ledger {
     pub today: Usage,
     /// Today's own limits.
     pub raise: Raise,
+    /// The config's limit that they stand in for. Once the config has another, that one holds.
+    #[serde(default)]
+    pub raised_over: Option<Limit>,
     /// For each first profile, how many tasks succeeded and what they used.
     pub history: BTreeMap<String, (u64, Usage)>,
 }

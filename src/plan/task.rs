@@ -12,6 +12,9 @@ use super::scope::Scope;
 use super::slice::{Candidate, CheckRun, Fault, Stage};
 use super::terms::{Limit, Rung};
 
+/// The results of an attempt after which the branch has the task's slice: its own, or one from elsewhere.
+pub const LANDED: &str = "landed";
+pub const FOUND: &str = "had landed elsewhere";
 /// The name that stands for a profile where a `run` command does the work.
 pub const RUN_PROFILE: &str = "run";
 
@@ -300,6 +303,12 @@ impl Task {
     /// The parent and the commit of its slice, as it was last built.
     pub fn slice(&self) -> Option<(&Oid, &Oid)> {
         self.candidate.as_ref().and_then(|candidate| Some((&candidate.parent, candidate.commit()?)))
+    }
+
+    /// Its slice stays when its operator checks fail, and a further attempt adds another.
+    pub fn follows_own_slice(&self) -> bool {
+        let has_landed = |attempt: &Attempt| matches!(attempt.result.as_deref(), Some(LANDED | FOUND));
+        !self.spec.packet.operator.is_empty() && self.attempts.iter().any(has_landed)
     }
 
     /// Its check is red without its slice too.

@@ -252,8 +252,8 @@ impl State {
             total: self.ledger.total,
             thread: self.ledger.thread,
             today: self.ledger.today,
-            day_limit: self.ledger.raise.over(day_limit),
-            batch: batch.map(|batch| (batch.usage, batch.raise.over(batch.terms.budget.batch))),
+            day_limit: self.ledger.day_limit(day_limit),
+            batch: batch.map(|batch| (batch.usage, batch.limit())),
         }
     }
 }

@@ -39,7 +39,7 @@ pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
     let outcome = loop {
         if let Some((why, left)) = backoff.pending() {
             let fallback = assignment.profile.fallback.as_ref().filter(|name| !tried.contains(name));
-            match fallback.and_then(|name| assignment.config.profile(name, None).ok()) {
+            match fallback.and_then(|name| assignment.config.profile(name, assignment.preset.as_deref()).ok()) {
                 Some(next) if strikes > WAITS_BEFORE_FALLBACK || left > LONGEST_BEFORE_FALLBACK => {
                     host.show(Shown::Notice(&format!("{why}; going on with profile {}", next.name)));
                     (backoff, strikes) = (backoff.for_fallback(&next), 0);

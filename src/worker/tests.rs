@@ -35,6 +35,7 @@ fn assignment(server: &ModelServer, api: &str, settings: &str) -> (tempfile::Tem
     let assignment = Assignment {
         role: Role::Worker,
         profile: config.profile("worker", None).unwrap(),
+        preset: None,
         config: Arc::new(config),
         keys: env.clone(),
         launcher: Launcher { cwd, env, writable: None, guarded: Vec::new() },

@@ -232,8 +232,10 @@ fn a_lasting_overload_moves_the_conversation_to_the_fallback() {
         _ => writes_its_file(request),
     });
     let scene = scene.settings(&format!("fallback = 'spare'\n{}", ModelServer::profile("spare")));
-    assert_eq!(scene.run(TASK).expect(&["landed"]).task("a")["attempts"], 1);
+    let scene = scene.settings("[preset.deep]\neffort = 'high'");
+    assert_eq!(scene.run(&format!("{TASK}preset = 'deep'")).expect(&["landed"]).task("a")["attempts"], 1);
     assert_eq!(scene.server.requests_to("worker").len(), 5);
+    assert_eq!(scene.server.requests_to("spare")[0].body["reasoning_effort"], "high");
     assert_eq!(scene.server.requests_to("spare")[0].results, ["Wrote src/a."]);
     assert!(scene.git(&["log", "-1"]).contains("Fanout-Worker: spare"));
 }
@@ -392,6 +394,62 @@ fn the_cards_estimate_comes_from_history_once_there_is_some() {
     assert!(estimate().as_f64().unwrap() > 0.05);
     scene.run(TASK).expect(&["landed"]);
     assert_eq!(estimate(), 0.0051);
+    let large = format!("{}size = 'large'", task("b", "b"));
+    assert!(
+        scene.fanout(&["preview", scene.plan(&large), "--json"]).json()["estimate"]["cost_usd"].as_f64() > Some(0.1)
+    );
+
+    let config = scene.server.config(CHAT, &["worker"]);
+    scene.user_config(&config.replace("output = 5.0", "output = 1005.0"));
+    assert_eq!(estimate(), 0.4051);
+    scene.user_config(&config[..config.find("price").unwrap()]);
+    assert!(estimate().is_null());
+}
+
+#[test]
+fn a_card_that_the_config_has_made_dearer_is_shown_again() {
+    let scene = Scene::worker(CHAT, writes_its_file);
+    let card = scene.fanout(&["run", scene.plan(TASK), "--json"]).request("batch");
+    scene.wait_for_no_engine();
+    scene.user_config(&scene.server.config(CHAT, &["worker"]).replace("output = 5.0", "output = 205.0"));
+    assert!(scene.fanout(&["approve", &card]).code != 0 && scene.server.requests().is_empty());
+    scene.fanout(&["approve", &scene.status().request("batch")]).ok().says("$1.08");
+}
+
+#[test]
+fn a_raise_of_the_days_budget_gives_way_to_a_changed_config() {
+    let scene = Scene::worker(CHAT, writes_its_file).settings("[budget]\nday_usd = 0.001");
+    scene.run(TASK).expect(&["needs_you"]);
+    scene.sh("fanout approve a --amount 50 && fanout wait").ok();
+    scene.run(&task("b", "b")).expect(&["landed"]);
+    scene.user_config(&format!("{}[budget]\nday_usd = 0.002", scene.server.config(CHAT, &["worker"])));
+    scene.run(&task("c", "c")).expect(&["needs_you"]);
+}
+
+#[test]
+fn a_time_zone_further_west_is_no_new_day() {
+    let dear = Bill { input: 1000, output: 1000, ..Bill::default() };
+    let scene = Scene::worker(CHAT, move |request| writes_its_file(request).billing(dear));
+    let scene = scene.settings("max_output = 1000\n[budget]\nday_usd = 0.017").env("TZ", "AAA-14");
+    scene.run(TASK).expect(&["landed"]);
+    scene.wait_for_no_engine();
+    scene.env("TZ", "AAA12").run(&task("b", "b")).expect(&["needs_you"]);
+}
+
+#[test]
+fn a_budget_that_does_not_hold_tasks_under_way_says_so() {
+    let hold = Hold::default();
+    let scene = Scene::worker(CHAT, troubled(Reply::text("Half").held(&hold), 1));
+    let _running = scene.start(TASK);
+    scene.server.wait_for(2, |_| true);
+    scene.fanout(&["run", scene.plan(TASK), "--yes", "--detach", "--budget", "1"]).says("under another budget: a");
+    hold.release();
+}
+
+#[test]
+fn a_whole_reply_that_ends_blank_is_retried_and_charged() {
+    let scene = Scene::worker(CHAT, troubled(Reply::status(200, "\n \n"), 1));
+    assert!(scene.run(TASK).expect(&["landed"]).bill().input > scene.server.billed().input);
 }
 
 #[test]

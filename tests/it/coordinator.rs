@@ -149,6 +149,13 @@ fn a_lone_quick_task_needs_no_approval_and_reviewed_ones_do() {
 }
 
 #[test]
+fn one_message_allows_one_task_with_no_card() {
+    let scene = office(["First", "Second"].map(|goal| Reply::call("quick_task", sweep(goal, 2))).into(), admit());
+    scene.fanout(&["ask", "Sweep", "--json"]).request("batch");
+    assert!(scene.server.requests_to("explorer").iter().all(|request| !request.mentions("Second")));
+}
+
+#[test]
 fn a_merge_replaces_the_batch() {
     let merged = json!({"verdict": "merge", "reason": "one job", "tasks": [{"id": "a", "goal": "Write both"}]});
     let scene = office(vec![propose(&["a", "b"])], Reply::text(merged.to_string()));

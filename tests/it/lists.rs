@@ -216,6 +216,10 @@ fn a_tick_follows_in_a_checked_commit_once_the_users_edits_to_the_list_are_commi
     assert_eq!(project.read("TASKS.md"), edited.replace("[ ]", "[x]").replace("0 / 2", "2 / 2"));
     assert_eq!(project.git(&["log", "-1", "--format=%B"]), "Tick T1, T2 in TASKS.md\n\nFanout-Check: true");
     assert_eq!((project.slices("main").len(), project.noted("ran").len()), (2, 2));
+
+    project.commit(&[("TASKS.md", &edited)]);
+    project.fanout(&["resume", "--yes"]).ok();
+    assert_eq!(project.read("TASKS.md"), edited, "a tick that was taken back is not made again");
 }
 
 #[test]

@@ -21,6 +21,7 @@ mod memory;
 mod operator;
 mod queue;
 mod reports;
+mod reverts;
 mod scopes;
 mod soak;
 mod support;

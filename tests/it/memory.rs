@@ -247,6 +247,59 @@ fn what_another_clone_finished_is_not_redone_before_or_after_it_is_pulled() {
 }
 
 #[test]
+fn a_slice_that_is_pulled_is_not_made_again_by_a_retry_an_approval_or_a_running_worker() {
+    let one = plan(&[task("a", "a", &format!("test ! -e $NOTES/fails && {} && echo once >> a", latch("a")))]);
+    let (other, pull) = (Project::new(), "git pull -q");
+    let clones = [(); 3].map(|()| Project::cloned(&other.path));
+    let [failed, pending, working] = &clones;
+    other.release("a");
+    other.run(&one).ok();
+
+    failed.write(failed.notes.join("fails"), "");
+    failed.run(&one).exits(1);
+    failed.sh(&format!("{pull} && rm $NOTES/fails && fanout retry a")).ok();
+
+    let card = pending.fanout(&["run", pending.plan(&one), "--json"]).request("batch");
+    pending.sh(&format!("{pull} && fanout approve {card} && fanout wait")).ok();
+
+    let running = working.spawn(&["run", working.plan(&one), "--yes"]);
+    working.wait_at("a");
+    working.sh(pull).ok();
+    working.release("a");
+    running.wait().ok();
+    for clone in &clones {
+        assert_eq!((clone.slices("main").len(), clone.status().states()), (1, "a landed".into()));
+    }
+}
+
+#[test]
+fn what_a_teammate_landed_and_squashed_is_asked_about_and_a_shallow_clone_is_warned() {
+    let first = Project::new();
+    let one = plan(&[noting("a")]);
+    first.fanout(&["run", first.plan(&one), "--yes", "--branch", "feature"]).ok();
+    first.sh("git merge -q --squash feature && git commit -qm Squashed").ok();
+    let second = Project::cloned(&first.path);
+    second.git(&["config", "user.email", "mate@example.com"]);
+    second.run(&one).exits(1).request("squashed");
+
+    let shallow = Project::no_repository();
+    shallow.sh(&format!("git clone -q --depth 1 file://{} .", first.path.display())).ok();
+    shallow.fanout(&["preview", shallow.plan(&one)]).ok().says("git fetch --unshallow");
+}
+
+#[test]
+fn a_branch_that_was_renamed_is_not_made_again() {
+    let project = Project::new();
+    let tasks = [held("a")];
+    stop_at(&project, &tasks, "a", 0);
+    project.git(&["branch", "-m", "trunk"]);
+    project.release("a");
+    assert!(resume(&project).exits(1).reason("a").contains("the branch main is gone"));
+    project.run(&plan(&tasks)).ok();
+    assert_eq!((project.slices("trunk").len(), project.git(&["branch", "--list", "main"])), (1, String::new()));
+}
+
+#[test]
 fn a_plan_of_another_owner_or_branch_is_taken_only_when_asked() {
     let first = Project::new();
     stop_at(&first, &[noting("a"), held("b")], "b", 1);

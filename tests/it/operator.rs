@@ -179,3 +179,75 @@ fn a_batch_that_a_person_declined_to_resume_needs_a_card_again() {
     project.commit(&[("fanout.toml", "")]);
     assert_ne!(request(&mcp.call("continue_task", json!({"id": "a"}))), card);
 }
+
+#[test]
+fn a_task_that_its_budget_stopped_gets_no_fresh_one_from_a_supervisor() {
+    for budget in ["task_usd", "batch_usd"] {
+        let server = ModelServer::start(|_| Reply::call("shell", json!({"command": "date +%N"})).costing(0.6));
+        let project = Project::new();
+        project.user_config(&format!("[budget]\n{budget} = 1\n{}", server.config("openai-chat", &["worker"])));
+        let mut mcp = Mcp::start(&project, &["--yes"]);
+        for _ in 0..2 {
+            mcp.delegate(&[for_model("a")]);
+            assert_eq!((mcp.wait("a")["state"].as_str(), server.requests().len()), (Some("needs_you"), 2), "{budget}");
+        }
+        mcp.call("cancel_task", json!({"id": "a"}));
+        let card = request(&mcp.delegate(&[for_model("a")]));
+        assert_eq!(mcp.call("approve_task", json!({"id": card}))["approved"], false);
+        assert_eq!(server.requests().len(), 2);
+        project.fanout(&["approve", &card]).ok();
+        server.wait_for(3, |_| true);
+    }
+}
+
+#[test]
+fn an_irreversible_command_that_has_not_ended_runs_again_only_on_a_persons_word() {
+    let project = Project::new();
+    project.user_config("hold = true");
+    let mut mcp = Mcp::start(&project, &["--yes"]);
+    let mut tasks = [counted("held"), script("asks", "echo asks >> $NOTES/runs; echo 'FANOUT_ASK: Which one?'")];
+    tasks.iter_mut().for_each(|task| task["irreversible"] = true.into());
+    mcp.delegate(&tasks);
+    for id in ["held", "asks"] {
+        assert_eq!(mcp.wait(id)["state"], "needs_you");
+    }
+    assert!(mcp.refusal("continue_task", json!({"id": "asks", "text": "This"})).contains("only by a person"));
+    let answered = mcp.begin("approve_task", json!({"id": "asks", "text": "This"}));
+    mcp.response(answered);
+    let retried = mcp.begin("continue_task", json!({"id": "held"}));
+    mcp.response(retried);
+    assert_eq!((project.status().states(), project.noted("runs").len()), ("held needs_you, asks needs_you".into(), 2));
+}
+
+#[test]
+fn raising_a_budget_and_running_a_gated_task_again_take_the_token_too() {
+    let project = Project::new();
+    project.user_config(GATE);
+    let token = project.fanout(&["token"]).ok().stdout;
+    let mut mcp = Mcp::start(&project, &[]);
+    let card = request(&mcp.delegate(&[script("a", &latch("a"))]));
+    project.fanout_with_input(&["approve", &card], &token).ok();
+    project.wait_at("a");
+    project.fanout(&["resume", "--yes", "--detach", "--budget", "99"]).exits(2).says("operator token");
+    project.fanout(&["resume", "--detach", "--budget", "9"]).ok();
+    project.fanout_with_input(&["resume", "--detach", "--budget", "99"], &token).ok();
+
+    project.fanout(&["cancel", "a"]).ok();
+    project.release("a");
+    project.fanout(&["retry", "a"]).exits(2).says("operator token");
+    project.fanout_with_input(&["retry", "a"], "guess").exits(2).says("not the operator token");
+    assert_eq!(project.status().states(), "a cancelled");
+    project.fanout_with_input(&["retry", "a"], &token).ok();
+}
+
+#[test]
+fn a_supervisors_batch_ends_no_pause() {
+    let project = Project::new();
+    let mut mcp = Mcp::start(&project, &["--yes"]);
+    mcp.delegate(&[counted("a")]);
+    mcp.wait("a");
+    project.fanout(&["pause"]).ok().says("All work is paused");
+    assert_eq!(mcp.delegate(&[counted("b")])["tasks"][0]["state"], "queued");
+    project.fanout(&["resume", "--yes"]).ok();
+    assert_eq!(project.noted("runs"), ["a", "b"]);
+}

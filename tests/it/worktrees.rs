@@ -216,6 +216,14 @@ fn a_recycled_worktree_keeps_nothing_of_the_task_before() {
 }
 
 #[test]
+fn a_file_that_changes_at_one_size_never_keeps_its_second() {
+    let project = Project::with(&[("fanout.toml", "check_slots = 1\n"), ("n", "0\n")]);
+    let stamp = "date -r n +%s >> $NOTES/seconds";
+    project.run(&checked(stamp, &[1, 2, 3].map(|n| task(&format!("t{n}"), "n", &format!("echo {n} > n"))))).ok();
+    assert!(project.noted("seconds").is_sorted_by(|earlier, later| earlier < later), "{:?}", project.noted("seconds"));
+}
+
+#[test]
 fn attributes_that_a_task_leaves_behind_do_not_shape_the_next_ones_files() {
     let project = Project::with(&[("fanout.toml", "workers = 1\n"), ("text", "one\n")]);
     let leaves = task("a", ".", "echo 'text eol=crlf' > .gitattributes; echo two >> text; exit 1");

@@ -119,15 +119,26 @@ async fn owed(
     tasks: Vec<Task>,
 ) -> Result<Option<(Vec<u8>, Vec<Task>)>> {
     let Some(mut bytes) = site.repo.file(tip, list).await? else { return Ok(None) };
-    let entries = TaskList::read(list, &[(list.to_owned(), bytes.clone())]).unwrap_or_default().entries;
-    let open: BTreeSet<_> = entries.iter().filter(|it| it.status != Status::Done).map(|it| it.packet.hash()).collect();
-    let mut owed = Vec::new();
+    let hashes = |bytes: Vec<u8>, done: bool| -> BTreeSet<String> {
+        let entries = TaskList::read(list, &[(list.to_owned(), bytes)]).unwrap_or_default().entries;
+        entries.iter().filter(|it| (it.status == Status::Done) == done).map(|it| it.packet.hash()).collect()
+    };
+    let (open, mut owed, mut done_at) = (hashes(bytes.clone(), false), Vec::new(), BTreeMap::new());
     for task in tasks.into_iter().filter(|task| open.contains(&task.spec.hash)) {
         let Some(slice) = history.slice(&(task.id().to_owned(), task.spec.hash.clone())) else { continue };
         let Ok(parent) = site.repo.parent(slice).await else { continue };
-        if site.repo.file(slice, list).await? == site.repo.file(&parent, list).await?
-            && let Some(ticked) = tasklist::tick(list, &bytes, task.id(), &task.spec.hash)
-        {
+        if site.repo.file(slice, list).await? != site.repo.file(&parent, list).await? {
+            continue;
+        }
+        let mut was_ticked = false;
+        for commit in site.repo.git(["rev-list", &format!("{slice}..{tip}")]).paths([list]).text().await?.lines() {
+            if !done_at.contains_key(commit) {
+                let then = site.repo.file(&Oid(commit.to_owned()), list).await?;
+                done_at.insert(commit.to_owned(), hashes(then.unwrap_or_default(), true));
+            }
+            was_ticked |= done_at[commit].contains(&task.spec.hash);
+        }
+        if !was_ticked && let Some(ticked) = tasklist::tick(list, &bytes, task.id(), &task.spec.hash) {
             bytes = ticked;
             owed.push(task);
         }

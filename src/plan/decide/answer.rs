@@ -35,6 +35,9 @@ impl Step<'_> {
         }
         let Some(task) = request.task else { return Ok(Reply::Nothing) };
         self.may_answer(by, &request)?;
+        if request.ask == Ask::Question {
+            self.may_answer_question(by, task)?;
+        }
         if answer.words.as_ref().is_some_and(|words| words.len() > MAX_WORDS_BYTES) {
             return Err(Error::refused("the message is longer than 100 kB").hint("Name a file for it to read."));
         }
@@ -67,7 +70,10 @@ impl Step<'_> {
             (Ask::Budget(overrun), _) => {
                 let (own, batch) = (Some(task).filter(|_| overrun.level == Level::Task), self.task(task).batch);
                 let batch = Some(batch).filter(|_| overrun.level == Level::Batch);
-                self.emit(Event::Raised { level: overrun.level, task: own, batch, unit: overrun.unit, limit });
+                let Overrun { level, unit, .. } = overrun;
+                let configured =
+                    Some(self.state.batch_of(self.task(task)).terms.budget.day).filter(|_| level == Level::Day);
+                self.emit(Event::Raised { level, task: own, batch, unit, limit, configured });
                 self.go_on_after_budget(task);
                 "goes on under the raised budget"
             }
@@ -95,10 +101,7 @@ impl Step<'_> {
             }
             (Ask::Operator, _) => self.fail_operator(task),
             (Ask::Squashed(commit), "landed") => {
-                match self.task(task).spec.packet.operator.is_empty() {
-                    true => self.go(task, Phase::Landed { commit }),
-                    false => self.await_operator(task, commit),
-                }
+                self.has_landed(task, commit);
                 self.emit(Event::Vouched { task });
                 self.revise_card(self.task(task).batch);
                 "counts as landed"
@@ -154,6 +157,11 @@ impl Step<'_> {
     pub(super) fn recheck(&mut self, task: TaskKey) {
         self.unstack(task);
         self.queue(task, Next::Check);
+    }
+
+    /// A model goes on with the answer, but a command runs again.
+    pub(super) fn may_answer_question(&self, by: By, task: TaskKey) -> Result<()> {
+        if self.task(task).has_model() { Ok(()) } else { self.may_attempt(by, task) }
     }
 
     pub(super) fn answer_question(&mut self, task: TaskKey, words: String) -> &'static str {

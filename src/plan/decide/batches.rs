@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Step;
 use crate::error::{Error, Result};
-use crate::plan::batch::{Ask, Batch, By, Untrusted};
+use crate::plan::batch::{Ask, Batch, By, Source, Untrusted};
 use crate::plan::budget::{Level, Unit};
+use crate::plan::card::DODGES_BUDGET;
 use crate::plan::event::Event;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::{Money, Usage};
-use crate::plan::task::{Next, Phase, Task};
+use crate::plan::task::{Next, Phase, Spec, Task};
 use crate::plan::terms::Terms;
 use crate::text;
 
@@ -25,6 +26,8 @@ pub struct Supply {
     pub budget: Option<Money>,
     /// Shows what is left on a card, even if the batch was approved.
     pub card: bool,
+    /// Its tasks that this config makes dearer than their card said.
+    pub dearer: Vec<(TaskKey, Usage)>,
 }
 
 impl Step<'_> {
@@ -41,20 +44,28 @@ impl Step<'_> {
 
     pub(super) fn set_budget(&mut self, batch: BatchId, budget: Option<Money>) {
         if let Some(Money(limit)) = budget {
-            self.emit(Event::Raised { level: Level::Batch, task: None, batch: Some(batch), unit: Unit::Usd, limit });
+            let (level, unit) = (Level::Batch, Unit::Usd);
+            self.emit(Event::Raised { level, task: None, batch: Some(batch), unit, limit, configured: None });
         }
     }
 
-    pub(super) fn supply(&mut self, by: By, Supply { batch, mut terms, untrusted, budget, card }: Supply) {
+    pub(super) fn supply(&mut self, by: By, Supply { batch, mut terms, untrusted, budget, card, dearer }: Supply) {
         let old = &self.state.batches[&batch];
         // Only a person's config lifts the operator's gate.
         terms.approval.require_operator |= old.terms.approval.require_operator && !by.is_person();
-        let changed = old.terms != terms || old.untrusted != untrusted || budget.is_some() && budget != old.raise.usd;
+        let changed = !dearer.is_empty()
+            || old.terms != terms
+            || old.untrusted != untrusted
+            || budget.is_some() && budget != old.raise.usd;
         let unseen = card || old.approved.is_none() || untrusted.is_some();
         let rechecked: Vec<_> =
             self.state.still_open(old).filter(|_| old.terms.verify != terms.verify).map(|task| task.key).collect();
         let pending = old.pending;
         self.set_terms(batch, terms, untrusted, budget);
+        for (task, estimate) in dearer {
+            let Task { batch, spec, needs, .. } = self.task(task).clone();
+            self.emit(Event::Adopted { task, batch, spec: Box::new(Spec { estimate, ..spec }), needs });
+        }
         rechecked.into_iter().for_each(|task| self.check_anew(task));
         // Nothing has watched the checkout while the batch was stopped.
         let waits = |task: &&Task| task.batch == batch && matches!(task.phase, Phase::Obstructed { .. });
@@ -115,7 +126,7 @@ impl Step<'_> {
         let why = match by {
             By::Key | By::Cli => None,
             _ if own.terms.approval.require_operator => Some("only an operator may approve".into()),
-            By::Yes | By::Rule => None,
+            By::Yes | By::Rule => self.state.dodges_budget(own).then(|| DODGES_BUDGET.into()),
             By::Timer => self.state.why_no_timer(own),
             By::Supervisor | By::Coordinator => Some("it waits for a person".into()),
         };
@@ -127,8 +138,9 @@ impl Step<'_> {
     }
 
     pub(super) fn start(&mut self, by: By, batch: BatchId) {
-        if self.state.paused && self.state.is_idle() {
-            self.emit(Event::Paused { paused: false });
+        let is_users = by.is_person() || self.state.batches[&batch].header.source != Source::Supervisor;
+        if self.state.paused && is_users && self.state.is_idle() {
+            self.pause(by, false);
         }
         self.trusted = self.state.batches[&batch].untrusted.as_ref().map(|untrusted| untrusted.digest.clone());
         self.record(by, "approve", self.subject(batch));

@@ -130,7 +130,7 @@ struct Step<'a> {
 
 pub fn decide(state: &mut State, input: Input, now: &Now) -> Decision {
     let mut step = Step { state, now: now.ms, events: Vec::new(), trusted: None };
-    if step.state.ledger.date != now.date {
+    if step.state.ledger.is_over_on(&now.date) {
         step.emit(Event::Day { date: now.date.clone() });
     }
     let reply = step.take(input);

@@ -33,6 +33,12 @@ pub enum Retry {
     Escalate,
 }
 
+impl Task {
+    pub fn next_attempt_needs_person(&self) -> bool {
+        self.attempts.len() >= if self.spec.packet.irreversible { 1 } else { MOST_ATTEMPTS }
+    }
+}
+
 impl State {
     /// Whether a supervisor or the coordinator may run it again once it has ended.
     pub fn may_rerun_unasked(&self, task: &Task) -> bool {
@@ -95,6 +101,14 @@ impl Step<'_> {
         Err(self.refusal(key, what, hint))
     }
 
+    /// Whether `by` may begin another attempt at it.
+    pub(super) fn may_attempt(&self, by: By, task: TaskKey) -> Result<()> {
+        match !by.is_person() && self.task(task).next_attempt_needs_person() {
+            true => Err(self.refusal(task, "may be run again only by a person", "Tell the user what it needs.")),
+            false => Ok(()),
+        }
+    }
+
     fn steer(&mut self, by: By, task: TaskKey, words: String) -> Result<&'static str> {
         if words.trim().is_empty() || words.len() > MAX_WORDS_BYTES {
             return Err(Error::refused("the message is empty, or longer than 100 kB").hint("Say what to do."));
@@ -107,6 +121,7 @@ impl Step<'_> {
             return Err(undeliverable(self.refusal(task, "was cancelled", "Retry it first.")));
         }
         if ask == Some(Ask::Question) {
+            self.may_answer_question(by, task)?;
             return Ok(self.answer_question(task, words));
         }
         if !own.has_model() {
@@ -121,6 +136,9 @@ impl Step<'_> {
             Phase::NeedsYou => matches!(ask, Some(Ask::Budget(_) | Ask::Squashed(_))),
             phase => matches!(phase, Phase::Working | Phase::Blocked { .. }),
         };
+        if !at_work {
+            self.may_attempt(by, task).map_err(undeliverable)?;
+        }
         self.emit(Event::Steered { task, text: words });
         Ok(if at_work { "has the message queued for its next step" } else { self.send_back(task, None, None) })
     }
@@ -145,6 +163,7 @@ impl Step<'_> {
             self.recheck(key);
             return Ok("goes to its checks");
         }
+        self.may_attempt(by, key)?;
         let ended = self.state.status(task).1.filter(|_| !matches!(task.phase, Phase::Queued(_)));
         let message = task.work.as_ref().map(|_| {
             let ended = ended.map(|why| format!(" It ended like this: {why}")).unwrap_or_default();

@@ -155,6 +155,8 @@ impl Step<'_> {
                 phase if phase.is_success() && stands && !proposal.again => Fate::Join(twin.key),
                 phase if phase.is_settled() => Fate::New(None),
                 phase if phase.is_running() || state.is_moving(twin) => Fate::Join(twin.key),
+                // Another batch would bring another budget.
+                _ if proposal.header.source.is_model() && state.is_stopped_by_budget(twin) => Fate::Join(twin.key),
                 _ if in_git && !proposal.again || twin.attempts.is_empty() && twin.work.is_none() => {
                     Fate::New(Some(twin.key))
                 }

@@ -9,7 +9,7 @@ use crate::plan::gate::{Change, Stray};
 use crate::plan::id::{Oid, TaskKey};
 use crate::plan::outcome::Outcome;
 use crate::plan::slice::{Candidate, CheckRun, Fault, Stage};
-use crate::plan::task::{Next, Phase, Review, Work};
+use crate::plan::task::{FOUND, LANDED, Next, Phase, Review, Work};
 use crate::text;
 
 /// Reports are kept in memory and in the journal. The whole text is in the attempt's log.
@@ -39,6 +39,8 @@ pub enum Done {
     /// A budget refused the reviewer's next call.
     ReviewOverBudget,
     Landing(Landing),
+    /// The branch has gained this slice of the task from elsewhere, as by a pull.
+    Found(Oid),
     /// The user's checkout is out of the way.
     Unobstructed,
 }
@@ -102,6 +104,10 @@ impl Step<'_> {
             }
             Done::ReviewOverBudget if checking => self.hold_for_budget(key),
             Done::Landing(landing) if task.phase == Phase::Landing => self.landing(key, landing),
+            Done::Found(commit) if checking || task.phase == Phase::Working => {
+                self.conclude(key, FOUND);
+                self.has_landed(key, commit);
+            }
             Done::Unobstructed if matches!(task.phase, Phase::Obstructed { .. }) => self.queue(key, Next::Check),
             _ => {}
         }
@@ -187,12 +193,8 @@ impl Step<'_> {
                 if pushes {
                     self.emit(Event::PushDue { branch, batch, commit: commit.clone() });
                 }
-                self.conclude(task, "landed");
-                self.mark_reverted(task, &commit);
-                match self.task(task).spec.packet.operator.is_empty() {
-                    true => self.go(task, Phase::Landed { commit }),
-                    false => self.await_operator(task, commit),
-                }
+                self.conclude(task, LANDED);
+                self.has_landed(task, commit);
             }
             Landing::Moved(commit) => {
                 self.emit(Event::Tip { branch, commit });
@@ -201,6 +203,14 @@ impl Step<'_> {
             Landing::Obstructed(reason) => self.go(task, Phase::Obstructed { reason }),
             Landing::Failed(reason) => self.fail(task, reason),
             Landing::Behind => self.go(task, Phase::Checking),
+        }
+    }
+
+    pub(super) fn has_landed(&mut self, task: TaskKey, commit: Oid) {
+        self.mark_reverted(task, &commit);
+        match self.task(task).spec.packet.operator.is_empty() {
+            true => self.go(task, Phase::Landed { commit }),
+            false => self.await_operator(task, commit),
         }
     }
 

@@ -243,7 +243,14 @@ impl World {
     fn resume(&mut self) {
         self.give(Input::Pause(By::Cli, false)).unwrap();
         for batch in self.state.open_tasks().map(|task| task.batch).collect::<BTreeSet<_>>() {
-            let supply = Supply { batch, terms: self.terms.clone(), untrusted: None, budget: None, card: false };
+            let supply = Supply {
+                batch,
+                terms: self.terms.clone(),
+                untrusted: None,
+                budget: None,
+                card: false,
+                dearer: Vec::new(),
+            };
             self.give(Input::Supply(By::Yes, Box::new(supply))).unwrap();
         }
     }

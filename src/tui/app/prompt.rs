@@ -27,7 +27,7 @@ pub enum Purpose {
     },
     Answer(Approval),
     Amount(Approval),
-    Token(Approval),
+    Token(Box<Command>),
     SendBack {
         request: String,
     },
@@ -136,7 +136,7 @@ impl App {
             Purpose::Tell { task: None, before } => Command::Say { text: before + &words },
             Purpose::Answer(approval) => Command::Approve(Approval { words: Some(words), ..approval }),
             Purpose::Amount(approval) => Command::Approve(Approval { amount, ..approval }),
-            Purpose::Token(approval) => Command::Approve(Approval { token: Some(words), ..approval }),
+            Purpose::Token(command) => Command::WithToken { token: words, command },
             Purpose::SendBack { request } => Command::Reject { request, words: Some(words) },
             Purpose::Budget { request } => {
                 Command::Amend { request, plan: None, budget: amount.and_then(Money::from_usd) }

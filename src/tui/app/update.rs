@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::prompt::{Prompt, Purpose};
 use super::{App, Effect, Focus, Page, PageKind, Review, View};
 use crate::error::{Error, Result};
-use crate::link::frame::{Command, Entry, Receipt, Update};
+use crate::link::frame::{Command, Entry, NEEDS_TOKEN, Receipt, Update};
 use crate::plan::id::TaskKey;
 use crate::plan::money::Money;
 use crate::plan::view::Status;
@@ -135,13 +135,11 @@ impl App {
                     self.say(text::one_line(&receipt.text));
                 }
             }
-            (Command::Approve(approval), Err(error)) if error.message.contains("operator token") => {
-                self.error = approval.token.is_some().then_some(Error { hint: None, ..error });
-                let subject = self.board.summary.requests.iter().find(|request| request.id == approval.request);
-                let subject = subject.and_then(|request| request.task.as_deref()).unwrap_or("the batch");
-                self.prompt =
-                    Some(Prompt::words(format!("The operator token, for {subject}"), Purpose::Token(approval)));
+            (Command::WithToken { command, .. }, Err(error)) if error.message.contains("operator token") => {
+                self.error = Some(Error { hint: None, ..error });
+                self.ask_for_token(command);
             }
+            (command, Err(error)) if error.message == NEEDS_TOKEN => self.ask_for_token(Box::new(command)),
             (command, Err(error)) => {
                 if let Command::Say { text } = command
                     && self.composer.editor.text().is_empty()
@@ -151,6 +149,19 @@ impl App {
                 self.error = Some(error);
             }
         }
+    }
+
+    fn ask_for_token(&mut self, command: Box<Command>) {
+        let subject = match &*command {
+            Command::Approve(approval) => {
+                let request = self.board.summary.requests.iter().find(|request| request.id == approval.request);
+                request.and_then(|request| request.task.as_deref())
+            }
+            Command::Retry { task, .. } | Command::Steer { task, .. } => task.split('@').next(),
+            _ => None,
+        };
+        let title = format!("The operator token, for {}", subject.unwrap_or("the batch"));
+        self.prompt = Some(Prompt::words(title, Purpose::Token(command)));
     }
 
     fn reviews(&mut self) -> impl Iterator<Item = &mut Review> {

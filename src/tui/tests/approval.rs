@@ -148,5 +148,5 @@ fn the_operator_token_is_asked_for_and_never_shown_or_kept() {
     rig.app.replied(approve, Err(Error::new("this needs the operator token")));
     rig.types("s3cret").shows("••••••").hides("s3cret").press("enter");
     assert!(rig.app.composer.history.is_empty());
-    assert!(matches!(&rig.sent()[..], [(_, Command::Approve(it))] if it.token.as_deref() == Some("s3cret")));
+    assert!(matches!(&rig.sent()[..], [(_, Command::WithToken { token, .. })] if token == "s3cret"));
 }

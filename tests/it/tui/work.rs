@@ -63,6 +63,7 @@ fn an_edit_that_is_saved_after_the_worker_has_ended_is_kept_and_joins_no_other_t
     project.release("next");
     project.wait_for("next", "landed");
     assert_eq!(project.read("README.md"), "# Sample\n");
+    project.sh("git gc -q --prune=now").ok();
     project.sh(screen.split('`').find(|part| part.starts_with("git cherry-pick")).unwrap()).ok();
     assert_eq!(project.read("README.md"), "# Sample\nlate\n");
 }
