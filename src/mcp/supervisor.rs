@@ -56,8 +56,8 @@ impl Supervisor {
     pub fn may_answer(&self, state: &State, task: &Task, request: &Request) -> bool {
         let open = !state.batch_of(task).terms.approval.require_operator;
         match request.ask {
-            Ask::Question => true,
-            Ask::Batch(_) => open && self.yes,
+            Ask::Question => task.has_model() || !task.next_attempt_needs_person(),
+            Ask::Batch(_) => open && self.yes && !state.dodges_budget(state.batch_of(task)),
             _ => false,
         }
     }
@@ -70,8 +70,10 @@ impl Supervisor {
         }
         self.told().extend(self.wait_for_person(state, task));
         Some(match (state.holding_request(task), &task.phase) {
-            (Some(Request { ask: Ask::Question, .. }), _) => "Answer with continue_task.".into(),
-            (Some(request), _) if self.may_answer(state, task, request) => "approve_task starts it.".into(),
+            (Some(request), _) if self.may_answer(state, task, request) => match request.ask {
+                Ask::Question => "Answer with continue_task.".into(),
+                _ => "approve_task starts it.".into(),
+            },
             (Some(request), phase) => {
                 let then = match request.ask {
                     _ if phase.is_settled() => "",

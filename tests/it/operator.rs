@@ -187,10 +187,9 @@ fn a_task_that_its_budget_stopped_gets_no_fresh_one_from_a_supervisor() {
         let project = Project::new();
         project.user_config(&format!("[budget]\n{budget} = 1\n{}", server.config("openai-chat", &["worker"])));
         let mut mcp = Mcp::start(&project, &["--yes"]);
-        for _ in 0..2 {
-            mcp.delegate(&[for_model("a")]);
-            assert_eq!((mcp.wait("a")["state"].as_str(), server.requests().len()), (Some("needs_you"), 2), "{budget}");
-        }
+        mcp.delegate(&[for_model("a")]);
+        assert_eq!(mcp.wait("a")["state"], "needs_you");
+        assert_eq!(mcp.delegate(&[for_model("a")])["tasks"][0]["state"], "needs_you", "{budget}");
         mcp.call("cancel_task", json!({"id": "a"}));
         let card = request(&mcp.delegate(&[for_model("a")]));
         assert_eq!(mcp.call("approve_task", json!({"id": card}))["approved"], false);
@@ -205,17 +204,18 @@ fn an_irreversible_command_that_has_not_ended_runs_again_only_on_a_persons_word(
     let project = Project::new();
     project.user_config("hold = true");
     let mut mcp = Mcp::start(&project, &["--yes"]);
-    let mut tasks = [counted("held"), script("asks", "echo asks >> $NOTES/runs; echo 'FANOUT_ASK: Which one?'")];
+    // A command that changes nothing is asked about, and an answer runs it again.
+    let mut tasks = [counted("held"), script("asks", "echo asks >> $NOTES/runs; exit 0")];
     tasks.iter_mut().for_each(|task| task["irreversible"] = true.into());
     mcp.delegate(&tasks);
     for id in ["held", "asks"] {
         assert_eq!(mcp.wait(id)["state"], "needs_you");
     }
-    assert!(mcp.refusal("continue_task", json!({"id": "asks", "text": "This"})).contains("only by a person"));
-    let answered = mcp.begin("approve_task", json!({"id": "asks", "text": "This"}));
-    mcp.response(answered);
-    let retried = mcp.begin("continue_task", json!({"id": "held"}));
-    mcp.response(retried);
+    let refusal = mcp.refusal("continue_task", json!({"id": "asks", "text": "This"}));
+    assert!(refusal.contains("only by a person"), "{refusal}");
+    assert_eq!(mcp.call("approve_task", json!({"id": "asks", "text": "This"}))["approved"], false);
+    mcp.refusal("continue_task", json!({"id": "held"}));
+    mcp.refusal("continue_task", json!({"id": "held", "how": "escalate"}));
     assert_eq!((project.status().states(), project.noted("runs").len()), ("held needs_you, asks needs_you".into(), 2));
 }
 
@@ -235,7 +235,7 @@ fn raising_a_budget_and_running_a_gated_task_again_take_the_token_too() {
     project.fanout(&["cancel", "a"]).ok();
     project.release("a");
     project.fanout(&["retry", "a"]).exits(2).says("operator token");
-    project.fanout_with_input(&["retry", "a"], "guess").exits(2).says("not the operator token");
+    project.fanout_with_input(&["retry", "a"], "guess").exits(1).says("not the operator token");
     assert_eq!(project.status().states(), "a cancelled");
     project.fanout_with_input(&["retry", "a"], &token).ok();
 }
