@@ -96,7 +96,8 @@ fn confined_workers_cannot_touch_the_stash() {
 #[test]
 fn unconfined_a_changed_stash_is_reported() {
     let project = Project::new();
-    project.user_config(UNCONFINED);
+    // Two at once can drop the same entry of their own, and leave the user's alone.
+    project.user_config(&format!("workers = 1\n{UNCONFINED}"));
     stashes(&project).says("Your stash changed");
 }
 

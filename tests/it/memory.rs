@@ -248,7 +248,7 @@ fn what_another_clone_finished_is_not_redone_before_or_after_it_is_pulled() {
 
 #[test]
 fn a_slice_that_is_pulled_is_not_made_again_by_a_retry_an_approval_or_a_running_worker() {
-    let one = plan(&[task("a", "a", &format!("test ! -e $NOTES/fails && {} && echo once >> a", latch("a")))]);
+    let one = plan(&[task("a", "a", &format!("test ! -e $NOTES/fails || exit 1; {}; echo once >> a", latch("a")))]);
     let (other, pull) = (Project::new(), "git pull -q");
     let clones = [(); 3].map(|()| Project::cloned(&other.path));
     let [failed, pending, working] = &clones;

@@ -59,7 +59,7 @@ fn an_edit_that_is_saved_after_the_worker_has_ended_is_kept_and_joins_no_other_t
     project.release("slow");
     project.wait_at("next");
     project.release("editor");
-    let screen = terminal.wait_for("applies it");
+    let screen = terminal.wait_for("` applies");
     project.release("next");
     project.wait_for("next", "landed");
     assert_eq!(project.read("README.md"), "# Sample\n");
