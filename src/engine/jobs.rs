@@ -155,7 +155,10 @@ impl Post {
         }
         let start = self.engine.read(|core| {
             let header = &core.state.batches.get(&self.order.task.batch)?.header;
-            core.state.tips.get(branch).filter(|tip| !header.existed && **tip == header.base).cloned()
+            // Once a slice has moved the tip from every base, the branch was there, and someone has taken it away.
+            let mut makers =
+                core.state.batches.values().map(|it| &it.header).filter(|it| it.branch == *branch && !it.existed);
+            core.state.tips.get(branch).filter(|tip| !header.existed && makers.any(|it| it.base == **tip)).cloned()
         });
         let start = start.ok_or_else(|| self.order.branch_is_gone())?;
         repo.make_branch(branch, &start).await?;

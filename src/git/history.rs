@@ -119,14 +119,13 @@ impl Repo {
             };
             slices.extend(entry.tasks.iter().cloned().map(slice));
             for named in entry.reverts.iter().filter(|_| revert.is_none()) {
-                let mut older = entries.iter().enumerate().skip(at + 1);
+                let older = entries.iter().enumerate().skip(at + 1);
                 // `git revert --reference` abbreviates the id.
                 let target = match older.clone().find(|(_, other)| other.commit.0.starts_with(named.as_str())) {
                     Some((target, _)) => Some(target),
                     None => {
-                        let likely = older.find(|(it, other)| !taken_back.contains_key(it) && entry.undoes(other));
-                        let is_rebased = likely.is_some() && !self.has(&entry.commit, named).await;
-                        likely.filter(|_| is_rebased).map(|(target, _)| target)
+                        let likely = older.filter(|(it, other)| !taken_back.contains_key(it) && entry.undoes(other));
+                        self.rebased_target(entry, named, likely.collect()).await
                     }
                 };
                 taken_back.extend(target.map(|target| (target, at)));
@@ -135,8 +134,22 @@ impl Repo {
         slices
     }
 
-    async fn has(&self, tip: &Oid, commit: &Oid) -> bool {
-        self.merge_base(commit, tip).await.is_some_and(|base| base.0.starts_with(commit.as_str()))
+    /// The position of the one that `revert` takes back, if the commit that it names is no longer below it.
+    async fn rebased_target(&self, revert: &Entry, named: &Oid, likely: Vec<(usize, &Entry)>) -> Option<usize> {
+        let (first, _) = *likely.first()?;
+        if self.merge_base(named, &revert.commit).await.is_some_and(|base| base.0.starts_with(named.as_str())) {
+            return None;
+        } else if likely.len() == 1 {
+            return Some(first);
+        }
+        // Tasks can share a subject, so their paths tell them apart.
+        let commits = [revert].into_iter().chain(likely.iter().map(|(_, entry)| *entry));
+        let git = self.git(["diff-tree", "--stdin", "--always", "-r", "--name-only", "--format=%x00"]);
+        let listed =
+            git.input(commits.map(|entry| format!("{}\n", entry.commit)).collect::<String>()).text().await.ok()?;
+        let mut paths = listed.split('\0').skip(1).map(str::trim);
+        let own = paths.next()?;
+        likely.iter().zip(paths).find(|(_, paths)| *paths == own).map(|((at, _), _)| *at)
     }
 }
 
@@ -163,32 +176,32 @@ fn entry(printed: &str) -> Option<(Entry, Option<Oid>)> {
     let mut lines = printed.trim_start().lines().map(str::trim);
     // The subject comes from a model or a plan, so it is never read as a trailer.
     let (commit, subject) = (Oid(lines.next()?.to_owned()), lines.next().unwrap_or_default().to_owned());
-    // `git merge --squash` lists each commit by its id before its message.
-    let (mut squashed, mut id, mut mainline) = (None, None, None);
-    let (mut tasks, mut reverts) = (Vec::new(), Vec::new());
+    // `git merge --squash` lists each commit by its id before its message, newest first.
+    let (mut id, mut mainline) = (None, None);
+    let (mut tasks, mut reverts) = (Vec::<(String, String)>::new(), Vec::<Oid>::new());
+    let (mut has_ids, mut is_undone) = (false, false);
     for line in lines {
-        if let Some(named) = line.strip_prefix(TASK_TRAILER) {
+        if let Some(own) = line.strip_prefix("commit ").and_then(hex) {
+            // What was squashed together with its revert is not in the commit.
+            is_undone = reverts.extract_if(.., |named| own.0.starts_with(named.as_str())).count() > 0;
+            has_ids = true;
+        } else if is_undone {
+            continue;
+        } else if let Some(named) = line.strip_prefix(TASK_TRAILER) {
             id = Some(named);
-        } else if let Some(hash) = line.strip_prefix(PACKET_TRAILER) {
-            tasks.extend(id.take().map(|id| (squashed.clone(), (id.to_owned(), hash.to_owned()))));
+        } else if let Some((id, hash)) = line.strip_prefix(PACKET_TRAILER).and_then(|hash| Some((id.take()?, hash))) {
+            // Other squashes give no ids, and list the oldest first.
+            let undone = id.strip_prefix(REVERT_PREFIX).filter(|_| !has_ids);
+            if let Some(at) = tasks.iter().rposition(|(earlier, _)| undone == Some(earlier)) {
+                tasks.remove(at);
+                reverts.pop();
+            }
+            tasks.push((id.to_owned(), hash.to_owned()));
         } else if let Some(rest) = line.strip_prefix(REVERTS) {
             reverts.extend(hex(rest));
         } else if let Some(rest) = line.strip_prefix(MAINLINE) {
             mainline = hex(rest);
-        } else if let Some(rest) = line.strip_prefix("commit ") {
-            squashed = hex(rest);
         }
     }
-    // A slice that was squashed together with its revert is not in the commit.
-    let mut gone = Vec::new();
-    for (at, (was, (id, _))) in tasks.iter().enumerate() {
-        let count = |wanted: &str, most: usize| tasks.iter().take(most).filter(|(_, it)| it.0 == wanted).count();
-        let is_gone = match was {
-            Some(was) => reverts.extract_if(.., |named| was.0.starts_with(named.as_str())).count() > 0,
-            None => count(id, at) < count(&format!("{REVERT_PREFIX}{id}"), tasks.len()),
-        };
-        gone.push(is_gone);
-    }
-    let tasks = tasks.into_iter().zip(gone).filter(|(_, is_gone)| !is_gone).map(|((_, task), _)| task).collect();
     Some((Entry { commit, subject, tasks, reverts }, mainline))
 }

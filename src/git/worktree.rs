@@ -169,9 +169,13 @@ impl PoolTree {
     }
 
     fn is_gone(&self, path: &[u8]) -> bool {
-        let path = Path::new(OsStr::from_bytes(path));
+        self.metadata(Path::new(OsStr::from_bytes(path))).is_none()
+    }
+
+    /// What lies beyond a link is not in the worktree.
+    pub fn metadata(&self, path: &Path) -> Option<std::fs::Metadata> {
         let beyond_link = path.ancestors().skip(1).any(|folder| self.path.join(folder).is_symlink());
-        beyond_link || self.path.join(path).symlink_metadata().is_err()
+        self.path.join(path).symlink_metadata().ok().filter(|_| !beyond_link)
     }
 }
 

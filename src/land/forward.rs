@@ -111,12 +111,16 @@ impl Site {
     pub async fn gained_since(&self, order: &Order, base: &Oid) -> Result<Option<Oid>> {
         let Some(tip) = self.repo.tip(&order.branch).await? else { return Ok(None) };
         let footing = |commit: &Oid| self.pool.books().footings.get(commit).unwrap_or(commit).clone();
-        if footing(&tip) == footing(base) {
+        let (span, hash) = ((base.clone(), footing(&tip)), &order.task.spec.hash);
+        if span.1 == footing(base) || self.pool.books().gained.get(&span).is_some_and(|known| !known.contains(hash)) {
             return Ok(None);
         }
-        let is_own =
-            |slice: &Slice| !slice.reverted && slice.id == order.task.id() && slice.hash == order.task.spec.hash;
-        Ok(self.repo.slices_since(base, &tip).await?.into_iter().find(is_own).map(|slice| slice.commit))
+        let slices = self.repo.slices_since(base, &tip).await?;
+        let mut books = self.pool.books();
+        books.gained.retain(|(other, _), _| other != base);
+        books.gained.insert(span, slices.iter().map(|slice| slice.hash.clone()).collect());
+        let is_own = |slice: &Slice| !slice.reverted && slice.id == order.task.id() && slice.hash == *hash;
+        Ok(slices.into_iter().find(is_own).map(|slice| slice.commit))
     }
 
     /// What keeps this task's slice from landing, if anything still does.

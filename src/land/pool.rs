@@ -46,6 +46,8 @@ pub(super) struct Books {
     /// For a commit that this engine landed, the nearest one below it that came from elsewhere. It spares reading the
     /// history for each task.
     pub footings: HashMap<Oid, Oid>,
+    /// For a batch's base and a footing, the packet hashes of the slices between them.
+    pub gained: HashMap<(Oid, Oid), HashSet<String>>,
 }
 
 impl Books {
@@ -53,6 +55,7 @@ impl Books {
         let footing = self.footings.get(parent).unwrap_or(parent).clone();
         if self.footings.len() >= REMEMBERED_LANDINGS {
             self.footings.clear();
+            self.gained.clear();
         }
         self.footings.insert(commit.clone(), footing);
     }

@@ -123,7 +123,7 @@ impl Site {
 
     /// Makes every tracked file as `commit` has it, and so that caches can tell which have changed.
     async fn check_out(&self, tree: &PoolTree, scan: Option<Scan>, commit: &Oid) -> Result<()> {
-        let stamp = |path: &str| tree.path.join(path).symlink_metadata().ok().map(|it| (it.len(), it.mtime()));
+        let stamp = |path: &str| tree.metadata(path.as_ref()).map(|it| (it.len(), it.mtime()));
         let known = self.known_differences(tree, scan, commit).await;
         let paths = match &known {
             Some(paths) => paths.clone(),

@@ -6,7 +6,7 @@ use super::event::Event;
 use super::money::Usage;
 use super::scope::Scope;
 use super::state::{Push, State};
-use super::task::{Phase, Steer, Task};
+use super::task::{FOUND, Phase, Steer, Task};
 
 /// How many check runs a task remembers. The logs of older ones stay on disk.
 const EVIDENCE_KEPT: usize = 40;
@@ -19,6 +19,7 @@ impl State {
             Event::Day { date } => {
                 self.ledger.date.clone_from(date);
                 (self.ledger.today, self.ledger.raise) = (Usage::default(), Raise::default());
+                self.ledger.raised_over.clear();
             }
             Event::Decided { .. } => {}
             Event::Paused { paused } => self.paused = *paused,
@@ -84,7 +85,8 @@ impl State {
 
             Event::Moved { task, phase } => {
                 let task = self.tasks.get_mut(task)?;
-                if phase.is_success() && !task.phase.is_success() && task.has_model() && !task.attempts.is_empty() {
+                let did_it = task.attempts.last().is_some_and(|attempt| attempt.result.as_deref() != Some(FOUND));
+                if phase.is_success() && !task.phase.is_success() && task.has_model() && did_it {
                     let (tasks, usage) = self.ledger.history.entry(task.spec.ladder[0].profile.clone()).or_default();
                     (*tasks, *usage) = (*tasks + 1, *usage + task.usage);
                 }
@@ -156,12 +158,7 @@ impl State {
             Event::Raised { level, task, batch, unit, limit, configured } => match level {
                 Level::Task => self.tasks.get_mut(task.as_ref()?)?.raise.set(*unit, *limit),
                 Level::Batch => self.batches.get_mut(batch.as_ref()?)?.raise.set(*unit, *limit),
-                Level::Day => {
-                    if std::mem::replace(&mut self.ledger.raised_over, *configured) != *configured {
-                        self.ledger.raise = Raise::default();
-                    }
-                    self.ledger.raise.set(*unit, *limit);
-                }
+                Level::Day => self.ledger.raise_over(*configured).set(*unit, *limit),
             },
 
             event => apply_to_task(self.tasks.get_mut(&event.task()?)?, event)?,

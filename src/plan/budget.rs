@@ -128,7 +128,18 @@ impl Overrun {
 
 impl Ledger {
     pub fn day_limit(&self, configured: Limit) -> Limit {
-        if self.raised_over.is_none_or(|old| old == configured) { self.raise.over(configured) } else { configured }
+        let own = self.raised_over.iter().find(|(over, _)| *over == configured).map(|(_, raise)| *raise);
+        own.unwrap_or_default().over(self.raise.over(configured))
+    }
+
+    /// `configured` is missing from older journals.
+    pub fn raise_over(&mut self, configured: Option<Limit>) -> &mut Raise {
+        let Some(configured) = configured else { return &mut self.raise };
+        let at = self.raised_over.iter().position(|(over, _)| *over == configured).unwrap_or_else(|| {
+            self.raised_over.push((configured, Raise::default()));
+            self.raised_over.len() - 1
+        });
+        &mut self.raised_over[at].1
     }
 
     /// Whether its day is over. A time zone further west shows a date up to two days back, which is no new day.

@@ -50,11 +50,11 @@ pub struct Ledger {
     pub thread: Usage,
     pub date: String,
     pub today: Usage,
-    /// Today's own limits.
+    /// Today's own limits, whatever the config has.
     pub raise: Raise,
-    /// The config's limit that they stand in for. Once the config has another, that one holds.
+    /// Those that stand in for one limit of the config. Once the config has another, that one holds.
     #[serde(default)]
-    pub raised_over: Option<Limit>,
+    pub raised_over: Vec<(Limit, Raise)>,
     /// For each first profile, how many tasks succeeded and what they used.
     pub history: BTreeMap<String, (u64, Usage)>,
 }

@@ -477,3 +477,13 @@ fn the_meter_is_the_sum_of_every_roles_calls_before_and_after_a_restart() {
     scene.wait_for_no_engine();
     assert_eq!(scene.resume().bill(), scene.server.billed());
 }
+
+#[test]
+fn raises_of_the_day_for_batches_with_different_configs_both_stand() {
+    let scene = Scene::worker(CHAT, writes_its_file).settings("[budget]\nday_usd = 0.001");
+    scene.run(&format!("{TASK}{}after = ['a']", task("c", "c"))).exits(1);
+    scene.user_config(&format!("{}[budget]\nday_usd = 0.002", scene.server.config(CHAT, &["worker"])));
+    scene.run(&task("b", "b")).expect(&["needs_you"]);
+    scene.sh("fanout pause && fanout approve a --amount 50 && fanout approve b --amount 50").ok();
+    scene.fanout(&["resume", "--yes", "--json"]).expect(&["landed", "landed", "landed"]);
+}

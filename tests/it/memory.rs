@@ -518,3 +518,14 @@ fn the_first_format_of_the_journal_still_opens() {
     assert!(status.json()["usage"]["output"] != 0);
     project.fanout(&["log"]).ok().says("approve");
 }
+
+#[test]
+fn two_cards_for_a_new_branch_need_not_have_one_base() {
+    let project = Project::new();
+    let propose = |id| project.fanout(&["run", project.plan(&plan(&[noting(id)])), "--branch", "new", "--json"]);
+    let first = propose("a").request("batch");
+    project.commit(&[("mine", "")]);
+    propose("b");
+    project.fanout(&["approve", &first]).ok();
+    project.wait_for("a", "landed");
+}

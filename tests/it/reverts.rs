@@ -81,3 +81,43 @@ fn a_task_that_one_clone_reverts_is_cancelled_in_every_clone() {
         assert_eq!(first.read("a"), "once\n");
     }
 }
+
+#[test]
+fn a_slice_that_was_put_back_before_a_squash_counts() {
+    let project = landed();
+    project.sh("git revert --no-edit work~ && git revert --no-edit work && git switch -q main").ok();
+    project.sh("git merge -q --squash work && git commit -q --no-edit && git branch -D fanout/state").ok();
+    assert_eq!(open(&Project::cloned(&project.path)), [""; 0]);
+}
+
+#[test]
+fn a_squash_that_keeps_the_messages_is_read_in_their_order() {
+    for (steps, open_after) in [(0, &[][..]), (1, &["a"][..])] {
+        let project = landed();
+        project.sh("git branch start && fanout revert a").ok();
+        project.run(&both()).ok();
+        for _ in 0..steps {
+            project.fanout(&["revert", "a"]).ok();
+        }
+        let message = "(echo Squashed; echo; git log --reverse --format='* %B' start..) > ../message";
+        project
+            .sh(&format!("{message} && git reset -q --soft start && git commit -q --allow-empty -F ../message"))
+            .ok();
+        project.git(&["branch", "-D", "fanout/state"]);
+        assert_eq!(open(&Project::cloned(&project.path)), open_after);
+    }
+}
+
+#[test]
+fn a_rebased_revert_takes_the_slice_with_its_paths_among_those_of_one_subject() {
+    let project = Project::new();
+    let plan = both().replace("Do a", "Do it").replace("Do b", "Do it");
+    project.user_config("workers = 1\ncheck_slots = 1");
+    project.git(&["switch", "-qc", "work"]);
+    project.run(&plan).ok();
+    project.sh("git revert --no-edit work~ && git switch -q main && git commit -q --allow-empty -m New").ok();
+    project.sh("git rebase -q main work && git branch -D fanout/state").ok();
+    let clone = Project::cloned(&project.path);
+    clone.run(&plan).ok();
+    assert_eq!(clone.read("a") + &clone.read("b"), "once\nonce\n");
+}

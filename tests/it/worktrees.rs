@@ -385,3 +385,14 @@ fn a_task_says_so_while_its_worktree_is_being_set_up() {
     project.release("work");
     running.wait();
 }
+
+#[test]
+fn recycling_follows_no_link_that_has_replaced_a_folder() {
+    let project = Project::with(&[("vendor/file", "old"), ("fanout.toml", "workers = 1\ncheck_slots = 1\n")]);
+    let outside = project.root.join("outside");
+    project.write(outside.join("file"), "mine");
+    let links = task("links", ".", &format!("rm -r vendor && ln -s {} vendor", outside.display()));
+    let later = ["b", "c"].map(|id| task(id, id, &format!("touch {id}")) + "after = ['links']\n");
+    project.run(&checked("true", &[links, later.concat()])).ok();
+    assert_eq!(project.read("vendor/file"), "mine");
+}
