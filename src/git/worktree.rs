@@ -142,7 +142,10 @@ impl PoolTree {
         let folder = self.repo.scratch_folder()?;
         let index = folder.path().join("index");
         let store = if self.admin.join("HEAD").exists() { &self.admin } else { &self.repo.common };
-        let git = |args: &[&str]| self.git_of(store, &self.path, args).env("GIT_INDEX_FILE", &index);
+        // The checksum is half the cost of writing an index. Others must keep it, as an older libgit2 insists on one.
+        let git = |args: &[&str]| {
+            self.git_of(store, &self.path, args).env("GIT_INDEX_FILE", &index).set("index.skipHash", "true")
+        };
         if self.link_index(&index).is_err() {
             git(&["read-tree", base.as_str()]).run().await?;
         }

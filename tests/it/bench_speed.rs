@@ -8,7 +8,7 @@ use crate::support::model_server::{ModelServer, Reply};
 use crate::support::project::{FANOUT, Project, task};
 use crate::support::terminal::Terminal;
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 
 fn fanout(project: &Project, args: &[&str]) -> Command {
     project.command(&std::env::var("BENCH_FANOUT").unwrap_or(FANOUT.into()), args)
@@ -47,6 +47,8 @@ fn plan(round: usize, tasks: usize, work: &str, check: impl Fn(usize) -> String)
 }
 
 fn run(project: &Project, plan: &str, status: i32) -> f64 {
+    // Otherwise a run pays for writing out what the one before it left in the page cache.
+    project.sh("sync").ok();
     time(fanout(project, &["run", project.plan(plan), "--yes"]), status)
 }
 
