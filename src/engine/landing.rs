@@ -1,14 +1,19 @@
 //! The jobs at the head of the queue: moving the branch, and waiting until the user's checkout lets it move.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use super::Core;
 use super::jobs::Post;
 use crate::land::{self, Order};
 use crate::plan::decide::{Done, Input, Landing};
 use crate::plan::id::Oid;
+use crate::plan::queue::Place;
+use crate::plan::slice::Stage;
 
 /// How often a slice that waits on the user's edits looks again.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
+/// The most that a move is drawn out, so that more slices share the next one.
+const LONGEST_REST: Duration = Duration::from_millis(500);
 
 impl Post {
     /// Lands this task's slice, and those that are landing with it.
@@ -18,7 +23,9 @@ impl Post {
             let behind = core.state.landing_on(&self.order.branch).skip(1);
             orders.extend(behind.map(|task| self.engine.post(&core.state, &self.site, task, false).order));
         });
+        let started = Instant::now();
         let landings = self.move_branch(&orders).await;
+        self.rest(LONGEST_REST.min(started.elapsed() * 4)).await;
         let landed = landings.iter().take_while(|landing| matches!(landing, Landing::Landed(_))).count();
         // The next slices may land while the refs of these are dropped, so the report comes first.
         let recorded = self.engine.change(|core| {
@@ -30,6 +37,24 @@ impl Post {
             tracing::warn!("{error}");
         }
         self.finish(None);
+    }
+
+    /// Each move scans the user's whole checkout. Where checks are so quick that this counts, the slices that are still
+    /// in theirs get the time to join the next move.
+    async fn rest(&self, most: Duration) {
+        let Order { task, branch, .. } = &self.order;
+        let own = task.evidence.iter().filter(|run| task.slice().is_some_and(|(_, commit)| run.commit == *commit));
+        if Duration::from_millis(own.map(|run| run.millis).sum()) > most {
+            return;
+        }
+        let gathered = self.engine.until(|Core { state, .. }| {
+            let is_awaited = |place: &Place| {
+                matches!(place.stage, None | Some(Stage::Built(_)))
+                    && state.batch_of(place.task).header.branch == *branch
+            };
+            (!state.stack().iter().any(is_awaited)).then_some(())
+        });
+        let _ = tokio::time::timeout(most, gathered).await;
     }
 
     /// How it went for the first slice, and for each further one that has landed.

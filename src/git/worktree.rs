@@ -34,6 +34,8 @@ pub struct Snapshot {
     pub nested: Vec<PathBuf>,
     /// The tracked files that were written or removed, even if their content is the same.
     pub touched: Vec<String>,
+    /// Whether it has any file or folder, even an empty one, that is neither tracked nor ignored.
+    pub has_untracked: bool,
 }
 
 /// Changes whenever git writes a worktree's index.
@@ -149,10 +151,18 @@ impl PoolTree {
         if self.link_index(&index).is_err() {
             git(&["read-tree", base.as_str()]).run().await?;
         }
-        let (touched, untracked) = tokio::try_join!(
+        let others = || git(&["ls-files", "-z", "--others", "--exclude-standard"]);
+        let (touched, mut untracked) = tokio::try_join!(
             git(&["diff-files", "-z", "--name-only", "--ignore-submodules=dirty"]).bytes(),
-            git(&["ls-files", "-z", "--others", "--exclude-standard"]).bytes(),
+            others().args(["--directory"]).bytes(),
         )?;
+        // That listing names empty folders, but enters none, and passes over one that has a tracked file's name.
+        let has_folders = fields(&untracked).any(|path| path.ends_with(b"/"))
+            || fields(&touched).any(|path| self.path.join(OsStr::from_bytes(path)).is_dir());
+        if has_folders {
+            untracked = others().bytes().await?;
+        }
+        let has_untracked = has_folders || !untracked.is_empty();
         let leftovers = self.leftovers();
         let untracked = fields(&untracked).filter(|path| !covers(&leftovers, &lossy(path)));
         let (nested, new): (Vec<_>, Vec<_>) = untracked.partition(|path| path.ends_with(b"/"));
@@ -168,6 +178,7 @@ impl PoolTree {
             tree: git(&["write-tree"]).oid().await.context("save the worktree")?,
             nested: nested.into_iter().map(|path| self.path.join(OsStr::from_bytes(path))).collect(),
             touched: fields(&touched).map(lossy).collect(),
+            has_untracked,
         })
     }
 

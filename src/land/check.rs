@@ -112,7 +112,7 @@ impl Site {
                 return Err(Fault::Red { command: command.clone(), how, lines, already: false });
             }
         }
-        lease.slot.scan = index.filter(|_| untouched).map(|index| Scan::new(commit, Vec::new(), index));
+        lease.slot.scan = index.filter(|_| untouched).map(|index| Scan::new(commit, Vec::new(), true, index));
         Ok(())
     }
 }

@@ -38,14 +38,15 @@ pub(super) struct Scan {
     commit: Oid,
     /// The files that are not as they were checked out.
     touched: Vec<String>,
+    may_have_untracked: bool,
     /// From before the first command, which may have run git.
     index: IndexStamp,
     at: Instant,
 }
 
 impl Scan {
-    pub fn new(commit: &Oid, touched: Vec<String>, index: IndexStamp) -> Self {
-        Self { commit: commit.clone(), touched, index, at: Instant::now() }
+    pub fn new(commit: &Oid, touched: Vec<String>, may_have_untracked: bool, index: IndexStamp) -> Self {
+        Self { commit: commit.clone(), touched, may_have_untracked, index, at: Instant::now() }
     }
 }
 
@@ -102,8 +103,11 @@ impl Site {
             tree.git(["update-ref", "--no-deref", "--stdin"]).input(deletions).run().await?;
         }
         mend_pointer(&tree)?;
-        self.check_out(&tree, scan, commit).await?;
-        if clean(&tree).await?.contains(".gitattributes") {
+        let had_nothing_untracked = scan.as_ref().is_some_and(|scan| !scan.may_have_untracked);
+        let known = self.known_differences(&tree, scan, commit).await;
+        let ignores_the_same = known.as_ref().is_some_and(|paths| !paths.iter().any(|it| it.ends_with(".gitignore")));
+        self.check_out(&tree, known, commit).await?;
+        if !(had_nothing_untracked && ignores_the_same) && clean(&tree).await?.contains(".gitattributes") {
             return Err(Error::new("its files were written under a .gitattributes that the commit lacks"));
         }
         submodules::fill(repo, &tree, commit).await?;
@@ -122,9 +126,8 @@ impl Site {
     }
 
     /// Makes every tracked file as `commit` has it, and so that caches can tell which have changed.
-    async fn check_out(&self, tree: &PoolTree, scan: Option<Scan>, commit: &Oid) -> Result<()> {
+    async fn check_out(&self, tree: &PoolTree, known: Option<Vec<String>>, commit: &Oid) -> Result<()> {
         let stamp = |path: &str| tree.metadata(path.as_ref()).map(|it| (it.len(), it.mtime()));
-        let known = self.known_differences(tree, scan, commit).await;
         let paths = match &known {
             Some(paths) => paths.clone(),
             None => tree.staged_otherwise(commit).await.unwrap_or_default(),

@@ -154,7 +154,7 @@ impl Site {
         }
         let (repo, base, slot) = (&self.repo, &worktree.base, &worktree.lease.slot);
         let (tree, mut moved) = (slot.tree(repo), 0);
-        let Snapshot { tree: snapshot, touched, .. } = loop {
+        let Snapshot { tree: snapshot, touched, has_untracked, .. } = loop {
             let snapshot = tree.snapshot(base).await?;
             if snapshot.nested.is_empty() {
                 break snapshot;
@@ -167,7 +167,7 @@ impl Site {
                 std::fs::rename(folder.join(".git"), aside).context(format_args!("save {}", folder.display()))?;
             }
         };
-        worktree.lease.slot.scan = worktree.index.map(|index| Scan::new(base, touched, index));
+        worktree.lease.slot.scan = worktree.index.map(|index| Scan::new(base, touched, has_untracked, index));
         let warnings = self.warnings(worktree).await;
         if snapshot == repo.tree(base).await? {
             return Ok(Saved { work: None, warnings });

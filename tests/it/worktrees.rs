@@ -396,3 +396,18 @@ fn recycling_follows_no_link_that_has_replaced_a_folder() {
     project.run(&checked("true", &[links, later.concat()])).ok();
     assert_eq!(project.read("vendor/file"), "mine");
 }
+
+#[test]
+fn a_folder_in_a_files_place_is_saved_and_what_an_old_rule_ignored_is_removed() {
+    let config = ("fanout.toml", "workers = 1\ncheck_slots = 1\n");
+    let project = Project::with(&[config, (".gitignore", "junk\n"), ("file", "")]);
+    let works = [
+        ("litters", "touch junk; echo 1 > file"),
+        ("unignores", "echo > .gitignore; rm -f junk"),
+        ("hides", "test ! -e junk && echo junk > .gitignore && touch junk && false"),
+        ("swaps", "rm file; mkdir file; touch file/inner"),
+    ];
+    let ran = project.run(&checked("true", &works.map(|(id, work)| task(id, ".", work))));
+    assert_eq!(ran.states(), "litters landed, unignores landed, hides failed, swaps landed");
+    assert_eq!(project.git(&["ls-files"]), ".gitignore\nfanout.toml\nfile/inner");
+}
