@@ -59,7 +59,7 @@ fuzz target seconds="600":
         -dict=tests/fuzz/{{target}}.dict -artifact_prefix=target/fuzz/{{target}}/ \
         target/fuzz/{{target}}/corpus tests/fuzz/{{target}}
 
-# Measure fanout's own overhead on a release build, beside worktrunk (Linux; about twenty minutes)
+# Measure fanout's own overhead on a release build, beside worktrunk (Linux; about twenty-five minutes)
 bench *name:
     cargo install worktrunk --version '~0.67' --locked --root target/worktrunk
     cargo build --release --locked

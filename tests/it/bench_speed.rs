@@ -141,12 +141,15 @@ fn sixteen_slices_through_the_speculative_queue() {
 #[test]
 #[ignore = "a benchmark"]
 fn a_thousand_tasks_beside_a_hundred() {
-    let [few, many] = [100, 1_000].map(|tasks| {
+    let measure = |tasks: usize| {
         let (seconds, megabytes) = run_watched(&repository(1_000), &plan(0, tasks, "", |_| "true".into()));
-        println!("{tasks} tasks: {:.1} ms a task, engine {megabytes:.0} MB", seconds * 1e3 / tasks as f64);
-        seconds / tasks as f64
-    });
-    println!("time per task: {:.2}x", many / few);
+        let millis = seconds * 1e3 / tasks as f64;
+        println!("{tasks} tasks: {millis:.1} ms a task, engine {megabytes:.0} MB");
+        millis
+    };
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| [100, 1_000].map(measure)).collect();
+    let [few, many] = [0, 1].map(|at| median(rounds.iter().map(|round| round[at])));
+    println!("time per task: {many:.1} ms beside {few:.1} ms, {:.2}x", many / few);
 }
 
 #[test]
