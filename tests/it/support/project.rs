@@ -192,7 +192,16 @@ impl Project {
     }
 
     pub fn spawn(&self, args: &[&str]) -> Running {
-        Running::start(self.command(FANOUT, args))
+        let mut command = self.command(FANOUT, args);
+        // A suite that a script has put in the background ignores SIGINT, and its children would inherit that.
+        let heed_interrupts = || {
+            // SAFETY: `signal` may be called between fork and exec.
+            unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
+            Ok(())
+        };
+        // SAFETY: the closure neither allocates nor locks.
+        unsafe { std::os::unix::process::CommandExt::pre_exec(&mut command, heed_interrupts) };
+        Running::start(command)
     }
 
     /// `fanout run PLAN --yes --json` on this TOML plan.
