@@ -244,10 +244,12 @@ fn raising_a_budget_and_running_a_gated_task_again_take_the_token_too() {
 fn a_supervisors_batch_ends_no_pause() {
     let project = Project::new();
     let mut mcp = Mcp::start(&project, &["--yes"]);
-    mcp.delegate(&[counted("a")]);
-    mcp.wait("a");
+    // A pause ends with its engine, and an idle one stays only for a client, as here for an open question.
+    mcp.delegate(&[script("a", "echo a >> $NOTES/runs; exit 0")]);
+    assert_eq!(mcp.wait("a")["state"], "needs_you");
     project.fanout(&["pause"]).ok().says("All work is paused");
     assert_eq!(mcp.delegate(&[counted("b")])["tasks"][0]["state"], "queued");
-    project.fanout(&["resume", "--yes"]).ok();
+    project.fanout(&["resume", "--yes", "--detach"]).ok();
+    project.wait_for("b", "landed");
     assert_eq!(project.noted("runs"), ["a", "b"]);
 }
