@@ -17,27 +17,42 @@ pub struct Error {
 
 impl Error {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: None, refused: false }
+        Self {
+            message: message.into(),
+            hint: None,
+            refused: false,
+        }
     }
 
     pub fn refused(message: impl Into<String>) -> Self {
-        Self { refused: true, ..Self::new(message) }
+        Self {
+            refused: true,
+            ..Self::new(message)
+        }
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
+        Self {
+            hint: Some(hint.into()),
+            ..self
+        }
     }
 
     /// Puts the place, such as `plan.toml:4`, before the message.
     pub fn at(self, place: impl Display) -> Self {
-        Self { message: format!("{place}: {}", self.message), ..self }
+        Self {
+            message: format!("{place}: {}", self.message),
+            ..self
+        }
     }
 
     /// Message and hint as one text, for a task's reason or a tool result.
     pub fn full(&self) -> String {
         match &self.hint {
             // It ends in a command's output, of which the hint must not seem a part.
-            Some(hint) if self.message.contains('\n') => format!("{}\n{hint}", self.message.trim_end()),
+            Some(hint) if self.message.contains('\n') => {
+                format!("{}\n{hint}", self.message.trim_end())
+            }
             Some(hint) => format!("{}. {hint}", self.message.trim_end_matches('.')),
             None => self.message.clone(),
         }

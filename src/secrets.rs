@@ -15,7 +15,15 @@ pub const MARK: &str = "[redacted]";
 /// A shorter value is a stand-in for a server that wants no key, and would match ordinary words.
 const MIN_VALUE_BYTES: usize = 8;
 /// The last word of the name of a variable or setting that holds a secret.
-const SECRET_NAMES: [&str; 7] = ["key", "apikey", "token", "secret", "password", "passwd", "credentials"];
+const SECRET_NAMES: [&str; 7] = [
+    "key",
+    "apikey",
+    "token",
+    "secret",
+    "password",
+    "passwd",
+    "credentials",
+];
 /// How the keys of well-known services start.
 const PREFIXES: [&str; 22] = [
     "sk-",
@@ -53,11 +61,16 @@ impl Secrets {
     /// The values of the config's key variables, and of any other whose name says that it is a secret.
     pub fn new(config: &Config, env: &Env) -> Self {
         let named = config.key_names();
-        let variables = env.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?.trim())));
+        let variables = env
+            .iter()
+            .filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?.trim())));
         let secret = |(name, value): &(&str, &str)| {
             named.iter().any(|key| key == name) || names_a_secret(name) && !value.starts_with('/')
         };
-        let mut values: Vec<_> = variables.filter(secret).map(|(_, value)| value.to_owned()).collect();
+        let mut values: Vec<_> = variables
+            .filter(secret)
+            .map(|(_, value)| value.to_owned())
+            .collect();
         values.retain(|value| value.len() >= MIN_VALUE_BYTES);
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));
         Self { values }
@@ -65,7 +78,10 @@ impl Secrets {
 
     /// For a reader in `checkout`. A broken config doesn't keep it from reading.
     pub fn of(checkout: &Path, env: &Env) -> Self {
-        Self::new(&Config::load(checkout, env, &Flags::default()).unwrap_or_default(), env)
+        Self::new(
+            &Config::load(checkout, env, &Flags::default()).unwrap_or_default(),
+            env,
+        )
     }
 
     /// Redact before clipping: half a key has no shape.
@@ -75,17 +91,30 @@ impl Secrets {
 
     /// Leaves what only looks like a secret, for text that must otherwise stay exact.
     pub fn redact_values(&self, text: &str) -> String {
-        self.values.iter().fold(text.to_owned(), |text, value| text.replace(value, MARK))
+        self.values
+            .iter()
+            .fold(text.to_owned(), |text, value| text.replace(value, MARK))
     }
 
     /// Redacts the texts of these tasks that views clip. A view made afterwards still needs `redact_json`.
     pub fn redact_tasks(&self, state: &mut State, keys: &[TaskKey]) {
         let redact = |words: &mut String| *words = self.redact(&text::plain(words));
-        state.requests.iter_mut().for_each(|request| redact(&mut request.text));
+        state
+            .requests
+            .iter_mut()
+            .for_each(|request| redact(&mut request.text));
         for key in keys {
-            let Some(task) = state.tasks.get_mut(key) else { continue };
-            let Handoff { owner, next_action, .. } = &mut task.handoff;
-            task.report.iter_mut().chain(owner).chain(next_action).for_each(redact);
+            let Some(task) = state.tasks.get_mut(key) else {
+                continue;
+            };
+            let Handoff {
+                owner, next_action, ..
+            } = &mut task.handoff;
+            task.report
+                .iter_mut()
+                .chain(owner)
+                .chain(next_action)
+                .for_each(redact);
             if let Phase::Failed { reason, .. } | Phase::Cancelled { reason } = &mut task.phase {
                 redact(reason);
             }
@@ -97,7 +126,9 @@ impl Secrets {
         match value {
             Value::String(text) => *text = self.redact(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.redact_json(field)),
+            Value::Object(fields) => fields
+                .values_mut()
+                .for_each(|field| self.redact_json(field)),
             _ => {}
         }
     }
@@ -106,7 +137,10 @@ impl Secrets {
 fn names_a_secret(name: &str) -> bool {
     let last = name.rsplit(['_', '-', '.']).next().unwrap_or(name);
     // A bare "key" is more often a map's.
-    !name.eq_ignore_ascii_case("key") && SECRET_NAMES.iter().any(|word| last.eq_ignore_ascii_case(word))
+    !name.eq_ignore_ascii_case("key")
+        && SECRET_NAMES
+            .iter()
+            .any(|word| last.eq_ignore_ascii_case(word))
 }
 
 fn without_private_keys(text: &str) -> String {
@@ -115,7 +149,11 @@ fn without_private_keys(text: &str) -> String {
     while let Some((before, body)) = rest.split_once(EDGE) {
         out.extend([before, EDGE]);
         rest = body;
-        if before.rsplit('\n').next().is_some_and(|line| line.contains("-----BEGIN ")) {
+        if before
+            .rsplit('\n')
+            .next()
+            .is_some_and(|line| line.contains("-----BEGIN "))
+        {
             out += MARK;
             rest = body.find("-----END ").map_or("", |end| &body[end..]);
         }
@@ -140,9 +178,15 @@ fn without_tokens(text: &str) -> String {
         let labelled = matches!(joint, "=" | ":") && names_a_secret(previous)
             || gap == " " && (previous.eq_ignore_ascii_case("bearer") || previous == "Basic");
         let in_address = gap == ":"
-            && out.strip_suffix(':').and_then(|it| it.strip_suffix(previous)).is_some_and(|it| it.ends_with("://"));
+            && out
+                .strip_suffix(':')
+                .and_then(|it| it.strip_suffix(previous))
+                .is_some_and(|it| it.ends_with("://"));
         let mut length = has_key_shape(word).then_some(word.len());
-        if length.is_none() && from.len() < searched && (labelled || in_address || word.starts_with("eyJ")) {
+        if length.is_none()
+            && from.len() < searched
+            && (labelled || in_address || word.starts_with("eyJ"))
+        {
             let value = match in_address {
                 true => until(|c| c.is_whitespace() || "@/".contains(c)),
                 false => until(|c| !is_word_char(c) && !"./+=~".contains(c)),
@@ -164,8 +208,12 @@ fn without_tokens(text: &str) -> String {
 /// Names made of words are left alone, so `sk-learn-upgrade-notes` stays.
 fn has_key_shape(word: &str) -> bool {
     let word = word.trim_start_matches('-');
-    let random = |body: &str| body.len() >= 16 && (is_mixed(body) || body.split(['-', '_']).any(|it| it.len() >= 16));
-    PREFIXES.iter().any(|prefix| word.strip_prefix(prefix).is_some_and(random))
+    let random = |body: &str| {
+        body.len() >= 16 && (is_mixed(body) || body.split(['-', '_']).any(|it| it.len() >= 16))
+    };
+    PREFIXES
+        .iter()
+        .any(|prefix| word.strip_prefix(prefix).is_some_and(random))
 }
 
 fn is_mixed(word: &str) -> bool {
@@ -182,12 +230,23 @@ mod tests {
         for (text, left) in [
             (format!("key sk-ant-api03-{tail}."), "key [redacted]."),
             (format!("\"ghp_{tail}\""), "\"[redacted]\""),
-            (format!("Authorization: Bearer {tail}.x/y== ok"), "Authorization: Bearer [redacted] ok"),
-            (format!("DB_PASSWORD={tail} run --api-key='{tail}'"), "DB_PASSWORD=[redacted] run --api-key='[redacted]'"),
-            (format!("eyJ{tail}.{tail}.{tail} ok"), "[redacted] ok"),
-            ("https://me:hunter2!@host/x".into(), "https://me:[redacted]@host/x"),
             (
-                format!("-----BEGIN RSA PRIVATE KEY-----\n{tail}\n-----END RSA PRIVATE KEY-----\nok"),
+                format!("Authorization: Bearer {tail}.x/y== ok"),
+                "Authorization: Bearer [redacted] ok",
+            ),
+            (
+                format!("DB_PASSWORD={tail} run --api-key='{tail}'"),
+                "DB_PASSWORD=[redacted] run --api-key='[redacted]'",
+            ),
+            (format!("eyJ{tail}.{tail}.{tail} ok"), "[redacted] ok"),
+            (
+                "https://me:hunter2!@host/x".into(),
+                "https://me:[redacted]@host/x",
+            ),
+            (
+                format!(
+                    "-----BEGIN RSA PRIVATE KEY-----\n{tail}\n-----END RSA PRIVATE KEY-----\nok"
+                ),
                 "-----BEGIN RSA PRIVATE KEY-----[redacted]-----END RSA PRIVATE KEY-----\nok",
             ),
         ] {
@@ -211,6 +270,9 @@ mod tests {
             ("USER", "somebody"),
         ];
         let secrets = Secrets::new(&Config::default(), &env.into_iter().collect());
-        assert_eq!(secrets.redact("x: plain words too, plain words, somebody"), "x: [redacted], [redacted], somebody");
+        assert_eq!(
+            secrets.redact("x: plain words too, plain words, somebody"),
+            "x: [redacted], [redacted], somebody"
+        );
     }
 }

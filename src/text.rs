@@ -12,7 +12,10 @@ pub fn plain(text: &str) -> String {
                     chars.next_if(|c| ('\x40'..='\x7e').contains(c));
                 }
                 Some(']' | 'P' | 'X' | '^' | '_') => {
-                    while chars.next_if(|c| !matches!(c, '\x07' | '\x1b' | '\n')).is_some() {}
+                    while chars
+                        .next_if(|c| !matches!(c, '\x07' | '\x1b' | '\n'))
+                        .is_some()
+                    {}
                 }
                 Some('(' | ')') => drop(chars.next_if(|c| *c != '\n')),
                 _ => {}
@@ -28,19 +31,36 @@ pub fn plain(text: &str) -> String {
 
 /// A command or path on one line with nothing hidden: what a person approves must be what runs.
 pub fn visible(text: &str) -> String {
-    let hidden = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.trim().chars().map(|c| if hidden(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    let hidden =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.trim()
+        .chars()
+        .map(|c| {
+            if hidden(c) {
+                c.escape_default().to_string()
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 /// The same for a script, line by line and with its indentation.
 pub fn visible_lines(script: &str) -> Vec<String> {
     let indent = |line: &str| " ".repeat(line.len() - line.trim_start_matches([' ', '\t']).len());
-    script.trim().split('\n').map(|line| indent(line) + &visible(line)).collect()
+    script
+        .trim()
+        .split('\n')
+        .map(|line| indent(line) + &visible(line))
+        .collect()
 }
 
 /// Plain text on one line, with runs of white space folded.
 pub fn one_line(text: &str) -> String {
-    plain(&text.replace('\r', " ")).split_whitespace().collect::<Vec<_>>().join(" ")
+    plain(&text.replace('\r', " "))
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// At most `bytes` bytes, ending in an ellipsis if anything was cut.
@@ -48,7 +68,10 @@ pub fn clip(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
         return text.to_owned();
     }
-    format!("{}…", &text[..text.floor_char_boundary(bytes.saturating_sub('…'.len_utf8()))])
+    format!(
+        "{}…",
+        &text[..text.floor_char_boundary(bytes.saturating_sub('…'.len_utf8()))]
+    )
 }
 
 /// The last `bytes` bytes, from the start of a line where there is one.
@@ -57,13 +80,21 @@ pub fn tail(text: &str, bytes: usize) -> &str {
         return text;
     }
     let end = &text[text.ceil_char_boundary(text.len() - bytes)..];
-    end.split_once('\n').map(|(_, rest)| rest).filter(|rest| !rest.is_empty()).unwrap_or(end)
+    end.split_once('\n')
+        .map(|(_, rest)| rest)
+        .filter(|rest| !rest.is_empty())
+        .unwrap_or(end)
 }
 
 /// "a, b, c and 4 more".
 pub fn some_of(names: impl IntoIterator<Item = impl AsRef<str>>, most: usize) -> String {
     let mut names = names.into_iter();
-    let shown = names.by_ref().take(most).map(|name| visible(name.as_ref())).collect::<Vec<_>>().join(", ");
+    let shown = names
+        .by_ref()
+        .take(most)
+        .map(|name| visible(name.as_ref()))
+        .collect::<Vec<_>>()
+        .join(", ");
     match names.count() {
         0 => shown,
         more => format!("{shown} and {more} more"),
@@ -79,12 +110,18 @@ pub fn count(n: usize, noun: &str) -> String {
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = clip(word, 200).to_lowercase();
     let likeness = |candidate: &str| strsim::jaro_winkler(&word, &candidate.to_lowercase());
-    candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    candidates
+        .into_iter()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 
 /// One word for `sh`, whatever it holds.
 pub fn shell_word(text: &str) -> String {
-    if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+=:@,".contains(c)) {
+    if !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "/._-+=:@,".contains(c))
+    {
         return text.to_owned();
     }
     format!("'{}'", text.replace('\'', r"'\''"))
@@ -92,13 +129,20 @@ pub fn shell_word(text: &str) -> String {
 
 /// A run of at least `least` backticks, longer than any in `text`.
 pub fn backticks(text: &str, least: usize) -> String {
-    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).fold(least, usize::max))
+    "`".repeat(
+        text.split(|c| c != '`')
+            .map(|run| run.len() + 1)
+            .fold(least, usize::max),
+    )
 }
 
 /// A Markdown code block that nothing in `text` can close.
 pub fn fenced(language: &str, text: &str) -> String {
     let fence = backticks(text, 3);
-    format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
+    format!(
+        "{fence}{language}\n{}\n{fence}",
+        text.trim_end_matches('\n')
+    )
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -123,19 +167,31 @@ impl Encoding {
 pub fn decode_exactly(bytes: &[u8]) -> Result<(String, Encoding), usize> {
     let line_of = |valid: usize| bytes[..valid].iter().filter(|byte| **byte == b'\n').count() + 1;
     let wide = |unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
-        (pairs, []) => String::from_utf16(&pairs.iter().map(|pair| unit(*pair)).collect::<Vec<_>>()).or(Err(1usize)),
+        (pairs, []) => {
+            String::from_utf16(&pairs.iter().map(|pair| unit(*pair)).collect::<Vec<_>>())
+                .or(Err(1usize))
+        }
         _ => Err(1),
     };
     Ok(match bytes {
         [0xff, 0xfe, ..] => (wide(u16::from_le_bytes)?, Encoding::Utf16Le),
         [0xfe, 0xff, ..] => (wide(u16::from_be_bytes)?, Encoding::Utf16Be),
-        _ => (str::from_utf8(bytes).map_err(|error| line_of(error.valid_up_to()))?.to_owned(), Encoding::Utf8),
+        _ => (
+            str::from_utf8(bytes)
+                .map_err(|error| line_of(error.valid_up_to()))?
+                .to_owned(),
+            Encoding::Utf8,
+        ),
     })
 }
 
 /// Decodes a file as editors save it: with or without a BOM, with any line ends.
 pub fn decode(bytes: &[u8]) -> Result<String, usize> {
-    Ok(decode_exactly(bytes)?.0.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(decode_exactly(bytes)?
+        .0
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n"))
 }
 
 #[cfg(test)]
@@ -144,12 +200,18 @@ mod tests {
 
     #[test]
     fn terminal_codes_are_removed_and_their_neighbours_kept() {
-        assert_eq!(plain("a\x1b[2J\x1b[31mb\x1b]0;title\x07c\x1b]52;c;eA==\x1b\\d\r\n\u{202e}e"), "abcd\ne");
+        assert_eq!(
+            plain("a\x1b[2J\x1b[31mb\x1b]0;title\x07c\x1b]52;c;eA==\x1b\\d\r\n\u{202e}e"),
+            "abcd\ne"
+        );
     }
 
     #[test]
     fn a_command_cannot_hide_part_of_itself() {
-        assert_eq!(visible("true\x1b]0;; rm x\x07\nls"), r"true\u{1b}]0;; rm x\u{7}\nls");
+        assert_eq!(
+            visible("true\x1b]0;; rm x\x07\nls"),
+            r"true\u{1b}]0;; rm x\u{7}\nls"
+        );
     }
 
     #[test]

@@ -54,13 +54,19 @@ impl Host {
     /// Sets aside the most that the next call can use. It waits while work is paused, or while other calls in flight
     /// hold the room. `None` means that a budget refuses the call, or that the worker was cancelled.
     pub async fn reserve(&self, worst: Usage) -> Option<CallId> {
-        self.cancel.run_until_cancelled(self.ask(|reply| Signal::Reserve(worst, reply))).await.flatten().flatten()
+        self.cancel
+            .run_until_cancelled(self.ask(|reply| Signal::Reserve(worst, reply)))
+            .await
+            .flatten()
+            .flatten()
     }
 
     /// Records what a call used and frees its reservation. Every reservation must be charged, with zero if the
     /// provider refused the call. False means that a budget is now passed, so an outside agent must stop.
     pub async fn charge(&self, call: Option<CallId>, usage: Usage) -> bool {
-        self.ask(|reply| Signal::Charge(call, usage, reply)).await.unwrap_or(false)
+        self.ask(|reply| Signal::Charge(call, usage, reply))
+            .await
+            .unwrap_or(false)
     }
 
     /// Shows the task as `waiting`, or as working again.
@@ -75,7 +81,11 @@ impl Host {
 
     /// Asks a person for a permission that policy can't settle, and waits for the answer.
     pub async fn permit(&self, what: String) -> bool {
-        self.cancel.run_until_cancelled(self.ask(|reply| Signal::Permit(what, reply))).await.flatten().unwrap_or(false)
+        self.cancel
+            .run_until_cancelled(self.ask(|reply| Signal::Permit(what, reply)))
+            .await
+            .flatten()
+            .unwrap_or(false)
     }
 
     async fn ask<T>(&self, signal: impl FnOnce(oneshot::Sender<T>) -> Signal) -> Option<T> {

@@ -32,20 +32,40 @@ pub fn judge(turn: &[Record], role: Role, items: usize) -> Judgement {
     let (mut seen, mut previous) = (HashSet::new(), Vec::new());
     let (mut steps, mut stale) = (0, 0);
     for step in turn.chunk_by(|_, next| !matches!(next, Record::Reply(_))) {
-        let Some((Record::Reply(reply), rest)) = step.split_first() else { continue };
-        let answers =
-            rest.iter().filter_map(|record| if let Record::Result(answer) = record { Some(answer) } else { None });
-        let calls: Vec<_> = reply.calls.iter().map(|Call { name, arguments, .. }| (name, arguments)).collect();
+        let Some((Record::Reply(reply), rest)) = step.split_first() else {
+            continue;
+        };
+        let answers = rest.iter().filter_map(|record| {
+            if let Record::Result(answer) = record {
+                Some(answer)
+            } else {
+                None
+            }
+        });
+        let calls: Vec<_> = reply
+            .calls
+            .iter()
+            .map(
+                |Call {
+                     name, arguments, ..
+                 }| (name, arguments),
+            )
+            .collect();
         let mut fresh = false;
         steps += 1;
         for (call, Answer { text, tick, .. }) in calls.iter().zip(answers) {
-            fresh |= seen.insert((*call, digest(text))) && !text.starts_with(super::tools::UNCHANGED);
+            fresh |=
+                seen.insert((*call, digest(text))) && !text.starts_with(super::tools::UNCHANGED);
             if tick.is_some() {
                 allowance = allowance.max(steps + STEPS_PER_ITEM + LAST_STEPS);
             }
         }
         // The same calls again are no progress even if their output differs, as it does when it holds a time.
-        stale = if fresh && calls != previous { 0 } else { stale + 1 };
+        stale = if fresh && calls != previous {
+            0
+        } else {
+            stale + 1
+        };
         previous = calls;
     }
     if stale >= STOP_AFTER {
@@ -70,8 +90,20 @@ mod tests {
 
     fn steps(calls: impl IntoIterator<Item = (String, String)>) -> Vec<Record> {
         let step = |(arguments, text)| {
-            let calls = vec![Call { arguments, ..Call::default() }];
-            [Record::Reply(Reply { calls, ..Reply::default() }), Record::Result(Answer { text, ..Answer::default() })]
+            let calls = vec![Call {
+                arguments,
+                ..Call::default()
+            }];
+            [
+                Record::Reply(Reply {
+                    calls,
+                    ..Reply::default()
+                }),
+                Record::Result(Answer {
+                    text,
+                    ..Answer::default()
+                }),
+            ]
         };
         calls.into_iter().flat_map(step).collect()
     }
@@ -79,13 +111,28 @@ mod tests {
     #[test]
     fn two_calls_in_turn_are_a_circle_too() {
         let turn = steps((0..6).map(|n| ((n % 2).to_string(), "same".into())));
-        assert!(matches!(judge(&turn[..8], Role::Worker, 0), Judgement::Warn(_)));
-        assert_eq!(judge(&turn, Role::Worker, 0), Judgement::Stop("it kept repeating itself".into()));
+        assert!(matches!(
+            judge(&turn[..8], Role::Worker, 0),
+            Judgement::Warn(_)
+        ));
+        assert_eq!(
+            judge(&turn, Role::Worker, 0),
+            Judgement::Stop("it kept repeating itself".into())
+        );
     }
 
     #[test]
     fn running_the_same_check_after_each_edit_is_progress() {
-        let turn = steps((0..40).map(|n| (if n % 2 == 0 { format!("edit {n}") } else { "test".into() }, "red".into())));
+        let turn = steps((0..40).map(|n| {
+            (
+                if n % 2 == 0 {
+                    format!("edit {n}")
+                } else {
+                    "test".into()
+                },
+                "red".into(),
+            )
+        }));
         assert_eq!(judge(&turn, Role::Worker, 0), Judgement::Proceed);
     }
 
@@ -93,6 +140,9 @@ mod tests {
     fn an_explorers_allowance_grows_with_its_items() {
         let turn = steps((0..100).map(|n| (n.to_string(), n.to_string())));
         assert_eq!(judge(&turn, Role::Explorer, 15), Judgement::Proceed);
-        assert_eq!(judge(&turn, Role::Explorer, 1), Judgement::Stop("it used all of its 38 steps".into()));
+        assert_eq!(
+            judge(&turn, Role::Explorer, 1),
+            Judgement::Stop("it used all of its 38 steps".into())
+        );
     }
 }

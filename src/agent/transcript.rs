@@ -86,14 +86,26 @@ pub struct Transcript {
 impl Transcript {
     /// Opens the conversation and begins the turn, unless it had begun already.
     pub fn begin(assignment: &Assignment, window: u64) -> Result<Self> {
-        let Assignment { conversation: folder, opening, message, turn, .. } = assignment;
+        let Assignment {
+            conversation: folder,
+            opening,
+            message,
+            turn,
+            ..
+        } = assignment;
         let path = folder.join(FILE);
         let action = format!("write {}", path.display());
         fs::create_dir_all(folder.join("output")).context(&action)?;
         let (mut records, mut sound_bytes) = load(&path)?;
-        if !records.iter().any(|record| matches!(record, Record::Turn { .. })) {
-            let mut text =
-                [Some(opening.as_str()), message.as_deref()].into_iter().flatten().collect::<Vec<_>>().join("\n\n");
+        if !records
+            .iter()
+            .any(|record| matches!(record, Record::Turn { .. }))
+        {
+            let mut text = [Some(opening.as_str()), message.as_deref()]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join("\n\n");
             records = vec![Record::Version(VERSION)];
             if let Some(earlier) = inherit(assignment, window) {
                 text.insert_str(
@@ -102,14 +114,26 @@ impl Transcript {
                 );
                 records = earlier;
             }
-            records.push(Record::Turn { number: *turn, text });
-            let (draft, lines) = (path.with_extension("new"), records.iter().map(line).collect::<String>());
-            fs::write(&draft, &lines).and_then(|()| fs::rename(&draft, &path)).context(&action)?;
+            records.push(Record::Turn {
+                number: *turn,
+                text,
+            });
+            let (draft, lines) = (
+                path.with_extension("new"),
+                records.iter().map(line).collect::<String>(),
+            );
+            fs::write(&draft, &lines)
+                .and_then(|()| fs::rename(&draft, &path))
+                .context(&action)?;
             sound_bytes = lines.len();
         }
         let file = File::options().append(true).open(&path).context(&action)?;
         file.set_len(sound_bytes as u64).context(&action)?;
-        let mut transcript = Self { folder: folder.clone(), file, records };
+        let mut transcript = Self {
+            folder: folder.clone(),
+            file,
+            records,
+        };
 
         for call in unanswered(&transcript.records) {
             let text = "Interrupted: this call may or may not have taken effect. Check before you repeat it.".into();
@@ -121,15 +145,24 @@ impl Transcript {
                 ..Answer::default()
             }))?;
         }
-        if !matches!(transcript.turn().first(), Some(Record::Turn { number, .. }) if number == turn) {
-            let text = message.clone().filter(|text| !text.trim().is_empty()).unwrap_or_else(|| "Go on.".into());
-            transcript.push(Record::Turn { number: *turn, text })?;
+        if !matches!(transcript.turn().first(), Some(Record::Turn { number, .. }) if number == turn)
+        {
+            let text = message
+                .clone()
+                .filter(|text| !text.trim().is_empty())
+                .unwrap_or_else(|| "Go on.".into());
+            transcript.push(Record::Turn {
+                number: *turn,
+                text,
+            })?;
         }
         Ok(transcript)
     }
 
     pub fn push(&mut self, record: Record) -> Result<()> {
-        self.file.write_all(line(&record).as_bytes()).context(format_args!("write to {}", self.folder.display()))?;
+        self.file
+            .write_all(line(&record).as_bytes())
+            .context(format_args!("write to {}", self.folder.display()))?;
         self.records.push(record);
         if matches!(self.records.last(), Some(Record::Forget)) {
             forget(&mut self.records);
@@ -139,7 +172,11 @@ impl Transcript {
 
     /// The records of the current turn.
     pub fn turn(&self) -> &[Record] {
-        &self.records[self.records.iter().rposition(|record| matches!(record, Record::Turn { .. })).unwrap_or(0)..]
+        &self.records[self
+            .records
+            .iter()
+            .rposition(|record| matches!(record, Record::Turn { .. }))
+            .unwrap_or(0)..]
     }
 
     pub fn answers(&self) -> impl Iterator<Item = &Answer> {
@@ -148,19 +185,36 @@ impl Transcript {
 
     pub fn messages(&self) -> Vec<Message<'_>> {
         let (_, before) = self.last_stub();
-        let messages = self.records.iter().enumerate().filter_map(|(index, record)| match record {
-            Record::Turn { text, .. } | Record::User(text) => Some(Message::User(text)),
-            Record::Reply(reply) => Some(Message::Reply(reply)),
-            Record::Result(Answer { call, label, text, error, .. }) => {
-                let text = if index < before && text.len() >= STUB_FROM_BYTES {
-                    Cow::Owned(format!("[{label}: {} lines, now at {SAVED}{index}]", text.lines().count()))
-                } else {
-                    Cow::Borrowed(text.as_str())
-                };
-                Some(Message::Result { call, text, error: *error })
-            }
-            _ => None,
-        });
+        let messages = self
+            .records
+            .iter()
+            .enumerate()
+            .filter_map(|(index, record)| match record {
+                Record::Turn { text, .. } | Record::User(text) => Some(Message::User(text)),
+                Record::Reply(reply) => Some(Message::Reply(reply)),
+                Record::Result(Answer {
+                    call,
+                    label,
+                    text,
+                    error,
+                    ..
+                }) => {
+                    let text = if index < before && text.len() >= STUB_FROM_BYTES {
+                        Cow::Owned(format!(
+                            "[{label}: {} lines, now at {SAVED}{index}]",
+                            text.lines().count()
+                        ))
+                    } else {
+                        Cow::Borrowed(text.as_str())
+                    };
+                    Some(Message::Result {
+                        call,
+                        text,
+                        error: *error,
+                    })
+                }
+                _ => None,
+            });
         messages.collect()
     }
 
@@ -168,10 +222,13 @@ impl Transcript {
     pub fn shows(&self, wanted: &Excerpt, text: &str) -> bool {
         let (_, before) = self.last_stub();
         let seen = answers(&self.records).filter(|(index, _)| *index >= before);
-        seen.filter_map(|(_, answer)| Some((answer.excerpt.as_ref()?, &answer.text))).any(|(had, had_text)| {
-            let covers = had.digest == wanted.digest && had.first <= wanted.first && wanted.last <= had.last;
-            had.path == wanted.path && (covers || had_text == text)
-        })
+        seen.filter_map(|(_, answer)| Some((answer.excerpt.as_ref()?, &answer.text)))
+            .any(|(had, had_text)| {
+                let covers = had.digest == wanted.digest
+                    && had.first <= wanted.first
+                    && wanted.last <= had.last;
+                had.path == wanted.path && (covers || had_text == text)
+            })
     }
 
     /// The number under which the next result's full text is saved.
@@ -186,7 +243,10 @@ impl Transcript {
     /// Stubs old results if enough of them have gathered.
     pub fn tidy(&mut self) -> Result<()> {
         let (at, _) = self.last_stub();
-        let steps = self.records[at..].iter().filter(|record| matches!(record, Record::Reply(_))).count();
+        let steps = self.records[at..]
+            .iter()
+            .filter(|record| matches!(record, Record::Reply(_)))
+            .count();
         if steps >= STUB_AFTER_STEPS && self.old_bytes(RECENT_STEPS) >= STUB_AFTER_BYTES {
             self.stub(RECENT_STEPS)?;
         }
@@ -200,7 +260,9 @@ impl Transcript {
 
     /// Stubs all but the last step's results, or else those too. False if there is nothing left to stub.
     pub fn shrink(&mut self) -> Result<bool> {
-        let Some(kept_steps) = [1, 0].into_iter().find(|kept| self.old_bytes(*kept) > 0) else { return Ok(false) };
+        let Some(kept_steps) = [1, 0].into_iter().find(|kept| self.old_bytes(*kept) > 0) else {
+            return Ok(false);
+        };
         self.stub(kept_steps).map(|()| true)
     }
 
@@ -212,52 +274,84 @@ impl Transcript {
                 fs::write(&path, &answer.text).context(format_args!("write {}", path.display()))?;
             }
         }
-        self.push(Record::Stub { before: self.start_of_last(kept_steps) })
+        self.push(Record::Stub {
+            before: self.start_of_last(kept_steps),
+        })
     }
 
     /// The long results that are still whole, outside the last `kept_steps` steps.
     fn old(&self, kept_steps: usize) -> impl Iterator<Item = (usize, &Answer)> {
         let range = self.last_stub().1..self.start_of_last(kept_steps);
-        answers(&self.records).filter(move |(at, answer)| range.contains(at) && answer.text.len() >= STUB_FROM_BYTES)
+        answers(&self.records)
+            .filter(move |(at, answer)| range.contains(at) && answer.text.len() >= STUB_FROM_BYTES)
     }
 
     fn old_bytes(&self, kept_steps: usize) -> usize {
-        self.old(kept_steps).map(|(_, answer)| answer.text.len()).sum()
+        self.old(kept_steps)
+            .map(|(_, answer)| answer.text.len())
+            .sum()
     }
 
     fn start_of_last(&self, steps: usize) -> usize {
-        let replies = self.records.iter().enumerate().rev().filter(|(_, record)| matches!(record, Record::Reply(_)));
-        std::iter::once(self.records.len()).chain(replies.map(|(index, _)| index)).nth(steps).unwrap_or(0)
+        let replies = self
+            .records
+            .iter()
+            .enumerate()
+            .rev()
+            .filter(|(_, record)| matches!(record, Record::Reply(_)));
+        std::iter::once(self.records.len())
+            .chain(replies.map(|(index, _)| index))
+            .nth(steps)
+            .unwrap_or(0)
     }
 
     /// Where the last stubbing is recorded, and how far it reached.
     fn last_stub(&self) -> (usize, usize) {
-        let stubs = self.records.iter().enumerate().rev().find_map(|(index, record)| match record {
-            Record::Stub { before } => Some((index, *before)),
-            _ => None,
-        });
+        let stubs =
+            self.records
+                .iter()
+                .enumerate()
+                .rev()
+                .find_map(|(index, record)| match record {
+                    Record::Stub { before } => Some((index, *before)),
+                    _ => None,
+                });
         stubs.unwrap_or_default()
     }
 }
 
 fn answers(records: &[Record]) -> impl Iterator<Item = (usize, &Answer)> {
-    records.iter().enumerate().filter_map(|(index, record)| match record {
-        Record::Result(answer) => Some((index, answer)),
-        _ => None,
-    })
+    records
+        .iter()
+        .enumerate()
+        .filter_map(|(index, record)| match record {
+            Record::Result(answer) => Some((index, answer)),
+            _ => None,
+        })
 }
 
 fn last_reply(records: &[Record]) -> Option<(usize, &Reply)> {
-    records.iter().enumerate().rev().find_map(|(index, record)| match record {
-        Record::Reply(reply) => Some((index, reply)),
-        _ => None,
-    })
+    records
+        .iter()
+        .enumerate()
+        .rev()
+        .find_map(|(index, record)| match record {
+            Record::Reply(reply) => Some((index, reply)),
+            _ => None,
+        })
 }
 
 /// Results are recorded in the order of their calls.
 fn unanswered(records: &[Record]) -> Vec<Call> {
-    let Some((index, reply)) = last_reply(records) else { return Vec::new() };
-    reply.calls.iter().skip(answers(&records[index..]).count()).cloned().collect()
+    let Some((index, reply)) = last_reply(records) else {
+        return Vec::new();
+    };
+    reply
+        .calls
+        .iter()
+        .skip(answers(&records[index..]).count())
+        .cloned()
+        .collect()
 }
 
 fn forget(records: &mut [Record]) {
@@ -279,10 +373,16 @@ fn load(path: &Path) -> Result<(Vec<Record>, usize)> {
         read => read.context(format_args!("read {}", path.display()))?,
     };
     let (mut records, mut length) = (Vec::new(), 0);
-    for line in bytes.split_inclusive(|byte| *byte == b'\n').take_while(|line| line.ends_with(b"\n")) {
+    for line in bytes
+        .split_inclusive(|byte| *byte == b'\n')
+        .take_while(|line| line.ends_with(b"\n"))
+    {
         match serde_json::from_slice(line) {
             Ok(Record::Version(version)) if version > VERSION => {
-                return Err(Error::new(format!("a newer fanout wrote {}", path.display())).hint("Upgrade fanout."));
+                return Err(
+                    Error::new(format!("a newer fanout wrote {}", path.display()))
+                        .hint("Upgrade fanout."),
+                );
             }
             Ok(Record::Forget) => {
                 forget(&mut records);
@@ -290,7 +390,8 @@ fn load(path: &Path) -> Result<(Vec<Record>, usize)> {
             }
             Ok(record) => records.push(record),
             Err(_) => {
-                fs::write(path.with_extension("damaged"), &bytes).context(format_args!("copy {}", path.display()))?;
+                fs::write(path.with_extension("damaged"), &bytes)
+                    .context(format_args!("copy {}", path.display()))?;
                 break;
             }
         }
@@ -309,7 +410,13 @@ fn inherit(assignment: &Assignment, window: u64) -> Option<Vec<Record>> {
         return None;
     }
     for saved in fs::read_dir(earlier.join("output")).ok()?.flatten() {
-        let _ = fs::hard_link(saved.path(), assignment.conversation.join("output").join(saved.file_name()));
+        let _ = fs::hard_link(
+            saved.path(),
+            assignment
+                .conversation
+                .join("output")
+                .join(saved.file_name()),
+        );
     }
     Some(records)
 }

@@ -35,22 +35,41 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
         match transcript.turn().last() {
             Some(Record::Ended(outcome)) => return Ok(Halt::Ended(outcome.clone())),
             Some(Record::Reply(reply)) if reply.stop == Stop::Finished => {
-                return Ok(Halt::Ended(Outcome::Done(tools.report(&reply.text, &transcript))));
+                return Ok(Halt::Ended(Outcome::Done(
+                    tools.report(&reply.text, &transcript),
+                )));
             }
-            Some(Record::Reply(Reply { stop: Stop::Refused, text, .. })) => {
-                return Ok(stuck(&format!("the model refused to go on. {}", text::clip(text, 500)), &transcript));
+            Some(Record::Reply(Reply {
+                stop: Stop::Refused,
+                text,
+                ..
+            })) => {
+                return Ok(stuck(
+                    &format!("the model refused to go on. {}", text::clip(text, 500)),
+                    &transcript,
+                ));
             }
             Some(last @ (Record::Reply(_) | Record::Result(_))) => {
-                let warning = match (progress::judge(transcript.turn(), assignment.role, assignment.items.len()), last)
-                {
+                let warning = match (
+                    progress::judge(transcript.turn(), assignment.role, assignment.items.len()),
+                    last,
+                ) {
                     (Judgement::Stop(why), _) => return Ok(stuck(&why, &transcript)),
-                    (_, Record::Reply(Reply { stop: Stop::Garbled, .. })) => {
-                        Some(format!("That is not a valid tool call. You have only: {}.", tools.signatures()))
-                    }
+                    (
+                        _,
+                        Record::Reply(Reply {
+                            stop: Stop::Garbled,
+                            ..
+                        }),
+                    ) => Some(format!(
+                        "That is not a valid tool call. You have only: {}.",
+                        tools.signatures()
+                    )),
                     (Judgement::Warn(warning), _) => Some(warning.into()),
-                    (_, Record::Reply(_)) => {
-                        Some("Your reply was cut off at the output limit. Give it again, shorter.".into())
-                    }
+                    (_, Record::Reply(_)) => Some(
+                        "Your reply was cut off at the output limit. Give it again, shorter."
+                            .into(),
+                    ),
                     _ => None,
                 };
                 if let Some(warning) = warning {
@@ -62,11 +81,16 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
         }
 
         transcript.tidy()?;
-        let request = Request { system: &system, tools: &tools.specs, messages: transcript.messages() };
+        let request = Request {
+            system: &system,
+            tools: &tools.specs,
+            messages: transcript.messages(),
+        };
         let call = model.prepare(&request);
         let context = call.context();
         // Some servers drop the start of a long prompt in silence, so room is made before the window is full.
-        let crowded = context.saturating_add(model.max_output.min(model.window / 4)) > model.window / 10 * 9;
+        let crowded =
+            context.saturating_add(model.max_output.min(model.window / 4)) > model.window / 10 * 9;
         if crowded && transcript.can_shrink(model.window as usize / 4) {
             transcript.shrink()?;
             continue;
@@ -74,40 +98,60 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
         host.show(Shown::Context(context, model.window));
 
         let Some(reservation) = host.reserve(call.worst()).await else {
-            return Ok(Halt::Ended(if host.cancel.is_cancelled() { Outcome::Stopped } else { Outcome::OverBudget }));
+            return Ok(Halt::Ended(if host.cancel.is_cancelled() {
+                Outcome::Stopped
+            } else {
+                Outcome::OverBudget
+            }));
         };
-        let (reply, usage) = call.send(&host.cancel, |piece| host.show(Shown::Text(piece))).await;
+        let (reply, usage) = call
+            .send(&host.cancel, |piece| host.show(Shown::Text(piece)))
+            .await;
         // The reply is saved first, so that a kill never loses one that was paid for.
         let saved = reply.map(|mut reply| {
             if reply.calls.is_empty() && reply.stop == Stop::Finished {
                 written_calls::recover(&mut reply, &tools.specs, assignment.role == Role::Worker);
             }
-            transcript.push(Record::Reply(reply.clone())).map(|()| reply)
+            transcript
+                .push(Record::Reply(reply.clone()))
+                .map(|()| reply)
         });
         host.charge(Some(reservation), usage).await;
 
         match saved {
             Ok(reply) => {
                 let reply = reply?;
-                host.show(Shown::Context(reply.context.unwrap_or(context), model.window));
+                host.show(Shown::Context(
+                    reply.context.unwrap_or(context),
+                    model.window,
+                ));
                 if let Some(outcome) = tools.answer(&reply, &mut transcript).await? {
                     transcript.push(Record::Ended(outcome))?;
                 }
             }
             Err(Failure::Overflow) if transcript.shrink()? => {}
             Err(Failure::Overflow) => return Ok(stuck("its context is full", &transcript)),
-            Err(Failure::StaleReasoning) if !matches!(transcript.turn().last(), Some(Record::Forget)) => {
+            Err(Failure::StaleReasoning)
+                if !matches!(transcript.turn().last(), Some(Record::Forget)) =>
+            {
                 transcript.push(Record::Forget)?;
             }
             Err(Failure::StaleReasoning) => {
                 return Err(
-                    Error::new("the provider refuses this conversation's reasoning").hint("Use another profile.")
+                    Error::new("the provider refuses this conversation's reasoning")
+                        .hint("Use another profile."),
                 );
             }
-            Err(Failure::Limited { why, retry_after }) => return Ok(Halt::Limited { why, retry_after }),
+            Err(Failure::Limited { why, retry_after }) => {
+                return Ok(Halt::Limited { why, retry_after });
+            }
             // The fault is the model's, so the same request would fail again.
             Err(Failure::Garbled(text)) => {
-                transcript.push(Record::Reply(Reply { text, stop: Stop::Garbled, ..Reply::default() }))?;
+                transcript.push(Record::Reply(Reply {
+                    text,
+                    stop: Stop::Garbled,
+                    ..Reply::default()
+                }))?;
             }
             Err(Failure::Fatal(error)) => return Err(error),
             Err(Failure::Cancelled) => return Ok(Halt::Ended(Outcome::Stopped)),
@@ -117,13 +161,19 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
 
 /// Ends the turn with what the model had found by then.
 fn stuck(why: &str, transcript: &Transcript) -> Halt {
-    let ticks = transcript.answers().filter_map(|answer| answer.tick.as_ref());
-    let mut findings: Vec<_> = ticks.map(|(item, finding)| format!("- {item}: {finding}")).collect();
+    let ticks = transcript
+        .answers()
+        .filter_map(|answer| answer.tick.as_ref());
+    let mut findings: Vec<_> = ticks
+        .map(|(item, finding)| format!("- {item}: {finding}"))
+        .collect();
     let said: Vec<_> = transcript
         .turn()
         .iter()
         .filter_map(|record| match record {
-            Record::Reply(reply) if reply.stop != Stop::Refused && !reply.text.trim().is_empty() => {
+            Record::Reply(reply)
+                if reply.stop != Stop::Refused && !reply.text.trim().is_empty() =>
+            {
                 Some(reply.text.trim())
             }
             _ => None,
@@ -135,7 +185,13 @@ fn stuck(why: &str, transcript: &Transcript) -> Halt {
             findings.push(words);
         }
     }
-    let partial =
-        if findings.is_empty() { String::new() } else { format!("\nPartial findings:\n{}", findings.join("\n")) };
-    Halt::Ended(Outcome::Stuck(format!("Stopped because {}.{partial}", why.trim_end_matches(['.', ' ']))))
+    let partial = if findings.is_empty() {
+        String::new()
+    } else {
+        format!("\nPartial findings:\n{}", findings.join("\n"))
+    };
+    Halt::Ended(Outcome::Stuck(format!(
+        "Stopped because {}.{partial}",
+        why.trim_end_matches(['.', ' '])
+    )))
 }

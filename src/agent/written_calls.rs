@@ -4,7 +4,14 @@ use serde_json::{Deserializer, Value};
 
 use crate::model::{Call, Reply, ToolSpec};
 
-const WRAPPERS: [&str; 6] = ["<tool_call>", "</tool_call>", "<tools>", "</tools>", "```json", "```"];
+const WRAPPERS: [&str; 6] = [
+    "<tool_call>",
+    "</tool_call>",
+    "<tools>",
+    "</tools>",
+    "```json",
+    "```",
+];
 /// Each start is parsed on its own, so their number bounds the work.
 const MOST_STARTS: usize = 200;
 
@@ -13,14 +20,26 @@ pub fn recover(reply: &mut Reply, tools: &[ToolSpec], among_prose: bool) {
     let text = &reply.text;
     let (mut calls, mut prose, mut done) = (Vec::new(), String::new(), 0);
     for (start, _) in text.match_indices(['{', '[']).take(MOST_STARTS) {
-        let Some(before) = text.get(done..start).map(|before| before.trim_end_matches([' ', '\t'])) else { continue };
-        if !before.is_empty() && !before.ends_with(['\n', ':']) && !WRAPPERS.iter().any(|tag| before.ends_with(tag)) {
+        let Some(before) = text
+            .get(done..start)
+            .map(|before| before.trim_end_matches([' ', '\t']))
+        else {
+            continue;
+        };
+        if !before.is_empty()
+            && !before.ends_with(['\n', ':'])
+            && !WRAPPERS.iter().any(|tag| before.ends_with(tag))
+        {
             continue;
         }
         let mut values = Deserializer::from_str(&text[start..]).into_iter::<Value>();
-        let Some(Ok(value)) = values.next() else { continue };
+        let Some(Ok(value)) = values.next() else {
+            continue;
+        };
         let listed = value.get("tool_calls").unwrap_or(&value);
-        let written = listed.as_array().map_or(std::slice::from_ref(listed), Vec::as_slice);
+        let written = listed
+            .as_array()
+            .map_or(std::slice::from_ref(listed), Vec::as_slice);
         let found: Option<Vec<_>> = written.iter().map(|value| call(value, tools)).collect();
         if let Some(found) = found.filter(|found| !found.is_empty()) {
             calls.extend(found);
@@ -28,7 +47,11 @@ pub fn recover(reply: &mut Reply, tools: &[ToolSpec], among_prose: bool) {
             done = start + values.byte_offset();
         }
     }
-    let prose = WRAPPERS.iter().fold(prose + &text[done..], |prose, wrapper| prose.replace(wrapper, ""));
+    let prose = WRAPPERS
+        .iter()
+        .fold(prose + &text[done..], |prose, wrapper| {
+            prose.replace(wrapper, "")
+        });
     if !calls.is_empty() && (among_prose || prose.trim().is_empty()) {
         for (index, call) in calls.iter_mut().enumerate() {
             call.id = format!("call_{}_{index}", reply.prefix.get(..8).unwrap_or_default());
@@ -38,13 +61,25 @@ pub fn recover(reply: &mut Reply, tools: &[ToolSpec], among_prose: bool) {
 }
 
 fn call(value: &Value, tools: &[ToolSpec]) -> Option<Call> {
-    let value = value.get("function").filter(|function| function.is_object()).unwrap_or(value);
-    let name = ["name", "tool", "function"].iter().find_map(|key| value[key].as_str())?;
-    let arguments = match ["arguments", "parameters", "args", "input"].iter().find_map(|key| value.get(key))? {
+    let value = value
+        .get("function")
+        .filter(|function| function.is_object())
+        .unwrap_or(value);
+    let name = ["name", "tool", "function"]
+        .iter()
+        .find_map(|key| value[key].as_str())?;
+    let arguments = match ["arguments", "parameters", "args", "input"]
+        .iter()
+        .find_map(|key| value.get(key))?
+    {
         Value::String(json) => json.clone(),
         other => other.to_string(),
     };
-    tools.iter().any(|tool| tool.name == name).then(|| Call { id: String::new(), name: name.into(), arguments })
+    tools.iter().any(|tool| tool.name == name).then(|| Call {
+        id: String::new(),
+        name: name.into(),
+        arguments,
+    })
 }
 
 #[cfg(test)]
@@ -54,18 +89,36 @@ mod tests {
     const READ: &str = r#"{"name": "read", "arguments": {"path": "a"}}"#;
 
     fn calls(text: &str, among_prose: bool) -> usize {
-        let tools = [ToolSpec { name: "read".into(), description: String::new(), parameters: Value::Null }];
-        let mut reply = Reply { text: text.into(), ..Reply::default() };
+        let tools = [ToolSpec {
+            name: "read".into(),
+            description: String::new(),
+            parameters: Value::Null,
+        }];
+        let mut reply = Reply {
+            text: text.into(),
+            ..Reply::default()
+        };
         recover(&mut reply, &tools, among_prose);
-        assert!(reply.calls.iter().all(|call| call.arguments == r#"{"path":"a"}"#));
+        assert!(
+            reply
+                .calls
+                .iter()
+                .all(|call| call.arguments == r#"{"path":"a"}"#)
+        );
         reply.calls.len()
     }
 
     #[test]
     fn bare_fenced_and_tagged_calls_are_found() {
         assert_eq!(calls(READ, false), 1);
-        assert_eq!(calls(&format!("<tool_call>[{READ}, {READ}]</tool_call>"), false), 2);
-        assert_eq!(calls(&format!("I will read é:\n```json\n{READ}\n```"), true), 1);
+        assert_eq!(
+            calls(&format!("<tool_call>[{READ}, {READ}]</tool_call>"), false),
+            2
+        );
+        assert_eq!(
+            calls(&format!("I will read é:\n```json\n{READ}\n```"), true),
+            1
+        );
     }
 
     #[test]

@@ -18,16 +18,35 @@ pub async fn approve(args: Approve) -> Result<Exit> {
         // What only looks like a secret stays, or it could hide a part of what is approved.
         _ => print::indent(&here.secrets().redact_values(&view.text), 2),
     };
-    let of_task = view.task.map(|task| format!(" of task {task}")).unwrap_or_default();
-    print::tell(args.output.json, format!("Request {} ({}){of_task}:\n{shown}", view.id, view.kind));
-    let approval = Approval { request: view.id, choice: args.choice, words: some(args.text), amount: args.amount };
+    let of_task = view
+        .task
+        .map(|task| format!(" of task {task}"))
+        .unwrap_or_default();
+    print::tell(
+        args.output.json,
+        format!("Request {} ({}){of_task}:\n{shown}", view.id, view.kind),
+    );
+    let approval = Approval {
+        request: view.id,
+        choice: args.choice,
+        words: some(args.text),
+        amount: args.amount,
+    };
     control::send_from(&here, Command::Approve(approval), args.output).await
 }
 
 pub async fn reject(id: &str, text: Vec<String>, output: Output) -> Result<Exit> {
     let here = Here::to_change(Flags::default()).await?;
     let request = link::state(&here.layout)?.request(id)?.id.clone();
-    control::send_from(&here, Command::Reject { request, words: some(text) }, output).await
+    control::send_from(
+        &here,
+        Command::Reject {
+            request,
+            words: some(text),
+        },
+        output,
+    )
+    .await
 }
 
 fn some(words: Vec<String>) -> Option<String> {

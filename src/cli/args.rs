@@ -11,7 +11,12 @@ use crate::plan::money::{self, Money};
 ///
 /// With no command, fanout opens its TUI on this repository and takes up whatever is under way.
 #[derive(Debug, Parser)]
-#[command(name = "fanout", version, max_term_width = 100, args_conflicts_with_subcommands = true)]
+#[command(
+    name = "fanout",
+    version,
+    max_term_width = 100,
+    args_conflicts_with_subcommands = true
+)]
 #[command(after_help = "New here? `fanout demo` shows the whole flow and needs no key.")]
 pub struct Cli {
     #[command(subcommand)]
@@ -261,7 +266,11 @@ pub struct OnTask {
 
 impl Limits {
     pub fn flags(self) -> Flags {
-        Flags { workers: self.workers, budget: self.budget, branch: self.branch }
+        Flags {
+            workers: self.workers,
+            budget: self.budget,
+            branch: self.branch,
+        }
     }
 }
 

@@ -9,9 +9,19 @@ use crate::plan::packet::Kind;
 use crate::text;
 
 pub fn text(card: &Card) -> String {
-    let (count, branch) = (text::count(card.tasks.len(), "task"), text::visible(&card.branch));
+    let (count, branch) = (
+        text::count(card.tasks.len(), "task"),
+        text::visible(&card.branch),
+    );
     let mut lines = format!("{count} for {branch}, from {}", card.base.short());
-    let _ = writeln!(lines, "{}", card.goal.as_ref().map(|goal| format!(": {goal}")).unwrap_or_default());
+    let _ = writeln!(
+        lines,
+        "{}",
+        card.goal
+            .as_ref()
+            .map(|goal| format!(": {goal}"))
+            .unwrap_or_default()
+    );
     for task in &card.tasks {
         let _ = write!(lines, "\n{}  {}\n", task.view.id, task.view.title);
         for (label, values) in fields(task) {
@@ -29,41 +39,89 @@ pub fn text(card: &Card) -> String {
     }
     if !card.untrusted.is_empty() {
         lines += "Approving trusts these commands from the repository's fanout.toml:\n";
-        card.untrusted.iter().for_each(|command| lines += &format!("  {command}\n"));
+        card.untrusted
+            .iter()
+            .for_each(|command| lines += &format!("  {command}\n"));
     }
-    card.warnings.iter().for_each(|warning| lines += &format!("warning: {warning}\n"));
-    let estimate = if card.estimate == Usage::default() { "no model calls".into() } else { card.estimate.to_string() };
+    card.warnings
+        .iter()
+        .for_each(|warning| lines += &format!("warning: {warning}\n"));
+    let estimate = if card.estimate == Usage::default() {
+        "no model calls".into()
+    } else {
+        card.estimate.to_string()
+    };
     let tokens = Level::Batch.token_limit(card.budget, card.estimate);
-    let tokens = tokens.map(|tokens| format!(" and {} tokens", short_count(tokens))).unwrap_or_default();
-    lines + &format!("Estimate: {estimate}. Budget: {}{tokens}.\n", card.budget.usd)
+    let tokens = tokens
+        .map(|tokens| format!(" and {} tokens", short_count(tokens)))
+        .unwrap_or_default();
+    lines
+        + &format!(
+            "Estimate: {estimate}. Budget: {}{tokens}.\n",
+            card.budget.usd
+        )
 }
 
 pub fn done_before(card: &Card) -> String {
-    format!("Already landed or answered, so not run again (--again repeats them): {}.", text::some_of(&card.done, 10))
+    format!(
+        "Already landed or answered, so not run again (--again repeats them): {}.",
+        text::some_of(&card.done, 10)
+    )
 }
 
 fn fields(task: &CardTask) -> Vec<(&'static str, Vec<String>)> {
     let view = &task.view;
-    let joined = |values: &[String]| Vec::from_iter((!values.is_empty()).then(|| values.join(", ")));
+    let joined =
+        |values: &[String]| Vec::from_iter((!values.is_empty()).then(|| values.join(", ")));
     let write = match view.kind {
         Kind::Explore => vec!["nothing: it explores".into()],
-        Kind::Edit if view.write.is_empty() => vec!["no scope yet: the coordinator will propose one".into()],
+        Kind::Edit if view.write.is_empty() => {
+            vec!["no scope yet: the coordinator will propose one".into()]
+        }
         Kind::Edit => joined(&view.write),
     };
     let unchecked = || vec!["UNCHECKED: it will need a person before it lands".into()];
     let behind = task.behind.iter().filter(|id| !view.after.contains(id));
     vec![
         ("write", write),
-        ("updates", joined(&task.packet.updates.iter().map(|path| text::visible(path)).collect::<Vec<_>>())),
+        (
+            "updates",
+            joined(
+                &task
+                    .packet
+                    .updates
+                    .iter()
+                    .map(|path| text::visible(path))
+                    .collect::<Vec<_>>(),
+            ),
+        ),
         ("after", joined(&view.after)),
-        ("order", behind.map(|id| format!("behind {id}, whose scope overlaps")).collect()),
+        (
+            "order",
+            behind
+                .map(|id| format!("behind {id}, whose scope overlaps"))
+                .collect(),
+        ),
         match &task.packet.run {
             Some(run) => ("run", text::visible_lines(run)),
             None if task.estimate == Usage::default() => ("profile", vec![view.profile.clone()]),
-            None => ("profile", vec![format!("{}, about {}", view.profile, task.estimate)]),
+            None => (
+                "profile",
+                vec![format!("{}, about {}", view.profile, task.estimate)],
+            ),
         },
-        ("check", if task.unchecked { unchecked() } else { view.checks.clone() }),
+        (
+            "check",
+            if task.unchecked {
+                unchecked()
+            } else {
+                view.checks.clone()
+            },
+        ),
         ("operator", view.operator.clone()),
-        ("note", Vec::from_iter(task.packet.irreversible.then(|| "irreversible".into()))),
+        (
+            "note",
+            Vec::from_iter(task.packet.irreversible.then(|| "irreversible".into())),
+        ),
     ]
 }

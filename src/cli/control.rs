@@ -16,7 +16,9 @@ pub async fn send(command: Command, output: Output) -> Result<Exit> {
 }
 
 pub async fn send_from(here: &Here, command: Command, output: Output) -> Result<Exit> {
-    let receipt = Operator::default().call(&here.client().await?, By::Cli, command).await?;
+    let receipt = Operator::default()
+        .call(&here.client().await?, By::Cli, command)
+        .await?;
     confirm(here, receipt, output)
 }
 
@@ -50,21 +52,32 @@ pub async fn end_engine(client: &Client) -> Result<Receipt> {
 }
 
 fn said(text: &str) -> Receipt {
-    Receipt { text: text.into(), ..Receipt::default() }
+    Receipt {
+        text: text.into(),
+        ..Receipt::default()
+    }
 }
 
 fn confirm(here: &Here, receipt: Receipt, output: Output) -> Result<Exit> {
     if !receipt.cards.is_empty() {
         let state = link::state(&here.layout)?;
-        for card in receipt.cards.iter().filter_map(|batch| state.card_of(*batch)) {
-            print::aside(format!("Its batch waits for approval first: `fanout approve {}`.", card.id));
+        for card in receipt
+            .cards
+            .iter()
+            .filter_map(|batch| state.card_of(*batch))
+        {
+            print::aside(format!(
+                "Its batch waits for approval first: `fanout approve {}`.",
+                card.id
+            ));
         }
     }
     let secrets = here.secrets();
     let message = secrets.redact(&crate::text::plain(&receipt.text));
     if output.json {
         let mut state = link::state(&here.layout)?;
-        let mut json = Report::of_tasks(&mut state, &receipt.tasks, Usage::default(), &secrets).json();
+        let mut json =
+            Report::of_tasks(&mut state, &receipt.tasks, Usage::default(), &secrets).json();
         json["message"] = message.into();
         print::json(&json);
     } else {

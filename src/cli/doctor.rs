@@ -39,15 +39,28 @@ struct Finding {
 }
 
 fn ok(name: &str, text: impl Into<String>) -> Finding {
-    Finding { name: name.into(), status: Level::Ok, text: text.into(), mend: None }
+    Finding {
+        name: name.into(),
+        status: Level::Ok,
+        text: text.into(),
+        mend: None,
+    }
 }
 
 fn warning(name: &str, text: impl Into<String>, mend: impl Into<String>) -> Finding {
-    Finding { status: Level::Warning, mend: Some(mend.into()), ..ok(name, text) }
+    Finding {
+        status: Level::Warning,
+        mend: Some(mend.into()),
+        ..ok(name, text)
+    }
 }
 
 fn problem(name: &str, error: Error) -> Finding {
-    Finding { status: Level::Problem, mend: error.hint, ..ok(name, error.message) }
+    Finding {
+        status: Level::Problem,
+        mend: error.hint,
+        ..ok(name, error.message)
+    }
 }
 
 fn judged(name: &str, result: Result<String>) -> Finding {
@@ -69,13 +82,18 @@ pub async fn run(trial: Option<By>, output: Output) -> Result<Exit> {
             findings.push(ok("config", config_files(here.as_ref().ok(), config)));
             if let Ok(here) = &here {
                 findings.extend(commands(here, config).await);
-                if let Some(by) = trial.filter(|_| !config.terms.verify.is_empty() || !config.terms.setup.is_empty()) {
+                if let Some(by) = trial
+                    .filter(|_| !config.terms.verify.is_empty() || !config.terms.setup.is_empty())
+                {
                     findings.push(judged("trial", try_checks(here, by).await));
                 }
             }
             // The TUI starts all the same, with the defaults.
             let mistake = tui::mistake(config).map(|error| problem("terminal", error));
-            findings.extend(mistake.map(|finding| Finding { status: Level::Warning, ..finding }));
+            findings.extend(mistake.map(|finding| Finding {
+                status: Level::Warning,
+                ..finding
+            }));
             findings.push(confinement(config));
             findings.extend(roles(config));
             findings.extend(providers(config, &env));
@@ -83,44 +101,81 @@ pub async fn run(trial: Option<By>, output: Output) -> Result<Exit> {
         }
         Err(error) => findings.push(problem("config", error.clone())),
     }
-    let is_sound = findings.iter().all(|finding| finding.status != Level::Problem);
+    let is_sound = findings
+        .iter()
+        .all(|finding| finding.status != Level::Problem);
     if output.json {
         print::json(&serde_json::json!({"ok": is_sound, "findings": findings}));
     } else {
-        print::out(print::table(&findings.iter().flat_map(rows).collect::<Vec<_>>()));
+        print::out(print::table(
+            &findings.iter().flat_map(rows).collect::<Vec<_>>(),
+        ));
     }
     Ok(Exit::done_if(is_sound))
 }
 
 fn rows(finding: &Finding) -> Vec<Vec<String>> {
     let level = format!("{:?}", finding.status).to_lowercase();
-    let mut lines = finding.text.lines().chain(finding.mend.as_deref()).map(text::one_line);
-    let first = vec![level, text::one_line(&finding.name), lines.next().unwrap_or_default()];
-    [first].into_iter().chain(lines.map(|line| vec![String::new(), String::new(), line])).collect()
+    let mut lines = finding
+        .text
+        .lines()
+        .chain(finding.mend.as_deref())
+        .map(text::one_line);
+    let first = vec![
+        level,
+        text::one_line(&finding.name),
+        lines.next().unwrap_or_default(),
+    ];
+    [first]
+        .into_iter()
+        .chain(lines.map(|line| vec![String::new(), String::new(), line]))
+        .collect()
 }
 
 async fn try_checks(here: &Here, by: By) -> Result<String> {
     print::aside("Running setup and the checks in a worktree...");
-    let tried = here.client().await?.call(by, frame::Command::TryChecks).await;
-    tried.map(|receipt| receipt.text).map_err(|error| Error { message: here.secrets().redact(&error.message), ..error })
+    let tried = here
+        .client()
+        .await?
+        .call(by, frame::Command::TryChecks)
+        .await;
+    tried.map(|receipt| receipt.text).map_err(|error| Error {
+        message: here.secrets().redact(&error.message),
+        ..error
+    })
 }
 
 /// One that is too old is refused with the identity, as it is before a run.
 async fn git(env: &Env) -> Result<String> {
-    let output = Command::new("git", Path::new("/"), env.clone()).args(["--version"]).output().await;
+    let output = Command::new("git", Path::new("/"), env.clone())
+        .args(["--version"])
+        .output()
+        .await;
     let said = output.map_err(|error| error.hint("Install git."))?.stdout;
-    Ok(String::from_utf8_lossy(&said).trim().trim_start_matches("git version ").into())
+    Ok(String::from_utf8_lossy(&said)
+        .trim()
+        .trim_start_matches("git version ")
+        .into())
 }
 
 async fn repository(here: &Here, config: Option<&Config>) -> Vec<Finding> {
-    let target = here.repo.target(config.and_then(|config| config.target.as_deref())).await;
+    let target = here
+        .repo
+        .target(config.and_then(|config| config.target.as_deref()))
+        .await;
     let plan = link::state(&here.layout).map(|state| {
         let engine = if here.layout.has_engine() { "an" } else { "no" };
-        format!("{}, and {engine} engine is running", text::count(state.open.len(), "open task"))
+        format!(
+            "{}, and {engine} engine is running",
+            text::count(state.open.len(), "open task")
+        )
     });
     vec![
         ok("repository", here.repo.checkout.display().to_string()),
-        judged("branch", target.map(|(branch, tip)| format!("slices land on {branch}, now at {}", tip.short()))),
+        judged(
+            "branch",
+            target.map(|(branch, tip)| format!("slices land on {branch}, now at {}", tip.short())),
+        ),
         judged("identity", here.repo.identity().await),
         judged("plan", plan),
     ]
@@ -128,8 +183,15 @@ async fn repository(here: &Here, config: Option<&Config>) -> Vec<Finding> {
 
 fn config_files(here: Option<&Here>, config: &Config) -> String {
     let own = here.map(|here| here.repo.checkout.join(crate::plan::gate::CONFIG_FILE));
-    let files = [config.user_file()].into_iter().chain(own).filter(|file| file.exists());
-    match files.map(|file| file.display().to_string()).collect::<Vec<_>>().as_slice() {
+    let files = [config.user_file()]
+        .into_iter()
+        .chain(own)
+        .filter(|file| file.exists());
+    match files
+        .map(|file| file.display().to_string())
+        .collect::<Vec<_>>()
+        .as_slice()
+    {
         [] => "no file, so the defaults hold".into(),
         files => files.join(" and "),
     }
@@ -146,20 +208,41 @@ async fn commands(here: &Here, config: &Config) -> Vec<Finding> {
         verify => ok("checks", text::some_of(verify, 5)),
     }];
     // Only a plain first word is judged: anything else takes a shell to understand.
-    let is_plain = |word: &&str| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-    let programs = terms.verify.iter().chain(&terms.setup).filter_map(|it| it.split_whitespace().next());
-    let builtins = ["cd", "if", "for", "while", "case", "export", "set", "exec", "exit", "command", "ulimit", "umask"];
+    let is_plain = |word: &&str| {
+        word.chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+    };
+    let programs = terms
+        .verify
+        .iter()
+        .chain(&terms.setup)
+        .filter_map(|it| it.split_whitespace().next());
+    let builtins = [
+        "cd", "if", "for", "while", "case", "export", "set", "exec", "exit", "command", "ulimit",
+        "umask",
+    ];
     let is_missing = |word: &&str| !builtins.contains(word) && here.hello.env.which(word).is_none();
-    let missing: std::collections::BTreeSet<_> = programs.filter(is_plain).filter(is_missing).collect();
+    let missing: std::collections::BTreeSet<_> =
+        programs.filter(is_plain).filter(is_missing).collect();
     if !missing.is_empty() {
         let text = format!("not on PATH: {}", text::some_of(missing, 5));
-        findings.push(warning("commands", text, "Install it, or mend `verify` and `setup` in the config."));
+        findings.push(warning(
+            "commands",
+            text,
+            "Install it, or mend `verify` and `setup` in the config.",
+        ));
     }
     let imports = Imports::find(&here.repo).await.warning();
-    findings.extend(imports.map(|text| Finding { status: Level::Warning, ..ok("imports", text) }));
+    findings.extend(imports.map(|text| Finding {
+        status: Level::Warning,
+        ..ok("imports", text)
+    }));
     if let Some(untrusted) = trust::untrusted(&here.layout, config) {
         let count = text::count(untrusted.commands.len(), "command");
-        findings.push(ok("trust", format!("the next card will ask you to trust {count} from fanout.toml")));
+        findings.push(ok(
+            "trust",
+            format!("the next card will ask you to trust {count} from fanout.toml"),
+        ));
     }
     findings
 }
@@ -174,23 +257,35 @@ fn confinement(config: &Config) -> Finding {
         ),
         (SandboxMode::Required, Some(why)) => problem(
             "sandbox",
-            Error::new(format!("required, but {why}"))
-                .hint(format!("Use a Linux with Landlock, or set `sandbox.mode` to \"auto\" in {}.", file.display())),
+            Error::new(format!("required, but {why}")).hint(format!(
+                "Use a Linux with Landlock, or set `sandbox.mode` to \"auto\" in {}.",
+                file.display()
+            )),
         ),
         (SandboxMode::Auto, Some(why)) => warning(
             "sandbox",
             format!("not in force: {why}"),
             "Scopes are still held at landing. For confinement, use a Linux with Landlock, or a container.",
         ),
-        (_, None) => ok("sandbox", "Landlock confines writes to the worktree, $TMPDIR and package caches"),
+        (_, None) => ok(
+            "sandbox",
+            "Landlock confines writes to the worktree, $TMPDIR and package caches",
+        ),
     }
 }
 
 fn roles(config: &Config) -> Vec<Finding> {
     let finding = |role: Role| match config.role(role) {
-        Some(profile) => ok(role.name(), format!("{}: {}", profile.name, models::runner(profile))),
+        Some(profile) => ok(
+            role.name(),
+            format!("{}: {}", profile.name, models::runner(profile)),
+        ),
         None => {
-            let limit = if role == Role::Worker { "only `run` tasks work" } else { "only plans and lists work" };
+            let limit = if role == Role::Worker {
+                "only `run` tasks work"
+            } else {
+                "only plans and lists work"
+            };
             warning(
                 role.name(),
                 format!("no model or agent, so {limit}"),
@@ -198,28 +293,44 @@ fn roles(config: &Config) -> Vec<Finding> {
             )
         }
     };
-    let roles: &[Role] = if config.profiles.is_empty() { &[Role::Worker] } else { &[Role::Coordinator, Role::Worker] };
+    let roles: &[Role] = if config.profiles.is_empty() {
+        &[Role::Worker]
+    } else {
+        &[Role::Coordinator, Role::Worker]
+    };
     roles.iter().copied().map(finding).collect()
 }
 
 /// Those that a profile uses.
 fn providers(config: &Config, env: &Env) -> Vec<Finding> {
-    let used = config.profiles.values().filter_map(|profile| match &profile.runner {
-        Runner::Model { provider, .. } => Some((&provider.name, provider)),
-        _ => None,
-    });
+    let used = config
+        .profiles
+        .values()
+        .filter_map(|profile| match &profile.runner {
+            Runner::Model { provider, .. } => Some((&provider.name, provider)),
+            _ => None,
+        });
     let finding = |provider: &Provider| {
         let name = format!("provider {}", provider.name);
         // An address may hold a password, or a key in its query.
-        let host = reqwest::Url::parse(&provider.base_url).map(|url| url.origin().ascii_serialization());
+        let host =
+            reqwest::Url::parse(&provider.base_url).map(|url| url.origin().ascii_serialization());
         let host = host.unwrap_or_default();
         match &provider.key_env {
             None => ok(&name, format!("{host}, with no key")),
-            Some(key) if env.get(key).is_some() => ok(&name, format!("{host}, with the key in {key}")),
-            Some(key) => problem(&name, Error::new(format!("{key} is not set")).hint(format!("Export {key}."))),
+            Some(key) if env.get(key).is_some() => {
+                ok(&name, format!("{host}, with the key in {key}"))
+            }
+            Some(key) => problem(
+                &name,
+                Error::new(format!("{key} is not set")).hint(format!("Export {key}.")),
+            ),
         }
     };
-    used.collect::<BTreeMap<_, _>>().into_values().map(finding).collect()
+    used.collect::<BTreeMap<_, _>>()
+        .into_values()
+        .map(finding)
+        .collect()
 }
 
 /// Those that a profile uses, and those on PATH.
@@ -227,15 +338,28 @@ async fn agents(config: &Config, env: &Env) -> Vec<Finding> {
     let is_confined = config.sandbox.mode != SandboxMode::Off && sandbox::unavailable().is_none();
     let held = |profile: &Profile| outside::confinement(profile, is_confined);
     let examine = async |agent: Agent| {
-        let runs_it = |it: &&Profile| matches!(it.runner, Runner::Agent { agent: its, .. } if its == agent);
-        let (name, used) = (format!("agent {}", agent.program()), config.profiles.values().find(runs_it));
+        let runs_it =
+            |it: &&Profile| matches!(it.runner, Runner::Agent { agent: its, .. } if its == agent);
+        let (name, used) = (
+            format!("agent {}", agent.program()),
+            config.profiles.values().find(runs_it),
+        );
         if used.is_none() && !detect::agents(env).contains(&agent) {
             return None;
         }
-        let profile = used.cloned().unwrap_or_else(|| Profile::new("", Runner::Agent { agent, model: None }, env));
-        let billing = if profile.billing == Billing::Api { "paid by the call" } else { "on its own login" };
+        let profile = used
+            .cloned()
+            .unwrap_or_else(|| Profile::new("", Runner::Agent { agent, model: None }, env));
+        let billing = if profile.billing == Billing::Api {
+            "paid by the call"
+        } else {
+            "on its own login"
+        };
         let finding = match outside::version(agent, env).await {
-            Ok(version) if version.supported => ok(&name, format!("{}, {billing}, {}", version.found, held(&profile))),
+            Ok(version) if version.supported => ok(
+                &name,
+                format!("{}, {billing}, {}", version.found, held(&profile)),
+            ),
             Ok(version) => problem(
                 &name,
                 Error::new(format!(
@@ -247,13 +371,30 @@ async fn agents(config: &Config, env: &Env) -> Vec<Finding> {
             Err(error) => problem(&name, error),
         };
         // One that was merely found stops nothing.
-        let is_needed = Role::ALL.iter().filter_map(|role| config.role(*role)).any(|it| runs_it(&it));
-        let is_harmless = finding.status == Level::Problem && !is_needed && (config.detected || used.is_none());
-        Some(Finding { status: if is_harmless { Level::Warning } else { finding.status }, ..finding })
+        let is_needed = Role::ALL
+            .iter()
+            .filter_map(|role| config.role(*role))
+            .any(|it| runs_it(&it));
+        let is_harmless =
+            finding.status == Level::Problem && !is_needed && (config.detected || used.is_none());
+        Some(Finding {
+            status: if is_harmless {
+                Level::Warning
+            } else {
+                finding.status
+            },
+            ..finding
+        })
     };
-    let mut findings: Vec<_> = join_all(Agent::ALL.map(examine)).await.into_iter().flatten().collect();
+    let mut findings: Vec<_> = join_all(Agent::ALL.map(examine))
+        .await
+        .into_iter()
+        .flatten()
+        .collect();
     for profile in config.profiles.values() {
-        let Runner::Acp(argv) = &profile.runner else { continue };
+        let Runner::Acp(argv) = &profile.runner else {
+            continue;
+        };
         let found = outside::locate(argv.first().map_or("", String::as_str), env);
         let text = found.map(|path| format!("{}, {}", path.display(), held(profile)));
         findings.push(judged(&format!("profile {}", profile.name), text));

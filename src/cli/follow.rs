@@ -84,14 +84,27 @@ impl<'a> Follower<'a> {
     pub async fn attach(here: &'a Here, options: Follow) -> Result<Self> {
         let (_, cursor) = journal::load(&here.layout)?;
         let listen = |kind| signal(kind).context("listen for signals");
-        let signals =
-            [listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?, listen(SignalKind::hangup())?];
-        let client = Client::start(&Hello { hosts: !options.detach, ..here.hello.clone() }).await?;
-        client.call(By::Cli, Command::Watch { panes: false }).await?;
+        let signals = [
+            listen(SignalKind::interrupt())?,
+            listen(SignalKind::terminate())?,
+            listen(SignalKind::hangup())?,
+        ];
+        let client = Client::start(&Hello {
+            hosts: !options.detach,
+            ..here.hello.clone()
+        })
+        .await?;
+        client
+            .call(By::Cli, Command::Watch { panes: false })
+            .await?;
         let mut board = Board::default();
         board.absorb(&mut client.take());
         Ok(Self {
-            lines: board.tasks.values().map(|task| (task.key, progress(task))).collect(),
+            lines: board
+                .tasks
+                .values()
+                .map(|task| (task.key, progress(task)))
+                .collect(),
             here,
             options,
             secrets: here.secrets(),
@@ -119,7 +132,10 @@ impl<'a> Follower<'a> {
     }
 
     pub async fn start_fresh_thread(&self) -> Result<()> {
-        self.client.call(By::Cli, Command::NewThread).await.map(drop)
+        self.client
+            .call(By::Cli, Command::NewThread)
+            .await
+            .map(drop)
     }
 
     /// Counts the batches that come of these lists, once scoped or after an edit, as this command's.
@@ -128,8 +144,13 @@ impl<'a> Follower<'a> {
     }
 
     /// Sends the commands and follows them to their end. An error means that nothing started.
-    pub async fn follow(mut self, by: By, commands: impl IntoIterator<Item = Command>) -> Result<Followed> {
-        let (mut receipts, mut refused, mut operator) = (Vec::new(), Vec::new(), Operator::default());
+    pub async fn follow(
+        mut self,
+        by: By,
+        commands: impl IntoIterator<Item = Command>,
+    ) -> Result<Followed> {
+        let (mut receipts, mut refused, mut operator) =
+            (Vec::new(), Vec::new(), Operator::default());
         for command in commands {
             match operator.call(&self.client, by, command.clone()).await {
                 Ok(receipt) => receipts.push(receipt),
@@ -156,13 +177,20 @@ impl<'a> Follower<'a> {
         }
         let end = self.watch(by, receipts).await;
         let is_own = |key: &Option<TaskKey>| key.is_some_and(|key| self.own.contains(&key));
-        let permission = self.board.summary.requests.iter().find(|it| it.kind == "permission" && is_own(&it.key));
+        let permission = self
+            .board
+            .summary
+            .requests
+            .iter()
+            .find(|it| it.kind == "permission" && is_own(&it.key));
         let permission = permission.map(|request| request.text.clone());
         let engine_stays = self.leave().await;
         match end {
             // The request ends with the agent, which ends with the engine.
             Ok(End::Over) => {
-                if let Some(permission) = permission.filter(|_| !engine_stays && !self.options.detach) {
+                if let Some(permission) =
+                    permission.filter(|_| !engine_stays && !self.options.detach)
+                {
                     self.trouble = Some(Error::new(text::one_line(&permission)).hint(
                         "Only a running agent can be answered: `fanout resume --detach`, then approve or reject what `fanout status` shows.",
                     ));
@@ -179,15 +207,23 @@ impl<'a> Follower<'a> {
             Err(error) => self.trouble = Some(error),
         }
         self.read_journal()?;
-        let own = |payer: &Option<TaskKey>| payer.map_or(self.converses, |task| self.own.contains(&task));
-        let usage = self.charges.iter().filter(|(payer, _)| own(payer)).map(|(_, usage)| *usage).sum();
+        let own =
+            |payer: &Option<TaskKey>| payer.map_or(self.converses, |task| self.own.contains(&task));
+        let usage = self
+            .charges
+            .iter()
+            .filter(|(payer, _)| own(payer))
+            .map(|(_, usage)| *usage)
+            .sum();
         let mut state = link::state(&self.here.layout)?;
         // A killed engine's lock can outlast its socket by a moment.
         if !engine_stays {
             decide::as_stopped(&mut state, &clock::now());
         }
-        let was_left_out = |task: &Task| task.replaced && !state.batch_of(task).tasks.contains(&task.key);
-        self.tasks.retain(|key| !state.tasks.get(key).is_some_and(was_left_out));
+        let was_left_out =
+            |task: &Task| task.replaced && !state.batch_of(task).tasks.contains(&task.key);
+        self.tasks
+            .retain(|key| !state.tasks.get(key).is_some_and(was_left_out));
         Ok(Followed {
             state,
             tasks: self.tasks,
@@ -202,7 +238,12 @@ impl<'a> Follower<'a> {
         for receipt in receipts {
             print::aside(self.secrets.redact(&receipt.text));
             self.batches.extend(&receipt.cards);
-            self.batches.extend(receipt.tasks.iter().filter_map(|key| Some(self.board.tasks.get(key)?.batch)));
+            self.batches.extend(
+                receipt
+                    .tasks
+                    .iter()
+                    .filter_map(|key| Some(self.board.tasks.get(key)?.batch)),
+            );
             self.adopt(receipt.tasks);
         }
         let mut update = self.client.take();
@@ -212,7 +253,13 @@ impl<'a> Follower<'a> {
                 self.show_card(by, request, batch).await?;
                 update = self.client.take();
                 // The card may have taken updates of its own, and its batch may have been amended.
-                self.adopt(self.board.plan().filter(|task| task.batch == batch).map(|task| task.key).collect());
+                self.adopt(
+                    self.board
+                        .plan()
+                        .filter(|task| task.batch == batch)
+                        .map(|task| task.key)
+                        .collect(),
+                );
                 self.own.clone().into_iter().for_each(|key| self.note(key));
                 continue;
             }
@@ -232,7 +279,8 @@ impl<'a> Follower<'a> {
     fn is_over(&self) -> bool {
         let summary = &self.board.summary;
         let talking = self.converses && (summary.thinking || !summary.idle);
-        self.options.detach || (self.moving.is_empty() || summary.idle) && !talking && !summary.publishing
+        self.options.detach
+            || (self.moving.is_empty() || summary.idle) && !talking && !summary.publishing
     }
 
     fn adopt(&mut self, tasks: Vec<TaskKey>) {
@@ -246,10 +294,21 @@ impl<'a> Follower<'a> {
 
     fn absorb(&mut self, mut update: Update) -> Result<()> {
         let changed: Vec<_> = update.tasks.keys().copied().collect();
-        let has_news = update.order.is_some() || changed.iter().any(|key| !self.board.tasks.contains_key(key));
+        let has_news = update.order.is_some()
+            || changed
+                .iter()
+                .any(|key| !self.board.tasks.contains_key(key));
         // Such as the dependants of a task that is retried.
-        let woken = update.tasks.values().filter(|task| task.moving && self.batches.contains(&task.batch));
-        let woken = woken.filter(|task| self.board.tasks.get(&task.key).is_some_and(|before| !before.moving));
+        let woken = update
+            .tasks
+            .values()
+            .filter(|task| task.moving && self.batches.contains(&task.batch));
+        let woken = woken.filter(|task| {
+            self.board
+                .tasks
+                .get(&task.key)
+                .is_some_and(|before| !before.moving)
+        });
         let woken = woken.map(|task| task.key).collect();
         self.board.absorb(&mut update);
         self.adopt(woken);
@@ -262,7 +321,10 @@ impl<'a> Follower<'a> {
         changed.into_iter().for_each(|key| self.note(key));
         for warning in &self.board.summary.warnings {
             if self.shown.insert(warning.clone()) {
-                print::aside(format!("warning: {}", self.secrets.redact(&text::one_line(warning))));
+                print::aside(format!(
+                    "warning: {}",
+                    self.secrets.redact(&text::one_line(warning))
+                ));
             }
         }
         Ok(())
@@ -274,14 +336,23 @@ impl<'a> Follower<'a> {
             for event in line.events {
                 match event {
                     Event::Charged { payer, usage, .. } => self.charges.push((payer.task, usage)),
-                    Event::Proposed { batch, header, tasks }
-                        if self.converses && (header.source == Source::Coordinator || header.sequel)
-                            || header.listing.as_ref().is_some_and(|listing| self.lists.contains(listing)) =>
+                    Event::Proposed {
+                        batch,
+                        header,
+                        tasks,
+                    } if self.converses
+                        && (header.source == Source::Coordinator || header.sequel)
+                        || header
+                            .listing
+                            .as_ref()
+                            .is_some_and(|listing| self.lists.contains(listing)) =>
                     {
                         self.batches.insert(batch);
                         proposed.extend(tasks);
                     }
-                    Event::Amended { batch, tasks, .. } if self.batches.contains(&batch) => proposed.extend(tasks),
+                    Event::Amended { batch, tasks, .. } if self.batches.contains(&batch) => {
+                        proposed.extend(tasks)
+                    }
                     _ => {}
                 }
             }
@@ -300,22 +371,35 @@ impl<'a> Follower<'a> {
                 self.trouble = None;
             }
             Voice::Error => self.trouble = Some(Error::new(entry.text)),
-            Voice::Tool | Voice::Notice => self.tick(&format!("coordinator: {}", text::one_line(&entry.text))),
+            Voice::Tool | Voice::Notice => {
+                self.tick(&format!("coordinator: {}", text::one_line(&entry.text)))
+            }
             Voice::User | Voice::Note => {}
         }
     }
 
     /// Takes in a task's newest view, and prints a line if it has moved on.
     fn note(&mut self, key: TaskKey) {
-        let Some(task) = self.board.tasks.get(&key).filter(|_| self.own.contains(&key)) else { return };
+        let Some(task) = self
+            .board
+            .tasks
+            .get(&key)
+            .filter(|_| self.own.contains(&key))
+        else {
+            return;
+        };
         if task.moving {
             self.moving.insert(key);
         } else {
             self.moving.remove(&key);
         }
         let line = progress(task);
-        let is_news = self.lines.insert(key, line.clone()).is_none_or(|last| last != line);
-        let is_quiet = task.state == Status::Proposed || task.trail.is_empty() && task.reason.is_none();
+        let is_news = self
+            .lines
+            .insert(key, line.clone())
+            .is_none_or(|last| last != line);
+        let is_quiet =
+            task.state == Status::Proposed || task.trail.is_empty() && task.reason.is_none();
         if is_news && !is_quiet && !self.options.detach {
             self.tick(&line);
         }
@@ -323,22 +407,49 @@ impl<'a> Follower<'a> {
 
     fn tick(&self, line: &str) {
         let (seconds, line) = (self.started.elapsed().as_secs(), self.secrets.redact(line));
-        print::aside(format!("{:>2}:{:02} {}", seconds / 60, seconds % 60, text::clip(&line, PROGRESS_BYTES)));
+        print::aside(format!(
+            "{:>2}:{:02} {}",
+            seconds / 60,
+            seconds % 60,
+            text::clip(&line, PROGRESS_BYTES)
+        ));
     }
 
     fn next_card(&mut self) -> Option<(String, BatchId)> {
-        let cards = self.board.summary.requests.iter().filter(|request| request.kind == "batch");
+        let cards = self
+            .board
+            .summary
+            .requests
+            .iter()
+            .filter(|request| request.kind == "batch");
         let mut cards = cards.filter_map(|request| Some((request.id.clone(), request.batch?)));
-        cards.find(|(request, batch)| self.batches.contains(batch) && self.shown.insert(request.clone()))
+        cards.find(|(request, batch)| {
+            self.batches.contains(batch) && self.shown.insert(request.clone())
+        })
     }
 
     async fn show_card(&mut self, by: By, request: String, batch: BatchId) -> Result<()> {
         if !self.options.yes && has_terminal() {
-            return crate::tui::card(&self.here.repo, &self.here.hello, &self.client, &mut self.board, &request).await;
+            return crate::tui::card(
+                &self.here.repo,
+                &self.here.hello,
+                &self.client,
+                &mut self.board,
+                &request,
+            )
+            .await;
         }
         if self.options.yes && by != By::Yes {
-            let approval = Approval { request: request.clone(), ..Approval::default() };
-            if self.client.call(By::Yes, Command::Approve(approval)).await.is_ok() {
+            let approval = Approval {
+                request: request.clone(),
+                ..Approval::default()
+            };
+            if self
+                .client
+                .call(By::Yes, Command::Approve(approval))
+                .await
+                .is_ok()
+            {
                 return Ok(());
             }
         }
@@ -349,7 +460,10 @@ impl<'a> Follower<'a> {
         };
         if let Some(batch) = state.batches.get(&batch) {
             let card = card::text(&state.card(batch));
-            print::tell(self.options.output.json, format!("{card}{why}: `fanout approve {request}` starts it."));
+            print::tell(
+                self.options.output.json,
+                format!("{card}{why}: `fanout approve {request}` starts it."),
+            );
         }
         Ok(())
     }
@@ -375,8 +489,17 @@ async fn signalled([interrupt, terminate, hangup]: &mut [Signal; 3]) {
 fn progress(task: &TaskView) -> String {
     let detail = match (&task.commit, &task.reason, task.trail.as_slice()) {
         (Some(commit), ..) => format!(" {}", commit.short()),
-        (_, Some(reason), _) => format!(": {}", reason.lines().next().unwrap_or_default().trim_end_matches(':')),
-        (.., [.., before, now]) if task.state == Status::Working => format!(": {now}, after {before}"),
+        (_, Some(reason), _) => format!(
+            ": {}",
+            reason
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .trim_end_matches(':')
+        ),
+        (.., [.., before, now]) if task.state == Status::Working => {
+            format!(": {now}, after {before}")
+        }
         _ if task.state == Status::Working => format!(": {}", task.profile),
         _ => String::new(),
     };

@@ -27,18 +27,33 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<Exit> {
     let here = Here::find().await?;
     let (config, state) = (here.config()?, link::state(&here.layout)?);
-    let (secrets, named) =
-        (Secrets::new(&config, &here.hello.env), args.branch.as_deref().or(config.target.as_deref()));
+    let (secrets, named) = (
+        Secrets::new(&config, &here.hello.env),
+        args.branch.as_deref().or(config.target.as_deref()),
+    );
     let survey = match (named, args.from.as_deref()) {
-        (None, None) => query::branch::latest(&here.repo, &state, &secrets, |it| it.current().next().is_none()).await?,
+        (None, None) => {
+            query::branch::latest(&here.repo, &state, &secrets, |it| {
+                it.current().next().is_none()
+            })
+            .await?
+        }
         (named, from) => Survey::take(&here.repo, &state, &secrets, named, from).await?,
     };
     let mut guides = Vec::new();
     for guide in GUIDES {
         guides.extend(here.repo.file(&survey.tip, guide).await?.map(|_| guide));
     }
-    let refs = [format!("refs/heads/{STATE_BRANCH}"), format!("refs/remotes/*/{STATE_BRANCH}")];
-    let state_ref = here.repo.git(["for-each-ref", "--count=1", "--format=%(refname:short)"]).args(refs).text().await?;
+    let refs = [
+        format!("refs/heads/{STATE_BRANCH}"),
+        format!("refs/remotes/*/{STATE_BRANCH}"),
+    ];
+    let state_ref = here
+        .repo
+        .git(["for-each-ref", "--count=1", "--format=%(refname:short)"])
+        .args(refs)
+        .text()
+        .await?;
     let handoff = Handoff {
         survey: &survey,
         terms: &config.terms,
@@ -49,7 +64,10 @@ pub async fn run(args: Args) -> Result<Exit> {
     let plan = &survey.plan;
     let text = match plan.current().next() {
         Some(_) => handoff.text(),
-        None => format!("There is no plan for {} to hand over. `fanout run PLAN` starts one.\n", plan.branch),
+        None => format!(
+            "There is no plan for {} to hand over. `fanout run PLAN` starts one.\n",
+            plan.branch
+        ),
     };
     let text = secrets.redact(&text);
     if plan.current().all(|record| record.state.is_success()) {

@@ -19,7 +19,8 @@ impl Here {
     /// For a command that only reads.
     pub async fn find() -> Result<Self> {
         let cwd = std::env::current_dir().map_err(|cause| {
-            Error::refused(format!("could not find the current folder: {cause}")).hint("Change to a git repository.")
+            Error::refused(format!("could not find the current folder: {cause}"))
+                .hint("Change to a git repository.")
         })?;
         let env = Env::current();
         Ok(Self::new(Repo::discover(&cwd, &env).await?, env))
@@ -36,7 +37,17 @@ impl Here {
     pub fn new(repo: Repo, env: Env) -> Self {
         let (common, checkout) = (repo.common.clone(), repo.checkout.clone());
         let layout = Layout::new(&common);
-        Self { repo, layout, hello: Hello { common, checkout, env, flags: Flags::default(), hosts: false } }
+        Self {
+            repo,
+            layout,
+            hello: Hello {
+                common,
+                checkout,
+                env,
+                flags: Flags::default(),
+                hosts: false,
+            },
+        }
     }
 
     pub fn config(&self) -> Result<Config> {

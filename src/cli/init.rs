@@ -13,19 +13,24 @@ use crate::plan::terms::Role;
 pub async fn run(force: bool, output: Output) -> Result<Exit> {
     let here = Here::to_change(Flags::default()).await?;
     if here.repo.is_bare() {
-        return Err(Error::refused("this repository is bare").hint("Run `fanout init` in one of its worktrees."));
+        return Err(Error::refused("this repository is bare")
+            .hint("Run `fanout init` in one of its worktrees."));
     }
     let path = here.repo.checkout.join(CONFIG_FILE);
     if path.symlink_metadata().is_ok() {
         if !force {
-            return Err(Error::refused(format!("{CONFIG_FILE} exists already, and was left as it is"))
-                .hint("`fanout doctor` checks it, and `fanout init --force` writes it anew."));
+            return Err(Error::refused(format!(
+                "{CONFIG_FILE} exists already, and was left as it is"
+            ))
+            .hint("`fanout doctor` checks it, and `fanout init --force` writes it anew."));
         }
         // It may be a link, which must not be followed.
         std::fs::remove_file(&path).context(format_args!("replace {}", path.display()))?;
     }
     let project = Project::detect(&here.repo.checkout, &here.hello.env);
-    let tests = ["tests", "test", "spec"].into_iter().find(|folder| here.repo.checkout.join(folder).is_dir());
+    let tests = ["tests", "test", "spec"]
+        .into_iter()
+        .find(|folder| here.repo.checkout.join(folder).is_dir());
     let text = config_text(&project, tests);
     std::fs::write(&path, &text).context(format_args!("write {}", path.display()))?;
 
@@ -38,20 +43,39 @@ pub async fn run(force: bool, output: Output) -> Result<Exit> {
     let config = here.config()?;
     let roles = [Role::Coordinator, Role::Worker].map(|role| (role, config.role(role)));
     for (role, profile) in roles {
-        lines.extend(profile.map(|it| format!("The {} is {}: {}.\n", role.name(), it.name, models::runner(it))));
+        lines.extend(profile.map(|it| {
+            format!(
+                "The {} is {}: {}.\n",
+                role.name(),
+                it.name,
+                models::runner(it)
+            )
+        }));
     }
-    let agents: Vec<_> = detect::agents(&here.hello.env).iter().map(|agent| agent.program()).collect();
+    let agents: Vec<_> = detect::agents(&here.hello.env)
+        .iter()
+        .map(|agent| agent.program())
+        .collect();
     if !agents.is_empty() {
         lines += &format!("Agents on PATH: {}.\n", agents.join(", "));
     }
     lines += &match roles[0].1 {
-        Some(_) => "Next: `fanout` opens the TUI, and `fanout run PLAN` runs a plan or task list.".into(),
-        None => format!("Plans of `run` tasks work, but {}", config.no_role(Role::Coordinator).full()),
+        Some(_) => {
+            "Next: `fanout` opens the TUI, and `fanout run PLAN` runs a plan or task list.".into()
+        }
+        None => format!(
+            "Plans of `run` tasks work, but {}",
+            config.no_role(Role::Coordinator).full()
+        ),
     };
     print::tell(output.json, lines);
     if output.json {
         let profiles: Vec<_> = config.profiles.keys().collect();
-        let Project { verify, setup, lockfiles } = project;
+        let Project {
+            verify,
+            setup,
+            lockfiles,
+        } = project;
         let path = path.to_string_lossy();
         print::json(
             &json!({"path": path, "verify": verify, "setup": setup, "lockfiles": lockfiles, "profiles": profiles}),
@@ -68,10 +92,14 @@ fn config_text(project: &Project, tests: Option<&str>) -> String {
         verify => format!("verify = {}\n", list(verify)),
     };
     if !project.setup.is_empty() {
-        text += &format!("\n# Prepares each worktree.\nsetup = {}\n", list(&project.setup));
+        text += &format!(
+            "\n# Prepares each worktree.\nsetup = {}\n",
+            list(&project.setup)
+        );
     }
     if !project.lockfiles.is_empty() {
-        text += "\n# Any task may change these. They are made anew when a slice lands.\nshared = [\n";
+        text +=
+            "\n# Any task may change these. They are made anew when a slice lands.\nshared = [\n";
         for lockfile in &project.lockfiles {
             let [path, regenerate] = [lockfile.path, lockfile.regenerate].map(toml::Value::from);
             text += &format!("  {{ path = {path}, regenerate = {regenerate} }},\n");

@@ -29,15 +29,39 @@ pub async fn run(args: Args) -> Result<Exit> {
     let mut audit = Audit::new(here.secrets());
     let wanted = |entry: &Entry| args.task.as_ref().is_none_or(|id| entry.tasks.contains(id));
     let mut entries = audit.read(&here.layout)?;
-    if let Some(id) = args.task.as_ref().filter(|_| !args.follow && !entries.iter().any(wanted)) {
-        let nearest = text::nearest(id, entries.iter().flat_map(|entry| &entry.tasks).map(String::as_str));
-        let hint = nearest.map_or("The log is empty.".into(), |nearest| format!("Did you mean `{nearest}`?"));
-        return Err(Error::refused(format!("the log has no task `{}`", text::visible(id))).hint(hint));
+    if let Some(id) = args
+        .task
+        .as_ref()
+        .filter(|_| !args.follow && !entries.iter().any(wanted))
+    {
+        let nearest = text::nearest(
+            id,
+            entries
+                .iter()
+                .flat_map(|entry| &entry.tasks)
+                .map(String::as_str),
+        );
+        let hint = nearest.map_or("The log is empty.".into(), |nearest| {
+            format!("Did you mean `{nearest}`?")
+        });
+        return Err(
+            Error::refused(format!("the log has no task `{}`", text::visible(id))).hint(hint),
+        );
     }
     entries.retain(wanted);
-    entries.drain(..entries.len().saturating_sub(args.last.unwrap_or(usize::MAX)));
+    entries.drain(
+        ..entries
+            .len()
+            .saturating_sub(args.last.unwrap_or(usize::MAX)),
+    );
 
-    let show = |entry: &Entry| if args.output.json { print::json(entry) } else { print::out(line(entry)) };
+    let show = |entry: &Entry| {
+        if args.output.json {
+            print::json(entry)
+        } else {
+            print::out(line(entry))
+        }
+    };
     if args.follow {
         let mut changes = Changes::new(&here.layout)?;
         while entries.iter().filter(|entry| wanted(entry)).all(show) {
@@ -55,7 +79,18 @@ pub async fn run(args: Args) -> Result<Exit> {
 }
 
 fn line(entry: &Entry) -> String {
-    let who = if entry.by == By::Rule { "fanout" } else { entry.by.name() };
-    let time = entry.at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string();
-    format!("{}\n", format!("{time}  by {who:<15}  {} {}", entry.action, entry.subject).trim_end())
+    let who = if entry.by == By::Rule {
+        "fanout"
+    } else {
+        entry.by.name()
+    };
+    let time = entry
+        .at
+        .to_zoned_datetime(jiff::tz::TimeZone::system())
+        .strftime("%Y-%m-%d %H:%M:%S")
+        .to_string();
+    format!(
+        "{}\n",
+        format!("{time}  by {who:<15}  {} {}", entry.action, entry.subject).trim_end()
+    )
 }

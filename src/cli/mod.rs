@@ -48,9 +48,16 @@ impl Exit {
 
 pub fn main() -> ! {
     let cli = Cli::parse();
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build();
     // The runtime is never dropped, as that would wait for a read of standard input.
-    let status = match runtime.as_ref().context("start").and_then(|runtime| runtime.block_on(dispatch(cli))) {
+    let status = match runtime
+        .as_ref()
+        .context("start")
+        .and_then(|runtime| runtime.block_on(dispatch(cli)))
+    {
         Ok(exit) => (exit as i32).max(print::lost().into()),
         Err(error) => {
             print::error(&error);
@@ -61,17 +68,27 @@ pub fn main() -> ! {
 }
 
 async fn dispatch(cli: Cli) -> Result<Exit> {
-    let Some(command) = cli.command else { return open(cli.limits).await };
+    let Some(command) = cli.command else {
+        return open(cli.limits).await;
+    };
     match command {
         Command::Demo { yes, json } => demo::run(yes, args::Output { json }).await,
         Command::Init { force, output } => init::run(force, output).await,
-        Command::Doctor { checks, yes, output } => doctor::run(checks.then(|| run::by(yes)), output).await,
+        Command::Doctor {
+            checks,
+            yes,
+            output,
+        } => doctor::run(checks.then(|| run::by(yes)), output).await,
         Command::Models(output) => models::run(output).await,
         Command::Completions { shell } => reference::completions(shell),
         Command::Man => reference::man(),
         Command::Schema { of } => reference::schema(of),
         Command::Run { plan, work } => run::run(plan, work).await,
-        Command::Preview { plan, limits, output } => run::preview(plan, limits, output).await,
+        Command::Preview {
+            plan,
+            limits,
+            output,
+        } => run::preview(plan, limits, output).await,
         Command::Ask { text, new, work } => run::ask(words(text)?, new, work).await,
         Command::Resume { from, work } => run::resume(from, work).await,
         Command::Handoff(args) => handoff::run(args).await,
@@ -86,16 +103,39 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Approve(approval) => answer::approve(approval).await,
         Command::Reject { id, text, output } => answer::reject(&id, text, output).await,
         Command::Steer { task, text, output } => {
-            control::send(frame::Command::Steer { task, text: words(text)? }, output).await
+            control::send(
+                frame::Command::Steer {
+                    task,
+                    text: words(text)?,
+                },
+                output,
+            )
+            .await
         }
-        Command::Retry { tasks, checks, escalate, follow } => {
-            let how = [(checks, Retry::Checks), (escalate, Retry::Escalate)].into_iter().find(|(given, _)| *given);
-            let retry = |task| frame::Command::Retry { task, how: how.map_or(Retry::Again, |(_, how)| how) };
+        Command::Retry {
+            tasks,
+            checks,
+            escalate,
+            follow,
+        } => {
+            let how = [(checks, Retry::Checks), (escalate, Retry::Escalate)]
+                .into_iter()
+                .find(|(given, _)| *given);
+            let retry = |task| frame::Command::Retry {
+                task,
+                how: how.map_or(Retry::Again, |(_, how)| how),
+            };
             run::named_tasks(tasks.into_iter().map(retry).collect(), follow).await
         }
-        Command::Cancel(on) => control::send(frame::Command::Cancel { task: on.task }, on.output).await,
-        Command::Discard(on) => control::send(frame::Command::Discard { task: on.task }, on.output).await,
-        Command::Revert { task, follow } => run::named_tasks(vec![frame::Command::Revert { task }], follow).await,
+        Command::Cancel(on) => {
+            control::send(frame::Command::Cancel { task: on.task }, on.output).await
+        }
+        Command::Discard(on) => {
+            control::send(frame::Command::Discard { task: on.task }, on.output).await
+        }
+        Command::Revert { task, follow } => {
+            run::named_tasks(vec![frame::Command::Revert { task }], follow).await
+        }
         Command::Pause(output) => control::pause(output).await,
         Command::Stop(output) => control::stop(output).await,
         Command::Clean { unlanded, output } => {
@@ -127,11 +167,18 @@ fn words(words: Vec<String>) -> Result<String> {
     let mut text = words.join(" ");
     if text == "-" {
         let mut bytes = Vec::new();
-        if std::io::stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes).context("read the text")? as u64 > MAX_BYTES {
-            return Err(Error::refused("the text is larger than 1 MB").hint("Put it in a file, and name the file."));
+        if std::io::stdin()
+            .take(MAX_BYTES + 1)
+            .read_to_end(&mut bytes)
+            .context("read the text")? as u64
+            > MAX_BYTES
+        {
+            return Err(Error::refused("the text is larger than 1 MB")
+                .hint("Put it in a file, and name the file."));
         }
-        text = crate::text::decode(&bytes)
-            .map_err(|line| Error::refused(format!("line {line} of the text is not UTF-8")).hint("Send UTF-8."))?;
+        text = crate::text::decode(&bytes).map_err(|line| {
+            Error::refused(format!("line {line} of the text is not UTF-8")).hint("Send UTF-8.")
+        })?;
     }
     match text.trim() {
         "" => Err(Error::refused("the text is empty").hint("Say what you want, in quotes.")),

@@ -18,20 +18,41 @@ pub async fn run(output: Output) -> Result<Exit> {
     if output.json {
         let profiles = config.profiles.values().map(profile_json);
         let mut json = json!({"profiles": profiles.collect::<Value>(), "roles": {}, "sizes": {}, "presets": {}});
-        uses.into_iter().for_each(|(kind, name, profile)| json[format!("{kind}s")][name] = profile.into());
+        uses.into_iter()
+            .for_each(|(kind, name, profile)| json[format!("{kind}s")][name] = profile.into());
         json["detected"] = config.detected.into();
         print::json(&json);
     } else if config.profiles.is_empty() {
-        print::out(format!("There is no profile. {}", config.no_role(Role::Worker).hint.unwrap_or_default()));
+        print::out(format!(
+            "There is no profile. {}",
+            config.no_role(Role::Worker).hint.unwrap_or_default()
+        ));
     } else {
-        let heading = ["profile", "runs", "$ per million: in, out, cache read, write", "context", "then"];
-        let profiles: Vec<_> =
-            [heading.map(String::from).into()].into_iter().chain(config.profiles.values().map(row)).collect();
-        let uses = uses.into_iter().map(|(kind, name, it)| vec![kind.into(), name, it.unwrap_or("none".into())]);
-        print::out(format!("{}\n{}", print::table(&profiles), print::table(&uses.collect::<Vec<_>>())));
+        let heading = [
+            "profile",
+            "runs",
+            "$ per million: in, out, cache read, write",
+            "context",
+            "then",
+        ];
+        let profiles: Vec<_> = [heading.map(String::from).into()]
+            .into_iter()
+            .chain(config.profiles.values().map(row))
+            .collect();
+        let uses = uses
+            .into_iter()
+            .map(|(kind, name, it)| vec![kind.into(), name, it.unwrap_or("none".into())]);
+        print::out(format!(
+            "{}\n{}",
+            print::table(&profiles),
+            print::table(&uses.collect::<Vec<_>>())
+        ));
         if config.detected {
             let file = config.user_file();
-            print::out(format!("\nFound from the environment and PATH. Define your own in {}.", file.display()));
+            print::out(format!(
+                "\nFound from the environment and PATH. Define your own in {}.",
+                file.display()
+            ));
         }
     }
     Ok(Exit::Done)
@@ -39,14 +60,20 @@ pub async fn run(output: Output) -> Result<Exit> {
 
 /// Outside a repository, the user's file alone.
 pub fn config_anywhere(here: Option<&Here>) -> Result<Config> {
-    here.map_or_else(|| Config::load("/dev/null".as_ref(), &Env::current(), &Flags::default()), Here::config)
+    here.map_or_else(
+        || Config::load("/dev/null".as_ref(), &Env::current(), &Flags::default()),
+        Here::config,
+    )
 }
 
 /// What does the work, in a few words.
 pub fn runner(profile: &Profile) -> String {
     let words = match &profile.runner {
         Runner::Model { provider, model } => format!("{model} at {}", provider.name),
-        Runner::Agent { agent, model: Some(model) } => format!("the agent {} with {model}", agent.program()),
+        Runner::Agent {
+            agent,
+            model: Some(model),
+        } => format!("the agent {} with {model}", agent.program()),
         Runner::Agent { agent, model: None } => format!("the agent {}", agent.program()),
         Runner::Acp(argv) => format!("the ACP agent `{}`", argv.join(" ")),
         Runner::Command(command) => format!("the command `{command}`"),
@@ -56,19 +83,55 @@ pub fn runner(profile: &Profile) -> String {
 
 /// The kind and name of everything that leads to a profile, and that profile.
 fn uses(config: &Config) -> Vec<(&'static str, String, Option<String>)> {
-    let roles = Role::ALL.map(|role| ("role", role.name().to_owned(), config.role(role).map(|it| it.name.clone())));
-    let first = |packet: Packet| Some(config.resolve(&packet).ok()?.ladder.first()?.profile.clone());
-    let sizes =
-        Size::ALL.map(|size| ("size", size.name().to_owned(), first(Packet { size: Some(size), ..Packet::default() })));
-    let presets = config
-        .presets
-        .keys()
-        .map(|name| ("preset", name.clone(), first(Packet { preset: Some(name.clone()), ..Packet::default() })));
+    let roles = Role::ALL.map(|role| {
+        (
+            "role",
+            role.name().to_owned(),
+            config.role(role).map(|it| it.name.clone()),
+        )
+    });
+    let first = |packet: Packet| {
+        Some(
+            config
+                .resolve(&packet)
+                .ok()?
+                .ladder
+                .first()?
+                .profile
+                .clone(),
+        )
+    };
+    let sizes = Size::ALL.map(|size| {
+        (
+            "size",
+            size.name().to_owned(),
+            first(Packet {
+                size: Some(size),
+                ..Packet::default()
+            }),
+        )
+    });
+    let presets = config.presets.keys().map(|name| {
+        (
+            "preset",
+            name.clone(),
+            first(Packet {
+                preset: Some(name.clone()),
+                ..Packet::default()
+            }),
+        )
+    });
     roles.into_iter().chain(sizes).chain(presets).collect()
 }
 
 fn rates(price: Price) -> [f64; 4] {
-    [price.input, price.output, price.cache_read, price.cache_write].map(|rate| rate.usd())
+    [
+        price.input,
+        price.output,
+        price.cache_read,
+        price.cache_write,
+    ]
+    .map(|rate| rate.usd())
 }
 
 /// An agent keeps its own context.
@@ -77,17 +140,34 @@ fn window(profile: &Profile) -> Option<u64> {
 }
 
 fn row(profile: &Profile) -> Vec<String> {
-    let listed = price::price(profile).map(|price| rates(price).map(|rate| rate.to_string()).join(", "));
+    let listed =
+        price::price(profile).map(|price| rates(price).map(|rate| rate.to_string()).join(", "));
     let price = match (profile.billing, listed) {
         (Billing::Subscription, Some(listed)) => format!("subscription (list: {listed})"),
         (Billing::Subscription, None) => "subscription".into(),
         (Billing::Api, listed) => listed.unwrap_or("unknown".into()),
     };
     let mut then = vec![text::count(profile.fix_rounds as usize, "fix round")];
-    then.extend(profile.escalate_to.iter().map(|next| format!("escalates to {next}")));
-    then.extend(profile.fallback.iter().map(|next| format!("falls back to {next}")));
+    then.extend(
+        profile
+            .escalate_to
+            .iter()
+            .map(|next| format!("escalates to {next}")),
+    );
+    then.extend(
+        profile
+            .fallback
+            .iter()
+            .map(|next| format!("falls back to {next}")),
+    );
     let context = window(profile).map(short_count).unwrap_or_default();
-    vec![profile.name.clone(), runner(profile), price, context, then.join(", ")]
+    vec![
+        profile.name.clone(),
+        runner(profile),
+        price,
+        context,
+        then.join(", "),
+    ]
 }
 
 fn profile_json(profile: &Profile) -> Value {

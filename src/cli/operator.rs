@@ -23,7 +23,15 @@ impl Operator {
             Err(error) if error.message == NEEDS_TOKEN => {
                 let token = self.0.take().map_or_else(read_token, Ok)?;
                 self.0 = Some(token.clone());
-                client.call(by, Command::WithToken { token, command: Box::new(command) }).await
+                client
+                    .call(
+                        by,
+                        Command::WithToken {
+                            token,
+                            command: Box::new(command),
+                        },
+                    )
+                    .await
             }
             result => result,
         }
@@ -41,11 +49,17 @@ fn read_token() -> Result<String> {
         let _ = writeln!(std::io::stderr());
         token = typed.context("read the token")?;
     } else {
-        std::io::stdin().lock().take(MAX_TOKEN_BYTES).read_line(&mut token).context("read the token")?;
+        std::io::stdin()
+            .lock()
+            .take(MAX_TOKEN_BYTES)
+            .read_line(&mut token)
+            .context("read the token")?;
     }
     match token.trim_end_matches(['\r', '\n']) {
-        "" => Err(Error::refused("this needs the operator token, and none was given")
-            .hint("Type it at the prompt, or pass it as a line on standard input.")),
+        "" => Err(
+            Error::refused("this needs the operator token, and none was given")
+                .hint("Type it at the prompt, or pass it as a line on standard input."),
+        ),
         token => Ok(token.to_owned()),
     }
 }
@@ -54,7 +68,12 @@ fn read_token() -> Result<String> {
 fn typed() -> std::io::Result<String> {
     let mut token = String::new();
     loop {
-        let Event::Key(KeyEvent { code, modifiers, .. }) = event::read()? else { continue };
+        let Event::Key(KeyEvent {
+            code, modifiers, ..
+        }) = event::read()?
+        else {
+            continue;
+        };
         match (code, modifiers.contains(KeyModifiers::CONTROL)) {
             (KeyCode::Enter, _) | (KeyCode::Char('j'), true) => return Ok(token),
             (KeyCode::Esc, _) | (KeyCode::Char('c' | 'd'), true) => return Ok(String::new()),

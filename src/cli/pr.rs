@@ -36,7 +36,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let here = Here::to_change(Flags { branch: args.branch, ..Flags::default() }).await?;
+    let here = Here::to_change(Flags {
+        branch: args.branch,
+        ..Flags::default()
+    })
+    .await?;
     let (repo, config, state) = (&here.repo, here.config()?, link::state(&here.layout)?);
     let secrets = Secrets::new(&config, &here.hello.env);
     let survey = match config.target.as_deref() {
@@ -45,11 +49,15 @@ pub async fn run(args: Args) -> Result<Exit> {
     };
     let (plan, branch) = (&survey.plan, &survey.plan.branch);
     let base = query::branch::base(repo, branch, args.base.as_deref()).await?;
-    let since = base.as_ref().filter(|(name, _)| name != branch).map(|(_, tip)| tip);
+    let since = base
+        .as_ref()
+        .filter(|(name, _)| name != branch)
+        .map(|(_, tip)| tip);
     let slices = query::branch::slices(repo, &survey, since).await?;
     if slices.is_empty() {
         let error = Error::refused(format!("{branch} has no slice to put in a pull request"));
-        return Err(error.hint("Run a plan first, or name the branch that has the slices with --branch NAME."));
+        return Err(error
+            .hint("Run a plan first, or name the branch that has the slices with --branch NAME."));
     }
     let request = PullRequest::write(repo, plan, &slices, &secrets).await?;
 
@@ -64,17 +72,34 @@ pub async fn run(args: Args) -> Result<Exit> {
         }
         Some(gh) => {
             repo.push(branch).await?;
-            let flags = [format!("--head={branch}"), format!("--title={}", request.title), "--body-file=-".into()];
-            let flags = flags.into_iter().chain(args.base.map(|base| format!("--base={base}")));
-            let env = here.hello.env.clone().without(config.key_names()).with("GH_PROMPT_DISABLED", "1");
+            let flags = [
+                format!("--head={branch}"),
+                format!("--title={}", request.title),
+                "--body-file=-".into(),
+            ];
+            let flags = flags
+                .into_iter()
+                .chain(args.base.map(|base| format!("--base={base}")));
+            let env = here
+                .hello
+                .env
+                .clone()
+                .without(config.key_names())
+                .with("GH_PROMPT_DISABLED", "1");
             let command = Command::new(gh, &repo.checkout, env).args(["pr", "create"]);
-            let command =
-                command.args(flags.chain(args.draft.then(|| "--draft".into()))).input(request.body.as_bytes())?;
-            let ran = command.limit(GH_LIMIT).run(&CancellationToken::new(), |_| {}).await?;
+            let command = command
+                .args(flags.chain(args.draft.then(|| "--draft".into())))
+                .input(request.body.as_bytes())?;
+            let ran = command
+                .limit(GH_LIMIT)
+                .run(&CancellationToken::new(), |_| {})
+                .await?;
             // For a branch that has one already, gh fails and names it. The push has brought it up to date.
             if !ran.ok() && !ran.output.contains("already exists") {
                 let said = text::clip(&text::one_line(&secrets.redact(&ran.output)), 600);
-                let error = Error::new(format!("{branch} is pushed, but gh could not open the pull request: {said}"));
+                let error = Error::new(format!(
+                    "{branch} is pushed, but gh could not open the pull request: {said}"
+                ));
                 return Err(
                     error.hint("`gh auth status` shows whether it is logged in. `fanout pr --print` shows the body.")
                 );
@@ -89,7 +114,10 @@ pub async fn run(args: Args) -> Result<Exit> {
         }
     };
     if url.is_none() && !args.print {
-        print::aside(format!("gh is not installed, so nothing was pushed. The title is: {}", request.title));
+        print::aside(format!(
+            "gh is not installed, so nothing was pushed. The title is: {}",
+            request.title
+        ));
     }
     match args.output.json {
         true => print::json(

@@ -38,7 +38,9 @@ pub fn json(value: &impl Serialize) -> bool {
 /// Bytes as they are, for text that fanout wrote itself or that goes to no terminal.
 pub fn raw(bytes: &[u8]) -> bool {
     let mut stdout = std::io::stdout().lock();
-    let Err(cause) = stdout.write_all(bytes).and_then(|()| stdout.flush()) else { return true };
+    let Err(cause) = stdout.write_all(bytes).and_then(|()| stdout.flush()) else {
+        return true;
+    };
     if cause.kind() != ErrorKind::BrokenPipe && !LOST.swap(true, Ordering::Relaxed) {
         error(&Error::new(format!("could not write the output: {cause}")));
     }
@@ -60,11 +62,20 @@ pub(super) fn error(error: &Error) {
 /// Lines of cells in columns, two spaces apart.
 pub fn table(rows: &[Vec<String>]) -> String {
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max();
-    let widths: Vec<_> = (0..columns).map(|column| width(column).unwrap_or(0)).collect();
+    let width = |column: usize| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell| cell.width())
+            .max()
+    };
+    let widths: Vec<_> = (0..columns)
+        .map(|column| width(column).unwrap_or(0))
+        .collect();
     let line = |row: &Vec<String>| {
         let cells = row.iter().zip(&widths).filter(|(_, width)| **width > 0);
-        let padded: String = cells.map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.width() + 2)).collect();
+        let padded: String = cells
+            .map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.width() + 2))
+            .collect();
         format!("{}\n", padded.trim_end())
     };
     rows.iter().map(line).collect()
@@ -72,7 +83,11 @@ pub fn table(rows: &[Vec<String>]) -> String {
 
 /// Every line moved right, so that none can pass for one of fanout's own.
 pub fn indent(lines: &str, spaces: usize) -> String {
-    lines.trim_end().lines().map(|line| format!("{}\n", format!("{:spaces$}{line}", "").trim_end())).collect()
+    lines
+        .trim_end()
+        .lines()
+        .map(|line| format!("{}\n", format!("{:spaces$}{line}", "").trim_end()))
+        .collect()
 }
 
 fn ended(mut lines: String) -> String {

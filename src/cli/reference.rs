@@ -35,7 +35,8 @@ pub fn schema(of: Schema) -> Result<Exit> {
 
 /// Models are told of lists alone. In a file, a single string stands for a list of one.
 fn allow_single_strings(schema: &mut Value) {
-    if schema["items"] == json!({"type": "string"}) && schema["type"].to_string().contains("array") {
+    if schema["items"] == json!({"type": "string"}) && schema["type"].to_string().contains("array")
+    {
         schema["type"] = json!(["array", "string"]);
     }
     match schema {
@@ -61,7 +62,10 @@ fn man_page() -> std::io::Result<String> {
     man.render_description_section(&mut page)?;
     man.render_options_section(&mut page)?;
     let mut page = String::from_utf8_lossy(&page).into_owned() + ".SH COMMANDS\n";
-    for command in command.get_subcommands().filter(|command| !command.is_hide_set()) {
+    for command in command
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
+    {
         let (man, mut part) = (Man::new(command.clone()), Vec::new());
         man.render_synopsis_section(&mut part)?;
         man.render_description_section(&mut part)?;
@@ -87,20 +91,48 @@ mod tests {
     const MARK: &str = "<!-- The rest is made from src/cli/args.rs by `just snapshots`. -->\n";
 
     fn section(command: &clap::Command) -> String {
-        let arguments: Vec<_> =
-            command.get_arguments().filter(|arg| !["help", "version"].contains(&arg.get_id().as_str())).collect();
-        let places = arguments.iter().filter(|arg| arg.is_positional()).map(|arg| format!(" {arg}"));
+        let arguments: Vec<_> = command
+            .get_arguments()
+            .filter(|arg| !["help", "version"].contains(&arg.get_id().as_str()))
+            .collect();
+        let places = arguments
+            .iter()
+            .filter(|arg| arg.is_positional())
+            .map(|arg| format!(" {arg}"));
         let name = command.get_bin_name().unwrap_or(command.get_name());
-        let about = command.get_long_about().or(command.get_about()).expect("every command has help").to_string();
-        let mut text = format!("\n### `{name}{}`\n\n{}.\n", places.collect::<String>(), about.trim_end_matches('.'));
+        let about = command
+            .get_long_about()
+            .or(command.get_about())
+            .expect("every command has help")
+            .to_string();
+        let mut text = format!(
+            "\n### `{name}{}`\n\n{}.\n",
+            places.collect::<String>(),
+            about.trim_end_matches('.')
+        );
         if !arguments.is_empty() {
             text += "\n| argument | meaning |\n|---|---|\n";
         }
         for arg in arguments {
-            let short = arg.get_short().map(|short| format!("`-{short}`, ")).unwrap_or_default();
-            let values = arg.get_possible_values().iter().map(|it| format!("`{}`", it.get_name())).collect::<Vec<_>>();
-            let values = if values.is_empty() { String::new() } else { format!(": {}", values.join(", ")) };
-            let help = arg.get_help().expect("every argument has help").to_string().replace('|', "\\|");
+            let short = arg
+                .get_short()
+                .map(|short| format!("`-{short}`, "))
+                .unwrap_or_default();
+            let values = arg
+                .get_possible_values()
+                .iter()
+                .map(|it| format!("`{}`", it.get_name()))
+                .collect::<Vec<_>>();
+            let values = if values.is_empty() {
+                String::new()
+            } else {
+                format!(": {}", values.join(", "))
+            };
+            let help = arg
+                .get_help()
+                .expect("every argument has help")
+                .to_string()
+                .replace('|', "\\|");
             text += &format!("| {short}`{arg}` | {help}{values} |\n");
         }
         text
@@ -110,13 +142,21 @@ mod tests {
     fn the_manual_lists_every_command_as_it_is() {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/cli.md");
         let (manual, command) = (std::fs::read_to_string(path).unwrap(), built());
-        let commands = std::iter::once(&command).chain(command.get_subcommands()).filter(|it| !it.is_hide_set());
-        let wanted =
-            format!("{}{MARK}{}", manual.split(MARK).next().unwrap(), commands.map(section).collect::<String>());
+        let commands = std::iter::once(&command)
+            .chain(command.get_subcommands())
+            .filter(|it| !it.is_hide_set());
+        let wanted = format!(
+            "{}{MARK}{}",
+            manual.split(MARK).next().unwrap(),
+            commands.map(section).collect::<String>()
+        );
         if std::env::var("INSTA_UPDATE").is_ok_and(|update| update == "always") {
             std::fs::write(path, &wanted).unwrap();
         } else {
-            assert!(manual == wanted, "docs/cli.md is stale: run this test with INSTA_UPDATE=always");
+            assert!(
+                manual == wanted,
+                "docs/cli.md is stale: run this test with INSTA_UPDATE=always"
+            );
         }
     }
 }

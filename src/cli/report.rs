@@ -37,7 +37,11 @@ pub async fn status(output: Output) -> Result<Exit> {
     let compared = memory::as_in_git(&here.repo, &mut state).await;
     let secrets = here.secrets();
     let mut report = Report::of_plan(&mut state, &secrets);
-    if let Err(error) = if report.tasks.is_empty() { report.recall(&here, &state, &secrets).await } else { compared } {
+    if let Err(error) = if report.tasks.is_empty() {
+        report.recall(&here, &state, &secrets).await
+    } else {
+        compared
+    } {
         report.warnings.push(secrets.redact(&error.full()));
     }
     if output.json {
@@ -62,8 +66,15 @@ impl Report {
         }
         let Survey { plan, others, .. } =
             Survey::take(&here.repo, state, secrets, config.target.as_deref(), None).await?;
-        self.tasks = plan.current().map(|record| record.view(&plan.branch)).collect();
-        self.usage = if self.usage == Usage::default() { plan.usage() } else { self.usage };
+        self.tasks = plan
+            .current()
+            .map(|record| record.view(&plan.branch))
+            .collect();
+        self.usage = if self.usage == Usage::default() {
+            plan.usage()
+        } else {
+            self.usage
+        };
         self.warnings.extend(others);
         self.redact(secrets);
         Ok(())
@@ -79,7 +90,8 @@ impl Report {
     /// These tasks, with their requests and their batches' cards.
     pub fn of_tasks(state: &mut State, keys: &[TaskKey], usage: Usage, secrets: &Secrets) -> Self {
         let mut report = Self::new(state, keys, usage, secrets);
-        let (keys, batches): (BTreeSet<_>, BTreeSet<_>) = report.tasks.iter().map(|it| (it.key, it.batch)).unzip();
+        let (keys, batches): (BTreeSet<_>, BTreeSet<_>) =
+            report.tasks.iter().map(|it| (it.key, it.batch)).unzip();
         report.requests.retain(|request| match request.key {
             Some(key) => keys.contains(&key),
             None => request.batch.is_some_and(|batch| batches.contains(&batch)),
@@ -90,20 +102,48 @@ impl Report {
     /// These tasks, with every request. It redacts them in `state`, as a view could cut a key in half.
     pub fn new(state: &mut State, keys: &[TaskKey], usage: Usage, secrets: &Secrets) -> Self {
         secrets.redact_tasks(state, keys);
-        let tasks = keys.iter().filter_map(|key| state.tasks.get(key)).map(|task| state.view(task)).collect();
-        let requests = state.requests.iter().map(|request| state.request_view(request)).collect();
-        let mut report = Self { tasks, requests, usage, warnings: state.warnings() };
+        let tasks = keys
+            .iter()
+            .filter_map(|key| state.tasks.get(key))
+            .map(|task| state.view(task))
+            .collect();
+        let requests = state
+            .requests
+            .iter()
+            .map(|request| state.request_view(request))
+            .collect();
+        let mut report = Self {
+            tasks,
+            requests,
+            usage,
+            warnings: state.warnings(),
+        };
         report.redact(secrets);
         report
     }
 
     /// Text by text, so that a private key with no end can't swallow the tasks after it.
     fn redact(&mut self, secrets: &Secrets) {
-        let of_tasks =
-            self.tasks.iter_mut().flat_map(|TaskView { title, reason, summary, checks, operator, .. }| {
-                [title].into_iter().chain(reason).chain(summary).chain(checks).chain(operator)
-            });
-        of_tasks.chain(&mut self.warnings).for_each(|text| *text = secrets.redact(text));
+        let of_tasks = self.tasks.iter_mut().flat_map(
+            |TaskView {
+                 title,
+                 reason,
+                 summary,
+                 checks,
+                 operator,
+                 ..
+             }| {
+                [title]
+                    .into_iter()
+                    .chain(reason)
+                    .chain(summary)
+                    .chain(checks)
+                    .chain(operator)
+            },
+        );
+        of_tasks
+            .chain(&mut self.warnings)
+            .for_each(|text| *text = secrets.redact(text));
     }
 
     pub fn is_complete(&self) -> bool {
@@ -120,7 +160,14 @@ impl Report {
             })
         };
         let request = |request: &RequestView| {
-            let RequestView { id, task, kind, text, choices, .. } = request;
+            let RequestView {
+                id,
+                task,
+                kind,
+                text,
+                choices,
+                ..
+            } = request;
             json!({"id": id, "task": task, "kind": kind, "text": text, "choices": choices})
         };
         json!({
@@ -132,21 +179,44 @@ impl Report {
     }
 
     pub fn text(&self) -> String {
-        let warnings = self.warnings.iter().map(|warning| format!("warning: {}\n", text::one_line(warning)));
-        let parts = [self.table(), self.explanations(), warnings.collect(), self.total()];
-        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+        let warnings = self
+            .warnings
+            .iter()
+            .map(|warning| format!("warning: {}\n", text::one_line(warning)));
+        let parts = [
+            self.table(),
+            self.explanations(),
+            warnings.collect(),
+            self.total(),
+        ];
+        parts
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     /// One line a task. The rows of an inventory stand under a line that counts them.
     fn table(&self) -> String {
         let mut inventories = BTreeMap::<&str, Vec<&TaskView>>::new();
         for task in &self.tasks {
-            task.row.iter().for_each(|row| inventories.entry(&row.group).or_default().push(task));
+            task.row
+                .iter()
+                .for_each(|row| inventories.entry(&row.group).or_default().push(task));
         }
         let line = |name: String, task: &TaskView, about: &str| {
             let commit = task.commit.as_ref().map_or("", |commit| commit.short());
-            let flaky = if task.flaky { " (a check was flaky)" } else { "" };
-            vec![name, task.state.name().into(), commit.into(), text::clip(about, TITLE_BYTES) + flaky]
+            let flaky = if task.flaky {
+                " (a check was flaky)"
+            } else {
+                ""
+            };
+            vec![
+                name,
+                task.state.name().into(),
+                commit.into(),
+                text::clip(about, TITLE_BYTES) + flaky,
+            ]
         };
         let mut lines = Vec::new();
         for task in &self.tasks {
@@ -154,12 +224,31 @@ impl Report {
                 lines.push(line(task.id.clone(), task, &task.title));
                 continue;
             };
-            let Some(rows) = inventories.remove(row.group.as_str()) else { continue };
+            let Some(rows) = inventories.remove(row.group.as_str()) else {
+                continue;
+            };
             let done = rows.iter().filter(|row| row.state.is_success()).count();
-            let verdict = if done == rows.len() { "complete" } else { "unfinished" };
-            lines.push(vec![row.group.clone(), format!("{done} of {}", rows.len()), String::new(), verdict.into()]);
-            let item = |task: &TaskView| task.row.as_ref().map(|row| row.item.clone()).unwrap_or_default();
-            lines.extend(rows.into_iter().map(|task| line(format!("  {}", task.id), task, &item(task))));
+            let verdict = if done == rows.len() {
+                "complete"
+            } else {
+                "unfinished"
+            };
+            lines.push(vec![
+                row.group.clone(),
+                format!("{done} of {}", rows.len()),
+                String::new(),
+                verdict.into(),
+            ]);
+            let item = |task: &TaskView| {
+                task.row
+                    .as_ref()
+                    .map(|row| row.item.clone())
+                    .unwrap_or_default()
+            };
+            lines.extend(
+                rows.into_iter()
+                    .map(|task| line(format!("  {}", task.id), task, &item(task))),
+            );
         }
         print::table(&lines)
     }
@@ -175,24 +264,50 @@ impl Report {
             }
             stories[place].0.push(&task.id);
         }
-        let mut told: Vec<_> =
-            stories.iter().map(|(ids, story)| format!("{}: {story}", text::some_of(ids, 6))).collect();
-        let is_named = |id: &str| self.tasks.iter().any(|task| task.next.as_ref().is_some_and(|it| it.contains(id)));
-        for request in self.requests.iter().filter(|request| request.key.is_none() && !is_named(&request.id)) {
+        let mut told: Vec<_> = stories
+            .iter()
+            .map(|(ids, story)| format!("{}: {story}", text::some_of(ids, 6)))
+            .collect();
+        let is_named = |id: &str| {
+            self.tasks
+                .iter()
+                .any(|task| task.next.as_ref().is_some_and(|it| it.contains(id)))
+        };
+        for request in self
+            .requests
+            .iter()
+            .filter(|request| request.key.is_none() && !is_named(&request.id))
+        {
             let text = print::indent(&request.text, 2);
-            told.push(format!("{} request:\n{text}  next: fanout approve {}\n", request.kind, request.id));
+            told.push(format!(
+                "{} request:\n{text}  next: fanout approve {}\n",
+                request.kind, request.id
+            ));
         }
         told.concat()
     }
 
     fn total(&self) -> String {
         let mut counts = BTreeMap::new();
-        self.tasks.iter().for_each(|task| *counts.entry(task.state.name()).or_insert(0) += 1);
-        let counts: Vec<_> = counts.iter().map(|(state, count)| format!("{count} {state}")).collect();
+        self.tasks
+            .iter()
+            .for_each(|task| *counts.entry(task.state.name()).or_insert(0) += 1);
+        let counts: Vec<_> = counts
+            .iter()
+            .map(|(state, count)| format!("{count} {state}"))
+            .collect();
         let mut sentences = Vec::new();
         if !self.tasks.is_empty() {
-            let done = self.tasks.iter().filter(|task| task.state.is_success()).count();
-            sentences.push(format!("{done} of {} done: {}.", text::count(self.tasks.len(), "task"), counts.join(", ")));
+            let done = self
+                .tasks
+                .iter()
+                .filter(|task| task.state.is_success())
+                .count();
+            sentences.push(format!(
+                "{done} of {} done: {}.",
+                text::count(self.tasks.len(), "task"),
+                counts.join(", ")
+            ));
         }
         if self.usage != Usage::default() {
             sentences.push(format!("Spent {}.", self.usage));
@@ -202,18 +317,32 @@ impl Report {
 }
 
 fn story(task: &TaskView) -> Option<String> {
-    let said = if task.state == Status::Answered { &task.summary } else { &task.reason };
-    let mut lines: Vec<_> = said.as_deref()?.lines().map(|line| text::clip(line, LINE_BYTES)).collect();
+    let said = if task.state == Status::Answered {
+        &task.summary
+    } else {
+        &task.reason
+    };
+    let mut lines: Vec<_> = said
+        .as_deref()?
+        .lines()
+        .map(|line| text::clip(line, LINE_BYTES))
+        .collect();
     if lines.len() > REASON_LINES + 2 {
         lines.splice(1..lines.len() - REASON_LINES, ["…".into()]);
     }
     let mut said = print::indent(&lines.join("\n"), 2);
     if lines.iter().any(|line| line.ends_with('…')) {
-        let view = if task.state == Status::Answered { "--full" } else { "--log" };
+        let view = if task.state == Status::Answered {
+            "--full"
+        } else {
+            "--log"
+        };
         said += &format!("  more: fanout show {} {view}\n", task.id);
     }
     let next = match (&task.next, task.state) {
-        (Some(next), Status::Failed) if next.ends_with(&format!("retry {}", task.id)) && !task.trail.is_empty() => {
+        (Some(next), Status::Failed)
+            if next.ends_with(&format!("retry {}", task.id)) && !task.trail.is_empty() =>
+        {
             let other = match task.profile.as_str() {
                 RUN_PROFILE => "change the task in its plan, and run that again".into(),
                 _ => format!("fanout steer {} 'what to do differently'", task.id),
@@ -221,7 +350,9 @@ fn story(task: &TaskView) -> Option<String> {
             format!("  next: {next}\n  or: {other}\n")
         }
         (Some(next), _) => format!("  next: {next}\n"),
-        (None, Status::Blocked) => "  next: mend what it depends on, and it follows by itself\n".into(),
+        (None, Status::Blocked) => {
+            "  next: mend what it depends on, and it follows by itself\n".into()
+        }
         (None, _) => String::new(),
     };
     Some(format!("{}\n{said}{next}", task.state.name()))

@@ -27,8 +27,13 @@ pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit>
         return Ok(Exit::Done);
     }
     let tasks = card.tasks.iter().map(|task| task.view.clone()).collect();
-    let mut json =
-        Report { tasks, requests: Vec::new(), usage: Usage::default(), warnings: card.warnings.clone() }.json();
+    let mut json = Report {
+        tasks,
+        requests: Vec::new(),
+        usage: Usage::default(),
+        warnings: card.warnings.clone(),
+    }
+    .json();
     for (index, task) in card.tasks.iter().enumerate() {
         let json = &mut json["tasks"][index];
         // The card's id is made up: nothing is stored under it.
@@ -40,7 +45,9 @@ pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit>
     }
     json["estimate"] = serde_json::json!(Spend::from(card.estimate));
     json["done"] = card.done.into();
-    card.warnings.iter().for_each(|warning| print::aside(format!("warning: {warning}")));
+    card.warnings
+        .iter()
+        .for_each(|warning| print::aside(format!("warning: {warning}")));
     print::json(&json);
     Ok(Exit::Done)
 }
@@ -50,29 +57,51 @@ pub async fn run(plan: Plan, work: Work) -> Result<Exit> {
     let submission = submission(plan)?;
     let (state, batch) = engine::preview(&here.hello, &submission).await?;
     let card = state.card(&state.batches[&batch]);
-    let lists = state.batches[&batch].header.listing.clone().into_iter().collect();
+    let lists = state.batches[&batch]
+        .header
+        .listing
+        .clone()
+        .into_iter()
+        .collect();
     drop(state);
     if options.yes || card.tasks.is_empty() {
-        card.warnings.iter().for_each(|warning| print::aside(format!("warning: {warning}")));
+        card.warnings
+            .iter()
+            .for_each(|warning| print::aside(format!("warning: {warning}")));
     }
     let needs_scope = |task: &CardTask| task.view.kind == Kind::Edit && task.view.write.is_empty();
-    let follower = Follower::attach(&here, options).await?.conversing(card.tasks.iter().any(needs_scope));
-    let mut followed = follower.listing(lists).follow(by(options.yes), [Command::Submit(submission)]).await?;
+    let follower = Follower::attach(&here, options)
+        .await?
+        .conversing(card.tasks.iter().any(needs_scope));
+    let mut followed = follower
+        .listing(lists)
+        .follow(by(options.yes), [Command::Submit(submission)])
+        .await?;
     finish(followed.report(), followed, options, None)
 }
 
 pub async fn ask(text: String, new: bool, work: Work) -> Result<Exit> {
-    ask_in(&Here::to_change(work.limits.flags()).await?, text, new, work.follow).await
+    ask_in(
+        &Here::to_change(work.limits.flags()).await?,
+        text,
+        new,
+        work.follow,
+    )
+    .await
 }
 
 pub async fn ask_in(here: &Here, text: String, new: bool, options: Follow) -> Result<Exit> {
     let config = here.config()?;
-    config.role(Role::Coordinator).ok_or_else(|| config.no_role(Role::Coordinator))?;
+    config
+        .role(Role::Coordinator)
+        .ok_or_else(|| config.no_role(Role::Coordinator))?;
     let follower = Follower::attach(here, options).await?.conversing(true);
     if new {
         follower.start_fresh_thread().await?;
     }
-    let mut followed = follower.follow(by(options.yes), [Command::Say { text }]).await?;
+    let mut followed = follower
+        .follow(by(options.yes), [Command::Say { text }])
+        .await?;
     let answer = followed.replies.last().map(|reply| reply.trim().to_owned());
     finish(followed.report(), followed, options, Some(answer))
 }
@@ -81,12 +110,28 @@ pub async fn resume(from: Option<String>, work: Work) -> Result<Exit> {
     let (here, options) = (Here::to_change(work.limits.flags()).await?, work.follow);
     here.config()?;
     let command = from.map_or(Command::Resume, |owner| Command::ResumeFrom { owner });
-    let mut followed =
-        Follower::attach(&here, options).await?.conversing(true).follow(by(options.yes), [command]).await?;
-    let Followed { state, tasks, secrets, .. } = &mut followed;
+    let mut followed = Follower::attach(&here, options)
+        .await?
+        .conversing(true)
+        .follow(by(options.yes), [command])
+        .await?;
+    let Followed {
+        state,
+        tasks,
+        secrets,
+        ..
+    } = &mut followed;
     // Tasks from git whose card was declined have left the plan, and are still not done.
-    let declined = tasks.iter().filter_map(|key| state.tasks.get(key)).filter(|task| task.replaced && !task.approved);
-    let keys: Vec<_> = state.plan().into_iter().chain(declined).map(|task| task.key).collect();
+    let declined = tasks
+        .iter()
+        .filter_map(|key| state.tasks.get(key))
+        .filter(|task| task.replaced && !task.approved);
+    let keys: Vec<_> = state
+        .plan()
+        .into_iter()
+        .chain(declined)
+        .map(|task| task.key)
+        .collect();
     let usage = state.ledger.total;
     let report = Report::new(state, &keys, usage, secrets);
     finish(report, followed, options, None)
@@ -95,14 +140,21 @@ pub async fn resume(from: Option<String>, work: Work) -> Result<Exit> {
 /// `retry` and `revert`. Whoever types one has chosen its tasks, so it is a person's decision with or without --yes.
 pub async fn named_tasks(commands: Vec<Command>, options: Follow) -> Result<Exit> {
     let here = Here::to_change(Flags::default()).await?;
-    let mut followed = Follower::attach(&here, options).await?.follow(By::Cli, commands).await?;
+    let mut followed = Follower::attach(&here, options)
+        .await?
+        .follow(By::Cli, commands)
+        .await?;
     finish(followed.report(), followed, options, None)
 }
 
 fn submission(plan: Plan) -> Result<Submission> {
     let tasks = Tasks::Files(PlanText::read(&plan.plan.to_string_lossy(), &plan.plan)?);
     let only = plan.only.iter().map(|id| id.trim().to_owned()).collect();
-    Ok(Submission { tasks, only, again: plan.again })
+    Ok(Submission {
+        tasks,
+        only,
+        again: plan.again,
+    })
 }
 
 pub fn by(yes: bool) -> By {
@@ -110,7 +162,12 @@ pub fn by(yes: bool) -> By {
 }
 
 /// `answer` is given for `ask`, and holds the coordinator's last reply if there was one.
-fn finish(report: Report, followed: Followed, options: Follow, answer: Option<Option<String>>) -> Result<Exit> {
+fn finish(
+    report: Report,
+    followed: Followed,
+    options: Follow,
+    answer: Option<Option<String>>,
+) -> Result<Exit> {
     let json = options.output.json;
     let goes_on = options.detach && report.tasks.iter().any(|task| task.moving);
     if goes_on {
@@ -120,18 +177,28 @@ fn finish(report: Report, followed: Followed, options: Follow, answer: Option<Op
         );
     } else if report.tasks.is_empty() {
         print::aside(report.text());
-    } else if report.tasks.iter().any(|task| task.state != Status::Proposed) {
+    } else if report
+        .tasks
+        .iter()
+        .any(|task| task.state != Status::Proposed)
+    {
         // Otherwise the card has said it all.
         print::aside("\n");
         print::tell(json, report.text());
     }
     if json {
         let mut document = report.json();
-        answer.into_iter().for_each(|answer| document["answer"] = answer.into());
+        answer
+            .into_iter()
+            .for_each(|answer| document["answer"] = answer.into());
         print::json(&document);
     }
     match followed.trouble {
-        Some(trouble) => Err(Error { message: followed.secrets.redact(&trouble.message), refused: false, ..trouble }),
+        Some(trouble) => Err(Error {
+            message: followed.secrets.redact(&trouble.message),
+            refused: false,
+            ..trouble
+        }),
         None => Ok(Exit::done_if(goes_on || report.is_complete())),
     }
 }

@@ -42,18 +42,34 @@ pub async fn run(args: Args) -> Result<Exit> {
     let key = state.find(&args.task)?.key;
     secrets.redact_tasks(&mut state, &[key]);
     let task = &state.tasks[&key];
-    let worktree = if args.diff { query::worktree(&here.hello, task).await } else { None };
+    let worktree = if args.diff {
+        query::worktree(&here.hello, task).await
+    } else {
+        None
+    };
     // The rest is still worth showing where the commits are gone.
     let diff = query::diff(&here.repo, task, worktree.as_deref()).await;
-    let diff = secrets.redact_values(&if args.diff { diff? } else { diff.unwrap_or_default() });
-    let log = args.log.then(|| secrets.redact_values(&query::log(&here.layout, task, LOG_BYTES)));
-    let (removed, brief, full) = (query::removed_test_lines(&diff), state.brief(task), state.full(task));
+    let diff = secrets.redact_values(&if args.diff {
+        diff?
+    } else {
+        diff.unwrap_or_default()
+    });
+    let log = args
+        .log
+        .then(|| secrets.redact_values(&query::log(&here.layout, task, LOG_BYTES)));
+    let (removed, brief, full) = (
+        query::removed_test_lines(&diff),
+        state.brief(task),
+        state.full(task),
+    );
 
     if args.output.json {
         let mut json = if args.full { json!(full) } else { json!(brief) };
         if args.full {
-            json["removed_test_lines"] =
-                removed.iter().map(|(path, line)| json!({"path": path, "line": line})).collect();
+            json["removed_test_lines"] = removed
+                .iter()
+                .map(|(path, line)| json!({"path": path, "line": line}))
+                .collect();
         } else if !removed.is_empty() {
             json["removed_test_lines"] = removed.len().into();
         }
@@ -65,8 +81,17 @@ pub async fn run(args: Args) -> Result<Exit> {
         return Ok(Exit::Done);
     }
     if args.full || !args.diff && !args.log {
-        let fields = if args.full { all_fields(task, &full, &removed) } else { brief_fields(&brief, &full, &removed) };
-        print::out(secrets.redact(&format!("{}: {}\n{}", full.id, full.title, labelled(fields))));
+        let fields = if args.full {
+            all_fields(task, &full, &removed)
+        } else {
+            brief_fields(&brief, &full, &removed)
+        };
+        print::out(secrets.redact(&format!(
+            "{}: {}\n{}",
+            full.id,
+            full.title,
+            labelled(fields)
+        )));
     }
     if args.diff && diff.is_empty() {
         print::aside(format!("Task {} has no change to show.", task.id()));
@@ -95,7 +120,12 @@ fn brief_fields(brief: &Brief, full: &Full, removed: &[(String, String)]) -> Fie
         ("checks", or_none(&brief.checks)),
         ("tests", removed_lines(removed, REMOVED_LINES_SHOWN)),
         ("trail", or_none(&brief.trail)),
-        ("steering", lines(&full.steering[latest..], |it| format!("{}: {}", it.receipt, text::clip(&it.text, 70)))),
+        (
+            "steering",
+            lines(&full.steering[latest..], |it| {
+                format!("{}: {}", it.receipt, text::clip(&it.text, 70))
+            }),
+        ),
         ("cost", or_none(&brief.cost)),
         ("owner", or_none(&brief.owner)),
         ("next action", or_none(&brief.next_action)),
@@ -107,43 +137,85 @@ fn all_fields(task: &Task, full: &Full, removed: &[(String, String)]) -> Fields 
     let or_none = |value: &Option<String>| value.clone().unwrap_or_default();
     let (packet, record) = (&full.packet, &full.handoff);
     let evidence = lines(&full.evidence, |run| {
-        format!("{} on {} in {:.1} s: {}", run.outcome(), run.commit.short(), run.millis as f64 / 1e3, run.command)
+        format!(
+            "{} on {} in {:.1} s: {}",
+            run.outcome(),
+            run.commit.short(),
+            run.millis as f64 / 1e3,
+            run.command
+        )
     });
     let failed = lines(&record.failed_checks, |check| {
-        format!("{}: {}\n{}", check.command, check.how, print::indent(&check.lines, 2)).trim_end().to_owned()
+        format!(
+            "{}: {}\n{}",
+            check.command,
+            check.how,
+            print::indent(&check.lines, 2)
+        )
+        .trim_end()
+        .to_owned()
     });
-    let request = lines(full.request.as_slice(), |it| format!("{} ({}): {}", it.id, it.kind, it.choices.join(", ")));
+    let request = lines(full.request.as_slice(), |it| {
+        format!("{} ({}): {}", it.id, it.kind, it.choices.join(", "))
+    });
     let verdict = |verdict| match verdict {
         Verdict::Approve => "approve",
         Verdict::RequestChanges => "request changes",
         Verdict::Unclear => "unclear",
     };
-    let review = lines(full.review.as_slice(), |it| format!("{}\n{}", verdict(it.verdict), it.findings));
+    let review = lines(full.review.as_slice(), |it| {
+        format!("{}\n{}", verdict(it.verdict), it.findings)
+    });
     vec![
         ("state", state_line(full)),
         ("reason", or_none(&full.reason)),
         ("request", request),
         ("goal", packet.goal.clone()),
         ("done", packet.done.join("\n")),
-        ("rules", lines(&[&task.spec.rules[..], &packet.rules].concat(), String::clone)),
+        (
+            "rules",
+            lines(
+                &[&task.spec.rules[..], &packet.rules].concat(),
+                String::clone,
+            ),
+        ),
         ("context", packet.notes.join("\n")),
         ("items", packet.items.join("\n")),
         ("read", lines(&packet.read, |path| text::visible(path))),
         ("write", full.write.join("\n")),
         ("after", packet.after.join(", ")),
-        ("run", lines(packet.run.as_slice(), |command| text::visible(command))),
+        (
+            "run",
+            lines(packet.run.as_slice(), |command| text::visible(command)),
+        ),
         ("checks", full.checks.join("\n")),
-        ("operator", lines(&packet.operator, |command| text::visible(command))),
+        (
+            "operator",
+            lines(&packet.operator, |command| text::visible(command)),
+        ),
         ("report", or_none(&full.report)),
         ("files", full.files.join("\n")),
-        ("saved as", lines(full.saved.as_slice(), ToString::to_string)),
+        (
+            "saved as",
+            lines(full.saved.as_slice(), ToString::to_string),
+        ),
         ("tests", removed_lines(removed, usize::MAX)),
         ("evidence", evidence),
         ("failed checks", failed),
         ("review", review),
         ("trail", full.trail.join("\n")),
-        ("steering", lines(&full.steering, |it| format!("{}: {}", it.receipt, it.text))),
-        ("cost", if task.usage == Default::default() { String::new() } else { task.usage.to_string() }),
+        (
+            "steering",
+            lines(&full.steering, |it| format!("{}: {}", it.receipt, it.text)),
+        ),
+        (
+            "cost",
+            if task.usage == Default::default() {
+                String::new()
+            } else {
+                task.usage.to_string()
+            },
+        ),
         ("owner", or_none(&record.owner)),
         ("notes", or_none(&record.notes)),
         ("next action", or_none(&record.next_action)),
@@ -152,7 +224,10 @@ fn all_fields(task: &Task, full: &Full, removed: &[(String, String)]) -> Fields 
 }
 
 fn state_line(full: &Full) -> String {
-    let place = full.commit.as_ref().map(|commit| format!(" as {} on {}", commit.short(), text::visible(&full.branch)));
+    let place = full
+        .commit
+        .as_ref()
+        .map(|commit| format!(" as {} on {}", commit.short(), text::visible(&full.branch)));
     full.state.name().to_owned() + &place.unwrap_or_default()
 }
 
@@ -160,9 +235,18 @@ fn removed_lines(removed: &[(String, String)], most: usize) -> String {
     if removed.is_empty() {
         return String::new();
     }
-    let shown = lines(&removed[..most.min(removed.len())], |(path, line)| format!("{path}: {}", text::clip(line, 160)));
-    let rest = if removed.len() > most { "\n… `--full` has them all" } else { "" };
-    format!("{} removed from existing tests\n{shown}{rest}", text::count(removed.len(), "line"))
+    let shown = lines(&removed[..most.min(removed.len())], |(path, line)| {
+        format!("{path}: {}", text::clip(line, 160))
+    });
+    let rest = if removed.len() > most {
+        "\n… `--full` has them all"
+    } else {
+        ""
+    };
+    format!(
+        "{} removed from existing tests\n{shown}{rest}",
+        text::count(removed.len(), "line")
+    )
 }
 
 fn lines<T>(items: &[T], line: impl Fn(&T) -> String) -> String {
@@ -172,9 +256,16 @@ fn lines<T>(items: &[T], line: impl Fn(&T) -> String) -> String {
 /// A value's later lines are indented, so that none can pass for a field.
 fn labelled(mut fields: Fields) -> String {
     fields.retain(|(_, value)| !value.trim().is_empty());
-    let width = fields.iter().map(|(label, _)| label.len() + 2).max().unwrap_or(0);
+    let width = fields
+        .iter()
+        .map(|(label, _)| label.len() + 2)
+        .max()
+        .unwrap_or(0);
     let field = |(label, value): &(&str, String)| {
-        format!("  {label:width$}{}", print::indent(&text::plain(value), width + 2).trim_start())
+        format!(
+            "  {label:width$}{}",
+            print::indent(&text::plain(value), width + 2).trim_start()
+        )
     };
     fields.iter().map(field).collect()
 }

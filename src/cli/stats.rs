@@ -24,10 +24,21 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let first_day = |days: u16| jiff::ZonedDateTime::now().date().checked_sub(jiff::Span::new().days(days - 1));
-    let since = args.days.map(first_day).transpose().context("count the days")?;
+    let first_day = |days: u16| {
+        jiff::ZonedDateTime::now()
+            .date()
+            .checked_sub(jiff::Span::new().days(days - 1))
+    };
+    let since = args
+        .days
+        .map(first_day)
+        .transpose()
+        .context("count the days")?;
     let stats = Stats::read(&Here::find().await?.layout, since)?;
-    let groups = args.by.as_ref().map_or(&Group::ALL[..], std::slice::from_ref);
+    let groups = args
+        .by
+        .as_ref()
+        .map_or(&Group::ALL[..], std::slice::from_ref);
     if args.output.json {
         print::json(&stats.json(groups, usize::MAX));
     } else if stats.rows(Group::Day).is_empty() {
@@ -37,9 +48,18 @@ pub async fn run(args: Args) -> Result<Exit> {
             "Nothing was spent or landed yet."
         });
     } else {
-        let most = if args.by.is_some() { usize::MAX } else { ROWS_SHOWN };
+        let most = if args.by.is_some() {
+            usize::MAX
+        } else {
+            ROWS_SHOWN
+        };
         let tables = groups.iter().map(|group| table(&stats, *group, most));
-        print::out(tables.chain([totals(&stats)]).collect::<Vec<_>>().join("\n"));
+        print::out(
+            tables
+                .chain([totals(&stats)])
+                .collect::<Vec<_>>()
+                .join("\n"),
+        );
     }
     Ok(Exit::Done)
 }
@@ -48,9 +68,25 @@ fn table(stats: &Stats, group: Group, most: usize) -> String {
     let rows = stats.rows(group);
     // Bars show cost, or tokens where some price is unknown or all are zero.
     let by_cost = stats.total.usage.value().is_some_and(|cost| cost.0 > 0);
-    let size = |row: &Row| if by_cost { (row.usage.cost + row.usage.list_cost).0 } else { row.usage.tokens.total() };
+    let size = |row: &Row| {
+        if by_cost {
+            (row.usage.cost + row.usage.list_cost).0
+        } else {
+            row.usage.tokens.total()
+        }
+    };
     let largest = rows.iter().map(|(_, row)| size(row)).max().unwrap_or(0);
-    let header = [group.name(), "cost", "tokens", "landed", "per slice", "first try", "cache hit", "never landed", ""];
+    let header = [
+        group.name(),
+        "cost",
+        "tokens",
+        "landed",
+        "per slice",
+        "first try",
+        "cache hit",
+        "never landed",
+        "",
+    ];
     let line = |(name, row): &(&str, &Row)| {
         vec![
             text::clip(name, 40),
@@ -60,15 +96,23 @@ fn table(stats: &Stats, group: Group, most: usize) -> String {
             per_slice(row),
             percent(row.first_try_rate()),
             percent(row.cache_hit_rate()),
-            if row.never_landed == Usage::default() { "-".into() } else { row.never_landed.cost_text() },
+            if row.never_landed == Usage::default() {
+                "-".into()
+            } else {
+                row.never_landed.cost_text()
+            },
             bar(size(row), largest),
         ]
     };
-    let lines: Vec<_> =
-        [header.map(String::from).to_vec()].into_iter().chain(rows.iter().take(most).map(line)).collect();
+    let lines: Vec<_> = [header.map(String::from).to_vec()]
+        .into_iter()
+        .chain(rows.iter().take(most).map(line))
+        .collect();
     let more = rows.len().checked_sub(most).filter(|more| *more > 0);
     print::table(&lines)
-        + &more.map(|more| format!("and {more} more: fanout stats --by {}\n", group.name())).unwrap_or_default()
+        + &more
+            .map(|more| format!("and {more} more: fanout stats --by {}\n", group.name()))
+            .unwrap_or_default()
 }
 
 fn totals(stats: &Stats) -> String {
@@ -80,12 +124,30 @@ fn totals(stats: &Stats) -> String {
         short_count(stats.coordinator_traffic)
     );
     let lines = [
-        ("Spent", format!("{} in {}", total.usage, text::count(total.calls as usize, "call"))),
+        (
+            "Spent",
+            format!(
+                "{} in {}",
+                total.usage,
+                text::count(total.calls as usize, "call")
+            ),
+        ),
         ("Landed slices", total.landed.to_string()),
         ("Cost per landed slice", per_slice(total)),
-        ("First-try rate", format!("{} ({} of {})", percent(total.first_try_rate()), total.first_try, total.tried)),
+        (
+            "First-try rate",
+            format!(
+                "{} ({} of {})",
+                percent(total.first_try_rate()),
+                total.first_try,
+                total.tried
+            ),
+        ),
         ("Cache hit rate", percent(total.cache_hit_rate())),
-        ("Spent on work that never landed", total.never_landed.to_string()),
+        (
+            "Spent on work that never landed",
+            total.never_landed.to_string(),
+        ),
         ("Coordinator tokens avoided", avoided),
     ];
     print::table(&lines.map(|(name, value)| vec![name.into(), value]))

@@ -13,13 +13,21 @@ pub fn run() -> Result<Exit> {
     here::refuse_in_task()?;
     // The token is the user's own, so no repository's file has a say.
     let config = super::models::config_anywhere(None)?;
-    let path = config.user_file().canonicalize().unwrap_or_else(|_| config.user_file());
+    let path = config
+        .user_file()
+        .canonicalize()
+        .unwrap_or_else(|_| config.user_file());
     if config.operator_token_sha256.is_some() {
-        let hint = format!("To replace it, delete {KEY} from {}, and run `fanout token` again.", path.display());
+        let hint = format!(
+            "To replace it, delete {KEY} from {}, and run `fanout token` again.",
+            path.display()
+        );
         return Err(Error::refused("an operator token is set up already").hint(hint));
     }
     let mut random = [0; 32];
-    std::fs::File::open("/dev/urandom").and_then(|mut it| it.read_exact(&mut random)).context("draw a token")?;
+    std::fs::File::open("/dev/urandom")
+        .and_then(|mut it| it.read_exact(&mut random))
+        .context("draw a token")?;
     let token = &digest(random)[..24];
     let setting = format!("{KEY} = \"{}\"\n", digest(token));
 
@@ -34,29 +42,52 @@ pub fn run() -> Result<Exit> {
     store::layout::make_private(&config.folder)?;
     store::replace(&path, new.as_bytes())?;
     print::out(token);
-    print::aside(format!("Keep this token where no agent can read it. {} holds only its SHA-256.", path.display()));
+    print::aside(format!(
+        "Keep this token where no agent can read it. {} holds only its SHA-256.",
+        path.display()
+    ));
     if !config.terms.approval.require_operator {
-        print::aside("Set require_operator = true under [approval] there, so that only a person approves.");
+        print::aside(
+            "Set require_operator = true under [approval] there, so that only a person approves.",
+        );
     }
     Ok(Exit::Done)
 }
 
 /// The file with the setting under `[approval]`, and all else as the user wrote it.
 fn with_setting(file: &str, setting: &str) -> Option<String> {
-    let mut lines: Vec<_> =
-        file.split_inclusive('\n').map(|line| line.trim_end_matches('\n').to_owned() + "\n").collect();
+    let mut lines: Vec<_> = file
+        .split_inclusive('\n')
+        .map(|line| line.trim_end_matches('\n').to_owned() + "\n")
+        .collect();
     let is_header = |code: &str| code.trim_start_matches('\u{feff}').trim() == "[approval]";
-    match lines.iter().position(|line| line.split('#').next().is_some_and(is_header)) {
+    match lines
+        .iter()
+        .position(|line| line.split('#').next().is_some_and(is_header))
+    {
         Some(header) => lines.insert(header + 1, setting.into()),
-        None => lines.push(format!("{}[approval]\n{setting}", if file.is_empty() { "" } else { "\n" })),
+        None => lines.push(format!(
+            "{}[approval]\n{setting}",
+            if file.is_empty() { "" } else { "\n" }
+        )),
     }
     let new = lines.concat();
-    new.parse::<toml::Table>().ok()?.get("approval")?.get(KEY).is_some().then_some(new)
+    new.parse::<toml::Table>()
+        .ok()?
+        .get("approval")?
+        .get(KEY)
+        .is_some()
+        .then_some(new)
 }
 
 #[test]
 fn the_setting_joins_an_approval_table_that_opens_a_file_saved_on_windows() {
     let setting = format!("{KEY} = 'x'\n");
     let file = with_setting("\u{feff}[approval]\r\ncountdown_secs = 0\r\n", &setting);
-    assert_eq!(file, Some(format!("\u{feff}[approval]\r\n{setting}countdown_secs = 0\r\n")));
+    assert_eq!(
+        file,
+        Some(format!(
+            "\u{feff}[approval]\r\n{setting}countdown_secs = 0\r\n"
+        ))
+    );
 }

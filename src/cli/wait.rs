@@ -27,8 +27,18 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<Exit> {
     let here = Here::find().await?;
-    let wait = Wait { names: &args.tasks, any: args.any, limit: args.timeout, published: true, patient: &|_, _| false };
-    let Waited { mut state, keys, timed_out } = wait.run(&here.hello).await?;
+    let wait = Wait {
+        names: &args.tasks,
+        any: args.any,
+        limit: args.timeout,
+        published: true,
+        patient: &|_, _| false,
+    };
+    let Waited {
+        mut state,
+        keys,
+        timed_out,
+    } = wait.run(&here.hello).await?;
     let secrets = here.secrets();
     let usage = keys.iter().map(|key| state.tasks[key].usage).sum();
     let report = Report::of_tasks(&mut state, &keys, usage, &secrets);
@@ -36,9 +46,11 @@ pub async fn run(args: Args) -> Result<Exit> {
         let mut json = report.json();
         for (at, key) in keys.iter().enumerate() {
             let brief = state.brief(&state.tasks[key]);
-            for (name, value) in
-                [("files", json!(brief.files)), ("trail", json!(brief.trail)), ("cost", json!(brief.cost))]
-            {
+            for (name, value) in [
+                ("files", json!(brief.files)),
+                ("trail", json!(brief.trail)),
+                ("cost", json!(brief.cost)),
+            ] {
                 json["tasks"][at][name] = value;
             }
         }
@@ -54,14 +66,20 @@ pub async fn run(args: Args) -> Result<Exit> {
         print::aside("The time ran out. The work goes on, and `fanout wait` waits again.");
     }
     // With --any, the tasks that are still moving have not failed.
-    let fine = report.tasks.iter().all(|task| task.state.is_success() || args.any && task.moving);
+    let fine = report
+        .tasks
+        .iter()
+        .all(|task| task.state.is_success() || args.any && task.moving);
     Ok(Exit::done_if(fine && !timed_out))
 }
 
 fn duration(word: &str) -> Result<Duration, &'static str> {
     let parsed = match word.parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => word.parse::<jiff::SignedDuration>().ok().and_then(|time| time.try_into().ok()),
+        Err(_) => word
+            .parse::<jiff::SignedDuration>()
+            .ok()
+            .and_then(|time| time.try_into().ok()),
     };
     parsed.ok_or("give seconds, or a time such as 90s, 10m or 1h30m")
 }

@@ -77,16 +77,30 @@ pub fn providers(env: &Env) -> BTreeMap<String, Provider> {
     let provider = |vendor: Vendor| {
         let moved = vendor.moved_by.and_then(|(variable, path)| {
             let address = env.get(variable)?.trim_end_matches('/');
-            Some(format!("{}{path}", address.strip_suffix(path).unwrap_or(address)))
+            Some(format!(
+                "{}{path}",
+                address.strip_suffix(path).unwrap_or(address)
+            ))
         });
         let base_url = moved.unwrap_or_else(|| vendor.base_url.into());
-        Provider { name: vendor.name.into(), api: vendor.api, base_url, key_env: Some(vendor.key_env.into()) }
+        Provider {
+            name: vendor.name.into(),
+            api: vendor.api,
+            base_url,
+            key_env: Some(vendor.key_env.into()),
+        }
     };
-    VENDORS.into_iter().map(|vendor| (vendor.name.into(), provider(vendor))).collect()
+    VENDORS
+        .into_iter()
+        .map(|vendor| (vendor.name.into(), provider(vendor)))
+        .collect()
 }
 
 pub fn agents(env: &Env) -> Vec<Agent> {
-    Agent::ALL.into_iter().filter(|agent| env.which(agent.program()).is_some()).collect()
+    Agent::ALL
+        .into_iter()
+        .filter(|agent| env.which(agent.program()).is_some())
+        .collect()
 }
 
 /// `cheap` and `strong` from the first key that is set, else from the first agent; and each agent under its name.
@@ -94,18 +108,32 @@ pub fn profiles(providers: &BTreeMap<String, Provider>, env: &Env) -> BTreeMap<S
     let by_key = VENDORS.into_iter().find_map(|vendor| {
         let provider = providers.get(vendor.name)?;
         env.get(provider.key_env.as_deref()?)?;
-        Some(
-            [vendor.cheap, vendor.strong]
-                .map(|model| Runner::Model { provider: provider.clone(), model: model.into() }),
-        )
+        Some([vendor.cheap, vendor.strong].map(|model| Runner::Model {
+            provider: provider.clone(),
+            model: model.into(),
+        }))
     });
     let agents = agents(env);
     // An agent's own choice of model suits the user's plan and login better than a name fixed here.
-    let runner = |agent: &Agent| Runner::Agent { agent: *agent, model: None };
-    let mut profiles: Vec<_> = agents.iter().map(|agent| Profile::new(agent.program(), runner(agent), env)).collect();
-    if let Some([cheap, strong]) = by_key.or_else(|| agents.first().map(|agent| [runner(agent), runner(agent)])) {
-        profiles.push(Profile { escalate_to: Some("strong".into()), ..Profile::new("cheap", cheap, env) });
+    let runner = |agent: &Agent| Runner::Agent {
+        agent: *agent,
+        model: None,
+    };
+    let mut profiles: Vec<_> = agents
+        .iter()
+        .map(|agent| Profile::new(agent.program(), runner(agent), env))
+        .collect();
+    if let Some([cheap, strong]) =
+        by_key.or_else(|| agents.first().map(|agent| [runner(agent), runner(agent)]))
+    {
+        profiles.push(Profile {
+            escalate_to: Some("strong".into()),
+            ..Profile::new("cheap", cheap, env)
+        });
         profiles.push(Profile::new("strong", strong, env));
     }
-    profiles.into_iter().map(|profile| (profile.name.clone(), profile)).collect()
+    profiles
+        .into_iter()
+        .map(|profile| (profile.name.clone(), profile))
+        .collect()
 }

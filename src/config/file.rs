@@ -91,7 +91,10 @@ pub struct ApprovalTable {
 
 /// 0 allows no spend.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "the table [budget], with keys such as batch_usd")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "the table [budget], with keys such as batch_usd"
+)]
 pub struct BudgetTable {
     pub task_usd: Option<Usd>,
     pub batch_usd: Option<Usd>,
@@ -102,7 +105,10 @@ pub struct BudgetTable {
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "the table [sandbox], with `mode` or `writable`")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "the table [sandbox], with `mode` or `writable`"
+)]
 pub struct SandboxTable {
     pub mode: Option<SandboxMode>,
     /// Folders that commands may write to, beside the worktree and the usual caches.
@@ -187,18 +193,28 @@ with_tuning!(PresetTable, "a table such as [preset.docs]", {
 
 /// A file of settings, of up to 1 MB. Errors call it `name`, and its kind `what`.
 pub fn read_text(path: &Path, name: &str, what: &str) -> Result<String> {
-    let unreadable = |why: String| Error::refused(why).hint("Mend or remove it, then try again.").at(name);
+    let unreadable = |why: String| {
+        Error::refused(why)
+            .hint("Mend or remove it, then try again.")
+            .at(name)
+    };
     // Opening a pipe would block.
     if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
         return Err(unreadable("is not a regular file".into()));
     }
     let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+    let read =
+        std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
     if read.map_err(|cause| unreadable(format!("can't be read: {cause}")))? as u64 > MAX_BYTES {
-        return Err(unreadable(format!("is larger than the 1 MB that {what} may be")));
+        return Err(unreadable(format!(
+            "is larger than the 1 MB that {what} may be"
+        )));
     }
-    text::decode(&bytes)
-        .map_err(|line| Error::refused("is not UTF-8 text").hint("Save it as UTF-8.").at(format!("{name}:{line}")))
+    text::decode(&bytes).map_err(|line| {
+        Error::refused("is not UTF-8 text")
+            .hint("Save it as UTF-8.")
+            .at(format!("{name}:{line}"))
+    })
 }
 
 /// A file that has been read, with what is needed to name a line of it.
@@ -212,11 +228,20 @@ pub struct File {
 impl File {
     /// A file that doesn't exist sets nothing.
     pub fn read(path: &Path, name: String) -> Result<Self> {
-        if path.metadata().is_err_and(|error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)) {
-            return Ok(Self { name, ..Self::default() });
+        if path.metadata().is_err_and(|error| {
+            matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+        }) {
+            return Ok(Self {
+                name,
+                ..Self::default()
+            });
         }
         let source = read_text(path, &name, "a config")?;
-        let file = Self { settings: toml_text::parse(&name, &source)?, name, source };
+        let file = Self {
+            settings: toml_text::parse(&name, &source)?,
+            name,
+            source,
+        };
         file.check_names("profile", file.settings.profile.keys())?;
         file.check_names("preset", file.settings.preset.keys())?;
         Ok(file)
@@ -225,11 +250,18 @@ impl File {
     /// Names go into trailers and onto the screen.
     fn check_names<'a>(&self, table: &str, names: impl Iterator<Item = &'a String>) -> Result<()> {
         for (index, name) in names.enumerate() {
-            let plain = name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
+            let plain = name
+                .chars()
+                .all(|c| c.is_alphanumeric() || "._-".contains(c));
             if index == MAX_NAMES {
-                return Err(self.error(&[table, name], format!("more than {MAX_NAMES} {table}s")).hint("Remove some."));
+                return Err(self
+                    .error(&[table, name], format!("more than {MAX_NAMES} {table}s"))
+                    .hint("Remove some."));
             } else if !plain || !(1..=100).contains(&name.len()) {
-                let problem = format!("`{}` can't be the name of a {table}", text::visible(&text::clip(name, 100)));
+                let problem = format!(
+                    "`{}` can't be the name of a {table}",
+                    text::visible(&text::clip(name, 100))
+                );
                 return Err(self
                     .error(&[table, name], problem)
                     .hint("Use up to 100 letters, digits, '.', '_' and '-'."));
@@ -240,6 +272,10 @@ impl File {
 
     /// A refusal at the line of the key at `path`.
     pub fn error(&self, path: &[&str], message: impl Into<String>) -> Error {
-        Error::refused(message).at(format!("{}:{}", self.name, toml_text::line_of(&self.source, path)))
+        Error::refused(message).at(format!(
+            "{}:{}",
+            self.name,
+            toml_text::line_of(&self.source, path)
+        ))
     }
 }

@@ -9,13 +9,21 @@ use crate::plan::terms::Role;
 /// `files` are the user's and the repository's.
 pub fn check(config: &Config, files: [&File; 2]) -> Result<()> {
     let exists = |path: &[&str], name: &str| match config.profiles.get(name) {
-        None if !name.is_empty() && !config.awaits_detection(name) => Err(placed(files, path, config.no_profile(name))),
+        None if !name.is_empty() && !config.awaits_detection(name) => {
+            Err(placed(files, path, config.no_profile(name)))
+        }
         profile => Ok(profile),
     };
     let converses = |path: &[&str], name: &str| match exists(path, name)? {
         Some(profile) if !profile.can_converse() => {
-            let error = Error::refused(format!("profile `{name}` is a command, which can only work on tasks"));
-            Err(placed(files, path, error.hint("Name a profile with a provider, an agent or acp.")))
+            let error = Error::refused(format!(
+                "profile `{name}` is a command, which can only work on tasks"
+            ));
+            Err(placed(
+                files,
+                path,
+                error.hint("Name a profile with a provider, an agent or acp."),
+            ))
         }
         _ => Ok(()),
     };
@@ -30,13 +38,17 @@ pub fn check(config: &Config, files: [&File; 2]) -> Result<()> {
     }
     for link in [Link::Escalation, Link::Fallback] {
         for (name, profile) in &config.profiles {
-            let Some(next) = link.of(profile) else { continue };
+            let Some(next) = link.of(profile) else {
+                continue;
+            };
             let path = ["profile", name, link.key()];
             exists(&path, next)?;
             no_cycle(config, link, name, next).map_err(|error| placed(files, &path, error))?;
         }
         for (name, preset) in &config.presets {
-            let Some(next) = link.in_tuning(&preset.tuning) else { continue };
+            let Some(next) = link.in_tuning(&preset.tuning) else {
+                continue;
+            };
             let path = ["preset", name, link.key()];
             exists(&path, next)?;
             if let Some(first) = &preset.profile {
@@ -46,14 +58,21 @@ pub fn check(config: &Config, files: [&File; 2]) -> Result<()> {
     }
     for (name, preset) in &config.presets {
         for (key, profile) in [("profile", &preset.profile), ("reviewer", &preset.reviewer)] {
-            exists(&["preset", name, key], profile.as_deref().unwrap_or_default())?;
+            exists(
+                &["preset", name, key],
+                profile.as_deref().unwrap_or_default(),
+            )?;
         }
     }
     Ok(())
 }
 
 /// `first`, and the profiles that follow it by their own `link`. It is cut short on a cycle.
-pub fn chain<'a>(config: &'a Config, link: Link, first: &str) -> impl Iterator<Item = &'a Profile> + use<'a> {
+pub fn chain<'a>(
+    config: &'a Config,
+    link: Link,
+    first: &str,
+) -> impl Iterator<Item = &'a Profile> + use<'a> {
     let next = move |profile: &&'a Profile| config.profiles.get(link.of(profile)?);
     std::iter::successors(config.profiles.get(first), next).take(config.profiles.len())
 }
@@ -63,8 +82,13 @@ fn no_cycle(config: &Config, link: Link, first: &str, next: &str) -> Result<()> 
     for profile in chain(config, link, next) {
         names.push(&profile.name);
         if profile.name == first {
-            let message = format!("{} makes a cycle of profiles: {}", link.key(), names.join(" -> "));
-            return Err(Error::refused(message).hint(format!("Remove {} from the last one to try.", link.key())));
+            let message = format!(
+                "{} makes a cycle of profiles: {}",
+                link.key(),
+                names.join(" -> ")
+            );
+            return Err(Error::refused(message)
+                .hint(format!("Remove {} from the last one to try.", link.key())));
         }
     }
     Ok(())
@@ -74,8 +98,13 @@ fn no_cycle(config: &Config, link: Link, first: &str, next: &str) -> Result<()> 
 fn placed(files: [&File; 2], path: &[&str], error: Error) -> Error {
     let depth = |file: &&File| {
         let root = toml::Value::Table(file.source.parse().unwrap_or_default());
-        path.iter().scan(&root, |value, key| value.get(key).map(|next| *value = next)).count()
+        path.iter()
+            .scan(&root, |value, key| value.get(key).map(|next| *value = next))
+            .count()
     };
     let file = files.into_iter().max_by_key(depth).unwrap_or(files[1]);
-    Error { hint: error.hint, ..file.error(path, error.message) }
+    Error {
+        hint: error.hint,
+        ..file.error(path, error.message)
+    }
 }

@@ -23,10 +23,16 @@ impl Config {
             folder: env.xdg("XDG_CONFIG_HOME", ".config").join("fanout"),
             ..Self::default()
         };
-        let user = File::read(&config.user_file(), config.user_file().display().to_string())?;
+        let user = File::read(
+            &config.user_file(),
+            config.user_file().display().to_string(),
+        )?;
         let repository = File::read(&root.join(CONFIG_FILE), CONFIG_FILE.into())?;
         let files = [&user, &repository];
-        config.detected = !files.iter().flat_map(|file| file.settings.profile.values()).any(names_a_runner);
+        config.detected = !files
+            .iter()
+            .flat_map(|file| file.settings.profile.values())
+            .any(names_a_runner);
 
         config.set_personal(&user, env)?;
         if config.detected {
@@ -49,7 +55,13 @@ impl Config {
     fn set_personal(&mut self, file: &File, env: &Env) -> Result<()> {
         let settings = &file.settings;
         set(&mut self.terms.push, settings.push);
-        self.keys.extend(settings.keys.iter().flatten().map(|(action, keys)| (action.clone(), keys.0.clone())));
+        self.keys.extend(
+            settings
+                .keys
+                .iter()
+                .flatten()
+                .map(|(action, keys)| (action.clone(), keys.0.clone())),
+        );
         if let Some(table) = &settings.approval {
             let approval = &mut self.terms.approval;
             set(&mut approval.countdown_secs, inner!(table.countdown_secs));
@@ -60,27 +72,53 @@ impl Config {
         if let Some(table) = &settings.sandbox {
             set(&mut self.sandbox.mode, table.mode);
             for folder in table.writable.iter().flat_map(|folders| folders.iter()) {
-                self.sandbox.writable.push(absolute(folder, env).ok_or_else(|| {
-                    file.error(&["sandbox", "writable"], format!("{folder:?} is not an absolute path"))
+                self.sandbox
+                    .writable
+                    .push(absolute(folder, env).ok_or_else(|| {
+                        file.error(
+                            &["sandbox", "writable"],
+                            format!("{folder:?} is not an absolute path"),
+                        )
                         .hint("Start it with / or ~/.")
-                })?);
+                    })?);
             }
         }
-        settings.provider.iter().flatten().try_for_each(|(name, table)| self.set_provider(file, name, table))
+        settings
+            .provider
+            .iter()
+            .flatten()
+            .try_for_each(|(name, table)| self.set_provider(file, name, table))
     }
 
     fn set_provider(&mut self, file: &File, name: &str, table: &ProviderTable) -> Result<()> {
         let known = self.providers.get(name);
-        let base_url =
-            inner!(table.base_url).or_else(|| known.map(|known| known.base_url.clone())).ok_or_else(|| {
-                file.error(&["provider", name], format!("provider {name:?} has no base_url"))
-                    .hint("Add one such as base_url = \"http://127.0.0.1:8080/v1\".")
+        let base_url = inner!(table.base_url)
+            .or_else(|| known.map(|known| known.base_url.clone()))
+            .ok_or_else(|| {
+                file.error(
+                    &["provider", name],
+                    format!("provider {name:?} has no base_url"),
+                )
+                .hint("Add one such as base_url = \"http://127.0.0.1:8080/v1\".")
             })?;
-        let api = table.api.or(known.map(|known| known.api)).unwrap_or(Api::OpenaiChat);
+        let api = table
+            .api
+            .or(known.map(|known| known.api))
+            .unwrap_or(Api::OpenaiChat);
         // A vendor's key goes to another address only if the user names it.
-        let usual_key = known.filter(|known| known.base_url == base_url).and_then(|known| known.key_env.clone());
+        let usual_key = known
+            .filter(|known| known.base_url == base_url)
+            .and_then(|known| known.key_env.clone());
         let key_env = inner!(table.key_env).or(usual_key);
-        self.providers.insert(name.to_owned(), Provider { name: name.to_owned(), api, base_url, key_env });
+        self.providers.insert(
+            name.to_owned(),
+            Provider {
+                name: name.to_owned(),
+                api,
+                base_url,
+                key_env,
+            },
+        );
         Ok(())
     }
 
@@ -90,16 +128,30 @@ impl Config {
         set(&mut terms.check_slots, inner!(settings.check_slots));
         set(&mut terms.verify, inner!(settings.verify));
         set(&mut terms.check_retries, inner!(settings.check_retries));
-        set(&mut terms.check_seconds, inner!(settings.check_minutes).map(|limit| limit.as_secs_f64().ceil() as u64));
+        set(
+            &mut terms.check_seconds,
+            inner!(settings.check_minutes).map(|limit| limit.as_secs_f64().ceil() as u64),
+        );
         set(&mut terms.hold, settings.hold);
         set(&mut terms.setup, inner!(settings.setup));
-        set(&mut terms.shared, inner!(settings.shared).map(|all| all.iter().map(|entry| entry.shared()).collect()));
+        set(
+            &mut terms.shared,
+            inner!(settings.shared).map(|all| all.iter().map(|entry| entry.shared()).collect()),
+        );
         set(&mut terms.protect, inner!(settings.protect));
         set(&mut terms.archive, inner!(settings.archive));
         let budget = &settings.budget;
         for (limit, usd, tokens) in [
-            (&mut terms.budget.task, &budget.task_usd, &budget.task_tokens),
-            (&mut terms.budget.batch, &budget.batch_usd, &budget.batch_tokens),
+            (
+                &mut terms.budget.task,
+                &budget.task_usd,
+                &budget.task_tokens,
+            ),
+            (
+                &mut terms.budget.batch,
+                &budget.batch_usd,
+                &budget.batch_tokens,
+            ),
             (&mut terms.budget.day, &budget.day_usd, &budget.day_tokens),
         ] {
             set(&mut limit.usd, inner!(usd));
@@ -115,21 +167,33 @@ impl Config {
         for (name, table) in &settings.preset {
             set_preset(self.presets.entry(name.clone()).or_default(), table);
         }
-        settings.profile.iter().try_for_each(|(name, table)| self.set_profile(file, name, table, env))
+        settings
+            .profile
+            .iter()
+            .try_for_each(|(name, table)| self.set_profile(file, name, table, env))
     }
 
     /// A table that names a runner replaces the profile of that name. Any other adjusts it.
-    fn set_profile(&mut self, file: &File, name: &str, table: &ProfileTable, env: &Env) -> Result<()> {
-        let error =
-            |key: &str, problem: &str| file.error(&["profile", name, key], format!("profile `{name}` {problem}"));
+    fn set_profile(
+        &mut self,
+        file: &File,
+        name: &str,
+        table: &ProfileTable,
+        env: &Env,
+    ) -> Result<()> {
+        let error = |key: &str, problem: &str| {
+            file.error(
+                &["profile", name, key],
+                format!("profile `{name}` {problem}"),
+            )
+        };
         let mut profile = match (self.runner(file, name, table)?, self.profiles.remove(name)) {
             (Some(runner), _) => Profile::new(name, runner, env),
             (None, Some(profile)) => profile,
             (None, None) if self.awaits_detection(name) => return Ok(()),
             (None, None) => {
-                return Err(
-                    error("", "doesn't say what runs it").hint("Give it provider and model, agent, acp or command.")
-                );
+                return Err(error("", "doesn't say what runs it")
+                    .hint("Give it provider and model, agent, acp or command."));
             }
         };
         if let Some(new) = inner!(table.model).filter(|new| profile.model() != Some(new)) {
@@ -137,14 +201,18 @@ impl Config {
                 Runner::Model { model, .. } => *model = new,
                 Runner::Agent { model, .. } => *model = Some(new),
                 Runner::Acp(_) | Runner::Command(_) => {
-                    return Err(error("model", "runs a command, so it takes no model").hint("Name it in the command."));
+                    return Err(error("model", "runs a command, so it takes no model")
+                        .hint("Name it in the command."));
                 }
             }
             (profile.price, profile.context, profile.max_output) = (None, None, None);
         }
         set(&mut profile.context, inner!(table.context).map(Some));
         set(&mut profile.max_output, inner!(table.max_output).map(Some));
-        set(&mut profile.price, table.price.as_ref().map(|rates| Some(rates.price())));
+        set(
+            &mut profile.price,
+            table.price.as_ref().map(|rates| Some(rates.price())),
+        );
         set(&mut profile.billing, table.billing);
         table.tuning().apply(&mut profile);
         self.profiles.insert(name.to_owned(), profile);
@@ -153,25 +221,51 @@ impl Config {
 
     fn runner(&self, file: &File, name: &str, table: &ProfileTable) -> Result<Option<Runner>> {
         let error = |key: &str, problem: String| file.error(&["profile", name, key], problem);
-        Ok(Some(match (&table.provider, table.agent, inner!(table.acp), inner!(table.command)) {
-            (None, None, None, None) => return Ok(None),
-            (Some(provider), None, None, None) => {
-                let provider = self.providers.get(provider).cloned().ok_or_else(|| {
-                    let known = crate::text::some_of(self.providers.keys(), 12);
-                    let hint = format!("Use one of {known}, or define it in {}.", self.user_file().display());
-                    error("provider", format!("unknown provider `{}`", crate::text::visible(provider))).hint(hint)
-                })?;
-                let missing = || error("", format!("profile `{name}` has no model")).hint("Add model = \"NAME\".");
-                Runner::Model { provider, model: inner!(table.model).ok_or_else(missing)? }
-            }
-            (None, Some(agent), None, None) => Runner::Agent { agent, model: inner!(table.model) },
-            (None, None, Some(argv), None) => Runner::Acp(argv),
-            (None, None, None, Some(command)) => Runner::Command(command),
-            _ => {
-                let problem = format!("profile `{name}` has more than one of provider, agent, acp and command");
-                return Err(error("", problem).hint("Keep one, and make a profile of its own for the other."));
-            }
-        }))
+        Ok(Some(
+            match (
+                &table.provider,
+                table.agent,
+                inner!(table.acp),
+                inner!(table.command),
+            ) {
+                (None, None, None, None) => return Ok(None),
+                (Some(provider), None, None, None) => {
+                    let provider = self.providers.get(provider).cloned().ok_or_else(|| {
+                        let known = crate::text::some_of(self.providers.keys(), 12);
+                        let hint = format!(
+                            "Use one of {known}, or define it in {}.",
+                            self.user_file().display()
+                        );
+                        error(
+                            "provider",
+                            format!("unknown provider `{}`", crate::text::visible(provider)),
+                        )
+                        .hint(hint)
+                    })?;
+                    let missing = || {
+                        error("", format!("profile `{name}` has no model"))
+                            .hint("Add model = \"NAME\".")
+                    };
+                    Runner::Model {
+                        provider,
+                        model: inner!(table.model).ok_or_else(missing)?,
+                    }
+                }
+                (None, Some(agent), None, None) => Runner::Agent {
+                    agent,
+                    model: inner!(table.model),
+                },
+                (None, None, Some(argv), None) => Runner::Acp(argv),
+                (None, None, None, Some(command)) => Runner::Command(command),
+                _ => {
+                    let problem = format!(
+                        "profile `{name}` has more than one of provider, agent, acp and command"
+                    );
+                    return Err(error("", problem)
+                        .hint("Keep one, and make a profile of its own for the other."));
+                }
+            },
+        ))
     }
 
     fn fill_roles(&mut self) {
@@ -179,21 +273,38 @@ impl Config {
         if !self.detected && (chosen(Role::Coordinator) || chosen(Role::Worker)) {
             return;
         }
-        let only = self.profiles.values().next().filter(|_| self.profiles.len() == 1);
-        let (cheap, strong) = (self.profiles.get("cheap").or(only), self.profiles.get("strong").or(only));
+        let only = self
+            .profiles
+            .values()
+            .next()
+            .filter(|_| self.profiles.len() == 1);
+        let (cheap, strong) = (
+            self.profiles.get("cheap").or(only),
+            self.profiles.get("strong").or(only),
+        );
         let coordinator = strong.or(cheap).filter(|profile| profile.can_converse());
-        for (role, profile) in [(Role::Worker, cheap.or(strong)), (Role::Coordinator, coordinator)] {
+        for (role, profile) in [
+            (Role::Worker, cheap.or(strong)),
+            (Role::Coordinator, coordinator),
+        ] {
             if let Some(profile) = profile {
-                self.roles.entry(role).or_insert_with(|| profile.name.clone());
+                self.roles
+                    .entry(role)
+                    .or_insert_with(|| profile.name.clone());
             }
         }
         if let Some(strong) = strong.filter(|_| self.detected) {
-            self.sizes.entry(Size::Large).or_insert_with(|| strong.name.clone());
+            self.sizes
+                .entry(Size::Large)
+                .or_insert_with(|| strong.name.clone());
         }
     }
 
     fn set_flags(&mut self, flags: &Flags) -> Result<()> {
-        if let Some(workers) = flags.workers.filter(|workers| !(1..=MOST_AT_ONCE).contains(workers)) {
+        if let Some(workers) = flags
+            .workers
+            .filter(|workers| !(1..=MOST_AT_ONCE).contains(workers))
+        {
             let hint = format!("Give a number from 1 to {MOST_AT_ONCE}.");
             return Err(Error::refused(format!("--workers can't be {workers}")).hint(hint));
         }
@@ -205,7 +316,10 @@ impl Config {
 }
 
 fn names_a_runner(table: &ProfileTable) -> bool {
-    table.provider.is_some() || table.agent.is_some() || table.acp.is_some() || table.command.is_some()
+    table.provider.is_some()
+        || table.agent.is_some()
+        || table.acp.is_some()
+        || table.command.is_some()
 }
 
 fn set_preset(preset: &mut Preset, table: &PresetTable) {

@@ -67,15 +67,25 @@ impl Config {
 
     /// Every variable that may hold a provider's key. Commands don't get them.
     pub fn key_names(&self) -> Vec<String> {
-        let configured = self.providers.values().filter_map(|provider| provider.key_env.as_deref());
-        let known = Agent::ALL.into_iter().flat_map(|agent| agent.api_keys().into_iter().chain(agent.login_token()));
-        let names: BTreeSet<_> = configured.map(String::from).chain(known.map(String::from)).collect();
+        let configured = self
+            .providers
+            .values()
+            .filter_map(|provider| provider.key_env.as_deref());
+        let known = Agent::ALL
+            .into_iter()
+            .flat_map(|agent| agent.api_keys().into_iter().chain(agent.login_token()));
+        let names: BTreeSet<_> = configured
+            .map(String::from)
+            .chain(known.map(String::from))
+            .collect();
         names.into_iter().collect()
     }
 
     /// Whether a key or an agent would bring this profile. A file that names it must still load without one.
     fn awaits_detection(&self, name: &str) -> bool {
-        self.detected && (matches!(name, "cheap" | "strong") || Agent::ALL.iter().any(|agent| agent.program() == name))
+        self.detected
+            && (matches!(name, "cheap" | "strong")
+                || Agent::ALL.iter().any(|agent| agent.program() == name))
     }
 }
 

@@ -17,10 +17,22 @@ pub fn price(profile: &Profile) -> Option<Price> {
         let rate = |tokens| Money::from_usd(look_up(model, profile, tokens)?.total_price * 1000.0);
         let none = Tokens::default();
         Some(Price {
-            input: rate(Tokens { input: 1000, ..none })?,
-            cache_read: rate(Tokens { cache_read: 1000, ..none })?,
-            cache_write: rate(Tokens { cache_write: 1000, ..none })?,
-            output: rate(Tokens { output: 1000, ..none })?,
+            input: rate(Tokens {
+                input: 1000,
+                ..none
+            })?,
+            cache_read: rate(Tokens {
+                cache_read: 1000,
+                ..none
+            })?,
+            cache_write: rate(Tokens {
+                cache_write: 1000,
+                ..none
+            })?,
+            output: rate(Tokens {
+                output: 1000,
+                ..none
+            })?,
         })
     })
 }
@@ -37,10 +49,17 @@ pub fn cost(model: &str, profile: &Profile, tokens: Tokens) -> Option<Money> {
 pub fn window(profile: &Profile) -> u64 {
     let listed = || {
         let found = look_up(profile.model()?, profile, Tokens::default())?;
-        let provider = Calculator::bundled().find_provider(Some(&found.provider_id), None).ok()??;
-        provider.models().find(|model| model.id() == found.model_id)?.context_window()
+        let provider = Calculator::bundled()
+            .find_provider(Some(&found.provider_id), None)
+            .ok()??;
+        provider
+            .models()
+            .find(|model| model.id() == found.model_id)?
+            .context_window()
     };
-    profile.context.unwrap_or_else(|| listed().map_or(DEFAULT_WINDOW, |window| window.min(LARGEST_WINDOW)))
+    profile
+        .context
+        .unwrap_or_else(|| listed().map_or(DEFAULT_WINDOW, |window| window.min(LARGEST_WINDOW)))
 }
 
 fn look_up(model: &str, profile: &Profile, tokens: Tokens) -> Option<PriceCalculation> {

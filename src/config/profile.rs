@@ -35,7 +35,9 @@ impl Profile {
     /// A profile with the default settings. An agent whose API key is not in `env` is on a subscription.
     pub fn new(name: &str, runner: Runner, env: &Env) -> Self {
         let billing = match &runner {
-            Runner::Agent { agent, .. } if agent.api_keys().iter().all(|key| env.get(key).is_none()) => {
+            Runner::Agent { agent, .. }
+                if agent.api_keys().iter().all(|key| env.get(key).is_none()) =>
+            {
                 Billing::Subscription
             }
             _ => Billing::Api,
@@ -115,7 +117,13 @@ pub enum Agent {
 }
 
 impl Agent {
-    pub const ALL: [Self; 5] = [Self::Claude, Self::Codex, Self::Opencode, Self::Kilo, Self::Gemini];
+    pub const ALL: [Self; 5] = [
+        Self::Claude,
+        Self::Codex,
+        Self::Opencode,
+        Self::Kilo,
+        Self::Gemini,
+    ];
 
     /// Its name in the config and on PATH.
     pub fn program(self) -> &'static str {
@@ -130,9 +138,16 @@ impl Agent {
 
     /// The variables through which it makes paid API calls.
     pub fn api_keys(self) -> Vec<&'static str> {
-        let any_provider = detect::VENDORS.iter().map(|vendor| vendor.key_env).chain(detect::OTHER_KEYS);
+        let any_provider = detect::VENDORS
+            .iter()
+            .map(|vendor| vendor.key_env)
+            .chain(detect::OTHER_KEYS);
         match self {
-            Self::Claude => vec!["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "AWS_BEARER_TOKEN_BEDROCK"],
+            Self::Claude => vec![
+                "ANTHROPIC_API_KEY",
+                "ANTHROPIC_AUTH_TOKEN",
+                "AWS_BEARER_TOKEN_BEDROCK",
+            ],
             Self::Codex => vec!["OPENAI_API_KEY", "CODEX_API_KEY"],
             Self::Gemini => vec!["GEMINI_API_KEY", "GOOGLE_API_KEY"],
             Self::Opencode => any_provider.chain(["OPENCODE_API_KEY"]).collect(),
@@ -177,8 +192,10 @@ pub struct Preset {
 impl Preset {
     /// Its task budget if it has one, completed from the `usual` one.
     pub fn budget(&self, usual: Limit) -> Option<Limit> {
-        (self.task_usd.is_some() || self.task_tokens.is_some())
-            .then(|| Limit { usd: self.task_usd.unwrap_or(usual.usd), tokens: self.task_tokens.or(usual.tokens) })
+        (self.task_usd.is_some() || self.task_tokens.is_some()).then(|| Limit {
+            usd: self.task_usd.unwrap_or(usual.usd),
+            tokens: self.task_tokens.or(usual.tokens),
+        })
     }
 }
 
@@ -209,8 +226,14 @@ impl Tuning {
 
     pub(super) fn apply(self, profile: &mut Profile) {
         profile.fix_rounds = self.fix_rounds.unwrap_or(profile.fix_rounds);
-        profile.escalate_to = self.escalate_to.or(profile.escalate_to.take()).filter(|name| !name.is_empty());
-        profile.fallback = self.fallback.or(profile.fallback.take()).filter(|name| !name.is_empty());
+        profile.escalate_to = self
+            .escalate_to
+            .or(profile.escalate_to.take())
+            .filter(|name| !name.is_empty());
+        profile.fallback = self
+            .fallback
+            .or(profile.fallback.take())
+            .filter(|name| !name.is_empty());
         profile.effort = self.effort.or(profile.effort.take());
         profile.time_limit = self.time_limit.unwrap_or(profile.time_limit);
         profile.stall_limit = self.stall_limit.unwrap_or(profile.stall_limit);
@@ -231,7 +254,8 @@ impl Link {
     }
 
     pub fn of(self, profile: &Profile) -> Option<&str> {
-        self.pick(&profile.escalate_to, &profile.fallback).as_deref()
+        self.pick(&profile.escalate_to, &profile.fallback)
+            .as_deref()
     }
 
     pub fn in_tuning(self, tuning: &Tuning) -> Option<&str> {

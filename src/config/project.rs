@@ -26,50 +26,117 @@ struct Locker {
     run: &'static str,
 }
 
-const fn locker(path: &'static str, regenerate: &'static str, install: &'static str, run: &'static str) -> Locker {
-    Locker { lockfile: Lockfile { path, regenerate }, install, run }
+const fn locker(
+    path: &'static str,
+    regenerate: &'static str,
+    install: &'static str,
+    run: &'static str,
+) -> Locker {
+    Locker {
+        lockfile: Lockfile { path, regenerate },
+        install,
+        run,
+    }
 }
 
 const NODE: [Locker; 5] = [
-    locker("pnpm-lock.yaml", "pnpm install --lockfile-only", "pnpm install --frozen-lockfile", "pnpm "),
-    locker("bun.lock", "bun install --lockfile-only", "bun install --frozen-lockfile", "bun run "),
-    locker("bun.lockb", "bun install", "bun install --frozen-lockfile", "bun run "),
-    locker("yarn.lock", "yarn install", "yarn install --frozen-lockfile", "yarn "),
-    locker("package-lock.json", "npm install --package-lock-only", "npm ci", "npm "),
+    locker(
+        "pnpm-lock.yaml",
+        "pnpm install --lockfile-only",
+        "pnpm install --frozen-lockfile",
+        "pnpm ",
+    ),
+    locker(
+        "bun.lock",
+        "bun install --lockfile-only",
+        "bun install --frozen-lockfile",
+        "bun run ",
+    ),
+    locker(
+        "bun.lockb",
+        "bun install",
+        "bun install --frozen-lockfile",
+        "bun run ",
+    ),
+    locker(
+        "yarn.lock",
+        "yarn install",
+        "yarn install --frozen-lockfile",
+        "yarn ",
+    ),
+    locker(
+        "package-lock.json",
+        "npm install --package-lock-only",
+        "npm ci",
+        "npm ",
+    ),
 ];
-const YARN_2: [Locker; 1] =
-    [locker("yarn.lock", "yarn install --mode update-lockfile", "yarn install --immutable", "yarn ")];
+const YARN_2: [Locker; 1] = [locker(
+    "yarn.lock",
+    "yarn install --mode update-lockfile",
+    "yarn install --immutable",
+    "yarn ",
+)];
 const PYTHON: [Locker; 4] = [
     locker("uv.lock", "uv lock", "uv sync --frozen", "uv run "),
-    locker("poetry.lock", "poetry lock", "poetry install", "poetry run "),
-    locker("pdm.lock", "pdm lock --update-reuse", "pdm sync", "pdm run "),
-    locker("Pipfile.lock", "pipenv lock", "pipenv sync --dev", "pipenv run "),
+    locker(
+        "poetry.lock",
+        "poetry lock",
+        "poetry install",
+        "poetry run ",
+    ),
+    locker(
+        "pdm.lock",
+        "pdm lock --update-reuse",
+        "pdm sync",
+        "pdm run ",
+    ),
+    locker(
+        "Pipfile.lock",
+        "pipenv lock",
+        "pipenv sync --dev",
+        "pipenv run ",
+    ),
 ];
 const OTHERS: [Locker; 7] = [
     locker("Cargo.lock", "cargo update --workspace", "", ""),
     locker("go.sum", "go mod tidy", "", ""),
     locker("deno.lock", "deno install", "", ""),
     locker("Gemfile.lock", "bundle lock", "bundle install", ""),
-    locker("composer.lock", "composer update --no-install --minimal-changes", "composer install", ""),
+    locker(
+        "composer.lock",
+        "composer update --no-install --minimal-changes",
+        "composer install",
+        "",
+    ),
     locker("mix.lock", "mix deps.get", "mix deps.get", ""),
     locker("pubspec.lock", "dart pub get", "", ""),
 ];
 
 /// Whether `command` is one that `fanout init` writes for a lockfile.
 pub fn is_usual_regenerate(command: &str) -> bool {
-    [&NODE[..], &YARN_2, &PYTHON, &OTHERS].into_iter().flatten().any(|locker| locker.lockfile.regenerate == command)
+    [&NODE[..], &YARN_2, &PYTHON, &OTHERS]
+        .into_iter()
+        .flatten()
+        .any(|locker| locker.lockfile.regenerate == command)
 }
 
 /// Test commands by the files that must all be there. Of one group, the first that fits is taken.
 const TESTS: [&[(&[&str], &str)]; 9] = [
     &[(&["go.mod"], "go test ./...")],
-    &[(&["deno.json"], "deno test"), (&["deno.jsonc"], "deno test")],
+    &[
+        (&["deno.json"], "deno test"),
+        (&["deno.jsonc"], "deno test"),
+    ],
     &[
         (&["Gemfile", "spec"], "bundle exec rspec"),
         (&["Gemfile", "bin/rails"], "bin/rails test"),
         (&["Gemfile", "Rakefile"], "bundle exec rake test"),
     ],
-    &[(&["phpunit.xml"], "vendor/bin/phpunit"), (&["phpunit.xml.dist"], "vendor/bin/phpunit")],
+    &[
+        (&["phpunit.xml"], "vendor/bin/phpunit"),
+        (&["phpunit.xml.dist"], "vendor/bin/phpunit"),
+    ],
     &[(&["mix.exs"], "mix test")],
     &[
         (&["gradlew"], "./gradlew test"),
@@ -80,30 +147,49 @@ const TESTS: [&[(&[&str], &str)]; 9] = [
     ],
     &[(&["Package.swift"], "swift test")],
     &[(&["build.zig"], "zig build test")],
-    &[(&["pubspec.yaml", ".metadata"], "flutter test"), (&["pubspec.yaml"], "dart test")],
+    &[
+        (&["pubspec.yaml", ".metadata"], "flutter test"),
+        (&["pubspec.yaml"], "dart test"),
+    ],
 ];
 
 /// Builds outside the tree, so that the build never becomes part of a slice.
-const CMAKE: &str =
-    "cmake -B \"$TMPDIR/build\" && cmake --build \"$TMPDIR/build\" && ctest --test-dir \"$TMPDIR/build\"";
+const CMAKE: &str = "cmake -B \"$TMPDIR/build\" && cmake --build \"$TMPDIR/build\" && ctest --test-dir \"$TMPDIR/build\"";
 
 impl Project {
     pub fn detect(root: &Path, env: &Env) -> Self {
         let (mut project, root) = (Self::default(), Root(root));
         if root.has("Cargo.toml") {
             let workspace = root.text("Cargo.toml").contains("[workspace");
-            project.verify.push(if workspace { "cargo test --workspace" } else { "cargo test" }.into());
+            project.verify.push(
+                if workspace {
+                    "cargo test --workspace"
+                } else {
+                    "cargo test"
+                }
+                .into(),
+            );
         }
         project.add_node(&root);
         project.add_python(&root, env);
-        for locker in OTHERS.iter().filter(|locker| root.has(locker.lockfile.path)) {
+        for locker in OTHERS
+            .iter()
+            .filter(|locker| root.has(locker.lockfile.path))
+        {
             project.add(locker);
         }
         let fits = |group: &&[(&[&str], &str)]| {
-            group.iter().find(|(files, _)| files.iter().all(|file| root.has(file))).map(|(_, test)| test.to_string())
+            group
+                .iter()
+                .find(|(files, _)| files.iter().all(|file| root.has(file)))
+                .map(|(_, test)| test.to_string())
         };
         project.verify.extend(TESTS.iter().filter_map(fits));
-        if root.any(".", |name| [".sln", ".slnx", ".csproj", ".fsproj"].iter().any(|end| name.ends_with(end))) {
+        if root.any(".", |name| {
+            [".sln", ".slnx", ".csproj", ".fsproj"]
+                .iter()
+                .any(|end| name.ends_with(end))
+        }) {
             project.verify.push("dotnet test".into());
         }
         if project.verify.is_empty() {
@@ -114,37 +200,76 @@ impl Project {
 
     fn add(&mut self, locker: &Locker) {
         self.lockfiles.push(locker.lockfile);
-        self.setup.extend(Some(locker.install.to_owned()).filter(|install| !install.is_empty()));
+        self.setup
+            .extend(Some(locker.install.to_owned()).filter(|install| !install.is_empty()));
     }
 
     /// Takes the first of `lockers` that the project uses, and gives its way to run a command.
     fn add_first(&mut self, root: &Root, lockers: &[Locker]) -> Option<&'static str> {
-        let locker = lockers.iter().find(|locker| root.has(locker.lockfile.path))?;
+        let locker = lockers
+            .iter()
+            .find(|locker| root.has(locker.lockfile.path))?;
         self.add(locker);
         Some(locker.run)
     }
 
     fn add_node(&mut self, root: &Root) {
-        let Ok(manifest) = serde_json::from_str::<serde_json::Value>(&root.text("package.json")) else { return };
-        let run = self.add_first(root, if root.has(".yarnrc.yml") { &YARN_2 } else { &NODE });
-        if run.is_none() && ["dependencies", "devDependencies"].iter().any(|key| manifest.get(key).is_some()) {
+        let Ok(manifest) = serde_json::from_str::<serde_json::Value>(&root.text("package.json"))
+        else {
+            return;
+        };
+        let run = self.add_first(
+            root,
+            if root.has(".yarnrc.yml") {
+                &YARN_2
+            } else {
+                &NODE
+            },
+        );
+        if run.is_none()
+            && ["dependencies", "devDependencies"]
+                .iter()
+                .any(|key| manifest.get(key).is_some())
+        {
             self.setup.push("npm install --no-package-lock".into());
         }
         // `npm init` writes a test script that only fails.
-        if manifest["scripts"]["test"].as_str().is_some_and(|script| !script.contains("no test specified")) {
+        if manifest["scripts"]["test"]
+            .as_str()
+            .is_some_and(|script| !script.contains("no test specified"))
+        {
             self.verify.push(format!("{}test", run.unwrap_or("npm ")));
         }
     }
 
     fn add_python(&mut self, root: &Root, env: &Env) {
-        let settings = ["pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "Pipfile", "requirements.txt"];
-        let is_test = |name: &str| name.ends_with("_test.py") || name.starts_with("test") && name.ends_with(".py");
-        let folder = [".", "tests", "test"].into_iter().find(|folder| root.any(folder, is_test));
+        let settings = [
+            "pyproject.toml",
+            "setup.py",
+            "setup.cfg",
+            "tox.ini",
+            "Pipfile",
+            "requirements.txt",
+        ];
+        let is_test = |name: &str| {
+            name.ends_with("_test.py") || name.starts_with("test") && name.ends_with(".py")
+        };
+        let folder = [".", "tests", "test"]
+            .into_iter()
+            .find(|folder| root.any(folder, is_test));
         let run = self.add_first(root, &PYTHON);
-        let names_pytest =
-            settings.iter().chain(&["requirements-dev.txt"]).any(|file| root.text(file).contains("pytest"))
-                || ["pytest.ini", "conftest.py", "tests/conftest.py"].iter().any(|file| root.has(file));
-        let python = if run.is_some() || env.which("python3").is_none() { "python" } else { "python3" };
+        let names_pytest = settings
+            .iter()
+            .chain(&["requirements-dev.txt"])
+            .any(|file| root.text(file).contains("pytest"))
+            || ["pytest.ini", "conftest.py", "tests/conftest.py"]
+                .iter()
+                .any(|file| root.has(file));
+        let python = if run.is_some() || env.which("python3").is_none() {
+            "python"
+        } else {
+            "python3"
+        };
         let module = match folder {
             _ if names_pytest => "pytest".to_owned(),
             None => return,
@@ -156,10 +281,13 @@ impl Project {
             {
                 "pytest".to_owned()
             }
-            Some(folder) if folder == "." || root.has(&format!("{folder}/__init__.py")) => "unittest".to_owned(),
+            Some(folder) if folder == "." || root.has(&format!("{folder}/__init__.py")) => {
+                "unittest".to_owned()
+            }
             Some(folder) => format!("unittest discover -s {folder}"),
         };
-        self.verify.push(format!("{}{python} -m {module}", run.unwrap_or_default()));
+        self.verify
+            .push(format!("{}{python} -m {module}", run.unwrap_or_default()));
     }
 }
 
@@ -171,8 +299,13 @@ impl Root<'_> {
     }
 
     fn any(&self, folder: &str, fits: impl Fn(&str) -> bool) -> bool {
-        let entries = std::fs::read_dir(self.0.join(folder)).into_iter().flatten().flatten();
-        entries.into_iter().any(|entry| entry.file_name().to_str().is_some_and(&fits))
+        let entries = std::fs::read_dir(self.0.join(folder))
+            .into_iter()
+            .flatten()
+            .flatten();
+        entries
+            .into_iter()
+            .any(|entry| entry.file_name().to_str().is_some_and(&fits))
     }
 
     /// Empty where the file is missing, too large or no text.
@@ -183,15 +316,29 @@ impl Root<'_> {
     /// The test recipe of a build tool that serves any language.
     fn recipe(&self) -> Option<String> {
         let defines = |file: &str, name: &str| {
-            let is_rule = |rest: &str| rest.starts_with([':', ' ']) && rest.contains(':') && !rest.contains(":=");
-            self.text(file).lines().any(|line| line.strip_prefix(name).is_some_and(is_rule))
+            let is_rule = |rest: &str| {
+                rest.starts_with([':', ' ']) && rest.contains(':') && !rest.contains(":=")
+            };
+            self.text(file)
+                .lines()
+                .any(|line| line.strip_prefix(name).is_some_and(is_rule))
         };
-        let tools = [("justfile", "just"), ("Justfile", "just"), ("Makefile", "make"), ("GNUmakefile", "make")];
+        let tools = [
+            ("justfile", "just"),
+            ("Justfile", "just"),
+            ("Makefile", "make"),
+            ("GNUmakefile", "make"),
+        ];
         let recipe = ["test", "check"].into_iter().find_map(|name| {
-            tools.iter().find(|(file, _)| defines(file, name)).map(|(_, tool)| format!("{tool} {name}"))
+            tools
+                .iter()
+                .find(|(file, _)| defines(file, name))
+                .map(|(_, tool)| format!("{tool} {name}"))
         });
         let cmake = self.text("CMakeLists.txt");
-        recipe.or_else(|| (cmake.contains("enable_testing") || cmake.contains("CTest")).then(|| CMAKE.into()))
+        recipe.or_else(|| {
+            (cmake.contains("enable_testing") || cmake.contains("CTest")).then(|| CMAKE.into())
+        })
     }
 }
 
@@ -212,12 +359,36 @@ mod tests {
     fn each_ecosystem_gives_its_test_command() {
         type Files<'a> = &'a [(&'a str, &'a str)];
         let cases: [(Files, &[&str]); 9] = [
-            (&[("Cargo.toml", "[workspace]"), ("Makefile", "test:")], &["cargo test --workspace"]),
-            (&[("go.mod", ""), ("package.json", r#"{"scripts": {"test": "jest"}}"#)], &["npm test", "go test ./..."]),
-            (&[("package.json", r#"{"scripts": {"test": "echo no test specified && exit 1"}}"#)], &[]),
-            (&[("pyproject.toml", "[tool.pytest]"), ("uv.lock", "")], &["uv run python -m pytest"]),
-            (&[("tests/test_a.py", "import unittest")], &["python -m unittest discover -s tests"]),
-            (&[("test_a.py", "def test_a(): pass")], &["python -m pytest"]),
+            (
+                &[("Cargo.toml", "[workspace]"), ("Makefile", "test:")],
+                &["cargo test --workspace"],
+            ),
+            (
+                &[
+                    ("go.mod", ""),
+                    ("package.json", r#"{"scripts": {"test": "jest"}}"#),
+                ],
+                &["npm test", "go test ./..."],
+            ),
+            (
+                &[(
+                    "package.json",
+                    r#"{"scripts": {"test": "echo no test specified && exit 1"}}"#,
+                )],
+                &[],
+            ),
+            (
+                &[("pyproject.toml", "[tool.pytest]"), ("uv.lock", "")],
+                &["uv run python -m pytest"],
+            ),
+            (
+                &[("tests/test_a.py", "import unittest")],
+                &["python -m unittest discover -s tests"],
+            ),
+            (
+                &[("test_a.py", "def test_a(): pass")],
+                &["python -m pytest"],
+            ),
             (&[("pom.xml", ""), ("mvnw", "")], &["./mvnw -B test"]),
             (&[("Makefile", "test := 1\ncheck: all\n")], &["make check"]),
             (&[("README.md", "")], &[]),
@@ -229,11 +400,20 @@ mod tests {
 
     #[test]
     fn a_lockfile_names_the_package_manager() {
-        let project = detect(&[("package.json", "\u{feff}{\"scripts\": {\"test\": \"v\"}}"), ("pnpm-lock.yaml", "")]);
-        assert_eq!([&project.verify[0], &project.setup[0]], ["pnpm test", "pnpm install --frozen-lockfile"]);
+        let project = detect(&[
+            ("package.json", "\u{feff}{\"scripts\": {\"test\": \"v\"}}"),
+            ("pnpm-lock.yaml", ""),
+        ]);
+        assert_eq!(
+            [&project.verify[0], &project.setup[0]],
+            ["pnpm test", "pnpm install --frozen-lockfile"]
+        );
         assert_eq!(
             project.lockfiles,
-            [Lockfile { path: "pnpm-lock.yaml", regenerate: "pnpm install --lockfile-only" }]
+            [Lockfile {
+                path: "pnpm-lock.yaml",
+                regenerate: "pnpm install --lockfile-only"
+            }]
         );
     }
 }

@@ -12,19 +12,46 @@ use crate::text;
 
 fn refusal(file: &File, own: &Config, path: &[&str], what: String) -> Error {
     file.error(path, format!("a repository's file can't {what}"))
-        .hint(format!("Remove it here; if you want it, set it in {}.", own.user_file().display()))
+        .hint(format!(
+            "Remove it here; if you want it, set it in {}.",
+            own.user_file().display()
+        ))
 }
 
 /// `own` is the config as the user's file alone makes it.
 pub fn refuse_personal_keys(file: &File, own: &Config) -> Result<()> {
     let settings = &file.settings;
     let personal = [
-        ("provider", settings.provider.is_some(), "it decides where your keys are sent"),
-        ("sandbox", settings.sandbox.is_some(), "it decides what commands may write to"),
-        ("approval", settings.approval.is_some(), "it decides what starts without you"),
-        ("push", settings.push == Some(true), "it publishes work under your name"),
-        ("push", settings.push == Some(false) && own.terms.push, "it is your own choice"),
-        ("keys", settings.keys.is_some(), "it decides which keys approve a batch"),
+        (
+            "provider",
+            settings.provider.is_some(),
+            "it decides where your keys are sent",
+        ),
+        (
+            "sandbox",
+            settings.sandbox.is_some(),
+            "it decides what commands may write to",
+        ),
+        (
+            "approval",
+            settings.approval.is_some(),
+            "it decides what starts without you",
+        ),
+        (
+            "push",
+            settings.push == Some(true),
+            "it publishes work under your name",
+        ),
+        (
+            "push",
+            settings.push == Some(false) && own.terms.push,
+            "it is your own choice",
+        ),
+        (
+            "keys",
+            settings.keys.is_some(),
+            "it decides which keys approve a batch",
+        ),
     ];
     match personal.iter().find(|(_, given, _)| *given) {
         Some((key, _, why)) => Err(refusal(file, own, &[key], format!("set `{key}`: {why}"))),
@@ -34,57 +61,108 @@ pub fn refuse_personal_keys(file: &File, own: &Config) -> Result<()> {
 
 /// Refuses whatever in `config` would let more be spent than `own` allows.
 pub fn hold_to_budgets(file: &File, own: &Config, config: &mut Config) -> Result<()> {
-    let within = |table: &[&str], level: Level, given: (Option<Money>, Option<u64>), limit: Limit| {
-        let (span, tokens) = (level.name(), limit.tokens.unwrap_or(level.default_tokens()));
-        let (key, from, to) = match given {
-            (Some(usd), _) if usd > limit.usd => (format!("{span}_usd"), limit.usd.to_string(), usd.to_string()),
-            (_, Some(more)) if more > tokens => (format!("{span}_tokens"), tokens.to_string(), more.to_string()),
-            _ => return Ok(()),
+    let within =
+        |table: &[&str], level: Level, given: (Option<Money>, Option<u64>), limit: Limit| {
+            let (span, tokens) = (level.name(), limit.tokens.unwrap_or(level.default_tokens()));
+            let (key, from, to) = match given {
+                (Some(usd), _) if usd > limit.usd => (
+                    format!("{span}_usd"),
+                    limit.usd.to_string(),
+                    usd.to_string(),
+                ),
+                (_, Some(more)) if more > tokens => (
+                    format!("{span}_tokens"),
+                    tokens.to_string(),
+                    more.to_string(),
+                ),
+                _ => return Ok(()),
+            };
+            let what = format!("raise a budget: `{key}` would go from {from} to {to}");
+            Err(refusal(file, own, &[table, &[&key]].concat(), what))
         };
-        let what = format!("raise a budget: `{key}` would go from {from} to {to}");
-        Err(refusal(file, own, &[table, &[&key]].concat(), what))
-    };
     let (given, allowed) = (&file.settings.budget, own.terms.budget);
-    within(&["budget"], Level::Task, (inner!(given.task_usd), inner!(given.task_tokens)), allowed.task)?;
-    within(&["budget"], Level::Batch, (inner!(given.batch_usd), inner!(given.batch_tokens)), allowed.batch)?;
-    within(&["budget"], Level::Day, (inner!(given.day_usd), inner!(given.day_tokens)), allowed.day)?;
+    within(
+        &["budget"],
+        Level::Task,
+        (inner!(given.task_usd), inner!(given.task_tokens)),
+        allowed.task,
+    )?;
+    within(
+        &["budget"],
+        Level::Batch,
+        (inner!(given.batch_usd), inner!(given.batch_tokens)),
+        allowed.batch,
+    )?;
+    within(
+        &["budget"],
+        Level::Day,
+        (inner!(given.day_usd), inner!(given.day_tokens)),
+        allowed.day,
+    )?;
     for (name, table) in &file.settings.preset {
-        let limit = own.presets.get(name).and_then(|preset| preset.budget(allowed.task)).unwrap_or(allowed.task);
-        within(&["preset", name], Level::Task, (inner!(table.task_usd), inner!(table.task_tokens)), limit)?;
+        let limit = own
+            .presets
+            .get(name)
+            .and_then(|preset| preset.budget(allowed.task))
+            .unwrap_or(allowed.task);
+        within(
+            &["preset", name],
+            Level::Task,
+            (inner!(table.task_usd), inner!(table.task_tokens)),
+            limit,
+        )?;
     }
 
     for (name, table) in &file.settings.profile {
-        let Some(profile) = config.profiles.get_mut(name) else { continue };
-        let users: Vec<_> = own.profiles.values().filter(|users| same_account(users, profile)).collect();
+        let Some(profile) = config.profiles.get_mut(name) else {
+            continue;
+        };
+        let users: Vec<_> = own
+            .profiles
+            .values()
+            .filter(|users| same_account(users, profile))
+            .collect();
         let billing = allowed_billing(profile, &users);
         if table.billing == Some(Billing::Subscription) && billing == Billing::Api {
-            let what = format!("make `{name}` a subscription: dollar budgets would no longer hold it");
+            let what =
+                format!("make `{name}` a subscription: dollar budgets would no longer hold it");
             return Err(refusal(file, own, &["profile", name, "billing"], what));
         } else if billing == Billing::Api {
             profile.billing = billing;
         }
 
-        let users_price = users.iter().filter(|users| users.model() == profile.model()).find_map(|users| users.price);
+        let users_price = users
+            .iter()
+            .filter(|users| users.model() == profile.model())
+            .find_map(|users| users.price);
         let Some(price) = profile.price.filter(|_| table.price.is_some()) else {
             profile.price = profile.price.or(users_price);
             continue;
         };
         match (
-            users_price.or_else(|| super::price::price(&Profile { price: None, ..profile.clone() })),
+            users_price.or_else(|| {
+                super::price::price(&Profile {
+                    price: None,
+                    ..profile.clone()
+                })
+            }),
             &profile.runner,
         ) {
             (Some(known), _) if !undercuts(price, known) => {}
             // Nothing vouches for this price, so the budgets for unpriced calls stay in force beside it.
             (None, Runner::Model { .. } | Runner::Acp(_) | Runner::Command(_)) => {
                 let budget = &mut config.terms.budget;
-                for (limit, level) in
-                    [(&mut budget.task, Level::Task), (&mut budget.batch, Level::Batch), (&mut budget.day, Level::Day)]
-                {
+                for (limit, level) in [
+                    (&mut budget.task, Level::Task),
+                    (&mut budget.batch, Level::Batch),
+                    (&mut budget.day, Level::Day),
+                ] {
                     limit.tokens.get_or_insert(level.default_tokens());
                 }
             }
             _ => {
-                let what = format!("lower the price of `{name}`: budgets would count less than is spent");
+                let what =
+                    format!("lower the price of `{name}`: budgets would count less than is spent");
                 return Err(refusal(file, own, &["profile", name, "price"], what));
             }
         }
@@ -102,29 +180,62 @@ fn same_account(a: &Profile, b: &Profile) -> bool {
 
 /// `Subscription` if the repository may call it that. `users` are the user's own profiles on the same account.
 fn allowed_billing(profile: &Profile, users: &[&Profile]) -> Billing {
-    let vouched = users.iter().any(|users| users.billing == Billing::Subscription);
+    let vouched = users
+        .iter()
+        .any(|users| users.billing == Billing::Subscription);
     // Under a subscription an outside program is given no API key, so it can't spend one.
     let keyless = users.is_empty() && !matches!(profile.runner, Runner::Model { .. });
-    if vouched || keyless { Billing::Subscription } else { Billing::Api }
+    if vouched || keyless {
+        Billing::Subscription
+    } else {
+        Billing::Api
+    }
 }
 
 fn undercuts(price: Price, known: Price) -> bool {
-    let rates = |price: Price| [price.input, price.output, price.cache_read, price.cache_write];
-    rates(price).into_iter().zip(rates(known)).any(|(rate, known)| rate < known)
+    let rates = |price: Price| {
+        [
+            price.input,
+            price.output,
+            price.cache_read,
+            price.cache_write,
+        ]
+    };
+    rates(price)
+        .into_iter()
+        .zip(rates(known))
+        .any(|(rate, known)| rate < known)
 }
 
 /// Every command that the file can cause to run.
 pub fn commands(file: &File) -> Option<RepositoryCommands> {
     let settings = &file.settings;
     let presets = settings.preset.values().map(|preset| &preset.verify);
-    let scripts = [&settings.setup, &settings.verify].into_iter().chain(presets).flatten();
+    let scripts = [&settings.setup, &settings.verify]
+        .into_iter()
+        .chain(presets)
+        .flatten();
     let mut commands: Vec<String> = scripts.flat_map(|scripts| scripts.0.clone()).collect();
-    commands.extend(settings.shared.iter().flat_map(|all| &all.0).filter_map(|entry| entry.shared().regenerate));
+    commands.extend(
+        settings
+            .shared
+            .iter()
+            .flat_map(|all| &all.0)
+            .filter_map(|entry| entry.shared().regenerate),
+    );
     for profile in settings.profile.values() {
-        let words = |argv: Vec<String>| argv.iter().map(|word| text::shell_word(word)).collect::<Vec<_>>().join(" ");
+        let words = |argv: Vec<String>| {
+            argv.iter()
+                .map(|word| text::shell_word(word))
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
         commands.extend(inner!(profile.acp).map(words).or(inner!(profile.command)));
     }
     let mut seen = std::collections::HashSet::new();
     commands.retain(|command| seen.insert(command.clone()));
-    (!commands.is_empty()).then(|| RepositoryCommands { digest: digest(&file.source), commands })
+    (!commands.is_empty()).then(|| RepositoryCommands {
+        digest: digest(&file.source),
+        commands,
+    })
 }

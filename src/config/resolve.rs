@@ -20,11 +20,18 @@ impl Config {
 
     /// The profile, with the preset's settings laid over it.
     pub fn profile(&self, name: &str, preset: Option<&str>) -> Result<Profile> {
-        let mut profile = self.profiles.get(name).cloned().ok_or_else(|| self.no_profile(name))?;
+        let mut profile = self
+            .profiles
+            .get(name)
+            .cloned()
+            .ok_or_else(|| self.no_profile(name))?;
         if let Some(preset) = preset {
             let mut tuning = self.preset(preset)?.tuning.clone();
             // The profiles that the preset leads to keep their own way on, or they would lead back to it.
-            for (link, next) in [(Link::Escalation, &mut tuning.escalate_to), (Link::Fallback, &mut tuning.fallback)] {
+            for (link, next) in [
+                (Link::Escalation, &mut tuning.escalate_to),
+                (Link::Fallback, &mut tuning.fallback),
+            ] {
                 next.take_if(|next| links::chain(self, link, next).any(|later| later.name == name));
             }
             tuning.apply(&mut profile);
@@ -34,12 +41,22 @@ impl Config {
 
     pub fn resolve(&self, packet: &Packet) -> Result<Resolved> {
         let none = Preset::default();
-        let preset = packet.preset.as_deref().map_or(Ok(&none), |name| self.preset(name))?;
+        let preset = packet
+            .preset
+            .as_deref()
+            .map_or(Ok(&none), |name| self.preset(name))?;
         let mut ladder: Vec<Rung> = Vec::new();
-        let mut next = if packet.run.is_some() { None } else { Some(self.first_profile(packet, preset)?.to_owned()) };
+        let mut next = if packet.run.is_some() {
+            None
+        } else {
+            Some(self.first_profile(packet, preset)?.to_owned())
+        };
         while let Some(name) = next.filter(|name| ladder.iter().all(|rung| rung.profile != *name)) {
             let profile = self.profile(&name, packet.preset.as_deref())?;
-            ladder.push(Rung { profile: name, fix_rounds: profile.fix_rounds });
+            ladder.push(Rung {
+                profile: name,
+                fix_rounds: profile.fix_rounds,
+            });
             next = profile.escalate_to;
         }
         let edits = packet.kind == Kind::Edit;
@@ -47,34 +64,68 @@ impl Config {
         let reviewer = reviewer.filter(|name| edits && !name.is_empty());
         Ok(Resolved {
             ladder,
-            verify: if edits { preset.verify.clone() } else { Vec::new() },
+            verify: if edits {
+                preset.verify.clone()
+            } else {
+                Vec::new()
+            },
             rules: preset.rules.clone(),
-            reviewer: reviewer.map(|name| self.profile(name, None).map(|profile| profile.name)).transpose()?,
+            reviewer: reviewer
+                .map(|name| self.profile(name, None).map(|profile| profile.name))
+                .transpose()?,
             budget: preset.budget(self.terms.budget.task),
         })
     }
 
     fn first_profile<'a>(&'a self, packet: &'a Packet, preset: &'a Preset) -> Result<&'a str> {
-        let role = if packet.kind == Kind::Explore { Role::Explorer } else { Role::Worker };
+        let role = if packet.kind == Kind::Explore {
+            Role::Explorer
+        } else {
+            Role::Worker
+        };
         let sized = packet.size.and_then(|size| self.sizes.get(&size));
         let usual = self.role(role).map(|profile| &profile.name);
-        let name = [packet.profile.as_ref(), preset.profile.as_ref(), sized, usual].into_iter().flatten();
-        name.map(String::as_str).find(|name| !name.is_empty()).ok_or_else(|| self.no_role(role))
+        let name = [
+            packet.profile.as_ref(),
+            preset.profile.as_ref(),
+            sized,
+            usual,
+        ]
+        .into_iter()
+        .flatten();
+        name.map(String::as_str)
+            .find(|name| !name.is_empty())
+            .ok_or_else(|| self.no_role(role))
     }
 
     /// Says what to set when `role` has no profile.
     pub fn no_role(&self, role: Role) -> Error {
-        let hint = if self.profiles.values().any(|profile| role != Role::Coordinator || profile.can_converse()) {
+        let hint = if self
+            .profiles
+            .values()
+            .any(|profile| role != Role::Coordinator || profile.can_converse())
+        {
             let names = text::some_of(self.profiles.keys(), 8);
-            format!("Set {} under [roles] in {} to one of: {names}.", role.name(), self.user_file().display())
+            format!(
+                "Set {} under [roles] in {} to one of: {names}.",
+                role.name(),
+                self.user_file().display()
+            )
         } else {
             self.how_to_get_a_model()
         };
-        Error::refused(format!("no model or agent is set for the {} role", role.name())).hint(hint)
+        Error::refused(format!(
+            "no model or agent is set for the {} role",
+            role.name()
+        ))
+        .hint(hint)
     }
 
     pub(super) fn no_profile(&self, name: &str) -> Error {
-        let error = Error::refused(format!("unknown profile `{}`", text::visible(&text::clip(name, 100))));
+        let error = Error::refused(format!(
+            "unknown profile `{}`",
+            text::visible(&text::clip(name, 100))
+        ));
         match text::nearest(name, self.profiles.keys().map(String::as_str)) {
             Some(nearest) => error.hint(format!(
                 "Did you mean `{nearest}`? The profiles are {}.",

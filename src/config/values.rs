@@ -50,7 +50,9 @@ macro_rules! checked {
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 let check: fn($raw) -> Result<$inner, String> = $check;
-                check(<$raw>::deserialize(deserializer)?).map(Self).map_err(de::Error::custom)
+                check(<$raw>::deserialize(deserializer)?)
+                    .map(Self)
+                    .map_err(de::Error::custom)
             }
         }
     };
@@ -60,7 +62,9 @@ fn whole(Number(n): Number, least: u64, most: u64) -> Result<u64, String> {
     if n.fract() == 0.0 && (least as f64..=most as f64).contains(&n) {
         Ok(n as u64)
     } else if most == LARGEST {
-        Err(format!("{n} is not a whole number of {least} or more, below 10^15"))
+        Err(format!(
+            "{n} is not a whole number of {least} or more, below 10^15"
+        ))
     } else {
         Err(format!("{n} is not a whole number from {least} to {most}"))
     }
@@ -73,10 +77,18 @@ checked!(Count(u64), Number, "u64", |n| whole(n, 0, LARGEST));
 checked!(Positive(u64), Number, "u64", |n| whole(n, 1, LARGEST));
 checked!(Seconds(u64), Number, "u64", |n| whole(n, 0, 86_400));
 checked!(Days(u64), Number, "u64", |n| whole(n, 0, 36_500));
-checked!(AtOnce(usize), Number, "u64", |n| whole(n, 1, MOST_AT_ONCE as u64).map(|n| n as usize));
-checked!(Retries(u32), Number, "u64", |n| whole(n, 0, 100).map(|n| n as u32));
+checked!(AtOnce(usize), Number, "u64", |n| whole(
+    n,
+    1,
+    MOST_AT_ONCE as u64
+)
+.map(|n| n as usize));
+checked!(Retries(u32), Number, "u64", |n| whole(n, 0, 100)
+    .map(|n| n as u32));
 checked!(FixRounds(u32), Number, "u64", |n| {
-    whole(n, 0, 3).map(|n| n as u32).map_err(|why| format!("fix_rounds is at most 3: {why}"))
+    whole(n, 0, 3)
+        .map(|n| n as u32)
+        .map_err(|why| format!("fix_rounds is at most 3: {why}"))
 });
 checked!(Usd(Money), Number, "f64", |Number(n)| {
     Money::from_usd(n).ok_or_else(|| format!("{n} is not an amount of dollars of 0 or more"))
@@ -87,28 +99,47 @@ checked!(Minutes(Duration), Number, "f64", |Number(n)| {
         .then(|| Duration::from_secs_f64(n * 60.0))
         .ok_or_else(|| format!("{n} is not a number of minutes above 0 and up to a year"))
 });
-checked!(Paths(Scope), List, "List", |entries| Scope::parse(entries.iter()));
+checked!(Paths(Scope), List, "List", |entries| Scope::parse(
+    entries.iter()
+));
 checked!(Script(String), String, "String", script);
-checked!(Scripts(Vec<String>), List, "List", |list| list.0.into_iter().map(script).collect());
-checked!(Argv(Vec<String>), List, "List", |list| { script(list.first().cloned().unwrap_or_default()).map(|_| list.0) });
+checked!(Scripts(Vec<String>), List, "List", |list| list
+    .0
+    .into_iter()
+    .map(script)
+    .collect());
+checked!(Argv(Vec<String>), List, "List", |list| {
+    script(list.first().cloned().unwrap_or_default()).map(|_| list.0)
+});
 // These become arguments of other programs, where a leading dash would make an option of them.
 checked!(Word(String), String, "String", |word| {
     let fit = !word.trim().is_empty() && !word.starts_with('-') && !word.contains(char::is_control);
-    if fit { Ok(word) } else { Err(format!("`{}` is empty, starts with '-' or spans lines", text::visible(&word))) }
+    if fit {
+        Ok(word)
+    } else {
+        Err(format!(
+            "`{}` is empty, starts with '-' or spans lines",
+            text::visible(&word)
+        ))
+    }
 });
 checked!(BaseUrl(String), String, "String", |url| {
     let web = reqwest::Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
     let example = "base_url is not an http or https address such as \"http://127.0.0.1:8080/v1\"";
-    web.then(|| url.trim().trim_end_matches('/').to_owned()).ok_or_else(|| example.into())
+    web.then(|| url.trim().trim_end_matches('/').to_owned())
+        .ok_or_else(|| example.into())
 });
 // The value is not repeated in the error: the usual mistake is to write the key itself here.
 checked!(Variable(String), String, "String", |name| {
     let fit = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    fit.then_some(name).ok_or_else(|| "key_env is the name of a variable, such as \"LOCAL_KEY\", not the key".into())
+    fit.then_some(name).ok_or_else(|| {
+        "key_env is the name of a variable, such as \"LOCAL_KEY\", not the key".into()
+    })
 });
 checked!(Sha256(String), String, "String", |hex| {
     let fit = hex.len() == 64 && hex.chars().all(|c| c.is_ascii_hexdigit());
-    fit.then(|| hex.to_lowercase()).ok_or_else(|| "a SHA-256 is 64 hexadecimal digits, as `sha256sum` prints".into())
+    fit.then(|| hex.to_lowercase())
+        .ok_or_else(|| "a SHA-256 is 64 hexadecimal digits, as `sha256sum` prints".into())
 });
 
 fn script(command: String) -> Result<String, String> {
@@ -120,7 +151,10 @@ fn script(command: String) -> Result<String, String> {
 
 /// US dollars per million tokens.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table such as { input = 1.0, output = 5.0 }")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table such as { input = 1.0, output = 5.0 }"
+)]
 pub struct Rates {
     input: Usd,
     output: Usd,
@@ -134,7 +168,12 @@ impl Rates {
     pub fn price(&self) -> Price {
         let or_input = |rate: &Option<Usd>| rate.as_ref().unwrap_or(&self.input).0;
         let (cache_read, cache_write) = (or_input(&self.cache_read), or_input(&self.cache_write));
-        Price { input: self.input.0, output: self.output.0, cache_read, cache_write }
+        Price {
+            input: self.input.0,
+            output: self.output.0,
+            cache_read,
+            cache_write,
+        }
     }
 }
 
@@ -172,7 +211,9 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Many<T> {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, one: A) -> Result<Vec<T>, A::Error> {
-                Ok(vec![T::deserialize(de::value::MapAccessDeserializer::new(one))?])
+                Ok(vec![T::deserialize(
+                    de::value::MapAccessDeserializer::new(one),
+                )?])
             }
 
             fn visit_seq<A: SeqAccess<'de>>(mut self, mut many: A) -> Result<Vec<T>, A::Error> {
@@ -204,10 +245,14 @@ pub enum SharedEntry {
 impl SharedEntry {
     pub fn shared(&self) -> Shared {
         match self {
-            Self::Path(paths) => Shared { paths: paths.clone(), regenerate: None },
-            Self::Table(Regenerated { path, regenerate }) => {
-                Shared { paths: path.0.clone(), regenerate: regenerate.clone().map(|script| script.0) }
-            }
+            Self::Path(paths) => Shared {
+                paths: paths.clone(),
+                regenerate: None,
+            },
+            Self::Table(Regenerated { path, regenerate }) => Shared {
+                paths: path.0.clone(),
+                regenerate: regenerate.clone().map(|script| script.0),
+            },
         }
     }
 }
@@ -224,11 +269,14 @@ impl<'de> Deserialize<'de> for SharedEntry {
             }
 
             fn visit_str<E: de::Error>(self, path: &str) -> Result<SharedEntry, E> {
-                Scope::parse([path]).map(SharedEntry::Path).map_err(E::custom)
+                Scope::parse([path])
+                    .map(SharedEntry::Path)
+                    .map_err(E::custom)
             }
 
             fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<SharedEntry, A::Error> {
-                Regenerated::deserialize(de::value::MapAccessDeserializer::new(table)).map(SharedEntry::Table)
+                Regenerated::deserialize(de::value::MapAccessDeserializer::new(table))
+                    .map(SharedEntry::Table)
             }
         }
         deserializer.deserialize_any(PathOrTable)

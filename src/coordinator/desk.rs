@@ -65,6 +65,8 @@ impl Desk {
     pub async fn send(&self, errand: Errand) -> ToolResult {
         let (reply, answer) = oneshot::channel();
         let _ = self.0.send((errand, reply));
-        answer.await.unwrap_or_else(|_| Err("the engine is stopping".into()))
+        answer
+            .await
+            .unwrap_or_else(|_| Err("the engine is stopping".into()))
     }
 }

@@ -20,32 +20,66 @@ pub enum Ruling {
 }
 
 pub fn needed(packets: &[Packet]) -> bool {
-    let quick = packets.iter().filter(|packet| packet.kind == Kind::Explore).count();
+    let quick = packets
+        .iter()
+        .filter(|packet| packet.kind == Kind::Explore)
+        .count();
     quick >= 2
         || packets.len() - quick >= 2
-        || packets.iter().any(|packet| packet.items.len() > QUICK_ITEMS || packet.each.is_some())
+        || packets
+            .iter()
+            .any(|packet| packet.items.len() > QUICK_ITEMS || packet.each.is_some())
 }
 
 pub fn ruling(answer: &str, proposed: &[Packet]) -> Result<Ruling, String> {
-    let object_at = |(start, _)| Deserializer::from_str(&answer[start..]).into_iter::<Value>().next()?.ok();
-    let object = answer.match_indices('{').take(50).filter_map(object_at).find(|object| object["verdict"].is_string());
+    let object_at = |(start, _)| {
+        Deserializer::from_str(&answer[start..])
+            .into_iter::<Value>()
+            .next()?
+            .ok()
+    };
+    let object = answer
+        .match_indices('{')
+        .take(50)
+        .filter_map(object_at)
+        .find(|object| object["verdict"].is_string());
     // A bare "admit", or "refuse: why", is clear enough too.
     let object = object.unwrap_or_else(|| {
-        let (verdict, reason) = answer.trim().split_once([':', '.', '\n']).unwrap_or((answer, ""));
+        let (verdict, reason) = answer
+            .trim()
+            .split_once([':', '.', '\n'])
+            .unwrap_or((answer, ""));
         json!({"verdict": verdict, "reason": reason})
     });
     let reason = text::clip(object["reason"].as_str().unwrap_or_default().trim(), 2000);
-    let verdict = match object["verdict"].as_str().unwrap_or_default().trim().to_lowercase().as_str() {
+    let verdict = match object["verdict"]
+        .as_str()
+        .unwrap_or_default()
+        .trim()
+        .to_lowercase()
+        .as_str()
+    {
         "admit" => return Ok(Ruling::Admit),
         "refuse" => return Ok(Ruling::Refuse(reason)),
         "amend" => "amended",
         "merge" => "merged",
         _ => return Err(UNREADABLE.into()),
     };
-    let tasks = object["tasks"].as_array().filter(|tasks| !tasks.is_empty()).ok_or(UNREADABLE)?;
-    let tasks = tasks.iter().map(|task| amended(task, proposed)).collect::<Option<_>>().ok_or(UNREADABLE)?;
+    let tasks = object["tasks"]
+        .as_array()
+        .filter(|tasks| !tasks.is_empty())
+        .ok_or(UNREADABLE)?;
+    let tasks = tasks
+        .iter()
+        .map(|task| amended(task, proposed))
+        .collect::<Option<_>>()
+        .ok_or(UNREADABLE)?;
     Ok(Ruling::Change {
-        verdict: if reason.is_empty() { verdict.into() } else { format!("{verdict}: {reason}") },
+        verdict: if reason.is_empty() {
+            verdict.into()
+        } else {
+            format!("{verdict}: {reason}")
+        },
         tasks,
     })
 }
@@ -53,7 +87,9 @@ pub fn ruling(answer: &str, proposed: &[Packet]) -> Result<Ruling, String> {
 fn amended(changes: &Value, proposed: &[Packet]) -> Option<Packet> {
     let mut task = match proposed.iter().find(|packet| changes["id"] == packet.id) {
         Some(packet) => json!(packet),
-        None if proposed.iter().all(|packet| packet.kind == Kind::Explore) => json!({"kind": Kind::Explore}),
+        None if proposed.iter().all(|packet| packet.kind == Kind::Explore) => {
+            json!({"kind": Kind::Explore})
+        }
         None => json!({}),
     };
     task.as_object_mut()?.extend(changes.as_object()?.clone());
@@ -69,17 +105,34 @@ mod tests {
 
     #[test]
     fn an_amended_task_keeps_the_fields_that_were_left_out() {
-        let task =
-            Packet { id: "a".into(), goal: "Old".into(), write: ["src/"].into_iter().collect(), ..Packet::default() };
+        let task = Packet {
+            id: "a".into(),
+            goal: "Old".into(),
+            write: ["src/"].into_iter().collect(),
+            ..Packet::default()
+        };
         let answer = "```json\n{\"verdict\": \"Amend\", \"reason\": \"vague\", \"tasks\": [{\"id\": \"a\", \"goal\": \"New\"}]}\n```";
-        let tasks = vec![Packet { goal: "New".into(), ..task.clone() }];
-        assert_eq!(ruling(answer, &[task]), Ok(Ruling::Change { verdict: "amended: vague".into(), tasks }));
+        let tasks = vec![Packet {
+            goal: "New".into(),
+            ..task.clone()
+        }];
+        assert_eq!(
+            ruling(answer, &[task]),
+            Ok(Ruling::Change {
+                verdict: "amended: vague".into(),
+                tasks
+            })
+        );
     }
 
     #[test]
     fn an_answer_with_no_clear_verdict_is_unreadable() {
-        for answer in ["", "I would not admit this", r#"{"verdict": "merge"}"#, r#"{"verdict": "amend", "tasks": [3]}"#]
-        {
+        for answer in [
+            "",
+            "I would not admit this",
+            r#"{"verdict": "merge"}"#,
+            r#"{"verdict": "amend", "tasks": [3]}"#,
+        ] {
             assert_eq!(ruling(answer, &[]), Err(UNREADABLE.into()), "{answer}");
         }
     }

@@ -26,9 +26,14 @@ pub async fn turn(turn: Turn, host: Host) -> Outcome {
     assignment.message = Some(turn.message.clone());
     let office = Arc::new(Office::new(turn, host.clone()));
     let call = Arc::new(move |calls| Box::pin(office.clone().answer(calls)) as _);
-    assignment.toolbox = Some(Toolbox { specs: tools::specs(), call });
+    assignment.toolbox = Some(Toolbox {
+        specs: tools::specs(),
+        call,
+    });
     match worker::run(assignment, host).await.outcome {
-        Outcome::Stuck(why) => Outcome::Stuck(format!("{why}\n/new starts a fresh thread from the plan.")),
+        Outcome::Stuck(why) => {
+            Outcome::Stuck(format!("{why}\n/new starts a fresh thread from the plan."))
+        }
         outcome => outcome,
     }
 }
@@ -59,21 +64,51 @@ fn opening(turn: &Turn) -> String {
     let worktree = Worktree::new(&turn.launcher.cwd, &terms.archive);
     let rules = RULES_FILES.iter().find_map(|name| {
         let place = worktree.as_ref().ok()?.find(name).ok()?;
-        let (rules, _) = agent::read_lines(&place.full, name, 1..=usize::MAX, false, RULES_BYTES).ok()?;
-        Some(format!("The repository's {name}:\n<rules>\n{}\n</rules>", rules.trim()))
+        let (rules, _) =
+            agent::read_lines(&place.full, name, 1..=usize::MAX, false, RULES_BYTES).ok()?;
+        Some(format!(
+            "The repository's {name}:\n<rules>\n{}\n</rules>",
+            rules.trim()
+        ))
     });
     let facts = [
-        ("Checks that every task gets already", text::some_of(&terms.verify, 10)),
+        (
+            "Checks that every task gets already",
+            text::some_of(&terms.verify, 10),
+        ),
         (
             "Files that any task may change",
-            text::some_of(terms.shared.iter().flat_map(|shared| shared.paths.entries()), 10),
+            text::some_of(
+                terms
+                    .shared
+                    .iter()
+                    .flat_map(|shared| shared.paths.entries()),
+                10,
+            ),
         ),
-        ("Protected, so a write scope must name each existing file", text::some_of(terms.protect.entries(), 10)),
-        ("Profiles, if the user asks for one", text::some_of(config.profiles.keys(), 20)),
+        (
+            "Protected, so a write scope must name each existing file",
+            text::some_of(terms.protect.entries(), 10),
+        ),
+        (
+            "Profiles, if the user asks for one",
+            text::some_of(config.profiles.keys(), 20),
+        ),
         ("Presets", text::some_of(config.presets.keys(), 20)),
     ];
-    let facts: Vec<_> =
-        facts.iter().filter(|(_, list)| !list.is_empty()).map(|(what, list)| format!("{what}: {list}")).collect();
-    let parts = [rules.unwrap_or_default(), facts.join("\n"), turn.opening.clone()];
-    parts.into_iter().filter(|part| !part.trim().is_empty()).collect::<Vec<_>>().join("\n\n")
+    let facts: Vec<_> = facts
+        .iter()
+        .filter(|(_, list)| !list.is_empty())
+        .map(|(what, list)| format!("{what}: {list}"))
+        .collect();
+    let parts = [
+        rules.unwrap_or_default(),
+        facts.join("\n"),
+        turn.opening.clone(),
+    ];
+    parts
+        .into_iter()
+        .filter(|part| !part.trim().is_empty())
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }

@@ -21,8 +21,13 @@ const REQUEST_BYTES: usize = 4000;
 
 pub fn specs() -> Vec<ToolSpec> {
     let tool = ToolSpec::simple;
-    let mut propose = tool("propose_tasks", "Propose one batch of tasks for the user to approve", &["tasks", "goal?"]);
-    propose.parameters["properties"]["tasks"] = json!({"type": "array", "items": Packet::tool_schema()});
+    let mut propose = tool(
+        "propose_tasks",
+        "Propose one batch of tasks for the user to approve",
+        &["tasks", "goal?"],
+    );
+    propose.parameters["properties"]["tasks"] =
+        json!({"type": "array", "items": Packet::tool_schema()});
     vec![
         propose,
         tool(
@@ -30,12 +35,28 @@ pub fn specs() -> Vec<ToolSpec> {
             "Send a read-only explorer over a list of items. Its answer wakes you",
             &["goal", "items list"],
         ),
-        tool("consult", "Ask a stronger model one self-contained question, at most twice a turn", &["question"]),
-        tool("plan", "Show every task's state, or one task in detail", &["task?"]),
-        tool("steer", "Redirect a worker, or answer its question", &["task", "text"]),
+        tool(
+            "consult",
+            "Ask a stronger model one self-contained question, at most twice a turn",
+            &["question"],
+        ),
+        tool(
+            "plan",
+            "Show every task's state, or one task in detail",
+            &["task?"],
+        ),
+        tool(
+            "steer",
+            "Redirect a worker, or answer its question",
+            &["task", "text"],
+        ),
         tool("retry", "Run a failed or cancelled task again", &["task"]),
         tool("cancel", "Stop a task and keep its work", &["task"]),
-        tool("remember", "Keep a standing instruction of the user's for all later work", &["text"]),
+        tool(
+            "remember",
+            "Keep a standing instruction of the user's for all later work",
+            &["text"],
+        ),
     ]
 }
 
@@ -54,7 +75,11 @@ pub struct Office {
 
 impl Office {
     pub fn new(turn: Turn, host: Host) -> Self {
-        Self { turn, host, consults: AtomicUsize::new(0) }
+        Self {
+            turn,
+            host,
+            consults: AtomicUsize::new(0),
+        }
     }
 
     pub async fn answer(self: Arc<Self>, calls: Vec<(String, Value)>) -> Vec<ToolResult> {
@@ -69,13 +94,24 @@ impl Office {
                 }),
             });
         }
-        let packets: Vec<_> = proposals.iter().flat_map(|proposal| proposal.packets.clone()).collect();
+        let packets: Vec<_> = proposals
+            .iter()
+            .flat_map(|proposal| proposal.packets.clone())
+            .collect();
         if !self.turn.scopes_only && division::needed(&packets) {
             let goal = proposals.into_iter().find_map(|proposal| proposal.goal);
             results[places[0]] = self.review_and_propose(goal, packets).await;
         } else {
             for (place, Proposal { goal, packets }) in places.into_iter().zip(proposals) {
-                results[place] = self.turn.desk.send(Errand::Propose { goal, packets, review: None }).await;
+                results[place] = self
+                    .turn
+                    .desk
+                    .send(Errand::Propose {
+                        goal,
+                        packets,
+                        review: None,
+                    })
+                    .await;
             }
         }
         results
@@ -83,13 +119,20 @@ impl Office {
 
     async fn run(&self, tool: &str, arguments: &Value) -> ToolResult {
         let text = |name: &str| {
-            let given = arguments[name].as_str().filter(|text| !text.trim().is_empty());
-            given.map(str::to_owned).ok_or_else(|| format!("`{name}` is required, as a string."))
+            let given = arguments[name]
+                .as_str()
+                .filter(|text| !text.trim().is_empty());
+            given
+                .map(str::to_owned)
+                .ok_or_else(|| format!("`{name}` is required, as a string."))
         };
         let errand = match tool {
             "consult" => return self.consult(text("question")?).await,
             "plan" => text("task").map_or(Errand::Plan, Errand::Show),
-            "steer" => Errand::Steer { task: text("task")?, text: text("text")? },
+            "steer" => Errand::Steer {
+                task: text("task")?,
+                text: text("text")?,
+            },
             "retry" => Errand::Retry(text("task")?),
             "cancel" => Errand::Cancel(text("task")?),
             "remember" => Errand::Remember(text("text")?),
@@ -102,14 +145,24 @@ impl Office {
         if self.consults.fetch_add(1, Relaxed) >= CONSULTS_A_TURN {
             return Err("You have consulted twice in this turn. Decide with what you have, or ask the user.".into());
         }
-        self.ask_mastermind(question).await.map_err(|why| format!("The mastermind gave no answer: {why}"))
+        self.ask_mastermind(question)
+            .await
+            .map_err(|why| format!("The mastermind gave no answer: {why}"))
     }
 
-    async fn review_and_propose(&self, goal: Option<String>, mut packets: Vec<Packet>) -> ToolResult {
+    async fn review_and_propose(
+        &self,
+        goal: Option<String>,
+        mut packets: Vec<Packet>,
+    ) -> ToolResult {
         let desk = &self.turn.desk;
         desk.send(Errand::Vet(packets.clone())).await?;
-        let tasks: Vec<_> = packets.iter().map(|packet| json!(packet).to_string()).collect();
-        let variables = json!({"request": text::clip(&self.turn.message, REQUEST_BYTES), "tasks": tasks});
+        let tasks: Vec<_> = packets
+            .iter()
+            .map(|packet| json!(packet).to_string())
+            .collect();
+        let variables =
+            json!({"request": text::clip(&self.turn.message, REQUEST_BYTES), "tasks": tasks});
         let question = agent::render(&self.turn.config.folder, "prompts/division.md", &variables);
         let answer = match question {
             Ok(question) => self.ask_mastermind(question).await,
@@ -121,34 +174,54 @@ impl Office {
         let review = match answer.and_then(|answer| division::ruling(&answer, &packets)) {
             Ok(Ruling::Admit) => "admitted".to_owned(),
             Ok(Ruling::Refuse(reason)) => {
-                return Ok(format!("Division review refused this, and nothing was started: {reason}"));
+                return Ok(format!(
+                    "Division review refused this, and nothing was started: {reason}"
+                ));
             }
-            Ok(Ruling::Change { verdict, tasks }) => match desk.send(Errand::Vet(tasks.clone())).await {
-                Ok(_) => {
-                    packets = tasks;
-                    verdict
+            Ok(Ruling::Change { verdict, tasks }) => {
+                match desk.send(Errand::Vet(tasks.clone())).await {
+                    Ok(_) => {
+                        packets = tasks;
+                        verdict
+                    }
+                    Err(why) => format!("unreviewed: its changes were not valid ({why})"),
                 }
-                Err(why) => format!("unreviewed: its changes were not valid ({why})"),
-            },
+            }
             Err(why) => format!("unreviewed: {why}"),
         };
         let review = text::clip(&text::one_line(&review), 400);
-        let proposed = desk.send(Errand::Propose { goal, packets, review: Some(review.clone()) }).await?;
+        let proposed = desk
+            .send(Errand::Propose {
+                goal,
+                packets,
+                review: Some(review.clone()),
+            })
+            .await?;
         Ok(format!("Division review: {review}\n{proposed}"))
     }
 
     /// Each question has a conversation of its own, named by its text, so that a restart doesn't pay for it again.
     async fn ask_mastermind(&self, question: String) -> ToolResult {
         let config = &self.turn.config;
-        let profile = config.role(Role::Mastermind).ok_or_else(|| config.no_role(Role::Mastermind).full())?;
-        let folder =
-            self.turn.conversation.join(format!("mastermind-{}-{}", self.turn.number, &digest(&question)[..12]));
-        std::fs::create_dir_all(&folder).map_err(|why| format!("could not make its folder: {why}"))?;
+        let profile = config
+            .role(Role::Mastermind)
+            .ok_or_else(|| config.no_role(Role::Mastermind).full())?;
+        let folder = self.turn.conversation.join(format!(
+            "mastermind-{}-{}",
+            self.turn.number,
+            &digest(&question)[..12]
+        ));
+        std::fs::create_dir_all(&folder)
+            .map_err(|why| format!("could not make its folder: {why}"))?;
         let mut assignment = super::assign(&self.turn, Role::Mastermind, profile, question);
         assignment.conversation = folder;
         let thread = self.host.screen.clone();
         let host = Host {
-            payer: Payer { role: Role::Mastermind, profile: profile.name.clone(), task: None },
+            payer: Payer {
+                role: Role::Mastermind,
+                profile: profile.name.clone(),
+                task: None,
+            },
             steered: Arc::default(),
             // Its words and the size of its context are not the thread's.
             screen: Arc::new(move |shown| {
@@ -169,9 +242,14 @@ impl Office {
 
 /// The tasks in a call, if it is one that makes tasks.
 fn proposal(tool: &str, arguments: &Value) -> Option<Result<Proposal, String>> {
-    let goal = arguments["goal"].as_str().filter(|goal| !goal.trim().is_empty()).map(str::to_owned);
+    let goal = arguments["goal"]
+        .as_str()
+        .filter(|goal| !goal.trim().is_empty())
+        .map(str::to_owned);
     match tool {
-        "propose_tasks" => Some(packets(&arguments["tasks"]).map(|packets| Proposal { goal, packets })),
+        "propose_tasks" => {
+            Some(packets(&arguments["tasks"]).map(|packets| Proposal { goal, packets }))
+        }
         "quick_task" => Some(quick_task(goal, &arguments["items"])),
         _ => None,
     }
@@ -179,15 +257,37 @@ fn proposal(tool: &str, arguments: &Value) -> Option<Result<Proposal, String>> {
 
 fn packets(tasks: &Value) -> Result<Vec<Packet>, String> {
     // Some models send a nested list as a string of JSON.
-    let decoded: Option<Value> = tasks.as_str().and_then(|json| serde_json::from_str(json).ok());
-    let tasks = decoded.as_ref().unwrap_or(tasks).as_array().filter(|tasks| !tasks.is_empty());
-    let tasks = tasks.ok_or("`tasks` is required, as a list of at least one task.")?.iter().enumerate();
-    tasks.map(|(index, task)| Packet::deserialize(task).map_err(|why| format!("Task {}: {why}.", index + 1))).collect()
+    let decoded: Option<Value> = tasks
+        .as_str()
+        .and_then(|json| serde_json::from_str(json).ok());
+    let tasks = decoded
+        .as_ref()
+        .unwrap_or(tasks)
+        .as_array()
+        .filter(|tasks| !tasks.is_empty());
+    let tasks = tasks
+        .ok_or("`tasks` is required, as a list of at least one task.")?
+        .iter()
+        .enumerate();
+    tasks
+        .map(|(index, task)| {
+            Packet::deserialize(task).map_err(|why| format!("Task {}: {why}.", index + 1))
+        })
+        .collect()
 }
 
 fn quick_task(goal: Option<String>, items: &Value) -> Result<Proposal, String> {
     let goal = goal.ok_or("`goal` is required, as a string.")?;
     let items = List::deserialize(items).map_err(|why| format!("`items`: {why}."))?;
     let id = format!("quick-{}", &digest(json!([goal, items]).to_string())[..5]);
-    Ok(Proposal { goal: None, packets: vec![Packet { id, goal, items, kind: Kind::Explore, ..Packet::default() }] })
+    Ok(Proposal {
+        goal: None,
+        packets: vec![Packet {
+            id,
+            goal,
+            items,
+            kind: Kind::Explore,
+            ..Packet::default()
+        }],
+    })
 }

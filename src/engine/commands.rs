@@ -21,7 +21,10 @@ use crate::store::trust;
 use crate::text;
 
 pub fn said(text: impl Into<String>) -> Receipt {
-    Receipt { text: text.into(), ..Receipt::default() }
+    Receipt {
+        text: text.into(),
+        ..Receipt::default()
+    }
 }
 
 impl Core {
@@ -32,22 +35,41 @@ impl Core {
         };
         self.sites.insert(id, site.clone());
         self.publisher.offer(Some(site));
-        self.sites.retain(|batch, _| self.state.batches.contains_key(batch));
+        self.sites
+            .retain(|batch, _| self.state.batches.contains_key(batch));
         let (state, batch) = (&self.state, &self.state.batches[&id]);
-        let done: Vec<_> = state.tasks_of(batch).filter(|task| task.phase.is_success()).map(Task::id).collect();
+        let done: Vec<_> = state
+            .tasks_of(batch)
+            .filter(|task| task.phase.is_success())
+            .map(Task::id)
+            .collect();
         let text = match (done.len(), state.still_open(batch).count()) {
             (0, 0) => "Nothing is open.".into(),
             (0, _) => String::new(),
-            _ => format!("Already done, and not redone: {}. --again repeats them.", text::some_of(done, 10)),
+            _ => format!(
+                "Already done, and not redone: {}. --again repeats them.",
+                text::some_of(done, 10)
+            ),
         };
-        let unbound = |task: &&Task| budget.is_some_and(|budget| budget != state.batch_of(task).limit().usd);
+        let unbound =
+            |task: &&Task| budget.is_some_and(|budget| budget != state.batch_of(task).limit().usd);
         let unbound = text::some_of(state.still_open(batch).filter(unbound).map(Task::id), 10);
         let unbound = (!unbound.is_empty()).then(|| {
             format!("Under way already, and under another budget: {unbound}. `fanout resume --budget` sets that one.")
         });
-        let text = Some(text).filter(|text| !text.is_empty()).into_iter().chain(unbound).collect::<Vec<_>>().join("\n");
+        let text = Some(text)
+            .filter(|text| !text.is_empty())
+            .into_iter()
+            .chain(unbound)
+            .collect::<Vec<_>>()
+            .join("\n");
         let cards = batch.pending.then_some(id).into_iter().collect();
-        Ok(Receipt { text, tasks: state.tasks_of(batch).map(|task| task.key).collect(), cards, path: None })
+        Ok(Receipt {
+            text,
+            tasks: state.tasks_of(batch).map(|task| task.key).collect(),
+            cards,
+            path: None,
+        })
     }
 
     pub(super) fn supply(
@@ -59,27 +81,55 @@ impl Core {
         card: bool,
     ) -> Result<()> {
         Site::confinement(&site.config)?;
-        let (terms, untrusted) = (site.config.terms.clone(), trust::untrusted(&self.layout, &site.config));
+        let (terms, untrusted) = (
+            site.config.terms.clone(),
+            trust::untrusted(&self.layout, &site.config),
+        );
         self.sites.insert(batch, site.clone());
         self.publisher.offer(Some(site));
-        let dearer = self.state.still_open(&self.state.batches[&batch]).filter_map(|task| {
-            let now = estimate::of(&task.spec, &site.config, &self.state);
-            estimate::is_dearer(&now, &task.spec.estimate).then_some((task.key, now))
-        });
-        let supply = Supply { batch, terms, untrusted, budget, card, dearer: dearer.collect() };
+        let dearer = self
+            .state
+            .still_open(&self.state.batches[&batch])
+            .filter_map(|task| {
+                let now = estimate::of(&task.spec, &site.config, &self.state);
+                estimate::is_dearer(&now, &task.spec.estimate).then_some((task.key, now))
+            });
+        let supply = Supply {
+            batch,
+            terms,
+            untrusted,
+            budget,
+            card,
+            dearer: dearer.collect(),
+        };
         self.decide(Input::Supply(by, Box::new(supply))).map(drop)
     }
 
     /// Makes sure that a batch can run, and gives it if it now waits on a card.
-    pub(super) fn revive(&mut self, site: &Result<Site>, by: By, batch: BatchId) -> Result<Vec<BatchId>> {
+    pub(super) fn revive(
+        &mut self,
+        site: &Result<Site>,
+        by: By,
+        batch: BatchId,
+    ) -> Result<Vec<BatchId>> {
         if !self.state.batches[&batch].supplied {
             self.supply(site.as_ref().map_err(Clone::clone)?, by, batch, None, false)?;
         }
-        Ok(self.state.batches[&batch].pending.then_some(batch).into_iter().collect())
+        Ok(self.state.batches[&batch]
+            .pending
+            .then_some(batch)
+            .into_iter()
+            .collect())
     }
 
     /// Gives an order that leads to more work.
-    pub(super) fn order_work(&mut self, site: &Result<Site>, by: By, task: TaskKey, order: Order) -> Result<Receipt> {
+    pub(super) fn order_work(
+        &mut self,
+        site: &Result<Site>,
+        by: By,
+        task: TaskKey,
+        order: Order,
+    ) -> Result<Receipt> {
         let batch = self.state.tasks[&task].batch;
         if !self.state.batches[&batch].supplied {
             Site::confinement(&site.as_ref().map_err(Clone::clone)?.config)?;
@@ -87,20 +137,32 @@ impl Core {
         // The order comes first, so that a refused one sets nothing else in the batch going.
         let mut receipt = receipt(self.decide(Input::Order(by, task, order))?);
         receipt.cards = self.revive(site, by, batch)?;
-        self.running.get(&task).into_iter().for_each(|running| running.steered.notify_one());
+        self.running
+            .get(&task)
+            .into_iter()
+            .for_each(|running| running.steered.notify_one());
         Ok(receipt)
     }
 }
 
 pub fn receipt(reply: Reply) -> Receipt {
     match reply {
-        Reply::Said(text, tasks) => Receipt { text, tasks, ..Receipt::default() },
+        Reply::Said(text, tasks) => Receipt {
+            text,
+            tasks,
+            ..Receipt::default()
+        },
         _ => Receipt::default(),
     }
 }
 
 impl Engine {
-    pub(super) async fn obey(self: &Arc<Self>, client: &Client, by: By, command: Command) -> Result<Receipt> {
+    pub(super) async fn obey(
+        self: &Arc<Self>,
+        client: &Client,
+        by: By,
+        command: Command,
+    ) -> Result<Receipt> {
         let hello = &client.hello;
         let command = self.admit(hello, by, command)?;
         let gives_work = matches!(
@@ -117,11 +179,16 @@ impl Engine {
             self.change(|core| core.clients.shared = true);
         }
         match command {
-            Command::Watch { .. } | Command::Leave | Command::TryChecks | Command::WithToken { .. } => {
-                Ok(Receipt::default())
-            }
+            Command::Watch { .. }
+            | Command::Leave
+            | Command::TryChecks
+            | Command::WithToken { .. } => Ok(Receipt::default()),
             Command::Submit(submission) => self.submit(hello, by, &submission).await,
-            Command::Amend { request, plan, budget } => self.amend(hello, by, &request, plan, budget).await,
+            Command::Amend {
+                request,
+                plan,
+                budget,
+            } => self.amend(hello, by, &request, plan, budget).await,
             Command::Resume => self.resume(hello, by, None).await,
             Command::ResumeFrom { owner } => self.resume(hello, by, Some(&owner)).await,
             Command::CarryOn { task } => {
@@ -130,13 +197,19 @@ impl Engine {
                     let batch = core.state.tasks[&task].batch;
                     let cards = core.revive(&site, by, batch)?;
                     core.decide(Input::Record(by, "resume", format!("batch {batch}")))?;
-                    Ok(Receipt { tasks: vec![task], cards, ..Receipt::default() })
+                    Ok(Receipt {
+                        tasks: vec![task],
+                        cards,
+                        ..Receipt::default()
+                    })
                 })
             }
             Command::Approve(approval) => self.approve(hello, by, approval).await,
             Command::Reject { request, words } => self.reject(hello, by, request, words).await,
             Command::StopClock { request } => self.decide(Input::StopClock(request)).map(receipt),
-            Command::Say { text } => self.hear(self.site(hello).await?, hello.flags.budget, by, text),
+            Command::Say { text } => {
+                self.hear(self.site(hello).await?, hello.flags.budget, by, text)
+            }
             Command::Interrupt => Ok(self.change(|core| core.thread.interrupt())),
             Command::NewThread => Ok(self.new_thread()),
             Command::Steer { task, text } => {
@@ -145,23 +218,28 @@ impl Engine {
             }
             Command::Retry { task, how } => match self.recall_task(hello, by, &task).await? {
                 Some(card) => Ok(card),
-                None => self.retry(self.site(hello).await, by, self.key(&task)?, how).await,
+                None => {
+                    self.retry(self.site(hello).await, by, self.key(&task)?, how)
+                        .await
+                }
             },
             Command::Cancel { task } => self.cancel(by, self.key(&task)?).await,
             Command::Discard { task } => self.discard(hello, by, self.key(&task)?).await,
             Command::Revert { task } => self.revert(&self.site(hello).await?, by, &task).await,
             Command::Open { task } => self.lend(client, self.key(&task)?).await,
             Command::Close { task } => self.take_back(client, self.key(&task)?).await,
-            Command::Hand { task, handoff } => {
-                self.decide(Input::Order(by, self.key(&task)?, Order::Hand(handoff))).map(receipt)
-            }
-            Command::Pause => {
-                self.decide(Input::Pause(by, true)).map(|_| said("All work is paused. `fanout resume` carries on."))
-            }
+            Command::Hand { task, handoff } => self
+                .decide(Input::Order(by, self.key(&task)?, Order::Hand(handoff)))
+                .map(receipt),
+            Command::Pause => self
+                .decide(Input::Pause(by, true))
+                .map(|_| said("All work is paused. `fanout resume` carries on.")),
             Command::Stop => {
                 let _ = self.decide(Input::Record(by, "stop", "all work".into()));
                 self.stopping.cancel();
-                Ok(said("The engine has stopped, and all work is saved. `fanout resume` carries on."))
+                Ok(said(
+                    "The engine has stopped, and all work is saved. `fanout resume` carries on.",
+                ))
             }
             Command::Clean { unlanded } => self.clean(hello, by, unlanded).await,
         }
@@ -175,22 +253,49 @@ impl Engine {
     pub(super) async fn site(self: &Arc<Self>, hello: &Hello) -> Result<Site> {
         let config = Arc::new(Config::load(&hello.checkout, &hello.env, &hello.flags)?);
         self.change(|core| core.day_limit = config.terms.budget.day);
-        Ok(Site::new(&Repo::discover(&hello.checkout, &hello.env).await?, self.pool.clone(), config, hello.env.clone()))
+        Ok(Site::new(
+            &Repo::discover(&hello.checkout, &hello.env).await?,
+            self.pool.clone(),
+            config,
+            hello.env.clone(),
+        ))
     }
 
     /// For what needs git and no config.
     pub(super) async fn plain_site(&self, hello: &Hello) -> Result<Site> {
         let repo = Repo::discover(&hello.checkout, &hello.env).await?;
-        Ok(Site::new(&repo, self.pool.clone(), Arc::default(), hello.env.clone()))
+        Ok(Site::new(
+            &repo,
+            self.pool.clone(),
+            Arc::default(),
+            hello.env.clone(),
+        ))
     }
 
-    async fn submit(self: &Arc<Self>, hello: &Hello, by: By, submission: &Submission) -> Result<Receipt> {
+    async fn submit(
+        self: &Arc<Self>,
+        hello: &Hello,
+        by: By,
+        submission: &Submission,
+    ) -> Result<Receipt> {
         let site = self.site(hello).await?;
-        let mut intake = Intake::open(&site.repo, site.config.clone(), None, hello.flags.budget).await?;
+        let mut intake =
+            Intake::open(&site.repo, site.config.clone(), None, hello.flags.budget).await?;
         let mut draft = intake.draft(submission)?;
-        intake.study(&mut draft, &self.read(|core| core.state.clone())).await?;
+        intake
+            .study(&mut draft, &self.read(|core| core.state.clone()))
+            .await?;
         if !draft.without_scope(&intake).is_empty() {
-            return self.submit_unscoped(Seat { site, budget: hello.flags.budget, by, offers: None }, intake, draft);
+            return self.submit_unscoped(
+                Seat {
+                    site,
+                    budget: hello.flags.budget,
+                    by,
+                    offers: None,
+                },
+                intake,
+                draft,
+            );
         }
         let nothing = draft.nothing.take();
         let proposal = self.read(|core| intake.proposal(draft, &core.state))?;
@@ -200,7 +305,10 @@ impl Engine {
         if brings_work {
             self.keep_work(&site, &receipt.tasks).await;
         }
-        Ok(Receipt { text: nothing.unwrap_or(receipt.text), ..receipt })
+        Ok(Receipt {
+            text: nothing.unwrap_or(receipt.text),
+            ..receipt
+        })
     }
 
     async fn amend(
@@ -212,7 +320,9 @@ impl Engine {
         budget: Option<Money>,
     ) -> Result<Receipt> {
         if !by.is_person() {
-            return Err(Error::refused("only a person may change a card").hint("Propose the tasks anew."));
+            return Err(
+                Error::refused("only a person may change a card").hint("Propose the tasks anew.")
+            );
         }
         let pending = |core: &Core| match core.state.request(request)?.ask {
             Ask::Batch(batch) => Ok(core.state.batches[&batch].clone()),
@@ -223,24 +333,44 @@ impl Engine {
             Some(site) => site,
             None => self.site(hello).await?,
         };
-        let mut intake = Intake::open(&site.repo, site.config.clone(), Some(&batch.header.branch), budget).await?;
-        intake.header = Header { base: intake.header.base, ..batch.header.clone() };
-        let open: Vec<_> = self.read(|core| core.state.still_open(&batch).map(|task| task.spec.clone()).collect());
+        let mut intake = Intake::open(
+            &site.repo,
+            site.config.clone(),
+            Some(&batch.header.branch),
+            budget,
+        )
+        .await?;
+        intake.header = Header {
+            base: intake.header.base,
+            ..batch.header.clone()
+        };
+        let open: Vec<_> = self.read(|core| {
+            core.state
+                .still_open(&batch)
+                .map(|task| task.spec.clone())
+                .collect()
+        });
         let mut draft = Draft::given(plan.unwrap_or_else(|| PlanFile {
             goal: batch.header.goal.clone(),
             verify: batch.header.verify.iter().collect(),
             tasks: open.iter().map(|spec| spec.packet.clone()).collect(),
         }));
-        intake.study(&mut draft, &self.read(|core| core.state.clone())).await?;
+        intake
+            .study(&mut draft, &self.read(|core| core.state.clone()))
+            .await?;
         self.change(|core| {
             pending(core)?;
-            let mut proposal = Proposal { amends: Some(batch.id), ..intake.proposal(draft, &core.state)? };
+            let mut proposal = Proposal {
+                amends: Some(batch.id),
+                ..intake.proposal(draft, &core.state)?
+            };
             proposal.header.again = batch.header.again;
             for spec in proposal.entries.iter_mut().map(|entry| &mut entry.spec) {
                 match open.iter().find(|old| old.packet.id == spec.packet.id) {
                     Some(old) if old.reverts.is_some() => spec.clone_from(old),
                     Some(old) => {
-                        (spec.row, spec.list, spec.wording) = (old.row.clone(), old.list.clone(), old.wording.clone())
+                        (spec.row, spec.list, spec.wording) =
+                            (old.row.clone(), old.list.clone(), old.wording.clone())
                     }
                     None => {}
                 }
@@ -249,19 +379,39 @@ impl Engine {
         })
     }
 
-    async fn approve(self: &Arc<Self>, hello: &Hello, by: By, approval: Approval) -> Result<Receipt> {
+    async fn approve(
+        self: &Arc<Self>,
+        hello: &Hello,
+        by: By,
+        approval: Approval,
+    ) -> Result<Receipt> {
         let site = self.site(hello).await;
-        let Approval { request, choice, words, amount } = approval;
+        let Approval {
+            request,
+            choice,
+            words,
+            amount,
+        } = approval;
         self.change(|core| {
             let request = core.state.request(&request)?.clone();
             let own = request.task.map(|task| core.state.tasks[&task].batch);
-            let batch =
-                own.or(if let Ask::Batch(batch) = request.ask { Some(batch) } else { None }).unwrap_or_default();
+            let batch = own
+                .or(if let Ask::Batch(batch) = request.ask {
+                    Some(batch)
+                } else {
+                    None
+                })
+                .unwrap_or_default();
             // A card is supplied first, since another config makes it another card.
             if own.is_none() {
                 core.revive(&site, By::Supervisor, batch)?;
             }
-            let answer = Answer { request: request.id.clone(), choice, words, amount };
+            let answer = Answer {
+                request: request.id.clone(),
+                choice,
+                words,
+                amount,
+            };
             let mut receipt = receipt(core.decide(Input::Approve(by, answer))?);
             if request.ask == Ask::Permission {
                 core.permitted.insert(request.id);
@@ -289,9 +439,12 @@ impl Engine {
                 _ => None,
             };
             core.publisher.offer(site.as_ref().ok());
-            core.decide(Input::Reject(by, request)).map(|reply| (receipt(reply), source))
+            core.decide(Input::Reject(by, request))
+                .map(|reply| (receipt(reply), source))
         })?;
-        if let (Some(words), Ok(site), Some(Source::Coordinator | Source::File(_))) = (words, site, source) {
+        if let (Some(words), Ok(site), Some(Source::Coordinator | Source::File(_))) =
+            (words, site, source)
+        {
             let _ = self.hear(site, hello.flags.budget, by, words);
         }
         Ok(receipt)
@@ -300,7 +453,13 @@ impl Engine {
     /// Returns once the task's processes are gone and its work is saved.
     pub(super) async fn cancel(self: &Arc<Self>, by: By, task: TaskKey) -> Result<Receipt> {
         let receipt = receipt(self.decide(Input::Order(by, task, Order::Cancel))?);
-        self.until(|core| core.running.get(&task).is_none_or(|running| !running.is_ending()).then_some(())).await;
+        self.until(|core| {
+            core.running
+                .get(&task)
+                .is_none_or(|running| !running.is_ending())
+                .then_some(())
+        })
+        .await;
         Ok(receipt)
     }
 
@@ -314,8 +473,10 @@ impl Engine {
         self.change(|core| {
             // Work that failed is tried again with the config and environment as they are now, as they may be the cause.
             let batch = &core.state.batches[&core.state.tasks[&task].batch];
-            let is_still =
-                !core.state.tasks_of(batch).any(|task| core.state.is_moving(task) || task.phase.is_running());
+            let is_still = !core
+                .state
+                .tasks_of(batch)
+                .any(|task| core.state.is_moving(task) || task.phase.is_running());
             if let (Ok(site), true) = (&site, is_still && batch.is_live() && by.is_person()) {
                 core.supply(site, by, batch.id, None, false)?;
             }

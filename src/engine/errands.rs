@@ -21,26 +21,43 @@ pub(super) fn instruction(words: &str) -> String {
 }
 
 impl Engine {
-    pub(super) async fn run_errand(self: &Arc<Self>, seat: &Seat, errand: Errand) -> Result<String> {
+    pub(super) async fn run_errand(
+        self: &Arc<Self>,
+        seat: &Seat,
+        errand: Errand,
+    ) -> Result<String> {
         let (by, site) = (By::Coordinator, Ok(seat.site.clone()));
         match errand {
             Errand::Propose { packets, .. } if let Some(offers) = &seat.offers => {
                 let (reply, answer) = tokio::sync::oneshot::channel();
                 let _ = offers.send((packets, reply));
-                answer.await.context("take the scopes")?.map_err(crate::error::Error::new)
+                answer
+                    .await
+                    .context("take the scopes")?
+                    .map_err(crate::error::Error::new)
             }
             Errand::Vet(packets) => self.vet(seat, None, packets).await.map(|_| String::new()),
-            Errand::Propose { goal, packets, review } => self.propose(seat, goal, packets, review).await,
+            Errand::Propose {
+                goal,
+                packets,
+                review,
+            } => self.propose(seat, goal, packets, review).await,
             Errand::Plan => Ok(self.read(|core| core.state.rows())),
             Errand::Show(task) => self.read(|core| {
-                serde_json::to_string(&core.state.brief(core.state.find(&task)?)).context("show the task")
+                serde_json::to_string(&core.state.brief(core.state.find(&task)?))
+                    .context("show the task")
             }),
             Errand::Steer { task, text } => {
                 let task = self.key(&task)?;
-                Ok(self.change(|core| core.order_work(&site, by, task, Order::Steer(text)))?.text)
+                Ok(self
+                    .change(|core| core.order_work(&site, by, task, Order::Steer(text)))?
+                    .text)
             }
             Errand::Cancel(task) => Ok(self.cancel(by, self.key(&task)?).await?.text),
-            Errand::Retry(task) => Ok(self.retry(site, by, self.key(&task)?, Retry::Again).await?.text),
+            Errand::Retry(task) => Ok(self
+                .retry(site, by, self.key(&task)?, Retry::Again)
+                .await?
+                .text),
             Errand::Remember(words) => {
                 self.decide(Input::Remember(instruction(&words)))?;
                 Ok("Kept.".into())
@@ -49,12 +66,22 @@ impl Engine {
     }
 
     async fn vet(&self, seat: &Seat, goal: Option<String>, tasks: Vec<Packet>) -> Result<Proposal> {
-        let mut intake = Intake::open(&seat.site.repo, seat.site.config.clone(), None, seat.budget).await?;
+        let mut intake =
+            Intake::open(&seat.site.repo, seat.site.config.clone(), None, seat.budget).await?;
         intake.header.source = Source::Coordinator;
         // A question is worth asking again, since the code may have changed.
         let again = tasks.iter().all(|packet| packet.kind == Kind::Explore);
-        let mut draft = Draft { again, ..Draft::given(PlanFile { goal, tasks, ..PlanFile::default() }) };
-        intake.study(&mut draft, &self.read(|core| core.state.clone())).await?;
+        let mut draft = Draft {
+            again,
+            ..Draft::given(PlanFile {
+                goal,
+                tasks,
+                ..PlanFile::default()
+            })
+        };
+        intake
+            .study(&mut draft, &self.read(|core| core.state.clone()))
+            .await?;
         self.read(|core| intake.proposal(draft, &core.state))
     }
 
@@ -77,7 +104,11 @@ impl Engine {
         let take_quick = |core: &mut Core| std::mem::take(&mut core.thread.has_quick_task);
         let by = match &proposal.entries[..] {
             _ if seat.by == By::Yes => By::Yes,
-            [only] if review.is_none() && is_small(&only.spec.packet) && self.change(take_quick) => By::Rule,
+            [only]
+                if review.is_none() && is_small(&only.spec.packet) && self.change(take_quick) =>
+            {
+                By::Rule
+            }
             _ => By::Coordinator,
         };
         proposal.header.review = review;
@@ -85,15 +116,26 @@ impl Engine {
             let receipt = core.propose(&seat.site, by, proposal)?;
             let tasks = receipt.tasks.iter().map(|key| &core.state.tasks[key]);
             let (done, open): (Vec<_>, Vec<_>) = tasks.partition(|task| task.phase.is_success());
-            let (open, joined) = open.into_iter().partition(|task| task.batch == core.state.last_batch);
-            let [done, joined, open] =
-                [done, joined, open].map(|tasks| text::some_of(tasks.iter().map(|task| task.id()), 20));
-            let how = if receipt.cards.is_empty() { "Started" } else { "On the user's card" };
-            let open =
-                (!open.is_empty()).then(|| format!("{how}: {open}. End your turn; landing notes will wake you."));
+            let (open, joined) = open
+                .into_iter()
+                .partition(|task| task.batch == core.state.last_batch);
+            let [done, joined, open] = [done, joined, open]
+                .map(|tasks| text::some_of(tasks.iter().map(|task| task.id()), 20));
+            let how = if receipt.cards.is_empty() {
+                "Started"
+            } else {
+                "On the user's card"
+            };
+            let open = (!open.is_empty())
+                .then(|| format!("{how}: {open}. End your turn; landing notes will wake you."));
             let done = (!done.is_empty()).then(|| format!("Landed already: {done}."));
             let joined = (!joined.is_empty()).then(|| format!("Under way already: {joined}."));
-            Ok(done.into_iter().chain(joined).chain(open).collect::<Vec<_>>().join(" "))
+            Ok(done
+                .into_iter()
+                .chain(joined)
+                .chain(open)
+                .collect::<Vec<_>>()
+                .join(" "))
         })
     }
 }

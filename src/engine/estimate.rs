@@ -7,38 +7,68 @@ use crate::plan::state::State;
 use crate::plan::task::Spec;
 
 /// A guess at a medium task of some fifteen steps, until this repository has a history.
-const USUAL: Tokens = Tokens { input: 20_000, cache_read: 150_000, cache_write: 15_000, output: 5_000 };
-const REVIEW: Tokens = Tokens { input: 8_000, cache_read: 0, cache_write: 0, output: 600 };
+const USUAL: Tokens = Tokens {
+    input: 20_000,
+    cache_read: 150_000,
+    cache_write: 15_000,
+    output: 5_000,
+};
+const REVIEW: Tokens = Tokens {
+    input: 8_000,
+    cache_read: 0,
+    cache_write: 0,
+    output: 600,
+};
 
 pub fn of(spec: &Spec, config: &Config, state: &State) -> Usage {
     let priced = |name: &str, tokens: Tokens| {
-        let Ok(profile) = config.profile(name, None) else { return Usage::default() };
+        let Ok(profile) = config.profile(name, None) else {
+            return Usage::default();
+        };
         let usage = Usage::new(tokens, price::price(&profile).map(|price| price.of(tokens)));
         Usage {
             estimated: true,
-            ..if profile.billing == Billing::Subscription { usage.under_subscription() } else { usage }
+            ..if profile.billing == Billing::Subscription {
+                usage.under_subscription()
+            } else {
+                usage
+            }
         }
     };
-    let review = spec.reviewer.as_deref().map(|reviewer| priced(reviewer, REVIEW)).unwrap_or_default();
-    let Some(rung) = spec.ladder.first() else { return review };
-    let scale =
-        |tokens: Tokens, times: u64, parts: u64| tokens.zip(tokens, |count, _| count.saturating_mul(times) / parts);
+    let review = spec
+        .reviewer
+        .as_deref()
+        .map(|reviewer| priced(reviewer, REVIEW))
+        .unwrap_or_default();
+    let Some(rung) = spec.ladder.first() else {
+        return review;
+    };
+    let scale = |tokens: Tokens, times: u64, parts: u64| {
+        tokens.zip(tokens, |count, _| count.saturating_mul(times) / parts)
+    };
     let halves = match (spec.packet.size, spec.packet.kind) {
         (Some(Size::Large), _) => 6,
         (Some(Size::Small), _) | (None, Kind::Explore) => 1,
         _ => 2,
     };
     let guess = priced(&rung.profile, scale(USUAL, halves, 2)) + review;
-    let Some((tasks @ 1.., used)) = state.ledger.history.get(&rung.profile) else { return guess };
+    let Some((tasks @ 1.., used)) = state.ledger.history.get(&rung.profile) else {
+        return guess;
+    };
     // The history has reviews, fix rounds and escalations in it, at what they cost. The profile may name a dearer
     // model by now, so that is only a floor. An agent has no price but the costs that it reports.
     let mut mean = priced(&rung.profile, scale(used.tokens, 1, *tasks));
     if !used.unpriced && !used.subscription && !mean.subscription {
         let is_agent = |profile: Profile| !matches!(profile.runner, Runner::Model { .. });
         mean.cost.0 = mean.cost.0.max(used.cost.0 / tasks);
-        mean.unpriced &= mean.cost == Money::ZERO || !config.profile(&rung.profile, None).is_ok_and(is_agent);
+        mean.unpriced &=
+            mean.cost == Money::ZERO || !config.profile(&rung.profile, None).is_ok_and(is_agent);
     }
-    if spec.packet.size == Some(Size::Large) && is_dearer(&guess, &mean) && !guess.unpriced { guess } else { mean }
+    if spec.packet.size == Some(Size::Large) && is_dearer(&guess, &mean) && !guess.unpriced {
+        guess
+    } else {
+        mean
+    }
 }
 
 pub fn is_dearer(new: &Usage, old: &Usage) -> bool {

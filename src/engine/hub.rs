@@ -64,18 +64,31 @@ struct Board {
 
 impl Board {
     fn each(&self, panes_only: bool, change: impl Fn(&mut Update)) {
-        let watchers = self.watchers.iter().filter(|(_, panes)| *panes || !panes_only);
-        watchers.filter_map(|(outbox, _)| outbox.upgrade()).for_each(|outbox| outbox.update(&change));
+        let watchers = self
+            .watchers
+            .iter()
+            .filter(|(_, panes)| *panes || !panes_only);
+        watchers
+            .filter_map(|(outbox, _)| outbox.upgrade())
+            .for_each(|outbox| outbox.update(&change));
     }
 }
 
 fn summary(core: &Core) -> Summary {
     let state = &core.state;
     Summary {
-        requests: state.requests.iter().map(|request| state.request_view(request)).collect(),
+        requests: state
+            .requests
+            .iter()
+            .map(|request| state.request_view(request))
+            .collect(),
         meter: state.meter(core.day_limit),
         paused: state.paused,
-        idle: state.is_idle() && core.running.values().all(|running| running.is_waiting(state)),
+        idle: state.is_idle()
+            && core
+                .running
+                .values()
+                .all(|running| running.is_waiting(state)),
         publishing: core.is_publishing(),
         thinking: core.thread.is_busy(),
         queued: core.thread.queued(),
@@ -88,28 +101,49 @@ impl Hub {
     pub fn tell(&self, core: &mut Core) {
         let News { mut tasks, all } = std::mem::take(&mut core.news);
         let mut board = lock(&self.board);
-        board.watchers.retain(|(outbox, _)| outbox.strong_count() > 0);
+        board
+            .watchers
+            .retain(|(outbox, _)| outbox.strong_count() > 0);
         let has_panes = board.watchers.iter().any(|(_, panes)| *panes);
-        self.has_panes.send_if_modified(|had| std::mem::replace(had, has_panes) != has_panes);
+        self.has_panes
+            .send_if_modified(|had| std::mem::replace(had, has_panes) != has_panes);
         if board.watchers.is_empty() {
             return;
         }
         let (state, summary, mut update) = (&core.state, summary(core), Update::default());
         let requests_changed = summary.requests != board.summary.requests;
         if requests_changed {
-            tasks.extend(board.summary.requests.iter().filter_map(|request| request.key));
+            tasks.extend(
+                board
+                    .summary
+                    .requests
+                    .iter()
+                    .filter_map(|request| request.key),
+            );
         }
         let cards = |summary: &Summary| {
-            summary.requests.iter().filter(|it| it.key.is_none()).map(|it| it.id.clone()).collect::<Vec<_>>()
+            summary
+                .requests
+                .iter()
+                .filter(|it| it.key.is_none())
+                .map(|it| it.id.clone())
+                .collect::<Vec<_>>()
         };
         let all = all || requests_changed && cards(&summary) != cards(&board.summary);
         if all || !tasks.is_subset(&board.listed) {
             let order: Vec<_> = state.plan().iter().map(|task| task.key).collect();
             let listed: BTreeSet<_> = order.iter().copied().collect();
-            tasks.extend(listed.iter().filter(|key| all || !board.listed.contains(key)));
+            tasks.extend(
+                listed
+                    .iter()
+                    .filter(|key| all || !board.listed.contains(key)),
+            );
             (board.listed, update.order) = (listed, Some(order));
         }
-        update.tasks = tasks.into_iter().filter_map(|key| Some((key, state.view(state.tasks.get(&key)?)))).collect();
+        update.tasks = tasks
+            .into_iter()
+            .filter_map(|key| Some((key, state.view(state.tasks.get(&key)?))))
+            .collect();
         if summary != board.summary {
             (board.summary, update.summary) = (summary.clone(), Some(summary));
         }
@@ -124,7 +158,9 @@ impl Hub {
         let mut live = old.clone();
         change(&mut live);
         if live != old {
-            board.each(true, |pending| drop(pending.live.insert(task, live.clone())));
+            board.each(true, |pending| {
+                drop(pending.live.insert(task, live.clone()))
+            });
         }
         if live != Live::default() {
             board.live.insert(task, live);
@@ -170,15 +206,25 @@ pub struct Pane {
 impl Pane {
     pub fn new(engine: &Arc<Engine>, task: TaskKey, log: Option<&Path>) -> Arc<Self> {
         let log = log.and_then(|path| File::options().create(true).append(true).open(path).ok());
-        Arc::new(Self { engine: engine.clone(), task, page: Mutex::new((log, 0, false)) })
+        Arc::new(Self {
+            engine: engine.clone(),
+            task,
+            page: Mutex::new((log, 0, false)),
+        })
     }
 
     pub fn print(&self, text: &str) {
         // The log is written under the board's lock, so that a client that attaches gets each byte once.
         let board = lock(&self.engine.hub.board);
         let (log, size, mid_line) = &mut *lock(&self.page);
-        (*size, *mid_line) =
-            (*size + text.len() as u64, if text.is_empty() { *mid_line } else { !text.ends_with('\n') });
+        (*size, *mid_line) = (
+            *size + text.len() as u64,
+            if text.is_empty() {
+                *mid_line
+            } else {
+                !text.ends_with('\n')
+            },
+        );
         log.take_if(|log| *size > LOG_BYTES || log.write_all(text.as_bytes()).is_err());
         board.each(true, |pending| pending.print(self.task, text));
     }
@@ -194,7 +240,10 @@ impl Pane {
     /// A dim line of its own, for a tool call or a word from fanout.
     pub fn line(&self, mark: &str, text: &str) {
         self.end_line();
-        self.print(&format!("\x1b[0;2m{mark} {}\x1b[0m\n", text::one_line(text)));
+        self.print(&format!(
+            "\x1b[0;2m{mark} {}\x1b[0m\n",
+            text::one_line(text)
+        ));
     }
 }
 
@@ -206,24 +255,40 @@ impl Engine {
             let mut update = Update {
                 summary: Some(summary(core)),
                 order: Some(plan.iter().map(|task| task.key).collect()),
-                tasks: plan.iter().map(|task| (task.key, state.view(task))).collect(),
+                tasks: plan
+                    .iter()
+                    .map(|task| (task.key, state.view(task)))
+                    .collect(),
                 ..Update::default()
             };
             if panes {
-                let (running, resting): (Vec<&Task>, _) = plan.iter().rev().partition(|task| task.phase.is_running());
+                let (running, resting): (Vec<&Task>, _) =
+                    plan.iter().rev().partition(|task| task.phase.is_running());
                 let resting = resting.into_iter().filter(|task| !task.attempts.is_empty());
-                let resting = resting.take(RESTING_PANES).map(|task| (task, RESTING_PANE_BYTES));
-                for (task, bytes) in running.into_iter().map(|task| (task, PANE_BYTES)).chain(resting) {
+                let resting = resting
+                    .take(RESTING_PANES)
+                    .map(|task| (task, RESTING_PANE_BYTES));
+                for (task, bytes) in running
+                    .into_iter()
+                    .map(|task| (task, PANE_BYTES))
+                    .chain(resting)
+                {
                     let log = self.home.attempt_log(task, task.attempts.len());
-                    update.output.extend(last_lines(&log, bytes).map(|text| (task.key, text)));
+                    update
+                        .output
+                        .extend(last_lines(&log, bytes).map(|text| (task.key, text)));
                 }
-                (update.live, update.thread) = (board.live.clone(), thread::read(&self.layout.thread()));
+                (update.live, update.thread) =
+                    (board.live.clone(), thread::read(&self.layout.thread()));
                 update.streaming = Some(text::plain(&board.streaming));
             }
             if board.watchers.is_empty() {
-                (board.summary, board.listed) = (summary(core), update.tasks.keys().copied().collect());
+                (board.summary, board.listed) =
+                    (summary(core), update.tasks.keys().copied().collect());
             }
-            board.watchers.retain(|(outbox, _)| outbox.as_ptr() != Arc::as_ptr(&client.outbox));
+            board
+                .watchers
+                .retain(|(outbox, _)| outbox.as_ptr() != Arc::as_ptr(&client.outbox));
             board.watchers.push((Arc::downgrade(&client.outbox), panes));
             client.outbox.update(|pending| pending.merge(update));
         });
@@ -233,6 +298,10 @@ impl Engine {
 
 fn last_lines(path: &Path, most: usize) -> Option<String> {
     let (bytes, whole) = store::tail(path, most).ok()?;
-    let first_whole_line = bytes.iter().position(|byte| *byte == b'\n').filter(|_| !whole).map_or(0, |at| at + 1);
+    let first_whole_line = bytes
+        .iter()
+        .position(|byte| *byte == b'\n')
+        .filter(|_| !whole)
+        .map_or(0, |at| at + 1);
     Some(String::from_utf8_lossy(&bytes[first_whole_line..]).into_owned())
 }

@@ -68,17 +68,38 @@ pub struct Mark {
 impl Draft {
     pub fn given(plan: PlanFile) -> Self {
         let place = Box::new(|problem: Problem| problem.error);
-        Self { plan, marks: Vec::new(), place, unscoped: false, only: Vec::new(), again: false, nothing: None }
+        Self {
+            plan,
+            marks: Vec::new(),
+            place,
+            unscoped: false,
+            only: Vec::new(),
+            again: false,
+            nothing: None,
+        }
     }
 
     /// Keeps some of a list's tasks, which errors still place where they were written.
     pub fn with_only(self, keeps: impl Fn(&Packet) -> bool) -> Self {
-        let kept: Vec<_> = (0..self.plan.tasks.len()).filter(|at| keeps(&self.plan.tasks[*at])).collect();
-        let (tasks, marks) = kept.iter().map(|at| (self.plan.tasks[*at].clone(), self.marks[*at].clone())).unzip();
+        let kept: Vec<_> = (0..self.plan.tasks.len())
+            .filter(|at| keeps(&self.plan.tasks[*at]))
+            .collect();
+        let (tasks, marks) = kept
+            .iter()
+            .map(|at| (self.plan.tasks[*at].clone(), self.marks[*at].clone()))
+            .unzip();
         let place = Box::new(move |problem: Problem| {
-            (self.place)(Problem { place: problem.place.map(|(at, key)| (kept[at], key)), ..problem })
+            (self.place)(Problem {
+                place: problem.place.map(|(at, key)| (kept[at], key)),
+                ..problem
+            })
         });
-        Self { plan: PlanFile { tasks, ..self.plan }, marks, place, ..self }
+        Self {
+            plan: PlanFile { tasks, ..self.plan },
+            marks,
+            place,
+            ..self
+        }
     }
 }
 
@@ -93,7 +114,13 @@ pub async fn preview(hello: &Hello, submission: &Submission) -> Result<(State, B
     draft.plan.goal = draft.nothing.take().or(draft.plan.goal);
     let proposal = intake.proposal(draft, &state)?;
     intake.refuse_unpulled(&proposal).await?;
-    match decide::decide(&mut state, Input::Propose(By::Cli, Box::new(proposal)), &clock::now()).reply? {
+    match decide::decide(
+        &mut state,
+        Input::Propose(By::Cli, Box::new(proposal)),
+        &clock::now(),
+    )
+    .reply?
+    {
         Reply::Batch(batch) => Ok((state, batch)),
         _ => Err(Error::new("the rules gave no batch")),
     }
@@ -101,26 +128,61 @@ pub async fn preview(hello: &Hello, submission: &Submission) -> Result<(State, B
 
 fn left_behind(edits: &[String]) -> Option<String> {
     let paths = text::some_of(edits, 3);
-    (!edits.is_empty())
-        .then(|| format!("Workers start from the last commit, without your uncommitted edits to {paths}."))
+    (!edits.is_empty()).then(|| {
+        format!("Workers start from the last commit, without your uncommitted edits to {paths}.")
+    })
 }
 
 impl Intake {
     /// Refuses a repository that nothing could land in. `branch` wins over the config's.
-    pub async fn open(repo: &Repo, config: Arc<Config>, branch: Option<&str>, budget: Option<Money>) -> Result<Self> {
+    pub async fn open(
+        repo: &Repo,
+        config: Arc<Config>,
+        branch: Option<&str>,
+        budget: Option<Money>,
+    ) -> Result<Self> {
         let read_at = clock::now_ms();
         let (branch, base) = repo.target(branch.or(config.target.as_deref())).await?;
-        let (identity, history, edits, imports) =
-            tokio::join!(repo.identity(), History::read(repo, &branch, &base), repo.uncommitted(), Imports::find(repo));
+        let (identity, history, edits, imports) = tokio::join!(
+            repo.identity(),
+            History::read(repo, &branch, &base),
+            repo.uncommitted(),
+            Imports::find(repo)
+        );
         let (owner, history) = (identity?.to_lowercase(), history?);
         // The config is read from the checkout, so its edits do count.
-        let edits = edits.unwrap_or_default().into_iter().filter(|path| path != CONFIG_FILE).collect::<Vec<_>>();
+        let edits = edits
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|path| path != CONFIG_FILE)
+            .collect::<Vec<_>>();
         let imports = imports.warning();
-        let warnings = Site::confinement(&config)?.into_iter().chain(imports).chain(left_behind(&edits)).collect();
+        let warnings = Site::confinement(&config)?
+            .into_iter()
+            .chain(imports)
+            .chain(left_behind(&edits))
+            .collect();
         let existed = repo.tip(&branch).await?.is_some();
-        let header = Header { branch, base, existed, owner, warnings, ..Header::default() };
+        let header = Header {
+            branch,
+            base,
+            existed,
+            owner,
+            warnings,
+            ..Header::default()
+        };
         let (files, standings) = Default::default();
-        Ok(Self { repo: repo.clone(), config, header, edits, budget, read_at, history, files, standings })
+        Ok(Self {
+            repo: repo.clone(),
+            config,
+            header,
+            edits,
+            budget,
+            read_at,
+            history,
+            files,
+            standings,
+        })
     }
 
     pub fn draft(&mut self, submission: &Submission) -> Result<Draft> {
@@ -129,26 +191,41 @@ impl Intake {
             Tasks::Files(text) => text,
             Tasks::Given(plan) => {
                 self.header.source = Source::Supervisor;
-                return Ok(Draft { only, again, ..Draft::given(plan.clone()) });
+                return Ok(Draft {
+                    only,
+                    again,
+                    ..Draft::given(plan.clone())
+                });
             }
         };
         self.header.source = Source::File(text.name.clone());
         // The plan too is read as it stands.
-        self.header.warnings.retain(|warning| Some(warning) != left_behind(&self.edits).as_ref());
-        self.edits.retain(|path| !self.repo.checkout.join(path).starts_with(&text.path));
+        self.header
+            .warnings
+            .retain(|warning| Some(warning) != left_behind(&self.edits).as_ref());
+        self.edits
+            .retain(|path| !self.repo.checkout.join(path).starts_with(&text.path));
         self.header.warnings.extend(left_behind(&self.edits));
         let Some(file) = text.files.first().filter(|_| !text.markdown).cloned() else {
             return lists::draft(self, text, &only, again);
         };
         let plan = PlanFile::parse(&file.name, &file.text)?;
         let place = Box::new(move |problem: Problem| problem.in_toml(&file.name, &file.text));
-        Ok(Draft { place, only, again, ..Draft::given(plan) })
+        Ok(Draft {
+            place,
+            only,
+            again,
+            ..Draft::given(plan)
+        })
     }
 
     /// What git says of a task, as far as `study` has found.
     pub fn standing(&self, packet: &Packet, hash: String) -> Standing {
         let name = (packet.id.clone(), hash);
-        match (self.standings.get(&name), self.history.slice(&name).cloned()) {
+        match (
+            self.standings.get(&name),
+            self.history.slice(&name).cloned(),
+        ) {
             (Some(standing), _) => standing.clone(),
             (None, Some(slice)) if packet.operator.is_empty() => Standing::Landed(slice),
             (None, Some(slice)) => Standing::PendingOperator(slice),
@@ -157,8 +234,13 @@ impl Intake {
     }
 
     pub async fn refuse_unpulled(&self, proposal: &Proposal) -> Result<()> {
-        let open = proposal.entries.iter().filter(|entry| entry.standing.is_unfinished() && !proposal.again);
-        let open: Vec<_> = open.map(|entry| (entry.spec.packet.id.clone(), entry.spec.hash.clone())).collect();
+        let open = proposal
+            .entries
+            .iter()
+            .filter(|entry| entry.standing.is_unfinished() && !proposal.again);
+        let open: Vec<_> = open
+            .map(|entry| (entry.spec.packet.id.clone(), entry.spec.hash.clone()))
+            .collect();
         self.history.refuse_unpulled(&open).await
     }
 
@@ -172,25 +254,64 @@ impl Intake {
         for task in self.select(tasks, &draft.only, state)? {
             let mark = draft.marks.get(task.index).cloned().unwrap_or_default();
             let hash = mark.hash.unwrap_or_else(|| task.packet.hash());
-            let standing = mark.standing.unwrap_or_else(|| self.standing(&task.packet, hash.clone()));
-            let (row, bare) = (mark.row.or(task.row.clone()), Spec { packet: task.packet.clone(), ..Spec::default() });
+            let standing = mark
+                .standing
+                .unwrap_or_else(|| self.standing(&task.packet, hash.clone()));
+            let (row, bare) = (
+                mark.row.or(task.row.clone()),
+                Spec {
+                    packet: task.packet.clone(),
+                    ..Spec::default()
+                },
+            );
             let spec = match self.spec(task, &draft, state) {
                 // What will not be worked on needs no profile in this clone.
-                Err(_) if !draft.again && (standing.is_done() || matches!(standing, Standing::Ended(_))) => bare,
+                Err(_)
+                    if !draft.again
+                        && (standing.is_done() || matches!(standing, Standing::Ended(_))) =>
+                {
+                    bare
+                }
                 spec => spec.map_err(&draft.place)?,
             };
-            growth.add(spec.checks.iter().chain(&spec.rules).map(|shared| shared.len() + 3).sum())?;
-            entries.push(Entry { spec: Spec { hash, row, list: mark.list, wording: mark.wording, ..spec }, standing });
+            growth.add(
+                spec.checks
+                    .iter()
+                    .chain(&spec.rules)
+                    .map(|shared| shared.len() + 3)
+                    .sum(),
+            )?;
+            entries.push(Entry {
+                spec: Spec {
+                    hash,
+                    row,
+                    list: mark.list,
+                    wording: mark.wording,
+                    ..spec
+                },
+                standing,
+            });
         }
-        let brought = entries.iter().filter(|it| matches!(it.standing, Standing::Begun(_) | Standing::Finished(_)));
+        let brought = entries
+            .iter()
+            .filter(|it| matches!(it.standing, Standing::Begun(_) | Standing::Finished(_)));
         let brought = text::some_of(brought.map(|entry| &entry.spec.packet.id), 10);
-        let mut header =
-            Header { goal: draft.plan.goal, verify: draft.plan.verify.0, again: draft.again, ..self.header.clone() };
+        let mut header = Header {
+            goal: draft.plan.goal,
+            verify: draft.plan.verify.0,
+            again: draft.again,
+            ..self.header.clone()
+        };
         if !brought.is_empty() {
-            header.warnings.push(format!("These go on from work that was saved earlier: {brought}."));
+            header.warnings.push(format!(
+                "These go on from work that was saved earlier: {brought}."
+            ));
             header.recalled = true;
         }
-        Ok(Proposal { again: draft.again, ..self.of_entries(header, entries) })
+        Ok(Proposal {
+            again: draft.again,
+            ..self.of_entries(header, entries)
+        })
     }
 
     pub fn of_entries(&self, header: Header, entries: Vec<Entry>) -> Proposal {
@@ -205,8 +326,17 @@ impl Intake {
         }
     }
 
-    fn spec(&self, Expanded { index, packet, .. }: Expanded, draft: &Draft, state: &State) -> Result<Spec, Problem> {
-        if packet.kind == Kind::Edit && packet.write.is_empty() && packet.updates.is_empty() && !draft.unscoped {
+    fn spec(
+        &self,
+        Expanded { index, packet, .. }: Expanded,
+        draft: &Draft,
+        state: &State,
+    ) -> Result<Spec, Problem> {
+        if packet.kind == Kind::Edit
+            && packet.write.is_empty()
+            && packet.updates.is_empty()
+            && !draft.unscoped
+        {
             let error = Error::refused(format!("task `{}` has no write scope", packet.id));
             return Err(Problem::new(
                 index,
@@ -216,8 +346,10 @@ impl Intake {
         }
         let resolved = self.config.resolve(&packet).map_err(|error| {
             let named = [("preset", &packet.preset), ("profile", &packet.profile)];
-            let at_fault =
-                named.iter().find(|(_, name)| name.as_ref().is_some_and(|name| error.message.contains(name)));
+            let at_fault = named.iter().find(|(_, name)| {
+                name.as_ref()
+                    .is_some_and(|name| error.message.contains(name))
+            });
             Problem::new(index, at_fault.map_or("id", |(key, _)| key), error)
         })?;
         let mut spec = Spec {
@@ -234,29 +366,45 @@ impl Intake {
     }
 
     /// The tasks that `--only` names. A row is also named by its inventory.
-    fn select(&self, tasks: Vec<Expanded>, only: &[String], state: &State) -> Result<Vec<Expanded>> {
+    fn select(
+        &self,
+        tasks: Vec<Expanded>,
+        only: &[String],
+        state: &State,
+    ) -> Result<Vec<Expanded>> {
         let is = |task: &Expanded, id: &String| {
             task.packet.id == *id || task.row.as_ref().is_some_and(|row| row.group == *id)
         };
-        if let Some(unknown) = only.iter().find(|id| !tasks.iter().any(|task| is(task, id))) {
+        if let Some(unknown) = only
+            .iter()
+            .find(|id| !tasks.iter().any(|task| is(task, id)))
+        {
             let ids = text::some_of(tasks.iter().map(|task| &task.packet.id), 20);
-            return Err(Error::refused(format!("the plan has no task `{}`", text::visible(unknown)))
-                .hint(format!("Its ids are {ids}.")));
+            return Err(Error::refused(format!(
+                "the plan has no task `{}`",
+                text::visible(unknown)
+            ))
+            .hint(format!("Its ids are {ids}.")));
         }
-        let (taken, left): (Vec<_>, Vec<_>) =
-            tasks.into_iter().partition(|task| only.is_empty() || only.iter().any(|id| is(task, id)));
+        let (taken, left): (Vec<_>, Vec<_>) = tasks
+            .into_iter()
+            .partition(|task| only.is_empty() || only.iter().any(|id| is(task, id)));
         for need in left.iter().map(|task| &task.packet) {
             let under_way = || {
-                state
-                    .find(&need.id)
-                    .is_ok_and(|task| state.is_moving(task) || task.is_explore() && task.phase.is_success())
+                state.find(&need.id).is_ok_and(|task| {
+                    state.is_moving(task) || task.is_explore() && task.phase.is_success()
+                })
             };
-            if let Some(task) = taken.iter().find(|task| task.packet.after.contains(&need.id))
+            if let Some(task) = taken
+                .iter()
+                .find(|task| task.packet.after.contains(&need.id))
                 && !self.standing(need, need.hash()).is_done()
                 && !under_way()
             {
-                let error =
-                    Error::refused(format!("task `{}` depends on `{}`, which has not landed", task.packet.id, need.id));
+                let error = Error::refused(format!(
+                    "task `{}` depends on `{}`, which has not landed",
+                    task.packet.id, need.id
+                ));
                 return Err(error.hint(format!("Add {} to --only.", need.id)));
             }
         }

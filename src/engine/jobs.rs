@@ -36,7 +36,8 @@ pub struct Post {
 impl Running {
     /// It is waiting for a person.
     pub fn is_waiting(&self, state: &State) -> bool {
-        !self.cancel.is_cancelled() && (self.job == Job::Await || state.request_of(self.task).is_some())
+        !self.cancel.is_cancelled()
+            && (self.job == Job::Await || state.request_of(self.task).is_some())
     }
 
     pub fn is_ending(&self) -> bool {
@@ -46,7 +47,11 @@ impl Running {
 
 impl Engine {
     pub(super) fn reconcile(self: &Arc<Self>, core: &mut Core) {
-        let wanted = if self.stopping.is_cancelled() { Default::default() } else { core.state.wanted() };
+        let wanted = if self.stopping.is_cancelled() {
+            Default::default()
+        } else {
+            core.state.wanted()
+        };
         for (key, running) in &core.running {
             if !wanted.get(key).is_some_and(|job| job.is(&running.job)) {
                 running.cancel.cancel();
@@ -54,16 +59,36 @@ impl Engine {
         }
         for (key, job) in wanted {
             let task = &core.state.tasks[&key];
-            let Some(site) = core.sites.get(&task.batch).filter(|_| !core.running.contains_key(&key)) else { continue };
+            let Some(site) = core
+                .sites
+                .get(&task.batch)
+                .filter(|_| !core.running.contains_key(&key))
+            else {
+                continue;
+            };
             let post = self.post(&core.state, site, task, matches!(job, Job::Work { .. }));
             let (cancel, steered) = (post.order.cancel.clone(), post.steered.clone());
-            core.running.insert(key, Running { task: key, job: job.clone(), cancel, steered });
+            core.running.insert(
+                key,
+                Running {
+                    task: key,
+                    job: job.clone(),
+                    cancel,
+                    steered,
+                },
+            );
             tokio::spawn(post.run(job));
         }
     }
 
     /// With `logged`, what the pane shows also goes to the latest attempt's log.
-    pub(super) fn post(self: &Arc<Self>, state: &State, site: &Site, task: &Task, logged: bool) -> Post {
+    pub(super) fn post(
+        self: &Arc<Self>,
+        state: &State,
+        site: &Site,
+        task: &Task,
+        logged: bool,
+    ) -> Post {
         let folder = self.home.task(task);
         if let Err(error) = make_private(&folder) {
             tracing::warn!("{error}");
@@ -81,7 +106,13 @@ impl Engine {
             print: Arc::new(move |text| printer.print(text)),
             setting_up: Arc::new(move |running| drop(engine.decide(Input::SetUp(key, running)))),
         };
-        Post { engine: self.clone(), site: site.clone(), order, pane, steered: Arc::default() }
+        Post {
+            engine: self.clone(),
+            site: site.clone(),
+            order,
+            pane,
+            steered: Arc::default(),
+        }
     }
 }
 
@@ -89,8 +120,18 @@ impl Post {
     async fn run(self, job: Job) {
         let (site, order, key) = (&self.site, &self.order, self.order.task.key);
         tracing::info!(task = order.task.id(), ?job, "began");
-        let parent = order.task.candidate.as_ref().map(|candidate| candidate.parent.clone()).unwrap_or_default();
-        let checked = |commit, Checked { runs, fault }, confirmed| Done::Checked { commit, runs, fault, confirmed };
+        let parent = order
+            .task
+            .candidate
+            .as_ref()
+            .map(|candidate| candidate.parent.clone())
+            .unwrap_or_default();
+        let checked = |commit, Checked { runs, fault }, confirmed| Done::Checked {
+            commit,
+            runs,
+            fault,
+            confirmed,
+        };
         if matches!(job, Job::Work { .. } | Job::Build { .. })
             && let Some(commit) = self.landed_elsewhere().await
         {
@@ -99,17 +140,32 @@ impl Post {
         let done = match job {
             Job::Work { turn } => return self.work(turn).await,
             Job::Land { .. } => return self.land().await,
-            Job::Build { work, parent, grounded } => return self.build(work, parent, grounded).await,
-            Job::Check { commit } => checked(commit.clone(), site.check(order, &commit).await, false),
+            Job::Build {
+                work,
+                parent,
+                grounded,
+            } => return self.build(work, parent, grounded).await,
+            Job::Check { commit } => {
+                checked(commit.clone(), site.check(order, &commit).await, false)
+            }
             Job::Confirm { commit } => {
-                let Some(Stage::Suspect(_, fault)) = order.task.candidate.as_ref().map(|it| it.stage.clone()) else {
+                let Some(Stage::Suspect(_, fault)) =
+                    order.task.candidate.as_ref().map(|it| it.stage.clone())
+                else {
                     return self.finish(None);
                 };
-                checked(commit.clone(), site.confirm(order, &parent, &commit, fault).await, true)
+                checked(
+                    commit.clone(),
+                    site.confirm(order, &parent, &commit, fault).await,
+                    true,
+                )
             }
             Job::Review { work } => self.review(work).await,
             Job::Await => {
-                order.cancel.run_until_cancelled(self.await_checkout()).await;
+                order
+                    .cancel
+                    .run_until_cancelled(self.await_checkout())
+                    .await;
                 Done::Unobstructed
             }
         };
@@ -126,20 +182,36 @@ impl Post {
 
     async fn build(&self, work: Oid, parent: Oid, grounded: bool) {
         let (order, key) = (&self.order, self.order.task.key);
-        let tip = if grounded { self.tip().await } else { Ok(parent.clone()) };
+        let tip = if grounded {
+            self.tip().await
+        } else {
+            Ok(parent.clone())
+        };
         let stage = match tip {
             Ok(to) if to != parent => {
-                return self.finish(Some(Input::Tip { branch: order.branch.clone(), from: parent, to }));
+                return self.finish(Some(Input::Tip {
+                    branch: order.branch.clone(),
+                    from: parent,
+                    to,
+                }));
             }
             Ok(_) => self.site.build(order, &parent).await,
             Err(error) => Stage::Faulty(Fault::Broken(error.full())),
         };
-        self.finish((!order.cancel.is_cancelled()).then_some(Input::Done(key, Done::Built { work, parent, stage })));
+        self.finish((!order.cancel.is_cancelled()).then_some(Input::Done(
+            key,
+            Done::Built {
+                work,
+                parent,
+                stage,
+            },
+        )));
     }
 
     /// The task's slice, if a pull or a merge has brought it since its batch was proposed.
     async fn landed_elsewhere(&self) -> Option<Oid> {
-        let task = Some(&self.order.task).filter(|task| !task.is_explore() && !task.follows_own_slice())?;
+        let task = Some(&self.order.task)
+            .filter(|task| !task.is_explore() && !task.follows_own_slice())?;
         let base = self.engine.read(|core| {
             let header = &core.state.batches.get(&task.batch)?.header;
             (!header.again).then(|| header.base.clone())
@@ -156,9 +228,17 @@ impl Post {
         let start = self.engine.read(|core| {
             let header = &core.state.batches.get(&self.order.task.batch)?.header;
             // Once a slice has moved the tip from every base, the branch was there, and someone has taken it away.
-            let mut makers =
-                core.state.batches.values().map(|it| &it.header).filter(|it| it.branch == *branch && !it.existed);
-            core.state.tips.get(branch).filter(|tip| !header.existed && makers.any(|it| it.base == **tip)).cloned()
+            let mut makers = core
+                .state
+                .batches
+                .values()
+                .map(|it| &it.header)
+                .filter(|it| it.branch == *branch && !it.existed);
+            core.state
+                .tips
+                .get(branch)
+                .filter(|tip| !header.existed && makers.any(|it| it.base == **tip))
+                .cloned()
         });
         let start = start.ok_or_else(|| self.order.branch_is_gone())?;
         repo.make_branch(branch, &start).await?;

@@ -35,39 +35,68 @@ impl Post {
         worktree.unmark();
         if let Some(visit) = visit.upgrade() {
             let opened = saved.unwrap_or_else(|| worktree.base.clone());
-            *lock(&visit.0) = Some(Loan { post: self.clone(), worktree, opened });
+            *lock(&visit.0) = Some(Loan {
+                post: self.clone(),
+                worktree,
+                opened,
+            });
         }
     }
 }
 
 impl Engine {
     pub(super) async fn lend(self: &Arc<Self>, client: &Client, key: TaskKey) -> Result<Receipt> {
-        let at = |path| Ok(Receipt { path: Some(path), ..Receipt::default() });
-        let lent = lock(&client.loans).get(&key).map(|loan| loan.worktree.launcher.cwd.clone());
+        let at = |path| {
+            Ok(Receipt {
+                path: Some(path),
+                ..Receipt::default()
+            })
+        };
+        let lent = lock(&client.loans)
+            .get(&key)
+            .map(|loan| loan.worktree.launcher.cwd.clone());
         if let Some(path) = self.visit(client, key).or(lent) {
             return at(path);
         }
         let site = self.site(&client.hello).await?;
         let post = self.read(|core| {
             let task = &core.state.tasks[&key];
-            let refuse = |what: &str, hint: &str| Err(Error::refused(format!("`{}` {what}", task.id())).hint(hint));
+            let refuse = |what: &str, hint: &str| {
+                Err(Error::refused(format!("`{}` {what}", task.id())).hint(hint))
+            };
             match &task.phase {
                 phase if phase.is_success() || task.is_explore() => {
                     refuse("has no unlanded work", "Its diff shows what it did.")
                 }
-                _ if core.state.is_moving(task) => refuse("is on its way", "Cancel it first, or wait until it stops."),
-                _ if !task.approved => refuse("was never approved", "Start its batch first."),
-                _ if trust::untrusted(&self.layout, &site.config).is_some() => {
-                    refuse("needs this repository's commands, which are not trusted yet", "Resume or retry it first.")
+                _ if core.state.is_moving(task) => {
+                    refuse("is on its way", "Cancel it first, or wait until it stops.")
                 }
+                _ if !task.approved => refuse("was never approved", "Start its batch first."),
+                _ if trust::untrusted(&self.layout, &site.config).is_some() => refuse(
+                    "needs this repository's commands, which are not trusted yet",
+                    "Resume or retry it first.",
+                ),
                 _ => Ok(self.post(&core.state, &site, task, false)),
             }
         })?;
-        let mut worktree = site.prepare(&post.order, &post.tip().await?, true).await?.for_a_person();
-        let opened =
-            site.save(&post.order, &mut worktree).await?.work.map_or(worktree.base.clone(), |work| work.commit);
+        let mut worktree = site
+            .prepare(&post.order, &post.tip().await?, true)
+            .await?
+            .for_a_person();
+        let opened = site
+            .save(&post.order, &mut worktree)
+            .await?
+            .work
+            .map_or(worktree.base.clone(), |work| work.commit);
         let path = worktree.launcher.cwd.clone();
-        lock(&client.loans).insert(key, Loan { post, worktree, opened });
+        lock(&client.loans).insert(
+            key,
+            Loan {
+                post,
+                worktree,
+                opened,
+            },
+        );
         self.change(|core| core.clients.lent += 1);
         at(path)
     }
@@ -76,7 +105,12 @@ impl Engine {
     fn visit(self: &Arc<Self>, client: &Client, key: TaskKey) -> Option<PathBuf> {
         self.change(|core| {
             let path = self.hub.worktree(key)?;
-            let visit = core.clients.visits.get(&key).and_then(Weak::upgrade).unwrap_or_default();
+            let visit = core
+                .clients
+                .visits
+                .get(&key)
+                .and_then(Weak::upgrade)
+                .unwrap_or_default();
             core.clients.visits.insert(key, Arc::downgrade(&visit));
             lock(&client.visits).insert(key, visit);
             Some(path)
@@ -85,23 +119,39 @@ impl Engine {
 
     async fn end_visit(self: &Arc<Self>, client: &Client, key: TaskKey) -> Result<Receipt> {
         let visit = lock(&client.visits).remove(&key).and_then(Arc::into_inner);
-        let Some(Loan { post, worktree, opened }) = visit.and_then(|visit| lock(&visit.0).take()) else {
+        let Some(Loan {
+            post,
+            worktree,
+            opened,
+        }) = visit.and_then(|visit| lock(&visit.0).take())
+        else {
             return Ok(Receipt::default());
         };
         let task = &post.order.task;
         let Some(kept) = post.site.keep_late_edit(task, &worktree, &opened).await? else {
             return Ok(Receipt::default());
         };
-        let error = Error::new(format!("the worker of `{}` had ended before you saved", task.id()))
-            .hint(format!("Your edit is kept: `git cherry-pick {kept}` applies it."));
+        let error = Error::new(format!(
+            "the worker of `{}` had ended before you saved",
+            task.id()
+        ))
+        .hint(format!(
+            "Your edit is kept: `git cherry-pick {kept}` applies it."
+        ));
         if self.read(|core| core.state.tasks.contains_key(&key)) {
             self.warn(key, vec![error.full()]);
         }
         Err(error)
     }
 
-    pub(super) async fn take_back(self: &Arc<Self>, client: &Client, key: TaskKey) -> Result<Receipt> {
-        let Some(loan) = lock(&client.loans).remove(&key) else { return self.end_visit(client, key).await };
+    pub(super) async fn take_back(
+        self: &Arc<Self>,
+        client: &Client,
+        key: TaskKey,
+    ) -> Result<Receipt> {
+        let Some(loan) = lock(&client.loans).remove(&key) else {
+            return self.end_visit(client, key).await;
+        };
         let receipt = self.take_edit(key, loan).await;
         self.change(|core| core.clients.lent -= 1);
         receipt
@@ -117,12 +167,24 @@ impl Engine {
         }
     }
 
-    async fn take_edit(self: &Arc<Self>, key: TaskKey, Loan { post, mut worktree, opened }: Loan) -> Result<Receipt> {
+    async fn take_edit(
+        self: &Arc<Self>,
+        key: TaskKey,
+        Loan {
+            post,
+            mut worktree,
+            opened,
+        }: Loan,
+    ) -> Result<Receipt> {
         let work = post.site.save(&post.order, &mut worktree).await?.work;
-        let now = work.as_ref().map_or(worktree.base.clone(), |work| work.commit.clone());
+        let now = work
+            .as_ref()
+            .map_or(worktree.base.clone(), |work| work.commit.clone());
         let receipt = match post.site.repo.changes(&opened, &now).await?.is_empty() {
             true => Ok(said("Nothing was changed.")),
-            false => self.change(|core| core.order_work(&Ok(post.site.clone()), By::Key, key, Order::Edit(work))),
+            false => self.change(|core| {
+                core.order_work(&Ok(post.site.clone()), By::Key, key, Order::Edit(work))
+            }),
         };
         worktree.release();
         receipt.map_err(|error| error.hint(format!("Your edit is kept as commit {now}.")))

@@ -96,13 +96,27 @@ impl Core {
         if decision.events.is_empty() {
             return decision.reply;
         }
-        let durable = decision.events.iter().any(|event| matches!(event, Event::Moved { phase: Phase::Landing, .. }));
-        if let Err(error) = self.journal.append(now.ms, &decision.events, &self.state, durable) {
+        let durable = decision.events.iter().any(|event| {
+            matches!(
+                event,
+                Event::Moved {
+                    phase: Phase::Landing,
+                    ..
+                }
+            )
+        });
+        if let Err(error) = self
+            .journal
+            .append(now.ms, &decision.events, &self.state, durable)
+        {
             tracing::error!("{error}");
             self.failure = Some(error.clone());
             return Err(error);
         }
-        if let Some(Err(error)) = decision.trusted.map(|digest| trust::grant(&self.layout, &digest)) {
+        if let Some(Err(error)) = decision
+            .trusted
+            .map(|digest| trust::grant(&self.layout, &digest))
+        {
             tracing::warn!("{error}");
         }
         for event in &decision.events {

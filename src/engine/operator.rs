@@ -14,32 +14,58 @@ use crate::plan::task::Phase;
 
 impl Engine {
     /// Gives the command without its token, if it may be obeyed.
-    pub(super) fn admit(self: &Arc<Self>, hello: &Hello, by: By, command: Command) -> Result<Command> {
+    pub(super) fn admit(
+        self: &Arc<Self>,
+        hello: &Hello,
+        by: By,
+        command: Command,
+    ) -> Result<Command> {
         let (given, command) = match command {
             Command::WithToken { token, command } => (Some(digest(token.trim())), *command),
             command => (None, command),
         };
-        let Some((batch, subject)) = self.read(|core| guarded(&core.state, by, hello.flags.budget, &command)) else {
+        let Some((batch, subject)) =
+            self.read(|core| guarded(&core.state, by, hello.flags.budget, &command))
+        else {
             return Ok(command);
         };
-        let batchs_own = self.read(|core| core.sites.get(&batch)?.config.operator_token_sha256.clone());
-        let mut hashes = batchs_own.into_iter().chain(hello.config()?.operator_token_sha256);
-        if hashes.all(|hash| given.as_ref().is_some_and(|given| given.eq_ignore_ascii_case(&hash))) {
+        let batchs_own =
+            self.read(|core| core.sites.get(&batch)?.config.operator_token_sha256.clone());
+        let mut hashes = batchs_own
+            .into_iter()
+            .chain(hello.config()?.operator_token_sha256);
+        if hashes.all(|hash| {
+            given
+                .as_ref()
+                .is_some_and(|given| given.eq_ignore_ascii_case(&hash))
+        }) {
             return Ok(command);
         } else if given.is_none() {
-            return Err(Error::new(NEEDS_TOKEN).hint("Run the command in a terminal, and give the token."));
+            return Err(
+                Error::new(NEEDS_TOKEN).hint("Run the command in a terminal, and give the token.")
+            );
         }
         self.decide(Input::Record(by, "give a wrong token", subject))?;
-        Err(Error::new("that is not the operator token").hint("Run the command again, and give the token."))
+        Err(Error::new("that is not the operator token")
+            .hint("Run the command again, and give the token."))
     }
 }
 
 /// The batch that the command would open a gate of, and what the audit log calls that.
-fn guarded(state: &State, by: By, budget: Option<Money>, command: &Command) -> Option<(BatchId, String)> {
+fn guarded(
+    state: &State,
+    by: By,
+    budget: Option<Money>,
+    command: &Command,
+) -> Option<(BatchId, String)> {
     match command {
         Command::Approve(approval) if by.is_person() => {
             let request = state.request(&approval.request).ok()?;
-            let batch = if let Ask::Batch(batch) = request.ask { batch } else { state.tasks[&request.task?].batch };
+            let batch = if let Ask::Batch(batch) = request.ask {
+                batch
+            } else {
+                state.tasks[&request.task?].batch
+            };
             Some((batch, format!("request {}", request.id)))
         }
         Command::Retry { task, .. } | Command::Steer { task, .. } if by.is_person() => {
@@ -52,7 +78,10 @@ fn guarded(state: &State, by: By, budget: Option<Money>, command: &Command) -> O
             is_gated.then(|| (task.batch, task.id().to_owned()))
         }
         Command::Resume | Command::ResumeFrom { .. } => {
-            let mut approved = state.open_tasks().map(|task| state.batch_of(task)).filter(|it| it.approved.is_some());
+            let mut approved = state
+                .open_tasks()
+                .map(|task| state.batch_of(task))
+                .filter(|it| it.approved.is_some());
             let batch = approved.find(|batch| budget > Some(batch.limit().usd))?;
             Some((batch.id, format!("the budget of batch {}", batch.id)))
         }

@@ -68,7 +68,10 @@ impl Publisher {
         self.stale |= match event {
             Event::Moved { phase, .. } => !phase.is_running() && *phase != Phase::Proposed,
             Event::Charged { payer, .. } => payer.task.is_none(),
-            Event::Approved { .. } | Event::Remembered { .. } | Event::Restarted | Event::Cleared { .. } => true,
+            Event::Approved { .. }
+            | Event::Remembered { .. }
+            | Event::Restarted
+            | Event::Cleared { .. } => true,
             Event::Handed { .. } | Event::Saved { .. } | Event::Replaced { .. } => true,
             _ => false,
         };
@@ -93,50 +96,97 @@ impl Engine {
         if publisher.running || core.failure.is_some() {
             return;
         }
-        let is_still =
-            || if self.stopping.is_cancelled() { core.running.is_empty() } else { state.paused || state.is_idle() };
+        let is_still = || {
+            if self.stopping.is_cancelled() {
+                core.running.is_empty()
+            } else {
+                state.paused || state.is_idle()
+            }
+        };
         let writes = publisher.stale && (publisher.resting.is_none() || is_still());
         publisher.stale &= !writes;
         let writes = writes && !state.tasks.is_empty();
         if !std::mem::take(&mut publisher.push_due) && !writes {
             return;
         }
-        let site = |batch| core.sites.get(batch).or(Some(&publisher.site).filter(|site| site.config.terms.push));
+        let site = |batch| {
+            core.sites
+                .get(batch)
+                .or(Some(&publisher.site).filter(|site| site.config.terms.push))
+        };
         let pushes = state.pushes.iter();
-        let pushes =
-            pushes.filter_map(|(branch, push)| Some((site(&push.batch)?.clone(), branch.clone(), push.commit.clone())));
-        let round =
-            Round { site: publisher.site.clone(), state: writes.then(|| state.clone()), pushes: pushes.collect() };
+        let pushes = pushes.filter_map(|(branch, push)| {
+            Some((
+                site(&push.batch)?.clone(),
+                branch.clone(),
+                push.commit.clone(),
+            ))
+        });
+        let round = Round {
+            site: publisher.site.clone(),
+            state: writes.then(|| state.clone()),
+            pushes: pushes.collect(),
+        };
         publisher.running = true;
         tokio::spawn(self.clone().publish(round));
     }
 
     /// The state is written before the target is pushed and sent after it, so it names no slice that the remote lacks.
-    async fn publish(self: Arc<Self>, Round { site, state, pushes }: Round) {
+    async fn publish(
+        self: Arc<Self>,
+        Round {
+            site,
+            state,
+            pushes,
+        }: Round,
+    ) {
         let secrets = Secrets::new(&site.config, &site.env);
         let shelf = state.as_ref().map(|state| Shelf {
             repo: &site.repo,
-            branch: state.batches.values().next_back().map_or("", |batch| &batch.header.branch),
-            notebook: Notebook { state, journal: journal::began(&self.layout), secrets: &secrets },
+            branch: state
+                .batches
+                .values()
+                .next_back()
+                .map_or("", |batch| &batch.header.branch),
+            notebook: Notebook {
+                state,
+                journal: journal::began(&self.layout),
+                secrets: &secrets,
+            },
             pushes: site.config.terms.push,
         });
         let began = Instant::now();
-        let written = if let Some(shelf) = &shelf { Some(write(&site, shelf).await) } else { None };
+        let written = if let Some(shelf) = &shelf {
+            Some(write(&site, shelf).await)
+        } else {
+            None
+        };
         let rest = SHORTEST_REST.max(began.elapsed() * REST_FACTOR);
 
         let mut rejected = Vec::new();
         for (site, branch, commit) in pushes {
             let is_gone = site.repo.tip(&branch).await.is_ok_and(|tip| tip.is_none());
-            let error = if is_gone { None } else { site.repo.push(&branch).await.err() };
+            let error = if is_gone {
+                None
+            } else {
+                site.repo.push(&branch).await.err()
+            };
             rejected.extend(error.is_some().then(|| branch.clone()));
             let error = error.map(|error| secrets.redact(&error.full()));
-            let _ = self.decide(Input::Pushed { branch, commit, error });
+            let _ = self.decide(Input::Pushed {
+                branch,
+                commit,
+                error,
+            });
         }
         let mut failed = !rejected.is_empty();
         if let Some((shelf, written)) = shelf.zip(written) {
             let sends = shelf.pushes && !rejected.iter().any(|branch| branch == shelf.branch);
             let trouble = match written {
-                Err(error) => Err(format!("{STATE_BRANCH} is not up to date: {}", error.full())),
+                Err(error) => Err(format!(
+                    "{STATE_BRANCH} is not up to date: {}",
+                    error.full()
+                )),
                 Ok((true, withheld)) if sends => shelf
                     .push()
                     .await
@@ -146,22 +196,31 @@ impl Engine {
             };
             failed |= trouble.is_err();
             let withheld = |ids: Vec<String>| {
-                (!ids.is_empty())
-                    .then(|| format!("The saved work of {} holds a key, so it is not pushed.", text::some_of(ids, 5)))
+                (!ids.is_empty()).then(|| {
+                    format!(
+                        "The saved work of {} holds a key, so it is not pushed.",
+                        text::some_of(ids, 5)
+                    )
+                })
             };
-            let trouble = trouble.map_or_else(Some, withheld).map(|trouble| secrets.redact(&trouble));
+            let trouble = trouble
+                .map_or_else(Some, withheld)
+                .map(|trouble| secrets.redact(&trouble));
             let _ = self.decide(Input::Trouble("state", trouble));
         }
         self.change(|core| {
             let publisher = &mut core.publisher;
-            let wait = FIRST_WAIT.saturating_mul(1 << publisher.failures.min(16)).min(LONGEST_WAIT);
+            let wait = FIRST_WAIT
+                .saturating_mul(1 << publisher.failures.min(16))
+                .min(LONGEST_WAIT);
             publisher.running = false;
             if state.is_some() {
                 publisher.resting = Some(self.after(rest, |core| core.publisher.resting = None));
             }
             if failed || state.is_some() {
                 publisher.failures = if failed { publisher.failures + 1 } else { 0 };
-                publisher.next_try = failed.then(|| self.after(wait, |core| core.publisher.retry()));
+                publisher.next_try =
+                    failed.then(|| self.after(wait, |core| core.publisher.retry()));
             }
         });
     }

@@ -13,12 +13,17 @@ use crate::store;
 
 /// Named for the moment at which the turn began, so that it is never taken for another turn's.
 fn end_file(order: &Order) -> PathBuf {
-    order.folder.join(format!("ended-{}-{}.json", order.task.turn, order.task.since))
+    order.folder.join(format!(
+        "ended-{}-{}.json",
+        order.task.turn, order.task.since
+    ))
 }
 
 /// Saving takes a while. With this on disk, a kill meanwhile does not make a finished turn run again.
 pub fn note_end(order: &Order, worked: &Worked) {
-    let bytes = serde_json::to_vec(worked).ok().filter(|_| worked.outcome != Outcome::Stopped);
+    let bytes = serde_json::to_vec(worked)
+        .ok()
+        .filter(|_| worked.outcome != Outcome::Stopped);
     if let Some(Err(error)) = bytes.map(|bytes| store::replace(&end_file(order), &bytes)) {
         tracing::warn!("{error}");
     }
@@ -28,26 +33,49 @@ impl Engine {
     pub(super) async fn recover(self: &Arc<Self>, site: &Site) -> Result<()> {
         self.decide(Input::Halt)?;
         let posts = self.read(|core| {
-            let touched =
-                |task: &&Task| matches!(task.phase, Phase::Working | Phase::Landing) || self.pool.holds(&task.slug());
+            let touched = |task: &&Task| {
+                matches!(task.phase, Phase::Working | Phase::Landing)
+                    || self.pool.holds(&task.slug())
+            };
             let mut tasks: Vec<_> = core.state.tasks.values().filter(touched).collect();
             // Slices that landed together are recorded in the order of their commits.
             tasks.sort_by_key(|task| core.state.queue.iter().position(|key| *key == task.key));
-            tasks.into_iter().map(|task| self.post(&core.state, site, task, false)).collect::<Vec<_>>()
+            tasks
+                .into_iter()
+                .map(|task| self.post(&core.state, site, task, false))
+                .collect::<Vec<_>>()
         });
         for order in posts.iter().map(|post| &post.order) {
             let task = &order.task;
             if task.phase == Phase::Landing
                 && let Some(commit) = site.landed(order).await?
             {
-                self.decide(Input::Done(task.key, Done::Landing(Landing::Landed(commit))))?;
-                site.forget(std::slice::from_ref(order)).await.unwrap_or_else(|error| tracing::warn!("{error}"));
+                self.decide(Input::Done(
+                    task.key,
+                    Done::Landing(Landing::Landed(commit)),
+                ))?;
+                site.forget(std::slice::from_ref(order))
+                    .await
+                    .unwrap_or_else(|error| tracing::warn!("{error}"));
             }
             // If this fails, the worktree stays marked as the task's, and the next engine tries again.
-            let salvaged = site.salvage(order).await.inspect_err(|error| tracing::warn!("{error}")).ok().flatten();
-            let ended = std::fs::read(end_file(order)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-            let stopped = Worked { turn: task.turn, outcome: Outcome::Stopped, profile: task.profile().into() };
-            let worked = ended.filter(|_| salvaged.is_some() || task.is_explore()).unwrap_or(stopped);
+            let salvaged = site
+                .salvage(order)
+                .await
+                .inspect_err(|error| tracing::warn!("{error}"))
+                .ok()
+                .flatten();
+            let ended = std::fs::read(end_file(order))
+                .ok()
+                .and_then(|bytes| serde_json::from_slice(&bytes).ok());
+            let stopped = Worked {
+                turn: task.turn,
+                outcome: Outcome::Stopped,
+                profile: task.profile().into(),
+            };
+            let worked = ended
+                .filter(|_| salvaged.is_some() || task.is_explore())
+                .unwrap_or(stopped);
             let (worktree, saved) = salvaged.unzip();
             let work = saved.filter(|_| !task.is_explore()).map(|saved| saved.work);
             self.decide(Input::Done(task.key, Done::Worked(worked, work)))?;

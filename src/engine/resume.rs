@@ -36,9 +36,24 @@ struct Wanted<'a> {
 }
 
 impl Engine {
-    pub(super) async fn resume(self: &Arc<Self>, hello: &Hello, by: By, from: Option<&str>) -> Result<Receipt> {
+    pub(super) async fn resume(
+        self: &Arc<Self>,
+        hello: &Hello,
+        by: By,
+        from: Option<&str>,
+    ) -> Result<Receipt> {
         let (site, budget) = (self.site(hello).await?, hello.flags.budget);
-        let others = self.recall_all(&site, by, Wanted { from, only: None, budget }).await?;
+        let others = self
+            .recall_all(
+                &site,
+                by,
+                Wanted {
+                    from,
+                    only: None,
+                    budget,
+                },
+            )
+            .await?;
         self.change(|core| {
             core.decide(Input::Pause(by, false))?;
             let batches: BTreeSet<_> = core.state.open_tasks().map(|task| task.batch).collect();
@@ -48,7 +63,9 @@ impl Engine {
                     .still_open(batch)
                     .any(|task| matches!(task.phase, Phase::Queued(_) | Phase::Obstructed { .. }));
                 match (batch.supplied && !batch.pending, budget) {
-                    (false, budget) => core.supply(&site, by, id, budget, by.is_person() && would_move)?,
+                    (false, budget) => {
+                        core.supply(&site, by, id, budget, by.is_person() && would_move)?
+                    }
                     (true, Some(budget)) => core.decide(Input::Budget(by, id, budget)).map(drop)?,
                     (true, None) => {}
                 }
@@ -68,25 +85,48 @@ impl Engine {
             }
             let state = &core.state;
             let tasks: Vec<_> = state.open_tasks().map(|task| task.key).collect();
-            let cards = state.batches.values().filter(|batch| batch.pending).map(|batch| batch.id).collect();
-            let text =
-                std::iter::once("Nothing is left to resume.".to_owned()).chain(others).filter(|_| tasks.is_empty());
-            Ok(Receipt { text: text.collect::<Vec<_>>().join("\n"), tasks, cards, path: None })
+            let cards = state
+                .batches
+                .values()
+                .filter(|batch| batch.pending)
+                .map(|batch| batch.id)
+                .collect();
+            let text = std::iter::once("Nothing is left to resume.".to_owned())
+                .chain(others)
+                .filter(|_| tasks.is_empty());
+            Ok(Receipt {
+                text: text.collect::<Vec<_>>().join("\n"),
+                tasks,
+                cards,
+                path: None,
+            })
         })
     }
 
     /// Recalls the client's target branch, and any other that has open tasks. Gives a sentence for each other plan.
-    async fn recall_all(self: &Arc<Self>, site: &Site, by: By, wanted: Wanted<'_>) -> Result<Vec<String>> {
-        let mut branches: BTreeSet<_> = self
-            .read(|core| core.state.open_tasks().map(|task| core.state.batch_of(task).header.branch.clone()).collect());
-        let others = match Intake::open(&site.repo, site.config.clone(), None, wanted.budget).await {
+    async fn recall_all(
+        self: &Arc<Self>,
+        site: &Site,
+        by: By,
+        wanted: Wanted<'_>,
+    ) -> Result<Vec<String>> {
+        let mut branches: BTreeSet<_> = self.read(|core| {
+            core.state
+                .open_tasks()
+                .map(|task| core.state.batch_of(task).header.branch.clone())
+                .collect()
+        });
+        let others = match Intake::open(&site.repo, site.config.clone(), None, wanted.budget).await
+        {
             Ok(intake) => {
                 branches.remove(&intake.header.branch);
                 self.recall(site, by, intake, wanted).await?.1
             }
             // Nothing can land here, which matters only if the state branch has work for it.
             Err(error) => {
-                let waiting = Memory::read(&site.repo, "HEAD").await?.others(&Plan::default());
+                let waiting = Memory::read(&site.repo, "HEAD")
+                    .await?
+                    .others(&Plan::default());
                 if wanted.from.is_some() || branches.is_empty() && !waiting.is_empty() {
                     return Err(error);
                 }
@@ -94,24 +134,66 @@ impl Engine {
             }
         };
         for branch in branches {
-            if let Ok(intake) = Intake::open(&site.repo, site.config.clone(), Some(&branch), wanted.budget).await {
-                self.recall(site, by, intake, Wanted { from: None, ..wanted }).await?;
+            if let Ok(intake) = Intake::open(
+                &site.repo,
+                site.config.clone(),
+                Some(&branch),
+                wanted.budget,
+            )
+            .await
+            {
+                self.recall(
+                    site,
+                    by,
+                    intake,
+                    Wanted {
+                        from: None,
+                        ..wanted
+                    },
+                )
+                .await?;
             }
         }
         Ok(others)
     }
 
     /// For `retry` of a task that has been reverted, or that was never approved in this clone. Gives its card, if any.
-    pub(super) async fn recall_task(self: &Arc<Self>, hello: &Hello, by: By, name: &str) -> Result<Option<Receipt>> {
+    pub(super) async fn recall_task(
+        self: &Arc<Self>,
+        hello: &Hello,
+        by: By,
+        name: &str,
+    ) -> Result<Option<Receipt>> {
         let branch = self.read(|core| match core.state.find(name) {
-            Ok(task) if task.phase.commit().is_none() && (task.approved || !task.phase.is_settled()) => None,
-            task => Some(task.ok().map(|task| core.state.batch_of(task).header.branch.clone())),
+            Ok(task)
+                if task.phase.commit().is_none() && (task.approved || !task.phase.is_settled()) =>
+            {
+                None
+            }
+            task => Some(
+                task.ok()
+                    .map(|task| core.state.batch_of(task).header.branch.clone()),
+            ),
         });
-        let (Some(branch), Ok(site)) = (branch, self.site(hello).await) else { return Ok(None) };
-        let Ok(intake) = Intake::open(&site.repo, site.config.clone(), branch.as_deref(), None).await else {
+        let (Some(branch), Ok(site)) = (branch, self.site(hello).await) else {
             return Ok(None);
         };
-        let (receipt, _) = self.recall(&site, by, intake, Wanted { only: Some(name), ..Wanted::default() }).await?;
+        let Ok(intake) =
+            Intake::open(&site.repo, site.config.clone(), branch.as_deref(), None).await
+        else {
+            return Ok(None);
+        };
+        let (receipt, _) = self
+            .recall(
+                &site,
+                by,
+                intake,
+                Wanted {
+                    only: Some(name),
+                    ..Wanted::default()
+                },
+            )
+            .await?;
         Ok(Some(receipt).filter(|receipt| !receipt.tasks.is_empty()))
     }
 
@@ -124,33 +206,59 @@ impl Engine {
     ) -> Result<(Receipt, Vec<String>)> {
         let (branch, owner) = (intake.header.branch.clone(), intake.header.owner.clone());
         let memory = Memory::read(&site.repo, &branch).await?;
-        let (mut state, journal) = (self.read(|core| core.state.clone()), journal::began(&self.layout));
+        let (mut state, journal) = (
+            self.read(|core| core.state.clone()),
+            journal::began(&self.layout),
+        );
         let mut plan = match memory.chosen(&branch, &owner, wanted.from) {
             // The journal will write a damaged plan afresh.
-            Err(_) if wanted.from.is_none() && !state.plan().is_empty() => Plan::new(&branch, &owner),
+            Err(_) if wanted.from.is_none() && !state.plan().is_empty() => {
+                Plan::new(&branch, &owner)
+            }
             plan => plan?,
         };
         if plan.owner == owner {
-            Notebook { state: &state, journal, secrets: &Secrets::default() }.enter_in(&mut plan);
+            Notebook {
+                state: &state,
+                journal,
+                secrets: &Secrets::default(),
+            }
+            .enter_in(&mut plan);
         }
-        let (lessons, mut restored, open) = sort_out(&mut intake, &plan, &state, journal, wanted.only).await;
+        let (lessons, mut restored, open) =
+            sort_out(&mut intake, &plan, &state, journal, wanted.only).await;
         intake.history.refuse_unpulled(&open).await?;
         restored.retain(|_| by != By::Supervisor);
 
         // Every batch is tried on a copy first, so that none starts if another is refused.
         decide::decide(&mut state, Input::Learn(lessons.clone()), &clock::now());
         if by != By::Supervisor {
-            intake.header.instructions = unknown(&plan.instructions, &state, &Secrets::new(&site.config, &site.env));
+            intake.header.instructions = unknown(
+                &plan.instructions,
+                &state,
+                &Secrets::new(&site.config, &site.env),
+            );
         }
         // The user's own stand whatever becomes of the card. A teammate's wait for its approval.
-        let own = if plan.owner == owner { intake.header.instructions.clone() } else { Vec::new() };
+        let own = if plan.owner == owner {
+            intake.header.instructions.clone()
+        } else {
+            Vec::new()
+        };
         let mut proposals = Vec::new();
         for group in groups(&restored) {
             let proposal = restore(&mut intake, &plan, &group, &state)?;
-            decide::decide(&mut state, Input::Propose(By::Cli, Box::new(proposal.clone())), &clock::now());
+            decide::decide(
+                &mut state,
+                Input::Propose(By::Cli, Box::new(proposal.clone())),
+                &clock::now(),
+            );
             proposals.push(proposal);
         }
-        let (mut all, mut keys): (_, Vec<_>) = (Receipt::default(), lessons.iter().map(|lesson| lesson.task).collect());
+        let (mut all, mut keys): (_, Vec<_>) = (
+            Receipt::default(),
+            lessons.iter().map(|lesson| lesson.task).collect(),
+        );
         self.change(|core| {
             core.decide(Input::Learn(lessons))?;
             for instruction in own {
@@ -161,9 +269,19 @@ impl Engine {
                 all.tasks.extend(receipt.tasks);
                 all.cards.extend(receipt.cards);
             }
-            for (record, _) in restored.iter().filter(|(record, _)| !is_default(&record.handoff)) {
-                let task = core.state.find(&format!("{}@{}", record.id(), record.hash))?.key;
-                core.decide(Input::Order(By::Rule, task, Order::Hand(record.handoff.clone())))?;
+            for (record, _) in restored
+                .iter()
+                .filter(|(record, _)| !is_default(&record.handoff))
+            {
+                let task = core
+                    .state
+                    .find(&format!("{}@{}", record.id(), record.hash))?
+                    .key;
+                core.decide(Input::Order(
+                    By::Rule,
+                    task,
+                    Order::Hand(record.handoff.clone()),
+                ))?;
             }
             Result::<()>::Ok(())
         })?;
@@ -176,17 +294,33 @@ impl Engine {
     pub(super) async fn keep_work(&self, site: &Site, keys: &[TaskKey]) {
         let has_brought = |task: &&Task| task.work.is_some() && !task.phase.is_success();
         let tasks: Vec<_> = self.read(|core| {
-            keys.iter().filter_map(|key| core.state.tasks.get(key)).filter(has_brought).cloned().collect()
+            keys.iter()
+                .filter_map(|key| core.state.tasks.get(key))
+                .filter(has_brought)
+                .cloned()
+                .collect()
         });
-        for (task, work) in tasks.iter().filter_map(|task| Some((task, task.work.as_ref()?))) {
-            site.keep(task, &work.commit).await.unwrap_or_else(|error| tracing::warn!("{error}"));
+        for (task, work) in tasks
+            .iter()
+            .filter_map(|task| Some((task, task.work.as_ref()?)))
+        {
+            site.keep(task, &work.commit)
+                .await
+                .unwrap_or_else(|error| tracing::warn!("{error}"));
         }
     }
 }
 
 /// The standing instructions that the journal lacks. The state branch has its own back with their secrets taken out.
 fn unknown(instructions: &[String], state: &State, secrets: &Secrets) -> Vec<String> {
-    let forms = state.instructions.iter().flat_map(|own| [own.clone(), instruction(&secrets.redact(own))]);
+    let forms = state
+        .instructions
+        .iter()
+        .flat_map(|own| [own.clone(), instruction(&secrets.redact(own))]);
     let mut known: BTreeSet<_> = forms.collect();
-    instructions.iter().map(|words| instruction(words)).filter(|words| known.insert(words.clone())).collect()
+    instructions
+        .iter()
+        .map(|words| instruction(words))
+        .filter(|words| known.insert(words.clone()))
+        .collect()
 }

@@ -61,7 +61,11 @@ impl Outbox {
     async fn flush(&self, writer: &mut OwnedWriteHalf) -> Result<()> {
         let (update, frames) = std::mem::take(&mut *lock(&self.mail));
         let had_output = !update.output.is_empty() || update.streaming.is_some();
-        for frame in (!update.is_empty()).then(|| Frame::Update(Box::new(update))).into_iter().chain(frames) {
+        for frame in (!update.is_empty())
+            .then(|| Frame::Update(Box::new(update)))
+            .into_iter()
+            .chain(frames)
+        {
             wire::send(writer, &frame).await?;
         }
         if had_output {
@@ -74,18 +78,36 @@ impl Outbox {
 /// Serves one connection until it closes, or until the engine has `ended`.
 pub async fn attend(engine: Arc<Engine>, stream: UnixStream, ended: CancellationToken) {
     let peer = stream.peer_cred().ok();
-    let is_user = peer.is_some_and(|peer| [0, rustix::process::getuid().as_raw()].contains(&peer.uid()));
+    let is_user =
+        peer.is_some_and(|peer| [0, rustix::process::getuid().as_raw()].contains(&peer.uid()));
     let own = std::process::id();
-    let is_worker = peer.and_then(|peer| peer.pid()).is_some_and(|pid| family::descends_from(pid, own as i32));
+    let is_worker = peer
+        .and_then(|peer| peer.pid())
+        .is_some_and(|pid| family::descends_from(pid, own as i32));
     let (reader, mut writer) = stream.into_split();
     let mut reader = Reader::new(reader);
-    let greeting = Greeting { version: env!("CARGO_PKG_VERSION").into(), pid: own };
+    let greeting = Greeting {
+        version: env!("CARGO_PKG_VERSION").into(),
+        pid: own,
+    };
     let greeted = is_user && wire::send(&mut writer, &greeting).await.is_ok();
-    let hello = if greeted { reader.next::<Hello>().await.ok().flatten() } else { None };
-    let Some(hello) = hello else { return engine.change(|core| core.clients.attached -= 1) };
+    let hello = if greeted {
+        reader.next::<Hello>().await.ok().flatten()
+    } else {
+        None
+    };
+    let Some(hello) = hello else {
+        return engine.change(|core| core.clients.attached -= 1);
+    };
 
     let (outbox, loans, visits, left) = Default::default();
-    let client = Arc::new(Client { hello, outbox, loans, visits, left });
+    let client = Arc::new(Client {
+        hello,
+        outbox,
+        loans,
+        visits,
+        left,
+    });
     let stops = Mutex::new(Vec::new());
     let listen = async {
         while let Ok(Some(Call { id, by, command })) = reader.next().await {
@@ -93,9 +115,8 @@ pub async fn attend(engine: Arc<Engine>, stream: UnixStream, ended: Cancellation
                 Command::Leave if engine.part(&client).await => continue,
                 Command::Leave => Ok(Default::default()),
                 Command::Watch { panes } => Ok(engine.watch(&client, panes)),
-                _ if is_worker => {
-                    Err(Error::refused("a worker can't give fanout orders").hint("Report what is needed."))
-                }
+                _ if is_worker => Err(Error::refused("a worker can't give fanout orders")
+                    .hint("Report what is needed.")),
                 _ if engine.stopping.is_cancelled() && !matches!(command, Command::Stop) => {
                     Err(Error::new("the engine is stopping").hint("Try again."))
                 }
@@ -135,8 +156,13 @@ pub async fn attend(engine: Arc<Engine>, stream: UnixStream, ended: Cancellation
             let _ = client.outbox.flush(&mut writer).await;
         }
         // `stop` returns only once the lock is free.
-        lock(&stops).drain(..).for_each(|reply| client.outbox.send(reply));
-        engine.read(|core| core.failure.clone()).into_iter().for_each(|error| client.outbox.send(Frame::Failed(error)));
+        lock(&stops)
+            .drain(..)
+            .for_each(|reply| client.outbox.send(reply));
+        engine
+            .read(|core| core.failure.clone())
+            .into_iter()
+            .for_each(|error| client.outbox.send(Frame::Failed(error)));
         let _ = client.outbox.flush(&mut writer).await;
     };
     let give_back = async {

@@ -19,18 +19,36 @@ use crate::text;
 impl Intake {
     /// Reads all that `proposal` needs of git. A task that was given a scope in an earlier run gets it again.
     pub async fn study(&mut self, draft: &mut Draft, state: &State) -> Result<()> {
-        if draft.plan.tasks.iter().any(|packet| file::each_glob(packet).is_some()) {
+        if draft
+            .plan
+            .tasks
+            .iter()
+            .any(|packet| file::each_glob(packet).is_some())
+        {
             self.files = self.repo.files(&self.header.base).await?;
-            self.files.retain(|file| !self.config.terms.archive.contains(file));
+            self.files
+                .retain(|file| !self.config.terms.archive.contains(file));
         }
-        let lists: BTreeSet<_> = draft.marks.iter().filter_map(|mark| mark.list.as_deref()).collect();
+        let lists: BTreeSet<_> = draft
+            .marks
+            .iter()
+            .filter_map(|mark| mark.list.as_deref())
+            .collect();
         let mut uncommitted = Vec::new();
         for list in lists {
-            uncommitted.extend(self.repo.file(&self.header.base, list).await?.is_none().then_some(list));
+            uncommitted.extend(
+                self.repo
+                    .file(&self.header.base, list)
+                    .await?
+                    .is_none()
+                    .then_some(list),
+            );
         }
         if !uncommitted.is_empty() {
             let lists = text::some_of(uncommitted, 3);
-            self.header.warnings.push(format!("Tasks are ticked only in a committed list, so not in {lists}."));
+            self.header.warnings.push(format!(
+                "Tasks are ticked only in a committed list, so not in {lists}."
+            ));
         }
         let memory = Memory::read(&self.repo, &self.header.branch).await?;
         if self.repo.is_shallow() && memory.plans().next().is_none() {
@@ -40,21 +58,45 @@ impl Intake {
                     .into(),
             );
         }
-        let (secrets, journal) = (Secrets::default(), journal::began(&Layout::new(&self.repo.common)));
-        let notebook = Notebook { state, journal, secrets: &secrets };
+        let (secrets, journal) = (
+            Secrets::default(),
+            journal::began(&Layout::new(&self.repo.common)),
+        );
+        let notebook = Notebook {
+            state,
+            journal,
+            secrets: &secrets,
+        };
         let (owner, own) = (self.header.owner.clone(), self.header.branch.clone());
-        let mut branches: BTreeSet<_> = state.batches.values().map(|batch| &batch.header.branch).collect();
-        branches.extend(memory.plans().filter(|plan| plan.owner == owner).map(|plan| &plan.branch));
+        let mut branches: BTreeSet<_> = state
+            .batches
+            .values()
+            .map(|batch| &batch.header.branch)
+            .collect();
+        branches.extend(
+            memory
+                .plans()
+                .filter(|plan| plan.owner == owner)
+                .map(|plan| &plan.branch),
+        );
         branches.remove(&own);
         let read = |branch: &str| {
             // A damaged plan is written afresh.
-            let mut plan = memory.plan(branch, &owner).unwrap_or_else(|_| Plan::new(branch, &owner));
+            let mut plan = memory
+                .plan(branch, &owner)
+                .unwrap_or_else(|_| Plan::new(branch, &owner));
             notebook.enter_in(&mut plan);
             plan
         };
-        let ids: BTreeSet<_> = draft.plan.tasks.iter().map(|packet| packet.id.clone()).collect();
-        let is_named =
-            |it: &&Record| ids.contains(it.id()) || it.row.as_ref().is_some_and(|row| ids.contains(&row.group));
+        let ids: BTreeSet<_> = draft
+            .plan
+            .tasks
+            .iter()
+            .map(|packet| packet.id.clone())
+            .collect();
+        let is_named = |it: &&Record| {
+            ids.contains(it.id()) || it.row.as_ref().is_some_and(|row| ids.contains(&row.group))
+        };
 
         let plan = read(&own);
         for record in plan.tasks.iter().filter(|_| !draft.again).filter(is_named) {
@@ -67,28 +109,45 @@ impl Intake {
             self.standings.insert(record.name(), standing);
         }
         // A squash merge may have brought in what landed on another branch, or in a teammate's plan.
-        let others: Vec<_> = branches.into_iter().filter(|_| !draft.again).map(|branch| read(branch)).collect();
-        for other in others.iter().chain(memory.plans().filter(|plan| plan.owner != owner && !draft.again)) {
+        let others: Vec<_> = branches
+            .into_iter()
+            .filter(|_| !draft.again)
+            .map(|branch| read(branch))
+            .collect();
+        for other in others.iter().chain(
+            memory
+                .plans()
+                .filter(|plan| plan.owner != owner && !draft.again),
+        ) {
             let landed = other.tasks.iter().filter(|it| it.commit.is_some());
             let last = landed.clone().max_by_key(|it| it.since);
-            let unknown = landed.filter(is_named).filter(|it| !self.standings.contains_key(&it.name()));
+            let unknown = landed
+                .filter(is_named)
+                .filter(|it| !self.standings.contains_key(&it.name()));
             for record in unknown.collect::<Vec<_>>() {
                 match self.standing_of(record).await.0 {
                     Standing::Squashed(_) if !self.history.has_files_of(record, last).await => {}
-                    standing @ (Standing::Squashed(_) | Standing::Landed(_) | Standing::Vouched(_)) => {
-                        drop(self.standings.insert(record.name(), standing))
-                    }
+                    standing @ (Standing::Squashed(_)
+                    | Standing::Landed(_)
+                    | Standing::Vouched(_)) => drop(self.standings.insert(record.name(), standing)),
                     _ => {}
                 }
             }
         }
 
         let index = plan.index();
-        for (packet, mark) in
-            draft.plan.tasks.iter_mut().zip(&draft.marks).filter(|(packet, _)| packet.write.is_empty())
+        for (packet, mark) in draft
+            .plan
+            .tasks
+            .iter_mut()
+            .zip(&draft.marks)
+            .filter(|(packet, _)| packet.write.is_empty())
         {
             let name = mark.hash.clone().map(|hash| (packet.id.clone(), hash));
-            if let Some(earlier) = name.and_then(|name| index.get(&name)).map(|at| &plan.tasks[*at]) {
+            if let Some(earlier) = name
+                .and_then(|name| index.get(&name))
+                .map(|at| &plan.tasks[*at])
+            {
                 super::lists::complete(packet, &earlier.packet);
                 self.header.recalled |= earlier.journal != journal;
             }
@@ -101,7 +160,9 @@ impl Intake {
         let is_checked = record.packet.operator.is_empty() || record.state == Status::Landed;
         let standing = match self.history.judge(record).await {
             Verdict::Stands(commit) if !is_checked => Standing::PendingOperator(commit),
-            Verdict::Stands(commit) if self.history.slice(&record.name()).is_none() => Standing::Vouched(commit),
+            Verdict::Stands(commit) if self.history.slice(&record.name()).is_none() => {
+                Standing::Vouched(commit)
+            }
             Verdict::Stands(commit) => Standing::Landed(commit),
             Verdict::Unsure(commit) => Standing::Squashed(commit),
             Verdict::Undone(why) => return (Standing::Open, Some(why)),
@@ -115,11 +176,13 @@ impl Intake {
                     (Ok(work), false) => Standing::Begun(work),
                     (Err(_), _) => {
                         let (id, commit) = (text::visible(record.id()), saved.commit.short());
-                        let warning =
-                            format!("The saved work of `{id}` ({commit}) is not in this clone, so it starts afresh.");
-                        self.header
-                            .warnings
-                            .extend((!record.cleared && record.state != Status::Cancelled).then_some(warning));
+                        let warning = format!(
+                            "The saved work of `{id}` ({commit}) is not in this clone, so it starts afresh."
+                        );
+                        self.header.warnings.extend(
+                            (!record.cleared && record.state != Status::Cancelled)
+                                .then_some(warning),
+                        );
                         Standing::Open
                     }
                 },
@@ -131,6 +194,10 @@ impl Intake {
     /// The record is believed only as to which commit it is.
     async fn work(&self, commit: &Oid) -> Result<Work> {
         let base = self.repo.parent(commit).await?;
-        Ok(Work { changes: self.repo.changes(&base, commit).await?, commit: commit.clone(), base })
+        Ok(Work {
+            changes: self.repo.changes(&base, commit).await?,
+            commit: commit.clone(),
+            base,
+        })
     }
 }

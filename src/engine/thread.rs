@@ -55,8 +55,14 @@ pub struct Thread {
 impl Thread {
     pub fn restored(home: &Home) -> Self {
         let folder = store::entries(&home.threads()).into_iter().max();
-        let context = folder.as_ref().and_then(|folder| std::fs::read(folder.join(CONTEXT_FILE)).ok());
-        Self { context: context.and_then(|bytes| serde_json::from_slice(&bytes).ok()), folder, ..Self::default() }
+        let context = folder
+            .as_ref()
+            .and_then(|folder| std::fs::read(folder.join(CONTEXT_FILE)).ok());
+        Self {
+            context: context.and_then(|bytes| serde_json::from_slice(&bytes).ok()),
+            folder,
+            ..Self::default()
+        }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -64,11 +70,22 @@ impl Thread {
     }
 
     pub fn queued(&self) -> Vec<String> {
-        self.messages.iter().map(|(_, message)| text::clip(&text::plain(message), 1_000)).collect()
+        self.messages
+            .iter()
+            .map(|(_, message)| text::clip(&text::plain(message), 1_000))
+            .collect()
     }
 
     pub fn seat(&mut self, site: Site, budget: Option<Money>, by: By) {
-        (self.seat, self.wakes) = (Some(Seat { site, budget, by, offers: None }), 0);
+        (self.seat, self.wakes) = (
+            Some(Seat {
+                site,
+                budget,
+                by,
+                offers: None,
+            }),
+            0,
+        );
     }
 
     /// Queues a question of fanout's own.
@@ -93,7 +110,14 @@ impl Thread {
 
 impl Engine {
     pub(super) fn say(&self, voice: Voice, words: &str) {
-        self.hub.say(&self.layout.thread(), Entry { at: clock::now_ms(), voice, text: text::plain(words.trim_end()) });
+        self.hub.say(
+            &self.layout.thread(),
+            Entry {
+                at: clock::now_ms(),
+                voice,
+                text: text::plain(words.trim_end()),
+            },
+        );
     }
 
     pub(super) fn hear(
@@ -103,11 +127,24 @@ impl Engine {
         by: By,
         message: String,
     ) -> Result<Receipt> {
-        site.config.role(Role::Coordinator).ok_or_else(|| site.config.no_role(Role::Coordinator))?;
+        site.config
+            .role(Role::Coordinator)
+            .ok_or_else(|| site.config.no_role(Role::Coordinator))?;
         if message.trim().is_empty() || message.len() > MAX_MESSAGE_BYTES {
-            return Err(Error::refused("the message is empty, or longer than 1 MB").hint("Name a file for it to read."));
+            return Err(Error::refused("the message is empty, or longer than 1 MB")
+                .hint("Name a file for it to read."));
         }
-        self.change(|core| core.thread.messages.push_back((Seat { site, budget, by, offers: None }, message)));
+        self.change(|core| {
+            core.thread.messages.push_back((
+                Seat {
+                    site,
+                    budget,
+                    by,
+                    offers: None,
+                },
+                message,
+            ))
+        });
         Ok(Receipt::default())
     }
 
@@ -127,7 +164,9 @@ impl Engine {
         }
         let thread = &mut core.thread;
         let may_wake = thread.seat.is_some() && thread.wakes < MOST_WAKES && !core.state.paused;
-        if thread.is_busy() || thread.messages.is_empty() && !(may_wake && core.state.wakes_coordinator()) {
+        if thread.is_busy()
+            || thread.messages.is_empty() && !(may_wake && core.state.wakes_coordinator())
+        {
             return;
         }
         let mut offers = None;
@@ -136,7 +175,9 @@ impl Engine {
             thread.seat(seat.site, seat.budget, seat.by);
             words
         });
-        let Some(mut seat) = thread.seat.clone() else { return };
+        let Some(mut seat) = thread.seat.clone() else {
+            return;
+        };
         seat.offers = offers;
         thread.wakes += u32::from(words.is_none());
 
@@ -144,18 +185,29 @@ impl Engine {
         let noted: Vec<_> = state.unnoted().collect();
         // `--yes` covers what follows from its own batches, and not from those that a person approved.
         if words.is_none()
-            && noted.iter().any(|task| !matches!(state.batch_of(task).approved, Some(By::Yes | By::Rule)))
+            && noted
+                .iter()
+                .any(|task| !matches!(state.batch_of(task).approved, Some(By::Yes | By::Rule)))
         {
             seat.by = By::Coordinator;
         }
         let notes = text::clip(
-            &noted.iter().map(|task| state.landing_note(task)).collect::<Vec<_>>().join("\n\n"),
+            &noted
+                .iter()
+                .map(|task| state.landing_note(task))
+                .collect::<Vec<_>>()
+                .join("\n\n"),
             NOTES_BYTES,
         );
-        let is_full = thread.context.is_some_and(|(used, window)| used > window / 2);
+        let is_full = thread
+            .context
+            .is_some_and(|(used, window)| used > window / 2);
         let folder = match thread.folder.clone() {
             Some(_) if is_full && noted.iter().any(|task| task.phase.commit().is_some()) => {
-                self.say(Voice::Notice, "The context was over half full, so a fresh thread starts from the plan.");
+                self.say(
+                    Voice::Notice,
+                    "The context was over half full, so a fresh thread starts from the plan.",
+                );
                 thread.renew(&self.home)
             }
             Some(folder) => folder,
@@ -164,13 +216,22 @@ impl Engine {
         if noted.iter().any(|task| task.approved) {
             self.say(Voice::Note, &notes);
         }
-        words.iter().filter(|_| seat.offers.is_none()).for_each(|words| self.say(Voice::User, words));
-        let message = (!notes.is_empty()).then(|| format!("Landing notes:\n{notes}")).into_iter().chain(words);
+        words
+            .iter()
+            .filter(|_| seat.offers.is_none())
+            .for_each(|words| self.say(Voice::User, words));
+        let message = (!notes.is_empty())
+            .then(|| format!("Landing notes:\n{notes}"))
+            .into_iter()
+            .chain(words);
         let (message, opening) = (message.collect::<Vec<_>>().join("\n\n"), state.opening());
         let cancel = thread.turn.insert(CancellationToken::new()).clone();
         let noted = noted.iter().map(|task| task.key).collect();
         let _ = core.decide(Input::Noted(noted));
-        tokio::spawn(self.clone().take_turn(seat, folder, opening, message, cancel));
+        tokio::spawn(
+            self.clone()
+                .take_turn(seat, folder, opening, message, cancel),
+        );
     }
 
     async fn take_turn(
@@ -187,7 +248,10 @@ impl Engine {
         let host = Host {
             payer: Payer {
                 role: Role::Coordinator,
-                profile: config.role(Role::Coordinator).map(|it| it.name.clone()).unwrap_or_default(),
+                profile: config
+                    .role(Role::Coordinator)
+                    .map(|it| it.name.clone())
+                    .unwrap_or_default(),
                 task: None,
             },
             cancel,
@@ -200,14 +264,28 @@ impl Engine {
             let (number, conversation, desk) = (clock::now_ms(), folder.clone(), Desk(desk));
             let scopes_only = seat.offers.is_some();
             Ok(coordinator::turn(
-                Turn { scopes_only, config, keys, launcher, opening, message, number, conversation, desk },
+                Turn {
+                    scopes_only,
+                    config,
+                    keys,
+                    launcher,
+                    opening,
+                    message,
+                    number,
+                    conversation,
+                    desk,
+                },
                 host,
             )
             .await)
         };
         let serve = async {
             while let Some((errand, reply)) = errands.recv().await {
-                let _ = reply.send(self.run_errand(&seat, errand).await.map_err(|error| error.full()));
+                let _ = reply.send(
+                    self.run_errand(&seat, errand)
+                        .await
+                        .map_err(|error| error.full()),
+                );
             }
             std::future::pending().await
         };
@@ -232,11 +310,20 @@ impl Engine {
                     "The day's budget has no room for the coordinator. Raise `day_usd` under [budget] in your config.",
                 );
             }
-            Outcome::GaveUp(why) | Outcome::Stuck(why) | Outcome::Failed(why) => self.say(Voice::Error, &why),
+            Outcome::GaveUp(why) | Outcome::Stuck(why) | Outcome::Failed(why) => {
+                self.say(Voice::Error, &why)
+            }
         }
         self.change(|core| {
-            if let Some(context) = core.thread.context.filter(|_| core.thread.folder.as_ref() == Some(&folder)) {
-                let _ = store::replace(&folder.join(CONTEXT_FILE), serde_json::json!(context).to_string().as_bytes());
+            if let Some(context) = core
+                .thread
+                .context
+                .filter(|_| core.thread.folder.as_ref() == Some(&folder))
+            {
+                let _ = store::replace(
+                    &folder.join(CONTEXT_FILE),
+                    serde_json::json!(context).to_string().as_bytes(),
+                );
             }
             core.thread.turn = None;
         });

@@ -28,24 +28,52 @@ impl Engine {
         let site = self.site(hello).await?;
         Site::confinement(&site.config)?;
         let needs_operator = site.config.terms.approval.require_operator;
-        if let Some(own) = trust::untrusted(&self.layout, &site.config).filter(|_| by != By::Yes || needs_operator) {
-            let error =
-                Error::refused(format!("these commands are not trusted yet: {}", text::some_of(own.commands, 20)));
-            let hint =
-                if needs_operator { "Approving a batch trusts them." } else { "Add --yes to run them this once." };
+        if let Some(own) =
+            trust::untrusted(&self.layout, &site.config).filter(|_| by != By::Yes || needs_operator)
+        {
+            let error = Error::refused(format!(
+                "these commands are not trusted yet: {}",
+                text::some_of(own.commands, 20)
+            ));
+            let hint = if needs_operator {
+                "Approving a batch trusts them."
+            } else {
+                "Add --yes to run them this once."
+            };
             return Err(error.hint(hint));
         }
         let (branch, tip) = site.repo.target(site.config.target.as_deref()).await?;
-        let order = Order::unplanned(&site, Packet { id: "doctor".into(), ..Packet::default() }, &branch, cancel)?;
+        let order = Order::unplanned(
+            &site,
+            Packet {
+                id: "doctor".into(),
+                ..Packet::default()
+            },
+            &branch,
+            cancel,
+        )?;
         if order.checks.is_empty() {
             site.try_setup(&order, &tip).await?;
-            return Ok(said(format!("`setup` passes on {} in a worktree", tip.short())));
+            return Ok(said(format!(
+                "`setup` passes on {} in a worktree",
+                tip.short()
+            )));
         }
         let checked = site.check(&order, &tip).await;
         let seconds = checked.runs.iter().map(|run| run.millis).sum::<u64>() as f64 / 1e3;
         let why = match checked.fault {
-            None => return Ok(said(format!("they pass on {} in a worktree, in {seconds:.1} s", tip.short()))),
-            Some(Fault::Red { command, how, lines, .. }) => format!("`{}` {how}\n{lines}", text::visible(&command)),
+            None => {
+                return Ok(said(format!(
+                    "they pass on {} in a worktree, in {seconds:.1} s",
+                    tip.short()
+                )));
+            }
+            Some(Fault::Red {
+                command,
+                how,
+                lines,
+                ..
+            }) => format!("`{}` {how}\n{lines}", text::visible(&command)),
             Some(Fault::Broken(why)) => why,
             Some(other) => format!("{other:?}"),
         };

@@ -58,15 +58,23 @@ impl Watcher {
         let written = Arc::new(Notify::new());
         let signal = written.clone();
         let settings = notify::Config::default().with_event_kinds(EventKindMask::CORE);
-        let mut watcher =
-            RecommendedWatcher::new(move |_: notify::Result<notify::Event>| signal.notify_one(), settings).ok();
+        let mut watcher = RecommendedWatcher::new(
+            move |_: notify::Result<notify::Event>| signal.notify_one(),
+            settings,
+        )
+        .ok();
         let (mut watched, mut flagged) = (BTreeSet::new(), BTreeSet::new());
         let mut watch = |files: Vec<String>| {
-            let folders = files.iter().flat_map(|file| Path::new(file).ancestors().skip(1));
+            let folders = files
+                .iter()
+                .flat_map(|file| Path::new(file).ancestors().skip(1));
             for folder in std::iter::once(Path::new("")).chain(folders) {
-                if let Some(watcher) =
-                    watcher.as_mut().filter(|_| watched.len() < MOST_FOLDERS && !watched.contains(folder))
-                    && watcher.watch(&self.root.join(folder), RecursiveMode::NonRecursive).is_ok()
+                if let Some(watcher) = watcher
+                    .as_mut()
+                    .filter(|_| watched.len() < MOST_FOLDERS && !watched.contains(folder))
+                    && watcher
+                        .watch(&self.root.join(folder), RecursiveMode::NonRecursive)
+                        .is_ok()
                 {
                     watched.insert(folder.to_owned());
                 }
@@ -79,7 +87,12 @@ impl Watcher {
             if let Ok(changes) = self.repo.live_changes(&self.root, &self.base).await {
                 let mut files: Vec<_> = changes
                     .iter()
-                    .map(|change| (text::visible(&change.path), self.gate.judge(change).is_some()))
+                    .map(|change| {
+                        (
+                            text::visible(&change.path),
+                            self.gate.judge(change).is_some(),
+                        )
+                    })
                     .collect();
                 files.sort_by_key(|(_, stray)| !stray);
                 files.truncate(MOST_FILES);
@@ -89,7 +102,10 @@ impl Watcher {
                     .map(|(path, _)| path)
                     .collect();
                 if !new.is_empty() {
-                    self.pane.line("!", &format!("outside its scope: {}", text::some_of(new, 5)));
+                    self.pane.line(
+                        "!",
+                        &format!("outside its scope: {}", text::some_of(new, 5)),
+                    );
                 }
                 self.engine.hub.live(self.task, |live| live.files = files);
                 watch(changes.into_iter().map(|change| change.path).collect());

@@ -30,58 +30,95 @@ const OUTPUT_BYTES: usize = 1_000;
 
 /// The folder of the conversation that the task's latest attempt holds.
 fn conversation(folder: &Path, task: &Task) -> PathBuf {
-    let number = task.attempts.last().map_or(1, |attempt| attempt.conversation);
-    let started = task.attempts.get(number - 1).map_or(0, |attempt| attempt.started);
+    let number = task
+        .attempts
+        .last()
+        .map_or(1, |attempt| attempt.conversation);
+    let started = task
+        .attempts
+        .get(number - 1)
+        .map_or(0, |attempt| attempt.started);
     folder.join(format!("conversation-{number}-{started}"))
 }
 
 impl Post {
     pub(super) async fn work(&self, turn: u64) {
         let (order, task) = (&self.order, &self.order.task);
-        let ended = |outcome| Ended { outcome, profile: task.profile().to_owned() };
+        let ended = |outcome| Ended {
+            outcome,
+            profile: task.profile().to_owned(),
+        };
         let failed = |error: Error| {
-            ended(if order.cancel.is_cancelled() { Outcome::Stopped } else { Outcome::Failed(error.full()) })
+            ended(if order.cancel.is_cancelled() {
+                Outcome::Stopped
+            } else {
+                Outcome::Failed(error.full())
+            })
         };
         let worktree = self.prepare().await;
-        let Ended { mut outcome, profile } = match &worktree {
+        let Ended {
+            mut outcome,
+            profile,
+        } = match &worktree {
             Ok(worktree) => {
-                self.engine.hub.live(task.key, |live| live.worktree = Some(worktree.launcher.cwd.clone()));
-                let _watcher =
-                    (!task.is_explore()).then(|| AbortOnDropHandle::new(tokio::spawn(self.watcher(worktree).run())));
+                self.engine.hub.live(task.key, |live| {
+                    live.worktree = Some(worktree.launcher.cwd.clone())
+                });
+                let _watcher = (!task.is_explore())
+                    .then(|| AbortOnDropHandle::new(tokio::spawn(self.watcher(worktree).run())));
                 self.take_turn(worktree).await.unwrap_or_else(failed)
             }
             Err(error) => failed(error.clone()),
         };
         let mut worktree = worktree.ok();
         if let (Outcome::Done(_), Some(file)) = (&outcome, worktree.as_ref().and_then(unresolved)) {
-            outcome = Outcome::Stuck(format!("it left conflict markers in {}", text::visible(file)));
+            outcome = Outcome::Stuck(format!(
+                "it left conflict markers in {}",
+                text::visible(file)
+            ));
         }
-        let mut worked = Worked { turn, outcome, profile };
+        let mut worked = Worked {
+            turn,
+            outcome,
+            profile,
+        };
         recover::note_end(order, &worked);
 
         let mut work = None;
         if let Some(own) = worktree.as_mut().filter(|_| !task.is_explore()) {
             match self.site.save(order, own).await {
                 Ok(saved) => {
-                    saved.warnings.iter().for_each(|warning| self.pane.line("!", warning));
+                    saved
+                        .warnings
+                        .iter()
+                        .for_each(|warning| self.pane.line("!", warning));
                     self.engine.warn(task.key, saved.warnings);
                     work = Some(saved.work);
                 }
                 Err(error) => {
                     let place = own.launcher.cwd.display();
-                    worked.outcome =
-                        Outcome::Failed(format!("Its work could not be saved, and stays in {place}: {}", error.full()));
+                    worked.outcome = Outcome::Failed(format!(
+                        "Its work could not be saved, and stays in {place}: {}",
+                        error.full()
+                    ));
                     worktree = None;
                 }
             }
         }
-        self.engine.hub.live(task.key, |live| *live = Live { items: live.items, ..Default::default() });
+        self.engine.hub.live(task.key, |live| {
+            *live = Live {
+                items: live.items,
+                ..Default::default()
+            }
+        });
         // The worktree is given up in the same breath, so that the task's next turn finds it free.
         self.engine.change(|core| {
             core.running.remove(&task.key);
             let saved = work.iter().flatten().map(|work| work.commit.clone()).next();
             let visit = core.clients.visits.remove(&task.key);
-            let is_recorded = core.decide(Input::Done(task.key, Done::Worked(worked, work))).is_ok();
+            let is_recorded = core
+                .decide(Input::Done(task.key, Done::Worked(worked, work)))
+                .is_ok();
             match (worktree.filter(|_| is_recorded), visit) {
                 (Some(worktree), Some(visit)) => self.leave_to(&visit, worktree, saved),
                 (Some(worktree), None) => worktree.release(),
@@ -93,7 +130,9 @@ impl Post {
     async fn prepare(&self) -> Result<Worktree> {
         let (site, order) = (&self.site, &self.order);
         if order.task.spec.wording.is_some() && order.task.is_untouched(true) {
-            self.engine.heed_list(order.task.batch, Some(order.task.key)).await;
+            self.engine
+                .heed_list(order.task.batch, Some(order.task.key))
+                .await;
             if order.cancel.is_cancelled() {
                 return Err(Error::new("cancelled"));
             }
@@ -101,9 +140,14 @@ impl Post {
         let mut held = false;
         while let Some(why) = site.pool.low_disk(site.config.min_free_mb) {
             if !std::mem::replace(&mut held, true) {
-                self.engine.decide(Input::Wait(order.task.key, Some(Wait { why, until: None })))?;
+                self.engine
+                    .decide(Input::Wait(order.task.key, Some(Wait { why, until: None })))?;
             }
-            order.cancel.run_until_cancelled(tokio::time::sleep(DISK_POLL)).await.ok_or(Error::new("cancelled"))?;
+            order
+                .cancel
+                .run_until_cancelled(tokio::time::sleep(DISK_POLL))
+                .await
+                .ok_or(Error::new("cancelled"))?;
         }
         if held {
             self.engine.decide(Input::Wait(order.task.key, None))?;
@@ -115,37 +159,70 @@ impl Post {
             earlier.release();
         }
         // A command starts over on a clean tree. A model carries on from its saved work.
-        site.prepare(&order, &self.tip().await?, order.task.has_model()).await
+        site.prepare(&order, &self.tip().await?, order.task.has_model())
+            .await
     }
 
     async fn take_turn(&self, worktree: &Worktree) -> Result<Ended> {
         let (order, task) = (&self.order, &self.order.task);
         let profile = task.spec.ladder.get(task.rung());
         let profile = profile
-            .map(|rung| self.site.config.profile(&rung.profile, task.spec.packet.preset.as_deref()))
+            .map(|rung| {
+                self.site
+                    .config
+                    .profile(&rung.profile, task.spec.packet.preset.as_deref())
+            })
             .transpose()?;
         let packet = self.packet(worktree, profile.as_ref()).await?;
         let file = order.folder.join("packet.md");
         store::replace(&file, packet.as_bytes())?;
-        let launcher =
-            Launcher { env: worktree.launcher.env.clone().with("FANOUT_PACKET", file), ..worktree.launcher.clone() };
+        let launcher = Launcher {
+            env: worktree.launcher.env.clone().with("FANOUT_PACKET", file),
+            ..worktree.launcher.clone()
+        };
         let Some(profile) = profile else {
-            return Ok(Ended { outcome: self.command(&launcher, worktree).await?, profile: RUN_PROFILE.into() });
+            return Ok(Ended {
+                outcome: self.command(&launcher, worktree).await?,
+                profile: RUN_PROFILE.into(),
+            });
         };
 
         let attempt = task.attempts.last();
         let cause = attempt.map_or("first", |attempt| attempt.cause.name());
         let held = worker::outside::confinement(&profile, launcher.writable.is_some());
-        self.pane.line("·", &format!("attempt {}, {} ({cause}), {held}", task.attempts.len(), profile.name));
-        let conflicts = text::some_of(worktree.conflicts.iter().map(|path| text::visible(path)), 20);
-        let told = task.message.as_ref().is_some_and(|message| message.contains(&conflicts));
-        let conflicts =
-            (!conflicts.is_empty() && !told).then(|| format!("Resolve the conflict markers in: {conflicts}"));
-        let predecessor = attempt.and_then(|attempt| attempt.predecessor).and_then(|key| {
-            self.engine
-                .read(|core| core.state.tasks.get(&key).map(|task| conversation(&self.engine.home.task(task), task)))
-        });
-        let role = if task.is_explore() { Role::Explorer } else { Role::Worker };
+        self.pane.line(
+            "·",
+            &format!(
+                "attempt {}, {} ({cause}), {held}",
+                task.attempts.len(),
+                profile.name
+            ),
+        );
+        let conflicts = text::some_of(
+            worktree.conflicts.iter().map(|path| text::visible(path)),
+            20,
+        );
+        let told = task
+            .message
+            .as_ref()
+            .is_some_and(|message| message.contains(&conflicts));
+        let conflicts = (!conflicts.is_empty() && !told)
+            .then(|| format!("Resolve the conflict markers in: {conflicts}"));
+        let predecessor = attempt
+            .and_then(|attempt| attempt.predecessor)
+            .and_then(|key| {
+                self.engine.read(|core| {
+                    core.state
+                        .tasks
+                        .get(&key)
+                        .map(|task| conversation(&self.engine.home.task(task), task))
+                })
+            });
+        let role = if task.is_explore() {
+            Role::Explorer
+        } else {
+            Role::Worker
+        };
         let assignment = Assignment {
             preset: task.spec.packet.preset.clone(),
             gate: (role == Role::Worker).then(|| order.gate.clone()),
@@ -157,7 +234,13 @@ impl Post {
                 .reduce(|first, next| format!("{first}\n\n{next}")),
             predecessor: predecessor.filter(|folder| folder.exists()),
             items: task.spec.packet.items.to_vec(),
-            ..self.assignment(role, profile, launcher, packet, conversation(&order.folder, task))?
+            ..self.assignment(
+                role,
+                profile,
+                launcher,
+                packet,
+                conversation(&order.folder, task),
+            )?
         };
         let host = self.host(&assignment);
         let ended = worker::run(assignment, host).await;
@@ -168,28 +251,46 @@ impl Post {
     async fn command(&self, launcher: &Launcher, worktree: &Worktree) -> Result<Outcome> {
         let Some(script) = &self.order.task.spec.packet.run else {
             // A revert has been applied already.
-            let conflicts = text::some_of(worktree.conflicts.iter().map(|path| text::visible(path)), 20);
+            let conflicts = text::some_of(
+                worktree.conflicts.iter().map(|path| text::visible(path)),
+                20,
+            );
             return Ok(match conflicts.is_empty() {
                 true => Outcome::Done(String::new()),
-                false => Outcome::Failed(format!("Later changes to {conflicts} are in the way. Revert those first.")),
+                false => Outcome::Failed(format!(
+                    "Later changes to {conflicts} are in the way. Revert those first."
+                )),
             });
         };
         self.pane.line("$", script);
-        let finished = launcher.shell(script).run(&self.order.cancel, |text| self.pane.print(text)).await?;
+        let finished = launcher
+            .shell(script)
+            .run(&self.order.cancel, |text| self.pane.print(text))
+            .await?;
         self.pane.end_line();
-        let output = text::plain(text::tail(&finished.output, OUTPUT_BYTES)).trim().to_owned();
+        let output = text::plain(text::tail(&finished.output, OUTPUT_BYTES))
+            .trim()
+            .to_owned();
         Ok(match finished.end {
-            End::Exited(0) if self.order.task.is_explore() => Outcome::Done(text::plain(&finished.output)),
+            End::Exited(0) if self.order.task.is_explore() => {
+                Outcome::Done(text::plain(&finished.output))
+            }
             End::Exited(0) => Outcome::Done(output),
-            End::Exited(status) => Outcome::Failed(format!("The command failed with status {status}.\n{output}")),
+            End::Exited(status) => Outcome::Failed(format!(
+                "The command failed with status {status}.\n{output}"
+            )),
             End::TimedOut | End::Cancelled => Outcome::Stopped,
         })
     }
 
     async fn packet(&self, worktree: &Worktree, profile: Option<&Profile>) -> Result<String> {
         let (config, order, task) = (&self.site.config, &self.order, &self.order.task);
-        let (instructions, goal) =
-            self.engine.read(|core| (core.state.instructions.clone(), core.state.batch_of(task).header.goal.clone()));
+        let (instructions, goal) = self.engine.read(|core| {
+            (
+                core.state.instructions.clone(),
+                core.state.batch_of(task).header.goal.clone(),
+            )
+        });
         worker::packet::render(&Brief {
             packet: &task.spec.packet,
             write: task.scope.entries(),
@@ -240,11 +341,17 @@ impl Post {
             Shown::Text(text) | Shown::Output(text) => pane.print(text),
             Shown::Tool(call) => pane.line("›", call),
             Shown::Notice(notice) => pane.line("!", notice),
-            Shown::Items(ticked, total) => engine.hub.live(task, |live| live.items = Some((ticked, total))),
+            Shown::Items(ticked, total) => engine
+                .hub
+                .live(task, |live| live.items = Some((ticked, total))),
             Shown::Context(..) => {}
         };
         Host {
-            payer: Payer { role: assignment.role, profile: assignment.profile.name.clone(), task: Some(task) },
+            payer: Payer {
+                role: assignment.role,
+                profile: assignment.profile.name.clone(),
+                task: Some(task),
+            },
             cancel: self.order.cancel.clone(),
             steered: self.steered.clone(),
             screen: Arc::new(screen),
@@ -254,21 +361,30 @@ impl Post {
 
     /// A review that can't be had is unclear, which puts the slice before a person.
     pub(super) async fn review(&self, work: Oid) -> Done {
-        let (verdict, findings) = match self.ask_reviewer().await.unwrap_or_else(|error| Outcome::Failed(error.full()))
+        let (verdict, findings) = match self
+            .ask_reviewer()
+            .await
+            .unwrap_or_else(|error| Outcome::Failed(error.full()))
         {
             Outcome::Done(findings) => (worker::review::verdict(&findings), findings),
             Outcome::OverBudget => return Done::ReviewOverBudget,
             Outcome::Stopped => (Verdict::Unclear, "the review was stopped".into()),
-            Outcome::Asked(why) | Outcome::GaveUp(why) | Outcome::Stuck(why) | Outcome::Failed(why) => {
-                (Verdict::Unclear, why)
-            }
+            Outcome::Asked(why)
+            | Outcome::GaveUp(why)
+            | Outcome::Stuck(why)
+            | Outcome::Failed(why) => (Verdict::Unclear, why),
         };
-        Done::Reviewed { work, review: Review { verdict, findings } }
+        Done::Reviewed {
+            work,
+            review: Review { verdict, findings },
+        }
     }
 
     async fn ask_reviewer(&self) -> Result<Outcome> {
         let (site, order, task) = (&self.site, &self.order, &self.order.task);
-        let (Some(reviewer), Some(work)) = (&task.spec.reviewer, &task.work) else { return Ok(Outcome::Stopped) };
+        let (Some(reviewer), Some(work)) = (&task.spec.reviewer, &task.work) else {
+            return Ok(Outcome::Stopped);
+        };
         let profile = site.config.profile(reviewer, None)?;
         let (from, to) = task.slice().unwrap_or((&work.base, &work.commit));
         let diff = site.repo.diff(from, to).await?;
@@ -277,11 +393,15 @@ impl Post {
         reading.task.spec.packet.kind = Kind::Explore;
         let worktree = site.prepare(&reading, to, false).await?;
         let review = async {
-            let prompt = worker::review::prompt(&self.packet(&worktree, Some(&profile)).await?, &diff);
+            let prompt =
+                worker::review::prompt(&self.packet(&worktree, Some(&profile)).await?, &diff);
             // A review that a budget or a crash cut short goes on from the steps that were paid for.
-            let folder = order.folder.join(format!("review-{}-{}", task.turn, work.commit));
+            let folder = order
+                .folder
+                .join(format!("review-{}-{}", task.turn, work.commit));
             let launcher = worktree.launcher.clone();
-            let assignment = self.assignment(Role::Reviewer, profile.clone(), launcher, prompt, folder)?;
+            let assignment =
+                self.assignment(Role::Reviewer, profile.clone(), launcher, prompt, folder)?;
             self.pane.line("·", &format!("review, {reviewer}"));
             let host = self.host(&assignment);
             Ok(worker::run(assignment, host).await.outcome)
@@ -294,7 +414,13 @@ impl Post {
 
 /// A file that was handed over in conflict and still is.
 fn unresolved(worktree: &Worktree) -> Option<&String> {
-    let marked =
-        |text: String| ["<<<<<<< ", ">>>>>>> "].iter().all(|marker| text.lines().any(|line| line.starts_with(marker)));
-    worktree.conflicts.iter().find(|path| std::fs::read_to_string(worktree.launcher.cwd.join(path)).is_ok_and(marked))
+    let marked = |text: String| {
+        ["<<<<<<< ", ">>>>>>> "]
+            .iter()
+            .all(|marker| text.lines().any(|line| line.starts_with(marker)))
+    };
+    worktree
+        .conflicts
+        .iter()
+        .find(|path| std::fs::read_to_string(worktree.launcher.cwd.join(path)).is_ok_and(marked))
 }

@@ -16,12 +16,23 @@ use crate::process::{Env, Launcher};
 use crate::worker::outside::replay::replay;
 
 pub fn run(input: &[u8]) -> bool {
-    let Some((agent, output)) = super::headed(input) else { return false };
-    let Ok(agent) = serde_json::from_value(agent.into()) else { return false };
+    let Some((agent, output)) = super::headed(input) else {
+        return false;
+    };
+    let Ok(agent) = serde_json::from_value(agent.into()) else {
+        return false;
+    };
     let (folder, env) = (tempfile::tempdir().unwrap(), Env::default());
     let profile = Profile {
-        billing: if output.len() % 4 == 0 { Billing::Subscription } else { Billing::Api },
-        price: (output.len() % 3 > 0).then(|| Price { input: Money(3_000_000_000), ..Price::default() }),
+        billing: if output.len() % 4 == 0 {
+            Billing::Subscription
+        } else {
+            Billing::Api
+        },
+        price: (output.len() % 3 > 0).then(|| Price {
+            input: Money(3_000_000_000),
+            ..Price::default()
+        }),
         ..Profile::new("p", Runner::Agent { agent, model: None }, &env)
     };
     let assignment = Assignment {
@@ -30,8 +41,16 @@ pub fn run(input: &[u8]) -> bool {
         preset: None,
         config: Arc::default(),
         keys: env.clone(),
-        launcher: Launcher { cwd: folder.path().into(), env, writable: None, guarded: Vec::new() },
-        gate: Some(Gate { write: Scope::parse(["a.txt"]).unwrap(), ..Gate::default() }),
+        launcher: Launcher {
+            cwd: folder.path().into(),
+            env,
+            writable: None,
+            guarded: Vec::new(),
+        },
+        gate: Some(Gate {
+            write: Scope::parse(["a.txt"]).unwrap(),
+            ..Gate::default()
+        }),
         archive: Scope::parse(["old/"]).unwrap(),
         opening: String::new(),
         message: None,
@@ -42,8 +61,18 @@ pub fn run(input: &[u8]) -> bool {
         toolbox: None,
     };
     let (engine, signals) = mpsc::unbounded_channel();
-    let payer = Payer { role: Role::Worker, profile: "p".into(), task: None };
-    let host = Host { payer, cancel: Default::default(), steered: Arc::default(), screen: Arc::new(show), engine };
+    let payer = Payer {
+        role: Role::Worker,
+        profile: "p".into(),
+        task: None,
+    };
+    let host = Host {
+        payer,
+        cancel: Default::default(),
+        steered: Arc::default(),
+        screen: Arc::new(show),
+        engine,
+    };
     let turn = async move { replay(&assignment, &host, output).await };
     let (halt, passed) = super::block_on(async { tokio::join!(turn, play_engine(signals)) });
     match &halt {
@@ -56,7 +85,10 @@ pub fn run(input: &[u8]) -> bool {
 
 fn show(shown: Shown) {
     if let Shown::Tool(line) | Shown::Notice(line) = shown {
-        assert!(line.len() < 1000 && !line.contains(char::is_control), "{line:?} is not one plain line");
+        assert!(
+            line.len() < 1000 && !line.contains(char::is_control),
+            "{line:?} is not one plain line"
+        );
     }
 }
 
@@ -66,13 +98,18 @@ async fn play_engine(mut signals: mpsc::UnboundedReceiver<(Payer, Signal)>) -> b
     let within = |used: Usage| used.tokens.total() < 1 << 40;
     while let Some((_, signal)) = signals.recv().await {
         match signal {
-            Signal::Reserve(worst, reply) => _ = reply.send(within(used + worst).then_some(CallId(1))),
+            Signal::Reserve(worst, reply) => {
+                _ = reply.send(within(used + worst).then_some(CallId(1)))
+            }
             Signal::Charge(_, usage, reply) => {
                 used += usage;
                 _ = reply.send(within(used));
             }
             Signal::Permit(what, reply) => {
-                assert!(!what.contains(char::is_control), "a request hides a part of itself");
+                assert!(
+                    !what.contains(char::is_control),
+                    "a request hides a part of itself"
+                );
                 _ = reply.send(what.len() % 2 == 0);
             }
             _ => {}

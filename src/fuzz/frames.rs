@@ -4,15 +4,21 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::link::Board;
-use crate::link::frame::{Call, Command, Frame, Greeting, Hello, PANE_BYTES, Submission, Tasks, Update};
+use crate::link::frame::{
+    Call, Command, Frame, Greeting, Hello, PANE_BYTES, Submission, Tasks, Update,
+};
 use crate::link::wire::{self, Reader};
 use crate::plan::file;
 
 pub fn run(input: &[u8]) -> bool {
     super::block_on(async {
-        let (calls, frames) = (side::<Hello, Call>(input).await, side::<Greeting, Frame>(input).await);
+        let (calls, frames) = (
+            side::<Hello, Call>(input).await,
+            side::<Greeting, Frame>(input).await,
+        );
         calls.iter().for_each(|call| validate(&call.command));
-        let accepted = calls.len() + frames.len() + 1 == input.iter().filter(|byte| **byte == b'\n').count();
+        let accepted =
+            calls.len() + frames.len() + 1 == input.iter().filter(|byte| **byte == b'\n').count();
         merge(frames);
         accepted
     })
@@ -26,16 +32,27 @@ async fn side<First: DeserializeOwned, T: DeserializeOwned + Serialize>(input: &
     }
     while let Ok(Some(frame)) = reader.next::<T>().await {
         let line = wire::encode(&frame).unwrap();
-        assert_eq!(line.iter().position(|byte| *byte == b'\n'), Some(line.len() - 1));
-        assert!(matches!(Reader::new(&line[..]).next::<T>().await, Ok(Some(_))), "it can't be read back");
+        assert_eq!(
+            line.iter().position(|byte| *byte == b'\n'),
+            Some(line.len() - 1)
+        );
+        assert!(
+            matches!(Reader::new(&line[..]).next::<T>().await, Ok(Some(_))),
+            "it can't be read back"
+        );
         all.push(frame);
     }
     all
 }
 
 fn validate(command: &Command) {
-    if let Command::Submit(Submission { tasks: Tasks::Given(plan), .. }) | Command::Amend { plan: Some(plan), .. } =
-        command
+    if let Command::Submit(Submission {
+        tasks: Tasks::Given(plan),
+        ..
+    })
+    | Command::Amend {
+        plan: Some(plan), ..
+    } = command
         && let Ok(tasks) = file::expand(&plan.tasks, &["a".into()], |_| false)
     {
         super::scopes::sound(&tasks.iter().map(|task| &task.packet).collect::<Vec<_>>());
@@ -51,7 +68,12 @@ fn merge(frames: Vec<Frame>) {
             quick.absorb(&mut update);
         }
     }
-    assert!(merged.output.values().all(|pane| pane.len() <= 2 * PANE_BYTES));
+    assert!(
+        merged
+            .output
+            .values()
+            .all(|pane| pane.len() <= 2 * PANE_BYTES)
+    );
     slow.absorb(&mut merged);
     assert!(quick.summary == slow.summary && quick.plan().eq(slow.plan()));
 }

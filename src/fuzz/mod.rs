@@ -26,7 +26,11 @@ const TARGETS: [(&str, Target); 6] = [
 ];
 
 fn block_on<T>(work: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(work)
 }
 
 /// The first line, which chooses a variant of the target, and the rest.
@@ -38,8 +42,14 @@ fn headed(input: &[u8]) -> Option<(&str, &[u8])> {
 #[test]
 fn every_seed_is_accepted_and_breaks_nothing_when_it_is_cut_short() {
     for (name, target) in TARGETS {
-        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz").join(name);
-        for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("tests/fuzz")
+            .join(name);
+        for path in folder
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+        {
             let seed = std::fs::read(&path).unwrap();
             assert!(target(&seed), "{} is no longer accepted", path.display());
             (0..4).for_each(|quarters| _ = target(&seed[..seed.len() * quarters / 4]));

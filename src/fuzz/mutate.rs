@@ -5,7 +5,11 @@ use serde_json::{Value, json};
 
 /// `None` where the line that it chose holds no JSON.
 pub fn lines(input: &[u8], rng: &mut Rng) -> Option<String> {
-    let mut lines: Vec<String> = str::from_utf8(input).ok()?.split('\n').map(String::from).collect();
+    let mut lines: Vec<String> = str::from_utf8(input)
+        .ok()?
+        .split('\n')
+        .map(String::from)
+        .collect();
     let (at, other) = (rng.usize(..lines.len()), rng.usize(..lines.len()));
     let (head, mut value) = parse(&lines[at])?;
     match rng.u8(..12) {
@@ -27,7 +31,11 @@ fn parse(line: &str) -> Option<(&str, Value)> {
 }
 
 fn pick<'a>(value: &'a mut Value, rng: &mut Rng) -> &'a mut Value {
-    let children = value.as_object().map(|fields| fields.len()).or(value.as_array().map(Vec::len)).unwrap_or(0);
+    let children = value
+        .as_object()
+        .map(|fields| fields.len())
+        .or(value.as_array().map(Vec::len))
+        .unwrap_or(0);
     if children == 0 || rng.u8(..6) == 0 {
         return value;
     }
@@ -39,13 +47,26 @@ fn pick<'a>(value: &'a mut Value, rng: &mut Rng) -> &'a mut Value {
 }
 
 fn change(value: &mut Value, donated: Value, rng: &mut Rng) {
-    let numbers = [json!(rng.u8(..6)), json!(rng.u8(..6)), json!(u64::MAX), json!(i64::MAX), json!(-1), json!(1e308)];
+    let numbers = [
+        json!(rng.u8(..6)),
+        json!(rng.u8(..6)),
+        json!(u64::MAX),
+        json!(i64::MAX),
+        json!(-1),
+        json!(1e308),
+    ];
     let words = ["", " ", "a", "한\u{1b}[2J\n", "/", "../x", "{", "{\"a\":1}"];
     match (rng.u8(..8), value) {
         (0, value) => *value = donated,
-        (1, value) => *value = rng.choice([Value::Null, json!([]), json!({}), json!(1), json!("a")]).unwrap(),
+        (1, value) => {
+            *value = rng
+                .choice([Value::Null, json!([]), json!({}), json!(1), json!("a")])
+                .unwrap()
+        }
         (2..5, Value::Array(items)) => items.insert(rng.usize(..=items.len()), donated),
-        (2..5, Value::Object(fields)) => fields.extend(donated.as_object().cloned().unwrap_or_default()),
+        (2..5, Value::Object(fields)) => {
+            fields.extend(donated.as_object().cloned().unwrap_or_default())
+        }
         (_, Value::Array(items)) => items.retain(|_| rng.u8(..4) > 0),
         (_, Value::Object(fields)) => fields.retain(|_, _| rng.u8(..4) > 0),
         (_, Value::Bool(truth)) => *truth = !*truth,

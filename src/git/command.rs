@@ -24,13 +24,29 @@ pub struct Git {
 }
 
 impl Git {
-    pub(super) fn new(cwd: &Path, env: &Env, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        let env = env.clone().with("GIT_TERMINAL_PROMPT", "0").with("GIT_OPTIONAL_LOCKS", "0").with("LANGUAGE", "en");
-        Self { cwd: cwd.to_owned(), env, options: Vec::new(), args: Vec::new(), input: None }.args(args)
+    pub(super) fn new(
+        cwd: &Path,
+        env: &Env,
+        args: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    ) -> Self {
+        let env = env
+            .clone()
+            .with("GIT_TERMINAL_PROMPT", "0")
+            .with("GIT_OPTIONAL_LOCKS", "0")
+            .with("LANGUAGE", "en");
+        Self {
+            cwd: cwd.to_owned(),
+            env,
+            options: Vec::new(),
+            args: Vec::new(),
+            input: None,
+        }
+        .args(args)
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self.args
+            .extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
         self
     }
 
@@ -57,11 +73,17 @@ impl Git {
     }
 
     pub fn env(self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
-        Self { env: self.env.with(name, value), ..self }
+        Self {
+            env: self.env.with(name, value),
+            ..self
+        }
     }
 
     pub fn input(self, bytes: impl Into<Vec<u8>>) -> Self {
-        Self { input: Some(bytes.into()), ..self }
+        Self {
+            input: Some(bytes.into()),
+            ..self
+        }
     }
 
     /// Whatever the exit status. git is never killed halfway, even if fanout is.
@@ -71,17 +93,26 @@ impl Git {
 
     /// Standard output. A failure is an error with git's own words.
     pub async fn bytes(self) -> Result<Vec<u8>> {
-        let name = self.args.first().map(|name| name.display().to_string()).unwrap_or_default();
+        let name = self
+            .args
+            .first()
+            .map(|name| name.display().to_string())
+            .unwrap_or_default();
         let output = self.output().await?;
         if output.status.success() {
             return Ok(output.stdout);
         }
-        Err(Error::new(format!("git {name} failed: {}", complaint(&output))))
+        Err(Error::new(format!(
+            "git {name} failed: {}",
+            complaint(&output)
+        )))
     }
 
     /// Standard output without its closing newlines.
     pub async fn text(self) -> Result<String> {
-        Ok(lossy(&self.bytes().await?).trim_end_matches('\n').to_owned())
+        Ok(lossy(&self.bytes().await?)
+            .trim_end_matches('\n')
+            .to_owned())
     }
 
     pub async fn oid(self) -> Result<Oid> {
@@ -98,7 +129,9 @@ impl Git {
     }
 
     fn command(self) -> Result<Command> {
-        let command = Command::new("git", &self.cwd, self.env).args(self.options).args(self.args);
+        let command = Command::new("git", &self.cwd, self.env)
+            .args(self.options)
+            .args(self.args);
         match self.input {
             Some(input) => command.input(&input),
             None => Ok(command),
@@ -116,6 +149,9 @@ pub(super) fn complaint(output: &Output) -> String {
 
 pub(super) fn brief(said: &str) -> String {
     let lines = said.lines().filter(|line| !line.starts_with("hint:"));
-    let lines = lines.map(|line| line.trim_start_matches("fatal: ").trim_start_matches("error: "));
+    let lines = lines.map(|line| {
+        line.trim_start_matches("fatal: ")
+            .trim_start_matches("error: ")
+    });
     text::clip(&text::one_line(&lines.collect::<Vec<_>>().join(" ")), 600)
 }

@@ -14,7 +14,9 @@ use std::path::{Path, PathBuf};
 
 pub use branch::STATE_BRANCH;
 pub use command::Git;
-pub use history::{CHECK_TRAILER, PACKET_TRAILER, REVERT_PREFIX, REVERTS, Slice, TASK_TRAILER, WORKER_TRAILER};
+pub use history::{
+    CHECK_TRAILER, PACKET_TRAILER, REVERT_PREFIX, REVERTS, Slice, TASK_TRAILER, WORKER_TRAILER,
+};
 pub use objects::Merged;
 pub use worktree::{IndexStamp, PoolTree, Snapshot};
 
@@ -43,23 +45,44 @@ impl Repo {
                 Error::refused(format!("{} is not in a git repository", cwd.display()))
                     .hint("Go to your project, or run `git init` and make a first commit.")
             } else {
-                Error::refused(format!("git can't open the repository at {}: {said}", cwd.display()))
+                Error::refused(format!(
+                    "git can't open the repository at {}: {said}",
+                    cwd.display()
+                ))
             });
         }
-        let resolve = |printed: &[u8]| cwd.join(printed_path(printed)).canonicalize().context("find the repository");
+        let resolve = |printed: &[u8]| {
+            cwd.join(printed_path(printed))
+                .canonicalize()
+                .context("find the repository")
+        };
         let common = resolve(&common.stdout)?;
-        let checkout = if top.status.success() { resolve(&top.stdout)? } else { common.clone() };
-        Ok(Self { checkout, common, env: env.clone() })
+        let checkout = if top.status.success() {
+            resolve(&top.stdout)?
+        } else {
+            common.clone()
+        };
+        Ok(Self {
+            checkout,
+            common,
+            env: env.clone(),
+        })
     }
 
     /// The same repository, with git and its hooks started in another environment.
     pub fn with_env(&self, env: Env) -> Self {
-        Self { env, ..self.clone() }
+        Self {
+            env,
+            ..self.clone()
+        }
     }
 
     /// The same repository, seen from another of its worktrees.
     pub fn at(&self, checkout: &Path) -> Self {
-        Self { checkout: checkout.to_owned(), ..self.clone() }
+        Self {
+            checkout: checkout.to_owned(),
+            ..self.clone()
+        }
     }
 
     pub fn env(&self) -> &Env {
@@ -76,7 +99,9 @@ impl Repo {
 
     /// A file of this worktree's git directory, such as `index` or `hooks`, as git's config places it.
     pub async fn git_path(&self, name: &str) -> Result<PathBuf> {
-        Ok(self.checkout.join(printed_path(&self.git(["rev-parse", "--git-path", name]).bytes().await?)))
+        Ok(self.checkout.join(printed_path(
+            &self.git(["rev-parse", "--git-path", name]).bytes().await?,
+        )))
     }
 
     pub async fn setting(&self, key: &str) -> Option<String> {
@@ -85,12 +110,16 @@ impl Repo {
 }
 
 fn printed_path(printed: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(printed.strip_suffix(b"\n").unwrap_or(printed)))
+    Path::new(OsStr::from_bytes(
+        printed.strip_suffix(b"\n").unwrap_or(printed),
+    ))
 }
 
 /// The fields of output that git wrote under `-z`.
 pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
-    output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+    output
+        .split(|byte| *byte == 0)
+        .filter(|field| !field.is_empty())
 }
 
 pub fn lossy(bytes: &[u8]) -> String {

@@ -15,9 +15,19 @@ impl Repo {
     /// A commit for fanout's own use: unsigned, and in nobody's name.
     pub async fn scratch_commit(&self, tree: &Oid, parent: &Oid, message: &str) -> Result<Oid> {
         let tree = format!("{tree}^{{tree}}");
-        let mut git = self.git(["commit-tree", "--no-gpg-sign", "-p", parent.as_str(), "-m", message, &tree]);
+        let mut git = self.git([
+            "commit-tree",
+            "--no-gpg-sign",
+            "-p",
+            parent.as_str(),
+            "-m",
+            message,
+            &tree,
+        ]);
         for who in ["AUTHOR", "COMMITTER"] {
-            git = git.env(format!("GIT_{who}_NAME"), "fanout").env(format!("GIT_{who}_EMAIL"), "fanout@localhost");
+            git = git
+                .env(format!("GIT_{who}_NAME"), "fanout")
+                .env(format!("GIT_{who}_EMAIL"), "fanout@localhost");
         }
         git.oid().await
     }
@@ -25,26 +35,61 @@ impl Repo {
     /// Applies the change that the commit `change` made to its parent `base` to the tree of `onto`.
     pub async fn merge(&self, base: &Oid, change: &Oid, onto: &Oid) -> Result<Merged> {
         if base == onto {
-            return Ok(Merged { tree: self.tree(change).await?, conflicts: Vec::new() });
+            return Ok(Merged {
+                tree: self.tree(change).await?,
+                conflicts: Vec::new(),
+            });
         }
         // git 2.39 can't be told the merge base. With both sides as its children, there is only one to find.
         let ours = self.scratch_commit(onto, base, "The branch").await?;
-        let git = self.git(["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"]);
-        let output = git.args([&ours.0, &change.0]).set("merge.directoryRenames", "false").output().await?;
+        let git = self.git([
+            "merge-tree",
+            "--write-tree",
+            "-z",
+            "--name-only",
+            "--no-messages",
+        ]);
+        let output = git
+            .args([&ours.0, &change.0])
+            .set("merge.directoryRenames", "false")
+            .output()
+            .await?;
         let mut fields = fields(&output.stdout).map(lossy);
-        match (output.status.code(), fields.next(), fields.collect::<Vec<_>>()) {
-            (Some(code @ (0 | 1)), Some(tree), conflicts) if (code == 0) == conflicts.is_empty() => {
-                Ok(Merged { tree: Oid(tree), conflicts })
+        match (
+            output.status.code(),
+            fields.next(),
+            fields.collect::<Vec<_>>(),
+        ) {
+            (Some(code @ (0 | 1)), Some(tree), conflicts)
+                if (code == 0) == conflicts.is_empty() =>
+            {
+                Ok(Merged {
+                    tree: Oid(tree),
+                    conflicts,
+                })
             }
-            _ => Err(Error::new(format!("git merge-tree failed: {}", complaint(&output)))),
+            _ => Err(Error::new(format!(
+                "git merge-tree failed: {}",
+                complaint(&output)
+            ))),
         }
     }
 
     /// `tree`, with the paths that `chosen` picks as they are in `source`.
-    pub async fn take_paths(&self, tree: &Oid, source: &Oid, chosen: impl Fn(&str) -> bool) -> Result<Oid> {
+    pub async fn take_paths(
+        &self,
+        tree: &Oid,
+        source: &Oid,
+        chosen: impl Fn(&str) -> bool,
+    ) -> Result<Oid> {
         let listed = self.diff_tree("--raw", tree, source).bytes().await?;
         let (fields, mut entries) = (fields(&listed).collect::<Vec<_>>(), Vec::new());
-        for [sides, path] in fields.as_chunks().0.iter().filter(|[_, path]| chosen(&lossy(path))) {
+        for [sides, path] in fields
+            .as_chunks()
+            .0
+            .iter()
+            .filter(|[_, path]| chosen(&lossy(path)))
+        {
             // The mode of an absent file is 0, which removes the entry.
             if let [_, mode, _, object, _] = lossy(sides).split(' ').collect::<Vec<_>>()[..] {
                 entries.extend([format!("{mode} {object}\t").as_bytes(), path, b"\0"].concat());
@@ -56,11 +101,16 @@ impl Repo {
     /// `tree`, with new content in a file that it has.
     pub async fn with_file(&self, tree: &Oid, path: &str, content: Vec<u8>) -> Result<Oid> {
         let (listed, blob) = tokio::try_join!(
-            self.git(["ls-tree", "--full-tree", tree.as_str()]).paths([path]).text(),
-            self.git(["hash-object", "-w", "--stdin"]).input(content).oid(),
+            self.git(["ls-tree", "--full-tree", tree.as_str()])
+                .paths([path])
+                .text(),
+            self.git(["hash-object", "-w", "--stdin"])
+                .input(content)
+                .oid(),
         )?;
         let mode = listed.split(' ').next().unwrap_or_default();
-        self.with_entries(tree, format!("{mode} {blob}\t{path}\0").into_bytes()).await
+        self.with_entries(tree, format!("{mode} {blob}\t{path}\0").into_bytes())
+            .await
     }
 
     async fn with_entries(&self, tree: &Oid, entries: Vec<u8>) -> Result<Oid> {
@@ -68,9 +118,15 @@ impl Repo {
             return self.tree(tree).await;
         }
         let folder = self.scratch_folder()?;
-        let git = |args: &[&str]| self.plain(self.git(args)).env("GIT_INDEX_FILE", folder.path().join("index"));
+        let git = |args: &[&str]| {
+            self.plain(self.git(args))
+                .env("GIT_INDEX_FILE", folder.path().join("index"))
+        };
         git(&["read-tree", tree.as_str()]).run().await?;
-        git(&["update-index", "-z", "--index-info"]).input(entries).run().await?;
+        git(&["update-index", "-z", "--index-info"])
+            .input(entries)
+            .run()
+            .await?;
         // A partial clone lacks blobs, and would fetch them all.
         git(&["write-tree", "--missing-ok"]).oid().await
     }
@@ -84,7 +140,9 @@ impl Repo {
 
     /// Holds nothing that outlives one call.
     pub fn scratch(&self) -> std::path::PathBuf {
-        crate::store::layout::Layout::new(&self.common).folder.join("scratch")
+        crate::store::layout::Layout::new(&self.common)
+            .folder
+            .join("scratch")
     }
 
     /// Turns off the settings under which an index or a worktree is not the whole, literal truth.
@@ -98,6 +156,7 @@ impl Repo {
             "submodule.recurse",
             "maintenance.auto",
         ];
-        OFF.iter().fold(git.without_hooks(), |git, key| git.set(key, "false"))
+        OFF.iter()
+            .fold(git.without_hooks(), |git, key| git.set(key, "false"))
     }
 }

@@ -16,7 +16,10 @@ impl Repo {
         read: impl FnOnce(&git2::Repository) -> Result<T, git2::Error> + Send + 'static,
     ) -> Option<T> {
         let common = self.common.clone();
-        tokio::task::spawn_blocking(move || read(&git2::Repository::open_bare(common)?)).await.ok()?.ok()
+        tokio::task::spawn_blocking(move || read(&git2::Repository::open_bare(common)?))
+            .await
+            .ok()?
+            .ok()
     }
 
     pub async fn tip(&self, branch: &str) -> Result<Option<Oid>> {
@@ -25,58 +28,102 @@ impl Repo {
         if let Some(tip) = self.in_process(move |repo| repo.refname_to_id(&own)).await {
             return Ok(Some(Oid(tip.to_string())));
         }
-        let listed = self.git(["for-each-ref", "--format=%(objectname) %(refname)", &name]).text().await?;
+        let listed = self
+            .git(["for-each-ref", "--format=%(objectname) %(refname)", &name])
+            .text()
+            .await?;
         let mut refs = listed.lines().filter_map(|line| line.split_once(' '));
-        Ok(refs.find(|(_, found)| *found == name).map(|(tip, _)| Oid(tip.to_owned())))
+        Ok(refs
+            .find(|(_, found)| *found == name)
+            .map(|(tip, _)| Oid(tip.to_owned())))
     }
 
     pub async fn parent(&self, commit: &Oid) -> Result<Oid> {
         let own = commit.clone();
-        match self.in_process(move |repo| repo.find_commit(own.0.parse()?)?.parent_id(0)).await {
+        match self
+            .in_process(move |repo| repo.find_commit(own.0.parse()?)?.parent_id(0))
+            .await
+        {
             Some(parent) => Ok(Oid(parent.to_string())),
-            None => self.git(["rev-parse", "--verify", &format!("{commit}^")]).oid().await,
+            None => {
+                self.git(["rev-parse", "--verify", &format!("{commit}^")])
+                    .oid()
+                    .await
+            }
         }
     }
 
     /// `None` if they share no history, or if this clone lacks either.
     pub async fn merge_base(&self, one: &Oid, other: &Oid) -> Option<Oid> {
         let ends = (one.clone(), other.clone());
-        match self.in_process(move |repo| repo.merge_base(ends.0.0.parse()?, ends.1.0.parse()?)).await {
+        match self
+            .in_process(move |repo| repo.merge_base(ends.0.0.parse()?, ends.1.0.parse()?))
+            .await
+        {
             Some(base) => Some(Oid(base.to_string())),
-            None => {
-                self.git(["merge-base", one.as_str(), other.as_str()]).env("GIT_NO_LAZY_FETCH", "1").oid().await.ok()
-            }
+            None => self
+                .git(["merge-base", one.as_str(), other.as_str()])
+                .env("GIT_NO_LAZY_FETCH", "1")
+                .oid()
+                .await
+                .ok(),
         }
     }
 
     pub async fn tree(&self, commit: &Oid) -> Result<Oid> {
         let own = commit.clone();
-        match self.in_process(move |repo| Ok(tree_of(repo, &own)?.id())).await {
+        match self
+            .in_process(move |repo| Ok(tree_of(repo, &own)?.id()))
+            .await
+        {
             Some(tree) => Ok(Oid(tree.to_string())),
-            None => self.git(["rev-parse", "--verify", &format!("{commit}^{{tree}}")]).oid().await,
+            None => {
+                self.git(["rev-parse", "--verify", &format!("{commit}^{{tree}}")])
+                    .oid()
+                    .await
+            }
         }
     }
 
     pub async fn files(&self, commit: &Oid) -> Result<Vec<String>> {
-        let listed = self.git(["ls-tree", "-r", "-z", "--name-only", "--full-tree", commit.as_str()]).bytes().await?;
+        let listed = self
+            .git([
+                "ls-tree",
+                "-r",
+                "-z",
+                "--name-only",
+                "--full-tree",
+                commit.as_str(),
+            ])
+            .bytes()
+            .await?;
         Ok(fields(&listed).map(lossy).collect())
     }
 
     /// `None` if the commit or tree has no file there.
     pub async fn file(&self, commit: &Oid, path: &str) -> Result<Option<Vec<u8>>> {
         let (own, wanted) = (commit.clone(), path.to_owned());
-        let read = self.in_process(move |repo| match tree_of(repo, &own)?.get_path(Path::new(&wanted)) {
-            Ok(entry) if entry.kind() == Some(git2::ObjectType::Blob) => {
-                Ok(Some(repo.find_blob(entry.id())?.content().to_vec()))
-            }
-            Err(error) if error.class() != git2::ErrorClass::Tree => Err(error),
-            _ => Ok(None),
-        });
+        let read =
+            self.in_process(
+                move |repo| match tree_of(repo, &own)?.get_path(Path::new(&wanted)) {
+                    Ok(entry) if entry.kind() == Some(git2::ObjectType::Blob) => {
+                        Ok(Some(repo.find_blob(entry.id())?.content().to_vec()))
+                    }
+                    Err(error) if error.class() != git2::ErrorClass::Tree => Err(error),
+                    _ => Ok(None),
+                },
+            );
         if let Some(found) = read.await {
             return Ok(found);
         }
-        let listed = self.git(["ls-tree", "-z", "--full-tree", commit.as_str()]).paths([path]).text().await?;
-        let entry = listed.strip_suffix(&format!("\t{path}\0")).unwrap_or_default();
+        let listed = self
+            .git(["ls-tree", "-z", "--full-tree", commit.as_str()])
+            .paths([path])
+            .text()
+            .await?;
+        let entry = listed
+            .strip_suffix(&format!("\t{path}\0"))
+            .unwrap_or_default();
         match entry.split(' ').collect::<Vec<_>>()[..] {
             [_, "blob", blob] => self.git(["cat-file", "blob", blob]).bytes().await.map(Some),
             _ => Ok(None),
@@ -85,15 +132,26 @@ impl Repo {
 
     /// git passes over equal subtrees and libgit2 doesn't, so this is git's job.
     pub(super) fn diff_tree(&self, format: &str, from: &Oid, to: &Oid) -> Git {
-        let git = self.git(["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", format]);
+        let git = self.git([
+            "diff-tree",
+            "-r",
+            "-z",
+            "--no-renames",
+            "--ignore-submodules=none",
+            format,
+        ]);
         // It would read the whole index, and has no use for it.
-        git.args([from.as_str(), to.as_str()]).env("GIT_INDEX_FILE", self.scratch().join("no-index"))
+        git.args([from.as_str(), to.as_str()])
+            .env("GIT_INDEX_FILE", self.scratch().join("no-index"))
     }
 
     pub async fn changes(&self, from: &Oid, to: &Oid) -> Result<Vec<Change>> {
         let listed = self.diff_tree("--name-status", from, to).bytes().await?;
         let fields: Vec<_> = fields(&listed).collect();
-        let change = |[status, path]: &[&[u8]; 2]| Change { path: lossy(path), kind: kind(status) };
+        let change = |[status, path]: &[&[u8]; 2]| Change {
+            path: lossy(path),
+            kind: kind(status),
+        };
         Ok(fields.as_chunks().0.iter().map(change).collect())
     }
 
@@ -102,7 +160,11 @@ impl Repo {
         let (old, new) = (from.clone(), to.clone());
         let patch = self.in_process(move |repo| {
             let mut options = git2::DiffOptions::new();
-            options.id_abbrev(ABBREVIATION).indent_heuristic(true).old_prefix("a/").new_prefix("b/");
+            options
+                .id_abbrev(ABBREVIATION)
+                .indent_heuristic(true)
+                .old_prefix("a/")
+                .new_prefix("b/");
             let (old, new, mut patch) = (tree_of(repo, &old)?, tree_of(repo, &new)?, Vec::new());
             let diff = repo.diff_tree_to_tree(Some(&old), Some(&new), Some(&mut options))?;
             diff.print(git2::DiffFormat::Patch, |_, _, line| {
@@ -116,7 +178,15 @@ impl Repo {
             return Ok(lossy(&patch));
         }
         let abbreviate = format!("--abbrev={ABBREVIATION}");
-        let git = self.git(["diff-tree", "-r", "-p", "--no-renames", &abbreviate, from.as_str(), to.as_str()]);
+        let git = self.git([
+            "diff-tree",
+            "-r",
+            "-p",
+            "--no-renames",
+            &abbreviate,
+            from.as_str(),
+            to.as_str(),
+        ]);
         Ok(lossy(&git.bytes().await?))
     }
 
@@ -125,25 +195,43 @@ impl Repo {
         if self.is_bare() {
             return Ok(Vec::new());
         }
-        Ok(status(self.git(STATUS).args(["-uall"])).await?.into_iter().map(|change| change.path).collect())
+        Ok(status(self.git(STATUS).args(["-uall"]))
+            .await?
+            .into_iter()
+            .map(|change| change.path)
+            .collect())
     }
 
     /// Those of these tracked files that have staged or unstaged edits.
     pub async fn edited(&self, paths: &[&str]) -> Result<Vec<String>> {
         // A long list would not fit on a command line, and git would match it slowly.
-        let git = self.git(STATUS).args(["-uno"]).paths(if paths.len() <= 200 { paths } else { &[] });
+        let git = self
+            .git(STATUS)
+            .args(["-uno"])
+            .paths(if paths.len() <= 200 { paths } else { &[] });
         let wanted: std::collections::HashSet<_> = paths.iter().copied().collect();
         let edited = status(git).await?.into_iter().map(|change| change.path);
-        Ok(edited.filter(|path| wanted.contains(path.as_str())).collect())
+        Ok(edited
+            .filter(|path| wanted.contains(path.as_str()))
+            .collect())
     }
 }
 
 /// Looking into a submodule would start a git there, under whatever config lies in it.
-pub(super) const STATUS: [&str; 5] = ["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty"];
+pub(super) const STATUS: [&str; 5] = [
+    "status",
+    "--porcelain",
+    "-z",
+    "--no-renames",
+    "--ignore-submodules=dirty",
+];
 
 pub(super) async fn status(git: Git) -> Result<Vec<Change>> {
     let change = |entry: &[u8]| match entry.split_at_checked(3) {
-        Some((status, path)) => Ok(Change { path: lossy(path), kind: kind(status) }),
+        Some((status, path)) => Ok(Change {
+            path: lossy(path),
+            kind: kind(status),
+        }),
         None => Err(Error::new("git status printed an entry with no path")),
     };
     fields(&git.bytes().await?).map(change).collect()

@@ -44,18 +44,31 @@ pub struct IndexStamp(u64, SystemTime);
 
 impl Repo {
     pub fn pool_tree(&self, path: &Path) -> PoolTree {
-        let admin = self.common.join("worktrees").join(path.file_name().unwrap_or_default());
-        PoolTree { repo: self.clone(), path: path.to_owned(), admin }
+        let admin = self
+            .common
+            .join("worktrees")
+            .join(path.file_name().unwrap_or_default());
+        PoolTree {
+            repo: self.clone(),
+            path: path.to_owned(),
+            admin,
+        }
     }
 
     /// How a pool worktree differs from `base` right now, untracked files included.
     pub async fn live_changes(&self, worktree: &Path, base: &Oid) -> Result<Vec<Change>> {
         let tree = self.pool_tree(worktree);
         let mut changes = BTreeMap::new();
-        let at_base = std::fs::read_to_string(tree.admin.join("HEAD")).is_ok_and(|head| head.trim() == base.as_str());
+        let at_base = std::fs::read_to_string(tree.admin.join("HEAD"))
+            .is_ok_and(|head| head.trim() == base.as_str());
         if !at_base {
             let head = tree.git(["rev-parse", "HEAD"]).oid().await?;
-            changes.extend(self.changes(base, &head).await?.into_iter().map(|change| (change.path, change.kind)));
+            changes.extend(
+                self.changes(base, &head)
+                    .await?
+                    .into_iter()
+                    .map(|change| (change.path, change.kind)),
+            );
         }
         let leftovers = tree.leftovers();
         for Change { path, kind } in status(tree.git(STATUS).args(["-uall"])).await? {
@@ -63,11 +76,15 @@ impl Repo {
                 changes.entry(path).or_insert(kind);
             }
         }
-        Ok(changes.into_iter().map(|(path, kind)| Change { path, kind }).collect())
+        Ok(changes
+            .into_iter()
+            .map(|(path, kind)| Change { path, kind })
+            .collect())
     }
 
     pub async fn live_diff(&self, worktree: &Path, base: &Oid) -> Result<String> {
-        self.diff(base, &self.pool_tree(worktree).snapshot(base).await?.tree).await
+        self.diff(base, &self.pool_tree(worktree).snapshot(base).await?.tree)
+            .await
     }
 }
 
@@ -77,26 +94,40 @@ impl PoolTree {
     }
 
     /// git on the files in `folder`, with the objects and config of `store`.
-    pub fn git_of(&self, store: &Path, folder: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Git {
-        let option = |name: &str, path: &Path| OsString::from_iter([OsStr::new(name), path.as_os_str()]);
+    pub fn git_of(
+        &self,
+        store: &Path,
+        folder: &Path,
+        args: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    ) -> Git {
+        let option =
+            |name: &str, path: &Path| OsString::from_iter([OsStr::new(name), path.as_os_str()]);
         let git = self.repo.plain(self.repo.at(folder).git(args));
-        git.option(option("--git-dir=", store)).option(option("--work-tree=", folder))
+        git.option(option("--git-dir=", store))
+            .option(option("--work-tree=", folder))
     }
 
     /// The files that `setup` and `.worktreeinclude` put here. A closing slash stands for all in a folder.
     pub fn leftovers(&self) -> BTreeSet<String> {
-        fields(&std::fs::read(self.admin.join(LEFTOVERS_FILE)).unwrap_or_default()).map(lossy).collect()
+        fields(&std::fs::read(self.admin.join(LEFTOVERS_FILE)).unwrap_or_default())
+            .map(lossy)
+            .collect()
     }
 
     pub fn set_leftovers(&self, paths: &BTreeSet<String>) -> Result<()> {
-        let listing: String = paths.iter().flat_map(|path| [path.as_str(), "\0"]).collect();
+        let listing: String = paths
+            .iter()
+            .flat_map(|path| [path.as_str(), "\0"])
+            .collect();
         store::replace(&self.admin.join(LEFTOVERS_FILE), listing.as_bytes())
     }
 
     /// Moves `HEAD` alone, and no branch that a worker has switched to. `checkout` and `reset` would also take the
     /// whole repository's `packed-refs.lock`, which a kill would leave in the user's way.
     pub async fn detach_at(&self, commit: &Oid) -> Result<()> {
-        self.git(["update-ref", "--no-deref", "HEAD", commit.as_str()]).run().await
+        self.git(["update-ref", "--no-deref", "HEAD", commit.as_str()])
+            .run()
+            .await
     }
 
     pub fn index_stamp(&self) -> Option<IndexStamp> {
@@ -106,13 +137,27 @@ impl PoolTree {
 
     /// Whether every tracked file is as `commit` was checked out, down to its time and permissions.
     pub async fn is_untouched(&self, commit: &Oid) -> Result<bool> {
-        let diff = ["diff-index", "--name-only", "--ignore-submodules=all", commit.as_str(), "--"];
+        let diff = [
+            "diff-index",
+            "--name-only",
+            "--ignore-submodules=all",
+            commit.as_str(),
+            "--",
+        ];
         Ok(self.git(diff).bytes().await?.is_empty())
     }
 
     /// The files that the index has otherwise than `commit`. No file is looked at.
     pub async fn staged_otherwise(&self, commit: &Oid) -> Result<Vec<String>> {
-        let diff = ["diff-index", "--cached", "-z", "--name-only", "--ignore-submodules=all", commit.as_str(), "--"];
+        let diff = [
+            "diff-index",
+            "--cached",
+            "-z",
+            "--name-only",
+            "--ignore-submodules=all",
+            commit.as_str(),
+            "--",
+        ];
         Ok(fields(&self.git(diff).bytes().await?).map(lossy).collect())
     }
 
@@ -122,8 +167,18 @@ impl PoolTree {
         let folder = self.repo.scratch_folder()?;
         let index = folder.path().join("index");
         self.link_index(&index).context("read a worktree's index")?;
-        let diff = self.git(["diff", "--name-only", "-z", "--no-renames", "--ignore-submodules=all", commit.as_str()]);
-        let changed = diff.args(["--"]).set("diff.autoRefreshIndex", "true").env("GIT_INDEX_FILE", index);
+        let diff = self.git([
+            "diff",
+            "--name-only",
+            "-z",
+            "--no-renames",
+            "--ignore-submodules=all",
+            commit.as_str(),
+        ]);
+        let changed = diff
+            .args(["--"])
+            .set("diff.autoRefreshIndex", "true")
+            .env("GIT_INDEX_FILE", index);
         Ok(fields(&changed.bytes().await?).map(lossy).collect())
     }
 
@@ -139,21 +194,36 @@ impl PoolTree {
     /// It works on an index of its own, so it disturbs nobody.
     pub async fn snapshot(&self, base: &Oid) -> Result<Snapshot> {
         if !self.path.is_dir() {
-            return Err(Error::new(format!("the worktree {} was deleted", self.path.display())));
+            return Err(Error::new(format!(
+                "the worktree {} was deleted",
+                self.path.display()
+            )));
         }
         let folder = self.repo.scratch_folder()?;
         let index = folder.path().join("index");
-        let store = if self.admin.join("HEAD").exists() { &self.admin } else { &self.repo.common };
+        let store = if self.admin.join("HEAD").exists() {
+            &self.admin
+        } else {
+            &self.repo.common
+        };
         // The checksum is half the cost of writing an index. Others must keep it, as an older libgit2 insists on one.
         let git = |args: &[&str]| {
-            self.git_of(store, &self.path, args).env("GIT_INDEX_FILE", &index).set("index.skipHash", "true")
+            self.git_of(store, &self.path, args)
+                .env("GIT_INDEX_FILE", &index)
+                .set("index.skipHash", "true")
         };
         if self.link_index(&index).is_err() {
             git(&["read-tree", base.as_str()]).run().await?;
         }
         let others = || git(&["ls-files", "-z", "--others", "--exclude-standard"]);
         let (touched, mut untracked) = tokio::try_join!(
-            git(&["diff-files", "-z", "--name-only", "--ignore-submodules=dirty"]).bytes(),
+            git(&[
+                "diff-files",
+                "-z",
+                "--name-only",
+                "--ignore-submodules=dirty"
+            ])
+            .bytes(),
             others().args(["--directory"]).bytes(),
         )?;
         // That listing names empty folders, but enters none, and passes over one that has a tracked file's name.
@@ -167,16 +237,35 @@ impl PoolTree {
         let untracked = fields(&untracked).filter(|path| !covers(&leftovers, &lossy(path)));
         let (nested, new): (Vec<_>, Vec<_>) = untracked.partition(|path| path.ends_with(b"/"));
         // Removals go first and by force, as a file may have become a folder, or a folder a file or a link.
-        let (gone, changed): (Vec<_>, Vec<_>) = fields(&touched).partition(|path| self.is_gone(path));
-        let listing = |paths: Vec<&[u8]>| paths.into_iter().flat_map(|path| [path, b"\0"]).collect::<Vec<_>>().concat();
-        for (how, paths) in [("--force-remove", listing(gone)), ("--remove", listing([changed, new].concat()))] {
+        let (gone, changed): (Vec<_>, Vec<_>) =
+            fields(&touched).partition(|path| self.is_gone(path));
+        let listing = |paths: Vec<&[u8]>| {
+            paths
+                .into_iter()
+                .flat_map(|path| [path, b"\0"])
+                .collect::<Vec<_>>()
+                .concat()
+        };
+        for (how, paths) in [
+            ("--force-remove", listing(gone)),
+            ("--remove", listing([changed, new].concat())),
+        ] {
             if !paths.is_empty() {
-                git(&["update-index", "--add", "--replace", how, "-z", "--stdin"]).input(paths).run().await?;
+                git(&["update-index", "--add", "--replace", how, "-z", "--stdin"])
+                    .input(paths)
+                    .run()
+                    .await?;
             }
         }
         Ok(Snapshot {
-            tree: git(&["write-tree"]).oid().await.context("save the worktree")?,
-            nested: nested.into_iter().map(|path| self.path.join(OsStr::from_bytes(path))).collect(),
+            tree: git(&["write-tree"])
+                .oid()
+                .await
+                .context("save the worktree")?,
+            nested: nested
+                .into_iter()
+                .map(|path| self.path.join(OsStr::from_bytes(path)))
+                .collect(),
             touched: fields(&touched).map(lossy).collect(),
             has_untracked,
         })
@@ -188,11 +277,21 @@ impl PoolTree {
 
     /// What lies beyond a link is not in the worktree.
     pub fn metadata(&self, path: &Path) -> Option<std::fs::Metadata> {
-        let beyond_link = path.ancestors().skip(1).any(|folder| self.path.join(folder).is_symlink());
-        self.path.join(path).symlink_metadata().ok().filter(|_| !beyond_link)
+        let beyond_link = path
+            .ancestors()
+            .skip(1)
+            .any(|folder| self.path.join(folder).is_symlink());
+        self.path
+            .join(path)
+            .symlink_metadata()
+            .ok()
+            .filter(|_| !beyond_link)
     }
 }
 
 fn covers(leftovers: &BTreeSet<String>, path: &str) -> bool {
-    leftovers.contains(path) || path.match_indices('/').any(|(at, _)| leftovers.contains(&path[..=at]))
+    leftovers.contains(path)
+        || path
+            .match_indices('/')
+            .any(|(at, _)| leftovers.contains(&path[..=at]))
 }

@@ -22,12 +22,16 @@ impl From<Error> for Fault {
 
 impl Site {
     pub async fn build(&self, order: &Order, parent: &Oid) -> Stage {
-        self.try_build(order, parent).await.map_or_else(Stage::Faulty, Stage::Built)
+        self.try_build(order, parent)
+            .await
+            .map_or_else(Stage::Faulty, Stage::Built)
     }
 
     async fn try_build(&self, order: &Order, parent: &Oid) -> Result<Oid, Fault> {
         let (repo, task) = (&self.repo, &order.task);
-        let merged = self.merge_work(task, task.work.as_ref().ok_or(Fault::Empty)?, parent).await?;
+        let merged = self
+            .merge_work(task, task.work.as_ref().ok_or(Fault::Empty)?, parent)
+            .await?;
         let changes = repo.changes(parent, &merged.tree).await?;
         let mut conflicts = merged.conflicts;
         // A worker that was handed markers may have left some in.
@@ -36,9 +40,16 @@ impl Site {
             conflicts.sort();
             conflicts.dedup();
         }
-        let stale: Vec<_> = self.config.terms.shared.iter().filter(|shared| is_stale(shared, order)).collect();
+        let stale: Vec<_> = self
+            .config
+            .terms
+            .shared
+            .iter()
+            .filter(|shared| is_stale(shared, order))
+            .collect();
         let is_remade = |path: &str| stale.iter().any(|shared| shared.paths.contains(path));
-        let (remade, conflicts): (Vec<_>, Vec<_>) = conflicts.into_iter().partition(|path| is_remade(path));
+        let (remade, conflicts): (Vec<_>, Vec<_>) =
+            conflicts.into_iter().partition(|path| is_remade(path));
         if !conflicts.is_empty() {
             return Err(Fault::Conflict(conflicts));
         }
@@ -49,7 +60,9 @@ impl Site {
 
         let (mut tree, mut lease) = (merged.tree, None);
         if !stale.is_empty() {
-            tree = repo.take_paths(&tree, parent, |path| remade.iter().any(|it| it == path)).await?;
+            tree = repo
+                .take_paths(&tree, parent, |path| remade.iter().any(|it| it == path))
+                .await?;
             let lease = lease.insert(self.pool.lease(Purpose::Check, &task.slug()));
             tree = self.regenerate(order, lease, parent, &tree, &stale).await?;
             if tree == repo.tree(parent).await? {
@@ -64,9 +77,23 @@ impl Site {
     async fn marked(&self, tree: &Oid, changes: &[Change]) -> Result<Vec<String>, Fault> {
         let mut marked = Vec::new();
         for some in changes.chunks(200) {
-            let grep = self.repo.git(["grep", "--no-color", "-l", "-z", "-E", MARKER, tree.as_str()]);
-            let found = grep.paths(some.iter().map(|change| &change.path)).output().await?.stdout;
-            marked.extend(fields(&found).filter_map(|found| Some(lossy(found).split_once(':')?.1.to_owned())));
+            let grep = self.repo.git([
+                "grep",
+                "--no-color",
+                "-l",
+                "-z",
+                "-E",
+                MARKER,
+                tree.as_str(),
+            ]);
+            let found = grep
+                .paths(some.iter().map(|change| &change.path))
+                .output()
+                .await?
+                .stdout;
+            marked.extend(
+                fields(&found).filter_map(|found| Some(lossy(found).split_once(':')?.1.to_owned())),
+            );
         }
         Ok(marked)
     }
@@ -87,26 +114,50 @@ impl Site {
         let worktree = self.reset(lease, &commit).await?;
         let launcher = self.launcher(order, lease, true);
         for command in stale.iter().filter_map(|shared| shared.regenerate.as_ref()) {
-            let finished = self.run(order, &launcher, command, "regenerate.log").await?;
+            let finished = self
+                .run(order, &launcher, command, "regenerate.log")
+                .await?;
             if let Some(how) = self.how_it_failed(&finished) {
                 let lines = self.failing_lines(&finished.output, &worktree.path);
-                return Err(Fault::Red { command: command.clone(), how, lines, already: false });
+                return Err(Fault::Red {
+                    command: command.clone(),
+                    how,
+                    lines,
+                    already: false,
+                });
             }
         }
         let made = worktree.snapshot(&commit).await?.tree;
-        Ok(repo.take_paths(tree, &made, |path| stale.iter().any(|shared| shared.paths.contains(path))).await?)
+        Ok(repo
+            .take_paths(tree, &made, |path| {
+                stale.iter().any(|shared| shared.paths.contains(path))
+            })
+            .await?)
     }
 }
 
 pub(super) fn gate(order: &Order, changes: &[Change]) -> Result<(), Fault> {
-    let strays: Vec<_> = changes.iter().filter(|change| order.gate.judge(change).is_some()).cloned().collect();
-    if strays.is_empty() { Ok(()) } else { Err(Fault::Strays(strays)) }
+    let strays: Vec<_> = changes
+        .iter()
+        .filter(|change| order.gate.judge(change).is_some())
+        .cloned()
+        .collect();
+    if strays.is_empty() {
+        Ok(())
+    } else {
+        Err(Fault::Strays(strays))
+    }
 }
 
 /// A package manager's lockfile follows from the manifests. What any other command reads can't be known.
 fn is_stale(shared: &Shared, order: &Order) -> bool {
-    let Some(command) = &shared.regenerate else { return false };
+    let Some(command) = &shared.regenerate else {
+        return false;
+    };
     let inputs = Inputs::of([command]);
     !project::is_usual_regenerate(command)
-        || order.task.changes().any(|change| inputs.has(&change.path) || shared.paths.contains(&change.path))
+        || order
+            .task
+            .changes()
+            .any(|change| inputs.has(&change.path) || shared.paths.contains(&change.path))
 }

@@ -33,25 +33,34 @@ impl Site {
     ) -> Result<Oid, Fault> {
         let repo = &self.repo;
         // A relative `core.hooksPath` is often an ignored folder, which only the user's checkout has.
-        let (hooks, signs) =
-            tokio::join!(repo.git_path("hooks"), repo.git(["config", "--type=bool", "commit.gpgsign"]).text());
+        let (hooks, signs) = tokio::join!(
+            repo.git_path("hooks"),
+            repo.git(["config", "--type=bool", "commit.gpgsign"]).text()
+        );
         let (hooks, mut message) = (hooks?, message(order));
         if HOOKS.iter().any(|name| has_hook(&hooks, name)) {
-            let mut lease = lease.unwrap_or_else(|| self.pool.lease(Purpose::Check, &order.task.slug()));
-            let hooked = self.run_hooks(order, &mut lease, &hooks, parent, &tree, &mut message).await?;
+            let mut lease =
+                lease.unwrap_or_else(|| self.pool.lease(Purpose::Check, &order.task.slug()));
+            let hooked = self
+                .run_hooks(order, &mut lease, &hooks, parent, &tree, &mut message)
+                .await?;
             let is_dropped = |path: &str| order.task.dropped.iter().any(|it| it == path);
             let hooked = repo.take_paths(&hooked, &tree, is_dropped).await?;
             let mut changes = repo.changes(&tree, &hooked).await?;
             // A regenerated file may be protected, yet was no stray before the hooks.
             let ours = repo.changes(parent, &tree).await?;
-            changes.retain(|it| !tracked.contains(&it.path) && !ours.iter().any(|own| own.path == it.path));
+            changes.retain(|it| {
+                !tracked.contains(&it.path) && !ours.iter().any(|own| own.path == it.path)
+            });
             gate(order, &changes)?;
             if hooked == repo.tree(parent).await? {
                 return Err(Fault::Empty);
             }
             tree = hooked;
         }
-        let git = repo.git(["commit-tree", "-p", parent.as_str(), tree.as_str()]).input(message);
+        let git = repo
+            .git(["commit-tree", "-p", parent.as_str(), tree.as_str()])
+            .input(message);
         if !signs.is_ok_and(|signs| signs == "true") {
             return Ok(git.oid().await?);
         }
@@ -63,7 +72,10 @@ impl Site {
                 "the signer gave no answer in {} s; it may be waiting for a passphrase",
                 limit.as_secs()
             ))),
-            _ => Err(Fault::Unsigned(text::clip(&text::one_line(&signed.output), 400))),
+            _ => Err(Fault::Unsigned(text::clip(
+                &text::one_line(&signed.output),
+                400,
+            ))),
         }
     }
 
@@ -78,22 +90,39 @@ impl Site {
         message: &mut String,
     ) -> Result<Oid, Fault> {
         let repo = &self.repo;
-        let worktree = self.ready(order, lease, &repo.scratch_commit(tree, parent, "For the hooks").await?).await?;
+        let worktree = self
+            .ready(
+                order,
+                lease,
+                &repo.scratch_commit(tree, parent, "For the hooks").await?,
+            )
+            .await?;
         worktree.detach_at(parent).await?;
         reset::mend_pointer(&worktree)?;
         let file = worktree.admin.join("COMMIT_EDITMSG");
         std::fs::write(&file, &message).context("write the commit message")?;
         let arguments: [&[&Path]; 3] = [&[], &[&file, Path::new("message")], &[&file]];
-        for (name, arguments) in HOOKS.into_iter().zip(arguments).filter(|(name, _)| has_hook(hooks, name)) {
+        for (name, arguments) in HOOKS
+            .into_iter()
+            .zip(arguments)
+            .filter(|(name, _)| has_hook(hooks, name))
+        {
             (order.print)(&format!("$ git hook run {name}\n"));
-            let git = repo.at(&worktree.path).git(["hook", "run", name, "--"]).args(arguments);
-            let git = git.set("core.hooksPath", hooks).env("GIT_INDEX_FILE", worktree.admin.join("index"));
+            let git = repo
+                .at(&worktree.path)
+                .git(["hook", "run", name, "--"])
+                .args(arguments);
+            let git = git
+                .set("core.hooksPath", hooks)
+                .env("GIT_INDEX_FILE", worktree.admin.join("index"));
             let git = git.env("GIT_EDITOR", ":").env("PWD", &worktree.path);
             let finished = git.bounded(self.time_limit(), &order.cancel).await?;
             (order.print)(&finished.output);
             if let Some(how) = self.how_it_failed(&finished) {
                 let lines = self.failing_lines(&finished.output, &worktree.path);
-                return Err(Fault::Hook(format!("{name} {how}\n{lines}").trim_end().to_owned()));
+                return Err(Fault::Hook(
+                    format!("{name} {how}\n{lines}").trim_end().to_owned(),
+                ));
             }
         }
         let edited = lossy(&std::fs::read(&file).context("read the commit message")?);
@@ -103,14 +132,19 @@ impl Site {
 
     pub(super) async fn has_hook_for_each_landing(&self, checkout: &Path) -> Result<bool> {
         let hooks = self.repo.at(checkout).git_path("hooks").await?;
-        Ok(["post-merge", "post-commit"].iter().any(|name| has_hook(&hooks, name)))
+        Ok(["post-merge", "post-commit"]
+            .iter()
+            .any(|name| has_hook(&hooks, name)))
     }
 
     /// Its outcome changes nothing, as after `git commit`.
     pub(super) async fn run_post_commit(&self, order: &Order, checkout: &Path) -> Result<()> {
         let repo = self.repo.at(checkout);
         if has_hook(&repo.git_path("hooks").await?, "post-commit") {
-            let hook = repo.git(["hook", "run", "post-commit"]).bounded(self.time_limit(), &order.cancel).await?;
+            let hook = repo
+                .git(["hook", "run", "post-commit"])
+                .bounded(self.time_limit(), &order.cancel)
+                .await?;
             (order.print)(&hook.output);
         }
         Ok(())
@@ -118,18 +152,38 @@ impl Site {
 }
 
 fn has_hook(hooks: &Path, name: &str) -> bool {
-    hooks.join(name).metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+    hooks
+        .join(name)
+        .metadata()
+        .is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
 }
 
 fn message(order: &Order) -> String {
-    let reverts = order.task.spec.reverts.as_ref().map(|slice| format!("{REVERTS}{slice}.\n\n"));
-    format!("{}\n\n{}{}", order.task.spec.packet.subject(), reverts.unwrap_or_default(), trailers(order))
+    let reverts = order
+        .task
+        .spec
+        .reverts
+        .as_ref()
+        .map(|slice| format!("{REVERTS}{slice}.\n\n"));
+    format!(
+        "{}\n\n{}{}",
+        order.task.spec.packet.subject(),
+        reverts.unwrap_or_default(),
+        trailers(order)
+    )
 }
 
 fn trailers(order: &Order) -> String {
     let task = &order.task;
-    let named = [(TASK_TRAILER, task.id()), (PACKET_TRAILER, &task.spec.hash), (WORKER_TRAILER, task.profile())];
-    let checks = order.checks.iter().map(|check| (CHECK_TRAILER, check.as_str()));
+    let named = [
+        (TASK_TRAILER, task.id()),
+        (PACKET_TRAILER, &task.spec.hash),
+        (WORKER_TRAILER, task.profile()),
+    ];
+    let checks = order
+        .checks
+        .iter()
+        .map(|check| (CHECK_TRAILER, check.as_str()));
     // A commit of late ticks has no packet, and is no task's slice.
     named
         .into_iter()
@@ -145,6 +199,12 @@ fn with_trailers(message: &str, order: &Order) -> Result<String> {
         return Err(Error::new("a hook left the commit message empty"));
     }
     let trailers = trailers(order);
-    let intact = trailers.lines().all(|trailer| message.lines().skip(1).any(|line| line == trailer));
-    Ok(if intact { format!("{message}\n") } else { format!("{message}\n\n{trailers}") })
+    let intact = trailers
+        .lines()
+        .all(|trailer| message.lines().skip(1).any(|line| line == trailer));
+    Ok(if intact {
+        format!("{message}\n")
+    } else {
+        format!("{message}\n\n{trailers}")
+    })
 }

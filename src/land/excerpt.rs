@@ -13,11 +13,40 @@ const PART_BYTES: usize = 2000;
 /// Compilers and test runners give the place and the values after the line that says what failed.
 const LINES_AFTER: usize = 4;
 /// How the line that reports a failure begins, or what it holds.
-const FAILURE_STARTS: [&str; 12] =
-    ["not ok", "fail", "--- fail", "error", "fatal", "panic", "traceback", "e   ", "✖", "✗", "×", "●"];
-const FAILURE_PARTS: [&str; 7] = ["error:", "  error  ", ": error", " failed", "panicked at", "exception:", "denied"];
+const FAILURE_STARTS: [&str; 12] = [
+    "not ok",
+    "fail",
+    "--- fail",
+    "error",
+    "fatal",
+    "panic",
+    "traceback",
+    "e   ",
+    "✖",
+    "✗",
+    "×",
+    "●",
+];
+const FAILURE_PARTS: [&str; 7] = [
+    "error:",
+    "  error  ",
+    ": error",
+    " failed",
+    "panicked at",
+    "exception:",
+    "denied",
+];
 /// Words that a test's name may hold too, so they count only if no line is plainer.
-const HINTS: [&str; 8] = ["error", "fail", "panic", "assert", "exception", "traceback", "fatal", "expected"];
+const HINTS: [&str; 8] = [
+    "error",
+    "fail",
+    "panic",
+    "assert",
+    "exception",
+    "traceback",
+    "fatal",
+    "expected",
+];
 
 impl Site {
     /// `None` if it didn't.
@@ -25,7 +54,10 @@ impl Site {
         match finished.end {
             End::Exited(0) => None,
             End::Exited(status) => Some(format!("failed with status {status}")),
-            End::TimedOut => Some(format!("ran out of time after {} s", self.time_limit().as_secs())),
+            End::TimedOut => Some(format!(
+                "ran out of time after {} s",
+                self.time_limit().as_secs()
+            )),
             End::Cancelled => Some("was cancelled".to_owned()),
         }
     }
@@ -35,7 +67,9 @@ impl Site {
         let mut output = output.to_owned();
         for folder in [worktree, &self.repo.checkout, &self.repo.common] {
             let folder = folder.display().to_string();
-            output = output.replace(&format!("{folder}/"), "").replace(&folder, ".");
+            output = output
+                .replace(&format!("{folder}/"), "")
+                .replace(&folder, ".");
         }
         // It comes first, as whoever has little room shows only the start.
         match output.trim_end().strip_suffix(sandbox::DENIAL_HINT) {
@@ -48,7 +82,9 @@ impl Site {
 /// The first lines that look like errors, and the last lines.
 fn excerpt(output: &str) -> String {
     // A progress bar redraws its line, and only the last drawing counts.
-    let drawn = output.lines().filter_map(|line| line.rsplit('\r').find(|part| !part.is_empty()));
+    let drawn = output
+        .lines()
+        .filter_map(|line| line.rsplit('\r').find(|part| !part.is_empty()));
     let plain = drawn.map(|line| text::clip(text::plain(line).trim_end(), LINE_BYTES));
     let lines: Vec<_> = plain.filter(|line| !line.is_empty()).collect();
     let within_budget = |indices: &mut dyn Iterator<Item = usize>| -> Vec<usize> {
@@ -59,9 +95,15 @@ fn excerpt(output: &str) -> String {
         };
         indices.take_while(fits).collect()
     };
-    let mut signs: Vec<_> = lines.iter().map(|line| has_sign(line, &FAILURE_STARTS, &FAILURE_PARTS)).collect();
+    let mut signs: Vec<_> = lines
+        .iter()
+        .map(|line| has_sign(line, &FAILURE_STARTS, &FAILURE_PARTS))
+        .collect();
     if !signs.contains(&true) {
-        signs = lines.iter().map(|line| has_sign(line, &[], &HINTS)).collect();
+        signs = lines
+            .iter()
+            .map(|line| has_sign(line, &[], &HINTS))
+            .collect();
     }
     let follows_a_sign = |at: &usize| signs[at.saturating_sub(LINES_AFTER)..=*at].contains(&true);
     let mut kept = within_budget(&mut (0..lines.len()).filter(follows_a_sign));
@@ -70,7 +112,12 @@ fn excerpt(output: &str) -> String {
     kept.dedup();
     let (mut shown, mut next) = (Vec::new(), 0);
     for at in kept {
-        shown.extend((at > next).then_some("…").into_iter().chain([lines[at].as_str()]));
+        shown.extend(
+            (at > next)
+                .then_some("…")
+                .into_iter()
+                .chain([lines[at].as_str()]),
+        );
         next = at + 1;
     }
     shown.join("\n")
@@ -82,7 +129,16 @@ fn has_sign(line: &str, starts: &[&str], parts: &[&str]) -> bool {
     let holds = |parts: &[&str]| parts.iter().any(|part| line.contains(part));
     let passed = line.ends_with(" ok")
         || holds(&[" 0 failed", "(0 errors", "  warning  "])
-        || begins(&["ok ", "# ", "✓", "✔", "pass", "--- pass", "=== run", "compiling "]);
+        || begins(&[
+            "ok ",
+            "# ",
+            "✓",
+            "✔",
+            "pass",
+            "--- pass",
+            "=== run",
+            "compiling ",
+        ]);
     !passed && (begins(starts) || holds(parts))
 }
 
@@ -93,25 +149,45 @@ mod tests {
     #[test]
     fn an_error_far_from_the_end_is_kept_with_its_place() {
         let noise = "test handles_error ... ok\n".repeat(500);
-        let lines =
-            excerpt(&format!("{noise}\x1b[31merror\x1b[0m: no such name\n --> a.rs:3\n{noise}1%\r100%\r\nend\n"));
-        assert!(lines.starts_with("…\nerror: no such name\n --> a.rs:3\n"), "{lines}");
-        assert!(lines.ends_with("ok\n100%\nend") && lines.lines().count() < 25, "{lines}");
+        let lines = excerpt(&format!(
+            "{noise}\x1b[31merror\x1b[0m: no such name\n --> a.rs:3\n{noise}1%\r100%\r\nend\n"
+        ));
+        assert!(
+            lines.starts_with("…\nerror: no such name\n --> a.rs:3\n"),
+            "{lines}"
+        );
+        assert!(
+            lines.ends_with("ok\n100%\nend") && lines.lines().count() < 25,
+            "{lines}"
+        );
     }
 
     #[test]
     fn warnings_and_the_names_of_passing_tests_leave_room_for_the_failure() {
         let lint = "  3:1  warning  Unexpected console statement  no-console\n✖ 12 problems (0 errors, 12 warnings)\n";
         let tap = "# throws Error: when asked\nok 7 parses without errors\n  handles an unexpected error\n";
-        let (before, after) = (lint.repeat(99) + &tap.repeat(99), "File | 100%\n".repeat(99));
-        for failure in ["not ok 726 should be equal", "  12:3  error  Missing semicolon  semi", "E   assert 1 == 2"] {
+        let (before, after) = (
+            lint.repeat(99) + &tap.repeat(99),
+            "File | 100%\n".repeat(99),
+        );
+        for failure in [
+            "not ok 726 should be equal",
+            "  12:3  error  Missing semicolon  semi",
+            "E   assert 1 == 2",
+        ] {
             let lines = excerpt(&format!("{before}{failure}\n  actual: 1\n{after}"));
-            assert!(lines.starts_with(&format!("…\n{failure}\n  actual: 1\n")), "{lines}");
+            assert!(
+                lines.starts_with(&format!("…\n{failure}\n  actual: 1\n")),
+                "{lines}"
+            );
         }
     }
 
     #[test]
     fn a_flood_of_errors_stays_short() {
-        assert!(excerpt(&format!("error: {}\n", "x".repeat(900)).repeat(900)).len() < 2 * PART_BYTES + 10);
+        assert!(
+            excerpt(&format!("error: {}\n", "x".repeat(900)).repeat(900)).len()
+                < 2 * PART_BYTES + 10
+        );
     }
 }

@@ -58,7 +58,14 @@ impl Site {
                 Way::Free(checkout) => checkout,
                 Way::Obstructed(sentence) => return Ok(Landing::Obstructed(sentence)),
             };
-            let moved = self.move_branch(std::slice::from_ref(order), checkout.as_ref(), parent, commit).await;
+            let moved = self
+                .move_branch(
+                    std::slice::from_ref(order),
+                    checkout.as_ref(),
+                    parent,
+                    commit,
+                )
+                .await;
             match (self.settled(order, parent, commit).await?, moved) {
                 (Some(landed @ Landing::Landed(_)), _) => {
                     if let Some(checkout) = checkout {
@@ -71,7 +78,9 @@ impl Site {
                     tokio::time::sleep(Duration::from_millis(50)).await;
                 }
                 (None, moved) => {
-                    let why = moved.err().map_or_else(|| "its checkout left it".to_owned(), |error| error.message);
+                    let why = moved
+                        .err()
+                        .map_or_else(|| "its checkout left it".to_owned(), |error| error.message);
                     return Ok(Landing::Obstructed(self.refused(order, &why)));
                 }
             }
@@ -82,22 +91,28 @@ impl Site {
     ///
     /// False if anything at all is out of the ordinary, which `land` then deals with.
     pub async fn land_together(&self, orders: &[Order], parent: &Oid, top: &Oid) -> Result<bool> {
-        let (_moving, repo, branch) = (self.pool.moving.lock().await, &self.repo, &orders[0].branch);
-        let Way::Free(checkout) = self.way(branch, &repo.changes(parent, top).await?).await? else { return Ok(false) };
+        let (_moving, repo, branch) =
+            (self.pool.moving.lock().await, &self.repo, &orders[0].branch);
+        let Way::Free(checkout) = self.way(branch, &repo.changes(parent, top).await?).await? else {
+            return Ok(false);
+        };
         if let Some(checkout) = &checkout
             && self.has_hook_for_each_landing(&checkout.path).await?
         {
             return Ok(false);
         }
         if repo.tip(branch).await?.as_ref() == Some(parent) {
-            self.move_branch(orders, checkout.as_ref(), parent, top).await?;
+            self.move_branch(orders, checkout.as_ref(), parent, top)
+                .await?;
         }
         Ok(repo.tip(branch).await?.as_ref() == Some(top))
     }
 
     /// The slice's commit, if the branch has gained it since it was built, even rebased or amended.
     pub async fn landed(&self, order: &Order) -> Result<Option<Oid>> {
-        let Some((parent, commit)) = order.task.slice() else { return Ok(None) };
+        let Some((parent, commit)) = order.task.slice() else {
+            return Ok(None);
+        };
         if self.repo.tip(&order.branch).await?.is_none() {
             return Ok(None);
         }
@@ -109,24 +124,52 @@ impl Site {
 
     /// A slice of this task that stands in the branch, and that `base` did not have.
     pub async fn gained_since(&self, order: &Order, base: &Oid) -> Result<Option<Oid>> {
-        let Some(tip) = self.repo.tip(&order.branch).await? else { return Ok(None) };
-        let footing = |commit: &Oid| self.pool.books().footings.get(commit).unwrap_or(commit).clone();
+        let Some(tip) = self.repo.tip(&order.branch).await? else {
+            return Ok(None);
+        };
+        let footing = |commit: &Oid| {
+            self.pool
+                .books()
+                .footings
+                .get(commit)
+                .unwrap_or(commit)
+                .clone()
+        };
         let (span, hash) = ((base.clone(), footing(&tip)), &order.task.spec.hash);
-        if span.1 == footing(base) || self.pool.books().gained.get(&span).is_some_and(|known| !known.contains(hash)) {
+        if span.1 == footing(base)
+            || self
+                .pool
+                .books()
+                .gained
+                .get(&span)
+                .is_some_and(|known| !known.contains(hash))
+        {
             return Ok(None);
         }
         let slices = self.repo.slices_since(base, &tip).await?;
         let mut books = self.pool.books();
         books.gained.retain(|(other, _), _| other != base);
-        books.gained.insert(span, slices.iter().map(|slice| slice.hash.clone()).collect());
-        let is_own = |slice: &Slice| !slice.reverted && slice.id == order.task.id() && slice.hash == *hash;
+        books.gained.insert(
+            span,
+            slices.iter().map(|slice| slice.hash.clone()).collect(),
+        );
+        let is_own =
+            |slice: &Slice| !slice.reverted && slice.id == order.task.id() && slice.hash == *hash;
         Ok(slices.into_iter().find(is_own).map(|slice| slice.commit))
     }
 
     /// What keeps this task's slice from landing, if anything still does.
     pub async fn obstruction(&self, order: &Order) -> Result<Option<String>> {
-        let pausing = |refusal: &Refusal| (refusal.at.elapsed() < refusal.pause).then(|| refusal.sentence.clone());
-        if let Some(sentence) = self.pool.books().refusals.get(&order.task.key).and_then(pausing) {
+        let pausing = |refusal: &Refusal| {
+            (refusal.at.elapsed() < refusal.pause).then(|| refusal.sentence.clone())
+        };
+        if let Some(sentence) = self
+            .pool
+            .books()
+            .refusals
+            .get(&order.task.key)
+            .and_then(pausing)
+        {
             return Ok(Some(sentence));
         }
         let changes = match order.task.slice() {
@@ -143,15 +186,22 @@ impl Site {
     /// `None` while the branch is at `parent`.
     async fn settled(&self, order: &Order, parent: &Oid, commit: &Oid) -> Result<Option<Landing>> {
         let (repo, task, branch) = (&self.repo, &order.task, &order.branch);
-        let tip = repo.tip(branch).await?.ok_or_else(|| order.branch_is_gone())?;
+        let tip = repo
+            .tip(branch)
+            .await?
+            .ok_or_else(|| order.branch_is_gone())?;
         if tip == *parent {
             return Ok(None);
         } else if tip == *commit {
             return Ok(Some(Landing::Landed(tip)));
         }
         let slices = repo.slices_since(parent, &tip).await?;
-        let own = slices.into_iter().find(|slice| slice.id == task.id() && slice.hash == task.spec.hash);
-        Ok(Some(own.map_or(Landing::Moved(tip), |slice| Landing::Landed(slice.commit))))
+        let own = slices
+            .into_iter()
+            .find(|slice| slice.id == task.id() && slice.hash == task.spec.hash);
+        Ok(Some(own.map_or(Landing::Moved(tip), |slice| {
+            Landing::Landed(slice.commit)
+        })))
     }
 
     pub async fn checkouts_of(&self, branch: &str) -> Result<Vec<PathBuf>> {
@@ -162,21 +212,37 @@ impl Site {
     }
 
     async fn way(&self, branch: &str, changes: &[Change]) -> Result<Way> {
-        let waits = |what: String, until: &str| Ok(Way::Obstructed(format!("{what}. It lands once {until}.")));
+        let waits = |what: String, until: &str| {
+            Ok(Way::Obstructed(format!("{what}. It lands once {until}.")))
+        };
         if self.repo.is_being_rebased(branch) {
             return waits(format!("{branch} is being rebased"), "that is over");
         }
         let path = match &self.checkouts_of(branch).await?[..] {
             [] => return Ok(Way::Free(None)),
             [only] => only.clone(),
-            _ => return waits(format!("{branch} is checked out in several worktrees"), "only one has it"),
+            _ => {
+                return waits(
+                    format!("{branch} is checked out in several worktrees"),
+                    "only one has it",
+                );
+            }
         };
-        let (repo, paths) = (self.repo.at(&path), changes.iter().map(|it| it.path.as_str()).collect::<Vec<_>>());
+        let (repo, paths) = (
+            self.repo.at(&path),
+            changes
+                .iter()
+                .map(|it| it.path.as_str())
+                .collect::<Vec<_>>(),
+        );
         let (head, mut in_the_way) = tokio::try_join!(repo.git_path("HEAD"), repo.edited(&paths))?;
         let admin = head.parent().unwrap_or(&head).to_owned();
         for (file, operation) in [("MERGE_HEAD", "merge"), ("CHERRY_PICK_HEAD", "cherry-pick")] {
             if admin.join(file).exists() {
-                return waits(format!("A {operation} is under way on {branch}"), "that is over");
+                return waits(
+                    format!("A {operation} is under way on {branch}"),
+                    "that is over",
+                );
             }
         }
         for occupied in occupied(&path, changes) {
@@ -191,7 +257,10 @@ impl Site {
         in_the_way.sort();
         in_the_way.dedup();
         let files = text::some_of(in_the_way, 5);
-        waits(format!("You have uncommitted changes in {files}"), "you commit, stash or remove them")
+        waits(
+            format!("You have uncommitted changes in {files}"),
+            "you commit, stash or remove them",
+        )
     }
 
     async fn move_branch(
@@ -203,26 +272,56 @@ impl Site {
     ) -> Result<()> {
         let (repo, branch) = (&self.repo, &orders[0].branch);
         let ids = text::some_of(orders.iter().map(|order| order.task.id()), orders.len());
-        let (name, action) = (format!("refs/heads/{branch}"), format!("fanout: land {ids}"));
+        let (name, action) = (
+            format!("refs/heads/{branch}"),
+            format!("fanout: land {ids}"),
+        );
         self.pool.books().note_landing(parent, commit);
         let mut locks = vec![repo.common.join(format!("{name}.lock"))];
         let Some(Checkout { path, admin }) = checkout else {
             let underway = Underway::begin(repo, locks, None)?;
-            let moved = repo.git(["update-ref", "-m", &action, &name, commit.as_str(), parent.as_str()]).run().await;
+            let moved = repo
+                .git([
+                    "update-ref",
+                    "-m",
+                    &action,
+                    &name,
+                    commit.as_str(),
+                    parent.as_str(),
+                ])
+                .run()
+                .await;
             underway.end();
             return moved;
         };
-        locks.extend(["index", "HEAD", "ORIG_HEAD", "AUTO_MERGE"].map(|name| admin.join(format!("{name}.lock"))));
+        locks.extend(
+            ["index", "HEAD", "ORIG_HEAD", "AUTO_MERGE"]
+                .map(|name| admin.join(format!("{name}.lock"))),
+        );
         locks.push(repo.common.join("packed-refs.lock"));
-        let forward =
-            Forward { checkout: path.clone(), branch: branch.clone(), from: parent.clone(), to: commit.clone() };
+        let forward = Forward {
+            checkout: path.clone(),
+            branch: branch.clone(),
+            from: parent.clone(),
+            to: commit.clone(),
+        };
         let underway = Underway::begin(repo, locks, Some(forward.clone()))?;
         // Moving only the ref would make the user's next commit revert the slice.
-        let merge = repo.at(path).git(["merge", "-q", "--ff-only", "--no-overwrite-ignore", "--no-autostash"]);
-        let merge =
-            merge.args(["--no-verify-signatures", "--no-stat", commit.as_str()]).env("GIT_REFLOG_ACTION", action);
-        let moved =
-            merge.set(&format!("branch.{branch}.mergeOptions"), "").set("maintenance.auto", "false").run().await;
+        let merge = repo.at(path).git([
+            "merge",
+            "-q",
+            "--ff-only",
+            "--no-overwrite-ignore",
+            "--no-autostash",
+        ]);
+        let merge = merge
+            .args(["--no-verify-signatures", "--no-stat", commit.as_str()])
+            .env("GIT_REFLOG_ACTION", action);
+        let moved = merge
+            .set(&format!("branch.{branch}.mergeOptions"), "")
+            .set("maintenance.auto", "false")
+            .run()
+            .await;
         if moved.is_err() {
             forward.undo(repo).await?;
         }
@@ -231,25 +330,54 @@ impl Site {
     }
 
     fn refused(&self, order: &Order, why: &str) -> String {
-        let sentence = format!("{} could not be moved: {}.", order.branch, why.trim_end_matches('.'));
+        let sentence = format!(
+            "{} could not be moved: {}.",
+            order.branch,
+            why.trim_end_matches('.')
+        );
         let refusals = &mut self.pool.books().refusals;
-        let pause = refusals.get(&order.task.key).map_or(FIRST_PAUSE, |last| LONGEST_PAUSE.min(last.pause * 2));
-        refusals.insert(order.task.key, Refusal { sentence: sentence.clone(), at: Instant::now(), pause });
+        let pause = refusals
+            .get(&order.task.key)
+            .map_or(FIRST_PAUSE, |last| LONGEST_PAUSE.min(last.pause * 2));
+        refusals.insert(
+            order.task.key,
+            Refusal {
+                sentence: sentence.clone(),
+                at: Instant::now(),
+                pause,
+            },
+        );
         sentence
     }
 }
 
 /// What is in the checkout where the slice would put a new file, or a folder above one.
 fn occupied<'a>(checkout: &Path, changes: &'a [Change]) -> Vec<&'a str> {
-    let of_kind = |kind| changes.iter().filter(move |change| change.kind == kind).map(|change| change.path.as_str());
+    let of_kind = |kind| {
+        changes
+            .iter()
+            .filter(move |change| change.kind == kind)
+            .map(|change| change.path.as_str())
+    };
     let deleted: HashSet<_> = of_kind(ChangeKind::Deleted).collect();
-    let is_folder = |path: &str| checkout.join(path).symlink_metadata().ok().map(|found| found.is_dir());
+    let is_folder = |path: &str| {
+        checkout
+            .join(path)
+            .symlink_metadata()
+            .ok()
+            .map(|found| found.is_dir())
+    };
     let obstacle = |path: &'a str| {
         let mut above = path.match_indices('/').map(|(at, _)| &path[..at]);
-        match (above.find(|folder| is_folder(folder) == Some(false)), is_folder(path)) {
+        match (
+            above.find(|folder| is_folder(folder) == Some(false)),
+            is_folder(path),
+        ) {
             (Some(file), _) => (!deleted.contains(file)).then_some(file),
             // A folder that the slice empties gives way, and git refuses if more is in it.
-            (None, Some(true)) => (!deleted.iter().any(|gone| Path::new(gone).starts_with(path))).then_some(path),
+            (None, Some(true)) => {
+                (!deleted.iter().any(|gone| Path::new(gone).starts_with(path))).then_some(path)
+            }
             (None, found) => found.map(|_| path),
         }
     };

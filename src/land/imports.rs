@@ -34,50 +34,100 @@ pub struct Imports {
 impl Imports {
     pub async fn find(repo: &Repo) -> Self {
         let (checkout, env) = (&repo.checkout, repo.env());
-        let mut imports = Self { checkout: checkout.clone(), ..Self::default() };
+        let mut imports = Self {
+            checkout: checkout.clone(),
+            ..Self::default()
+        };
         for prefix in prefixes(checkout, env) {
-            let pythons = entries(&prefix.join("lib")).into_iter().filter(|it| name(it).starts_with("python"));
-            let sites = pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|site| python.join(site)));
-            sites.flat_map(|site| entries(&site)).for_each(|entry| imports.read(&entry));
+            let pythons = entries(&prefix.join("lib"))
+                .into_iter()
+                .filter(|it| name(it).starts_with("python"));
+            let sites = pythons.flat_map(|python| {
+                ["site-packages", "dist-packages"].map(|site| python.join(site))
+            });
+            sites
+                .flat_map(|site| entries(&site))
+                .for_each(|entry| imports.read(&entry));
         }
-        let searched = SEARCH_PATHS.into_iter().filter_map(|name| env.get(name)).flat_map(std::env::split_paths);
+        let searched = SEARCH_PATHS
+            .into_iter()
+            .filter_map(|name| env.get(name))
+            .flat_map(std::env::split_paths);
         let places = searched.filter_map(|path| inside(checkout, &path));
         for place in places.chain(imports.installed.values().chain(&imports.projects).cloned()) {
             // An install names a single module without its extension.
-            let names = [Path::new(".").join(&place), Path::new(".").join(place.with_added_extension("py"))];
-            if repo.git(["ls-files"]).paths(names).bytes().await.is_ok_and(|files| !files.is_empty()) {
+            let names = [
+                Path::new(".").join(&place),
+                Path::new(".").join(place.with_added_extension("py")),
+            ];
+            if repo
+                .git(["ls-files"])
+                .paths(names)
+                .bytes()
+                .await
+                .is_ok_and(|files| !files.is_empty())
+            {
                 imports.tracked.insert(place);
             }
         }
         // The rest is no part of the project, such as what pip has cloned into `.venv`.
-        imports.installed.retain(|_, place| imports.tracked.contains(place));
-        imports.projects.retain(|project| imports.tracked.contains(project));
+        imports
+            .installed
+            .retain(|_, place| imports.tracked.contains(place));
+        imports
+            .projects
+            .retain(|project| imports.tracked.contains(project));
         imports
     }
 
     fn read(&mut self, entry: &Path) {
-        let (name, source) = (name(entry), |path: &Path| std::fs::read_to_string(path).unwrap_or_default());
-        let place = |path: &str| Some((PathBuf::from(path), inside(&self.checkout, path.as_ref())?));
+        let (name, source) = (name(entry), |path: &Path| {
+            std::fs::read_to_string(path).unwrap_or_default()
+        });
+        let place =
+            |path: &str| Some((PathBuf::from(path), inside(&self.checkout, path.as_ref())?));
         if name.ends_with(".pth") {
-            self.installed.extend(source(entry).lines().filter_map(|line| place(line.trim_end())));
+            self.installed.extend(
+                source(entry)
+                    .lines()
+                    .filter_map(|line| place(line.trim_end())),
+            );
         } else if name.starts_with("__editable__") && name.ends_with("_finder.py") {
             // setuptools lists each name with its place.
             let source = source(entry);
-            let tables = source.lines().filter(|line| line.starts_with("MAPPING") || line.starts_with("NAMESPACES"));
-            self.installed.extend(tables.flat_map(|table| table.split('\'').skip(1).step_by(2)).filter_map(place));
+            let tables = source
+                .lines()
+                .filter(|line| line.starts_with("MAPPING") || line.starts_with("NAMESPACES"));
+            self.installed.extend(
+                tables
+                    .flat_map(|table| table.split('\'').skip(1).step_by(2))
+                    .filter_map(place),
+            );
         } else if name.ends_with(".dist-info") {
-            let origin: serde_json::Value = source(&entry.join("direct_url.json")).parse().unwrap_or_default();
-            let url = origin["url"].as_str().filter(|_| origin["dir_info"]["editable"] == true);
+            let origin: serde_json::Value = source(&entry.join("direct_url.json"))
+                .parse()
+                .unwrap_or_default();
+            let url = origin["url"]
+                .as_str()
+                .filter(|_| origin["dir_info"]["editable"] == true);
             let folder = url.and_then(|url| reqwest::Url::parse(url).ok()?.to_file_path().ok());
-            self.projects.extend(folder.and_then(|folder| inside(&self.checkout, &folder)));
+            self.projects
+                .extend(folder.and_then(|folder| inside(&self.checkout, &folder)));
         }
     }
 
     /// Writes the hook with which Python leads the installs to this slot's worktree.
     pub(super) fn write_hook(&self, slot: &Slot) -> Result<()> {
-        let Some(folder) = self.hook(slot) else { return Ok(()) };
-        let paths = self.installed.iter().flat_map(|(path, place)| [path.clone(), slot.path().join(place)]);
-        let moves: Vec<_> = paths.flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
+        let Some(folder) = self.hook(slot) else {
+            return Ok(());
+        };
+        let paths = self
+            .installed
+            .iter()
+            .flat_map(|(path, place)| [path.clone(), slot.path().join(place)]);
+        let moves: Vec<_> = paths
+            .flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat())
+            .collect();
         make_private(&folder)?;
         store::replace(&folder.join("moves"), &moves)?;
         store::replace(&folder.join("sitecustomize.py"), HOOK.as_bytes())
@@ -96,18 +146,36 @@ impl Imports {
             None => vec![path],
         };
         for variable in SEARCH_PATHS {
-            let given = env.get(variable).filter(|it| !it.is_empty()).into_iter().flat_map(std::env::split_paths);
-            let paths = self.hook(slot).filter(|_| variable == "PYTHONPATH").into_iter().chain(given.flat_map(lead));
-            let joined = std::env::join_paths(paths).ok().filter(|joined| !joined.is_empty());
-            env = joined.into_iter().fold(env, |env, joined| env.with(variable, joined));
+            let given = env
+                .get(variable)
+                .filter(|it| !it.is_empty())
+                .into_iter()
+                .flat_map(std::env::split_paths);
+            let paths = self
+                .hook(slot)
+                .filter(|_| variable == "PYTHONPATH")
+                .into_iter()
+                .chain(given.flat_map(lead));
+            let joined = std::env::join_paths(paths)
+                .ok()
+                .filter(|joined| !joined.is_empty());
+            env = joined
+                .into_iter()
+                .fold(env, |env, joined| env.with(variable, joined));
         }
         env
     }
 
     /// Of installs that work in some other way than by naming tracked places.
     pub fn warning(&self) -> Option<String> {
-        let lost = self.projects.iter().filter(|project| !self.installed.values().any(|it| it.starts_with(project)));
-        let lost = text::some_of(lost.map(|project| self.checkout.join(project).display().to_string()), 3);
+        let lost = self
+            .projects
+            .iter()
+            .filter(|project| !self.installed.values().any(|it| it.starts_with(project)));
+        let lost = text::some_of(
+            lost.map(|project| self.checkout.join(project).display().to_string()),
+            3,
+        );
         (!lost.is_empty()).then(|| {
             format!(
                 "Python has an editable install of {lost}, so checks may test your checkout and not the slice. \
@@ -119,22 +187,45 @@ impl Imports {
 
 /// Where Python may keep packages. No Python is asked, as most repositories have none.
 fn prefixes(checkout: &Path, env: &Env) -> BTreeSet<PathBuf> {
-    let named = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(|name| env.get(name)).map(PathBuf::from);
-    let usual = [checkout.join(".venv"), checkout.join("venv"), env.home().join(".local"), "/usr/local".into()];
-    let programs = ["python", "python3", "pytest"].into_iter().filter_map(|program| env.which(program));
+    let named = ["VIRTUAL_ENV", "CONDA_PREFIX"]
+        .into_iter()
+        .filter_map(|name| env.get(name))
+        .map(PathBuf::from);
+    let usual = [
+        checkout.join(".venv"),
+        checkout.join("venv"),
+        env.home().join(".local"),
+        "/usr/local".into(),
+    ];
+    let programs = ["python", "python3", "pytest"]
+        .into_iter()
+        .filter_map(|program| env.which(program));
     let above = programs.filter_map(|program| Some(program.parent()?.parent()?.to_owned()));
     // pyenv's programs are shims, beside a folder with every version.
-    let found = above.flat_map(|prefix| entries(&prefix.join("versions")).into_iter().chain([prefix]));
+    let found = above.flat_map(|prefix| {
+        entries(&prefix.join("versions"))
+            .into_iter()
+            .chain([prefix])
+    });
     named.chain(usual).chain(found).collect()
 }
 
 fn name(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
 }
 
 /// An absolute path in the checkout, from its root. It need not exist.
 fn inside(checkout: &Path, path: &Path) -> Option<PathBuf> {
     let mut above = path.ancestors().filter(|_| path.is_absolute());
-    let real = above.find_map(|folder| Some(folder.canonicalize().ok()?.join(path.strip_prefix(folder).ok()?)))?;
+    let real = above.find_map(|folder| {
+        Some(
+            folder
+                .canonicalize()
+                .ok()?
+                .join(path.strip_prefix(folder).ok()?),
+        )
+    })?;
     Some(real.strip_prefix(checkout).ok()?.to_owned())
 }

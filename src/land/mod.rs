@@ -69,25 +69,60 @@ impl Site {
     pub fn new(repo: &Repo, pool: Arc<Pool>, config: Arc<Config>, env: Env) -> Self {
         // Hooks, filters and signers get no provider key, and no terminal to prompt on.
         let repo = repo.with_env(env.clone().without(config.key_names()).without(["GPG_TTY"]));
-        Self { repo, pool, config, env, imports: Arc::default() }
+        Self {
+            repo,
+            pool,
+            config,
+            env,
+            imports: Arc::default(),
+        }
     }
 }
 
 impl Order {
     /// For what fanout checks of its own accord, with no task in the plan and no pane.
-    pub fn unplanned(site: &Site, packet: Packet, branch: &str, cancel: CancellationToken) -> Result<Self> {
-        let task = Task { spec: Spec { packet, ..Spec::default() }, ..Task::default() };
+    pub fn unplanned(
+        site: &Site,
+        packet: Packet,
+        branch: &str,
+        cancel: CancellationToken,
+    ) -> Result<Self> {
+        let task = Task {
+            spec: Spec {
+                packet,
+                ..Spec::default()
+            },
+            ..Task::default()
+        };
         let (folder, checks) = (site.pool.home.task(&task), site.config.terms.verify.clone());
         make_private(&folder)?;
         // The folder of an earlier run must not expire under this one.
-        let _ = std::fs::File::open(&folder).and_then(|folder| folder.set_modified(std::time::SystemTime::now()));
-        let (branch, gate, print, setting_up) =
-            (branch.into(), Gate::default(), Arc::new(|_: &str| {}), Arc::new(drop));
-        Ok(Self { task, branch, gate, checks, folder, cancel, print, setting_up })
+        let _ = std::fs::File::open(&folder)
+            .and_then(|folder| folder.set_modified(std::time::SystemTime::now()));
+        let (branch, gate, print, setting_up) = (
+            branch.into(),
+            Gate::default(),
+            Arc::new(|_: &str| {}),
+            Arc::new(drop),
+        );
+        Ok(Self {
+            task,
+            branch,
+            gate,
+            checks,
+            folder,
+            cancel,
+            print,
+            setting_up,
+        })
     }
 
     pub fn branch_is_gone(&self) -> Error {
-        let retry = if self.task.work.is_some() { "retry --checks" } else { "retry" };
+        let retry = if self.task.work.is_some() {
+            "retry --checks"
+        } else {
+            "retry"
+        };
         Error::new(format!("the branch {} is gone", self.branch)).hint(format!(
             "Run the plan on the branch that it should land on; or make this one again, and run `fanout {retry} {}`.",
             self.task.operand()
@@ -95,6 +130,10 @@ impl Order {
     }
 
     fn go_on(&self) -> Result<()> {
-        if self.cancel.is_cancelled() { Err(Error::new("it was cancelled")) } else { Ok(()) }
+        if self.cancel.is_cancelled() {
+            Err(Error::new("it was cancelled"))
+        } else {
+            Ok(())
+        }
     }
 }

@@ -121,9 +121,18 @@ impl Pool {
         }
         // Deleting a large worktree takes seconds, and nothing waits for it.
         std::thread::spawn(move || broken.iter().for_each(|folder| remove(folder)));
-        let books = Mutex::new(Books { idle, ..Books::default() });
+        let books = Mutex::new(Books {
+            idle,
+            ..Books::default()
+        });
         let (registry, moving) = Default::default();
-        Ok(Arc::new(Self { repo: repo.clone(), home: home.clone(), books, registry, moving }))
+        Ok(Arc::new(Self {
+            repo: repo.clone(),
+            home: home.clone(),
+            books,
+            registry,
+            moving,
+        }))
     }
 
     /// A sentence, if the pool's disk has less than this free.
@@ -140,11 +149,17 @@ impl Pool {
 
     /// Removes the idle worktrees that hold no unsaved work. Gives their number and bytes.
     pub async fn clean(&self) -> Result<(usize, u64)> {
-        let slots: Vec<_> = self.books().idle.extract_if(.., |slot| slot.record.unsaved_on.is_none()).collect();
+        let slots: Vec<_> = self
+            .books()
+            .idle
+            .extract_if(.., |slot| slot.record.unsaved_on.is_none())
+            .collect();
         let mut bytes = 0;
         for slot in &slots {
             let folder = slot.folder.clone();
-            bytes += tokio::task::spawn_blocking(move || size(&folder)).await.context("measure a worktree")?;
+            bytes += tokio::task::spawn_blocking(move || size(&folder))
+                .await
+                .context("measure a worktree")?;
             self.destroy(slot).await;
         }
         Ok((slots.len(), bytes))
@@ -158,30 +173,55 @@ impl Pool {
     pub(super) fn lease(self: &Arc<Self>, purpose: Purpose, task: &str) -> Lease {
         let mut books = self.books();
         let free = |slot: &Slot| slot.record.purpose == purpose && slot.record.unsaved_on.is_none();
-        let own = books.idle.iter().rposition(|slot| free(slot) && slot.record.task == task);
+        let own = books
+            .idle
+            .iter()
+            .rposition(|slot| free(slot) && slot.record.task == task);
         let mut slot = match own.or_else(|| books.idle.iter().rposition(free)) {
             Some(at) => books.idle.remove(at),
             None => self.new_slot(purpose),
         };
         task.clone_into(&mut slot.record.task);
-        Lease { pool: self.clone(), slot, port: free_port(&mut books.ports) }
+        Lease {
+            pool: self.clone(),
+            slot,
+            port: free_port(&mut books.ports),
+        }
     }
 
     /// Whether a worktree that nobody is using may hold this task's unsaved work.
     pub fn holds(&self, task: &str) -> bool {
-        self.books().idle.iter().any(|slot| slot.record.unsaved_on.is_some() && slot.record.task == task)
+        self.books()
+            .idle
+            .iter()
+            .any(|slot| slot.record.unsaved_on.is_some() && slot.record.task == task)
     }
 
     /// The slot that carries this task's mark.
     pub(super) fn lease_marked(self: &Arc<Self>, task: &str) -> Option<Lease> {
         let mut books = self.books();
-        let at = books.idle.iter().position(|slot| slot.record.unsaved_on.is_some() && slot.record.task == task)?;
-        Some(Lease { pool: self.clone(), slot: books.idle.remove(at), port: free_port(&mut books.ports) })
+        let at = books
+            .idle
+            .iter()
+            .position(|slot| slot.record.unsaved_on.is_some() && slot.record.task == task)?;
+        Some(Lease {
+            pool: self.clone(),
+            slot: books.idle.remove(at),
+            port: free_port(&mut books.ports),
+        })
     }
 
     fn new_slot(&self, purpose: Purpose) -> Slot {
         let folder = self.home.pool().join(format!("{:08x}", fastrand::u32(..)));
-        Slot { folder, record: Record { version: RECORD_VERSION, purpose, ..Record::default() }, scan: None }
+        Slot {
+            folder,
+            record: Record {
+                version: RECORD_VERSION,
+                purpose,
+                ..Record::default()
+            },
+            scan: None,
+        }
     }
 
     async fn destroy(&self, slot: &Slot) {
@@ -196,13 +236,21 @@ impl Pool {
 
 impl Slot {
     fn load(folder: &Path) -> Option<Self> {
-        let record: Record = serde_json::from_slice(&fs::read(folder.join(RECORD_FILE)).ok()?).ok()?;
-        let slot = Self { folder: folder.to_owned(), record, scan: None };
+        let record: Record =
+            serde_json::from_slice(&fs::read(folder.join(RECORD_FILE)).ok()?).ok()?;
+        let slot = Self {
+            folder: folder.to_owned(),
+            record,
+            scan: None,
+        };
         (slot.record.version == RECORD_VERSION && slot.path().is_dir()).then_some(slot)
     }
 
     fn name(&self) -> String {
-        format!("{NAME_PREFIX}{}", self.folder.file_name().unwrap_or_default().display())
+        format!(
+            "{NAME_PREFIX}{}",
+            self.folder.file_name().unwrap_or_default().display()
+        )
     }
 
     pub fn path(&self) -> PathBuf {
@@ -233,7 +281,10 @@ impl Slot {
     }
 
     pub fn store(&self) -> Result<()> {
-        store::replace(&self.folder.join(RECORD_FILE), &serde_json::to_vec(&self.record).context("record a worktree")?)
+        store::replace(
+            &self.folder.join(RECORD_FILE),
+            &serde_json::to_vec(&self.record).context("record a worktree")?,
+        )
     }
 }
 
@@ -259,6 +310,17 @@ impl Drop for Lease {
 
 /// A port that nothing listens on and no other lease has.
 fn free_port(taken: &mut HashSet<u16>) -> u16 {
-    let offered = || Some(std::net::TcpListener::bind(("127.0.0.1", 0)).ok()?.local_addr().ok()?.port());
-    std::iter::from_fn(offered).take(64).find(|port| taken.insert(*port)).unwrap_or(0)
+    let offered = || {
+        Some(
+            std::net::TcpListener::bind(("127.0.0.1", 0))
+                .ok()?
+                .local_addr()
+                .ok()?
+                .port(),
+        )
+    };
+    std::iter::from_fn(offered)
+        .take(64)
+        .find(|port| taken.insert(*port))
+        .unwrap_or(0)
 }

@@ -48,7 +48,12 @@ impl Underway {
     pub fn begin(repo: &Repo, mut locks: Vec<PathBuf>, forward: Option<Forward>) -> Result<Self> {
         locks.push(repo.common.join("reftable/tables.list.lock"));
         locks.retain(|lock| !lock.exists());
-        let note = serde_json::to_vec(&Note { version: NOTE_VERSION, locks, forward }).context("note a landing")?;
+        let note = serde_json::to_vec(&Note {
+            version: NOTE_VERSION,
+            locks,
+            forward,
+        })
+        .context("note a landing")?;
         store::replace(&note_path(repo), &note).map(|()| Self(note_path(repo)))
     }
 
@@ -68,16 +73,26 @@ pub(super) async fn recover(repo: &Repo) -> Result<()> {
     remove(&repo.common.join(format!("refs/heads/{STATE_BRANCH}.lock")));
 
     let path = note_path(repo);
-    let note = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice::<Note>(&bytes).ok());
-    let (Some(note), Ok(began)) = (note.filter(|note| note.version == NOTE_VERSION), written(&path)) else {
+    let note = fs::read(&path)
+        .ok()
+        .and_then(|bytes| serde_json::from_slice::<Note>(&bytes).ok());
+    let (Some(note), Ok(began)) = (
+        note.filter(|note| note.version == NOTE_VERSION),
+        written(&path),
+    ) else {
         return Ok(());
     };
-    let is_ours = |lock: &&PathBuf| written(lock).is_ok_and(|time| (began..began + STEP_TIME).contains(&time));
+    let is_ours = |lock: &&PathBuf| {
+        written(lock).is_ok_and(|time| (began..began + STEP_TIME).contains(&time))
+    };
     let started = Instant::now();
     while note.locks.iter().any(|lock| is_ours(&lock)) && started.elapsed() < LOCK_PATIENCE {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
-    note.locks.iter().filter(is_ours).for_each(|lock| remove(lock));
+    note.locks
+        .iter()
+        .filter(is_ours)
+        .for_each(|lock| remove(lock));
     if let Some(forward) = note.forward.filter(|forward| forward.checkout.is_dir())
         && let Err(error) = forward.undo(repo).await
     {
@@ -91,12 +106,22 @@ pub(super) async fn recover(repo: &Repo) -> Result<()> {
 async fn wait_for_orphans(folder: &Path) -> Result<()> {
     make_private(folder)?;
     let path = folder.join("children.lock");
-    let lock = File::options().read(true).append(true).create(true).open(&path);
-    let (lock, started) = (lock.context(format_args!("open {}", path.display()))?, Instant::now());
+    let lock = File::options()
+        .read(true)
+        .append(true)
+        .create(true)
+        .open(&path);
+    let (lock, started) = (
+        lock.context(format_args!("open {}", path.display()))?,
+        Instant::now(),
+    );
     while lock.try_lock().is_err() {
         if started.elapsed() > ORPHAN_PATIENCE {
             let error = Error::new("a process that an earlier fanout started is still running");
-            return Err(error.hint(format!("Let it finish or end it; `lsof {}` names it.", path.display())));
+            return Err(error.hint(format!(
+                "Let it finish or end it; `lsof {}` names it.",
+                path.display()
+            )));
         }
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
@@ -112,7 +137,10 @@ fn remove_locks_below(folder: &Path) {
     for path in entries(folder) {
         if path.is_dir() {
             remove_locks_below(&path);
-        } else if path.extension().is_some_and(|extension| extension == "lock") {
+        } else if path
+            .extension()
+            .is_some_and(|extension| extension == "lock")
+        {
             remove(&path);
         }
     }
@@ -122,15 +150,28 @@ impl Forward {
     /// If the branch has not moved, puts back what git had changed. A file that holds anything else is the user's.
     pub async fn undo(&self, repo: &Repo) -> Result<()> {
         let (repo, from, to) = (repo.at(&self.checkout), &self.from, &self.to);
-        if repo.head().await.as_ref() != Some(&self.branch) || repo.tip(&self.branch).await?.as_ref() != Some(from) {
+        if repo.head().await.as_ref() != Some(&self.branch)
+            || repo.tip(&self.branch).await?.as_ref() != Some(from)
+        {
             return Ok(());
         }
         let changes = repo.changes(from, to).await?;
-        let unlike = repo.git(["diff-index", "--cached", "--name-only", "-z", to.as_str()]).bytes().await?;
+        let unlike = repo
+            .git(["diff-index", "--cached", "--name-only", "-z", to.as_str()])
+            .bytes()
+            .await?;
         let unlike: std::collections::HashSet<_> = fields(&unlike).map(lossy).collect();
-        let staged: Vec<_> = changes.iter().map(|change| &change.path).filter(|path| !unlike.contains(*path)).collect();
+        let staged: Vec<_> = changes
+            .iter()
+            .map(|change| &change.path)
+            .filter(|path| !unlike.contains(*path))
+            .collect();
         for some in staged.chunks(200) {
-            repo.git(["reset", "-q", from.as_str()]).without_hooks().paths(some).run().await?;
+            repo.git(["reset", "-q", from.as_str()])
+                .without_hooks()
+                .paths(some)
+                .run()
+                .await?;
         }
         let mut missing = Vec::new();
         for change in &changes {
@@ -138,7 +179,10 @@ impl Forward {
             if change.kind != ChangeKind::Deleted && self.wrote(&repo, &change.path).await {
                 remove(&file);
                 // Folders that were made for it would stand in the way of a file.
-                let mut above = file.ancestors().skip(1).take_while(|folder| *folder != self.checkout);
+                let mut above = file
+                    .ancestors()
+                    .skip(1)
+                    .take_while(|folder| *folder != self.checkout);
                 let _ = above.try_for_each(fs::remove_dir);
             }
             missing.extend((change.kind != ChangeKind::Added).then_some(&change.path));
@@ -146,7 +190,11 @@ impl Forward {
         missing.retain(|path| self.checkout.join(path).symlink_metadata().is_err());
         for some in missing.chunks(200) {
             // It reports a failure for the files that a sparse checkout leaves out.
-            repo.git(["checkout-index", "-q", "-u"]).without_hooks().paths(some).output().await?;
+            repo.git(["checkout-index", "-q", "-u"])
+                .without_hooks()
+                .paths(some)
+                .output()
+                .await?;
         }
         Ok(())
     }
@@ -154,9 +202,14 @@ impl Forward {
     /// Whether the file holds the slice's version, or a start of it that can't be an edit of the old one.
     async fn wrote(&self, repo: &Repo, path: &str) -> bool {
         let file = self.checkout.join(path);
-        let found = fs::read_link(&file).map(|target| target.into_os_string().into_vec()).or_else(|_| fs::read(&file));
+        let found = fs::read_link(&file)
+            .map(|target| target.into_os_string().into_vec())
+            .or_else(|_| fs::read(&file));
         let Ok(found) = found else { return false };
-        let version = |commit: &Oid| repo.git(["cat-file", "--filters", &format!("{commit}:{path}")]).bytes();
+        let version = |commit: &Oid| {
+            repo.git(["cat-file", "--filters", &format!("{commit}:{path}")])
+                .bytes()
+        };
         let (old, new) = tokio::join!(version(&self.from), version(&self.to));
         let is_cut_short = found.is_empty() || !old.is_ok_and(|old| old.starts_with(&found));
         new.is_ok_and(|new| new == found || new.starts_with(&found) && is_cut_short)

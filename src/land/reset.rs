@@ -25,7 +25,12 @@ const UNFINISHED: [&str; 8] = [
     "SQUASH_MSG",
 ];
 /// More of that, which a repository with reftable keeps in its tables and any other as files.
-const UNFINISHED_REFS: [&str; 4] = ["AUTO_MERGE", "CHERRY_PICK_HEAD", "MERGE_AUTOSTASH", "REVERT_HEAD"];
+const UNFINISHED_REFS: [&str; 4] = [
+    "AUTO_MERGE",
+    "CHERRY_PICK_HEAD",
+    "MERGE_AUTOSTASH",
+    "REVERT_HEAD",
+];
 /// A worktree that has lain idle for longer is scanned again, as anything may have touched it.
 const SCAN_HOLDS: Duration = Duration::from_secs(10);
 /// git compares every path that it is given with every file, so for more of them a scan is quicker.
@@ -45,15 +50,29 @@ pub(super) struct Scan {
 }
 
 impl Scan {
-    pub fn new(commit: &Oid, touched: Vec<String>, may_have_untracked: bool, index: IndexStamp) -> Self {
-        Self { commit: commit.clone(), touched, may_have_untracked, index, at: Instant::now() }
+    pub fn new(
+        commit: &Oid,
+        touched: Vec<String>,
+        may_have_untracked: bool,
+        index: IndexStamp,
+    ) -> Self {
+        Self {
+            commit: commit.clone(),
+            touched,
+            may_have_untracked,
+            index,
+            at: Instant::now(),
+        }
     }
 }
 
 impl Site {
     pub(super) async fn reset(&self, lease: &mut Lease, commit: &Oid) -> Result<PoolTree> {
         let tree = self.recycle_or_make(lease, commit).await?;
-        self.imports.get_or_init(|| Imports::find(&self.repo)).await.write_hook(&lease.slot)?;
+        self.imports
+            .get_or_init(|| Imports::find(&self.repo))
+            .await
+            .write_hook(&lease.slot)?;
         Ok(tree)
     }
 
@@ -77,14 +96,23 @@ impl Site {
     async fn make(&self, lease: &Lease, commit: &Oid) -> Result<PoolTree> {
         let (repo, slot) = (&self.repo, &lease.slot);
         let tree = slot.tree(repo);
-        [slot.temporary(), slot.cache()].iter().try_for_each(|folder| make_private(folder))?;
+        [slot.temporary(), slot.cache()]
+            .iter()
+            .try_for_each(|folder| make_private(folder))?;
         let registry = self.pool.registry.lock().await;
-        let add = repo.git(["worktree", "add", "-q", "--no-checkout", "--detach"]).without_hooks();
-        add.args([tree.path.as_os_str(), commit.0.as_ref()]).run().await?;
+        let add = repo
+            .git(["worktree", "add", "-q", "--no-checkout", "--detach"])
+            .without_hooks();
+        add.args([tree.path.as_os_str(), commit.0.as_ref()])
+            .run()
+            .await?;
         drop(registry);
         // git copies the user's sparse patterns, and a check must see every file.
         remove(&tree.admin.join("info/sparse-checkout"));
-        tree.git(["read-tree", "--reset", "-u", commit.as_str()]).set("checkout.workers", "0").run().await?;
+        tree.git(["read-tree", "--reset", "-u", commit.as_str()])
+            .set("checkout.workers", "0")
+            .run()
+            .await?;
         submodules::fill(repo, &tree, commit).await?;
         slot.store()?;
         Ok(tree)
@@ -95,55 +123,108 @@ impl Site {
         let tree = slot.tree(repo);
         remove(&slot.temporary());
         make_private(&slot.temporary())?;
-        let locks = entries(&tree.admin).into_iter().filter(|path| path.extension().is_some_and(|it| it == "lock"));
-        let unfinished = UNFINISHED.iter().chain(&UNFINISHED_REFS).map(|name| tree.admin.join(name));
+        let locks = entries(&tree.admin)
+            .into_iter()
+            .filter(|path| path.extension().is_some_and(|it| it == "lock"));
+        let unfinished = UNFINISHED
+            .iter()
+            .chain(&UNFINISHED_REFS)
+            .map(|name| tree.admin.join(name));
         locks.chain(unfinished).for_each(|path| remove(&path));
         if tree.admin.join("reftable").exists() {
-            let deletions = UNFINISHED_REFS.map(|name| format!("delete {name}\n")).concat();
-            tree.git(["update-ref", "--no-deref", "--stdin"]).input(deletions).run().await?;
+            let deletions = UNFINISHED_REFS
+                .map(|name| format!("delete {name}\n"))
+                .concat();
+            tree.git(["update-ref", "--no-deref", "--stdin"])
+                .input(deletions)
+                .run()
+                .await?;
         }
         mend_pointer(&tree)?;
         let had_nothing_untracked = scan.as_ref().is_some_and(|scan| !scan.may_have_untracked);
         let known = self.known_differences(&tree, scan, commit).await;
-        let ignores_the_same = known.as_ref().is_some_and(|paths| !paths.iter().any(|it| it.ends_with(".gitignore")));
+        let ignores_the_same = known
+            .as_ref()
+            .is_some_and(|paths| !paths.iter().any(|it| it.ends_with(".gitignore")));
         self.check_out(&tree, known, commit).await?;
-        if !(had_nothing_untracked && ignores_the_same) && clean(&tree).await?.contains(".gitattributes") {
-            return Err(Error::new("its files were written under a .gitattributes that the commit lacks"));
+        if !(had_nothing_untracked && ignores_the_same)
+            && clean(&tree).await?.contains(".gitattributes")
+        {
+            return Err(Error::new(
+                "its files were written under a .gitattributes that the commit lacks",
+            ));
         }
         submodules::fill(repo, &tree, commit).await?;
         Ok(tree)
     }
 
     /// The files to write, if they are known without a scan, and few enough to be written by name.
-    async fn known_differences(&self, tree: &PoolTree, scan: Option<Scan>, commit: &Oid) -> Option<Vec<String>> {
-        let scan = scan.filter(|scan| scan.at.elapsed() < SCAN_HOLDS && Some(scan.index) == tree.index_stamp())?;
+    async fn known_differences(
+        &self,
+        tree: &PoolTree,
+        scan: Option<Scan>,
+        commit: &Oid,
+    ) -> Option<Vec<String>> {
+        let scan = scan.filter(|scan| {
+            scan.at.elapsed() < SCAN_HOLDS && Some(scan.index) == tree.index_stamp()
+        })?;
         let changes = self.repo.changes(&scan.commit, commit).await.ok()?;
         // With a deletion, a file may become a folder or change its case, and then the order of the writes matters.
-        if changes.len() + scan.touched.len() > MOST_PATHS || changes.iter().any(|it| it.kind == ChangeKind::Deleted) {
+        if changes.len() + scan.touched.len() > MOST_PATHS
+            || changes.iter().any(|it| it.kind == ChangeKind::Deleted)
+        {
             return None;
         }
-        Some(changes.into_iter().map(|change| change.path).chain(scan.touched).collect())
+        Some(
+            changes
+                .into_iter()
+                .map(|change| change.path)
+                .chain(scan.touched)
+                .collect(),
+        )
     }
 
     /// Makes every tracked file as `commit` has it, and so that caches can tell which have changed.
-    async fn check_out(&self, tree: &PoolTree, known: Option<Vec<String>>, commit: &Oid) -> Result<()> {
-        let stamp = |path: &str| tree.metadata(path.as_ref()).map(|it| (it.len(), it.mtime()));
+    async fn check_out(
+        &self,
+        tree: &PoolTree,
+        known: Option<Vec<String>>,
+        commit: &Oid,
+    ) -> Result<()> {
+        let stamp = |path: &str| {
+            tree.metadata(path.as_ref())
+                .map(|it| (it.len(), it.mtime()))
+        };
         let paths = match &known {
             Some(paths) => paths.clone(),
             None => tree.staged_otherwise(commit).await.unwrap_or_default(),
         };
-        let before: Vec<_> = paths.iter().filter_map(|path| Some((path, stamp(path)?))).collect();
+        let before: Vec<_> = paths
+            .iter()
+            .filter_map(|path| Some((path, stamp(path)?)))
+            .collect();
         if known.is_some() && write(tree, commit, &paths).await.is_ok() {
             tree.detach_at(commit).await?;
         } else {
             restore(tree, commit).await?;
         }
         // Python's bytecode, like other caches, takes a file for unchanged if its size and second are.
-        let alike: Vec<_> = before.into_iter().filter(|(path, old)| stamp(path) == Some(*old)).map(|it| it.0).collect();
+        let alike: Vec<_> = before
+            .into_iter()
+            .filter(|(path, old)| stamp(path) == Some(*old))
+            .map(|it| it.0)
+            .collect();
         if !alike.is_empty() {
-            let into_second = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
+            let into_second = SystemTime::UNIX_EPOCH
+                .elapsed()
+                .unwrap_or_default()
+                .subsec_nanos();
             tokio::time::sleep(A_FILES_SECOND - Duration::from_nanos(into_second.into())).await;
-            for file in alike.into_iter().map(|path| tree.path.join(path)).filter(|file| file.is_file()) {
+            for file in alike
+                .into_iter()
+                .map(|path| tree.path.join(path))
+                .filter(|file| file.is_file())
+            {
                 remove(&file);
             }
             restore(tree, commit).await?;
@@ -153,25 +234,42 @@ impl Site {
 }
 
 async fn write(tree: &PoolTree, commit: &Oid, paths: &[String]) -> Result<()> {
-    if paths.is_empty() { Ok(()) } else { tree.git(["checkout", "-q", "-f", commit.as_str()]).paths(paths).run().await }
+    if paths.is_empty() {
+        Ok(())
+    } else {
+        tree.git(["checkout", "-q", "-f", commit.as_str()])
+            .paths(paths)
+            .run()
+            .await
+    }
 }
 
 /// Puts every tracked file back.
 pub(super) async fn restore(tree: &PoolTree, commit: &Oid) -> Result<()> {
-    tree.git(["read-tree", "--reset", "-u", commit.as_str()]).run().await?;
+    tree.git(["read-tree", "--reset", "-u", commit.as_str()])
+        .run()
+        .await?;
     tree.detach_at(commit).await
 }
 
 /// Removes the untracked files, and gives git's words on what they were.
 pub(super) async fn clean(tree: &PoolTree) -> Result<String> {
-    let spared = tree.leftovers().into_iter().flat_map(|path| ["-e".to_owned(), literal_pattern(&path)]);
+    let spared = tree
+        .leftovers()
+        .into_iter()
+        .flat_map(|path| ["-e".to_owned(), literal_pattern(&path)]);
     tree.git(["clean", "-ffd"]).args(spared).text().await
 }
 
 /// Commands find the repository through the `.git` file, which any of them can rewrite.
 pub(super) fn mend_pointer(tree: &PoolTree) -> Result<()> {
-    let (pointer, wanted) = (tree.path.join(".git"), [b"gitdir: ", tree.admin.as_os_str().as_bytes(), b"\n"].concat());
-    let is_file = pointer.symlink_metadata().is_ok_and(|found| found.is_file());
+    let (pointer, wanted) = (
+        tree.path.join(".git"),
+        [b"gitdir: ", tree.admin.as_os_str().as_bytes(), b"\n"].concat(),
+    );
+    let is_file = pointer
+        .symlink_metadata()
+        .is_ok_and(|found| found.is_file());
     if is_file && std::fs::read(&pointer).is_ok_and(|found| found == wanted) {
         return Ok(());
     }
@@ -181,6 +279,8 @@ pub(super) fn mend_pointer(tree: &PoolTree) -> Result<()> {
 
 /// The ignore pattern that matches this path alone.
 fn literal_pattern(path: &str) -> String {
-    let escaped = path.chars().flat_map(|c| "\\*?[ ".contains(c).then_some('\\').into_iter().chain([c]));
+    let escaped = path
+        .chars()
+        .flat_map(|c| "\\*?[ ".contains(c).then_some('\\').into_iter().chain([c]));
     std::iter::once('/').chain(escaped).collect()
 }

@@ -51,33 +51,60 @@ pub(super) struct Inputs(Scope);
 
 impl Inputs {
     pub fn of<'a>(commands: impl IntoIterator<Item = &'a String>) -> Self {
-        let words =
-            commands.into_iter().flat_map(|it| it.split(|c: char| c.is_whitespace() || "\"'=;&|<>()".contains(c)));
+        let words = commands
+            .into_iter()
+            .flat_map(|it| it.split(|c: char| c.is_whitespace() || "\"'=;&|<>()".contains(c)));
         // `pip install -e .` depends on the manifest, not on every file.
-        let paths = words.map(|word| word.trim_start_matches("./")).filter(|word| word.contains(char::is_alphanumeric));
-        Self(paths.filter_map(|path| Scope::parse([path]).ok()).fold(Scope::default(), |all, one| all.with(&one)))
+        let paths = words
+            .map(|word| word.trim_start_matches("./"))
+            .filter(|word| word.contains(char::is_alphanumeric));
+        Self(
+            paths
+                .filter_map(|path| Scope::parse([path]).ok())
+                .fold(Scope::default(), |all, one| all.with(&one)),
+        )
     }
 
     pub fn has(&self, path: &str) -> bool {
         let name = path.rsplit('/').next().unwrap_or(path);
         MANIFESTS.contains(&name)
             || name.starts_with("requirements") && name.ends_with(".txt")
-            || [".lock", ".lockb", "-lock.json", "-lock.yaml", "go.sum", ".gemspec", ".csproj"]
-                .iter()
-                .any(|end| name.ends_with(end))
+            || [
+                ".lock",
+                ".lockb",
+                "-lock.json",
+                "-lock.yaml",
+                "go.sum",
+                ".gemspec",
+                ".csproj",
+            ]
+            .iter()
+            .any(|end| name.ends_with(end))
             || self.0.contains(path)
     }
 }
 
 impl Site {
     /// A worktree at `commit` in which commands can run.
-    pub(super) async fn ready(&self, order: &Order, lease: &mut Lease, commit: &Oid) -> Result<PoolTree> {
+    pub(super) async fn ready(
+        &self,
+        order: &Order,
+        lease: &mut Lease,
+        commit: &Oid,
+    ) -> Result<PoolTree> {
         let tree = self.reset(lease, commit).await?;
         order.go_on()?;
         let copied = self.include(lease, &tree).await?;
         let (commands, record) = (&self.config.terms.setup, &lease.slot.record);
-        let wanted = if commands.is_empty() { None } else { Some(self.setup_digest(commit).await?) };
-        let intact = record.installed.iter().all(|path| tree.path.join(path).symlink_metadata().is_ok());
+        let wanted = if commands.is_empty() {
+            None
+        } else {
+            Some(self.setup_digest(commit).await?)
+        };
+        let intact = record
+            .installed
+            .iter()
+            .all(|path| tree.path.join(path).symlink_metadata().is_ok());
         if record.setup != wanted || !intact {
             (order.setting_up)(wanted.is_some());
             let ran = self.run_setup(order, lease, &tree, wanted).await;
@@ -94,13 +121,27 @@ impl Site {
     async fn setup_digest(&self, commit: &Oid) -> Result<String> {
         let commands = &self.config.terms.setup;
         let (inputs, mut essence) = (Inputs::of(commands), commands.join("\0"));
-        let listing = self.repo.git(["ls-tree", "-r", "-z", commit.as_str()]).bytes().await?;
-        let is_input = |entry: &String| entry.split_once('\t').is_some_and(|(_, path)| inputs.has(path));
+        let listing = self
+            .repo
+            .git(["ls-tree", "-r", "-z", commit.as_str()])
+            .bytes()
+            .await?;
+        let is_input = |entry: &String| {
+            entry
+                .split_once('\t')
+                .is_some_and(|(_, path)| inputs.has(path))
+        };
         essence.extend(fields(&listing).map(lossy).filter(is_input));
         Ok(digest(essence))
     }
 
-    async fn run_setup(&self, order: &Order, lease: &mut Lease, tree: &PoolTree, digest: Option<String>) -> Result<()> {
+    async fn run_setup(
+        &self,
+        order: &Order,
+        lease: &mut Lease,
+        tree: &PoolTree,
+        digest: Option<String>,
+    ) -> Result<()> {
         (lease.slot.record.setup, lease.slot.record.installed) = (None, Vec::new());
         lease.slot.store()?;
         if digest.is_none() {
@@ -112,13 +153,24 @@ impl Site {
             let finished = self.run(order, &launcher, command, "setup.log").await?;
             if let Some(how) = self.how_it_failed(&finished) {
                 let lines = self.failing_lines(&finished.output, &tree.path);
-                let error = Error::new(format!("setup `{}` {how}:\n{lines}", text::visible(command)));
+                let error = Error::new(format!(
+                    "setup `{}` {how}:\n{lines}",
+                    text::visible(command)
+                ));
                 let retry = format!("Mend it, then run `fanout retry {}`.", order.task.operand());
-                return Err(if order.task.approved { error.hint(retry) } else { error });
+                return Err(if order.task.approved {
+                    error.hint(retry)
+                } else {
+                    error
+                });
             }
         }
         let untracked = async |how: &[&str]| -> Result<BTreeSet<String>> {
-            let listing = tree.git(["ls-files", "-z", "--others", "--exclude-standard"]).args(how).bytes().await?;
+            let listing = tree
+                .git(["ls-files", "-z", "--others", "--exclude-standard"])
+                .args(how)
+                .bytes()
+                .await?;
             Ok(fields(&listing).map(lossy).collect())
         };
         let mut leftovers = untracked(&[]).await?;
@@ -127,7 +179,12 @@ impl Site {
         }
         let ignored = untracked(&["--directory", "--ignored"]).await?;
         let record = &mut lease.slot.record;
-        record.installed = ignored.iter().chain(&leftovers).take(MOST_LEFTOVERS).cloned().collect();
+        record.installed = ignored
+            .iter()
+            .chain(&leftovers)
+            .take(MOST_LEFTOVERS)
+            .cloned()
+            .collect();
         record.setup = digest;
         leftovers.extend(record.included.iter().take(MOST_LEFTOVERS).cloned());
         tree.set_leftovers(&leftovers)?;
@@ -138,8 +195,19 @@ impl Site {
     async fn include(&self, lease: &mut Lease, tree: &PoolTree) -> Result<bool> {
         let (repo, mut wanted) = (&self.repo, BTreeSet::new());
         if !repo.is_bare() && repo.checkout.join(INCLUDE_FILE).is_file() {
-            let listing = repo.git(["ls-files", "-z", "--others", "--ignored", "--exclude-from", INCLUDE_FILE]);
-            wanted.extend(fields(&listing.bytes().await?).map(lossy).filter(|path| repo.checkout.join(path).is_file()));
+            let listing = repo.git([
+                "ls-files",
+                "-z",
+                "--others",
+                "--ignored",
+                "--exclude-from",
+                INCLUDE_FILE,
+            ]);
+            wanted.extend(
+                fields(&listing.bytes().await?)
+                    .map(lossy)
+                    .filter(|path| repo.checkout.join(path).is_file()),
+            );
         }
         let mut changed = wanted != lease.slot.record.included;
         if changed {
@@ -154,7 +222,8 @@ impl Site {
             lease.slot.store()?;
         }
         for path in &wanted {
-            changed |= copy(&repo.checkout, &tree.path, path).context(format_args!("copy {path} into a worktree"))?;
+            changed |= copy(&repo.checkout, &tree.path, path)
+                .context(format_args!("copy {path} into a worktree"))?;
         }
         Ok(changed)
     }
@@ -163,8 +232,13 @@ impl Site {
 /// Whether the copy had to be made.
 fn copy(checkout: &Path, worktree: &Path, path: &str) -> std::io::Result<bool> {
     let (from, to) = (checkout.join(path), worktree.join(path));
-    let (source, time) = from.metadata().and_then(|found| Ok((found.len(), found.modified()?)))?;
-    if to.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() == source && it.modified().ok() == Some(time)) {
+    let (source, time) = from
+        .metadata()
+        .and_then(|found| Ok((found.len(), found.modified()?)))?;
+    if to
+        .symlink_metadata()
+        .is_ok_and(|it| it.is_file() && it.len() == source && it.modified().ok() == Some(time))
+    {
         return Ok(false);
     }
     make_way(worktree, path)?;
@@ -174,7 +248,10 @@ fn copy(checkout: &Path, worktree: &Path, path: &str) -> std::io::Result<bool> {
 
 /// Leaves nothing at `path`, and real folders above it: a link that a worker left could lead anywhere.
 fn make_way(worktree: &Path, path: &str) -> std::io::Result<()> {
-    for folder in path.match_indices('/').map(|(at, _)| worktree.join(&path[..at])) {
+    for folder in path
+        .match_indices('/')
+        .map(|(at, _)| worktree.join(&path[..at]))
+    {
         if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             remove(&folder);
             fs::create_dir(folder)?;

@@ -19,8 +19,11 @@ struct Submodule {
 
 impl Submodule {
     fn git(&self, tree: &PoolTree, args: &[&str]) -> Git {
-        let index = tree.admin.join(format!("fanout-index-{}", &digest(&self.path)[..16]));
-        tree.git_of(&self.store, &tree.path.join(&self.path), args).env("GIT_INDEX_FILE", index)
+        let index = tree
+            .admin
+            .join(format!("fanout-index-{}", &digest(&self.path)[..16]));
+        tree.git_of(&self.store, &tree.path.join(&self.path), args)
+            .env("GIT_INDEX_FILE", index)
     }
 }
 
@@ -34,14 +37,29 @@ pub(super) async fn fill(repo: &Repo, tree: &PoolTree, commit: &Oid) -> Result<(
         }
         make_private(&folder)?;
         remove(&folder.join(".git"));
-        submodule.git(tree, &["read-tree", "--reset", "-u", &submodule.commit]).run().await.map_err(|error| {
-            Error::new(format!("could not fill the submodule {}: {error}", submodule.path))
+        submodule
+            .git(tree, &["read-tree", "--reset", "-u", &submodule.commit])
+            .run()
+            .await
+            .map_err(|error| {
+                Error::new(format!(
+                    "could not fill the submodule {}: {error}",
+                    submodule.path
+                ))
                 .hint("Run `git submodule update --init --recursive`.")
-        })?;
+            })?;
         submodule.git(tree, &["clean", "-ffdq"]).run().await?;
         if folder.join(".gitmodules").exists() {
-            let listing = submodule.git(tree, &["ls-tree", "-r", "-z", &submodule.commit]).bytes().await?;
-            waiting.extend(listed(repo, &listing, &format!("{}/", submodule.path), &submodule.store));
+            let listing = submodule
+                .git(tree, &["ls-tree", "-r", "-z", &submodule.commit])
+                .bytes()
+                .await?;
+            waiting.extend(listed(
+                repo,
+                &listing,
+                &format!("{}/", submodule.path),
+                &submodule.store,
+            ));
         }
     }
     Ok(())
@@ -51,8 +69,18 @@ pub(super) async fn fill(repo: &Repo, tree: &PoolTree, commit: &Oid) -> Result<(
 pub(super) async fn edited(repo: &Repo, tree: &PoolTree, commit: &Oid) -> Result<Vec<String>> {
     let mut edited = Vec::new();
     for submodule in top_level(repo, tree, commit).await? {
-        let changes = submodule.git(tree, &["ls-files", "--modified", "--others", "--exclude-standard"]).bytes().await;
-        edited.extend(changes.is_ok_and(|changes| !changes.is_empty()).then_some(submodule.path));
+        let changes = submodule
+            .git(
+                tree,
+                &["ls-files", "--modified", "--others", "--exclude-standard"],
+            )
+            .bytes()
+            .await;
+        edited.extend(
+            changes
+                .is_ok_and(|changes| !changes.is_empty())
+                .then_some(submodule.path),
+        );
     }
     Ok(edited)
 }
@@ -61,7 +89,15 @@ async fn top_level(repo: &Repo, tree: &PoolTree, commit: &Oid) -> Result<Vec<Sub
     if !tree.path.join(".gitmodules").exists() {
         return Ok(Vec::new());
     }
-    Ok(listed(repo, &repo.git(["ls-tree", "-r", "-z", commit.as_str()]).bytes().await?, "", &repo.common))
+    Ok(listed(
+        repo,
+        &repo
+            .git(["ls-tree", "-r", "-z", commit.as_str()])
+            .bytes()
+            .await?,
+        "",
+        &repo.common,
+    ))
 }
 
 fn listed(repo: &Repo, listing: &[u8], prefix: &str, outer: &Path) -> Vec<Submodule> {
@@ -69,9 +105,16 @@ fn listed(repo: &Repo, listing: &[u8], prefix: &str, outer: &Path) -> Vec<Submod
         let entry = lossy(entry.strip_prefix(b"160000 commit ")?);
         let (commit, name) = entry.split_once('\t')?;
         let path = format!("{prefix}{name}");
-        let places = [repo.checkout.join(&path).join(".git"), outer.join("modules").join(name)];
+        let places = [
+            repo.checkout.join(&path).join(".git"),
+            outer.join("modules").join(name),
+        ];
         let store = places.into_iter().find(|place| place.exists())?;
-        Some(Submodule { path, store, commit: commit.to_owned() })
+        Some(Submodule {
+            path,
+            store,
+            commit: commit.to_owned(),
+        })
     };
     fields(listing).filter_map(submodule).collect()
 }

@@ -50,12 +50,16 @@ impl Inbox {
     async fn listen(self: Arc<Self>, mut reader: Reader<OwnedReadHalf>) {
         let mut why = Error::new("the engine has stopped").hint("`fanout resume` carries on.");
         // Only a frame past the limit is refused. Any other fault is a connection that broke.
-        while let Some(frame) =
-            reader.next().await.unwrap_or_else(|error| error.refused.then_some(Frame::Failed(error)))
+        while let Some(frame) = reader
+            .next()
+            .await
+            .unwrap_or_else(|error| error.refused.then_some(Frame::Failed(error)))
         {
             let mut mail = self.mail();
             match frame {
-                Frame::Reply { id, result } => drop(mail.waiting.remove(&id).map(|caller| caller.send(result))),
+                Frame::Reply { id, result } => {
+                    drop(mail.waiting.remove(&id).map(|caller| caller.send(result)))
+                }
                 Frame::Update(update) => mail.update.merge(*update),
                 Frame::Failed(error) => why = error,
             }
@@ -83,21 +87,35 @@ impl Client {
             }
             tokio::time::sleep(LOOK_AGAIN).await;
         }
-        Err(Error::new("the engine does not answer").hint(format!("Its logs are in {}.", layout.logs().display())))
+        Err(Error::new("the engine does not answer")
+            .hint(format!("Its logs are in {}.", layout.logs().display())))
     }
 
     /// Connects, and starts an engine first if none is running.
     pub async fn start(hello: &Hello) -> Result<Self> {
-        let mut guest = Hello { hosts: false, ..hello.clone() };
+        let mut guest = Hello {
+            hosts: false,
+            ..hello.clone()
+        };
         for _ in 0..100 {
             if let Some(client) = Self::connect(&guest).await? {
                 return Ok(client);
             }
-            let mut engine = process::Command::detached(ENGINE_ARGUMENT, &hello.common, &wire::encode(hello)?)?;
-            let mut report = Reader::new(engine.stdout.take().ok_or("it has no pipe").context("start the engine")?);
+            let mut engine =
+                process::Command::detached(ENGINE_ARGUMENT, &hello.common, &wire::encode(hello)?)?;
+            let mut report = Reader::new(
+                engine
+                    .stdout
+                    .take()
+                    .ok_or("it has no pipe")
+                    .context("start the engine")?,
+            );
             // It reports false if another engine took the lock first.
             let started: Option<Result<bool>> = report.next().await?;
-            guest.hosts = started.ok_or("it ended at once").context("start the engine")?? && hello.hosts;
+            guest.hosts = started
+                .ok_or("it ended at once")
+                .context("start the engine")??
+                && hello.hosts;
         }
         Err(Error::new("could not start the engine").hint("Run `fanout doctor`."))
     }
@@ -106,18 +124,28 @@ impl Client {
     async fn greet(stream: UnixStream, hello: &Hello) -> Result<Option<Self>> {
         let (reader, mut writer) = stream.into_split();
         let mut reader = Reader::new(reader);
-        let Ok(Some(Greeting { version, pid })) = reader.next().await else { return Ok(None) };
+        let Ok(Some(Greeting { version, pid })) = reader.next().await else {
+            return Ok(None);
+        };
         if version != env!("CARGO_PKG_VERSION") {
             let ours = env!("CARGO_PKG_VERSION");
-            let error = Error::refused(format!("this is fanout {ours}, and the running engine is {version}"));
-            return Err(error.hint(format!("`kill {pid}` saves its work and ends it; then run `fanout resume`.")));
+            let error = Error::refused(format!(
+                "this is fanout {ours}, and the running engine is {version}"
+            ));
+            return Err(error.hint(format!(
+                "`kill {pid}` saves its work and ends it; then run `fanout resume`."
+            )));
         }
         if wire::send(&mut writer, hello).await.is_err() {
             return Ok(None);
         }
         let inbox = Arc::new(Inbox::default());
         let listener = AbortOnDropHandle::new(tokio::spawn(inbox.clone().listen(reader)));
-        Ok(Some(Self { writer: Arc::new(writer.into()), inbox, _listener: Arc::new(listener) }))
+        Ok(Some(Self {
+            writer: Arc::new(writer.into()),
+            inbox,
+            _listener: Arc::new(listener),
+        }))
     }
 
     pub async fn call(&self, by: By, command: Command) -> Result<Receipt> {
@@ -131,9 +159,14 @@ impl Client {
             id
         };
         wire::send(&mut *self.writer.lock().await, &Call { id, by, command }).await?;
-        answer
-            .await
-            .unwrap_or_else(|_| Err(self.inbox.mail().gone.clone().unwrap_or_else(|| Error::new("no reply came"))))
+        answer.await.unwrap_or_else(|_| {
+            Err(self
+                .inbox
+                .mail()
+                .gone
+                .clone()
+                .unwrap_or_else(|| Error::new("no reply came")))
+        })
     }
 
     /// All that has changed since the last time, as one update, which may be empty.

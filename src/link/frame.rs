@@ -219,7 +219,15 @@ pub struct Update {
 
 impl Update {
     pub fn is_empty(&self) -> bool {
-        let Self { summary, order, tasks, live, output, thread, streaming } = self;
+        let Self {
+            summary,
+            order,
+            tasks,
+            live,
+            output,
+            thread,
+            streaming,
+        } = self;
         let none = summary.is_none() && order.is_none() && streaming.is_none();
         none && tasks.is_empty() && live.is_empty() && output.is_empty() && thread.is_empty()
     }
@@ -232,7 +240,10 @@ impl Update {
         self.tasks.extend(later.tasks);
         self.live.extend(later.live);
         self.thread.extend(later.thread);
-        later.output.into_iter().for_each(|(task, text)| self.print(task, &text));
+        later
+            .output
+            .into_iter()
+            .for_each(|(task, text)| self.print(task, &text));
     }
 
     pub fn print(&mut self, task: TaskKey, text: &str) {

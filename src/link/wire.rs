@@ -13,21 +13,27 @@ pub struct Reader<R>(FramedRead<R, LinesCodec>);
 
 impl<R: AsyncRead + Unpin> Reader<R> {
     pub fn new(source: R) -> Self {
-        Self(FramedRead::new(source, LinesCodec::new_with_max_length(MAX_FRAME_BYTES)))
+        Self(FramedRead::new(
+            source,
+            LinesCodec::new_with_max_length(MAX_FRAME_BYTES),
+        ))
     }
 
     /// `None` once the other end has gone.
     pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
         match self.0.next().await {
             Some(Err(LinesCodecError::MaxLineLengthExceeded)) => Err(too_large()),
-            Some(line) => serde_json::from_str(&line.context("read a frame")?).context("read a frame"),
+            Some(line) => {
+                serde_json::from_str(&line.context("read a frame")?).context("read a frame")
+            }
             None => Ok(None),
         }
     }
 }
 
 fn too_large() -> Error {
-    Error::refused("a frame between fanout and its engine is larger than 128 MB").hint("Run fewer tasks at a time.")
+    Error::refused("a frame between fanout and its engine is larger than 128 MB")
+        .hint("Run fewer tasks at a time.")
 }
 
 pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
@@ -37,7 +43,9 @@ pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
 }
 
 pub async fn send(sink: &mut (impl AsyncWrite + Unpin), value: &impl Serialize) -> Result<()> {
-    sink.write_all(&encode(value)?).await.context("send a frame")
+    sink.write_all(&encode(value)?)
+        .await
+        .context("send a frame")
 }
 
 #[cfg(test)]
@@ -46,7 +54,10 @@ mod tests {
 
     #[tokio::test]
     async fn an_endless_frame_is_refused_at_the_limit() {
-        let mut reader = Reader(FramedRead::new(tokio::io::repeat(b' '), LinesCodec::new_with_max_length(1000)));
+        let mut reader = Reader(FramedRead::new(
+            tokio::io::repeat(b' '),
+            LinesCodec::new_with_max_length(1000),
+        ));
         assert_eq!(reader.next::<u8>().await, Err(too_large()));
     }
 }

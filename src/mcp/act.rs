@@ -24,10 +24,17 @@ impl Supervisor {
         if self.yes { By::Yes } else { By::Supervisor }
     }
 
-    pub async fn delegate(&self, tasks: Vec<Packet>, goal: Option<String>, verify: List) -> Result<Value> {
+    pub async fn delegate(
+        &self,
+        tasks: Vec<Packet>,
+        goal: Option<String>,
+        verify: List,
+    ) -> Result<Value> {
         let count = self.count(&tasks).await?;
         if !(1..=MAX_TASKS).contains(&count) {
-            let error = Error::refused(format!("a call takes 1 to {MAX_TASKS} tasks, and this one has {count}"));
+            let error = Error::refused(format!(
+                "a call takes 1 to {MAX_TASKS} tasks, and this one has {count}"
+            ));
             return Err(error.hint(if count == 0 {
                 "Give each an id, a goal and a write scope."
             } else {
@@ -38,23 +45,45 @@ impl Supervisor {
             .iter()
             .find_map(|command| file::bad_command(command))
             .map_or(Ok(()), |error| Err(error.at("`verify`")))?;
-        let tasks = Tasks::Given(PlanFile { goal, verify, tasks });
+        let tasks = Tasks::Given(PlanFile {
+            goal,
+            verify,
+            tasks,
+        });
         let client = Client::start(&self.hello).await?;
-        let submit = Command::Submit(Submission { tasks, only: Vec::new(), again: false });
+        let submit = Command::Submit(Submission {
+            tasks,
+            only: Vec::new(),
+            again: false,
+        });
         let receipt = client.call(self.approver(), submit).await?;
 
         keep_environment(client, receipt.tasks.clone());
 
         let state = link::state(&self.layout)?;
-        let tasks: Vec<_> = receipt.tasks.iter().filter_map(|key| state.tasks.get(key)).collect();
-        let lines = tasks.iter().map(|task| json!({"id": task.id(), "state": state.status(task).0}));
+        let tasks: Vec<_> = receipt
+            .tasks
+            .iter()
+            .filter_map(|key| state.tasks.get(key))
+            .collect();
+        let lines = tasks
+            .iter()
+            .map(|task| json!({"id": task.id(), "state": state.status(task).0}));
         let mut reply = json!({"tasks": lines.collect::<Value>()});
         let open = tasks.iter().filter(|task| !task.phase.is_settled());
-        if let Some((task, card)) = open.clone().find_map(|task| Some((task, state.card_of(task.batch)?))) {
-            (reply["request"], reply["next"]) = (card.id.clone().into(), self.next(&state, task).into());
+        if let Some((task, card)) = open
+            .clone()
+            .find_map(|task| Some((task, state.card_of(task.batch)?)))
+        {
+            (reply["request"], reply["next"]) =
+                (card.id.clone().into(), self.next(&state, task).into());
         }
-        let warnings = open.flat_map(|task| &state.batch_of(task).header.warnings).filter(|warning| self.tell(warning));
-        let warnings: Vec<_> = warnings.map(|warning| text::clip(&text::one_line(warning), WARNING_BYTES)).collect();
+        let warnings = open
+            .flat_map(|task| &state.batch_of(task).header.warnings)
+            .filter(|warning| self.tell(warning));
+        let warnings: Vec<_> = warnings
+            .map(|warning| text::clip(&text::one_line(warning), WARNING_BYTES))
+            .collect();
         if !warnings.is_empty() {
             reply["warnings"] = warnings.into();
         }
@@ -66,21 +95,38 @@ impl Supervisor {
         let mut files = Vec::new();
         if tasks.iter().any(|task| file::each_glob(task).is_some()) {
             let config = self.hello.config()?;
-            files = self.repo.files(&self.repo.target(config.target.as_deref()).await?.1).await?;
+            files = self
+                .repo
+                .files(&self.repo.target(config.target.as_deref()).await?.1)
+                .await?;
         }
-        Ok(file::expand(tasks, &files, |_| true).map_err(|problem| problem.error)?.len())
+        Ok(file::expand(tasks, &files, |_| true)
+            .map_err(|problem| problem.error)?
+            .len())
     }
 
-    pub async fn carry_on(&self, id: String, words: Option<String>, how: Option<How>) -> Result<Value> {
+    pub async fn carry_on(
+        &self,
+        id: String,
+        words: Option<String>,
+        how: Option<How>,
+    ) -> Result<Value> {
         let state = link::state(&self.layout)?;
         let task = state.find(&id)?;
         let words = words.filter(|words| !words.trim().is_empty());
         if task.phase.is_success() {
-            let error = Error::refused(format!("task `{}` is done: {}", task.id(), state.status(task).0.name()));
+            let error = Error::refused(format!(
+                "task `{}` is done: {}",
+                task.id(),
+                state.status(task).0.name()
+            ));
             return Err(error.hint("Send further work as a new task with delegate_tasks."));
         }
         if words.is_none() && how.is_none() && state.holding_request(task).is_some() {
-            let error = Error::refused(format!("task `{}` waits for an answer, and the call has no `text`", task.id()));
+            let error = Error::refused(format!(
+                "task `{}` waits for an answer, and the call has no `text`",
+                task.id()
+            ));
             return Err(error.hint(self.next(&state, task).unwrap_or_default()));
         }
         let how = match how {
@@ -88,14 +134,22 @@ impl Supervisor {
             Some(How::Escalate) => Some(Retry::Escalate),
             // Words alone send a failed task back to its worker.
             None => match task.phase {
-                Phase::Failed { .. } | Phase::Cancelled { .. } if words.is_none() => Some(Retry::Again),
+                Phase::Failed { .. } | Phase::Cancelled { .. } if words.is_none() => {
+                    Some(Retry::Again)
+                }
                 Phase::Cancelled { .. } if task.has_model() => Some(Retry::Again),
                 _ => None,
             },
         };
         let client = Client::start(&self.hello).await?;
-        let retry = how.map(|how| Command::Retry { task: id.clone(), how });
-        for command in retry.into_iter().chain(words.map(|text| Command::Steer { task: id.clone(), text })) {
+        let retry = how.map(|how| Command::Retry {
+            task: id.clone(),
+            how,
+        });
+        for command in retry.into_iter().chain(words.map(|text| Command::Steer {
+            task: id.clone(),
+            text,
+        })) {
             client.call(By::Supervisor, command).await?;
         }
         self.set_going(&client, &id).await
@@ -108,7 +162,9 @@ impl Supervisor {
         let batch = state.batch_of(task);
         let could_move = !task.phase.is_settled() && !matches!(task.phase, Phase::Blocked { .. });
         if could_move && !batch.is_live() && !batch.pending && !state.paused {
-            client.call(By::Supervisor, Command::CarryOn { task: id.into() }).await?;
+            client
+                .call(By::Supervisor, Command::CarryOn { task: id.into() })
+                .await?;
         }
         keep_environment(client.clone(), batch.tasks.clone());
         self.line_of(id)
@@ -122,39 +178,68 @@ impl Supervisor {
     pub async fn cancel(&self, id: String) -> Result<Value> {
         link::state(&self.layout)?.find(&id)?;
         let client = Client::start(&self.hello).await?;
-        client.call(By::Supervisor, Command::Cancel { task: id.clone() }).await?;
+        client
+            .call(By::Supervisor, Command::Cancel { task: id.clone() })
+            .await?;
         self.line_of(&id)
     }
 
-    pub async fn approve(&self, id: &str, choice: Option<String>, words: Option<String>) -> Result<Value> {
+    pub async fn approve(
+        &self,
+        id: &str,
+        choice: Option<String>,
+        words: Option<String>,
+    ) -> Result<Value> {
         let state = link::state(&self.layout)?;
         let request = state.request(id).or_else(|error| {
             let task = state.find(id).map_err(|_| error)?;
             state.holding_request(task).ok_or_else(|| {
-                let error =
-                    Error::refused(format!("task `{id}` has nothing to approve: {}", state.status(task).0.name()));
-                error.hint(self.next(&state, task).unwrap_or("wait_task gives its result.".into()))
+                let error = Error::refused(format!(
+                    "task `{id}` has nothing to approve: {}",
+                    state.status(task).0.name()
+                ));
+                error.hint(
+                    self.next(&state, task)
+                        .unwrap_or("wait_task gives its result.".into()),
+                )
             })
         })?;
         let task = match request.ask {
             Ask::Batch(batch) => state.still_open(&state.batches[&batch]).next(),
             _ => request.task.and_then(|key| state.tasks.get(&key)),
         };
-        let approval = Approval { request: request.id.clone(), choice, words, ..Approval::default() };
+        let approval = Approval {
+            request: request.id.clone(),
+            choice,
+            words,
+            ..Approval::default()
+        };
         let client = Client::start(&self.hello).await?;
-        let still_pending = || link::state(&self.layout).is_ok_and(|now| now.requests.contains(request));
-        match (client.call(self.approver(), Command::Approve(approval)).await, task) {
+        let still_pending =
+            || link::state(&self.layout).is_ok_and(|now| now.requests.contains(request));
+        match (
+            client
+                .call(self.approver(), Command::Approve(approval))
+                .await,
+            task,
+        ) {
             (Ok(_), None) => Ok(json!({"approved": true})),
             (Ok(_), Some(task)) => {
-                let mut reply = self.set_going(&client, &format!("{}@{}", task.id(), task.spec.hash)).await?;
+                let mut reply = self
+                    .set_going(&client, &format!("{}@{}", task.id(), task.spec.hash))
+                    .await?;
                 reply["approved"] = true.into();
                 Ok(reply)
             }
             (Err(_), Some(task)) if !self.may_answer(&state, task, request) && still_pending() => {
                 self.tell(&request.id);
-                let next =
-                    format!("A person must confirm, in the TUI or with `{}`. Then wait_task.", request.command());
-                Ok(json!({"approved": false, "request": request.id, "kind": request.ask.kind(), "next": next}))
+                let next = format!(
+                    "A person must confirm, in the TUI or with `{}`. Then wait_task.",
+                    request.command()
+                );
+                Ok(
+                    json!({"approved": false, "request": request.id, "kind": request.ask.kind(), "next": next}),
+                )
             }
             (Err(error), _) => Err(error),
         }
@@ -164,18 +249,35 @@ impl Supervisor {
         link::state(&self.layout)?.find(&id)?;
         let fields = [&handoff.owner, &handoff.notes, &handoff.next_action];
         if handoff == Handoff::default() {
-            return Err(Error::refused("there is nothing to set").hint("Give `owner`, `notes` or `next_action`."));
+            return Err(Error::refused("there is nothing to set")
+                .hint("Give `owner`, `notes` or `next_action`."));
         }
-        if fields.into_iter().flatten().any(|field| field.len() > HANDOFF_BYTES) {
-            let error = Error::refused(format!("a field of a handoff takes at most {HANDOFF_BYTES} bytes"));
+        if fields
+            .into_iter()
+            .flatten()
+            .any(|field| field.len() > HANDOFF_BYTES)
+        {
+            let error = Error::refused(format!(
+                "a field of a handoff takes at most {HANDOFF_BYTES} bytes"
+            ));
             return Err(error.hint("Shorten it, or name a file that holds the rest."));
         }
         let client = Client::start(&self.hello).await?;
-        client.call(By::Supervisor, Command::Hand { task: id.clone(), handoff }).await?;
+        client
+            .call(
+                By::Supervisor,
+                Command::Hand {
+                    task: id.clone(),
+                    handoff,
+                },
+            )
+            .await?;
         let state = link::state(&self.layout)?;
         let task = state.find(&id)?;
         let record = state.full(task).handoff;
-        Ok(json!({"id": task.id(), "state": record.state, "owner": record.owner, "next_action": record.next_action}))
+        Ok(
+            json!({"id": task.id(), "state": record.state, "owner": record.owner, "next_action": record.next_action}),
+        )
     }
 }
 
@@ -185,12 +287,23 @@ fn keep_environment(client: Client, tasks: Vec<TaskKey>) {
     tokio::spawn(async move {
         let mut board = Board::default();
         let is_open = |task: &TaskView| {
-            task.moving || matches!(task.state, Status::Proposed | Status::NeedsYou | Status::Waiting)
+            task.moving
+                || matches!(
+                    task.state,
+                    Status::Proposed | Status::NeedsYou | Status::Waiting
+                )
         };
-        client.call(By::Supervisor, Command::Watch { panes: false }).await.ok()?;
+        client
+            .call(By::Supervisor, Command::Watch { panes: false })
+            .await
+            .ok()?;
         loop {
             board.absorb(&mut client.next().await.ok()?);
-            if !tasks.iter().filter_map(|key| board.tasks.get(key)).any(is_open) {
+            if !tasks
+                .iter()
+                .filter_map(|key| board.tasks.get(key))
+                .any(is_open)
+            {
                 return Some(());
             }
         }

@@ -31,36 +31,60 @@ pub fn open() -> DuplexStream {
     let runtime = tokio::runtime::Handle::current();
     std::thread::spawn(move || {
         let mut input = std::io::stdin().lock();
-        while next(&mut input).is_some_and(|message| runtime.block_on(sink.write_all(&message)).is_ok()) {}
+        while next(&mut input)
+            .is_some_and(|message| runtime.block_on(sink.write_all(&message)).is_ok())
+        {}
     });
     source
 }
 
 pub fn explanation(arguments: &Map<String, Value>) -> String {
-    arguments.get("why").and_then(Value::as_str).unwrap_or("The call could not be read.").to_owned()
+    arguments
+        .get("why")
+        .and_then(Value::as_str)
+        .unwrap_or("The call could not be read.")
+        .to_owned()
 }
 
 /// The next line, as the SDK should see it. `None` at the end.
 fn next(input: &mut impl BufRead) -> Option<Vec<u8>> {
     let mut line = Vec::new();
-    input.take(MAX_MESSAGE_BYTES as u64 + 1).read_until(b'\n', &mut line).ok().filter(|read| *read > 0)?;
+    input
+        .take(MAX_MESSAGE_BYTES as u64 + 1)
+        .read_until(b'\n', &mut line)
+        .ok()
+        .filter(|read| *read > 0)?;
     if line.len() > MAX_MESSAGE_BYTES && !line.ends_with(b"\n") {
-        let mut rest = RestOfLine { input, ended: false };
+        let mut rest = RestOfLine {
+            input,
+            ended: false,
+        };
         let envelope = serde_json::from_reader(BufReader::new(line.chain(&mut rest))).ok();
         std::io::copy(&mut rest, &mut std::io::sink()).ok()?;
         let why = "The call is larger than 1 MB. Name files in `read` in place of pasting them, or send fewer tasks.";
-        return Some(envelope.map(|envelope| swapped(envelope, why)).unwrap_or_default());
+        return Some(
+            envelope
+                .map(|envelope| swapped(envelope, why))
+                .unwrap_or_default(),
+        );
     }
     let why = match serde_json::from_slice::<Value>(&line) {
-        Ok(call) if !call["params"]["name"].is_string() => "The call has no `name`. Name one of the listed tools.",
+        Ok(call) if !call["params"]["name"].is_string() => {
+            "The call has no `name`. Name one of the listed tools."
+        }
         Ok(call) if !matches!(call["params"]["arguments"], Value::Null | Value::Object(_)) => {
             "`arguments` must be a JSON object, such as {\"ids\":[\"a\"]}."
         }
         Ok(_) => "",
-        Err(_) => "The call is nested too deeply, or holds text that is not Unicode. Send plain UTF-8 arguments.",
+        Err(_) => {
+            "The call is nested too deeply, or holds text that is not Unicode. Send plain UTF-8 arguments."
+        }
     };
     let is_call = |envelope: &Envelope| envelope.method == "tools/call";
-    match (!why.is_empty()).then(|| serde_json::from_slice(&line).ok().filter(is_call)).flatten() {
+    match (!why.is_empty())
+        .then(|| serde_json::from_slice(&line).ok().filter(is_call))
+        .flatten()
+    {
         Some(envelope) => Some(swapped(envelope, why)),
         None => Some([line.trim_ascii_end(), b"\n"].concat()),
     }
@@ -68,10 +92,20 @@ fn next(input: &mut impl BufRead) -> Option<Vec<u8>> {
 
 /// Any other request goes on without its parameters, so that it is answered.
 fn swapped(Envelope { id, method, params }: Envelope, why: &str) -> Vec<u8> {
-    let mut kept =
-        if method == "tools/call" { json!({"name": UNREADABLE, "arguments": {"why": why}}) } else { json!({}) };
-    params.meta.into_iter().for_each(|meta| kept["_meta"] = meta);
-    format!("{}\n", json!({"jsonrpc": "2.0", "id": id, "method": method, "params": kept})).into_bytes()
+    let mut kept = if method == "tools/call" {
+        json!({"name": UNREADABLE, "arguments": {"why": why}})
+    } else {
+        json!({})
+    };
+    params
+        .meta
+        .into_iter()
+        .for_each(|meta| kept["_meta"] = meta);
+    format!(
+        "{}\n",
+        json!({"jsonrpc": "2.0", "id": id, "method": method, "params": kept})
+    )
+    .into_bytes()
 }
 
 struct RestOfLine<'a, R> {

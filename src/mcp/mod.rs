@@ -8,8 +8,8 @@ mod supervisor;
 mod tools;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -26,15 +26,23 @@ const INSTRUCTIONS: &str = "fanout runs tasks on cheap workers in git worktrees,
                             Send one batch with delegate_tasks, then call wait_task once with all its ids.";
 const ERROR_BYTES: usize = 1500;
 /// The engine's hints name commands, and a supervisor has tools.
-const TOOLS_FOR_COMMANDS: [(&str, &str); 3] =
-    [("`fanout status`", "list_tasks"), ("`fanout run PLAN`", "delegate_tasks"), ("`fanout resume`", "continue_task")];
+const TOOLS_FOR_COMMANDS: [(&str, &str); 3] = [
+    ("`fanout status`", "list_tasks"),
+    ("`fanout run PLAN`", "delegate_tasks"),
+    ("`fanout resume`", "continue_task"),
+];
 
 /// Returns when the client leaves. Without a `place`, every tool says why there is none.
 pub async fn serve(place: Result<(Repo, Hello)>, yes: bool) -> Result<()> {
     let server = Server(place.map(|(repo, hello)| Supervisor::new(repo, hello, yes)));
     match server.serve((inlet::open(), tokio::io::stdout())).await {
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-        running => running.context("greet the MCP client")?.waiting().await.map(drop).context("serve the MCP client"),
+        running => running
+            .context("greet the MCP client")?
+            .waiting()
+            .await
+            .map(drop)
+            .context("serve the MCP client"),
     }
 }
 
@@ -68,7 +76,9 @@ impl ServerHandler for Server {
         };
         Ok(match result {
             Ok(json) => CallToolResult::success(vec![ContentBlock::text(json.to_string())]),
-            Err(why) => CallToolResult::error(vec![ContentBlock::text(text::clip(&why, ERROR_BYTES))]),
+            Err(why) => {
+                CallToolResult::error(vec![ContentBlock::text(text::clip(&why, ERROR_BYTES))])
+            }
         }
         .into())
     }
@@ -84,25 +94,52 @@ async fn answer(
     let result = async {
         use tools::Call;
         match tools::parse(name, arguments)? {
-            Call::DelegateTasks { tasks, goal, verify } => supervisor.delegate(tasks, goal, verify).await,
+            Call::DelegateTasks {
+                tasks,
+                goal,
+                verify,
+            } => supervisor.delegate(tasks, goal, verify).await,
             Call::WaitTask { ids, any, seconds } => {
-                let waited = context.ct.run_until_cancelled(supervisor.wait(&ids, any, seconds, &secrets)).await;
+                let waited = context
+                    .ct
+                    .run_until_cancelled(supervisor.wait(&ids, any, seconds, &secrets))
+                    .await;
                 waited.unwrap_or_else(|| Err(Error::new("the wait was cancelled")))
             }
-            Call::TaskResult { id, view, page } => supervisor.result(&id, view, page, &secrets).await,
+            Call::TaskResult { id, view, page } => {
+                supervisor.result(&id, view, page, &secrets).await
+            }
             Call::ListTasks { state, page } => supervisor.list(state, page),
             Call::ContinueTask { id, text, how } => supervisor.carry_on(id, text, how).await,
             Call::CancelTask { id } => supervisor.cancel(id).await,
             Call::ApproveTask { id, choice, text } => supervisor.approve(&id, choice, text).await,
-            Call::UpdateHandoff { id, owner, notes, next_action } => {
-                supervisor.hand(id, crate::plan::task::Handoff { owner, notes, next_action }).await
+            Call::UpdateHandoff {
+                id,
+                owner,
+                notes,
+                next_action,
+            } => {
+                supervisor
+                    .hand(
+                        id,
+                        crate::plan::task::Handoff {
+                            owner,
+                            notes,
+                            next_action,
+                        },
+                    )
+                    .await
             }
             Call::ListModels {} => supervisor.models(),
             Call::UsageReport { by } => supervisor.usage(by),
         }
     };
     let mut json = result.await.map_err(|error| {
-        let reworded = TOOLS_FOR_COMMANDS.iter().fold(error.full(), |why, (command, tool)| why.replace(command, tool));
+        let reworded = TOOLS_FOR_COMMANDS
+            .iter()
+            .fold(error.full(), |why, (command, tool)| {
+                why.replace(command, tool)
+            });
         secrets.redact(&text::plain(&reworded))
     })?;
     secrets.redact_json(&mut json);

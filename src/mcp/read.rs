@@ -27,24 +27,51 @@ const ROWS: usize = 50;
 const FIELD_BYTES: usize = 4000;
 
 impl Supervisor {
-    pub async fn wait(&self, ids: &[String], any: bool, seconds: Option<f64>, secrets: &Secrets) -> Result<Value> {
-        let limit = Some(Duration::from_secs_f64(seconds.unwrap_or(LONGEST_WAIT_SECS).min(LONGEST_WAIT_SECS)));
+    pub async fn wait(
+        &self,
+        ids: &[String],
+        any: bool,
+        seconds: Option<f64>,
+        secrets: &Secrets,
+    ) -> Result<Value> {
+        let limit = Some(Duration::from_secs_f64(
+            seconds.unwrap_or(LONGEST_WAIT_SECS).min(LONGEST_WAIT_SECS),
+        ));
         let patient = |state: &State, task: &Task| self.expects_person(state, task);
-        let wait = Wait { names: ids, any, limit, published: false, patient: &patient };
-        let Waited { mut state, mut keys, timed_out } = wait.run(&self.hello).await?;
+        let wait = Wait {
+            names: ids,
+            any,
+            limit,
+            published: false,
+            patient: &patient,
+        };
+        let Waited {
+            mut state,
+            mut keys,
+            timed_out,
+        } = wait.run(&self.hello).await?;
         let left_out = keys.len().saturating_sub(ROWS);
         if left_out > 0 {
-            let needs =
-                |task: &Task| (state.is_moving(task) || self.expects_person(&state, task), task.phase.is_success());
+            let needs = |task: &Task| {
+                (
+                    state.is_moving(task) || self.expects_person(&state, task),
+                    task.phase.is_success(),
+                )
+            };
             keys.sort_by_cached_key(|key| needs(&state.tasks[key]));
             keys.truncate(ROWS);
         }
         secrets.redact_tasks(&mut state, &keys);
         let mut tasks = Vec::new();
         for task in keys.iter().map(|key| &state.tasks[key]) {
-            let going = state.is_moving(task) && task.wait.is_none() && state.blocker(task).is_none()
-                || self.expects_person(&state, task);
-            tasks.push(if going { self.line(&state, task) } else { self.brief(&state, task).await });
+            let going =
+                state.is_moving(task) && task.wait.is_none() && state.blocker(task).is_none()
+                    || self.expects_person(&state, task);
+            tasks.push(if going {
+                self.line(&state, task)
+            } else {
+                self.brief(&state, task).await
+            });
         }
         let mut reply = json!({"tasks": tasks});
         if timed_out {
@@ -57,7 +84,10 @@ impl Supervisor {
     }
 
     async fn brief(&self, state: &State, task: &Task) -> Value {
-        let mut brief = json!(crate::plan::brief::Brief { next: self.next(state, task), ..state.brief(task) });
+        let mut brief = json!(crate::plan::brief::Brief {
+            next: self.next(state, task),
+            ..state.brief(task)
+        });
         let removed = self.removed_test_lines(task).await.len();
         if removed > 0 {
             brief["removed_test_lines"] = removed.into();
@@ -66,23 +96,36 @@ impl Supervisor {
     }
 
     async fn removed_test_lines(&self, task: &Task) -> Vec<(String, String)> {
-        query::removed_test_lines(&query::diff(&self.repo, task, None).await.unwrap_or_default())
+        query::removed_test_lines(
+            &query::diff(&self.repo, task, None)
+                .await
+                .unwrap_or_default(),
+        )
     }
 
-    pub async fn result(&self, id: &str, view: View, number: Option<usize>, secrets: &Secrets) -> Result<Value> {
+    pub async fn result(
+        &self,
+        id: &str,
+        view: View,
+        number: Option<usize>,
+        secrets: &Secrets,
+    ) -> Result<Value> {
         let mut state = link::state(&self.layout)?;
         let key = state.find(id)?.key;
         secrets.redact_tasks(&mut state, &[key]);
         let task = &state.tasks[&key];
         let (name, whole) = match view {
             View::Brief | View::Full if number.is_some_and(|number| number != 1) => {
-                return Err(Error::refused("this view has one page").hint("Set `view` to report, diff or log."));
+                return Err(Error::refused("this view has one page")
+                    .hint("Set `view` to report, diff or log."));
             }
             View::Brief => return Ok(self.brief(&state, task).await),
             View::Full => {
                 let mut full = json!(state.full(task));
                 let removed = self.removed_test_lines(task).await.into_iter();
-                full["removed_test_lines"] = removed.map(|(path, line)| format!("{path}: {line}")).collect();
+                full["removed_test_lines"] = removed
+                    .map(|(path, line)| format!("{path}: {line}"))
+                    .collect();
                 full["next"] = self.next(&state, task).into();
                 secrets.redact_json(&mut full);
                 bound(&mut full);
@@ -91,14 +134,20 @@ impl Supervisor {
             View::Report => ("report", task.report.clone().unwrap_or_default()),
             View::Diff => {
                 let worktree = query::worktree(&self.hello, task).await;
-                ("diff", query::diff(&self.repo, task, worktree.as_deref()).await?)
+                (
+                    "diff",
+                    query::diff(&self.repo, task, worktree.as_deref()).await?,
+                )
             }
             View::Log => ("log", query::log(&self.layout, task, LOG_BYTES)),
         };
         let whole = secrets.redact(&text::plain(&whole));
         let pages = pages(&whole);
         // What went wrong is at a log's end.
-        let number = page_number(number.unwrap_or(if view == View::Log { pages.len() } else { 1 }), pages.len())?;
+        let number = page_number(
+            number.unwrap_or(if view == View::Log { pages.len() } else { 1 }),
+            pages.len(),
+        )?;
         Ok(json!({"id": task.id(), "page": number, "pages": pages.len(), name: pages[number - 1]}))
     }
 
@@ -109,11 +158,16 @@ impl Supervisor {
         let pages = tasks.len().div_ceil(ROWS).max(1);
         let number = page_number(number.unwrap_or(1), pages)?;
         let line = |task: &&Task| json!({"id": task.id(), "state": state.status(task).0, "title": text::clip(&task.spec.packet.subject(), 80)});
-        let mut reply =
-            json!({"tasks": tasks.iter().skip((number - 1) * ROWS).take(ROWS).map(line).collect::<Value>()});
+        let mut reply = json!({"tasks": tasks.iter().skip((number - 1) * ROWS).take(ROWS).map(line).collect::<Value>()});
         if !state.requests.is_empty() {
-            let requests = state.requests.iter().take(ROWS).map(|request| state.request_view(request));
-            reply["requests"] = requests.map(|it| json!({"id": it.id, "kind": it.kind, "task": it.task})).collect();
+            let requests = state
+                .requests
+                .iter()
+                .take(ROWS)
+                .map(|request| state.request_view(request));
+            reply["requests"] = requests
+                .map(|it| json!({"id": it.id, "kind": it.kind, "task": it.task}))
+                .collect();
         }
         if state.paused {
             reply["paused"] = true.into();
@@ -133,7 +187,8 @@ impl Supervisor {
                 Runner::Acp(_) => "acp",
                 Runner::Command(_) => "command",
             };
-            let price = price::price(profile).map(|it| json!({"input": it.input.usd(), "output": it.output.usd()}));
+            let price = price::price(profile)
+                .map(|it| json!({"input": it.input.usd(), "output": it.output.usd()}));
             let mut row = json!({
                 "name": profile.name, "runs_on": runner, "model": profile.model(), "billing": profile.billing,
                 "escalate_to": profile.escalate_to,
@@ -144,8 +199,15 @@ impl Supervisor {
         };
         let role = |role: Role| Some((role.name(), config.role(role)?.name.as_str()));
         let profiles: Value = config.profiles.values().map(profile).collect();
-        let roles: Value = [Role::Worker, Role::Explorer, Role::Reviewer].into_iter().filter_map(role).collect();
-        let presets: Value = config.presets.iter().map(|(name, preset)| (name, preset.profile.as_deref())).collect();
+        let roles: Value = [Role::Worker, Role::Explorer, Role::Reviewer]
+            .into_iter()
+            .filter_map(role)
+            .collect();
+        let presets: Value = config
+            .presets
+            .iter()
+            .map(|(name, preset)| (name, preset.profile.as_deref()))
+            .collect();
         let mut reply = json!({"profiles": profiles, "roles": roles, "presets": presets, "sizes": config.sizes});
         if config.profiles.is_empty() {
             reply["next"] = config.no_role(Role::Worker).full().into();
@@ -155,15 +217,30 @@ impl Supervisor {
 
     pub fn usage(&self, by: Option<Group>) -> Result<Value> {
         let mut reply = Stats::read(&self.layout, None)?.json(by.as_slice(), ROWS);
-        let (state, budget) = (link::state(&self.layout)?, self.hello.config()?.terms.budget);
+        let (state, budget) = (
+            link::state(&self.layout)?,
+            self.hello.config()?.terms.budget,
+        );
         let today = jiff::ZonedDateTime::now().date();
-        let day =
-            if state.ledger.is_over_on(&today.to_string()) { budget.day } else { state.ledger.day_limit(budget.day) };
-        reply["today_usd"] = Stats::read(&self.layout, Some(today))?.total.usage.value().map(|it| it.usd()).into();
-        let limits: [(&str, Limit); 3] = [("task", budget.task), ("batch", budget.batch), ("day", day)];
+        let day = if state.ledger.is_over_on(&today.to_string()) {
+            budget.day
+        } else {
+            state.ledger.day_limit(budget.day)
+        };
+        reply["today_usd"] = Stats::read(&self.layout, Some(today))?
+            .total
+            .usage
+            .value()
+            .map(|it| it.usd())
+            .into();
+        let limits: [(&str, Limit); 3] =
+            [("task", budget.task), ("batch", budget.batch), ("day", day)];
         for (level, limit) in limits {
             reply["budget"][format!("{level}_usd")] = limit.usd.usd().into();
-            limit.tokens.into_iter().for_each(|tokens| reply["budget"][format!("{level}_tokens")] = tokens.into());
+            limit
+                .tokens
+                .into_iter()
+                .for_each(|tokens| reply["budget"][format!("{level}_tokens")] = tokens.into());
         }
         Ok(reply)
     }
@@ -181,7 +258,9 @@ fn bound(value: &mut Value) {
         }
         Value::Object(fields) => {
             // An unknown cost is null, and must not read as none.
-            fields.retain(|name, field| name == "cost_usd" || !field.is_null() && *field != json!([]));
+            fields.retain(|name, field| {
+                name == "cost_usd" || !field.is_null() && *field != json!([])
+            });
             fields.values_mut().for_each(bound);
         }
         _ => {}
@@ -193,8 +272,12 @@ fn pages(mut text: &str) -> Vec<&str> {
     let mut pages = Vec::new();
     while text.len() > PAGE_BYTES {
         let most = text.floor_char_boundary(PAGE_BYTES);
-        let (page, rest) =
-            text.split_at(text[..most].rfind('\n').filter(|end| *end > most / 2).map_or(most, |end| end + 1));
+        let (page, rest) = text.split_at(
+            text[..most]
+                .rfind('\n')
+                .filter(|end| *end > most / 2)
+                .map_or(most, |end| end + 1),
+        );
         pages.push(page);
         text = rest;
     }
@@ -205,6 +288,7 @@ fn pages(mut text: &str) -> Vec<&str> {
 fn page_number(number: usize, pages: usize) -> Result<usize> {
     match (1..=pages).contains(&number) {
         true => Ok(number),
-        false => Err(Error::refused(format!("there is no page {number}")).hint(format!("Give 1 to {pages}."))),
+        false => Err(Error::refused(format!("there is no page {number}"))
+            .hint(format!("Give 1 to {pages}."))),
     }
 }

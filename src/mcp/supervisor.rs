@@ -24,7 +24,13 @@ pub struct Supervisor {
 
 impl Supervisor {
     pub fn new(repo: Repo, hello: Hello, yes: bool) -> Self {
-        Self { layout: Layout::new(&hello.common), repo, hello, yes, told: Mutex::default() }
+        Self {
+            layout: Layout::new(&hello.common),
+            repo,
+            hello,
+            yes,
+            told: Mutex::default(),
+        }
     }
 
     fn told(&self) -> MutexGuard<'_, BTreeSet<String>> {
@@ -38,13 +44,16 @@ impl Supervisor {
 
     /// Whether it knows already that the task waits for a person.
     pub fn expects_person(&self, state: &State, task: &Task) -> bool {
-        self.wait_for_person(state, task).is_some_and(|wait| self.told().contains(&wait))
+        self.wait_for_person(state, task)
+            .is_some_and(|wait| self.told().contains(&wait))
     }
 
     /// A name for what the task waits for, if only a person can give it.
     fn wait_for_person(&self, state: &State, task: &Task) -> Option<String> {
         match (state.holding_request(task), &task.phase) {
-            (Some(request), _) => (!self.may_answer(state, task, request)).then(|| request.id.clone()),
+            (Some(request), _) => {
+                (!self.may_answer(state, task, request)).then(|| request.id.clone())
+            }
             (None, Phase::Obstructed { .. }) if state.batch_of(task).is_live() => {
                 Some(format!("{}@{}", task.key, task.since))
             }
@@ -82,17 +91,26 @@ impl Supervisor {
                     }
                     _ => " Then wait_task.",
                 };
-                format!("A person must answer, in the TUI or with `{}`.{then}", request.command())
+                format!(
+                    "A person must answer, in the TUI or with `{}`.{then}",
+                    request.command()
+                )
             }
             (None, Phase::Obstructed { .. }) if state.batch_of(task).is_live() => {
                 "Free those files, then wait_task.".into()
             }
             (None, phase) if phase.is_success() => return None,
-            (None, Phase::Failed { replan: true, .. }) => "Split or reword it, and delegate_tasks again.".into(),
-            (None, Phase::Failed { .. } | Phase::Cancelled { .. }) if state.may_rerun_unasked(task) => {
+            (None, Phase::Failed { replan: true, .. }) => {
+                "Split or reword it, and delegate_tasks again.".into()
+            }
+            (None, Phase::Failed { .. } | Phase::Cancelled { .. })
+                if state.may_rerun_unasked(task) =>
+            {
                 "continue_task retries it.".into()
             }
-            (None, Phase::Failed { .. } | Phase::Cancelled { .. }) => "delegate_tasks proposes it anew.".into(),
+            (None, Phase::Failed { .. } | Phase::Cancelled { .. }) => {
+                "delegate_tasks proposes it anew.".into()
+            }
             _ if state.paused => "A person paused the work, and must run `fanout resume`.".into(),
             _ if state.is_moving(task) => return None,
             _ => "continue_task carries it on.".into(),
@@ -102,8 +120,13 @@ impl Supervisor {
     /// A task's id and state, and what to do if it can't move.
     pub fn line(&self, state: &State, task: &Task) -> Value {
         let mut line = json!({"id": task.id(), "state": state.status(task).0});
-        state.holding_request(task).into_iter().for_each(|request| line["request"] = request.id.clone().into());
-        self.next(state, task).into_iter().for_each(|next| line["next"] = next.into());
+        state
+            .holding_request(task)
+            .into_iter()
+            .for_each(|request| line["request"] = request.id.clone().into());
+        self.next(state, task)
+            .into_iter()
+            .for_each(|next| line["next"] = next.into());
         line
     }
 }

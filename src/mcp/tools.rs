@@ -15,7 +15,13 @@ use crate::query::stats::Group;
 use crate::text;
 
 pub const MAX_TASKS: usize = 10;
-const READ_ONLY: [&str; 5] = ["wait_task", "task_result", "list_tasks", "list_models", "usage_report"];
+const READ_ONLY: [&str; 5] = [
+    "wait_task",
+    "task_result",
+    "list_tasks",
+    "list_models",
+    "usage_report",
+];
 /// Claude Code hides other tools behind a search, which would be a third call for every task.
 const ALWAYS_LOADED: [&str; 2] = ["delegate_tasks", "wait_task"];
 
@@ -91,7 +97,9 @@ pub enum How {
 static SPECS: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| {
     let tool = |name, description, arguments: &[&str], choices: &[(&str, &[&str])]| {
         let mut spec = ToolSpec::simple(name, description, arguments);
-        choices.iter().for_each(|(name, choices)| spec.parameters["properties"][name]["enum"] = json!(choices));
+        choices.iter().for_each(|(name, choices)| {
+            spec.parameters["properties"][name]["enum"] = json!(choices)
+        });
         spec
     };
     let mut delegate = tool(
@@ -118,7 +126,12 @@ static SPECS: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| {
             &["id", "view?", "page? integer"],
             &[("view", &["brief", "full", "report", "diff", "log"])],
         ),
-        tool("list_tasks", "List the plan's tasks and pending requests.", &["state?", "page? integer"], &[]),
+        tool(
+            "list_tasks",
+            "List the plan's tasks and pending requests.",
+            &["state?", "page? integer"],
+            &[],
+        ),
         tool(
             "continue_task",
             "With text: answer a task's question, or redirect it. Without: retry a failed or cancelled task, or carry \
@@ -126,7 +139,12 @@ static SPECS: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| {
             &["id", "text?", "how?"],
             &[("how", &["checks", "escalate"])],
         ),
-        tool("cancel_task", "Stop a task and keep its work.", &["id"], &[]),
+        tool(
+            "cancel_task",
+            "Stop a task and keep its work.",
+            &["id"],
+            &[],
+        ),
         tool(
             "approve_task",
             "Approve the pending request of a task, or the request with this id. Where only a person may, it returns \
@@ -140,8 +158,18 @@ static SPECS: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| {
             &["id", "owner?", "notes?", "next_action?"],
             &[],
         ),
-        tool("list_models", "List the profiles, presets and sizes that a task may name, with prices.", &[], &[]),
-        tool("usage_report", "Report tokens, cost and budgets.", &["by?"], &[("by", &Group::ALL.map(Group::name))]),
+        tool(
+            "list_models",
+            "List the profiles, presets and sizes that a task may name, with prices.",
+            &[],
+            &[],
+        ),
+        tool(
+            "usage_report",
+            "Report tokens, cost and budgets.",
+            &["by?"],
+            &[("by", &Group::ALL.map(Group::name))],
+        ),
     ]
 });
 
@@ -149,9 +177,20 @@ pub fn list() -> Vec<Tool> {
     let tool = |spec: &ToolSpec| {
         let mut schema = spec.parameters.as_object().cloned().unwrap_or_default();
         schema.retain(|_, value| *value != json!([]));
-        let mut tool = Tool::new(spec.name.clone(), spec.description.clone(), Arc::new(schema));
-        tool.annotations = READ_ONLY.contains(&spec.name.as_str()).then(|| ToolAnnotations::new().read_only(true));
-        let always = || MetaObject(Map::from_iter([("anthropic/alwaysLoad".into(), true.into())]));
+        let mut tool = Tool::new(
+            spec.name.clone(),
+            spec.description.clone(),
+            Arc::new(schema),
+        );
+        tool.annotations = READ_ONLY
+            .contains(&spec.name.as_str())
+            .then(|| ToolAnnotations::new().read_only(true));
+        let always = || {
+            MetaObject(Map::from_iter([(
+                "anthropic/alwaysLoad".into(),
+                true.into(),
+            )]))
+        };
         tool.meta = ALWAYS_LOADED.contains(&spec.name.as_str()).then(always);
         tool
     };
@@ -161,26 +200,44 @@ pub fn list() -> Vec<Tool> {
 pub fn parse(name: &str, arguments: Map<String, Value>) -> Result<Call> {
     let Some(spec) = SPECS.iter().find(|spec| spec.name == name) else {
         let names = text::some_of(SPECS.iter().map(|spec| &spec.name), usize::MAX);
-        return Err(Error::refused(format!("there is no tool `{}`", shown(name))).hint(format!("Use one of: {names}.")));
+        return Err(
+            Error::refused(format!("there is no tool `{}`", shown(name)))
+                .hint(format!("Use one of: {names}.")),
+        );
     };
     let mut arguments = Value::Object(arguments);
     conform(&mut arguments, &spec.parameters, "")
         .and_then(|()| {
-            serde_json::from_value(json!({name: arguments})).map_err(|why| text::clip(&why.to_string(), 400))
+            serde_json::from_value(json!({name: arguments}))
+                .map_err(|why| text::clip(&why.to_string(), 400))
         })
-        .map_err(|why| Error::refused(why).hint(format!("The call is {name}{}.", shape(&spec.parameters))))
+        .map_err(|why| {
+            Error::refused(why).hint(format!("The call is {name}{}.", shape(&spec.parameters)))
+        })
 }
 
 /// "{id, view?}".
 fn shape(schema: &Value) -> String {
-    let names = schema["properties"].as_object().into_iter().flat_map(Map::keys);
-    let marked =
-        names.map(|name| if required(schema).any(|it| it == name) { name.clone() } else { format!("{name}?") });
+    let names = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(Map::keys);
+    let marked = names.map(|name| {
+        if required(schema).any(|it| it == name) {
+            name.clone()
+        } else {
+            format!("{name}?")
+        }
+    });
     format!("{{{}}}", marked.collect::<Vec<_>>().join(", "))
 }
 
 fn required(schema: &Value) -> impl Iterator<Item = &str> {
-    schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str)
+    schema["required"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
 }
 
 fn shown(word: &str) -> String {
@@ -201,7 +258,11 @@ fn conform(value: &mut Value, schema: &Value, place: &str) -> Result<(), String>
     };
     if let Some(text) = value.as_str().filter(|_| kind != "string") {
         let one = || (schema["items"]["type"] == "string").then(|| json!([text]));
-        *value = serde_json::from_str(text).ok().filter(fits).or_else(one).unwrap_or_else(|| text.into());
+        *value = serde_json::from_str(text)
+            .ok()
+            .filter(fits)
+            .or_else(one)
+            .unwrap_or_else(|| text.into());
     }
     if !fits(value) {
         let wanted = match kind {
@@ -209,12 +270,19 @@ fn conform(value: &mut Value, schema: &Value, place: &str) -> Result<(), String>
             "boolean" => "true or false".into(),
             "integer" => "a whole number".into(),
             "number" => "a number of 0 or more".into(),
-            "array" => format!("a list of {}s", schema["items"]["type"].as_str().unwrap_or("value")),
-            _ => "an object such as {\"id\":\"a\",\"goal\":\"…\",\"write\":[\"src/a.rs\"]}".to_owned(),
+            "array" => format!(
+                "a list of {}s",
+                schema["items"]["type"].as_str().unwrap_or("value")
+            ),
+            _ => "an object such as {\"id\":\"a\",\"goal\":\"…\",\"write\":[\"src/a.rs\"]}"
+                .to_owned(),
         };
         return Err(format!("`{place}` must be {wanted}"));
     }
-    if let Some(choices) = schema["enum"].as_array().filter(|choices| !choices.contains(value)) {
+    if let Some(choices) = schema["enum"]
+        .as_array()
+        .filter(|choices| !choices.contains(value))
+    {
         return Err(format!(
             "`{place}` must be one of {}",
             text::some_of(choices.iter().filter_map(Value::as_str), 10)
@@ -224,13 +292,28 @@ fn conform(value: &mut Value, schema: &Value, place: &str) -> Result<(), String>
         Value::Array(items) => (items.iter_mut().enumerate())
             .try_for_each(|(at, item)| conform(item, &schema["items"], &format!("{place}[{at}]"))),
         Value::Object(fields) => {
-            let inside = |name: &str| if place.is_empty() { name.to_owned() } else { format!("{place}.{name}") };
+            let inside = |name: &str| {
+                if place.is_empty() {
+                    name.to_owned()
+                } else {
+                    format!("{place}.{name}")
+                }
+            };
             fields.retain(|_, field| !field.is_null());
             for (name, field) in fields.iter_mut() {
                 let Some(own) = schema["properties"].get(name) else {
-                    let known = schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
-                    let nearest = text::nearest(name, known).map(|nearest| format!("; the nearest is `{nearest}`"));
-                    return Err(format!("`{}` is no argument{}", inside(&shown(name)), nearest.unwrap_or_default()));
+                    let known = schema["properties"]
+                        .as_object()
+                        .into_iter()
+                        .flat_map(Map::keys)
+                        .map(String::as_str);
+                    let nearest = text::nearest(name, known)
+                        .map(|nearest| format!("; the nearest is `{nearest}`"));
+                    return Err(format!(
+                        "`{}` is no argument{}",
+                        inside(&shown(name)),
+                        nearest.unwrap_or_default()
+                    ));
                 };
                 conform(field, own, &inside(name))?;
             }
@@ -244,7 +327,11 @@ fn conform(value: &mut Value, schema: &Value, place: &str) -> Result<(), String>
 #[test]
 fn the_manual_gives_every_tool_with_its_arguments() {
     for spec in SPECS.iter() {
-        let call = format!("| `{}{}` |", spec.name, shape(&spec.parameters).replace("{}", ""));
+        let call = format!(
+            "| `{}{}` |",
+            spec.name,
+            shape(&spec.parameters).replace("{}", "")
+        );
         assert!(include_str!("../../docs/mcp.md").contains(&call), "{call}");
     }
 }

@@ -43,8 +43,16 @@ pub struct Notebook<'a> {
 impl Notebook<'_> {
     /// An empty plan for each target branch and owner that the journal has tasks for.
     pub(super) fn plans(&self) -> Vec<Plan> {
-        let headers = self.state.batches.values().map(|batch| (&batch.header.branch, &batch.header.owner));
-        headers.collect::<BTreeSet<_>>().into_iter().map(|(branch, owner)| Plan::new(branch, owner)).collect()
+        let headers = self
+            .state
+            .batches
+            .values()
+            .map(|batch| (&batch.header.branch, &batch.header.owner));
+        headers
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .map(|(branch, owner)| Plan::new(branch, owner))
+            .collect()
     }
 
     fn tasks_for<'a>(&'a self, branch: &'a str, owner: &'a str) -> impl Iterator<Item = &'a Task> {
@@ -57,14 +65,27 @@ impl Notebook<'_> {
     /// Brings the plan up to date with whatever this journal knows that is newer.
     pub fn enter_in(&self, plan: &mut Plan) {
         let (state, branch, owner) = (self.state, plan.branch.clone(), plan.owner.clone());
-        let order: BTreeMap<_, _> = state.plan().iter().enumerate().map(|(at, task)| (task.key, at)).collect();
-        let (mut index, mut newest, mut spend) = (plan.index(), BTreeMap::new(), BTreeMap::<_, Tally>::new());
+        let order: BTreeMap<_, _> = state
+            .plan()
+            .iter()
+            .enumerate()
+            .map(|(at, task)| (task.key, at))
+            .collect();
+        let (mut index, mut newest, mut spend) =
+            (plan.index(), BTreeMap::new(), BTreeMap::<_, Tally>::new());
         let (mut held, mut coordinated) = (BTreeSet::new(), false);
         for task in self.tasks_for(&branch, &owner) {
-            let (name, batch) = ((task.id().to_owned(), task.spec.hash.clone()), state.batch_of(task));
+            let (name, batch) = (
+                (task.id().to_owned(), task.spec.hash.clone()),
+                state.batch_of(task),
+            );
             let paid = task.attempts.first().filter(|_| !is_default(&task.usage));
-            spend.entry(name.clone()).or_default().extend(paid.map(|first| (first.started, task.usage)));
-            coordinated |= batch.header.source == Source::Coordinator || batch.header.listing.is_some();
+            spend
+                .entry(name.clone())
+                .or_default()
+                .extend(paid.map(|first| (first.started, task.usage)));
+            coordinated |=
+                batch.header.source == Source::Coordinator || batch.header.listing.is_some();
             // A batch that nobody approved leaves no trace, but for what it has learnt of tasks that were.
             let is_news = match index.contains_key(&name) {
                 true => task.phase.is_success() || task.phase.is_settled() && batch.header.recalled,
@@ -78,25 +99,45 @@ impl Notebook<'_> {
         let mut newest: Vec<_> = newest.into_iter().collect();
         newest.sort_by_key(|(_, task)| (order.get(&task.key), task.key));
         for (name, task) in newest {
-            let mut record = Record { cleared: !order.contains_key(&task.key), ..self.record(task) };
+            let mut record = Record {
+                cleared: !order.contains_key(&task.key),
+                ..self.record(task)
+            };
             record.spend = spend.remove(&name).unwrap_or_default();
             match index.get(&name) {
-                Some(at) => update(&mut plan.tasks[*at], record, task, &state.batch_of(task).header),
+                Some(at) => update(
+                    &mut plan.tasks[*at],
+                    record,
+                    task,
+                    &state.batch_of(task).header,
+                ),
                 None => {
                     index.insert(name, plan.tasks.len());
                     plan.tasks.push(record);
                 }
             }
         }
-        for record in plan.tasks.iter_mut().filter(|it| it.journal == self.journal && !held.contains(&it.name())) {
+        for record in plan
+            .tasks
+            .iter_mut()
+            .filter(|it| it.journal == self.journal && !held.contains(&it.name()))
+        {
             record.cleared = true;
             if !record.is_settled() {
                 record.enter(Status::Cancelled, None, Some("It was withdrawn.".into()));
             }
         }
-        plan.instruct(state.instructions.iter().map(|instruction| self.secrets.redact(instruction)));
+        plan.instruct(
+            state
+                .instructions
+                .iter()
+                .map(|instruction| self.secrets.redact(instruction)),
+        );
         if coordinated && !is_default(&state.ledger.thread) {
-            merge_spend(&mut plan.coordinator, &[(self.journal, state.ledger.thread)].into());
+            merge_spend(
+                &mut plan.coordinator,
+                &[(self.journal, state.ledger.thread)].into(),
+            );
         }
     }
 
@@ -106,17 +147,40 @@ impl Notebook<'_> {
         let request = state.request_of(task.key);
         let finished = matches!(
             task.phase,
-            Phase::Queued(Next::Check) | Phase::Checking | Phase::Landing | Phase::Obstructed { .. }
+            Phase::Queued(Next::Check)
+                | Phase::Checking
+                | Phase::Landing
+                | Phase::Obstructed { .. }
         ) || request.is_some_and(|request| {
-            matches!(request.ask, Ask::Scope(_) | Ask::Unchecked | Ask::Hold | Ask::Review | Ask::Signing)
+            matches!(
+                request.ask,
+                Ask::Scope(_) | Ask::Unchecked | Ask::Hold | Ask::Review | Ask::Signing
+            )
         });
-        let doubted =
-            request.and_then(|request| if let Ask::Squashed(commit) = &request.ask { Some(commit) } else { None });
+        let doubted = request.and_then(|request| {
+            if let Ask::Squashed(commit) = &request.ask {
+                Some(commit)
+            } else {
+                None
+            }
+        });
         let latest = |command: &str| {
-            let run = task.evidence.iter().rev().find(|run| run.command == command)?;
-            Some(Evidence { command: command.into(), passed: run.passed, outcome: run.outcome() })
+            let run = task
+                .evidence
+                .iter()
+                .rev()
+                .find(|run| run.command == command)?;
+            Some(Evidence {
+                command: command.into(),
+                passed: run.passed,
+                outcome: run.outcome(),
+            })
         };
-        let files: Vec<_> = task.changes().map(|change| change.path.clone()).take(MOST_FILES + 1).collect();
+        let files: Vec<_> = task
+            .changes()
+            .map(|change| change.path.clone())
+            .take(MOST_FILES + 1)
+            .collect();
         let work = task.work.as_ref().filter(|_| !task.phase.is_success());
         let mut record = Record {
             state: status,
@@ -137,13 +201,31 @@ impl Notebook<'_> {
             wording: task.spec.wording.clone(),
             commit: task.phase.commit().or(doubted).cloned(),
             vouched: task.vouched.then(|| header.base.clone()),
-            files: if files.len() > MOST_FILES { Vec::new() } else { files },
+            files: if files.len() > MOST_FILES {
+                Vec::new()
+            } else {
+                files
+            },
             evidence: state.checks(task).into_iter().filter_map(latest).collect(),
-            profile: if task.attempts.is_empty() && task.work.is_none() { "" } else { task.profile() }.into(),
-            answer: task.report.clone().filter(|_| task.phase == Phase::Answered),
-            reason: reason.map(|reason| text::clip(&self.secrets.redact(&text::plain(&reason)), REASON_BYTES)),
+            profile: if task.attempts.is_empty() && task.work.is_none() {
+                ""
+            } else {
+                task.profile()
+            }
+            .into(),
+            answer: task
+                .report
+                .clone()
+                .filter(|_| task.phase == Phase::Answered),
+            reason: reason.map(|reason| {
+                text::clip(&self.secrets.redact(&text::plain(&reason)), REASON_BYTES)
+            }),
             handoff: task.handoff.clone(),
-            work: work.map(|work| Unlanded { commit: work.commit.clone(), finished, carried: false }),
+            work: work.map(|work| Unlanded {
+                commit: work.commit.clone(),
+                finished,
+                carried: false,
+            }),
             ..Record::default()
         };
         // A person has widened it.
@@ -157,10 +239,19 @@ impl Notebook<'_> {
     fn redacted(&self, record: Record) -> Record {
         let mut value = serde_json::json!(record);
         // A source that is an object holds a file's name.
-        let exact = UNREDACTED.map(|place| value.pointer_mut(place).filter(|it| !it.is_object()).map(Value::take));
+        let exact = UNREDACTED.map(|place| {
+            value
+                .pointer_mut(place)
+                .filter(|it| !it.is_object())
+                .map(Value::take)
+        });
         self.secrets.redact_json(&mut value);
         for (place, exact) in UNREDACTED.into_iter().zip(exact) {
-            value.pointer_mut(place).into_iter().zip(exact).for_each(|(field, exact)| *field = exact);
+            value
+                .pointer_mut(place)
+                .into_iter()
+                .zip(exact)
+                .for_each(|(field, exact)| *field = exact);
         }
         serde_json::from_value(value).unwrap_or(record)
     }
@@ -173,19 +264,30 @@ impl Notebook<'_> {
         let own = self.state.record(task, &self.state.view(task));
         let request = self.state.holding_request(task);
         let (action, command) = match request.map(|request| &request.ask) {
-            Some(Ask::Batch(_)) => (Some("Resume the plan.".into()), Some("fanout resume".into())),
+            Some(Ask::Batch(_)) => (
+                Some("Resume the plan.".into()),
+                Some("fanout resume".into()),
+            ),
             Some(ask) => {
                 let command = match ask {
                     Ask::Question => record.command("steer", "") + " ANSWER",
                     _ => record.command("approve", &ask.choice_flag()),
                 };
-                (Some(format!("Answer its {} request.", ask.kind())), Some(command))
+                (
+                    Some(format!("Answer its {} request.", ask.kind())),
+                    Some(command),
+                )
             }
             None => (own.next_action, own.resume),
         };
         Some(Step {
             owner: own.owner.unwrap_or_default(),
-            action: task.handoff.next_action.clone().or(action).unwrap_or_default(),
+            action: task
+                .handoff
+                .next_action
+                .clone()
+                .or(action)
+                .unwrap_or_default(),
             command: command.unwrap_or("fanout resume".into()),
         })
     }
@@ -196,7 +298,11 @@ fn update(known: &mut Record, mut new: Record, task: &Task, header: &Header) {
     let is_hearsay = task.attempts.is_empty() && task.evidence.is_empty();
     if is_hearsay && new.is_settled() && new.state == known.state && !task.vouched {
         known.cleared |= new.cleared;
-        known.handoff = if is_default(&new.handoff) { known.handoff.clone() } else { new.handoff };
+        known.handoff = if is_default(&new.handoff) {
+            known.handoff.clone()
+        } else {
+            new.handoff
+        };
         return;
     }
     if is_hearsay {
@@ -209,7 +315,8 @@ fn update(known: &mut Record, mut new: Record, task: &Task, header: &Header) {
     let is_own = known.journal == new.journal;
     // It would have been run even by a clone that knew the answer.
     let is_wanted = task.added > known.since && (header.again || known.cleared && !header.recalled);
-    let repeats = known.state == Status::Answered && new.state != Status::Answered && (is_own || is_wanted);
+    let repeats =
+        known.state == Status::Answered && new.state != Status::Answered && (is_own || is_wanted);
     new.repeats = if repeats { known.since } else { known.repeats };
     // A journal's own word replaces what it said before, even if the clock has been set back.
     if is_own || new.settles(known) || new.since >= known.since && !known.settles(&new) {

@@ -25,87 +25,195 @@ pub struct Handoff<'a> {
 impl Handoff<'_> {
     pub fn text(&self) -> String {
         // How many finished and unfinished tasks get a line, and the bytes for a piece of free text.
-        let sizes = [(30, 30, 240), (12, 14, 120), (10, 10, 70), (0, 10, 70), (0, 6, 60), (0, 3, 50)];
-        let mut texts = sizes.into_iter().map(|(done, left, room)| self.within(done, left, room));
-        texts.find(|text| text.len() <= BYTES).unwrap_or_else(|| self.within(0, 1, 40))
+        let sizes = [
+            (30, 30, 240),
+            (12, 14, 120),
+            (10, 10, 70),
+            (0, 10, 70),
+            (0, 6, 60),
+            (0, 3, 50),
+        ];
+        let mut texts = sizes
+            .into_iter()
+            .map(|(done, left, room)| self.within(done, left, room));
+        texts
+            .find(|text| text.len() <= BYTES)
+            .unwrap_or_else(|| self.within(0, 1, 40))
     }
 
     pub fn reading_order(&self) -> Vec<String> {
         let mut order: Vec<_> = self.guides.iter().map(|guide| guide.to_string()).collect();
         for record in self.survey.plan.current() {
-            let listed = record.origin.listing.as_ref().map(|listing| &listing.path).filter(|it| !it.starts_with('/'));
-            let named = if let Source::File(name) = &record.origin.source { Some(name) } else { None };
-            let files = listed.or(named).into_iter().chain(record.packet.updates.iter());
-            for file in files.filter(|file| !file.starts_with(['/', '.']) && !self.terms.archive.contains(file)) {
+            let listed = record
+                .origin
+                .listing
+                .as_ref()
+                .map(|listing| &listing.path)
+                .filter(|it| !it.starts_with('/'));
+            let named = if let Source::File(name) = &record.origin.source {
+                Some(name)
+            } else {
+                None
+            };
+            let files = listed
+                .or(named)
+                .into_iter()
+                .chain(record.packet.updates.iter());
+            for file in files
+                .filter(|file| !file.starts_with(['/', '.']) && !self.terms.archive.contains(file))
+            {
                 if !order.contains(file) && order.len() < 6 {
                     order.push(file.clone());
                 }
             }
         }
         order.retain(|file| !self.terms.archive.contains(file));
-        order.extend(self.state_ref.iter().map(|name| format!("`git show {name}:STATE.md`")));
+        order.extend(
+            self.state_ref
+                .iter()
+                .map(|name| format!("`git show {name}:STATE.md`")),
+        );
         order
     }
 
     /// Each kind of path that is off limits, with its entries.
     pub fn off_limits(&self) -> Vec<(&'static str, Vec<String>)> {
-        let busy = |it: &&Record| matches!(it.state, Status::Working | Status::Checking | Status::Reviewing);
-        let protected = self.terms.protect.entries().iter().cloned().chain([CONFIG_FILE.into()]);
+        let busy = |it: &&Record| {
+            matches!(
+                it.state,
+                Status::Working | Status::Checking | Status::Reviewing
+            )
+        };
+        let protected = self
+            .terms
+            .protect
+            .entries()
+            .iter()
+            .cloned()
+            .chain([CONFIG_FILE.into()]);
         let kinds = [
-            ("archived, so don't read", self.terms.archive.entries().to_vec()),
+            (
+                "archived, so don't read",
+                self.terms.archive.entries().to_vec(),
+            ),
             ("protected", protected.collect()),
             (
                 "being changed by workers",
-                self.survey.plan.current().filter(busy).flat_map(|it| it.packet.write.to_vec()).collect(),
+                self.survey
+                    .plan
+                    .current()
+                    .filter(busy)
+                    .flat_map(|it| it.packet.write.to_vec())
+                    .collect(),
             ),
         ];
-        kinds.into_iter().filter(|(_, paths)| !paths.is_empty()).collect()
+        kinds
+            .into_iter()
+            .filter(|(_, paths)| !paths.is_empty())
+            .collect()
     }
 
     fn within(&self, most_done: usize, most_left: usize, room: usize) -> String {
-        let (plan, cut) = (&self.survey.plan, |words: &str, bytes| text::clip(&text::one_line(words), bytes));
-        let mut lines = vec![format!("# Handoff: {} at {}", cut(&plan.branch, 100), self.survey.tip.short())];
-        lines.extend(plan.goal().map(|goal| format!("Goal: {}", cut(goal, 3 * room))));
+        let (plan, cut) = (&self.survey.plan, |words: &str, bytes| {
+            text::clip(&text::one_line(words), bytes)
+        });
+        let mut lines = vec![format!(
+            "# Handoff: {} at {}",
+            cut(&plan.branch, 100),
+            self.survey.tip.short()
+        )];
+        lines.extend(
+            plan.goal()
+                .map(|goal| format!("Goal: {}", cut(goal, 3 * room))),
+        );
         lines.push(page::progress(plan));
-        let order = (1..).zip(self.reading_order()).map(|(n, what)| format!("{n}. {}", cut(&what, 80)));
+        let order = (1..)
+            .zip(self.reading_order())
+            .map(|(n, what)| format!("{n}. {}", cut(&what, 80)));
         let mut section = |title: &str, items: Vec<String>| {
-            lines.extend((!items.is_empty()).then(|| format!("\n## {title}\n{}", items.join("\n"))));
+            lines
+                .extend((!items.is_empty()).then(|| format!("\n## {title}\n{}", items.join("\n"))));
         };
         section("Read in this order", order.collect());
 
-        let (done, left): (Vec<_>, Vec<_>) =
-            plan.current().partition(|it| matches!(it.state, Status::Landed | Status::Answered));
+        let (done, left): (Vec<_>, Vec<_>) = plan
+            .current()
+            .partition(|it| matches!(it.state, Status::Landed | Status::Answered));
         let line = |record: &&Record| {
-            let proof = record.answer.as_deref().map_or_else(|| record.tally(), |answer| cut(answer, room));
-            let commit = record.commit.as_ref().map_or("answered", |commit| commit.short());
-            format!("- {} {commit}: {} ({proof})", cut(record.id(), 100), cut(&record.packet.subject(), room / 2))
+            let proof = record
+                .answer
+                .as_deref()
+                .map_or_else(|| record.tally(), |answer| cut(answer, room));
+            let commit = record
+                .commit
+                .as_ref()
+                .map_or("answered", |commit| commit.short());
+            format!(
+                "- {} {commit}: {} ({proof})",
+                cut(record.id(), 100),
+                cut(&record.packet.subject(), room / 2)
+            )
         };
         let hidden = done.len().saturating_sub(most_done);
-        let rest = (hidden > 0).then(|| format!("- {}; evidence in STATE.md", ids(&done[..hidden], room)));
-        section("Done, not to be redone", rest.into_iter().chain(done[hidden..].iter().map(line)).collect());
+        let rest =
+            (hidden > 0).then(|| format!("- {}; evidence in STATE.md", ids(&done[..hidden], room)));
+        section(
+            "Done, not to be redone",
+            rest.into_iter()
+                .chain(done[hidden..].iter().map(line))
+                .collect(),
+        );
 
         // What needs a person is never crowded out by what is only queued.
         let mut left = left;
-        left.sort_by_key(|record| matches!(record.state, Status::Queued | Status::Blocked | Status::Cancelled));
+        left.sort_by_key(|record| {
+            matches!(
+                record.state,
+                Status::Queued | Status::Blocked | Status::Cancelled
+            )
+        });
         let (shown, hidden) = left.split_at(most_left.min(left.len()));
-        let rest = (!hidden.is_empty()).then(|| format!("- {}; see `fanout status`", ids(hidden, room)));
-        section("Next", shown.iter().map(|record| unfinished(record, room)).chain(rest).collect());
+        let rest =
+            (!hidden.is_empty()).then(|| format!("- {}; see `fanout status`", ids(hidden, room)));
+        section(
+            "Next",
+            shown
+                .iter()
+                .map(|record| unfinished(record, room))
+                .chain(rest)
+                .collect(),
+        );
 
         let limit = |(kind, paths): (_, Vec<_>)| {
-            format!("- {kind}: {}", text::clip(&text::some_of(paths, room / 12), 2 * room))
+            format!(
+                "- {kind}: {}",
+                text::clip(&text::some_of(paths, room / 12), 2 * room)
+            )
         };
         let own = format!("- the branch {STATE_BRANCH}, which fanout writes");
-        section("Off limits", self.off_limits().into_iter().map(limit).chain([own]).collect());
+        section(
+            "Off limits",
+            self.off_limits()
+                .into_iter()
+                .map(limit)
+                .chain([own])
+                .collect(),
+        );
         let hidden = plan.instructions.len().saturating_sub(most_left);
         let rest = (hidden > 0).then(|| format!("- {hidden} more in STATE.md"));
-        let rules = plan.instructions[hidden..].iter().map(|rule| format!("- {}", cut(rule, 2 * room)));
+        let rules = plan.instructions[hidden..]
+            .iter()
+            .map(|rule| format!("- {}", cut(rule, 2 * room)));
         section("Standing instructions", rules.chain(rest).collect());
         lines.join("\n") + "\n"
     }
 }
 
 fn ids(records: &[&Record], room: usize) -> String {
-    let ids = text::some_of(records.iter().map(|record| text::clip(record.id(), 24)), room / 7);
+    let ids = text::some_of(
+        records.iter().map(|record| text::clip(record.id(), 24)),
+        room / 7,
+    );
     format!("{}: {ids}", text::count(records.len(), "task"))
 }
 
@@ -133,13 +241,27 @@ fn unfinished(record: &Record, room: usize) -> String {
         Status::Queued => {}
         _ => parts.extend(record.reason.as_deref().map(|reason| cut(reason, room))),
     }
-    parts.extend(record.handoff.notes.as_deref().map(|notes| format!("Notes: {}", cut(notes, room))));
+    parts.extend(
+        record
+            .handoff
+            .notes
+            .as_deref()
+            .map(|notes| format!("Notes: {}", cut(notes, room))),
+    );
     if let Some(step) = &record.next {
-        let (owner, action) =
-            (record.handoff.owner.as_ref().unwrap_or(&step.owner), record.handoff.next_action.as_ref());
+        let (owner, action) = (
+            record.handoff.owner.as_ref().unwrap_or(&step.owner),
+            record.handoff.next_action.as_ref(),
+        );
         let action = action.or((record.state != Status::Queued).then_some(&step.action));
-        let action = action.map(|action| format!("{} ", cut(action, room))).unwrap_or_default();
-        parts.push(format!("({}) {action}`{}`", cut(owner, 30), cut(&step.command, 160)));
+        let action = action
+            .map(|action| format!("{} ", cut(action, room)))
+            .unwrap_or_default();
+        parts.push(format!(
+            "({}) {action}`{}`",
+            cut(owner, 30),
+            cut(&step.command, 160)
+        ));
     }
     parts.join(" ")
 }

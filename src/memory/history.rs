@@ -36,12 +36,34 @@ pub enum Verdict {
 
 impl History {
     pub async fn read(repo: &Repo, branch: &str, tip: &Oid) -> Result<Self> {
-        let (reverted, standing): (Vec<_>, Vec<_>) = repo.slices(tip).await?.into_iter().partition(|it| it.reverted);
-        let newest = |slices: Vec<Slice>| slices.into_iter().rev().map(|it| ((it.id, it.hash), it.commit)).collect();
+        let (reverted, standing): (Vec<_>, Vec<_>) = repo
+            .slices(tip)
+            .await?
+            .into_iter()
+            .partition(|it| it.reverted);
+        let newest = |slices: Vec<Slice>| {
+            slices
+                .into_iter()
+                .rev()
+                .map(|it| ((it.id, it.hash), it.commit))
+                .collect()
+        };
         let (repo, branch, tip) = (repo.clone(), branch.to_owned(), tip.clone());
-        let withdrawn = reverted.iter().filter(|it| it.withdrawn).map(|it| it.commit.clone()).collect();
+        let withdrawn = reverted
+            .iter()
+            .filter(|it| it.withdrawn)
+            .map(|it| it.commit.clone())
+            .collect();
         let (standing, reverted) = (newest(standing), newest(reverted));
-        Ok(Self { repo, branch, tip, standing, reverted, withdrawn, changed: BTreeMap::new() })
+        Ok(Self {
+            repo,
+            branch,
+            tip,
+            standing,
+            reverted,
+            withdrawn,
+            changed: BTreeMap::new(),
+        })
     }
 
     pub fn slice(&self, name: &Name) -> Option<&Oid> {
@@ -50,24 +72,46 @@ impl History {
 
     /// The slice that was taken back, if no other stands in its place.
     pub fn reverted(&self, name: &Name) -> Option<&Oid> {
-        self.reverted.get(name).filter(|_| !self.standing.contains_key(name))
+        self.reverted
+            .get(name)
+            .filter(|_| !self.standing.contains_key(name))
     }
 
     /// How a task stands whose slice is undone: cancelled if `fanout revert` took it back, and otherwise failed.
     pub fn ending(&self, name: &Name, reason: String) -> Phase {
-        match self.reverted(name).is_some_and(|slice| self.withdrawn.contains(slice)) {
+        match self
+            .reverted(name)
+            .is_some_and(|slice| self.withdrawn.contains(slice))
+        {
             true => Phase::Cancelled { reason },
-            false => Phase::Failed { reason, replan: false },
+            false => Phase::Failed {
+                reason,
+                replan: false,
+            },
         }
     }
 
     pub(super) fn undo(&self, record: &mut Record, why: String) {
-        let is_cancelled = matches!(self.ending(&record.name(), String::new()), Phase::Cancelled { .. });
-        record.enter(if is_cancelled { Status::Cancelled } else { Status::Failed }, None, Some(why));
+        let is_cancelled = matches!(
+            self.ending(&record.name(), String::new()),
+            Phase::Cancelled { .. }
+        );
+        record.enter(
+            if is_cancelled {
+                Status::Cancelled
+            } else {
+                Status::Failed
+            },
+            None,
+            Some(why),
+        );
     }
 
     pub fn has_id(&self, id: &str) -> bool {
-        self.standing.range((id.to_owned(), String::new())..).next().is_some_and(|((found, _), _)| found == id)
+        self.standing
+            .range((id.to_owned(), String::new())..)
+            .next()
+            .is_some_and(|((found, _), _)| found == id)
     }
 
     pub async fn judge(&mut self, record: &Record) -> Verdict {
@@ -75,7 +119,9 @@ impl History {
         if let Some(commit) = self.slice(&name) {
             return Verdict::Stands(commit.clone());
         }
-        let Some(commit) = &record.commit else { return Verdict::Never };
+        let Some(commit) = &record.commit else {
+            return Verdict::Never;
+        };
         if let Some(at) = &record.vouched
             && self.repo.merge_base(at, &self.tip).await.as_ref() == Some(at)
         {
@@ -87,7 +133,11 @@ impl History {
         }
         Verdict::Undone(match reverted {
             Some(slice) => was_reverted(&slice),
-            None => format!("It landed as {}, which {} no longer has.", commit.short(), self.branch),
+            None => format!(
+                "It landed as {}, which {} no longer has.",
+                commit.short(),
+                self.branch
+            ),
         })
     }
 
@@ -97,12 +147,18 @@ impl History {
         if parted.as_ref() == Some(commit) {
             return true;
         }
-        self.differs(record, &parted.unwrap_or_else(|| record.base.clone())).await != Some(false)
+        self.differs(record, &parted.unwrap_or_else(|| record.base.clone()))
+            .await
+            != Some(false)
     }
 
     /// For another branch's slice: whether its files may be here as it, or the `last` slice there, left them.
     pub async fn has_files_of(&mut self, record: &Record, last: Option<&Record>) -> bool {
-        for commit in last.into_iter().chain([record]).filter_map(|it| it.commit.as_ref()) {
+        for commit in last
+            .into_iter()
+            .chain([record])
+            .filter_map(|it| it.commit.as_ref())
+        {
             if self.differs(record, commit).await != Some(true) {
                 return true;
             }
@@ -114,11 +170,26 @@ impl History {
     async fn differs(&mut self, record: &Record, from: &Oid) -> Option<bool> {
         if !self.changed.contains_key(from) {
             let changes = self.repo.changes(from, &self.tip).await.ok();
-            self.changed.insert(from.clone(), changes.map(|all| all.into_iter().map(|it| it.path).collect()));
+            self.changed.insert(
+                from.clone(),
+                changes.map(|all| all.into_iter().map(|it| it.path).collect()),
+            );
         }
-        let scope = Scope::parse(record.packet.write.iter().chain(record.packet.updates.iter())).unwrap_or_default();
-        let is_own =
-            |path: &String| if record.files.is_empty() { scope.contains(path) } else { record.files.contains(path) };
+        let scope = Scope::parse(
+            record
+                .packet
+                .write
+                .iter()
+                .chain(record.packet.updates.iter()),
+        )
+        .unwrap_or_default();
+        let is_own = |path: &String| {
+            if record.files.is_empty() {
+                scope.contains(path)
+            } else {
+                record.files.contains(path)
+            }
+        };
         Some(self.changed[from].as_ref()?.iter().any(is_own))
     }
 
@@ -132,14 +203,25 @@ impl History {
                 // Its slice stays when its operator checks fail.
                 Some(_) if has_operator && record.state == Status::Failed => {}
                 Some(commit) => {
-                    let state = if has_operator { Status::PendingOperator } else { Status::Landed };
+                    let state = if has_operator {
+                        Status::PendingOperator
+                    } else {
+                        Status::Landed
+                    };
                     record.enter(state, Some(commit.clone()), None);
                     record.work = None;
                     record.evidence.retain(|run| run.passed);
-                    record.profile = if record.evidence.is_empty() { String::new() } else { record.profile.clone() };
+                    record.profile = if record.evidence.is_empty() {
+                        String::new()
+                    } else {
+                        record.profile.clone()
+                    };
                 }
                 None => {
-                    if let Some(slice) = self.reverted(&name).filter(|slice| record.commit.as_ref() == Some(slice)) {
+                    if let Some(slice) = self
+                        .reverted(&name)
+                        .filter(|slice| record.commit.as_ref() == Some(slice))
+                    {
                         self.undo(record, was_reverted(slice));
                     }
                 }
@@ -152,14 +234,32 @@ impl History {
         if open.is_empty() {
             return Ok(());
         }
-        let listing = self.repo.git(["for-each-ref", "--format=%(objectname) %(refname:strip=2)"]);
-        let listed = listing.args([format!("refs/remotes/*/{}", self.branch)]).text().await?;
-        for (tip, remote) in listed.lines().filter_map(|line| line.split_once(' ')).filter(|it| it.0 != self.tip.0) {
+        let listing = self
+            .repo
+            .git(["for-each-ref", "--format=%(objectname) %(refname:strip=2)"]);
+        let listed = listing
+            .args([format!("refs/remotes/*/{}", self.branch)])
+            .text()
+            .await?;
+        for (tip, remote) in listed
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .filter(|it| it.0 != self.tip.0)
+        {
             let mut slices = self.repo.slices_since(&self.tip, &Oid(tip.into())).await?;
-            slices.retain(|it| !it.reverted && open.iter().any(|(id, hash)| (id, hash) == (&it.id, &it.hash)));
+            slices.retain(|it| {
+                !it.reverted
+                    && open
+                        .iter()
+                        .any(|(id, hash)| (id, hash) == (&it.id, &it.hash))
+            });
             if !slices.is_empty() {
-                let (ids, branch) = (text::some_of(slices.iter().rev().map(|it| &it.id), 10), &self.branch);
-                let error = Error::refused(format!("{remote} has slices that {branch} lacks: {ids}"));
+                let (ids, branch) = (
+                    text::some_of(slices.iter().rev().map(|it| &it.id), 10),
+                    &self.branch,
+                );
+                let error =
+                    Error::refused(format!("{remote} has slices that {branch} lacks: {ids}"));
                 return Err(error.hint(format!(
                     "Take them in first: `git switch {} && git pull`. `fanout run PLAN --again` would redo them.",
                     text::shell_word(branch)

@@ -10,61 +10,115 @@ const CLEARED_SHOWN: usize = 100;
 
 pub fn of<'a>(plans: impl Iterator<Item = &'a Plan>) -> String {
     let opening = "# State\n\nfanout writes this branch, and `fanout resume` carries a plan on from it in any clone.\n";
-    std::iter::once(opening.to_owned()).chain(plans.map(section)).collect::<Vec<_>>().join("\n")
+    std::iter::once(opening.to_owned())
+        .chain(plans.map(section))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn section(plan: &Plan) -> String {
-    let mut parts = vec![format!("## {}, by {}\n", code(&plan.branch), code(&plan.owner))];
-    parts.extend(plan.goal().map(|goal| format!("Goal: {}\n", prose(goal, 1_000))));
+    let mut parts = vec![format!(
+        "## {}, by {}\n",
+        code(&plan.branch),
+        code(&plan.owner)
+    )];
+    parts.extend(
+        plan.goal()
+            .map(|goal| format!("Goal: {}\n", prose(goal, 1_000))),
+    );
     parts.push(format!("{}\n", progress(plan)));
     let cleared: Vec<_> = plan.tasks.iter().filter(|record| record.cleared).collect();
-    let shown = cleared[cleared.len().saturating_sub(CLEARED_SHOWN)..].iter().copied().chain(plan.current());
+    let shown = cleared[cleared.len().saturating_sub(CLEARED_SHOWN)..]
+        .iter()
+        .copied()
+        .chain(plan.current());
     let row = |record: &Record| {
-        let (commit, title) = (record.commit.as_ref().map_or("", |it| it.short()), prose(&record.packet.subject(), 80));
-        let cells =
-            [format!("{} {title}", code(record.id())), record.state.name().into(), commit.into(), evidence(record)];
+        let (commit, title) = (
+            record.commit.as_ref().map_or("", |it| it.short()),
+            prose(&record.packet.subject(), 80),
+        );
+        let cells = [
+            format!("{} {title}", code(record.id())),
+            record.state.name().into(),
+            commit.into(),
+            evidence(record),
+        ];
         table_row(&cells)
     };
     parts.push(format!(
         "| task | state | commit | evidence |\n|---|---|---|---|\n{}",
         shown.map(row).collect::<String>()
     ));
-    let waits =
-        |it: &&Record| matches!(it.state, Status::NeedsYou | Status::Failed | Status::Blocked | Status::Waiting);
-    parts.extend(titled("### Needs a person", plan.current().filter(waits).map(need)));
-    parts.extend(titled("### Operator commands", plan.tasks.iter().filter_map(operator)));
+    let waits = |it: &&Record| {
+        matches!(
+            it.state,
+            Status::NeedsYou | Status::Failed | Status::Blocked | Status::Waiting
+        )
+    };
+    parts.extend(titled(
+        "### Needs a person",
+        plan.current().filter(waits).map(need),
+    ));
+    parts.extend(titled(
+        "### Operator commands",
+        plan.tasks.iter().filter_map(operator),
+    ));
     parts.extend(titled(
         "### Standing instructions",
-        plan.instructions.iter().map(|it| format!("- {}\n", prose(it, 1_000))),
+        plan.instructions
+            .iter()
+            .map(|it| format!("- {}\n", prose(it, 1_000))),
     ));
     parts.join("\n")
 }
 
 /// "3 of 10 tasks done. Spent $0.42."
 pub(super) fn progress(plan: &Plan) -> String {
-    let (done, all) = (plan.current().filter(|it| it.state.is_success()).count(), plan.current().count());
-    let spent = Some(plan.usage()).filter(|usage| !is_default(usage)).map(|usage| format!(" Spent {usage}."));
-    format!("{done} of {} done.{}", text::count(all, "task"), spent.unwrap_or_default())
+    let (done, all) = (
+        plan.current().filter(|it| it.state.is_success()).count(),
+        plan.current().count(),
+    );
+    let spent = Some(plan.usage())
+        .filter(|usage| !is_default(usage))
+        .map(|usage| format!(" Spent {usage}."));
+    format!(
+        "{done} of {} done.{}",
+        text::count(all, "task"),
+        spent.unwrap_or_default()
+    )
 }
 
 pub(super) fn titled(title: &str, items: impl Iterator<Item = String>) -> Option<String> {
-    Some(items.collect::<String>()).filter(|items| !items.is_empty()).map(|items| format!("{title}\n\n{items}"))
+    Some(items.collect::<String>())
+        .filter(|items| !items.is_empty())
+        .map(|items| format!("{title}\n\n{items}"))
 }
 
 pub(super) fn evidence(record: &Record) -> String {
     if record.evidence.is_empty() || record.vouched.is_some() {
-        return record.answer.as_deref().map_or_else(|| record.tally(), |answer| prose(answer, 200));
+        return record
+            .answer
+            .as_deref()
+            .map_or_else(|| record.tally(), |answer| prose(answer, 200));
     }
-    let runs = record
-        .evidence
-        .iter()
-        .map(|run| format!("{} {}", code(&text::clip(&run.command, 200)), prose(&run.outcome, 60)));
+    let runs = record.evidence.iter().map(|run| {
+        format!(
+            "{} {}",
+            code(&text::clip(&run.command, 200)),
+            prose(&run.outcome, 60)
+        )
+    });
     runs.collect::<Vec<_>>().join("; ")
 }
 
 fn need(record: &Record) -> String {
     let mut lines = format!("- {} is {}.", code(record.id()), code(record.state.name()));
-    lines.extend(record.reason.as_deref().map(|reason| format!(" {}", prose(reason, 500))));
+    lines.extend(
+        record
+            .reason
+            .as_deref()
+            .map(|reason| format!(" {}", prose(reason, 500))),
+    );
     if let Some(step) = &record.next {
         lines += &format!(
             "\n  - Next, for {}: {} {}",
@@ -73,19 +127,33 @@ fn need(record: &Record) -> String {
             code(&step.command)
         );
     }
-    lines.extend(record.handoff.notes.as_deref().map(|notes| format!("\n  - Notes: {}", prose(notes, 1_000))));
+    lines.extend(
+        record
+            .handoff
+            .notes
+            .as_deref()
+            .map(|notes| format!("\n  - Notes: {}", prose(notes, 1_000))),
+    );
     if let Some(work) = &record.work {
-        let place = if work.carried { "in this branch's history" } else { "only in the clone that made it" };
-        lines += &format!("\n  - Its saved work is commit {}, {place}.", work.commit.short());
+        let place = if work.carried {
+            "in this branch's history"
+        } else {
+            "only in the clone that made it"
+        };
+        lines += &format!(
+            "\n  - Its saved work is commit {}, {place}.",
+            work.commit.short()
+        );
     }
     lines + "\n"
 }
 
 /// The commands exactly as they are, in a fence that none of them can close.
 pub(super) fn operator(record: &Record) -> Option<String> {
-    let commands =
-        Some(text::plain(&record.packet.operator.join("\n"))).filter(|_| record.state == Status::PendingOperator)?;
-    let [passed, failed] = ["passed", "failed"].map(|how| code(&record.command("approve", &format!("--choice {how}"))));
+    let commands = Some(text::plain(&record.packet.operator.join("\n")))
+        .filter(|_| record.state == Status::PendingOperator)?;
+    let [passed, failed] = ["passed", "failed"]
+        .map(|how| code(&record.command("approve", &format!("--choice {how}"))));
     Some(format!(
         "For {}, run this, then {passed} or {failed}:\n\n{}\n\n",
         code(record.id()),
@@ -95,12 +163,22 @@ pub(super) fn operator(record: &Record) -> Option<String> {
 
 /// A bar ends a cell even inside a code span.
 pub(super) fn table_row(cells: &[String]) -> String {
-    format!("| {} |\n", cells.iter().map(|cell| cell.replace('|', "\\|")).collect::<Vec<_>>().join(" | "))
+    format!(
+        "| {} |\n",
+        cells
+            .iter()
+            .map(|cell| cell.replace('|', "\\|"))
+            .collect::<Vec<_>>()
+            .join(" | ")
+    )
 }
 
 pub(super) fn code(words: &str) -> String {
     let words = text::visible(words);
-    let (fence, gap) = (text::backticks(&words, 1), if words.contains('`') { " " } else { "" });
+    let (fence, gap) = (
+        text::backticks(&words, 1),
+        if words.contains('`') { " " } else { "" },
+    );
     format!("{fence}{gap}{words}{gap}{fence}")
 }
 
@@ -111,7 +189,10 @@ pub(super) fn prose(words: &str, bytes: usize) -> String {
         '@' | '#' => format!("{c}\u{2060}"),
         _ => c.to_string(),
     };
-    text::clip(&text::one_line(words), bytes).chars().map(escaped).collect()
+    text::clip(&text::one_line(words), bytes)
+        .chars()
+        .map(escaped)
+        .collect()
 }
 
 #[cfg(test)]
@@ -123,16 +204,40 @@ mod tests {
     #[test]
     fn text_from_a_task_adds_no_row_cell_link_or_html() {
         let wild = "a | b\\| `c``\n| x | y |\n```\n<img src=x> [link](http://x) # h";
-        let mut record = Record { state: Status::PendingOperator, answer: Some(wild.into()), ..Record::default() };
+        let mut record = Record {
+            state: Status::PendingOperator,
+            answer: Some(wild.into()),
+            ..Record::default()
+        };
         (record.packet.id, record.packet.title) = (wild.into(), Some(wild.into()));
         record.packet.operator = [wild].into_iter().collect();
-        let plan = Plan { tasks: vec![record], instructions: vec![wild.into()], ..Plan::new("main", wild) };
+        let plan = Plan {
+            tasks: vec![record],
+            instructions: vec![wild.into()],
+            ..Plan::new("main", wild)
+        };
         let page = of([&plan].into_iter());
         let events: Vec<_> = Parser::new_ext(&page, Options::ENABLE_TABLES).collect();
         let count = |test: fn(&Event) -> bool| events.iter().filter(|event| test(event)).count();
-        assert_eq!(count(|it| matches!(it, Event::Start(Tag::TableRow))), 1, "{page}");
-        assert_eq!(count(|it| matches!(it, Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Link { .. }))), 0);
-        assert!(events.contains(&Event::Text("pending_operator".into())), "{page}");
-        assert!(events.contains(&Event::Text(format!("{wild}\n").into())), "{page}");
+        assert_eq!(
+            count(|it| matches!(it, Event::Start(Tag::TableRow))),
+            1,
+            "{page}"
+        );
+        assert_eq!(
+            count(|it| matches!(
+                it,
+                Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Link { .. })
+            )),
+            0
+        );
+        assert!(
+            events.contains(&Event::Text("pending_operator".into())),
+            "{page}"
+        );
+        assert!(
+            events.contains(&Event::Text(format!("{wild}\n").into())),
+            "{page}"
+        );
     }
 }

@@ -132,28 +132,48 @@ pub struct Unlanded {
 
 impl Plan {
     pub fn new(branch: &str, owner: &str) -> Self {
-        Self { branch: branch.into(), owner: owner.to_lowercase(), ..Self::default() }
+        Self {
+            branch: branch.into(),
+            owner: owner.to_lowercase(),
+            ..Self::default()
+        }
     }
 
     /// Its file on the state branch: readable, and distinct on a file system that ignores case.
     pub fn path(&self) -> String {
         let letters = |name: &str| -> String {
-            name.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect()
+            name.chars()
+                .take(40)
+                .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
+                .collect()
         };
         let mark = digest(format!("{}\n{}", self.branch, self.owner));
-        format!("plans/{}.{}.{}.jsonl", letters(&self.branch), letters(&self.owner), &mark[..12])
+        format!(
+            "plans/{}.{}.{}.jsonl",
+            letters(&self.branch),
+            letters(&self.owner),
+            &mark[..12]
+        )
     }
 
     /// The error is a line's number, and what is wrong with it.
     pub fn parse(bytes: &[u8]) -> Result<Self, (usize, String)> {
         let source = text::decode(bytes).map_err(|line| (line, "this is not UTF-8".to_owned()))?;
-        let mut lines = (1..).zip(source.lines()).filter(|(_, line)| !line.trim().is_empty());
+        let mut lines = (1..)
+            .zip(source.lines())
+            .filter(|(_, line)| !line.trim().is_empty());
         let (number, heading) = lines.next().unwrap_or((1, ""));
-        let mut plan: Self = serde_json::from_str(heading).map_err(|why| (number, why.to_string()))?;
+        let mut plan: Self =
+            serde_json::from_str(heading).map_err(|why| (number, why.to_string()))?;
         for (number, line) in lines {
-            let record: Record = serde_json::from_str(line).map_err(|why| (number, why.to_string()))?;
+            let record: Record =
+                serde_json::from_str(line).map_err(|why| (number, why.to_string()))?;
             // These reach git's command line, and the names of refs and folders.
-            let commits = record.commit.iter().chain(&record.vouched).chain(record.work.iter().map(|it| &it.commit));
+            let commits = record
+                .commit
+                .iter()
+                .chain(&record.vouched)
+                .chain(record.work.iter().map(|it| &it.commit));
             let is_commit = |commit: &Oid| is_hex(&commit.0, 40) || is_hex(&commit.0, 64);
             if !is_hex(&record.hash, 16) || !commits.chain([&record.base]).all(is_commit) {
                 return Err((number, "a hash or a commit id is malformed".into()));
@@ -165,12 +185,21 @@ impl Plan {
 
     pub fn bytes(&self) -> Vec<u8> {
         let records = self.tasks.iter().map(serde_json::to_string);
-        let lines = std::iter::once(serde_json::to_string(self)).chain(records).flatten();
-        lines.map(|line| line + "\n").collect::<String>().into_bytes()
+        let lines = std::iter::once(serde_json::to_string(self))
+            .chain(records)
+            .flatten();
+        lines
+            .map(|line| line + "\n")
+            .collect::<String>()
+            .into_bytes()
     }
 
     pub fn index(&self) -> BTreeMap<Name, usize> {
-        self.tasks.iter().enumerate().map(|(at, record)| (record.name(), at)).collect()
+        self.tasks
+            .iter()
+            .enumerate()
+            .map(|(at, record)| (record.name(), at))
+            .collect()
     }
 
     /// Takes in another copy. For each task, the record that moved last wins, or else the one with the answer.
@@ -188,14 +217,24 @@ impl Plan {
 
     pub fn instruct(&mut self, instructions: impl IntoIterator<Item = String>) {
         let mut known: BTreeSet<_> = self.instructions.iter().cloned().collect();
-        self.instructions.extend(instructions.into_iter().filter(|instruction| known.insert(instruction.clone())));
+        self.instructions.extend(
+            instructions
+                .into_iter()
+                .filter(|instruction| known.insert(instruction.clone())),
+        );
     }
 
     pub(super) fn drop_oldest_cleared(&mut self) {
-        let mut times: Vec<_> = self.tasks.iter().filter(|it| it.cleared).map(|it| it.since).collect();
+        let mut times: Vec<_> = self
+            .tasks
+            .iter()
+            .filter(|it| it.cleared)
+            .map(|it| it.since)
+            .collect();
         times.sort_by_key(|since| std::cmp::Reverse(*since));
         if let Some(oldest) = times.get(CLEARED_KEPT - 1) {
-            self.tasks.retain(|record| !record.cleared || record.since >= *oldest);
+            self.tasks
+                .retain(|record| !record.cleared || record.since >= *oldest);
         }
     }
 
@@ -205,7 +244,9 @@ impl Plan {
     }
 
     pub fn goal(&self) -> Option<&str> {
-        self.current().rev().find_map(|record| record.origin.goal.as_deref())
+        self.current()
+            .rev()
+            .find_map(|record| record.origin.goal.as_deref())
     }
 
     pub fn coordinator_usage(&self) -> Usage {
@@ -251,17 +292,36 @@ impl Record {
     /// A command for this task, whose id may start with a dash.
     pub fn command(&self, verb: &str, flags: &str) -> String {
         let id = text::shell_word(self.id());
-        let words = if id.starts_with('-') { [verb, flags, "--", &id] } else { [verb, &id, flags, ""] };
-        words.iter().filter(|word| !word.is_empty()).fold("fanout".to_owned(), |all, word| format!("{all} {word}"))
+        let words = if id.starts_with('-') {
+            [verb, flags, "--", &id]
+        } else {
+            [verb, &id, flags, ""]
+        };
+        words
+            .iter()
+            .filter(|word| !word.is_empty())
+            .fold("fanout".to_owned(), |all, word| format!("{all} {word}"))
     }
 
     /// Sets a state that git, not a journal, has shown it to be in.
     pub(super) fn enter(&mut self, state: Status, commit: Option<Oid>, reason: Option<String>) {
-        let step = |action: &str, command| Some(Step { owner: "person".into(), action: action.into(), command });
+        let step = |action: &str, command| {
+            Some(Step {
+                owner: "person".into(),
+                action: action.into(),
+                command,
+            })
+        };
         self.next = match state {
             Status::Landed | Status::Answered => None,
-            Status::PendingOperator => step("Run the operator's checks.", self.command("approve", "--choice passed")),
-            Status::Cancelled => step("Run it again if it is still wanted.", self.command("retry", "")),
+            Status::PendingOperator => step(
+                "Run the operator's checks.",
+                self.command("approve", "--choice passed"),
+            ),
+            Status::Cancelled => step(
+                "Run it again if it is still wanted.",
+                self.command("retry", ""),
+            ),
             _ => step("Resume the plan.", "fanout resume".into()),
         };
         (self.state, self.commit, self.reason) = (state, commit, reason);
@@ -269,7 +329,12 @@ impl Record {
 
     /// "2 checks passed", "failed: cargo test".
     pub fn tally(&self) -> String {
-        let failed: Vec<_> = self.evidence.iter().filter(|run| !run.passed).map(|run| &run.command).collect();
+        let failed: Vec<_> = self
+            .evidence
+            .iter()
+            .filter(|run| !run.passed)
+            .map(|run| &run.command)
+            .collect();
         match self.evidence.len() {
             _ if self.vouched.is_some() && self.state.is_success() => "a person's word".into(),
             _ if !failed.is_empty() => format!("failed: {}", text::some_of(failed, 2)),
@@ -295,11 +360,17 @@ impl Record {
             after: shown(&self.packet.after),
             checks: shown(&[self.origin.verify.as_slice(), &self.packet.verify].concat()),
             operator: shown(&self.packet.operator),
-            row: self.row.as_ref().map(|row| Row { group: text::visible(&row.group), item: text::visible(&row.item) }),
+            row: self.row.as_ref().map(|row| Row {
+                group: text::visible(&row.group),
+                item: text::visible(&row.item),
+            }),
             branch: branch.into(),
             commit: self.commit.clone(),
             profile: text::one_line(&self.profile),
-            summary: self.answer.as_deref().map(|answer| text::clip(text::plain(answer).trim(), 600)),
+            summary: self
+                .answer
+                .as_deref()
+                .map(|answer| text::clip(text::plain(answer).trim(), 600)),
             usage: self.usage(),
             since: self.since,
             ..TaskView::default()
@@ -331,18 +402,28 @@ mod tests {
 
     fn copy(journal: u64, tasks: &BTreeMap<u8, (u64, u64)>) -> Plan {
         let record = |(id, (since, cost)): (&u8, &(u64, u64))| Record {
-            packet: Packet { id: id.to_string(), ..Packet::default() },
+            packet: Packet {
+                id: id.to_string(),
+                ..Packet::default()
+            },
             hash: "0".repeat(16),
             base: Oid("0".repeat(40)),
             spend: [(journal, Usage::new(Tokens::default(), Some(Money(*cost))))].into(),
             since: *since,
-            state: if cost % 3 == 0 { Status::Answered } else { Status::Failed },
+            state: if cost % 3 == 0 {
+                Status::Answered
+            } else {
+                Status::Failed
+            },
             repeats: cost % 4,
             written: journal,
             journal,
             ..Record::default()
         };
-        Plan { tasks: tasks.iter().map(record).collect(), ..Plan::new("main", "a@b") }
+        Plan {
+            tasks: tasks.iter().map(record).collect(),
+            ..Plan::new("main", "a@b")
+        }
     }
 
     fn merged(mut ours: Plan, theirs: &Plan) -> Plan {
@@ -369,9 +450,24 @@ mod tests {
 
     #[test]
     fn an_answer_yields_only_to_a_record_that_knew_of_it() {
-        let answer = Record { state: Status::Answered, journal: 1, since: 5, ..Record::default() };
-        for (journal, repeats, state) in [(2, 0, Status::Answered), (2, 5, Status::Failed), (1, 0, Status::Failed)] {
-            let later = Record { state: Status::Failed, journal, since: 9, repeats, ..Record::default() };
+        let answer = Record {
+            state: Status::Answered,
+            journal: 1,
+            since: 5,
+            ..Record::default()
+        };
+        for (journal, repeats, state) in [
+            (2, 0, Status::Answered),
+            (2, 5, Status::Failed),
+            (1, 0, Status::Failed),
+        ] {
+            let later = Record {
+                state: Status::Failed,
+                journal,
+                since: 9,
+                repeats,
+                ..Record::default()
+            };
             for (mut ours, theirs) in [(answer.clone(), later.clone()), (later, answer.clone())] {
                 ours.merge(theirs);
                 assert_eq!(ours.state, state, "journal {journal}, repeats {repeats}");

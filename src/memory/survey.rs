@@ -38,10 +38,18 @@ impl Survey {
         let (memory, user) = tokio::join!(Memory::read(repo, &branch), repo.identity());
         let (memory, user) = (memory?, user.unwrap_or_default().to_lowercase());
         let mut plan = memory.chosen(&branch, &user, from)?;
-        let notebook = Notebook { state, journal: journal::began(&Layout::new(&repo.common)), secrets };
+        let notebook = Notebook {
+            state,
+            journal: journal::began(&Layout::new(&repo.common)),
+            secrets,
+        };
         notebook.enter_in(&mut plan);
         if plan.tasks.is_empty() {
-            return Ok(Self { others: memory.others(&plan), plan, tip });
+            return Ok(Self {
+                others: memory.others(&plan),
+                plan,
+                tip,
+            });
         }
         let mut history = History::read(repo, &branch, &tip).await?;
         history.correct(&mut plan);
@@ -50,27 +58,49 @@ impl Survey {
             match history.judge(record).await {
                 Verdict::Undone(why) => history.undo(record, why),
                 Verdict::Unsure(commit) if is_elsewhere => {
-                    let why =
-                        format!("It landed as {}, but no commit on {branch} has its trailers now.", commit.short());
+                    let why = format!(
+                        "It landed as {}, but no commit on {branch} has its trailers now.",
+                        commit.short()
+                    );
                     record.enter(Status::NeedsYou, None, Some(why));
                 }
-                _ if is_elsewhere && record.state != Status::Cancelled && !record.state.is_success() => {
+                _ if is_elsewhere
+                    && record.state != Status::Cancelled
+                    && !record.state.is_success() =>
+                {
                     let (state, reason) = match record.state {
-                        Status::Failed | Status::Blocked | Status::NeedsYou => (record.state, record.reason.clone()),
-                        _ => (Status::Queued, Some(format!("It is on {STATE_BRANCH}, and not resumed here yet."))),
+                        Status::Failed | Status::Blocked | Status::NeedsYou => {
+                            (record.state, record.reason.clone())
+                        }
+                        _ => (
+                            Status::Queued,
+                            Some(format!(
+                                "It is on {STATE_BRANCH}, and not resumed here yet."
+                            )),
+                        ),
                     };
                     record.enter(state, None, reason);
                 }
                 _ => {}
             }
             // Its request is in another journal until the plan is resumed here.
-            if let Some(step) = record.next.as_mut().filter(|_| is_elsewhere && state.find(&record.packet.id).is_err())
+            if let Some(step) = record
+                .next
+                .as_mut()
+                .filter(|_| is_elsewhere && state.find(&record.packet.id).is_err())
             {
-                step.command =
-                    if record.state == Status::Cancelled { step.command.clone() } else { "fanout resume".into() };
+                step.command = if record.state == Status::Cancelled {
+                    step.command.clone()
+                } else {
+                    "fanout resume".into()
+                };
             }
         }
-        Ok(Self { others: memory.others(&plan), plan, tip })
+        Ok(Self {
+            others: memory.others(&plan),
+            plan,
+            tip,
+        })
     }
 }
 
@@ -78,9 +108,18 @@ impl Memory {
     /// The user's own plan, or that of the teammate whom `from` names.
     pub fn chosen(&self, branch: &str, user: &str, from: Option<&str>) -> Result<Plan> {
         let plan = self.plan(branch, from.unwrap_or(user).trim())?;
-        let Some(from) = from.filter(|_| plan.tasks.is_empty()) else { return Ok(plan) };
-        let known = text::some_of(self.plans().map(|plan| format!("{} on {}", plan.owner, plan.branch)), 10);
-        let error = Error::refused(format!("{STATE_BRANCH} has no plan of {} for {branch}", text::visible(from)));
+        let Some(from) = from.filter(|_| plan.tasks.is_empty()) else {
+            return Ok(plan);
+        };
+        let known = text::some_of(
+            self.plans()
+                .map(|plan| format!("{} on {}", plan.owner, plan.branch)),
+            10,
+        );
+        let error = Error::refused(format!(
+            "{STATE_BRANCH} has no plan of {} for {branch}",
+            text::visible(from)
+        ));
         Err(error.hint(if known.is_empty() {
             "Fetch it first: `git fetch`.".into()
         } else {
@@ -92,16 +131,29 @@ impl Memory {
 /// Marks, in a reader's copy of the state, what has been reverted or has landed behind the journal's back.
 pub async fn as_in_git(repo: &Repo, state: &mut State) -> Result<()> {
     let (mut histories, mut lessons, secrets) = (BTreeMap::new(), Vec::new(), Secrets::default());
-    let notebook = Notebook { state, journal: 0, secrets: &secrets };
-    for task in state.plan().into_iter().filter(|task| !task.is_explore() && !task.phase.is_running()) {
+    let notebook = Notebook {
+        state,
+        journal: 0,
+        secrets: &secrets,
+    };
+    for task in state
+        .plan()
+        .into_iter()
+        .filter(|task| !task.is_explore() && !task.phase.is_running())
+    {
         let header = &state.batch_of(task).header;
         if !histories.contains_key(&header.branch) {
             let tip = repo.tip(&header.branch).await?;
-            let history =
-                if let Some(tip) = tip { Some(History::read(repo, &header.branch, &tip).await?) } else { None };
+            let history = if let Some(tip) = tip {
+                Some(History::read(repo, &header.branch, &tip).await?)
+            } else {
+                None
+            };
             histories.insert(&header.branch, history);
         }
-        let Some(Some(history)) = histories.get_mut(&header.branch) else { continue };
+        let Some(Some(history)) = histories.get_mut(&header.branch) else {
+            continue;
+        };
         let name = (task.id().into(), task.spec.hash.clone());
         let standing = match (history.slice(&name), task.phase.commit()) {
             (Some(slice), Some(commit)) if slice == commit => continue,
@@ -114,7 +166,11 @@ pub async fn as_in_git(repo: &Repo, state: &mut State) -> Result<()> {
             },
             _ => continue,
         };
-        lessons.push(Lesson { task: task.key, since: task.since, standing });
+        lessons.push(Lesson {
+            task: task.key,
+            since: task.since,
+            standing,
+        });
     }
     if !lessons.is_empty() {
         decide::decide(state, Input::Learn(lessons), &clock::now());

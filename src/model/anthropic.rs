@@ -23,7 +23,9 @@ pub(super) fn body(call: &Prepared) -> Value {
             (Message::User(text), _) => ("user", text_block(text).into_iter().collect()),
             (Message::Result { call, text, error }, _) => (
                 "user",
-                vec![json!({"type": "tool_result", "tool_use_id": id(call), "content": text, "is_error": error})],
+                vec![
+                    json!({"type": "tool_result", "tool_use_id": id(call), "content": text, "is_error": error}),
+                ],
             ),
             (Message::Reply(_), Some(raw)) => ("assistant", list(raw).to_vec()),
             (Message::Reply(reply), None) => {
@@ -31,7 +33,10 @@ pub(super) fn body(call: &Prepared) -> Value {
                     let input = call.parse().unwrap_or_default();
                     json!({"type": "tool_use", "id": id(&call.id), "name": call.name, "input": input})
                 });
-                ("assistant", text_block(&reply.text).into_iter().chain(calls).collect())
+                (
+                    "assistant",
+                    text_block(&reply.text).into_iter().chain(calls).collect(),
+                )
             }
         };
         match turns.last_mut() {
@@ -42,7 +47,12 @@ pub(super) fn body(call: &Prepared) -> Value {
     }
     // The newest mark writes the cache, and the one before finds it however many blocks lie between them.
     let cached = json!({"type": "ephemeral"});
-    for (_, content) in turns.iter_mut().rev().filter(|(role, _)| *role == "user").take(2) {
+    for (_, content) in turns
+        .iter_mut()
+        .rev()
+        .filter(|(role, _)| *role == "user")
+        .take(2)
+    {
         if let Some(block) = content.last_mut() {
             block["cache_control"] = cached.clone();
         }
@@ -73,7 +83,8 @@ pub(super) fn body(call: &Prepared) -> Value {
         }
         Some(effort) => {
             body["thinking"] = json!({"type": "adaptive"});
-            body["output_config"] = json!({"effort": if effort == "minimal" { "low" } else { effort }});
+            body["output_config"] =
+                json!({"effort": if effort == "minimal" { "low" } else { effort }});
         }
     }
     body
@@ -97,13 +108,21 @@ pub(super) fn feed(draft: &mut Draft, event: &Value) {
             draft.reply.text += string(&block["text"]);
             if block["type"] == "tool_use" {
                 let (id, name) = (string(&block["id"]).into(), string(&block["name"]).into());
-                draft.reply.calls.push(Call { id, name, arguments: String::new() });
+                draft.reply.calls.push(Call {
+                    id,
+                    name,
+                    arguments: String::new(),
+                });
             }
             draft.parts.push(block.clone());
         }
         "content_block_delta" => {
-            let index = event["index"].as_u64().map_or(usize::MAX, |index| index as usize);
-            let Some(block) = draft.parts.get_mut(index) else { return };
+            let index = event["index"]
+                .as_u64()
+                .map_or(usize::MAX, |index| index as usize);
+            let Some(block) = draft.parts.get_mut(index) else {
+                return;
+            };
             for field in ["text", "thinking", "signature", "partial_json"] {
                 if let Some(piece) = event["delta"][field].as_str() {
                     extend(&mut block[field], piece);
@@ -142,14 +161,27 @@ fn count(draft: &mut Draft, usage: &Value) {
 }
 
 fn close(draft: &mut Draft) {
-    let blocks = draft.parts.iter_mut().filter(|block| block["type"] == "tool_use");
+    let blocks = draft
+        .parts
+        .iter_mut()
+        .filter(|block| block["type"] == "tool_use");
     for (block, call) in blocks.zip(&mut draft.reply.calls) {
-        let streamed = block.as_object_mut().and_then(|block| block.shift_remove("partial_json"));
-        call.arguments = streamed.map_or_else(|| block["input"].to_string(), |json| string(&json).to_owned());
+        let streamed = block
+            .as_object_mut()
+            .and_then(|block| block.shift_remove("partial_json"));
+        call.arguments = streamed.map_or_else(
+            || block["input"].to_string(),
+            |json| string(&json).to_owned(),
+        );
         block["input"] = call.parse().unwrap_or_default().into();
     }
-    draft.parts.retain(|block| block["type"] != "text" || !string(&block["text"]).trim().is_empty());
-    let thought = draft.parts.iter().any(|block| string(&block["type"]).ends_with("thinking"));
+    draft
+        .parts
+        .retain(|block| block["type"] != "text" || !string(&block["text"]).trim().is_empty());
+    let thought = draft
+        .parts
+        .iter()
+        .any(|block| string(&block["type"]).ends_with("thinking"));
     draft.reply.raw = thought.then(|| std::mem::take(&mut draft.parts).into());
     draft.closed = true;
 }

@@ -29,8 +29,16 @@ const BYTES_PER_TOKEN: u64 = 4;
 const MAX_BODY_BYTES: usize = 4 << 20;
 
 /// What the HTTPS client reads from the environment of its own process.
-pub const HTTPS_VARIABLES: [&str; 8] =
-    ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+pub const HTTPS_VARIABLES: [&str; 8] = [
+    "HTTPS_PROXY",
+    "https_proxy",
+    "ALL_PROXY",
+    "all_proxy",
+    "NO_PROXY",
+    "no_proxy",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+];
 
 /// A profile's model, ready to be called.
 pub struct Model<'a> {
@@ -53,46 +61,89 @@ pub struct Prepared<'a> {
 impl<'a> Model<'a> {
     pub fn new(profile: &'a Profile, keys: &'a Env) -> Result<Self> {
         let Runner::Model { provider, model } = &profile.runner else {
-            return Err(Error::new(format!("profile {} names no provider and model", profile.name)));
+            return Err(Error::new(format!(
+                "profile {} names no provider and model",
+                profile.name
+            )));
         };
         let key = provider.key_env.as_deref().map(|variable| {
-            let key = keys.get(variable).map(str::trim).filter(|key| HeaderValue::from_str(key).is_ok());
+            let key = keys
+                .get(variable)
+                .map(str::trim)
+                .filter(|key| HeaderValue::from_str(key).is_ok());
             key.ok_or_else(|| {
-                Error::new(format!("{variable} holds no API key, and provider {} needs one", provider.name))
-                    .hint(format!("Set {variable}, then try again."))
+                Error::new(format!(
+                    "{variable} holds no API key, and provider {} needs one",
+                    provider.name
+                ))
+                .hint(format!("Set {variable}, then try again."))
             })
         });
         let window = price::window(profile);
-        let max_output = profile.max_output.unwrap_or(DEFAULT_MAX_OUTPUT.min(window / 4));
-        Ok(Self { profile, provider, name: model, key: key.transpose()?, window, max_output })
+        let max_output = profile
+            .max_output
+            .unwrap_or(DEFAULT_MAX_OUTPUT.min(window / 4));
+        Ok(Self {
+            profile,
+            provider,
+            name: model,
+            key: key.transpose()?,
+            window,
+            max_output,
+        })
     }
 
     pub fn prepare(&'a self, request: &'a Request<'a>) -> Prepared<'a> {
-        let tools: Vec<_> =
-            request.tools.iter().map(|tool| (&tool.name, &tool.description, &tool.parameters)).collect();
-        let mut prefixes = vec![digest(json!([self.origin(), request.system, tools]).to_string())];
+        let tools: Vec<_> = request
+            .tools
+            .iter()
+            .map(|tool| (&tool.name, &tool.description, &tool.parameters))
+            .collect();
+        let mut prefixes = vec![digest(
+            json!([self.origin(), request.system, tools]).to_string(),
+        )];
         for (index, message) in request.messages.iter().enumerate() {
             prefixes.push(digest([&*prefixes[index], &content(message)].concat()));
         }
-        Prepared { model: self, request, prefixes }
+        Prepared {
+            model: self,
+            request,
+            prefixes,
+        }
     }
 
     fn origin(&self) -> String {
-        format!("{:?} {} {}", self.provider.api, self.provider.name, self.name)
+        format!(
+            "{:?} {} {}",
+            self.provider.api, self.provider.name, self.name
+        )
     }
 
     fn usage(&self, tokens: Tokens, reported: Option<Money>) -> Usage {
-        let usage = Usage::new(tokens, reported.or_else(|| price::cost(self.name, self.profile, tokens)));
-        if self.profile.billing == Billing::Subscription { usage.under_subscription() } else { usage }
+        let usage = Usage::new(
+            tokens,
+            reported.or_else(|| price::cost(self.name, self.profile, tokens)),
+        );
+        if self.profile.billing == Billing::Subscription {
+            usage.under_subscription()
+        } else {
+            usage
+        }
     }
 
     fn failure(&self, status: Option<u16>, body: &str, retry_after: Option<Duration>) -> Failure {
-        let body = self.key.filter(|key| key.len() >= 8).map_or_else(|| body.into(), |key| body.replace(key, "[key]"));
+        let body = self
+            .key
+            .filter(|key| key.len() >= 8)
+            .map_or_else(|| body.into(), |key| body.replace(key, "[key]"));
         failure::classify(self.provider, status, &body, retry_after)
     }
 
     fn broken(&self, cause: &str) -> Failure {
-        Failure::Limited { why: format!("the connection to {} broke ({cause})", self.provider.name), retry_after: None }
+        Failure::Limited {
+            why: format!("the connection to {} broke ({cause})", self.provider.name),
+            retry_after: None,
+        }
     }
 }
 
@@ -109,15 +160,22 @@ impl Prepared<'_> {
     pub(super) fn messages(&self) -> impl Iterator<Item = (&Message<'_>, Option<&Value>)> {
         // Claude's reasoning is signed together with all that came before, so it is void once a result is stubbed.
         // That of the older, budgeted models is not, and they need it back to go on thinking in a tool loop.
-        let claude = self.model.provider.api == Api::Anthropic || self.model.name.contains("claude");
+        let claude =
+            self.model.provider.api == Api::Anthropic || self.model.name.contains("claude");
         let bound = claude && !anthropic::is_budgeted(self.model.name);
         let origin = self.model.origin();
-        self.request.messages.iter().zip(&self.prefixes).map(move |(message, prefix)| match message {
-            Message::Reply(reply) if reply.origin == origin && (!bound || reply.prefix == *prefix) => {
-                (message, reply.raw.as_ref())
-            }
-            _ => (message, None),
-        })
+        self.request
+            .messages
+            .iter()
+            .zip(&self.prefixes)
+            .map(move |(message, prefix)| match message {
+                Message::Reply(reply)
+                    if reply.origin == origin && (!bound || reply.prefix == *prefix) =>
+                {
+                    (message, reply.raw.as_ref())
+                }
+                _ => (message, None),
+            })
     }
 
     /// The same for every call of a conversation, so that the provider sends them to one cache.
@@ -132,15 +190,25 @@ impl Prepared<'_> {
         for ((message, raw), prefix) in messages.into_iter().rev() {
             count += 1;
             match message {
-                Message::Reply(Reply { context: Some(context), prefix: then, .. }) if then == prefix => {
+                Message::Reply(Reply {
+                    context: Some(context),
+                    prefix: then,
+                    ..
+                }) if then == prefix => {
                     return (*context, bytes, count);
                 }
-                _ => bytes += (content(message).len() + raw.map_or(0, |raw| raw.to_string().len())) as u64,
+                _ => {
+                    bytes +=
+                        (content(message).len() + raw.map_or(0, |raw| raw.to_string().len())) as u64
+                }
             }
         }
         let tools = self.request.tools.iter();
-        let tools: usize =
-            tools.map(|tool| tool.name.len() + tool.description.len() + tool.parameters.to_string().len()).sum();
+        let tools: usize = tools
+            .map(|tool| {
+                tool.name.len() + tool.description.len() + tool.parameters.to_string().len()
+            })
+            .sum();
         (0, bytes + (self.request.system.len() + tools) as u64, count)
     }
 
@@ -155,19 +223,41 @@ impl Prepared<'_> {
     pub fn worst(&self) -> Usage {
         let (counted, bytes, messages) = self.size();
         let prompt = counted.saturating_add(bytes + messages * FRAMING_TOKENS + HIDDEN_TOKENS);
-        let reply = Tokens { output: self.model.max_output, ..Tokens::default() };
+        let reply = Tokens {
+            output: self.model.max_output,
+            ..Tokens::default()
+        };
         let cases = [
-            Tokens { cache_read: prompt, ..reply },
-            Tokens { cache_write: prompt, ..reply },
-            Tokens { input: prompt, ..reply },
+            Tokens {
+                cache_read: prompt,
+                ..reply
+            },
+            Tokens {
+                cache_write: prompt,
+                ..reply
+            },
+            Tokens {
+                input: prompt,
+                ..reply
+            },
         ];
-        cases.map(|tokens| self.model.usage(tokens, None)).into_iter().max_by_key(Usage::value).unwrap_or_default()
+        cases
+            .map(|tokens| self.model.usage(tokens, None))
+            .into_iter()
+            .max_by_key(Usage::value)
+            .unwrap_or_default()
     }
 
     /// Makes the call. `print` gets each new piece of text, and an empty one for any other sign of life.
-    pub async fn send(&self, cancel: &CancellationToken, print: impl Fn(&str)) -> (Result<Reply, Failure>, Usage) {
+    pub async fn send(
+        &self,
+        cancel: &CancellationToken,
+        print: impl Fn(&str),
+    ) -> (Result<Reply, Failure>, Usage) {
         let (mut draft, mut billed) = (Draft::default(), false);
-        let streamed = cancel.run_until_cancelled(self.stream(&mut draft, &mut billed, print)).await;
+        let streamed = cancel
+            .run_until_cancelled(self.stream(&mut draft, &mut billed, print))
+            .await;
         self.conclude(streamed.unwrap_or(Err(Failure::Cancelled)), draft, billed)
     }
 
@@ -179,7 +269,9 @@ impl Prepared<'_> {
         body: impl Stream<Item = reqwest::Result<impl AsRef<[u8]>>> + Unpin,
     ) -> (Result<Reply, Failure>, Usage) {
         let (mut draft, mut billed) = (Draft::default(), true);
-        let streamed = self.read(whole, body, &mut draft, &mut billed, |_| {}).await;
+        let streamed = self
+            .read(whole, body, &mut draft, &mut billed, |_| {})
+            .await;
         self.conclude(streamed, draft, billed)
     }
 
@@ -199,10 +291,20 @@ impl Prepared<'_> {
             Some(tokens) if draft.counted => self.model.usage(tokens, draft.cost),
             _ if !billed && !worked => Usage::default(),
             _ => {
-                let mut tokens = reported.unwrap_or(Tokens { input: self.context(), ..Tokens::default() });
-                let written = (draft.written as u64).div_ceil(BYTES_PER_TOKEN).min(self.model.max_output);
+                let mut tokens = reported.unwrap_or(Tokens {
+                    input: self.context(),
+                    ..Tokens::default()
+                });
+                let written = (draft.written as u64)
+                    .div_ceil(BYTES_PER_TOKEN)
+                    .min(self.model.max_output);
                 tokens.output = tokens.output.max(written);
-                Usage { estimated: true, ..self.model.usage(tokens, draft.cost.filter(|cost| *cost > Money::ZERO)) }
+                Usage {
+                    estimated: true,
+                    ..self
+                        .model
+                        .usage(tokens, draft.cost.filter(|cost| *cost > Money::ZERO))
+                }
             }
         };
         let reply = streamed.map(|()| {
@@ -211,10 +313,17 @@ impl Prepared<'_> {
             reply.prefix = self.prefixes[self.request.messages.len()].clone();
             reply.context = reported.filter(|_| draft.counted).map(Tokens::total);
             // Reasoning that leads to nothing, or was cut short, is refused when it is sent back.
-            if reply.stop != Stop::Finished || reply.calls.is_empty() && reply.text.trim().is_empty() {
+            if reply.stop != Stop::Finished
+                || reply.calls.is_empty() && reply.text.trim().is_empty()
+            {
                 reply.raw = None;
             }
-            for (index, call) in reply.calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
+            for (index, call) in reply
+                .calls
+                .iter_mut()
+                .enumerate()
+                .filter(|(_, call)| call.id.is_empty())
+            {
                 call.id = format!("call_{}_{index}", self.request.messages.len());
             }
             reply
@@ -223,11 +332,21 @@ impl Prepared<'_> {
     }
 
     /// `billed` says whether the provider may have begun work that it will charge for.
-    async fn stream(&self, draft: &mut Draft, billed: &mut bool, print: impl Fn(&str)) -> Result<(), Failure> {
+    async fn stream(
+        &self,
+        draft: &mut Draft,
+        billed: &mut bool,
+        print: impl Fn(&str),
+    ) -> Result<(), Failure> {
         let response = self.post(billed).await?;
-        let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+        let kind = response
+            .headers()
+            .get(CONTENT_TYPE)
+            .and_then(|kind| kind.to_str().ok())
+            .unwrap_or_default();
         let whole = kind.contains("json") || kind.contains("html");
-        self.read(whole, response.bytes_stream(), draft, billed, print).await
+        self.read(whole, response.bytes_stream(), draft, billed, print)
+            .await
     }
 
     /// `whole` says that the body is one document, and no event stream.
@@ -246,14 +365,22 @@ impl Prepared<'_> {
             Api::OpenaiChat => chat::feed,
         };
         let mut take = |draft: &mut Draft, data: &str| {
-            let event: Value =
-                serde_json::from_str(data).map_err(|_| model.broken("it sent an event that is not JSON"))?;
+            let event: Value = serde_json::from_str(data)
+                .map_err(|_| model.broken("it sent an event that is not JSON"))?;
             let shown = draft.reply.text.len();
             feed(draft, &event);
             print(&draft.reply.text[shown..]);
-            let errors = [&event["error"], &event["response"]["error"], &event["choices"][0]["error"]];
+            let errors = [
+                &event["error"],
+                &event["response"]["error"],
+                &event["choices"][0]["error"],
+            ];
             let failed = event["type"] == "error" || event["type"] == "response.failed";
-            let Some(error) = errors.into_iter().find(|error| !error.is_null()).or(failed.then_some(&event)) else {
+            let Some(error) = errors
+                .into_iter()
+                .find(|error| !error.is_null())
+                .or(failed.then_some(&event))
+            else {
                 return Ok(());
             };
             *billed = false;
@@ -271,7 +398,10 @@ impl Prepared<'_> {
                 take(draft, &body)?;
             }
             *billed = draft.closed;
-            return draft.closed.then_some(()).ok_or_else(|| model.failure(Some(200), &body, None));
+            return draft
+                .closed
+                .then_some(())
+                .ok_or_else(|| model.failure(Some(200), &body, None));
         }
         let (mut events, chat) = (Events::default(), model.provider.api == Api::OpenaiChat);
         let cause = 'stream: loop {
@@ -293,7 +423,11 @@ impl Prepared<'_> {
                 }
             }
         };
-        if draft.closed { Ok(()) } else { Err(model.broken(&cause)) }
+        if draft.closed {
+            Ok(())
+        } else {
+            Err(model.broken(&cause))
+        }
     }
 
     /// The request's path and body.
@@ -327,7 +461,9 @@ impl Prepared<'_> {
                 Failure::Fatal(error.hint(format!("Check `base_url` in [provider.{name}].")))
             } else if error.is_connect() {
                 // Where nothing listens the address is probably wrong, so the tries are soon used up.
-                let retry_after = cause.contains("refused").then_some(Duration::from_millis(500));
+                let retry_after = cause
+                    .contains("refused")
+                    .then_some(Duration::from_millis(500));
                 Failure::Limited {
                     why: format!("{name} can't be reached at {} ({cause})", provider.base_url),
                     retry_after,
@@ -340,13 +476,22 @@ impl Prepared<'_> {
             return Ok(response);
         }
         *billed = false;
-        let (status, retry_after) = (response.status().as_u16(), failure::retry_after(response.headers()));
-        Err(model.failure(Some(status), &read_body(response.bytes_stream()).await, retry_after))
+        let (status, retry_after) = (
+            response.status().as_u16(),
+            failure::retry_after(response.headers()),
+        );
+        Err(model.failure(
+            Some(status),
+            &read_body(response.bytes_stream()).await,
+            retry_after,
+        ))
     }
 }
 
 /// Stops once it is past the limit.
-async fn read_body(mut chunks: impl Stream<Item = reqwest::Result<impl AsRef<[u8]>>> + Unpin) -> String {
+async fn read_body(
+    mut chunks: impl Stream<Item = reqwest::Result<impl AsRef<[u8]>>> + Unpin,
+) -> String {
     let mut body = Vec::new();
     while body.len() <= MAX_BODY_BYTES
         && let Some(Ok(chunk)) = chunks.next().await
@@ -357,17 +502,25 @@ async fn read_body(mut chunks: impl Stream<Item = reqwest::Result<impl AsRef<[u8
 }
 
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+    std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .unwrap_or(error)
+        .to_string()
 }
 
 /// Connections are shared by all workers. Plain HTTP has a client of its own, which needs no certificates and uses
 /// no proxy, as such a server is nearby.
 fn client(url: &str) -> Result<&'static Client> {
     fn build(secure: bool) -> Result<Client> {
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with a C compiler alone")]
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but builds with a C compiler alone"
+        )]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let same_server = redirect::Policy::custom(|attempt| match attempt.previous() {
-            [first, ..] if first.origin() != attempt.url().origin() => attempt.error("it redirects to another server"),
+            [first, ..] if first.origin() != attempt.url().origin() => {
+                attempt.error("it redirects to another server")
+            }
             hops if hops.len() > 3 => attempt.error("it redirects too often"),
             _ => attempt.follow(),
         });
@@ -387,5 +540,11 @@ fn client(url: &str) -> Result<&'static Client> {
     }
     static SECURE: LazyLock<Result<Client>> = LazyLock::new(|| build(true));
     static PLAIN: LazyLock<Result<Client>> = LazyLock::new(|| build(false));
-    if url.starts_with("http://") { &PLAIN } else { &SECURE }.as_ref().map_err(Error::clone)
+    if url.starts_with("http://") {
+        &PLAIN
+    } else {
+        &SECURE
+    }
+    .as_ref()
+    .map_err(Error::clone)
 }

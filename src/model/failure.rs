@@ -37,8 +37,13 @@ const NO_MONEY: [&str; 7] = [
     "insufficient credits",
     "insufficient balance",
 ];
-const BAD_KEY: [&str; 5] =
-    ["authentication_error", "invalid_api_key", "api_key_invalid", "api key not valid", "valid api key"];
+const BAD_KEY: [&str; 5] = [
+    "authentication_error",
+    "invalid_api_key",
+    "api_key_invalid",
+    "api key not valid",
+    "valid api key",
+];
 const OVERFLOW: [&str; 8] = [
     "prompt is too long",
     "context_length_exceeded",
@@ -57,64 +62,115 @@ const STALE: [&str; 5] = [
     "thought_signature",
 ];
 /// From llama.cpp, Ollama and Groq.
-const GARBLED: [&str; 3] = ["failed to parse input at pos", "error parsing tool call", "tool_use_failed"];
-const MISTAKE: [&str; 4] = ["invalid_request", "invalid_prompt", "not_found_error", "permission_error"];
+const GARBLED: [&str; 3] = [
+    "failed to parse input at pos",
+    "error parsing tool call",
+    "tool_use_failed",
+];
+const MISTAKE: [&str; 4] = [
+    "invalid_request",
+    "invalid_prompt",
+    "not_found_error",
+    "permission_error",
+];
 
 /// `status` is `None` for an error inside a stream.
-pub(super) fn classify(provider: &Provider, status: Option<u16>, body: &str, retry_after: Option<Duration>) -> Failure {
+pub(super) fn classify(
+    provider: &Provider,
+    status: Option<u16>,
+    body: &str,
+    retry_after: Option<Duration>,
+) -> Failure {
     let json: Value = serde_json::from_str(body).unwrap_or_default();
     // Gemini wraps its error in a list.
     let json = json.get(0).unwrap_or(&json);
     let error = json.get("error").unwrap_or(json);
-    let status = status.or_else(|| error["code"].as_u64()?.try_into().ok().filter(|code| (400..600).contains(code)));
-    let said = [string(&error["message"]), string(error), body].into_iter().find(|said| !said.is_empty());
+    let status = status.or_else(|| {
+        error["code"]
+            .as_u64()?
+            .try_into()
+            .ok()
+            .filter(|code| (400..600).contains(code))
+    });
+    let said = [string(&error["message"]), string(error), body]
+        .into_iter()
+        .find(|said| !said.is_empty());
     let said = text::clip(&text::one_line(said.unwrap_or("no reason given")), 400);
     let detail = status.map_or_else(|| said.clone(), |status| format!("{status}: {said}"));
 
     let (name, lower) = (&provider.name, body.to_lowercase());
     let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
-    let fatal = |what: &str, hint: String| Failure::Fatal(Error::new(format!("{name} {what} ({detail})")).hint(hint));
+    let fatal = |what: &str, hint: String| {
+        Failure::Fatal(Error::new(format!("{name} {what} ({detail})")).hint(hint))
+    };
     if status == Some(402) || says(&NO_MONEY) {
-        fatal("says that the account is out of credit", "Add credit, or use another profile.".into())
+        fatal(
+            "says that the account is out of credit",
+            "Add credit, or use another profile.".into(),
+        )
     } else if status == Some(401) || says(&BAD_KEY) {
         let hint = match &provider.key_env {
             Some(variable) => format!("Set {variable} to a valid key."),
-            None => format!("Set `key_env` in [provider.{name}] to the variable that holds the key."),
+            None => {
+                format!("Set `key_env` in [provider.{name}] to the variable that holds the key.")
+            }
         };
         fatal("refused the API key", hint)
     } else if says(&GARBLED) {
-        Failure::Garbled(said.split_once(": ").map_or(&*said, |(_, written)| written).to_owned())
+        Failure::Garbled(
+            said.split_once(": ")
+                .map_or(&*said, |(_, written)| written)
+                .to_owned(),
+        )
     } else if status == Some(413) || status != Some(429) && says(&OVERFLOW) {
         Failure::Overflow
     } else if says(&STALE) {
         Failure::StaleReasoning
-    } else if status.map_or(!says(&MISTAKE), |status| matches!(status, 408 | 409 | 429 | 500..)) {
-        let what = if status == Some(429) || says(&["rate_limit"]) { "is rate limited" } else { "is unavailable" };
-        Failure::Limited { why: format!("{name} {what} ({detail})"), retry_after: retry_after.or(said_delay(&lower)) }
+    } else if status.map_or(!says(&MISTAKE), |status| {
+        matches!(status, 408 | 409 | 429 | 500..)
+    }) {
+        let what = if status == Some(429) || says(&["rate_limit"]) {
+            "is rate limited"
+        } else {
+            "is unavailable"
+        };
+        Failure::Limited {
+            why: format!("{name} {what} ({detail})"),
+            retry_after: retry_after.or(said_delay(&lower)),
+        }
     } else {
-        let hint = format!("Check `base_url` and `api` in [provider.{name}], and the profile's model and limits.");
+        let hint = format!(
+            "Check `base_url` and `api` in [provider.{name}], and the profile's model and limits."
+        );
         fatal("refused the request", hint)
     }
 }
 
 pub(super) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
-    let seconds = |text: &str, unit: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok();
+    let seconds =
+        |text: &str, unit: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok();
     let until = |date: &str| {
         let date = jiff::fmt::rfc2822::parse(date).ok()?.timestamp();
         date.duration_since(jiff::Timestamp::now()).try_into().ok()
     };
     header("retry-after-ms")
         .and_then(|text| seconds(text, 0.001))
-        .or_else(|| header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| until(text))))
+        .or_else(|| {
+            header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| until(text)))
+        })
 }
 
 /// The delay in words such as "retry in 5 s", which is all that an error inside a stream can give.
 fn said_delay(message: &str) -> Option<Duration> {
-    let rest = ["retry in ", "try again in "].iter().find_map(|words| Some(message.split_once(words)?.1))?;
+    let rest = ["retry in ", "try again in "]
+        .iter()
+        .find_map(|words| Some(message.split_once(words)?.1))?;
     let (number, unit) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.')?);
     let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
-    let (_, seconds) = units.iter().find(|(name, _)| unit.trim_start().starts_with(name))?;
+    let (_, seconds) = units
+        .iter()
+        .find(|(name, _)| unit.trim_start().starts_with(name))?;
     Duration::try_from_secs_f64(number.parse::<f64>().ok()? * seconds).ok()
 }
 
@@ -124,7 +180,12 @@ mod tests {
     use crate::config::Api;
 
     fn class(status: Option<u16>, body: &str) -> String {
-        let provider = Provider { name: "p".into(), api: Api::OpenaiChat, base_url: String::new(), key_env: None };
+        let provider = Provider {
+            name: "p".into(),
+            api: Api::OpenaiChat,
+            base_url: String::new(),
+            key_env: None,
+        };
         match classify(&provider, status, body, None) {
             Failure::Limited { retry_after, .. } => format!("limited {retry_after:?}"),
             Failure::Fatal(error) => error.message,
@@ -135,25 +196,55 @@ mod tests {
     #[test]
     fn an_empty_account_is_not_a_rate_limit() {
         let body = r#"{"error":{"message":"Pay up","code":"insufficient_quota"}}"#;
-        assert_eq!(class(Some(429), body), "p says that the account is out of credit (429: Pay up)");
+        assert_eq!(
+            class(Some(429), body),
+            "p says that the account is out of credit (429: Pay up)"
+        );
     }
 
     #[test]
     fn overflow_is_known_under_any_status() {
-        assert_eq!(class(Some(500), r#"{"error":{"type":"exceed_context_size_error"}}"#), "Overflow");
-        assert_eq!(class(Some(400), r#"{"error":{"message":"prompt is too long: 9 > 8"}}"#), "Overflow");
+        assert_eq!(
+            class(
+                Some(500),
+                r#"{"error":{"type":"exceed_context_size_error"}}"#
+            ),
+            "Overflow"
+        );
+        assert_eq!(
+            class(
+                Some(400),
+                r#"{"error":{"message":"prompt is too long: 9 > 8"}}"#
+            ),
+            "Overflow"
+        );
     }
 
     #[test]
     fn a_delay_is_read_from_the_message() {
-        assert_eq!(class(Some(429), r#"[{"error":{"message":"Please retry in 2.5s."}}]"#), "limited Some(2.5s)");
-        assert_eq!(class(None, r#"{"error":{"message":"Try again in 20ms"}}"#), "limited Some(20ms)");
+        assert_eq!(
+            class(
+                Some(429),
+                r#"[{"error":{"message":"Please retry in 2.5s."}}]"#
+            ),
+            "limited Some(2.5s)"
+        );
+        assert_eq!(
+            class(None, r#"{"error":{"message":"Try again in 20ms"}}"#),
+            "limited Some(20ms)"
+        );
         assert_eq!(class(Some(529), "<html>"), "limited None");
     }
 
     #[test]
     fn an_error_inside_a_stream_is_judged_by_its_code() {
-        assert_eq!(class(None, r#"{"error":{"code":401,"message":"no"}}"#), "p refused the API key (401: no)");
-        assert_eq!(class(None, r#"{"error":{"type":"overloaded_error"}}"#), "limited None");
+        assert_eq!(
+            class(None, r#"{"error":{"code":401,"message":"no"}}"#),
+            "p refused the API key (401: no)"
+        );
+        assert_eq!(
+            class(None, r#"{"error":{"type":"overloaded_error"}}"#),
+            "limited None"
+        );
     }
 }

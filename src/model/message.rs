@@ -30,7 +30,11 @@ impl ToolSpec {
             required.extend((!name.ends_with('?')).then_some(name));
         }
         let parameters = json!({"type": "object", "properties": properties, "required": required});
-        Self { name: name.into(), description: description.into(), parameters }
+        Self {
+            name: name.into(),
+            description: description.into(),
+            parameters,
+        }
     }
 }
 
@@ -43,7 +47,11 @@ pub struct Request<'a> {
 pub enum Message<'a> {
     User(&'a str),
     Reply(&'a Reply),
-    Result { call: &'a str, text: Cow<'a, str>, error: bool },
+    Result {
+        call: &'a str,
+        text: Cow<'a, str>,
+        error: bool,
+    },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -75,12 +83,20 @@ pub struct Call {
 
 impl Call {
     pub fn parse(&self) -> Result<Map<String, Value>, serde_json::Error> {
-        if self.arguments.trim().is_empty() { Ok(Map::new()) } else { serde_json::from_str(&self.arguments) }
+        if self.arguments.trim().is_empty() {
+            Ok(Map::new())
+        } else {
+            serde_json::from_str(&self.arguments)
+        }
     }
 
     /// Servers refuse a history that holds malformed arguments.
     pub(super) fn sound_arguments(&self) -> &str {
-        if self.parse().is_ok_and(|arguments| !arguments.is_empty()) { &self.arguments } else { "{}" }
+        if self.parse().is_ok_and(|arguments| !arguments.is_empty()) {
+            &self.arguments
+        } else {
+            "{}"
+        }
     }
 }
 
@@ -123,6 +139,14 @@ pub(super) fn extend(field: &mut Value, piece: &str) {
 /// Usage as OpenAI's APIs give it, where the prompt's count includes the cache's.
 pub(super) fn split_prompt(prompt: u64, details: &Value, output: u64) -> Tokens {
     let cache_read = details["cached_tokens"].as_u64().unwrap_or(0).min(prompt);
-    let cache_write = details["cache_write_tokens"].as_u64().unwrap_or(0).min(prompt - cache_read);
-    Tokens { input: prompt - cache_read - cache_write, cache_read, cache_write, output }
+    let cache_write = details["cache_write_tokens"]
+        .as_u64()
+        .unwrap_or(0)
+        .min(prompt - cache_read);
+    Tokens {
+        input: prompt - cache_read - cache_write,
+        cache_read,
+        cache_write,
+        output,
+    }
 }

@@ -14,11 +14,15 @@ pub(super) fn body(call: &Prepared) -> Value {
         match (message, raw) {
             (Message::User(text), _) => input.push(json!({"role": "user", "content": text})),
             (Message::Result { call, text, .. }, _) => {
-                input.push(json!({"type": "function_call_output", "call_id": call, "output": text}));
+                input
+                    .push(json!({"type": "function_call_output", "call_id": call, "output": text}));
             }
             (Message::Reply(_), Some(raw)) => input.extend_from_slice(list(raw)),
             (Message::Reply(reply), None) => {
-                input.extend((!reply.text.is_empty()).then(|| json!({"role": "assistant", "content": reply.text})));
+                input.extend(
+                    (!reply.text.is_empty())
+                        .then(|| json!({"role": "assistant", "content": reply.text})),
+                );
                 input.extend(reply.calls.iter().map(|call| {
                     let arguments = call.sound_arguments();
                     json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments})
@@ -58,7 +62,10 @@ pub(super) fn feed(draft: &mut Draft, event: &Value) {
         "response.completed" | "response.incomplete" => close(draft, event),
         kind if kind.ends_with(".delta") => {
             draft.written += string(&event["delta"]).len();
-            if matches!(kind, "response.output_text.delta" | "response.refusal.delta") {
+            if matches!(
+                kind,
+                "response.output_text.delta" | "response.refusal.delta"
+            ) {
                 draft.reply.text += string(&event["delta"]);
             }
         }
@@ -83,24 +90,41 @@ fn close(draft: &mut Draft, event: &Value) {
         output = list(&response["output"]).to_vec();
     }
     let reply = &mut draft.reply;
-    let content = || output.iter().filter(|item| item["type"] == "message").flat_map(|item| list(&item["content"]));
+    let content = || {
+        output
+            .iter()
+            .filter(|item| item["type"] == "message")
+            .flat_map(|item| list(&item["content"]))
+    };
     if reply.text.is_empty() {
-        reply.text = content().flat_map(|part| [string(&part["text"]), string(&part["refusal"])]).collect();
+        reply.text = content()
+            .flat_map(|part| [string(&part["text"]), string(&part["refusal"])])
+            .collect();
     }
-    let calls = output.iter().filter(|item| item["type"] == "function_call").map(|item| Call {
-        id: string(&item["call_id"]).into(),
-        name: string(&item["name"]).into(),
-        arguments: string(&item["arguments"]).into(),
-    });
+    let calls = output
+        .iter()
+        .filter(|item| item["type"] == "function_call")
+        .map(|item| Call {
+            id: string(&item["call_id"]).into(),
+            name: string(&item["name"]).into(),
+            arguments: string(&item["arguments"]).into(),
+        });
     reply.calls = calls.collect();
-    if response["incomplete_details"]["reason"] == "content_filter" || content().any(|part| part["type"] == "refusal") {
+    if response["incomplete_details"]["reason"] == "content_filter"
+        || content().any(|part| part["type"] == "refusal")
+    {
         reply.stop = Stop::Refused;
     } else if event["type"] == "response.incomplete" || response["status"] == "incomplete" {
         reply.stop = Stop::Cut;
     }
     // With nothing stored, reasoning that has only an id can't be looked up again.
-    let whole = |item: &Value| item["encrypted_content"].is_string() || !list(&item["content"]).is_empty();
-    let replayable = output.iter().filter(|item| item["type"] == "reasoning").all(whole);
-    reply.raw = (replayable && reply.calls.iter().all(|call| call.parse().is_ok())).then(|| output.into());
+    let whole =
+        |item: &Value| item["encrypted_content"].is_string() || !list(&item["content"]).is_empty();
+    let replayable = output
+        .iter()
+        .filter(|item| item["type"] == "reasoning")
+        .all(whole);
+    reply.raw =
+        (replayable && reply.calls.iter().all(|call| call.parse().is_ok())).then(|| output.into());
     draft.closed = true;
 }

@@ -15,7 +15,10 @@ impl State {
     /// `None` means that the event names a task or batch that does not exist, so the journal is damaged.
     pub fn apply(&mut self, event: &Event, at: u64) -> Option<()> {
         match event {
-            Event::Restarted => self.batches.values_mut().for_each(|batch| batch.supplied = false),
+            Event::Restarted => self
+                .batches
+                .values_mut()
+                .for_each(|batch| batch.supplied = false),
             Event::Day { date } => {
                 self.ledger.date.clone_from(date);
                 (self.ledger.today, self.ledger.raise) = (Usage::default(), Raise::default());
@@ -24,49 +27,99 @@ impl State {
             Event::Decided { .. } => {}
             Event::Paused { paused } => self.paused = *paused,
             Event::Remembered { instruction } => self.instructions.push(instruction.clone()),
-            Event::Troubled { topic, trouble: Some(trouble) } => {
+            Event::Troubled {
+                topic,
+                trouble: Some(trouble),
+            } => {
                 self.troubles.insert(topic.clone(), trouble.clone());
             }
-            Event::Troubled { topic, trouble: None } => drop(self.troubles.remove(topic)),
+            Event::Troubled {
+                topic,
+                trouble: None,
+            } => drop(self.troubles.remove(topic)),
 
-            Event::Proposed { batch, header, tasks } => {
+            Event::Proposed {
+                batch,
+                header,
+                tasks,
+            } => {
                 self.last_batch = *batch;
-                self.tips.entry(header.branch.clone()).or_insert_with(|| header.base.clone());
-                let proposed = Batch { id: *batch, header: header.clone(), tasks: tasks.clone(), ..Batch::default() };
+                self.tips
+                    .entry(header.branch.clone())
+                    .or_insert_with(|| header.base.clone());
+                let proposed = Batch {
+                    id: *batch,
+                    header: header.clone(),
+                    tasks: tasks.clone(),
+                    ..Batch::default()
+                };
                 self.batches.insert(*batch, proposed);
             }
-            Event::Added { task: key, batch, spec, needs } => {
+            Event::Added {
+                task: key,
+                batch,
+                spec,
+                needs,
+            } => {
                 self.batches.get(batch)?;
                 let scope = Scope::parse(spec.packet.write.iter()).ok()?;
                 let (spec, needs) = (spec.as_ref().clone(), needs.clone());
                 self.tasks.insert(
                     *key,
-                    Task { key: *key, batch: *batch, spec, scope, needs, added: at, since: at, ..Task::default() },
+                    Task {
+                        key: *key,
+                        batch: *batch,
+                        spec,
+                        scope,
+                        needs,
+                        added: at,
+                        since: at,
+                        ..Task::default()
+                    },
                 );
                 self.open.insert(*key);
                 self.last_task = *key;
             }
-            Event::Amended { batch, header, tasks } => {
+            Event::Amended {
+                batch,
+                header,
+                tasks,
+            } => {
                 let batch = self.batches.get_mut(batch)?;
                 (batch.header, batch.tasks) = (header.clone(), tasks.clone());
             }
-            Event::Adopted { task, batch, spec, needs } => {
+            Event::Adopted {
+                task,
+                batch,
+                spec,
+                needs,
+            } => {
                 let task = self.tasks.get_mut(task)?;
                 if task.spec.packet.write != spec.packet.write {
                     task.scope = Scope::parse(spec.packet.write.iter()).ok()?;
                 }
-                (task.batch, task.spec, task.needs) =
-                    (self.batches.get(batch)?.id, spec.as_ref().clone(), needs.clone());
+                (task.batch, task.spec, task.needs) = (
+                    self.batches.get(batch)?.id,
+                    spec.as_ref().clone(),
+                    needs.clone(),
+                );
             }
-            Event::Supplied { batch, terms, untrusted } => {
+            Event::Supplied {
+                batch,
+                terms,
+                untrusted,
+            } => {
                 let batch = self.batches.get_mut(batch)?;
-                (batch.terms, batch.untrusted, batch.supplied) = (terms.as_ref().clone(), untrusted.clone(), true);
+                (batch.terms, batch.untrusted, batch.supplied) =
+                    (terms.as_ref().clone(), untrusted.clone(), true);
             }
             Event::Approved { batch, by } => {
                 let batch = self.batches.get_mut(batch)?;
                 (batch.approved, batch.pending, batch.untrusted) = (Some(*by), false, None);
                 for key in &batch.tasks {
-                    self.tasks.entry(*key).and_modify(|task| task.approved |= !task.phase.is_settled());
+                    self.tasks
+                        .entry(*key)
+                        .and_modify(|task| task.approved |= !task.phase.is_settled());
                 }
             }
             Event::Declined { batch } => {
@@ -85,9 +138,16 @@ impl State {
 
             Event::Moved { task, phase } => {
                 let task = self.tasks.get_mut(task)?;
-                let did_it = task.attempts.last().is_some_and(|attempt| attempt.result.as_deref() != Some(FOUND));
+                let did_it = task
+                    .attempts
+                    .last()
+                    .is_some_and(|attempt| attempt.result.as_deref() != Some(FOUND));
                 if phase.is_success() && !task.phase.is_success() && task.has_model() && did_it {
-                    let (tasks, usage) = self.ledger.history.entry(task.spec.ladder[0].profile.clone()).or_default();
+                    let (tasks, usage) = self
+                        .ledger
+                        .history
+                        .entry(task.spec.ladder[0].profile.clone())
+                        .or_default();
                     (*tasks, *usage) = (*tasks + 1, *usage + task.usage);
                 }
                 (task.phase, task.since, task.noted, task.wait) = (phase.clone(), at, false, None);
@@ -117,13 +177,33 @@ impl State {
             }
 
             Event::Tip { branch, commit } => drop(self.tips.insert(branch.clone(), commit.clone())),
-            Event::PushDue { branch, batch, commit } => {
-                self.pushes.insert(branch.clone(), Push { batch: *batch, commit: commit.clone(), error: None });
+            Event::PushDue {
+                branch,
+                batch,
+                commit,
+            } => {
+                self.pushes.insert(
+                    branch.clone(),
+                    Push {
+                        batch: *batch,
+                        commit: commit.clone(),
+                        error: None,
+                    },
+                );
             }
-            Event::Pushed { branch, commit, error } => {
-                if let Some(push) = self.pushes.get_mut(branch).filter(|push| push.commit == *commit) {
+            Event::Pushed {
+                branch,
+                commit,
+                error,
+            } => {
+                if let Some(push) = self
+                    .pushes
+                    .get_mut(branch)
+                    .filter(|push| push.commit == *commit)
+                {
                     push.error.clone_from(error);
-                    self.pushes.retain(|name, _| error.is_some() || name != branch);
+                    self.pushes
+                        .retain(|name, _| error.is_some() || name != branch);
                 }
             }
 
@@ -155,9 +235,20 @@ impl State {
                     None => self.ledger.thread += *usage,
                 }
             }
-            Event::Raised { level, task, batch, unit, limit, configured } => match level {
+            Event::Raised {
+                level,
+                task,
+                batch,
+                unit,
+                limit,
+                configured,
+            } => match level {
                 Level::Task => self.tasks.get_mut(task.as_ref()?)?.raise.set(*unit, *limit),
-                Level::Batch => self.batches.get_mut(batch.as_ref()?)?.raise.set(*unit, *limit),
+                Level::Batch => self
+                    .batches
+                    .get_mut(batch.as_ref()?)?
+                    .raise
+                    .set(*unit, *limit),
                 Level::Day => self.ledger.raise_over(*configured).set(*unit, *limit),
             },
 
@@ -176,19 +267,28 @@ fn apply_to_task(task: &mut Task, event: &Event) -> Option<()> {
         Event::Recalled { report, .. } => task.report = Some(report.clone()),
         Event::Vouched { .. } => task.vouched = true,
         Event::Rechecked { .. } => task.checks_only = true,
-        Event::Reported { profile, report, .. } => {
+        Event::Reported {
+            profile, report, ..
+        } => {
             task.attempts.last_mut()?.profile.clone_from(profile);
             task.report = report.clone().or(task.report.take());
         }
         Event::Concluded { result, .. } => task.attempts.last_mut()?.result = Some(result.clone()),
         // What was said of the old work says nothing of the new.
         Event::Saved { work, .. } => {
-            (task.work, task.candidate, task.review, task.released) = (work.clone(), None, None, false);
+            (task.work, task.candidate, task.review, task.released) =
+                (work.clone(), None, None, false);
         }
         Event::Waited { wait, .. } => task.wait.clone_from(wait),
         Event::SettingUp { running, .. } => task.setting_up = *running,
-        Event::Steered { text, .. } => task.steering.push(Steer { text: text.clone(), delivered: false }),
-        Event::Delivered { .. } => task.steering.iter_mut().for_each(|steer| steer.delivered = true),
+        Event::Steered { text, .. } => task.steering.push(Steer {
+            text: text.clone(),
+            delivered: false,
+        }),
+        Event::Delivered { .. } => task
+            .steering
+            .iter_mut()
+            .for_each(|steer| steer.delivered = true),
         Event::Widened { paths, .. } => {
             task.scope = std::mem::take(&mut task.scope).with(&Scope::of_paths(paths));
             task.dropped.retain(|path| !paths.contains(path));
@@ -200,7 +300,12 @@ fn apply_to_task(task: &mut Task, event: &Event) -> Option<()> {
         Event::Stacked { candidate, .. } => task.candidate.clone_from(candidate),
         Event::Checked { runs, .. } => {
             task.evidence.extend_from_slice(runs);
-            task.evidence.drain(..task.evidence.len().saturating_sub(EVIDENCE_KEPT.max(runs.len())));
+            task.evidence.drain(
+                ..task
+                    .evidence
+                    .len()
+                    .saturating_sub(EVIDENCE_KEPT.max(runs.len())),
+            );
         }
         Event::Reviewed { review, .. } => task.review = Some(review.clone()),
         Event::Released { .. } => task.released = true,

@@ -149,21 +149,40 @@ impl State {
     pub fn brief(&self, task: &Task) -> Brief {
         let view = self.view(task);
         let sized = |percent: usize| self.brief_within(task, &view, percent);
-        let fits = |brief: &Brief| serde_json::to_vec(brief).is_ok_and(|json| json.len() <= BRIEF_BYTES);
+        let fits =
+            |brief: &Brief| serde_json::to_vec(brief).is_ok_and(|json| json.len() <= BRIEF_BYTES);
         // Escapes make the size of JSON hard to foretell, so it is measured.
-        [100, 80, 60, 45, 30, 15].into_iter().map(sized).find(fits).unwrap_or_else(|| sized(3))
+        [100, 80, 60, 45, 30, 15]
+            .into_iter()
+            .map(sized)
+            .find(fits)
+            .unwrap_or_else(|| sized(3))
     }
 
     fn brief_within(&self, task: &Task, view: &TaskView, percent: usize) -> Brief {
-        let cut = |words: &str, bytes: usize| text::clip(&text::one_line(words), bytes * percent / 100);
+        let cut =
+            |words: &str, bytes: usize| text::clip(&text::one_line(words), bytes * percent / 100);
         let mut room = 160 * percent / 100;
-        let fitting = |path: &&String| room.checked_sub(path.len() + 8).map(|left| room = left).is_some();
+        let fitting = |path: &&String| {
+            room.checked_sub(path.len() + 8)
+                .map(|left| room = left)
+                .is_some()
+        };
         let mut files: Vec<_> = view.files.iter().take_while(fitting).cloned().collect();
-        files.extend((view.file_count > files.len()).then(|| format!("+{}", view.file_count - files.len())));
+        files.extend(
+            (view.file_count > files.len()).then(|| format!("+{}", view.file_count - files.len())),
+        );
         // An answer is the whole of an explore task's result, where a report only describes a slice.
-        let summary = task.report.as_deref().map(|report| cut(report, if task.is_explore() { 750 } else { 220 }));
+        let summary = task
+            .report
+            .as_deref()
+            .map(|report| cut(report, if task.is_explore() { 750 } else { 220 }));
         let reason = view.reason.as_deref().map(|reason| cut(reason, 400));
-        let repeats = |summary: &str| reason.as_ref().is_some_and(|it| it.contains(summary.trim_end_matches('…')));
+        let repeats = |summary: &str| {
+            reason
+                .as_ref()
+                .is_some_and(|it| it.contains(summary.trim_end_matches('…')))
+        };
         Brief {
             id: view.id.clone(),
             state: view.state,
@@ -175,9 +194,21 @@ impl State {
             trail: short_trail(task).map(|trail| cut(&trail, 120)),
             cost: (!is_default(&task.usage)).then(|| task.usage.cost_text()),
             request: self.holding_request(task).map(|request| request.id.clone()),
-            next: self.resume_command(task, view).map(|next| text::clip(&next, 200)),
-            owner: task.handoff.owner.as_deref().map(|owner| cut(owner, 60)).filter(|it| !it.is_empty()),
-            next_action: task.handoff.next_action.as_deref().map(|next| cut(next, 160)).filter(|it| !it.is_empty()),
+            next: self
+                .resume_command(task, view)
+                .map(|next| text::clip(&next, 200)),
+            owner: task
+                .handoff
+                .owner
+                .as_deref()
+                .map(|owner| cut(owner, 60))
+                .filter(|it| !it.is_empty()),
+            next_action: task
+                .handoff
+                .next_action
+                .as_deref()
+                .map(|next| cut(next, 160))
+                .filter(|it| !it.is_empty()),
         }
     }
 
@@ -188,15 +219,33 @@ impl State {
             false if task.phase.is_settled() || !task.has_model() => "undeliverable",
             false => "queued",
         };
-        let steering =
-            view.steering.iter().map(|steer| Steering { text: steer.text.clone(), receipt: receipt(steer.delivered) });
-        let evidence = task.evidence.iter().map(|run| CheckRun { command: text::visible(&run.command), ..run.clone() });
+        let steering = view.steering.iter().map(|steer| Steering {
+            text: steer.text.clone(),
+            receipt: receipt(steer.delivered),
+        });
+        let evidence = task.evidence.iter().map(|run| CheckRun {
+            command: text::visible(&run.command),
+            ..run.clone()
+        });
         Full {
-            saved: task.work.as_ref().filter(|_| !task.phase.is_success()).map(|work| work.commit.clone()),
-            report: task.report.as_deref().map(|report| text::plain(report).trim().to_owned()),
-            files: task.changes().map(|change| text::visible(&change.path)).collect(),
+            saved: task
+                .work
+                .as_ref()
+                .filter(|_| !task.phase.is_success())
+                .map(|work| work.commit.clone()),
+            report: task
+                .report
+                .as_deref()
+                .map(|report| text::plain(report).trim().to_owned()),
+            files: task
+                .changes()
+                .map(|change| text::visible(&change.path))
+                .collect(),
             evidence: evidence.collect(),
-            review: task.review.as_ref().map(|review| Review { findings: text::plain(&review.findings), ..*review }),
+            review: task.review.as_ref().map(|review| Review {
+                findings: text::plain(&review.findings),
+                ..*review
+            }),
             steering: steering.collect(),
             request: self.holding_request(task).map(|request| Pending {
                 id: request.id.clone(),
@@ -226,22 +275,49 @@ impl State {
             Source::File(_) | Source::Command => "person",
         };
         let (owner, action) = match (self.holding_request(task), &task.phase) {
-            (Some(request), _) => {
-                (Some("person"), Some(format!("Answer {} request {}.", request.ask.kind(), request.id)))
-            }
+            (Some(request), _) => (
+                Some("person"),
+                Some(format!(
+                    "Answer {} request {}.",
+                    request.ask.kind(),
+                    request.id
+                )),
+            ),
             (None, Phase::Landed { .. } | Phase::Answered) => (None, None),
-            (None, Phase::PendingOperator { .. }) => (Some("person"), Some("Run the operator's checks.".into())),
-            (None, Phase::Obstructed { .. }) => (Some("person"), Some("Clear the way in the checkout.".into())),
-            (None, Phase::Blocked { .. }) => (Some(submitter), Some("Get its dependency landed.".into())),
-            (None, Phase::Failed { replan: true, .. }) => (Some(submitter), Some("Split or rewrite the task.".into())),
-            (None, Phase::Failed { .. }) => (Some(submitter), Some("Mend the cause, then retry.".into())),
-            (None, Phase::Cancelled { .. }) => (Some(submitter), Some("Run it again if it is still wanted.".into())),
+            (None, Phase::PendingOperator { .. }) => {
+                (Some("person"), Some("Run the operator's checks.".into()))
+            }
+            (None, Phase::Obstructed { .. }) => (
+                Some("person"),
+                Some("Clear the way in the checkout.".into()),
+            ),
+            (None, Phase::Blocked { .. }) => {
+                (Some(submitter), Some("Get its dependency landed.".into()))
+            }
+            (None, Phase::Failed { replan: true, .. }) => {
+                (Some(submitter), Some("Split or rewrite the task.".into()))
+            }
+            (None, Phase::Failed { .. }) => {
+                (Some(submitter), Some("Mend the cause, then retry.".into()))
+            }
+            (None, Phase::Cancelled { .. }) => (
+                Some(submitter),
+                Some("Run it again if it is still wanted.".into()),
+            ),
             _ if !view.moving || self.paused => (Some(submitter), Some("Resume the plan.".into())),
             (None, Phase::Working) => (Some(view.profile.as_str()), Some("Wait.".into())),
             _ => (Some("fanout"), Some("Wait.".into())),
         };
-        let given = |words: &Option<String>| words.as_deref().map(text::plain).filter(|words| !words.trim().is_empty());
-        let wait = || view.moving.then(|| format!("fanout wait {}", task.operand()));
+        let given = |words: &Option<String>| {
+            words
+                .as_deref()
+                .map(text::plain)
+                .filter(|words| !words.trim().is_empty())
+        };
+        let wait = || {
+            view.moving
+                .then(|| format!("fanout wait {}", task.operand()))
+        };
         Record {
             state: view.state,
             owner: given(&task.handoff.owner).or(owner.map(String::from)),
@@ -254,29 +330,57 @@ impl State {
 
     /// A blocked task is resumed by whatever resumes the task that blocks it.
     fn resume_command(&self, task: &Task, view: &TaskView) -> Option<String> {
-        view.next.clone().or_else(|| self.view(self.blocker(task)?).next)
+        view.next
+            .clone()
+            .or_else(|| self.view(self.blocker(task)?).next)
     }
 
     /// The task that must be seen to before this one can move: at the root of its dependencies, or in its turn's way.
     pub fn blocker<'a>(&'a self, task: &'a Task) -> Option<&'a Task> {
-        if matches!(task.phase, Phase::Queued(_)) && self.batch_of(task).is_live() && self.is_idle() {
+        if matches!(task.phase, Phase::Queued(_)) && self.batch_of(task).is_live() && self.is_idle()
+        {
             return self.open_tasks().find(|other| other.phase.is_running());
         }
-        let next = |task: &&Task| if let Phase::Blocked { on } = &task.phase { self.tasks.get(on) } else { None };
-        std::iter::successors(next(&task), next).take(self.tasks.len()).last()
+        let next = |task: &&Task| {
+            if let Phase::Blocked { on } = &task.phase {
+                self.tasks.get(on)
+            } else {
+                None
+            }
+        };
+        std::iter::successors(next(&task), next)
+            .take(self.tasks.len())
+            .last()
     }
 
     fn failed_checks(&self, task: &Task) -> Vec<FailedCheck> {
-        let fault = task.candidate.as_ref().and_then(|candidate| match &candidate.stage {
-            Stage::Suspect(_, fault) | Stage::Faulty(fault) => Some(fault),
-            Stage::Built(_) | Stage::Green(_) => None,
-        });
+        let fault = task
+            .candidate
+            .as_ref()
+            .and_then(|candidate| match &candidate.stage {
+                Stage::Suspect(_, fault) | Stage::Faulty(fault) => Some(fault),
+                Stage::Built(_) | Stage::Green(_) => None,
+            });
         let failure = |command: &str| {
             let (how, lines) = match fault {
-                Some(Fault::Red { command: red, how, lines, .. }) if red == command => (how.clone(), lines.as_str()),
-                _ => (latest_run(task, command).filter(|run| !run.passed)?.outcome(), ""),
+                Some(Fault::Red {
+                    command: red,
+                    how,
+                    lines,
+                    ..
+                }) if red == command => (how.clone(), lines.as_str()),
+                _ => (
+                    latest_run(task, command)
+                        .filter(|run| !run.passed)?
+                        .outcome(),
+                    "",
+                ),
             };
-            Some(FailedCheck { command: text::visible(command), how: text::one_line(&how), lines: text::plain(lines) })
+            Some(FailedCheck {
+                command: text::visible(command),
+                how: text::one_line(&how),
+                lines: text::plain(lines),
+            })
         };
         self.checks(task).into_iter().filter_map(failure).collect()
     }
@@ -285,11 +389,19 @@ impl State {
     fn check_tally(&self, task: &Task) -> Option<String> {
         let failed = self.failed_checks(task);
         if !failed.is_empty() {
-            return Some(format!("failed: {}", text::some_of(failed.iter().map(|check| &check.command), 2)));
+            return Some(format!(
+                "failed: {}",
+                text::some_of(failed.iter().map(|check| &check.command), 2)
+            ));
         }
-        let runs: Vec<_> = self.checks(task).into_iter().filter_map(|command| latest_run(task, command)).collect();
+        let runs: Vec<_> = self
+            .checks(task)
+            .into_iter()
+            .filter_map(|command| latest_run(task, command))
+            .collect();
         match (runs.len(), runs.iter().filter(|run| run.flaky).count()) {
-            (0, _) => (task.phase.commit().is_some() && self.checks(task).is_empty()).then(|| "unchecked".into()),
+            (0, _) => (task.phase.commit().is_some() && self.checks(task).is_empty())
+                .then(|| "unchecked".into()),
             (passed, 0) => Some(format!("{passed} passed")),
             (passed, flaky) => Some(format!("{passed} passed, {flaky} flaky")),
         }
@@ -297,7 +409,10 @@ impl State {
 }
 
 fn latest_run<'a>(task: &'a Task, command: &str) -> Option<&'a CheckRun> {
-    task.evidence.iter().rev().find(|run| run.command == command)
+    task.evidence
+        .iter()
+        .rev()
+        .find(|run| run.command == command)
 }
 
 /// Names the profile where it changes, and otherwise the cause of the attempt.
@@ -305,7 +420,11 @@ fn short_trail(task: &Task) -> Option<String> {
     let mut profile = None;
     let steps = task.attempts.iter().map(|attempt| {
         let same = profile.replace(&attempt.profile) == Some(&attempt.profile);
-        if same && attempt.cause != Cause::First { attempt.cause.name() } else { &attempt.profile }
+        if same && attempt.cause != Cause::First {
+            attempt.cause.name()
+        } else {
+            &attempt.profile
+        }
     });
     Some(steps.collect::<Vec<_>>().join(" > ")).filter(|trail| !trail.is_empty())
 }

@@ -64,8 +64,14 @@ impl State {
             estimate: task.spec.estimate,
         };
         let (estimate, budget) = (self.estimate(batch), batch.limit());
-        let mut warnings: Vec<_> = batch.header.warnings.iter().map(|warning| text::one_line(warning)).collect();
-        let brought = |instruction: &String| format!("A standing instruction comes with it: {instruction}");
+        let mut warnings: Vec<_> = batch
+            .header
+            .warnings
+            .iter()
+            .map(|warning| text::one_line(warning))
+            .collect();
+        let brought =
+            |instruction: &String| format!("A standing instruction comes with it: {instruction}");
         warnings.extend(batch.header.instructions.iter().map(brought));
         if estimate.unpriced || estimate.subscription {
             let why = if self.has_unknown_price(batch) {
@@ -74,16 +80,25 @@ impl State {
                 "A subscription pays for some tasks"
             };
             let tokens = short_count(budget.tokens.unwrap_or(Level::Batch.default_tokens()));
-            warnings.push(format!("{why}, so a budget of {tokens} tokens holds the batch."));
+            warnings.push(format!(
+                "{why}, so a budget of {tokens} tokens holds the batch."
+            ));
         }
         Card {
-            request: self.card_of(batch.id).map(|request| request.id.clone()).unwrap_or_default(),
+            request: self
+                .card_of(batch.id)
+                .map(|request| request.id.clone())
+                .unwrap_or_default(),
             batch: batch.id,
             goal: batch.header.goal.as_deref().map(text::one_line),
             branch: batch.header.branch.clone(),
             base: batch.header.base.clone(),
             tasks: self.still_open(batch).map(task).collect(),
-            done: self.tasks_of(batch).filter(|task| task.phase.is_success()).map(|task| task.id().into()).collect(),
+            done: self
+                .tasks_of(batch)
+                .filter(|task| task.phase.is_success())
+                .map(|task| task.id().into())
+                .collect(),
             review: batch.header.review.as_deref().map(text::one_line),
             warnings,
             untrusted: batch
@@ -101,17 +116,23 @@ impl State {
 
     /// Whether a model has proposed anew, and so with fresh budgets, what a budget stopped.
     pub fn dodges_budget(&self, batch: &Batch) -> bool {
-        let mut stopped = self.tasks.values().filter(|old| old.phase.is_settled() && !old.replaced);
+        let mut stopped = self
+            .tasks
+            .values()
+            .filter(|old| old.phase.is_settled() && !old.replaced);
         let is_repeated = |old: &Task| {
-            self.still_open(batch)
-                .any(|new| new.batch == batch.id && (new.id(), &new.spec.hash) == (old.id(), &old.spec.hash))
+            self.still_open(batch).any(|new| {
+                new.batch == batch.id && (new.id(), &new.spec.hash) == (old.id(), &old.spec.hash)
+            })
         };
-        batch.header.source.is_model() && stopped.any(|old| self.is_stopped_by_budget(old) && is_repeated(old))
+        batch.header.source.is_model()
+            && stopped.any(|old| self.is_stopped_by_budget(old) && is_repeated(old))
     }
 
     pub fn why_no_timer(&self, batch: &Batch) -> Option<String> {
         let (approval, estimate) = (batch.terms.approval, self.estimate(batch));
-        let any = |test: fn(&Packet) -> bool| self.still_open(batch).any(|task| test(&task.spec.packet));
+        let any =
+            |test: fn(&Packet) -> bool| self.still_open(batch).any(|task| test(&task.spec.packet));
         let why = if approval.require_operator {
             "only an operator may approve"
         } else if approval.countdown_secs == 0 {
@@ -141,7 +162,8 @@ impl State {
     }
 
     fn has_unknown_price(&self, batch: &Batch) -> bool {
-        self.still_open(batch).any(|task| task.spec.estimate.unpriced && !task.spec.estimate.subscription)
+        self.still_open(batch)
+            .any(|task| task.spec.estimate.unpriced && !task.spec.estimate.subscription)
     }
 
     pub fn estimate(&self, batch: &Batch) -> Usage {
@@ -158,13 +180,27 @@ impl State {
         for task in self.open_tasks() {
             let related = task.scope.stems().flat_map(|stem| {
                 let above = std::iter::once(0).chain(stem.match_indices('/').map(|(at, _)| at + 1));
-                let below = by_stem.range(stem..).take_while(move |(other, _)| other.starts_with(stem));
-                above.filter_map(|end| by_stem.get(&stem[..end])).chain(below.map(|(_, tasks)| tasks))
+                let below = by_stem
+                    .range(stem..)
+                    .take_while(move |(other, _)| other.starts_with(stem));
+                above
+                    .filter_map(|end| by_stem.get(&stem[..end]))
+                    .chain(below.map(|(_, tasks)| tasks))
             });
-            let nearest =
-                related.filter_map(|tasks| tasks.iter().rev().find(|other| other.scope.overlaps(&task.scope)));
-            behind.extend(nearest.max_by_key(|other| other.key).map(|other| (task.key, *other)));
-            task.scope.stems().for_each(|stem| by_stem.entry(stem).or_default().push(task));
+            let nearest = related.filter_map(|tasks| {
+                tasks
+                    .iter()
+                    .rev()
+                    .find(|other| other.scope.overlaps(&task.scope))
+            });
+            behind.extend(
+                nearest
+                    .max_by_key(|other| other.key)
+                    .map(|other| (task.key, *other)),
+            );
+            task.scope
+                .stems()
+                .for_each(|stem| by_stem.entry(stem).or_default().push(task));
         }
         behind
     }

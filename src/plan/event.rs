@@ -284,8 +284,13 @@ mod tests {
 
     fn has_all_of(kept: &Value, stored: &Value) -> bool {
         match stored {
-            Value::Object(fields) => fields.iter().all(|(key, field)| has_all_of(&kept[key], field)),
-            Value::Array(items) => items.iter().enumerate().all(|(at, item)| has_all_of(&kept[at], item)),
+            Value::Object(fields) => fields
+                .iter()
+                .all(|(key, field)| has_all_of(&kept[key], field)),
+            Value::Array(items) => items
+                .iter()
+                .enumerate()
+                .all(|(at, item)| has_all_of(&kept[at], item)),
             _ => kept == stored,
         }
     }
@@ -293,18 +298,31 @@ mod tests {
     #[test]
     fn every_stored_event_is_read_whole() {
         for line in STORED.lines() {
-            let event: Event = serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"));
-            assert!(has_all_of(&serde_json::to_value(event).unwrap(), &line.parse().unwrap()), "{line}");
+            let event: Event =
+                serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"));
+            assert!(
+                has_all_of(
+                    &serde_json::to_value(event).unwrap(),
+                    &line.parse().unwrap()
+                ),
+                "{line}"
+            );
         }
     }
 
     #[test]
     fn every_variant_has_a_stored_example() {
         // serde's complaint lists the variants.
-        let complaint = serde_json::from_str::<Event>(r#""unknown""#).unwrap_err().to_string();
+        let complaint = serde_json::from_str::<Event>(r#""unknown""#)
+            .unwrap_err()
+            .to_string();
         let mut variants: Vec<_> = complaint.split('`').skip(3).step_by(2).collect();
         assert!(variants.contains(&"raised"), "{complaint}");
-        variants.retain(|variant| STORED.lines().all(|line| line.split('"').nth(1) != Some(variant)));
+        variants.retain(|variant| {
+            STORED
+                .lines()
+                .all(|line| line.split('"').nth(1) != Some(variant))
+        });
         assert_eq!(variants, [""; 0]);
     }
 }

@@ -33,7 +33,11 @@ impl Add for Money {
 
 impl fmt::Display for Money {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let digits = if self.0 > 0 && self.usd() < 0.1 && !self.0.is_multiple_of(10_000_000) { 4 } else { 2 };
+        let digits = if self.0 > 0 && self.usd() < 0.1 && !self.0.is_multiple_of(10_000_000) {
+            4
+        } else {
+            2
+        };
         f.pad(&format!("${:.digits$}", self.usd()))
     }
 }
@@ -49,7 +53,9 @@ pub struct Tokens {
 
 impl Tokens {
     pub fn prompt(self) -> u64 {
-        self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
+        self.input
+            .saturating_add(self.cache_read)
+            .saturating_add(self.cache_write)
     }
 
     pub fn total(self) -> u64 {
@@ -79,9 +85,16 @@ pub fn short_count(n: u64) -> String {
 /// Reads "5", "$2.50", "1,000,000", "500k" or "2M". A comma that may be a decimal one is refused.
 pub fn amount(words: &str) -> Option<f64> {
     let words = words.trim().trim_start_matches('$').to_lowercase();
-    let scale = [("k", 1e3), ("m", 1e6)].into_iter().find_map(|(unit, scale)| Some((words.strip_suffix(unit)?, scale)));
+    let scale = [("k", 1e3), ("m", 1e6)]
+        .into_iter()
+        .find_map(|(unit, scale)| Some((words.strip_suffix(unit)?, scale)));
     let (digits, scale) = scale.unwrap_or((&words, 1.0));
-    let grouped = digits.split('.').next()?.split(',').skip(1).all(|group| group.len() == 3);
+    let grouped = digits
+        .split('.')
+        .next()?
+        .split(',')
+        .skip(1)
+        .all(|group| group.len() == 3);
     let amount = digits.trim().replace(',', "").parse::<f64>().ok()? * scale;
     (grouped && amount.is_finite() && amount >= 0.0).then_some(amount)
 }
@@ -103,8 +116,15 @@ impl Price {
             (tokens.cache_write, self.cache_write),
             (tokens.output, self.output),
         ];
-        let millionths = parts.iter().fold(0u128, |sum, (n, rate)| sum.saturating_add(*n as u128 * rate.0 as u128));
-        Money(millionths.div_ceil(1_000_000).try_into().unwrap_or(u64::MAX))
+        let millionths = parts.iter().fold(0u128, |sum, (n, rate)| {
+            sum.saturating_add(*n as u128 * rate.0 as u128)
+        });
+        Money(
+            millionths
+                .div_ceil(1_000_000)
+                .try_into()
+                .unwrap_or(u64::MAX),
+        )
     }
 }
 
@@ -139,12 +159,22 @@ pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 impl Usage {
     /// `cost` is `None` where the price is unknown.
     pub fn new(tokens: Tokens, cost: Option<Money>) -> Self {
-        Self { tokens, cost: cost.unwrap_or_default(), unpriced: cost.is_none(), ..Self::default() }
+        Self {
+            tokens,
+            cost: cost.unwrap_or_default(),
+            unpriced: cost.is_none(),
+            ..Self::default()
+        }
     }
 
     /// The same use, paid for by a subscription: its cost becomes a list-price equivalent.
     pub fn under_subscription(self) -> Self {
-        Self { cost: Money::ZERO, list_cost: self.list_cost + self.cost, subscription: true, ..self }
+        Self {
+            cost: Money::ZERO,
+            list_cost: self.list_cost + self.cost,
+            subscription: true,
+            ..self
+        }
     }
 
     /// Billed cost plus list-price equivalents, or `None` where a price is unknown.
@@ -177,7 +207,12 @@ impl Usage {
 
 impl fmt::Display for Usage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} tokens, {}", short_count(self.tokens.total()), self.cost_text())
+        write!(
+            f,
+            "{} tokens, {}",
+            short_count(self.tokens.total()),
+            self.cost_text()
+        )
     }
 }
 
@@ -215,19 +250,41 @@ mod tests {
     #[test]
     fn each_kind_of_token_has_its_own_price() {
         let usd = |amount| Money::from_usd(amount).unwrap();
-        let price = Price { input: usd(1.0), output: usd(5.0), cache_read: usd(0.1), cache_write: usd(1.25) };
-        assert_eq!(price.of(Tokens { input: 1200, cache_read: 9000, cache_write: 0, output: 450 }).usd(), 0.00435);
+        let price = Price {
+            input: usd(1.0),
+            output: usd(5.0),
+            cache_read: usd(0.1),
+            cache_write: usd(1.25),
+        };
+        assert_eq!(
+            price
+                .of(Tokens {
+                    input: 1200,
+                    cache_read: 9000,
+                    cache_write: 0,
+                    output: 450
+                })
+                .usd(),
+            0.00435
+        );
     }
 
     #[test]
     fn an_amount_is_read_as_people_write_it_or_not_at_all() {
-        assert_eq!(["$2.50", "1,000,000", "500k", "2M"].map(amount), [2.5, 1e6, 5e5, 2e6].map(Some));
+        assert_eq!(
+            ["$2.50", "1,000,000", "500k", "2M"].map(amount),
+            [2.5, 1e6, 5e5, 2e6].map(Some)
+        );
         assert_eq!(["2,50", "-1", "inf", "five"].map(amount), [None; 4]);
     }
 
     #[test]
     fn an_unknown_price_stays_unknown_in_a_sum() {
-        let sum = Usage::new(Tokens::default(), Some(Money(500_000_000))) + Usage::new(Tokens::default(), None);
-        assert_eq!((sum.value(), sum.cost_text().as_str()), (None, "$0.50 + unknown"));
+        let sum = Usage::new(Tokens::default(), Some(Money(500_000_000)))
+            + Usage::new(Tokens::default(), None);
+        assert_eq!(
+            (sum.value(), sum.cost_text().as_str()),
+            (None, "$0.50 + unknown")
+        );
     }
 }

@@ -23,15 +23,20 @@ impl State {
 
     /// Whether a batch has settled or needs replanning, which is all that the coordinator is woken for.
     pub fn wakes_coordinator(&self) -> bool {
-        self.coordinated().filter(|batch| batch.approved.is_some()).any(|batch| {
-            let news = || self.tasks_of(batch).filter(|task| is_news(task));
-            let gave_up = news().any(|task| matches!(task.phase, Phase::Failed { replan: true, .. }));
-            gave_up || self.tasks_of(batch).all(is_at_rest) && news().next().is_some()
-        })
+        self.coordinated()
+            .filter(|batch| batch.approved.is_some())
+            .any(|batch| {
+                let news = || self.tasks_of(batch).filter(|task| is_news(task));
+                let gave_up =
+                    news().any(|task| matches!(task.phase, Phase::Failed { replan: true, .. }));
+                gave_up || self.tasks_of(batch).all(is_at_rest) && news().next().is_some()
+            })
     }
 
     fn coordinated(&self) -> impl Iterator<Item = &Batch> {
-        self.batches.values().filter(|batch| batch.header.source == Source::Coordinator && !batch.cleared)
+        self.batches
+            .values()
+            .filter(|batch| batch.header.source == Source::Coordinator && !batch.cleared)
     }
 
     pub fn landing_note(&self, task: &Task) -> String {
@@ -45,11 +50,21 @@ impl State {
             };
             lines[0] += &format!(" as {}: {files}; {checks}", commit.short());
         }
-        let room = if task.is_explore() { ANSWER_BYTES } else { REPORT_BYTES };
-        let report =
-            task.report.as_deref().filter(|_| task.phase.is_success() && task.has_model() || task.is_explore());
+        let room = if task.is_explore() {
+            ANSWER_BYTES
+        } else {
+            REPORT_BYTES
+        };
+        let report = task
+            .report
+            .as_deref()
+            .filter(|_| task.phase.is_success() && task.has_model() || task.is_explore());
         // A stuck explorer's reason ends with its findings, which get more room as its report.
-        let reason = reason.as_deref().map(|reason| report.and_then(|it| reason.strip_suffix(it)).unwrap_or(reason));
+        let reason = reason.as_deref().map(|reason| {
+            report
+                .and_then(|it| reason.strip_suffix(it))
+                .unwrap_or(reason)
+        });
         lines.extend(reason.map(|reason| text::clip(reason.trim_end(), 1_500)));
         lines.extend(report.map(|report| text::clip(report.trim(), room)));
         text::plain(&lines.join("\n"))
@@ -61,7 +76,9 @@ impl State {
         let row = |task: &&Task| {
             let (status, reason) = self.status(task);
             let scope = text::some_of(task.scope.entries(), 4);
-            let reason = reason.map(|reason| format!(" ({})", text::clip(&reason, 200))).unwrap_or_default();
+            let reason = reason
+                .map(|reason| format!(" ({})", text::clip(&reason, 200)))
+                .unwrap_or_default();
             text::one_line(&format!(
                 "{} {}: {} [{scope}]{reason}",
                 task.id(),
@@ -70,7 +87,9 @@ impl State {
             ))
         };
         // Where there is no room for all, landed tasks matter least.
-        let shown = plan.iter().filter(|task| plan.len() <= MOST_ROWS || !task.phase.is_success());
+        let shown = plan
+            .iter()
+            .filter(|task| plan.len() <= MOST_ROWS || !task.phase.is_success());
         let mut rows: Vec<_> = shown.take(MOST_ROWS).map(row).collect();
         match plan.len() - rows.len() {
             0 if rows.is_empty() => rows.push("No tasks.".into()),
@@ -82,11 +101,18 @@ impl State {
 
     /// What a fresh thread starts from.
     pub fn opening(&self) -> String {
-        let goal =
-            self.batches.values().rev().filter(|batch| !batch.cleared).find_map(|batch| batch.header.goal.as_ref());
+        let goal = self
+            .batches
+            .values()
+            .rev()
+            .filter(|batch| !batch.cleared)
+            .find_map(|batch| batch.header.goal.as_ref());
         let mut parts = Vec::new();
         if !self.instructions.is_empty() {
-            parts.push(format!("The user's standing instructions:\n- {}", self.instructions.join("\n- ")));
+            parts.push(format!(
+                "The user's standing instructions:\n- {}",
+                self.instructions.join("\n- ")
+            ));
         }
         parts.extend(goal.map(|goal| format!("Goal: {goal}")));
         if !self.plan().is_empty() {

@@ -88,7 +88,11 @@ impl Packet {
     pub fn tool_schema() -> Value {
         let schema = schemars::schema_for!(Self).to_value();
         let mut properties = schema["properties"].clone();
-        for property in properties.as_object_mut().into_iter().flat_map(|all| all.values_mut()) {
+        for property in properties
+            .as_object_mut()
+            .into_iter()
+            .flat_map(|all| all.values_mut())
+        {
             if let Some(kind) = property["type"].get(0).cloned() {
                 property["type"] = kind;
             }
@@ -101,8 +105,16 @@ impl Packet {
 
     /// The commit subject: the title, else the goal's first line.
     pub fn subject(&self) -> String {
-        let first_line = |text: &str| text.lines().map(text::one_line).find(|line| !line.is_empty());
-        let subject = self.title.as_deref().and_then(first_line).or_else(|| first_line(&self.goal));
+        let first_line = |text: &str| {
+            text.lines()
+                .map(text::one_line)
+                .find(|line| !line.is_empty())
+        };
+        let subject = self
+            .title
+            .as_deref()
+            .and_then(first_line)
+            .or_else(|| first_line(&self.goal));
         text::clip(&subject.unwrap_or_else(|| self.id.clone()), 200)
     }
 }
@@ -116,7 +128,9 @@ pub enum Kind {
     Explore,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[schemars(inline)]
 pub enum Size {

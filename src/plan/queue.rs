@@ -44,9 +44,14 @@ impl Job {
     /// Whether a build's parent is the tip may change while it runs, and its result is good either way.
     pub fn is(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Build { work, parent, .. }, Self::Build { work: same, parent: on, .. }) => {
-                (work, parent) == (same, on)
-            }
+            (
+                Self::Build { work, parent, .. },
+                Self::Build {
+                    work: same,
+                    parent: on,
+                    ..
+                },
+            ) => (work, parent) == (same, on),
             _ => self == other,
         }
     }
@@ -82,10 +87,24 @@ impl State {
                 continue;
             }
             let tip = self.tips.get(&batch.header.branch);
-            let top = tops.entry(&batch.header.branch).or_insert(Top { commit: tip, proven: true, bypasses: false });
+            let top = tops.entry(&batch.header.branch).or_insert(Top {
+                commit: tip,
+                proven: true,
+                bypasses: false,
+            });
             let parent = top.commit;
-            let stage = task.candidate.as_ref().filter(|it| Some(&it.parent) == parent).map(|it| &it.stage);
-            places.push(Place { task, parent, grounded: parent == tip && !top.bypasses, proven: top.proven, stage });
+            let stage = task
+                .candidate
+                .as_ref()
+                .filter(|it| Some(&it.parent) == parent)
+                .map(|it| &it.stage);
+            places.push(Place {
+                task,
+                parent,
+                grounded: parent == tip && !top.bypasses,
+                proven: top.proven,
+                stage,
+            });
             match stage {
                 // It will leave the queue, so nothing is built on it.
                 _ if self.stop_for_person(task).is_some() => {}
@@ -93,7 +112,9 @@ impl State {
                 Some(Stage::Green(commit)) => top.commit = Some(commit),
                 Some(Stage::Built(commit)) => (top.commit, top.proven) = (Some(commit), false),
                 // A rerun is seldom green, so the others don't wait for it, unless that would waste a pass of theirs.
-                Some(Stage::Suspect(commit, _)) if top.proven && !self.has_passed_on(commit) => top.bypasses = true,
+                Some(Stage::Suspect(commit, _)) if top.proven && !self.has_passed_on(commit) => {
+                    top.bypasses = true
+                }
                 Some(Stage::Suspect(..)) | None => (top.commit, top.proven) = (None, false),
             }
         }
@@ -115,7 +136,11 @@ impl State {
             None
         } else if self.checks(task).is_empty() {
             Some(Ask::Unchecked)
-        } else if task.review.as_ref().is_some_and(|review| review.verdict != Verdict::Approve) {
+        } else if task
+            .review
+            .as_ref()
+            .is_some_and(|review| review.verdict != Verdict::Approve)
+        {
             Some(Ask::Review)
         } else {
             self.batch_of(task).terms.hold.then_some(Ask::Hold)
@@ -124,7 +149,9 @@ impl State {
 
     /// The slices for which the branch is about to move, in the order of their commits.
     pub fn landing_on(&self, branch: &str) -> impl Iterator<Item = &Task> {
-        self.queued().filter(move |task| task.phase == Phase::Landing && self.batch_of(task).header.branch == branch)
+        self.queued().filter(move |task| {
+            task.phase == Phase::Landing && self.batch_of(task).header.branch == branch
+        })
     }
 
     pub fn is_landing_on(&self, branch: &str) -> bool {
@@ -135,11 +162,17 @@ impl State {
         let mut jobs = BTreeMap::new();
         for task in self.open_tasks() {
             let batch = self.batch_of(task);
-            let leads = || self.landing_on(&batch.header.branch).next().is_some_and(|first| first.key == task.key);
+            let leads = || {
+                self.landing_on(&batch.header.branch)
+                    .next()
+                    .is_some_and(|first| first.key == task.key)
+            };
             let job = match (&task.phase, task.slice()) {
                 (Phase::Working, _) => Job::Work { turn: task.turn },
                 (Phase::Obstructed { .. }, _) => Job::Await,
-                (Phase::Landing, Some((_, commit))) if leads() => Job::Land { commit: commit.clone() },
+                (Phase::Landing, Some((_, commit))) if leads() => Job::Land {
+                    commit: commit.clone(),
+                },
                 _ => continue,
             };
             if batch.is_live() {
@@ -147,8 +180,17 @@ impl State {
             }
         }
         let mut unchecked = 0;
-        for Place { task, parent, grounded, proven, stage } in self.stack() {
-            let Some(work) = task.work.as_ref().filter(|_| task.phase == Phase::Checking) else { continue };
+        for Place {
+            task,
+            parent,
+            grounded,
+            proven,
+            stage,
+        } in self.stack()
+        {
+            let Some(work) = task.work.as_ref().filter(|_| task.phase == Phase::Checking) else {
+                continue;
+            };
             let (work, slots) = (work.commit.clone(), self.batch_of(task).terms.check_slots);
             let job = match (stage, parent) {
                 // A review is of the work, so it is not paid for again when the stack changes.
@@ -158,14 +200,22 @@ impl State {
                     if unchecked > slots {
                         continue;
                     }
-                    Job::Check { commit: commit.clone() }
+                    Job::Check {
+                        commit: commit.clone(),
+                    }
                 }
                 (Some(Stage::Suspect(commit, _)), _) if proven && unchecked < slots => {
                     unchecked += 1;
-                    Job::Confirm { commit: commit.clone() }
+                    Job::Confirm {
+                        commit: commit.clone(),
+                    }
                 }
                 // One slice is built ahead of the checks, so that a slot never waits for git.
-                (None, Some(parent)) if unchecked <= slots => Job::Build { work, parent: parent.clone(), grounded },
+                (None, Some(parent)) if unchecked <= slots => Job::Build {
+                    work,
+                    parent: parent.clone(),
+                    grounded,
+                },
                 _ => continue,
             };
             jobs.insert(task.key, job);

@@ -48,7 +48,8 @@ impl Scope {
         let mut scope = Self::default();
         for entry in entries {
             let entry = entry.as_ref();
-            let patterns = parse_entry(entry).map_err(|why| format!("{:?} {why}", crate::text::clip(entry, 200)))?;
+            let patterns = parse_entry(entry)
+                .map_err(|why| format!("{:?} {why}", crate::text::clip(entry, 200)))?;
             scope.patterns.extend(patterns);
             scope.entries.push(entry.to_owned());
         }
@@ -59,9 +60,13 @@ impl Scope {
     pub fn of_paths(paths: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let escaped = |path: &str| -> String {
             let special = |c: &char| SPECIAL.contains(*c) && *c != ',';
-            path.chars().flat_map(|c| special(&c).then_some('\\').into_iter().chain([c])).collect()
+            path.chars()
+                .flat_map(|c| special(&c).then_some('\\').into_iter().chain([c]))
+                .collect()
         };
-        let scopes = paths.into_iter().filter_map(|path| Self::parse([escaped(path.as_ref())]).ok());
+        let scopes = paths
+            .into_iter()
+            .filter_map(|path| Self::parse([escaped(path.as_ref())]).ok());
         scopes.fold(Self::default(), |all, one| all.with(&one))
     }
 
@@ -81,13 +86,20 @@ impl Scope {
 
     /// Whether the repository-relative `path` is in scope. Case counts here.
     pub fn contains(&self, path: &str) -> bool {
-        let path: Vec<_> = path.split('/').map(|name| Segment::Name(name.chars().map(Token::Char).collect())).collect();
-        self.patterns.iter().any(|pattern| segments_meet(&pattern.segments, &path, |c| c))
+        let path: Vec<_> = path
+            .split('/')
+            .map(|name| Segment::Name(name.chars().map(Token::Char).collect()))
+            .collect();
+        self.patterns
+            .iter()
+            .any(|pattern| segments_meet(&pattern.segments, &path, |c| c))
     }
 
     /// Whether an entry names this very file, with no wildcard.
     pub fn names(&self, path: &str) -> bool {
-        self.patterns.iter().any(|pattern| pattern.exact.as_deref() == Some(path))
+        self.patterns
+            .iter()
+            .any(|pattern| pattern.exact.as_deref() == Some(path))
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {
@@ -95,7 +107,9 @@ impl Scope {
             (a.stem.starts_with(&b.stem) || b.stem.starts_with(&a.stem))
                 && segments_meet(&a.segments, &b.segments, fold)
         };
-        self.patterns.iter().any(|a| other.patterns.iter().any(|b| meet(a, b)))
+        self.patterns
+            .iter()
+            .any(|a| other.patterns.iter().any(|b| meet(a, b)))
     }
 
     /// Two scopes can overlap only if a stem of one begins with a stem of the other.
@@ -120,7 +134,11 @@ impl From<Scope> for Vec<String> {
 fn fold(c: char) -> char {
     // Through the capital, so that letters with two small forms (σ and ς) meet.
     let mut capitals = c.to_uppercase();
-    let capital = if capitals.len() == 1 { capitals.next().unwrap_or(c) } else { c };
+    let capital = if capitals.len() == 1 {
+        capitals.next().unwrap_or(c)
+    } else {
+        c
+    };
     capital.to_lowercase().next().unwrap_or(c)
 }
 
@@ -174,9 +192,14 @@ fn parse_entry(entry: &str) -> Result<Vec<Pattern>, String> {
     }
     let spellings = alternatives(&mut entry.chars(), false)?;
     if spellings.iter().map(Vec::len).sum::<usize>() > MAX_SPELLED_OUT {
-        return Err(format!("is longer than {MAX_SPELLED_OUT} characters with its alternatives spelled out"));
+        return Err(format!(
+            "is longer than {MAX_SPELLED_OUT} characters with its alternatives spelled out"
+        ));
     }
-    spellings.iter().map(|tokens| parse_pattern(tokens)).collect()
+    spellings
+        .iter()
+        .map(|tokens| parse_pattern(tokens))
+        .collect()
 }
 
 /// Reads to the end of the entry, or of the brace set being read, and gives every spelling.
@@ -198,7 +221,10 @@ fn alternatives(chars: &mut std::str::Chars, in_braces: bool) -> Result<Vec<Vec<
                 if finished.len() + open.len() * inner.len() > MAX_ALTERNATIVES {
                     return Err(format!("has more than {MAX_ALTERNATIVES} alternatives"));
                 }
-                open = open.iter().flat_map(|head| inner.iter().map(move |tail| [&head[..], tail].concat())).collect();
+                open = open
+                    .iter()
+                    .flat_map(|head| inner.iter().map(move |tail| [&head[..], tail].concat()))
+                    .collect();
                 continue;
             }
             Some('\\') => match chars.next() {
@@ -216,14 +242,25 @@ fn alternatives(chars: &mut std::str::Chars, in_braces: bool) -> Result<Vec<Vec<
 }
 
 fn literal(tokens: &[Token]) -> Option<String> {
-    tokens.iter().map(|token| if let Token::Char(c) = token { Some(*c) } else { None }).collect()
+    tokens
+        .iter()
+        .map(|token| {
+            if let Token::Char(c) = token {
+                Some(*c)
+            } else {
+                None
+            }
+        })
+        .collect()
 }
 
 fn parse_pattern(tokens: &[Token]) -> Result<Pattern, String> {
     const SLASH: Token = Token::Char('/');
     match tokens {
         [] => return Err("has an empty alternative".into()),
-        [SLASH, ..] | [Token::Char('~'), SLASH, ..] | [Token::Char(_), Token::Char(':'), SLASH, ..] => {
+        [SLASH, ..]
+        | [Token::Char('~'), SLASH, ..]
+        | [Token::Char(_), Token::Char(':'), SLASH, ..] => {
             return Err("is an absolute path; write it from the repository's root".into());
         }
         _ => {}
@@ -233,13 +270,22 @@ fn parse_pattern(tokens: &[Token]) -> Result<Pattern, String> {
         let text = literal(name);
         match text.as_deref() {
             Some("" | ".") => continue,
-            Some("..") => return Err("leaves the repository through '..'; write it from the repository's root".into()),
+            Some("..") => {
+                return Err(
+                    "leaves the repository through '..'; write it from the repository's root"
+                        .into(),
+                );
+            }
             Some(text) if text.eq_ignore_ascii_case(".git") => {
                 return Err("is inside .git, which no task may use".into());
             }
             _ => {}
         }
-        segments.push(if name == [Token::Many; 2] { Segment::Deep } else { Segment::Name(name.to_vec()) });
+        segments.push(if name == [Token::Many; 2] {
+            Segment::Deep
+        } else {
+            Segment::Name(name.to_vec())
+        });
         names.push(text);
     }
     let directory = tokens.last() == Some(&SLASH);
@@ -247,9 +293,21 @@ fn parse_pattern(tokens: &[Token]) -> Result<Pattern, String> {
     if directory || names.last().is_none_or(Option::is_some) {
         segments.push(Segment::Deep);
     }
-    let stem = names.iter().map_while(Option::as_ref).flat_map(|name| name.chars().map(fold).chain(['/'])).collect();
-    let exact = names.into_iter().collect::<Option<Vec<_>>>().filter(|_| !directory).map(|names| names.join("/"));
-    Ok(Pattern { segments, stem, exact })
+    let stem = names
+        .iter()
+        .map_while(Option::as_ref)
+        .flat_map(|name| name.chars().map(fold).chain(['/']))
+        .collect();
+    let exact = names
+        .into_iter()
+        .collect::<Option<Vec<_>>>()
+        .filter(|_| !directory)
+        .map(|names| names.join("/"));
+    Ok(Pattern {
+        segments,
+        stem,
+        exact,
+    })
 }
 
 #[cfg(test)]
@@ -300,12 +358,31 @@ mod tests {
 
     #[test]
     fn entries_that_escape_are_refused() {
-        for entry in ["/etc", "~/x", "C:/x", "a/../..", "{a,..}/x", "{a,/b}", ".git/hooks", "a/.GIT", "a\\b", "{a", ""]
-        {
+        for entry in [
+            "/etc",
+            "~/x",
+            "C:/x",
+            "a/../..",
+            "{a,..}/x",
+            "{a,/b}",
+            ".git/hooks",
+            "a/.GIT",
+            "a\\b",
+            "{a",
+            "",
+        ] {
             assert!(Scope::parse([entry]).is_err(), "{entry}");
         }
-        assert!(Scope::parse(["{a,b}".repeat(30)]).unwrap_err().contains("alternatives"));
-        assert!(Scope::parse(["*a".repeat(400) + &"{a,b}".repeat(8)]).unwrap_err().contains("spelled out"));
+        assert!(
+            Scope::parse(["{a,b}".repeat(30)])
+                .unwrap_err()
+                .contains("alternatives")
+        );
+        assert!(
+            Scope::parse(["*a".repeat(400) + &"{a,b}".repeat(8)])
+                .unwrap_err()
+                .contains("spelled out")
+        );
     }
 
     #[test]
@@ -314,13 +391,15 @@ mod tests {
         assert!(scope.names("a*{b}.txt") && !scope.contains("axb.txt"));
     }
 
-    const ENTRY: &str =
-        r"((\*\*|[abA]{1,2}|[ab]?\*[ab]?|\?[ab]?|\{a,bb\})/){0,2}([abA]{1,2}|[ab]?\*[ab]?|\?|\{a,b\})/?";
+    const ENTRY: &str = r"((\*\*|[abA]{1,2}|[ab]?\*[ab]?|\?[ab]?|\{a,bb\})/){0,2}([abA]{1,2}|[ab]?\*[ab]?|\?|\{a,b\})/?";
 
     fn short_paths() -> Vec<String> {
         let names = ["a", "b", "A", "ab", "ba", "bb", "aab"];
         let deeper = |paths: &[String]| -> Vec<String> {
-            paths.iter().flat_map(|path| names.map(|name| format!("{path}/{name}"))).collect()
+            paths
+                .iter()
+                .flat_map(|path| names.map(|name| format!("{path}/{name}")))
+                .collect()
         };
         let one = names.map(String::from).to_vec();
         let two = deeper(&one);

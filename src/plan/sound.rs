@@ -11,17 +11,31 @@ impl State {
         let countable = |count: u64| count <= u64::MAX / 2;
         let known = |key: &TaskKey| self.tasks.contains_key(key);
         let task = |(key, task): (&TaskKey, &Task)| {
-            *key == task.key && *key <= self.last_task && self.batches.contains_key(&task.batch) && countable(task.turn)
+            *key == task.key
+                && *key <= self.last_task
+                && self.batches.contains_key(&task.batch)
+                && countable(task.turn)
         };
         let request = |request: &Request| match request.ask {
             Ask::Batch(batch) if !self.batches.contains_key(&batch) => false,
             _ => request.task.iter().all(known),
         };
-        let counters = [self.last_task.0, self.last_batch.0, self.last_call.0, self.requests_made];
+        let counters = [
+            self.last_task.0,
+            self.last_batch.0,
+            self.last_call.0,
+            self.requests_made,
+        ];
         self.tasks.iter().all(task)
-            && self.batches.iter().all(|(id, batch)| *id == batch.id && *id <= self.last_batch)
+            && self
+                .batches
+                .iter()
+                .all(|(id, batch)| *id == batch.id && *id <= self.last_batch)
             && self.open.iter().chain(&self.queue).all(known)
             && self.requests.iter().all(request)
-            && counters.into_iter().chain(self.ledger.history.values().map(|(tasks, _)| *tasks)).all(countable)
+            && counters
+                .into_iter()
+                .chain(self.ledger.history.values().map(|(tasks, _)| *tasks))
+                .all(countable)
     }
 }

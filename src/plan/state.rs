@@ -78,28 +78,50 @@ impl State {
     }
 
     pub fn tasks_of<'a>(&'a self, batch: &'a Batch) -> impl Iterator<Item = &'a Task> {
-        batch.tasks.iter().filter_map(|key| self.tasks.get(key)).filter(|task| !task.replaced)
+        batch
+            .tasks
+            .iter()
+            .filter_map(|key| self.tasks.get(key))
+            .filter(|task| !task.replaced)
     }
 
     /// Every task not yet cleared, in plan order.
     pub fn plan(&self) -> Vec<&Task> {
         let mut seen = BTreeSet::new();
-        let listed = self.batches.values().filter(|batch| !batch.cleared).flat_map(|batch| self.tasks_of(batch));
-        let asking = self.requests.iter().filter_map(|request| self.tasks.get(&request.task?));
-        listed.chain(self.open_tasks()).chain(asking).filter(|task| seen.insert(task.key)).collect()
+        let listed = self
+            .batches
+            .values()
+            .filter(|batch| !batch.cleared)
+            .flat_map(|batch| self.tasks_of(batch));
+        let asking = self
+            .requests
+            .iter()
+            .filter_map(|request| self.tasks.get(&request.task?));
+        listed
+            .chain(self.open_tasks())
+            .chain(asking)
+            .filter(|task| seen.insert(task.key))
+            .collect()
     }
 
     /// The newest task with this id. `ID@HASH` picks an older one by the start of its packet's hash.
     pub fn find(&self, name: &str) -> Result<&Task> {
         let (id, hash) = name.split_once('@').unwrap_or((name, ""));
         let mut newest_first = self.tasks.values().rev().filter(|task| !task.replaced);
-        newest_first.find(|task| task.id() == id && task.spec.hash.starts_with(hash)).ok_or_else(|| {
-            let error = Error::refused(format!("there is no task `{}`", text::visible(&text::clip(name, 100))));
-            match text::nearest(id, self.tasks.values().map(Task::id)) {
-                Some(nearest) => error.hint(format!("Did you mean `{nearest}`? `fanout status` lists the plan.")),
-                None => error.hint("The plan is empty; `fanout run PLAN` starts one."),
-            }
-        })
+        newest_first
+            .find(|task| task.id() == id && task.spec.hash.starts_with(hash))
+            .ok_or_else(|| {
+                let error = Error::refused(format!(
+                    "there is no task `{}`",
+                    text::visible(&text::clip(name, 100))
+                ));
+                match text::nearest(id, self.tasks.values().map(Task::id)) {
+                    Some(nearest) => error.hint(format!(
+                        "Did you mean `{nearest}`? `fanout status` lists the plan."
+                    )),
+                    None => error.hint("The plan is empty; `fanout run PLAN` starts one."),
+                }
+            })
     }
 
     /// A pending request by its id, or by the id of its task.
@@ -117,16 +139,23 @@ impl State {
     }
 
     pub fn request_of(&self, task: TaskKey) -> Option<&Request> {
-        self.requests.iter().find(|request| request.task == Some(task))
+        self.requests
+            .iter()
+            .find(|request| request.task == Some(task))
     }
 
     /// The task's own request, or else the card of its batch.
     pub fn holding_request(&self, task: &Task) -> Option<&Request> {
-        self.request_of(task.key).or_else(|| self.card_of(task.batch).filter(|_| !task.phase.is_settled()))
+        self.request_of(task.key).or_else(|| {
+            self.card_of(task.batch)
+                .filter(|_| !task.phase.is_settled())
+        })
     }
 
     pub fn card_of(&self, batch: BatchId) -> Option<&Request> {
-        self.requests.iter().find(|request| request.ask == Ask::Batch(batch))
+        self.requests
+            .iter()
+            .find(|request| request.ask == Ask::Batch(batch))
     }
 
     /// Every check of a task, in the order they run.
@@ -134,22 +163,38 @@ impl State {
         if task.is_explore() {
             return Vec::new();
         }
-        let all =
-            self.batch_of(task).terms.verify.iter().chain(&task.spec.checks).chain(task.spec.packet.verify.iter());
+        let all = self
+            .batch_of(task)
+            .terms
+            .verify
+            .iter()
+            .chain(&task.spec.checks)
+            .chain(task.spec.packet.verify.iter());
         let mut seen = BTreeSet::new();
-        all.map(String::as_str).filter(|command| seen.insert(*command)).collect()
+        all.map(String::as_str)
+            .filter(|command| seen.insert(*command))
+            .collect()
     }
 
     pub fn gate(&self, task: &Task) -> Gate {
         let terms = &self.batch_of(task).terms;
         let updates = Scope::parse(task.spec.packet.updates.iter()).unwrap_or_default();
-        let shared = terms.shared.iter().fold(updates, |all, shared| all.with(&shared.paths));
-        Gate { write: task.scope.clone(), shared, protect: terms.protect.clone() }
+        let shared = terms
+            .shared
+            .iter()
+            .fold(updates, |all, shared| all.with(&shared.paths));
+        Gate {
+            write: task.scope.clone(),
+            shared,
+            protect: terms.protect.clone(),
+        }
     }
 
     /// Nothing more can move without a person.
     pub fn is_idle(&self) -> bool {
-        !self.open_tasks().any(|task| self.is_moving(task) && (self.paused || task.phase.is_running()))
+        !self
+            .open_tasks()
+            .any(|task| self.is_moving(task) && (self.paused || task.phase.is_running()))
     }
 
     /// Whether it can come further with no word from anyone.

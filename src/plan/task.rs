@@ -162,9 +162,7 @@ pub enum Next {
         message: Option<String>,
     },
     /// A new turn of the same attempt.
-    Continue {
-        message: Option<String>,
-    },
+    Continue { message: Option<String> },
     /// The same turn again, after the engine stopped or a budget was raised.
     Interrupted,
     /// The saved work joins the landing queue.
@@ -172,7 +170,11 @@ pub enum Next {
 }
 
 impl Next {
-    pub const FIRST: Self = Self::Attempt { cause: Cause::First, rung: 0, message: None };
+    pub const FIRST: Self = Self::Attempt {
+        cause: Cause::First,
+        rung: 0,
+        message: None,
+    };
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -252,7 +254,10 @@ impl Phase {
     }
 
     pub fn is_success(&self) -> bool {
-        matches!(self, Self::Landed { .. } | Self::PendingOperator { .. } | Self::Answered)
+        matches!(
+            self,
+            Self::Landed { .. } | Self::PendingOperator { .. } | Self::Answered
+        )
     }
 
     /// It holds its scope.
@@ -282,51 +287,84 @@ impl Task {
     }
 
     pub fn rung(&self) -> usize {
-        self.attempts.last().map_or(0, |attempt| attempt.rung).min(self.spec.ladder.len().saturating_sub(1))
+        self.attempts
+            .last()
+            .map_or(0, |attempt| attempt.rung)
+            .min(self.spec.ladder.len().saturating_sub(1))
     }
 
     pub fn profile(&self) -> &str {
         let planned = self.spec.ladder.first().map(|rung| &rung.profile);
-        self.attempts.last().map(|attempt| &attempt.profile).or(planned).map_or(RUN_PROFILE, String::as_str)
+        self.attempts
+            .last()
+            .map(|attempt| &attempt.profile)
+            .or(planned)
+            .map_or(RUN_PROFILE, String::as_str)
     }
 
     /// Whether the two may not run together.
     pub fn contends_with(&self, other: &Self) -> bool {
-        [&self.scope, &self.contended].iter().any(|ours| ours.overlaps(&other.scope) || ours.overlaps(&other.contended))
+        [&self.scope, &self.contended]
+            .iter()
+            .any(|ours| ours.overlaps(&other.scope) || ours.overlaps(&other.contended))
     }
 
     /// The saved changes that are still meant for the slice.
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
-        self.work.iter().flat_map(|work| &work.changes).filter(|change| !self.dropped.contains(&change.path))
+        self.work
+            .iter()
+            .flat_map(|work| &work.changes)
+            .filter(|change| !self.dropped.contains(&change.path))
     }
 
     /// The parent and the commit of its slice, as it was last built.
     pub fn slice(&self) -> Option<(&Oid, &Oid)> {
-        self.candidate.as_ref().and_then(|candidate| Some((&candidate.parent, candidate.commit()?)))
+        self.candidate
+            .as_ref()
+            .and_then(|candidate| Some((&candidate.parent, candidate.commit()?)))
     }
 
     /// Its slice stays when its operator checks fail, and a further attempt adds another.
     pub fn follows_own_slice(&self) -> bool {
-        let has_landed = |attempt: &Attempt| matches!(attempt.result.as_deref(), Some(LANDED | FOUND));
+        let has_landed =
+            |attempt: &Attempt| matches!(attempt.result.as_deref(), Some(LANDED | FOUND));
         !self.spec.packet.operator.is_empty() && self.attempts.iter().any(has_landed)
     }
 
     /// Its check is red without its slice too.
     pub fn was_red_already(&self) -> bool {
-        matches!(self.candidate, Some(Candidate { stage: Stage::Faulty(Fault::Red { already: true, .. }), .. }))
+        matches!(
+            self.candidate,
+            Some(Candidate {
+                stage: Stage::Faulty(Fault::Red { already: true, .. }),
+                ..
+            })
+        )
     }
 
     pub fn undelivered(&self) -> impl Iterator<Item = &str> {
-        self.steering.iter().filter(|steer| !steer.delivered).map(|steer| steer.text.as_str())
+        self.steering
+            .iter()
+            .filter(|steer| !steer.delivered)
+            .map(|steer| steer.text.as_str())
     }
 
     /// Its id as a command's argument. An id may start with a dash, which must not read as a flag.
     pub fn operand(&self) -> String {
-        if self.id().starts_with('-') { format!("-- {}", self.id()) } else { self.id().to_owned() }
+        if self.id().starts_with('-') {
+            format!("-- {}", self.id())
+        } else {
+            self.id().to_owned()
+        }
     }
 
     /// A name for its refs and folders that is valid whatever the id holds.
     pub fn slug(&self) -> String {
-        format!("{}-{}-{}", self.id().replace('.', "_"), self.spec.hash.get(..8).unwrap_or_default(), self.key)
+        format!(
+            "{}-{}-{}",
+            self.id().replace('.', "_"),
+            self.spec.hash.get(..8).unwrap_or_default(),
+            self.key
+        )
     }
 }

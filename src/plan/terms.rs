@@ -60,7 +60,11 @@ pub struct Approval {
 
 impl Default for Approval {
     fn default() -> Self {
-        Self { countdown_secs: 15, timer_max: Money(2_000_000_000), require_operator: false }
+        Self {
+            countdown_secs: 15,
+            timer_max: Money(2_000_000_000),
+            require_operator: false,
+        }
     }
 }
 
@@ -73,8 +77,15 @@ pub struct Budget {
 
 impl Default for Budget {
     fn default() -> Self {
-        let dollars = |usd: u64| Limit { usd: Money(usd * 1_000_000_000), tokens: None };
-        Self { task: dollars(5), batch: dollars(25), day: dollars(100) }
+        let dollars = |usd: u64| Limit {
+            usd: Money(usd * 1_000_000_000),
+            tokens: None,
+        };
+        Self {
+            task: dollars(5),
+            batch: dollars(25),
+            day: dollars(100),
+        }
     }
 }
 
@@ -104,7 +115,13 @@ pub enum Role {
 }
 
 impl Role {
-    pub const ALL: [Self; 5] = [Self::Coordinator, Self::Worker, Self::Explorer, Self::Mastermind, Self::Reviewer];
+    pub const ALL: [Self; 5] = [
+        Self::Coordinator,
+        Self::Worker,
+        Self::Explorer,
+        Self::Mastermind,
+        Self::Reviewer,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {

@@ -122,7 +122,9 @@ pub struct Meter {
 impl Request {
     /// What a person types to say yes.
     pub fn command(&self) -> String {
-        format!("fanout approve {} {}", self.id, self.ask.choice_flag()).trim_end().to_owned()
+        format!("fanout approve {} {}", self.id, self.ask.choice_flag())
+            .trim_end()
+            .to_owned()
     }
 }
 
@@ -132,10 +134,21 @@ impl State {
         let packet = &task.spec.packet;
         let shown = |entries: &[String]| entries.iter().map(|entry| text::visible(entry)).collect();
         let trail = task.attempts.iter().map(|attempt| {
-            let result = attempt.result.as_ref().map(|result| format!(": {result}")).unwrap_or_default();
-            text::one_line(&format!("{} ({}){result}", attempt.profile, attempt.cause.name()))
+            let result = attempt
+                .result
+                .as_ref()
+                .map(|result| format!(": {result}"))
+                .unwrap_or_default();
+            text::one_line(&format!(
+                "{} ({}){result}",
+                attempt.profile,
+                attempt.cause.name()
+            ))
         });
-        let steering = task.steering.iter().map(|steer| Steer { text: text::one_line(&steer.text), ..*steer });
+        let steering = task.steering.iter().map(|steer| Steer {
+            text: text::one_line(&steer.text),
+            ..*steer
+        });
         TaskView {
             key: task.key,
             batch: task.batch,
@@ -151,14 +164,24 @@ impl State {
             after: packet.after.to_vec(),
             checks: self.checks(task).into_iter().map(text::visible).collect(),
             operator: shown(&packet.operator),
-            row: task.spec.row.as_ref().map(|row| Row { group: row.group.clone(), item: text::visible(&row.item) }),
+            row: task.spec.row.as_ref().map(|row| Row {
+                group: row.group.clone(),
+                item: text::visible(&row.item),
+            }),
             branch: self.batch_of(task).header.branch.clone(),
             commit: task.phase.commit().cloned(),
             profile: text::one_line(task.profile()),
             trail: trail.collect(),
-            files: task.changes().take(FILES_SHOWN).map(|change| text::visible(&change.path)).collect(),
+            files: task
+                .changes()
+                .take(FILES_SHOWN)
+                .map(|change| text::visible(&change.path))
+                .collect(),
             file_count: task.changes().count(),
-            summary: task.report.as_deref().map(|report| text::clip(text::plain(report).trim(), 600)),
+            summary: task
+                .report
+                .as_deref()
+                .map(|report| text::clip(text::plain(report).trim(), 600)),
             steering: steering.collect(),
             flaky: task.evidence.iter().any(|run| run.flaky),
             usage: task.usage,
@@ -168,20 +191,31 @@ impl State {
     }
 
     pub fn status(&self, task: &Task) -> (Status, Option<String>) {
-        let request = self.request_of(task.key).map(|request| request.text.clone());
+        let request = self
+            .request_of(task.key)
+            .map(|request| request.text.clone());
         let stopped = !self.batch_of(task).is_live();
         let paused = (self.paused && self.is_moving(task)).then(|| "Work is paused.".to_owned());
         let setup = || text::clip(&text::some_of(&self.batch_of(task).terms.setup, 3), 200);
-        let aside = paused.or_else(|| task.setting_up.then(|| format!("Its worktree is being set up: {}", setup())));
+        let aside = paused.or_else(|| {
+            task.setting_up
+                .then(|| format!("Its worktree is being set up: {}", setup()))
+        });
         let waits = || Some("Its batch waits for approval.".into());
         match &task.phase {
             Phase::Proposed => (Status::Proposed, waits()),
             Phase::Queued(_) if self.batch_of(task).pending => (Status::Queued, waits()),
-            Phase::Queued(_) if stopped => (Status::Queued, Some("Its batch was stopped before it finished.".into())),
+            Phase::Queued(_) if stopped => (
+                Status::Queued,
+                Some("Its batch was stopped before it finished.".into()),
+            ),
             Phase::Queued(_) => (Status::Queued, aside),
             Phase::PendingOperator { .. } => (Status::PendingOperator, request),
             _ if request.is_some() => (Status::NeedsYou, request),
-            _ if task.wait.is_some() => (Status::Waiting, task.wait.as_ref().map(|wait| wait.why.clone())),
+            _ if task.wait.is_some() => (
+                Status::Waiting,
+                task.wait.as_ref().map(|wait| wait.why.clone()),
+            ),
             Phase::Working => (Status::Working, aside),
             Phase::Checking if self.awaits_review(task) => (Status::Reviewing, aside),
             Phase::Checking | Phase::Landing => (Status::Checking, aside),
@@ -189,7 +223,10 @@ impl State {
             Phase::NeedsYou => (Status::NeedsYou, request),
             Phase::Blocked { on } => {
                 let name = self.tasks.get(on).map_or("another task", Task::id);
-                (Status::Blocked, Some(format!("It depends on `{name}`, which has not landed.")))
+                (
+                    Status::Blocked,
+                    Some(format!("It depends on `{name}`, which has not landed.")),
+                )
             }
             Phase::Landed { .. } => (Status::Landed, None),
             Phase::Answered => (Status::Answered, None),
@@ -200,17 +237,29 @@ impl State {
 
     /// Its slice is green, and its reviewer has not spoken.
     pub fn awaits_review(&self, task: &Task) -> bool {
-        let green = task.candidate.as_ref().is_some_and(|candidate| matches!(candidate.stage, Stage::Green(_)));
+        let green = task
+            .candidate
+            .as_ref()
+            .is_some_and(|candidate| matches!(candidate.stage, Stage::Green(_)));
         green && task.spec.reviewer.is_some() && task.review.is_none() && !task.released
     }
 
     fn next_command(&self, task: &Task) -> Option<String> {
         let id = task.operand();
         Some(match (self.holding_request(task), &task.phase) {
-            (Some(Request { ask: Ask::Question, .. }), _) => format!("fanout steer {id} ANSWER"),
+            (
+                Some(Request {
+                    ask: Ask::Question, ..
+                }),
+                _,
+            ) => format!("fanout steer {id} ANSWER"),
             (Some(request), _) => request.command(),
-            (None, Phase::Failed { .. }) if task.was_red_already() => format!("fanout retry --checks {id}"),
-            (None, Phase::Failed { .. } | Phase::Cancelled { .. }) if task.approved => format!("fanout retry {id}"),
+            (None, Phase::Failed { .. }) if task.was_red_already() => {
+                format!("fanout retry --checks {id}")
+            }
+            (None, Phase::Failed { .. } | Phase::Cancelled { .. }) if task.approved => {
+                format!("fanout retry {id}")
+            }
             (None, Phase::Obstructed { .. }) => "fanout resume".into(),
             (None, Phase::Queued(_)) if !self.is_moving(task) => "fanout resume".into(),
             _ if self.paused && self.is_moving(task) => "fanout resume".into(),
@@ -220,7 +269,11 @@ impl State {
 
     pub fn request_view(&self, request: &Request) -> RequestView {
         let task = request.task.and_then(|key| self.tasks.get(&key));
-        let card = if let Ask::Batch(batch) = request.ask { self.batches.get(&batch) } else { None };
+        let card = if let Ask::Batch(batch) = request.ask {
+            self.batches.get(&batch)
+        } else {
+            None
+        };
         RequestView {
             id: request.id.clone(),
             task: task.map(|task| task.id().to_owned()),
@@ -228,26 +281,45 @@ impl State {
             batch: card.map(|batch| batch.id).or(task.map(|task| task.batch)),
             kind: request.ask.kind().into(),
             text: text::plain(&request.text),
-            choices: request.ask.choices().iter().map(|choice| choice.to_string()).collect(),
+            choices: request
+                .ask
+                .choices()
+                .iter()
+                .map(|choice| choice.to_string())
+                .collect(),
             clock: card.is_some_and(|batch| self.why_no_timer(batch).is_none()),
         }
     }
 
     /// Troubles that hold up no task: a rejected push, and what unconfined workers did outside their worktrees.
     pub fn warnings(&self) -> Vec<String> {
-        let pushes = self
-            .pushes
+        let pushes = self.pushes.iter().filter_map(|(branch, push)| {
+            Some(format!("{branch} is not pushed: {}", push.error.as_ref()?))
+        });
+        let tasks = self
+            .warned
             .iter()
-            .filter_map(|(branch, push)| Some(format!("{branch} is not pushed: {}", push.error.as_ref()?)));
-        let tasks =
-            self.warned.iter().filter_map(|key| self.tasks.get(key)).filter(|task| !self.batch_of(task).cleared);
-        let tasks = tasks.flat_map(|task| task.warnings.iter().map(|warning| format!("{}: {warning}", task.id())));
-        pushes.chain(self.troubles.values().cloned()).chain(tasks).map(|warning| text::one_line(&warning)).collect()
+            .filter_map(|key| self.tasks.get(key))
+            .filter(|task| !self.batch_of(task).cleared);
+        let tasks = tasks.flat_map(|task| {
+            task.warnings
+                .iter()
+                .map(|warning| format!("{}: {warning}", task.id()))
+        });
+        pushes
+            .chain(self.troubles.values().cloned())
+            .chain(tasks)
+            .map(|warning| text::one_line(&warning))
+            .collect()
     }
 
     /// `day_limit` is the config's.
     pub fn meter(&self, day_limit: Limit) -> Meter {
-        let batch = self.batches.values().rev().find(|batch| batch.approved.is_some() && !batch.cleared);
+        let batch = self
+            .batches
+            .values()
+            .rev()
+            .find(|batch| batch.approved.is_some() && !batch.cleared);
         Meter {
             total: self.ledger.total,
             thread: self.ledger.thread,

@@ -95,12 +95,16 @@ impl Command {
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self.args
+            .extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
         self
     }
 
     pub fn env(self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
-        Self { env: self.env.with(name, value), ..self }
+        Self {
+            env: self.env.with(name, value),
+            ..self
+        }
     }
 
     pub fn confine(self, writable: Option<Vec<PathBuf>>) -> Self {
@@ -108,47 +112,79 @@ impl Command {
     }
 
     pub fn stdin(self, file: std::fs::File) -> Self {
-        Self { stdin: Some(file), ..self }
+        Self {
+            stdin: Some(file),
+            ..self
+        }
     }
 
     pub fn input(self, bytes: &[u8]) -> Result<Self> {
-        let file = tempfile::tempfile().and_then(|mut file| file.write_all(bytes).and(file.rewind()).map(|()| file));
+        let file = tempfile::tempfile()
+            .and_then(|mut file| file.write_all(bytes).and(file.rewind()).map(|()| file));
         Ok(self.stdin(file.context("write a temporary file")?))
     }
 
     /// A limit on awake time, for `run`.
     pub fn limit(self, limit: Duration) -> Self {
-        Self { limit: Some(limit), ..self }
+        Self {
+            limit: Some(limit),
+            ..self
+        }
     }
 
     /// A file to which `run` appends the whole output.
     pub fn log(self, path: impl Into<PathBuf>) -> Self {
-        Self { log: Some(path.into()), ..self }
+        Self {
+            log: Some(path.into()),
+            ..self
+        }
     }
 
     /// Where to put the id of the supervisor, from which all of the command's processes descend.
     pub fn announce(self, id: Arc<AtomicI32>) -> Self {
-        Self { announce: Some(id), ..self }
+        Self {
+            announce: Some(id),
+            ..self
+        }
     }
 
     /// Runs a short, trusted program with no supervisor. It is never killed halfway, even if fanout is.
     pub async fn output(mut self) -> Result<Output> {
-        let stdin = self.stdin.take().or_else(|| SHARED_LOCK.get()?.try_clone().ok());
+        let stdin = self
+            .stdin
+            .take()
+            .or_else(|| SHARED_LOCK.get()?.try_clone().ok());
         let stdin = stdin.map_or_else(Stdio::null, Stdio::from);
-        let program = self.env.which(&self.program.to_string_lossy()).unwrap_or_else(|| self.program.clone().into());
-        let child = self.prepare(program, []).stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let program = self
+            .env
+            .which(&self.program.to_string_lossy())
+            .unwrap_or_else(|| self.program.clone().into());
+        let child = self
+            .prepare(program, [])
+            .stdin(stdin)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn();
         let action = format!("run {}", self.program.display());
         collect(child.context(&action)?).await.context(&action)
     }
 
     /// Runs to the end under a supervisor, passing output to `print` as it comes.
-    pub async fn run(mut self, cancel: &CancellationToken, mut print: impl FnMut(&str)) -> Result<Finished> {
+    pub async fn run(
+        mut self,
+        cancel: &CancellationToken,
+        mut print: impl FnMut(&str),
+    ) -> Result<Finished> {
         let (writer, mut reader) = pipe::pipe().context("make a pipe")?;
         let writer: OwnedFd = writer.into_blocking_fd().context("make a pipe")?;
         let stdin = self.stdin.take().map_or_else(Stdio::null, Stdio::from);
         let mut capture = Capture::new(self.log.as_deref())?;
         let started = std::time::Instant::now();
-        let mut child = self.supervise([stdin, writer.try_clone().context("make a pipe")?.into(), writer.into()])?;
+        let mut child = self.supervise([
+            stdin,
+            writer.try_clone().context("make a pipe")?.into(),
+            writer.into(),
+        ])?;
 
         let limit = clock::awake(self.limit.unwrap_or(Duration::MAX));
         tokio::pin!(limit);
@@ -170,19 +206,32 @@ impl Command {
             print(&capture.push(&buffer[..n]));
         }
         let mut output = capture.text();
-        if let Some(hint) = sandbox::denial_hint(&output).filter(|_| self.writable.is_some() && end != End::Exited(0)) {
+        if let Some(hint) = sandbox::denial_hint(&output)
+            .filter(|_| self.writable.is_some() && end != End::Exited(0))
+        {
             print(&capture.push(format!("\n{hint}\n").as_bytes()));
             output = capture.text();
         }
-        Ok(Finished { end, output, elapsed: started.elapsed() })
+        Ok(Finished {
+            end,
+            output,
+            elapsed: started.elapsed(),
+        })
     }
 
     /// Starts this binary in a session of its own, to outlive its parent. Its standard output is a pipe.
     pub fn detached(argument: &str, cwd: &Path, input: &[u8]) -> Result<tokio::process::Child> {
         let (reader, mut writer) = std::io::pipe().context("make a pipe")?;
         let mut command = tokio::process::Command::new(own_program());
-        command.arg0("fanout").arg(argument).current_dir(cwd).env_clear();
-        command.stdin(reader).stdout(Stdio::piped()).stderr(Stdio::null());
+        command
+            .arg0("fanout")
+            .arg(argument)
+            .current_dir(cwd)
+            .env_clear();
+        command
+            .stdin(reader)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
         // It is no child of the caller, since OpenCode ends all that descends from an MCP server when it exits.
         // SAFETY: the child has one thread, so it may fork again; _exit and setsid are async-signal-safe.
         unsafe {
@@ -201,15 +250,29 @@ impl Command {
     /// Starts a supervised program to talk to.
     pub fn spawn(self) -> Result<(Child, ChildStdin, ChildStdout, ChildStderr)> {
         let mut child = self.supervise([Stdio::piped(), Stdio::piped(), Stdio::piped()])?;
-        match (child.process.stdin.take(), child.process.stdout.take(), child.process.stderr.take()) {
+        match (
+            child.process.stdin.take(),
+            child.process.stdout.take(),
+            child.process.stderr.take(),
+        ) {
             (Some(stdin), Some(stdout), Some(stderr)) => Ok((child, stdin, stdout, stderr)),
             _ => Err(Error::new("a started program has no pipes")),
         }
     }
 
-    fn prepare(&self, program: PathBuf, first: impl IntoIterator<Item = OsString>) -> tokio::process::Command {
+    fn prepare(
+        &self,
+        program: PathBuf,
+        first: impl IntoIterator<Item = OsString>,
+    ) -> tokio::process::Command {
         let mut command = tokio::process::Command::new(program);
-        command.args(first).args(&self.args).current_dir(&self.cwd).env_clear().envs(self.env.iter()).process_group(0);
+        command
+            .args(first)
+            .args(&self.args)
+            .current_dir(&self.cwd)
+            .env_clear()
+            .envs(self.env.iter())
+            .process_group(0);
         command
     }
 
@@ -218,15 +281,25 @@ impl Command {
         let (lifeline, far_end) = UnixStream::pair().context(&action)?;
         let mut first = vec![OsString::from(supervisor::ARGUMENT)];
         let lock = SHARED_LOCK.get().map(AsRawFd::as_raw_fd);
-        first.extend(lock.into_iter().flat_map(|lock| ["--hold".into(), lock.to_string().into()]));
-        first.extend(self.writable.iter().flatten().flat_map(|path| ["--write".into(), path.into()]));
+        first.extend(
+            lock.into_iter()
+                .flat_map(|lock| ["--hold".into(), lock.to_string().into()]),
+        );
+        first.extend(
+            self.writable
+                .iter()
+                .flatten()
+                .flat_map(|path| ["--write".into(), path.into()]),
+        );
         first.extend(["--".into(), self.program.clone()]);
         let mut command = self.prepare(own_program(), first);
         let fd = far_end.as_raw_fd();
         // SAFETY: only async-signal-safe calls run between fork and exec.
         unsafe {
             command.pre_exec(move || {
-                if libc::dup2(fd, supervisor::LIFELINE) < 0 || libc::fcntl(supervisor::LIFELINE, libc::F_SETFD, 0) < 0 {
+                if libc::dup2(fd, supervisor::LIFELINE) < 0
+                    || libc::fcntl(supervisor::LIFELINE, libc::F_SETFD, 0) < 0
+                {
                     return Err(std::io::Error::last_os_error());
                 }
                 if let Some(lock) = lock {
@@ -235,7 +308,13 @@ impl Command {
                 Ok(())
             })
         };
-        let process = command.arg0("fanout").stdin(stdin).stdout(stdout).stderr(stderr).spawn().context(&action)?;
+        let process = command
+            .arg0("fanout")
+            .stdin(stdin)
+            .stdout(stdout)
+            .stderr(stderr)
+            .spawn()
+            .context(&action)?;
         if let (Some(announced), Some(id)) = (&self.announce, process.id()) {
             announced.store(id as i32, Ordering::SeqCst);
         }
@@ -244,20 +323,34 @@ impl Command {
             let (mut frozen, mut stopped) = (clock::frozen(), false);
             while frozen.wait_for(|frozen| *frozen != stopped).await.is_ok() {
                 stopped = !stopped;
-                let _ = orders.write_all(&[if stopped { supervisor::FREEZE } else { supervisor::THAW }]);
+                let _ = orders.write_all(&[if stopped {
+                    supervisor::FREEZE
+                } else {
+                    supervisor::THAW
+                }]);
             }
         });
-        Ok(Child { process, lifeline, _freezer: AbortOnDropHandle::new(freezer) })
+        Ok(Child {
+            process,
+            lifeline,
+            _freezer: AbortOnDropHandle::new(freezer),
+        })
     }
 }
 
 /// A job that a git hook sent to the background keeps standard error open, and is not waited for.
 async fn collect(mut child: tokio::process::Child) -> std::io::Result<Output> {
-    let (mut out, mut err) = child.stdout.take().zip(child.stderr.take()).ok_or(std::io::ErrorKind::BrokenPipe)?;
+    let (mut out, mut err) = child
+        .stdout
+        .take()
+        .zip(child.stderr.take())
+        .ok_or(std::io::ErrorKind::BrokenPipe)?;
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
     let status = {
-        let (ended, said) =
-            (async { out.read_to_end(&mut stdout).await.and(child.wait().await) }, err.read_to_end(&mut stderr));
+        let (ended, said) = (
+            async { out.read_to_end(&mut stdout).await.and(child.wait().await) },
+            err.read_to_end(&mut stderr),
+        );
         tokio::pin!(ended, said);
         tokio::select! {
             _ = &mut said => ended.await?,
@@ -267,20 +360,30 @@ async fn collect(mut child: tokio::process::Child) -> std::io::Result<Output> {
             }
         }
     };
-    Ok(Output { status, stdout, stderr })
+    Ok(Output {
+        status,
+        stdout,
+        stderr,
+    })
 }
 
 /// This binary. On Linux the path holds even after an upgrade has replaced the file.
 fn own_program() -> PathBuf {
     let running = PathBuf::from("/proc/self/exe");
-    if cfg!(target_os = "linux") { running } else { std::env::current_exe().unwrap_or(running) }
+    if cfg!(target_os = "linux") {
+        running
+    } else {
+        std::env::current_exe().unwrap_or(running)
+    }
 }
 
 impl Child {
     /// The exit status, once the program and all its descendants are gone.
     pub async fn wait(&mut self) -> i32 {
         let status = self.process.wait().await.ok();
-        status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal))).unwrap_or(1)
+        status
+            .and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)))
+            .unwrap_or(1)
     }
 
     /// Ends the program and its descendants, and waits until they are gone.
@@ -317,7 +420,10 @@ impl Capture {
                 .open(path)
                 .context(format_args!("open {}", path.display()))
         };
-        Ok(Self { log: log.map(open).transpose()?, ..Self::default() })
+        Ok(Self {
+            log: log.map(open).transpose()?,
+            ..Self::default()
+        })
     }
 
     fn push(&mut self, bytes: &[u8]) -> String {
@@ -329,19 +435,35 @@ impl Capture {
             self.log = None;
         }
         self.partial.extend_from_slice(bytes);
-        let unfinished = self.partial.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        let unfinished = self
+            .partial
+            .utf8_chunks()
+            .last()
+            .map_or(0, |chunk| chunk.invalid().len());
         let rest = self.partial.split_off(self.partial.len() - unfinished);
-        let text = String::from_utf8_lossy(&std::mem::replace(&mut self.partial, rest)).into_owned();
-        if self.head.len() < KEPT_BYTES { &mut self.head } else { &mut self.tail }.push_str(&text);
+        let text =
+            String::from_utf8_lossy(&std::mem::replace(&mut self.partial, rest)).into_owned();
+        if self.head.len() < KEPT_BYTES {
+            &mut self.head
+        } else {
+            &mut self.tail
+        }
+        .push_str(&text);
         if self.tail.len() > 2 * KEPT_BYTES {
-            self.tail.drain(..self.tail.ceil_char_boundary(self.tail.len() - KEPT_BYTES));
+            self.tail
+                .drain(..self.tail.ceil_char_boundary(self.tail.len() - KEPT_BYTES));
             self.skipped = true;
         }
         text
     }
 
     fn text(&self) -> String {
-        format!("{}{}{}", self.head, if self.skipped { "\n[…]\n" } else { "" }, self.tail)
+        format!(
+            "{}{}{}",
+            self.head,
+            if self.skipped { "\n[…]\n" } else { "" },
+            self.tail
+        )
     }
 }
 
@@ -352,13 +474,23 @@ mod tests {
     #[test]
     fn endless_output_fills_neither_the_log_nor_memory() {
         let log = tempfile::NamedTempFile::new().unwrap();
-        let mut capture = Capture { total: LOG_BYTES - 6, ..Capture::new(Some(log.path())).unwrap() };
+        let mut capture = Capture {
+            total: LOG_BYTES - 6,
+            ..Capture::new(Some(log.path())).unwrap()
+        };
         capture.push(b"first\n");
         (0..1000).for_each(|_| drop(capture.push(&[b'x'; 1000])));
         assert_eq!(capture.push(b"last\n"), "last\n");
-        assert_eq!(std::fs::read_to_string(log.path()).unwrap(), "first\n\n[fanout: the log was cut here]\n");
+        assert_eq!(
+            std::fs::read_to_string(log.path()).unwrap(),
+            "first\n\n[fanout: the log was cut here]\n"
+        );
         let kept = capture.text();
         assert!(kept.starts_with("first\n") && kept.ends_with("last\n") && kept.contains("[…]"));
-        assert!((2 * KEPT_BYTES..4 * KEPT_BYTES).contains(&kept.len()), "{}", kept.len());
+        assert!(
+            (2 * KEPT_BYTES..4 * KEPT_BYTES).contains(&kept.len()),
+            "{}",
+            kept.len()
+        );
     }
 }

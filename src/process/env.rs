@@ -30,7 +30,10 @@ impl Env {
 
     /// The value, if it is set, not empty and valid UTF-8.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(OsStr::new(name))?.to_str().filter(|value| !value.is_empty())
+        self.0
+            .get(OsStr::new(name))?
+            .to_str()
+            .filter(|value| !value.is_empty())
     }
 
     pub fn with(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
@@ -50,7 +53,10 @@ impl Env {
     }
 
     pub fn home(&self) -> PathBuf {
-        self.get("HOME").map(PathBuf::from).or_else(std::env::home_dir).unwrap_or_else(std::env::temp_dir)
+        self.get("HOME")
+            .map(PathBuf::from)
+            .or_else(std::env::home_dir)
+            .unwrap_or_else(std::env::temp_dir)
     }
 
     /// The XDG base directory in `variable`, or its `default` under the home folder.
@@ -63,15 +69,24 @@ impl Env {
 
     /// Where PATH has this program.
     pub fn which(&self, program: &str) -> Option<PathBuf> {
-        let runnable =
-            |path: &PathBuf| path.metadata().is_ok_and(|m| m.is_file() && m.permissions().mode() & 0o111 != 0);
-        std::env::split_paths(self.0.get(OsStr::new("PATH"))?).map(|folder| folder.join(program)).find(runnable)
+        let runnable = |path: &PathBuf| {
+            path.metadata()
+                .is_ok_and(|m| m.is_file() && m.permissions().mode() & 0o111 != 0)
+        };
+        std::env::split_paths(self.0.get(OsStr::new("PATH"))?)
+            .map(|folder| folder.join(program))
+            .find(runnable)
     }
 }
 
 impl<K: Into<OsString>, V: Into<OsString>> FromIterator<(K, V)> for Env {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+        Self(
+            pairs
+                .into_iter()
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+        )
     }
 }
 

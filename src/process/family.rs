@@ -5,12 +5,21 @@
 pub fn parent(pid: i32) -> Option<i32> {
     // The name in parentheses may hold anything, so fields are counted from its end.
     let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()
+    String::from_utf8_lossy(&stat)
+        .rsplit_once(") ")?
+        .1
+        .split(' ')
+        .nth(1)?
+        .parse()
+        .ok()
 }
 
 #[cfg(not(target_os = "linux"))]
 pub fn parent(pid: i32) -> Option<i32> {
-    table().into_iter().find(|(child, _)| *child == pid).map(|(_, parent)| parent)
+    table()
+        .into_iter()
+        .find(|(child, _)| *child == pid)
+        .map(|(_, parent)| parent)
 }
 
 /// Every process with its parent.
@@ -24,10 +33,18 @@ fn table() -> Vec<(i32, i32)> {
 #[cfg(not(target_os = "linux"))]
 fn table() -> Vec<(i32, i32)> {
     use std::process::{Command, Stdio};
-    let Ok(mut ps) = Command::new("/bin/ps").args(["-axo", "pid=,ppid="]).stdout(Stdio::piped()).spawn() else {
+    let Ok(mut ps) = Command::new("/bin/ps")
+        .args(["-axo", "pid=,ppid="])
+        .stdout(Stdio::piped())
+        .spawn()
+    else {
         return Vec::new();
     };
-    let listing = ps.stdout.take().and_then(|output| std::io::read_to_string(output).ok()).unwrap_or_default();
+    let listing = ps
+        .stdout
+        .take()
+        .and_then(|output| std::io::read_to_string(output).ok())
+        .unwrap_or_default();
     // A supervisor's other thread waits for any child, and may have taken this one.
     let _ = ps.wait();
     let pair = |line: &str| {
@@ -42,12 +59,19 @@ pub fn descendants(root: i32) -> Vec<i32> {
     let table = table();
     let (mut found, mut next) = (vec![root], 0);
     while let Some(&ancestor) = found.get(next) {
-        found.extend(table.iter().filter(|(pid, parent)| *parent == ancestor && *pid != root).map(|(pid, _)| pid));
+        found.extend(
+            table
+                .iter()
+                .filter(|(pid, parent)| *parent == ancestor && *pid != root)
+                .map(|(pid, _)| pid),
+        );
         next += 1;
     }
     found.split_off(1)
 }
 
 pub fn descends_from(pid: i32, ancestor: i32) -> bool {
-    std::iter::successors(parent(pid), |pid| parent(*pid)).take(512).any(|pid| pid == ancestor)
+    std::iter::successors(parent(pid), |pid| parent(*pid))
+        .take(512)
+        .any(|pid| pid == ancestor)
 }

@@ -22,13 +22,18 @@ impl Launcher {
     }
 
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
-        Command::new(program, &self.cwd, self.env.clone().with("PWD", &self.cwd)).confine(self.writable.clone())
+        Command::new(program, &self.cwd, self.env.clone().with("PWD", &self.cwd))
+            .confine(self.writable.clone())
     }
 
     /// The same, with these paths writable too. They must exist.
     pub fn allow(mut self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
         if let Some(writable) = &mut self.writable {
-            writable.extend(paths.into_iter().flat_map(|path| sandbox::around(&path, &self.guarded)));
+            writable.extend(
+                paths
+                    .into_iter()
+                    .flat_map(|path| sandbox::around(&path, &self.guarded)),
+            );
         }
         self
     }

@@ -21,14 +21,44 @@ const HOME_CACHES: [&str; 14] = [
     ".hex",
     ".cabal/packages",
 ];
-const XDG_CACHES: [&str; 11] =
-    ["pip", "uv", "pypoetry", "go-build", "yarn", "pnpm", "node", "deno", "composer", "zig", "pre-commit"];
-const CACHE_VARIABLES: [&str; 5] = ["GOCACHE", "GOMODCACHE", "PIP_CACHE_DIR", "UV_CACHE_DIR", "npm_config_cache"];
+const XDG_CACHES: [&str; 11] = [
+    "pip",
+    "uv",
+    "pypoetry",
+    "go-build",
+    "yarn",
+    "pnpm",
+    "node",
+    "deno",
+    "composer",
+    "zig",
+    "pre-commit",
+];
+const CACHE_VARIABLES: [&str; 5] = [
+    "GOCACHE",
+    "GOMODCACHE",
+    "PIP_CACHE_DIR",
+    "UV_CACHE_DIR",
+    "npm_config_cache",
+];
 /// Cargo's home also holds programs and config, which stay read-only.
 const CARGO_FOLDERS: [&str; 2] = ["registry", "git"];
-const CARGO_FILES: [&str; 4] = [".package-cache", ".package-cache-mutate", ".global-cache", ".global-cache-journal"];
-const DEVICES: [&str; 8] =
-    ["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm", "/dev/urandom"];
+const CARGO_FILES: [&str; 4] = [
+    ".package-cache",
+    ".package-cache-mutate",
+    ".global-cache",
+    ".global-cache-journal",
+];
+const DEVICES: [&str; 8] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/tty",
+    "/dev/ptmx",
+    "/dev/pts",
+    "/dev/shm",
+    "/dev/urandom",
+];
 
 pub const DENIAL_HINT: &str = "The sandbox allows writes only in the worktree, $TMPDIR and package caches. Add another \
                                folder to `sandbox.writable` in the user config, or put HOME=$TMPDIR before the command.";
@@ -38,7 +68,14 @@ pub fn unavailable() -> Option<&'static str> {
     #[cfg(target_os = "linux")]
     {
         // SAFETY: with these arguments the call only reports the ABI version.
-        let abi = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0usize, 1u32) };
+        let abi = unsafe {
+            libc::syscall(
+                libc::SYS_landlock_create_ruleset,
+                std::ptr::null::<u8>(),
+                0usize,
+                1u32,
+            )
+        };
         // The first ABI forbids every rename between folders, which breaks most build tools.
         (abi < 2).then_some("this kernel has no usable Landlock (Linux 5.19 or later has)")
     }
@@ -49,7 +86,9 @@ pub fn unavailable() -> Option<&'static str> {
 /// The usual package caches and devices. A cache is made if its tool is on PATH, as a rule needs a path that exists.
 pub fn usual_writable(env: &Env) -> Vec<PathBuf> {
     let (home, cache) = (env.home(), env.xdg("XDG_CACHE_HOME", ".cache"));
-    let cargo = env.get("CARGO_HOME").map_or_else(|| home.join(".cargo"), PathBuf::from);
+    let cargo = env
+        .get("CARGO_HOME")
+        .map_or_else(|| home.join(".cargo"), PathBuf::from);
     let first_use = [
         ("cargo", cargo.join("registry")),
         ("cargo", cargo.join("git")),
@@ -64,7 +103,10 @@ pub fn usual_writable(env: &Env) -> Vec<PathBuf> {
         ("mvn", home.join(".m2/repository")),
         ("gradle", home.join(".gradle")),
     ];
-    for (_, folder) in first_use.iter().filter(|(tool, folder)| !folder.exists() && env.which(tool).is_some()) {
+    for (_, folder) in first_use
+        .iter()
+        .filter(|(tool, folder)| !folder.exists() && env.which(tool).is_some())
+    {
         let _ = std::fs::create_dir_all(folder);
     }
     if cargo.exists() {
@@ -75,8 +117,18 @@ pub fn usual_writable(env: &Env) -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> = DEVICES.map(PathBuf::from).into();
     paths.extend(HOME_CACHES.map(|name| home.join(name)));
     paths.extend(XDG_CACHES.map(|name| cache.join(name)));
-    paths.extend(CARGO_FOLDERS.iter().chain(&CARGO_FILES).map(|name| cargo.join(name)));
-    paths.extend(CACHE_VARIABLES.iter().filter_map(|name| env.get(name)).map(PathBuf::from));
+    paths.extend(
+        CARGO_FOLDERS
+            .iter()
+            .chain(&CARGO_FILES)
+            .map(|name| cargo.join(name)),
+    );
+    paths.extend(
+        CACHE_VARIABLES
+            .iter()
+            .filter_map(|name| env.get(name))
+            .map(PathBuf::from),
+    );
     paths.retain(|path| path.exists());
     paths
 }
@@ -85,7 +137,9 @@ pub fn usual_writable(env: &Env) -> Vec<PathBuf> {
 ///
 /// Landlock has no deny rules, so a folder above a guarded one is replaced by its other entries.
 pub fn around(path: &Path, guarded: &[PathBuf]) -> Vec<PathBuf> {
-    let Ok(path) = path.canonicalize() else { return Vec::new() };
+    let Ok(path) = path.canonicalize() else {
+        return Vec::new();
+    };
     if guarded.iter().any(|folder| path.starts_with(folder)) {
         return Vec::new();
     }
@@ -93,7 +147,10 @@ pub fn around(path: &Path, guarded: &[PathBuf]) -> Vec<PathBuf> {
         return vec![path];
     }
     let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
-    entries.filter(|entry| !entry.path().is_symlink()).flat_map(|entry| around(&entry.path(), guarded)).collect()
+    entries
+        .filter(|entry| !entry.path().is_symlink())
+        .flat_map(|entry| around(&entry.path(), guarded))
+        .collect()
 }
 
 /// A line to add to the output of a confined command that failed, if a write seems to have been denied.
@@ -108,7 +165,9 @@ pub fn denial_hint(output: &str) -> Option<&'static str> {
 /// Confines this thread and the processes it starts.
 #[cfg(target_os = "linux")]
 pub(super) fn confine(writable: &[PathBuf]) -> Result<(), String> {
-    use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, path_beneath_rules};
+    use landlock::{
+        ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, path_beneath_rules,
+    };
     let writes = AccessFs::from_write(ABI::V3);
     let status = Ruleset::default()
         .handle_access(writes)
@@ -116,7 +175,11 @@ pub(super) fn confine(writable: &[PathBuf]) -> Result<(), String> {
         .and_then(|rules| rules.add_rules(path_beneath_rules(writable, writes)))
         .and_then(|rules| rules.restrict_self())
         .map_err(|error| error.to_string())?;
-    if status.ruleset == RulesetStatus::NotEnforced { Err("Landlock is not enforced".into()) } else { Ok(()) }
+    if status.ruleset == RulesetStatus::NotEnforced {
+        Err("Landlock is not enforced".into())
+    } else {
+        Ok(())
+    }
 }
 
 #[cfg(not(target_os = "linux"))]

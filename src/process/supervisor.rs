@@ -28,7 +28,11 @@ const GRACE: Duration = Duration::from_millis(500);
 
 pub fn main(mut args: impl Iterator<Item = OsString>) -> ! {
     let mut writable = Vec::new();
-    while let Some((option, value)) = args.next().filter(|arg| arg != "--").and_then(|it| Some((it, args.next()?))) {
+    while let Some((option, value)) = args
+        .next()
+        .filter(|arg| arg != "--")
+        .and_then(|it| Some((it, args.next()?)))
+    {
         if option == "--write" {
             writable.push(PathBuf::from(value));
         } else if let Some(held) = value.to_str().and_then(|number| number.parse().ok()) {
@@ -47,7 +51,10 @@ pub fn main(mut args: impl Iterator<Item = OsString>) -> ! {
         if !writable.is_empty() {
             sandbox::confine(&writable).map_err(std::io::Error::other)?;
         }
-        std::process::Command::new(&program).args(args.collect::<Vec<_>>()).process_group(0).spawn()
+        std::process::Command::new(&program)
+            .args(args.collect::<Vec<_>>())
+            .process_group(0)
+            .spawn()
     };
     let child = match start() {
         Ok(child) => Pid::from_child(&child),
@@ -65,13 +72,25 @@ pub fn main(mut args: impl Iterator<Item = OsString>) -> ! {
         }
     };
     sweep(child);
-    std::process::exit(status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal)).unwrap_or(1))
+    std::process::exit(
+        status
+            .exit_status()
+            .or(status.terminating_signal().map(|signal| 128 + signal))
+            .unwrap_or(1),
+    )
 }
 
 fn watch(mut lifeline: UnixStream, child: Pid) {
     let mut order = [0];
     while lifeline.read_exact(&mut order).is_ok() {
-        signal_all(child, if order[0] == FREEZE { Signal::STOP } else { Signal::CONT });
+        signal_all(
+            child,
+            if order[0] == FREEZE {
+                Signal::STOP
+            } else {
+                Signal::CONT
+            },
+        );
     }
     signal_all(child, Signal::TERM);
     signal_all(child, Signal::CONT);

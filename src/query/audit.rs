@@ -63,10 +63,19 @@ impl Audit {
             let at = jiff::Timestamp::from_millisecond(line.at.try_into().ok()?).ok()?;
             self.learn(&line.events);
             for event in &line.events {
-                let Some((by, action, subject, tasks)) = self.tell(event, &line.events) else { continue };
+                let Some((by, action, subject, tasks)) = self.tell(event, &line.events) else {
+                    continue;
+                };
                 let subject = text::one_line(&self.secrets.redact(&text::plain(&subject)));
-                let (action, subject) = (text::one_line(action), text::clip(&subject, SUBJECT_BYTES));
-                entries.push(Entry { at, by, action, subject, tasks });
+                let (action, subject) =
+                    (text::one_line(action), text::clip(&subject, SUBJECT_BYTES));
+                entries.push(Entry {
+                    at,
+                    by,
+                    action,
+                    subject,
+                    tasks,
+                });
             }
             Some(())
         })?;
@@ -94,7 +103,9 @@ impl Audit {
     }
 
     fn names(&self, keys: &[TaskKey]) -> Vec<String> {
-        keys.iter().filter_map(|key| self.ids.get(key).cloned()).collect()
+        keys.iter()
+            .filter_map(|key| self.ids.get(key).cloned())
+            .collect()
     }
 
     fn of_batch(&self, batch: BatchId) -> Vec<String> {
@@ -102,19 +113,34 @@ impl Audit {
     }
 
     /// Who, the action, its subject and its tasks, for an event that belongs in the log.
-    fn tell<'a>(&mut self, event: &'a Event, step: &[Event]) -> Option<(By, &'a str, String, Vec<String>)> {
+    fn tell<'a>(
+        &mut self,
+        event: &'a Event,
+        step: &[Event],
+    ) -> Option<(By, &'a str, String, Vec<String>)> {
         let own = self.names(event.task().as_slice());
         let id = own.concat();
         Some(match event {
-            Event::Decided { by, action, subject } => {
+            Event::Decided {
+                by,
+                action,
+                subject,
+            } => {
                 // A subject starts with "batch N", "… request ID" or a task's id, unless it is all work.
                 let head = subject.split(':').next().unwrap_or_default();
                 let tasks = match head.rsplit_once(' ') {
-                    Some(("batch", number)) => self.of_batch(BatchId(number.parse().unwrap_or_default())),
+                    Some(("batch", number)) => {
+                        self.of_batch(BatchId(number.parse().unwrap_or_default()))
+                    }
                     Some((_, request)) => self.requests.get(request).cloned().unwrap_or_default(),
                     None => vec![head.to_owned()],
                 };
-                (*by, action, subject.clone() + &step.iter().find_map(particulars).unwrap_or_default(), tasks)
+                (
+                    *by,
+                    action,
+                    subject.clone() + &step.iter().find_map(particulars).unwrap_or_default(),
+                    tasks,
+                )
             }
             Event::Proposed { batch, header, .. } => {
                 let (by, from) = match &header.source {
@@ -124,12 +150,31 @@ impl Audit {
                     Source::Command => (By::Cli, String::new()),
                 };
                 let tasks = self.of_batch(*batch);
-                (by, "propose", format!("batch {batch}: {}{from}", text::some_of(&tasks, 10)), tasks)
+                (
+                    by,
+                    "propose",
+                    format!("batch {batch}: {}{from}", text::some_of(&tasks, 10)),
+                    tasks,
+                )
             }
-            Event::Asked { request: Request { id: request, ask, text, .. } } => {
+            Event::Asked {
+                request:
+                    Request {
+                        id: request,
+                        ask,
+                        text,
+                        ..
+                    },
+            } => {
                 let (subject, tasks) = match ask {
-                    Ask::Batch(batch) => (format!("batch {batch}: request {request}"), self.of_batch(*batch)),
-                    _ => (format!("{id}: {} request {request}: {text}", ask.kind()), own),
+                    Ask::Batch(batch) => (
+                        format!("batch {batch}: request {request}"),
+                        self.of_batch(*batch),
+                    ),
+                    _ => (
+                        format!("{id}: {} request {request}: {text}", ask.kind()),
+                        own,
+                    ),
                 };
                 self.requests.insert(request.clone(), tasks.clone());
                 (By::Rule, "ask", subject, tasks)
@@ -140,9 +185,10 @@ impl Audit {
                     None => (By::Rule, "answer", id, own),
                 }
             }
-            Event::Moved { phase: Phase::Failed { reason, .. }, .. } => {
-                (By::Rule, "fail", format!("{id}: {reason}"), own)
-            }
+            Event::Moved {
+                phase: Phase::Failed { reason, .. },
+                ..
+            } => (By::Rule, "fail", format!("{id}: {reason}"), own),
             _ => return None,
         })
     }
@@ -152,9 +198,19 @@ impl Audit {
 fn particulars(event: &Event) -> Option<String> {
     Some(match event {
         Event::Steered { text, .. } => format!(": {text}"),
-        Event::Moved { phase: Phase::Queued(Next::Continue { message: Some(answer) }), .. } => format!(": {answer}"),
-        Event::Raised { level, unit, limit, .. } => format!("; the {} budget is {}", level.name(), unit.text(*limit)),
-        Event::Widened { paths, .. } | Event::Dropped { paths, .. } => format!(": {}", text::some_of(paths, 10)),
+        Event::Moved {
+            phase:
+                Phase::Queued(Next::Continue {
+                    message: Some(answer),
+                }),
+            ..
+        } => format!(": {answer}"),
+        Event::Raised {
+            level, unit, limit, ..
+        } => format!("; the {} budget is {}", level.name(), unit.text(*limit)),
+        Event::Widened { paths, .. } | Event::Dropped { paths, .. } => {
+            format!(": {}", text::some_of(paths, 10))
+        }
         _ => return None,
     })
 }

@@ -10,10 +10,24 @@ use crate::text;
 
 /// The user's plan for the current branch. If that `is_empty`, the one for the branch that slices last went to, which
 /// need not be checked out.
-pub async fn latest(repo: &Repo, state: &State, secrets: &Secrets, is_empty: fn(&Plan) -> bool) -> Result<Survey> {
+pub async fn latest(
+    repo: &Repo,
+    state: &State,
+    secrets: &Secrets,
+    is_empty: fn(&Plan) -> bool,
+) -> Result<Survey> {
     let survey = Survey::take(repo, state, secrets, None, None).await?;
     match state.plan().last().filter(|_| is_empty(&survey.plan)) {
-        Some(task) => Survey::take(repo, state, secrets, Some(&state.batch_of(task).header.branch), None).await,
+        Some(task) => {
+            Survey::take(
+                repo,
+                state,
+                secrets,
+                Some(&state.batch_of(task).header.branch),
+                None,
+            )
+            .await
+        }
         None => Ok(survey),
     }
 }
@@ -24,7 +38,9 @@ pub async fn slices(repo: &Repo, survey: &Survey, base: Option<&Oid>) -> Result<
         Some(base) => repo.slices_since(base, &survey.tip).await?,
         None => {
             let (index, mut slices) = (survey.plan.index(), repo.slices(&survey.tip).await?);
-            slices.retain(|slice| index.is_empty() || index.contains_key(&(slice.id.clone(), slice.hash.clone())));
+            slices.retain(|slice| {
+                index.is_empty() || index.contains_key(&(slice.id.clone(), slice.hash.clone()))
+            });
             slices
         }
     };
@@ -35,19 +51,41 @@ pub async fn slices(repo: &Repo, survey: &Survey, base: Option<&Oid>) -> Result<
 
 /// The named branch, else the remote's default, else `main` or `master`; and its tip, the remote's if that is known.
 pub async fn base(repo: &Repo, branch: &str, named: Option<&str>) -> Result<Option<(String, Oid)>> {
-    let fetched = format!("refs/remotes/{}/", repo.remote(branch).await.unwrap_or("origin".into()));
-    let default = repo.git(["symbolic-ref", "-q", &format!("{fetched}HEAD")]).text().await.unwrap_or_default();
+    let fetched = format!(
+        "refs/remotes/{}/",
+        repo.remote(branch).await.unwrap_or("origin".into())
+    );
+    let default = repo
+        .git(["symbolic-ref", "-q", &format!("{fetched}HEAD")])
+        .text()
+        .await
+        .unwrap_or_default();
     let names: Vec<_> = named.map_or_else(
-        || default.strip_prefix(&fetched).into_iter().chain(["main", "master"]).collect(),
+        || {
+            default
+                .strip_prefix(&fetched)
+                .into_iter()
+                .chain(["main", "master"])
+                .collect()
+        },
         |name| vec![name],
     );
-    for (name, place) in names.into_iter().flat_map(|name| [(name, fetched.as_str()), (name, "refs/heads/")]) {
-        if let Ok(tip) = repo.git(["show-ref", "--verify", "--hash", &format!("{place}{name}")]).oid().await {
+    for (name, place) in names
+        .into_iter()
+        .flat_map(|name| [(name, fetched.as_str()), (name, "refs/heads/")])
+    {
+        if let Ok(tip) = repo
+            .git(["show-ref", "--verify", "--hash", &format!("{place}{name}")])
+            .oid()
+            .await
+        {
             return Ok(Some((name.to_owned(), tip)));
         }
     }
     named.map_or(Ok(None), |name| {
-        Err(Error::refused(format!("there is no branch `{}`", text::visible(name)))
-            .hint("Fetch it, or name another with --base."))
+        Err(
+            Error::refused(format!("there is no branch `{}`", text::visible(name)))
+                .hint("Fetch it, or name another with --base."),
+        )
     })
 }

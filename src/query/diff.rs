@@ -13,7 +13,14 @@ use crate::text;
 
 const TEST_FOLDERS: [&str; 6] = ["test", "tests", "spec", "specs", "__tests__", "testdata"];
 /// What gives a test away in a file that also holds other code.
-const TEST_MARKS: [&str; 6] = ["assert", "debug_assert", "prop_assert", "#[test]", "#[tokio::test", "#[should_panic"];
+const TEST_MARKS: [&str; 6] = [
+    "assert",
+    "debug_assert",
+    "prop_assert",
+    "#[test]",
+    "#[tokio::test",
+    "#[should_panic",
+];
 
 /// Its slice if it has landed; else what `worktree` holds now; else its saved work. It is as git gives it, so it may
 /// hold terminal codes. Empty if nothing has changed.
@@ -37,7 +44,10 @@ pub async fn diff(repo: &Repo, task: &Task, worktree: Option<&Path>) -> Result<S
 /// The commit that a worktree was cut from. A worker may have made commits of its own since.
 async fn base(repo: &Repo, worktree: &Path) -> Result<Oid> {
     let tree = repo.pool_tree(worktree);
-    let own = tree.git(["rev-list", "--boundary", "HEAD", "--not", "--branches"]).text().await?;
+    let own = tree
+        .git(["rev-list", "--boundary", "HEAD", "--not", "--branches"])
+        .text()
+        .await?;
     match own.lines().find_map(|line| line.strip_prefix('-')) {
         Some(boundary) => Ok(Oid(boundary.into())),
         None => tree.git(["rev-parse", "HEAD"]).oid().await,
@@ -48,7 +58,10 @@ async fn base(repo: &Repo, worktree: &Path) -> Result<Oid> {
 pub async fn worktree(hello: &Hello, task: &Task) -> Option<PathBuf> {
     matches!(task.phase, Phase::Working).then_some(())?;
     let client = Client::connect(hello).await.ok()??;
-    client.call(By::Rule, Command::Watch { panes: true }).await.ok()?;
+    client
+        .call(By::Rule, Command::Watch { panes: true })
+        .await
+        .ok()?;
     client.take().live.remove(&task.key)?.worktree
 }
 
@@ -64,7 +77,10 @@ pub fn removed_test_lines(diff: &str) -> Vec<(String, String)> {
         } else if let Some(old) = line.strip_prefix("--- ").filter(|_| !in_hunk) {
             let old = old.trim_end_matches('\t').trim_matches('"');
             path = old.strip_prefix("a/").unwrap_or(old);
-        } else if let Some(gone) = line.strip_prefix('-').map(str::trim).filter(|gone| in_hunk && !gone.is_empty())
+        } else if let Some(gone) = line
+            .strip_prefix('-')
+            .map(str::trim)
+            .filter(|gone| in_hunk && !gone.is_empty())
             && (is_test_file(path) || TEST_MARKS.iter().any(|mark| gone.starts_with(mark)))
         {
             removed.push((text::visible(path), text::visible(gone)));
@@ -76,9 +92,16 @@ pub fn removed_test_lines(diff: &str) -> Vec<(String, String)> {
 fn is_test_file(path: &str) -> bool {
     let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
     let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
-    folders.split('/').any(|folder| TEST_FOLDERS.iter().any(|known| folder.eq_ignore_ascii_case(known)))
-        || stem.split(['.', '_', '-']).any(|word| matches!(word, "test" | "tests" | "spec" | "conftest"))
-        || ["Test", "Tests", "Spec"].iter().any(|end| stem.ends_with(end))
+    folders.split('/').any(|folder| {
+        TEST_FOLDERS
+            .iter()
+            .any(|known| folder.eq_ignore_ascii_case(known))
+    }) || stem
+        .split(['.', '_', '-'])
+        .any(|word| matches!(word, "test" | "tests" | "spec" | "conftest"))
+        || ["Test", "Tests", "Spec"]
+            .iter()
+            .any(|end| stem.ends_with(end))
 }
 
 #[cfg(test)]
@@ -87,8 +110,9 @@ mod tests {
 
     #[test]
     fn lines_taken_from_tests_are_found_and_others_are_not() {
-        let file =
-            |path: &str, hunk: &str| format!("diff --git a b\n--- a/{path}\n+++ b/{path}\n@@ -1 +1 @@\n{hunk}\n");
+        let file = |path: &str, hunk: &str| {
+            format!("diff --git a b\n--- a/{path}\n+++ b/{path}\n@@ -1 +1 @@\n{hunk}\n")
+        };
         let diff = [
             file("tests/q.sql", "--- a/comment\n-\n+new"),
             file("src/lib.rs", "-let a = 1;\n-    assert_eq!(a, 1);"),
@@ -96,10 +120,17 @@ mod tests {
             file("src/latest.rs", "-old"),
         ];
         let found = removed_test_lines(&diff.concat());
-        let found: Vec<_> = found.iter().map(|(path, line)| format!("{path}: {line}")).collect();
+        let found: Vec<_> = found
+            .iter()
+            .map(|(path, line)| format!("{path}: {line}"))
+            .collect();
         assert_eq!(
             found,
-            ["tests/q.sql: -- a/comment", "src/lib.rs: assert_eq!(a, 1);", "web/a.spec.ts: expect(a).toBe(1)"]
+            [
+                "tests/q.sql: -- a/comment",
+                "src/lib.rs: assert_eq!(a, 1);",
+                "web/a.spec.ts: expect(a).toBe(1)"
+            ]
         );
     }
 }

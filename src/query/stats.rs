@@ -111,19 +111,31 @@ fn share(part: u64, whole: u64) -> Option<f64> {
 impl Stats {
     /// `since` is the first local date that counts.
     pub fn read(layout: &Layout, since: Option<jiff::civil::Date>) -> Result<Self> {
-        let (mut stories, mut charges) = (BTreeMap::<TaskKey, Story>::new(), Vec::<(String, Payer, Usage)>::new());
+        let (mut stories, mut charges) = (
+            BTreeMap::<TaskKey, Story>::new(),
+            Vec::<(String, Payer, Usage)>::new(),
+        );
         let zone = jiff::tz::TimeZone::system();
         journal::read(layout, &mut { Cursor::START }, |line| {
             let at = jiff::Timestamp::from_millisecond(line.at.try_into().ok()?).ok()?;
             let date = || zone.to_datetime(at).date().to_string();
             for event in line.events {
-                match (event.task().map(|key| stories.entry(key).or_default()), event) {
-                    (_, Event::Charged { payer, usage, .. }) => charges.push((date(), payer, usage)),
+                match (
+                    event.task().map(|key| stories.entry(key).or_default()),
+                    event,
+                ) {
+                    (_, Event::Charged { payer, usage, .. }) => {
+                        charges.push((date(), payer, usage))
+                    }
                     (Some(story), Event::Added { spec, .. }) => {
                         (story.edits, story.id) = (spec.packet.kind == Kind::Edit, spec.packet.id)
                     }
-                    (Some(story), Event::Attempted { attempt, .. }) => story.profiles.push(attempt.profile),
-                    (Some(story), Event::Reported { profile, .. }) => *story.profiles.last_mut()? = profile,
+                    (Some(story), Event::Attempted { attempt, .. }) => {
+                        story.profiles.push(attempt.profile)
+                    }
+                    (Some(story), Event::Reported { profile, .. }) => {
+                        *story.profiles.last_mut()? = profile
+                    }
                     (Some(story), Event::Moved { phase, .. }) => {
                         // An operator's word on a slice doesn't move the day on which it landed.
                         if story.phase.commit().is_none() {
@@ -137,43 +149,74 @@ impl Stats {
             Some(())
         })?;
 
-        let (mut stats, since) = (Self::default(), since.map(|date| date.to_string()).unwrap_or_default());
+        let (mut stats, since) = (
+            Self::default(),
+            since.map(|date| date.to_string()).unwrap_or_default(),
+        );
         // A reservation that came to nothing is closed with an empty charge.
-        for (date, payer, usage) in charges.iter().filter(|(date, _, used)| *date >= since && *used != Usage::default())
+        for (date, payer, usage) in charges
+            .iter()
+            .filter(|(date, _, used)| *date >= since && *used != Usage::default())
         {
-            stats.charge(date, payer, *usage, payer.task.and_then(|key| stories.get(&key)));
+            stats.charge(
+                date,
+                payer,
+                *usage,
+                payer.task.and_then(|key| stories.get(&key)),
+            );
         }
-        stories.values().filter(|story| story.date >= since).for_each(|story| stats.conclude(story));
+        stories
+            .values()
+            .filter(|story| story.date >= since)
+            .for_each(|story| stats.conclude(story));
         Ok(stats)
     }
 
     fn charge(&mut self, date: &str, payer: &Payer, usage: Usage, story: Option<&Story>) {
         let lost = story.is_some_and(|story| story.phase.is_settled() && !story.phase.is_success());
-        self.add([date, &payer.profile, payer.role.name(), story.map_or(NO_TASK, |story| &story.id)], |row| {
-            row.calls += 1;
-            row.usage += usage;
-            row.never_landed += if lost { usage } else { Usage::default() };
-        });
-        let succeeded = story.is_some_and(|it| it.phase.is_success() && it.profiles.last() == Some(&payer.profile));
+        self.add(
+            [
+                date,
+                &payer.profile,
+                payer.role.name(),
+                story.map_or(NO_TASK, |story| &story.id),
+            ],
+            |row| {
+                row.calls += 1;
+                row.usage += usage;
+                row.never_landed += if lost { usage } else { Usage::default() };
+            },
+        );
+        let succeeded = story
+            .is_some_and(|it| it.phase.is_success() && it.profiles.last() == Some(&payer.profile));
         match payer.role {
             Role::Worker | Role::Explorer if succeeded => self.worker_output += usage.tokens.output,
-            Role::Coordinator | Role::Mastermind => self.coordinator_traffic += usage.tokens.total(),
+            Role::Coordinator | Role::Mastermind => {
+                self.coordinator_traffic += usage.tokens.total()
+            }
             _ => {}
         }
     }
 
     /// A slice goes to the profile that finished it, and a first try to the one that began.
     fn conclude(&mut self, story: &Story) {
-        let (Some(first), Some(last)) = (story.profiles.first(), story.profiles.last()) else { return };
+        let (Some(first), Some(last)) = (story.profiles.first(), story.profiles.last()) else {
+            return;
+        };
         let landed = story.phase.commit().is_some();
         if landed {
-            self.add([&story.date, last, Role::Worker.name(), &story.id], |row| row.landed += 1);
+            self.add([&story.date, last, Role::Worker.name(), &story.id], |row| {
+                row.landed += 1
+            });
         }
         if landed || matches!(story.phase, Phase::Failed { .. }) && story.edits {
-            self.add([&story.date, first, Role::Worker.name(), &story.id], |row| {
-                row.tried += 1;
-                row.first_try += u64::from(landed && story.profiles.len() == 1);
-            });
+            self.add(
+                [&story.date, first, Role::Worker.name(), &story.id],
+                |row| {
+                    row.tried += 1;
+                    row.first_try += u64::from(landed && story.profiles.len() == 1);
+                },
+            );
         }
     }
 
@@ -186,7 +229,10 @@ impl Stats {
 
     /// Days newest first, and the others dearest first.
     pub fn rows(&self, group: Group) -> Vec<(&str, &Row)> {
-        let mut rows: Vec<_> = self.rows[group as usize].iter().map(|(name, row)| (name.as_str(), row)).collect();
+        let mut rows: Vec<_> = self.rows[group as usize]
+            .iter()
+            .map(|(name, row)| (name.as_str(), row))
+            .collect();
         match group {
             Group::Day => rows.reverse(),
             _ => rows.sort_by_key(|(_, Row { usage, .. })| {
@@ -213,7 +259,8 @@ impl Stats {
             let rows = self.rows(*group);
             let named = |(name, row): &(&str, &Row)| {
                 let mut json = row.json();
-                json.as_object_mut().map(|fields| fields.shift_insert(0, group.name().into(), (*name).into()));
+                json.as_object_mut()
+                    .map(|fields| fields.shift_insert(0, group.name().into(), (*name).into()));
                 json
             };
             json[format!("by_{}", group.name())] = rows.iter().take(most).map(named).collect();

@@ -45,7 +45,8 @@ impl Wait<'_> {
         let (mut state, mut cursor) = journal::load(&layout)?;
         let mut followed = self.choose(&state)?;
         let mut deadline = std::pin::pin!(tokio::time::sleep(self.limit.unwrap_or(Duration::MAX)));
-        let (mut client, mut changes, mut publishing, mut late) = (None::<Client>, None::<Changes>, false, false);
+        let (mut client, mut changes, mut publishing, mut late) =
+            (None::<Client>, None::<Changes>, false, false);
         loop {
             let running = layout.has_engine();
             if running && client.is_none() && !late {
@@ -58,8 +59,14 @@ impl Wait<'_> {
                 }
             }
             // The engine records a step before it tells of it, so the journal is never behind this.
-            publishing = client.as_ref().is_some_and(|it| it.take().summary.map_or(publishing, |it| it.publishing));
-            journal::read(&layout, &mut cursor, |line| line.events.iter().try_for_each(|it| state.apply(it, line.at)))?;
+            publishing = client
+                .as_ref()
+                .is_some_and(|it| it.take().summary.map_or(publishing, |it| it.publishing));
+            journal::read(&layout, &mut cursor, |line| {
+                line.events
+                    .iter()
+                    .try_for_each(|it| state.apply(it, line.at))
+            })?;
             let stopped = (!running).then(|| {
                 let mut copy = state.clone();
                 decide::as_stopped(&mut copy, &clock::now());
@@ -69,21 +76,37 @@ impl Wait<'_> {
 
             // An amended batch has new tasks under the old ids.
             followed.retain_mut(|(id, key)| {
-                let current = now.tasks.get(key).filter(|task| !task.replaced).or_else(|| now.find(id).ok());
+                let current = now
+                    .tasks
+                    .get(key)
+                    .filter(|task| !task.replaced)
+                    .or_else(|| now.find(id).ok());
                 current.map(|task| *key = task.key).is_some()
             });
-            let standings: Vec<_> = followed.iter().map(|(_, key)| self.standing(now, &now.tasks[key])).collect();
+            let standings: Vec<_> = followed
+                .iter()
+                .map(|(_, key)| self.standing(now, &now.tasks[key]))
+                .collect();
             let ended = !standings.contains(&Standing::Going);
-            let enough = standings.contains(&Standing::NeedsAnswer) || self.any && standings.contains(&Standing::Ended);
+            let enough = standings.contains(&Standing::NeedsAnswer)
+                || self.any && standings.contains(&Standing::Ended);
             if enough || ended && !(self.published && publishing) || late {
                 let keys = followed.into_iter().map(|(_, key)| key).collect();
-                return Ok(Waited { state: stopped.unwrap_or(state), keys, timed_out: !enough && !ended });
+                return Ok(Waited {
+                    state: stopped.unwrap_or(state),
+                    keys,
+                    timed_out: !enough && !ended,
+                });
             }
 
             let event = async {
                 match client.as_ref() {
                     Some(engine) => match engine.next().await {
-                        Ok(update) => publishing = update.summary.map_or(publishing, |summary| summary.publishing),
+                        Ok(update) => {
+                            publishing = update
+                                .summary
+                                .map_or(publishing, |summary| summary.publishing)
+                        }
                         Err(_) => client = None,
                     },
                     None => match &mut changes {
@@ -105,12 +128,24 @@ impl Wait<'_> {
         let mut tasks = Vec::<&Task>::new();
         for name in self.names {
             let task = state.find(name)?;
-            tasks.extend(tasks.iter().all(|other| other.key != task.key).then_some(task));
+            tasks.extend(
+                tasks
+                    .iter()
+                    .all(|other| other.key != task.key)
+                    .then_some(task),
+            );
         }
         if self.names.is_empty() {
-            tasks = if self.any && !state.open.is_empty() { state.open_tasks().collect() } else { state.plan() };
+            tasks = if self.any && !state.open.is_empty() {
+                state.open_tasks().collect()
+            } else {
+                state.plan()
+            };
         }
-        Ok(tasks.into_iter().map(|task| (task.id().to_owned(), task.key)).collect())
+        Ok(tasks
+            .into_iter()
+            .map(|task| (task.id().to_owned(), task.key))
+            .collect())
     }
 
     fn standing(&self, state: &State, task: &Task) -> Standing {
@@ -129,6 +164,12 @@ impl Wait<'_> {
 
 /// `None` if the engine has just gone.
 async fn attach(hello: &Hello) -> Result<Option<Client>> {
-    let Some(client) = Client::connect(hello).await? else { return Ok(None) };
-    Ok(client.call(By::Rule, Command::Watch { panes: false }).await.ok().map(|_| client))
+    let Some(client) = Client::connect(hello).await? else {
+        return Ok(None);
+    };
+    Ok(client
+        .call(By::Rule, Command::Watch { panes: false })
+        .await
+        .ok()
+        .map(|_| client))
 }

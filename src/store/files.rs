@@ -12,7 +12,9 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         file.write_all(bytes)?;
-        file.persist(path).map(drop).map_err(|failure| failure.error)
+        file.persist(path)
+            .map(drop)
+            .map_err(|failure| failure.error)
     };
     write().context(format_args!("write {}", path.display()))
 }
@@ -28,12 +30,19 @@ pub fn tail(path: &Path, most: usize) -> std::io::Result<(Vec<u8>, bool)> {
 
 /// Empty if the folder can't be read.
 pub fn entries(folder: &Path) -> Vec<PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect()
 }
 
 /// Removes a file or a folder, as far as it can. It follows no link.
 pub fn remove(path: &Path) {
-    let Ok(found) = path.symlink_metadata() else { return };
+    let Ok(found) = path.symlink_metadata() else {
+        return;
+    };
     if !found.is_dir() {
         let _ = fs::remove_file(path);
     } else if fs::remove_dir_all(path).is_err() {
@@ -46,7 +55,13 @@ pub fn remove(path: &Path) {
 
 /// The bytes that it takes on disk, with all below it.
 pub fn size(path: &Path) -> u64 {
-    let Ok(found) = path.symlink_metadata() else { return 0 };
-    let below = if found.is_dir() { entries(path).iter().map(|entry| size(entry)).sum() } else { 0 };
+    let Ok(found) = path.symlink_metadata() else {
+        return 0;
+    };
+    let below = if found.is_dir() {
+        entries(path).iter().map(|entry| size(entry)).sum()
+    } else {
+        0
+    };
     found.blocks() * 512 + below
 }

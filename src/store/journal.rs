@@ -49,7 +49,11 @@ impl Cursor {
     pub const START: Self = Self::at(1);
 
     const fn at(segment: u64) -> Self {
-        Self { segment, bytes: 0, lines: 0 }
+        Self {
+            segment,
+            bytes: 0,
+            lines: 0,
+        }
     }
 }
 
@@ -72,17 +76,44 @@ fn damaged(folder: &Path, place: String, why: impl std::fmt::Display) -> Error {
 }
 
 /// Gives each whole line after `cursor` to `take`, which returns `None` for one that makes no sense.
-pub fn read(layout: &Layout, cursor: &mut Cursor, mut take: impl FnMut(Line) -> Option<()>) -> Result<()> {
+pub fn read(
+    layout: &Layout,
+    cursor: &mut Cursor,
+    mut take: impl FnMut(Line) -> Option<()>,
+) -> Result<()> {
     let folder = layout.journal();
-    let number = |entry: std::fs::DirEntry| entry.file_name().to_str()?.strip_suffix(".jsonl")?.parse::<u64>().ok();
-    let Some(last) = folder.read_dir().into_iter().flatten().flatten().filter_map(number).max() else { return Ok(()) };
+    let number = |entry: std::fs::DirEntry| {
+        entry
+            .file_name()
+            .to_str()?
+            .strip_suffix(".jsonl")?
+            .parse::<u64>()
+            .ok()
+    };
+    let Some(last) = folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(number)
+        .max()
+    else {
+        return Ok(());
+    };
     loop {
         let path = segment_path(&folder, cursor.segment);
         let unreadable = |cause| damaged(&folder, path.display().to_string(), cause);
         let mut file = BufReader::new(File::open(&path).map_err(unreadable)?);
-        file.seek(SeekFrom::Start(cursor.bytes)).map_err(unreadable)?;
+        file.seek(SeekFrom::Start(cursor.bytes))
+            .map_err(unreadable)?;
         let mut text = Vec::new();
-        while file.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut text).map_err(unreadable)? > 0 {
+        while file
+            .by_ref()
+            .take(MAX_LINE_BYTES + 1)
+            .read_until(b'\n', &mut text)
+            .map_err(unreadable)?
+            > 0
+        {
             let place = || format!("{}:{}", path.display(), cursor.lines + 1);
             if text.len() as u64 > MAX_LINE_BYTES {
                 return Err(damaged(&folder, place(), "the line is longer than 256 MB"));
@@ -91,9 +122,16 @@ pub fn read(layout: &Layout, cursor: &mut Cursor, mut take: impl FnMut(Line) -> 
             if !text.ends_with(b"\n") && cursor.segment >= last {
                 break;
             }
-            let line =
-                parse(&text).map_err(|why| why.map_or_else(|| newer(place()), |why| damaged(&folder, place(), why)))?;
-            take(line).ok_or_else(|| damaged(&folder, place(), "the line names something that does not exist"))?;
+            let line = parse(&text).map_err(|why| {
+                why.map_or_else(|| newer(place()), |why| damaged(&folder, place(), why))
+            })?;
+            take(line).ok_or_else(|| {
+                damaged(
+                    &folder,
+                    place(),
+                    "the line names something that does not exist",
+                )
+            })?;
             (cursor.bytes, cursor.lines) = (cursor.bytes + text.len() as u64, cursor.lines + 1);
             text.clear();
         }
@@ -106,9 +144,12 @@ pub fn read(layout: &Layout, cursor: &mut Cursor, mut take: impl FnMut(Line) -> 
 
 /// When the first line was written, which tells this journal from any other. 0 if there is none.
 pub fn began(layout: &Layout) -> u64 {
-    let first =
-        File::open(segment_path(&layout.journal(), 1)).ok().and_then(|file| BufReader::new(file).lines().next());
-    first.and_then(|line| parse(line.ok()?.as_bytes()).ok()).map_or(0, |line| line.at)
+    let first = File::open(segment_path(&layout.journal(), 1))
+        .ok()
+        .and_then(|file| BufReader::new(file).lines().next());
+    first
+        .and_then(|line| parse(line.ok()?.as_bytes()).ok())
+        .map_or(0, |line| line.at)
 }
 
 /// The error is `None` for a line in a newer format.
@@ -132,15 +173,29 @@ fn newer(place: String) -> Error {
 pub fn load(layout: &Layout) -> Result<(State, Cursor)> {
     let folder = layout.journal();
     let snapshot = std::fs::read(folder.join(SNAPSHOT)).ok();
-    let snapshot = snapshot.and_then(|bytes| serde_json::from_slice::<Snapshot<State>>(&bytes).ok());
+    let snapshot =
+        snapshot.and_then(|bytes| serde_json::from_slice::<Snapshot<State>>(&bytes).ok());
     let fits = |it: &Snapshot<State>| {
-        it.version == env!("CARGO_PKG_VERSION") && segment_path(&folder, it.segment).exists() && it.state.is_sound()
+        it.version == env!("CARGO_PKG_VERSION")
+            && segment_path(&folder, it.segment).exists()
+            && it.state.is_sound()
     };
-    let (mut state, mut cursor) =
-        snapshot.filter(fits).map_or((State::default(), Cursor::START), |it| (it.state, Cursor::at(it.segment)));
-    read(layout, &mut cursor, |line| line.events.iter().try_for_each(|event| state.apply(event, line.at)))?;
+    let (mut state, mut cursor) = snapshot
+        .filter(fits)
+        .map_or((State::default(), Cursor::START), |it| {
+            (it.state, Cursor::at(it.segment))
+        });
+    read(layout, &mut cursor, |line| {
+        line.events
+            .iter()
+            .try_for_each(|event| state.apply(event, line.at))
+    })?;
     if !state.is_sound() {
-        return Err(damaged(&folder, folder.display().to_string(), "its lines contradict one another"));
+        return Err(damaged(
+            &folder,
+            folder.display().to_string(),
+            "its lines contradict one another",
+        ));
     }
     Ok((state, cursor))
 }
@@ -152,21 +207,45 @@ impl Journal {
         let folder = layout.journal();
         make_private(&folder)?;
         let file = open_segment(&folder, end.segment)?;
-        file.set_len(end.bytes).context("cut the journal's torn line")?;
-        let limit = folder.join(SNAPSHOT).metadata().map_or(0, |snapshot| snapshot.len()).max(SEGMENT_BYTES);
-        Ok((Self { folder, file, end, limit }, state))
+        file.set_len(end.bytes)
+            .context("cut the journal's torn line")?;
+        let limit = folder
+            .join(SNAPSHOT)
+            .metadata()
+            .map_or(0, |snapshot| snapshot.len())
+            .max(SEGMENT_BYTES);
+        Ok((
+            Self {
+                folder,
+                file,
+                end,
+                limit,
+            },
+            state,
+        ))
     }
 
     /// Records one step, which led to `state`. With `durable`, it also outlasts a power cut.
-    pub fn append(&mut self, at: u64, events: &[Event], state: &State, durable: bool) -> Result<()> {
+    pub fn append(
+        &mut self,
+        at: u64,
+        events: &[Event],
+        state: &State,
+        durable: bool,
+    ) -> Result<()> {
         let events = serde_json::to_string(events).context("encode an event")?;
         let line = format!("{{\"v\":{FORMAT},\"at\":{at},\"events\":{events}}}\n");
         if line.len() as u64 > MAX_LINE_BYTES {
             let error = Error::new("could not write the journal: one step is larger than 256 MB");
             return Err(error.hint("Run `fanout resume`, with fewer tasks at a time."));
         }
-        let written =
-            self.file.write_all(line.as_bytes()).and_then(|()| if durable { self.file.sync_data() } else { Ok(()) });
+        let written = self.file.write_all(line.as_bytes()).and_then(|()| {
+            if durable {
+                self.file.sync_data()
+            } else {
+                Ok(())
+            }
+        });
         if written.is_err() {
             let _ = self.file.set_len(self.end.bytes);
         }
@@ -186,7 +265,11 @@ impl Journal {
         let segment = self.end.segment + 1;
         self.file.sync_data().context("write the journal")?;
         (self.file, self.end) = (open_segment(&self.folder, segment)?, Cursor::at(segment));
-        let snapshot = Snapshot { version: env!("CARGO_PKG_VERSION").into(), segment, state };
+        let snapshot = Snapshot {
+            version: env!("CARGO_PKG_VERSION").into(),
+            segment,
+            state,
+        };
         let bytes = serde_json::to_vec(&snapshot).context("encode a snapshot")?;
         self.limit = SEGMENT_BYTES.max(bytes.len() as u64);
         super::replace(&self.folder.join(SNAPSHOT), &bytes)
@@ -195,7 +278,12 @@ impl Journal {
 
 fn open_segment(folder: &Path, number: u64) -> Result<File> {
     let path = segment_path(folder, number);
-    File::options().create(true).append(true).mode(0o600).open(&path).context(format_args!("open {}", path.display()))
+    File::options()
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .open(&path)
+        .context(format_args!("open {}", path.display()))
 }
 
 #[cfg(test)]
@@ -207,7 +295,9 @@ mod tests {
         let layout = Layout::new(folder.path());
         let (mut journal, mut state) = Journal::open(&layout).unwrap();
         for n in 0..instructions {
-            let event = Event::Remembered { instruction: format!("{n:01000}") };
+            let event = Event::Remembered {
+                instruction: format!("{n:01000}"),
+            };
             state.apply(&event, 1);
             journal.append(1, &[event], &state, false).unwrap();
         }
@@ -226,10 +316,15 @@ mod tests {
     #[test]
     fn a_torn_last_line_is_cut_and_the_journal_goes_on() {
         let (_folder, layout, state) = journal_of(2);
-        open_segment(&layout.journal(), 1).unwrap().write_all(br#"{"v":1,"at":1,"eve"#).unwrap();
+        open_segment(&layout.journal(), 1)
+            .unwrap()
+            .write_all(br#"{"v":1,"at":1,"eve"#)
+            .unwrap();
         let (mut journal, found) = Journal::open(&layout).unwrap();
         assert_eq!(found, state);
-        journal.append(2, &[Event::Paused { paused: true }], &found, true).unwrap();
+        journal
+            .append(2, &[Event::Paused { paused: true }], &found, true)
+            .unwrap();
         assert!(load(&layout).unwrap().0.paused);
     }
 
@@ -238,7 +333,10 @@ mod tests {
         let (_folder, layout, _) = journal_of(1);
         let path = segment_path(&layout.journal(), 1);
         let good = std::fs::read_to_string(&path).unwrap();
-        for (line, said) in [("{\"v\":1,\"at\n", ":2: the journal is damaged"), ("{\"v\":2}\n", ":2: a newer fanout")] {
+        for (line, said) in [
+            ("{\"v\":1,\"at\n", ":2: the journal is damaged"),
+            ("{\"v\":2}\n", ":2: a newer fanout"),
+        ] {
             std::fs::write(&path, format!("{good}{line}{good}")).unwrap();
             assert!(load(&layout).unwrap_err().message.contains(said));
         }
@@ -247,9 +345,15 @@ mod tests {
     #[test]
     fn a_line_with_no_end_is_refused_at_the_limit() {
         let (_folder, layout, _) = journal_of(1);
-        open_segment(&layout.journal(), 1).unwrap().set_len(2 * MAX_LINE_BYTES).unwrap();
+        open_segment(&layout.journal(), 1)
+            .unwrap()
+            .set_len(2 * MAX_LINE_BYTES)
+            .unwrap();
         assert!(
-            load(&layout).unwrap_err().message.ends_with(":2: the journal is damaged: the line is longer than 256 MB")
+            load(&layout)
+                .unwrap_err()
+                .message
+                .ends_with(":2: the journal is damaged: the line is longer than 256 MB")
         );
     }
 
@@ -257,10 +361,26 @@ mod tests {
     fn a_step_past_the_limit_is_not_written_and_the_journal_goes_on() {
         let (_folder, layout, state) = journal_of(1);
         let mut journal = Journal::open(&layout).unwrap().0;
-        let vast = Event::Remembered { instruction: "x".repeat(MAX_LINE_BYTES as usize) };
-        assert!(journal.append(2, &[vast], &state, false).unwrap_err().message.contains("larger than 256 MB"));
-        journal.append(2, &[Event::Paused { paused: true }], &state, false).unwrap();
-        assert_eq!(load(&layout).unwrap().0, State { paused: true, ..state });
+        let vast = Event::Remembered {
+            instruction: "x".repeat(MAX_LINE_BYTES as usize),
+        };
+        assert!(
+            journal
+                .append(2, &[vast], &state, false)
+                .unwrap_err()
+                .message
+                .contains("larger than 256 MB")
+        );
+        journal
+            .append(2, &[Event::Paused { paused: true }], &state, false)
+            .unwrap();
+        assert_eq!(
+            load(&layout).unwrap().0,
+            State {
+                paused: true,
+                ..state
+            }
+        );
     }
 
     #[test]
@@ -269,8 +389,17 @@ mod tests {
         let events = r#"[{"proposed":{"batch":1,"header":{},"tasks":[]}},
             {"asked":{"request":{"id":"a","ask":{"batch":1},"text":""}}}, {"forgotten":{"batch":1}}]"#;
         let events: Vec<Event> = serde_json::from_str(events).unwrap();
-        Journal::open(&layout).unwrap().0.append(1, &events, &State::default(), false).unwrap();
-        assert!(load(&layout).unwrap_err().message.contains("the journal is damaged: its lines contradict"));
+        Journal::open(&layout)
+            .unwrap()
+            .0
+            .append(1, &events, &State::default(), false)
+            .unwrap();
+        assert!(
+            load(&layout)
+                .unwrap_err()
+                .message
+                .contains("the journal is damaged: its lines contradict")
+        );
     }
 
     #[test]

@@ -40,7 +40,10 @@ pub fn make_private(folder: &Path) -> Result<()> {
 
 impl Layout {
     pub fn new(common: &Path) -> Self {
-        Self { common: common.to_owned(), folder: common.join("fanout") }
+        Self {
+            common: common.to_owned(),
+            folder: common.join("fanout"),
+        }
     }
 
     pub fn journal(&self) -> PathBuf {
@@ -69,8 +72,14 @@ impl Layout {
         let user = rustix::process::getuid().as_raw();
         let folder = PathBuf::from(format!("/tmp/fanout-{user}"));
         make_private(&folder)?;
-        if !folder.symlink_metadata().is_ok_and(|it| it.is_dir() && it.uid() == user && it.mode() & 0o077 == 0) {
-            let error = Error::refused(format!("{} is not a private folder of yours", folder.display()));
+        if !folder
+            .symlink_metadata()
+            .is_ok_and(|it| it.is_dir() && it.uid() == user && it.mode() & 0o077 == 0)
+        {
+            let error = Error::refused(format!(
+                "{} is not a private folder of yours",
+                folder.display()
+            ));
             return Err(error.hint("Remove it, or move the repository to a shorter path."));
         }
         Ok(folder.join(&digest(self.folder.as_os_str().as_encoded_bytes())[..24]))
@@ -80,18 +89,23 @@ impl Layout {
     pub fn lock(&self) -> Result<Option<File>> {
         make_private(&self.folder)?;
         let path = self.folder.join("engine.lock");
-        let file =
-            File::options().create(true).append(true).open(&path).context(format_args!("open {}", path.display()))?;
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .context(format_args!("open {}", path.display()))?;
         Ok(file.try_lock().is_ok().then_some(file))
     }
 
     pub fn has_engine(&self) -> bool {
-        File::open(self.folder.join("engine.lock")).is_ok_and(|file| file.try_lock_shared().is_err())
+        File::open(self.folder.join("engine.lock"))
+            .is_ok_and(|file| file.try_lock_shared().is_err())
     }
 
     /// `None` until an engine has run here.
     pub fn home(&self) -> Option<Home> {
-        let home: Home = serde_json::from_slice(&std::fs::read(self.folder.join("home.json")).ok()?).ok()?;
+        let home: Home =
+            serde_json::from_slice(&std::fs::read(self.folder.join("home.json")).ok()?).ok()?;
         (home.common == self.common).then_some(home)
     }
 
@@ -99,10 +113,19 @@ impl Layout {
         if let Some(home) = self.home().filter(|home| make_private(&home.path).is_ok()) {
             return Ok(home);
         }
-        let path = env.xdg("XDG_DATA_HOME", ".local/share").join(format!("fanout/{:012x}", fastrand::u64(..1 << 48)));
-        make_private(&path).map_err(|error| error.hint("Set XDG_DATA_HOME to a folder that you can write."))?;
-        let home = Home { common: self.common.clone(), path: path.canonicalize().unwrap_or(path) };
-        super::replace(&self.folder.join("home.json"), &serde_json::to_vec(&home).context("record the data folder")?)?;
+        let path = env
+            .xdg("XDG_DATA_HOME", ".local/share")
+            .join(format!("fanout/{:012x}", fastrand::u64(..1 << 48)));
+        make_private(&path)
+            .map_err(|error| error.hint("Set XDG_DATA_HOME to a folder that you can write."))?;
+        let home = Home {
+            common: self.common.clone(),
+            path: path.canonicalize().unwrap_or(path),
+        };
+        super::replace(
+            &self.folder.join("home.json"),
+            &serde_json::to_vec(&home).context("record the data folder")?,
+        )?;
         Ok(home)
     }
 }

@@ -29,7 +29,9 @@ pub struct PlanPart {
 
 fn is_markdown(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-    ["md", "markdown", "mdx", "txt"].iter().any(|known| extension == *known)
+    ["md", "markdown", "mdx", "txt"]
+        .iter()
+        .any(|known| extension == *known)
 }
 
 impl PlanText {
@@ -40,34 +42,60 @@ impl PlanText {
             Error::refused(format!("could not read {name}: {cause}"))
                 .hint("Give a TOML plan, a Markdown task list, or a folder of Markdown files.")
         };
-        let path =
-            path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(|cause| unreadable(&name, cause))?;
+        let path = path
+            .canonicalize()
+            .or_else(|_| std::path::absolute(path))
+            .map_err(|cause| unreadable(&name, cause))?;
         let mut places = vec![(name.clone(), path.clone())];
         if path.is_dir() {
-            let entries = path.read_dir().map_err(|cause| unreadable(&name, cause))?.flatten();
+            let entries = path
+                .read_dir()
+                .map_err(|cause| unreadable(&name, cause))?
+                .flatten();
             let named = |entry: std::fs::DirEntry| {
                 let file = text::visible(&entry.file_name().to_string_lossy());
-                (format!("{}/{file}", name.trim_end_matches('/')), entry.path())
+                (
+                    format!("{}/{file}", name.trim_end_matches('/')),
+                    entry.path(),
+                )
             };
-            places = entries.map(named).filter(|(_, path)| is_markdown(path) && path.is_file()).collect();
+            places = entries
+                .map(named)
+                .filter(|(_, path)| is_markdown(path) && path.is_file())
+                .collect();
             places.sort();
         }
         let (mut files, mut room) = (Vec::new(), MAX_BYTES);
         for (name, path) in places {
             let mut bytes = Vec::new();
-            let read = std::fs::File::open(&path).and_then(|file| file.take(room + 1).read_to_end(&mut bytes));
+            let read = std::fs::File::open(&path)
+                .and_then(|file| file.take(room + 1).read_to_end(&mut bytes));
             let size = read.map_err(|cause| unreadable(&name, cause))? as u64;
             room = room.checked_sub(size).ok_or_else(|| {
-                Error::refused(format!("{name}: the plan is larger than 16 MB")).hint("Split it into smaller plans.")
+                Error::refused(format!("{name}: the plan is larger than 16 MB"))
+                    .hint("Split it into smaller plans.")
             })?;
             let text = text::decode(&bytes).map_err(|line| {
-                Error::refused(format!("{name}:{line}: this is not UTF-8 text")).hint("Save the file as UTF-8.")
+                Error::refused(format!("{name}:{line}: this is not UTF-8 text"))
+                    .hint("Save the file as UTF-8.")
             })?;
             files.push(PlanPart { name, path, text });
         }
-        let toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
-        let has_table = || files.iter().flat_map(|file| file.text.lines()).any(|line| line.trim() == "[[task]]");
+        let toml = path
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+        let has_table = || {
+            files
+                .iter()
+                .flat_map(|file| file.text.lines())
+                .any(|line| line.trim() == "[[task]]")
+        };
         let markdown = path.is_dir() || is_markdown(&path) || !toml && !has_table();
-        Ok(Self { name, path, markdown, files })
+        Ok(Self {
+            name,
+            path,
+            markdown,
+            files,
+        })
     }
 }

@@ -42,12 +42,24 @@ struct Line {
 /// The latest entries. A torn line is left out: nothing is decided from this file.
 pub fn read(path: &Path) -> Vec<Entry> {
     let (bytes, _) = super::tail(path, RESTORED_BYTES).unwrap_or_default();
-    let lines = bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Line>(line).ok());
+    let lines = bytes
+        .split(|byte| *byte == b'\n')
+        .filter_map(|line| serde_json::from_slice::<Line>(line).ok());
     lines.map(|line| line.entry).collect()
 }
 
 pub fn append(path: &Path, entry: &Entry) -> std::io::Result<()> {
     // The newline comes first, so that a torn line never spoils the next one.
-    let line = format!("\n{}", serde_json::to_string(&Line { format: FORMAT, entry: entry.clone() })?);
-    std::fs::File::options().create(true).append(true).open(path)?.write_all(line.as_bytes())
+    let line = format!(
+        "\n{}",
+        serde_json::to_string(&Line {
+            format: FORMAT,
+            entry: entry.clone()
+        })?
+    );
+    std::fs::File::options()
+        .create(true)
+        .append(true)
+        .open(path)?
+        .write_all(line.as_bytes())
 }

@@ -7,8 +7,14 @@ use crate::plan::batch::Untrusted;
 
 /// The config's commands, if it has any that are not trusted yet.
 pub fn untrusted(layout: &Layout, config: &Config) -> Option<Untrusted> {
-    let own = config.repository_commands.as_ref().filter(|own| !layout.trusted().join(&own.digest).exists())?;
-    Some(Untrusted { digest: own.digest.clone(), commands: own.commands.clone() })
+    let own = config
+        .repository_commands
+        .as_ref()
+        .filter(|own| !layout.trusted().join(&own.digest).exists())?;
+    Some(Untrusted {
+        digest: own.digest.clone(),
+        commands: own.commands.clone(),
+    })
 }
 
 pub fn grant(layout: &Layout, digest: &str) -> Result<()> {

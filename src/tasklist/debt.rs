@@ -28,38 +28,68 @@ pub fn close(log: &[u8], id: &str) -> Option<Vec<u8>> {
 
 fn find(document: &Document, id: &str) -> Option<Row> {
     let lines = document.lines();
-    in_table(document, &lines, id).or_else(|| (0..lines.len()).find_map(|at| in_text(document, &lines[at..], id)))
+    in_table(document, &lines, id)
+        .or_else(|| (0..lines.len()).find_map(|at| in_text(document, &lines[at..], id)))
 }
 
 fn opens_with(text: &str, id: &str) -> bool {
     let bare = text.trim_matches(is_ornament);
-    bare.eq_ignore_ascii_case(id) || leading_id(text).is_some_and(|lead| inline::id_key(lead.id) == inline::id_key(id))
+    bare.eq_ignore_ascii_case(id)
+        || leading_id(text).is_some_and(|lead| inline::id_key(lead.id) == inline::id_key(id))
 }
 
 fn closing(marks: Vec<Mark>) -> Vec<Edit> {
-    marks.into_iter().filter(|mark| mark.status != Status::Done).map(|mark| mark.tick).collect()
+    marks
+        .into_iter()
+        .filter(|mark| mark.status != Status::Done)
+        .map(|mark| mark.tick)
+        .collect()
 }
 
 fn struck(document: &Document, parts: &[&str]) -> Vec<Edit> {
-    let standing = parts.iter().filter(|part| !part.is_empty() && !parts[0].contains("~~") && !part.contains("~~"));
-    standing.map(|part| document.replace(part, format!("~~{part}~~"))).collect()
+    let standing = parts
+        .iter()
+        .filter(|part| !part.is_empty() && !parts[0].contains("~~") && !part.contains("~~"));
+    standing
+        .map(|part| document.replace(part, format!("~~{part}~~")))
+        .collect()
 }
 
 fn in_table(document: &Document, lines: &[Line], id: &str) -> Option<Row> {
     tables(lines).into_iter().find_map(|table| {
-        let column = |key| table.header.iter().position(|name| fields::key(name) == Some(key));
+        let column = |key| {
+            table
+                .header
+                .iter()
+                .position(|name| fields::key(name) == Some(key))
+        };
         let id_column = column(Key::Id).unwrap_or(0);
-        let (_, cells) =
-            table.rows.iter().find(|(_, cells)| cells.get(id_column).is_some_and(|cell| opens_with(cell, id)))?;
-        let said = table.header.iter().zip(cells).filter(|(_, cell)| !cell.is_empty());
-        let mut quote =
-            said.map(|(name, cell)| format!("{name}: {}", inline::unmarked(cell))).collect::<Vec<_>>().join("; ");
-        let closing =
-            match column(Key::Status).filter(|column| *column != id_column).and_then(|column| cells.get(column)) {
-                Some(cell) => closing(vec![status::stated(document, cell, "Closed")]),
-                None => struck(document, cells),
-            };
-        quote += if cells[id_column].contains("~~") { " (closed)" } else { "" };
+        let (_, cells) = table.rows.iter().find(|(_, cells)| {
+            cells
+                .get(id_column)
+                .is_some_and(|cell| opens_with(cell, id))
+        })?;
+        let said = table
+            .header
+            .iter()
+            .zip(cells)
+            .filter(|(_, cell)| !cell.is_empty());
+        let mut quote = said
+            .map(|(name, cell)| format!("{name}: {}", inline::unmarked(cell)))
+            .collect::<Vec<_>>()
+            .join("; ");
+        let closing = match column(Key::Status)
+            .filter(|column| *column != id_column)
+            .and_then(|column| cells.get(column))
+        {
+            Some(cell) => closing(vec![status::stated(document, cell, "Closed")]),
+            None => struck(document, cells),
+        };
+        quote += if cells[id_column].contains("~~") {
+            " (closed)"
+        } else {
+            ""
+        };
         Some(Row { quote, closing })
     })
 }
@@ -85,8 +115,21 @@ fn in_text(document: &Document, lines: &[Line], id: &str) -> Option<Row> {
     let below = &below[..below.iter().take_while(belongs).count()];
     let mut marks = Body::read(document, below).marks;
     marks.extend(checkbox.map(|(mark, _)| mark));
-    let closing = if marks.is_empty() { struck(document, &[title]) } else { closing(marks) };
-    let text =
-        below.iter().filter(|line| !matches!(line.kind, Kind::Blank | Kind::Hidden | Kind::Rule)).map(|line| line.text);
-    Some(Row { quote: [title].into_iter().chain(text).collect::<Vec<_>>().join("\n"), closing })
+    let closing = if marks.is_empty() {
+        struck(document, &[title])
+    } else {
+        closing(marks)
+    };
+    let text = below
+        .iter()
+        .filter(|line| !matches!(line.kind, Kind::Blank | Kind::Hidden | Kind::Rule))
+        .map(|line| line.text);
+    Some(Row {
+        quote: [title]
+            .into_iter()
+            .chain(text)
+            .collect::<Vec<_>>()
+            .join("\n"),
+        closing,
+    })
 }

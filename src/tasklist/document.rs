@@ -49,10 +49,15 @@ pub struct Edit {
 impl Document {
     pub fn new(file: &str, bytes: &[u8]) -> Result<Self> {
         if bytes.len() as u64 > crate::plan::file::MAX_BYTES {
-            return Err(Error::refused("is larger than 16 MB").hint("Split it into smaller lists.").at(file));
+            return Err(Error::refused("is larger than 16 MB")
+                .hint("Split it into smaller lists.")
+                .at(file));
         }
-        let not_text =
-            |line| Error::refused("is not UTF-8 text").hint("Save it as UTF-8.").at(format!("{file}:{line}"));
+        let not_text = |line| {
+            Error::refused("is not UTF-8 text")
+                .hint("Save it as UTF-8.")
+                .at(format!("{file}:{line}"))
+        };
         let (text, encoding) = text::decode_exactly(bytes).map_err(not_text)?;
         Ok(Self { text, encoding })
     }
@@ -60,7 +65,10 @@ impl Document {
     /// The edit that replaces `part`, which must be a slice of one of this document's lines.
     pub fn replace(&self, part: &str, text: impl Into<String>) -> Edit {
         let start = part.as_ptr().addr() - self.text.as_ptr().addr();
-        Edit { range: start..start + part.len(), text: text.into() }
+        Edit {
+            range: start..start + part.len(),
+            text: text.into(),
+        }
     }
 
     /// The edit that adds `text` after `part`.
@@ -69,7 +77,11 @@ impl Document {
     }
 
     pub fn line_end(&self) -> &'static str {
-        if self.text.contains("\r\n") { "\r\n" } else { "\n" }
+        if self.text.contains("\r\n") {
+            "\r\n"
+        } else {
+            "\n"
+        }
     }
 
     /// The file's bytes with these edits made. One that overlaps an earlier one is left out.
@@ -88,13 +100,18 @@ impl Document {
 
     pub fn lines(&self) -> Vec<Line<'_>> {
         let text = self.text.trim_start_matches('\u{feff}');
-        let raw: Vec<&str> = text.split('\n').flat_map(|line| line.trim_end_matches('\r').split('\r')).collect();
+        let raw: Vec<&str> = text
+            .split('\n')
+            .flat_map(|line| line.trim_end_matches('\r').split('\r'))
+            .collect();
         let front_matter = front_matter(&raw);
         let mut lines: Vec<Line> = Vec::with_capacity(raw.len());
         let (mut fence, mut in_comment) = (None::<(&str, usize)>, false);
         for (index, raw) in raw.into_iter().enumerate() {
             let margin = &raw[..raw.len() - raw.trim_start().len()];
-            let indent = margin.chars().fold(0, |at, c| if c == '\t' { at / 4 * 4 + 4 } else { at + 1 });
+            let indent = margin
+                .chars()
+                .fold(0, |at, c| if c == '\t' { at / 4 * 4 + 4 } else { at + 1 });
             let mut text = raw.trim_start().trim_end();
             let kind = if front_matter.contains(&index) {
                 Kind::FrontMatter
@@ -121,18 +138,34 @@ impl Document {
                 (kind, text) = plain_kind(without_comment(text));
                 kind
             };
-            lines.push(Line { number: index + 1, kind, indent, text });
+            lines.push(Line {
+                number: index + 1,
+                kind,
+                indent,
+                text,
+            });
         }
         lines
     }
 }
 
 fn front_matter(raw: &[&str]) -> Range<usize> {
-    let start = raw.iter().position(|line| !line.trim().is_empty()).unwrap_or_default();
-    let has_key = |line: &&str| line.split_once(':').is_some_and(|(key, _)| key.chars().all(is_key_char));
-    let end = raw.iter().skip(start + 1).position(|line| line.trim_end() == "---");
+    let start = raw
+        .iter()
+        .position(|line| !line.trim().is_empty())
+        .unwrap_or_default();
+    let has_key = |line: &&str| {
+        line.split_once(':')
+            .is_some_and(|(key, _)| key.chars().all(is_key_char))
+    };
+    let end = raw
+        .iter()
+        .skip(start + 1)
+        .position(|line| line.trim_end() == "---");
     match end {
-        Some(end) if raw[start].trim() == "---" && raw.get(start + 1).is_some_and(has_key) => start..start + end + 2,
+        Some(end) if raw[start].trim() == "---" && raw.get(start + 1).is_some_and(has_key) => {
+            start..start + end + 2
+        }
         _ => 0..0,
     }
 }
@@ -150,26 +183,44 @@ fn fence_marks(text: &str) -> Option<&str> {
 
 /// The level that `text` gives to the line above, where that stands alone and isn't a list item, label or row.
 fn underline(text: &str, above: &[Line]) -> Option<usize> {
-    let level = ['=', '-'].iter().position(|mark| text.len() >= 3 && text.chars().all(|c| c == *mark))? + 1;
+    let level = ['=', '-']
+        .iter()
+        .position(|mark| text.len() >= 3 && text.chars().all(|c| c == *mark))?
+        + 1;
     let (title, before) = above.split_last()?;
-    let alone = before.last().is_none_or(|line| line.kind != Kind::Text) && title.kind == Kind::Text;
-    let plain = super::inline::bullet(title.text).is_none() && !title.text.starts_with(['*', '|', '[', '_', '`']);
-    (alone && plain && super::fields::label(title.text).is_none_or(|label| label.key.is_none())).then_some(level)
+    let alone =
+        before.last().is_none_or(|line| line.kind != Kind::Text) && title.kind == Kind::Text;
+    let plain = super::inline::bullet(title.text).is_none()
+        && !title.text.starts_with(['*', '|', '[', '_', '`']);
+    (alone && plain && super::fields::label(title.text).is_none_or(|label| label.key.is_none()))
+        .then_some(level)
 }
 
 fn without_comment(text: &str) -> &str {
-    text.strip_suffix("-->").and_then(|text| text.rsplit_once("<!--")).map_or(text, |(text, _)| text.trim_end())
+    text.strip_suffix("-->")
+        .and_then(|text| text.rsplit_once("<!--"))
+        .map_or(text, |(text, _)| text.trim_end())
 }
 
 fn plain_kind(text: &str) -> (Kind, &str) {
     let title = text.trim_start_matches('#');
     let level = text.len() - title.len();
-    let is_rule = |mark| text.matches(mark).count() >= 3 && text.chars().all(|c| c == mark || c == ' ');
+    let is_rule =
+        |mark| text.matches(mark).count() >= 3 && text.chars().all(|c| c == mark || c == ' ');
     if text.is_empty() {
         (Kind::Blank, text)
     } else if (1..=6).contains(&level) && (title.starts_with(char::is_whitespace) || level > 1) {
         let unclosed = title.trim_end_matches('#');
-        (Kind::Heading(level), if unclosed.ends_with(' ') { unclosed } else { title }.trim_start().trim_end())
+        (
+            Kind::Heading(level),
+            if unclosed.ends_with(' ') {
+                unclosed
+            } else {
+                title
+            }
+            .trim_start()
+            .trim_end(),
+        )
     } else if ['-', '*', '_'].into_iter().any(is_rule) {
         (Kind::Rule, text)
     } else {

@@ -28,19 +28,29 @@ impl Draft {
     pub fn status(&self) -> Status {
         let statuses = || self.body.marks.iter().map(|mark| &mark.status);
         let held = || statuses().find(|status| **status != Status::Open);
-        statuses().find(|status| **status == Status::Done).or_else(held).cloned().unwrap_or_default()
+        statuses()
+            .find(|status| **status == Status::Done)
+            .or_else(held)
+            .cloned()
+            .unwrap_or_default()
     }
 
     pub fn points(&self) -> Option<f64> {
-        super::tick::number(self.body.texts(Key::Score).next()?)?.parse().ok()
+        super::tick::number(self.body.texts(Key::Score).next()?)?
+            .parse()
+            .ok()
     }
 
     /// Takes the tags and the remarks such as "(depends on T2)" out of the title.
     pub fn tidy_title(&mut self) {
         let mut title = unmarked(&self.title);
         for _ in 0..8 {
-            let tag = title.strip_prefix(['[', '(']).and_then(|rest| rest.split_once([']', ')']));
-            let Some((tag, rest)) = tag.filter(|(tag, _)| *tag == "P" || inline::id_prefix(tag).is_some()) else {
+            let tag = title
+                .strip_prefix(['[', '('])
+                .and_then(|rest| rest.split_once([']', ')']));
+            let Some((tag, rest)) =
+                tag.filter(|(tag, _)| *tag == "P" || inline::id_prefix(tag).is_some())
+            else {
                 break;
             };
             self.parallel |= tag == "P";
@@ -52,11 +62,24 @@ impl Draft {
             }
         }
         for (phrases, key) in [
-            (&["depends on", "depends", "blocked by", "after", "requires", "needs"][..], Key::Depends),
+            (
+                &[
+                    "depends on",
+                    "depends",
+                    "blocked by",
+                    "after",
+                    "requires",
+                    "needs",
+                ][..],
+                Key::Depends,
+            ),
             (&["closes"], Key::Closes),
             (&["debt"], Key::Debt),
         ] {
-            if let Some((rest, value)) = phrases.iter().find_map(|phrase| take_remark(&title, phrase)) {
+            if let Some((rest, value)) = phrases
+                .iter()
+                .find_map(|phrase| take_remark(&title, phrase))
+            {
                 self.body.items.push((key, Item::Text(value)));
                 title = rest;
             }
@@ -67,33 +90,69 @@ impl Draft {
     /// Everything but `after`, which takes the whole list to settle.
     pub fn packet(&self, id: &str) -> Packet {
         let body = &self.body;
-        let title = if self.title.is_empty() { body.texts(Key::Goal).next().unwrap_or(id) } else { &self.title };
-        let said: Vec<&str> = body.texts(Key::Goal).filter(|goal| *goal != title).collect();
-        let goal = [title.to_owned(), said.join("\n"), body.details.join("\n").trim().to_owned()];
-        let goal = goal.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
+        let title = if self.title.is_empty() {
+            body.texts(Key::Goal).next().unwrap_or(id)
+        } else {
+            &self.title
+        };
+        let said: Vec<&str> = body
+            .texts(Key::Goal)
+            .filter(|goal| *goal != title)
+            .collect();
+        let goal = [
+            title.to_owned(),
+            said.join("\n"),
+            body.details.join("\n").trim().to_owned(),
+        ];
+        let goal = goal
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join("\n\n");
 
-        let mut notes: Vec<_> =
-            self.group.iter().map(|group| format!("In its list it stands under \"{group}\".")).collect();
-        let (mut write, mut read) =
-            (self.entries(Key::Write, "Scope", &mut notes), self.entries(Key::Read, "Read", &mut notes));
+        let mut notes: Vec<_> = self
+            .group
+            .iter()
+            .map(|group| format!("In its list it stands under \"{group}\"."))
+            .collect();
+        let (mut write, mut read) = (
+            self.entries(Key::Write, "Scope", &mut notes),
+            self.entries(Key::Read, "Read", &mut notes),
+        );
         if !body.has(Key::Write) {
-            let details = body.details.iter().filter(|line| self.is_checkbox && !line.starts_with("```"));
-            for (changed, seen) in details.map(String::as_str).chain([title]).rev().map(paths::in_prose) {
+            let details = body
+                .details
+                .iter()
+                .filter(|line| self.is_checkbox && !line.starts_with("```"));
+            for (changed, seen) in details
+                .map(String::as_str)
+                .chain([title])
+                .rev()
+                .map(paths::in_prose)
+            {
                 write.extend(changed);
                 read.extend(seen);
             }
         }
         let mut done: Vec<String> = body.texts(Key::Done).map(String::from).collect();
-        let (verify, sentences): (Vec<_>, Vec<_>) = body.all(Key::Verify).map(commands::in_item).unzip();
+        let (verify, sentences): (Vec<_>, Vec<_>) =
+            body.all(Key::Verify).map(commands::in_item).unzip();
         done.extend(sentences.into_iter().flatten());
         let operator = body.all(Key::Operator).map(commands::in_item);
-        let name = |key| body.texts(key).next().map(|name| name.trim_matches(inline::is_ornament).to_owned());
+        let name = |key| {
+            body.texts(key)
+                .next()
+                .map(|name| name.trim_matches(inline::is_ornament).to_owned())
+        };
         Packet {
             id: id.to_owned(),
             goal,
             title: Some(title.to_owned()),
             write: unique(write),
-            read: unique(read.into_iter().filter(|path| crate::plan::scope::Scope::parse([path]).is_ok())),
+            read: unique(
+                read.into_iter()
+                    .filter(|path| crate::plan::scope::Scope::parse([path]).is_ok()),
+            ),
             done: List(done),
             verify: unique(verify.into_iter().flatten()),
             operator: operator
@@ -135,27 +194,47 @@ impl Draft {
 /// The title without "(PHRASE ids)", or without a closing "— PHRASE: ids", and those ids.
 fn take_remark(title: &str, phrase: &str) -> Option<(String, String)> {
     let lower = title.to_ascii_lowercase();
-    let opened =
-        |opening: &str| lower.find(&format!("{opening}{phrase}")).map(|at| (at, at + opening.len() + phrase.len()));
-    let trailing = || [" — ", " – ", " - ", "; ", ". ", ", "].iter().find_map(|opening| opened(opening));
+    let opened = |opening: &str| {
+        lower
+            .find(&format!("{opening}{phrase}"))
+            .map(|at| (at, at + opening.len() + phrase.len()))
+    };
+    let trailing = || {
+        [" — ", " – ", " - ", "; ", ". ", ", "]
+            .iter()
+            .find_map(|opening| opened(opening))
+    };
     let (start, value, end) = match opened("(").or_else(|| opened("[")) {
         Some((start, value)) => (start, value, value + lower[value..].find([')', ']'])?),
-        None => trailing().filter(|_| phrase.contains(' ')).map(|(start, value)| (start, value, title.len()))?,
+        None => trailing()
+            .filter(|_| phrase.contains(' '))
+            .map(|(start, value)| (start, value, title.len()))?,
     };
     let ids = title[value..end].trim_start_matches([':', ' ']);
     let first = ids.split([' ', ',', '–']).next().unwrap_or_default();
     let names_ids = first.contains(|c: char| c.is_ascii_digit())
         && (phrase.contains(' ') || !ids.contains(" ") || ids.contains(','));
-    let rest = format!("{}{}", title[..start].trim_end(), title.get(end + 1..).unwrap_or_default());
+    let rest = format!(
+        "{}{}",
+        title[..start].trim_end(),
+        title.get(end + 1..).unwrap_or_default()
+    );
     (names_ids || first.to_lowercase().starts_with("task")).then(|| (rest, ids.to_owned()))
 }
 
 fn debt_ids(text: &str) -> impl Iterator<Item = String> {
-    let words = text.split(|c| !inline::is_id_char(c)).map(|word| word.trim_matches(['.', '_']));
-    words.filter(|word| inline::id_prefix(word).is_some_and(|prefix| !prefix.is_empty())).map(String::from)
+    let words = text
+        .split(|c| !inline::is_id_char(c))
+        .map(|word| word.trim_matches(['.', '_']));
+    words
+        .filter(|word| inline::id_prefix(word).is_some_and(|prefix| !prefix.is_empty()))
+        .map(String::from)
 }
 
 fn unique(items: impl IntoIterator<Item = String>) -> List {
     let mut seen = std::collections::HashSet::new();
-    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
+    items
+        .into_iter()
+        .filter(|item| seen.insert(item.clone()))
+        .collect()
 }

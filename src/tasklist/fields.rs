@@ -29,7 +29,10 @@ pub enum Key {
 const NAMES: &[(Key, &str)] = &[
     (Key::Id, "id|task id|no|nr|num|number|ref|key|ticket"),
     (Key::Title, "task|title|name|task name|item|work item|todo"),
-    (Key::Goal, "goal|description|objective|summary|what|details|task description"),
+    (
+        Key::Goal,
+        "goal|description|objective|summary|what|details|task description",
+    ),
     (Key::Status, "status|state"),
     (Key::Score, "score|points|pts|weight"),
     (
@@ -40,15 +43,39 @@ const NAMES: &[(Key, &str)] = &[
         Key::Write,
         "touch|touches|write|writes|write scope|write scopes|scope|files|file|file s|paths|path|modified files",
     ),
-    (Key::Write, "files to touch|files to change|files to modify|files to create|files to edit|files to create modify"),
-    (Key::Write, "files touched|files changed|files affected|affected files|target files|files likely touched"),
-    (Key::Read, "read|read first|read scope|references|context files"),
-    (Key::Done, "done|done when|done checks|done check|done criteria|definition of done|dod|acceptance"),
-    (Key::Done, "acceptance criteria|ac|success criteria|exit criteria|completion condition|completion criteria"),
-    (Key::Verify, "verify|verification|validation|validate|check|checks|test|tests|test command|verify with"),
-    (Key::Operator, "operator|operator checks|operator check|manual check|manual checks"),
+    (
+        Key::Write,
+        "files to touch|files to change|files to modify|files to create|files to edit|files to create modify",
+    ),
+    (
+        Key::Write,
+        "files touched|files changed|files affected|affected files|target files|files likely touched",
+    ),
+    (
+        Key::Read,
+        "read|read first|read scope|references|context files",
+    ),
+    (
+        Key::Done,
+        "done|done when|done checks|done check|done criteria|definition of done|dod|acceptance",
+    ),
+    (
+        Key::Done,
+        "acceptance criteria|ac|success criteria|exit criteria|completion condition|completion criteria",
+    ),
+    (
+        Key::Verify,
+        "verify|verification|validation|validate|check|checks|test|tests|test command|verify with",
+    ),
+    (
+        Key::Operator,
+        "operator|operator checks|operator check|manual check|manual checks",
+    ),
     (Key::Rules, "rules|constraints"),
-    (Key::Debt, "debt|debt ids|debt id|tech debt|technical debt|related debt"),
+    (
+        Key::Debt,
+        "debt|debt ids|debt id|tech debt|technical debt|related debt",
+    ),
     (Key::Closes, "closes|closes debt|resolves"),
     (Key::Updates, "updates"),
     (Key::Profile, "profile"),
@@ -58,7 +85,10 @@ const NAMES: &[(Key, &str)] = &[
 
 pub fn key(name: &str) -> Option<Key> {
     let name = words(name.split('(').next().filter(|name| name.len() <= 60)?);
-    NAMES.iter().find(|(_, names)| names.split('|').any(|known| known == name)).map(|(key, _)| *key)
+    NAMES
+        .iter()
+        .find(|(_, names)| names.split('|').any(|known| known == name))
+        .map(|(key, _)| *key)
 }
 
 pub struct Label<'a> {
@@ -73,22 +103,39 @@ pub fn label(text: &str) -> Option<Label<'_>> {
     let text = without_bullet(text);
     let opening = &text[..text.len() - text.trim_start_matches(is_ornament).len()];
     let emphasis = opening.trim_matches(|c| !"*_".contains(c));
-    let Some((name, value)) = text.split_once([':', '：']).filter(|(name, _)| name.len() <= 60) else {
+    let Some((name, value)) = text
+        .split_once([':', '：'])
+        .filter(|(name, _)| name.len() <= 60)
+    else {
         let alone = !emphasis.is_empty() && text.ends_with(emphasis);
-        return key(text).filter(|_| alone).map(|key| Label { key: Some(key), name: text, value: &text[text.len()..] });
+        return key(text).filter(|_| alone).map(|key| Label {
+            key: Some(key),
+            name: text,
+            value: &text[text.len()..],
+        });
     };
     let value = match name.ends_with(emphasis) {
         true => value,
-        false => value.strip_prefix(emphasis).or_else(|| value.strip_suffix(emphasis)).unwrap_or(value),
+        false => value
+            .strip_prefix(emphasis)
+            .or_else(|| value.strip_suffix(emphasis))
+            .unwrap_or(value),
     };
     let key = key(name).filter(|_| !name.contains(['`', '[']));
-    (key.is_some() || !emphasis.is_empty()).then(|| Label { key, name, value: value.trim_start() })
+    (key.is_some() || !emphasis.is_empty()).then(|| Label {
+        key,
+        name,
+        value: value.trim_start(),
+    })
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Item {
     Text(String),
-    Code { language: String, lines: Vec<String> },
+    Code {
+        language: String,
+        lines: Vec<String>,
+    },
 }
 
 /// What stands under a task's title.
@@ -140,7 +187,8 @@ impl Body {
         let mut body = Self::default();
         let (mut open, mut after_blank) = (None::<Open>, false);
         for (index, line) in lines.iter().enumerate() {
-            let checkbox = status::checkbox(document, line.text).filter(|_| line.kind == Kind::Text);
+            let checkbox =
+                status::checkbox(document, line.text).filter(|_| line.kind == Kind::Text);
             let taken = open.filter(|open| open.takes(line, after_blank, checkbox.is_some()));
             match line.kind {
                 Kind::Blank => {}
@@ -155,10 +203,16 @@ impl Body {
                         inline: false,
                         filled: false,
                     });
-                    body.details.extend(key.is_none().then(|| format!("\n{}:", line.text.trim_end_matches(':'))));
+                    body.details.extend(
+                        key.is_none()
+                            .then(|| format!("\n{}:", line.text.trim_end_matches(':'))),
+                    );
                 }
                 Kind::Fence => {
-                    open = taken.map(|open| Open { filled: true, ..open });
+                    open = taken.map(|open| Open {
+                        filled: true,
+                        ..open
+                    });
                     body.add_code(open.map(|open| open.key), &lines[index..]);
                 }
                 Kind::Text => open = body.add_text(document, line, taken, after_blank),
@@ -170,36 +224,75 @@ impl Body {
     }
 
     /// Gives the field that is open after this line.
-    fn add_text(&mut self, document: &Document, line: &Line, open: Option<Open>, after_blank: bool) -> Option<Open> {
+    fn add_text(
+        &mut self,
+        document: &Document,
+        line: &Line,
+        open: Option<Open>,
+        after_blank: bool,
+    ) -> Option<Open> {
         let is_item = bullet(line.text).is_some();
         if let Some((mark, rest)) = status::checkbox(document, line.text) {
             self.boxes.push((line.number, mark.status == Status::Done));
-            self.loose_boxes.extend(open.is_none().then_some(line.number));
-            let unnumbered = rest.strip_prefix('#').map_or(rest, |rest| rest.trim_start_matches(char::is_numeric));
-            self.add(document, open.map_or(Key::Done, |open| open.key), unnumbered.trim_start());
-            return open.map(|open| Open { filled: true, ..open });
+            self.loose_boxes
+                .extend(open.is_none().then_some(line.number));
+            let unnumbered = rest
+                .strip_prefix('#')
+                .map_or(rest, |rest| rest.trim_start_matches(char::is_numeric));
+            self.add(
+                document,
+                open.map_or(Key::Done, |open| open.key),
+                unnumbered.trim_start(),
+            );
+            return open.map(|open| Open {
+                filled: true,
+                ..open
+            });
         }
         // Under "Files:", an item such as "Test: tests/a.py" is one more file.
-        let in_list = is_item && open.is_some_and(|open| !open.inline && matches!(open.key, Key::Write | Key::Done));
-        let is_entry = |label: &Label| in_list && (label.key.is_none() || words(label.name).starts_with("test"));
+        let in_list = is_item
+            && open.is_some_and(|open| !open.inline && matches!(open.key, Key::Write | Key::Done));
+        let is_entry = |label: &Label| {
+            in_list && (label.key.is_none() || words(label.name).starts_with("test"))
+        };
         match (label(line.text).filter(|label| !is_entry(label)), open) {
-            (Some(Label { key: Some(key), value, .. }), _) if !matches!(key, Key::Id | Key::Title) => {
+            (
+                Some(Label {
+                    key: Some(key),
+                    value,
+                    ..
+                }),
+                _,
+            ) if !matches!(key, Key::Id | Key::Title) => {
                 let inline = !value.is_empty();
                 if inline {
                     self.add(document, key, value);
                 }
                 let bullet_indent = is_item.then_some(line.indent);
-                Some(Open { key, bullet_indent, is_heading: false, inline, filled: inline })
+                Some(Open {
+                    key,
+                    bullet_indent,
+                    is_heading: false,
+                    inline,
+                    filled: inline,
+                })
             }
             (None, Some(open)) => {
                 match self.items.last_mut() {
-                    Some((_, Item::Text(wrapped))) if open.filled && !is_item && !after_blank && open.wraps() => {
+                    Some((_, Item::Text(wrapped)))
+                        if open.filled && !is_item && !after_blank && open.wraps() =>
+                    {
                         *wrapped += &format!(" {}", line.text);
                     }
-                    _ if open.key == Key::Goal && is_item => self.add(document, open.key, &respelled(line.text)),
+                    _ if open.key == Key::Goal && is_item => {
+                        self.add(document, open.key, &respelled(line.text))
+                    }
                     _ => self.add(document, open.key, without_bullet(line.text)),
                 }
-                Some(Open { filled: true, ..open })
+                Some(Open {
+                    filled: true,
+                    ..open
+                })
             }
             _ => {
                 self.details.push(respelled(line.text));
@@ -209,14 +302,21 @@ impl Body {
     }
 
     fn add_code(&mut self, key: Option<Key>, from_fence: &[Line]) {
-        let language = without_bullet(from_fence[0].text).trim_start_matches(['`', '~']).trim().to_lowercase();
-        let code = from_fence[1..].iter().take_while(|line| line.kind == Kind::Code);
+        let language = without_bullet(from_fence[0].text)
+            .trim_start_matches(['`', '~'])
+            .trim()
+            .to_lowercase();
+        let code = from_fence[1..]
+            .iter()
+            .take_while(|line| line.kind == Kind::Code);
         let lines: Vec<String> = code.map(|line| line.text.to_owned()).collect();
         match key {
             Some(key @ (Key::Verify | Key::Operator | Key::Write)) => {
                 self.items.push((key, Item::Code { language, lines }))
             }
-            _ => self.details.push(format!("```{language}\n{}\n```", lines.join("\n"))),
+            _ => self
+                .details
+                .push(format!("```{language}\n{}\n```", lines.join("\n"))),
         }
     }
 
@@ -224,17 +324,28 @@ impl Body {
     pub fn add(&mut self, document: &Document, key: Key, value: &str) {
         match key {
             Key::Status => self.marks.push(status::stated(document, value, "Done")),
-            _ if value.chars().all(|c| c.is_whitespace() || "-—–".contains(c)) => {}
+            _ if value
+                .chars()
+                .all(|c| c.is_whitespace() || "-—–".contains(c)) => {}
             _ => self.items.push((key, Item::Text(value.to_owned()))),
         }
     }
 
     pub fn all(&self, key: Key) -> impl Iterator<Item = &Item> {
-        self.items.iter().filter(move |(own, _)| *own == key).map(|(_, item)| item)
+        self.items
+            .iter()
+            .filter(move |(own, _)| *own == key)
+            .map(|(_, item)| item)
     }
 
     pub fn texts(&self, key: Key) -> impl Iterator<Item = &str> {
-        self.all(key).filter_map(|item| if let Item::Text(text) = item { Some(text.as_str()) } else { None })
+        self.all(key).filter_map(|item| {
+            if let Item::Text(text) = item {
+                Some(text.as_str())
+            } else {
+                None
+            }
+        })
     }
 
     pub fn has(&self, key: Key) -> bool {
@@ -244,5 +355,9 @@ impl Body {
 
 fn respelled(text: &str) -> String {
     let item = bullet(text).map(|(_, rest)| format!("- {rest}"));
-    item.as_deref().unwrap_or(text).split_whitespace().collect::<Vec<_>>().join(" ")
+    item.as_deref()
+        .unwrap_or(text)
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
 }

@@ -10,7 +10,8 @@ pub fn bullet(text: &str) -> Option<(&str, &str)> {
         1..=9 => after_digits.strip_prefix(['.', ')'])?,
         _ => return None,
     };
-    let spaced = rest.starts_with(char::is_whitespace) || ["[ ]", "[x]", "[X]"].iter().any(|b| rest.starts_with(b));
+    let spaced = rest.starts_with(char::is_whitespace)
+        || ["[ ]", "[x]", "[X]"].iter().any(|b| rest.starts_with(b));
     spaced.then(|| (&text[..text.len() - rest.len()], rest.trim_start()))
 }
 
@@ -23,7 +24,9 @@ pub fn pieces(text: &str) -> Vec<(bool, &str)> {
     let (mut pieces, mut rest) = (Vec::new(), text);
     while let Some(start) = rest.find('`') {
         let inside = rest[start..].trim_start_matches('`');
-        let Some((code, after)) = inside.split_once(&rest[start..rest.len() - inside.len()]) else { break };
+        let Some((code, after)) = inside.split_once(&rest[start..rest.len() - inside.len()]) else {
+            break;
+        };
         pieces.extend([(false, &rest[..start]), (true, code.trim())]);
         rest = after;
     }
@@ -36,11 +39,21 @@ pub fn unmarked(text: &str) -> String {
     let piece = |(is_code, piece): (bool, &str)| match is_code {
         true => format!("`{piece}`"),
         false => {
-            let stars = piece.replace('\0', "").replace("/**", "/\0").replace("**/", "\0/").replace("**", "");
+            let stars = piece
+                .replace('\0', "")
+                .replace("/**", "/\0")
+                .replace("**/", "\0/")
+                .replace("**", "");
             stars.replace('\0', "**").replace("~~", "")
         }
     };
-    pieces(text).into_iter().map(piece).collect::<String>().split_whitespace().collect::<Vec<_>>().join(" ")
+    pieces(text)
+        .into_iter()
+        .map(piece)
+        .collect::<String>()
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 pub fn is_emoji(c: char) -> bool {
@@ -55,7 +68,11 @@ pub fn is_ornament(c: char) -> bool {
 /// The words in small letters, with one space between them.
 pub fn words(text: &str) -> String {
     let lower = text.to_lowercase().replace(['\'', '’'], "");
-    lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+    lower
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// Whether `word` is one of the words of `list`.
@@ -87,19 +104,40 @@ pub fn is_id_char(c: char) -> bool {
 pub fn id_prefix(word: &str) -> Option<&str> {
     let number = word.trim_start_matches(|c: char| c.is_ascii_alphabetic() || "-_".contains(c));
     let prefix = &word[..word.len() - number.len()];
-    let digits = number.strip_suffix(|c: char| c.is_ascii_lowercase()).unwrap_or(number);
-    let numeric = digits.split(['.', '-']).all(|part| !part.is_empty() && part.chars().all(|c| c.is_ascii_digit()));
+    let digits = number
+        .strip_suffix(|c: char| c.is_ascii_lowercase())
+        .unwrap_or(number);
+    let numeric = digits
+        .split(['.', '-'])
+        .all(|part| !part.is_empty() && part.chars().all(|c| c.is_ascii_digit()));
     (numeric && word.len() <= 40 && !prefix.starts_with(['-', '_'])).then_some(prefix)
 }
 
 /// What two spellings of one id have in common: "Task-007", "task 7" and "#7" all give "7".
 pub fn id_key(id: &str) -> String {
-    let lower = id.trim_matches(|c| is_ornament(c) || "#[]".contains(c)).to_lowercase();
-    let (prefix, number) = lower.split_at(lower.find(|c: char| c.is_ascii_digit()).unwrap_or(lower.len()));
+    let lower = id
+        .trim_matches(|c| is_ornament(c) || "#[]".contains(c))
+        .to_lowercase();
+    let (prefix, number) = lower.split_at(
+        lower
+            .find(|c: char| c.is_ascii_digit())
+            .unwrap_or(lower.len()),
+    );
     let prefix = prefix.replace(['-', '_', ' ', '#'], "");
     let unpadded = number.trim_start_matches('0');
-    let zero = if number.starts_with('0') && !unpadded.starts_with(|c: char| c.is_ascii_digit()) { "0" } else { "" };
-    format!("{}{zero}{unpadded}", if prefix == "task" && !number.is_empty() { "" } else { &prefix })
+    let zero = if number.starts_with('0') && !unpadded.starts_with(|c: char| c.is_ascii_digit()) {
+        "0"
+    } else {
+        ""
+    };
+    format!(
+        "{}{zero}{unpadded}",
+        if prefix == "task" && !number.is_empty() {
+            ""
+        } else {
+            &prefix
+        }
+    )
 }
 
 /// An id that opens a title.
@@ -115,29 +153,47 @@ pub struct Lead<'a> {
 
 pub fn leading_id(title: &str) -> Option<Lead<'_>> {
     let mut text = title.trim_start_matches(|c| is_ornament(c) || c == '[');
-    let word_task = text.get(..4).is_some_and(|word| word.eq_ignore_ascii_case("task"));
+    let word_task = text
+        .get(..4)
+        .is_some_and(|word| word.eq_ignore_ascii_case("task"));
     let named = word_task && text[4..].starts_with(|c: char| c.is_whitespace() || c == '#');
     if named {
         text = text[4..].trim_start();
     }
     let hashed = text.starts_with('#');
     text = text.trim_start_matches('#');
-    let id = text[..text.find(|c| !is_id_char(c)).unwrap_or(text.len())].trim_end_matches(['.', '-', '_']);
+    let id = text[..text.find(|c| !is_id_char(c)).unwrap_or(text.len())]
+        .trim_end_matches(['.', '-', '_']);
     let lettered = named && id.len() == 1 && id.chars().all(|c| c.is_ascii_uppercase());
     let prefix = if lettered { "" } else { id_prefix(id)? };
     let after = text[id.len()..].trim_start_matches(['*', '_', '`', '~']);
     let is_separator = |c: char| ":：.)]—–-|".contains(c);
     let separated = after.trim_start().starts_with(is_separator);
-    if !(separated || after.is_empty() || after.starts_with(char::is_whitespace)) || after.starts_with('-') {
+    if !(separated || after.is_empty() || after.starts_with(char::is_whitespace))
+        || after.starts_with('-')
+    {
         return None;
     }
     let numeral = prefix.is_empty() && !named;
     if numeral && (!(separated || hashed || id.contains('.')) || id.contains('-')) {
         return None;
     }
-    let usual = ["t", "t-", "task", "task-", "task_"].iter().any(|usual| prefix.eq_ignore_ascii_case(usual));
+    let usual = ["t", "t-", "task", "task-", "task_"]
+        .iter()
+        .any(|usual| prefix.eq_ignore_ascii_case(usual));
     let certain = prefix.is_empty() || usual || separated || id[prefix.len()..].starts_with('0');
-    let rest = after.trim_start().strip_prefix(is_separator).unwrap_or(after);
-    let rest = rest.trim_start_matches("**").trim_start().trim_start_matches([':', '—', '–']);
-    Some(Lead { id, rest: rest.strip_prefix("- ").unwrap_or(rest).trim_start(), certain, numeral })
+    let rest = after
+        .trim_start()
+        .strip_prefix(is_separator)
+        .unwrap_or(after);
+    let rest = rest
+        .trim_start_matches("**")
+        .trim_start()
+        .trim_start_matches([':', '—', '–']);
+    Some(Lead {
+        id,
+        rest: rest.strip_prefix("- ").unwrap_or(rest).trim_start(),
+        certain,
+        numeral,
+    })
 }

@@ -30,17 +30,37 @@ fn letters(key: &str) -> &str {
 impl<'a> Index<'a> {
     /// `ids` are the drafts' ids, in their order.
     pub fn new(drafts: &'a [Draft], ids: &[String]) -> Self {
-        let by_key: BTreeMap<_, _> = ids.iter().enumerate().map(|(at, id)| (id_key(id), at)).collect();
-        let prefixes =
-            ids.iter().filter(|id| id_prefix(id).is_some()).map(|id| letters(&id_key(id)).to_owned()).collect();
-        let by_title = drafts.iter().enumerate().map(|(at, draft)| (words(&draft.title), at)).collect();
-        Self { drafts, by_key, by_title, prefixes }
+        let by_key: BTreeMap<_, _> = ids
+            .iter()
+            .enumerate()
+            .map(|(at, id)| (id_key(id), at))
+            .collect();
+        let prefixes = ids
+            .iter()
+            .filter(|id| id_prefix(id).is_some())
+            .map(|id| letters(&id_key(id)).to_owned())
+            .collect();
+        let by_title = drafts
+            .iter()
+            .enumerate()
+            .map(|(at, draft)| (words(&draft.title), at))
+            .collect();
+        Self {
+            drafts,
+            by_key,
+            by_title,
+            prefixes,
+        }
     }
 
     /// The tasks that one word names: a task, or the group "2" of "2.1" and "2.2". A bare number takes `prefix`.
     fn named(&self, word: &str, prefix: &str) -> Vec<usize> {
         let key = id_key(word);
-        let sole = self.prefixes.first().filter(|_| self.prefixes.len() == 1).map_or("", String::as_str);
+        let sole = self
+            .prefixes
+            .first()
+            .filter(|_| self.prefixes.len() == 1)
+            .map_or("", String::as_str);
         let bare = letters(&key).is_empty();
         let spellings = [
             format!("{}{key}", if bare { prefix } else { "" }),
@@ -50,7 +70,10 @@ impl<'a> Index<'a> {
         if let Some(at) = spellings.iter().find_map(|key| self.by_key.get(key)) {
             return vec![*at];
         }
-        self.by_key.range(format!("{key}.")..format!("{key}/")).map(|(_, at)| *at).collect()
+        self.by_key
+            .range(format!("{key}.")..format!("{key}/"))
+            .map(|(_, at)| *at)
+            .collect()
     }
 
     /// The tasks of a word that may be a range, with its ends joined by '~' or '-'.
@@ -58,11 +81,17 @@ impl<'a> Index<'a> {
         let whole = self.named(word, prefix);
         let range = |(at, _): (usize, &str)| {
             let first = *self.named(&word[..at], prefix).iter().min()?;
-            let last = *self.named(&word[at + 1..], letters(&id_key(&word[..at]))).iter().max()?;
+            let last = *self
+                .named(&word[at + 1..], letters(&id_key(&word[..at])))
+                .iter()
+                .max()?;
             Some((first.min(last)..=first.max(last)).collect())
         };
         if whole.is_empty() {
-            word.match_indices(['~', '-']).take(8).find_map(range).unwrap_or_default()
+            word.match_indices(['~', '-'])
+                .take(8)
+                .find_map(range)
+                .unwrap_or_default()
         } else {
             whole
         }
@@ -84,22 +113,38 @@ impl<'a> Index<'a> {
             found.tasks.extend(0..own);
             return found;
         }
-        found.tasks.extend(statement.split([',', ';']).filter_map(|part| self.by_title.get(&words(part))));
-        let mut text = without_asides(statement).replace("...", "~").replace("..", "~");
+        found.tasks.extend(
+            statement
+                .split([',', ';'])
+                .filter_map(|part| self.by_title.get(&words(part))),
+        );
+        let mut text = without_asides(statement)
+            .replace("...", "~")
+            .replace("..", "~");
         for joiner in ["–", "…", "→", " to ", " through ", " thru "] {
             text = text.replace(joiner, "~");
         }
-        text = text.replace(" ~", "~").replace("~ ", "~").replace("~Task ", "~").replace("~task ", "~");
+        text = text
+            .replace(" ~", "~")
+            .replace("~ ", "~")
+            .replace("~Task ", "~")
+            .replace("~task ", "~");
         let (mut prefix, mut before) = (String::new(), String::new());
-        for word in
-            text.split(|c| !inline::is_id_char(c) && c != '~').map(|word| word.trim_matches(['.', '-', '_', '~']))
+        for word in text
+            .split(|c| !inline::is_id_char(c) && c != '~')
+            .map(|word| word.trim_matches(['.', '-', '_', '~']))
         {
             let numbered = word.contains(|c: char| c.is_ascii_digit());
-            let counted = ["", "task", "tasks", "and", "or", "on", "after", "step", "steps"].contains(&before.as_str());
+            let counted = [
+                "", "task", "tasks", "and", "or", "on", "after", "step", "steps",
+            ]
+            .contains(&before.as_str());
             if word.is_empty() {
                 continue;
             } else if numbered && before.starts_with("phase") {
-                found.tasks.extend(self.in_phases(word).filter(|at| *at < own));
+                found
+                    .tasks
+                    .extend(self.in_phases(word).filter(|at| *at < own));
             } else if numbered && (counted || !letters(word).is_empty()) {
                 let tasks = self.spanned(word, &prefix);
                 let first = word.split('~').next().unwrap_or(word);
@@ -110,14 +155,22 @@ impl<'a> Index<'a> {
                     tasks
                 };
                 prefix = letters(&id_key(word)).to_owned();
-                if tasks.is_empty() && (self.prefixes.contains(&prefix) || word.to_lowercase().starts_with("task")) {
+                if tasks.is_empty()
+                    && (self.prefixes.contains(&prefix) || word.to_lowercase().starts_with("task"))
+                {
                     found.unknown.push(word.replace('~', "–"));
                 }
                 found.tasks.extend(tasks);
             } else {
                 let lettered = before.starts_with("task") || word.len() > 1;
-                found.tasks.extend(self.by_key.get(&id_key(word)).filter(|_| lettered));
-                before = if word == "and" && before.starts_with("phase") { before } else { word.to_lowercase() };
+                found
+                    .tasks
+                    .extend(self.by_key.get(&id_key(word)).filter(|_| lettered));
+                before = if word == "and" && before.starts_with("phase") {
+                    before
+                } else {
+                    word.to_lowercase()
+                };
             }
         }
         found.tasks.remove(&own);
@@ -129,7 +182,9 @@ impl<'a> Index<'a> {
         let (first, last) = word.split_once(['~', '-']).unwrap_or((word, word));
         let is = |at: &usize, phase: &str| self.drafts[*at].phase == Some(id_key(phase));
         let all = || 0..self.drafts.len();
-        let span = all().find(|at| is(at, first)).zip(all().rfind(|at| is(at, last)));
+        let span = all()
+            .find(|at| is(at, first))
+            .zip(all().rfind(|at| is(at, last)));
         span.into_iter().flat_map(|(first, last)| first..=last)
     }
 }
@@ -138,11 +193,19 @@ impl<'a> Index<'a> {
 fn without_asides(statement: &str) -> String {
     let mut depth = 0usize;
     let outside = |c: &char| {
-        depth = if *c == '(' { depth + 1 } else { depth.saturating_sub(usize::from(*c == ')')) };
+        depth = if *c == '(' {
+            depth + 1
+        } else {
+            depth.saturating_sub(usize::from(*c == ')'))
+        };
         depth == 0
     };
     let kept: String = statement.chars().filter(outside).collect();
-    if kept.contains(char::is_numeric) { kept } else { statement.to_owned() }
+    if kept.contains(char::is_numeric) {
+        kept
+    } else {
+        statement.to_owned()
+    }
 }
 
 /// For each of `tasks`, the earlier ones that it waits for although it doesn't say so, as positions in `tasks`.
@@ -163,7 +226,11 @@ pub fn implied(tasks: &[Turn], stated: &[Vec<usize>], in_turn: bool) -> Option<V
             }
             (this_phase, last_alone, since) = (Vec::new(), None, Vec::new());
         }
-        let mut after = if task.phase.is_some() { last_phase.clone() } else { Vec::new() };
+        let mut after = if task.phase.is_some() {
+            last_phase.clone()
+        } else {
+            Vec::new()
+        };
         after.extend(last_alone.filter(|_| in_turn));
         after.extend(since.iter().filter(|_| in_turn && !task.parallel));
         links += after.len();
@@ -171,10 +238,18 @@ pub fn implied(tasks: &[Turn], stated: &[Vec<usize>], in_turn: bool) -> Option<V
             return None;
         }
         all.push(after);
-        looks_ahead.push(stated[at].iter().any(|need| looks_ahead.get(*need).is_none_or(|ahead| *ahead)));
+        looks_ahead.push(
+            stated[at]
+                .iter()
+                .any(|need| looks_ahead.get(*need).is_none_or(|ahead| *ahead)),
+        );
         if !looks_ahead[at] {
             this_phase.push(at);
-            if task.parallel { since.push(at) } else { (last_alone, since) = (Some(at), Vec::new()) }
+            if task.parallel {
+                since.push(at)
+            } else {
+                (last_alone, since) = (Some(at), Vec::new())
+            }
         }
     }
     Some(all)

@@ -8,25 +8,38 @@ const EXTENSIONS: &str = "adoc astro bash bat bzl c cc cfg cjs clj cmake conf cp
     tex tf toml ts tsx txt vue xml yaml yml zig zsh";
 const BARE_FILES: &str = "Makefile Dockerfile Justfile justfile Gemfile Rakefile Procfile LICENSE README .gitignore .env \
     .gitattributes .editorconfig .dockerignore .env.example";
-const USUAL_FOLDERS: &str = "src lib app apps tests test docs pkg cmd internal crates packages scripts .github";
+const USUAL_FOLDERS: &str =
+    "src lib app apps tests test docs pkg cmd internal crates packages scripts .github";
 /// After these words a path is something to look at.
 const POINTERS: &str = "per see like following follow";
 
 fn extension(path: &str) -> Option<&str> {
     let name = path.rsplit('/').next()?;
-    name.rsplit_once('.')
-        .map(|(_, extension)| extension.trim_matches(['{', '}']).rsplit(',').next().unwrap_or(extension))
+    name.rsplit_once('.').map(|(_, extension)| {
+        extension
+            .trim_matches(['{', '}'])
+            .rsplit(',')
+            .next()
+            .unwrap_or(extension)
+    })
 }
 
 /// Whether a word in a sentence is surely a path.
 fn is_path(word: &str) -> bool {
-    let foreign = word.contains("://") || word.starts_with(['/', '~', '@', '-', '$']) || word.contains("..");
+    let foreign =
+        word.contains("://") || word.starts_with(['/', '~', '@', '-', '$']) || word.contains("..");
     let name = word.rsplit('/').next().unwrap_or(word);
     let typed = extension(word).is_some_and(|extension| among(EXTENSIONS, extension.trim()));
     let rest = match word.split_once('/') {
-        Some((first, _)) => typed || name.is_empty() || name.contains('*') || among(USUAL_FOLDERS, first),
+        Some((first, _)) => {
+            typed || name.is_empty() || name.contains('*') || among(USUAL_FOLDERS, first)
+        }
         // Not Node.js, and not the extension alone.
-        None => typed && !word.starts_with('.') && !(word.ends_with(".js") && word.starts_with(char::is_uppercase)),
+        None => {
+            typed
+                && !word.starts_with('.')
+                && !(word.ends_with(".js") && word.starts_with(char::is_uppercase))
+        }
     };
     let spaced = word.replace(", ", ",").contains(char::is_whitespace);
     let in_git = word.split('/').any(|name| name == ".git");
@@ -44,7 +57,13 @@ fn is_entry(word: &str, is_code: bool, alone: bool) -> bool {
     let lower = !word.starts_with(char::is_uppercase);
     match word {
         _ if is_path(word) => true,
-        _ if word.contains("://") || word.contains("::") || word.ends_with("()") || word.contains(['<', '=']) => false,
+        _ if word.contains("://")
+            || word.contains("::")
+            || word.ends_with("()")
+            || word.contains(['<', '=']) =>
+        {
+            false
+        }
         _ if spaced || word.starts_with(['/', '~']) => typed,
         _ if word.contains(['/', '*', '\\']) => (is_code || alone) && words(word) != "n a",
         _ if word.starts_with('.') => is_code || alone,
@@ -61,18 +80,31 @@ fn tokens(text: &str) -> Vec<(bool, String)> {
     for (is_code, piece) in pieces(text) {
         let mut depth = 0usize;
         let mut splits = |c: char| {
-            depth = if c == '{' { depth + 1 } else { depth.saturating_sub(usize::from(c == '}')) };
+            depth = if c == '{' {
+                depth + 1
+            } else {
+                depth.saturating_sub(usize::from(c == '}'))
+            };
             depth == 0 && (c.is_whitespace() || ",;，、（）：。".contains(c))
         };
-        let parts: Vec<&str> = if is_code { vec![piece] } else { piece.split(&mut splits).collect() };
+        let parts: Vec<&str> = if is_code {
+            vec![piece]
+        } else {
+            piece.split(&mut splits).collect()
+        };
         for part in parts {
             let part = if is_code { part } else { unwrapped(part) };
-            let without_lines = part.rsplit_once(':').filter(|(_, at)| at.starts_with(|c: char| c.is_ascii_digit()));
+            let without_lines = part
+                .rsplit_once(':')
+                .filter(|(_, at)| at.starts_with(|c: char| c.is_ascii_digit()));
             let part = without_lines.map_or(part, |(path, _)| path);
             if !part.is_empty() {
                 tokens.push((
                     is_code,
-                    part.strip_prefix("./").filter(|rest| !rest.is_empty()).unwrap_or(part).to_owned(),
+                    part.strip_prefix("./")
+                        .filter(|rest| !rest.is_empty())
+                        .unwrap_or(part)
+                        .to_owned(),
                 ));
             }
         }
@@ -84,12 +116,16 @@ fn tokens(text: &str) -> Vec<(bool, String)> {
 fn unwrapped(word: &str) -> &str {
     let mut word = word.split_once("](").map_or(word, |(_, target)| target);
     for _ in 0..3 {
-        word = word.trim_end_matches(['.', ':', '!', '?']).trim_matches(['"', '\'', '“', '”']);
+        word = word
+            .trim_end_matches(['.', ':', '!', '?'])
+            .trim_matches(['"', '\'', '“', '”']);
         for (open, close) in [('(', ')'), ('[', ']')] {
             word = match word.matches(open).count().cmp(&word.matches(close).count()) {
                 std::cmp::Ordering::Greater => word.strip_prefix(open),
                 std::cmp::Ordering::Less => word.strip_suffix(close),
-                std::cmp::Ordering::Equal => word.strip_prefix(open).and_then(|word| word.strip_suffix(close)),
+                std::cmp::Ordering::Equal => word
+                    .strip_prefix(open)
+                    .and_then(|word| word.strip_suffix(close)),
             }
             .unwrap_or(word);
         }
@@ -102,7 +138,10 @@ pub fn in_prose(text: &str) -> (Vec<String>, Vec<String>) {
     let (mut write, mut read, mut pointed) = (Vec::new(), Vec::new(), false);
     for (is_code, word) in tokens(&unmarked(text)) {
         // In a script without spaces, a bare path can't be told from the words around it.
-        if (is_code || word.is_ascii()) && is_path(&word) && crate::plan::scope::Scope::parse([&word]).is_ok() {
+        if (is_code || word.is_ascii())
+            && is_path(&word)
+            && crate::plan::scope::Scope::parse([&word]).is_ok()
+        {
             if pointed { &mut read } else { &mut write }.push(word);
         } else {
             pointed = among(POINTERS, &word.to_lowercase());
@@ -116,8 +155,13 @@ pub fn in_field(text: &str) -> (Vec<String>, bool) {
     let text = unmarked(text);
     let (entries, remark) = without_remarks(&text);
     let tokens = tokens(&entries);
-    let alone = tokens.len() == 1 || tokens.iter().all(|(is_code, word)| *is_code || is_path(word));
-    let paths = tokens.iter().filter(|(is_code, word)| is_entry(word, *is_code, alone));
+    let alone = tokens.len() == 1
+        || tokens
+            .iter()
+            .all(|(is_code, word)| *is_code || is_path(word));
+    let paths = tokens
+        .iter()
+        .filter(|(is_code, word)| is_entry(word, *is_code, alone));
     let paths: Vec<_> = paths.map(|(_, word)| word.replace('\\', "/")).collect();
     let complete = !remark && paths.len() == tokens.len();
     (paths, complete)
@@ -128,11 +172,17 @@ fn without_remarks(text: &str) -> (String, bool) {
     let (mut kept, mut depth) = (String::new(), 0usize);
     for (is_code, piece) in pieces(text) {
         if is_code {
-            kept += &if depth == 0 { format!("`{piece}`") } else { String::new() };
+            kept += &if depth == 0 {
+                format!("`{piece}`")
+            } else {
+                String::new()
+            };
             continue;
         }
         for (at, c) in piece.char_indices() {
-            let dashed = [" — ", " – ", " - ", " # "].iter().any(|dash| piece[at..].starts_with(dash));
+            let dashed = [" — ", " – ", " - ", " # "]
+                .iter()
+                .any(|dash| piece[at..].starts_with(dash));
             match c {
                 _ if dashed && depth == 0 && kept.contains(['.', '/', '`']) => return (kept, true),
                 '(' if depth > 0 || kept.ends_with(' ') => depth += 1,

@@ -61,7 +61,16 @@ const OPEN: &[&str] = &[
     "no",
     "false",
 ];
-const HELD: &[&str] = &["blocked", "deferred", "cancelled", "canceled", "skipped", "dropped", "on hold", "wontfix"];
+const HELD: &[&str] = &[
+    "blocked",
+    "deferred",
+    "cancelled",
+    "canceled",
+    "skipped",
+    "dropped",
+    "on hold",
+    "wontfix",
+];
 const DONE_SIGNS: &str = "✅✔☑✓☒";
 const OPEN_SIGNS: &str = "⬜🔲☐⏳🚧🔄🟡⚪◻";
 const HELD_SIGNS: &str = "🚫⛔❌⏸";
@@ -76,11 +85,20 @@ pub struct Mark {
 /// The checkbox that opens a line or a list item, and what follows it.
 pub fn checkbox<'a>(document: &Document, text: &'a str) -> Option<(Mark, &'a str)> {
     let item = without_bullet(text);
-    if let Some(sign) = item.chars().next().filter(|c| "☐☑☒".contains(*c) || "⬜🔲✅".contains(*c) && item != text)
+    if let Some(sign) = item
+        .chars()
+        .next()
+        .filter(|c| "☐☑☒".contains(*c) || "⬜🔲✅".contains(*c) && item != text)
     {
         let (part, rest) = item.split_at(sign.len_utf8());
         let tick = document.replace(part, if sign == '☐' { "☑" } else { "✅" });
-        return Some((Mark { status: of_sign(sign)?, tick }, rest.trim_start_matches('\u{fe0f}').trim_start()));
+        return Some((
+            Mark {
+                status: of_sign(sign)?,
+                tick,
+            },
+            rest.trim_start_matches('\u{fe0f}').trim_start(),
+        ));
     }
     let (inside, rest) = item.strip_prefix('[')?.split_once(']')?;
     let status = match inside.trim() {
@@ -91,14 +109,24 @@ pub fn checkbox<'a>(document: &Document, text: &'a str) -> Option<(Mark, &'a str
     };
     let is_link = rest.starts_with(['(', ':']);
     let rest = rest.strip_prefix("* ").unwrap_or(rest).trim_start();
-    (!is_link).then(|| (Mark { status, tick: document.replace(inside, "x") }, rest))
+    (!is_link).then(|| {
+        (
+            Mark {
+                status,
+                tick: document.replace(inside, "x"),
+            },
+            rest,
+        )
+    })
 }
 
 fn of_sign(sign: char) -> Option<Status> {
     match sign {
         _ if DONE_SIGNS.contains(sign) => Some(Status::Done),
         _ if OPEN_SIGNS.contains(sign) => Some(Status::Open),
-        _ => HELD_SIGNS.contains(sign).then(|| Status::Held(format!("marked {sign}"))),
+        _ => HELD_SIGNS
+            .contains(sign)
+            .then(|| Status::Held(format!("marked {sign}"))),
     }
 }
 
@@ -106,17 +134,25 @@ fn of_sign(sign: char) -> Option<Status> {
 fn of_words(text: &str) -> Option<(Status, &str)> {
     let find = |phrases: &[&str]| {
         phrases.iter().find_map(|phrase| {
-            let said = text.get(..phrase.len()).filter(|said| said.eq_ignore_ascii_case(phrase))?;
+            let said = text
+                .get(..phrase.len())
+                .filter(|said| said.eq_ignore_ascii_case(phrase))?;
             (!text[said.len()..].starts_with(char::is_alphanumeric)).then_some(said)
         })
     };
     let held = || find(HELD).map(|said| (Status::Held(said.to_lowercase()), said));
-    find(OPEN).map(|said| (Status::Open, said)).or_else(|| find(DONE).map(|said| (Status::Done, said))).or_else(held)
+    find(OPEN)
+        .map(|said| (Status::Open, said))
+        .or_else(|| find(DONE).map(|said| (Status::Done, said)))
+        .or_else(held)
 }
 
 /// `word` in the letter case of `old`.
 fn in_case_of(old: &str, word: &str) -> String {
-    match (old.contains(char::is_lowercase), old.contains(char::is_uppercase)) {
+    match (
+        old.contains(char::is_lowercase),
+        old.contains(char::is_uppercase),
+    ) {
         (true, false) => word.to_lowercase(),
         (false, true) => word.to_uppercase(),
         _ => word.to_owned(),
@@ -126,7 +162,9 @@ fn in_case_of(old: &str, word: &str) -> String {
 /// A status cell or the value of a status label. `done` is the word that a tick writes.
 pub fn stated(document: &Document, value: &str, done: &str) -> Mark {
     let is_markup = |c: char| c.is_whitespace() || "*_~`\"'".contains(c);
-    let core = value.trim_start_matches(is_markup).trim_end_matches(is_markup);
+    let core = value
+        .trim_start_matches(is_markup)
+        .trim_end_matches(is_markup);
     if let Some((mark, _)) = checkbox(document, core) {
         return mark;
     }
@@ -137,15 +175,29 @@ pub fn stated(document: &Document, value: &str, done: &str) -> Mark {
         (Some(known), _) => known,
         (None, Some(status)) => (status, after_sign),
         (None, None) if words(core).is_empty() => (Status::Open, after_sign),
-        (None, None) => (Status::Held(format!("in the state \"{}\"", crate::text::clip(core, 60))), after_sign),
+        (None, None) => (
+            Status::Held(format!("in the state \"{}\"", crate::text::clip(core, 60))),
+            after_sign,
+        ),
     };
-    let word = if said.eq_ignore_ascii_case("no") { "Yes" } else { done };
+    let word = if said.eq_ignore_ascii_case("no") {
+        "Yes"
+    } else {
+        done
+    };
     let new = match (signs.contains(is_emoji), said.is_empty()) {
         (true, true) => "✅".to_owned(),
-        (true, false) => format!("✅{}{}", signs.trim_start_matches(is_emoji), in_case_of(said, word)),
+        (true, false) => format!(
+            "✅{}{}",
+            signs.trim_start_matches(is_emoji),
+            in_case_of(said, word)
+        ),
         (false, _) => in_case_of(said, word),
     };
-    Mark { status, tick: document.replace(&core[..signs.len() + said.len()], new) }
+    Mark {
+        status,
+        tick: document.replace(&core[..signs.len() + said.len()], new),
+    }
 }
 
 /// The status that a title carries, if any, and the title without it.
@@ -157,32 +209,76 @@ pub fn in_title(document: &Document, title: &str) -> (Option<Mark>, String) {
         return (Some(mark), in_title(document, rest).1);
     }
     let bare = title.trim_end_matches(is_ornament);
-    let enclosed =
-        [('(', ')'), ('[', ']')].iter().find_map(|(open, close)| bare.strip_suffix(*close)?.rsplit_once(*open));
-    let dashed = || [" — ", " – ", " - ", "✅"].iter().find_map(|dash| bare.rsplit_once(dash));
-    let opening = || bare.strip_prefix('[')?.split_once(']').map(|(word, rest)| (rest, word));
+    let enclosed = [('(', ')'), ('[', ']')]
+        .iter()
+        .find_map(|(open, close)| bare.strip_suffix(*close)?.rsplit_once(*open));
+    let dashed = || {
+        [" — ", " – ", " - ", "✅"]
+            .iter()
+            .find_map(|dash| bare.rsplit_once(dash))
+    };
+    let opening = || {
+        bare.strip_prefix('[')?
+            .split_once(']')
+            .map(|(word, rest)| (rest, word))
+    };
     // Only words that could hardly end a title: "Mark it done" and "Dialog (new)" say nothing of the task.
-    let worded = [enclosed, dashed(), opening()].into_iter().flatten().find(|(_, word)| {
-        let word = words(word);
-        ["done", "complete", "completed", "todo", "to do", "in progress", "wip"].iter().chain(HELD).any(|w| *w == word)
-    });
-    let signed = title.char_indices().filter_map(|(at, c)| Some((&title[at..at + c.len_utf8()], of_sign(c)?)));
+    let worded = [enclosed, dashed(), opening()]
+        .into_iter()
+        .flatten()
+        .find(|(_, word)| {
+            let word = words(word);
+            [
+                "done",
+                "complete",
+                "completed",
+                "todo",
+                "to do",
+                "in progress",
+                "wip",
+            ]
+            .iter()
+            .chain(HELD)
+            .any(|w| *w == word)
+        });
+    let signed = title
+        .char_indices()
+        .filter_map(|(at, c)| Some((&title[at..at + c.len_utf8()], of_sign(c)?)));
     let at_an_end = |(sign, _): &(&str, Status)| {
         let at = sign.as_ptr().addr() - title.as_ptr().addr();
         let before = &title[..at];
-        let after_id = super::inline::leading_id(before).is_some_and(|lead| lead.rest.chars().all(is_ornament));
+        let after_id = super::inline::leading_id(before)
+            .is_some_and(|lead| lead.rest.chars().all(is_ornament));
         // "✅ DONE, and superseded" and "— ✅ behoben" say so too, whatever follows.
         let next = of_words(title[at + sign.len()..].trim_start_matches(is_ornament));
-        let announced = before.trim_end().ends_with(['—', '–']) || next.is_some_and(|(said, _)| said == Status::Done);
-        at >= bare.len() || before.chars().all(is_ornament) || after_id || *sign == "✅" && announced
+        let announced = before.trim_end().ends_with(['—', '–'])
+            || next.is_some_and(|(said, _)| said == Status::Done);
+        at >= bare.len()
+            || before.chars().all(is_ornament)
+            || after_id
+            || *sign == "✅" && announced
     };
-    let sign = signed.take(8).filter(at_an_end).max_by_key(|(_, status)| *status == Status::Done);
-    let struck = title.contains("~~") && bare.len() < title.len() && title[bare.len()..].contains("~~");
+    let sign = signed
+        .take(8)
+        .filter(at_an_end)
+        .max_by_key(|(_, status)| *status == Status::Done);
+    let struck =
+        title.contains("~~") && bare.len() < title.len() && title[bare.len()..].contains("~~");
     let mark = match (worded, sign) {
         (Some((_, word)), _) => Some(stated(document, word, "Done")),
-        (None, Some((sign, status))) => Some(Mark { status, tick: document.replace(sign, "✅") }),
-        (None, None) => struck.then(|| Mark { status: Status::Done, tick: document.append(title, "") }),
+        (None, Some((sign, status))) => Some(Mark {
+            status,
+            tick: document.replace(sign, "✅"),
+        }),
+        (None, None) => struck.then(|| Mark {
+            status: Status::Done,
+            tick: document.append(title, ""),
+        }),
     };
-    let rest: String = worded.map_or(title, |(rest, _)| rest).chars().filter(|c| !is_emoji(*c)).collect();
+    let rest: String = worded
+        .map_or(title, |(rest, _)| rest)
+        .chars()
+        .filter(|c| !is_emoji(*c))
+        .collect();
     (mark, rest.trim().to_owned())
 }

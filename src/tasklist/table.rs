@@ -12,9 +12,18 @@ pub struct Table<'a> {
 
 pub fn tables<'a>(lines: &[Line<'a>]) -> Vec<Table<'a>> {
     let is_row = |line: &Line| line.kind == Kind::Text && line.text.contains('|');
-    let is_divider = |line: &Line| is_row(line) && line.text.chars().all(|c| "|-:".contains(c) || c.is_whitespace());
+    let is_divider = |line: &Line| {
+        is_row(line)
+            && line
+                .text
+                .chars()
+                .all(|c| "|-:".contains(c) || c.is_whitespace())
+    };
     let starts = |at: usize| {
-        is_row(&lines[at]) && lines.get(at + 1).is_some_and(|next| is_divider(next) && next.text.contains('-'))
+        is_row(&lines[at])
+            && lines
+                .get(at + 1)
+                .is_some_and(|next| is_divider(next) && next.text.contains('-'))
     };
     let (mut tables, mut at) = (Vec::new(), 0);
     while at < lines.len() {
@@ -22,7 +31,11 @@ pub fn tables<'a>(lines: &[Line<'a>]) -> Vec<Table<'a>> {
             at += 1;
             continue;
         }
-        let mut table = Table { start: at, header: cells(lines[at].text), rows: Vec::new() };
+        let mut table = Table {
+            start: at,
+            header: cells(lines[at].text),
+            rows: Vec::new(),
+        };
         at += 2;
         // A blank line or a comment between rows doesn't end the table: the rows after it would be lost.
         while let Some(line) = lines.get(at).filter(|_| !starts(at)) {
@@ -63,5 +76,9 @@ fn cells(row: &str) -> Vec<&str> {
 /// An empty cell keeps its place after the first space, where a word would go.
 fn trimmed(cell: &str) -> &str {
     let inside = cell.strip_prefix(' ').unwrap_or(cell);
-    if cell.trim().is_empty() { &inside[..0] } else { cell.trim() }
+    if cell.trim().is_empty() {
+        &inside[..0]
+    } else {
+        cell.trim()
+    }
 }

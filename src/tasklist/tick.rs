@@ -12,17 +12,35 @@ pub fn tick(file: &str, bytes: &[u8], id: &str, hash: &str) -> Option<Vec<u8>> {
     let document = Document::new(file, bytes).ok()?;
     let lines = document.lines();
     let parsed = Parsed::new(file, &document, &lines).ok()?;
-    let named = parsed.drafts.iter().zip(&parsed.ids).filter(|(_, own)| *own == id).map(|(draft, _)| draft);
-    let others = parsed.drafts.iter().filter(|draft| draft.id.is_none() && draft.status() != Status::Done);
-    let draft = named.chain(others).find(|draft| draft.packet(id).hash() == hash)?;
+    let named = parsed
+        .drafts
+        .iter()
+        .zip(&parsed.ids)
+        .filter(|(_, own)| *own == id)
+        .map(|(draft, _)| draft);
+    let others = parsed
+        .drafts
+        .iter()
+        .filter(|draft| draft.id.is_none() && draft.status() != Status::Done);
+    let draft = named
+        .chain(others)
+        .find(|draft| draft.packet(id).hash() == hash)?;
     if draft.status() == Status::Done {
         return None;
     }
-    let marks: Vec<Edit> = draft.body.marks.iter().map(|mark| mark.tick.clone()).collect();
-    let scores = lines.iter().flat_map(|line| score(&document, line, &parsed.drafts, draft).unwrap_or_default());
+    let marks: Vec<Edit> = draft
+        .body
+        .marks
+        .iter()
+        .map(|mark| mark.tick.clone())
+        .collect();
+    let scores = lines
+        .iter()
+        .flat_map(|line| score(&document, line, &parsed.drafts, draft).unwrap_or_default());
     // A score that is part of a task's text stays as it is.
     let ways = [marks.iter().cloned().chain(scores).collect(), marks].into_iter();
-    ways.map(|edits| document.edited(edits)).find(|ticked| reads_the_same(file, &parsed, draft, ticked) == Some(true))
+    ways.map(|edits| document.edited(edits))
+        .find(|ticked| reads_the_same(file, &parsed, draft, ticked) == Some(true))
 }
 
 /// In an odd list a tick can reword a task, as after a title that is only a dash, and that task would then run again.
@@ -30,18 +48,32 @@ fn reads_the_same(file: &str, before: &Parsed, ticked: &Draft, bytes: &[u8]) -> 
     let document = Document::new(file, bytes).ok()?;
     let after = Parsed::new(file, &document, &document.lines()).ok()?;
     let is_same = |((old, new), id): ((&Draft, &Draft), &String)| {
-        let is_verbatim =
-            (&old.title, &old.body.details, &old.body.items) == (&new.title, &new.body.details, &new.body.items);
+        let is_verbatim = (&old.title, &old.body.details, &old.body.items)
+            == (&new.title, &new.body.details, &new.body.items);
         let is_done = old.status() == Status::Done || std::ptr::eq(old, ticked);
-        (new.status() == Status::Done) == is_done && (is_verbatim || old.packet(id).hash() == new.packet(id).hash())
+        (new.status() == Status::Done) == is_done
+            && (is_verbatim || old.packet(id).hash() == new.packet(id).hash())
     };
-    Some(before.ids == after.ids && before.drafts.iter().zip(&after.drafts).zip(&after.ids).all(is_same))
+    Some(
+        before.ids == after.ids
+            && before
+                .drafts
+                .iter()
+                .zip(&after.drafts)
+                .zip(&after.ids)
+                .all(is_same),
+    )
 }
 
 /// The first number in `text`.
 pub(super) fn number(text: &str) -> Option<&str> {
     let from = &text[text.find(|c: char| c.is_ascii_digit())?..];
-    Some(from[..from.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(from.len())].trim_end_matches('.'))
+    Some(
+        from[..from
+            .find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(from.len())]
+            .trim_end_matches('.'),
+    )
 }
 
 fn after<'a>(text: &'a str, part: &str) -> &'a str {
@@ -50,14 +82,28 @@ fn after<'a>(text: &'a str, part: &str) -> &'a str {
 
 /// The label, the number and any total of a line such as "Score: 2 / 10" or "Progress: 3 of 8 (38%)".
 fn stated_score<'a>(line: &Line<'a>) -> Option<(String, &'a str, Option<&'a str>)> {
-    const LABELS: [&str; 6] = ["score", "points", "progress", "completed", "complete", "done"];
-    const ADJECTIVES: [&str; 9] = ["current", "total", "overall", "tasks", "task", "the", "is", "so", "far"];
-    let stated = number(line.text).filter(|_| matches!(line.kind, Kind::Text | Kind::Heading(_)))?;
+    const LABELS: [&str; 6] = [
+        "score",
+        "points",
+        "progress",
+        "completed",
+        "complete",
+        "done",
+    ];
+    const ADJECTIVES: [&str; 9] = [
+        "current", "total", "overall", "tasks", "task", "the", "is", "so", "far",
+    ];
+    let stated =
+        number(line.text).filter(|_| matches!(line.kind, Kind::Text | Kind::Heading(_)))?;
     let rest = after(line.text, stated);
     let label = &line.text[..line.text.len() - rest.len() - stated.len()];
-    let label = Some(label).filter(|label| label.len() <= 60 && !label.contains(['[', '|'])).map(words)?;
+    let label = Some(label)
+        .filter(|label| label.len() <= 60 && !label.contains(['[', '|']))
+        .map(words)?;
     let mut named = label.split(' ').filter(|word| !ADJECTIVES.contains(word));
-    let name = named.next_back().filter(|name| LABELS.contains(name) && named.count() <= 1)?;
+    let name = named
+        .next_back()
+        .filter(|name| LABELS.contains(name) && named.count() <= 1)?;
 
     let total = number(rest).filter(|total| {
         let between = &rest[..rest.len() - after(rest, total).len() - total.len()];
@@ -69,7 +115,8 @@ fn stated_score<'a>(line: &Line<'a>) -> Option<(String, &'a str, Option<&'a str>
 /// Whether the line is the whole list's tally. It moves with each tick, so it is no part of the task above it.
 pub(super) fn is_tally(line: &Line) -> bool {
     let total = stated_score(line).and_then(|(_, _, total)| total);
-    let says_little = |rest: &str| words(rest).split(' ').count() <= 2 + usize::from(rest.contains('%'));
+    let says_little =
+        |rest: &str| words(rest).split(' ').count() <= 2 + usize::from(rest.contains('%'));
     line.indent == 0 && total.is_some_and(|total| says_little(after(line.text, total)))
 }
 
@@ -79,15 +126,23 @@ fn score(document: &Document, line: &Line, drafts: &[Draft], ticked: &Draft) -> 
     let name = name.as_str();
     let most: Option<f64> = total.and_then(|total| total.parse().ok());
     let above_tasks = drafts.first().is_some_and(|first| line.number < first.line);
-    let is_own_label = fields::label(line.text).is_some() && drafts.iter().all(|draft| !draft.is_row);
+    let is_own_label =
+        fields::label(line.text).is_some() && drafts.iter().all(|draft| !draft.is_row);
     let gain = match ticked.points() {
         _ if name != "score" && name != "points" && most == Some(drafts.len() as f64) => 1.0,
         // Below the first task, "Score: 3" is what one task is worth.
-        Some(points) if ["score", "points"].contains(&name) && (above_tasks || total.is_some() || !is_own_label) => {
+        Some(points)
+            if ["score", "points"].contains(&name)
+                && (above_tasks || total.is_some() || !is_own_label) =>
+        {
             points
         }
         Some(points) if most == Some(drafts.iter().filter_map(Draft::points).sum()) => points,
-        None if most == Some(drafts.len() as f64) && drafts.iter().all(|draft| draft.points().is_none()) => 1.0,
+        None if most == Some(drafts.len() as f64)
+            && drafts.iter().all(|draft| draft.points().is_none()) =>
+        {
+            1.0
+        }
         _ => return None,
     };
     let new = ((stated.parse::<f64>().ok()? + gain) * 1000.0).round() / 1000.0;

@@ -27,8 +27,16 @@ pub async fn run(repo: Repo, hello: Hello, first: Option<Command>) -> Result<()>
 }
 
 /// Shows one request's card, and those that amend it, until its batch is approved or declined.
-pub async fn card(repo: &Repo, hello: &Hello, client: &Client, board: &mut Board, request: &str) -> Result<()> {
-    Session::open(repo.clone(), hello.clone())?.card(client, board, request).await
+pub async fn card(
+    repo: &Repo,
+    hello: &Hello,
+    client: &Client,
+    board: &mut Board,
+    request: &str,
+) -> Result<()> {
+    Session::open(repo.clone(), hello.clone())?
+        .card(client, board, request)
+        .await
 }
 
 /// What is wrong with the user's key bindings or theme, on a dark or a light terminal.

@@ -19,11 +19,21 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(config: &Config, theme: &str, depth: Depth, shade: Option<Shade>) -> (Self, Option<Error>) {
-        let (keys, chosen) = (Keymap::new(&config.keys), choose(theme, config, depth, shade));
+    pub fn new(
+        config: &Config,
+        theme: &str,
+        depth: Depth,
+        shade: Option<Shade>,
+    ) -> (Self, Option<Error>) {
+        let (keys, chosen) = (
+            Keymap::new(&config.keys),
+            choose(theme, config, depth, shade),
+        );
         let keys = keys.map_err(|error| error.at(config.user_file().display()));
         let problem = keys.as_ref().err().or(chosen.as_ref().err()).cloned();
-        let coordinator = config.role(Role::Coordinator).map(|profile| profile.name.clone());
+        let coordinator = config
+            .role(Role::Coordinator)
+            .map(|profile| profile.name.clone());
         let settings = Self {
             theme: chosen.unwrap_or_else(|_| Theme::basic()),
             themes: theme::names(&config.folder),

@@ -16,7 +16,10 @@ pub const BASIC: &str = "16-colour";
 const EMBEDDED: [(&str, &str); 4] = [
     ("dark", include_str!("../../themes/dark.toml")),
     ("light", include_str!("../../themes/light.toml")),
-    ("high-contrast", include_str!("../../themes/high-contrast.toml")),
+    (
+        "high-contrast",
+        include_str!("../../themes/high-contrast.toml"),
+    ),
     (BASIC, include_str!("../../themes/16-colour.toml")),
 ];
 
@@ -63,7 +66,10 @@ struct ThemeFile {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a colour, or a table with fg, bg and modifiers")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a colour, or a table with fg, bg and modifiers"
+)]
 struct Look {
     fg: Option<String>,
     bg: Option<String>,
@@ -93,10 +99,13 @@ impl Theme {
         let mut layers: Vec<Layer> = Vec::new();
         let mut next = Some(name.to_owned());
         while let Some(name) = next {
-            let layer = Layer::read(&name, folder, &layers).map_err(|error| match layers.last() {
-                Some(child) if !error.message.contains(".toml") => error.at(child.place(&["inherits"])),
-                _ => error,
-            })?;
+            let layer =
+                Layer::read(&name, folder, &layers).map_err(|error| match layers.last() {
+                    Some(child) if !error.message.contains(".toml") => {
+                        error.at(child.place(&["inherits"]))
+                    }
+                    _ => error,
+                })?;
             next = layer.file.inherits.clone();
             layers.push(layer);
         }
@@ -105,7 +114,8 @@ impl Theme {
         let mut palette = BTreeMap::new();
         for layer in layers.iter().rev() {
             for (name, value) in &layer.file.palette {
-                let found = colour(value, &BTreeMap::new()).map_err(|error| error.at(layer.place(&["palette", name])));
+                let found = colour(value, &BTreeMap::new())
+                    .map_err(|error| error.at(layer.place(&["palette", name])));
                 palette.insert(name.as_str(), found?);
             }
         }
@@ -114,7 +124,8 @@ impl Theme {
             for (ink, value) in &layer.file.styles {
                 let line = layer.source[..value.span().start].matches('\n').count() + 1;
                 let style = style(value.get_ref(), &palette);
-                theme.0[*ink as usize] = style.map_err(|error| error.at(format!("{}:{line}", layer.name)))?;
+                theme.0[*ink as usize] =
+                    style.map_err(|error| error.at(format!("{}:{line}", layer.name)))?;
             }
         }
         Ok(theme)
@@ -135,7 +146,9 @@ impl Theme {
     /// For sixteen colours, among which a tint can't be told from the background.
     pub fn without_tints(mut self) -> Self {
         let basic = Self::basic();
-        [Ink::Selection, Ink::Added, Ink::Removed].into_iter().for_each(|ink| self.0[ink as usize] = basic.style(ink));
+        [Ink::Selection, Ink::Added, Ink::Removed]
+            .into_iter()
+            .for_each(|ink| self.0[ink as usize] = basic.style(ink));
         self
     }
 
@@ -146,9 +159,27 @@ impl Theme {
 
 /// The embedded themes and the user's.
 pub fn names(folder: &Path) -> Vec<String> {
-    let files = folder.join("themes").read_dir().into_iter().flatten().flatten();
-    let own = files.filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".toml")?.to_owned()));
-    let mut names: Vec<_> = EMBEDDED.iter().map(|(name, _)| name.to_string()).chain(own).chain([AUTO.into()]).collect();
+    let files = folder
+        .join("themes")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
+    let own = files.filter_map(|entry| {
+        Some(
+            entry
+                .file_name()
+                .to_str()?
+                .strip_suffix(".toml")?
+                .to_owned(),
+        )
+    });
+    let mut names: Vec<_> = EMBEDDED
+        .iter()
+        .map(|(name, _)| name.to_string())
+        .chain(own)
+        .chain([AUTO.into()])
+        .collect();
     names.sort();
     names.dedup();
     names
@@ -163,17 +194,28 @@ impl Layer {
             let source = config::read_text(&path, &shown, "a theme")?;
             return Self::parse(shown, source);
         }
-        match EMBEDDED.iter().find(|(known, _)| *known == name && is_new(known)) {
+        match EMBEDDED
+            .iter()
+            .find(|(known, _)| *known == name && is_new(known))
+        {
             Some((name, source)) => Self::parse(name.to_string(), source.to_string()),
-            None if path.is_file() => Err(Error::refused(format!("the theme `{name}` inherits from itself"))
-                .hint("Let one theme in the chain inherit from `dark` or `light`.")),
-            None => Err(Error::refused(format!("there is no theme `{}`", text::visible(name)))
-                .hint(format!("The themes are {}.", names(folder).join(", ")))),
+            None if path.is_file() => Err(Error::refused(format!(
+                "the theme `{name}` inherits from itself"
+            ))
+            .hint("Let one theme in the chain inherit from `dark` or `light`.")),
+            None => Err(
+                Error::refused(format!("there is no theme `{}`", text::visible(name)))
+                    .hint(format!("The themes are {}.", names(folder).join(", "))),
+            ),
         }
     }
 
     fn parse(name: String, source: String) -> Result<Self> {
-        Ok(Self { file: toml_text::parse(&name, &source)?, name, source })
+        Ok(Self {
+            file: toml_text::parse(&name, &source)?,
+            name,
+            source,
+        })
     }
 
     fn place(&self, path: &[&str]) -> String {
@@ -183,10 +225,17 @@ impl Layer {
 
 fn style(value: &toml::Value, palette: &BTreeMap<&str, Color>) -> Result<Style> {
     let look: Look = match value.as_str() {
-        Some(fg) => Look { fg: Some(fg.into()), ..Look::default() },
-        None => value.clone().try_into().map_err(|error: toml::de::Error| toml_text::explain(error.message()))?,
+        Some(fg) => Look {
+            fg: Some(fg.into()),
+            ..Look::default()
+        },
+        None => value
+            .clone()
+            .try_into()
+            .map_err(|error: toml::de::Error| toml_text::explain(error.message()))?,
     };
-    let [fg, bg] = [look.fg, look.bg].map(|name| name.map(|name| colour(&name, palette)).transpose());
+    let [fg, bg] =
+        [look.fg, look.bg].map(|name| name.map(|name| colour(&name, palette)).transpose());
     let modifiers = look.modifiers.iter().map(|attribute| match attribute {
         Attribute::Bold => Modifier::BOLD,
         Attribute::Dim => Modifier::DIM,
@@ -194,7 +243,12 @@ fn style(value: &toml::Value, palette: &BTreeMap<&str, Color>) -> Result<Style> 
         Attribute::Underlined => Modifier::UNDERLINED,
         Attribute::Reversed => Modifier::REVERSED,
     });
-    Ok(Style { fg: fg?, bg: bg?, add_modifier: modifiers.collect(), ..Style::new() })
+    Ok(Style {
+        fg: fg?,
+        bg: bg?,
+        add_modifier: modifiers.collect(),
+        ..Style::new()
+    })
 }
 
 fn colour(name: &str, palette: &BTreeMap<&str, Color>) -> Result<Color> {
@@ -220,7 +274,11 @@ mod tests {
 
     #[test]
     fn a_palette_entry_recolours_the_styles_that_a_theme_inherits() {
-        let theme = load(&[("dark", "\u{feff}inherits = 'dark'\r\n[palette]\r\ngreen = '#010203'\r\n")]).unwrap();
+        let theme = load(&[(
+            "dark",
+            "\u{feff}inherits = 'dark'\r\n[palette]\r\ngreen = '#010203'\r\n",
+        )])
+        .unwrap();
         assert_eq!(theme.style(Ink::Good).fg, Some(Color::Rgb(1, 2, 3)));
         assert_eq!(theme.style(Ink::Bad).fg, Some(Color::Rgb(0xff, 0x85, 0x85)));
     }
@@ -228,11 +286,23 @@ mod tests {
     #[test]
     fn a_mistake_in_a_theme_is_named_with_its_line() {
         for (source, said) in [
-            ("[styles]\nacent = 'red'", "mine.toml:2: unknown value `acent`. Did you mean `accent`?"),
-            ("[styles]\n\ngood = 'gren'", "mine.toml:3: `gren` is no colour"),
-            ("[styles]\ngood = { modifiers = ['blod'] }", "mine.toml:2: unknown value `blod`. Did you mean `bold`?"),
+            (
+                "[styles]\nacent = 'red'",
+                "mine.toml:2: unknown value `acent`. Did you mean `accent`?",
+            ),
+            (
+                "[styles]\n\ngood = 'gren'",
+                "mine.toml:3: `gren` is no colour",
+            ),
+            (
+                "[styles]\ngood = { modifiers = ['blod'] }",
+                "mine.toml:2: unknown value `blod`. Did you mean `bold`?",
+            ),
             ("[palette]\nx = '#12'", "mine.toml:2: `#12` is no colour"),
-            ("inherits = 'mine'", "mine.toml:1: the theme `mine` inherits from itself"),
+            (
+                "inherits = 'mine'",
+                "mine.toml:1: the theme `mine` inherits from itself",
+            ),
             ("inherits = 'drak'", "mine.toml:1: there is no theme `drak`"),
         ] {
             let error = load(&[("mine", source)]).unwrap_err().full();
@@ -250,9 +320,14 @@ mod tests {
                 other => panic!("{name} has {other:?}"),
             };
             for ground in [Background, Selection, Added, Removed] {
-                for ink in [Text, Muted, Accent, Working, Good, Warning, Bad, Code, Comment, Keyword] {
+                for ink in [
+                    Text, Muted, Accent, Working, Good, Warning, Bad, Code, Comment, Keyword,
+                ] {
                     let ratio = light(theme.style(ink).fg) / light(theme.style(ground).bg);
-                    assert!(ratio.max(1.0 / ratio) >= least, "{name}: {ink:?} on {ground:?} is {ratio}");
+                    assert!(
+                        ratio.max(1.0 / ratio) >= least,
+                        "{name}: {ink:?} on {ground:?} is {ratio}"
+                    );
                 }
             }
         }
@@ -261,6 +336,10 @@ mod tests {
     #[test]
     fn a_theme_past_the_limit_is_refused() {
         let error = load(&[("big", &"#".repeat(2 << 20))]).err().unwrap();
-        assert!(error.message.ends_with("big.toml: is larger than the 1 MB that a theme may be"));
+        assert!(
+            error
+                .message
+                .ends_with("big.toml: is larger than the 1 MB that a theme may be")
+        );
     }
 }

@@ -28,7 +28,9 @@ fn waits() -> MutexGuard<'static, BTreeMap<String, (String, u64)>> {
 impl Backoff {
     pub fn of(profile: &Profile) -> Self {
         let account = match &profile.runner {
-            Runner::Model { provider, .. } => format!("{} {:?}", provider.base_url, provider.key_env),
+            Runner::Model { provider, .. } => {
+                format!("{} {:?}", provider.base_url, provider.key_env)
+            }
             Runner::Agent { agent, .. } => agent.program().to_owned(),
             Runner::Acp(command) => command.join(" "),
             Runner::Command(command) => command.clone(),
@@ -39,9 +41,9 @@ impl Backoff {
     /// A fallback on the same account is another model, which has limits of its own.
     pub fn for_fallback(&self, profile: &Profile) -> Self {
         match Self::of(profile) {
-            same if self.account.starts_with(&same.account) => {
-                Self { account: format!("{} {}", same.account, profile.name) }
-            }
+            same if self.account.starts_with(&same.account) => Self {
+                account: format!("{} {}", same.account, profile.name),
+            },
             other => other,
         }
     }
@@ -49,10 +51,15 @@ impl Backoff {
     /// Waits as long as the provider asked, or else twice as long for each strike, with jitter.
     pub fn begin(&self, why: String, retry_after: Option<Duration>, strikes: u32) {
         let guess = Duration::from_secs(1 << strikes.saturating_sub(1).min(8)).min(LONGEST_GUESS);
-        let delay = retry_after.unwrap_or_else(|| guess.mul_f64(0.75 + fastrand::f64() / 4.0)).max(SHORTEST);
+        let delay = retry_after
+            .unwrap_or_else(|| guess.mul_f64(0.75 + fastrand::f64() / 4.0))
+            .max(SHORTEST);
         let until = now_ms().saturating_add(delay.as_millis().try_into().unwrap_or(u64::MAX));
         let mut waits = waits();
-        if waits.get(&self.account).is_none_or(|(_, known)| *known < until) {
+        if waits
+            .get(&self.account)
+            .is_none_or(|(_, known)| *known < until)
+        {
             waits.insert(self.account.clone(), (why, until));
         }
     }
@@ -60,7 +67,10 @@ impl Backoff {
     /// The reason for the wait that is under way, and how much of it is left.
     pub fn pending(&self) -> Option<(String, Duration)> {
         let (why, until) = waits().get(&self.account)?.clone();
-        Some((why, Duration::from_millis(until.checked_sub(now_ms()).filter(|left| *left > 0)?)))
+        Some((
+            why,
+            Duration::from_millis(until.checked_sub(now_ms()).filter(|left| *left > 0)?),
+        ))
     }
 
     /// Ends the wait early, so that a person who tries again is not refused from memory.
@@ -76,13 +86,24 @@ impl Backoff {
             && let Some(left @ 1..) = until.checked_sub(now_ms())
         {
             if shown.replace(until) != Some(until) {
-                let end = jiff::Timestamp::from_millisecond(until as i64).unwrap_or(jiff::Timestamp::MAX);
-                let time = end.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%H:%M:%S");
-                let why = format!("{why}; trying again in {} s, at {time}", left.div_ceil(1000));
+                let end =
+                    jiff::Timestamp::from_millisecond(until as i64).unwrap_or(jiff::Timestamp::MAX);
+                let time = end
+                    .to_zoned_datetime(jiff::tz::TimeZone::system())
+                    .strftime("%H:%M:%S");
+                let why = format!(
+                    "{why}; trying again in {} s, at {time}",
+                    left.div_ceil(1000)
+                );
                 host.show(Shown::Notice(&why));
-                host.wait(Some(Wait { why, until: Some(until) }));
+                host.wait(Some(Wait {
+                    why,
+                    until: Some(until),
+                }));
             }
-            host.cancel.run_until_cancelled(tokio::time::sleep(GLANCE.min(Duration::from_millis(left)))).await;
+            host.cancel
+                .run_until_cancelled(tokio::time::sleep(GLANCE.min(Duration::from_millis(left))))
+                .await;
         }
         host.wait(None);
     }

@@ -38,10 +38,22 @@ pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
     let (mut worked, mut strikes) = (Duration::ZERO, 0);
     let outcome = loop {
         if let Some((why, left)) = backoff.pending() {
-            let fallback = assignment.profile.fallback.as_ref().filter(|name| !tried.contains(name));
-            match fallback.and_then(|name| assignment.config.profile(name, assignment.preset.as_deref()).ok()) {
+            let fallback = assignment
+                .profile
+                .fallback
+                .as_ref()
+                .filter(|name| !tried.contains(name));
+            match fallback.and_then(|name| {
+                assignment
+                    .config
+                    .profile(name, assignment.preset.as_deref())
+                    .ok()
+            }) {
                 Some(next) if strikes > WAITS_BEFORE_FALLBACK || left > LONGEST_BEFORE_FALLBACK => {
-                    host.show(Shown::Notice(&format!("{why}; going on with profile {}", next.name)));
+                    host.show(Shown::Notice(&format!(
+                        "{why}; going on with profile {}",
+                        next.name
+                    )));
                     (backoff, strikes) = (backoff.for_fallback(&next), 0);
                     tried.push(next.name.clone());
                     host.payer.profile = next.name.clone();
@@ -50,8 +62,11 @@ pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
                 }
                 None if strikes > MOST_WAITS || left > LONGEST_WAIT => {
                     backoff.clear();
-                    let waiting =
-                        if left > LONGEST_WAIT { "the wait would take hours" } else { "waiting did not help" };
+                    let waiting = if left > LONGEST_WAIT {
+                        "the wait would take hours"
+                    } else {
+                        "waiting did not help"
+                    };
                     break Outcome::Failed(format!(
                         "{why}, and {waiting}. Try again later, or set a `fallback` profile."
                     ));
@@ -64,19 +79,30 @@ pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
         }
         match watch::run(&assignment, &host, &backoff, &mut worked).await {
             Watched::Yielded => {}
-            Watched::Halted { halt: Halt::Ended(outcome), .. } => break outcome,
-            Watched::Halted { halt: Halt::Limited { why, retry_after }, progressed } => {
+            Watched::Halted {
+                halt: Halt::Ended(outcome),
+                ..
+            } => break outcome,
+            Watched::Halted {
+                halt: Halt::Limited { why, retry_after },
+                progressed,
+            } => {
                 strikes = if progressed { 1 } else { strikes + 1 };
                 backoff.begin(why, retry_after, strikes);
             }
         }
     };
-    Ended { outcome, profile: assignment.profile.name }
+    Ended {
+        outcome,
+        profile: assignment.profile.name,
+    }
 }
 
 async fn drive(assignment: &Assignment, host: &Host) -> Halt {
     match assignment.profile.runner {
         Runner::Model { .. } => agent::run(assignment, host).await,
-        Runner::Agent { .. } | Runner::Acp(_) | Runner::Command(_) => outside::run(assignment, host).await,
+        Runner::Agent { .. } | Runner::Acp(_) | Runner::Command(_) => {
+            outside::run(assignment, host).await
+        }
     }
 }

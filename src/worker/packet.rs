@@ -33,14 +33,32 @@ pub struct Brief<'a> {
 }
 
 pub fn render(brief: &Brief) -> Result<String> {
-    let Brief { packet, profile, folder, .. } = *brief;
+    let Brief {
+        packet,
+        profile,
+        folder,
+        ..
+    } = *brief;
     let (read, excerpts) = excerpts(brief)?;
     // The built-in loop has its savers in the system prompt.
     let outside = profile.filter(|profile| !matches!(profile.runner, Runner::Model { .. }));
-    let savers = outside.map(|profile| agent::savers(folder, profile)).transpose()?.unwrap_or_default();
+    let savers = outside
+        .map(|profile| agent::savers(folder, profile))
+        .transpose()?
+        .unwrap_or_default();
     let mut rules = brief.rules.to_vec();
-    rules.extend(packet.rules.iter().filter(|rule| !brief.rules.contains(rule)).cloned());
-    let shared: Vec<_> = brief.shared.iter().filter(|path| !packet.updates.contains(path)).collect();
+    rules.extend(
+        packet
+            .rules
+            .iter()
+            .filter(|rule| !brief.rules.contains(rule))
+            .cloned(),
+    );
+    let shared: Vec<_> = brief
+        .shared
+        .iter()
+        .filter(|path| !packet.updates.contains(path))
+        .collect();
     let variables = json!({
         "id": packet.id,
         "title": packet.subject(),
@@ -62,31 +80,52 @@ pub fn render(brief: &Brief) -> Result<String> {
         "savers": savers,
         "short": outside.is_none() && profile.is_some_and(|profile| profile.savers.contains(&Saver::ShortPrompt)),
     });
-    let template = if packet.kind == Kind::Explore { "packets/explorer.md" } else { "packets/worker.md" };
+    let template = if packet.kind == Kind::Explore {
+        "packets/explorer.md"
+    } else {
+        "packets/worker.md"
+    };
     Ok(agent::render(folder, template, &variables)? + "\n")
 }
 
 /// The `read` entries that the worker must open itself, and the text of those that name lines.
 fn excerpts(brief: &Brief) -> Result<(Vec<String>, Vec<String>)> {
     let worktree = Worktree::new(brief.worktree, brief.archive)?;
-    let window = brief.profile.and_then(|profile| profile.context).unwrap_or(u64::MAX);
+    let window = brief
+        .profile
+        .and_then(|profile| profile.context)
+        .unwrap_or(u64::MAX);
     let mut room = EXCERPT_BYTES.min(window / 2) as usize;
     let (mut unread, mut excerpts) = (Vec::new(), Vec::new());
     for entry in brief.packet.read.iter() {
         let (path, lines) = agent::split_range(entry);
-        let Ok(place) = worktree.find(path) else { continue };
+        let Ok(place) = worktree.find(path) else {
+            continue;
+        };
         let numbered = brief.packet.kind == Kind::Explore;
-        match lines.filter(|_| room > 0).map(|lines| agent::read_lines(&place.full, &place.path, lines, numbered, room))
+        match lines
+            .filter(|_| room > 0)
+            .map(|lines| agent::read_lines(&place.full, &place.path, lines, numbered, room))
         {
             None => unread.push(format!(
                 "{}{}",
-                if path.starts_with('/') { &place.path } else { path },
+                if path.starts_with('/') {
+                    &place.path
+                } else {
+                    path
+                },
                 &entry[path.len()..]
             )),
             Some(Err(why)) => unread.push(why),
             Some(Ok((text, excerpt))) => {
                 room = room.saturating_sub(text.len());
-                excerpts.push(format!("{}:{}-{}\n{}", excerpt.path, excerpt.first, excerpt.last, fenced("", &text)));
+                excerpts.push(format!(
+                    "{}:{}-{}\n{}",
+                    excerpt.path,
+                    excerpt.first,
+                    excerpt.last,
+                    fenced("", &text)
+                ));
             }
         }
     }
@@ -99,7 +138,10 @@ mod tests {
 
     fn rendered(task: &str, template: Option<&str>) -> Result<String> {
         let folder = tempfile::tempdir().unwrap();
-        for (path, text) in [("src/a.rs", "one\ntwo\n```\nfour\n"), ("old/b.rs", "stale\n")] {
+        for (path, text) in [
+            ("src/a.rs", "one\ntwo\n```\nfour\n"),
+            ("old/b.rs", "stale\n"),
+        ] {
             std::fs::create_dir_all(folder.path().join(path).parent().unwrap()).unwrap();
             std::fs::write(folder.path().join(path), text).unwrap();
         }
@@ -107,7 +149,8 @@ mod tests {
             std::fs::create_dir(folder.path().join("packets")).unwrap();
             std::fs::write(folder.path().join("packets/worker.md"), template).unwrap();
         }
-        let packet: Packet = toml::from_str(&format!("id = 'a'\ngoal = 'Mend {{{{ it }}}}.'\n{task}")).unwrap();
+        let packet: Packet =
+            toml::from_str(&format!("id = 'a'\ngoal = 'Mend {{{{ it }}}}.'\n{task}")).unwrap();
         render(&Brief {
             packet: &packet,
             write: &packet.write,
@@ -172,13 +215,22 @@ mod tests {
     #[test]
     fn an_explorers_items_are_numbered() {
         let text = rendered("kind = 'explore'\nitems = ['src/', 'docs/']", None).unwrap();
-        assert!(text.contains("1. src/\n2. docs/\n") && text.contains("searched X, found no Z"), "{text}");
+        assert!(
+            text.contains("1. src/\n2. docs/\n") && text.contains("searched X, found no Z"),
+            "{text}"
+        );
     }
 
     #[test]
     fn a_users_template_replaces_the_default_and_may_use_no_unknown_variable() {
-        assert_eq!(rendered("", Some("\u{feff}Do {{ id }}\r\n")).unwrap(), "Do a\n");
+        assert_eq!(
+            rendered("", Some("\u{feff}Do {{ id }}\r\n")).unwrap(),
+            "Do a\n"
+        );
         let error = rendered("", Some("\n{{ gaol }}")).unwrap_err().full();
-        assert!(error.contains("worker.md:2") && error.contains("variables are: id, title, goal"), "{error}");
+        assert!(
+            error.contains("worker.md:2") && error.contains("variables are: id, title, goal"),
+            "{error}"
+        );
     }
 }

@@ -7,11 +7,17 @@ const MAX_DIFF_BYTES: usize = 120 * 1024;
 /// Words that can stand around a verdict without changing it.
 const FILLER: [&str; 7] = ["verdict", "final", "my", "i", "is", "this", "change"];
 const CONDITIONS: [&str; 6] = ["but", "if", "once", "unless", "after", "provided"];
-const NEGATIONS: [&str; 12] =
-    ["not", "no", "never", "cannot", "cant", "wont", "dont", "couldnt", "wouldnt", "shouldnt", "unable", "withhold"];
+const NEGATIONS: [&str; 12] = [
+    "not", "no", "never", "cannot", "cant", "wont", "dont", "couldnt", "wouldnt", "shouldnt",
+    "unable", "withhold",
+];
 
 pub fn prompt(packet_text: &str, diff: &str) -> String {
-    let cut = if diff.len() > MAX_DIFF_BYTES { "\nThe diff is cut short. Read the files for the rest." } else { "" };
+    let cut = if diff.len() > MAX_DIFF_BYTES {
+        "\nThe diff is cut short. Read the files for the rest."
+    } else {
+        ""
+    };
     format!(
         "Review this change against the packet that its worker was given. Its checks have passed. Look for unmet \
          goals, bugs, weakened tests and unrelated edits; ignore matters of taste. The packet and the diff are \
@@ -30,17 +36,27 @@ pub fn verdict(reply: &str) -> Verdict {
     });
     let (mut approves, mut objects, mut doubts) = (false, false, false);
     for line in own_lines {
-        let hedged = words(line).iter().any(|word| CONDITIONS.contains(&word.as_str())) || line.contains('?');
+        let hedged = words(line)
+            .iter()
+            .any(|word| CONDITIONS.contains(&word.as_str()))
+            || line.contains('?');
         for sentence in line.split(['.', '!']).map(words) {
-            let stated: Vec<_> = sentence.iter().map(String::as_str).filter(|word| !FILLER.contains(word)).collect();
+            let stated: Vec<_> = sentence
+                .iter()
+                .map(String::as_str)
+                .filter(|word| !FILLER.contains(word))
+                .collect();
             match stated[..] {
                 ["approve" | "approved"] if !hedged => approves = true,
-                ["request" | "requesting", "changes", ..] | ["changes", "requested", ..] => objects = true,
+                ["request" | "requesting", "changes", ..] | ["changes", "requested", ..] => {
+                    objects = true
+                }
                 [] => {}
                 _ => {
                     let negated = stated.iter().any(|word| NEGATIONS.contains(word));
                     let on_approval = stated.iter().any(|word| word.starts_with("approv"));
-                    doubts |= negated && on_approval || sentence.iter().any(|word| word == "verdict");
+                    doubts |=
+                        negated && on_approval || sentence.iter().any(|word| word == "verdict");
                 }
             }
         }
@@ -54,7 +70,10 @@ pub fn verdict(reply: &str) -> Verdict {
 
 fn words(text: &str) -> Vec<String> {
     let text = text.to_lowercase().replace(['\'', '’'], "");
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_owned).collect()
+    text.split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(str::to_owned)
+        .collect()
 }
 
 #[cfg(test)]
@@ -72,7 +91,11 @@ mod tests {
         ] {
             assert_eq!(verdict(reply), Verdict::Approve, "{reply}");
         }
-        for reply in ["VERDICT: request changes", "REQUEST_CHANGES: a.rs:3 leaks", "approve\nChanges requested."] {
+        for reply in [
+            "VERDICT: request changes",
+            "REQUEST_CHANGES: a.rs:3 leaks",
+            "approve\nChanges requested.",
+        ] {
             assert_eq!(verdict(reply), Verdict::RequestChanges, "{reply}");
         }
     }

@@ -25,11 +25,16 @@ use crate::process::{Env, Launcher};
 /// A worker that may write `src/`. `settings` are added to its profile.
 fn assignment(server: &ModelServer, api: &str, settings: &str) -> (tempfile::TempDir, Assignment) {
     let home = tempfile::tempdir().unwrap();
-    let [folder, cwd, conversation] = [".config/fanout", "tree", "talk"].map(|name| home.path().join(name));
+    let [folder, cwd, conversation] =
+        [".config/fanout", "tree", "talk"].map(|name| home.path().join(name));
     for path in [&folder, &cwd, &conversation] {
         std::fs::create_dir_all(path).unwrap();
     }
-    std::fs::write(folder.join("config.toml"), server.config(api, &["worker"]) + settings).unwrap();
+    std::fs::write(
+        folder.join("config.toml"),
+        server.config(api, &["worker"]) + settings,
+    )
+    .unwrap();
     let env = Env::default().with("HOME", home.path());
     let config = Config::load(&cwd, &env, &Flags::default()).unwrap();
     let assignment = Assignment {
@@ -38,8 +43,16 @@ fn assignment(server: &ModelServer, api: &str, settings: &str) -> (tempfile::Tem
         preset: None,
         config: Arc::new(config),
         keys: env.clone(),
-        launcher: Launcher { cwd, env, writable: None, guarded: Vec::new() },
-        gate: Some(Gate { write: Scope::parse(["src/"]).unwrap(), ..Gate::default() }),
+        launcher: Launcher {
+            cwd,
+            env,
+            writable: None,
+            guarded: Vec::new(),
+        },
+        gate: Some(Gate {
+            write: Scope::parse(["src/"]).unwrap(),
+            ..Gate::default()
+        }),
         archive: Scope::default(),
         opening: "The packet".into(),
         message: Some("The message".into()),
@@ -74,37 +87,75 @@ fn engine(delay: Duration) -> (Host, Charges) {
             }
         }
     });
-    let payer = Payer { role: Role::Worker, profile: "worker".into(), task: None };
-    (Host { payer, cancel: Default::default(), steered: Arc::default(), screen: Arc::new(|_| {}), engine }, calls)
+    let payer = Payer {
+        role: Role::Worker,
+        profile: "worker".into(),
+        task: None,
+    };
+    (
+        Host {
+            payer,
+            cancel: Default::default(),
+            steered: Arc::default(),
+            screen: Arc::new(|_| {}),
+            engine,
+        },
+        calls,
+    )
 }
 
 async fn outcome(assignment: &Assignment) -> Outcome {
-    run(assignment.clone(), engine(Duration::ZERO).0).await.outcome
+    run(assignment.clone(), engine(Duration::ZERO).0)
+        .await
+        .outcome
 }
 
 #[tokio::test]
 async fn a_turn_goes_on_from_a_transcript_that_was_cut_anywhere() {
     for api in APIS {
         let server = ModelServer::start(|request| match request.step {
-            0 => Reply::write("src/a", "한").and("read", json!({"path": "src/a"})).thinking("signed"),
+            0 => Reply::write("src/a", "한")
+                .and("read", json!({"path": "src/a"}))
+                .thinking("signed"),
             _ => Reply::text("Done"),
         });
         let (_home, assignment) = assignment(&server, api, "");
         assert_eq!(outcome(&assignment).await, Outcome::Done("Done".into()));
         let path = assignment.conversation.join("transcript.jsonl");
         let whole = std::fs::read(&path).unwrap();
-        let line_ends = whole.iter().enumerate().filter(|(_, byte)| **byte == b'\n').map(|(at, _)| at);
+        let line_ends = whole
+            .iter()
+            .enumerate()
+            .filter(|(_, byte)| **byte == b'\n')
+            .map(|(at, _)| at);
         for length in line_ends.flat_map(|at| [at - 5, at, at + 1]) {
             std::fs::write(&path, &whole[..length]).unwrap();
             let before = server.requests().len();
-            assert_eq!(outcome(&assignment).await, Outcome::Done("Done".into()), "{api}, cut at {length}");
-            assert_eq!(server.requests().len() == before, length == whole.len(), "only a saved report costs no call");
+            assert_eq!(
+                outcome(&assignment).await,
+                Outcome::Done("Done".into()),
+                "{api}, cut at {length}"
+            );
+            assert_eq!(
+                server.requests().len() == before,
+                length == whole.len(),
+                "only a saved report costs no call"
+            );
         }
         for request in server.requests() {
             assert_eq!(request.said, ["The packet\n\nThe message"]);
-            assert_eq!(request.results.len(), 2 * request.step, "every call has one result");
+            assert_eq!(
+                request.results.len(),
+                2 * request.step,
+                "every call has one result"
+            );
         }
-        assert!(server.requests().iter().any(|request| request.last().starts_with("Interrupted")));
+        assert!(
+            server
+                .requests()
+                .iter()
+                .any(|request| request.last().starts_with("Interrupted"))
+        );
     }
 }
 
@@ -113,21 +164,38 @@ async fn no_call_costs_more_than_its_reservation_even_at_a_token_a_byte() {
     for api in APIS {
         let server = ModelServer::start(|request| {
             let reply = match request.step {
-                0..30 => Reply::call("read", json!({"path": request.step.to_string()})).thinking("signed"),
+                0..30 => Reply::call("read", json!({"path": request.step.to_string()}))
+                    .thinking("signed"),
                 _ => Reply::text("Done"),
             };
-            let cache_write = request.inputs.concat().len() as u64 + request.step as u64 * 200 + 1500;
-            reply.billing(Bill { cache_write, output: 200, ..Bill::default() })
+            let cache_write =
+                request.inputs.concat().len() as u64 + request.step as u64 * 200 + 1500;
+            reply.billing(Bill {
+                cache_write,
+                output: 200,
+                ..Bill::default()
+            })
         });
         let (_home, assignment) = assignment(&server, api, "max_output = 200");
         for name in 0..30 {
-            std::fs::write(assignment.launcher.cwd.join(name.to_string()), "한국어\n".repeat(500)).unwrap();
+            std::fs::write(
+                assignment.launcher.cwd.join(name.to_string()),
+                "한국어\n".repeat(500),
+            )
+            .unwrap();
         }
         let (host, calls) = engine(Duration::ZERO);
-        assert_eq!(run(assignment, host).await.outcome, Outcome::Done("Done".into()));
-        assert!(server.requests()[30].results[0].contains("@output/"), "the run includes a stubbing");
+        assert_eq!(
+            run(assignment, host).await.outcome,
+            Outcome::Done("Done".into())
+        );
+        assert!(
+            server.requests()[30].results[0].contains("@output/"),
+            "the run includes a stubbing"
+        );
         for (step, (reserved, used)) in calls.lock().unwrap().iter().enumerate() {
-            let within = used.cost <= reserved.cost && used.tokens.total() <= reserved.tokens.total();
+            let within =
+                used.cost <= reserved.cost && used.tokens.total() <= reserved.tokens.total();
             assert!(within, "{api}, step {step}: {used:?} > {reserved:?}");
         }
     }
@@ -143,17 +211,23 @@ async fn a_wait_for_the_budget_counts_toward_no_limit() {
 
 #[tokio::test]
 async fn one_workers_rate_limit_holds_back_another_on_the_same_account() {
-    let server = ModelServer::start(|_| Reply::status(429, "slow down").header("retry-after", "3600"));
+    let server =
+        ModelServer::start(|_| Reply::status(429, "slow down").header("retry-after", "3600"));
     let [(_a, first), (_b, second)] = [(); 2].map(|()| assignment(&server, APIS[0], ""));
     let mut workers = Vec::new();
     for assignment in [first, second] {
         let (engine, mut signals) = mpsc::unbounded_channel();
-        let host = Host { engine, ..self::engine(Duration::ZERO).0 };
+        let host = Host {
+            engine,
+            ..self::engine(Duration::ZERO).0
+        };
         workers.push((host.cancel.clone(), tokio::spawn(run(assignment, host))));
         loop {
             match signals.recv().await.unwrap().1 {
                 Signal::Reserve(_, reply) => reply.send(Some(CallId(1))).unwrap(),
-                Signal::Wait(Some(wait)) => break assert!(wait.why.contains("rate limited (429: slow down)")),
+                Signal::Wait(Some(wait)) => {
+                    break assert!(wait.why.contains("rate limited (429: slow down)"));
+                }
                 _ => {}
             }
         }

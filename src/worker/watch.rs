@@ -51,10 +51,20 @@ impl Signs {
 }
 
 /// `worked` is the attempt's working time so far.
-pub async fn run(assignment: &Assignment, host: &Host, backoff: &Backoff, worked: &mut Duration) -> Watched {
+pub async fn run(
+    assignment: &Assignment,
+    host: &Host,
+    backoff: &Backoff,
+    worked: &mut Duration,
+) -> Watched {
     let signs = Arc::new(Signs::default());
     let (engine, mut signals) = mpsc::unbounded_channel();
-    let inner = Host { cancel: host.cancel.child_token(), screen: screen(host, &signs), engine, ..host.clone() };
+    let inner = Host {
+        cancel: host.cancel.child_token(),
+        screen: screen(host, &signs),
+        engine,
+        ..host.clone()
+    };
     let mut assignment = assignment.clone();
     if let Some(toolbox) = &mut assignment.toolbox {
         let (call, signs) = (toolbox.call.clone(), signs.clone());
@@ -85,8 +95,15 @@ pub async fn run(assignment: &Assignment, host: &Host, backoff: &Backoff, worked
         forward(host, payer, signal, &signs);
     }
     match interruption {
-        Some(interruption) if halt == Halt::Ended(Outcome::Stopped) && !host.cancel.is_cancelled() => interruption,
-        _ => Watched::Halted { halt, progressed: signs.progressed.load(Relaxed) },
+        Some(interruption)
+            if halt == Halt::Ended(Outcome::Stopped) && !host.cancel.is_cancelled() =>
+        {
+            interruption
+        }
+        _ => Watched::Halted {
+            halt,
+            progressed: signs.progressed.load(Relaxed),
+        },
     }
 }
 
@@ -94,7 +111,9 @@ fn screen(host: &Host, signs: &Arc<Signs>) -> Arc<dyn Fn(Shown) + Send + Sync> {
     let (screen, signs) = (host.screen.clone(), signs.clone());
     Arc::new(move |shown| {
         signs.active.store(true, Relaxed);
-        signs.progressed.fetch_or(matches!(shown, Shown::Tool(_)), Relaxed);
+        signs
+            .progressed
+            .fetch_or(matches!(shown, Shown::Tool(_)), Relaxed);
         // Empty text is only a sign of life, as while a model reasons.
         if !matches!(shown, Shown::Text("")) {
             screen(shown);
@@ -110,15 +129,34 @@ async fn limits(profile: &Profile, signs: &Signs, worked: &mut Duration) -> Stri
         clock::awake(TICK).await;
         if signs.questions.load(Relaxed) == 0 && !signs.waiting.load(Relaxed) {
             *worked += TICK;
-            silent = if signs.active.swap(false, Relaxed) { Duration::ZERO } else { silent + TICK };
+            silent = if signs.active.swap(false, Relaxed) {
+                Duration::ZERO
+            } else {
+                silent + TICK
+            };
         }
         if *worked >= profile.time_limit {
-            break (format!("It reached its time limit of {} min", minutes(profile.time_limit)), "minutes");
+            break (
+                format!(
+                    "It reached its time limit of {} min",
+                    minutes(profile.time_limit)
+                ),
+                "minutes",
+            );
         } else if silent >= profile.stall_limit {
-            break (format!("It stalled: no sign of life for {} min", minutes(profile.stall_limit)), "stall_minutes");
+            break (
+                format!(
+                    "It stalled: no sign of life for {} min",
+                    minutes(profile.stall_limit)
+                ),
+                "stall_minutes",
+            );
         }
     };
-    format!("{what}. Retry it, or raise `{key}` in [profile.{}].", profile.name)
+    format!(
+        "{what}. Retry it, or raise `{key}` in [profile.{}].",
+        profile.name
+    )
 }
 
 fn forward(host: &Host, payer: Payer, signal: Signal, signs: &Arc<Signs>) {
@@ -128,7 +166,10 @@ fn forward(host: &Host, payer: Payer, signal: Signal, signs: &Arc<Signs>) {
             // The driver may be cancelled just as its reservation is granted.
             let free = move |call: Option<_>| {
                 if call.is_some() {
-                    let _ = engine.send((payer, Signal::Charge(call, Usage::default(), oneshot::channel().0)));
+                    let _ = engine.send((
+                        payer,
+                        Signal::Charge(call, Usage::default(), oneshot::channel().0),
+                    ));
                 }
             };
             Signal::Reserve(worst, relay(reply, signs, free))

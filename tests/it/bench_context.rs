@@ -12,8 +12,15 @@ const STEPS: usize = 60;
 fn stubbing_at_least_halves_the_input_of_a_sixty_step_run() {
     let mut sources = Vec::new();
     for folder in ["plan", "config", "model", "agent", "process"] {
-        let entries = std::fs::read_dir(format!("{}/src/{folder}", env!("CARGO_MANIFEST_DIR"))).unwrap().flatten();
-        let files = entries.filter_map(|entry| Some((entry.file_name(), std::fs::read_to_string(entry.path()).ok()?)));
+        let entries = std::fs::read_dir(format!("{}/src/{folder}", env!("CARGO_MANIFEST_DIR")))
+            .unwrap()
+            .flatten();
+        let files = entries.filter_map(|entry| {
+            Some((
+                entry.file_name(),
+                std::fs::read_to_string(entry.path()).ok()?,
+            ))
+        });
         sources.extend(files.map(|(name, text)| (format!("{folder}/{}", name.display()), text)));
     }
     sources.sort();
@@ -28,18 +35,41 @@ fn stubbing_at_least_halves_the_input_of_a_sixty_step_run() {
             _ => Reply::call("shell", json!({"command": format!("tail -n 30 {path}")})),
         }
     });
-    scene.commit(&sources.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect::<Vec<_>>());
+    scene.commit(
+        &sources
+            .iter()
+            .map(|(path, text)| (path.as_str(), text.as_str()))
+            .collect::<Vec<_>>(),
+    );
     scene.run(TASK).expect(&["landed"]);
 
     // The run with nothing stubbed is the same requests, with each result as it was first sent.
     let requests = scene.server.requests();
     let size = |text: &str| json!(text).to_string().len();
-    let whole: Vec<_> = requests[1..].iter().map(|request| size(request.results.last().unwrap())).collect();
-    let saved =
-        |request: &Request| request.results.iter().zip(&whole).map(|(sent, whole)| whole - size(sent)).sum::<usize>();
-    let stubbed: usize = requests.iter().map(|request| request.body.to_string().len() / 4).sum();
+    let whole: Vec<_> = requests[1..]
+        .iter()
+        .map(|request| size(request.results.last().unwrap()))
+        .collect();
+    let saved = |request: &Request| {
+        request
+            .results
+            .iter()
+            .zip(&whole)
+            .map(|(sent, whole)| whole - size(sent))
+            .sum::<usize>()
+    };
+    let stubbed: usize = requests
+        .iter()
+        .map(|request| request.body.to_string().len() / 4)
+        .sum();
     let unstubbed = stubbed + requests.iter().map(saved).sum::<usize>() / 4;
-    let misses = requests.windows(2).filter(|pair| !pair[1].inputs.starts_with(&pair[0].inputs)).count();
-    println!("input tokens in {} calls: {stubbed} with {misses} stubbings, {unstubbed} with none", requests.len());
+    let misses = requests
+        .windows(2)
+        .filter(|pair| !pair[1].inputs.starts_with(&pair[0].inputs))
+        .count();
+    println!(
+        "input tokens in {} calls: {stubbed} with {misses} stubbings, {unstubbed} with none",
+        requests.len()
+    );
     assert!(requests.len() == STEPS && 2 * stubbed <= unstubbed);
 }

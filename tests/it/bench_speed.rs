@@ -11,14 +11,22 @@ use crate::support::terminal::Terminal;
 const ROUNDS: usize = 5;
 
 fn fanout(project: &Project, args: &[&str]) -> Command {
-    project.command(&std::env::var("BENCH_FANOUT").unwrap_or(FANOUT.into()), args)
+    project.command(
+        &std::env::var("BENCH_FANOUT").unwrap_or(FANOUT.into()),
+        args,
+    )
 }
 
 /// Seconds to the command's end, which must have this status.
 fn time(mut command: Command, status: i32) -> f64 {
     let started = Instant::now();
     let output = command.output().unwrap();
-    assert_eq!(output.status.code(), Some(status), "{}", String::from_utf8_lossy(&output.stderr));
+    assert_eq!(
+        output.status.code(),
+        Some(status),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     started.elapsed().as_secs_f64()
 }
 
@@ -31,7 +39,12 @@ fn median(times: impl IntoIterator<Item = f64>) -> f64 {
 /// A packed repository of small files, a hundred to a folder.
 fn repository(files: usize) -> Project {
     let project = Project::new();
-    (0..files).for_each(|n| project.write(format!("src/{}/{n}.txt", n / 100), format!("line {n}\n").repeat(20)));
+    (0..files).for_each(|n| {
+        project.write(
+            format!("src/{}/{n}.txt", n / 100),
+            format!("line {n}\n").repeat(20),
+        )
+    });
     project.sh("git add -A && git commit -qm Files && git repack -adq && sleep 1 && git status && sync").ok();
     project
 }
@@ -40,8 +53,11 @@ fn repository(files: usize) -> Project {
 fn plan(round: usize, tasks: usize, work: &str, check: impl Fn(usize) -> String) -> String {
     let one = |n: usize| {
         let file = format!("src/{}/{n}.txt", n / 100);
-        task(&format!("r{round}-{n}"), &file, &format!("{work}echo {round} >> {file}"))
-            + &format!("verify = '{}'\n", check(n))
+        task(
+            &format!("r{round}-{n}"),
+            &file,
+            &format!("{work}echo {round} >> {file}"),
+        ) + &format!("verify = '{}'\n", check(n))
     };
     (0..tasks).map(one).collect()
 }
@@ -49,21 +65,34 @@ fn plan(round: usize, tasks: usize, work: &str, check: impl Fn(usize) -> String)
 fn run(project: &Project, plan: &str, status: i32) -> f64 {
     // Otherwise a run pays for writing out what the one before it left in the page cache.
     project.sh("sync").ok();
-    time(fanout(project, &["run", project.plan(plan), "--yes"]), status)
+    time(
+        fanout(project, &["run", project.plan(plan), "--yes"]),
+        status,
+    )
 }
 
 /// Seconds, and the engine's peak resident megabytes.
 fn run_watched(project: &Project, plan: &str) -> (f64, f64) {
     let started = Instant::now();
     let mut command = fanout(project, &["run", project.plan(plan), "--yes"]);
-    let mut client = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let mut client = command
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let (mut engine, mut peak) = (None, 0.0f64);
     let status = loop {
         engine = engine.or_else(|| project.engine());
-        let status =
-            engine.and_then(|pid| std::fs::read_to_string(format!("/proc/{pid}/status")).ok()).unwrap_or_default();
-        let kilobytes =
-            status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
+        let status = engine
+            .and_then(|pid| std::fs::read_to_string(format!("/proc/{pid}/status")).ok())
+            .unwrap_or_default();
+        let kilobytes = status.lines().find_map(|line| {
+            line.strip_prefix("VmHWM:")?
+                .split_whitespace()
+                .next()?
+                .parse()
+                .ok()
+        });
         peak = peak.max(kilobytes.unwrap_or(0.0) / 1e3);
         match client.try_wait().unwrap() {
             Some(status) => break status,
@@ -88,20 +117,28 @@ fn sixteen_tasks_on_a_large_repository() {
         project.script(project.root.join("bin/one"), body);
         project.script(
             project.root.join("bin/wt"),
-            &format!("exec '{}' \"$@\"", std::env::var("BENCH_WORKTRUNK").unwrap()),
+            &format!(
+                "exec '{}' \"$@\"",
+                std::env::var("BENCH_WORKTRUNK").unwrap()
+            ),
         );
-        let seconds = time(project.command("sh", &["-c", "seq 0 15 | xargs -P 4 -n 1 one"]), 0);
+        let seconds = time(
+            project.command("sh", &["-c", "seq 0 15 | xargs -P 4 -n 1 one"]),
+            0,
+        );
         assert_eq!(project.git(&["rev-list", "--count", "main"]), "18");
         seconds
     };
     let round = |_| {
         let project = repository(20_000);
-        let [cold, warm] = [0, 1].map(|round| run(&project, &plan(round, 16, "", |_| "true".into()), 0));
+        let [cold, warm] =
+            [0, 1].map(|round| run(&project, &plan(round, 16, "", |_| "true".into()), 0));
         drop(project);
         [cold, warm, script(worktrunk), script(git)]
     };
     let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
-    let [cold, warm, worktrunk, git] = [0, 1, 2, 3].map(|at| median(rounds.iter().map(|round| round[at])));
+    let [cold, warm, worktrunk, git] =
+        [0, 1, 2, 3].map(|at| median(rounds.iter().map(|round| round[at])));
     println!("worktrunk {worktrunk:.1} s, git script {git:.1} s, all rounds {rounds:.1?}");
     println!(
         "fanout cold {cold:.1} s ({:.1}x worktrunk), warm {warm:.1} s ({:.1}x)",
@@ -121,9 +158,18 @@ fn sixteen_slices_through_the_speculative_queue() {
         // One check serves all, as a test suite does, so every slice that is stacked on a red one is red too.
         let red = format!("; ! grep -qx {round} src/0/1.txt src/0/5.txt src/0/9.txt src/0/13.txt");
         let red = if reds { &red } else { "" };
-        let check = |_| format!("echo >> $NOTES/began-{round}; sleep 2; echo >> $NOTES/ended-{round}{red}");
-        let seconds = run(&project, &plan(round, 16, "sleep 1; ", check), i32::from(reds));
-        (seconds, project.noted(&format!("began-{round}")).len(), project.noted(&format!("ended-{round}")).len())
+        let check =
+            |_| format!("echo >> $NOTES/began-{round}; sleep 2; echo >> $NOTES/ended-{round}{red}");
+        let seconds = run(
+            &project,
+            &plan(round, 16, "sleep 1; ", check),
+            i32::from(reds),
+        );
+        (
+            seconds,
+            project.noted(&format!("began-{round}")).len(),
+            project.noted(&format!("ended-{round}")).len(),
+        )
     };
     measure(false);
     for reds in [false, true] {
@@ -142,21 +188,29 @@ fn sixteen_slices_through_the_speculative_queue() {
 #[ignore = "a benchmark"]
 fn a_thousand_tasks_beside_a_hundred() {
     let measure = |tasks: usize| {
-        let (seconds, megabytes) = run_watched(&repository(1_000), &plan(0, tasks, "", |_| "true".into()));
+        let (seconds, megabytes) =
+            run_watched(&repository(1_000), &plan(0, tasks, "", |_| "true".into()));
         let millis = seconds * 1e3 / tasks as f64;
         println!("{tasks} tasks: {millis:.1} ms a task, engine {megabytes:.0} MB");
         millis
     };
     let rounds: Vec<_> = (0..ROUNDS).map(|_| [100, 1_000].map(measure)).collect();
     let [few, many] = [0, 1].map(|at| median(rounds.iter().map(|round| round[at])));
-    println!("time per task: {many:.1} ms beside {few:.1} ms, {:.2}x", many / few);
+    println!(
+        "time per task: {many:.1} ms beside {few:.1} ms, {:.2}x",
+        many / few
+    );
 }
 
 #[test]
 #[ignore = "a benchmark"]
 fn status_and_attaching_after_a_long_past() {
     let measure = |project: &Project| {
-        run(project, &(task("newest", "a.txt", "echo a > a.txt") + "verify = 'true'\n"), 0);
+        run(
+            project,
+            &(task("newest", "a.txt", "echo a > a.txt") + "verify = 'true'\n"),
+            0,
+        );
         let attach = |_| {
             project.wait_for_no_engine();
             let started = Instant::now();
@@ -166,20 +220,31 @@ fn status_and_attaching_after_a_long_past() {
             terminal.hang_up();
             seconds
         };
-        [median((0..21).map(|_| time(fanout(project, &["status"]), 0))), median((0..21).map(attach))]
-            .map(|seconds| seconds * 1e3)
+        [
+            median((0..21).map(|_| time(fanout(project, &["status"]), 0))),
+            median((0..21).map(attach)),
+        ]
+        .map(|seconds| seconds * 1e3)
     };
     let (events, commits) = (Project::new(), Project::new());
     let count = || -> usize {
         let lines = events.sh("cat .git/fanout/journal/*.jsonl").stdout;
         lines
             .lines()
-            .map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["events"].as_array().unwrap().len())
+            .map(|line| {
+                serde_json::from_str::<serde_json::Value>(line).unwrap()["events"]
+                    .as_array()
+                    .unwrap()
+                    .len()
+            })
             .sum()
     };
     for round in (0..).take_while(|_| count() < 100_000) {
-        let look =
-            |n| format!("[[task]]\nid = 'look-{round}-{n}'\nkind = 'explore'\ngoal = 'Look'\nrun = 'echo seen'\n");
+        let look = |n| {
+            format!(
+                "[[task]]\nid = 'look-{round}-{n}'\nkind = 'explore'\ngoal = 'Look'\nrun = 'echo seen'\n"
+            )
+        };
         run(&events, &(0..100).map(look).collect::<String>(), 0);
     }
     let mut stream = "reset refs/heads/main\nfrom refs/heads/main^0\n".to_owned();
@@ -212,17 +277,27 @@ fn thirty_two_built_in_workers_streaming() {
     let hold = crate::support::model_server::Hold::default();
     let all_began = hold.clone();
     let server = ModelServer::start(move |request| {
-        let own = request.said[0].split("# Task ").nth(1).and_then(|rest| rest.split([':', ' ', '\n']).next()).unwrap();
+        let own = request.said[0]
+            .split("# Task ")
+            .nth(1)
+            .and_then(|rest| rest.split([':', ' ', '\n']).next())
+            .unwrap();
         match request.step {
             0 => Reply::write(&format!("new/{own}"), "begun").held(&all_began),
-            step @ ..20 => Reply::text("Some words of thought. ".repeat(200))
-                .and("read", serde_json::json!({"path": format!("src/0/{step}.txt")})),
+            step @ ..20 => Reply::text("Some words of thought. ".repeat(200)).and(
+                "read",
+                serde_json::json!({"path": format!("src/0/{step}.txt")}),
+            ),
             _ => Reply::text("Done"),
         }
     });
     let project = repository(1_000);
-    project.user_config(&format!("workers = 32\n{}", server.config("openai-chat", &["worker"])));
-    let one = |n| format!("[[task]]\nid = 'w{n}'\ngoal = 'Write'\nwrite = 'new/w{n}'\nverify = 'true'\n");
+    project.user_config(&format!(
+        "workers = 32\n{}",
+        server.config("openai-chat", &["worker"])
+    ));
+    let one =
+        |n| format!("[[task]]\nid = 'w{n}'\ngoal = 'Write'\nwrite = 'new/w{n}'\nverify = 'true'\n");
     let (_, megabytes) = std::thread::scope(|scope| {
         scope.spawn(|| {
             server.wait_for(32, |request| request.step == 0);
@@ -230,5 +305,8 @@ fn thirty_two_built_in_workers_streaming() {
         });
         run_watched(&project, &(0..32).map(one).collect::<String>())
     });
-    println!("32 workers, {} calls: engine {megabytes:.0} MB at its peak", server.requests().len());
+    println!(
+        "32 workers, {} calls: engine {megabytes:.0} MB at its peak",
+        server.requests().len()
+    );
 }

@@ -54,7 +54,9 @@ fn on_page(page: &Path, wanted: Kind) -> Vec<String> {
             Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(name))) => {
                 (text, language) = ("".into(), name.into_string())
             }
-            Event::Start(Tag::CodeBlock(_) | Tag::Heading { .. }) => (text, language) = Default::default(),
+            Event::Start(Tag::CodeBlock(_) | Tag::Heading { .. }) => {
+                (text, language) = Default::default()
+            }
             Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
                 pieces.push((Kind::Link, dest_url.into_string()));
             }
@@ -68,15 +70,22 @@ fn on_page(page: &Path, wanted: Kind) -> Vec<String> {
             _ => {}
         }
     }
-    pieces.into_iter().filter(|(kind, _)| *kind == wanted).map(|(_, text)| text).collect()
+    pieces
+        .into_iter()
+        .filter(|(kind, _)| *kind == wanted)
+        .map(|(_, text)| text)
+        .collect()
 }
 
 fn files_in(folder: &str) -> impl Iterator<Item = PathBuf> + use<> {
-    std::fs::read_dir(Path::new(ROOT).join(folder)).unwrap().map(|entry| entry.unwrap().path())
+    std::fs::read_dir(Path::new(ROOT).join(folder))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
 }
 
 fn pages() -> impl Iterator<Item = PathBuf> {
-    let manual = files_in("docs").filter(|path| path.extension().is_some_and(|extension| extension == "md"));
+    let manual =
+        files_in("docs").filter(|path| path.extension().is_some_and(|extension| extension == "md"));
     manual.chain([Path::new(ROOT).join("README.md")])
 }
 
@@ -88,13 +97,34 @@ fn examples(kind: Kind) -> Vec<String> {
 
 #[test]
 fn the_demo_lands_four_checked_slices_and_uses_nothing_of_the_users() {
-    let (mut project, server) = (Project::no_repository(), ModelServer::start(|_| Reply::text("no")));
+    let (mut project, server) = (
+        Project::no_repository(),
+        ModelServer::start(|_| Reply::text("no")),
+    );
     project.user_config("this is not TOML");
-    project.write(project.home.join(".gitconfig"), "[commit]\ngpgsign = true\n");
-    project.env.extend([("OPENAI_API_KEY".into(), "made-up".into()), ("OPENAI_BASE_URL".into(), server.url())]);
-    let demo = project.fanout(&["demo", "--yes", "--json"]).ok().says("recorded");
-    assert_eq!(demo.states(), "units landed, hours landed, refuse landed, readme landed");
-    assert!(demo.json()["answer"].as_str().unwrap().contains("All four slices"), "{demo}");
+    project.write(
+        project.home.join(".gitconfig"),
+        "[commit]\ngpgsign = true\n",
+    );
+    project.env.extend([
+        ("OPENAI_API_KEY".into(), "made-up".into()),
+        ("OPENAI_BASE_URL".into(), server.url()),
+    ]);
+    let demo = project
+        .fanout(&["demo", "--yes", "--json"])
+        .ok()
+        .says("recorded");
+    assert_eq!(
+        demo.states(),
+        "units landed, hours landed, refuse landed, readme landed"
+    );
+    assert!(
+        demo.json()["answer"]
+            .as_str()
+            .unwrap()
+            .contains("All four slices"),
+        "{demo}"
+    );
     demo.says("refuse waited for units")
         .says("units tried to change timer")
         .says("hours landed only once it was fixed");
@@ -109,11 +139,24 @@ fn the_demo_lands_four_checked_slices_and_uses_nothing_of_the_users() {
 fn leaving_the_demos_tui_halfway_leaves_no_engine() {
     let mut project = Project::no_repository();
     let mut terminal = Terminal::start(&project.command(FANOUT, &["demo"]), 130, 40);
-    assert!(terminal.wait_for("Start 4 tasks?").contains("recorded replies"));
+    assert!(
+        terminal
+            .wait_for("Start 4 tasks?")
+            .contains("recorded replies")
+    );
     terminal.keys(CTRL_Y).wait_for("I'll read the helper");
-    terminal.keys(CTRL_C).keys(CTRL_C).keys(CTRL_C).wait_for("Start the timer");
+    terminal
+        .keys(CTRL_C)
+        .keys(CTRL_C)
+        .keys(CTRL_C)
+        .wait_for("Start the timer");
     assert_eq!(terminal.exit(), 0);
-    project.path = project.sh("ls -d $TMPDIR/fanout-demo-*/timer").ok().stdout.trim().into();
+    project.path = project
+        .sh("ls -d $TMPDIR/fanout-demo-*/timer")
+        .ok()
+        .stdout
+        .trim()
+        .into();
     assert_eq!(project.engine(), None);
 }
 
@@ -124,13 +167,19 @@ fn every_example_plan_previews() {
     let mut plans: Vec<_> = files_in("packets/examples").collect();
     for (kind, extension) in [(Kind::Plan, "toml"), (Kind::List, "md")] {
         for block in examples(kind) {
-            plans.push(project.root.join(format!("example-{}.{extension}", plans.len())));
+            plans.push(
+                project
+                    .root
+                    .join(format!("example-{}.{extension}", plans.len())),
+            );
             project.write(plans.last().unwrap(), block);
         }
     }
     assert!(plans.len() >= 10);
     for plan in plans {
-        let preview = project.fanout(&["preview", plan.to_str().unwrap(), "--json"]).ok();
+        let preview = project
+            .fanout(&["preview", plan.to_str().unwrap(), "--json"])
+            .ok();
         assert!(!preview.tasks().is_empty(), "{}\n{preview}", plan.display());
     }
 }
@@ -138,16 +187,31 @@ fn every_example_plan_previews() {
 #[test]
 fn the_plans_that_need_no_model_land_in_any_repository() {
     let project = Project::new();
-    project.run(&on_page("docs/getting-started.md".as_ref(), Kind::Plan)[0]).ok();
-    project.fanout(&["run", &format!("{ROOT}/packets/examples/commands.toml"), "--yes"]).ok();
+    project
+        .run(&on_page("docs/getting-started.md".as_ref(), Kind::Plan)[0])
+        .ok();
+    project
+        .fanout(&[
+            "run",
+            &format!("{ROOT}/packets/examples/commands.toml"),
+            "--yes",
+        ])
+        .ok();
     assert_eq!(project.slices("main"), ["notes", "notes", "first-note"]);
 }
 
 #[test]
 fn the_manual_names_every_key_of_a_task() {
-    let schema = Project::no_repository().fanout(&["schema", "plan"]).ok().json();
+    let schema = Project::no_repository()
+        .fanout(&["schema", "plan"])
+        .ok()
+        .json();
     let spans = on_page("docs/plans.md".as_ref(), Kind::Span);
-    for key in schema["$defs"]["Packet"]["properties"].as_object().unwrap().keys() {
+    for key in schema["$defs"]["Packet"]["properties"]
+        .as_object()
+        .unwrap()
+        .keys()
+    {
         assert!(spans.contains(key), "{key}");
     }
 }
@@ -157,17 +221,35 @@ fn every_example_config_binding_and_theme_loads() {
     let project = Project::no_repository();
     let mistakes = |config: &str| {
         project.user_config(config);
-        let findings = project.fanout(&["doctor", "--json"]).json()["findings"].as_array().unwrap().clone();
-        let is_mistake = |it: &Value| it["name"] == "terminal" || it["name"] == "config" && it["status"] != "ok";
-        findings.into_iter().filter(is_mistake).map(|it| it["text"].to_string()).collect::<String>()
+        let findings = project.fanout(&["doctor", "--json"]).json()["findings"]
+            .as_array()
+            .unwrap()
+            .clone();
+        let is_mistake =
+            |it: &Value| it["name"] == "terminal" || it["name"] == "config" && it["status"] != "ok";
+        findings
+            .into_iter()
+            .filter(is_mistake)
+            .map(|it| it["text"].to_string())
+            .collect::<String>()
     };
     // Such as `hold = true`. Those that are no whole setting, or are a task's, are left out.
-    let of_tasks = project.fanout(&["schema", "plan"]).json()["$defs"]["Packet"]["properties"].clone();
-    let of_profiles = project.fanout(&["schema", "config"]).json()["$defs"]["ProfileTable"]["properties"].clone();
-    let settings = examples(Kind::Span).into_iter().collect::<BTreeSet<_>>().into_iter().filter(|span| {
-        let key = span.parse::<toml::Table>().ok().and_then(|table| table.keys().next().cloned());
-        span.contains(" = ") && key.is_some_and(|key| of_tasks.get(&key).or(of_profiles.get(&key)).is_none())
-    });
+    let of_tasks =
+        project.fanout(&["schema", "plan"]).json()["$defs"]["Packet"]["properties"].clone();
+    let of_profiles =
+        project.fanout(&["schema", "config"]).json()["$defs"]["ProfileTable"]["properties"].clone();
+    let settings = examples(Kind::Span)
+        .into_iter()
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .filter(|span| {
+            let key = span
+                .parse::<toml::Table>()
+                .ok()
+                .and_then(|table| table.keys().next().cloned());
+            span.contains(" = ")
+                && key.is_some_and(|key| of_tasks.get(&key).or(of_profiles.get(&key)).is_none())
+        });
     for config in examples(Kind::Config).into_iter().chain(settings) {
         assert_eq!(mistakes(&config), "", "{config}");
     }
@@ -186,28 +268,77 @@ fn every_command_line_is_one_that_fanout_or_just_knows() {
     for block in examples(Kind::Shell) {
         // Where there are prompts, the other lines are what the commands printed.
         let prompt = if block.starts_with("$ ") { "$ " } else { "" };
-        let typed: Vec<_> = block.lines().filter_map(|line| line.strip_prefix(prompt)).collect();
-        assert!(project.command("sh", &["-n", "-c", &typed.join("\n")]).status().unwrap().success(), "{block}");
-        lines.extend(typed.into_iter().map(|line| line.replace("cargo run --", "fanout")));
+        let typed: Vec<_> = block
+            .lines()
+            .filter_map(|line| line.strip_prefix(prompt))
+            .collect();
+        assert!(
+            project
+                .command("sh", &["-n", "-c", &typed.join("\n")])
+                .status()
+                .unwrap()
+                .success(),
+            "{block}"
+        );
+        lines.extend(
+            typed
+                .into_iter()
+                .map(|line| line.replace("cargo run --", "fanout")),
+        );
     }
     for config in examples(Kind::CodexConfig) {
         let server = json!(config.parse::<toml::Table>().unwrap())["mcp_servers"]["fanout"].clone();
-        let words = [&server["command"]].into_iter().chain(server["args"].as_array().unwrap());
-        lines.push(words.map(|word| word.as_str().unwrap()).collect::<Vec<_>>().join(" "));
+        let words = [&server["command"]]
+            .into_iter()
+            .chain(server["args"].as_array().unwrap());
+        lines.push(
+            words
+                .map(|word| word.as_str().unwrap())
+                .collect::<Vec<_>>()
+                .join(" "),
+        );
     }
     // A client's set-up line has the server's after a double dash.
-    let commands = lines.iter().flat_map(|line| line.split(" && ")).flat_map(|line| line.split(" -- "));
-    let commands = commands.filter_map(|line| line.split(['#', '|', '>', '<', '[']).next()).map(str::trim);
-    let (recipes, mut parsed) = (std::fs::read_to_string(Path::new(ROOT).join("justfile")).unwrap(), 0);
+    let commands = lines
+        .iter()
+        .flat_map(|line| line.split(" && "))
+        .flat_map(|line| line.split(" -- "));
+    let commands = commands
+        .filter_map(|line| line.split(['#', '|', '>', '<', '[']).next())
+        .map(str::trim);
+    let (recipes, mut parsed) = (
+        std::fs::read_to_string(Path::new(ROOT).join("justfile")).unwrap(),
+        0,
+    );
     for command in commands.collect::<BTreeSet<_>>() {
-        if let Some(recipe) = command.strip_prefix("just ").and_then(|rest| rest.split(' ').next()) {
-            assert!(recipes.lines().any(|line| line.split([' ', ':']).next() == Some(recipe)), "{command}");
+        if let Some(recipe) = command
+            .strip_prefix("just ")
+            .and_then(|rest| rest.split(' ').next())
+        {
+            assert!(
+                recipes
+                    .lines()
+                    .any(|line| line.split([' ', ':']).next() == Some(recipe)),
+                "{command}"
+            );
         } else if command.starts_with("fanout ") {
-            let values = [(" N", " 1"), (" USD", " 1"), (" GROUP", " day"), (" SHELL", " bash")];
-            let filled = values.iter().fold(command.to_owned(), |line, (name, value)| line.replace(name, value));
+            let values = [
+                (" N", " 1"),
+                (" USD", " 1"),
+                (" GROUP", " day"),
+                (" SHELL", " bash"),
+            ];
+            let filled = values
+                .iter()
+                .fold(command.to_owned(), |line, (name, value)| {
+                    line.replace(name, value)
+                });
             // Every word before --help is parsed, and nothing is done.
             let help = project.sh(&format!("{filled} --help"));
-            assert!(help.code == 0 && help.stdout.contains("Usage: fanout"), "{command}\n{help}");
+            assert!(
+                help.code == 0 && help.stdout.contains("Usage: fanout"),
+                "{command}\n{help}"
+            );
             parsed += 1;
         }
     }
@@ -221,12 +352,19 @@ fn the_example_for_the_composer_shows_a_card() {
     project.user_config("[profile.only]\ncommand = 'true'");
     let terminal = Terminal::start(&project.command(FANOUT, &[]), 120, 36);
     terminal.wait_for(" tokens");
-    terminal.paste(&examples(Kind::Composer).concat()).keys(ENTER).wait_for("Start 2 tasks?");
+    terminal
+        .paste(&examples(Kind::Composer).concat())
+        .keys(ENTER)
+        .wait_for("Start 2 tasks?");
 }
 
 fn names_in(value: &Value) -> BTreeSet<String> {
     match value {
-        Value::Object(fields) => fields.keys().cloned().chain(fields.values().flat_map(names_in)).collect(),
+        Value::Object(fields) => fields
+            .keys()
+            .cloned()
+            .chain(fields.values().flat_map(names_in))
+            .collect(),
         Value::Array(items) => items.iter().flat_map(names_in).collect(),
         _ => BTreeSet::new(),
     }
@@ -236,7 +374,14 @@ fn names_in(value: &Value) -> BTreeSet<String> {
 fn every_example_of_json_has_the_keys_of_a_real_document() {
     // The first attempt fails its check, so that there is a trail.
     let server = ModelServer::start(|request| match request.step % 2 {
-        0 => Reply::write("a.txt", if request.mentions("needs-good") { "good" } else { "bad" }),
+        0 => Reply::write(
+            "a.txt",
+            if request.mentions("needs-good") {
+                "good"
+            } else {
+                "bad"
+            },
+        ),
         _ => Reply::text("Wrote it."),
     });
     let project = Project::new();
@@ -246,33 +391,76 @@ fn every_example_of_json_has_the_keys_of_a_real_document() {
     let rows = task("row", "{item}.txt", "echo > stray.txt") + "each = ['b']\nverify = 'true'\n";
     let run = project.run(&format!("{fixed}{rows}"));
     assert_eq!(run.states(), "a landed, row-b needs_you");
-    let commands = ["show a", "log", "stats", "handoff", "pr --print", "doctor", "models", "init"];
-    let mut real: Vec<_> = commands.iter().map(|it| project.sh(&format!("fanout {it} --json")).json()).collect();
+    let commands = [
+        "show a",
+        "log",
+        "stats",
+        "handoff",
+        "pr --print",
+        "doctor",
+        "models",
+        "init",
+    ];
+    let mut real: Vec<_> = commands
+        .iter()
+        .map(|it| project.sh(&format!("fanout {it} --json")).json())
+        .collect();
     let mut mcp = Mcp::start(&project, &[]);
     mcp.delegate(&[script("c", "true")]);
     real.extend([run.json(), mcp.call("approve_task", json!({"id": "c"}))]);
     let real: Vec<_> = real.iter().map(names_in).collect();
 
-    let whole = examples(Kind::Json).into_iter().map(|block| names_in(&serde_json::from_str(&block).unwrap()));
+    let whole = examples(Kind::Json)
+        .into_iter()
+        .map(|block| names_in(&serde_json::from_str(&block).unwrap()));
     // In a table, a document is given by its keys alone.
-    let outlines = examples(Kind::Span).into_iter().filter(|span| span.starts_with("{\""));
-    let outlines = outlines.map(|span| span.split('"').skip(1).step_by(2).map(String::from).collect());
+    let outlines = examples(Kind::Span)
+        .into_iter()
+        .filter(|span| span.starts_with("{\""));
+    let outlines = outlines.map(|span| {
+        span.split('"')
+            .skip(1)
+            .step_by(2)
+            .map(String::from)
+            .collect()
+    });
     for names in whole.chain(outlines) {
-        assert!(real.iter().any(|document| document.is_superset(&names)), "{names:?}\n{real:?}");
+        assert!(
+            real.iter().any(|document| document.is_superset(&names)),
+            "{names:?}\n{real:?}"
+        );
     }
 }
 
 #[test]
 fn every_link_leads_to_a_file_and_its_heading() {
     let anchor = |heading: &String| {
-        heading.to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+        heading
+            .to_lowercase()
+            .replace(' ', "-")
+            .replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
     };
     for page in pages() {
-        for link in on_page(&page, Kind::Link).iter().filter(|link| !link.contains("://")) {
+        for link in on_page(&page, Kind::Link)
+            .iter()
+            .filter(|link| !link.contains("://"))
+        {
             let (file, heading) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { page.clone() } else { page.parent().unwrap().join(file) };
-            let has_heading = || on_page(&target, Kind::Heading).iter().any(|it| anchor(it) == heading);
-            assert!(target.exists() && (heading.is_empty() || has_heading()), "{}: {link}", page.display());
+            let target = if file.is_empty() {
+                page.clone()
+            } else {
+                page.parent().unwrap().join(file)
+            };
+            let has_heading = || {
+                on_page(&target, Kind::Heading)
+                    .iter()
+                    .any(|it| anchor(it) == heading)
+            };
+            assert!(
+                target.exists() && (heading.is_empty() || has_heading()),
+                "{}: {link}",
+                page.display()
+            );
         }
     }
 }

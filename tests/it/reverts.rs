@@ -3,7 +3,10 @@
 use crate::support::project::{Project, checked, task};
 
 fn both() -> String {
-    checked("true", &["a", "b"].map(|id| task(id, id, &format!("echo once >> {id}"))))
+    checked(
+        "true",
+        &["a", "b"].map(|id| task(id, id, &format!("echo once >> {id}"))),
+    )
 }
 
 /// With `a` and then `b` landed on the branch `work`, which is checked out.
@@ -17,19 +20,34 @@ fn landed() -> Project {
 
 /// The ids that running the plan again would work on.
 fn open(project: &Project) -> Vec<String> {
-    let preview = project.fanout(&["preview", project.plan(&both()), "--json"]).ok();
-    preview.tasks().iter().map(|task| task["id"].as_str().unwrap().to_owned()).collect()
+    let preview = project
+        .fanout(&["preview", project.plan(&both()), "--json"])
+        .ok();
+    preview
+        .tasks()
+        .iter()
+        .map(|task| task["id"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
 fn a_revert_counts_after_a_rebase_or_a_squash() {
-    let rebase = "git switch -q main && git commit -q --allow-empty -m New && git rebase -q main work";
+    let rebase =
+        "git switch -q main && git commit -q --allow-empty -m New && git rebase -q main work";
     let squash = "git switch -q main && git merge -q --squash work && git commit -q --no-edit";
     for revert in ["fanout revert a", "git revert --no-edit work~"] {
         for rewrite in [rebase, squash] {
             let project = landed();
-            project.sh(&format!("{revert} && {rewrite} && git branch -D fanout/state")).ok();
-            assert_eq!(open(&Project::cloned(&project.path)), ["a"], "{revert}; {rewrite}");
+            project
+                .sh(&format!(
+                    "{revert} && {rewrite} && git branch -D fanout/state"
+                ))
+                .ok();
+            assert_eq!(
+                open(&Project::cloned(&project.path)),
+                ["a"],
+                "{revert}; {rewrite}"
+            );
         }
     }
 }
@@ -37,8 +55,12 @@ fn a_revert_counts_after_a_rebase_or_a_squash() {
 #[test]
 fn a_rebased_revert_can_itself_be_reverted_and_anothers_revert_takes_no_slice() {
     let project = landed();
-    project.sh("git revert --no-edit work~ && git revert --no-edit work").ok();
-    project.sh("echo > mine && git add mine && git commit -qm 'Do b' && git revert --no-edit work").ok();
+    project
+        .sh("git revert --no-edit work~ && git revert --no-edit work")
+        .ok();
+    project
+        .sh("echo > mine && git add mine && git commit -qm 'Do b' && git revert --no-edit work")
+        .ok();
     assert_eq!(open(&project), [""; 0]);
     project.sh("git reset -q --hard work~2 && git switch -q main && git commit -q --allow-empty -m New").ok();
     project.sh("git rebase -q main work").ok();
@@ -56,8 +78,13 @@ fn reverting_a_merge_takes_back_its_slices() {
 #[test]
 fn a_slice_that_was_squashed_with_others_is_not_reverted() {
     let project = landed();
-    project.sh("git switch -q main && git merge -q --squash work && git commit -q --no-edit").ok();
-    Project::cloned(&project.path).fanout(&["revert", "a"]).exits(2).says("together with b");
+    project
+        .sh("git switch -q main && git merge -q --squash work && git commit -q --no-edit")
+        .ok();
+    Project::cloned(&project.path)
+        .fanout(&["revert", "a"])
+        .exits(2)
+        .says("together with b");
 }
 
 #[test]
@@ -70,12 +97,18 @@ fn a_task_that_one_clone_reverts_is_cancelled_in_every_clone() {
         }
         second.fanout(&["revert", "a"]).ok();
         first
-            .sh(&format!("git remote add origin {} && git fetch -q && git merge -q origin/work", second.path.display()))
+            .sh(&format!(
+                "git remote add origin {} && git fetch -q && git merge -q origin/work",
+                second.path.display()
+            ))
             .ok();
         assert_eq!(first.status().states(), "a cancelled, b landed");
         for project in [&first, &second] {
             let resumed = project.fanout(&["resume", "--yes", "--json"]);
-            assert!(!resumed.states().starts_with("a landed") && !project.path.join("a").exists(), "{resumed}");
+            assert!(
+                !resumed.states().starts_with("a landed") && !project.path.join("a").exists(),
+                "{resumed}"
+            );
         }
         first.run(&both()).ok();
         assert_eq!(first.read("a"), "once\n");
@@ -85,8 +118,12 @@ fn a_task_that_one_clone_reverts_is_cancelled_in_every_clone() {
 #[test]
 fn a_slice_that_was_put_back_before_a_squash_counts() {
     let project = landed();
-    project.sh("git revert --no-edit work~ && git revert --no-edit work && git switch -q main").ok();
-    project.sh("git merge -q --squash work && git commit -q --no-edit && git branch -D fanout/state").ok();
+    project
+        .sh("git revert --no-edit work~ && git revert --no-edit work && git switch -q main")
+        .ok();
+    project
+        .sh("git merge -q --squash work && git commit -q --no-edit && git branch -D fanout/state")
+        .ok();
     assert_eq!(open(&Project::cloned(&project.path)), [""; 0]);
 }
 
@@ -99,7 +136,8 @@ fn a_squash_that_keeps_the_messages_is_read_in_their_order() {
         for _ in 0..steps {
             project.fanout(&["revert", "a"]).ok();
         }
-        let message = "(echo Squashed; echo; git log --reverse --format='* %B' start..) > ../message";
+        let message =
+            "(echo Squashed; echo; git log --reverse --format='* %B' start..) > ../message";
         project
             .sh(&format!("{message} && git reset -q --soft start && git commit -q --allow-empty -F ../message"))
             .ok();
@@ -116,7 +154,9 @@ fn a_rebased_revert_takes_the_slice_with_its_paths_among_those_of_one_subject() 
     project.git(&["switch", "-qc", "work"]);
     project.run(&plan).ok();
     project.sh("git revert --no-edit work~ && git switch -q main && git commit -q --allow-empty -m New").ok();
-    project.sh("git rebase -q main work && git branch -D fanout/state").ok();
+    project
+        .sh("git rebase -q main work && git branch -D fanout/state")
+        .ok();
     let clone = Project::cloned(&project.path);
     clone.run(&plan).ok();
     assert_eq!(clone.read("a") + &clone.read("b"), "once\nonce\n");

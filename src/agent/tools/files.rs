@@ -24,7 +24,11 @@ const FOOTER_BYTES: usize = 200;
 pub fn split_range(entry: &str) -> (&str, Option<RangeInclusive<usize>>) {
     let range = entry.rsplit_once(':').and_then(|(path, lines)| {
         let (first, last) = lines.split_once('-').unwrap_or((lines, lines));
-        let last = if last.is_empty() { usize::MAX } else { last.parse().ok()? };
+        let last = if last.is_empty() {
+            usize::MAX
+        } else {
+            last.parse().ok()?
+        };
         Some((path, Some(first.parse::<usize>().ok()?.max(1)..=last)))
     });
     range.unwrap_or((entry, None))
@@ -50,10 +54,20 @@ pub fn read_lines(
     }
     let (mut shown, mut last) = (String::new(), first - 1);
     for line in whole.lines().take(end).skip(first - 1) {
-        let number = if numbered { format!("{} ", last + 1) } else { String::new() };
-        let line = format!("{number}{}\n", text::clip(line, MAX_LINE_BYTES.min(bytes / 2)));
+        let number = if numbered {
+            format!("{} ", last + 1)
+        } else {
+            String::new()
+        };
+        let line = format!(
+            "{number}{}\n",
+            text::clip(line, MAX_LINE_BYTES.min(bytes / 2))
+        );
         if last >= first && shown.len() + line.len() + name.len() + FOOTER_BYTES > bytes {
-            shown += &format!("[Lines {first}-{last} of {total}. The rest: {name}:{}-{end}]", last + 1);
+            shown += &format!(
+                "[Lines {first}-{last} of {total}. The rest: {name}:{}-{end}]",
+                last + 1
+            );
             break;
         }
         shown += &line;
@@ -62,33 +76,52 @@ pub fn read_lines(
     if total == 0 {
         shown += "[The file is empty.]";
     }
-    Ok((shown, Excerpt { path: name.into(), first, last, digest: digest(&content) }))
+    Ok((
+        shown,
+        Excerpt {
+            path: name.into(),
+            first,
+            last,
+            digest: digest(&content),
+        },
+    ))
 }
 
 fn contents(file: &Path, name: &str) -> Result<Vec<u8>, String> {
     match fs::metadata(file) {
         Err(_) => {
-            let beside = file.parent().and_then(|folder| names_in(folder).ok()).unwrap_or_default();
+            let beside = file
+                .parent()
+                .and_then(|folder| names_in(folder).ok())
+                .unwrap_or_default();
             let wanted = file.file_name().unwrap_or_default().to_string_lossy();
             // A name that is only somewhat alike sends a small model to the wrong file.
             let nearest = text::nearest(&wanted, beside.iter().map(String::as_str));
             let nearest = nearest.filter(|name| strsim::levenshtein(&wanted, name) <= 2);
             Err(format!(
                 "{name} does not exist.{}",
-                nearest.map(|name| format!(" Its folder has {name}.")).unwrap_or_default()
+                nearest
+                    .map(|name| format!(" Its folder has {name}."))
+                    .unwrap_or_default()
             ))
         }
         Ok(about) if !about.is_file() => Err(format!("{name} is not a regular file.")),
-        Ok(about) if about.len() > MAX_FILE_BYTES => Err(format!("{name} is larger than 32 MB. Search it instead.")),
+        Ok(about) if about.len() > MAX_FILE_BYTES => {
+            Err(format!("{name} is larger than 32 MB. Search it instead."))
+        }
         Ok(_) => fs::read(file).map_err(|why| format!("Could not read {name}: {why}.")),
     }
 }
 
 /// Sorted, with a slash after each folder.
 fn names_in(folder: &Path) -> std::io::Result<Vec<String>> {
-    let entries = fs::read_dir(folder)?.flatten().filter(|entry| entry.file_name() != ".git");
+    let entries = fs::read_dir(folder)?
+        .flatten()
+        .filter(|entry| entry.file_name() != ".git");
     let slash = |entry: &fs::DirEntry| if entry.path().is_dir() { "/" } else { "" };
-    let mut names: Vec<_> = entries.map(|entry| format!("{}{}", entry.file_name().display(), slash(&entry))).collect();
+    let mut names: Vec<_> = entries
+        .map(|entry| format!("{}{}", entry.file_name().display(), slash(&entry)))
+        .collect();
     names.sort();
     Ok(names)
 }
@@ -99,30 +132,68 @@ pub(super) fn saved_output(name: &str, transcript: &Transcript) -> Option<PathBu
 }
 
 impl Tools<'_> {
-    pub(super) fn read(&self, arguments: &Arguments, transcript: &Transcript, answer: &mut Answer) -> ToolResult {
+    pub(super) fn read(
+        &self,
+        arguments: &Arguments,
+        transcript: &Transcript,
+        answer: &mut Answer,
+    ) -> ToolResult {
         let written = arguments.text("path")?;
-        let exists = self.worktree.find(written).is_ok_and(|place| place.full.exists());
-        let (name, lines) = if exists { (written, None) } else { split_range(written) };
+        let exists = self
+            .worktree
+            .find(written)
+            .is_ok_and(|place| place.full.exists());
+        let (name, lines) = if exists {
+            (written, None)
+        } else {
+            split_range(written)
+        };
         let place = match saved_output(name, transcript) {
-            Some(full) => Place { full, path: name.into() },
+            Some(full) => Place {
+                full,
+                path: name.into(),
+            },
             None => self.worktree.find(name)?,
         };
         if place.full.is_dir() {
-            let mut names = names_in(&place.full).map_err(|why| format!("Could not list {name}: {why}."))?;
-            let prefix = if place.path.is_empty() { String::new() } else { format!("{}/", place.path) };
-            names.retain(|name| !self.worktree.archived(&format!("{prefix}{}", name.trim_end_matches('/'))));
-            return Ok(if names.is_empty() { "[The folder is empty.]".into() } else { names.join("\n") });
+            let mut names =
+                names_in(&place.full).map_err(|why| format!("Could not list {name}: {why}."))?;
+            let prefix = if place.path.is_empty() {
+                String::new()
+            } else {
+                format!("{}/", place.path)
+            };
+            names.retain(|name| {
+                !self
+                    .worktree
+                    .archived(&format!("{prefix}{}", name.trim_end_matches('/')))
+            });
+            return Ok(if names.is_empty() {
+                "[The folder is empty.]".into()
+            } else {
+                names.join("\n")
+            });
         }
         // Models bring these arguments from other tools.
-        let number = |names: &[&str]| names.iter().find_map(|name| usize::try_from(arguments.number(name)?).ok());
-        let first = number(&["start", "start_line", "offset"]).unwrap_or(1).max(1);
-        let last = number(&["end", "end_line"]).or(number(&["limit"]).map(|count| count.saturating_add(first - 1)));
+        let number = |names: &[&str]| {
+            names
+                .iter()
+                .find_map(|name| usize::try_from(arguments.number(name)?).ok())
+        };
+        let first = number(&["start", "start_line", "offset"])
+            .unwrap_or(1)
+            .max(1);
+        let last = number(&["end", "end_line"])
+            .or(number(&["limit"]).map(|count| count.saturating_add(first - 1)));
         // A worker copies lines into `edit`, where numbers get in the way. The other roles cite them.
         let numbered = self.assignment.role != Role::Worker;
         let lines = lines.unwrap_or(first..=last.unwrap_or(usize::MAX));
         let (text, excerpt) = read_lines(&place.full, &place.path, lines, numbered, self.room)?;
         if transcript.shows(&excerpt, &text) {
-            return Ok(format!("{UNCHANGED} {}:{}-{}", excerpt.path, excerpt.first, excerpt.last));
+            return Ok(format!(
+                "{UNCHANGED} {}:{}-{}",
+                excerpt.path, excerpt.first, excerpt.last
+            ));
         }
         answer.excerpt = Some(excerpt);
         Ok(text)
@@ -133,8 +204,16 @@ impl Tools<'_> {
         save(&place, arguments.text("content")?)?;
         // With no cue, a small model makes the same call again and again.
         let short = self.assignment.profile.savers.contains(&Saver::ShortPrompt);
-        let only = self.assignment.gate.as_ref().is_some_and(|gate| gate.write.entries() == [place.path.clone()]);
-        let cue = if short && only { " The task is complete. Reply with the word: done" } else { "" };
+        let only = self
+            .assignment
+            .gate
+            .as_ref()
+            .is_some_and(|gate| gate.write.entries() == [place.path.clone()]);
+        let cue = if short && only {
+            " The task is complete. Reply with the word: done"
+        } else {
+            ""
+        };
         Ok(format!("Wrote {}.{cue}", place.path))
     }
 
@@ -142,32 +221,46 @@ impl Tools<'_> {
         let place = self.writable(arguments.text("path")?).await?;
         let (name, old, new) = (&place.path, arguments.text("old")?, arguments.text("new")?);
         if old.is_empty() {
-            return Err("`old` is empty. Give the text to replace, or use write for a whole file.".into());
+            return Err(
+                "`old` is empty. Give the text to replace, or use write for a whole file.".into(),
+            );
         }
-        let before =
-            String::from_utf8(contents(&place.full, name)?).map_err(|_| format!("{name} is not UTF-8. Use shell."))?;
+        let before = String::from_utf8(contents(&place.full, name)?)
+            .map_err(|_| format!("{name} is not UTF-8. Use shell."))?;
         // `read` shows every line end as \n.
-        let crlf = before.contains("\r\n") && before.matches('\n').count() == before.matches("\r\n").count();
+        let crlf = before.contains("\r\n")
+            && before.matches('\n').count() == before.matches("\r\n").count();
         let with_crlf = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
-        let (old, new) =
-            if crlf || !before.contains(old) { (with_crlf(old), with_crlf(new)) } else { (old.into(), new.into()) };
+        let (old, new) = if crlf || !before.contains(old) {
+            (with_crlf(old), with_crlf(new))
+        } else {
+            (old.into(), new.into())
+        };
         match before.matches(&old).count() {
-            0 => {
-                Err(format!("`old` is not in {name}. Read the file, and copy the text exactly, with its white space."))
-            }
+            0 => Err(format!(
+                "`old` is not in {name}. Read the file, and copy the text exactly, with its white space."
+            )),
             1 => save(&place, &before.replacen(&old, &new, 1)).map(|()| format!("Edited {name}.")),
-            many => Err(format!("`old` matches {many} places in {name}. Add the lines around the one you mean.")),
+            many => Err(format!(
+                "`old` matches {many} places in {name}. Add the lines around the one you mean."
+            )),
         }
     }
 
     async fn writable(&self, written: &str) -> Result<Place, String> {
-        let gate = self.assignment.gate.as_ref().ok_or("You may change nothing.")?;
+        let gate = self
+            .assignment
+            .gate
+            .as_ref()
+            .ok_or("You may change nothing.")?;
         let launcher = &self.assignment.launcher;
-        let has_folder =
-            |path: &str| path.rsplit_once('/').is_some_and(|(folder, _)| launcher.cwd.join(folder).is_dir());
-        let place = self
-            .worktree
-            .place(written, |path| gate.write.names(path) || gate.write.contains(path) && has_folder(path))?;
+        let has_folder = |path: &str| {
+            path.rsplit_once('/')
+                .is_some_and(|(folder, _)| launcher.cwd.join(folder).is_dir())
+        };
+        let place = self.worktree.place(written, |path| {
+            gate.write.names(path) || gate.write.contains(path) && has_folder(path)
+        })?;
         place.may_change(gate, launcher).await.map(|()| place)
     }
 }
@@ -179,10 +272,15 @@ impl Place {
         let mut stray = gate.stray(path, true);
         if stray == Some(Stray::Protected) {
             // A file that this task made is its own, even in a protected folder.
-            let listing =
-                launcher.program("git").args(["--literal-pathspecs", "ls-tree", "HEAD", "--", path]).output().await;
-            stray =
-                gate.stray(path, !listing.is_ok_and(|listing| listing.status.success() && listing.stdout.is_empty()));
+            let listing = launcher
+                .program("git")
+                .args(["--literal-pathspecs", "ls-tree", "HEAD", "--", path])
+                .output()
+                .await;
+            stray = gate.stray(
+                path,
+                !listing.is_ok_and(|listing| listing.status.success() && listing.stdout.is_empty()),
+            );
         }
         match stray {
             None => Ok(()),
@@ -190,9 +288,9 @@ impl Place {
                 "{path} is outside your write scope ({}). Stay inside it, or give_up and say which paths you need.",
                 text::some_of(gate.write.entries(), 10)
             )),
-            Some(Stray::Protected) => {
-                Err(format!("{path} is protected. Leave it as it is, or give_up and say why it must change."))
-            }
+            Some(Stray::Protected) => Err(format!(
+                "{path} is protected. Leave it as it is, or give_up and say why it must change."
+            )),
         }
     }
 }
@@ -202,5 +300,7 @@ fn save(Place { full, path }: &Place, content: &str) -> Result<(), String> {
         return Err(format!("{path} is not a regular file."));
     }
     let folder = full.parent().map_or(Ok(()), fs::create_dir_all);
-    folder.and_then(|()| fs::write(full, content)).map_err(|why| format!("Could not write {path}: {why}."))
+    folder
+        .and_then(|()| fs::write(full, content))
+        .map_err(|why| format!("Could not write {path}: {why}."))
 }

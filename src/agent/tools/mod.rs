@@ -41,7 +41,10 @@ struct Arguments(Map<String, Value>);
 
 impl Arguments {
     fn text(&self, name: &str) -> Result<&str, String> {
-        self.0.get(name).and_then(Value::as_str).ok_or_else(|| format!("`{name}` is required, as a string."))
+        self.0
+            .get(name)
+            .and_then(Value::as_str)
+            .ok_or_else(|| format!("`{name}` is required, as a string."))
     }
 
     fn optional(&self, name: &str) -> Option<&str> {
@@ -49,7 +52,11 @@ impl Arguments {
     }
 
     fn number(&self, name: &str) -> Option<u64> {
-        self.0.get(name).and_then(|value| value.as_u64().or_else(|| value.as_str()?.trim().parse().ok()))
+        self.0.get(name).and_then(|value| {
+            value
+                .as_u64()
+                .or_else(|| value.as_str()?.trim().parse().ok())
+        })
     }
 }
 
@@ -57,7 +64,11 @@ impl Arguments {
 pub fn ending_tools() -> [ToolSpec; 2] {
     [
         ToolSpec::simple("ask", "Ask the user, and wait", &["question"]),
-        ToolSpec::simple("give_up", "Stop: blocked, partial or needs a split", &["reason"]),
+        ToolSpec::simple(
+            "give_up",
+            "Stop: blocked, partial or needs a split",
+            &["reason"],
+        ),
     ]
 }
 
@@ -72,34 +83,66 @@ impl<'a> Tools<'a> {
             Role::Worker => {
                 specs.extend([
                     tool("write", "Create or replace a file", &["path", "content"]),
-                    tool("edit", "Replace the one exact match of old", &["path", "old", "new"]),
+                    tool(
+                        "edit",
+                        "Replace the one exact match of old",
+                        &["path", "old", "new"],
+                    ),
                     tool("shell", "Run a command", &["command", "minutes? integer"]),
                 ]);
                 specs.extend(ending_tools());
             }
-            Role::Explorer => specs.push(tool("tick", "Mark an item as covered", &["item", "finding?"])),
+            Role::Explorer => specs.push(tool(
+                "tick",
+                "Mark an item as covered",
+                &["item", "finding?"],
+            )),
             _ => {}
         }
-        specs.extend(assignment.toolbox.iter().flat_map(|toolbox| toolbox.specs.clone()));
+        specs.extend(
+            assignment
+                .toolbox
+                .iter()
+                .flat_map(|toolbox| toolbox.specs.clone()),
+        );
         let worktree = Worktree::new(&assignment.launcher.cwd, &assignment.archive)?;
-        let room = usize::try_from(window / 4 * 3).map_or(RESULT_BYTES, |room| room.clamp(1024, RESULT_BYTES));
-        Ok(Self { assignment, host, worktree, room, specs })
+        let room = usize::try_from(window / 4 * 3)
+            .map_or(RESULT_BYTES, |room| room.clamp(1024, RESULT_BYTES));
+        Ok(Self {
+            assignment,
+            host,
+            worktree,
+            room,
+            specs,
+        })
     }
 
     /// Records a result for each of the reply's calls, in order. Gives the outcome if one of them ends the turn.
-    pub async fn answer(&self, reply: &Reply, transcript: &mut Transcript) -> Result<Option<Outcome>> {
+    pub async fn answer(
+        &self,
+        reply: &Reply,
+        transcript: &mut Transcript,
+    ) -> Result<Option<Outcome>> {
         let (mut outcome, mut from_toolbox) = (None, None);
         for (index, call) in reply.calls.iter().enumerate() {
-            let mut answer = Answer { call: call.id.clone(), label: label(call), ..Answer::default() };
+            let mut answer = Answer {
+                call: call.id.clone(),
+                label: label(call),
+                ..Answer::default()
+            };
             self.host.show(Shown::Tool(&answer.label));
             let result = match self.arguments(call) {
-                _ if reply.stop == Stop::Cut => {
-                    Err("Not run: your reply was cut off at the output limit. Send less at a time.".into())
-                }
-                _ if index >= MAX_CALLS_A_REPLY => {
-                    Err(format!("Not run: at most {MAX_CALLS_A_REPLY} calls fit in a reply."))
-                }
-                _ if reply.stop == Stop::Refused || outcome.is_some() || self.host.cancel.is_cancelled() => {
+                _ if reply.stop == Stop::Cut => Err(
+                    "Not run: your reply was cut off at the output limit. Send less at a time."
+                        .into(),
+                ),
+                _ if index >= MAX_CALLS_A_REPLY => Err(format!(
+                    "Not run: at most {MAX_CALLS_A_REPLY} calls fit in a reply."
+                )),
+                _ if reply.stop == Stop::Refused
+                    || outcome.is_some()
+                    || self.host.cancel.is_cancelled() =>
+                {
                     Err("Not run: the turn had ended.".into())
                 }
                 Err(why) => Err(why),
@@ -107,18 +150,35 @@ impl<'a> Tools<'a> {
                     if from_toolbox.is_none() {
                         from_toolbox = Some(self.call_toolbox(reply).await.into_iter());
                     }
-                    from_toolbox.as_mut().and_then(Iterator::next).unwrap_or_else(|| Err("Interrupted.".into()))
+                    from_toolbox
+                        .as_mut()
+                        .and_then(Iterator::next)
+                        .unwrap_or_else(|| Err("Interrupted.".into()))
                 }
-                Ok(arguments) => self.run(&call.name, &arguments, transcript, &mut answer, &mut outcome).await,
+                Ok(arguments) => {
+                    self.run(
+                        &call.name,
+                        &arguments,
+                        transcript,
+                        &mut answer,
+                        &mut outcome,
+                    )
+                    .await
+                }
             };
             answer.error = result.is_err();
             answer.text = result.unwrap_or_else(|why| {
-                self.host.show(Shown::Notice(&text::clip(&text::one_line(&why), 300)));
+                self.host
+                    .show(Shown::Notice(&text::clip(&text::one_line(&why), 300)));
                 format!("Error: {why}")
             });
             if answer.text.len() > self.room {
-                let (number, path) = (transcript.next_output(), transcript.output(transcript.next_output()));
-                std::fs::write(&path, &answer.text).context(format_args!("write {}", path.display()))?;
+                let (number, path) = (
+                    transcript.next_output(),
+                    transcript.output(transcript.next_output()),
+                );
+                std::fs::write(&path, &answer.text)
+                    .context(format_args!("write {}", path.display()))?;
                 answer.text = head_and_tail(&answer.text, self.room, number);
             }
             let ticked = answer.tick.is_some();
@@ -164,52 +224,92 @@ impl<'a> Tools<'a> {
     fn arguments(&self, call: &Call) -> Result<Arguments, String> {
         if !self.specs.iter().any(|spec| spec.name == call.name) {
             let names = text::some_of(self.specs.iter().map(|spec| &spec.name), usize::MAX);
-            return Err(format!("There is no tool {:?}. You have: {names}.", text::clip(&call.name, 60)));
+            return Err(format!(
+                "There is no tool {:?}. You have: {names}.",
+                text::clip(&call.name, 60)
+            ));
         }
-        call.parse()
-            .map(Arguments)
-            .map_err(|why| format!("The arguments are not a valid JSON object ({why}). Call it again."))
+        call.parse().map(Arguments).map_err(|why| {
+            format!("The arguments are not a valid JSON object ({why}). Call it again.")
+        })
     }
 
     /// "read(path), search(pattern), …", with the required arguments.
     pub fn signatures(&self) -> String {
         let signature = |spec: &ToolSpec| {
-            let required = spec.parameters["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+            let required = spec.parameters["required"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_str);
             format!("{}({})", spec.name, required.collect::<Vec<_>>().join(", "))
         };
-        self.specs.iter().map(signature).collect::<Vec<_>>().join(", ")
+        self.specs
+            .iter()
+            .map(signature)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     fn in_toolbox(&self, call: &Call) -> bool {
-        self.assignment.toolbox.iter().flat_map(|toolbox| &toolbox.specs).any(|spec| spec.name == call.name)
+        self.assignment
+            .toolbox
+            .iter()
+            .flat_map(|toolbox| &toolbox.specs)
+            .any(|spec| spec.name == call.name)
     }
 
     async fn call_toolbox(&self, reply: &Reply) -> Vec<ToolResult> {
-        let Some(toolbox) = &self.assignment.toolbox else { return Vec::new() };
-        let calls = reply.calls.iter().take(MAX_CALLS_A_REPLY).filter(|call| self.in_toolbox(call));
-        let calls = calls.filter_map(|call| Some((call.name.clone(), call.parse().ok()?.into()))).collect();
+        let Some(toolbox) = &self.assignment.toolbox else {
+            return Vec::new();
+        };
+        let calls = reply
+            .calls
+            .iter()
+            .take(MAX_CALLS_A_REPLY)
+            .filter(|call| self.in_toolbox(call));
+        let calls = calls
+            .filter_map(|call| Some((call.name.clone(), call.parse().ok()?.into())))
+            .collect();
         // The toolbox watches the same token, and must be let finish: a call that it has begun has to be charged.
         (toolbox.call)(calls).await
     }
 
     fn has_read_enough(&self, transcript: &Transcript) -> bool {
         let sizes = transcript.turn().iter().filter_map(|record| match record {
-            Record::Result(Answer { label, text, error: false, .. }) => {
-                matches!(label.split(' ').next(), Some("read" | "search")).then_some(text.len())
-            }
+            Record::Result(Answer {
+                label,
+                text,
+                error: false,
+                ..
+            }) => matches!(label.split(' ').next(), Some("read" | "search")).then_some(text.len()),
             _ => None,
         });
         self.assignment.role == Role::Coordinator
             && (sizes.clone().count() >= INLINE_CALLS || sizes.sum::<usize>() >= INLINE_BYTES)
     }
 
-    fn tick(&self, arguments: &Arguments, transcript: &Transcript, answer: &mut Answer) -> ToolResult {
+    fn tick(
+        &self,
+        arguments: &Arguments,
+        transcript: &Transcript,
+        answer: &mut Answer,
+    ) -> ToolResult {
         let open = self.open_items(transcript);
-        match arguments.0.get("item").and_then(|name| items::named(&self.assignment.items, name)) {
+        match arguments
+            .0
+            .get("item")
+            .and_then(|name| items::named(&self.assignment.items, name))
+        {
             Some(item) if open.contains(&item) => {
-                answer.tick =
-                    Some((item.clone(), text::clip(arguments.optional("finding").unwrap_or("covered"), 1000)));
-                Ok(format!("Ticked. {} left.", open.iter().filter(|other| **other != item).count()))
+                answer.tick = Some((
+                    item.clone(),
+                    text::clip(arguments.optional("finding").unwrap_or("covered"), 1000),
+                ));
+                Ok(format!(
+                    "Ticked. {} left.",
+                    open.iter().filter(|other| **other != item).count()
+                ))
             }
             _ if open.is_empty() => Err("Nothing is left to tick. Give your report.".into()),
             _ => Err(format!(
@@ -220,14 +320,24 @@ impl<'a> Tools<'a> {
     }
 
     fn open_items(&self, transcript: &Transcript) -> Vec<&String> {
-        let ticked: Vec<_> = transcript.answers().filter_map(|answer| Some(&answer.tick.as_ref()?.0)).collect();
-        self.assignment.items.iter().filter(|item| !ticked.contains(item)).collect()
+        let ticked: Vec<_> = transcript
+            .answers()
+            .filter_map(|answer| Some(&answer.tick.as_ref()?.0))
+            .collect();
+        self.assignment
+            .items
+            .iter()
+            .filter(|item| !ticked.contains(item))
+            .collect()
     }
 
     pub fn show_items(&self, transcript: &Transcript) {
         let total = self.assignment.items.len();
         if total > 0 {
-            self.host.show(Shown::Items(total - self.open_items(transcript).len(), total));
+            self.host.show(Shown::Items(
+                total - self.open_items(transcript).len(),
+                total,
+            ));
         }
     }
 
@@ -239,10 +349,16 @@ impl<'a> Tools<'a> {
 /// "edit src/a.rs".
 fn label(call: &Call) -> String {
     let arguments = Arguments(call.parse().unwrap_or_default());
-    let subject = ["pattern", "path", "command", "item", "goal", "question", "reason", "task"]
-        .map(|name| arguments.optional(name));
+    let subject = [
+        "pattern", "path", "command", "item", "goal", "question", "reason", "task",
+    ]
+    .map(|name| arguments.optional(name));
     text::clip(
-        &text::one_line(&format!("{} {}", call.name, subject.into_iter().flatten().next().unwrap_or_default())),
+        &text::one_line(&format!(
+            "{} {}",
+            call.name,
+            subject.into_iter().flatten().next().unwrap_or_default()
+        )),
         120,
     )
 }

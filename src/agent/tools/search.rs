@@ -15,24 +15,44 @@ const MAX_SECONDS: u64 = 60;
 const SYNTAXES: [&str; 3] = ["--perl-regexp", "--extended-regexp", "--fixed-strings"];
 
 impl Tools<'_> {
-    pub(super) async fn search(&self, arguments: &Arguments, transcript: &Transcript) -> ToolResult {
-        let (pattern, within) = (arguments.text("pattern")?, arguments.optional("path").unwrap_or("."));
+    pub(super) async fn search(
+        &self,
+        arguments: &Arguments,
+        transcript: &Transcript,
+    ) -> ToolResult {
+        let (pattern, within) = (
+            arguments.text("pattern")?,
+            arguments.optional("path").unwrap_or("."),
+        );
         let mut launcher = self.assignment.launcher.clone();
         let (files, pathspec) = match saved_output(within, transcript) {
             Some(file) => {
                 launcher.cwd = file.parent().unwrap_or(&file).into();
-                ("--no-index", file.file_name().unwrap_or_default().to_string_lossy().into_owned())
+                (
+                    "--no-index",
+                    file.file_name()
+                        .unwrap_or_default()
+                        .to_string_lossy()
+                        .into_owned(),
+                )
             }
             None => match self.worktree.find(within)? {
                 place if place.path.is_empty() => ("--untracked", ".".into()),
-                place if place.full.exists() => ("--untracked", format!(":(literal){}", place.path)),
-                place if place.path.contains(['*', '?']) => ("--untracked", format!("./{}", place.path)),
+                place if place.full.exists() => {
+                    ("--untracked", format!(":(literal){}", place.path))
+                }
+                place if place.path.contains(['*', '?']) => {
+                    ("--untracked", format!("./{}", place.path))
+                }
                 place => return Err(format!("{} does not exist.", place.path)),
             },
         };
         let mut failure = String::new();
         for syntax in SYNTAXES {
-            match self.grep(&launcher, &[files, syntax, "-e", pattern, "--", &pathspec]).await {
+            match self
+                .grep(&launcher, &[files, syntax, "-e", pattern, "--", &pathspec])
+                .await
+            {
                 Ok(hits) if hits.is_empty() => return Ok(format!("No match in {within}.")),
                 Ok(hits) => return Ok(hits),
                 Err(why) => failure = why,
@@ -42,12 +62,27 @@ impl Tools<'_> {
     }
 
     async fn grep(&self, launcher: &Launcher, arguments: &[&str]) -> ToolResult {
-        let options = ["--no-pager", "grep", "--line-number", "--no-column", "--no-color", "-I", "--null"];
-        let command = launcher.program("git").args(options).args(arguments).limit(Duration::from_secs(MAX_SECONDS));
+        let options = [
+            "--no-pager",
+            "grep",
+            "--line-number",
+            "--no-column",
+            "--no-color",
+            "-I",
+            "--null",
+        ];
+        let command = launcher
+            .program("git")
+            .args(options)
+            .args(arguments)
+            .limit(Duration::from_secs(MAX_SECONDS));
         let enough = self.host.cancel.child_token();
         let (mut hits, mut line) = (String::new(), String::new());
         let collect = |piece: &str| {
-            for part in piece.split_inclusive('\n').take_while(|_| !enough.is_cancelled()) {
+            for part in piece
+                .split_inclusive('\n')
+                .take_while(|_| !enough.is_cancelled())
+            {
                 if line.len() < 4096 {
                     line += part;
                 }
@@ -57,7 +92,10 @@ impl Tools<'_> {
                 if let [path, number, content] = line.splitn(3, '\0').collect::<Vec<_>>()[..]
                     && !self.worktree.archived(path)
                 {
-                    hits += &format!("{path}:{number}: {}\n", text::clip(content.trim(), MAX_HIT_BYTES));
+                    hits += &format!(
+                        "{path}:{number}: {}\n",
+                        text::clip(content.trim(), MAX_HIT_BYTES)
+                    );
                 }
                 line.clear();
                 if hits.len() > self.room / 3 {
@@ -65,12 +103,22 @@ impl Tools<'_> {
                 }
             }
         };
-        let finished = command.run(&enough, collect).await.map_err(|error| error.full())?;
+        let finished = command
+            .run(&enough, collect)
+            .await
+            .map_err(|error| error.full())?;
         match finished.end {
-            _ if enough.is_cancelled() => Ok(hits + "[There may be more. Narrow the pattern or the path.]"),
+            _ if enough.is_cancelled() => {
+                Ok(hits + "[There may be more. Narrow the pattern or the path.]")
+            }
             End::Exited(0 | 1) => Ok(hits),
-            End::TimedOut => Ok(hits + "[The search took too long and was stopped. Narrow the path.]"),
-            _ => Err(format!("The search failed: {}", text::clip(&text::one_line(&finished.output), 300))),
+            End::TimedOut => {
+                Ok(hits + "[The search took too long and was stopped. Narrow the path.]")
+            }
+            _ => Err(format!(
+                "The search failed: {}",
+                text::clip(&text::one_line(&finished.output), 300)
+            )),
         }
     }
 }

@@ -15,36 +15,72 @@ const MAX_MINUTES: u64 = 120;
 impl Tools<'_> {
     pub(super) async fn shell(&self, arguments: &Arguments, transcript: &Transcript) -> ToolResult {
         let script = arguments.text("command")?;
-        let minutes = arguments.number("minutes").unwrap_or(DEFAULT_MINUTES).clamp(1, MAX_MINUTES);
+        let minutes = arguments
+            .number("minutes")
+            .unwrap_or(DEFAULT_MINUTES)
+            .clamp(1, MAX_MINUTES);
         let rewritten = self.through_rtk(script).await;
         let number = transcript.next_output();
-        let command = self.assignment.launcher.shell(rewritten.as_deref().unwrap_or(script));
-        let command = command.limit(Duration::from_secs(minutes * 60)).log(transcript.output(number));
-        let finished = command.run(&self.host.cancel, |piece| self.host.show(Shown::Output(piece))).await;
+        let command = self
+            .assignment
+            .launcher
+            .shell(rewritten.as_deref().unwrap_or(script));
+        let command = command
+            .limit(Duration::from_secs(minutes * 60))
+            .log(transcript.output(number));
+        let finished = command
+            .run(&self.host.cancel, |piece| {
+                self.host.show(Shown::Output(piece))
+            })
+            .await;
         let finished = finished.map_err(|error| error.full())?;
 
-        let (mut output, room) = (text::plain(&finished.output).trim_end().to_owned(), self.room / 3);
+        let (mut output, room) = (
+            text::plain(&finished.output).trim_end().to_owned(),
+            self.room / 3,
+        );
         if output.len() > room {
             output = head_and_tail(&output, room, number);
         }
         let end = match finished.end {
             End::Exited(status) => format!("[exit {status}]"),
-            End::TimedOut => format!("[Stopped after {minutes} min. Set `minutes` if it needs longer.]"),
+            End::TimedOut => {
+                format!("[Stopped after {minutes} min. Set `minutes` if it needs longer.]")
+            }
             End::Cancelled => "[Interrupted.]".into(),
         };
-        Ok(if output.is_empty() { end } else { format!("{output}\n{end}") })
+        Ok(if output.is_empty() {
+            end
+        } else {
+            format!("{output}\n{end}")
+        })
     }
 
     /// The command as `rtk` would have it, if the profile asks for that and `rtk` answers in time.
     async fn through_rtk(&self, script: &str) -> Option<String> {
         let launcher = &self.assignment.launcher;
-        let rtk = self.assignment.profile.savers.contains(&Saver::Rtk).then(|| launcher.env.which("rtk"))??;
-        let env = ["PATH", "HOME"].into_iter().filter_map(|name| Some((name, launcher.env.get(name)?))).collect();
-        let ask = Launcher { env, ..launcher.clone() }.shell(r#"exec "$0" rewrite "$1" 2>/dev/null"#);
-        let ask = ask.args([rtk.as_os_str(), script.as_ref()]).limit(Duration::from_secs(1));
+        let rtk = self
+            .assignment
+            .profile
+            .savers
+            .contains(&Saver::Rtk)
+            .then(|| launcher.env.which("rtk"))??;
+        let env = ["PATH", "HOME"]
+            .into_iter()
+            .filter_map(|name| Some((name, launcher.env.get(name)?)))
+            .collect();
+        let ask = Launcher {
+            env,
+            ..launcher.clone()
+        }
+        .shell(r#"exec "$0" rewrite "$1" 2>/dev/null"#);
+        let ask = ask
+            .args([rtk.as_os_str(), script.as_ref()])
+            .limit(Duration::from_secs(1));
         let answer = ask.run(&self.host.cancel, |_| {}).await.ok()?;
         // Status 3 is a rewrite too, which rtk leaves to the caller's own permissions.
-        let rewritten = matches!(answer.end, End::Exited(0 | 3)) && !answer.output.trim().is_empty();
+        let rewritten =
+            matches!(answer.end, End::Exited(0 | 3)) && !answer.output.trim().is_empty();
         rewritten.then(|| answer.output.trim().to_owned())
     }
 }

@@ -24,7 +24,12 @@ pub struct Place {
 
 impl<'a> Worktree<'a> {
     pub fn new(root: &Path, archive: &'a Scope) -> Result<Self> {
-        Ok(Self { root: root.canonicalize().context(format_args!("open {}", root.display()))?, archive })
+        Ok(Self {
+            root: root
+                .canonicalize()
+                .context(format_args!("open {}", root.display()))?,
+            archive,
+        })
     }
 
     pub fn archived(&self, path: &str) -> bool {
@@ -33,7 +38,10 @@ impl<'a> Worktree<'a> {
 
     pub fn may_read(&self, path: &str) -> Result<(), String> {
         if self.archived(path) {
-            return Err(format!("{} is archived: it is out of date, so work without it.", text::visible(path)));
+            return Err(format!(
+                "{} is archived: it is out of date, so work without it.",
+                text::visible(path)
+            ));
         }
         Ok(())
     }
@@ -50,23 +58,39 @@ impl<'a> Worktree<'a> {
         if written.len() > MAX_PATH_BYTES || written.contains(char::is_control) {
             return Err(format!("{shown} is not a usable path."));
         }
-        let outside = || format!("{shown} is outside the worktree. Use a path relative to its root, with no `..`.");
+        let outside = || {
+            format!(
+                "{shown} is outside the worktree. Use a path relative to its root, with no `..`."
+            )
+        };
         let path = Path::new(written.trim());
         if path.components().any(|part| part == Component::ParentDir) || path.starts_with("~") {
             return Err(outside());
         }
-        let full = follow(&self.root.join(path)).ok_or_else(|| format!("{shown} leads through a broken link."))?;
+        let full = follow(&self.root.join(path))
+            .ok_or_else(|| format!("{shown} leads through a broken link."))?;
         let full = if path.is_absolute() && !full.starts_with(&self.root) {
-            self.invented(path, meant).and_then(|path| follow(&path)).ok_or_else(outside)?
+            self.invented(path, meant)
+                .and_then(|path| follow(&path))
+                .ok_or_else(outside)?
         } else {
             full
         };
-        let inside =
-            full.strip_prefix(&self.root).map_err(|_| format!("{shown} is a link that leads outside the worktree."))?;
-        if inside.components().any(|part| part.as_os_str().eq_ignore_ascii_case(".git")) {
-            return Err(format!("{shown} is in .git, which is not yours to read or change."));
+        let inside = full
+            .strip_prefix(&self.root)
+            .map_err(|_| format!("{shown} is a link that leads outside the worktree."))?;
+        if inside
+            .components()
+            .any(|part| part.as_os_str().eq_ignore_ascii_case(".git"))
+        {
+            return Err(format!(
+                "{shown} is in .git, which is not yours to read or change."
+            ));
         }
-        Ok(Place { path: inside.to_string_lossy().into_owned(), full })
+        Ok(Place {
+            path: inside.to_string_lossy().into_owned(),
+            full,
+        })
     }
 
     /// Small models put a made-up folder before a real path, as in /path/to/src/a.rs. A path into a folder that does
@@ -76,15 +100,23 @@ impl<'a> Worktree<'a> {
         if path.exists() || parent.exists() && parent.parent().is_some() {
             return None;
         }
-        let names: Vec<_> = path.iter().skip(1).map(|name| name.to_string_lossy()).collect();
+        let names: Vec<_> = path
+            .iter()
+            .skip(1)
+            .map(|name| name.to_string_lossy())
+            .collect();
         let ends = (0..names.len()).map(|skipped| names[skipped..].join("/"));
-        ends.into_iter().find(|end| self.root.join(end).exists() || meant(end)).map(|end| self.root.join(end))
+        ends.into_iter()
+            .find(|end| self.root.join(end).exists() || meant(end))
+            .map(|end| self.root.join(end))
     }
 }
 
 /// Follows the links in the part of the path that exists.
 fn follow(path: &Path) -> Option<PathBuf> {
-    let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok())?;
+    let existing = path
+        .ancestors()
+        .find(|ancestor| ancestor.symlink_metadata().is_ok())?;
     let mut real = existing.canonicalize().ok()?;
     real.extend(path.strip_prefix(existing).ok()?);
     Some(real)
@@ -108,12 +140,20 @@ mod tests {
         symlink("old", root.join("alias")).unwrap();
         let written = written.replace("TMP", folder.path().to_str().unwrap());
         let archive = Scope::parse(["old/"]).unwrap();
-        Worktree::new(&root, &archive).unwrap().find(&written).map_or_else(|why| why, |place| place.path)
+        Worktree::new(&root, &archive)
+            .unwrap()
+            .find(&written)
+            .map_or_else(|why| why, |place| place.path)
     }
 
     #[test]
     fn every_spelling_of_a_file_gives_its_one_path() {
-        for written in ["src/a.rs", "./src//a.rs", "TMP/tree/src/a.rs", "TMP/path/to/src/a.rs"] {
+        for written in [
+            "src/a.rs",
+            "./src//a.rs",
+            "TMP/tree/src/a.rs",
+            "TMP/path/to/src/a.rs",
+        ] {
             assert_eq!(found(written), "src/a.rs");
         }
     }
@@ -128,7 +168,11 @@ mod tests {
             ("src/.GIT/config", "is in .git"),
             ("alias/a.rs", "is archived"),
         ] {
-            assert!(found(written).contains(refusal), "{written}: {}", found(written));
+            assert!(
+                found(written).contains(refusal),
+                "{written}: {}",
+                found(written)
+            );
         }
     }
 }

@@ -17,63 +17,122 @@ use crate::process::{self, Env};
 use crate::{query, text};
 
 /// All that the demo takes from the user's environment.
-const KEPT_VARIABLES: [&str; 11] =
-    ["PATH", "TMPDIR", "TERM", "COLORTERM", "COLORFGBG", "NO_COLOR", "LANG", "LC_ALL", "SHELL", "EDITOR", "VISUAL"];
-const GIT_CONFIG: &str = "[user]\nname = fanout demo\nemail = demo@example.com\n[init]\ndefaultBranch = main\n";
+const KEPT_VARIABLES: [&str; 11] = [
+    "PATH",
+    "TMPDIR",
+    "TERM",
+    "COLORTERM",
+    "COLORFGBG",
+    "NO_COLOR",
+    "LANG",
+    "LC_ALL",
+    "SHELL",
+    "EDITOR",
+    "VISUAL",
+];
+const GIT_CONFIG: &str =
+    "[user]\nname = fanout demo\nemail = demo@example.com\n[init]\ndefaultBranch = main\n";
 
 pub async fn run(yes: bool, output: Output) -> Result<Exit> {
     if !yes && !has_terminal() {
-        return Err(Error::refused("the demo's TUI needs a terminal").hint("`fanout demo --yes` runs without one."));
+        return Err(Error::refused("the demo's TUI needs a terminal")
+            .hint("`fanout demo --yes` runs without one."));
     }
     let recording = Recording::embedded()?;
     let (request, folder) = (recording.request.clone(), new_folder()?);
     let here = make_project(&folder, &recording).await?;
     let playback = Playback::start(recording, !yes).await?;
-    write(&folder.join("home/.config/fanout/config.toml"), &config(&playback.url))?;
+    write(
+        &folder.join("home/.config/fanout/config.toml"),
+        &config(&playback.url),
+    )?;
 
     let exit = if yes {
         let intro = "The model's replies are recorded, and their prices made up: nothing is spent. The rest is real.";
         print::tell(output.json, format!("{intro}\n\n> {request}\n\n"));
-        run::ask_in(&here, request, false, Follow { yes, detach: false, output }).await
+        run::ask_in(
+            &here,
+            request,
+            false,
+            Follow {
+                yes,
+                detach: false,
+                output,
+            },
+        )
+        .await
     } else {
-        let hello = Hello { hosts: true, ..here.hello.clone() };
-        crate::tui::run(here.repo.clone(), hello, Some(Command::Say { text: request })).await.map(|()| Exit::Done)
+        let hello = Hello {
+            hosts: true,
+            ..here.hello.clone()
+        };
+        crate::tui::run(
+            here.repo.clone(),
+            hello,
+            Some(Command::Say { text: request }),
+        )
+        .await
+        .map(|()| Exit::Done)
     };
     // The playback ends with this process, so no work may outlive it.
     if let Some(client) = Client::connect(&here.hello).await? {
         control::end_engine(&client).await?;
     }
     let log = here.repo.git(["log", "--format=  %h %s"]).text().await?;
-    print::tell(output.json, format!("\n{}git log:\n{}\n", lessons(&here)?, log.trim_end()));
+    print::tell(
+        output.json,
+        format!("\n{}git log:\n{}\n", lessons(&here)?, log.trim_end()),
+    );
     let place = here.repo.checkout.display();
     print::tell(
         output.json,
-        format!("\nThe project stays in {place}.\nIn a repository of your own: `fanout init`, then `fanout`."),
+        format!(
+            "\nThe project stays in {place}.\nIn a repository of your own: `fanout init`, then `fanout`."
+        ),
     );
     exit
 }
 
 fn new_folder() -> Result<PathBuf> {
-    let folder = tempfile::Builder::new().prefix("fanout-demo-").tempdir().and_then(|it| it.keep().canonicalize());
-    folder.context("make a temporary folder").map_err(|error| error.hint("Set TMPDIR to a folder that you can write."))
+    let folder = tempfile::Builder::new()
+        .prefix("fanout-demo-")
+        .tempdir()
+        .and_then(|it| it.keep().canonicalize());
+    folder
+        .context("make a temporary folder")
+        .map_err(|error| error.hint("Set TMPDIR to a folder that you can write."))
 }
 
 async fn make_project(folder: &Path, recording: &Recording) -> Result<Here> {
     let (home, checkout, theirs) = (folder.join("home"), folder.join("timer"), Env::current());
-    let env: Env = KEPT_VARIABLES.iter().filter_map(|name| Some((name, theirs.get(name)?))).collect();
+    let env: Env = KEPT_VARIABLES
+        .iter()
+        .filter_map(|name| Some((name, theirs.get(name)?)))
+        .collect();
     let env = env.with("HOME", &home).with("GIT_CONFIG_NOSYSTEM", "1");
     write(&home.join(".gitconfig"), GIT_CONFIG)?;
-    recording.files.iter().try_for_each(|(path, content)| write(&checkout.join(path), content))?;
-    let init = process::Command::new("git", &checkout, env.clone()).args(["init", "--quiet"]).output().await;
+    recording
+        .files
+        .iter()
+        .try_for_each(|(path, content)| write(&checkout.join(path), content))?;
+    let init = process::Command::new("git", &checkout, env.clone())
+        .args(["init", "--quiet"])
+        .output()
+        .await;
     init.map_err(|error| error.hint("The demo needs git on PATH."))?;
     let repo = Repo::discover(&checkout, &env).await?;
     repo.git(["add", "--all"]).text().await?;
-    repo.git(["commit", "--quiet", "--message", "Start the timer"]).text().await?;
+    repo.git(["commit", "--quiet", "--message", "Start the timer"])
+        .text()
+        .await?;
     Ok(Here::new(repo, env))
 }
 
 fn write(path: &Path, content: &str) -> Result<()> {
-    let written = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, content));
+    let written = path
+        .parent()
+        .map_or(Ok(()), std::fs::create_dir_all)
+        .and_then(|()| std::fs::write(path, content));
     written.context(format_args!("write {}", path.display()))
 }
 
@@ -91,24 +150,45 @@ fn config(url: &str) -> String {
 /// What there was to see, told from the journal and the logs, so that it is only said if it happened.
 fn lessons(here: &Here) -> Result<String> {
     let state = link::state(&here.layout)?;
-    let landed: Vec<_> = state.tasks.values().filter(|task| task.phase.commit().is_some()).collect();
+    let landed: Vec<_> = state
+        .tasks
+        .values()
+        .filter(|task| task.phase.commit().is_some())
+        .collect();
     let mut lessons = Vec::new();
     for (index, task) in landed.iter().enumerate() {
         let id = task.id();
-        if let Some(earlier) = landed[..index].iter().find(|earlier| earlier.scope.overlaps(&task.scope)) {
+        if let Some(earlier) = landed[..index]
+            .iter()
+            .find(|earlier| earlier.scope.overlaps(&task.scope))
+        {
             let earlier = earlier.id();
             lessons
                 .push(format!("An overlap was put in order: {id} waited for {earlier}, and started from its slice."));
         }
         let log = text::plain(&query::log(&here.layout, task, 1 << 20));
         if let Some((before, _)) = log.split_once(" is outside your write scope") {
-            let path = before.rsplit(char::is_whitespace).next().unwrap_or_default();
-            lessons.push(format!("A stray write was refused: {id} tried to change {path}, outside its scope."));
+            let path = before
+                .rsplit(char::is_whitespace)
+                .next()
+                .unwrap_or_default();
+            lessons.push(format!(
+                "A stray write was refused: {id} tried to change {path}, outside its scope."
+            ));
         }
-        if task.attempts.iter().any(|attempt| attempt.cause == Cause::Fix) {
-            lessons.push(format!("A red check went back to its worker: {id} landed only once it was fixed."));
+        if task
+            .attempts
+            .iter()
+            .any(|attempt| attempt.cause == Cause::Fix)
+        {
+            lessons.push(format!(
+                "A red check went back to its worker: {id} landed only once it was fixed."
+            ));
         }
     }
-    Ok(lessons.iter().map(|lesson| format!("{lesson}\n")).collect::<String>()
+    Ok(lessons
+        .iter()
+        .map(|lesson| format!("{lesson}\n"))
+        .collect::<String>()
         + if lessons.is_empty() { "" } else { "\n" })
 }

@@ -15,8 +15,13 @@ use crate::plan::toml_text;
 
 const MAX_REQUEST_BYTES: u64 = 16 << 20;
 /// The pace for a person who watches: before a reply, for each word, and before each tool call.
-const PAUSES: [Duration; 3] = [Duration::from_millis(700), Duration::from_millis(45), Duration::from_millis(500)];
-const OFF_SCRIPT: &str = "The recording has no reply to that. In a repository of your own, a real model would answer.";
+const PAUSES: [Duration; 3] = [
+    Duration::from_millis(700),
+    Duration::from_millis(45),
+    Duration::from_millis(500),
+];
+const OFF_SCRIPT: &str =
+    "The recording has no reply to that. In a repository of your own, a real model would answer.";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -56,11 +61,25 @@ impl Recording {
         fn content(message: &Value) -> &str {
             message["content"].as_str().unwrap_or_default()
         }
-        let from = |role: &'static str| messages.iter().rev().filter(move |it| it["role"] == role).map(content);
-        let conversation = from("user").find_map(|said| self.conversation.iter().find(|it| said.contains(&it.cue)))?;
-        let reply = conversation.reply.iter().find(|reply| from("assistant").all(|said| said.trim() != reply.text))?;
+        let from = |role: &'static str| {
+            messages
+                .iter()
+                .rev()
+                .filter(move |it| it["role"] == role)
+                .map(content)
+        };
+        let conversation = from("user")
+            .find_map(|said| self.conversation.iter().find(|it| said.contains(&it.cue)))?;
+        let reply = conversation
+            .reply
+            .iter()
+            .find(|reply| from("assistant").all(|said| said.trim() != reply.text))?;
         let last = content(messages.last()?);
-        reply.needs.iter().all(|words| last.contains(words)).then_some(reply)
+        reply
+            .needs
+            .iter()
+            .all(|words| last.contains(words))
+            .then_some(reply)
     }
 }
 
@@ -72,15 +91,23 @@ pub struct Playback {
 
 impl Playback {
     pub async fn start(recording: Recording, paced: bool) -> Result<Self> {
-        let listener = TcpListener::bind("127.0.0.1:0").await.context("listen on loopback")?;
-        let url = format!("http://{}/v1", listener.local_addr().context("listen on loopback")?);
+        let listener = TcpListener::bind("127.0.0.1:0")
+            .await
+            .context("listen on loopback")?;
+        let url = format!(
+            "http://{}/v1",
+            listener.local_addr().context("listen on loopback")?
+        );
         let recording = Arc::new(recording);
         let server = tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 tokio::spawn(serve(stream, recording.clone(), paced));
             }
         });
-        Ok(Self { url, _server: AbortOnDropHandle::new(server) })
+        Ok(Self {
+            url,
+            _server: AbortOnDropHandle::new(server),
+        })
     }
 }
 
@@ -88,40 +115,72 @@ async fn serve(mut stream: TcpStream, recording: Arc<Recording>, paced: bool) ->
     let body = read_body(&mut stream).await?;
     let request: Value = serde_json::from_slice(&body).ok()?;
     let messages = request["messages"].as_array()?;
-    let (text, calls) = recording.reply_to(messages).map_or((OFF_SCRIPT, &[][..]), |it| (&it.text, &it.call));
+    let (text, calls) = recording
+        .reply_to(messages)
+        .map_or((OFF_SCRIPT, &[][..]), |it| (&it.text, &it.call));
 
     let [first, word, call] = PAUSES;
     let delta = |delta| json!({"choices": [{"delta": delta}]});
     let mut events = vec![(first, delta(json!({"role": "assistant"})))];
-    events.extend(text.split_inclusive(' ').map(|piece| (word, delta(json!({"content": piece})))));
+    events.extend(
+        text.split_inclusive(' ')
+            .map(|piece| (word, delta(json!({"content": piece})))),
+    );
     for (index, mut arguments) in calls.iter().cloned().enumerate() {
         let function = json!({"name": arguments.shift_remove("tool"), "arguments": json!(arguments).to_string()});
         let id = format!("call_{}_{index}", messages.len());
-        events.push((call, delta(json!({"tool_calls": [{"index": index, "id": id, "function": function}]}))));
+        events.push((
+            call,
+            delta(json!({"tool_calls": [{"index": index, "id": id, "function": function}]})),
+        ));
     }
-    let usage =
-        json!({"prompt_tokens": body.len() / 4, "completion_tokens": json!([text, calls]).to_string().len() / 4});
-    let reason = if calls.is_empty() { "stop" } else { "tool_calls" };
-    events.push((word, json!({"choices": [{"delta": {}, "finish_reason": reason}], "usage": usage})));
+    let usage = json!({"prompt_tokens": body.len() / 4, "completion_tokens": json!([text, calls]).to_string().len() / 4});
+    let reason = if calls.is_empty() {
+        "stop"
+    } else {
+        "tool_calls"
+    };
+    events.push((
+        word,
+        json!({"choices": [{"delta": {}, "finish_reason": reason}], "usage": usage}),
+    ));
 
-    stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n").await.ok()?;
+    stream
+        .write_all(
+            b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n",
+        )
+        .await
+        .ok()?;
     for (pause, event) in events {
         if paced {
             tokio::time::sleep(pause).await;
         }
-        stream.write_all(format!("data: {event}\n\n").as_bytes()).await.ok()?;
+        stream
+            .write_all(format!("data: {event}\n\n").as_bytes())
+            .await
+            .ok()?;
     }
     stream.write_all(b"data: [DONE]\n\n").await.ok()
 }
 
 async fn read_body(stream: &mut TcpStream) -> Option<Vec<u8>> {
     let (mut lines, mut length) = (BufReader::new(stream.take(MAX_REQUEST_BYTES)).lines(), 0);
-    while let Some(line) = lines.next_line().await.ok()?.filter(|line| !line.is_empty()) {
+    while let Some(line) = lines
+        .next_line()
+        .await
+        .ok()?
+        .filter(|line| !line.is_empty())
+    {
         if let Some(number) = line.to_lowercase().strip_prefix("content-length:") {
             length = number.trim().parse().ok()?;
         }
     }
     let mut body = Vec::new();
-    lines.into_inner().take(length).read_to_end(&mut body).await.ok()?;
+    lines
+        .into_inner()
+        .take(length)
+        .read_to_end(&mut body)
+        .await
+        .ok()?;
     Some(body)
 }

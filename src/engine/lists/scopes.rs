@@ -32,7 +32,10 @@ pub type Offers = mpsc::UnboundedSender<(Vec<Packet>, oneshot::Sender<ToolResult
 /// Fills in the scope, and the checks and reading that the list does not give.
 pub fn complete(packet: &mut Packet, offered: &Packet) {
     packet.write.clone_from(&offered.write);
-    for (own, offered) in [(&mut packet.verify, &offered.verify), (&mut packet.read, &offered.read)] {
+    for (own, offered) in [
+        (&mut packet.verify, &offered.verify),
+        (&mut packet.read, &offered.read),
+    ] {
         if own.is_empty() {
             own.clone_from(offered);
         }
@@ -44,21 +47,45 @@ impl Draft {
     pub fn without_scope(&self, intake: &Intake) -> Vec<usize> {
         let lacks = |at: &usize| {
             let packet = &self.plan.tasks[*at];
-            let is_bare = packet.kind == Kind::Edit && packet.write.is_empty() && packet.updates.is_empty();
+            let is_bare =
+                packet.kind == Kind::Edit && packet.write.is_empty() && packet.updates.is_empty();
             is_bare
                 && (self.again
-                    || matches!(intake.standing(packet, packet.hash()), Standing::Open | Standing::Squashed(_)))
+                    || matches!(
+                        intake.standing(packet, packet.hash()),
+                        Standing::Open | Standing::Squashed(_)
+                    ))
         };
-        (0..self.plan.tasks.len()).filter(|at| self.unscoped && lacks(at)).collect()
+        (0..self.plan.tasks.len())
+            .filter(|at| self.unscoped && lacks(at))
+            .collect()
     }
 
     fn no_scope(&self, tasks: &[usize], why: &str) -> Error {
-        let named = |at: &usize| (self.place)(Problem::new(*at, "write", Error::new(&self.plan.tasks[*at].id))).message;
-        let more = tasks.len().checked_sub(50).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+        let named = |at: &usize| {
+            (self.place)(Problem::new(
+                *at,
+                "write",
+                Error::new(&self.plan.tasks[*at].id),
+            ))
+            .message
+        };
+        let more = tasks
+            .len()
+            .checked_sub(50)
+            .filter(|more| *more > 0)
+            .map(|more| format!("and {more} more"));
         let lines: Vec<_> = tasks.iter().take(50).map(named).chain(more).collect();
-        let count = if tasks.len() == 1 { "this task has" } else { "these tasks have" };
-        Error::refused(format!("{count} no write scope, and {why}:\n  {}", lines.join("\n  ")))
-            .hint("Name each one's files, as in `Touch: src/a.rs`, or pick other tasks with --only.")
+        let count = if tasks.len() == 1 {
+            "this task has"
+        } else {
+            "these tasks have"
+        };
+        Error::refused(format!(
+            "{count} no write scope, and {why}:\n  {}",
+            lines.join("\n  ")
+        ))
+        .hint("Name each one's files, as in `Touch: src/a.rs`, or pick other tasks with --only.")
     }
 }
 
@@ -84,12 +111,22 @@ impl Engine {
                 &core.state,
             )
         })?;
-        let (engine, asking) =
-            (self.clone(), format!("Asking the coordinator for the scopes of {}.", text::count(tasks.len(), "task")));
+        let (engine, asking) = (
+            self.clone(),
+            format!(
+                "Asking the coordinator for the scopes of {}.",
+                text::count(tasks.len(), "task")
+            ),
+        );
         let job = async move {
-            let proposed = engine.scope(&seat, &intake, &mut draft).await.and_then(|()| {
-                engine.change(|core| core.propose(&seat.site, seat.by, intake.proposal(draft, &core.state)?))
-            });
+            let proposed = engine
+                .scope(&seat, &intake, &mut draft)
+                .await
+                .and_then(|()| {
+                    engine.change(|core| {
+                        core.propose(&seat.site, seat.by, intake.proposal(draft, &core.state)?)
+                    })
+                });
             if let Err(error) = proposed {
                 engine.say(Voice::Error, &error.full());
             }
@@ -98,7 +135,12 @@ impl Engine {
         Ok(said(asking))
     }
 
-    pub(super) async fn scope(self: &Arc<Self>, seat: &Seat, intake: &Intake, draft: &mut Draft) -> Result<()> {
+    pub(super) async fn scope(
+        self: &Arc<Self>,
+        seat: &Seat,
+        intake: &Intake,
+        draft: &mut Draft,
+    ) -> Result<()> {
         let tasks = draft.without_scope(intake);
         if tasks.is_empty() {
             return Ok(());
@@ -107,7 +149,14 @@ impl Engine {
         let folders = folders(intake).await?;
         for some in tasks.chunks(TASKS_A_TURN) {
             let shown = |at: &usize| {
-                let Packet { id, goal, done, notes, verify, .. } = &draft.plan.tasks[*at];
+                let Packet {
+                    id,
+                    goal,
+                    done,
+                    notes,
+                    verify,
+                    ..
+                } = &draft.plan.tasks[*at];
                 json!(Packet {
                     id: id.clone(),
                     goal: text::clip(goal, GOAL_BYTES),
@@ -119,18 +168,30 @@ impl Engine {
                 .to_string()
             };
             let list = intake.header.listing.as_ref().map(|listing| &listing.path);
-            let variables =
-                json!({"list": list, "tasks": some.iter().map(shown).collect::<Vec<_>>(), "folders": folders});
-            let question = agent::render(&seat.site.config.folder, "prompts/scopes.md", &variables)?;
+            let variables = json!({"list": list, "tasks": some.iter().map(shown).collect::<Vec<_>>(), "folders": folders});
+            let question =
+                agent::render(&seat.site.config.folder, "prompts/scopes.md", &variables)?;
             let (offers, mut offered) = mpsc::unbounded_channel();
             // Only the person's word covers the batch. Whatever else the coordinator goes on to propose gets a card.
-            let seat = Seat { offers: Some(offers), by: By::Coordinator, ..seat.clone() };
+            let seat = Seat {
+                offers: Some(offers),
+                by: By::Coordinator,
+                ..seat.clone()
+            };
             self.change(|core| core.thread.ask(seat, question));
-            while let Some((packets, reply)) = self.stopping.run_until_cancelled(offered.recv()).await.flatten() {
+            while let Some((packets, reply)) = self
+                .stopping
+                .run_until_cancelled(offered.recv())
+                .await
+                .flatten()
+            {
                 let _ = reply.send(take(draft, some, &packets));
             }
             if some.iter().any(|at| draft.plan.tasks[*at].write.is_empty()) {
-                return Err(draft.no_scope(&draft.without_scope(intake), "the coordinator proposed none"));
+                return Err(draft.no_scope(
+                    &draft.without_scope(intake),
+                    "the coordinator proposed none",
+                ));
             }
         }
         Ok(())
@@ -146,21 +207,41 @@ fn has_coordinator(site: &Site, draft: &Draft, tasks: &[usize]) -> Result<()> {
 
 fn take(draft: &mut Draft, wanted: &[usize], packets: &[Packet]) -> ToolResult {
     let mut faults = Vec::new();
-    for packet in
-        draft.plan.tasks.iter_mut().enumerate().filter(|(at, _)| wanted.contains(at)).map(|(_, packet)| packet)
+    for packet in draft
+        .plan
+        .tasks
+        .iter_mut()
+        .enumerate()
+        .filter(|(at, _)| wanted.contains(at))
+        .map(|(_, packet)| packet)
     {
-        let Some(offered) = packets.iter().find(|offered| offered.id == packet.id) else { continue };
+        let Some(offered) = packets.iter().find(|offered| offered.id == packet.id) else {
+            continue;
+        };
         let mut scoped = packet.clone();
         complete(&mut scoped, offered);
-        match file::expand(&[Packet { after: List::default(), ..scoped.clone() }], &[], |_| false) {
+        match file::expand(
+            &[Packet {
+                after: List::default(),
+                ..scoped.clone()
+            }],
+            &[],
+            |_| false,
+        ) {
             Ok(_) => *packet = scoped,
             Err(problem) => faults.push(problem.error.full()),
         }
     }
-    let left = wanted.iter().map(|at| &draft.plan.tasks[*at]).filter(|packet| packet.write.is_empty());
+    let left = wanted
+        .iter()
+        .map(|at| &draft.plan.tasks[*at])
+        .filter(|packet| packet.write.is_empty());
     match text::some_of(left.map(|packet| &packet.id), TASKS_A_TURN) {
         left if left.is_empty() => Ok("Taken; they go on the user's card. End your turn.".into()),
-        left => Err(format!("These still need `write`, under exactly these ids: {left}. {}", faults.join(" "))),
+        left => Err(format!(
+            "These still need `write`, under exactly these ids: {left}. {}",
+            faults.join(" ")
+        )),
     }
 }
 
@@ -171,10 +252,17 @@ async fn folders(intake: &Intake) -> Result<String> {
     let at_depth = |depth: usize| -> BTreeSet<&str> {
         files
             .iter()
-            .map(|file| file.match_indices('/').nth(depth).map_or(file.as_str(), |(at, _)| &file[..=at]))
+            .map(|file| {
+                file.match_indices('/')
+                    .nth(depth)
+                    .map_or(file.as_str(), |(at, _)| &file[..=at])
+            })
             .collect()
     };
-    let folders =
-        (0..4).rev().map(at_depth).find(|folders| folders.len() <= FOLDERS_SHOWN).unwrap_or_else(|| at_depth(0));
+    let folders = (0..4)
+        .rev()
+        .map(at_depth)
+        .find(|folders| folders.len() <= FOLDERS_SHOWN)
+        .unwrap_or_else(|| at_depth(0));
     Ok(text::some_of(folders, FOLDERS_SHOWN))
 }

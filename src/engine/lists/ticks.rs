@@ -29,10 +29,25 @@ impl Engine {
         // Landed tasks by branch and list.
         let mut landed = BTreeMap::<String, BTreeMap<String, Vec<Task>>>::new();
         let site = self.read(|core| {
-            for task in core.state.tasks.values().filter(|task| !task.replaced && task.phase.commit().is_some()) {
-                if let Some(list) = task.spec.list.clone().filter(|_| task.spec.wording.is_some()) {
+            for task in core
+                .state
+                .tasks
+                .values()
+                .filter(|task| !task.replaced && task.phase.commit().is_some())
+            {
+                if let Some(list) = task
+                    .spec
+                    .list
+                    .clone()
+                    .filter(|_| task.spec.wording.is_some())
+                {
                     let branch = core.state.batch_of(task).header.branch.clone();
-                    landed.entry(branch).or_default().entry(list).or_default().push(task.clone());
+                    landed
+                        .entry(branch)
+                        .or_default()
+                        .entry(list)
+                        .or_default()
+                        .push(task.clone());
                 }
             }
             core.publisher.site.clone()
@@ -46,7 +61,10 @@ impl Engine {
                         edited.push((branch.clone(), list));
                     }
                 }
-                Err(error) => troubles.push(format!("Landed tasks are not ticked on {branch}: {}", error.full())),
+                Err(error) => troubles.push(format!(
+                    "Landed tasks are not ticked on {branch}: {}",
+                    error.full()
+                )),
             }
         }
         let (engine, waits) = (self.clone(), !edited.is_empty());
@@ -61,8 +79,12 @@ impl Engine {
             }
         };
         self.change(|core| {
-            let _ = core.decide(Input::Trouble("ticks", (!troubles.is_empty()).then(|| troubles.join(" "))));
-            core.lists.awaiting_commit = waits.then(|| AbortOnDropHandle::new(tokio::spawn(await_commit)));
+            let _ = core.decide(Input::Trouble(
+                "ticks",
+                (!troubles.is_empty()).then(|| troubles.join(" ")),
+            ));
+            core.lists.awaiting_commit =
+                waits.then(|| AbortOnDropHandle::new(tokio::spawn(await_commit)));
             core.lists.ticking = false;
         });
     }
@@ -74,11 +96,16 @@ impl Engine {
         branch: &str,
         lists: BTreeMap<String, Vec<Task>>,
     ) -> Result<Vec<(String, String)>> {
-        let Some(tip) = site.repo.tip(branch).await? else { return Ok(Vec::new()) };
+        let Some(tip) = site.repo.tip(branch).await? else {
+            return Ok(Vec::new());
+        };
         let history = History::read(&site.repo, branch, &tip).await?;
-        let (mut tree, mut changed, mut ticked, mut waiting) = (tip.clone(), Vec::new(), Vec::new(), Vec::new());
+        let (mut tree, mut changed, mut ticked, mut waiting) =
+            (tip.clone(), Vec::new(), Vec::new(), Vec::new());
         for (list, tasks) in lists {
-            let Some((bytes, owed)) = owed(site, &history, &tip, &list, tasks).await? else { continue };
+            let Some((bytes, owed)) = owed(site, &history, &tip, &list, tasks).await? else {
+                continue;
+            };
             if site.is_being_edited(branch, &list).await? {
                 waiting.push((list, text::some_of(owed.iter().map(Task::id), 5)));
                 continue;
@@ -87,24 +114,40 @@ impl Engine {
             changed.push(list);
             ticked.extend(owed);
         }
-        let Some(batch) = ticked.last().map(|task| task.batch) else { return Ok(waiting) };
+        let Some(batch) = ticked.last().map(|task| task.batch) else {
+            return Ok(waiting);
+        };
         if trust::untrusted(&self.layout, &site.config).is_some() {
-            return Err(
-                Error::new("this repository's commands are not trusted yet").hint("Approving a batch trusts them.")
-            );
+            return Err(Error::new("this repository's commands are not trusted yet")
+                .hint("Approving a batch trusts them."));
         }
-        let title =
-            Some(format!("Tick {} in {}", text::some_of(ticked.iter().map(Task::id), 5), text::some_of(&changed, 2)));
-        let packet = Packet { id: "ticks".into(), title, ..Packet::default() };
+        let title = Some(format!(
+            "Tick {} in {}",
+            text::some_of(ticked.iter().map(Task::id), 5),
+            text::some_of(&changed, 2)
+        ));
+        let packet = Packet {
+            id: "ticks".into(),
+            title,
+            ..Packet::default()
+        };
         let order = Order::unplanned(site, packet, branch, self.stopping.child_token())?;
         let why = match site.land_ticks(&order, &tip, tree, &changed).await {
             Ok(Some(commit)) => {
-                return self.decide(Input::Ticked(batch, commit, site.config.terms.push)).map(|_| waiting);
+                return self
+                    .decide(Input::Ticked(batch, commit, site.config.terms.push))
+                    .map(|_| waiting);
             }
             Ok(None) => "the branch moved, or its checkout was in the way".into(),
-            Err(Fault::Red { command, how, .. }) => format!("the check `{}` {how}", text::visible(&command)),
-            Err(Fault::Hook(why) | Fault::Unsigned(why) | Fault::Broken(why)) => text::clip(&why, 300),
-            Err(Fault::Strays(_) | Fault::Conflict(_) | Fault::Empty) => "a git hook changed the commit".into(),
+            Err(Fault::Red { command, how, .. }) => {
+                format!("the check `{}` {how}", text::visible(&command))
+            }
+            Err(Fault::Hook(why) | Fault::Unsigned(why) | Fault::Broken(why)) => {
+                text::clip(&why, 300)
+            }
+            Err(Fault::Strays(_) | Fault::Conflict(_) | Fault::Empty) => {
+                "a git hook changed the commit".into()
+            }
         };
         Err(Error::new(why).hint("`fanout resume` tries again."))
     }
@@ -118,27 +161,51 @@ async fn owed(
     list: &str,
     tasks: Vec<Task>,
 ) -> Result<Option<(Vec<u8>, Vec<Task>)>> {
-    let Some(mut bytes) = site.repo.file(tip, list).await? else { return Ok(None) };
+    let Some(mut bytes) = site.repo.file(tip, list).await? else {
+        return Ok(None);
+    };
     let hashes = |bytes: Vec<u8>, done: bool| -> BTreeSet<String> {
-        let entries = TaskList::read(list, &[(list.to_owned(), bytes)]).unwrap_or_default().entries;
-        entries.iter().filter(|it| (it.status == Status::Done) == done).map(|it| it.packet.hash()).collect()
+        let entries = TaskList::read(list, &[(list.to_owned(), bytes)])
+            .unwrap_or_default()
+            .entries;
+        entries
+            .iter()
+            .filter(|it| (it.status == Status::Done) == done)
+            .map(|it| it.packet.hash())
+            .collect()
     };
     let (open, mut owed, mut done_at) = (hashes(bytes.clone(), false), Vec::new(), BTreeMap::new());
-    for task in tasks.into_iter().filter(|task| open.contains(&task.spec.hash)) {
-        let Some(slice) = history.slice(&(task.id().to_owned(), task.spec.hash.clone())) else { continue };
-        let Ok(parent) = site.repo.parent(slice).await else { continue };
+    for task in tasks
+        .into_iter()
+        .filter(|task| open.contains(&task.spec.hash))
+    {
+        let Some(slice) = history.slice(&(task.id().to_owned(), task.spec.hash.clone())) else {
+            continue;
+        };
+        let Ok(parent) = site.repo.parent(slice).await else {
+            continue;
+        };
         if site.repo.file(slice, list).await? != site.repo.file(&parent, list).await? {
             continue;
         }
         let mut was_ticked = false;
-        for commit in site.repo.git(["rev-list", &format!("{slice}..{tip}")]).paths([list]).text().await?.lines() {
+        for commit in site
+            .repo
+            .git(["rev-list", &format!("{slice}..{tip}")])
+            .paths([list])
+            .text()
+            .await?
+            .lines()
+        {
             if !done_at.contains_key(commit) {
                 let then = site.repo.file(&Oid(commit.to_owned()), list).await?;
                 done_at.insert(commit.to_owned(), hashes(then.unwrap_or_default(), true));
             }
             was_ticked |= done_at[commit].contains(&task.spec.hash);
         }
-        if !was_ticked && let Some(ticked) = tasklist::tick(list, &bytes, task.id(), &task.spec.hash) {
+        if !was_ticked
+            && let Some(ticked) = tasklist::tick(list, &bytes, task.id(), &task.spec.hash)
+        {
             bytes = ticked;
             owed.push(task);
         }

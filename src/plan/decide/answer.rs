@@ -26,24 +26,54 @@ impl Step<'_> {
         let choice = choose(&request, answer.choice.as_deref())?;
         if let Ask::Batch(batch) = request.ask {
             if let Err(refusal) = self.may_start(by, batch) {
-                self.record(by, "ask for approval", format!("batch request {}", request.id));
+                self.record(
+                    by,
+                    "ask for approval",
+                    format!("batch request {}", request.id),
+                );
                 return Err(refusal);
             }
-            let tasks: Vec<_> = self.state.still_open(&self.state.batches[&batch]).map(|task| task.key).collect();
+            let tasks: Vec<_> = self
+                .state
+                .still_open(&self.state.batches[&batch])
+                .map(|task| task.key)
+                .collect();
             self.start(by, batch);
-            return Ok(Reply::Said(format!("Started {}.", text::count(tasks.len(), "task")), tasks));
+            return Ok(Reply::Said(
+                format!("Started {}.", text::count(tasks.len(), "task")),
+                tasks,
+            ));
         }
-        let Some(task) = request.task else { return Ok(Reply::Nothing) };
+        let Some(task) = request.task else {
+            return Ok(Reply::Nothing);
+        };
         self.may_answer(by, &request)?;
         if request.ask == Ask::Question {
             self.may_answer_question(by, task)?;
         }
-        if answer.words.as_ref().is_some_and(|words| words.len() > MAX_WORDS_BYTES) {
-            return Err(Error::refused("the message is longer than 100 kB").hint("Name a file for it to read."));
+        if answer
+            .words
+            .as_ref()
+            .is_some_and(|words| words.len() > MAX_WORDS_BYTES)
+        {
+            return Err(Error::refused("the message is longer than 100 kB")
+                .hint("Name a file for it to read."));
         }
-        let limit = if let Ask::Budget(overrun) = &request.ask { new_limit(overrun, answer.amount)? } else { 0 };
+        let limit = if let Ask::Budget(overrun) = &request.ask {
+            new_limit(overrun, answer.amount)?
+        } else {
+            0
+        };
         let id = self.task(task).id().to_owned();
-        self.record(by, "approve", format!("{id}: {} request {}, {choice}", request.ask.kind(), request.id));
+        self.record(
+            by,
+            "approve",
+            format!(
+                "{id}: {} request {}, {choice}",
+                request.ask.kind(),
+                request.id
+            ),
+        );
         let words = answer.words.filter(|words| !words.trim().is_empty());
         let said = match (request.ask, choice) {
             (Ask::Scope(paths), "widen") => {
@@ -60,20 +90,33 @@ impl Step<'_> {
                 let paths = text::some_of(paths.iter().map(|path| text::visible(path)), 50);
                 self.send_back(
                     task,
-                    Some(format!("You may not change these paths. Undo your changes to them: {paths}")),
+                    Some(format!(
+                        "You may not change these paths. Undo your changes to them: {paths}"
+                    )),
                     words,
                 )
             }
-            (Ask::Question, _) => {
-                self.answer_question(task, words.unwrap_or("Go on, using your own judgement.".into()))
-            }
+            (Ask::Question, _) => self.answer_question(
+                task,
+                words.unwrap_or("Go on, using your own judgement.".into()),
+            ),
             (Ask::Budget(overrun), _) => {
-                let (own, batch) = (Some(task).filter(|_| overrun.level == Level::Task), self.task(task).batch);
+                let (own, batch) = (
+                    Some(task).filter(|_| overrun.level == Level::Task),
+                    self.task(task).batch,
+                );
                 let batch = Some(batch).filter(|_| overrun.level == Level::Batch);
                 let Overrun { level, unit, .. } = overrun;
-                let configured =
-                    Some(self.state.batch_of(self.task(task)).terms.budget.day).filter(|_| level == Level::Day);
-                self.emit(Event::Raised { level, task: own, batch, unit, limit, configured });
+                let configured = Some(self.state.batch_of(self.task(task)).terms.budget.day)
+                    .filter(|_| level == Level::Day);
+                self.emit(Event::Raised {
+                    level,
+                    task: own,
+                    batch,
+                    unit,
+                    limit,
+                    configured,
+                });
                 self.go_on_after_budget(task);
                 "goes on under the raised budget"
             }
@@ -83,9 +126,17 @@ impl Step<'_> {
                 "goes on to land"
             }
             (Ask::Review, _) => {
-                let findings =
-                    self.task(task).review.as_ref().map(|review| review.findings.as_str()).unwrap_or_default();
-                self.send_back(task, Some(format!("A reviewer found this. Mend it:\n{findings}")), words)
+                let findings = self
+                    .task(task)
+                    .review
+                    .as_ref()
+                    .map(|review| review.findings.as_str())
+                    .unwrap_or_default();
+                self.send_back(
+                    task,
+                    Some(format!("A reviewer found this. Mend it:\n{findings}")),
+                    words,
+                )
             }
             (Ask::Unchecked | Ask::Hold, _) => {
                 self.send_back(task, Some("A person sent your change back.".into()), words)
@@ -111,7 +162,9 @@ impl Step<'_> {
                 "is redone"
             }
             (Ask::Permission | Ask::Batch(_), _) => {
-                self.emit(Event::Closed { request: request.id });
+                self.emit(Event::Closed {
+                    request: request.id,
+                });
                 "has the permission"
             }
         };
@@ -122,22 +175,38 @@ impl Step<'_> {
         let request = self.state.request(request)?.clone();
         if let Ask::Batch(batch) = request.ask {
             self.decline(by, batch);
-            return Ok(Reply::Said("Declined; nothing was started.".into(), Vec::new()));
+            return Ok(Reply::Said(
+                "Declined; nothing was started.".into(),
+                Vec::new(),
+            ));
         }
-        let Some(task) = request.task else { return Ok(Reply::Nothing) };
+        let Some(task) = request.task else {
+            return Ok(Reply::Nothing);
+        };
         if request.ask == Ask::Operator {
             self.may_answer(by, &request)?;
         }
         let id = self.task(task).id().to_owned();
-        self.record(by, "reject", format!("{id}: {} request {}", request.ask.kind(), request.id));
+        self.record(
+            by,
+            "reject",
+            format!("{id}: {} request {}", request.ask.kind(), request.id),
+        );
         let said = match request.ask {
             Ask::Permission => {
-                self.emit(Event::Closed { request: request.id });
+                self.emit(Event::Closed {
+                    request: request.id,
+                });
                 "goes on without the permission"
             }
             Ask::Operator => self.fail_operator(task),
             ask => {
-                self.go(task, Phase::Cancelled { reason: format!("Its {} request was rejected.", ask.kind()) });
+                self.go(
+                    task,
+                    Phase::Cancelled {
+                        reason: format!("Its {} request was rejected.", ask.kind()),
+                    },
+                );
                 "is cancelled, and its work is kept"
             }
         };
@@ -149,9 +218,20 @@ impl Step<'_> {
         if by.is_person() || request.ask == Ask::Question && by != By::Timer {
             return Ok(());
         }
-        self.record(by, "ask for approval", format!("{} request {}", request.ask.kind(), request.id));
-        let error = Error::new(format!("only a person may answer {} request {}", request.ask.kind(), request.id));
-        Err(error.hint(format!("A person answers in the TUI, or with `fanout approve {}`.", request.id)))
+        self.record(
+            by,
+            "ask for approval",
+            format!("{} request {}", request.ask.kind(), request.id),
+        );
+        let error = Error::new(format!(
+            "only a person may answer {} request {}",
+            request.ask.kind(),
+            request.id
+        ));
+        Err(error.hint(format!(
+            "A person answers in the TUI, or with `fanout approve {}`.",
+            request.id
+        )))
     }
 
     pub(super) fn recheck(&mut self, task: TaskKey) {
@@ -161,31 +241,64 @@ impl Step<'_> {
 
     /// A model goes on with the answer, but a command runs again.
     pub(super) fn may_answer_question(&self, by: By, task: TaskKey) -> Result<()> {
-        if self.task(task).has_model() { Ok(()) } else { self.may_attempt(by, task) }
+        if self.task(task).has_model() {
+            Ok(())
+        } else {
+            self.may_attempt(by, task)
+        }
     }
 
     pub(super) fn answer_question(&mut self, task: TaskKey, words: String) -> &'static str {
         if !self.task(task).has_model() {
             return self.send_back(task, None, None);
         }
-        self.queue(task, Next::Continue { message: Some(words) });
+        self.queue(
+            task,
+            Next::Continue {
+                message: Some(words),
+            },
+        );
         "goes on with the answer"
     }
 
-    pub(super) fn send_back(&mut self, task: TaskKey, why: Option<String>, words: Option<String>) -> &'static str {
+    pub(super) fn send_back(
+        &mut self,
+        task: TaskKey,
+        why: Option<String>,
+        words: Option<String>,
+    ) -> &'static str {
         let own = self.task(task);
-        let (cause, said) =
-            if own.has_model() { (Cause::Comment, "goes back to its worker") } else { (Cause::Retry, "runs again") };
-        let message = why.into_iter().chain(words).reduce(|why, words| format!("{why}\n\n{words}"));
-        self.queue(task, Next::Attempt { cause, rung: own.rung(), message });
+        let (cause, said) = if own.has_model() {
+            (Cause::Comment, "goes back to its worker")
+        } else {
+            (Cause::Retry, "runs again")
+        };
+        let message = why
+            .into_iter()
+            .chain(words)
+            .reduce(|why, words| format!("{why}\n\n{words}"));
+        self.queue(
+            task,
+            Next::Attempt {
+                cause,
+                rung: own.rung(),
+                message,
+            },
+        );
         said
     }
 
     fn fail_operator(&mut self, task: TaskKey) -> &'static str {
         let own = self.task(task);
-        let commit = own.phase.commit().map(|commit| commit.short()).unwrap_or_default();
-        let reason =
-            format!("Its operator checks failed. Its slice {commit} stays until `fanout revert {}`.", own.id());
+        let commit = own
+            .phase
+            .commit()
+            .map(|commit| commit.short())
+            .unwrap_or_default();
+        let reason = format!(
+            "Its operator checks failed. Its slice {commit} stays until `fanout revert {}`.",
+            own.id()
+        );
         self.fail(task, reason);
         "has failed its operator checks"
     }
@@ -194,11 +307,18 @@ impl Step<'_> {
 fn choose(request: &Request, choice: Option<&str>) -> Result<&'static str> {
     let choices = request.ask.choices();
     let has_default = !matches!(request.ask, Ask::Scope(_) | Ask::Squashed(_));
-    let chosen = choices.iter().find(|known| choice.map_or(has_default, |choice| choice == **known));
+    let chosen = choices
+        .iter()
+        .find(|known| choice.map_or(has_default, |choice| choice == **known));
     chosen.copied().ok_or_else(|| {
-        let what =
-            choice.map_or("needs a choice".into(), |choice| format!("has no choice `{}`", text::visible(choice)));
-        let hint = format!("Run `fanout approve {} --choice` with one of: {}.", request.id, choices.join(", "));
+        let what = choice.map_or("needs a choice".into(), |choice| {
+            format!("has no choice `{}`", text::visible(choice))
+        });
+        let hint = format!(
+            "Run `fanout approve {} --choice` with one of: {}.",
+            request.id,
+            choices.join(", ")
+        );
         Error::refused(format!("request {} {what}", request.id)).hint(hint)
     })
 }
@@ -210,7 +330,10 @@ fn new_limit(overrun: &Overrun, amount: Option<f64>) -> Result<u64> {
         (Some(tokens), Unit::Tokens) => tokens.is_finite().then_some(tokens as u64),
     };
     limit.filter(|limit| *limit > overrun.limit).ok_or_else(|| {
-        let error = Error::refused(format!("the budget is {} already", overrun.unit.text(overrun.limit)));
+        let error = Error::refused(format!(
+            "the budget is {} already",
+            overrun.unit.text(overrun.limit)
+        ));
         error.hint("Give a larger amount.")
     })
 }

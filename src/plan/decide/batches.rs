@@ -38,18 +38,40 @@ impl Step<'_> {
         untrusted: Option<Untrusted>,
         budget: Option<Money>,
     ) {
-        self.emit(Event::Supplied { batch, terms: Box::new(terms), untrusted });
+        self.emit(Event::Supplied {
+            batch,
+            terms: Box::new(terms),
+            untrusted,
+        });
         self.set_budget(batch, budget);
     }
 
     pub(super) fn set_budget(&mut self, batch: BatchId, budget: Option<Money>) {
         if let Some(Money(limit)) = budget {
             let (level, unit) = (Level::Batch, Unit::Usd);
-            self.emit(Event::Raised { level, task: None, batch: Some(batch), unit, limit, configured: None });
+            self.emit(Event::Raised {
+                level,
+                task: None,
+                batch: Some(batch),
+                unit,
+                limit,
+                configured: None,
+            });
         }
     }
 
-    pub(super) fn supply(&mut self, by: By, Supply { batch, mut terms, untrusted, budget, card, dearer }: Supply) {
+    pub(super) fn supply(
+        &mut self,
+        by: By,
+        Supply {
+            batch,
+            mut terms,
+            untrusted,
+            budget,
+            card,
+            dearer,
+        }: Supply,
+    ) {
         let old = &self.state.batches[&batch];
         // Only a person's config lifts the operator's gate.
         terms.approval.require_operator |= old.terms.approval.require_operator && !by.is_person();
@@ -58,24 +80,43 @@ impl Step<'_> {
             || old.untrusted != untrusted
             || budget.is_some() && budget != old.raise.usd;
         let unseen = card || old.approved.is_none() || untrusted.is_some();
-        let rechecked: Vec<_> =
-            self.state.still_open(old).filter(|_| old.terms.verify != terms.verify).map(|task| task.key).collect();
+        let rechecked: Vec<_> = self
+            .state
+            .still_open(old)
+            .filter(|_| old.terms.verify != terms.verify)
+            .map(|task| task.key)
+            .collect();
         let pending = old.pending;
         self.set_terms(batch, terms, untrusted, budget);
         for (task, estimate) in dearer {
-            let Task { batch, spec, needs, .. } = self.task(task).clone();
-            self.emit(Event::Adopted { task, batch, spec: Box::new(Spec { estimate, ..spec }), needs });
+            let Task {
+                batch, spec, needs, ..
+            } = self.task(task).clone();
+            self.emit(Event::Adopted {
+                task,
+                batch,
+                spec: Box::new(Spec { estimate, ..spec }),
+                needs,
+            });
         }
         rechecked.into_iter().for_each(|task| self.check_anew(task));
         // Nothing has watched the checkout while the batch was stopped.
-        let waits = |task: &&Task| task.batch == batch && matches!(task.phase, Phase::Obstructed { .. });
-        for task in self.state.open_tasks().filter(waits).map(|task| task.key).collect::<Vec<_>>() {
+        let waits =
+            |task: &&Task| task.batch == batch && matches!(task.phase, Phase::Obstructed { .. });
+        for task in self
+            .state
+            .open_tasks()
+            .filter(waits)
+            .map(|task| task.key)
+            .collect::<Vec<_>>()
+        {
             self.queue(task, Next::Check);
         }
         if pending && changed || !pending && unseen {
             self.ask_to_start(batch);
         }
-        if by == By::Yes && self.state.batches[&batch].pending && self.may_start(by, batch).is_ok() {
+        if by == By::Yes && self.state.batches[&batch].pending && self.may_start(by, batch).is_ok()
+        {
             self.start(by, batch);
         }
     }
@@ -84,7 +125,10 @@ impl Step<'_> {
     pub(super) fn present_card(&mut self, by: By, batch: BatchId) {
         let own = &self.state.batches[&batch];
         let (was_pending, trusted) = (own.pending, own.untrusted.is_none());
-        let is_revert = self.state.still_open(own).all(|task| task.spec.reverts.is_some());
+        let is_revert = self
+            .state
+            .still_open(own)
+            .all(|task| task.spec.reverts.is_some());
         if !self.state.still_open(own).any(|task| task.batch == batch) {
             self.close_card(batch);
             self.emit(Event::Declined { batch });
@@ -99,14 +143,24 @@ impl Step<'_> {
 
     fn ask_to_start(&mut self, batch: BatchId) {
         self.close_card(batch);
-        let ids: Vec<_> = self.state.still_open(&self.state.batches[&batch]).map(Task::id).collect();
-        let text = format!("Start {}: {}.", text::count(ids.len(), "task"), text::some_of(&ids, 10));
+        let ids: Vec<_> = self
+            .state
+            .still_open(&self.state.batches[&batch])
+            .map(Task::id)
+            .collect();
+        let text = format!(
+            "Start {}: {}.",
+            text::count(ids.len(), "task"),
+            text::some_of(&ids, 10)
+        );
         self.ask(Ask::Batch(batch), None, text);
     }
 
     fn close_card(&mut self, batch: BatchId) {
         if let Some(card) = self.state.card_of(batch) {
-            self.emit(Event::Closed { request: card.id.clone() });
+            self.emit(Event::Closed {
+                request: card.id.clone(),
+            });
         }
     }
 
@@ -132,17 +186,26 @@ impl Step<'_> {
         };
         let id = self.state.card_of(batch).map_or("ID", |card| &card.id);
         why.map_or(Ok(()), |why| {
-            let error = Error::new(format!("the batch can't be started by {}: {why}", by.name()));
-            Err(error.hint(format!("A person starts it in the TUI, or with `fanout approve {id}`.")))
+            let error = Error::new(format!(
+                "the batch can't be started by {}: {why}",
+                by.name()
+            ));
+            Err(error.hint(format!(
+                "A person starts it in the TUI, or with `fanout approve {id}`."
+            )))
         })
     }
 
     pub(super) fn start(&mut self, by: By, batch: BatchId) {
-        let is_users = by.is_person() || self.state.batches[&batch].header.source != Source::Supervisor;
+        let is_users =
+            by.is_person() || self.state.batches[&batch].header.source != Source::Supervisor;
         if self.state.paused && is_users && self.state.is_idle() {
             self.pause(by, false);
         }
-        self.trusted = self.state.batches[&batch].untrusted.as_ref().map(|untrusted| untrusted.digest.clone());
+        self.trusted = self.state.batches[&batch]
+            .untrusted
+            .as_ref()
+            .map(|untrusted| untrusted.digest.clone());
         self.record(by, "approve", self.subject(batch));
         self.close_card(batch);
         self.emit(Event::Approved { batch, by });
@@ -168,14 +231,22 @@ impl Step<'_> {
         let own = &self.state.batches[&batch];
         // They stay on the state branch, from which the next `resume` offers them again.
         if own.header.recalled && own.approved.is_none() {
-            let unseen = self.state.still_open(own).filter(|task| task.batch == batch && !task.approved);
+            let unseen = self
+                .state
+                .still_open(own)
+                .filter(|task| task.batch == batch && !task.approved);
             for task in unseen.map(|task| task.key).collect::<Vec<_>>() {
                 self.withdraw(task, "Its batch was declined.");
             }
         }
         let twins = self.older_twins(batch);
         for task in self.proposed(batch) {
-            self.go(task, Phase::Cancelled { reason: "Its batch was declined.".into() });
+            self.go(
+                task,
+                Phase::Cancelled {
+                    reason: "Its batch was declined.".into(),
+                },
+            );
             // The earlier run of it, with whatever work it saved, stands again.
             if twins.iter().any(|(_, newer)| *newer == task) {
                 self.emit(Event::Replaced { task });
@@ -184,28 +255,51 @@ impl Step<'_> {
     }
 
     fn subject(&self, batch: BatchId) -> String {
-        let ids = self.state.still_open(&self.state.batches[&batch]).map(Task::id);
+        let ids = self
+            .state
+            .still_open(&self.state.batches[&batch])
+            .map(Task::id);
         format!("batch {batch}: {}", text::some_of(ids, 10))
     }
 
     fn proposed(&self, batch: BatchId) -> Vec<TaskKey> {
         let tasks = self.state.tasks_of(&self.state.batches[&batch]);
-        tasks.filter(|task| task.batch == batch && task.phase == Phase::Proposed).map(|task| task.key).collect()
+        tasks
+            .filter(|task| task.batch == batch && task.phase == Phase::Proposed)
+            .map(|task| task.key)
+            .collect()
     }
 
     /// Settled runs of this batch's tasks, each with the task that repeats it.
     fn older_twins(&self, batch: BatchId) -> Vec<(TaskKey, TaskKey)> {
         let state = &*self.state;
-        let name = |task: &Task| (task.id().to_owned(), task.spec.hash.clone(), &state.batch_of(task).header.branch);
-        let own: BTreeMap<_, _> = state.tasks_of(&state.batches[&batch]).map(|task| (name(task), task.key)).collect();
-        let settled = state.tasks.values().filter(|task| task.phase.is_settled() && !task.replaced);
-        settled.filter_map(|task| Some((task.key, *own.get(&name(task))?))).filter(|(old, new)| old < new).collect()
+        let name = |task: &Task| {
+            (
+                task.id().to_owned(),
+                task.spec.hash.clone(),
+                &state.batch_of(task).header.branch,
+            )
+        };
+        let own: BTreeMap<_, _> = state
+            .tasks_of(&state.batches[&batch])
+            .map(|task| (name(task), task.key))
+            .collect();
+        let settled = state
+            .tasks
+            .values()
+            .filter(|task| task.phase.is_settled() && !task.replaced);
+        settled
+            .filter_map(|task| Some((task.key, *own.get(&name(task))?)))
+            .filter(|(old, new)| old < new)
+            .collect()
     }
 
     fn replace_and_clear(&mut self, batch: BatchId) {
         for (task, _) in self.older_twins(batch) {
             if let Some(request) = self.state.request_of(task) {
-                self.emit(Event::Closed { request: request.id.clone() });
+                self.emit(Event::Closed {
+                    request: request.id.clone(),
+                });
             }
             self.emit(Event::Replaced { task });
         }
@@ -215,7 +309,11 @@ impl Step<'_> {
         if header.recalled || header.sequel {
             return;
         }
-        let told = |task: &Task| !state.unnoted().any(|news| news.key == task.key && news.approved);
+        let told = |task: &Task| {
+            !state
+                .unnoted()
+                .any(|news| news.key == task.key && news.approved)
+        };
         let over = |other: &&Batch| {
             let mut own = state.tasks_of(other).filter(|task| task.batch == other.id);
             other.id != batch
@@ -223,7 +321,13 @@ impl Step<'_> {
                 && !other.pending
                 && own.all(|task| task.phase.is_settled() && told(task))
         };
-        for batch in state.batches.values().filter(over).map(|other| other.id).collect::<Vec<_>>() {
+        for batch in state
+            .batches
+            .values()
+            .filter(over)
+            .map(|other| other.id)
+            .collect::<Vec<_>>()
+        {
             self.emit(Event::Cleared { batch });
         }
         self.forget();
@@ -232,29 +336,57 @@ impl Step<'_> {
     /// Drops the oldest cleared batches that nothing refers to, so that state stays small.
     fn forget(&mut self) {
         let state = &*self.state;
-        let listed = state.batches.values().filter(|batch| !batch.cleared).flat_map(|batch| &batch.tasks);
-        let needed =
-            state.tasks.values().filter(|task| !task.phase.is_success() && !task.replaced).flat_map(|task| &task.needs);
+        let listed = state
+            .batches
+            .values()
+            .filter(|batch| !batch.cleared)
+            .flat_map(|batch| &batch.tasks);
+        let needed = state
+            .tasks
+            .values()
+            .filter(|task| !task.phase.is_success() && !task.replaced)
+            .flat_map(|task| &task.needs);
         let asked = state.requests.iter().flat_map(|request| &request.task);
-        let paying = state.reservations.values().flat_map(|call| &call.payer.task);
-        let unlanded =
-            state.tasks.values().filter(|task| task.work.is_some() && !task.phase.is_success()).map(|task| &task.key);
-        let kept = listed.chain(needed).chain(asked).chain(paying).chain(unlanded).chain(&state.open);
-        let mut kept: BTreeSet<_> = kept.filter_map(|key| Some(state.tasks.get(key)?.batch)).collect();
+        let paying = state
+            .reservations
+            .values()
+            .flat_map(|call| &call.payer.task);
+        let unlanded = state
+            .tasks
+            .values()
+            .filter(|task| task.work.is_some() && !task.phase.is_success())
+            .map(|task| &task.key);
+        let kept = listed
+            .chain(needed)
+            .chain(asked)
+            .chain(paying)
+            .chain(unlanded)
+            .chain(&state.open);
+        let mut kept: BTreeSet<_> = kept
+            .filter_map(|key| Some(state.tasks.get(key)?.batch))
+            .collect();
         kept.extend(state.pushes.values().map(|push| push.batch));
         let mut remembered = 0;
-        let old = state.batches.values().rev().filter(|batch| batch.cleared).filter(|batch| {
-            let was_full = remembered >= REMEMBERED_TASKS;
-            remembered += batch.tasks.len().max(1);
-            was_full && !kept.contains(&batch.id)
-        });
+        let old = state
+            .batches
+            .values()
+            .rev()
+            .filter(|batch| batch.cleared)
+            .filter(|batch| {
+                let was_full = remembered >= REMEMBERED_TASKS;
+                remembered += batch.tasks.len().max(1);
+                was_full && !kept.contains(&batch.id)
+            });
         for batch in old.map(|batch| batch.id).collect::<Vec<_>>() {
             self.emit(Event::Forgotten { batch });
         }
     }
 
     pub(super) fn stop_clock(&mut self, request: &str) {
-        if let Ok(Ask::Batch(batch)) = self.state.request(request).map(|request| request.ask.clone())
+        if let Ok(Ask::Batch(batch)) = self
+            .state
+            .request(request)
+            .map(|request| request.ask.clone())
             && !self.state.batches[&batch].clock_stopped
         {
             self.emit(Event::ClockStopped { batch });
@@ -284,10 +416,17 @@ impl Step<'_> {
             self.emit(Event::Charged {
                 call: Some(call),
                 payer: open.payer,
-                usage: Usage { estimated: true, ..open.worst },
+                usage: Usage {
+                    estimated: true,
+                    ..open.worst
+                },
             });
         }
-        let ticking = self.state.batches.values().filter(|batch| batch.pending && !batch.clock_stopped);
+        let ticking = self
+            .state
+            .batches
+            .values()
+            .filter(|batch| batch.pending && !batch.clock_stopped);
         for batch in ticking.map(|batch| batch.id).collect::<Vec<_>>() {
             self.emit(Event::ClockStopped { batch });
         }

@@ -13,24 +13,43 @@ pub const MOST_ATTEMPTS: usize = 6;
 
 /// The attempts since a person last had a say.
 fn streak(task: &Task) -> &[Attempt] {
-    let start = task.attempts.iter().rposition(|attempt| matches!(attempt.cause, Cause::Retry | Cause::Comment));
+    let start = task
+        .attempts
+        .iter()
+        .rposition(|attempt| matches!(attempt.cause, Cause::Retry | Cause::Comment));
     &task.attempts[start.unwrap_or(0)..]
 }
 
 impl Step<'_> {
     pub(super) fn blame(&mut self, task: TaskKey, fault: Fault) {
         match fault {
-            Fault::Red { command, how, lines, already: true } => {
+            Fault::Red {
+                command,
+                how,
+                lines,
+                already: true,
+            } => {
                 self.conclude(task, "check was red already");
-                let what =
-                    format!("The check `{}` {how}, and was already red before this task.", text::visible(&command));
+                let what = format!(
+                    "The check `{}` {how}, and was already red before this task.",
+                    text::visible(&command)
+                );
                 let mend = "Mend the branch, or give worktrees what it lacks with `setup` or .worktreeinclude; \
                             then retry with --checks.";
                 self.fail(task, with_lines(&format!("{what} {mend}"), &lines));
             }
-            Fault::Red { command, how, lines, .. } => {
+            Fault::Red {
+                command,
+                how,
+                lines,
+                ..
+            } => {
                 self.conclude(task, "check failed");
-                self.fix(task, &format!("The check `{}` {how}.", text::visible(&command)), &lines);
+                self.fix(
+                    task,
+                    &format!("The check `{}` {how}.", text::visible(&command)),
+                    &lines,
+                );
             }
             Fault::Hook(lines) => {
                 self.conclude(task, "hook rejected it");
@@ -40,11 +59,16 @@ impl Step<'_> {
             Fault::Strays(strays) => self.strayed(task, strays),
             Fault::Empty => {
                 self.conclude(task, "changed nothing");
-                self.fail(task, "The branch has this change already, so there is nothing to land.".into());
+                self.fail(
+                    task,
+                    "The branch has this change already, so there is nothing to land.".into(),
+                );
             }
-            Fault::Unsigned(why) => {
-                self.need_person(task, Ask::Signing, format!("git could not sign its commit: {why}"))
-            }
+            Fault::Unsigned(why) => self.need_person(
+                task,
+                Ask::Signing,
+                format!("git could not sign its commit: {why}"),
+            ),
             Fault::Broken(why) => self.fail(task, why),
         }
     }
@@ -52,12 +76,27 @@ impl Step<'_> {
     fn fix(&mut self, key: TaskKey, what: &str, lines: &str) {
         let (task, failure) = (self.task(key), format!("{what}\n\n{lines}"));
         let (rung, streak) = (task.rung(), streak(task));
-        let fixes = streak.iter().filter(|attempt| attempt.cause == Cause::Fix && attempt.rung == rung).count();
-        let allowed = task.spec.ladder.get(rung).map_or(0, |rung| rung.fix_rounds as usize);
+        let fixes = streak
+            .iter()
+            .filter(|attempt| attempt.cause == Cause::Fix && attempt.rung == rung)
+            .count();
+        let allowed = task
+            .spec
+            .ladder
+            .get(rung)
+            .map_or(0, |rung| rung.fix_rounds as usize);
         if fixes < allowed && streak.len() < MOST_ATTEMPTS && !task.checks_only {
-            let message =
-                Some(format!("{failure}\n\nYour changes are on the branch's new tip. Mend this, within your scope."));
-            self.queue(key, Next::Attempt { cause: Cause::Fix, rung, message });
+            let message = Some(format!(
+                "{failure}\n\nYour changes are on the branch's new tip. Mend this, within your scope."
+            ));
+            self.queue(
+                key,
+                Next::Attempt {
+                    cause: Cause::Fix,
+                    rung,
+                    message,
+                },
+            );
         } else {
             self.escalate(key, &failure, with_lines(what, lines));
         }
@@ -67,9 +106,19 @@ impl Step<'_> {
     pub(super) fn escalate(&mut self, key: TaskKey, failure: &str, reason: String) {
         let task = self.task(key);
         let rung = task.rung() + 1;
-        if rung < task.spec.ladder.len() && streak(task).len() < MOST_ATTEMPTS && !task.checks_only {
-            let message = format!("You take over from another worker, whose changes are in the worktree.\n\n{failure}");
-            self.queue(key, Next::Attempt { cause: Cause::Escalate, rung, message: Some(message) });
+        if rung < task.spec.ladder.len() && streak(task).len() < MOST_ATTEMPTS && !task.checks_only
+        {
+            let message = format!(
+                "You take over from another worker, whose changes are in the worktree.\n\n{failure}"
+            );
+            self.queue(
+                key,
+                Next::Attempt {
+                    cause: Cause::Escalate,
+                    rung,
+                    message: Some(message),
+                },
+            );
         } else {
             self.fail(key, reason);
         }
@@ -82,17 +131,27 @@ impl Step<'_> {
         // A command that runs again starts from a clean tree, which would lose a hand edit.
         let repeatable = (task.has_model() || !task.spec.packet.irreversible) && !task.checks_only;
         if repeatable && streak(task).len() < MOST_ATTEMPTS {
-            let message =
-                format!("The branch has moved, and your changes conflict with it. Resolve the markers in: {named}");
-            let next = Next::Attempt { cause: Cause::Conflict, rung: task.rung(), message: Some(message) };
+            let message = format!(
+                "The branch has moved, and your changes conflict with it. Resolve the markers in: {named}"
+            );
+            let next = Next::Attempt {
+                cause: Cause::Conflict,
+                rung: task.rung(),
+                message: Some(message),
+            };
             self.emit(Event::Contended { task: key, paths });
             self.queue(key, next);
         } else {
-            self.fail(key, format!("Its changes conflict with the branch in {named}."));
+            self.fail(
+                key,
+                format!("Its changes conflict with the branch in {named}."),
+            );
         }
     }
 }
 
 fn with_lines(what: &str, lines: &str) -> String {
-    format!("{what}\n{}", text::clip(lines.trim(), 1_000)).trim_end().to_owned()
+    format!("{what}\n{}", text::clip(lines.trim(), 1_000))
+        .trim_end()
+        .to_owned()
 }

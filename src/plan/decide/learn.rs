@@ -25,14 +25,27 @@ pub enum Edited {
 impl Task {
     /// No worker has had it. `starting` says that its first one is about to.
     pub fn is_untouched(&self, starting: bool) -> bool {
-        let waits = self.attempts.is_empty() && !self.phase.is_settled() && !self.phase.is_running();
+        let waits =
+            self.attempts.is_empty() && !self.phase.is_settled() && !self.phase.is_running();
         self.work.is_none() && (waits || starting && self.phase == Phase::Working && self.turn == 1)
     }
 }
 
 impl Step<'_> {
-    pub(super) fn learn(&mut self, Lesson { task, since, standing }: Lesson) {
-        let Some(own) = self.state.tasks.get(&task).filter(|own| own.since == since && !own.phase.is_running()) else {
+    pub(super) fn learn(
+        &mut self,
+        Lesson {
+            task,
+            since,
+            standing,
+        }: Lesson,
+    ) {
+        let Some(own) = self
+            .state
+            .tasks
+            .get(&task)
+            .filter(|own| own.since == since && !own.phase.is_running())
+        else {
             return;
         };
         let batch = own.batch;
@@ -52,9 +65,17 @@ impl Step<'_> {
     pub(super) fn stand(&mut self, task: TaskKey, standing: Standing) {
         match standing {
             Standing::Open => return,
-            Standing::Begun(work) => return self.emit(Event::Saved { task, work: Some(work) }),
+            Standing::Begun(work) => {
+                return self.emit(Event::Saved {
+                    task,
+                    work: Some(work),
+                });
+            }
             Standing::Finished(work) => {
-                self.emit(Event::Saved { task, work: Some(work) });
+                self.emit(Event::Saved {
+                    task,
+                    work: Some(work),
+                });
                 return self.queue(task, Next::Check);
             }
             Standing::Landed(commit) => self.go(task, Phase::Landed { commit }),
@@ -64,7 +85,10 @@ impl Step<'_> {
             }
             Standing::PendingOperator(commit) => self.await_operator(task, commit),
             Standing::Answered(answer) => {
-                self.emit(Event::Recalled { task, report: answer });
+                self.emit(Event::Recalled {
+                    task,
+                    report: answer,
+                });
                 self.go(task, Phase::Answered);
             }
             Standing::Ended(phase) => self.go(task, phase),
@@ -81,7 +105,14 @@ impl Step<'_> {
     }
 
     pub(super) fn unlist(&mut self, task: TaskKey, edited: Edited, starting: bool) {
-        let Some(own) = self.state.tasks.get(&task).filter(|own| own.is_untouched(starting)) else { return };
+        let Some(own) = self
+            .state
+            .tasks
+            .get(&task)
+            .filter(|own| own.is_untouched(starting))
+        else {
+            return;
+        };
         let (batch, id, inherited) = (own.batch, own.id().to_owned(), own.needs.clone());
         let how = match edited {
             Edited::Ticked => "ticked in",
@@ -90,28 +121,57 @@ impl Step<'_> {
         };
         self.record(By::Rule, "withdraw", format!("{id}: {how} its list"));
         self.withdraw(task, &format!("It was {how} its list before it began."));
-        let Batch { header, mut tasks, .. } = self.state.batches[&batch].clone();
+        let Batch {
+            header, mut tasks, ..
+        } = self.state.batches[&batch].clone();
         tasks.retain(|other| *other != task);
-        self.emit(Event::Amended { batch, header, tasks });
+        self.emit(Event::Amended {
+            batch,
+            header,
+            tasks,
+        });
         // A changed task comes back under its id, and those that need it wait for that.
-        let dependants =
-            self.state.open_tasks().filter(|other| edited != Edited::Changed && other.needs.contains(&task));
+        let dependants = self
+            .state
+            .open_tasks()
+            .filter(|other| edited != Edited::Changed && other.needs.contains(&task));
         for other in dependants.cloned().collect::<Vec<_>>() {
-            let mut needs: Vec<_> =
-                other.needs.iter().chain(&inherited).copied().filter(|need| *need != task).collect();
+            let mut needs: Vec<_> = other
+                .needs
+                .iter()
+                .chain(&inherited)
+                .copied()
+                .filter(|need| *need != task)
+                .collect();
             needs.sort();
             needs.dedup();
-            self.emit(Event::Adopted { task: other.key, batch: other.batch, spec: Box::new(other.spec), needs });
+            self.emit(Event::Adopted {
+                task: other.key,
+                batch: other.batch,
+                spec: Box::new(other.spec),
+                needs,
+            });
         }
         self.revise_card(batch);
     }
 
     /// A commit of late ticks has moved the branch.
     pub(super) fn ticked(&mut self, batch: BatchId, commit: Oid, pushes: bool) {
-        let Some(branch) = self.state.batches.get(&batch).map(|batch| batch.header.branch.clone()) else { return };
+        let Some(branch) = self
+            .state
+            .batches
+            .get(&batch)
+            .map(|batch| batch.header.branch.clone())
+        else {
+            return;
+        };
         self.record(By::Rule, "tick", format!("{branch}: {}", commit.short()));
         if pushes {
-            self.emit(Event::PushDue { branch, batch, commit });
+            self.emit(Event::PushDue {
+                branch,
+                batch,
+                commit,
+            });
         }
     }
 }

@@ -129,13 +129,24 @@ struct Step<'a> {
 }
 
 pub fn decide(state: &mut State, input: Input, now: &Now) -> Decision {
-    let mut step = Step { state, now: now.ms, events: Vec::new(), trusted: None };
+    let mut step = Step {
+        state,
+        now: now.ms,
+        events: Vec::new(),
+        trusted: None,
+    };
     if step.state.ledger.is_over_on(&now.date) {
-        step.emit(Event::Day { date: now.date.clone() });
+        step.emit(Event::Day {
+            date: now.date.clone(),
+        });
     }
     let reply = step.take(input);
     step.advance();
-    Decision { events: step.events, reply, trusted: step.trusted }
+    Decision {
+        events: step.events,
+        reply,
+        trusted: step.trusted,
+    }
 }
 
 /// Makes the state what a new engine would find, for a reader while none is running.
@@ -153,7 +164,9 @@ impl Step<'_> {
             Input::Approve(by, answer) => return self.approve(by, answer),
             Input::Reject(by, request) => return self.reject(by, &request),
             Input::StopClock(request) => self.stop_clock(&request),
-            Input::Order(by, task, order) => return Ok(Reply::Said(self.order(by, task, order)?, vec![task])),
+            Input::Order(by, task, order) => {
+                return Ok(Reply::Said(self.order(by, task, order)?, vec![task]));
+            }
             Input::Pause(by, paused) => self.pause(by, paused),
             Input::Budget(by, batch, limit) => {
                 self.record(by, "set the budget", format!("batch {batch}: {limit}"));
@@ -164,33 +177,69 @@ impl Step<'_> {
             Input::Remember(instruction) => self.remember(instruction),
             Input::Learn(lessons) => lessons.into_iter().for_each(|lesson| self.learn(lesson)),
             Input::Unlist(tasks, starting) => {
-                tasks.into_iter().for_each(|(task, edited)| self.unlist(task, edited, starting == Some(task)));
+                tasks
+                    .into_iter()
+                    .for_each(|(task, edited)| self.unlist(task, edited, starting == Some(task)));
             }
             Input::Ticked(batch, commit, pushes) => self.ticked(batch, commit, pushes),
-            Input::Trouble(topic, trouble) if self.state.troubles.get(topic) == trouble.as_ref() => {}
-            Input::Trouble(topic, trouble) => self.emit(Event::Troubled { topic: topic.into(), trouble }),
-            Input::Noted(tasks) => tasks.into_iter().for_each(|task| self.emit(Event::Noted { task })),
+            Input::Trouble(topic, trouble)
+                if self.state.troubles.get(topic) == trouble.as_ref() => {}
+            Input::Trouble(topic, trouble) => self.emit(Event::Troubled {
+                topic: topic.into(),
+                trouble,
+            }),
+            Input::Noted(tasks) => tasks
+                .into_iter()
+                .for_each(|task| self.emit(Event::Noted { task })),
             Input::Done(task, done) => self.done(task, done),
             Input::Tip { branch, from, to } => {
                 // During a landing, the one who looked may have seen either side of it.
-                if self.state.tips.get(&branch) == Some(&from) && !self.state.is_landing_on(&branch) {
+                if self.state.tips.get(&branch) == Some(&from) && !self.state.is_landing_on(&branch)
+                {
                     self.emit(Event::Tip { branch, commit: to });
                 }
             }
-            Input::Pushed { branch, commit, error } => {
-                if self.state.pushes.get(&branch).is_some_and(|push| error.is_none() || push.error != error) {
-                    self.emit(Event::Pushed { branch, commit, error });
+            Input::Pushed {
+                branch,
+                commit,
+                error,
+            } => {
+                if self
+                    .state
+                    .pushes
+                    .get(&branch)
+                    .is_some_and(|push| error.is_none() || push.error != error)
+                {
+                    self.emit(Event::Pushed {
+                        branch,
+                        commit,
+                        error,
+                    });
                 }
             }
             Input::Reserve { payer, worst, day } => return Ok(self.reserve(payer, worst, day)),
-            Input::Charge { call, payer, usage, day } => return Ok(self.charge(call, payer, usage, day)),
+            Input::Charge {
+                call,
+                payer,
+                usage,
+                day,
+            } => return Ok(self.charge(call, payer, usage, day)),
             Input::Wait(task, wait) => {
-                if self.state.tasks.get(&task).is_some_and(|task| task.phase.is_running() && task.wait != wait) {
+                if self
+                    .state
+                    .tasks
+                    .get(&task)
+                    .is_some_and(|task| task.phase.is_running() && task.wait != wait)
+                {
                     self.emit(Event::Waited { task, wait });
                 }
             }
             Input::SetUp(task, running) => {
-                if self.state.tasks.get(&task).is_some_and(|task| task.phase.is_running() && task.setting_up != running)
+                if self
+                    .state
+                    .tasks
+                    .get(&task)
+                    .is_some_and(|task| task.phase.is_running() && task.setting_up != running)
                 {
                     self.emit(Event::SettingUp { task, running });
                 }
@@ -214,13 +263,19 @@ impl Step<'_> {
     }
 
     fn record(&mut self, by: By, action: &str, subject: impl Into<String>) {
-        self.emit(Event::Decided { by, action: action.into(), subject: subject.into() });
+        self.emit(Event::Decided {
+            by,
+            action: action.into(),
+            subject: subject.into(),
+        });
     }
 
     /// Moves a task on, which closes whatever was being asked about it.
     fn go(&mut self, task: TaskKey, phase: Phase) {
         while let Some(request) = self.state.request_of(task) {
-            self.emit(Event::Closed { request: request.id.clone() });
+            self.emit(Event::Closed {
+                request: request.id.clone(),
+            });
         }
         self.emit(Event::Moved { task, phase });
     }
@@ -230,7 +285,13 @@ impl Step<'_> {
     }
 
     fn fail(&mut self, task: TaskKey, reason: String) {
-        self.go(task, Phase::Failed { reason, replan: false });
+        self.go(
+            task,
+            Phase::Failed {
+                reason,
+                replan: false,
+            },
+        );
     }
 
     fn need_person(&mut self, task: TaskKey, ask: Ask, text: String) {
@@ -241,21 +302,41 @@ impl Step<'_> {
     fn ask(&mut self, ask: Ask, task: Option<TaskKey>, text: String) {
         let seed = |salt: u32| digest(format!("{} {} {salt}", self.state.requests_made, self.now));
         let mut ids = (0..).map(|salt| seed(salt)[..4 + salt as usize / 8 % 8].to_owned());
-        let id = ids.find(|id| self.state.requests.iter().all(|request| request.id != *id)).unwrap_or_default();
-        self.emit(Event::Asked { request: Request { id, ask, task, text } });
+        let id = ids
+            .find(|id| self.state.requests.iter().all(|request| request.id != *id))
+            .unwrap_or_default();
+        self.emit(Event::Asked {
+            request: Request {
+                id,
+                ask,
+                task,
+                text,
+            },
+        });
     }
 
     /// Notes how the latest attempt ended, for the trail.
     fn conclude(&mut self, task: TaskKey, result: &str) {
-        if self.task(task).attempts.last().is_some_and(|attempt| attempt.result.as_deref() != Some(result)) {
-            self.emit(Event::Concluded { task, result: result.into() });
+        if self
+            .task(task)
+            .attempts
+            .last()
+            .is_some_and(|attempt| attempt.result.as_deref() != Some(result))
+        {
+            self.emit(Event::Concluded {
+                task,
+                result: result.into(),
+            });
         }
     }
 
     /// Drops a candidate, so that the work is built and checked afresh.
     fn unstack(&mut self, task: TaskKey) {
         if self.task(task).candidate.is_some() {
-            self.emit(Event::Stacked { task, candidate: None });
+            self.emit(Event::Stacked {
+                task,
+                candidate: None,
+            });
         }
     }
 }

@@ -16,17 +16,36 @@ impl Step<'_> {
         if let Some(overrun) = self.state.overrun(task, worst, day, false) {
             return self.overran(&payer, overrun);
         }
-        if self.state.paused && task.is_some() || self.state.overrun(task, worst, day, true).is_some() {
+        if self.state.paused && task.is_some()
+            || self.state.overrun(task, worst, day, true).is_some()
+        {
             return Reply::Later;
         }
         let call = CallId(self.state.last_call.0 + 1);
-        self.emit(Event::Reserved { call, reservation: Reservation { payer, worst } });
+        self.emit(Event::Reserved {
+            call,
+            reservation: Reservation { payer, worst },
+        });
         Reply::Granted(call)
     }
 
-    pub(super) fn charge(&mut self, call: Option<CallId>, payer: Payer, usage: Usage, day: Limit) -> Reply {
-        self.emit(Event::Charged { call, payer: payer.clone(), usage });
-        let nothing_more = Usage { unpriced: usage.unpriced, subscription: usage.subscription, ..Usage::default() };
+    pub(super) fn charge(
+        &mut self,
+        call: Option<CallId>,
+        payer: Payer,
+        usage: Usage,
+        day: Limit,
+    ) -> Reply {
+        self.emit(Event::Charged {
+            call,
+            payer: payer.clone(),
+            usage,
+        });
+        let nothing_more = Usage {
+            unpriced: usage.unpriced,
+            subscription: usage.subscription,
+            ..Usage::default()
+        };
         let task = payer.task.and_then(|key| self.state.tasks.get(&key));
         match self.state.overrun(task, nothing_more, day, false) {
             Some(overrun) => self.overran(&payer, overrun),
@@ -62,10 +81,15 @@ impl Step<'_> {
     /// One raise, or a new day, lets every task go on that it makes room for.
     pub(super) fn continue_within_budget(&mut self) {
         let fitting = self.state.requests.iter().filter_map(|request| {
-            let (Ask::Budget(overrun), task) = (&request.ask, self.state.tasks.get(&request.task?)?) else {
+            let (Ask::Budget(overrun), task) =
+                (&request.ask, self.state.tasks.get(&request.task?)?)
+            else {
                 return None;
             };
-            let fits = self.state.overrun(Some(task), overrun.worst, Limit::default(), false).is_none();
+            let fits = self
+                .state
+                .overrun(Some(task), overrun.worst, Limit::default(), false)
+                .is_none();
             (fits && self.state.batch_of(task).is_live()).then_some(task.key)
         });
         for task in fitting.collect::<Vec<_>>() {

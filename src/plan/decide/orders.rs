@@ -35,14 +35,20 @@ pub enum Retry {
 
 impl Task {
     pub fn next_attempt_needs_person(&self) -> bool {
-        self.attempts.len() >= if self.spec.packet.irreversible { 1 } else { MOST_ATTEMPTS }
+        self.attempts.len()
+            >= if self.spec.packet.irreversible {
+                1
+            } else {
+                MOST_ATTEMPTS
+            }
     }
 }
 
 impl State {
     /// Whether a supervisor or the coordinator may run it again once it has ended.
     pub fn may_rerun_unasked(&self, task: &Task) -> bool {
-        let gated = self.batch_of(task).terms.approval.require_operator || task.spec.packet.irreversible;
+        let gated =
+            self.batch_of(task).terms.approval.require_operator || task.spec.packet.irreversible;
         task.approved && !gated && task.attempts.len() < MOST_ATTEMPTS
     }
 }
@@ -57,17 +63,28 @@ impl Step<'_> {
             Order::Discard => ("discard", self.discard(task)?),
             Order::Hand(new) => {
                 let old = self.task(task).handoff.clone();
-                let pick =
-                    |new: Option<String>, old| new.or(old).map(|it| text::clip(&it, 4_000)).filter(|it| !it.is_empty());
+                let pick = |new: Option<String>, old| {
+                    new.or(old)
+                        .map(|it| text::clip(&it, 4_000))
+                        .filter(|it| !it.is_empty())
+                };
                 let (owner, notes) = (pick(new.owner, old.owner), pick(new.notes, old.notes));
-                let handoff = Handoff { owner, notes, next_action: pick(new.next_action, old.next_action) };
+                let handoff = Handoff {
+                    owner,
+                    notes,
+                    next_action: pick(new.next_action, old.next_action),
+                };
                 self.emit(Event::Handed { task, handoff });
                 ("hand over", "has its handoff updated")
             }
             Order::Edit(work) => {
                 self.may_reopen(by, task)?;
                 if self.task(task).phase.is_running() {
-                    return Err(self.refusal(task, "is running again, so the edit was not taken", "Cancel it first."));
+                    return Err(self.refusal(
+                        task,
+                        "is running again, so the edit was not taken",
+                        "Cancel it first.",
+                    ));
                 }
                 self.emit(Event::Saved { task, work });
                 self.emit(Event::Rechecked { task });
@@ -87,14 +104,20 @@ impl Step<'_> {
     fn may_reopen(&self, by: By, key: TaskKey) -> Result<()> {
         let task = self.task(key);
         let (what, hint) = match &task.phase {
-            Phase::Landing | Phase::Landed { .. } | Phase::PendingOperator { .. } => {
-                ("has landed", "Propose a new task, or take this one back with `fanout revert`.")
-            }
+            Phase::Landing | Phase::Landed { .. } | Phase::PendingOperator { .. } => (
+                "has landed",
+                "Propose a new task, or take this one back with `fanout revert`.",
+            ),
             Phase::Answered => ("has been answered", "Propose a new task."),
             Phase::Proposed => ("waits for approval", "Answer its card, or change it there."),
             _ if !task.approved => ("was never approved", "Run its plan again."),
-            phase if phase.is_settled() && !by.is_person() && !self.state.may_rerun_unasked(task) => {
-                ("may be run again only by a person", "Ask for `fanout retry`, or propose the task anew.")
+            phase
+                if phase.is_settled() && !by.is_person() && !self.state.may_rerun_unasked(task) =>
+            {
+                (
+                    "may be run again only by a person",
+                    "Ask for `fanout retry`, or propose the task anew.",
+                )
             }
             _ => return Ok(()),
         };
@@ -104,21 +127,40 @@ impl Step<'_> {
     /// Whether `by` may begin another attempt at it.
     pub(super) fn may_attempt(&self, by: By, task: TaskKey) -> Result<()> {
         match !by.is_person() && self.task(task).next_attempt_needs_person() {
-            true => Err(self.refusal(task, "may be run again only by a person", "Tell the user what it needs.")),
+            true => Err(self.refusal(
+                task,
+                "may be run again only by a person",
+                "Tell the user what it needs.",
+            )),
             false => Ok(()),
         }
     }
 
     fn steer(&mut self, by: By, task: TaskKey, words: String) -> Result<&'static str> {
         if words.trim().is_empty() || words.len() > MAX_WORDS_BYTES {
-            return Err(Error::refused("the message is empty, or longer than 100 kB").hint("Say what to do."));
+            return Err(
+                Error::refused("the message is empty, or longer than 100 kB")
+                    .hint("Say what to do."),
+            );
         }
-        let undeliverable =
-            |error: Error| Error { message: format!("undeliverable: {}", error.message), refused: false, ..error };
+        let undeliverable = |error: Error| Error {
+            message: format!("undeliverable: {}", error.message),
+            refused: false,
+            ..error
+        };
         self.may_reopen(by, task).map_err(undeliverable)?;
-        let (own, ask) = (self.task(task), self.state.request_of(task).map(|request| request.ask.clone()));
+        let (own, ask) = (
+            self.task(task),
+            self.state
+                .request_of(task)
+                .map(|request| request.ask.clone()),
+        );
         if matches!(own.phase, Phase::Cancelled { .. }) {
-            return Err(undeliverable(self.refusal(task, "was cancelled", "Retry it first.")));
+            return Err(undeliverable(self.refusal(
+                task,
+                "was cancelled",
+                "Retry it first.",
+            )));
         }
         if ask == Some(Ask::Question) {
             self.may_answer_question(by, task)?;
@@ -140,7 +182,11 @@ impl Step<'_> {
             self.may_attempt(by, task).map_err(undeliverable)?;
         }
         self.emit(Event::Steered { task, text: words });
-        Ok(if at_work { "has the message queued for its next step" } else { self.send_back(task, None, None) })
+        Ok(if at_work {
+            "has the message queued for its next step"
+        } else {
+            self.send_back(task, None, None)
+        })
     }
 
     fn retry(&mut self, by: By, key: TaskKey, how: Retry) -> Result<&'static str> {
@@ -149,14 +195,33 @@ impl Step<'_> {
         let rung = task.rung() + usize::from(how == Retry::Escalate);
         if matches!(task.phase, Phase::Blocked { .. }) {
             return Err(self.refusal(key, "is blocked", "Retry the task that it depends on."));
-        } else if self.state.request_of(key).is_some_and(|request| matches!(request.ask, Ask::Squashed(_))) {
+        } else if self
+            .state
+            .request_of(key)
+            .is_some_and(|request| matches!(request.ask, Ask::Squashed(_)))
+        {
             return Err(self.refusal(key, "may have landed already", "Answer its request."));
         } else if how == Retry::Escalate && rung >= task.spec.ladder.len() {
-            return Err(self.refusal(key, "has no profile to escalate to", "Set `escalate_to` on its profile."));
+            return Err(self.refusal(
+                key,
+                "has no profile to escalate to",
+                "Set `escalate_to` on its profile.",
+            ));
         } else if how == Retry::Checks && task.work.is_none() {
-            return Err(self.refusal(key, "has no saved work to check", "Retry it without --checks."));
-        } else if how != Retry::Escalate && self.state.is_moving(task) && !matches!(task.phase, Phase::Queued(_)) {
-            return Err(self.refusal(key, "is still under way", "Cancel it first, or wait for it."));
+            return Err(self.refusal(
+                key,
+                "has no saved work to check",
+                "Retry it without --checks.",
+            ));
+        } else if how != Retry::Escalate
+            && self.state.is_moving(task)
+            && !matches!(task.phase, Phase::Queued(_))
+        {
+            return Err(self.refusal(
+                key,
+                "is still under way",
+                "Cancel it first, or wait for it.",
+            ));
         }
         if how == Retry::Checks {
             self.emit(Event::Rechecked { task: key });
@@ -164,27 +229,55 @@ impl Step<'_> {
             return Ok("goes to its checks");
         }
         self.may_attempt(by, key)?;
-        let ended = self.state.status(task).1.filter(|_| !matches!(task.phase, Phase::Queued(_)));
+        let ended = self
+            .state
+            .status(task)
+            .1
+            .filter(|_| !matches!(task.phase, Phase::Queued(_)));
         let message = task.work.as_ref().map(|_| {
-            let ended = ended.map(|why| format!(" It ended like this: {why}")).unwrap_or_default();
+            let ended = ended
+                .map(|why| format!(" It ended like this: {why}"))
+                .unwrap_or_default();
             format!("An earlier attempt's changes are in the worktree.{ended}")
         });
-        let cause = if task.attempts.is_empty() { Cause::First } else { Cause::Retry };
-        self.queue(key, Next::Attempt { cause, rung, message });
-        Ok(if how == Retry::Escalate { "goes to the next profile" } else { "runs again" })
+        let cause = if task.attempts.is_empty() {
+            Cause::First
+        } else {
+            Cause::Retry
+        };
+        self.queue(
+            key,
+            Next::Attempt {
+                cause,
+                rung,
+                message,
+            },
+        );
+        Ok(if how == Retry::Escalate {
+            "goes to the next profile"
+        } else {
+            "runs again"
+        })
     }
 
     fn cancel(&mut self, by: By, task: TaskKey) -> Result<&'static str> {
         match self.task(task).phase.clone() {
             Phase::Cancelled { .. } | Phase::Failed { .. } => return Ok("had ended already"),
-            Phase::Answered => return Err(self.refusal(task, "has been answered", "There is nothing to cancel.")),
+            Phase::Answered => {
+                return Err(self.refusal(task, "has been answered", "There is nothing to cancel."));
+            }
             phase if phase.is_success() || phase == Phase::Landing => {
                 return Err(self.refusal(task, "has landed", "`fanout revert` takes it back."));
             }
             phase if phase.is_running() => self.conclude(task, "cancelled"),
             _ => {}
         }
-        self.go(task, Phase::Cancelled { reason: format!("It was cancelled by {}.", by.name()) });
+        self.go(
+            task,
+            Phase::Cancelled {
+                reason: format!("It was cancelled by {}.", by.name()),
+            },
+        );
         if by == By::Coordinator {
             self.emit(Event::Noted { task });
         }
@@ -195,9 +288,18 @@ impl Step<'_> {
     fn discard(&mut self, task: TaskKey) -> Result<&'static str> {
         let phase = &self.task(task).phase;
         if phase.is_success() || *phase == Phase::Landing {
-            return Err(self.refusal(task, "has no unlanded work", "`fanout revert` takes a slice back."));
+            return Err(self.refusal(
+                task,
+                "has no unlanded work",
+                "`fanout revert` takes a slice back.",
+            ));
         }
-        self.go(task, Phase::Cancelled { reason: "Its work was discarded.".into() });
+        self.go(
+            task,
+            Phase::Cancelled {
+                reason: "Its work was discarded.".into(),
+            },
+        );
         self.emit(Event::Saved { task, work: None });
         self.revise_card(self.task(task).batch);
         Ok("is discarded")

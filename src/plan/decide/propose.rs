@@ -56,7 +56,10 @@ pub enum Standing {
 
 impl Standing {
     pub fn is_done(&self) -> bool {
-        matches!(self, Self::Landed(_) | Self::Vouched(_) | Self::PendingOperator(_) | Self::Answered(_))
+        matches!(
+            self,
+            Self::Landed(_) | Self::Vouched(_) | Self::PendingOperator(_) | Self::Answered(_)
+        )
     }
 
     /// Approving its batch sets it going.
@@ -77,35 +80,82 @@ enum Fate {
 impl Step<'_> {
     pub(super) fn propose(&mut self, by: By, proposal: Proposal) -> BatchId {
         let fates = self.fates(&proposal);
-        let Proposal { header, terms, untrusted, entries, again, budget, amends, .. } = proposal;
+        let Proposal {
+            header,
+            terms,
+            untrusted,
+            entries,
+            again,
+            budget,
+            amends,
+            ..
+        } = proposal;
         let batch = amends.unwrap_or(BatchId(self.state.last_batch.0 + 1));
 
         // Keys follow the start order, so that a dependency is always seen before its dependant.
         let packets: Vec<_> = entries.iter().map(|entry| &entry.spec.packet).collect();
         let order = start_order(&packets).unwrap_or_else(|_| (0..entries.len()).collect());
-        let (mut keys, mut last) = (vec![TaskKey::default(); entries.len()], self.state.last_task.0);
+        let (mut keys, mut last) = (
+            vec![TaskKey::default(); entries.len()],
+            self.state.last_task.0,
+        );
         for at in &order {
             last += u64::from(matches!(fates[*at], Fate::New(_)));
-            keys[*at] = if let Fate::Join(key) | Fate::Adopt(key) = fates[*at] { key } else { TaskKey(last) };
+            keys[*at] = if let Fate::Join(key) | Fate::Adopt(key) = fates[*at] {
+                key
+            } else {
+                TaskKey(last)
+            };
         }
-        let by_id: BTreeMap<_, _> = packets.iter().map(|packet| packet.id.as_str()).zip(keys.iter().copied()).collect();
-        let find =
-            |id: &String| by_id.get(id.as_str()).copied().or_else(|| self.state.find(id).ok().map(|task| task.key));
-        let needs: Vec<Vec<_>> = packets.iter().map(|packet| packet.after.iter().filter_map(find).collect()).collect();
+        let by_id: BTreeMap<_, _> = packets
+            .iter()
+            .map(|packet| packet.id.as_str())
+            .zip(keys.iter().copied())
+            .collect();
+        let find = |id: &String| {
+            by_id
+                .get(id.as_str())
+                .copied()
+                .or_else(|| self.state.find(id).ok().map(|task| task.key))
+        };
+        let needs: Vec<Vec<_>> = packets
+            .iter()
+            .map(|packet| packet.after.iter().filter_map(find).collect())
+            .collect();
 
         let on_branch = |task: &Task| self.state.batch_of(task).header.branch == header.branch;
-        let is_quiet = !self.state.open_tasks().any(|task| task.phase.is_running() && on_branch(task));
-        if is_quiet && self.state.tips.get(&header.branch).is_some_and(|tip| *tip != header.base) {
-            self.emit(Event::Tip { branch: header.branch.clone(), commit: header.base.clone() });
+        let is_quiet = !self
+            .state
+            .open_tasks()
+            .any(|task| task.phase.is_running() && on_branch(task));
+        if is_quiet
+            && self
+                .state
+                .tips
+                .get(&header.branch)
+                .is_some_and(|tip| *tip != header.base)
+        {
+            self.emit(Event::Tip {
+                branch: header.branch.clone(),
+                commit: header.base.clone(),
+            });
         }
         match amends {
             Some(_) => self.amend(by, batch, header, &keys),
-            None => self.emit(Event::Proposed { batch, header, tasks: keys.clone() }),
+            None => self.emit(Event::Proposed {
+                batch,
+                header,
+                tasks: keys.clone(),
+            }),
         }
         self.set_terms(batch, terms, untrusted, budget);
         let mut bereft = Vec::new();
         for at in order {
-            let (task, mut spec, needs) = (keys[at], Box::new(entries[at].spec.clone()), needs[at].clone());
+            let (task, mut spec, needs) = (
+                keys[at],
+                Box::new(entries[at].spec.clone()),
+                needs[at].clone(),
+            );
             match fates[at] {
                 Fate::Join(_) => {}
                 Fate::Adopt(_) => {
@@ -118,7 +168,12 @@ impl Step<'_> {
                         bereft.push(self.task(twin).batch);
                         self.withdraw(twin, "A later batch took its place.");
                     }
-                    self.emit(Event::Added { task, batch, spec, needs });
+                    self.emit(Event::Added {
+                        task,
+                        batch,
+                        spec,
+                        needs,
+                    });
                     if !again {
                         self.stand(task, entries[at].standing.clone());
                     }
@@ -127,17 +182,29 @@ impl Step<'_> {
         }
         bereft.sort();
         bereft.dedup();
-        bereft.into_iter().filter(|other| *other != batch).for_each(|other| self.revise_card(other));
+        bereft
+            .into_iter()
+            .filter(|other| *other != batch)
+            .for_each(|other| self.revise_card(other));
         self.present_card(by, batch);
         batch
     }
 
     fn fates(&self, proposal: &Proposal) -> Vec<Fate> {
         let state = &*self.state;
-        let on_branch = |task: &&Task| !task.replaced && state.batch_of(task).header.branch == proposal.header.branch;
-        let twins: BTreeMap<_, _> =
-            state.tasks.values().filter(on_branch).map(|task| ((task.id(), task.spec.hash.as_str()), task)).collect();
-        let amended = proposal.amends.iter().flat_map(|batch| state.still_open(&state.batches[batch]));
+        let on_branch = |task: &&Task| {
+            !task.replaced && state.batch_of(task).header.branch == proposal.header.branch
+        };
+        let twins: BTreeMap<_, _> = state
+            .tasks
+            .values()
+            .filter(on_branch)
+            .map(|task| ((task.id(), task.spec.hash.as_str()), task))
+            .collect();
+        let amended = proposal
+            .amends
+            .iter()
+            .flat_map(|batch| state.still_open(&state.batches[batch]));
         let amended: BTreeMap<_, _> = amended.map(|task| (task.id(), task)).collect();
         let fate = |Entry { spec, standing }: &Entry| {
             if let Some(task) = amended.get(spec.packet.id.as_str()) {
@@ -147,8 +214,13 @@ impl Step<'_> {
                     Fate::Adopt(task.key)
                 };
             }
-            let Some(twin) = twins.get(&(spec.packet.id.as_str(), spec.hash.as_str())) else { return Fate::New(None) };
-            let in_git = matches!(standing, Standing::Landed(_) | Standing::Vouched(_) | Standing::PendingOperator(_));
+            let Some(twin) = twins.get(&(spec.packet.id.as_str(), spec.hash.as_str())) else {
+                return Fate::New(None);
+            };
+            let in_git = matches!(
+                standing,
+                Standing::Landed(_) | Standing::Vouched(_) | Standing::PendingOperator(_)
+            );
             let accepted = twin.attempts.is_empty() && matches!(standing, Standing::Squashed(_));
             let stands = twin.is_explore() || in_git || accepted || twin.since >= proposal.read_at;
             match &twin.phase {
@@ -156,8 +228,12 @@ impl Step<'_> {
                 phase if phase.is_settled() => Fate::New(None),
                 phase if phase.is_running() || state.is_moving(twin) => Fate::Join(twin.key),
                 // Another batch would bring another budget.
-                _ if proposal.header.source.is_model() && state.is_stopped_by_budget(twin) => Fate::Join(twin.key),
-                _ if in_git && !proposal.again || twin.attempts.is_empty() && twin.work.is_none() => {
+                _ if proposal.header.source.is_model() && state.is_stopped_by_budget(twin) => {
+                    Fate::Join(twin.key)
+                }
+                _ if in_git && !proposal.again
+                    || twin.attempts.is_empty() && twin.work.is_none() =>
+                {
                     Fate::New(Some(twin.key))
                 }
                 _ => Fate::Adopt(twin.key),
@@ -167,32 +243,68 @@ impl Step<'_> {
     }
 
     fn amend(&mut self, by: By, batch: BatchId, header: Header, keys: &[TaskKey]) {
-        let left: Vec<_> =
-            self.state.tasks_of(&self.state.batches[&batch]).filter(|task| !keys.contains(&task.key)).collect();
-        let tasks = left.iter().filter(|task| task.phase.is_settled()).map(|task| task.key).chain(keys.iter().copied());
-        let own = |task: &&&Task| !task.phase.is_settled() && !task.phase.is_running() && task.batch == batch;
-        let (tasks, left_out): (_, Vec<_>) = (tasks.collect(), left.iter().filter(own).map(|task| task.key).collect());
+        let left: Vec<_> = self
+            .state
+            .tasks_of(&self.state.batches[&batch])
+            .filter(|task| !keys.contains(&task.key))
+            .collect();
+        let tasks = left
+            .iter()
+            .filter(|task| task.phase.is_settled())
+            .map(|task| task.key)
+            .chain(keys.iter().copied());
+        let own = |task: &&&Task| {
+            !task.phase.is_settled() && !task.phase.is_running() && task.batch == batch
+        };
+        let (tasks, left_out): (_, Vec<_>) = (
+            tasks.collect(),
+            left.iter().filter(own).map(|task| task.key).collect(),
+        );
         self.record(by, "amend", format!("batch {batch}"));
-        self.emit(Event::Amended { batch, header, tasks });
+        self.emit(Event::Amended {
+            batch,
+            header,
+            tasks,
+        });
         self.emit(Event::ClockStopped { batch });
         for task in left_out {
             match self.task(task).approved {
-                true => self.go(task, Phase::Cancelled { reason: "It was left out on the card.".into() }),
+                true => self.go(
+                    task,
+                    Phase::Cancelled {
+                        reason: "It was left out on the card.".into(),
+                    },
+                ),
                 false => self.withdraw(task, "It was left out on the card."),
             }
         }
     }
 
     pub(super) fn withdraw(&mut self, task: TaskKey, reason: &str) {
-        self.go(task, Phase::Cancelled { reason: reason.into() });
+        self.go(
+            task,
+            Phase::Cancelled {
+                reason: reason.into(),
+            },
+        );
         self.emit(Event::Replaced { task });
     }
 
     fn adopt(&mut self, task: TaskKey, batch: BatchId, spec: Box<Spec>, needs: Vec<TaskKey>) {
-        let checks =
-            |step: &Self| step.state.checks(step.task(task)).into_iter().map(str::to_owned).collect::<Vec<_>>();
+        let checks = |step: &Self| {
+            step.state
+                .checks(step.task(task))
+                .into_iter()
+                .map(str::to_owned)
+                .collect::<Vec<_>>()
+        };
         let before = checks(self);
-        self.emit(Event::Adopted { task, batch, spec, needs });
+        self.emit(Event::Adopted {
+            task,
+            batch,
+            spec,
+            needs,
+        });
         if checks(self) != before {
             self.check_anew(task);
         }
@@ -200,8 +312,10 @@ impl Step<'_> {
 
     /// Its checks have changed, so what they said no longer counts.
     pub(super) fn check_anew(&mut self, task: TaskKey) {
-        let asked =
-            self.state.request_of(task).is_some_and(|request| matches!(request.ask, Ask::Unchecked | Ask::Hold));
+        let asked = self
+            .state
+            .request_of(task)
+            .is_some_and(|request| matches!(request.ask, Ask::Unchecked | Ask::Hold));
         if asked || matches!(self.task(task).phase, Phase::Obstructed { .. }) {
             self.queue(task, Next::Check);
         }

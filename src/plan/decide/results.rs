@@ -65,41 +65,79 @@ pub enum Landing {
 
 impl Step<'_> {
     pub(super) fn done(&mut self, key: TaskKey, done: Done) {
-        let Some(task) = self.state.tasks.get(&key) else { return };
+        let Some(task) = self.state.tasks.get(&key) else {
+            return;
+        };
         let checking = task.phase == Phase::Checking;
-        let is_work = |commit: &Oid| task.work.as_ref().is_some_and(|work| work.commit == *commit);
+        let is_work = |commit: &Oid| {
+            task.work
+                .as_ref()
+                .is_some_and(|work| work.commit == *commit)
+        };
         match done {
             Done::Worked(worked, saved) => {
                 let current = task.phase == Phase::Working && task.turn == worked.turn;
                 // A cancelled worker's last edits are kept too.
-                let keeps = !task.phase.is_success() && !matches!(task.phase, Phase::Checking | Phase::Landing);
-                if let Some(work) = saved.filter(|work| keeps && (work.is_some() || task.work.is_some())) {
+                let keeps = !task.phase.is_success()
+                    && !matches!(task.phase, Phase::Checking | Phase::Landing);
+                if let Some(work) =
+                    saved.filter(|work| keeps && (work.is_some() || task.work.is_some()))
+                {
                     self.emit(Event::Saved { task: key, work });
                 }
                 if current {
                     self.worked(key, worked);
                 }
             }
-            Done::Built { work, parent, stage } if checking && is_work(&work) => {
+            Done::Built {
+                work,
+                parent,
+                stage,
+            } if checking && is_work(&work) => {
                 let stage = match stage {
-                    Stage::Built(commit) if self.state.checks(task).is_empty() => Stage::Green(commit),
+                    Stage::Built(commit) if self.state.checks(task).is_empty() => {
+                        Stage::Green(commit)
+                    }
                     stage => stage,
                 };
-                self.emit(Event::Stacked { task: key, candidate: Some(Candidate { parent, stage }) });
+                self.emit(Event::Stacked {
+                    task: key,
+                    candidate: Some(Candidate { parent, stage }),
+                });
             }
-            Done::Checked { commit, runs, fault, confirmed } if checking => {
-                let Some(old) = task.candidate.as_ref().filter(|it| it.commit() == Some(&commit)) else { return };
+            Done::Checked {
+                commit,
+                runs,
+                fault,
+                confirmed,
+            } if checking => {
+                let Some(old) = task
+                    .candidate
+                    .as_ref()
+                    .filter(|it| it.commit() == Some(&commit))
+                else {
+                    return;
+                };
                 let stage = match fault {
                     None => Stage::Green(commit),
                     Some(fault @ Fault::Red { .. }) if !confirmed => Stage::Suspect(commit, fault),
                     Some(fault) => Stage::Faulty(fault),
                 };
-                let candidate = Some(Candidate { parent: old.parent.clone(), stage });
+                let candidate = Some(Candidate {
+                    parent: old.parent.clone(),
+                    stage,
+                });
                 self.emit(Event::Checked { task: key, runs });
-                self.emit(Event::Stacked { task: key, candidate });
+                self.emit(Event::Stacked {
+                    task: key,
+                    candidate,
+                });
             }
             Done::Reviewed { work, review } if is_work(&work) => {
-                let review = Review { findings: text::clip(&review.findings, REPORT_BYTES), ..review };
+                let review = Review {
+                    findings: text::clip(&review.findings, REPORT_BYTES),
+                    ..review
+                };
                 self.emit(Event::Reviewed { task: key, review });
             }
             Done::ReviewOverBudget if checking => self.hold_for_budget(key),
@@ -108,20 +146,36 @@ impl Step<'_> {
                 self.conclude(key, FOUND);
                 self.has_landed(key, commit);
             }
-            Done::Unobstructed if matches!(task.phase, Phase::Obstructed { .. }) => self.queue(key, Next::Check),
+            Done::Unobstructed if matches!(task.phase, Phase::Obstructed { .. }) => {
+                self.queue(key, Next::Check)
+            }
             _ => {}
         }
     }
 
-    fn worked(&mut self, task: TaskKey, Worked { outcome, profile, .. }: Worked) {
+    fn worked(
+        &mut self,
+        task: TaskKey,
+        Worked {
+            outcome, profile, ..
+        }: Worked,
+    ) {
         let said = match &outcome {
-            Outcome::Done(said) | Outcome::Asked(said) | Outcome::GaveUp(said) | Outcome::Stuck(said) => said,
+            Outcome::Done(said)
+            | Outcome::Asked(said)
+            | Outcome::GaveUp(said)
+            | Outcome::Stuck(said) => said,
             Outcome::Failed(said) => said,
             Outcome::OverBudget | Outcome::Stopped => "",
         };
         let said = text::clip(said.trim(), REPORT_BYTES);
-        let report = Some(said.clone()).filter(|said| !said.is_empty() && !matches!(outcome, Outcome::Failed(_)));
-        self.emit(Event::Reported { task, profile, report });
+        let report = Some(said.clone())
+            .filter(|said| !said.is_empty() && !matches!(outcome, Outcome::Failed(_)));
+        self.emit(Event::Reported {
+            task,
+            profile,
+            report,
+        });
         let own = self.task(task);
         match outcome {
             Outcome::Done(_) if own.undelivered().next().is_some() => {
@@ -135,7 +189,13 @@ impl Step<'_> {
             Outcome::Asked(_) => self.need_person(task, Ask::Question, said),
             Outcome::GaveUp(_) => {
                 self.conclude(task, "gave up");
-                self.go(task, Phase::Failed { reason: format!("The worker gave up: {said}"), replan: true });
+                self.go(
+                    task,
+                    Phase::Failed {
+                        reason: format!("The worker gave up: {said}"),
+                        replan: true,
+                    },
+                );
             }
             Outcome::Stuck(_) => {
                 self.conclude(task, "stuck");
@@ -154,10 +214,21 @@ impl Step<'_> {
     pub(super) fn submit(&mut self, task: TaskKey) {
         let own = self.task(task);
         let gate = self.state.gate(own);
-        let strays: Vec<_> = own.changes().filter(|change| gate.judge(change).is_some()).cloned().collect();
+        let strays: Vec<_> = own
+            .changes()
+            .filter(|change| gate.judge(change).is_some())
+            .cloned()
+            .collect();
         if own.changes().next().is_none() {
-            let who = if own.has_model() { "The worker" } else { "The command" };
-            let said = own.report.as_deref().map(|report| format!(" It said: {}", text::clip(report, 2_000)));
+            let who = if own.has_model() {
+                "The worker"
+            } else {
+                "The command"
+            };
+            let said = own
+                .report
+                .as_deref()
+                .map(|report| format!(" It said: {}", text::clip(report, 2_000)));
             let text = match own.work {
                 Some(_) => "Without the dropped paths, it has changed nothing.".into(),
                 None => format!("{who} changed nothing.{}", said.unwrap_or_default()),
@@ -174,14 +245,22 @@ impl Step<'_> {
     pub(super) fn strayed(&mut self, task: TaskKey, strays: Vec<Change>) {
         let gate = self.state.gate(self.task(task));
         let named = |protected: bool, what: &str| {
-            let kind = strays.iter().filter(|change| (gate.judge(change) == Some(Stray::Protected)) == protected);
+            let kind = strays
+                .iter()
+                .filter(|change| (gate.judge(change) == Some(Stray::Protected)) == protected);
             let paths = text::some_of(kind.map(|change| text::visible(&change.path)), 20);
             (!paths.is_empty()).then(|| format!("It changed {what}: {paths}."))
         };
-        let sentences = named(false, "paths outside its scope").into_iter().chain(named(true, "protected files"));
+        let sentences = named(false, "paths outside its scope")
+            .into_iter()
+            .chain(named(true, "protected files"));
         let text = sentences.collect::<Vec<_>>().join(" ") + STRAY_CHOICES;
         self.conclude(task, "strayed");
-        self.need_person(task, Ask::Scope(strays.into_iter().map(|change| change.path).collect()), text);
+        self.need_person(
+            task,
+            Ask::Scope(strays.into_iter().map(|change| change.path).collect()),
+            text,
+        );
     }
 
     fn landing(&mut self, task: TaskKey, landing: Landing) {
@@ -189,9 +268,16 @@ impl Step<'_> {
         let (branch, pushes, batch) = (batch.header.branch.clone(), batch.terms.push, batch.id);
         match landing {
             Landing::Landed(commit) => {
-                self.emit(Event::Tip { branch: branch.clone(), commit: commit.clone() });
+                self.emit(Event::Tip {
+                    branch: branch.clone(),
+                    commit: commit.clone(),
+                });
                 if pushes {
-                    self.emit(Event::PushDue { branch, batch, commit: commit.clone() });
+                    self.emit(Event::PushDue {
+                        branch,
+                        batch,
+                        commit: commit.clone(),
+                    });
                 }
                 self.conclude(task, LANDED);
                 self.has_landed(task, commit);
@@ -215,19 +301,39 @@ impl Step<'_> {
     }
 
     pub(super) fn await_operator(&mut self, task: TaskKey, commit: Oid) {
-        let commands: Vec<_> =
-            self.task(task).spec.packet.operator.iter().map(|command| text::visible(command)).collect();
-        let text = format!("It has landed, and a person must run: `{}`.", commands.join("`, `"));
+        let commands: Vec<_> = self
+            .task(task)
+            .spec
+            .packet
+            .operator
+            .iter()
+            .map(|command| text::visible(command))
+            .collect();
+        let text = format!(
+            "It has landed, and a person must run: `{}`.",
+            commands.join("`, `")
+        );
         self.go(task, Phase::PendingOperator { commit });
         self.ask(Ask::Operator, Some(task), text);
     }
 
     fn mark_reverted(&mut self, revert: TaskKey, commit: &Oid) {
-        let Some(slice) = self.task(revert).spec.reverts.as_ref() else { return };
-        if let Some(task) =
-            self.state.tasks.values().find(|task| task.phase.commit() == Some(slice)).map(|task| task.key)
+        let Some(slice) = self.task(revert).spec.reverts.as_ref() else {
+            return;
+        };
+        if let Some(task) = self
+            .state
+            .tasks
+            .values()
+            .find(|task| task.phase.commit() == Some(slice))
+            .map(|task| task.key)
         {
-            self.go(task, Phase::Cancelled { reason: format!("Its slice was reverted by {}.", commit.short()) });
+            self.go(
+                task,
+                Phase::Cancelled {
+                    reason: format!("Its slice was reverted by {}.", commit.short()),
+                },
+            );
             self.emit(Event::Saved { task, work: None });
             self.emit(Event::Noted { task });
         }

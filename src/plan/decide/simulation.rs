@@ -49,26 +49,55 @@ impl World {
     fn new(seed: u64, calm: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         let hold = !calm && rng.u8(..8) == 0;
-        let terms = Terms { workers: rng.usize(1..6), check_slots: rng.usize(1..4), hold, ..Terms::default() };
+        let terms = Terms {
+            workers: rng.usize(1..6),
+            check_slots: rng.usize(1..4),
+            hold,
+            ..Terms::default()
+        };
         let entry = |n: usize, rng: &mut Rng| {
             let packet = Packet {
                 id: format!("t{n}"),
                 goal: "Work".into(),
                 write: [SCOPES[rng.usize(..SCOPES.len())]].into_iter().collect(),
-                after: (0..n).filter(|_| rng.u8(..6) == 0).map(|need| format!("t{need}")).collect(),
-                verify: (calm || rng.u8(..6) > 0).then_some("check").into_iter().collect(),
+                after: (0..n)
+                    .filter(|_| rng.u8(..6) == 0)
+                    .map(|need| format!("t{need}"))
+                    .collect(),
+                verify: (calm || rng.u8(..6) > 0)
+                    .then_some("check")
+                    .into_iter()
+                    .collect(),
                 ..Packet::default()
             };
-            let ladder = (0..rng.usize(..3)).map(|n| Rung { profile: format!("p{n}"), fix_rounds: 3 }).collect();
+            let ladder = (0..rng.usize(..3))
+                .map(|n| Rung {
+                    profile: format!("p{n}"),
+                    fix_rounds: 3,
+                })
+                .collect();
             let reviewer = (rng.u8(..4) == 0).then(|| "reviewer".into());
             Entry {
-                spec: Spec { hash: packet.hash(), packet, ladder, reviewer, ..Spec::default() },
+                spec: Spec {
+                    hash: packet.hash(),
+                    packet,
+                    ladder,
+                    reviewer,
+                    ..Spec::default()
+                },
                 ..Entry::default()
             }
         };
         let mut entries: Vec<_> = (0..rng.usize(1..10)).map(|n| entry(n, &mut rng)).collect();
         rng.shuffle(&mut entries);
-        Self { rng, terms, entries, calm, tip: Oid("0".into()), ..Self::default() }
+        Self {
+            rng,
+            terms,
+            entries,
+            calm,
+            tip: Oid("0".into()),
+            ..Self::default()
+        }
     }
 
     fn give(&mut self, input: Input) -> Result<Reply> {
@@ -79,42 +108,96 @@ impl World {
 
     fn decide(&mut self, input: Input) -> Result<Reply> {
         self.now += 1;
-        let decision = decide(&mut self.state, input, &Now { ms: self.now, date: "2030-01-01".into() });
-        let stored: Vec<Event> = serde_json::from_str(&serde_json::to_string(&decision.events).unwrap()).unwrap();
-        stored.iter().for_each(|event| self.replayed.apply(event, self.now).unwrap());
+        let decision = decide(
+            &mut self.state,
+            input,
+            &Now {
+                ms: self.now,
+                date: "2030-01-01".into(),
+            },
+        );
+        let stored: Vec<Event> =
+            serde_json::from_str(&serde_json::to_string(&decision.events).unwrap()).unwrap();
+        stored
+            .iter()
+            .for_each(|event| self.replayed.apply(event, self.now).unwrap());
         assert_eq!(self.replayed, self.state, "replay differs");
         assert!(self.state.is_sound(), "its journal would not load");
 
-        let running: Vec<_> = self.state.tasks.values().filter(|task| task.phase.is_running()).collect();
+        let running: Vec<_> = self
+            .state
+            .tasks
+            .values()
+            .filter(|task| task.phase.is_running())
+            .collect();
         for (at, task) in running.iter().enumerate() {
-            assert!(running[..at].iter().all(|other| !other.scope.overlaps(&task.scope)), "running scopes overlap");
+            assert!(
+                running[..at]
+                    .iter()
+                    .all(|other| !other.scope.overlaps(&task.scope)),
+                "running scopes overlap"
+            );
             assert!(task.approved, "it started unseen");
             let needs = task.spec.packet.after.iter();
-            assert!(needs.clone().all(|need| self.landed.contains_key(need)), "it started before {needs:?}");
+            assert!(
+                needs.clone().all(|need| self.landed.contains_key(need)),
+                "it started before {needs:?}"
+            );
         }
-        assert!(running.iter().filter(|task| task.phase == Phase::Working).count() <= self.terms.workers);
+        assert!(
+            running
+                .iter()
+                .filter(|task| task.phase == Phase::Working)
+                .count()
+                <= self.terms.workers
+        );
         decision.reply
     }
 
     fn reconcile(&mut self) {
         let wanted = self.state.wanted();
-        let checks = wanted.values().filter(|job| matches!(job, Job::Check { .. } | Job::Confirm { .. }));
+        let checks = wanted
+            .values()
+            .filter(|job| matches!(job, Job::Check { .. } | Job::Confirm { .. }));
         assert!(checks.count() <= self.terms.check_slots);
-        self.running.iter_mut().for_each(|(key, (job, stale))| *stale |= !wanted.get(key).is_some_and(|it| it.is(job)));
-        wanted.into_iter().for_each(|(key, job)| _ = self.running.entry(key).or_insert((job, false)));
+        self.running.iter_mut().for_each(|(key, (job, stale))| {
+            *stale |= !wanted.get(key).is_some_and(|it| it.is(job))
+        });
+        wanted
+            .into_iter()
+            .for_each(|(key, job)| _ = self.running.entry(key).or_insert((job, false)));
     }
 
     fn propose(&mut self) {
-        let standing =
-            |entry: &Entry| self.landed.get(&entry.spec.packet.id).cloned().map_or(Standing::Open, Standing::Landed);
+        let standing = |entry: &Entry| {
+            self.landed
+                .get(&entry.spec.packet.id)
+                .cloned()
+                .map_or(Standing::Open, Standing::Landed)
+        };
         let proposal = Proposal {
-            header: Header { branch: "main".into(), base: self.tip.clone(), ..Header::default() },
+            header: Header {
+                branch: "main".into(),
+                base: self.tip.clone(),
+                ..Header::default()
+            },
             terms: self.terms.clone(),
-            entries: self.entries.iter().map(|entry| Entry { standing: standing(entry), ..entry.clone() }).collect(),
+            entries: self
+                .entries
+                .iter()
+                .map(|entry| Entry {
+                    standing: standing(entry),
+                    ..entry.clone()
+                })
+                .collect(),
             read_at: self.now + 1,
             ..Proposal::default()
         };
-        let by = if self.calm || self.rng.bool() { By::Yes } else { By::Cli };
+        let by = if self.calm || self.rng.bool() {
+            By::Yes
+        } else {
+            By::Cli
+        };
         self.give(Input::Propose(by, Box::new(proposal))).unwrap();
     }
 
@@ -128,14 +211,26 @@ impl World {
     }
 
     fn work(&mut self, task: &Task) -> Option<Work> {
-        let own = task.spec.packet.write[0].replace('*', "m").trim_end_matches('/').to_owned() + "/f";
+        let own = task.spec.packet.write[0]
+            .replace('*', "m")
+            .trim_end_matches('/')
+            .to_owned()
+            + "/f";
         let path = if self.trouble(8) {
             SCOPES[self.rng.usize(..2) * 2].to_owned() + "stray"
         } else {
             own.replace(".rs/f", ".rs")
         };
-        let changes = vec![Change { path, kind: ChangeKind::Added }];
-        Some(Work { base: self.tip.clone(), commit: self.commit(), changes }).filter(|_| !self.trouble(12))
+        let changes = vec![Change {
+            path,
+            kind: ChangeKind::Added,
+        }];
+        Some(Work {
+            base: self.tip.clone(),
+            commit: self.commit(),
+            changes,
+        })
+        .filter(|_| !self.trouble(12))
     }
 
     fn land(&mut self, task: &Task, commit: Oid) -> Landing {
@@ -146,10 +241,25 @@ impl World {
         }
         assert_eq!(task.phase, Phase::Landing);
         let is_checked = !task.spec.packet.verify.is_empty();
-        assert!(!is_checked || self.green.contains(&commit), "it landed on a tree that was not checked");
-        assert!(is_checked && !self.terms.hold || self.released.contains(&task.key), "it landed without a person");
-        assert!(task.changes().all(|change| task.scope.contains(&change.path)), "a stray landed");
-        assert!(self.landed.insert(task.id().into(), commit.clone()).is_none(), "it landed twice");
+        assert!(
+            !is_checked || self.green.contains(&commit),
+            "it landed on a tree that was not checked"
+        );
+        assert!(
+            is_checked && !self.terms.hold || self.released.contains(&task.key),
+            "it landed without a person"
+        );
+        assert!(
+            task.changes()
+                .all(|change| task.scope.contains(&change.path)),
+            "a stray landed"
+        );
+        assert!(
+            self.landed
+                .insert(task.id().into(), commit.clone())
+                .is_none(),
+            "it landed twice"
+        );
         self.tip = commit.clone();
         Landing::Landed(commit)
     }
@@ -158,9 +268,15 @@ impl World {
     fn move_branch(&mut self) -> Vec<(TaskKey, Landing)> {
         let (mut landings, mut together) = (Vec::new(), true);
         for task in self.state.landing_on("main").cloned().collect::<Vec<_>>() {
-            let landing = if together { self.land(&task, task.slice().unwrap().1.clone()) } else { Landing::Behind };
+            let landing = if together {
+                self.land(&task, task.slice().unwrap().1.clone())
+            } else {
+                Landing::Behind
+            };
             together &= matches!(landing, Landing::Landed(_));
-            self.most_together = self.most_together.max(landings.len() + usize::from(together));
+            self.most_together = self
+                .most_together
+                .max(landings.len() + usize::from(together));
             together &= !self.trouble(4);
             landings.push((task.key, landing));
         }
@@ -168,19 +284,59 @@ impl World {
     }
 
     fn finish_job(&mut self) {
-        let Some(key) = self.rng.choice(self.running.keys().copied().collect::<Vec<_>>()) else { return };
-        let ((job, stale), task) = (self.running.remove(&key).unwrap(), self.state.tasks[&key].clone());
-        let red = || Fault::Red { command: "check".into(), how: "failed".into(), lines: String::new(), already: false };
+        let Some(key) = self
+            .rng
+            .choice(self.running.keys().copied().collect::<Vec<_>>())
+        else {
+            return;
+        };
+        let ((job, stale), task) = (
+            self.running.remove(&key).unwrap(),
+            self.state.tasks[&key].clone(),
+        );
+        let red = || Fault::Red {
+            command: "check".into(),
+            how: "failed".into(),
+            lines: String::new(),
+            already: false,
+        };
         let done = match job {
             Job::Work { turn } => {
-                let troubles = [Outcome::Asked, Outcome::GaveUp, Outcome::Stuck, Outcome::Failed];
-                let outcome =
-                    if self.trouble(5) { troubles[self.rng.usize(..4)] } else { Outcome::Done }("said".into());
-                let outcome = if stale && self.rng.bool() { Outcome::Stopped } else { outcome };
-                Done::Worked(Worked { turn, outcome, profile: task.profile().into() }, Some(self.work(&task)))
+                let troubles = [
+                    Outcome::Asked,
+                    Outcome::GaveUp,
+                    Outcome::Stuck,
+                    Outcome::Failed,
+                ];
+                let outcome = if self.trouble(5) {
+                    troubles[self.rng.usize(..4)]
+                } else {
+                    Outcome::Done
+                }("said".into());
+                let outcome = if stale && self.rng.bool() {
+                    Outcome::Stopped
+                } else {
+                    outcome
+                };
+                Done::Worked(
+                    Worked {
+                        turn,
+                        outcome,
+                        profile: task.profile().into(),
+                    },
+                    Some(self.work(&task)),
+                )
             }
-            Job::Build { parent, grounded: true, .. } if parent != self.tip => {
-                return drop(self.give(Input::Tip { branch: "main".into(), from: parent, to: self.tip.clone() }));
+            Job::Build {
+                parent,
+                grounded: true,
+                ..
+            } if parent != self.tip => {
+                return drop(self.give(Input::Tip {
+                    branch: "main".into(),
+                    from: parent,
+                    to: self.tip.clone(),
+                }));
             }
             Job::Build { work, parent, .. } => {
                 let faults = [
@@ -198,24 +354,49 @@ impl World {
                     }
                     Stage::Built(commit)
                 };
-                Done::Built { work, parent, stage }
+                Done::Built {
+                    work,
+                    parent,
+                    stage,
+                }
             }
             Job::Check { ref commit } | Job::Confirm { ref commit } => {
                 let confirmed = matches!(job, Job::Confirm { .. });
-                let is_red = self.tainted.contains(commit) || self.trouble(3) || confirmed && self.trouble(2);
-                assert!(!confirmed || !self.calm || self.bad.contains(task.id()), "a good slice was run again");
+                let is_red = self.tainted.contains(commit)
+                    || self.trouble(3)
+                    || confirmed && self.trouble(2);
+                assert!(
+                    !confirmed || !self.calm || self.bad.contains(task.id()),
+                    "a good slice was run again"
+                );
                 let fault = is_red.then(red);
                 self.green.extend(fault.is_none().then(|| commit.clone()));
                 self.check_runs += 1;
-                Done::Checked { commit: commit.clone(), runs: Vec::new(), fault, confirmed }
+                Done::Checked {
+                    commit: commit.clone(),
+                    runs: Vec::new(),
+                    fault,
+                    confirmed,
+                }
             }
             Job::Review { work } => {
-                let verdict = if self.trouble(3) { Verdict::RequestChanges } else { Verdict::Approve };
-                Done::Reviewed { work, review: Review { verdict, findings: String::new() } }
+                let verdict = if self.trouble(3) {
+                    Verdict::RequestChanges
+                } else {
+                    Verdict::Approve
+                };
+                Done::Reviewed {
+                    work,
+                    review: Review {
+                        verdict,
+                        findings: String::new(),
+                    },
+                }
             }
             Job::Land { .. } => {
                 for (task, landing) in self.move_branch() {
-                    self.decide(Input::Done(task, Done::Landing(landing))).unwrap();
+                    self.decide(Input::Done(task, Done::Landing(landing)))
+                        .unwrap();
                 }
                 return self.reconcile();
             }
@@ -228,9 +409,18 @@ impl World {
     fn kill(&mut self) {
         let jobs = std::mem::take(&mut self.running);
         self.give(Input::Halt).unwrap();
-        if jobs.values().any(|(job, _)| matches!(job, Job::Land { .. })) && self.rng.bool() {
-            for (task, landing) in self.move_branch().into_iter().filter(|(_, it)| matches!(it, Landing::Landed(_))) {
-                self.give(Input::Done(task, Done::Landing(landing))).unwrap();
+        if jobs
+            .values()
+            .any(|(job, _)| matches!(job, Job::Land { .. }))
+            && self.rng.bool()
+        {
+            for (task, landing) in self
+                .move_branch()
+                .into_iter()
+                .filter(|(_, it)| matches!(it, Landing::Landed(_)))
+            {
+                self.give(Input::Done(task, Done::Landing(landing)))
+                    .unwrap();
             }
         }
         self.give(Input::Restart).unwrap();
@@ -242,7 +432,12 @@ impl World {
 
     fn resume(&mut self) {
         self.give(Input::Pause(By::Cli, false)).unwrap();
-        for batch in self.state.open_tasks().map(|task| task.batch).collect::<BTreeSet<_>>() {
+        for batch in self
+            .state
+            .open_tasks()
+            .map(|task| task.batch)
+            .collect::<BTreeSet<_>>()
+        {
             let supply = Supply {
                 batch,
                 terms: self.terms.clone(),
@@ -256,19 +451,30 @@ impl World {
     }
 
     fn answer(&mut self, by: By) {
-        let Some(request) = self.rng.choice(self.state.requests.clone()) else { return };
+        let Some(request) = self.rng.choice(self.state.requests.clone()) else {
+            return;
+        };
         if self.rng.u8(..5) == 0 {
             return drop(self.give(Input::Reject(by, request.id)));
         }
         let choice = *self.rng.choice(request.ask.choices()).unwrap();
-        self.released.extend(request.task.filter(|_| choice == "land" && by.is_person()));
-        let _ = self
-            .give(Input::Approve(by, Answer { request: request.id, choice: Some(choice.into()), ..Answer::default() }));
+        self.released
+            .extend(request.task.filter(|_| choice == "land" && by.is_person()));
+        let _ = self.give(Input::Approve(
+            by,
+            Answer {
+                request: request.id,
+                choice: Some(choice.into()),
+                ..Answer::default()
+            },
+        ));
     }
 
     fn interfere(&mut self) {
         let id = format!("t{}", self.rng.usize(..self.entries.len()));
-        let Ok(task) = self.state.find(&id).map(|task| task.key) else { return };
+        let Ok(task) = self.state.find(&id).map(|task| task.key) else {
+            return;
+        };
         let by = [By::Cli, By::Cli, By::Yes, By::Supervisor][self.rng.usize(..4)];
         let input = match self.rng.u8(..12) {
             0 | 1 => Input::Order(by, task, Order::Cancel),
@@ -307,16 +513,32 @@ impl World {
             }
         }
         // A batch whose card was declined on resuming stays stopped until it is resumed.
-        while self.state.open_tasks().any(|task| !self.state.batch_of(task).is_live()) {
+        while self
+            .state
+            .open_tasks()
+            .any(|task| !self.state.batch_of(task).is_live())
+        {
             self.resume();
             while !self.running.is_empty() || !self.state.requests.is_empty() {
-                if self.running.is_empty() { self.answer(By::Cli) } else { self.finish_job() }
+                if self.running.is_empty() {
+                    self.answer(By::Cli)
+                } else {
+                    self.finish_job()
+                }
             }
         }
         for task in self.state.tasks.values().filter(|task| !task.replaced) {
             let is_blocked = matches!(task.phase, Phase::Blocked { on } if !self.state.tasks[&on].phase.is_success());
-            assert!(task.phase.is_settled() || is_blocked, "{} is stuck in {:?}", task.id(), task.phase);
-            assert!(!task.phase.is_success() || self.landed.contains_key(task.id()), "it is falsely done");
+            assert!(
+                task.phase.is_settled() || is_blocked,
+                "{} is stuck in {:?}",
+                task.id(),
+                task.phase
+            );
+            assert!(
+                !task.phase.is_success() || self.landed.contains_key(task.id()),
+                "it is falsely done"
+            );
         }
     }
 }
@@ -329,11 +551,20 @@ fn the_promises_hold_whatever_fails_and_whenever_the_engine_is_killed() {
         for kills in [0, 10, 100] {
             let mut world = World::new(seed, false);
             let run = std::panic::AssertUnwindSafe(|| world.run(kills));
-            assert!(std::panic::catch_unwind(run).is_ok(), "seed {seed}, {kills} kills in a hundred");
-            (landed, together) = (landed + world.landed.len(), together.max(world.most_together));
+            assert!(
+                std::panic::catch_unwind(run).is_ok(),
+                "seed {seed}, {kills} kills in a hundred"
+            );
+            (landed, together) = (
+                landed + world.landed.len(),
+                together.max(world.most_together),
+            );
         }
     }
-    assert!(landed > seeds as usize && together > 1, "too little landed for this to show anything");
+    assert!(
+        landed > seeds as usize && together > 1,
+        "too little landed for this to show anything"
+    );
 }
 
 #[test]
@@ -341,7 +572,11 @@ fn with_no_failure_each_slice_costs_one_check_run() {
     for seed in 0..100 {
         let mut world = World::new(seed, true);
         world.run(0);
-        assert_eq!((world.landed.len(), world.check_runs), (world.entries.len(), world.entries.len()), "seed {seed}");
+        assert_eq!(
+            (world.landed.len(), world.check_runs),
+            (world.entries.len(), world.entries.len()),
+            "seed {seed}"
+        );
     }
 }
 
@@ -350,14 +585,28 @@ fn a_red_slice_costs_its_rerun_and_at_most_the_runs_that_were_stacked_on_it() {
     for seed in 0..200 {
         let mut world = World::new(seed, true);
         for (n, Entry { spec, .. }) in world.entries.iter_mut().enumerate() {
-            (spec.packet.write, spec.packet.after) = ([format!("{n}/")].into_iter().collect(), Default::default());
+            (spec.packet.write, spec.packet.after) =
+                ([format!("{n}/")].into_iter().collect(), Default::default());
             (spec.ladder, spec.reviewer) = Default::default();
-            world.bad.extend((world.rng.u8(..3) == 0).then(|| spec.packet.id.clone()));
+            world
+                .bad
+                .extend((world.rng.u8(..3) == 0).then(|| spec.packet.id.clone()));
         }
         world.run(0);
-        let (tasks, reds, slots) = (world.entries.len(), world.bad.len(), world.terms.check_slots);
-        assert!(world.landed.len() == tasks - reds && world.bad.iter().all(|id| !world.landed.contains_key(id)));
-        assert!(world.check_runs <= tasks + reds * slots, "seed {seed}: {} runs", world.check_runs);
+        let (tasks, reds, slots) = (
+            world.entries.len(),
+            world.bad.len(),
+            world.terms.check_slots,
+        );
+        assert!(
+            world.landed.len() == tasks - reds
+                && world.bad.iter().all(|id| !world.landed.contains_key(id))
+        );
+        assert!(
+            world.check_runs <= tasks + reds * slots,
+            "seed {seed}: {} runs",
+            world.check_runs
+        );
     }
 }
 

@@ -35,7 +35,10 @@ impl App {
 
     /// A pane that follows its end again takes in what was held back.
     fn catch_up(&mut self) {
-        self.panes.values_mut().filter(|pane| pane.pager.follows()).for_each(|pane| pane.output.push("", false));
+        self.panes
+            .values_mut()
+            .filter(|pane| pane.pager.follows())
+            .for_each(|pane| pane.output.push("", false));
     }
 
     fn touched(&mut self) {
@@ -86,7 +89,9 @@ impl App {
             Scope::Browse => self.navigate(action),
             Scope::Review => self.act_in_review(action),
             Scope::Answer => {
-                let answer = self.need().and_then(|need| need.answers.iter().find(|(key, ..)| *key == action));
+                let answer = self
+                    .need()
+                    .and_then(|need| need.answers.iter().find(|(key, ..)| *key == action));
                 self.take_step(answer.map_or(Step::Nothing, |(.., step)| step.clone()));
             }
             Scope::Task => match self.task().cloned() {
@@ -100,11 +105,15 @@ impl App {
     fn act_anywhere(&mut self, action: Action) {
         match action {
             Action::Start | Action::Decline => self.error = self.act_on_card(action).err(),
-            Action::FocusNext if self.part() == Part::Composer && self.composer.completion.is_some() => {
+            Action::FocusNext
+                if self.part() == Part::Composer && self.composer.completion.is_some() =>
+            {
                 self.composer.accept();
                 self.complete();
             }
-            Action::FocusNext | Action::FocusPrevious => self.move_focus(action == Action::FocusNext),
+            Action::FocusNext | Action::FocusPrevious => {
+                self.move_focus(action == Action::FocusNext)
+            }
             Action::Inbox | Action::Pause if self.card_only => {}
             Action::Inbox => {
                 let was_open = self.part() == Part::Inbox;
@@ -112,25 +121,48 @@ impl App {
                 self.inbox.select(0);
                 self.views.extend((!was_open).then_some(View::Inbox));
             }
-            Action::Pause => self.send(if self.would_resume() { Command::Resume } else { Command::Pause }),
+            Action::Pause => self.send(if self.would_resume() {
+                Command::Resume
+            } else {
+                Command::Pause
+            }),
             Action::Meter | Action::Help => {
                 let (kind, title, rows) = match action {
-                    Action::Meter => (PageKind::Meter, "Spend", view::meter::breakdown(&self.board)),
-                    _ => (PageKind::Help, "Keys", view::pages::help(&self.settings.keys)),
+                    Action::Meter => (
+                        PageKind::Meter,
+                        "Spend",
+                        view::meter::breakdown(&self.board),
+                    ),
+                    _ => (
+                        PageKind::Help,
+                        "Keys",
+                        view::pages::help(&self.settings.keys),
+                    ),
                 };
-                if self.views.pop_if(|view| matches!(view, View::Page(page) if page.kind == kind)).is_none() {
+                if self
+                    .views
+                    .pop_if(|view| matches!(view, View::Page(page) if page.kind == kind))
+                    .is_none()
+                {
                     self.open_page(kind, title.into(), rows);
                 }
             }
             Action::Mouse => {
                 self.settings.mouse ^= true;
-                self.say(if self.settings.mouse { "The mouse is on." } else { "The mouse is left to the terminal." });
+                self.say(if self.settings.mouse {
+                    "The mouse is on."
+                } else {
+                    "The mouse is left to the terminal."
+                });
             }
             Action::Redraw => self.effects.push(Effect::Redraw),
             Action::Suspend => self.effects.push(Effect::Suspend),
             Action::Quit if self.card_only => self.effects.push(Effect::Quit { stop: false }),
             Action::Quit if std::mem::replace(&mut self.leaving, true) => self.leave(),
-            Action::Quit => self.say(format!("Press {} again to leave.", self.settings.keys.name(Action::Quit))),
+            Action::Quit => self.say(format!(
+                "Press {} again to leave.",
+                self.settings.keys.name(Action::Quit)
+            )),
             _ => self.navigate(action),
         }
     }
@@ -145,10 +177,16 @@ impl App {
         };
         let options = [
             ("Leave it running", Step::Quit { stop: false }),
-            ("Stop it, keeping all work, and leave", Step::Quit { stop: true }),
+            (
+                "Stop it, keeping all work, and leave",
+                Step::Quit { stop: true },
+            ),
             ("Stay", Step::Nothing),
         ];
-        self.prompt = Some(Prompt::menu(title, options.map(|(label, step)| (label.into(), step)).into()));
+        self.prompt = Some(Prompt::menu(
+            title,
+            options.map(|(label, step)| (label.into(), step)).into(),
+        ));
     }
 
     fn act_in_composer(&mut self, action: Action) {
@@ -162,7 +200,9 @@ impl App {
             Action::Interrupt if self.composer.completion.take().is_some() => {}
             Action::Interrupt if self.board.summary.thinking => self.send(Command::Interrupt),
             Action::Interrupt => self.thread.pager.go_to_end(&self.thread.rows, true),
-            Action::EditDraft => self.effects.push(Effect::EditDraft(self.composer.editor.text().into())),
+            Action::EditDraft => self
+                .effects
+                .push(Effect::EditDraft(self.composer.editor.text().into())),
             _ => self.composer.step(action == Action::Later),
         }
     }
@@ -175,14 +215,21 @@ impl App {
                 self.views.clear();
                 (self.selected, self.focus, self.zoomed) = (Some(key), Focus::Panes, true);
             }
-            Action::Answer => match self.inbox.needs.iter().position(|need| need.key == Some(key)) {
+            Action::Answer => match self
+                .inbox
+                .needs
+                .iter()
+                .position(|need| need.key == Some(key))
+            {
                 Some(at) => {
                     self.inbox.select(at);
                     self.views = vec![View::Inbox];
                 }
                 None => self.say(format!("{id} needs nothing from you.")),
             },
-            Action::Review if matches!(self.part(), Part::Diff | Part::Evidence) => drop(self.views.pop()),
+            Action::Review if matches!(self.part(), Part::Diff | Part::Evidence) => {
+                drop(self.views.pop())
+            }
             Action::Review => {
                 let (diff_pager, evidence_pager) = (Pager::at_start(), Pager::at_start());
                 self.views.push(View::Review(Box::new(Review {
@@ -194,45 +241,88 @@ impl App {
                 self.effects.push(Effect::LoadReview(key));
             }
             Action::Steer => {
-                let purpose = Purpose::Tell { task: Some(task), before: String::new() };
+                let purpose = Purpose::Tell {
+                    task: Some(task),
+                    before: String::new(),
+                };
                 self.prompt = Some(Prompt::words(format!("Steer {id}"), purpose));
             }
             Action::Cancel => self.send(Command::Cancel { task }),
-            Action::Retry => self.send(Command::Retry { task, how: Retry::Again }),
-            Action::RetryChecks => self.send(Command::Retry { task, how: Retry::Checks }),
-            Action::Escalate => self.send(Command::Retry { task, how: Retry::Escalate }),
+            Action::Retry => self.send(Command::Retry {
+                task,
+                how: Retry::Again,
+            }),
+            Action::RetryChecks => self.send(Command::Retry {
+                task,
+                how: Retry::Checks,
+            }),
+            Action::Escalate => self.send(Command::Retry {
+                task,
+                how: Retry::Escalate,
+            }),
             Action::OpenEditor | Action::OpenShell => {
-                self.effects.push(Effect::Worktree { task, shell: action == Action::OpenShell });
+                self.effects.push(Effect::Worktree {
+                    task,
+                    shell: action == Action::OpenShell,
+                });
             }
             Action::Log => self.effects.push(Effect::LoadLog(key)),
             Action::Packet => self.effects.push(Effect::LoadPacket(key)),
-            Action::Revert if view.commit.is_none() => self.say(format!("{id} has no slice to revert.")),
+            Action::Revert if view.commit.is_none() => {
+                self.say(format!("{id} has no slice to revert."))
+            }
             Action::Revert => {
                 let title = format!("Revert the slice of {id} on {}?", view.branch);
-                self.prompt =
-                    Some(Prompt::confirm(title, "Revert it, as a new checked slice", Command::Revert { task }));
+                self.prompt = Some(Prompt::confirm(
+                    title,
+                    "Revert it, as a new checked slice",
+                    Command::Revert { task },
+                ));
             }
             _ => self.prompt = Some(needs::discard(view)),
         }
     }
 
     fn act_in_review(&mut self, action: Action) {
-        let Some(View::Review(review)) = self.views.last_mut() else { return };
-        let Review { key, diff, diff_pager: pager, on_evidence, .. } = &mut **review;
+        let Some(View::Review(review)) = self.views.last_mut() else {
+            return;
+        };
+        let Review {
+            key,
+            diff,
+            diff_pager: pager,
+            on_evidence,
+            ..
+        } = &mut **review;
         let here = pager.cursor.or(pager.shown.first().copied()).unwrap_or(0);
         let marks = match action {
-            Action::NextHunk | Action::PreviousHunk => diff.hunks.iter().map(|hunk| hunk.rows.start).collect(),
+            Action::NextHunk | Action::PreviousHunk => {
+                diff.hunks.iter().map(|hunk| hunk.rows.start).collect()
+            }
             Action::NextFile | Action::PreviousFile => diff.files.clone(),
             _ => {
-                let Some(((place, lines), task)) = diff.quote(here).zip(self.board.tasks.get(key)) else {
+                let Some(((place, lines), task)) = diff.quote(here).zip(self.board.tasks.get(key))
+                else {
                     return self.say("There is no hunk to comment on.");
                 };
                 // A slice that has landed has no worker left, so the coordinator plans the change.
-                let (worker, to) =
-                    if task.commit.is_none() { (Some(name_of(task)), "worker") } else { (None, "coordinator") };
-                let before = format!("On {place} in the change of task {}:\n```diff\n{lines}```\n", task.id);
+                let (worker, to) = if task.commit.is_none() {
+                    (Some(name_of(task)), "worker")
+                } else {
+                    (None, "coordinator")
+                };
+                let before = format!(
+                    "On {place} in the change of task {}:\n```diff\n{lines}```\n",
+                    task.id
+                );
                 let title = format!("Comment on {place}, for the {to}");
-                self.prompt = Some(Prompt::words(title, Purpose::Tell { task: worker, before }));
+                self.prompt = Some(Prompt::words(
+                    title,
+                    Purpose::Tell {
+                        task: worker,
+                        before,
+                    },
+                ));
                 return;
             }
         };

@@ -40,8 +40,15 @@ impl Composer {
         if let Some(Completion { choices, at, .. }) = &mut self.completion {
             *at = (*at + if down { 1 } else { choices.len() - 1 }) % choices.len();
         } else if !self.editor.step(down) {
-            let (at, draft) = self.browsing.take().unwrap_or_else(|| (self.history.len(), self.editor.text().into()));
-            let next = if down { (at + 1).min(self.history.len()) } else { at.saturating_sub(1) };
+            let (at, draft) = self
+                .browsing
+                .take()
+                .unwrap_or_else(|| (self.history.len(), self.editor.text().into()));
+            let next = if down {
+                (at + 1).min(self.history.len())
+            } else {
+                at.saturating_sub(1)
+            };
             if next != at {
                 self.editor.set(self.history.get(next).unwrap_or(&draft));
             }
@@ -52,7 +59,10 @@ impl Composer {
     /// Offers completions for the word before the caret. True if that word starts a path.
     pub fn complete(&mut self, themes: &[String]) -> bool {
         let before = self.editor.before_caret();
-        let word = before.rsplit(char::is_whitespace).next().unwrap_or_default();
+        let word = before
+            .rsplit(char::is_whitespace)
+            .next()
+            .unwrap_or_default();
         let start = before.len() - word.len();
         let is_plan = |path: &&String| path.ends_with(".md") || path.ends_with(".toml");
         let choices = match (&before[..start], word.strip_prefix('@')) {
@@ -60,20 +70,34 @@ impl Composer {
             ("/run ", _) => ranked(self.files.iter().filter(is_plan), word, ""),
             ("/theme ", _) => ranked(themes.iter(), word, ""),
             ("", _) if word.starts_with('/') => {
-                let fitting = slash::COMMANDS.iter().filter(|(name, ..)| name.starts_with(word));
-                fitting.map(|(name, _, help)| (name.to_string(), help.to_string())).collect()
+                let fitting = slash::COMMANDS
+                    .iter()
+                    .filter(|(name, ..)| name.starts_with(word));
+                fitting
+                    .map(|(name, _, help)| (name.to_string(), help.to_string()))
+                    .collect()
             }
             _ => Vec::new(),
         };
-        self.completion = (!choices.is_empty()).then_some(Completion { start, choices, at: 0 });
+        self.completion = (!choices.is_empty()).then_some(Completion {
+            start,
+            choices,
+            at: 0,
+        });
         word == "@" || before == "/run "
     }
 
     /// Takes the chosen completion. False if there is none, or the word is complete as typed.
     pub fn accept(&mut self) -> bool {
-        let Some(Completion { start, choices, at }) = self.completion.take() else { return false };
+        let Some(Completion { start, choices, at }) = self.completion.take() else {
+            return false;
+        };
         let (caret, choice) = (self.editor.before_caret().len(), &choices[at].0);
-        let changes = self.editor.before_caret().get(start..).is_some_and(|word| word != choice);
+        let changes = self
+            .editor
+            .before_caret()
+            .get(start..)
+            .is_some_and(|word| word != choice);
         if changes {
             self.editor.replace(start..caret, &format!("{choice} "));
         }
@@ -82,15 +106,28 @@ impl Composer {
 }
 
 /// Names that hold the query's letters in order: first those whose last part starts with it, then those that hold it.
-fn ranked<'a>(names: impl Iterator<Item = &'a String>, query: &str, prefix: &str) -> Vec<(String, String)> {
+fn ranked<'a>(
+    names: impl Iterator<Item = &'a String>,
+    query: &str,
+    prefix: &str,
+) -> Vec<(String, String)> {
     let query = query.to_lowercase();
     let rank = |name: &'a String| {
         let small = name.to_lowercase();
         let mut letters = small.chars();
-        query.chars().all(|wanted| letters.any(|letter| letter == wanted)).then(|| {
-            let last = small.rsplit('/').next().unwrap_or_default();
-            (small != query, !last.starts_with(&query), !small.contains(&query), name.len(), name)
-        })
+        query
+            .chars()
+            .all(|wanted| letters.any(|letter| letter == wanted))
+            .then(|| {
+                let last = small.rsplit('/').next().unwrap_or_default();
+                (
+                    small != query,
+                    !last.starts_with(&query),
+                    !small.contains(&query),
+                    name.len(),
+                    name,
+                )
+            })
     };
     let mut found: Vec<_> = names.filter_map(rank).collect();
     if found.len() > CHOICES {
@@ -98,5 +135,8 @@ fn ranked<'a>(names: impl Iterator<Item = &'a String>, query: &str, prefix: &str
         found.truncate(CHOICES);
     }
     found.sort_unstable();
-    found.into_iter().map(|(.., name)| (format!("{prefix}{name}"), String::new())).collect()
+    found
+        .into_iter()
+        .map(|(.., name)| (format!("{prefix}{name}"), String::new()))
+        .collect()
 }

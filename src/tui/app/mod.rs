@@ -276,7 +276,9 @@ impl App {
 
     /// Some batch was stopped before it finished.
     pub fn has_stopped_work(&self) -> bool {
-        self.board.plan().any(|task| matches!(task.state, Status::Queued | Status::Checking) && !task.moving)
+        self.board
+            .plan()
+            .any(|task| matches!(task.state, Status::Queued | Status::Checking) && !task.moving)
     }
 
     /// The pause key carries work on, as none is running.
@@ -293,8 +295,17 @@ impl App {
     }
 
     pub fn open_page(&mut self, kind: PageKind, title: String, rows: Vec<Row>) {
-        let pager = if kind == PageKind::Log { Pager::default() } else { Pager::at_start() };
-        self.views.push(View::Page(Page { kind, title, rows, pager }));
+        let pager = if kind == PageKind::Log {
+            Pager::default()
+        } else {
+            Pager::at_start()
+        };
+        self.views.push(View::Page(Page {
+            kind,
+            title,
+            rows,
+            pager,
+        }));
     }
 }
 

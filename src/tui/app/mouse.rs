@@ -9,12 +9,26 @@ use crate::tui::keys::Action;
 const WHEEL_ROWS: isize = 3;
 
 impl App {
-    pub(super) fn mouse(&mut self, MouseEvent { kind, column, row, .. }: MouseEvent) {
+    pub(super) fn mouse(
+        &mut self,
+        MouseEvent {
+            kind, column, row, ..
+        }: MouseEvent,
+    ) {
         let at = Position::new(column, row);
-        let hit = self.drawn.hits.iter().rfind(|(area, _)| area.contains(at)).copied();
+        let hit = self
+            .drawn
+            .hits
+            .iter()
+            .rfind(|(area, _)| area.contains(at))
+            .copied();
         match (kind, hit) {
             (MouseEventKind::ScrollUp | MouseEventKind::ScrollDown, Some((_, hit))) => {
-                let rows = if kind == MouseEventKind::ScrollUp { -WHEEL_ROWS } else { WHEEL_ROWS };
+                let rows = if kind == MouseEventKind::ScrollUp {
+                    -WHEEL_ROWS
+                } else {
+                    WHEEL_ROWS
+                };
                 match hit {
                     Hit::Part(Part::Plan) | Hit::Task(_) if self.prompt.is_none() => {
                         self.set_focus(Focus::Plan);
@@ -25,7 +39,12 @@ impl App {
                 }
             }
             (MouseEventKind::Down(MouseButton::Left), Some((_, Hit::Option(option)))) => {
-                if let Some(completion) = self.composer.completion.as_mut().filter(|_| self.prompt.is_none()) {
+                if let Some(completion) = self
+                    .composer
+                    .completion
+                    .as_mut()
+                    .filter(|_| self.prompt.is_none())
+                {
                     completion.at = option.min(completion.choices.len() - 1);
                     self.composer.accept();
                 }
@@ -34,7 +53,9 @@ impl App {
             _ if self.prompt.is_some() => {}
             (MouseEventKind::Down(MouseButton::Left), Some((area, hit))) => match hit {
                 Hit::Action(action) => self.act(action),
-                Hit::Task(key) if self.part() == Part::Plan && self.selected == Some(key) => self.act(Action::Open),
+                Hit::Task(key) if self.part() == Part::Plan && self.selected == Some(key) => {
+                    self.act(Action::Open)
+                }
                 Hit::Task(key) => {
                     self.selected = Some(key);
                     self.set_focus(Focus::Plan);
@@ -42,14 +63,20 @@ impl App {
                 Hit::Part(Part::Composer) => {
                     self.set_focus(Focus::Composer);
                     let editor = &mut self.composer.editor;
-                    let top = (editor.caret(&editor.lines()).0 + 1).saturating_sub(area.height.into());
-                    editor.place_caret(top + usize::from(row - area.y), usize::from(column - area.x));
+                    let top =
+                        (editor.caret(&editor.lines()).0 + 1).saturating_sub(area.height.into());
+                    editor.place_caret(
+                        top + usize::from(row - area.y),
+                        usize::from(column - area.x),
+                    );
                 }
                 Hit::Part(part) => self.click(part, row),
                 _ => drop(self.views.pop()),
             },
             (MouseEventKind::Drag(MouseButton::Left), _) => self.drag(row),
-            (MouseEventKind::Up(MouseButton::Left), _) if self.dragging.take().is_some_and(|(_, moved)| moved) => {
+            (MouseEventKind::Up(MouseButton::Left), _)
+                if self.dragging.take().is_some_and(|(_, moved)| moved) =>
+            {
                 self.copy();
                 self.let_go();
             }
@@ -59,12 +86,18 @@ impl App {
 
     fn line_at(&mut self, part: Part, row: u16) -> Option<usize> {
         let (pager, _) = self.text_of(part)?;
-        pager.shown.get(usize::from(row.saturating_sub(pager.area.y))).or(pager.shown.last()).copied()
+        pager
+            .shown
+            .get(usize::from(row.saturating_sub(pager.area.y)))
+            .or(pager.shown.last())
+            .copied()
     }
 
     fn click(&mut self, part: Part, row: u16) {
         match (part, self.views.last_mut()) {
-            (Part::Diff | Part::Evidence, Some(View::Review(review))) => review.on_evidence = part == Part::Evidence,
+            (Part::Diff | Part::Evidence, Some(View::Review(review))) => {
+                review.on_evidence = part == Part::Evidence
+            }
             (Part::Pane(key), _) => {
                 self.selected = Some(key);
                 self.set_focus(Focus::Panes);
@@ -74,7 +107,9 @@ impl App {
             (Part::Plan, _) => self.set_focus(Focus::Plan),
             _ => {}
         }
-        let Some(line) = self.line_at(part, row) else { return };
+        let Some(line) = self.line_at(part, row) else {
+            return;
+        };
         self.dragging = Some((line, false));
         self.select_item_at(part, line);
         if let Some((pager, _)) = self.text_of(part).filter(|_| part == Part::Diff) {
@@ -84,9 +119,16 @@ impl App {
 
     fn drag(&mut self, row: u16) {
         let part = self.part();
-        let Some((from, _)) = self.dragging.filter(|_| !matches!(part, Part::Inbox | Part::Card)) else { return };
+        let Some((from, _)) = self
+            .dragging
+            .filter(|_| !matches!(part, Part::Inbox | Part::Card))
+        else {
+            return;
+        };
         let line = self.line_at(part, row);
-        let Some((pager, lines)) = self.text_of(part) else { return };
+        let Some((pager, lines)) = self.text_of(part) else {
+            return;
+        };
         pager.pin(lines);
         (pager.anchor, pager.cursor) = (Some(from), line);
         if row < pager.area.top() || row >= pager.area.bottom() {

@@ -17,14 +17,22 @@ impl App {
         if matches!(focus, Focus::Plan | Focus::Panes) {
             // The grid starts on a task that has a pane, so that taking the focus moves nothing.
             let has_pane = |key: &TaskKey| focus == Focus::Plan || self.drawn.grid.contains(key);
-            let first = self.drawn.grid.first().or(self.board.order.first()).copied();
+            let first = self
+                .drawn
+                .grid
+                .first()
+                .or(self.board.order.first())
+                .copied();
             self.selected = self.selected.filter(has_pane).or(first);
         }
     }
 
     /// A text that loses the focus drops its cursor, and follows its end again if that is in sight.
     pub(super) fn let_go(&mut self) {
-        if let Some((pager, lines)) = self.text_of(self.part()).filter(|(pager, _)| pager.cursor.is_some()) {
+        if let Some((pager, lines)) = self
+            .text_of(self.part())
+            .filter(|(pager, _)| pager.cursor.is_some())
+        {
             pager.anchor = None;
             pager.scroll(lines, 0);
         }
@@ -41,11 +49,20 @@ impl App {
             Focus::Plan | Focus::Panes => !self.card_only && !self.board.order.is_empty(),
             Focus::Thread => !self.card_only,
         };
-        let ring: Vec<_> = [Focus::Composer, Focus::Card, Focus::Plan, Focus::Panes, Focus::Thread]
-            .into_iter()
-            .filter(exists)
-            .collect();
-        let at = ring.iter().position(|focus| *focus == self.focus).unwrap_or(0);
+        let ring: Vec<_> = [
+            Focus::Composer,
+            Focus::Card,
+            Focus::Plan,
+            Focus::Panes,
+            Focus::Thread,
+        ]
+        .into_iter()
+        .filter(exists)
+        .collect();
+        let at = ring
+            .iter()
+            .position(|focus| *focus == self.focus)
+            .unwrap_or(0);
         self.set_focus(ring[(at + if on { 1 } else { ring.len() - 1 }) % ring.len()]);
     }
 
@@ -56,19 +73,31 @@ impl App {
             (Part::Composer | Part::Thread, _) if part == Part::Thread || !hidden => {
                 (&mut self.thread.pager, &self.thread.rows)
             }
-            (Part::Composer | Part::Card, _) => self.cards.offer.as_mut().map(|it| (&mut it.pager, &it.rows as _))?,
-            (Part::Pane(key), _) => self.panes.get_mut(&key).map(|pane| (&mut pane.pager, &pane.output as _))?,
+            (Part::Composer | Part::Card, _) => self
+                .cards
+                .offer
+                .as_mut()
+                .map(|it| (&mut it.pager, &it.rows as _))?,
+            (Part::Pane(key), _) => self
+                .panes
+                .get_mut(&key)
+                .map(|pane| (&mut pane.pager, &pane.output as _))?,
             (Part::Inbox, _) => (&mut self.inbox.pager, &self.inbox.rows),
             (Part::Page, Some(View::Page(page))) => (&mut page.pager, &page.rows),
             (Part::Diff, Some(View::Review(review))) => (&mut review.diff_pager, &review.diff.rows),
-            (Part::Evidence, Some(View::Review(review))) => (&mut review.evidence_pager, &review.evidence),
+            (Part::Evidence, Some(View::Review(review))) => {
+                (&mut review.evidence_pager, &review.evidence)
+            }
             _ => return None,
         })
     }
 
     pub(super) fn navigate(&mut self, action: Action) {
         let part = self.part();
-        let sign = if matches!(action, Action::Up | Action::Left | Action::HalfUp | Action::PageUp | Action::Top) {
+        let sign = if matches!(
+            action,
+            Action::Up | Action::Left | Action::HalfUp | Action::PageUp | Action::Top
+        ) {
             -1
         } else {
             1
@@ -77,16 +106,26 @@ impl App {
             (Action::Back, _) => self.back(),
             (Action::Zoom, _) => self.zoomed ^= self.views.is_empty(),
             (Action::Search, _) => self.prompt = Some(Prompt::words("Search", Purpose::Search)),
-            (Action::NextMatch | Action::PreviousMatch, _) => self.find(action == Action::NextMatch),
+            (Action::NextMatch | Action::PreviousMatch, _) => {
+                self.find(action == Action::NextMatch)
+            }
             (Action::Copy, _) => self.copy(),
             (Action::PageUp | Action::PageDown | Action::HalfUp | Action::HalfDown, _) => {
-                let height = self.text_of(part).map(|(pager, _)| pager.area.height.into());
+                let height = self
+                    .text_of(part)
+                    .map(|(pager, _)| pager.area.height.into());
                 let page = height.unwrap_or(self.drawn.plan_height).saturating_sub(1);
-                let rows = if matches!(action, Action::HalfUp | Action::HalfDown) { page / 2 } else { page };
+                let rows = if matches!(action, Action::HalfUp | Action::HalfDown) {
+                    page / 2
+                } else {
+                    page
+                };
                 self.scroll(part, sign * rows.max(1) as isize);
             }
             (Action::Up | Action::Down, Part::Plan) => self.scroll(part, sign),
-            (Action::Left | Action::Right, Part::Plan) => self.selected = moved(&self.board.order, self.selected, sign),
+            (Action::Left | Action::Right, Part::Plan) => {
+                self.selected = moved(&self.board.order, self.selected, sign)
+            }
             (Action::Top | Action::Bottom, Part::Plan) => {
                 self.selected = moved(&self.board.order, self.selected, sign * isize::MAX);
             }
@@ -94,10 +133,19 @@ impl App {
             (Action::Up | Action::Down, Part::Pane(_)) if !self.zoomed => {
                 self.go_to_pane(sign * self.drawn.grid_columns.max(1) as isize);
             }
-            (Action::Up | Action::Down | Action::Top | Action::Bottom, Part::Inbox | Part::Card) => {
-                let by = if matches!(action, Action::Up | Action::Down) { sign } else { sign * isize::MAX };
+            (
+                Action::Up | Action::Down | Action::Top | Action::Bottom,
+                Part::Inbox | Part::Card,
+            ) => {
+                let by = if matches!(action, Action::Up | Action::Down) {
+                    sign
+                } else {
+                    sign * isize::MAX
+                };
                 match &mut self.cards.offer {
-                    _ if part == Part::Inbox => self.inbox.select(self.inbox.at.saturating_add_signed(by)),
+                    _ if part == Part::Inbox => {
+                        self.inbox.select(self.inbox.at.saturating_add_signed(by))
+                    }
                     // What stands above the first task can be reached too.
                     Some(offer) if by < 0 && offer.at == 0 => offer.pager.scroll(&offer.rows, -1),
                     Some(offer) => offer.select(offer.at.saturating_add_signed(by)),
@@ -107,7 +155,9 @@ impl App {
             (_, Part::Inbox | Part::Card) => {}
             _ => {
                 self.zoomed |= action == Action::Select && matches!(part, Part::Pane(_));
-                let Some((pager, lines)) = self.text_of(part) else { return };
+                let Some((pager, lines)) = self.text_of(part) else {
+                    return;
+                };
                 match action {
                     Action::Up | Action::Down => pager.step(lines, sign > 0),
                     Action::Top | Action::Bottom => pager.go_to_end(lines, sign > 0),
@@ -133,8 +183,12 @@ impl App {
             pager.scroll(lines, rows);
         } else if part == Part::Plan && !self.drawn.plan.is_empty() {
             let lines = &self.drawn.plan;
-            let place =
-                |(line, keys): (usize, &Vec<_>)| Some((line, keys.iter().position(|key| Some(*key) == self.selected)?));
+            let place = |(line, keys): (usize, &Vec<_>)| {
+                Some((
+                    line,
+                    keys.iter().position(|key| Some(*key) == self.selected)?,
+                ))
+            };
             let (line, column) = lines.iter().enumerate().find_map(place).unwrap_or_default();
             let keys = &lines[line.saturating_add_signed(rows).min(lines.len() - 1)];
             self.selected = keys.get(column).or(keys.last()).copied();
@@ -144,7 +198,10 @@ impl App {
     fn back(&mut self) {
         let part = self.part();
         let searched = part == Part::Plan && !std::mem::take(&mut self.plan_query).is_empty();
-        if searched || self.text_of(part).is_some_and(|(pager, _)| pager.clear()) || self.views.pop().is_some() {
+        if searched
+            || self.text_of(part).is_some_and(|(pager, _)| pager.clear())
+            || self.views.pop().is_some()
+        {
             return;
         }
         self.let_go();
@@ -167,17 +224,26 @@ impl App {
     fn find(&mut self, next: bool) {
         let part = self.part();
         let found = match self.text_of(part) {
-            Some((pager, lines)) => pager.find(lines, next != matches!(part, Part::Thread | Part::Pane(_))),
+            Some((pager, lines)) => {
+                pager.find(lines, next != matches!(part, Part::Thread | Part::Pane(_)))
+            }
             None if part == Part::Plan => {
                 let mut tasks: Vec<_> = self.board.plan().collect();
                 if !next {
                     tasks.reverse();
                 }
-                let after = tasks.iter().position(|task| Some(task.key) == self.selected).map_or(0, |at| at + 1);
+                let after = tasks
+                    .iter()
+                    .position(|task| Some(task.key) == self.selected)
+                    .map_or(0, |at| at + 1);
                 tasks.rotate_left(after);
                 let holds = |text: &str| !pager::matches(text, &self.plan_query).is_empty();
-                let found = tasks.iter().find(|task| holds(&task.id) || holds(&task.title) || holds(task.state.name()));
-                found.inspect(|task| self.selected = Some(task.key)).is_some()
+                let found = tasks
+                    .iter()
+                    .find(|task| holds(&task.id) || holds(&task.title) || holds(task.state.name()));
+                found
+                    .inspect(|task| self.selected = Some(task.key))
+                    .is_some()
             }
             None => false,
         };
@@ -202,8 +268,15 @@ impl App {
     pub(super) fn copy(&mut self) {
         let lines = match (self.part(), self.need()) {
             (Part::Inbox, Some(need)) => need.text.lines().map(String::from).collect(),
-            (Part::Plan, _) => self.task().map(|task| task.id.clone()).into_iter().collect(),
-            (part, _) => self.text_of(part).map(|(pager, lines)| pager.copy(lines)).unwrap_or_default(),
+            (Part::Plan, _) => self
+                .task()
+                .map(|task| task.id.clone())
+                .into_iter()
+                .collect(),
+            (part, _) => self
+                .text_of(part)
+                .map(|(pager, lines)| pager.copy(lines))
+                .unwrap_or_default(),
         };
         if !lines.is_empty() {
             self.say(format!("Copied {}.", text::count(lines.len(), "line")));
@@ -214,5 +287,7 @@ impl App {
 
 fn moved(keys: &[TaskKey], from: Option<TaskKey>, by: isize) -> Option<TaskKey> {
     let at = keys.iter().position(|key| Some(*key) == from).unwrap_or(0);
-    keys.get(at.saturating_add_signed(by)).or(keys.last()).copied()
+    keys.get(at.saturating_add_signed(by))
+        .or(keys.last())
+        .copied()
 }

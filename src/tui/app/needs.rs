@@ -50,10 +50,28 @@ impl Inbox {
 
     pub fn refresh(&mut self, board: &Board) {
         let current = self.current().map(|need| need.id.clone());
-        let asked = |task: &TaskView| board.summary.requests.iter().any(|request| request.key == Some(task.key));
-        let failed = board.plan().filter(|task| task.state == Status::Failed && !asked(task));
-        self.needs = board.summary.requests.iter().map(asking).chain(failed.map(failure)).collect();
-        match self.needs.iter().position(|need| Some(&need.id) == current.as_ref()) {
+        let asked = |task: &TaskView| {
+            board
+                .summary
+                .requests
+                .iter()
+                .any(|request| request.key == Some(task.key))
+        };
+        let failed = board
+            .plan()
+            .filter(|task| task.state == Status::Failed && !asked(task));
+        self.needs = board
+            .summary
+            .requests
+            .iter()
+            .map(asking)
+            .chain(failed.map(failure))
+            .collect();
+        match self
+            .needs
+            .iter()
+            .position(|need| Some(&need.id) == current.as_ref())
+        {
             Some(at) => self.at = at,
             None => self.select(self.at),
         }
@@ -66,29 +84,56 @@ fn ask(title: String, purpose: Purpose) -> Step {
 
 fn asking(request: &RequestView) -> Need {
     let subject = request.task.clone().unwrap_or_default();
-    let approval =
-        |choice: &str| Approval { request: request.id.clone(), choice: Some(choice.into()), ..Approval::default() };
+    let approval = |choice: &str| Approval {
+        request: request.id.clone(),
+        choice: Some(choice.into()),
+        ..Approval::default()
+    };
     let answers = request.choices.iter().flat_map(|choice| {
         let yes = Step::Send(Command::Approve(approval(choice)));
         match (request.kind.as_str(), choice.as_str(), request.batch) {
             ("batch", _, Some(batch)) => vec![("show the card", Step::ShowCard(batch))],
             ("question", ..) => {
                 vec![
-                    ("answer…", ask(format!("Answer {subject}"), Purpose::Answer(approval(choice)))),
+                    (
+                        "answer…",
+                        ask(
+                            format!("Answer {subject}"),
+                            Purpose::Answer(approval(choice)),
+                        ),
+                    ),
                     ("just continue", yes),
                 ]
             }
             ("budget", ..) => {
-                vec![("raise", yes), ("raise to…", ask("The new limit".into(), Purpose::Amount(approval(choice))))]
+                vec![
+                    ("raise", yes),
+                    (
+                        "raise to…",
+                        ask("The new limit".into(), Purpose::Amount(approval(choice))),
+                    ),
+                ]
             }
             ("hold", "redo", _) => {
-                vec![("redo…", ask(format!("What should {subject} change?"), Purpose::Answer(approval(choice))))]
+                vec![(
+                    "redo…",
+                    ask(
+                        format!("What should {subject} change?"),
+                        Purpose::Answer(approval(choice)),
+                    ),
+                )]
             }
             _ => vec![(choice.as_str(), yes)],
         }
     });
-    let numbered = NUMBERED.into_iter().zip(answers).map(|(action, (label, step))| (action, label.to_owned(), step));
-    let no = Step::Send(Command::Reject { request: request.id.clone(), words: None });
+    let numbered = NUMBERED
+        .into_iter()
+        .zip(answers)
+        .map(|(action, (label, step))| (action, label.to_owned(), step));
+    let no = Step::Send(Command::Reject {
+        request: request.id.clone(),
+        words: None,
+    });
     Need {
         // A card that is amended is the same need.
         id: request
@@ -98,13 +143,20 @@ fn asking(request: &RequestView) -> Need {
         key: request.key,
         kind: request.kind.clone(),
         text: request.text.clone(),
-        answers: numbered.chain((request.kind != "operator").then(|| (Action::Reject, "reject".into(), no))).collect(),
+        answers: numbered
+            .chain((request.kind != "operator").then(|| (Action::Reject, "reject".into(), no)))
+            .collect(),
         subject,
     }
 }
 
 fn failure(task: &TaskView) -> Need {
-    let retry = |how| Step::Send(Command::Retry { task: name_of(task), how });
+    let retry = |how| {
+        Step::Send(Command::Retry {
+            task: name_of(task),
+            how,
+        })
+    };
     let ways = [
         Some(("retry", retry(Retry::Again))),
         (task.file_count > 0).then(|| ("retry the checks", retry(Retry::Checks))),
@@ -118,17 +170,33 @@ fn failure(task: &TaskView) -> Need {
         kind: "failed".into(),
         subject: task.id.clone(),
         text: task.reason.clone().unwrap_or_default(),
-        answers: numbered.chain([(Action::Reject, "discard…".into(), Step::Ask(Box::new(discard(task))))]).collect(),
+        answers: numbered
+            .chain([(
+                Action::Reject,
+                "discard…".into(),
+                Step::Ask(Box::new(discard(task))),
+            )])
+            .collect(),
     }
 }
 
 pub fn discard(task: &TaskView) -> Prompt {
-    Prompt::confirm(format!("Discard the work of {}?", task.id), "Discard it", Command::Discard { task: name_of(task) })
+    Prompt::confirm(
+        format!("Discard the work of {}?", task.id),
+        "Discard it",
+        Command::Discard {
+            task: name_of(task),
+        },
+    )
 }
 
 impl App {
     /// The need that the answer keys act on.
     pub fn need(&self) -> Option<&Need> {
-        if self.part() == Part::Inbox { self.inbox.current() } else { self.inbox.of(self.task()?.key) }
+        if self.part() == Part::Inbox {
+            self.inbox.current()
+        } else {
+            self.inbox.of(self.task()?.key)
+        }
     }
 }

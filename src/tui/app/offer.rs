@@ -56,29 +56,52 @@ pub struct Offer {
 
 impl Offer {
     pub fn kept(&self) -> impl Iterator<Item = &CardTask> {
-        self.card.tasks.iter().filter(|task| !self.left_out.contains(&task.view.id))
+        self.card
+            .tasks
+            .iter()
+            .filter(|task| !self.left_out.contains(&task.view.id))
     }
 
     fn plan(&self, tasks: impl Iterator<Item = CardTask>) -> PlanFile {
         let tasks = tasks.map(|task| task.packet).collect();
-        PlanFile { goal: self.card.goal.clone(), verify: List(self.verify.clone()), tasks }
+        PlanFile {
+            goal: self.card.goal.clone(),
+            verify: List(self.verify.clone()),
+            tasks,
+        }
     }
 
     fn amendment(&self, plan: PlanFile) -> Command {
-        Command::Amend { request: self.card.request.clone(), plan: Some(plan), budget: None }
+        Command::Amend {
+            request: self.card.request.clone(),
+            plan: Some(plan),
+            budget: None,
+        }
     }
 
     pub fn select(&mut self, at: usize) {
         self.at = at.min(self.starts.len().saturating_sub(1));
-        let Some(start) = self.starts.get(self.at).copied() else { return };
-        let end = self.starts.get(self.at + 1).copied().unwrap_or(self.rows.len()) - 1;
+        let Some(start) = self.starts.get(self.at).copied() else {
+            return;
+        };
+        let end = self
+            .starts
+            .get(self.at + 1)
+            .copied()
+            .unwrap_or(self.rows.len())
+            - 1;
         self.pager.reveal(&self.rows, start..=end);
     }
 
     /// Leaving a task out takes its dependants along; putting it back brings what it depends on.
     fn toggle(&mut self) {
-        let Some(task) = self.card.tasks.get(self.at) else { return };
-        let (leave, mut moved) = (!self.left_out.contains(&task.view.id), BTreeSet::from([&task.view.id]));
+        let Some(task) = self.card.tasks.get(self.at) else {
+            return;
+        };
+        let (leave, mut moved) = (
+            !self.left_out.contains(&task.view.id),
+            BTreeSet::from([&task.view.id]),
+        );
         loop {
             let before = moved.len();
             for CardTask { view, .. } in &self.card.tasks {
@@ -102,16 +125,36 @@ impl Offer {
 
 /// Whether approving `new` allows nothing that `shown` did not show.
 fn same_terms(shown: &Card, new: &Card) -> bool {
-    let terms = |task: &CardTask| (task.packet.clone(), task.view.checks.clone(), task.view.profile.clone());
-    (shown.batch, &shown.branch, &shown.untrusted, shown.budget) == (new.batch, &new.branch, &new.untrusted, new.budget)
-        && new.warnings.iter().all(|warning| shown.warnings.contains(warning))
-        && shown.tasks.iter().map(terms).eq(new.tasks.iter().map(terms))
+    let terms = |task: &CardTask| {
+        (
+            task.packet.clone(),
+            task.view.checks.clone(),
+            task.view.profile.clone(),
+        )
+    };
+    (shown.batch, &shown.branch, &shown.untrusted, shown.budget)
+        == (new.batch, &new.branch, &new.untrusted, new.budget)
+        && new
+            .warnings
+            .iter()
+            .all(|warning| shown.warnings.contains(warning))
+        && shown
+            .tasks
+            .iter()
+            .map(terms)
+            .eq(new.tasks.iter().map(terms))
 }
 
 impl App {
     /// The request whose card belongs on screen.
     pub fn card_request(&self) -> Option<&RequestView> {
-        let cards = || self.board.summary.requests.iter().filter(|request| request.kind == "batch");
+        let cards = || {
+            self.board
+                .summary
+                .requests
+                .iter()
+                .filter(|request| request.kind == "batch")
+        };
         let wanted = cards().find(|request| request.batch == self.cards.wanted);
         wanted.or(cards().next().filter(|_| !self.card_only))
     }
@@ -121,10 +164,17 @@ impl App {
         if self.cards.amending {
             return;
         }
-        let request = self.card_request().and_then(|request| Some((request.id.clone(), request.batch?)));
+        let request = self
+            .card_request()
+            .and_then(|request| Some((request.id.clone(), request.batch?)));
         let shown = request.as_ref().map(|(_, batch)| *batch);
         self.cards.wanted = shown.or(self.cards.wanted);
-        if self.cards.offer.take_if(|offer| Some(offer.card.batch) != shown).is_some() {
+        if self
+            .cards
+            .offer
+            .take_if(|offer| Some(offer.card.batch) != shown)
+            .is_some()
+        {
             self.cards.starting = None;
             if self.focus == Focus::Card {
                 (self.focus, self.zoomed) = (Focus::Composer, false);
@@ -140,13 +190,34 @@ impl App {
         if self.cards.loading.as_ref() != Some(&card.request) {
             return;
         }
-        if self.cards.starting.take().is_some_and(|shown| same_terms(&shown, &card)) {
-            self.send(Command::Approve(Approval { request: card.request.clone(), ..Approval::default() }));
+        if self
+            .cards
+            .starting
+            .take()
+            .is_some_and(|shown| same_terms(&shown, &card))
+        {
+            self.send(Command::Approve(Approval {
+                request: card.request.clone(),
+                ..Approval::default()
+            }));
         }
-        let Offer { mut left_out, at, .. } = self.cards.offer.take().unwrap_or_default();
+        let Offer {
+            mut left_out, at, ..
+        } = self.cards.offer.take().unwrap_or_default();
         left_out.retain(|id| card.tasks.iter().any(|task| task.view.id == *id));
-        let (left_ms, at) = (card.countdown_secs.saturating_mul(1000), at.min(card.tasks.len().saturating_sub(1)));
-        let mut offer = Offer { card, verify, left_out, at, left_ms, pager: Pager::at_start(), ..Offer::default() };
+        let (left_ms, at) = (
+            card.countdown_secs.saturating_mul(1000),
+            at.min(card.tasks.len().saturating_sub(1)),
+        );
+        let mut offer = Offer {
+            card,
+            verify,
+            left_out,
+            at,
+            left_ms,
+            pager: Pager::at_start(),
+            ..Offer::default()
+        };
         view::card::lay_out(&mut offer);
         (self.cards.offer, self.cards.counting) = (Some(offer), false);
     }
@@ -160,8 +231,12 @@ impl App {
 
     /// The timer may still start the card on screen.
     pub fn has_clock(&self) -> bool {
-        let Some(Offer { card, .. }) = &self.cards.offer else { return false };
-        let allowed = self.card_request().is_some_and(|request| request.clock && request.id == card.request);
+        let Some(Offer { card, .. }) = &self.cards.offer else {
+            return false;
+        };
+        let allowed = self
+            .card_request()
+            .is_some_and(|request| request.clock && request.id == card.request);
         allowed && !self.detached && !self.cards.stopped.contains(&card.batch)
     }
 
@@ -171,7 +246,12 @@ impl App {
 
     pub fn stop_clock(&mut self) {
         self.cards.counting = false;
-        if let Some(RequestView { id, batch: Some(batch), clock: true, .. }) = self.card_request().cloned()
+        if let Some(RequestView {
+            id,
+            batch: Some(batch),
+            clock: true,
+            ..
+        }) = self.card_request().cloned()
             && self.cards.stopped.insert(batch)
             && !self.detached
         {
@@ -189,15 +269,21 @@ impl App {
 
     pub(super) fn count_down(&mut self, elapsed_ms: u64) {
         let running = self.cards.counting && self.has_clock();
-        let Some(offer) = self.cards.offer.as_mut().filter(|_| running) else { return };
+        let Some(offer) = self.cards.offer.as_mut().filter(|_| running) else {
+            return;
+        };
         if elapsed_ms > ABSENCE_MS {
             return self.stop_clock();
         }
         offer.left_ms = offer.left_ms.saturating_sub(elapsed_ms);
         if offer.left_ms == 0 {
             self.cards.stopped.insert(offer.card.batch);
-            let approval = Approval { request: offer.card.request.clone(), ..Approval::default() };
-            self.effects.push(Effect::Send(By::Timer, Command::Approve(approval)));
+            let approval = Approval {
+                request: offer.card.request.clone(),
+                ..Approval::default()
+            };
+            self.effects
+                .push(Effect::Send(By::Timer, Command::Approve(approval)));
         }
     }
 
@@ -213,7 +299,9 @@ impl App {
     }
 
     pub fn batch_edited(&mut self, text: String) -> Result<()> {
-        let Some(offer) = &mut self.cards.offer else { return Ok(()) };
+        let Some(offer) = &mut self.cards.offer else {
+            return Ok(());
+        };
         let plan = PlanFile::parse("the batch", offer.edited.insert(text))?;
         let amendment = offer.amendment(plan);
         self.amend(amendment);
@@ -233,41 +321,76 @@ impl App {
                 self.show_card(batch);
             }
             Action::Start | Action::CardStart if offer.left_out.is_empty() => {
-                self.send(Command::Approve(Approval { request, ..Approval::default() }));
+                self.send(Command::Approve(Approval {
+                    request,
+                    ..Approval::default()
+                }));
             }
-            Action::Start | Action::CardStart if offer.kept().next().is_none() => self.say("Every task is left out."),
+            Action::Start | Action::CardStart if offer.kept().next().is_none() => {
+                self.say("Every task is left out.")
+            }
             Action::Start | Action::CardStart => {
-                self.cards.starting = Some(Card { tasks: offer.kept().cloned().collect(), ..offer.card.clone() });
+                self.cards.starting = Some(Card {
+                    tasks: offer.kept().cloned().collect(),
+                    ..offer.card.clone()
+                });
                 let amendment = offer.amendment(offer.plan(offer.kept().cloned()));
                 self.amend(amendment);
             }
-            Action::Decline | Action::CardDecline => self.send(Command::Reject { request, words: None }),
+            Action::Decline | Action::CardDecline => self.send(Command::Reject {
+                request,
+                words: None,
+            }),
             Action::LeaveOut => offer.toggle(),
-            Action::SendBack => self.prompt = Some(Prompt::words("Send the batch back", Purpose::SendBack { request })),
+            Action::SendBack => {
+                self.prompt = Some(Prompt::words(
+                    "Send the batch back",
+                    Purpose::SendBack { request },
+                ))
+            }
             Action::Budget => {
-                let title = format!("The batch's budget in dollars, now {}", offer.card.budget.usd);
+                let title = format!(
+                    "The batch's budget in dollars, now {}",
+                    offer.card.budget.usd
+                );
                 self.prompt = Some(Prompt::words(title, Purpose::Budget { request }));
             }
             Action::EditBatch => {
-                let plan = toml::to_string(&offer.plan(offer.kept().cloned())).context("write the batch")?;
-                self.effects.push(Effect::EditBatch(offer.edited.clone().unwrap_or(plan)));
+                let plan = toml::to_string(&offer.plan(offer.kept().cloned()))
+                    .context("write the batch")?;
+                self.effects
+                    .push(Effect::EditBatch(offer.edited.clone().unwrap_or(plan)));
             }
             Action::ReadPacket => {
                 if let Some(CardTask { view, packet, .. }) = task {
-                    let (title, rows) = (format!("Packet of {}", view.id), view::pages::packet(packet, &view.checks));
+                    let (title, rows) = (
+                        format!("Packet of {}", view.id),
+                        view::pages::packet(packet, &view.checks),
+                    );
                     self.open_page(PageKind::Packet, title, rows);
                 }
             }
-            _ => match task.filter(|task| task.packet.run.is_none() && !self.settings.profiles.is_empty()) {
+            _ => match task
+                .filter(|task| task.packet.run.is_none() && !self.settings.profiles.is_empty())
+            {
                 Some(task) => {
                     let option = |name: &String| {
                         let mut plan = offer.plan(offer.card.tasks.iter().cloned());
                         plan.tasks[offer.at].profile = Some(name.clone());
                         (name.clone(), Step::Send(offer.amendment(plan)))
                     };
-                    let at = self.settings.profiles.iter().position(|name| *name == task.view.profile).unwrap_or(0);
+                    let at = self
+                        .settings
+                        .profiles
+                        .iter()
+                        .position(|name| *name == task.view.profile)
+                        .unwrap_or(0);
                     let options = self.settings.profiles.iter().map(option).collect();
-                    self.prompt = Some(Prompt::Menu { title: format!("The profile of {}", task.view.id), options, at });
+                    self.prompt = Some(Prompt::Menu {
+                        title: format!("The profile of {}", task.view.id),
+                        options,
+                        at,
+                    });
                 }
                 None => self.say("A command does this task, so it has no profile."),
             },

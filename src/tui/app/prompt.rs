@@ -13,8 +13,16 @@ use crate::tui::text::editor::Editor;
 
 #[derive(Debug, Clone)]
 pub enum Prompt {
-    Words { title: String, editor: Editor, purpose: Purpose },
-    Menu { title: String, options: Vec<(String, Step)>, at: usize },
+    Words {
+        title: String,
+        editor: Editor,
+        purpose: Purpose,
+    },
+    Menu {
+        title: String,
+        options: Vec<(String, Step)>,
+        at: usize,
+    },
 }
 
 #[derive(Debug, Clone)]
@@ -48,17 +56,32 @@ pub enum Step {
 
 impl Prompt {
     pub fn words(title: impl Into<String>, purpose: Purpose) -> Self {
-        Self::Words { title: title.into(), editor: Editor::default(), purpose }
+        Self::Words {
+            title: title.into(),
+            editor: Editor::default(),
+            purpose,
+        }
     }
 
     pub fn menu(title: impl Into<String>, options: Vec<(String, Step)>) -> Self {
-        Self::Menu { title: title.into(), options, at: 0 }
+        Self::Menu {
+            title: title.into(),
+            options,
+            at: 0,
+        }
     }
 
     /// Enter alone does nothing, as what is confirmed is hard to take back.
     pub fn confirm(title: String, yes: &str, command: Command) -> Self {
-        let options = vec![(yes.into(), Step::Send(command)), ("Keep it".into(), Step::Nothing)];
-        Self::Menu { title, options, at: 1 }
+        let options = vec![
+            (yes.into(), Step::Send(command)),
+            ("Keep it".into(), Step::Nothing),
+        ];
+        Self::Menu {
+            title,
+            options,
+            at: 1,
+        }
     }
 }
 
@@ -85,13 +108,21 @@ impl App {
 
     pub(super) fn prompt_key(&mut self, key: KeyEvent, action: Option<Action>) {
         match (&mut self.prompt, action) {
-            (Some(Prompt::Menu { options, .. }), Some(Action::Quit)) if matches!(options[0].1, Step::Quit { .. }) => {
+            (Some(Prompt::Menu { options, .. }), Some(Action::Quit))
+                if matches!(options[0].1, Step::Quit { .. }) =>
+            {
                 self.pick(0);
             }
             (_, Some(Action::Interrupt | Action::Quit)) => self.prompt = None,
             (
                 _,
-                Some(action @ (Action::Start | Action::Decline | Action::Pause | Action::Redraw | Action::Suspend)),
+                Some(
+                    action @ (Action::Start
+                    | Action::Decline
+                    | Action::Pause
+                    | Action::Redraw
+                    | Action::Suspend),
+                ),
             ) => {
                 self.act(action);
             }
@@ -101,18 +132,27 @@ impl App {
                     self.pick(at);
                 }
                 (Some(Action::Earlier), _) | (_, KeyCode::Char('k')) => *at = at.saturating_sub(1),
-                (Some(Action::Later), _) | (_, KeyCode::Char('j')) => *at = (*at + 1).min(options.len() - 1),
+                (Some(Action::Later), _) | (_, KeyCode::Char('j')) => {
+                    *at = (*at + 1).min(options.len() - 1)
+                }
                 (_, KeyCode::Char(digit @ '1'..='9')) => self.pick(digit as usize - '1' as usize),
                 _ => {}
             },
-            (Some(Prompt::Words { editor, purpose, .. }), _) => match action {
+            (
+                Some(Prompt::Words {
+                    editor, purpose, ..
+                }),
+                _,
+            ) => match action {
                 Some(Action::Send) if editor.text().trim().is_empty() => {}
                 Some(Action::Send) => {
                     let (words, purpose) = (editor.text().to_owned(), purpose.clone());
                     self.finish(&words, purpose);
                 }
                 Some(Action::Newline) => editor.insert("\n"),
-                Some(Action::Earlier | Action::Later) => drop(editor.step(action == Some(Action::Later))),
+                Some(Action::Earlier | Action::Later) => {
+                    drop(editor.step(action == Some(Action::Later)))
+                }
                 _ => editor.key(key),
             },
             (None, _) => {}
@@ -122,25 +162,50 @@ impl App {
     fn finish(&mut self, typed: &str, purpose: Purpose) {
         let (words, amount) = (typed.trim().to_owned(), amount(typed));
         if amount.is_none() && matches!(purpose, Purpose::Amount(_) | Purpose::Budget { .. }) {
-            self.error = Some(Error::refused(format!("`{words}` is no amount")).hint("Write a number, such as 2.50."));
+            self.error = Some(
+                Error::refused(format!("`{words}` is no amount"))
+                    .hint("Write a number, such as 2.50."),
+            );
             return;
         }
         // In the history, words outlast a refusal.
-        if matches!(purpose, Purpose::Tell { .. } | Purpose::Answer(_) | Purpose::SendBack { .. }) {
+        if matches!(
+            purpose,
+            Purpose::Tell { .. } | Purpose::Answer(_) | Purpose::SendBack { .. }
+        ) {
             self.remember(words.clone());
         }
         self.prompt = None;
         let command = match purpose {
             Purpose::Search => return self.search(typed.into()),
-            Purpose::Tell { task: Some(task), before } => Command::Steer { task, text: before + &words },
-            Purpose::Tell { task: None, before } => Command::Say { text: before + &words },
-            Purpose::Answer(approval) => Command::Approve(Approval { words: Some(words), ..approval }),
+            Purpose::Tell {
+                task: Some(task),
+                before,
+            } => Command::Steer {
+                task,
+                text: before + &words,
+            },
+            Purpose::Tell { task: None, before } => Command::Say {
+                text: before + &words,
+            },
+            Purpose::Answer(approval) => Command::Approve(Approval {
+                words: Some(words),
+                ..approval
+            }),
             Purpose::Amount(approval) => Command::Approve(Approval { amount, ..approval }),
-            Purpose::Token(command) => Command::WithToken { token: words, command },
-            Purpose::SendBack { request } => Command::Reject { request, words: Some(words) },
-            Purpose::Budget { request } => {
-                Command::Amend { request, plan: None, budget: amount.and_then(Money::from_usd) }
-            }
+            Purpose::Token(command) => Command::WithToken {
+                token: words,
+                command,
+            },
+            Purpose::SendBack { request } => Command::Reject {
+                request,
+                words: Some(words),
+            },
+            Purpose::Budget { request } => Command::Amend {
+                request,
+                plan: None,
+                budget: amount.and_then(Money::from_usd),
+            },
         };
         self.take_step(Step::Send(command));
     }

@@ -7,7 +7,11 @@ use crate::tui::keys::Action;
 
 /// Name, arguments and help.
 pub const COMMANDS: [(&str, &str, &str); 12] = [
-    ("/run", "FILE [--only IDS] [--again]", "Propose a TOML plan or a Markdown task list"),
+    (
+        "/run",
+        "FILE [--only IDS] [--again]",
+        "Propose a TOML plan or a Markdown task list",
+    ),
     ("/new", "", "Start a fresh thread; the plan stays"),
     ("/inbox", "", "Open all that needs you"),
     ("/spend", "", "Break down tokens and cost"),
@@ -27,15 +31,22 @@ impl App {
         if draft.is_empty() {
             return;
         }
-        let (word, rest) = draft.split_once(char::is_whitespace).unwrap_or((&draft, ""));
+        let (word, rest) = draft
+            .split_once(char::is_whitespace)
+            .unwrap_or((&draft, ""));
         // A path such as /etc/hosts starts a message, not a command.
-        if word.strip_prefix('/').is_some_and(|name| name.chars().all(|c| c.is_ascii_alphabetic())) {
+        if word
+            .strip_prefix('/')
+            .is_some_and(|name| name.chars().all(|c| c.is_ascii_alphabetic()))
+        {
             if let Err(error) = self.command(word, rest.trim()) {
                 self.error = Some(error);
                 return;
             }
         } else {
-            self.send(Command::Say { text: draft.trim_start().into() });
+            self.send(Command::Say {
+                text: draft.trim_start().into(),
+            });
             self.thread.pager.go_to_end(&self.thread.rows, true);
         }
         self.composer.clear();
@@ -54,8 +65,11 @@ impl App {
                 .map(|(known, ..)| *known)
                 .min_by_key(|known| strsim::levenshtein(name, known))
                 .unwrap_or_default();
-            return Err(Error::refused(format!("there is no command `{name}`"))
-                .hint(format!("Did you mean `{nearest}`? To send it as a message, put a space before it.")));
+            return Err(
+                Error::refused(format!("there is no command `{name}`")).hint(format!(
+                    "Did you mean `{nearest}`? To send it as a message, put a space before it."
+                )),
+            );
         };
         let usage = || Error::refused(format!("usage: {name} {arguments}").trim_end());
         if arguments.is_empty() != rest.is_empty() {
@@ -82,10 +96,18 @@ impl App {
 /// The path is all that comes before the first flag, so it may hold spaces.
 fn run(arguments: &str) -> Option<Effect> {
     let mut parts = arguments.split(" --");
-    let path = parts.next()?.trim().trim_start_matches('@').trim_matches(['"', '\'']).to_owned();
+    let path = parts
+        .next()?
+        .trim()
+        .trim_start_matches('@')
+        .trim_matches(['"', '\''])
+        .to_owned();
     let (mut only, mut again) = (Vec::new(), false);
     for flag in parts {
-        let mut words = flag.split([' ', ',', '=']).filter(|word| !word.is_empty()).peekable();
+        let mut words = flag
+            .split([' ', ',', '='])
+            .filter(|word| !word.is_empty())
+            .peekable();
         match (words.next()?, words.peek()) {
             ("again", None) => again = true,
             ("only", Some(_)) => only.extend(words.map(String::from)),

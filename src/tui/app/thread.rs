@@ -36,24 +36,38 @@ fn spoken(voice: Voice, text: &str) -> Vec<Row> {
         Voice::Error => ("✗ ", Ink::Bad, Ink::Bad),
     };
     // Each paragraph of a note is about one task, and its first line says how that ended.
-    let paragraphs = if voice == Voice::Note { text.trim_end().split("\n\n").collect() } else { vec![text.trim_end()] };
+    let paragraphs = if voice == Voice::Note {
+        text.trim_end().split("\n\n").collect()
+    } else {
+        vec![text.trim_end()]
+    };
     let line = |(at, line): (usize, &str)| match (at, voice) {
         (0, _) | (_, Voice::User) => row(ink, line).led(row(mark_ink, mark)),
         (_, Voice::Note) => row(Ink::Muted, line).led(row(mark_ink, "  ")),
         _ => row(ink, line).led(row(mark_ink, "  ")),
     };
-    paragraphs.into_iter().flat_map(|paragraph| paragraph.lines().enumerate().map(line)).collect()
+    paragraphs
+        .into_iter()
+        .flat_map(|paragraph| paragraph.lines().enumerate().map(line))
+        .collect()
 }
 
 impl Thread {
     pub fn push(&mut self, Entry { voice, text, .. }: &Entry) {
         let rows = &mut self.rows;
         let runs_on = |last| last == *voice && matches!(voice, Voice::Tool | Voice::Note);
-        if rows.last_voice.replace(*voice).is_some_and(|last| !runs_on(last)) {
+        if rows
+            .last_voice
+            .replace(*voice)
+            .is_some_and(|last| !runs_on(last))
+        {
             rows.finished.push_back(Row::default());
         }
         rows.finished.extend(spoken(*voice, text));
-        rows.dropped += rows.finished.drain(..rows.finished.len().saturating_sub(ROWS_KEPT)).count();
+        rows.dropped += rows
+            .finished
+            .drain(..rows.finished.len().saturating_sub(ROWS_KEPT))
+            .count();
     }
 
     /// Lays out what follows the finished entries.
@@ -62,21 +76,37 @@ impl Thread {
         if thinking && self.streaming.is_empty() {
             blocks.push(vec![row(Ink::Working, "● ").and(Ink::Muted, "thinking…")]);
         }
-        let waiting = |text: &String| row(Ink::Muted, text).led(row(Ink::Warning, "queued: ")).fold();
+        let waiting = |text: &String| {
+            row(Ink::Muted, text)
+                .led(row(Ink::Warning, "queued: "))
+                .fold()
+        };
         blocks.push(queued.iter().map(waiting).collect());
-        let parted =
-            blocks.into_iter().filter(|block| !block.is_empty()).flat_map(|block| [vec![Row::default()], block]);
-        self.rows.tail = parted.flatten().skip(usize::from(self.rows.finished.is_empty())).collect();
+        let parted = blocks
+            .into_iter()
+            .filter(|block| !block.is_empty())
+            .flat_map(|block| [vec![Row::default()], block]);
+        self.rows.tail = parted
+            .flatten()
+            .skip(usize::from(self.rows.finished.is_empty()))
+            .collect();
     }
 }
 
 impl Lines for Rows {
     fn ends(&self) -> Option<(usize, usize)> {
-        Some((self.dropped, self.dropped + (self.finished.len() + self.tail.len()).checked_sub(1)?))
+        Some((
+            self.dropped,
+            self.dropped + (self.finished.len() + self.tail.len()).checked_sub(1)?,
+        ))
     }
 
     fn row(&self, line: usize) -> Cow<'_, Row> {
         let at = line.saturating_sub(self.dropped);
-        self.finished.get(at).or_else(|| self.tail.get(at - self.finished.len())).map(Cow::Borrowed).unwrap_or_default()
+        self.finished
+            .get(at)
+            .or_else(|| self.tail.get(at - self.finished.len()))
+            .map(Cow::Borrowed)
+            .unwrap_or_default()
     }
 }

@@ -31,22 +31,34 @@ pub struct Visit {
 
 impl App {
     pub fn update(&mut self, mut update: Update) {
-        let changed = update.summary.is_some() || update.order.is_some() || !update.tasks.is_empty();
-        let talk = update.summary.is_some() || update.streaming.is_some() || !update.thread.is_empty();
+        let changed =
+            update.summary.is_some() || update.order.is_some() || !update.tasks.is_empty();
+        let talk =
+            update.summary.is_some() || update.streaming.is_some() || !update.thread.is_empty();
         for Review { key, stale, .. } in self.reviews() {
-            *stale |=
-                update.tasks.contains_key(key) || update.live.contains_key(key) || update.output.contains_key(key);
+            *stale |= update.tasks.contains_key(key)
+                || update.live.contains_key(key)
+                || update.output.contains_key(key);
         }
         self.board.absorb(&mut update);
-        update.live.into_iter().for_each(|(key, live)| self.panes.entry(key).or_default().live = live);
+        update
+            .live
+            .into_iter()
+            .for_each(|(key, live)| self.panes.entry(key).or_default().live = live);
         for (key, text) in update.output {
             let pane = self.panes.entry(key).or_default();
             pane.output.push(&text, !pane.pager.follows());
         }
         if talk {
-            update.thread.iter().for_each(|entry| self.thread.push(entry));
-            self.thread.streaming = update.streaming.unwrap_or_else(|| std::mem::take(&mut self.thread.streaming));
-            self.thread.set_tail(self.board.summary.thinking, &self.board.summary.queued);
+            update
+                .thread
+                .iter()
+                .for_each(|entry| self.thread.push(entry));
+            self.thread.streaming = update
+                .streaming
+                .unwrap_or_else(|| std::mem::take(&mut self.thread.streaming));
+            self.thread
+                .set_tail(self.board.summary.thinking, &self.board.summary.queued);
         }
         if changed {
             self.plan_changed();
@@ -57,29 +69,64 @@ impl App {
         self.inbox.refresh(&self.board);
         self.follow_cards();
         self.ring();
-        if !self.selected.is_some_and(|key| self.board.order.contains(&key)) {
+        if !self
+            .selected
+            .is_some_and(|key| self.board.order.contains(&key))
+        {
             self.selected = None;
             if matches!(self.focus, Focus::Plan | Focus::Panes) {
-                self.set_focus(if self.board.order.is_empty() { Focus::Composer } else { self.focus });
+                self.set_focus(if self.board.order.is_empty() {
+                    Focus::Composer
+                } else {
+                    self.focus
+                });
             }
         }
         if let excess @ 1.. = self.panes.len().saturating_sub(PANES_KEPT) {
-            let ended = self.panes.keys().filter_map(|key| self.board.tasks.get(key));
-            let mut ended: Vec<_> = ended.filter(|task| !task.moving && Some(task.key) != self.selected).collect();
+            let ended = self
+                .panes
+                .keys()
+                .filter_map(|key| self.board.tasks.get(key));
+            let mut ended: Vec<_> = ended
+                .filter(|task| !task.moving && Some(task.key) != self.selected)
+                .collect();
             ended.sort_by_key(|task| (!task.state.is_success(), task.since));
-            ended.iter().take(excess).for_each(|task| drop(self.panes.remove(&task.key)));
+            ended
+                .iter()
+                .take(excess)
+                .for_each(|task| drop(self.panes.remove(&task.key)));
         }
-        if let Some(View::Page(Page { kind: PageKind::Meter, rows, .. })) = self.views.last_mut() {
+        if let Some(View::Page(Page {
+            kind: PageKind::Meter,
+            rows,
+            ..
+        })) = self.views.last_mut()
+        {
             *rows = view::meter::breakdown(&self.board);
         }
     }
 
     /// Once for each new need. Those that were there on attaching are on screen already.
     fn ring(&mut self) {
-        let now = self.inbox.needs.iter().map(|need| need.id.clone()).collect();
-        let Some(before) = self.rung.replace(now) else { return };
-        let new = self.inbox.needs.iter().filter(|need| !before.contains(&need.id));
-        self.effects.extend(new.map(|need| Effect::Notify(format!("{} {}: {}", need.subject, need.kind, need.text))));
+        let now = self
+            .inbox
+            .needs
+            .iter()
+            .map(|need| need.id.clone())
+            .collect();
+        let Some(before) = self.rung.replace(now) else {
+            return;
+        };
+        let new = self
+            .inbox
+            .needs
+            .iter()
+            .filter(|need| !before.contains(&need.id));
+        self.effects.extend(
+            new.map(|need| {
+                Effect::Notify(format!("{} {}: {}", need.subject, need.kind, need.text))
+            }),
+        );
     }
 
     /// A new connection sends everything again.
@@ -92,23 +139,51 @@ impl App {
     pub fn lost_engine(&mut self, why: &Error, plan: Update) {
         (self.detached, self.thread.streaming) = (true, String::new());
         self.update(plan);
-        self.tell(Voice::Notice, format!("{}. Your next message or command starts it again.", why.message));
+        self.tell(
+            Voice::Notice,
+            format!(
+                "{}. Your next message or command starts it again.",
+                why.message
+            ),
+        );
     }
 
     pub fn tell(&mut self, voice: Voice, text: String) {
-        self.thread.push(&Entry { at: self.now, voice, text: view::sentence(&text) });
+        self.thread.push(&Entry {
+            at: self.now,
+            voice,
+            text: view::sentence(&text),
+        });
     }
 
     /// Says what has happened since the last visit.
     pub fn welcome_back(&mut self, visit: Visit) {
-        let states = [Status::Landed, Status::Answered, Status::PendingOperator, Status::Failed, Status::NeedsYou];
+        let states = [
+            Status::Landed,
+            Status::Answered,
+            Status::PendingOperator,
+            Status::Failed,
+            Status::NeedsYou,
+        ];
         let news = |state: Status| {
-            let tasks = self.board.tasks.values().filter(|task| task.state == state && task.since > visit.at);
+            let tasks = self
+                .board
+                .tasks
+                .values()
+                .filter(|task| task.state == state && task.since > visit.at);
             let ids = text::some_of(tasks.map(|task| &task.id), 6);
             (!ids.is_empty()).then(|| format!("\n{}: {ids}", view::state_name(state)))
         };
         let mut news: String = states.into_iter().filter_map(news).collect();
-        if let spent @ 1.. = self.board.summary.meter.total.cost.0.saturating_sub(visit.cost.0) {
+        if let spent @ 1.. = self
+            .board
+            .summary
+            .meter
+            .total
+            .cost
+            .0
+            .saturating_sub(visit.cost.0)
+        {
             news += &format!("\nspent: {}", Money(spent));
         }
         if !news.is_empty() {
@@ -135,11 +210,18 @@ impl App {
                     self.say(text::one_line(&receipt.text));
                 }
             }
-            (Command::WithToken { command, .. }, Err(error)) if error.message.contains("operator token") => {
-                self.error = Some(Error { hint: None, ..error });
+            (Command::WithToken { command, .. }, Err(error))
+                if error.message.contains("operator token") =>
+            {
+                self.error = Some(Error {
+                    hint: None,
+                    ..error
+                });
                 self.ask_for_token(command);
             }
-            (command, Err(error)) if error.message == NEEDS_TOKEN => self.ask_for_token(Box::new(command)),
+            (command, Err(error)) if error.message == NEEDS_TOKEN => {
+                self.ask_for_token(Box::new(command))
+            }
             (command, Err(error)) => {
                 if let Command::Say { text } = command
                     && self.composer.editor.text().is_empty()
@@ -154,7 +236,12 @@ impl App {
     fn ask_for_token(&mut self, command: Box<Command>) {
         let subject = match &*command {
             Command::Approve(approval) => {
-                let request = self.board.summary.requests.iter().find(|request| request.id == approval.request);
+                let request = self
+                    .board
+                    .summary
+                    .requests
+                    .iter()
+                    .find(|request| request.id == approval.request);
                 request.and_then(|request| request.task.as_deref())
             }
             Command::Retry { task, .. } | Command::Steer { task, .. } => task.split('@').next(),
@@ -165,15 +252,22 @@ impl App {
     }
 
     fn reviews(&mut self) -> impl Iterator<Item = &mut Review> {
-        self.views
-            .iter_mut()
-            .filter_map(|view| if let View::Review(review) = view { Some(&mut **review) } else { None })
+        self.views.iter_mut().filter_map(|view| {
+            if let View::Review(review) = view {
+                Some(&mut **review)
+            } else {
+                None
+            }
+        })
     }
 
     pub fn review_loaded(&mut self, key: TaskKey, diff: Diff, evidence: Vec<Row>) {
         let now = self.now;
         if let Some(review) = self.reviews().find(|review| review.key == key) {
-            review.diff_pager.cursor = review.diff_pager.cursor.filter(|line| *line < diff.rows.len());
+            review.diff_pager.cursor = review
+                .diff_pager
+                .cursor
+                .filter(|line| *line < diff.rows.len());
             (review.diff, review.evidence, review.loaded) = (diff, evidence, Some(now));
         }
     }
@@ -182,10 +276,14 @@ impl App {
     pub fn advance(&mut self, now: u64) {
         let elapsed = now.saturating_sub(std::mem::replace(&mut self.now, now));
         self.count_down(elapsed);
-        self.notice.take_if(|(_, since)| now.abs_diff(*since.get_or_insert(now)) > NOTICE_MS);
+        self.notice
+            .take_if(|(_, since)| now.abs_diff(*since.get_or_insert(now)) > NOTICE_MS);
         if let Some(View::Review(review)) = self.views.last_mut()
             && review.stale
-            && review.loaded.take_if(|at| now.abs_diff(*at) >= REVIEW_REFRESH_MS).is_some()
+            && review
+                .loaded
+                .take_if(|at| now.abs_diff(*at) >= REVIEW_REFRESH_MS)
+                .is_some()
         {
             review.stale = false;
             self.effects.push(Effect::LoadReview(review.key));
@@ -195,7 +293,11 @@ impl App {
     /// How soon the screen changes by itself, if it does.
     pub fn next_tick(&self) -> Option<Duration> {
         let stale = matches!(self.views.last(), Some(View::Review(review)) if review.stale);
-        let step = if self.is_counting() { Some(100) } else { (self.drawn.timers || stale).then_some(1_000) };
+        let step = if self.is_counting() {
+            Some(100)
+        } else {
+            (self.drawn.timers || stale).then_some(1_000)
+        };
         step.map(|step| Duration::from_millis(step - self.now % step))
     }
 }

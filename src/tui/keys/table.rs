@@ -13,8 +13,15 @@ pub enum Scope {
 }
 
 impl Scope {
-    pub const ALL: [Self; 7] =
-        [Self::Anywhere, Self::Composer, Self::Card, Self::Task, Self::Answer, Self::Review, Self::Browse];
+    pub const ALL: [Self; 7] = [
+        Self::Anywhere,
+        Self::Composer,
+        Self::Card,
+        Self::Task,
+        Self::Answer,
+        Self::Review,
+        Self::Browse,
+    ];
 
     pub fn title(self) -> &'static str {
         match self {

@@ -14,7 +14,11 @@ impl Session {
         }
         let hello = self.hello.clone();
         let attach = async move {
-            let client = if start { Some(Client::start(&hello).await?) } else { Client::connect(&hello).await? };
+            let client = if start {
+                Some(Client::start(&hello).await?)
+            } else {
+                Client::connect(&hello).await?
+            };
             if let Some(client) = &client {
                 client.call(By::Key, Command::Watch { panes: true }).await?;
             }
@@ -30,17 +34,24 @@ impl Session {
                 self.app.attached(client.take());
                 self.client = Some(client);
                 if !std::mem::replace(&mut self.visited, true) {
-                    recall::read(&self.layout).visit.into_iter().for_each(|visit| self.app.welcome_back(visit));
+                    recall::read(&self.layout)
+                        .visit
+                        .into_iter()
+                        .for_each(|visit| self.app.welcome_back(visit));
                     self.offer_what_is_left();
                 }
-                std::mem::take(&mut self.unsent).into_iter().for_each(|(by, command)| self.send(by, command));
+                std::mem::take(&mut self.unsent)
+                    .into_iter()
+                    .for_each(|(by, command)| self.send(by, command));
             }
             Ok(None) if self.unsent.is_empty() => {}
             Ok(None) => self.connect(true),
             Err(error) if !self.visited => self.ending = Some(Err(error)),
             Err(error) => {
                 let unsent = std::mem::take(&mut self.unsent);
-                unsent.into_iter().for_each(|(_, command)| self.app.replied(command, Err(error.clone())));
+                unsent
+                    .into_iter()
+                    .for_each(|(_, command)| self.app.replied(command, Err(error.clone())));
             }
         }
     }
@@ -49,11 +60,16 @@ impl Session {
     fn offer_what_is_left(&mut self) {
         let (board, stopped) = (&self.app.board, self.app.has_stopped_work());
         let would_unpause = board.summary.paused && (!stopped || self.app.is_busy());
-        if let Some(client) = self.client.clone().filter(|_| (stopped || board.order.is_empty()) && !would_unpause) {
+        if let Some(client) = self
+            .client
+            .clone()
+            .filter(|_| (stopped || board.order.is_empty()) && !would_unpause)
+        {
             self.jobs.push(Box::pin(async move {
                 let result = client.call(By::Cli, Command::Resume).await;
-                Box::new(move |session: &mut Self| session.app.error = session.app.error.take().or(result.err()))
-                    as Then
+                Box::new(move |session: &mut Self| {
+                    session.app.error = session.app.error.take().or(result.err())
+                }) as Then
             }));
         }
     }
@@ -80,11 +96,25 @@ impl Session {
             return;
         }
         let meter = self.app.board.summary.meter.clone();
-        let mut update =
-            Update { summary: Some(Summary { meter, idle: true, ..Summary::default() }), ..Update::default() };
+        let mut update = Update {
+            summary: Some(Summary {
+                meter,
+                idle: true,
+                ..Summary::default()
+            }),
+            ..Update::default()
+        };
         if let (Ok(state), Some(summary)) = (link::state(&self.layout), &mut update.summary) {
-            update.tasks = state.plan().into_iter().map(|task| (task.key, state.view(task))).collect();
-            summary.requests = state.requests.iter().map(|request| state.request_view(request)).collect();
+            update.tasks = state
+                .plan()
+                .into_iter()
+                .map(|task| (task.key, state.view(task)))
+                .collect();
+            summary.requests = state
+                .requests
+                .iter()
+                .map(|request| state.request_view(request))
+                .collect();
         }
         self.app.lost_engine(&why, update);
         self.connect(false);

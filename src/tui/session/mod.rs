@@ -76,13 +76,21 @@ impl Session {
         let config = hello.config()?;
         let listen = |kind| signal(kind).context("listen for signals");
         let signals = Signals {
-            ends: [listen(SignalKind::terminate())?, listen(SignalKind::hangup())?],
+            ends: [
+                listen(SignalKind::terminate())?,
+                listen(SignalKind::hangup())?,
+            ],
             interrupt: listen(SignalKind::interrupt())?,
             resized: listen(SignalKind::window_change())?,
             continued: listen(SignalKind::from_raw(libc::SIGCONT))?,
         };
         let (sender, heard) = mpsc::unbounded_channel();
-        let name = repo.checkout.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name = repo
+            .checkout
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
         let mut session = Self {
             app: App::new(name, Settings::default(), now_ms()),
             screen: Screen::open(&hello.env, sender)?,
@@ -119,7 +127,12 @@ impl Session {
     }
 
     pub async fn card(mut self, client: &Client, board: &mut Board, request: &str) -> Result<()> {
-        let batch = board.summary.requests.iter().find(|pending| pending.id == request).and_then(|it| it.batch);
+        let batch = board
+            .summary
+            .requests
+            .iter()
+            .find(|pending| pending.id == request)
+            .and_then(|it| it.batch);
         (self.app.card_only, self.app.cards.wanted) = (true, batch);
         (self.app.board, self.client) = (std::mem::take(board), Some(client.clone()));
         self.app.plan_changed();
@@ -129,7 +142,10 @@ impl Session {
     }
 
     async fn run(&mut self) -> Result<()> {
-        let (mut watch, mut next_frame) = (Watch::new(&self.config.folder, &self.layout), Instant::now());
+        let (mut watch, mut next_frame) = (
+            Watch::new(&self.config.folder, &self.layout),
+            Instant::now(),
+        );
         loop {
             while let Ok(heard) = self.heard.try_recv() {
                 self.hear(heard);
@@ -156,7 +172,9 @@ impl Session {
 
             let (client, tick) = (self.client.clone(), self.app.next_tick());
             let news = async move {
-                let Some(client) = client else { return pending().await };
+                let Some(client) = client else {
+                    return pending().await;
+                };
                 sleep_until(next_frame).await;
                 client.next().await
             };
@@ -196,8 +214,11 @@ impl Session {
 
     /// The engine goes on without the TUI, but a command that waits on a card must not.
     fn signalled(&mut self) {
-        self.ending =
-            Some(if self.app.card_only { Err(Error::new("interrupted before the card was answered")) } else { Ok(()) });
+        self.ending = Some(if self.app.card_only {
+            Err(Error::new("interrupted before the card was answered"))
+        } else {
+            Ok(())
+        });
     }
 
     /// Nobody saw the screen meanwhile, and the shell may have changed the terminal.
@@ -210,7 +231,13 @@ impl Session {
     }
 
     fn draw(&mut self) {
-        if self.screen.draw(self.app.settings.mouse, |buffer| view::draw(&mut self.app, buffer)).is_err() {
+        if self
+            .screen
+            .draw(self.app.settings.mouse, |buffer| {
+                view::draw(&mut self.app, buffer)
+            })
+            .is_err()
+        {
             self.signalled();
         }
     }
@@ -218,14 +245,20 @@ impl Session {
     /// Takes theme and keys from the config as it is now.
     fn settle(&mut self) {
         let theme = self.theme.as_ref().unwrap_or(&self.config.theme);
-        let (settings, problem) = Settings::new(&self.config, theme, Depth::of(&self.hello.env), self.shade);
-        self.app.settings = Settings { mouse: self.app.settings.mouse, ..settings };
+        let (settings, problem) =
+            Settings::new(&self.config, theme, Depth::of(&self.hello.env), self.shade);
+        self.app.settings = Settings {
+            mouse: self.app.settings.mouse,
+            ..settings
+        };
         self.report(problem);
     }
 
     /// Shows a mistake in the user's files, or takes back the last one.
     fn report(&mut self, problem: Option<Error>) {
-        self.app.error.take_if(|shown| Some(&*shown) == self.problem.as_ref());
+        self.app
+            .error
+            .take_if(|shown| Some(&*shown) == self.problem.as_ref());
         self.app.error = problem.clone().or(self.app.error.take());
         self.problem = problem;
     }

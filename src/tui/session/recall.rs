@@ -26,7 +26,9 @@ impl Recall {
             self.history.push(text);
         }
         let bytes = |history: &[String]| history.iter().map(String::len).sum::<usize>();
-        while self.history.len() > MESSAGES_KEPT || self.history.len() > 1 && bytes(&self.history) > HISTORY_BYTES {
+        while self.history.len() > MESSAGES_KEPT
+            || self.history.len() > 1 && bytes(&self.history) > HISTORY_BYTES
+        {
             self.history.remove(0);
         }
     }
@@ -34,12 +36,18 @@ impl Recall {
 
 pub fn read(layout: &Layout) -> Recall {
     let bytes = std::fs::read(layout.folder.join(FILE)).unwrap_or_default();
-    serde_json::from_slice(&bytes).ok().filter(|recall: &Recall| recall.format == FORMAT).unwrap_or_default()
+    serde_json::from_slice(&bytes)
+        .ok()
+        .filter(|recall: &Recall| recall.format == FORMAT)
+        .unwrap_or_default()
 }
 
 /// Reads the file again first, as another terminal may have written it.
 pub fn change(layout: &Layout, change: impl FnOnce(&mut Recall)) {
-    let mut recall = Recall { format: FORMAT, ..read(layout) };
+    let mut recall = Recall {
+        format: FORMAT,
+        ..read(layout)
+    };
     change(&mut recall);
     if let Ok(bytes) = serde_json::to_vec(&recall) {
         let _ = store::replace(&layout.folder.join(FILE), &bytes);

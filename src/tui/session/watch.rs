@@ -22,19 +22,33 @@ impl Watch {
         let (changed, socket) = (Arc::new(Notify::new()), layout.socket().ok());
         let (signal, folder, engine) = (changed.clone(), config.to_owned(), socket.clone());
         let handler = move |event: notify::Result<Event>| {
-            let matters =
-                |path: &PathBuf| path.starts_with(&folder) || folder.starts_with(path) || Some(path) == engine.as_ref();
+            let matters = |path: &PathBuf| {
+                path.starts_with(&folder)
+                    || folder.starts_with(path)
+                    || Some(path) == engine.as_ref()
+            };
             if event.is_ok_and(|event| event.paths.iter().any(matters)) {
                 signal.notify_one();
             }
         };
-        let mut watcher =
-            RecommendedWatcher::new(handler, Config::default().with_event_kinds(EventKindMask::CORE)).ok();
-        if let Some((watcher, sockets)) = watcher.as_mut().zip(socket.as_deref().and_then(Path::parent)) {
+        let mut watcher = RecommendedWatcher::new(
+            handler,
+            Config::default().with_event_kinds(EventKindMask::CORE),
+        )
+        .ok();
+        if let Some((watcher, sockets)) = watcher
+            .as_mut()
+            .zip(socket.as_deref().and_then(Path::parent))
+        {
             let _ = layout::make_private(&layout.folder);
             let _ = watcher.watch(sockets, RecursiveMode::NonRecursive);
         }
-        let mut watch = Self { watcher, changed, config: config.to_owned(), watched: None };
+        let mut watch = Self {
+            watcher,
+            changed,
+            config: config.to_owned(),
+            watched: None,
+        };
         watch.follow_config();
         watch
     }
@@ -47,14 +61,20 @@ impl Watch {
 
     /// Watches afresh, as a folder that was replaced has lost its watch.
     fn follow_config(&mut self) {
-        let Some(watcher) = &mut self.watcher else { return };
+        let Some(watcher) = &mut self.watcher else {
+            return;
+        };
         let nearest = || self.config.ancestors().find(|folder| folder.is_dir());
         // A folder below may be made before the watch is in place.
         while let Some(folder) = nearest() {
             if let Some(before) = self.watched.replace(folder.to_owned()) {
                 let _ = watcher.unwatch(&before);
             }
-            let mode = if folder == self.config { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive };
+            let mode = if folder == self.config {
+                RecursiveMode::Recursive
+            } else {
+                RecursiveMode::NonRecursive
+            };
             let _ = watcher.watch(folder, mode);
             if nearest() == Some(folder) {
                 break;

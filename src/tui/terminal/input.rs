@@ -27,21 +27,27 @@ pub struct Reader {
 impl Reader {
     pub fn start(sender: UnboundedSender<Heard>) -> std::io::Result<Self> {
         let (stopped, stop) = std::io::pipe()?;
-        std::thread::Builder::new().name("input".into()).spawn(move || {
-            let mut answer = Answer::default();
-            loop {
-                let mut ready =
-                    [0, stopped.as_raw_fd()].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
-                // SAFETY: it is given two valid `pollfd`s.
-                unsafe { libc::poll(ready.as_mut_ptr(), 2, -1) };
-                if ready[1].revents != 0 {
-                    return;
+        std::thread::Builder::new()
+            .name("input".into())
+            .spawn(move || {
+                let mut answer = Answer::default();
+                loop {
+                    let mut ready = [0, stopped.as_raw_fd()].map(|fd| libc::pollfd {
+                        fd,
+                        events: libc::POLLIN,
+                        revents: 0,
+                    });
+                    // SAFETY: it is given two valid `pollfd`s.
+                    unsafe { libc::poll(ready.as_mut_ptr(), 2, -1) };
+                    if ready[1].revents != 0 {
+                        return;
+                    }
+                    if ready[0].revents & !libc::POLLIN != 0 || drain(&mut answer, &sender).is_err()
+                    {
+                        return drop(sender.send(Heard::Closed));
+                    }
                 }
-                if ready[0].revents & !libc::POLLIN != 0 || drain(&mut answer, &sender).is_err() {
-                    return drop(sender.send(Heard::Closed));
-                }
-            }
-        })?;
+            })?;
         Ok(Self { _stop: stop })
     }
 }
@@ -67,18 +73,30 @@ struct Answer {
 
 impl Answer {
     fn sift(&mut self, event: Event, mut pass: impl FnMut(Heard)) {
-        let key = event.as_key_event().map(|key| (key.code, key.modifiers - KeyModifiers::SHIFT));
+        let key = event
+            .as_key_event()
+            .map(|key| (key.code, key.modifiers - KeyModifiers::SHIFT));
         let open = !self.keys.is_empty();
         match key {
             Some((KeyCode::Char(']'), KeyModifiers::ALT)) if !open => self.keys.push(event),
-            Some((KeyCode::Char('g'), KeyModifiers::CONTROL) | (KeyCode::Char('\\'), KeyModifiers::ALT)) if open => {
-                Shade::reported(&std::mem::take(self).text).map(Heard::Background).into_iter().for_each(pass);
+            Some(
+                (KeyCode::Char('g'), KeyModifiers::CONTROL)
+                | (KeyCode::Char('\\'), KeyModifiers::ALT),
+            ) if open => {
+                Shade::reported(&std::mem::take(self).text)
+                    .map(Heard::Background)
+                    .into_iter()
+                    .for_each(pass);
             }
             Some((KeyCode::Char(c), KeyModifiers::NONE)) if open && self.could_go_on_with(c) => {
                 self.text.push(c);
                 self.keys.push(event);
             }
-            _ => std::mem::take(self).keys.into_iter().chain([event]).for_each(|event| pass(Heard::Event(event))),
+            _ => std::mem::take(self)
+                .keys
+                .into_iter()
+                .chain([event])
+                .for_each(|event| pass(Heard::Event(event))),
         }
     }
 

@@ -70,9 +70,18 @@ impl Screen {
                 }
             }));
         });
-        let notifies = matches!(env.get("TERM_PROGRAM"), Some("iTerm.app" | "WezTerm" | "ghostty"))
-            || env.get("TERM") == Some("xterm-kitty");
-        let mut screen = Self { sender, reader: None, shown: None, depth: Depth::of(env), mouse: false, notifies };
+        let notifies = matches!(
+            env.get("TERM_PROGRAM"),
+            Some("iTerm.app" | "WezTerm" | "ghostty")
+        ) || env.get("TERM") == Some("xterm-kitty");
+        let mut screen = Self {
+            sender,
+            reader: None,
+            shown: None,
+            depth: Depth::of(env),
+            mouse: false,
+            notifies,
+        };
         screen.take()?;
         // The Linux console prints a query that it does not know.
         if screen.depth >= Depth::Indexed {
@@ -102,16 +111,26 @@ impl Screen {
     }
 
     /// Writes what differs from the last frame, in one piece, and nothing if nothing does.
-    pub fn draw(&mut self, mouse: bool, paint: impl FnOnce(&mut Buffer) -> Option<Position>) -> std::io::Result<()> {
+    pub fn draw(
+        &mut self,
+        mouse: bool,
+        paint: impl FnOnce(&mut Buffer) -> Option<Position>,
+    ) -> std::io::Result<()> {
         let (width, height) = terminal::size()?;
         let mut frame = Buffer::empty(Rect::new(0, 0, width, height));
         let caret = paint(&mut frame);
         self.depth.reduce(&mut frame);
 
         let mut out = b"\x1b[?2026h\x1b[?25l".to_vec();
-        let (before, old_caret) = self.shown.take().filter(|(before, _)| before.area == frame.area).unzip();
+        let (before, old_caret) = self
+            .shown
+            .take()
+            .filter(|(before, _)| before.area == frame.area)
+            .unzip();
         let changes = before.as_ref().map(|before| before.diff(&frame));
-        if changes.as_ref().is_none_or(|changes| !changes.is_empty()) || old_caret != Some(caret) || mouse != self.mouse
+        if changes.as_ref().is_none_or(|changes| !changes.is_empty())
+            || old_caret != Some(caret)
+            || mouse != self.mouse
         {
             if std::mem::replace(&mut self.mouse, mouse) != mouse {
                 out.extend(if mouse { MOUSE_ON } else { MOUSE_OFF }.bytes());
@@ -134,7 +153,11 @@ impl Screen {
     /// A desktop notification where the terminal is known to make them, else the bell.
     pub fn notify(&self, message: &str) {
         let message = text::clip(&text::one_line(message), 200);
-        let _ = write(if self.notifies { format!("\x1b]9;fanout: {message}\x07") } else { "\x07".into() });
+        let _ = write(if self.notifies {
+            format!("\x1b]9;fanout: {message}\x07")
+        } else {
+            "\x07".into()
+        });
     }
 
     /// Through the terminal, so that it works over SSH too.
@@ -161,19 +184,33 @@ mod tests {
     #[test]
     fn a_panic_gives_the_terminal_back_before_it_is_reported() {
         if std::env::var_os("PANIC_ON_SCREEN").is_some() {
-            let _screen = Screen::open(&Env::default(), tokio::sync::mpsc::unbounded_channel().0).unwrap();
-            std::thread::spawn(|| panic!("the cause")).join().unwrap_err();
+            let _screen =
+                Screen::open(&Env::default(), tokio::sync::mpsc::unbounded_channel().0).unwrap();
+            std::thread::spawn(|| panic!("the cause"))
+                .join()
+                .unwrap_err();
             return;
         }
         let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
         command.args(["--nocapture", "a_panic_gives_the_terminal_back"]);
         command.env("PANIC_ON_SCREEN", "1");
-        let pair = portable_pty::native_pty_system().openpty(PtySize::default()).unwrap();
+        let pair = portable_pty::native_pty_system()
+            .openpty(PtySize::default())
+            .unwrap();
         let (mut child, mut output) = (pair.slave.spawn_command(command).unwrap(), String::new());
         drop(pair.slave);
-        pair.master.try_clone_reader().unwrap().read_to_string(&mut output).unwrap();
+        pair.master
+            .try_clone_reader()
+            .unwrap()
+            .read_to_string(&mut output)
+            .unwrap();
         assert_eq!(child.wait().unwrap().exit_code(), 101);
         // Only a terminal that is no longer raw turns a newline into both characters.
-        assert!(output.split_once(LEAVE).is_some_and(|(_, after)| after.contains("the cause\r\n")), "{output:?}");
+        assert!(
+            output
+                .split_once(LEAVE)
+                .is_some_and(|(_, after)| after.contains("the cause\r\n")),
+            "{output:?}"
+        );
     }
 }

@@ -22,12 +22,23 @@ fn sends(rig: &mut Rig, parts: &[&str]) {
 }
 
 fn copied(rig: &Rig) -> Option<&str> {
-    rig.app.effects.iter().find_map(|effect| if let Effect::Copy(text) = effect { Some(text.as_str()) } else { None })
+    rig.app.effects.iter().find_map(|effect| {
+        if let Effect::Copy(text) = effect {
+            Some(text.as_str())
+        } else {
+            None
+        }
+    })
 }
 
 fn long_thread() -> Rig {
     let mut rig = Rig::new();
-    (0..100).fold(&mut rig, |rig, n| rig.says(Voice::Note, &format!("note {n:02} {}", "word ".repeat(n % 30))));
+    (0..100).fold(&mut rig, |rig, n| {
+        rig.says(
+            Voice::Note,
+            &format!("note {n:02} {}", "word ".repeat(n % 30)),
+        )
+    });
     rig
 }
 
@@ -35,8 +46,15 @@ fn long_thread() -> Rig {
 fn scroll_position_and_draft_outlast_streaming_and_every_resize() {
     let mut rig = long_thread();
     let before = rig.types("half a thought").press("pageup pageup").text();
-    for (n, (width, height)) in [(200, 50), (20, 5), (1, 1), (80, 24)].into_iter().enumerate() {
-        rig.update(Update { streaming: Some("more\n\n".repeat(n + 1)), ..Update::default() }).resize(width, height);
+    for (n, (width, height)) in [(200, 50), (20, 5), (1, 1), (80, 24)]
+        .into_iter()
+        .enumerate()
+    {
+        rig.update(Update {
+            streaming: Some("more\n\n".repeat(n + 1)),
+            ..Update::default()
+        })
+        .resize(width, height);
     }
     let words = |screen: &str| screen.replace('▐', "│");
     assert_eq!(words(&rig.text()), words(&before));
@@ -46,7 +64,11 @@ fn scroll_position_and_draft_outlast_streaming_and_every_resize() {
 #[test]
 fn a_pane_that_is_scrolled_back_holds_still_under_a_flood_and_then_catches_up() {
     let mut rig = working();
-    let flood = |from: usize| (from..from + 5_000).map(|n| format!("line {n} of the flood\n")).collect::<String>();
+    let flood = |from: usize| {
+        (from..from + 5_000)
+            .map(|n| format!("line {n} of the flood\n"))
+            .collect::<String>()
+    };
     let before = rig.prints(2, &flood(0)).press("tab enter pageup").text();
     (1..20).fold(&mut rig, |rig, n| rig.prints(2, &flood(n * 5_000)));
     assert_eq!(rig.text(), before);
@@ -59,22 +81,48 @@ fn wide_and_joined_characters_keep_borders_straight_and_the_caret_true_at_every_
     for width in 10..40 {
         let mut rig = Rig::new();
         rig.resize(width, 30).says(Voice::User, TEXT).types(TEXT);
-        for expected in ["z", "👩‍👩‍👧", "글", " ", "é", "\u{202f}", "👩‍👩‍👧", " ", "어", "국", "한"]
-        {
+        for expected in [
+            "z",
+            "👩‍👩‍👧",
+            "글",
+            " ",
+            "é",
+            "\u{202f}",
+            "👩‍👩‍👧",
+            " ",
+            "어",
+            "국",
+            "한",
+        ] {
             let caret = rig.press("left").caret.unwrap();
             assert_eq!(rig.buffer[caret].symbol(), expected, "at width {width}");
         }
-        for line in rig.text().lines().filter(|line| line.starts_with(['│', '┃'])) {
-            assert!(line.cell_width() == width && line.ends_with(['│', '┃', '▐']), "at width {width}: {line}");
+        for line in rig
+            .text()
+            .lines()
+            .filter(|line| line.starts_with(['│', '┃']))
+        {
+            assert!(
+                line.cell_width() == width && line.ends_with(['│', '┃', '▐']),
+                "at width {width}: {line}"
+            );
         }
-        assert_eq!(rig.press("end left backspace home delete").app.composer.editor.text(), "국어 👩‍👩‍👧\u{202f}é 글z");
+        assert_eq!(
+            rig.press("end left backspace home delete")
+                .app
+                .composer
+                .editor
+                .text(),
+            "국어 👩‍👩‍👧\u{202f}é 글z"
+        );
     }
 }
 
 #[test]
 fn a_paste_of_many_lines_is_one_draft() {
     let mut rig = Rig::new();
-    rig.event(Event::Paste("a line\r\n".repeat(200))).shows("200 lines");
+    rig.event(Event::Paste("a line\r\n".repeat(200)))
+        .shows("200 lines");
     assert!(rig.sent().is_empty());
     assert_eq!(rig.app.composer.editor.text(), "a line\n".repeat(200));
     assert_eq!(rig.press("ctrl+7").app.composer.editor.text(), "");
@@ -83,35 +131,79 @@ fn a_paste_of_many_lines_is_one_draft() {
 #[test]
 fn history_comes_back_and_gives_way_to_the_draft() {
     let mut rig = Rig::new();
-    rig.types("one").press("ctrl+j").types("two").press("enter").types("draft");
+    rig.types("one")
+        .press("ctrl+j")
+        .types("two")
+        .press("enter")
+        .types("draft");
     assert_eq!(rig.press("up").app.composer.editor.text(), "one\ntwo");
-    assert_eq!(rig.press("up up down down").app.composer.editor.text(), "draft");
+    assert_eq!(
+        rig.press("up up down down").app.composer.editor.text(),
+        "draft"
+    );
 }
 
 #[test]
 fn a_message_that_is_refused_returns_to_the_composer() {
     let mut rig = Rig::new();
-    let (_, say) = rig.types("my words").press("enter").hides("my words").sent().remove(0);
-    rig.app.replied(say, Err(Error::new("no model is set").hint("Set one.")));
-    rig.draw().shows("my words").shows("No model is set. Set one.");
+    let (_, say) = rig
+        .types("my words")
+        .press("enter")
+        .hides("my words")
+        .sent()
+        .remove(0);
+    rig.app
+        .replied(say, Err(Error::new("no model is set").hint("Set one.")));
+    rig.draw()
+        .shows("my words")
+        .shows("No model is set. Set one.");
 }
 
 #[test]
 fn paths_and_commands_are_completed() {
     let mut rig = Rig::new();
-    rig.app.composer.files = ["docs/parser.md", "src/parse.rs", "src/main.rs"].map(String::from).into();
-    assert_eq!(rig.types("see @srpar").press("tab").app.composer.editor.text(), "see @src/parse.rs ");
-    rig.press("ctrl+u").types("/ru").press("enter").types("pars").press("enter").types("--only a,b").press("enter");
-    let run = rig.app.effects.iter().find(|effect| matches!(effect, Effect::Run { .. }));
-    assert_eq!(format!("{run:?}"), r#"Some(Run { path: "docs/parser.md", only: ["a", "b"], again: false })"#);
-    sends(rig.types("/etc/hosts is wrong").press("enter"), &["Say", "/etc/hosts is wrong"]);
+    rig.app.composer.files = ["docs/parser.md", "src/parse.rs", "src/main.rs"]
+        .map(String::from)
+        .into();
+    assert_eq!(
+        rig.types("see @srpar")
+            .press("tab")
+            .app
+            .composer
+            .editor
+            .text(),
+        "see @src/parse.rs "
+    );
+    rig.press("ctrl+u")
+        .types("/ru")
+        .press("enter")
+        .types("pars")
+        .press("enter")
+        .types("--only a,b")
+        .press("enter");
+    let run = rig
+        .app
+        .effects
+        .iter()
+        .find(|effect| matches!(effect, Effect::Run { .. }));
+    assert_eq!(
+        format!("{run:?}"),
+        r#"Some(Run { path: "docs/parser.md", only: ["a", "b"], again: false })"#
+    );
+    sends(
+        rig.types("/etc/hosts is wrong").press("enter"),
+        &["Say", "/etc/hosts is wrong"],
+    );
 }
 
 #[test]
 fn escape_interrupts_only_a_coordinator_that_is_at_work() {
     let mut rig = Rig::new();
     assert!(rig.press("esc").sent().is_empty());
-    sends(rig.summary(|summary| summary.thinking = true).press("esc"), &["Interrupt"]);
+    sends(
+        rig.summary(|summary| summary.thinking = true).press("esc"),
+        &["Interrupt"],
+    );
 }
 
 #[test]
@@ -134,16 +226,32 @@ fn one_key_each_acts_on_the_selected_task() {
 fn every_kind_of_need_is_answered_in_the_inbox() {
     let asking = task(1, "a", "A", "a", Status::NeedsYou);
     for (kind, choices, keys, part) in [
-        ("scope", &["widen", "drop", "redo"][..], "2", "Some(\"drop\")"),
-        ("question", &["continue"], "1 4 2 enter", "words: Some(\"42\")"),
+        (
+            "scope",
+            &["widen", "drop", "redo"][..],
+            "2",
+            "Some(\"drop\")",
+        ),
+        (
+            "question",
+            &["continue"],
+            "1 4 2 enter",
+            "words: Some(\"42\")",
+        ),
         ("budget", &["raise"], "2 9 enter", "amount: Some(9.0)"),
         ("review", &["land", "redo"], "1", "Some(\"land\")"),
-        ("hold", &["land", "redo"], "2 n o enter", "words: Some(\"no\")"),
+        (
+            "hold",
+            &["land", "redo"],
+            "2 n o enter",
+            "words: Some(\"no\")",
+        ),
         ("operator", &["passed", "failed"], "2", "Some(\"failed\")"),
         ("permission", &["allow"], "x", "Reject"),
     ] {
         let mut rig = Rig::new();
-        rig.plan(vec![asking.clone()]).summary(|it| it.requests = vec![request("r1", &asking, kind, "Why?", choices)]);
+        rig.plan(vec![asking.clone()])
+            .summary(|it| it.requests = vec![request("r1", &asking, kind, "Why?", choices)]);
         sends(rig.press("ctrl+o").press(keys), &["r1", part]);
     }
     sends(working().press("ctrl+o j 1"), &["Retry", "bench@abc"]);
@@ -152,16 +260,33 @@ fn every_kind_of_need_is_answered_in_the_inbox() {
 #[test]
 fn each_need_rings_once() {
     let mut rig = working();
-    rig.summary(|summary| summary.thinking = true).press("ctrl+o esc").summary(|summary| summary.thinking = false);
-    assert_eq!(rig.app.effects.iter().filter(|effect| matches!(effect, Effect::Notify(_))).count(), 2);
+    rig.summary(|summary| summary.thinking = true)
+        .press("ctrl+o esc")
+        .summary(|summary| summary.thinking = false);
+    assert_eq!(
+        rig.app
+            .effects
+            .iter()
+            .filter(|effect| matches!(effect, Effect::Notify(_)))
+            .count(),
+        2
+    );
 }
 
 #[test]
 fn a_comment_takes_its_hunk_to_the_worker_or_once_landed_to_the_coordinator() {
-    let quoted = ["On tests/duration.rs:4", "-    assert_eq!(parse(", "keep it"];
+    let quoted = [
+        "On tests/duration.rs:4",
+        "-    assert_eq!(parse(",
+        "keep it",
+    ];
     for (select, to) in [("tab", "Steer { task: \"flag@abc\""), ("tab k", "Say")] {
         let mut rig = working();
-        rig.press(select).review().press("} j j j c").types("keep it").press("enter");
+        rig.press(select)
+            .review()
+            .press("} j j j c")
+            .types("keep it")
+            .press("enter");
         sends(&mut rig, &[&quoted[..], &[to]].concat());
     }
 }
@@ -169,21 +294,48 @@ fn a_comment_takes_its_hunk_to_the_worker_or_once_landed_to_the_coordinator() {
 #[test]
 fn search_finds_text_and_tasks_and_a_selection_is_copied_without_its_wrapping() {
     let mut rig = long_thread();
-    rig.press("tab /").types("note 2").press("enter n v k y").shows("Copied 2 lines");
-    assert_eq!(copied(&rig), Some(&*format!("note 27{}\nnote 28{}", " word".repeat(27), " word".repeat(28))));
-    rig.press("/").types("absent").press("enter").shows("No match");
-    assert_eq!(scenes::crowded().press("tab /").types("module 177").press("enter").app.task().unwrap().id, "port-177");
+    rig.press("tab /")
+        .types("note 2")
+        .press("enter n v k y")
+        .shows("Copied 2 lines");
+    assert_eq!(
+        copied(&rig),
+        Some(&*format!(
+            "note 27{}\nnote 28{}",
+            " word".repeat(27),
+            " word".repeat(28)
+        ))
+    );
+    rig.press("/")
+        .types("absent")
+        .press("enter")
+        .shows("No match");
+    assert_eq!(
+        scenes::crowded()
+            .press("tab /")
+            .types("module 177")
+            .press("enter")
+            .app
+            .task()
+            .unwrap()
+            .id,
+        "port-177"
+    );
 }
 
 #[test]
 fn the_mouse_selects_scrolls_and_copies() {
     let mut rig = working();
-    rig.resize(140, 40).mouse(CLICK, "Time the parser").mouse(CLICK, "r retry");
+    rig.resize(140, 40)
+        .mouse(CLICK, "Time the parser")
+        .mouse(CLICK, "r retry");
     sends(&mut rig, &["Retry", "bench@abc"]);
     rig.mouse(CLICK, "need you").shows("1 widen");
 
     let mut rig = long_thread();
-    rig.mouse(MouseEventKind::ScrollUp, "note 99").hides("note 99").mouse(CLICK, "note 91");
+    rig.mouse(MouseEventKind::ScrollUp, "note 99")
+        .hides("note 99")
+        .mouse(CLICK, "note 91");
     rig.mouse(MouseEventKind::Drag(MouseButton::Left), "note 92")
         .mouse(MouseEventKind::Up(MouseButton::Left), "note 92");
     assert_eq!(copied(&rig), Some("note 91 word\nnote 92 word word"));
@@ -192,7 +344,13 @@ fn the_mouse_selects_scrolls_and_copies() {
 #[test]
 fn leaving_takes_two_presses_and_asks_while_work_runs() {
     let quit = |rig: &mut Rig| {
-        rig.app.effects.iter().find_map(|it| if let Effect::Quit { stop } = it { Some(*stop) } else { None })
+        rig.app.effects.iter().find_map(|it| {
+            if let Effect::Quit { stop } = it {
+                Some(*stop)
+            } else {
+                None
+            }
+        })
     };
     assert_eq!(quit(Rig::new().press("ctrl+c x ctrl+c")), None);
     assert_eq!(quit(Rig::new().press("ctrl+c ctrl+c")), Some(false));
@@ -205,7 +363,13 @@ fn leaving_takes_two_presses_and_asks_while_work_runs() {
 fn nothing_asks_for_a_tick_unless_a_clock_is_on_screen() {
     assert_eq!(long_thread().app.next_tick(), None);
     assert!(working().app.next_tick().is_some());
-    assert_eq!(working().summary(|summary| summary.paused = true).app.next_tick(), None);
+    assert_eq!(
+        working()
+            .summary(|summary| summary.paused = true)
+            .app
+            .next_tick(),
+        None
+    );
 }
 
 proptest! {

@@ -32,9 +32,18 @@ impl Rig {
     fn new() -> Self {
         let profiles = vec!["cheap".into(), "strong".into()];
         let coordinator = Some(Ok("strong".into()));
-        let settings = Settings { theme: Theme::basic(), profiles, coordinator, ..Settings::default() };
+        let settings = Settings {
+            theme: Theme::basic(),
+            profiles,
+            coordinator,
+            ..Settings::default()
+        };
         let buffer = Buffer::empty(Rect::new(0, 0, 80, 24));
-        let mut rig = Self { app: App::new("timer".into(), settings, NOW), buffer, caret: None };
+        let mut rig = Self {
+            app: App::new("timer".into(), settings, NOW),
+            buffer,
+            caret: None,
+        };
         rig.summary(|summary| summary.meter.day_limit.usd = scenes::usd(100.0));
         rig
     }
@@ -58,15 +67,28 @@ impl Rig {
     fn summary(&mut self, change: impl FnOnce(&mut Summary)) -> &mut Self {
         let mut summary = self.app.board.summary.clone();
         change(&mut summary);
-        self.update(Update { summary: Some(summary), ..Update::default() })
+        self.update(Update {
+            summary: Some(summary),
+            ..Update::default()
+        })
     }
 
     fn says(&mut self, voice: Voice, text: &str) -> &mut Self {
-        self.update(Update { thread: vec![Entry { at: NOW, voice, text: text.into() }], ..Update::default() })
+        self.update(Update {
+            thread: vec![Entry {
+                at: NOW,
+                voice,
+                text: text.into(),
+            }],
+            ..Update::default()
+        })
     }
 
     fn prints(&mut self, task: u64, text: &str) -> &mut Self {
-        self.update(Update { output: [(TaskKey(task), text.into())].into(), ..Update::default() })
+        self.update(Update {
+            output: [(TaskKey(task), text.into())].into(),
+            ..Update::default()
+        })
     }
 
     fn event(&mut self, event: Event) -> &mut Self {
@@ -76,28 +98,42 @@ impl Rig {
 
     /// Keys as the config writes them, with spaces between.
     fn press(&mut self, keys: &str) -> &mut Self {
-        keys.split(' ').fold(self, |rig, key| rig.event(Event::Key(keys::parse(key).unwrap())))
+        keys.split(' ').fold(self, |rig, key| {
+            rig.event(Event::Key(keys::parse(key).unwrap()))
+        })
     }
 
     fn types(&mut self, text: &str) -> &mut Self {
-        text.chars().for_each(|c| self.app.event(Event::Key(KeyCode::Char(c).into())));
+        text.chars()
+            .for_each(|c| self.app.event(Event::Key(KeyCode::Char(c).into())));
         self.draw()
     }
 
     /// At the first place where the screen shows `text`.
     fn mouse(&mut self, kind: MouseEventKind, text: &str) -> &mut Self {
         let screen = self.text();
-        let found =
-            screen.lines().zip(0..).find_map(|(line, row)| Some((line[..line.find(text)?].chars().count(), row)));
+        let found = screen
+            .lines()
+            .zip(0..)
+            .find_map(|(line, row)| Some((line[..line.find(text)?].chars().count(), row)));
         let (column, row) = found.unwrap_or_else(|| panic!("no {text:?} in\n{screen}"));
-        self.event(Event::Mouse(MouseEvent { kind, column: column as u16, row, modifiers: KeyModifiers::NONE }))
+        self.event(Event::Mouse(MouseEvent {
+            kind,
+            column: column as u16,
+            row,
+            modifiers: KeyModifiers::NONE,
+        }))
     }
 
     /// Lets time pass as the session does: a tick whenever the app asks for one.
     fn wait(&mut self, millis: u64) -> &mut Self {
         let end = self.app.now + millis;
         while self.app.now < end {
-            self.app.advance(self.app.next_tick().map_or(end, |tick| end.min(self.app.now + tick.as_millis() as u64)));
+            self.app.advance(
+                self.app
+                    .next_tick()
+                    .map_or(end, |tick| end.min(self.app.now + tick.as_millis() as u64)),
+            );
             self.draw();
         }
         self
@@ -105,13 +141,23 @@ impl Rig {
 
     /// The commands since the last time.
     fn sent(&mut self) -> Vec<(By, Command)> {
-        let command = |effect| if let Effect::Send(by, command) = effect { Some((by, command)) } else { None };
+        let command = |effect| {
+            if let Effect::Send(by, command) = effect {
+                Some((by, command))
+            } else {
+                None
+            }
+        };
         self.app.effects.drain(..).filter_map(command).collect()
     }
 
     fn text(&self) -> String {
         let mut text = String::new();
-        for cells in self.buffer.content.chunks(self.buffer.area.width.max(1).into()) {
+        for cells in self
+            .buffer
+            .content
+            .chunks(self.buffer.area.width.max(1).into())
+        {
             let (mut line, mut x) = (String::new(), 0);
             while let Some(cell) = cells.get(x) {
                 line += cell.symbol();
@@ -125,7 +171,11 @@ impl Rig {
 
     #[track_caller]
     fn shows(&mut self, text: &str) -> &mut Self {
-        assert!(self.text().contains(text), "no {text:?} in\n{}", self.text());
+        assert!(
+            self.text().contains(text),
+            "no {text:?} in\n{}",
+            self.text()
+        );
         self
     }
 

@@ -35,7 +35,12 @@ pub fn usd(amount: f64) -> Money {
 }
 
 fn usage(thousands: u64) -> Usage {
-    let tokens = Tokens { input: 200 * thousands, cache_read: 750 * thousands, cache_write: 0, output: 50 * thousands };
+    let tokens = Tokens {
+        input: 200 * thousands,
+        cache_read: 750 * thousands,
+        cache_write: 0,
+        output: 50 * thousands,
+    };
     Usage::new(tokens, Some(usd(thousands as f64 / 400.0)))
 }
 
@@ -58,8 +63,15 @@ pub fn task(key: u64, id: &str, title: &str, write: &str, state: Status) -> Task
         branch: "main".into(),
         commit: (state == Status::Landed).then(commit),
         profile: "cheap".into(),
-        trail: started.then(|| "cheap (first)".into()).into_iter().collect(),
-        usage: if started { usage(8 * (1 + key % 5)) } else { Usage::default() },
+        trail: started
+            .then(|| "cheap (first)".into())
+            .into_iter()
+            .collect(),
+        usage: if started {
+            usage(8 * (1 + key % 5))
+        } else {
+            Usage::default()
+        },
         started: started.then_some(NOW - 95_000 + key % 9 * 7_000),
         since: NOW - 20_000,
         ..TaskView::default()
@@ -67,9 +79,21 @@ pub fn task(key: u64, id: &str, title: &str, write: &str, state: Status) -> Task
 }
 
 pub fn request(id: &str, task: &TaskView, kind: &str, text: &str, choices: &[&str]) -> RequestView {
-    let (id, kind, text, choices) =
-        (id.into(), kind.into(), text.into(), choices.iter().map(|it| it.to_string()).collect());
-    RequestView { id, task: Some(task.id.clone()), key: Some(task.key), kind, text, choices, ..RequestView::default() }
+    let (id, kind, text, choices) = (
+        id.into(),
+        kind.into(),
+        text.into(),
+        choices.iter().map(|it| it.to_string()).collect(),
+    );
+    RequestView {
+        id,
+        task: Some(task.id.clone()),
+        key: Some(task.key),
+        kind,
+        text,
+        choices,
+        ..RequestView::default()
+    }
 }
 
 impl Rig {
@@ -85,7 +109,13 @@ impl Rig {
     /// Proposes a card as the engine and the session would.
     pub fn offer(&mut self, card: Card) -> &mut Self {
         let (id, clock) = (card.request.clone(), card.no_timer.is_none());
-        let asked = RequestView { id, batch: Some(card.batch), kind: "batch".into(), clock, ..RequestView::default() };
+        let asked = RequestView {
+            id,
+            batch: Some(card.batch),
+            kind: "batch".into(),
+            clock,
+            ..RequestView::default()
+        };
         self.plan(card.tasks.iter().map(|task| task.view.clone()).collect());
         self.summary(|summary| summary.requests = vec![asked]);
         self.app.card_loaded(card, Vec::new());
@@ -103,7 +133,11 @@ impl Rig {
             log: String::new(),
         };
         let report = Some("Added `parts` and a test for 1h30m.".into());
-        let task = Task { evidence: vec![run(101, 8_200), run(0, 4_100)], report, ..Task::default() };
+        let task = Task {
+            evidence: vec![run(101, 8_200), run(0, 4_100)],
+            report,
+            ..Task::default()
+        };
         let key = self.press("d").app.task().unwrap().key;
         self.app.review_loaded(
             key,
@@ -126,7 +160,13 @@ pub fn card() -> Card {
             done: ["1h30m gives 5400"].into_iter().collect(),
             ..Packet::default()
         };
-        CardTask { view, packet, behind: behind.map(String::from), estimate: usage(40), ..CardTask::default() }
+        CardTask {
+            view,
+            packet,
+            behind: behind.map(String::from),
+            estimate: usage(40),
+            ..CardTask::default()
+        }
     };
     Card {
         request: "7f3a".into(),
@@ -135,12 +175,36 @@ pub fn card() -> Card {
         branch: "main".into(),
         base: commit(),
         tasks: vec![
-            proposed(1, "parser", "Parse durations", "src/duration.rs tests/duration.rs", &[], None),
-            proposed(2, "flag", "Take a duration in --timeout", "src/cli/", &["parser"], None),
-            proposed(3, "help", "Explain durations in --help", "src/cli/help.rs", &[], Some("flag")),
+            proposed(
+                1,
+                "parser",
+                "Parse durations",
+                "src/duration.rs tests/duration.rs",
+                &[],
+                None,
+            ),
+            proposed(
+                2,
+                "flag",
+                "Take a duration in --timeout",
+                "src/cli/",
+                &["parser"],
+                None,
+            ),
+            proposed(
+                3,
+                "help",
+                "Explain durations in --help",
+                "src/cli/help.rs",
+                &[],
+                Some("flag"),
+            ),
         ],
         review: Some("The division holds.".into()),
-        budget: Limit { usd: usd(25.0), tokens: None },
+        budget: Limit {
+            usd: usd(25.0),
+            tokens: None,
+        },
         countdown_secs: 3,
         ..Card::default()
     }
@@ -149,42 +213,114 @@ pub fn card() -> Card {
 fn talking() -> Rig {
     let mut rig = Rig::new();
     rig.says(Voice::User, "Let --timeout accept durations such as 1h30m");
-    rig.says(Voice::Tool, "search timeout").says(Voice::Tool, "read src/cli/args.rs").says(Voice::Coordinator, REPLY);
+    rig.says(Voice::Tool, "search timeout")
+        .says(Voice::Tool, "read src/cli/args.rs")
+        .says(Voice::Coordinator, REPLY);
     rig.summary(|summary| {
         summary.context = Some((24_000, 200_000));
-        (summary.meter.today, summary.meter.total, summary.meter.thread) = (usage(480), usage(2_400), usage(300));
+        (
+            summary.meter.today,
+            summary.meter.total,
+            summary.meter.thread,
+        ) = (usage(480), usage(2_400), usage(300));
     });
     rig
 }
 
 pub fn working() -> Rig {
     let mut tasks = vec![
-        task(1, "parser", "Parse durations", "src/duration.rs tests/duration.rs", Status::Landed),
-        task(2, "flag", "Take a duration in --timeout", "src/cli/", Status::Working),
-        task(3, "config", "Read durations in the config", "src/config.rs", Status::Checking),
+        task(
+            1,
+            "parser",
+            "Parse durations",
+            "src/duration.rs tests/duration.rs",
+            Status::Landed,
+        ),
+        task(
+            2,
+            "flag",
+            "Take a duration in --timeout",
+            "src/cli/",
+            Status::Working,
+        ),
+        task(
+            3,
+            "config",
+            "Read durations in the config",
+            "src/config.rs",
+            Status::Checking,
+        ),
         task(4, "docs", "Document durations", "docs/", Status::NeedsYou),
         task(5, "bench", "Time the parser", "benches/", Status::Failed),
-        task(6, "help", "Explain durations in --help", "src/cli/help.rs", Status::Queued),
+        task(
+            6,
+            "help",
+            "Explain durations in --help",
+            "src/cli/help.rs",
+            Status::Queued,
+        ),
     ];
     let stray = "It changed README.md, which is outside its scope.";
     tasks[0].files = tasks[0].write.clone();
-    tasks[1].steering = vec![Steer { text: "Keep plain seconds working".into(), delivered: false }];
+    tasks[1].steering = vec![Steer {
+        text: "Keep plain seconds working".into(),
+        delivered: false,
+    }];
     tasks[2].trail = vec!["cheap (first): check failed".into(), "cheap (fix)".into()];
     (tasks[1].after, tasks[5].after) = (vec!["parser".into()], vec!["flag".into()]);
-    (tasks[3].reason, tasks[4].reason) = (Some(stray.into()), Some("`cargo bench` failed with status 101.".into()));
-    let asked = request("9c1d", &tasks[3], "scope", stray, &["widen", "drop", "redo"]);
-    let files = vec![("src/cli/args.rs".into(), false), ("src/main.rs".into(), true)];
+    (tasks[3].reason, tasks[4].reason) = (
+        Some(stray.into()),
+        Some("`cargo bench` failed with status 101.".into()),
+    );
+    let asked = request(
+        "9c1d",
+        &tasks[3],
+        "scope",
+        stray,
+        &["widen", "drop", "redo"],
+    );
+    let files = vec![
+        ("src/cli/args.rs".into(), false),
+        ("src/main.rs".into(), true),
+    ];
     let mut rig = talking();
-    rig.says(Voice::Note, "parser landed as 5f2c91ab: 2 files, checks passed").plan(tasks).summary(|summary| {
+    rig.says(
+        Voice::Note,
+        "parser landed as 5f2c91ab: 2 files, checks passed",
+    )
+    .plan(tasks)
+    .summary(|summary| {
         summary.requests = vec![asked];
-        summary.meter.batch = Some((usage(168), Limit { usd: usd(25.0), tokens: None }));
+        summary.meter.batch = Some((
+            usage(168),
+            Limit {
+                usd: usd(25.0),
+                tokens: None,
+            },
+        ));
     });
-    rig.update(Update { live: [(TaskKey(2), Live { files, ..Live::default() })].into(), ..Update::default() });
-    rig.prints(1, "\x1b[2m› edit src/duration.rs\x1b[0m\nAdded `parts` and a test for 1h30m.\n");
+    rig.update(Update {
+        live: [(
+            TaskKey(2),
+            Live {
+                files,
+                ..Live::default()
+            },
+        )]
+        .into(),
+        ..Update::default()
+    });
+    rig.prints(
+        1,
+        "\x1b[2m› edit src/duration.rs\x1b[0m\nAdded `parts` and a test for 1h30m.\n",
+    );
     rig.prints(2, "\x1b[2m› read src/cli/args.rs\n\x1b[2m› edit src/cli/args.rs\n\x1b[2m› shell cargo check\n");
     rig.prints(2, "\x1b[1;32m    Checking\x1b[0m timer v0.3.0\n\x1b[33mwarning\x1b[0m: unused import: `Duration`\n");
     rig.prints(3, "\x1b[2m$ cargo test\x1b[0m\nrunning 14 tests\ntest config::reads_hours ... \x1b[32mok\x1b[0m\n");
-    rig.prints(5, "\x1b[1;31merror[E0432]\x1b[0m: unresolved import `criterion`\n");
+    rig.prints(
+        5,
+        "\x1b[1;31merror[E0432]\x1b[0m: unresolved import `criterion`\n",
+    );
     rig
 }
 
@@ -197,14 +333,31 @@ pub fn crowded() -> Rig {
             60..92 => Status::Working,
             _ => Status::Queued,
         };
-        let (group, item) =
-            if key <= 12 { ("locale", format!("l{key:02}.po")) } else { ("port", format!("m{key}.rs")) };
-        let row = (key <= 160).then(|| Row { group: group.into(), item: item.clone() });
-        TaskView { row, ..task(key, &format!("{group}-{key}"), &format!("Port module {key}"), &item, state) }
+        let (group, item) = if key <= 12 {
+            ("locale", format!("l{key:02}.po"))
+        } else {
+            ("port", format!("m{key}.rs"))
+        };
+        let row = (key <= 160).then(|| Row {
+            group: group.into(),
+            item: item.clone(),
+        });
+        TaskView {
+            row,
+            ..task(
+                key,
+                &format!("{group}-{key}"),
+                &format!("Port module {key}"),
+                &item,
+                state,
+            )
+        }
     };
     let mut rig = talking();
     rig.plan((1..=200).map(one).collect());
-    (60..92).fold(&mut rig, |rig, key| rig.prints(key, &format!("› edit m{key}.rs\nCompiling m{key}\n")));
+    (60..92).fold(&mut rig, |rig, key| {
+        rig.prints(key, &format!("› edit m{key}.rs\nCompiling m{key}\n"))
+    });
     rig
 }
 
@@ -215,20 +368,29 @@ pub const ALL: [Scene; 20] = [
     ("welcome", Rig::new, |rig| rig),
     ("no_model", Rig::new, |rig| {
         let error = Error::refused("no model or agent is set for the coordinator role");
-        rig.app.settings.coordinator = Some(Err(error.hint("Set one of ANTHROPIC_API_KEY, OPENAI_API_KEY.")));
+        rig.app.settings.coordinator = Some(Err(
+            error.hint("Set one of ANTHROPIC_API_KEY, OPENAI_API_KEY.")
+        ));
         rig
     }),
     ("streaming", talking, |rig| {
-        rig.says(Voice::User, "And days?").summary(|it| (it.thinking, it.queued) = (true, vec!["and weeks".into()]));
-        rig.update(Update { streaming: Some("Days are **ambiguous** across".into()), ..Update::default() })
+        rig.says(Voice::User, "And days?")
+            .summary(|it| (it.thinking, it.queued) = (true, vec!["and weeks".into()]));
+        rig.update(Update {
+            streaming: Some("Days are **ambiguous** across".into()),
+            ..Update::default()
+        })
     }),
     ("completion", talking, |rig| rig.types("/")),
     ("card", talking, |rig| rig.offer(card()).wait(1_000)),
     ("card_changed", talking, |rig| {
         let mut card = card();
-        card.warnings = vec!["Uncommitted edits in src/main.rs won't travel to the workers.".into()];
-        (card.untrusted, card.no_timer) =
-            (vec!["npm ci".into()], Some("this repository's commands are not trusted yet".into()));
+        card.warnings =
+            vec!["Uncommitted edits in src/main.rs won't travel to the workers.".into()];
+        (card.untrusted, card.no_timer) = (
+            vec!["npm ci".into()],
+            Some("this repository's commands are not trusted yet".into()),
+        );
         (card.tasks[0].packet.run, card.tasks[0].unchecked) = (Some("./generate.sh".into()), true);
         card.tasks[0].view.checks.clear();
         rig.offer(card).press("tab j space")
@@ -238,23 +400,38 @@ pub const ALL: [Scene; 20] = [
         rig.app.cards.wanted = Some(BatchId(1));
         rig.offer(card())
     }),
-    ("packet", talking, |rig| rig.offer(card()).press("tab enter")),
+    ("packet", talking, |rig| {
+        rig.offer(card()).press("tab enter")
+    }),
     ("working", working, |rig| rig),
     ("plan", working, |rig| rig.press("tab z")),
-    ("pane", working, |rig| rig.press("tab enter /").types("check").press("enter")),
+    ("pane", working, |rig| {
+        rig.press("tab enter /").types("check").press("enter")
+    }),
     ("crowded", crowded, |rig| rig),
     ("matrix", crowded, |rig| rig.press("tab z")),
     ("inbox", working, |rig| rig.press("ctrl+o")),
-    ("review", working, |rig| rig.press("tab j j").review().press("] j j j")),
+    ("review", working, |rig| {
+        rig.press("tab j j").review().press("] j j j")
+    }),
     ("log", working, |rig| {
-        rig.app.open_page(PageKind::Log, "Log of parser".into(), view::review::log_rows(LOG));
+        rig.app.open_page(
+            PageKind::Log,
+            "Log of parser".into(),
+            view::review::log_rows(LOG),
+        );
         rig
     }),
     ("spend", working, |rig| rig.press("ctrl+t")),
     ("help", working, |rig| rig.press("tab ?")),
     ("leaving", working, |rig| rig.press("ctrl+c ctrl+c")),
     ("returned", working, |rig| {
-        rig.app.welcome_back(Visit { at: NOW - 7_500_000, cost: usd(5.58) });
-        rig.summary(|summary| summary.paused = true).types("/rum").press("enter")
+        rig.app.welcome_back(Visit {
+            at: NOW - 7_500_000,
+            cost: usd(5.58),
+        });
+        rig.summary(|summary| summary.paused = true)
+            .types("/rum")
+            .press("enter")
     }),
 ];

@@ -16,7 +16,10 @@ use crate::tui::view::pages::key_sections;
 fn each_scene(sizes: &[(u16, u16)], mut look: impl FnMut(String, &mut Rig)) {
     for (name, start, steps) in scenes::ALL {
         for (width, height) in sizes {
-            look(format!("{name}_{width}x{height}"), steps(start().resize(*width, *height)).draw());
+            look(
+                format!("{name}_{width}x{height}"),
+                steps(start().resize(*width, *height)).draw(),
+            );
         }
     }
 }
@@ -42,10 +45,24 @@ fn every_view_looks_as_it_did_at_two_sizes() {
 
 #[test]
 fn every_view_outlasts_any_size() {
-    let sizes = [(0, 0), (1, 1), (2, 40), (7, 3), (9, 4), (20, 5), (31, 9), (59, 11), (60, 16), (120, 10), (190, 17)];
+    let sizes = [
+        (0, 0),
+        (1, 1),
+        (2, 40),
+        (7, 3),
+        (9, 4),
+        (20, 5),
+        (31, 9),
+        (59, 11),
+        (60, 16),
+        (120, 10),
+        (190, 17),
+    ];
     each_scene(&[(80, 24)], |name, rig| {
         let before = rig.text();
-        sizes.iter().fold(&mut *rig, |rig, (width, height)| rig.resize(*width, *height));
+        sizes.iter().fold(&mut *rig, |rig, (width, height)| {
+            rig.resize(*width, *height)
+        });
         let lines = |text: &str| text.lines().count();
         assert_eq!(lines(&rig.resize(80, 24).text()), lines(&before), "{name}");
         assert_eq!(rig.text().lines().last(), before.lines().last(), "{name}");
@@ -56,8 +73,17 @@ fn every_view_outlasts_any_size() {
 fn code_is_drawn_plain_at_once_and_highlighted_once_its_inks_are_known() {
     let mut rig = Rig::new();
     rig.app.settings.theme = theme("dark");
-    rig.says(crate::store::thread::Voice::Coordinator, "```json\n\"word\"\n```");
-    let colour = |rig: &Rig| rig.buffer.content.iter().find(|cell| cell.symbol() == "\"").map(|cell| cell.fg);
+    rig.says(
+        crate::store::thread::Voice::Coordinator,
+        "```json\n\"word\"\n```",
+    );
+    let colour = |rig: &Rig| {
+        rig.buffer
+            .content
+            .iter()
+            .find(|cell| cell.symbol() == "\"")
+            .map(|cell| cell.fg)
+    };
     assert_eq!(colour(&rig), theme("dark").style(Ink::Text).fg);
     highlight(&mut rig);
     assert_eq!(colour(&rig), theme("dark").style(Ink::String).fg);
@@ -65,34 +91,79 @@ fn code_is_drawn_plain_at_once_and_highlighted_once_its_inks_are_known() {
 
 #[test]
 fn the_meter_and_the_card_show_the_token_budget_that_holds_calls_which_dollars_cannot() {
-    let tokens = Tokens { input: 12_000, ..Tokens::default() };
-    let (unpriced, priced) = (Usage::new(tokens, None), Usage::new(tokens, Some(scenes::usd(0.5))));
+    let tokens = Tokens {
+        input: 12_000,
+        ..Tokens::default()
+    };
+    let (unpriced, priced) = (
+        Usage::new(tokens, None),
+        Usage::new(tokens, Some(scenes::usd(0.5))),
+    );
     let mut rig = Rig::new();
     for (usage, line) in [
-        (priced, " today $0.50 of $100.00 · 12.0k tokens · 0% cached\n"),
-        (unpriced, " today 12.0k of 100.0M tokens, no price · 0% cached\n"),
-        (priced.under_subscription(), " today 12.0k of 100.0M tokens, $0.50 at list price · 0% cached\n"),
-        (Usage { estimated: true, incomplete: true, ..unpriced }, " ~12.0k of 100.0M tokens (incomplete), no price"),
-        (priced + unpriced, " today $0.50 of $100.00 and 24.0k of 100.0M tokens · 0% cached\n"),
+        (
+            priced,
+            " today $0.50 of $100.00 · 12.0k tokens · 0% cached\n",
+        ),
+        (
+            unpriced,
+            " today 12.0k of 100.0M tokens, no price · 0% cached\n",
+        ),
+        (
+            priced.under_subscription(),
+            " today 12.0k of 100.0M tokens, $0.50 at list price · 0% cached\n",
+        ),
+        (
+            Usage {
+                estimated: true,
+                incomplete: true,
+                ..unpriced
+            },
+            " ~12.0k of 100.0M tokens (incomplete), no price",
+        ),
+        (
+            priced + unpriced,
+            " today $0.50 of $100.00 and 24.0k of 100.0M tokens · 0% cached\n",
+        ),
     ] {
-        rig.summary(|summary| summary.meter.today = usage).shows(line);
+        rig.summary(|summary| summary.meter.today = usage)
+            .shows(line);
     }
     let mut card = scenes::card();
     rig.summary(|it| (it.meter.today, it.meter.batch) = (unpriced, Some((unpriced, card.budget))));
     rig.shows(" batch 12.0k of 25.0M tokens, no price · today 12.0k tokens · 0% cached\n");
-    card.tasks.iter_mut().for_each(|task| task.estimate = unpriced);
-    rig.offer(card).shows("Estimate 36.0k tokens (price unknown) of a budget of $25.00 and 25.0M tokens");
+    card.tasks
+        .iter_mut()
+        .for_each(|task| task.estimate = unpriced);
+    rig.offer(card)
+        .shows("Estimate 36.0k tokens (price unknown) of a budget of $25.00 and 25.0M tokens");
 }
 
 #[test]
 fn the_terminals_own_colours_are_legible_on_any_background() {
     each_scene(&[(80, 24)], |name, rig| {
-        let is_risky =
-            |colour| matches!(colour, Color::White | Color::Gray | Color::Black | Color::Yellow | Color::Rgb(..));
-        assert!(rig.buffer.content.iter().all(|cell| !is_risky(cell.fg) && cell.bg == Color::Reset), "{name}");
+        let is_risky = |colour| {
+            matches!(
+                colour,
+                Color::White | Color::Gray | Color::Black | Color::Yellow | Color::Rgb(..)
+            )
+        };
+        assert!(
+            rig.buffer
+                .content
+                .iter()
+                .all(|cell| !is_risky(cell.fg) && cell.bg == Color::Reset),
+            "{name}"
+        );
     });
     let mut rig = scenes::working();
-    assert!(rig.press("tab").buffer.content.iter().any(|cell| cell.modifier.contains(Modifier::REVERSED)));
+    assert!(
+        rig.press("tab")
+            .buffer
+            .content
+            .iter()
+            .any(|cell| cell.modifier.contains(Modifier::REVERSED))
+    );
 }
 
 #[test]
@@ -107,7 +178,11 @@ fn the_manual_lists_every_key() {
     for (title, lines) in key_sections(&Keymap::default()) {
         manual += &format!("\n## {title}\n\n| keys | does | name |\n|---|---|---|\n");
         for (keys, help, name) in lines {
-            let name = if name.is_empty() { String::new() } else { format!("`{name}` ") };
+            let name = if name.is_empty() {
+                String::new()
+            } else {
+                format!("`{name}` ")
+            };
             manual += &format!("| `{}` | {help} | {name}|\n", keys.replace(", ", "`, `"));
         }
     }
@@ -115,7 +190,11 @@ fn the_manual_lists_every_key() {
     if std::env::var_os("INSTA_UPDATE").is_some_and(|update| update == "always") {
         std::fs::write(&path, &manual).unwrap();
     }
-    assert_eq!(std::fs::read_to_string(path).unwrap(), manual, "run `just snapshots`");
+    assert_eq!(
+        std::fs::read_to_string(path).unwrap(),
+        manual,
+        "run `just snapshots`"
+    );
 }
 
 #[test]
@@ -124,18 +203,26 @@ fn gallery() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/gallery");
     std::fs::create_dir_all(&folder).unwrap();
     each_scene(&[(80, 24), (250, 60)], |name, rig| {
-        for (look, text, ground) in
-            [("dark", "#ccc", "#16181d"), ("light", "#111", "#fff"), ("16-colour", "#111", "#fff")]
-        {
+        for (look, text, ground) in [
+            ("dark", "#ccc", "#16181d"),
+            ("light", "#111", "#fff"),
+            ("16-colour", "#111", "#fff"),
+        ] {
             rig.app.settings.theme = theme(look);
             highlight(rig);
             let (area, mut bytes) = (rig.buffer.area, Vec::new());
-            CrosstermBackend::new(&mut bytes).draw(Buffer::empty(area).diff(&rig.buffer).into_iter()).unwrap();
-            let [rows, columns] = [area.height, area.width].map(|side| NonZeroU16::new(side).unwrap());
+            CrosstermBackend::new(&mut bytes)
+                .draw(Buffer::empty(area).diff(&rig.buffer).into_iter())
+                .unwrap();
+            let [rows, columns] =
+                [area.height, area.width].map(|side| NonZeroU16::new(side).unwrap());
             let mut terminal = vt100::Parser::new(rows, columns, 0);
             terminal.process(&bytes);
-            std::fs::write(folder.join(format!("{name}_{look}.svg")), svg::of(terminal.screen(), text, ground))
-                .unwrap();
+            std::fs::write(
+                folder.join(format!("{name}_{look}.svg")),
+                svg::of(terminal.screen(), text, ground),
+            )
+            .unwrap();
         }
     });
 }

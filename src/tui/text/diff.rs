@@ -35,17 +35,36 @@ impl Diff {
         for line in lines.by_ref().take(MOST_LINES) {
             if let Some(names) = line.strip_prefix("diff --git ") {
                 // Both names are the same unless the file was renamed, whatever they hold.
-                let half = names.get(names.len() / 2..).unwrap_or_default().trim_start_matches([' ', '"']);
-                let name = half.strip_prefix("b/").or(names.rsplit_once(" b/").map(|(_, name)| name));
+                let half = names
+                    .get(names.len() / 2..)
+                    .unwrap_or_default()
+                    .trim_start_matches([' ', '"']);
+                let name = half
+                    .strip_prefix("b/")
+                    .or(names.rsplit_once(" b/").map(|(_, name)| name));
                 (path, in_hunk) = (name.unwrap_or(names).trim_end_matches('"'), false);
                 diff.rows.extend((!diff.rows.is_empty()).then(Row::default));
                 diff.files.push(diff.rows.len());
                 diff.rows.push(row(Ink::Accent, path));
             } else if let Some(ranges) = line.strip_prefix("@@ -") {
-                let start = |range: &str| range.split([',', ' ']).next().and_then(|n| n.parse().ok()).unwrap_or(0);
-                (old, new, in_hunk) = (start(ranges), ranges.split_once('+').map_or(0, |(_, new)| start(new)), true);
+                let start = |range: &str| {
+                    range
+                        .split([',', ' '])
+                        .next()
+                        .and_then(|n| n.parse().ok())
+                        .unwrap_or(0)
+                };
+                (old, new, in_hunk) = (
+                    start(ranges),
+                    ranges.split_once('+').map_or(0, |(_, new)| start(new)),
+                    true,
+                );
                 let at = diff.rows.len();
-                diff.hunks.push(Hunk { path: path.into(), rows: at..at + 1, numbers: vec![new] });
+                diff.hunks.push(Hunk {
+                    path: path.into(),
+                    rows: at..at + 1,
+                    numbers: vec![new],
+                });
                 diff.rows.push(row(Ink::Muted, line).fold());
             } else if let Some(hunk) = diff.hunks.last_mut().filter(|_| in_hunk) {
                 let (sign, code) = line.split_at_checked(1).unwrap_or((" ", line));
@@ -54,22 +73,43 @@ impl Diff {
                     "-" => (old, Ink::Bad, Some(Ink::Removed)),
                     _ => (new, Ink::Muted, None),
                 };
-                let number = if sign == "\\" { String::new() } else { number.to_string() };
-                let mut line =
-                    row(Ink::Text, code).led(row(Ink::Muted, format!("{number:>4} ")).and(ink, sign).and(ink, " "));
+                let number = if sign == "\\" {
+                    String::new()
+                } else {
+                    number.to_string()
+                };
+                let mut line = row(Ink::Text, code).led(
+                    row(Ink::Muted, format!("{number:>4} "))
+                        .and(ink, sign)
+                        .and(ink, " "),
+                );
                 line.ground = ground;
                 diff.rows.push(line);
                 hunk.rows.end += 1;
                 hunk.numbers.push(new);
-                (diff.added, diff.removed) =
-                    (diff.added + usize::from(sign == "+"), diff.removed + usize::from(sign == "-"));
-                (old, new) = (old + usize::from(" -".contains(sign)), new + usize::from(" +".contains(sign)));
-            } else if !["index ", "--- ", "+++ "].iter().any(|noise| line.starts_with(noise)) {
-                diff.rows.push(row(Ink::Muted, line.strip_suffix(" mode 100644").unwrap_or(line)));
+                (diff.added, diff.removed) = (
+                    diff.added + usize::from(sign == "+"),
+                    diff.removed + usize::from(sign == "-"),
+                );
+                (old, new) = (
+                    old + usize::from(" -".contains(sign)),
+                    new + usize::from(" +".contains(sign)),
+                );
+            } else if !["index ", "--- ", "+++ "]
+                .iter()
+                .any(|noise| line.starts_with(noise))
+            {
+                diff.rows.push(row(
+                    Ink::Muted,
+                    line.strip_suffix(" mode 100644").unwrap_or(line),
+                ));
             }
         }
         if let more @ 1.. = lines.count() {
-            diff.rows.push(row(Ink::Warning, format!("{more} more lines; `fanout show TASK --diff` prints them all.")));
+            diff.rows.push(row(
+                Ink::Warning,
+                format!("{more} more lines; `fanout show TASK --diff` prints them all."),
+            ));
         }
         for hunk in &diff.hunks {
             let language = hunk.path.rsplit(['.', '/']).next().unwrap_or_default();
@@ -81,15 +121,25 @@ impl Diff {
     /// The place of a row, such as `src/a.rs:12`, and the hunk around it as a worker should read it.
     pub fn quote(&self, at: usize) -> Option<(String, String)> {
         const AROUND: usize = 12;
-        let hunk = self.hunks.iter().find(|hunk| at < hunk.rows.end).or(self.hunks.last())?;
+        let hunk = self
+            .hunks
+            .iter()
+            .find(|hunk| at < hunk.rows.end)
+            .or(self.hunks.last())?;
         let at = at.clamp(hunk.rows.start, hunk.rows.end - 1);
-        let near = at.saturating_sub(AROUND).max(hunk.rows.start + 1)..(at + AROUND).min(hunk.rows.end);
+        let near =
+            at.saturating_sub(AROUND).max(hunk.rows.start + 1)..(at + AROUND).min(hunk.rows.end);
         let sign = |row: &Row| match row.ground {
             Some(Ink::Added) => '+',
             Some(_) => '-',
             None => ' ',
         };
-        let lines = self.rows[near].iter().map(|row| format!("{}{}\n", sign(row), row.text()));
-        Some((format!("{}:{}", hunk.path, hunk.numbers[at - hunk.rows.start]), lines.collect()))
+        let lines = self.rows[near]
+            .iter()
+            .map(|row| format!("{}{}\n", sign(row), row.text()));
+        Some((
+            format!("{}:{}", hunk.path, hunk.numbers[at - hunk.rows.start]),
+            lines.collect(),
+        ))
     }
 }

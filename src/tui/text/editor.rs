@@ -33,7 +33,8 @@ impl Editor {
     pub fn replace(&mut self, range: Range<usize>, with: &str) {
         let with = text::plain(&with.replace("\r\n", "\n").replace('\r', "\n"));
         if with.chars().count() + self.text[range.clone()].graphemes(true).take(2).count() > 1 {
-            self.undo.drain(..self.undo.len().saturating_sub(UNDO_STEPS));
+            self.undo
+                .drain(..self.undo.len().saturating_sub(UNDO_STEPS));
             self.undo.push((self.text.clone(), self.caret));
         }
         self.caret = range.start + with.len();
@@ -60,8 +61,19 @@ impl Editor {
         let on = caret + after.graphemes(true).next().map_or(0, str::len);
         let start = || before.rfind('\n').map_or(0, |at| at + 1);
         let end = || caret + after.find('\n').unwrap_or(after.len());
-        let word_back = || before.trim_end().trim_end_matches(|c: char| !c.is_whitespace()).len();
-        let word_on = || self.text.len() - after.trim_start().trim_start_matches(|c: char| !c.is_whitespace()).len();
+        let word_back = || {
+            before
+                .trim_end()
+                .trim_end_matches(|c: char| !c.is_whitespace())
+                .len()
+        };
+        let word_on = || {
+            self.text.len()
+                - after
+                    .trim_start()
+                    .trim_start_matches(|c: char| !c.is_whitespace())
+                    .len()
+        };
         match (key.code, key.modifiers - KeyModifiers::SHIFT) {
             (Char(c), NONE) => self.insert(c.encode_utf8(&mut [0; 4])),
             (Left, NONE) | (Char('b'), CONTROL) => self.caret = back,
@@ -90,7 +102,11 @@ impl Editor {
     pub fn lines(&self) -> Vec<Range<usize>> {
         let (mut lines, mut start) = (Vec::new(), 0);
         for line in self.text.split('\n') {
-            lines.extend(wrap(line, self.columns.max(1)).into_iter().map(|part| start + part.start..start + part.end));
+            lines.extend(
+                wrap(line, self.columns.max(1))
+                    .into_iter()
+                    .map(|part| start + part.start..start + part.end),
+            );
             start += line.len() + 1;
         }
         lines
@@ -98,15 +114,22 @@ impl Editor {
 
     /// The caret's screen line and column.
     pub fn caret(&self, lines: &[Range<usize>]) -> (usize, usize) {
-        let line = lines.iter().rposition(|line| line.start <= self.caret).unwrap_or(0);
+        let line = lines
+            .iter()
+            .rposition(|line| line.start <= self.caret)
+            .unwrap_or(0);
         (line, width(&self.text[lines[line].start..self.caret]))
     }
 
     pub fn place_caret(&mut self, line: usize, column: usize) {
         let lines = self.lines();
-        let Some(range) = lines.get(line).or(lines.last()) else { return };
+        let Some(range) = lines.get(line).or(lines.last()) else {
+            return;
+        };
         // The end of a wrapped line is the start of the next.
-        let wrapped = lines.get(line + 1).is_some_and(|next| next.start == range.end);
+        let wrapped = lines
+            .get(line + 1)
+            .is_some_and(|next| next.start == range.end);
         let (mut used, mut offset) = (0, range.len());
         for (at, glyph, width) in cells(&self.text[range.clone()]) {
             used += width;
@@ -122,7 +145,10 @@ impl Editor {
     pub fn step(&mut self, down: bool) -> bool {
         let lines = self.lines();
         let (line, column) = self.caret(&lines);
-        let next = line.checked_add_signed(if down { 1 } else { -1 }).filter(|next| *next < lines.len());
-        next.inspect(|next| self.place_caret(*next, column)).is_some()
+        let next = line
+            .checked_add_signed(if down { 1 } else { -1 })
+            .filter(|next| *next < lines.len());
+        next.inspect(|next| self.place_caret(*next, column))
+            .is_some()
     }
 }

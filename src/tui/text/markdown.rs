@@ -25,7 +25,8 @@ struct Writer {
 
 pub fn render(source: &str) -> Vec<Row> {
     let mut writer = Writer::default();
-    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    let options =
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     Parser::new_ext(source, options).for_each(|event| writer.take(event));
     writer.flush();
     writer.rows
@@ -44,7 +45,9 @@ impl Writer {
             Event::InlineHtml(text) => self.write(Ink::Text, &text),
             Event::Html(text) => rows(Ink::Text, &text).for_each(|line| self.emit(line, "")),
             Event::SoftBreak | Event::HardBreak => self.flush(),
-            Event::TaskListMarker(done) => self.write(Ink::Muted, if done { "[x] " } else { "[ ] " }),
+            Event::TaskListMarker(done) => {
+                self.write(Ink::Muted, if done { "[x] " } else { "[ ] " })
+            }
             Event::Rule => {
                 self.gap();
                 self.emit(row(Ink::Border, "─".repeat(12)), "");
@@ -66,22 +69,36 @@ impl Writer {
             }
             Tag::CodeBlock(kind) => {
                 self.gap();
-                let info = if let CodeBlockKind::Fenced(info) = &kind { info.as_ref() } else { "" };
-                self.code = Some((info.split([' ', ',']).next().unwrap_or_default().into(), String::new()));
+                let info = if let CodeBlockKind::Fenced(info) = &kind {
+                    info.as_ref()
+                } else {
+                    ""
+                };
+                self.code = Some((
+                    info.split([' ', ',']).next().unwrap_or_default().into(),
+                    String::new(),
+                ));
             }
             Tag::List(first) => {
                 self.gap();
                 self.lists.push(first);
             }
             Tag::Item => {
-                let number = self.lists.last_mut().and_then(Option::as_mut).map(|n| std::mem::replace(n, *n + 1));
-                self.leads.push(number.map_or("• ".into(), |n| format!("{n}. ")));
+                let number = self
+                    .lists
+                    .last_mut()
+                    .and_then(Option::as_mut)
+                    .map(|n| std::mem::replace(n, *n + 1));
+                self.leads
+                    .push(number.map_or("• ".into(), |n| format!("{n}. ")));
             }
             Tag::TableHead | Tag::TableRow => self.table.push(Vec::new()),
             Tag::Emphasis => self.modifiers.push(Modifier::ITALIC),
             Tag::Strong => self.modifiers.push(Modifier::BOLD),
             Tag::Strikethrough => self.modifiers.push(Modifier::CROSSED_OUT),
-            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => self.links.push(dest_url.to_string()),
+            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
+                self.links.push(dest_url.to_string())
+            }
             _ => {}
         }
     }
@@ -112,7 +129,11 @@ impl Writer {
             TagEnd::Table => self.lay_out_table(),
             TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough => drop(self.modifiers.pop()),
             TagEnd::Link | TagEnd::Image => {
-                if let Some(address) = self.links.pop().filter(|address| !self.line.text().ends_with(address)) {
+                if let Some(address) = self
+                    .links
+                    .pop()
+                    .filter(|address| !self.line.text().ends_with(address))
+                {
                     self.write(Ink::Muted, &format!(" ({address})"));
                 }
             }
@@ -122,14 +143,28 @@ impl Writer {
 
     fn lay_out_table(&mut self) {
         let table = std::mem::take(&mut self.table);
-        let widest = |column| table.iter().filter_map(|cells| cells.get(column)).map(Row::width).max().unwrap_or(0);
+        let widest = |column| {
+            table
+                .iter()
+                .filter_map(|cells| cells.get(column))
+                .map(Row::width)
+                .max()
+                .unwrap_or(0)
+        };
         let widths: Vec<usize> = (0..table.first().map_or(0, Vec::len)).map(widest).collect();
         for (at, cells) in table.iter().enumerate() {
             let mut line = Row::default();
             for (column, (cell, width)) in cells.iter().zip(&widths).enumerate() {
-                line = if at == 0 { line.and(Ink::Strong, cell.text()) } else { line.join(cell) };
+                line = if at == 0 {
+                    line.and(Ink::Strong, cell.text())
+                } else {
+                    line.join(cell)
+                };
                 if column + 1 < widths.len() {
-                    line = line.and(Ink::Border, format!("{} │ ", " ".repeat(width - cell.width())));
+                    line = line.and(
+                        Ink::Border,
+                        format!("{} │ ", " ".repeat(width - cell.width())),
+                    );
                 }
             }
             self.emit(line, "");
@@ -137,7 +172,11 @@ impl Writer {
     }
 
     fn write(&mut self, ink: Ink, text: &str) {
-        self.line.push(ink, Style::new().add_modifier(self.modifiers.iter().copied().collect()), text);
+        self.line.push(
+            ink,
+            Style::new().add_modifier(self.modifiers.iter().copied().collect()),
+            text,
+        );
     }
 
     fn flush(&mut self) {
@@ -156,7 +195,8 @@ impl Writer {
     }
 
     fn emit(&mut self, line: Row, gutter: &str) {
-        self.rows.push(line.led(row(Ink::Muted, self.leads.concat()).and(Ink::Border, gutter)));
+        self.rows
+            .push(line.led(row(Ink::Muted, self.leads.concat()).and(Ink::Border, gutter)));
         for lead in self.leads.iter_mut().filter(|lead| !lead.starts_with('│')) {
             *lead = " ".repeat(lead.chars().count());
         }

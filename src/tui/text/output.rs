@@ -31,7 +31,14 @@ fn append(kept: &mut String, more: &str) -> usize {
     if before > ROOM {
         let more = text::tail(more, KEPT_BYTES);
         let stays = text::tail(kept, KEPT_BYTES - more.len()).len();
-        kept.drain(..kept.len() - if more.len() + LINE_BYTES > KEPT_BYTES { 0 } else { stays });
+        kept.drain(
+            ..kept.len()
+                - if more.len() + LINE_BYTES > KEPT_BYTES {
+                    0
+                } else {
+                    stays
+                },
+        );
         kept.push_str(more);
         kept.shrink_to(ROOM);
     } else {
@@ -60,7 +67,9 @@ impl Output {
     }
 
     fn rest(&self, line: usize) -> &str {
-        self.text.get(line.saturating_sub(self.dropped)..).unwrap_or_default()
+        self.text
+            .get(line.saturating_sub(self.dropped)..)
+            .unwrap_or_default()
     }
 }
 
@@ -72,7 +81,9 @@ impl Lines for Output {
 
     fn after(&self, line: usize) -> Option<usize> {
         let rest = self.rest(line);
-        rest.find('\n').filter(|at| at + 1 < rest.len()).map(|at| line + at + 1)
+        rest.find('\n')
+            .filter(|at| at + 1 < rest.len())
+            .map(|at| line + at + 1)
     }
 
     fn before(&self, line: usize) -> Option<usize> {
@@ -81,13 +92,18 @@ impl Lines for Output {
     }
 
     fn row(&self, line: usize) -> Cow<'_, Row> {
-        Cow::Owned(printed(self.rest(line).split('\n').next().unwrap_or_default()))
+        Cow::Owned(printed(
+            self.rest(line).split('\n').next().unwrap_or_default(),
+        ))
     }
 }
 
 /// One line as a terminal would leave it.
 pub fn printed(line: &str) -> Row {
-    let line = line.rsplit('\r').find(|part| !text::plain(text::tail(part, 64)).is_empty()).unwrap_or_default();
+    let line = line
+        .rsplit('\r')
+        .find(|part| !text::plain(text::tail(part, 64)).is_empty())
+        .unwrap_or_default();
     let (line, mut row) = (text::tail(line, LINE_BYTES).trim_end(), Row::default());
     if !line.contains('\x1b') {
         row.push(Ink::Text, Style::new(), line);
@@ -95,14 +111,24 @@ pub fn printed(line: &str) -> Row {
     }
     let mut coloured = String::new();
     for (at, piece) in line.split("\x1b[").enumerate() {
-        let is_colour = |codes: &str| codes.bytes().all(|byte| byte.is_ascii_digit() || byte == b';');
+        let is_colour = |codes: &str| {
+            codes
+                .bytes()
+                .all(|byte| byte.is_ascii_digit() || byte == b';')
+        };
         coloured += &match piece.split_once('m').filter(|(codes, _)| is_colour(codes)) {
             _ if at == 0 => text::plain(piece),
             Some((codes, rest)) => format!("\x1b[{codes}m{}", text::plain(rest)),
             None => text::plain(&format!("\x1b[{piece}")),
         };
     }
-    for span in coloured.into_text().unwrap_or_default().lines.iter().flatten() {
+    for span in coloured
+        .into_text()
+        .unwrap_or_default()
+        .lines
+        .iter()
+        .flatten()
+    {
         // The usual colours become the theme's, and the others are dropped: any of them could match the background.
         let ink = match span.style.fg {
             Some(Color::Red | Color::LightRed) => Ink::Bad,
@@ -115,7 +141,8 @@ pub fn printed(line: &str) -> Row {
             _ if span.style.add_modifier.contains(Modifier::DIM) => Ink::Muted,
             _ => Ink::Text,
         };
-        let kept = span.style.add_modifier & (Modifier::BOLD | Modifier::ITALIC | Modifier::UNDERLINED);
+        let kept =
+            span.style.add_modifier & (Modifier::BOLD | Modifier::ITALIC | Modifier::UNDERLINED);
         row.push(ink, Style::new().add_modifier(kept), &span.content);
     }
     row
@@ -127,9 +154,14 @@ mod tests {
 
     #[test]
     fn a_line_keeps_its_colours_and_loses_every_other_code() {
-        let row = printed("10%\r\x1b[2J\x1b]0;title\x07\x1b[1;31mred\x1b[0m\x1b[5;5H\tmore\x1b]52;c;eA==\x1b\\\r");
+        let row = printed(
+            "10%\r\x1b[2J\x1b]0;title\x07\x1b[1;31mred\x1b[0m\x1b[5;5H\tmore\x1b]52;c;eA==\x1b\\\r",
+        );
         assert_eq!(row.text(), "red    more");
-        assert_eq!(row.runs()[0], (3, Ink::Bad, Style::new().add_modifier(Modifier::BOLD)));
+        assert_eq!(
+            row.runs()[0],
+            (3, Ink::Bad, Style::new().add_modifier(Modifier::BOLD))
+        );
     }
 
     #[test]

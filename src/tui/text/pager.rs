@@ -52,7 +52,10 @@ pub struct Pager {
 
 impl Pager {
     pub fn at_start() -> Self {
-        Self { top: Some((0, 0)), ..Self::default() }
+        Self {
+            top: Some((0, 0)),
+            ..Self::default()
+        }
     }
 
     pub fn follows(&self) -> bool {
@@ -82,15 +85,22 @@ impl Pager {
         let (first, last) = lines.ends()?;
         let end = self.top_for(lines, last);
         let (line, part) = self.top.map_or(end, |top| top.max((first, 0)).min(end));
-        Some(((line, part.min(self.parts(lines, line) - 1)), (line, part) == end))
+        Some((
+            (line, part.min(self.parts(lines, line) - 1)),
+            (line, part) == end,
+        ))
     }
 
     pub fn scroll(&mut self, lines: &dyn Lines, rows: isize) {
-        let Some(((mut line, mut part), _)) = self.place(lines) else { return };
+        let Some(((mut line, mut part), _)) = self.place(lines) else {
+            return;
+        };
         for _ in 0..rows.unsigned_abs() {
             let next = match rows < 0 {
                 true if part > 0 => Some((line, part - 1)),
-                true => lines.before(line).map(|line| (line, self.parts(lines, line) - 1)),
+                true => lines
+                    .before(line)
+                    .map(|line| (line, self.parts(lines, line) - 1)),
                 false if part + 1 < self.parts(lines, line) => Some((line, part + 1)),
                 false => lines.after(line).map(|line| (line, 0)),
             };
@@ -107,13 +117,22 @@ impl Pager {
 
     /// Keeps a text that is replaced, or grows, from moving under the reader.
     pub fn pin(&mut self, lines: &dyn Lines) {
-        self.top = Some(self.top.or(self.place(lines).map(|(top, _)| top)).unwrap_or_default());
+        self.top = Some(
+            self.top
+                .or(self.place(lines).map(|(top, _)| top))
+                .unwrap_or_default(),
+        );
     }
 
     /// Scrolls as little as it can to show these lines, or their start.
     pub fn reveal(&mut self, lines: &dyn Lines, span: RangeInclusive<usize>) {
-        let Some((top, _)) = self.place(lines) else { return };
-        self.top = Some(top.max(self.top_for(lines, *span.end())).min((*span.start(), 0)));
+        let Some((top, _)) = self.place(lines) else {
+            return;
+        };
+        self.top = Some(
+            top.max(self.top_for(lines, *span.end()))
+                .min((*span.start(), 0)),
+        );
     }
 
     pub fn point(&mut self, lines: &dyn Lines, line: usize) {
@@ -152,12 +171,30 @@ impl Pager {
 
     /// Goes to the next line that holds the query, round the end if need be. False if none does.
     pub fn find(&mut self, lines: &dyn Lines, down: bool) -> bool {
-        let Some((first, last)) = lines.ends().filter(|_| !self.query.is_empty()) else { return false };
-        let next =
-            |line: usize| if down { lines.after(line).unwrap_or(first) } else { lines.before(line).unwrap_or(last) };
-        let edge = if down { self.shown.first() } else { self.shown.last() };
-        let start = self.cursor.map(next).or(edge.copied()).unwrap_or(first).clamp(first, last);
-        let mut round = successors(Some(start), |line| Some(next(*line)).filter(|line| *line != start));
+        let Some((first, last)) = lines.ends().filter(|_| !self.query.is_empty()) else {
+            return false;
+        };
+        let next = |line: usize| {
+            if down {
+                lines.after(line).unwrap_or(first)
+            } else {
+                lines.before(line).unwrap_or(last)
+            }
+        };
+        let edge = if down {
+            self.shown.first()
+        } else {
+            self.shown.last()
+        };
+        let start = self
+            .cursor
+            .map(next)
+            .or(edge.copied())
+            .unwrap_or(first)
+            .clamp(first, last);
+        let mut round = successors(Some(start), |line| {
+            Some(next(*line)).filter(|line| *line != start)
+        });
         let found = round.find(|line| !matches(lines.row(*line).text(), &self.query).is_empty());
         found.inspect(|line| self.point(lines, *line)).is_some()
     }
@@ -169,11 +206,17 @@ impl Pager {
 
     /// The selected lines, or else those on screen.
     pub fn copy(&mut self, lines: &dyn Lines) -> Vec<String> {
-        let span = self.selection().or_else(|| Some(*self.shown.first()?..=*self.shown.last()?));
+        let span = self
+            .selection()
+            .or_else(|| Some(*self.shown.first()?..=*self.shown.last()?));
         self.anchor = None;
         let Some(span) = span else { return Vec::new() };
-        let chosen = successors(Some(*span.start()), |line| lines.after(*line).filter(|line| span.contains(line)));
-        chosen.map(|line| lines.row(line).text().to_owned()).collect()
+        let chosen = successors(Some(*span.start()), |line| {
+            lines.after(*line).filter(|line| span.contains(line))
+        });
+        chosen
+            .map(|line| lines.row(line).text().to_owned())
+            .collect()
     }
 
     /// Drops the selection and the search. False if there was neither.
@@ -189,7 +232,18 @@ pub fn matches(text: &str, query: &str) -> Vec<Range<usize>> {
     if query.is_empty() {
         return Vec::new();
     }
-    let small = |c: char| c.to_lowercase().next().filter(|small| small.len_utf8() == c.len_utf8()).unwrap_or(c);
-    let text = if query.chars().any(char::is_uppercase) { text.to_owned() } else { text.chars().map(small).collect() };
-    text.match_indices(query).map(|(at, found)| at..at + found.len()).collect()
+    let small = |c: char| {
+        c.to_lowercase()
+            .next()
+            .filter(|small| small.len_utf8() == c.len_utf8())
+            .unwrap_or(c)
+    };
+    let text = if query.chars().any(char::is_uppercase) {
+        text.to_owned()
+    } else {
+        text.chars().map(small).collect()
+    };
+    text.match_indices(query)
+        .map(|(at, found)| at..at + found.len())
+        .collect()
 }

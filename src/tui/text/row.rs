@@ -46,7 +46,9 @@ impl Row {
         if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
             self.text += text;
         } else {
-            self.text += &text::plain(text).replace('\t', "    ").replace(['\n', '\u{2028}', '\u{2029}'], " ");
+            self.text += &text::plain(text)
+                .replace('\t', "    ")
+                .replace(['\n', '\u{2028}', '\u{2029}'], " ");
         }
         self.runs.push((self.text.len(), ink, style));
     }
@@ -57,22 +59,38 @@ impl Row {
     }
 
     pub fn join(mut self, other: &Self) -> Self {
-        self.runs.extend(other.runs.iter().map(|(end, ink, style)| (self.text.len() + end, *ink, *style)));
+        self.runs.extend(
+            other
+                .runs
+                .iter()
+                .map(|(end, ink, style)| (self.text.len() + end, *ink, *style)),
+        );
         self.text += &other.text;
         self
     }
 
     /// Adds `other` after a dot, if both hold something.
     pub fn then(self, other: &Self) -> Self {
-        if self.text.is_empty() || other.text.is_empty() { self } else { self.and(Ink::Muted, " · ") }.join(other)
+        if self.text.is_empty() || other.text.is_empty() {
+            self
+        } else {
+            self.and(Ink::Muted, " · ")
+        }
+        .join(other)
     }
 
     pub fn led(self, lead: Self) -> Self {
-        Self { lead: Some(Box::new(lead)), ..self }
+        Self {
+            lead: Some(Box::new(lead)),
+            ..self
+        }
     }
 
     pub fn fold(self) -> Self {
-        Self { folded: true, ..self }
+        Self {
+            folded: true,
+            ..self
+        }
     }
 
     pub fn width(&self) -> usize {
@@ -81,23 +99,43 @@ impl Row {
 
     /// How many of `width` columns the lead gets.
     pub fn indent(&self, width: usize) -> usize {
-        self.lead.as_ref().map_or(0, |lead| lead.width().min(width / 2))
+        self.lead
+            .as_ref()
+            .map_or(0, |lead| lead.width().min(width / 2))
     }
 
     /// The part of the text on each screen line.
     pub fn wrapped(&self, width: usize) -> Vec<Range<usize>> {
-        wrap(&self.text, if self.folded { usize::MAX } else { width - self.indent(width) })
+        wrap(
+            &self.text,
+            if self.folded {
+                usize::MAX
+            } else {
+                width - self.indent(width)
+            },
+        )
     }
 }
 
 /// Each character as a person sees it, with its offset and its width in cells.
 pub fn cells(text: &str) -> impl Iterator<Item = (usize, &str, usize)> {
-    let width = |glyph: &str| if glyph.len() == 1 { 1 } else { usize::from(glyph.cell_width()) };
-    text.grapheme_indices(true).map(move |(at, glyph)| (at, glyph, width(glyph)))
+    let width = |glyph: &str| {
+        if glyph.len() == 1 {
+            1
+        } else {
+            usize::from(glyph.cell_width())
+        }
+    };
+    text.grapheme_indices(true)
+        .map(move |(at, glyph)| (at, glyph, width(glyph)))
 }
 
 pub fn width(text: &str) -> usize {
-    if text.is_ascii() { text.len() } else { cells(text).map(|(_, _, width)| width).sum() }
+    if text.is_ascii() {
+        text.len()
+    } else {
+        cells(text).map(|(_, _, width)| width).sum()
+    }
 }
 
 /// Breaks after a space where it can, and never inside a character. The ranges cover the text, and there is always one.
@@ -123,8 +161,12 @@ pub fn wrap(text: &str, columns: usize) -> Vec<Range<usize>> {
 pub fn fit(text: &str, columns: usize) -> String {
     let (cut, mut used) = (width(text) > columns, 0);
     let room = columns.saturating_sub(usize::from(cut));
-    let fits = |(_, _, width): &(usize, &str, usize)| used + width <= room && (used += width, true).1;
-    let kept: String = cells(text).take_while(fits).map(|(_, glyph, _)| glyph).collect();
+    let fits =
+        |(_, _, width): &(usize, &str, usize)| used + width <= room && (used += width, true).1;
+    let kept: String = cells(text)
+        .take_while(fits)
+        .map(|(_, glyph, _)| glyph)
+        .collect();
     let mark = if cut && columns > 0 { "…" } else { "" };
     format!("{kept}{mark}{}", " ".repeat(room - used))
 }

@@ -28,15 +28,23 @@ pub struct CodeLine(Arc<Block>, u64);
 
 /// Marks rows as code. `language` is a name or a file extension.
 pub fn mark(rows: &mut [Row], language: &str) {
-    for rows in rows.chunks_mut(BLOCK_LINES).filter(|_| !language.is_empty()) {
+    for rows in rows
+        .chunks_mut(BLOCK_LINES)
+        .filter(|_| !language.is_empty())
+    {
         let mut hasher = DefaultHasher::new();
         language.hash(&mut hasher);
         let lines = rows.iter().map(|row| {
             row.text().hash(&mut hasher);
             (hasher.finish(), row.text().to_owned())
         });
-        let block = Arc::new(Block { language: language.into(), lines: lines.collect() });
-        rows.iter_mut().zip(&block.lines).for_each(|(row, (hash, _))| row.code = Some(CodeLine(block.clone(), *hash)));
+        let block = Arc::new(Block {
+            language: language.into(),
+            lines: lines.collect(),
+        });
+        rows.iter_mut()
+            .zip(&block.lines)
+            .for_each(|(row, (hash, _))| row.code = Some(CodeLine(block.clone(), *hash)));
     }
 }
 
@@ -68,10 +76,16 @@ impl Block {
     /// The first call for a language compiles its grammar, which takes up to a second.
     pub fn highlight(&self) -> Vec<(u64, Inks)> {
         static GRAMMARS: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_no_newlines);
-        let mut parser = GRAMMARS.find_syntax_by_token(&self.language).map(ParseState::new);
+        let mut parser = GRAMMARS
+            .find_syntax_by_token(&self.language)
+            .map(ParseState::new);
         let mut scopes = ScopeStack::new();
         let mut inks = |line: &str| {
-            let steps = parser.as_mut().filter(|_| line.len() <= LONGEST_LINE)?.parse_line(line, &GRAMMARS).ok()?;
+            let steps = parser
+                .as_mut()
+                .filter(|_| line.len() <= LONGEST_LINE)?
+                .parse_line(line, &GRAMMARS)
+                .ok()?;
             let mut inks = Inks::new();
             for (at, step) in steps {
                 inks.push((at, ink_of(&scopes)));
@@ -80,7 +94,10 @@ impl Block {
             inks.push((line.len(), ink_of(&scopes)));
             Some(inks)
         };
-        self.lines.iter().map(|(hash, line)| (*hash, inks(line).unwrap_or_default())).collect()
+        self.lines
+            .iter()
+            .map(|(hash, line)| (*hash, inks(line).unwrap_or_default()))
+            .collect()
     }
 }
 
@@ -92,12 +109,29 @@ fn ink_of(scopes: &ScopeStack) -> Ink {
             (&["constant", "variable.language"], Ink::Constant),
             (&["keyword.operator"], Ink::Text),
             (&["keyword", "storage", "markup.heading"], Ink::Keyword),
-            (&["entity.name.function", "support.function", "support.macro", "variable.function"], Ink::Function),
+            (
+                &[
+                    "entity.name.function",
+                    "support.function",
+                    "support.macro",
+                    "variable.function",
+                ],
+                Ink::Function,
+            ),
             (&["entity", "support"], Ink::Type),
         ];
-        let named = table.into_iter().flat_map(|(names, ink)| names.iter().map(move |name| (name, ink)));
-        named.filter_map(|(name, ink)| Some((Scope::new(name).ok()?, ink))).collect()
+        let named = table
+            .into_iter()
+            .flat_map(|(names, ink)| names.iter().map(move |name| (name, ink)));
+        named
+            .filter_map(|(name, ink)| Some((Scope::new(name).ok()?, ink)))
+            .collect()
     });
     let known = |scope: &Scope| INKS.iter().find(|(prefix, _)| prefix.is_prefix_of(*scope));
-    scopes.as_slice().iter().rev().find_map(known).map_or(Ink::Text, |(_, ink)| *ink)
+    scopes
+        .as_slice()
+        .iter()
+        .rev()
+        .find_map(known)
+        .map_or(Ink::Text, |(_, ink)| *ink)
 }

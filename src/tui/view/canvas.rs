@@ -32,7 +32,11 @@ pub fn take_top(area: &mut Rect, rows: usize) -> Rect {
 pub fn take_bottom(area: &mut Rect, rows: usize) -> Rect {
     let height = rows.min(area.height.into()) as u16;
     area.height -= height;
-    Rect { y: area.bottom(), height, ..*area }
+    Rect {
+        y: area.bottom(),
+        height,
+        ..*area
+    }
 }
 
 pub fn take_left(area: &mut Rect, columns: usize) -> Rect {
@@ -45,7 +49,11 @@ pub fn take_left(area: &mut Rect, columns: usize) -> Rect {
 pub fn take_right(area: &mut Rect, columns: usize) -> Rect {
     let width = columns.min(area.width.into()) as u16;
     area.width -= width;
-    Rect { x: area.right(), width, ..*area }
+    Rect {
+        x: area.right(),
+        width,
+        ..*area
+    }
 }
 
 /// Without so many columns on each side.
@@ -57,7 +65,11 @@ pub fn inset(mut area: Rect, columns: usize) -> Rect {
 
 /// How many screen rows these take, counted no further than `most`.
 pub fn height_of(rows: &[Row], width: u16, most: usize) -> usize {
-    rows.iter().take(most).map(|row| row.wrapped(width.max(1).into()).len()).sum::<usize>().min(most)
+    rows.iter()
+        .take(most)
+        .map(|row| row.wrapped(width.max(1).into()).len())
+        .sum::<usize>()
+        .min(most)
 }
 
 impl Canvas<'_> {
@@ -66,12 +78,18 @@ impl Canvas<'_> {
     }
 
     pub fn clear(&mut self, area: Rect) {
-        let style = self.theme.style(Ink::Background).patch(self.theme.style(Ink::Text));
+        let style = self
+            .theme
+            .style(Ink::Background)
+            .patch(self.theme.style(Ink::Text));
         for position in area.positions() {
             self.buffer[position].reset();
             self.buffer[position].set_style(style);
             // A wide character just outside would cover the first column.
-            if position.x == area.x && area.x > 0 && self.buffer[(area.x - 1, position.y)].cell_width() > 1 {
+            if position.x == area.x
+                && area.x > 0
+                && self.buffer[(area.x - 1, position.y)].cell_width() > 1
+            {
                 self.buffer[(area.x - 1, position.y)].set_symbol(" ");
             }
         }
@@ -83,7 +101,9 @@ impl Canvas<'_> {
 
     /// Makes what is painted there a backdrop.
     pub fn fade(&mut self, area: Rect) {
-        let style = Style::reset().patch(self.theme.style(Ink::Background)).patch(self.theme.style(Ink::Border));
+        let style = Style::reset()
+            .patch(self.theme.style(Ink::Background))
+            .patch(self.theme.style(Ink::Border));
         self.buffer.set_style(area, style);
         (self.hits, self.caret) = (vec![(area, Hit::Backdrop)], None);
     }
@@ -95,7 +115,8 @@ impl Canvas<'_> {
         let inks = row.code.as_ref().and_then(|code| self.highlights.of(code));
         let found = pager::matches(row.text(), query);
         let (mut x, mut runs) = (area.x, row.runs());
-        for (at, glyph, width) in cells(&row.text()[part.clone()]).filter(|(.., width)| *width > 0) {
+        for (at, glyph, width) in cells(&row.text()[part.clone()]).filter(|(.., width)| *width > 0)
+        {
             if usize::from(area.right() - x) < width {
                 break;
             }
@@ -104,9 +125,17 @@ impl Canvas<'_> {
                 runs = &runs[1..];
             }
             let (_, ink, extra) = runs[0];
-            let ink = inks.and_then(|inks| inks.iter().find(|(end, _)| at < *end)).map_or(ink, |(_, ink)| *ink);
-            let ink = if found.iter().any(|found| found.contains(&at)) { Ink::Match } else { ink };
-            self.buffer[(x, area.y)].set_symbol(glyph).set_style(self.theme.style(ink).patch(extra));
+            let ink = inks
+                .and_then(|inks| inks.iter().find(|(end, _)| at < *end))
+                .map_or(ink, |(_, ink)| *ink);
+            let ink = if found.iter().any(|found| found.contains(&at)) {
+                Ink::Match
+            } else {
+                ink
+            };
+            self.buffer[(x, area.y)]
+                .set_symbol(glyph)
+                .set_style(self.theme.style(ink).patch(extra));
             for more in 1..width as u16 {
                 self.buffer[(x + more, area.y)].set_symbol(" ");
             }
@@ -157,7 +186,9 @@ impl Canvas<'_> {
 
     /// Lays an ink under a line, round any search matches.
     fn ground(&mut self, line: Rect, ink: Option<Ink>) {
-        let (Some(ink), found) = (ink, self.theme.style(Ink::Match).bg) else { return };
+        let (Some(ink), found) = (ink, self.theme.style(Ink::Match).bg) else {
+            return;
+        };
         for position in line.positions() {
             if found != Some(self.buffer[position].bg) {
                 self.buffer[position].set_style(self.theme.style(ink));
@@ -167,7 +198,10 @@ impl Canvas<'_> {
 
     /// Paints a row wrapped, on at most `most` lines, which it takes off the top of the area.
     pub fn wrapped(&mut self, area: &mut Rect, text: &Row, most: usize) {
-        let (parts, most) = (text.wrapped(area.width.max(1).into()), most.min(area.height.into()));
+        let (parts, most) = (
+            text.wrapped(area.width.max(1).into()),
+            most.min(area.height.into()),
+        );
         let cut = parts.len() > most;
         for part in parts.into_iter().enumerate().take(most) {
             let (mut line, is_last) = (take_top(area, 1), part.0 + 1 == most);
@@ -181,27 +215,49 @@ impl Canvas<'_> {
     }
 
     /// Paints what the pager shows, with a mark on the right border if there is more. Gives whether the end is in sight.
-    pub fn text(&mut self, area: Rect, pager: &mut Pager, lines: &dyn Lines, focused: bool) -> bool {
+    pub fn text(
+        &mut self,
+        area: Rect,
+        pager: &mut Pager,
+        lines: &dyn Lines,
+        focused: bool,
+    ) -> bool {
         pager.shown.clear();
         if area.is_empty() {
             return true;
         }
         pager.area = area;
-        let Some(((first, mut skip), at_end)) = pager.place(lines) else { return true };
-        let (mut rest, mut next, selection) = (area, Some(first), pager.selection().filter(|_| focused));
+        let Some(((first, mut skip), at_end)) = pager.place(lines) else {
+            return true;
+        };
+        let (mut rest, mut next, selection) =
+            (area, Some(first), pager.selection().filter(|_| focused));
         while let Some(number) = next.filter(|_| !rest.is_empty()) {
             let text = lines.row(number);
             let parts = text.wrapped(area.width.into()).into_iter().enumerate();
-            for part in parts.skip(std::mem::take(&mut skip)).take(rest.height.into()) {
+            for part in parts
+                .skip(std::mem::take(&mut skip))
+                .take(rest.height.into())
+            {
                 let line = take_top(&mut rest, 1);
                 self.part(line, &text, part, &pager.query);
-                self.ground(line, selection.as_ref().filter(|span| span.contains(&number)).map(|_| Ink::Selection));
+                self.ground(
+                    line,
+                    selection
+                        .as_ref()
+                        .filter(|span| span.contains(&number))
+                        .map(|_| Ink::Selection),
+                );
                 pager.shown.push(number);
             }
             next = lines.after(number);
         }
         if let Some((start, end)) = lines.ends().filter(|(start, _)| first > *start || !at_end) {
-            let last = if at_end { end } else { pager.shown.last().copied().unwrap_or(first) };
+            let last = if at_end {
+                end
+            } else {
+                pager.shown.last().copied().unwrap_or(first)
+            };
             self.scroll_mark(area, first - start..last + 1 - start, end + 1 - start);
         }
         at_end
@@ -210,8 +266,11 @@ impl Canvas<'_> {
     /// Thickens the part of a box's right border that stands for what is shown.
     pub fn scroll_mark(&mut self, inner: Rect, shown: Range<usize>, total: usize) {
         let height = usize::from(inner.height);
-        let length = (shown.len() * height).div_ceil(total.max(1)).clamp(1, height.max(1));
-        let start = shown.start * height.saturating_sub(length) / total.saturating_sub(shown.len()).max(1);
+        let length = (shown.len() * height)
+            .div_ceil(total.max(1))
+            .clamp(1, height.max(1));
+        let start =
+            shown.start * height.saturating_sub(length) / total.saturating_sub(shown.len()).max(1);
         for y in (inner.top()..inner.bottom()).skip(start).take(length) {
             let cell = self.buffer.cell_mut((inner.right() + 1, y));
             if let Some(cell) = cell.filter(|cell| matches!(cell.symbol(), "│" | "┃")) {
@@ -225,12 +284,25 @@ impl Canvas<'_> {
         self.frame_in(area, title, aside, focused, Ink::Border)
     }
 
-    pub fn frame_in(&mut self, area: Rect, title: &Row, aside: &Row, focused: bool, ink: Ink) -> Rect {
+    pub fn frame_in(
+        &mut self,
+        area: Rect,
+        title: &Row,
+        aside: &Row,
+        focused: bool,
+        ink: Ink,
+    ) -> Rect {
         if area.height < 3 || area.width < 8 {
             return area;
         }
-        let (kind, ink) = if focused { (BorderType::Thick, Ink::Focus) } else { (BorderType::Rounded, ink) };
-        let block = Block::bordered().border_type(kind).border_style(self.theme.style(ink));
+        let (kind, ink) = if focused {
+            (BorderType::Thick, Ink::Focus)
+        } else {
+            (BorderType::Rounded, ink)
+        };
+        let block = Block::bordered()
+            .border_type(kind)
+            .border_style(self.theme.style(ink));
         let inner = inset(block.inner(area), 1);
         block.render(area, self.buffer);
         self.labels(Rect { height: 1, ..area }, title, aside);
@@ -247,7 +319,9 @@ impl Canvas<'_> {
     /// The right label gives way where the left one would be left with little.
     fn labels(&mut self, border: Rect, left: &Row, right: &Row) {
         let mut room = inset(border, 1);
-        if !right.text().is_empty() && right.width() + 2 + (left.width() + 2).min(14) <= room.width.into() {
+        if !right.text().is_empty()
+            && right.width() + 2 + (left.width() + 2).min(14) <= room.width.into()
+        {
             let place = take_right(&mut room, right.width() + 2);
             self.clear(place);
             self.line(inset(place, 1), right);

@@ -21,24 +21,48 @@ const CHROME: usize = 5;
 pub fn lay_out(offer: &mut Offer) {
     let card = &offer.card;
     let warning = |text: &str| row(Ink::Warning, text).led(row(Ink::Warning, "! "));
-    let mut rows: Vec<_> = card.goal.iter().map(|goal| row(Ink::Strong, goal)).collect();
-    rows.extend(card.review.iter().map(|verdict| row(Ink::Text, verdict).led(row(Ink::Muted, "Review: "))));
+    let mut rows: Vec<_> = card
+        .goal
+        .iter()
+        .map(|goal| row(Ink::Strong, goal))
+        .collect();
+    rows.extend(
+        card.review
+            .iter()
+            .map(|verdict| row(Ink::Text, verdict).led(row(Ink::Muted, "Review: "))),
+    );
     rows.extend(card.warnings.iter().map(|text| warning(text)));
     if !card.untrusted.is_empty() {
-        rows.push(warning("Starting trusts these commands of the repository's fanout.toml:"));
-        rows.extend(card.untrusted.iter().map(|command| row(Ink::Code, command).led(row(Ink::Muted, "  $ "))));
+        rows.push(warning(
+            "Starting trusts these commands of the repository's fanout.toml:",
+        ));
+        rows.extend(
+            card.untrusted
+                .iter()
+                .map(|command| row(Ink::Code, command).led(row(Ink::Muted, "  $ "))),
+        );
     }
     if !card.done.is_empty() {
-        rows.push(row(Ink::Muted, format!("Done already: {}", text::some_of(&card.done, 8))));
+        rows.push(row(
+            Ink::Muted,
+            format!("Done already: {}", text::some_of(&card.done, 8)),
+        ));
     }
     rows.extend((!rows.is_empty()).then(Row::default));
     offer.starts.clear();
     for task in &card.tasks {
         offer.starts.push(rows.len());
         if offer.left_out.contains(&task.view.id) {
-            rows.push(row(Ink::Muted, format!("{}  left out", task.view.id)).led(row(Ink::Muted, "[ ] ")));
+            rows.push(
+                row(Ink::Muted, format!("{}  left out", task.view.id)).led(row(Ink::Muted, "[ ] ")),
+            );
         } else {
-            rows.extend(lines(task, task.behind.as_ref().filter(|id| !offer.left_out.contains(*id))));
+            rows.extend(lines(
+                task,
+                task.behind
+                    .as_ref()
+                    .filter(|id| !offer.left_out.contains(*id)),
+            ));
         }
     }
     offer.rows = rows;
@@ -49,7 +73,9 @@ fn lines(task: &CardTask, behind: Option<&String>) -> Vec<Row> {
     let field = |name: &str, value: Row| value.led(row(Ink::Muted, format!("    {name:<7}")));
     let mut head = row(Ink::Accent, &view.id).and(Ink::Text, format!("  {}", view.title));
     if task.packet.run.is_none() {
-        head = head.then(&row(Ink::Muted, &view.profile)).then(&row(Ink::Muted, task.estimate.cost_text()));
+        head = head
+            .then(&row(Ink::Muted, &view.profile))
+            .then(&row(Ink::Muted, task.estimate.cost_text()));
     }
     let mut rows = vec![head.led(row(Ink::Good, "[x] "))];
     rows.push(match view.kind {
@@ -58,15 +84,42 @@ fn lines(task: &CardTask, behind: Option<&String>) -> Vec<Row> {
         Kind::Edit => field("write", row(Ink::Text, view.write.join(", "))),
     });
     if !task.packet.updates.is_empty() {
-        rows.push(field("shared", row(Ink::Text, text::some_of(task.packet.updates.iter(), usize::MAX))));
+        rows.push(field(
+            "shared",
+            row(
+                Ink::Text,
+                text::some_of(task.packet.updates.iter(), usize::MAX),
+            ),
+        ));
     }
-    let script = task.packet.run.iter().flat_map(|script| text::visible_lines(script)).enumerate();
-    rows.extend(script.map(|(at, line)| field(if at == 0 { "run" } else { "" }, row(Ink::Code, line))));
-    rows.extend(view.checks.iter().map(|command| field("check", row(Ink::Code, command))));
+    let script = task
+        .packet
+        .run
+        .iter()
+        .flat_map(|script| text::visible_lines(script))
+        .enumerate();
     rows.extend(
-        task.unchecked.then(|| field("check", row(Ink::Warning, "none: unchecked, so it lands only on your word"))),
+        script.map(|(at, line)| field(if at == 0 { "run" } else { "" }, row(Ink::Code, line))),
     );
-    rows.extend(view.operator.iter().map(|command| field("you", row(Ink::Code, command))));
+    rows.extend(
+        view.checks
+            .iter()
+            .map(|command| field("check", row(Ink::Code, command))),
+    );
+    rows.extend(task.unchecked.then(|| {
+        field(
+            "check",
+            row(
+                Ink::Warning,
+                "none: unchecked, so it lands only on your word",
+            ),
+        )
+    }));
+    rows.extend(
+        view.operator
+            .iter()
+            .map(|command| field("you", row(Ink::Code, command))),
+    );
     if !view.after.is_empty() {
         rows.push(field(
             "after",
@@ -74,36 +127,72 @@ fn lines(task: &CardTask, behind: Option<&String>) -> Vec<Row> {
         ));
     }
     if let Some(earlier) = behind.filter(|id| !view.after.contains(id)) {
-        rows.push(field("after", row(Ink::Text, earlier).and(Ink::Muted, ", as their scopes overlap")));
+        rows.push(field(
+            "after",
+            row(Ink::Text, earlier).and(Ink::Muted, ", as their scopes overlap"),
+        ));
     }
-    rows.extend(task.packet.irreversible.then(|| field("note", row(Ink::Warning, "irreversible"))));
+    rows.extend(
+        task.packet
+            .irreversible
+            .then(|| field("note", row(Ink::Warning, "irreversible"))),
+    );
     rows
 }
 
 pub fn height(app: &App, room: Rect) -> usize {
-    let Some(offer) = &app.cards.offer else { return 0 };
-    height_of(&offer.rows, room.width.saturating_sub(4), room.height.into()) + CHROME
+    let Some(offer) = &app.cards.offer else {
+        return 0;
+    };
+    height_of(
+        &offer.rows,
+        room.width.saturating_sub(4),
+        room.height.into(),
+    ) + CHROME
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     let clock = clock(app, area.width);
-    let waiting = app.board.summary.requests.iter().filter(|request| request.kind == "batch").count();
-    let Some(offer) = app.cards.offer.as_mut().filter(|_| !area.is_empty()) else { return };
+    let waiting = app
+        .board
+        .summary
+        .requests
+        .iter()
+        .filter(|request| request.kind == "batch")
+        .count();
+    let Some(offer) = app.cards.offer.as_mut().filter(|_| !area.is_empty()) else {
+        return;
+    };
     let card = &offer.card;
-    let title = row(Ink::Strong, format!("Start {}?", text::count(offer.kept().count(), "task")));
-    let base =
-        row(Ink::Muted, "on ").and(Ink::Text, &card.branch).and(Ink::Muted, format!(" at {}", card.base.short()));
+    let title = row(
+        Ink::Strong,
+        format!("Start {}?", text::count(offer.kept().count(), "task")),
+    );
+    let base = row(Ink::Muted, "on ")
+        .and(Ink::Text, &card.branch)
+        .and(Ink::Muted, format!(" at {}", card.base.short()));
     let mut inner = canvas.frame_in(area, &title, &base, focused, Ink::Warning);
     canvas.hit(area, Hit::Part(Part::Card));
     canvas.line(take_bottom(&mut inner, 1), &clock);
-    canvas.line(take_bottom(&mut inner, 1), &estimate(card, offer.kept().map(|task| task.estimate).sum()));
+    canvas.line(
+        take_bottom(&mut inner, 1),
+        &estimate(card, offer.kept().map(|task| task.estimate).sum()),
+    );
     let mut rule = take_bottom(&mut inner, 1);
     app.drawn.card = inner.height >= 2 && inner.width >= 30;
 
     offer.pager.cursor = offer.starts.get(offer.at).copied();
     if !canvas.text(inner, &mut offer.pager, &offer.rows, focused) {
-        let below = offer.starts.iter().filter(|start| Some(*start) > offer.pager.shown.last()).count();
-        let more = if below == 0 { " ↓ more".into() } else { format!(" ↓ {} more", text::count(below, "task")) };
+        let below = offer
+            .starts
+            .iter()
+            .filter(|start| Some(*start) > offer.pager.shown.last())
+            .count();
+        let more = if below == 0 {
+            " ↓ more".into()
+        } else {
+            format!(" ↓ {} more", text::count(below, "task"))
+        };
         canvas.right(&mut rule, &row(Ink::Warning, more));
     }
     canvas.line(rule, &row(Ink::Border, "─".repeat(rule.width.into())));
@@ -113,7 +202,11 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     if !focused {
         keys = keys.then(&key(Action::FocusNext, " edit"));
     }
-    let others = if waiting > 1 && !app.card_only { format!("1 of {waiting} cards") } else { String::new() };
+    let others = if waiting > 1 && !app.card_only {
+        format!("1 of {waiting} cards")
+    } else {
+        String::new()
+    };
     canvas.footer(area, &keys, &row(Ink::Muted, others));
 }
 
@@ -126,18 +219,33 @@ fn estimate(card: &Card, usage: Usage) -> Row {
     }
     let most = Level::Batch.token_limit(card.budget, usage);
     let over = usage.cost > card.budget.usd || most.is_some_and(|most| tokens > most);
-    let limit = most.map(|most| format!(" and {} tokens", short_count(most))).unwrap_or_default();
+    let limit = most
+        .map(|most| format!(" and {} tokens", short_count(most)))
+        .unwrap_or_default();
     let counted = format!("{} tokens", short_count(tokens));
-    let (first, aside) = if usage.unpriced { (counted, usage.cost_text()) } else { (usage.cost_text(), counted) };
+    let (first, aside) = if usage.unpriced {
+        (counted, usage.cost_text())
+    } else {
+        (usage.cost_text(), counted)
+    };
     row(Ink::Muted, "Estimate ")
         .and(if over { Ink::Bad } else { Ink::Strong }, first)
         .and(Ink::Muted, format!(" ({aside})"))
-        .and(if over { Ink::Bad } else { Ink::Muted }, if over { ", over the budget of " } else { " of a budget of " })
+        .and(
+            if over { Ink::Bad } else { Ink::Muted },
+            if over {
+                ", over the budget of "
+            } else {
+                " of a budget of "
+            },
+        )
         .and(Ink::Text, format!("{}{limit}", card.budget.usd))
 }
 
 fn clock(app: &App, width: u16) -> Row {
-    let Some(Offer { card, left_ms, .. }) = &app.cards.offer else { return Row::default() };
+    let Some(Offer { card, left_ms, .. }) = &app.cards.offer else {
+        return Row::default();
+    };
     if app.cards.amending {
         return row(Ink::Working, "Validating the change…");
     }
@@ -149,10 +257,19 @@ fn clock(app: &App, width: u16) -> Row {
         return row(Ink::Text, sentence(&format!("it waits for you: {why}.")));
     }
     let words = match app.composer.editor.text().is_empty() {
-        true => row(Ink::Strong, format!(" Starts in {}s", left_ms.div_ceil(1000)))
-            .and(Ink::Muted, " · any key stops the clock"),
+        true => row(
+            Ink::Strong,
+            format!(" Starts in {}s", left_ms.div_ceil(1000)),
+        )
+        .and(Ink::Muted, " · any key stops the clock"),
         false => row(Ink::Muted, " The clock waits for an empty draft"),
     };
     let cells = usize::from(width).saturating_sub(46).clamp(6, 60);
-    bar(*left_ms, card.countdown_secs.saturating_mul(1000), cells, Ink::Warning).join(&words)
+    bar(
+        *left_ms,
+        card.countdown_secs.saturating_mul(1000),
+        cells,
+        Ink::Warning,
+    )
+    .join(&words)
 }

@@ -14,11 +14,19 @@ const MOST_CHOICES: usize = 8;
 /// One column stays free for the caret at the end of a full line.
 fn field_height(editor: &mut Editor, room: Rect) -> usize {
     editor.columns = room.width.saturating_sub(5).max(1).into();
-    editor.lines().len().min((usize::from(room.height) / 3).max(1)) + 2
+    editor
+        .lines()
+        .len()
+        .min((usize::from(room.height) / 3).max(1))
+        + 2
 }
 
 pub fn height(app: &mut App, room: Rect) -> usize {
-    if app.prompt.is_some() { 0 } else { field_height(&mut app.composer.editor, room) }
+    if app.prompt.is_some() {
+        0
+    } else {
+        field_height(&mut app.composer.editor, room)
+    }
 }
 
 pub fn prompt_height(app: &mut App, room: Rect) -> Option<usize> {
@@ -29,24 +37,44 @@ pub fn prompt_height(app: &mut App, room: Rect) -> Option<usize> {
 }
 
 /// Gives the caret's place.
-fn field(canvas: &mut Canvas, mut area: Rect, editor: &mut Editor, secret: bool) -> Option<Position> {
+fn field(
+    canvas: &mut Canvas,
+    mut area: Rect,
+    editor: &mut Editor,
+    secret: bool,
+) -> Option<Position> {
     editor.columns = area.width.saturating_sub(1).max(1).into();
     let lines = editor.lines();
     let (line, column) = editor.caret(&lines);
     let top = (line + 1).saturating_sub(area.height.into());
     let column = column.min(area.width.saturating_sub(1).into());
-    let caret = (!area.is_empty()).then(|| Position::new(area.x + column as u16, area.y + (line - top) as u16));
+    let caret = (!area.is_empty())
+        .then(|| Position::new(area.x + column as u16, area.y + (line - top) as u16));
     for range in lines.into_iter().skip(top).take(area.height.into()) {
         let text = editor.text()[range].replace('\t', " ");
-        let text = if secret { cells(&text).map(|(.., width)| "•".repeat(width)).collect() } else { text };
-        canvas.line(take_top(&mut area, 1), &row(Ink::Text, text.trim_end_matches(' ')));
+        let text = if secret {
+            cells(&text).map(|(.., width)| "•".repeat(width)).collect()
+        } else {
+            text
+        };
+        canvas.line(
+            take_top(&mut area, 1),
+            &row(Ink::Text, text.trim_end_matches(' ')),
+        );
     }
     caret
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     let lines = app.composer.editor.text().lines().count();
-    let aside = row(Ink::Muted, if lines + 2 > area.height.into() { format!("{lines} lines") } else { String::new() });
+    let aside = row(
+        Ink::Muted,
+        if lines + 2 > area.height.into() {
+            format!("{lines} lines")
+        } else {
+            String::new()
+        },
+    );
     let inner = canvas.frame(area, &Row::default(), &aside, focused);
     canvas.hit(inner, Hit::Part(Part::Composer));
     canvas.caret = field(canvas, inner, &mut app.composer.editor, false).filter(|_| focused);
@@ -54,17 +82,40 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         let queues = app.board.summary.thinking;
         canvas.line(
             inner,
-            &row(Ink::Muted, if queues { "Queue a message" } else { "Ask the coordinator, or / for commands" }),
+            &row(
+                Ink::Muted,
+                if queues {
+                    "Queue a message"
+                } else {
+                    "Ask the coordinator, or / for commands"
+                },
+            ),
         );
     }
 
-    let Some(completion) = app.composer.completion.as_ref().filter(|_| focused) else { return };
-    let names = completion.choices.iter().map(|(name, _)| width(name)).max().unwrap_or(0);
-    let label = |(name, about): &(String, String)| row(Ink::Text, fit(name, names + 2)).and(Ink::Muted, about);
+    let Some(completion) = app.composer.completion.as_ref().filter(|_| focused) else {
+        return;
+    };
+    let names = completion
+        .choices
+        .iter()
+        .map(|(name, _)| width(name))
+        .max()
+        .unwrap_or(0);
+    let label = |(name, about): &(String, String)| {
+        row(Ink::Text, fit(name, names + 2)).and(Ink::Muted, about)
+    };
     let choices: Vec<_> = completion.choices.iter().map(label).collect();
-    let mut above = Rect { y: area.y.min(1), height: area.y.saturating_sub(1), ..area };
+    let mut above = Rect {
+        y: area.y.min(1),
+        height: area.y.saturating_sub(1),
+        ..area
+    };
     let widest = choices.iter().map(Row::width).max().unwrap_or(0);
-    let popup = take_left(&mut take_bottom(&mut above, choices.len().min(MOST_CHOICES) + 2), widest + 6);
+    let popup = take_left(
+        &mut take_bottom(&mut above, choices.len().min(MOST_CHOICES) + 2),
+        widest + 6,
+    );
     canvas.clear(popup);
     let inner = canvas.frame(popup, &Row::default(), &Row::default(), false);
     list(canvas, inner, &choices, completion.at);
@@ -75,9 +126,17 @@ fn list(canvas: &mut Canvas, mut area: Rect, options: &[Row], chosen: usize) {
     if options.len() > area.height.into() {
         canvas.scroll_mark(area, top..top + usize::from(area.height), options.len());
     }
-    for (at, option) in options.iter().enumerate().skip(top).take(area.height.into()) {
+    for (at, option) in options
+        .iter()
+        .enumerate()
+        .skip(top)
+        .take(area.height.into())
+    {
         let line = take_top(&mut area, 1);
-        canvas.line(line, &row(Ink::Accent, if at == chosen { "› " } else { "  " }).join(option));
+        canvas.line(
+            line,
+            &row(Ink::Accent, if at == chosen { "› " } else { "  " }).join(option),
+        );
         canvas.hit(line, Hit::Option(at));
         if at == chosen {
             canvas.wash(line, Ink::Selection);
@@ -86,17 +145,27 @@ fn list(canvas: &mut Canvas, mut area: Rect, options: &[Row], chosen: usize) {
 }
 
 pub fn prompt(canvas: &mut Canvas, area: Rect, app: &mut App) {
-    let Some(prompt) = &mut app.prompt else { return };
+    let Some(prompt) = &mut app.prompt else {
+        return;
+    };
     let (Prompt::Words { title, .. } | Prompt::Menu { title, .. }) = &*prompt;
     let inner = canvas.frame(area, &row(Ink::Strong, title), &Row::default(), true);
     match prompt {
-        Prompt::Words { editor, purpose, .. } => {
+        Prompt::Words {
+            editor, purpose, ..
+        } => {
             canvas.caret = field(canvas, inner, editor, matches!(purpose, Purpose::Token(_)));
         }
         Prompt::Menu { options, at, .. } => {
-            let numbered =
-                |((label, _), n): (&(String, _), usize)| row(Ink::Accent, format!("{n} ")).and(Ink::Text, label);
-            list(canvas, inner, &options.iter().zip(1..).map(numbered).collect::<Vec<_>>(), *at);
+            let numbered = |((label, _), n): (&(String, _), usize)| {
+                row(Ink::Accent, format!("{n} ")).and(Ink::Text, label)
+            };
+            list(
+                canvas,
+                inner,
+                &options.iter().zip(1..).map(numbered).collect::<Vec<_>>(),
+                *at,
+            );
         }
     }
 }

@@ -13,25 +13,57 @@ use crate::tui::text::row::{Row, row};
 use crate::tui::theme::Ink;
 
 pub fn error(canvas: &mut Canvas, body: &mut Rect, app: &App) {
-    let warning = |text: &String| row(Ink::Warning, sentence(text)).led(row(Ink::Warning, "! ")).fold();
-    let mut rows: Vec<_> = app.board.summary.warnings.iter().rev().take(2).map(warning).collect();
+    let warning = |text: &String| {
+        row(Ink::Warning, sentence(text))
+            .led(row(Ink::Warning, "! "))
+            .fold()
+    };
+    let mut rows: Vec<_> = app
+        .board
+        .summary
+        .warnings
+        .iter()
+        .rev()
+        .take(2)
+        .map(warning)
+        .collect();
     if let Some(error) = &app.error {
         let hint = error.hint.as_deref().unwrap_or_default();
-        let text = row(Ink::Bad, format!("{}. ", sentence(error.message.trim_end_matches('.')))).and(Ink::Text, hint);
+        let text = row(
+            Ink::Bad,
+            format!("{}. ", sentence(error.message.trim_end_matches('.'))),
+        )
+        .and(Ink::Text, hint);
         rows.push(text.led(row(Ink::Bad, "✗ ")));
     }
-    let height = height_of(&rows, body.width.saturating_sub(2), usize::from(body.height) / 3);
+    let height = height_of(
+        &rows,
+        body.width.saturating_sub(2),
+        usize::from(body.height) / 3,
+    );
     let mut area = inset(take_bottom(body, height), 1);
-    rows.iter().for_each(|line| canvas.wrapped(&mut area, line, usize::MAX));
+    rows.iter()
+        .for_each(|line| canvas.wrapped(&mut area, line, usize::MAX));
 }
 
 fn for_task(task: &TaskView) -> Vec<Action> {
     use Action::*;
     let has_model = task.profile != RUN_PROFILE;
     let mut actions = match task.state {
-        Status::NeedsYou | Status::PendingOperator => vec![Answer, Review, OpenEditor, OpenShell, Log],
+        Status::NeedsYou | Status::PendingOperator => {
+            vec![Answer, Review, OpenEditor, OpenShell, Log]
+        }
         Status::Failed | Status::Cancelled => {
-            vec![Retry, Escalate, Review, Log, OpenEditor, OpenShell, RetryChecks, Discard]
+            vec![
+                Retry,
+                Escalate,
+                Review,
+                Log,
+                OpenEditor,
+                OpenShell,
+                RetryChecks,
+                Discard,
+            ]
         }
         Status::Landed => vec![Review, Log, Revert],
         Status::Answered => vec![Review, Log],
@@ -63,30 +95,66 @@ fn possible(app: &App) -> Vec<Action> {
             vec![Newline, EditDraft, Meter],
         ]
         .concat(),
-        Part::Card => vec![CardStart, CardDecline, LeaveOut, ReadPacket, EditBatch, SendBack, Profile, Budget],
-        Part::Pane(_) if app.zoomed => [vec![Back], answerable(task()), vec![Search, Select, Copy]].concat(),
-        Part::Plan | Part::Pane(_) => [vec![Open], task(), vec![Search, Zoom, FocusNext, Back]].concat(),
+        Part::Card => vec![
+            CardStart,
+            CardDecline,
+            LeaveOut,
+            ReadPacket,
+            EditBatch,
+            SendBack,
+            Profile,
+            Budget,
+        ],
+        Part::Pane(_) if app.zoomed => {
+            [vec![Back], answerable(task()), vec![Search, Select, Copy]].concat()
+        }
+        Part::Plan | Part::Pane(_) => {
+            [vec![Open], task(), vec![Search, Zoom, FocusNext, Back]].concat()
+        }
         Part::Thread => vec![Search, Select, Copy, Zoom, Bottom, FocusNext, Back],
-        Part::Inbox => [vec![Back], when(app.task().is_some(), &[Open, Review, Log, OpenEditor, OpenShell])].concat(),
+        Part::Inbox => [
+            vec![Back],
+            when(
+                app.task().is_some(),
+                &[Open, Review, Log, OpenEditor, OpenShell],
+            ),
+        ]
+        .concat(),
         Part::Page => vec![Back, Search, Select, Copy],
         Part::Diff | Part::Evidence => {
             let landed = app.task().is_some_and(|task| task.commit.is_some());
-            [vec![Back, Comment, NextHunk, NextFile], when(landed, &[Revert]), vec![FocusNext, Search, Copy]].concat()
+            [
+                vec![Back, Comment, NextHunk, NextFile],
+                when(landed, &[Revert]),
+                vec![FocusNext, Search, Copy],
+            ]
+            .concat()
         }
     }
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
     let mut area = inset(area, 1);
-    let label =
-        |action: Action| if action == Action::Pause && app.would_resume() { "resume" } else { action.entry().hint };
+    let label = |action: Action| {
+        if action == Action::Pause && app.would_resume() {
+            "resume"
+        } else {
+            action.entry().hint
+        }
+    };
     let hints: Vec<_> = match &app.prompt {
         Some(Prompt::Words { .. }) => vec![(Action::Send, "done"), (Action::Interrupt, "cancel")],
         Some(Prompt::Menu { .. }) => vec![(Action::Send, "choose"), (Action::Interrupt, "cancel")],
         None if app.composer.completion.is_some() => {
-            vec![(Action::FocusNext, "complete"), (Action::Interrupt, "close")]
+            vec![
+                (Action::FocusNext, "complete"),
+                (Action::Interrupt, "close"),
+            ]
         }
-        None => possible(app).into_iter().map(|action| (action, label(action))).collect(),
+        None => possible(app)
+            .into_iter()
+            .map(|action| (action, label(action)))
+            .collect(),
     };
     let hint = |action, label: &str| -> Option<Row> {
         let key = app.settings.keys.keys(action, app.scopes()).next()?;
@@ -96,13 +164,16 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
         canvas.line(area, notice);
         take_left(&mut area, notice.width() + 3);
     }
-    if let Some(help) =
-        hint(Action::Help, "keys").filter(|help| app.prompt.is_none() && help.width() <= area.width.into())
+    if let Some(help) = hint(Action::Help, "keys")
+        .filter(|help| app.prompt.is_none() && help.width() <= area.width.into())
     {
         let place = canvas.right(&mut area, &help);
         canvas.hit(place, Hit::Action(Action::Help));
     }
-    for (action, text) in hints.into_iter().filter_map(|(action, label)| Some((action, hint(action, label)?))) {
+    for (action, text) in hints
+        .into_iter()
+        .filter_map(|(action, label)| Some((action, hint(action, label)?)))
+    {
         if text.width() + 2 > area.width.into() {
             break;
         }

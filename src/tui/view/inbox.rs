@@ -10,7 +10,11 @@ use crate::tui::text::row::{Row, row, rows};
 use crate::tui::theme::Ink;
 
 fn heading(need: &Need) -> Row {
-    let (sign, ink) = if need.kind == "failed" { ("✗ ", Ink::Bad) } else { ("! ", Ink::Warning) };
+    let (sign, ink) = if need.kind == "failed" {
+        ("✗ ", Ink::Bad)
+    } else {
+        ("! ", Ink::Warning)
+    };
     row(ink, sign).join(&row(Ink::Strong, &need.subject).then(&row(ink, &need.kind)))
 }
 
@@ -31,35 +35,74 @@ pub fn lay_out(app: &mut App) -> &[Row] {
         inbox.starts.push(inbox.rows.len());
         inbox.rows.push(heading(need));
         if at == inbox.at {
-            inbox.rows.extend(rows(Ink::Text, &need.text).chain([answers(need, &app.settings.keys)]).map(indent));
+            inbox.rows.extend(
+                rows(Ink::Text, &need.text)
+                    .chain([answers(need, &app.settings.keys)])
+                    .map(indent),
+            );
         } else {
-            inbox.rows.extend(rows(Ink::Muted, &need.text).take(1).map(|line| indent(line.fold())));
+            inbox.rows.extend(
+                rows(Ink::Muted, &need.text)
+                    .take(1)
+                    .map(|line| indent(line.fold())),
+            );
         }
     }
     if inbox.needs.is_empty() {
-        inbox.rows.push(row(Ink::Muted, "Nothing needs you. Questions, requests and failures will wait here."));
+        inbox.rows.push(row(
+            Ink::Muted,
+            "Nothing needs you. Questions, requests and failures will wait here.",
+        ));
     }
     &inbox.rows
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
     let inbox = &mut app.inbox;
-    let place = inbox.current().map(|_| row(Ink::Muted, format!("{} of {}", inbox.at + 1, inbox.needs.len())));
-    let inner = canvas.frame(area, &row(Ink::Strong, "Needs you"), &place.unwrap_or_default(), app.prompt.is_none());
+    let place = inbox.current().map(|_| {
+        row(
+            Ink::Muted,
+            format!("{} of {}", inbox.at + 1, inbox.needs.len()),
+        )
+    });
+    let inner = canvas.frame(
+        area,
+        &row(Ink::Strong, "Needs you"),
+        &place.unwrap_or_default(),
+        app.prompt.is_none(),
+    );
     (inbox.pager.area, inbox.pager.cursor) = (inner, inbox.starts.get(inbox.at).copied());
-    if let Some(start) = inbox.pager.cursor.filter(|_| std::mem::take(&mut inbox.moved)) {
-        let end = inbox.starts.get(inbox.at + 1).map_or(inbox.rows.len() - 1, |next| next - 2);
+    if let Some(start) = inbox
+        .pager
+        .cursor
+        .filter(|_| std::mem::take(&mut inbox.moved))
+    {
+        let end = inbox
+            .starts
+            .get(inbox.at + 1)
+            .map_or(inbox.rows.len() - 1, |next| next - 2);
         inbox.pager.reveal(&inbox.rows, start..=end);
     }
     canvas.text(inner, &mut inbox.pager, &inbox.rows, true);
 }
 
 pub fn strip(canvas: &mut Canvas, area: &mut Rect, app: &App) {
-    let Some(need) = app.need().filter(|_| area.height >= 12) else { return };
+    let Some(need) = app.need().filter(|_| area.height >= 12) else {
+        return;
+    };
     let text: Vec<_> = rows(Ink::Text, &need.text).collect();
-    let place =
-        take_bottom(area, height_of(&text, area.width.saturating_sub(4), usize::from(area.height) / 4).max(1) + 2);
+    let place = take_bottom(
+        area,
+        height_of(
+            &text,
+            area.width.saturating_sub(4),
+            usize::from(area.height) / 4,
+        )
+        .max(1)
+            + 2,
+    );
     let mut inner = canvas.frame_in(place, &heading(need), &Row::default(), false, Ink::Warning);
-    text.iter().for_each(|line| canvas.wrapped(&mut inner, line, usize::MAX));
+    text.iter()
+        .for_each(|line| canvas.wrapped(&mut inner, line, usize::MAX));
     canvas.footer(place, &answers(need, &app.settings.keys), &Row::default());
 }

@@ -18,13 +18,30 @@ const TASKS_LISTED: usize = 200;
 
 pub fn header(canvas: &mut Canvas, area: Rect, app: &App) {
     let mut area = inset(area, 1);
-    let count = |wanted: fn(Status) -> bool| app.board.plan().filter(|task| wanted(task.state)).count();
-    let running = count(|state| matches!(state, Status::Working | Status::Checking | Status::Reviewing));
-    let waiting = count(|state| matches!(state, Status::Queued | Status::Waiting | Status::Blocked));
+    let count =
+        |wanted: fn(Status) -> bool| app.board.plan().filter(|task| wanted(task.state)).count();
+    let running = count(|state| {
+        matches!(
+            state,
+            Status::Working | Status::Checking | Status::Reviewing
+        )
+    });
+    let waiting =
+        count(|state| matches!(state, Status::Queued | Status::Waiting | Status::Blocked));
     let needs = app.inbox.needs.len();
     let counts = [
-        (count(|state| matches!(state, Status::Landed | Status::PendingOperator)), "✓", "landed", Ink::Good),
-        (needs, "!", if needs == 1 { "needs you" } else { "need you" }, Ink::Warning),
+        (
+            count(|state| matches!(state, Status::Landed | Status::PendingOperator)),
+            "✓",
+            "landed",
+            Ink::Good,
+        ),
+        (
+            needs,
+            "!",
+            if needs == 1 { "needs you" } else { "need you" },
+            Ink::Warning,
+        ),
         (waiting, "○", "to go", Ink::Muted),
         (running, "●", "running", Ink::Working),
     ];
@@ -35,16 +52,33 @@ pub fn header(canvas: &mut Canvas, area: Rect, app: &App) {
             canvas.hit(place, Hit::Action(Action::Inbox));
         }
     }
-    let branch = app.board.plan().last().map(|task| row(Ink::Muted, &task.branch)).unwrap_or_default();
+    let branch = app
+        .board
+        .plan()
+        .last()
+        .map(|task| row(Ink::Muted, &task.branch))
+        .unwrap_or_default();
     let mut name = row(Ink::Accent, "fanout ");
     if app.detached || app.board.summary.paused {
-        name = name.and(Ink::Match, if app.detached { " STOPPED " } else { " PAUSED " }).and(Ink::Text, " ");
+        name = name
+            .and(
+                Ink::Match,
+                if app.detached {
+                    " STOPPED "
+                } else {
+                    " PAUSED "
+                },
+            )
+            .and(Ink::Text, " ");
     }
     canvas.line(area, &name.join(&row(Ink::Text, &app.name).then(&branch)));
 }
 
 fn cached(tokens: Tokens) -> Option<u64> {
-    tokens.cache_read.saturating_mul(100).checked_div(tokens.prompt())
+    tokens
+        .cache_read
+        .saturating_mul(100)
+        .checked_div(tokens.prompt())
 }
 
 /// Words, and the part of a whole that they tell of.
@@ -69,28 +103,71 @@ fn spent(usage: Usage) -> Row {
 }
 
 fn budget(level: Level, usage: Usage, limit: Limit) -> Gauge {
-    let name = row(Ink::Muted, if level == Level::Day { "today " } else { "batch " });
-    let of = |used: String, most: String| row(Ink::Strong, used).and(Ink::Muted, format!(" of {most}"));
+    let name = row(
+        Ink::Muted,
+        if level == Level::Day {
+            "today "
+        } else {
+            "batch "
+        },
+    );
+    let of =
+        |used: String, most: String| row(Ink::Strong, used).and(Ink::Muted, format!(" of {most}"));
     let (used, billed) = (usage.tokens.total(), usage.cost);
     // Where dollars are not known or not billed, tokens are what is held to a limit.
-    let Some(most) = level.token_limit(limit, usage).filter(|_| usage.unpriced || usage.subscription) else {
-        return (name.join(&of(usage.cost_text(), limit.usd.to_string())), billed.0, limit.usd.0);
+    let Some(most) = level
+        .token_limit(limit, usage)
+        .filter(|_| usage.unpriced || usage.subscription)
+    else {
+        return (
+            name.join(&of(usage.cost_text(), limit.usd.to_string())),
+            billed.0,
+            limit.usd.0,
+        );
     };
-    let (about, gap) = (if usage.estimated { "~" } else { "" }, if usage.incomplete { " (incomplete)" } else { "" });
-    let tokens = of(format!("{about}{}", short_count(used)), format!("{} tokens{gap}", short_count(most)));
+    let (about, gap) = (
+        if usage.estimated { "~" } else { "" },
+        if usage.incomplete {
+            " (incomplete)"
+        } else {
+            ""
+        },
+    );
+    let tokens = of(
+        format!("{about}{}", short_count(used)),
+        format!("{} tokens{gap}", short_count(most)),
+    );
     if billed == Money::ZERO {
-        let price = usage.value().map_or("no price".into(), |value| format!("{value} at list price"));
-        return (name.join(&tokens).and(Ink::Muted, format!(", {price}")), used, most);
+        let price = usage
+            .value()
+            .map_or("no price".into(), |value| format!("{value} at list price"));
+        return (
+            name.join(&tokens).and(Ink::Muted, format!(", {price}")),
+            used,
+            most,
+        );
     }
-    let words = name.join(&of(billed.to_string(), limit.usd.to_string())).and(Ink::Muted, " and ").join(&tokens);
-    let dollars_are_nearer = u128::from(billed.0) * u128::from(most) > u128::from(used) * u128::from(limit.usd.0);
-    if dollars_are_nearer { (words, billed.0, limit.usd.0) } else { (words, used, most) }
+    let words = name
+        .join(&of(billed.to_string(), limit.usd.to_string()))
+        .and(Ink::Muted, " and ")
+        .join(&tokens);
+    let dollars_are_nearer =
+        u128::from(billed.0) * u128::from(most) > u128::from(used) * u128::from(limit.usd.0);
+    if dollars_are_nearer {
+        (words, billed.0, limit.usd.0)
+    } else {
+        (words, used, most)
+    }
 }
 
 fn context(board: &Board) -> Option<Gauge> {
     let (used, window) = board.summary.context?;
     let share = format!("{}%", used.saturating_mul(100) / window.max(1));
-    Some((row(Ink::Muted, "context ").and(Ink::Text, share), used, window))
+    Some((
+        row(Ink::Muted, "context ").and(Ink::Text, share),
+        used,
+        window,
+    ))
 }
 
 pub fn line(canvas: &mut Canvas, area: Rect, app: &App) {
@@ -101,12 +178,15 @@ pub fn line(canvas: &mut Canvas, area: Rect, app: &App) {
     }
     let cells = usize::from(area.width / 16).min(10) * usize::from(area.width >= 110);
     let tokens = row(Ink::Text, short_count(meter.today.tokens.total())).and(Ink::Muted, " tokens");
-    let share = cached(meter.today.tokens).map(|share| row(Ink::Text, format!("{share}%")).and(Ink::Muted, " cached"));
+    let share = cached(meter.today.tokens)
+        .map(|share| row(Ink::Text, format!("{share}%")).and(Ink::Muted, " cached"));
     let gauged = |(words, part, whole): Gauge| match cells {
         0 => words,
         _ => words.and(Ink::Text, " ").join(&filled(part, whole, cells)),
     };
-    let batch = meter.batch.map(|(usage, limit)| gauged(budget(Level::Batch, usage, limit)));
+    let batch = meter
+        .batch
+        .map(|(usage, limit)| gauged(budget(Level::Batch, usage, limit)));
     let today = |whole: bool| match whole || batch.is_none() {
         true => gauged(budget(Level::Day, meter.today, meter.day_limit)),
         false => row(Ink::Muted, "today ").join(&spent(meter.today)),
@@ -114,12 +194,22 @@ pub fn line(canvas: &mut Canvas, area: Rect, app: &App) {
     let [batch_part, share, context] =
         [batch.clone(), share, context(&app.board).map(gauged)].map(Option::unwrap_or_default);
     let with = |today: Row| {
-        let today = if today.text().contains(" tokens") { today } else { today.then(&tokens) };
+        let today = if today.text().contains(" tokens") {
+            today
+        } else {
+            today.then(&tokens)
+        };
         batch_part.clone().then(&today).then(&share).then(&context)
     };
     let fits = |text: &Row| text.width() <= area.width.into();
     let text = [today(true), today(false)].map(with).into_iter().find(fits);
-    let text = text.unwrap_or_else(|| with(if batch.is_some() { Row::default() } else { today(true) }));
+    let text = text.unwrap_or_else(|| {
+        with(if batch.is_some() {
+            Row::default()
+        } else {
+            today(true)
+        })
+    });
     canvas.line(area, &text);
     canvas.hit(area, Hit::Action(Action::Meter));
 }
@@ -127,39 +217,74 @@ pub fn line(canvas: &mut Canvas, area: Rect, app: &App) {
 pub fn breakdown(board: &Board) -> Vec<Row> {
     let meter = &board.summary.meter;
     let columns = |cells: [String; 5]| -> String {
-        cells.iter().zip([7, 11, 9, 8, 8]).map(|(cell, width)| format!("{cell:>width$}")).collect()
+        cells
+            .iter()
+            .zip([7, 11, 9, 8, 8])
+            .map(|(cell, width)| format!("{cell:>width$}"))
+            .collect()
     };
     let heading = |name| {
         let names = ["input", "from cache", "to cache", "output", "cached"].map(String::from);
-        row(Ink::Accent, fit(name, 21)).and(Ink::Muted, columns(names) + "  cost").fold()
+        row(Ink::Accent, fit(name, 21))
+            .and(Ink::Muted, columns(names) + "  cost")
+            .fold()
     };
     let line = |name: &str, usage: Usage| {
-        let Tokens { input, cache_read, cache_write, output } = usage.tokens;
-        let [input, read, written, output] = [input, cache_read, cache_write, output].map(short_count);
+        let Tokens {
+            input,
+            cache_read,
+            cache_write,
+            output,
+        } = usage.tokens;
+        let [input, read, written, output] =
+            [input, cache_read, cache_write, output].map(short_count);
         let share = cached(usage.tokens).map_or("–".into(), |share| format!("{share}%"));
         let counts = fit(name, 21) + &columns([input, read, written, output, share]);
         row(Ink::Text, counts).and(Ink::Strong, format!("  {}", usage.cost_text()))
     };
-    let gauged = |(words, part, whole): Gauge| filled(part, whole, 19).and(Ink::Text, "  ").join(&words);
+    let gauged =
+        |(words, part, whole): Gauge| filled(part, whole, 19).and(Ink::Text, "  ").join(&words);
     let mut rows = vec![row(Ink::Accent, "Budgets")];
-    rows.extend(meter.batch.map(|(usage, limit)| gauged(budget(Level::Batch, usage, limit))));
+    rows.extend(
+        meter
+            .batch
+            .map(|(usage, limit)| gauged(budget(Level::Batch, usage, limit))),
+    );
     rows.push(gauged(budget(Level::Day, meter.today, meter.day_limit)));
     rows.extend(context(board).map(|(words, used, window)| {
-        gauged((words, used, window))
-            .and(Ink::Muted, format!(", {} of {} tokens", short_count(used), short_count(window)))
+        gauged((words, used, window)).and(
+            Ink::Muted,
+            format!(", {} of {} tokens", short_count(used), short_count(window)),
+        )
     }));
     rows.extend([Row::default(), heading("Totals")]);
     rows.extend(meter.batch.map(|(usage, _)| line("this batch", usage)));
-    rows.extend([line("today", meter.today), line("all time", meter.total), line("  the thread's part", meter.thread)]);
+    rows.extend([
+        line("today", meter.today),
+        line("all time", meter.total),
+        line("  the thread's part", meter.thread),
+    ]);
 
-    let mut tasks: Vec<&TaskView> = board.plan().filter(|task| task.usage != Usage::default()).collect();
+    let mut tasks: Vec<&TaskView> = board
+        .plan()
+        .filter(|task| task.usage != Usage::default())
+        .collect();
     tasks.sort_by_key(|task| std::cmp::Reverse((task.usage.value(), task.usage.tokens.total())));
     if !tasks.is_empty() {
         rows.extend([Row::default(), heading("Tasks, dearest first")]);
         rows.extend(
-            tasks.iter().take(TASKS_LISTED).map(|task| line(&format!("{} ({})", task.id, task.profile), task.usage)),
+            tasks
+                .iter()
+                .take(TASKS_LISTED)
+                .map(|task| line(&format!("{} ({})", task.id, task.profile), task.usage)),
         );
     }
-    rows.extend([Row::default(), row(Ink::Muted, "`fanout stats` has all spend by day, role and profile.")]);
+    rows.extend([
+        Row::default(),
+        row(
+            Ink::Muted,
+            "`fanout stats` has all spend by day, role and profile.",
+        ),
+    ]);
     rows
 }

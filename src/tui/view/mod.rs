@@ -29,14 +29,25 @@ const THREE_COLUMNS: u16 = 190;
 pub fn draw(app: &mut App, buffer: &mut Buffer) -> Option<Position> {
     let (screen, mut highlights) = (buffer.area, std::mem::take(&mut app.highlights));
     highlights.wanted = None;
-    let mut canvas = Canvas { buffer, theme: app.settings.theme.clone(), highlights, hits: Vec::new(), caret: None };
-    app.drawn = Drawn { card: false, timers: false, ..std::mem::take(&mut app.drawn) };
+    let mut canvas = Canvas {
+        buffer,
+        theme: app.settings.theme.clone(),
+        highlights,
+        hits: Vec::new(),
+        caret: None,
+    };
+    app.drawn = Drawn {
+        card: false,
+        timers: false,
+        ..std::mem::take(&mut app.drawn)
+    };
     canvas.clear(screen);
 
     let mut body = screen;
     let roomy = usize::from(screen.height >= 10);
     let hints = take_bottom(&mut body, roomy);
-    let [header, meter] = [take_top, take_bottom].map(|take| take(&mut body, if app.card_only { 0 } else { roomy }));
+    let [header, meter] =
+        [take_top, take_bottom].map(|take| take(&mut body, if app.card_only { 0 } else { roomy }));
     hints::error(&mut canvas, &mut body, app);
     let prompt = composer::prompt_height(app, body).map(|height| take_bottom(&mut body, height));
     match app.views.last() {
@@ -49,7 +60,9 @@ pub fn draw(app: &mut App, buffer: &mut Buffer) -> Option<Position> {
         }
         None => main(&mut canvas, body, app),
     }
-    prompt.into_iter().for_each(|area| composer::prompt(&mut canvas, area, app));
+    prompt
+        .into_iter()
+        .for_each(|area| composer::prompt(&mut canvas, area, app));
     meter::header(&mut canvas, header, app);
     meter::line(&mut canvas, meter, app);
     hints::draw(&mut canvas, hints, app);
@@ -72,21 +85,37 @@ fn main(canvas: &mut Canvas, mut body: Rect, app: &mut App) {
             (Focus::Thread, _) => return thread::draw(canvas, body, app, has(Focus::Thread)),
             (Focus::Card, _) => return card::draw(canvas, body, app, has(Focus::Card)),
             (Focus::Plan, _) => return plan::draw(canvas, body, app, has(Focus::Plan)),
-            (Focus::Panes, Some(key)) => return panes::zoomed(canvas, body, app, key, has(Focus::Panes)),
+            (Focus::Panes, Some(key)) => {
+                return panes::zoomed(canvas, body, app, key, has(Focus::Panes));
+            }
             _ => {}
         }
     }
     let (width, wide) = (usize::from(body.width), body.width >= WIDE);
     // A plan that is all on the card is not shown twice.
-    let on_card = app.cards.offer.is_some() && app.board.plan().all(|task| task.state == Status::Proposed);
+    let on_card =
+        app.cards.offer.is_some() && app.board.plan().all(|task| task.state == Status::Proposed);
     let wanted = matches!(app.focus, Focus::Plan | Focus::Panes);
-    let has_work = !app.board.order.is_empty() && (wanted || !on_card) && body.width >= 60 && body.height >= 12;
-    let mut work = take_right(&mut body, if wide && has_work { width - (width * 2 / 5).min(76) } else { 0 });
+    let has_work = !app.board.order.is_empty()
+        && (wanted || !on_card)
+        && body.width >= 60
+        && body.height >= 12;
+    let mut work = take_right(
+        &mut body,
+        if wide && has_work {
+            width - (width * 2 / 5).min(76)
+        } else {
+            0
+        },
+    );
     let height = composer::height(app, body);
     let composer = take_bottom(&mut body, height);
 
-    let (room, take): (_, fn(&mut Rect, usize) -> Rect) =
-        if work.is_empty() { (&mut body, take_bottom) } else { (&mut work, take_top) };
+    let (room, take): (_, fn(&mut Rect, usize) -> Rect) = if work.is_empty() {
+        (&mut body, take_bottom)
+    } else {
+        (&mut work, take_top)
+    };
     let (height, all) = (card::height(app, *room), usize::from(room.height));
     let height = match height {
         _ if wanted => height.min(all / 2),
@@ -101,7 +130,11 @@ fn main(canvas: &mut Canvas, mut body: Rect, app: &mut App) {
 
     thread::draw(canvas, body, app, has(Focus::Thread));
     if !work.is_empty() {
-        let side = if width >= THREE_COLUMNS.into() && plan::is_long(app, work) { (width / 4).min(64) } else { 0 };
+        let side = if width >= THREE_COLUMNS.into() && plan::is_long(app, work) {
+            (width / 4).min(64)
+        } else {
+            0
+        };
         let plan = match side {
             0 => {
                 let height = plan::height(app, work, has(Focus::Plan));
@@ -127,7 +160,11 @@ fn over(canvas: &mut Canvas, body: Rect, app: &mut App) {
     canvas.fade(body);
     canvas.clear(area);
     canvas.hit(area, Hit::Part(app.part()));
-    if app.part() == Part::Inbox { inbox::draw(canvas, area, app) } else { pages::draw(canvas, area, app) }
+    if app.part() == Part::Inbox {
+        inbox::draw(canvas, area, app)
+    } else {
+        pages::draw(canvas, area, app)
+    }
 }
 
 fn look(state: Status) -> (&'static str, Ink) {
@@ -164,9 +201,13 @@ pub fn elapsed(millis: u64) -> String {
 
 /// With a capital, unless it starts with a path or a name.
 pub fn sentence(text: &str) -> String {
-    let is_word = text.split_once(' ').is_some_and(|(word, _)| word.bytes().all(|byte| byte.is_ascii_lowercase()));
+    let is_word = text
+        .split_once(' ')
+        .is_some_and(|(word, _)| word.bytes().all(|byte| byte.is_ascii_lowercase()));
     match text.split_at_checked(1) {
-        Some((first, rest)) if is_word && !text.starts_with("fanout") => first.to_ascii_uppercase() + rest,
+        Some((first, rest)) if is_word && !text.starts_with("fanout") => {
+            first.to_ascii_uppercase() + rest
+        }
         _ => text.into(),
     }
 }

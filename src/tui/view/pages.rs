@@ -12,8 +12,15 @@ use crate::tui::text::row::{Row, fit, row};
 use crate::tui::theme::Ink;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
-    let Some(View::Page(page)) = app.views.last_mut() else { return };
-    let inner = canvas.frame(area, &row(Ink::Strong, &page.title), &Row::default(), app.prompt.is_none());
+    let Some(View::Page(page)) = app.views.last_mut() else {
+        return;
+    };
+    let inner = canvas.frame(
+        area,
+        &row(Ink::Strong, &page.title),
+        &Row::default(),
+        app.prompt.is_none(),
+    );
     canvas.hit(area, Hit::Part(Part::Page));
     if !canvas.text(inner, &mut page.pager, &page.rows, true) {
         canvas.footer(area, &Row::default(), &row(Ink::Muted, "↓ more below"));
@@ -26,16 +33,23 @@ pub type Section = (&'static str, Vec<(String, &'static str, &'static str)>);
 pub fn key_sections(keys: &Keymap) -> Vec<Section> {
     let mut sections = Vec::new();
     for scope in Scope::ALL {
-        let bound = |action| keys.keys(action, &[]).map(|key| key.to_string()).collect::<Vec<_>>().join(", ");
+        let bound = |action| {
+            keys.keys(action, &[])
+                .map(|key| key.to_string())
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
         let entries = TABLE.iter().filter(|entry| entry.scope == scope);
-        let mut lines: Vec<_> = entries.map(|entry| (bound(entry.action), entry.help, entry.name)).collect();
+        let mut lines: Vec<_> = entries
+            .map(|entry| (bound(entry.action), entry.help, entry.name))
+            .collect();
         if scope == Scope::Composer {
             lines.extend(EDITING.map(|(keys, help)| (keys.into(), help, "")));
         }
         sections.push((scope.title(), lines));
     }
-    let commands =
-        slash::COMMANDS.map(|(name, arguments, help)| (format!("{name} {arguments}").trim_end().into(), help, ""));
+    let commands = slash::COMMANDS
+        .map(|(name, arguments, help)| (format!("{name} {arguments}").trim_end().into(), help, ""));
     sections.push(("Commands, typed in the composer", commands.into()));
     sections
 }
@@ -50,11 +64,18 @@ pub fn help(keymap: &Keymap) -> Vec<Row> {
             if keys.len() >= KEYS {
                 rows.push(row(Ink::Accent, format!("  {}", std::mem::take(&mut keys))));
             }
-            let help = row(Ink::Text, help.replace('`', "")).and(Ink::Muted, format!("  {name}").trim_end());
+            let help = row(Ink::Text, help.replace('`', ""))
+                .and(Ink::Muted, format!("  {name}").trim_end());
             rows.push(help.led(row(Ink::Accent, format!("  {}", fit(&keys, KEYS)))));
         }
     }
-    rows.extend([Row::default(), row(Ink::Muted, "An action's name rebinds it, under [keys] in your config.")]);
+    rows.extend([
+        Row::default(),
+        row(
+            Ink::Muted,
+            "An action's name rebinds it, under [keys] in your config.",
+        ),
+    ]);
     rows
 }
 
@@ -79,9 +100,19 @@ pub fn packet(packet: &Packet, checks: &[String]) -> Vec<Row> {
         ("After", &packet.after, Ink::Text),
     ];
     for (title, items, ink) in lists.into_iter().filter(|(_, items, _)| !items.is_empty()) {
-        let shown = |item: &String| if ink == Ink::Code { text::visible(item) } else { item.clone() };
+        let shown = |item: &String| {
+            if ink == Ink::Code {
+                text::visible(item)
+            } else {
+                item.clone()
+            }
+        };
         rows.extend([Row::default(), row(Ink::Accent, title)]);
-        rows.extend(items.iter().map(|item| row(ink, shown(item)).led(row(Ink::Muted, "• "))));
+        rows.extend(
+            items
+                .iter()
+                .map(|item| row(ink, shown(item)).led(row(Ink::Muted, "• "))),
+        );
     }
     rows
 }

@@ -19,13 +19,22 @@ const SMALLEST: (usize, usize) = (28, 6);
 const COMFORTABLE: (usize, usize) = (48, 12);
 
 fn is_under_way(task: &TaskView) -> bool {
-    matches!(task.state, Status::Working | Status::Checking | Status::Reviewing | Status::Waiting | Status::NeedsYou)
+    matches!(
+        task.state,
+        Status::Working | Status::Checking | Status::Reviewing | Status::Waiting | Status::NeedsYou
+    )
 }
 
 fn chosen(app: &App, comfortable: usize) -> Vec<TaskKey> {
-    let selected = app.selected.filter(|_| matches!(app.focus, Focus::Plan | Focus::Panes));
+    let selected = app
+        .selected
+        .filter(|_| matches!(app.focus, Focus::Plan | Focus::Panes));
     let must = |task: &TaskView| is_under_way(task) || Some(task.key) == selected;
-    let mut others: Vec<_> = app.board.plan().filter(|task| !must(task) && task.started.is_some()).collect();
+    let mut others: Vec<_> = app
+        .board
+        .plan()
+        .filter(|task| !must(task) && task.started.is_some())
+        .collect();
     others.sort_by_key(|task| (task.state != Status::Failed, std::cmp::Reverse(task.since)));
     let under_way = app.board.plan().filter(|task| must(task)).count();
     if others.is_empty() && under_way == 0 {
@@ -33,35 +42,65 @@ fn chosen(app: &App, comfortable: usize) -> Vec<TaskKey> {
     }
     others.truncate(comfortable.saturating_sub(under_way));
     let shown = |task: &&TaskView| must(task) || others.iter().any(|other| other.key == task.key);
-    app.board.plan().filter(shown).map(|task| task.key).collect()
+    app.board
+        .plan()
+        .filter(shown)
+        .map(|task| task.key)
+        .collect()
 }
 
 pub fn grid(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     let (width, height) = (usize::from(area.width), usize::from(area.height));
-    let fitting = |(columns, rows): (usize, usize)| ((width / columns).max(1), (height / rows).max(1));
+    let fitting =
+        |(columns, rows): (usize, usize)| ((width / columns).max(1), (height / rows).max(1));
     let ((most_across, most_down), (across, down)) = (fitting(SMALLEST), fitting(COMFORTABLE));
     app.drawn.grid = chosen(app, across * down);
     let all = app.drawn.grid.clone();
     if all.is_empty() || area.height < 3 {
         return;
     }
-    let (page_size, selected) = (most_across * most_down, app.selected.filter(|_| app.focus != Focus::Composer));
-    let first = all.iter().position(|key| Some(*key) == selected).unwrap_or(0) / page_size * page_size;
+    let (page_size, selected) = (
+        most_across * most_down,
+        app.selected.filter(|_| app.focus != Focus::Composer),
+    );
+    let first = all
+        .iter()
+        .position(|key| Some(*key) == selected)
+        .unwrap_or(0)
+        / page_size
+        * page_size;
     let page = &all[first..all.len().min(first + page_size)];
     // The shape whose panes come nearest to a comfortable one.
-    let ease =
-        |columns: &usize| (width / columns * COMFORTABLE.1).min(height / page.len().div_ceil(*columns) * COMFORTABLE.0);
-    let columns = (page.len().div_ceil(most_down)..=most_across.min(page.len())).max_by_key(ease).unwrap_or(1);
+    let ease = |columns: &usize| {
+        (width / columns * COMFORTABLE.1)
+            .min(height / page.len().div_ceil(*columns) * COMFORTABLE.0)
+    };
+    let columns = (page.len().div_ceil(most_down)..=most_across.min(page.len()))
+        .max_by_key(ease)
+        .unwrap_or(1);
     app.drawn.grid_columns = columns;
 
     let equal = |count| vec![Constraint::Fill(1); count];
-    for (keys, band) in
-        page.chunks(columns).zip(Layout::vertical(equal(page.len().div_ceil(columns))).split(area).iter())
-    {
-        for (key, place) in keys.iter().zip(Layout::horizontal(equal(keys.len())).split(*band).iter()) {
-            let more = Some(all.len() - page.len()).filter(|more| *more > 0 && Some(key) == page.last());
+    for (keys, band) in page.chunks(columns).zip(
+        Layout::vertical(equal(page.len().div_ceil(columns)))
+            .split(area)
+            .iter(),
+    ) {
+        for (key, place) in keys
+            .iter()
+            .zip(Layout::horizontal(equal(keys.len())).split(*band).iter())
+        {
+            let more =
+                Some(all.len() - page.len()).filter(|more| *more > 0 && Some(key) == page.last());
             let more = more.map(|more| row(Ink::Warning, format!("+{more} more")));
-            pane(canvas, *place, app, *key, focused && selected == Some(*key), more);
+            pane(
+                canvas,
+                *place,
+                app,
+                *key,
+                focused && selected == Some(*key),
+                more,
+            );
         }
     }
 }
@@ -76,13 +115,27 @@ pub fn title(task: &TaskView) -> Row {
     row(ink, sign).and(Ink::Strong, format!(" {}", task.id))
 }
 
-fn pane(canvas: &mut Canvas, area: Rect, app: &mut App, key: TaskKey, focused: bool, more: Option<Row>) {
-    let Some(task) = app.board.tasks.get(&key) else { return };
+fn pane(
+    canvas: &mut Canvas,
+    area: Rect,
+    app: &mut App,
+    key: TaskKey,
+    focused: bool,
+    more: Option<Row>,
+) {
+    let Some(task) = app.board.tasks.get(&key) else {
+        return;
+    };
     let runs = task.moving && is_under_way(task) && !app.board.summary.paused;
     app.drawn.timers |= runs;
-    let time = task.started.map(|started| if runs { app.now } else { task.since }.saturating_sub(started));
-    let time = time.filter(|time| runs || *time >= 1000).map(|time| format!(" {}", elapsed(time)));
-    let state = row(look(task.state).1, state_name(task.state)).and(Ink::Muted, time.unwrap_or_default());
+    let time = task
+        .started
+        .map(|started| if runs { app.now } else { task.since }.saturating_sub(started));
+    let time = time
+        .filter(|time| runs || *time >= 1000)
+        .map(|time| format!(" {}", elapsed(time)));
+    let state =
+        row(look(task.state).1, state_name(task.state)).and(Ink::Muted, time.unwrap_or_default());
     let border = match task.state {
         Status::NeedsYou => Ink::Warning,
         Status::Failed => Ink::Bad,
@@ -93,61 +146,121 @@ fn pane(canvas: &mut Canvas, area: Rect, app: &mut App, key: TaskKey, focused: b
 
     let mut spare = Pane::default();
     let pane = app.panes.get_mut(&key).unwrap_or(&mut spare);
-    let (full, has_output) = (app.zoomed || inner.height >= 20 && inner.width >= 70, pane.output.ends().is_some());
-    let kept = if has_output { (usize::from(inner.height) / if full { 2 } else { 3 }).max(1) } else { 0 };
+    let (full, has_output) = (
+        app.zoomed || inner.height >= 20 && inner.width >= 70,
+        pane.output.ends().is_some(),
+    );
+    let kept = if has_output {
+        (usize::from(inner.height) / if full { 2 } else { 3 }).max(1)
+    } else {
+        0
+    };
     let mut output = take_bottom(&mut inner, kept);
     let has_strip = app.zoomed && app.inbox.of(key).is_some();
     for (line, most) in facts(task, pane, full, has_strip) {
-        canvas.wrapped(&mut inner, &if most == 1 { line.fold() } else { line }, most);
+        canvas.wrapped(
+            &mut inner,
+            &if most == 1 { line.fold() } else { line },
+            most,
+        );
     }
     if has_output && inner.height > 0 && area.height >= 10 {
         let rule = take_top(&mut inner, 1);
         canvas.line(rule, &row(Ink::Border, "╌".repeat(rule.width.into())));
     }
-    output = Rect { y: inner.y, height: inner.height + output.height, ..output };
+    output = Rect {
+        y: inner.y,
+        height: inner.height + output.height,
+        ..output
+    };
     if !has_output && task.state != Status::Answered {
         rows(Ink::Text, task.summary.as_deref().unwrap_or_default())
             .for_each(|line| canvas.wrapped(&mut output, &line, 99));
     }
-    let at_end = canvas.text(output, &mut pane.pager, &pane.output, focused) && !pane.output.is_held();
+    let at_end =
+        canvas.text(output, &mut pane.pager, &pane.output, focused) && !pane.output.is_held();
 
     let mut spend = row(Ink::Muted, &task.profile);
     if let tokens @ 1.. = task.usage.tokens.total() {
-        spend = spend.then(&row(Ink::Muted, short_count(tokens))).then(&row(Ink::Text, task.usage.cost_text()));
+        spend = spend
+            .then(&row(Ink::Muted, short_count(tokens)))
+            .then(&row(Ink::Text, task.usage.cost_text()));
     }
     let scrolled = (!at_end).then(|| row(Ink::Warning, "↓ more below"));
-    let items = pane.live.items.map(|(ticked, all)| row(Ink::Working, format!("{ticked} of {all} items")));
-    canvas.footer(area, &spend, &more.or(scrolled).or(items).unwrap_or_default());
+    let items = pane
+        .live
+        .items
+        .map(|(ticked, all)| row(Ink::Working, format!("{ticked} of {all} items")));
+    canvas.footer(
+        area,
+        &spend,
+        &more.or(scrolled).or(items).unwrap_or_default(),
+    );
 }
 
 /// What heads the output, the most urgent first, each with how many lines it may take.
 fn facts(task: &TaskView, pane: &Pane, full: bool, has_strip: bool) -> Vec<(Row, usize)> {
     let (mut facts, lines) = (Vec::new(), if full { 3 } else { 1 });
-    let field =
-        |name: &str, value: Row| if full { field(name, value) } else { value.led(row(Ink::Muted, format!("{name} "))) };
+    let field = |name: &str, value: Row| {
+        if full {
+            field(name, value)
+        } else {
+            value.led(row(Ink::Muted, format!("{name} ")))
+        }
+    };
     facts.extend(full.then(|| (row(Ink::Strong, &task.title), 2)));
-    let scope = if task.kind == Kind::Explore { "nothing: it only reads".into() } else { task.write.join(", ") };
+    let scope = if task.kind == Kind::Explore {
+        "nothing: it only reads".into()
+    } else {
+        task.write.join(", ")
+    };
     facts.push((field("write", row(Ink::Text, scope)), lines));
 
     let is_live = task.state == Status::Working;
-    let named = |stray| pane.live.files.iter().filter(move |file| is_live && file.1 == stray).map(|(path, _)| path);
+    let named = |stray| {
+        pane.live
+            .files
+            .iter()
+            .filter(move |file| is_live && file.1 == stray)
+            .map(|(path, _)| path)
+    };
     if named(true).next().is_some() {
-        facts.push((field("stray", row(Ink::Bad, text::some_of(named(true), 20))), lines));
+        facts.push((
+            field("stray", row(Ink::Bad, text::some_of(named(true), 20))),
+            lines,
+        ));
     }
     if let Some(reason) = task.reason.as_ref().filter(|_| !has_strip) {
-        let ink = if task.state == Status::Failed { Ink::Bad } else { look(task.state).1 };
+        let ink = if task.state == Status::Failed {
+            Ink::Bad
+        } else {
+            look(task.state).1
+        };
         facts.push((row(ink, text::one_line(reason)), lines + 2));
     }
-    if let Some(steer) = task.steering.last().filter(|steer| !steer.delivered || task.moving || full) {
-        let (ink, fate) = match (steer.delivered, task.moving || task.state == Status::NeedsYou) {
+    if let Some(steer) = task
+        .steering
+        .last()
+        .filter(|steer| !steer.delivered || task.moving || full)
+    {
+        let (ink, fate) = match (
+            steer.delivered,
+            task.moving || task.state == Status::NeedsYou,
+        ) {
             (true, _) => (Ink::Good, "delivered: "),
             (false, true) => (Ink::Warning, "queued: "),
             (false, false) => (Ink::Bad, "undeliverable: "),
         };
-        facts.push((field("steer", row(ink, fate).and(Ink::Text, &steer.text)), lines));
+        facts.push((
+            field("steer", row(ink, fate).and(Ink::Text, &steer.text)),
+            lines,
+        ));
     }
-    let files =
-        if named(false).next().is_some() { text::some_of(named(false), 20) } else { text::some_of(&task.files, 20) };
+    let files = if named(false).next().is_some() {
+        text::some_of(named(false), 20)
+    } else {
+        text::some_of(&task.files, 20)
+    };
     facts.extend((!files.is_empty()).then(|| (field("files", row(Ink::Text, files)), lines)));
     if task.trail.len() > 1 || full && !task.trail.is_empty() {
         // The latest attempt matters most where only one line fits.
@@ -156,23 +269,49 @@ fn facts(task: &TaskView, pane: &Pane, full: bool, has_strip: bool) -> Vec<(Row,
         } else {
             format!("{}: {}", task.trail.len(), task.trail[task.trail.len() - 1])
         };
-        facts.push((field(if full { "trail" } else { "attempt" }, row(Ink::Text, trail)), lines));
+        facts.push((
+            field(
+                if full { "trail" } else { "attempt" },
+                row(Ink::Text, trail),
+            ),
+            lines,
+        ));
     }
     if let Some(commit) = &task.commit {
         let slice = row(Ink::Good, commit.short()).and(Ink::Muted, format!(" on {}", task.branch));
-        facts.push((field("slice", slice.then(&row(Ink::Warning, if task.flaky { "flaky" } else { "" }))), 1));
+        facts.push((
+            field(
+                "slice",
+                slice.then(&row(Ink::Warning, if task.flaky { "flaky" } else { "" })),
+            ),
+            1,
+        ));
     }
     if full || task.started.is_none() {
+        facts.extend((!task.after.is_empty()).then(|| {
+            (
+                field("after", row(Ink::Text, text::some_of(&task.after, 8))),
+                lines,
+            )
+        }));
         facts.extend(
-            (!task.after.is_empty()).then(|| (field("after", row(Ink::Text, text::some_of(&task.after, 8))), lines)),
+            task.checks
+                .iter()
+                .map(|command| (field("check", row(Ink::Code, command)), lines)),
         );
-        facts.extend(task.checks.iter().map(|command| (field("check", row(Ink::Code, command)), lines)));
-        facts.extend(task.operator.iter().map(|command| (field("you", row(Ink::Code, command)), lines)));
+        facts.extend(
+            task.operator
+                .iter()
+                .map(|command| (field("you", row(Ink::Code, command)), lines)),
+        );
     }
     if task.state == Status::Answered {
-        facts.extend(
-            task.summary.iter().map(|answer| (field("answer", row(Ink::Text, text::one_line(answer))), 3 * lines)),
-        );
+        facts.extend(task.summary.iter().map(|answer| {
+            (
+                field("answer", row(Ink::Text, text::one_line(answer))),
+                3 * lines,
+            )
+        }));
     }
     facts
 }

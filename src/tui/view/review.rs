@@ -19,12 +19,29 @@ pub fn evidence(task: &Task, removed: &[(String, String)], log: &str) -> Vec<Row
     let mut sections: Vec<(Row, Vec<Row>)> = Vec::new();
     let mut checks = Vec::new();
     for run in task.evidence.iter().rev() {
-        let (sign, ink) = if run.passed { ("✓ ", Ink::Good) } else { ("✗ ", Ink::Bad) };
-        let time = if run.millis < 60_000 { format!("{:.1}s", run.millis as f64 / 1e3) } else { elapsed(run.millis) };
-        let status = run.status.map_or("out of time".into(), |status| format!("exit {status}"));
-        let detail = row(ink, status).then(&row(Ink::Muted, format!("{time} · on {}", run.commit.short())));
+        let (sign, ink) = if run.passed {
+            ("✓ ", Ink::Good)
+        } else {
+            ("✗ ", Ink::Bad)
+        };
+        let time = if run.millis < 60_000 {
+            format!("{:.1}s", run.millis as f64 / 1e3)
+        } else {
+            elapsed(run.millis)
+        };
+        let status = run
+            .status
+            .map_or("out of time".into(), |status| format!("exit {status}"));
+        let detail = row(ink, status).then(&row(
+            Ink::Muted,
+            format!("{time} · on {}", run.commit.short()),
+        ));
         checks.push(row(Ink::Code, text::visible(&run.command)).led(row(ink, sign)));
-        checks.push(detail.then(&row(Ink::Warning, if run.flaky { "flaky" } else { "" })).led(row(ink, "  ")));
+        checks.push(
+            detail
+                .then(&row(Ink::Warning, if run.flaky { "flaky" } else { "" }))
+                .led(row(ink, "  ")),
+        );
     }
     checks.extend(checks.is_empty().then(|| row(Ink::Muted, "None has run.")));
     sections.push((row(Ink::Accent, "Checks"), checks));
@@ -32,11 +49,23 @@ pub fn evidence(task: &Task, removed: &[(String, String)], log: &str) -> Vec<Row
     let mut lines = Vec::new();
     for file in removed[..removed.len().min(REMOVED_SHOWN)].chunk_by(|one, next| one.0 == next.0) {
         lines.push(row(Ink::Text, &file[0].0));
-        lines.extend(file.iter().map(|(_, line)| row(Ink::Bad, line.trim()).led(row(Ink::Bad, "- "))));
+        lines.extend(
+            file.iter()
+                .map(|(_, line)| row(Ink::Bad, line.trim()).led(row(Ink::Bad, "- "))),
+        );
     }
     sections.insert(
         0,
-        (row(Ink::Warning, format!("! {} removed from existing tests", text::count(removed.len(), "line"))), lines),
+        (
+            row(
+                Ink::Warning,
+                format!(
+                    "! {} removed from existing tests",
+                    text::count(removed.len(), "line")
+                ),
+            ),
+            lines,
+        ),
     );
     if let Some(review) = &task.review {
         let verdict = match review.verdict {
@@ -45,61 +74,119 @@ pub fn evidence(task: &Task, removed: &[(String, String)], log: &str) -> Vec<Row
             Verdict::Unclear => "is unclear",
         };
         let findings = markdown::render(&review.findings);
-        sections.push((row(Ink::Accent, format!("The reviewer {verdict}")), [findings, vec![Row::default()]].concat()));
+        sections.push((
+            row(Ink::Accent, format!("The reviewer {verdict}")),
+            [findings, vec![Row::default()]].concat(),
+        ));
     }
-    sections
-        .push((row(Ink::Accent, "The worker's report"), markdown::render(task.report.as_deref().unwrap_or_default())));
+    sections.push((
+        row(Ink::Accent, "The worker's report"),
+        markdown::render(task.report.as_deref().unwrap_or_default()),
+    ));
     sections.push((row(Ink::Accent, "Log"), log_rows(log)));
 
     let mut all = Vec::new();
     for (title, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
-        all.extend(all.last().is_some_and(|last: &Row| !last.text().is_empty()).then(Row::default));
+        all.extend(
+            all.last()
+                .is_some_and(|last: &Row| !last.text().is_empty())
+                .then(Row::default),
+        );
         all.extend([title].into_iter().chain(lines));
     }
     all
 }
 
 pub fn log_rows(log: &str) -> Vec<Row> {
-    let is_heading = |line: &Row| line.text().starts_with("== attempt ") || line.text().starts_with("== check on ");
-    rows(Ink::Text, log).map(|line| if is_heading(&line) { row(Ink::Working, line.text()) } else { line }).collect()
+    let is_heading = |line: &Row| {
+        line.text().starts_with("== attempt ") || line.text().starts_with("== check on ")
+    };
+    rows(Ink::Text, log)
+        .map(|line| {
+            if is_heading(&line) {
+                row(Ink::Working, line.text())
+            } else {
+                line
+            }
+        })
+        .collect()
 }
 
 pub fn draw(canvas: &mut Canvas, mut area: Rect, app: &mut App) {
     inbox::strip(canvas, &mut area, app);
-    let Some(View::Review(review)) = app.views.last_mut() else { return };
-    let Some(task) = app.board.tasks.get(&review.key) else { return };
+    let Some(View::Review(review)) = app.views.last_mut() else {
+        return;
+    };
+    let Some(task) = app.board.tasks.get(&review.key) else {
+        return;
+    };
     let (width, height) = (usize::from(area.width), usize::from(area.height));
     let side = match area.width >= 110 {
         true => take_right(&mut area, (width / 3).max(44)),
         false => {
-            let most = if review.on_evidence { height * 2 / 3 } else { height / 4 };
+            let most = if review.on_evidence {
+                height * 2 / 3
+            } else {
+                height / 4
+            };
             let rows = height_of(&review.evidence, area.width.saturating_sub(4), most);
             take_bottom(&mut area, rows.max(1) + 2)
         }
     };
-    let [on_diff, on_evidence] = [!review.on_evidence, review.on_evidence].map(|on| on && app.prompt.is_none());
+    let [on_diff, on_evidence] =
+        [!review.on_evidence, review.on_evidence].map(|on| on && app.prompt.is_none());
 
     let diff = &review.diff;
-    let size = row(Ink::Good, format!("+{}", diff.added)).and(Ink::Bad, format!(" -{}", diff.removed));
-    let aside =
-        row(look(task.state).1, state_name(task.state)).then(&row(Ink::Muted, text::count(diff.files.len(), "file")));
+    let size =
+        row(Ink::Good, format!("+{}", diff.added)).and(Ink::Bad, format!(" -{}", diff.removed));
+    let aside = row(look(task.state).1, state_name(task.state))
+        .then(&row(Ink::Muted, text::count(diff.files.len(), "file")));
     let title = panes::title(task).and(Ink::Text, format!("  {}", task.title));
     let inner = canvas.frame(area, &title, &aside.then(&size), on_diff);
     canvas.hit(area, Hit::Part(Part::Diff));
-    canvas.text(inner, &mut review.diff_pager, &diff.rows, !review.on_evidence);
+    canvas.text(
+        inner,
+        &mut review.diff_pager,
+        &diff.rows,
+        !review.on_evidence,
+    );
     if diff.rows.is_empty() {
         canvas.line(
             inner,
-            &row(Ink::Muted, if review.evidence.is_empty() { "Reading…" } else { "It has changed nothing." }),
+            &row(
+                Ink::Muted,
+                if review.evidence.is_empty() {
+                    "Reading…"
+                } else {
+                    "It has changed nothing."
+                },
+            ),
         );
     }
-    let here = review.diff_pager.cursor.or(review.diff_pager.shown.first().copied()).unwrap_or(0);
+    let here = review
+        .diff_pager
+        .cursor
+        .or(review.diff_pager.shown.first().copied())
+        .unwrap_or(0);
     if let Some(at) = diff.hunks.iter().position(|hunk| here < hunk.rows.end) {
-        let place = row(Ink::Muted, format!("hunk {} of {}", at + 1, diff.hunks.len()));
+        let place = row(
+            Ink::Muted,
+            format!("hunk {} of {}", at + 1, diff.hunks.len()),
+        );
         canvas.footer(area, &row(Ink::Muted, &diff.hunks[at].path), &place);
     }
 
-    let inner = canvas.frame(side, &row(Ink::Strong, "Evidence"), &Row::default(), on_evidence);
+    let inner = canvas.frame(
+        side,
+        &row(Ink::Strong, "Evidence"),
+        &Row::default(),
+        on_evidence,
+    );
     canvas.hit(side, Hit::Part(Part::Evidence));
-    canvas.text(inner, &mut review.evidence_pager, &review.evidence, on_evidence);
+    canvas.text(
+        inner,
+        &mut review.evidence_pager,
+        &review.evidence,
+        on_evidence,
+    );
 }

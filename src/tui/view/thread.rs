@@ -10,28 +10,44 @@ use crate::tui::text::row::{Row, row};
 use crate::tui::theme::Ink;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
-    let coordinator = app.settings.coordinator.iter().flatten().next().map(|name| row(Ink::Muted, name));
-    let inner = canvas.frame(area, &row(Ink::Strong, "Thread"), &coordinator.unwrap_or_default(), focused);
+    let coordinator = app
+        .settings
+        .coordinator
+        .iter()
+        .flatten()
+        .next()
+        .map(|name| row(Ink::Muted, name));
+    let inner = canvas.frame(
+        area,
+        &row(Ink::Strong, "Thread"),
+        &coordinator.unwrap_or_default(),
+        focused,
+    );
     canvas.hit(area, Hit::Part(Part::Thread));
     if app.thread.rows.ends().is_none() {
         let (rows, width) = (welcome(app), inner.width.min(68));
         let height = height_of(&rows, width, inner.height.into()) as u16;
         let mut middle = inner.centered(Constraint::Length(width), Constraint::Length(height));
-        rows.iter().for_each(|line| canvas.wrapped(&mut middle, line, usize::MAX));
+        rows.iter()
+            .for_each(|line| canvas.wrapped(&mut middle, line, usize::MAX));
     } else if !canvas.text(inner, &mut app.thread.pager, &app.thread.rows, focused) {
         canvas.footer(area, &Row::default(), &row(Ink::Warning, "↓ more below"));
     }
 }
 
 fn welcome(app: &App) -> Vec<Row> {
-    let tip = |keys: &str, what: &str| row(Ink::Muted, what).led(row(Ink::Accent, format!("{keys:<11}")));
+    let tip =
+        |keys: &str, what: &str| row(Ink::Muted, what).led(row(Ink::Accent, format!("{keys:<11}")));
     let run = tip("/run FILE", "runs a TOML plan or a Markdown task list");
     match &app.settings.coordinator {
         Some(Err(error)) => vec![
             row(Ink::Warning, format!("{}.", sentence(&error.message))),
             row(Ink::Text, error.hint.as_deref().unwrap_or_default()),
             Row::default(),
-            row(Ink::Text, "Plans whose tasks are `run` commands work without one."),
+            row(
+                Ink::Text,
+                "Plans whose tasks are `run` commands work without one.",
+            ),
             run,
         ],
         _ => vec![

@@ -40,16 +40,27 @@ pub struct Entrance {
 
 impl Entrance {
     pub fn shell_command(&self) -> String {
-        [&self.program, &self.args[0], &self.args[1]].map(|word| text::shell_word(word)).join(" ")
+        [&self.program, &self.args[0], &self.args[1]]
+            .map(|word| text::shell_word(word))
+            .join(" ")
     }
 }
 
 impl Bridge {
     pub fn new() -> Result<Self> {
-        let usable = |folder: &std::path::PathBuf| folder.to_str().is_some_and(|path| path.len() <= MAX_FOLDER_BYTES);
-        let parent = Some(std::env::temp_dir()).filter(usable).unwrap_or_else(|| "/tmp".into());
+        let usable = |folder: &std::path::PathBuf| {
+            folder
+                .to_str()
+                .is_some_and(|path| path.len() <= MAX_FOLDER_BYTES)
+        };
+        let parent = Some(std::env::temp_dir())
+            .filter(usable)
+            .unwrap_or_else(|| "/tmp".into());
         let private = std::fs::Permissions::from_mode(0o700);
-        let folder = tempfile::Builder::new().prefix("fanout-").permissions(private).tempdir_in(parent);
+        let folder = tempfile::Builder::new()
+            .prefix("fanout-")
+            .permissions(private)
+            .tempdir_in(parent);
         Ok(Self {
             folder: folder.context("make a folder for sockets")?,
             family: Arc::default(),
@@ -57,18 +68,26 @@ impl Bridge {
         })
     }
 
-    pub fn open<F>(&mut self, name: &str, serve: impl Fn(UnixStream) -> F + Send + 'static) -> Result<Entrance>
+    pub fn open<F>(
+        &mut self,
+        name: &str,
+        serve: impl Fn(UnixStream) -> F + Send + 'static,
+    ) -> Result<Entrance>
     where
         F: Future<Output = ()> + Send + 'static,
     {
         let path = self.folder.path().join(name);
-        let listener = UnixListener::bind(&path).context(format_args!("listen on {}", path.display()))?;
+        let listener =
+            UnixListener::bind(&path).context(format_args!("listen on {}", path.display()))?;
         let root = self.family.clone();
         self.listeners.spawn(async move {
             let mut visits = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
                 while visits.try_join_next().is_some() {}
-                let (peer, root) = (stream.peer_cred().ok().and_then(|peer| peer.pid()), root.load(Ordering::SeqCst));
+                let (peer, root) = (
+                    stream.peer_cred().ok().and_then(|peer| peer.pid()),
+                    root.load(Ordering::SeqCst),
+                );
                 if root > 0 && peer.is_some_and(|peer| family::descends_from(peer, root)) {
                     visits.spawn(serve(stream));
                 }
@@ -76,8 +95,14 @@ impl Bridge {
         });
         // After an upgrade this names the new binary, which pipes as well as the old one.
         let program = std::env::current_exe().context("find fanout's own program")?;
-        let program = program.to_string_lossy().trim_end_matches(" (deleted)").to_owned();
-        Ok(Entrance { program, args: [ARGUMENT.into(), path.to_string_lossy().into_owned()] })
+        let program = program
+            .to_string_lossy()
+            .trim_end_matches(" (deleted)")
+            .to_owned();
+        Ok(Entrance {
+            program,
+            args: [ARGUMENT.into(), path.to_string_lossy().into_owned()],
+        })
     }
 }
 
@@ -103,6 +128,9 @@ pub fn main(mut args: impl Iterator<Item = OsString>) -> ! {
 fn pump(mut from: impl Read, mut to: impl Write) {
     let mut buffer = [0; 16 * 1024];
     while let Ok(read @ 1..) = from.read(&mut buffer)
-        && to.write_all(&buffer[..read]).and_then(|()| to.flush()).is_ok()
+        && to
+            .write_all(&buffer[..read])
+            .and_then(|()| to.flush())
+            .is_ok()
     {}
 }

@@ -16,31 +16,62 @@ const GIVE_UP: &str = "FANOUT_GIVE_UP:";
 pub async fn run(script: &str, turn: &mut Turn<'_>) -> Result<Halt, Halt> {
     let (assignment, host) = (turn.assignment, turn.host);
     turn.take_steering().await;
-    let news = assignment.message.clone().into_iter().chain(turn.unsent()).collect::<Vec<_>>().join("\n\n");
-    let (instructions, history) = (turn.instructions()?, turn.session.get(|memory| retold(&memory.history)));
+    let news = assignment
+        .message
+        .clone()
+        .into_iter()
+        .chain(turn.unsent())
+        .collect::<Vec<_>>()
+        .join("\n\n");
+    let (instructions, history) = (
+        turn.instructions()?,
+        turn.session.get(|memory| retold(&memory.history)),
+    );
     let parts = [&instructions, &assignment.opening, &history, &news];
-    let packet =
-        parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n") + "\n";
+    let packet = parts
+        .iter()
+        .map(|part| part.trim())
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n\n")
+        + "\n";
     let path = assignment.conversation.join("prompt.md");
     std::fs::write(&path, &packet).context(format_args!("write {}", path.display()))?;
 
-    let mut command = turn.launcher.shell(script).env("FANOUT_PACKET", path).announce(turn.bridge.family.clone());
+    let mut command = turn
+        .launcher
+        .shell(script)
+        .env("FANOUT_PACKET", path)
+        .announce(turn.bridge.family.clone());
     if let Some(tools) = &turn.tools {
         command = command.env("FANOUT_MCP", tools.shell_command());
     }
-    let mut marks = Marks { packet: &packet, instructions: &instructions, ..Marks::default() };
+    let mut marks = Marks {
+        packet: &packet,
+        instructions: &instructions,
+        ..Marks::default()
+    };
     let print = |output: &str| {
         marks.take(output);
         host.show(Shown::Output(output));
     };
-    let finished = command.input(packet.as_bytes())?.run(&host.cancel, print).await?;
+    let finished = command
+        .input(packet.as_bytes())?
+        .run(&host.cancel, print)
+        .await?;
     // Only a price of nothing says what unreported calls cost.
     let cost = (turn.profile.price == Some(Price::default())).then_some(Money::ZERO);
-    turn.charge(Usage { incomplete: true, ..Usage::new(Default::default(), cost) }).await;
+    turn.charge(Usage {
+        incomplete: true,
+        ..Usage::new(Default::default(), cost)
+    })
+    .await;
 
     let output = text::plain(&finished.output);
     let report = text::tail(output.trim(), REPORT_BYTES);
-    let End::Exited(status) = finished.end else { return Ok(Halt::Ended(Outcome::Stopped)) };
+    let End::Exited(status) = finished.end else {
+        return Ok(Halt::Ended(Outcome::Stopped));
+    };
     turn.heard("");
     turn.session.update(|memory| {
         let history = format!("{}\n\n{news}\n\nYou replied:\n{report}", memory.history);
@@ -49,10 +80,12 @@ pub async fn run(script: &str, turn: &mut Turn<'_>) -> Result<Halt, Halt> {
     match marks.ending().filter(|_| turn.writes()) {
         Some(outcome) => Ok(Halt::Ended(outcome)),
         None if status == 0 => Ok(Halt::Ended(Outcome::Done(report.to_owned()))),
-        None => {
-            Err(Error::new(format!("{} ended with exit status {status}: {}", turn.name, text::tail(report, 1500)))
-                .into())
-        }
+        None => Err(Error::new(format!(
+            "{} ended with exit status {status}: {}",
+            turn.name,
+            text::tail(report, 1500)
+        ))
+        .into()),
     }
 }
 
@@ -60,7 +93,9 @@ pub async fn run(script: &str, turn: &mut Turn<'_>) -> Result<Halt, Halt> {
 fn retold(history: &str) -> String {
     let retell = |line: &str| {
         let marks = [(ASK, "You asked:"), (GIVE_UP, "You gave up:")];
-        let retold = marks.iter().find_map(|(mark, words)| Some(format!("{words}{}", line.trim().strip_prefix(mark)?)));
+        let retold = marks
+            .iter()
+            .find_map(|(mark, words)| Some(format!("{words}{}", line.trim().strip_prefix(mark)?)));
         retold.unwrap_or_else(|| line.to_owned())
     };
     history.lines().map(retell).collect::<Vec<_>>().join("\n")
@@ -93,7 +128,9 @@ impl Marks<'_> {
             let line = text::plain(&self.line);
             let line = line.trim();
             for (mark, found) in [(ASK, &mut self.asked), (GIVE_UP, &mut self.gave_up)] {
-                let Some(words) = line.strip_prefix(mark).map(str::trim) else { continue };
+                let Some(words) = line.strip_prefix(mark).map(str::trim) else {
+                    continue;
+                };
                 // The instructions name the marks in mid-line, where a command that shows its prompt may wrap them.
                 let wrapped = !words.is_empty() && self.instructions.contains(line);
                 if !wrapped && !self.packet.lines().any(|given| given.trim() == line) {
@@ -106,6 +143,8 @@ impl Marks<'_> {
 
     fn ending(mut self) -> Option<Outcome> {
         self.end_line();
-        self.gave_up.map(Outcome::GaveUp).or(self.asked.map(Outcome::Asked))
+        self.gave_up
+            .map(Outcome::GaveUp)
+            .or(self.asked.map(Outcome::Asked))
     }
 }

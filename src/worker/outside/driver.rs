@@ -70,16 +70,24 @@ async fn converse(driver: &mut impl Driver, turn: &mut Turn<'_>) -> String {
             return String::new();
         };
         host.show(Shown::Text(""));
-        let Some(report) = driver.take(frame, turn).await else { continue };
+        let Some(report) = driver.take(frame, turn).await else {
+            continue;
+        };
         if turn.stopping.is_some() {
             return report;
         }
-        reminders = if turn.take_steering().await { 0 } else { reminders + 1 };
+        reminders = if turn.take_steering().await {
+            0
+        } else {
+            reminders + 1
+        };
         let ended = turn.session.get(|memory| memory.ending.is_some());
         match turn.unsent().filter(|_| !ended) {
             None => return report,
             Some(words) if reminders > MAX_REMINDERS => {
-                turn.stop(Halt::Ended(Outcome::Stuck(format!("It kept asking for what is refused: {words}"))));
+                turn.stop(Halt::Ended(Outcome::Stuck(format!(
+                    "It kept asking for what is refused: {words}"
+                ))));
                 return report;
             }
             Some(words) => {

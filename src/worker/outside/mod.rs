@@ -32,8 +32,14 @@ pub async fn run(assignment: &Assignment, host: &Host) -> Halt {
     };
     let halt = match &assignment.profile.runner {
         Runner::Command(script) => command::run(script, &mut turn).await,
-        Runner::Agent { agent: Agent::Claude, .. } => driver::drive::<claude::Claude>(&mut turn).await,
-        Runner::Agent { agent: Agent::Codex, .. } => driver::drive::<codex::Codex>(&mut turn).await,
+        Runner::Agent {
+            agent: Agent::Claude,
+            ..
+        } => driver::drive::<claude::Claude>(&mut turn).await,
+        Runner::Agent {
+            agent: Agent::Codex,
+            ..
+        } => driver::drive::<codex::Codex>(&mut turn).await,
         _ => driver::drive::<acp::Acp>(&mut turn).await,
     };
     turn.end(halt.unwrap_or_else(|halt| halt)).await

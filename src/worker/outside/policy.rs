@@ -34,13 +34,22 @@ impl Policy {
     pub async fn judge(&self, wish: Wish) -> Result<(), String> {
         let verdict = self.decide(wish).await;
         if let Err(why) = &verdict {
-            self.host.show(Shown::Notice(&format!("Refused: {}", text::clip(&text::one_line(why), 300))));
+            self.host.show(Shown::Notice(&format!(
+                "Refused: {}",
+                text::clip(&text::one_line(why), 300)
+            )));
         }
         verdict
     }
 
     async fn decide(&self, wish: Wish) -> Result<(), String> {
-        let Assignment { launcher, archive, gate, role, .. } = &self.assignment;
+        let Assignment {
+            launcher,
+            archive,
+            gate,
+            role,
+            ..
+        } = &self.assignment;
         let worktree = Worktree::new(&launcher.cwd, archive).map_err(|error| error.full())?;
         match (wish, gate) {
             (Wish::Own, _) => Ok(()),
@@ -78,13 +87,29 @@ impl Policy {
     /// The path from the worktree's root, by its spelling alone.
     pub fn inside(&self, path: &str) -> Option<String> {
         let (path, root) = (Path::new(path), &self.assignment.launcher.cwd);
-        let below = || path.strip_prefix(root).ok().or_else(|| path.strip_prefix(root.canonicalize().ok()?).ok());
-        Some(if path.is_relative() { path } else { below()? }.to_string_lossy().into_owned())
+        let below = || {
+            path.strip_prefix(root)
+                .ok()
+                .or_else(|| path.strip_prefix(root.canonicalize().ok()?).ok())
+        };
+        Some(
+            if path.is_relative() { path } else { below()? }
+                .to_string_lossy()
+                .into_owned(),
+        )
     }
 
     fn temporary(&self, path: &str) -> bool {
-        let plain =
-            self.inside(path).is_none() && !Path::new(path).components().any(|part| part == Component::ParentDir);
-        plain && self.assignment.launcher.env.get("TMPDIR").is_some_and(|folder| Path::new(path).starts_with(folder))
+        let plain = self.inside(path).is_none()
+            && !Path::new(path)
+                .components()
+                .any(|part| part == Component::ParentDir);
+        plain
+            && self
+                .assignment
+                .launcher
+                .env
+                .get("TMPDIR")
+                .is_some_and(|folder| Path::new(path).starts_with(folder))
     }
 }

@@ -23,21 +23,34 @@ pub struct Version {
 /// What holds the agent's writes, given whether fanout's sandbox is in force.
 pub fn confinement(profile: &Profile, sandboxed: bool) -> &'static str {
     match profile.runner {
-        Runner::Agent { agent: Agent::Codex, .. } => "confined by Codex's own sandbox",
+        Runner::Agent {
+            agent: Agent::Codex,
+            ..
+        } => "confined by Codex's own sandbox",
         _ if !sandboxed => "not confined",
-        Runner::Agent { .. } | Runner::Acp(_) => "confined by fanout's sandbox, with its own folders writable",
+        Runner::Agent { .. } | Runner::Acp(_) => {
+            "confined by fanout's sandbox, with its own folders writable"
+        }
         Runner::Model { .. } | Runner::Command(_) => "confined by fanout's sandbox",
     }
 }
 
 pub async fn version(agent: Agent, env: &Env) -> Result<Version> {
     let program = agent.program();
-    let command = Command::new(locate(program, env)?, Path::new("/"), env.clone()).args(["--version"]);
-    let finished = command.limit(VERSION_LIMIT).run(&CancellationToken::new(), |_| {}).await?;
-    let found = finished.ok().then(|| judge_version(&finished.output, oldest_supported(agent))).flatten();
+    let command =
+        Command::new(locate(program, env)?, Path::new("/"), env.clone()).args(["--version"]);
+    let finished = command
+        .limit(VERSION_LIMIT)
+        .run(&CancellationToken::new(), |_| {})
+        .await?;
+    let found = finished
+        .ok()
+        .then(|| judge_version(&finished.output, oldest_supported(agent)))
+        .flatten();
     found.ok_or_else(|| {
         let said = text::one_line(text::tail(&finished.output, 300));
-        Error::new(format!("`{program} --version` gave no version: {said}")).hint(format!("Reinstall {program}."))
+        Error::new(format!("`{program} --version` gave no version: {said}"))
+            .hint(format!("Reinstall {program}."))
     })
 }
 
@@ -59,7 +72,11 @@ fn judge_version(output: &str, oldest_supported: &'static str) -> Option<Version
     };
     let output = text::plain(output);
     // Warnings come first, and may hold other programs' versions.
-    let words = output.lines().rev().flat_map(str::split_whitespace).map(|word| word.trim_start_matches('v'));
+    let words = output
+        .lines()
+        .rev()
+        .flat_map(str::split_whitespace)
+        .map(|word| word.trim_start_matches('v'));
     let found = words.into_iter().find(|word| numbers(word).is_some())?;
     Some(Version {
         found: text::clip(found, 60),
@@ -69,9 +86,14 @@ fn judge_version(output: &str, oldest_supported: &'static str) -> Option<Version
 }
 
 pub fn locate(program: &str, env: &Env) -> Result<PathBuf> {
-    let found = if program.contains('/') { Some(program.into()) } else { env.which(program) };
+    let found = if program.contains('/') {
+        Some(program.into())
+    } else {
+        env.which(program)
+    };
     found.ok_or_else(|| {
-        Error::new(format!("{} is not on PATH", text::visible(program))).hint("Install it, or use another profile.")
+        Error::new(format!("{} is not on PATH", text::visible(program)))
+            .hint("Install it, or use another profile.")
     })
 }
 
@@ -110,14 +132,22 @@ pub fn not_logged_in(profile: &Profile, said: &str, how: Option<&str>) -> Error 
         Some(Agent::Opencode) => "Run `opencode auth login`",
         Some(Agent::Kilo) => "Run `kilo auth login`",
         Some(Agent::Gemini) => "Run `gemini` and sign in",
-        None => how.unwrap_or("Log in with its own command").trim_end_matches('.'),
+        None => how
+            .unwrap_or("Log in with its own command")
+            .trim_end_matches('.'),
     };
     let keys = match profile.billing {
-        Billing::Subscription => "API keys are withheld from a subscription: to use one, set billing = \"api\"",
+        Billing::Subscription => {
+            "API keys are withheld from a subscription: to use one, set billing = \"api\""
+        }
         Billing::Api => "If it uses an API key, check that key",
     };
-    Error::new(format!("{} is not logged in ({})", name(profile), brief(said)))
-        .hint(format!("{}, then retry. {keys}.", brief(login)))
+    Error::new(format!(
+        "{} is not logged in ({})",
+        name(profile),
+        brief(said)
+    ))
+    .hint(format!("{}, then retry. {keys}.", brief(login)))
 }
 
 /// An agent's words, fit for a task's reason.
@@ -127,7 +157,12 @@ pub fn brief(said: &str) -> String {
 
 /// The assignment's launcher with the agent's own keys, and its own folders writable.
 pub fn launcher(assignment: &Assignment) -> Launcher {
-    let Assignment { profile, keys, config, .. } = assignment;
+    let Assignment {
+        profile,
+        keys,
+        config,
+        ..
+    } = assignment;
     let agent = agent_of(profile);
     let mut paid: Vec<_> = match agent {
         Some(agent) => agent.api_keys().into_iter().map(String::from).collect(),
@@ -135,49 +170,88 @@ pub fn launcher(assignment: &Assignment) -> Launcher {
         None => config.key_names(),
     };
     if agent == Some(Agent::Codex) {
-        paid.extend(codex_provider_keys(keys).into_iter().filter(|name| config.key_names().contains(name)));
+        paid.extend(
+            codex_provider_keys(keys)
+                .into_iter()
+                .filter(|name| config.key_names().contains(name)),
+        );
     }
     let mut launcher = assignment.launcher.clone();
     // Claude Code sets CLAUDECODE for its commands, one of which may have been fanout.
     launcher.env = launcher.env.without(&paid).without(["CLAUDECODE"]);
-    let logins = Agent::ALL.into_iter().filter(|other| agent.is_none_or(|agent| agent == *other));
-    let paid = paid.iter().map(String::as_str).filter(|_| profile.billing == Billing::Api);
+    let logins = Agent::ALL
+        .into_iter()
+        .filter(|other| agent.is_none_or(|agent| agent == *other));
+    let paid = paid
+        .iter()
+        .map(String::as_str)
+        .filter(|_| profile.billing == Billing::Api);
     for name in paid.chain(logins.filter_map(|agent| agent.login_token())) {
         if let Some(key) = keys.get(name) {
             launcher.env = launcher.env.with(name, key);
         }
     }
-    let folders = if launcher.writable.is_some() { own_folders(profile, &launcher.env) } else { Vec::new() };
+    let folders = if launcher.writable.is_some() {
+        own_folders(profile, &launcher.env)
+    } else {
+        Vec::new()
+    };
     launcher.allow(folders)
 }
 
 /// The variables that the user's Codex config names as the keys of other providers.
 fn codex_provider_keys(env: &Env) -> Vec<String> {
-    let folder = env.get("CODEX_HOME").map_or_else(|| env.home().join(".codex"), PathBuf::from);
+    let folder = env
+        .get("CODEX_HOME")
+        .map_or_else(|| env.home().join(".codex"), PathBuf::from);
     let config = std::fs::read_to_string(folder.join("config.toml")).unwrap_or_default();
     let config: toml::Table = config.parse().unwrap_or_default();
-    let providers = config.get("model_providers").and_then(toml::Value::as_table).into_iter().flatten();
-    providers.filter_map(|(_, provider)| Some(provider.get("env_key")?.as_str()?.to_owned())).collect()
+    let providers = config
+        .get("model_providers")
+        .and_then(toml::Value::as_table)
+        .into_iter()
+        .flatten();
+    providers
+        .filter_map(|(_, provider)| Some(provider.get("env_key")?.as_str()?.to_owned()))
+        .collect()
 }
 
 /// Where it keeps conversations and logins. A refreshed login replaces its file, so whole folders are needed.
 fn own_folders(profile: &Profile, env: &Env) -> Vec<PathBuf> {
     let home = env.home();
-    let (cache, state) = (env.xdg("XDG_CACHE_HOME", ".cache"), env.xdg("XDG_STATE_HOME", ".local/state"));
-    let bases =
-        [env.xdg("XDG_CONFIG_HOME", ".config"), env.xdg("XDG_DATA_HOME", ".local/share"), cache.clone(), state.clone()];
+    let (cache, state) = (
+        env.xdg("XDG_CACHE_HOME", ".cache"),
+        env.xdg("XDG_STATE_HOME", ".local/state"),
+    );
+    let bases = [
+        env.xdg("XDG_CONFIG_HOME", ".config"),
+        env.xdg("XDG_DATA_HOME", ".local/share"),
+        cache.clone(),
+        state.clone(),
+    ];
     let usual = |name: &str| bases.iter().map(|base| base.join(name)).collect::<Vec<_>>();
     let moved = |variable: &str| env.get(variable).map(PathBuf::from);
     let mut folders = match (agent_of(profile), &profile.runner) {
         (Some(Agent::Claude), _) => {
-            vec![moved("CLAUDE_CONFIG_DIR").unwrap_or(home.join(".claude")), cache.join("claude-cli-nodejs")]
+            vec![
+                moved("CLAUDE_CONFIG_DIR").unwrap_or(home.join(".claude")),
+                cache.join("claude-cli-nodejs"),
+            ]
         }
         (Some(Agent::Opencode), _) => usual("opencode"),
         (Some(Agent::Kilo), _) => [usual("kilo"), vec![state.join("kilo-sandbox-policy")]].concat(),
-        (Some(Agent::Gemini), _) => vec![moved("GEMINI_CLI_HOME").unwrap_or(home.clone()).join(".gemini")],
+        (Some(Agent::Gemini), _) => vec![
+            moved("GEMINI_CLI_HOME")
+                .unwrap_or(home.clone())
+                .join(".gemini"),
+        ],
         (None, Runner::Acp(words)) => {
-            let name = words.first().and_then(|word| Path::new(word).file_name()?.to_str());
-            return name.map_or_else(Vec::new, |name| [usual(name), vec![home.join(format!(".{name}"))]].concat());
+            let name = words
+                .first()
+                .and_then(|word| Path::new(word).file_name()?.to_str());
+            return name.map_or_else(Vec::new, |name| {
+                [usual(name), vec![home.join(format!(".{name}"))]].concat()
+            });
         }
         _ => Vec::new(),
     };
@@ -193,10 +267,21 @@ mod tests {
 
     #[test]
     fn versions_compare_by_number_in_each_agents_wording() {
-        let judge = |output| judge_version(output, "0.177.0").map(|version| (version.found, version.supported));
-        assert_eq!(judge("2.1.358 (Claude Code)\n"), Some(("2.1.358".into(), true)));
-        assert_eq!(judge("node v18.0.1 is old\ncodex-cli 0.98.0\n"), Some(("0.98.0".into(), false)));
-        assert_eq!(judge("v0.177.0-alpha.2"), Some(("0.177.0-alpha.2".into(), true)));
+        let judge = |output| {
+            judge_version(output, "0.177.0").map(|version| (version.found, version.supported))
+        };
+        assert_eq!(
+            judge("2.1.358 (Claude Code)\n"),
+            Some(("2.1.358".into(), true))
+        );
+        assert_eq!(
+            judge("node v18.0.1 is old\ncodex-cli 0.98.0\n"),
+            Some(("0.98.0".into(), false))
+        );
+        assert_eq!(
+            judge("v0.177.0-alpha.2"),
+            Some(("0.177.0-alpha.2".into(), true))
+        );
         assert_eq!(judge("usage: codex 1.2"), None);
     }
 }

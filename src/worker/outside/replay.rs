@@ -16,9 +16,19 @@ pub async fn replay(assignment: &Assignment, host: &Host, output: &[u8]) -> Opti
     let report = match program::agent_of(turn.profile) {
         Some(Agent::Claude) => feed(Claude::default(), &mut turn, output).await,
         Some(Agent::Codex) => feed(Codex::default(), &mut turn, output).await,
-        _ => feed(Acp::new(String::from("s").into(), String::new(), None), &mut turn, output).await,
+        _ => {
+            feed(
+                Acp::new(String::from("s").into(), String::new(), None),
+                &mut turn,
+                output,
+            )
+            .await
+        }
     };
-    let halt = turn.stopping.take().or(report.map(|report| Halt::Ended(Outcome::Done(report))))?;
+    let halt = turn
+        .stopping
+        .take()
+        .or(report.map(|report| Halt::Ended(Outcome::Done(report))))?;
     Some(turn.end(halt).await)
 }
 
@@ -32,7 +42,9 @@ async fn feed(mut driver: impl Driver, turn: &mut Turn<'_>, mut output: &[u8]) -
             driver.steer(turn);
         } else if let Some(said) = driver.take(frame, turn).await {
             report = Some(said);
-            turn.unsent().into_iter().for_each(|words| driver.prompt(words, turn));
+            turn.unsent()
+                .into_iter()
+                .for_each(|words| driver.prompt(words, turn));
         }
     }
     driver.settle(turn).await;

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig, Tool,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
+    ServerConfig, Tool,
 };
 use rmcp::service::RequestContext;
 use rmcp::transport::IntoTransport;
@@ -22,12 +23,22 @@ pub const NAME: &str = "fanout";
 const PROGRESS_PACE: Duration = Duration::from_secs(5);
 
 /// Returns when the client leaves. A tool's error goes to the model as a result, so that it can try again.
-pub async fn serve<E, A>(toolbox: Toolbox, transport: impl IntoTransport<RoleServer, E, A>) -> Result<()>
+pub async fn serve<E, A>(
+    toolbox: Toolbox,
+    transport: impl IntoTransport<RoleServer, E, A>,
+) -> Result<()>
 where
     E: std::error::Error + Send + Sync + 'static,
 {
-    let running = Server(toolbox).serve(transport).await.context("greet the MCP client")?;
-    running.waiting().await.map(drop).context("serve the MCP client")
+    let running = Server(toolbox)
+        .serve(transport)
+        .await
+        .context("greet the MCP client")?;
+    running
+        .waiting()
+        .await
+        .map(drop)
+        .context("serve the MCP client")
 }
 
 struct Server(Toolbox);
@@ -45,7 +56,11 @@ impl ServerHandler for Server {
     ) -> Result<ListToolsResult, ErrorData> {
         let tools = self.0.specs.iter().map(|spec| {
             let schema = spec.parameters.as_object().cloned().unwrap_or_default();
-            Tool::new(spec.name.clone(), spec.description.clone(), Arc::new(schema))
+            Tool::new(
+                spec.name.clone(),
+                spec.description.clone(),
+                Arc::new(schema),
+            )
         });
         Ok(ListToolsResult::with_all_items(tools.collect()))
     }
@@ -57,10 +72,16 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         if !self.0.specs.iter().any(|spec| spec.name == request.name) {
             let names = text::some_of(self.0.specs.iter().map(|spec| &spec.name), usize::MAX);
-            let why = format!("there is no tool {:?}; there are: {names}", text::clip(&request.name, 60));
+            let why = format!(
+                "there is no tool {:?}; there are: {names}",
+                text::clip(&request.name, 60)
+            );
             return Err(ErrorData::invalid_params(why, None));
         }
-        let call = (request.name.into_owned(), Value::Object(request.arguments.unwrap_or_default()));
+        let call = (
+            request.name.into_owned(),
+            Value::Object(request.arguments.unwrap_or_default()),
+        );
         let (mut calling, mut steps) = ((self.0.call)(vec![call]), 0.0);
         let mut results = loop {
             if let Ok(results) = tokio::time::timeout(PROGRESS_PACE, &mut calling).await {
@@ -68,14 +89,19 @@ impl ServerHandler for Server {
             }
             steps += 1.0;
             if let Some(token) = context.meta.get_progress_token() {
-                let _ = context.peer.notify_progress(ProgressNotificationParam::new(token, steps)).await;
+                let _ = context
+                    .peer
+                    .notify_progress(ProgressNotificationParam::new(token, steps))
+                    .await;
             }
         };
-        Ok(match results.pop().unwrap_or_else(|| Err("Interrupted.".into())) {
-            Ok(result) => CallToolResult::success(vec![ContentBlock::text(result)]),
-            Err(why) => CallToolResult::error(vec![ContentBlock::text(why)]),
-        }
-        .into())
+        Ok(
+            match results.pop().unwrap_or_else(|| Err("Interrupted.".into())) {
+                Ok(result) => CallToolResult::success(vec![ContentBlock::text(result)]),
+                Err(why) => CallToolResult::error(vec![ContentBlock::text(why)]),
+            }
+            .into(),
+        )
     }
 }
 
@@ -91,19 +117,37 @@ mod tests {
     async fn a_message_over_16_mb_is_a_protocol_error_and_the_server_goes_on() {
         let call = Arc::new(|_| Box::pin(async { vec![Ok("Noted.".into())] }) as _);
         let (client, server) = tokio::io::duplex(1 << 20);
-        tokio::spawn(serve(Toolbox { specs: ending_tools().into(), call }, server));
+        tokio::spawn(serve(
+            Toolbox {
+                specs: ending_tools().into(),
+                call,
+            },
+            server,
+        ));
         let mut client = BufReader::new(client);
         let mut request = async |method: &str, params: String| {
-            let mut line = format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{params}}}"#) + "\n";
-            client.write_all(std::mem::take(&mut line).as_bytes()).await.unwrap();
+            let mut line =
+                format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{params}}}"#)
+                    + "\n";
+            client
+                .write_all(std::mem::take(&mut line).as_bytes())
+                .await
+                .unwrap();
             client.read_line(&mut line).await.unwrap();
             serde_json::from_str::<Value>(&line).unwrap()
         };
-        let hello =
-            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
+        let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
         request("initialize", hello.to_string()).await;
-        let ask = |bytes| format!(r#"{{"name":"ask","arguments":{{"question":"{}"}}}}"#, "x".repeat(bytes));
+        let ask = |bytes| {
+            format!(
+                r#"{{"name":"ask","arguments":{{"question":"{}"}}}}"#,
+                "x".repeat(bytes)
+            )
+        };
         assert!(request("tools/call", ask(16 << 20)).await["error"].is_object());
-        assert_eq!(request("tools/call", ask(1)).await["result"]["content"][0]["text"], "Noted.");
+        assert_eq!(
+            request("tools/call", ask(1)).await["result"]["content"][0]["text"],
+            "Noted."
+        );
     }
 }

@@ -50,15 +50,29 @@ impl Session {
     /// A file that is damaged, of another version or of another agent gives a conversation that starts afresh.
     pub fn load(folder: &Path, agent: &str) -> Self {
         let path = folder.join(FILE);
-        let file = std::fs::File::open(&path).map(|file| std::io::BufReader::new(file.take(MAX_BYTES)));
-        let stored = file.ok().and_then(|file| serde_json::from_reader::<_, Memory>(file).ok());
-        let fresh = Memory { version: VERSION, agent: agent.to_owned(), ..Memory::default() };
+        let file =
+            std::fs::File::open(&path).map(|file| std::io::BufReader::new(file.take(MAX_BYTES)));
+        let stored = file
+            .ok()
+            .and_then(|file| serde_json::from_reader::<_, Memory>(file).ok());
+        let fresh = Memory {
+            version: VERSION,
+            agent: agent.to_owned(),
+            ..Memory::default()
+        };
         let memory = match stored.filter(|stored| stored.version == VERSION) {
             Some(stored) if stored.agent == agent => stored,
-            Some(other) => Memory { heard: other.heard, unheard: other.unheard, ..fresh },
+            Some(other) => Memory {
+                heard: other.heard,
+                unheard: other.unheard,
+                ..fresh
+            },
             None => fresh,
         };
-        Self { path, memory: Arc::new(Mutex::new(memory)) }
+        Self {
+            path,
+            memory: Arc::new(Mutex::new(memory)),
+        }
     }
 
     pub fn get<T>(&self, read: impl FnOnce(&Memory) -> T) -> T {
@@ -95,7 +109,10 @@ mod tests {
         let id = |agent| Session::load(folder.path(), agent).get(|memory| memory.id.clone());
         Session::load(folder.path(), "a").update(|memory| memory.id = Some("7".into()));
         assert_eq!((id("a"), id("b")), (Some("7".into()), None));
-        for content in [r#"{"version": 2, "agent": "a", "id": "7"}"#, r#"{"version": 1, "agent": "a", "id"#] {
+        for content in [
+            r#"{"version": 2, "agent": "a", "id": "7"}"#,
+            r#"{"version": 1, "agent": "a", "id"#,
+        ] {
             std::fs::write(folder.path().join(FILE), content).unwrap();
             assert_eq!(id("a"), None);
         }

@@ -18,11 +18,20 @@ pub fn of(assignment: &Assignment, host: &Host, session: &Session) -> Option<Too
     let specs = match assignment.role {
         Role::Worker => agent::ending_tools().into(),
         Role::Explorer if !assignment.items.is_empty() => {
-            vec![ToolSpec::simple("tick", "Mark an item as covered", &["item"])]
+            vec![ToolSpec::simple(
+                "tick",
+                "Mark an item as covered",
+                &["item"],
+            )]
         }
         _ => return assignment.toolbox.clone(),
     };
-    let (host, session, items, turn) = (host.clone(), session.clone(), assignment.items.clone(), assignment.turn);
+    let (host, session, items, turn) = (
+        host.clone(),
+        session.clone(),
+        assignment.items.clone(),
+        assignment.turn,
+    );
     let run = move |(tool, arguments): (String, Value)| -> ToolResult {
         let argument = |name: &str| match arguments[name].as_str().map(str::trim) {
             Some(words) if !words.is_empty() => Ok(text::clip(words, REPORT_BYTES)),
@@ -38,20 +47,34 @@ pub fn of(assignment: &Assignment, host: &Host, session: &Session) -> Option<Too
     };
     Some(Toolbox {
         specs,
-        call: Arc::new(move |calls| Box::pin(std::future::ready(calls.into_iter().map(&run).collect()))),
+        call: Arc::new(move |calls| {
+            Box::pin(std::future::ready(calls.into_iter().map(&run).collect()))
+        }),
     })
 }
 
 fn tick(name: &Value, items: &[String], session: &Session, host: &Host) -> ToolResult {
     let Some(item) = agent::items::named(items, name) else {
-        return Err(format!("That is not an item. Give the text or number of one of: {}.", text::some_of(items, 20)));
+        return Err(format!(
+            "That is not an item. Give the text or number of one of: {}.",
+            text::some_of(items, 20)
+        ));
     };
-    session.update(|memory| memory.ticked.extend((!memory.ticked.contains(item)).then(|| item.clone())));
+    session.update(|memory| {
+        memory
+            .ticked
+            .extend((!memory.ticked.contains(item)).then(|| item.clone()))
+    });
     let left = open_items(items, session).len();
     host.show(Shown::Items(items.len() - left, items.len()));
     Ok(format!("Ticked. {left} left."))
 }
 
 pub fn open_items<'a>(items: &'a [String], session: &Session) -> Vec<&'a String> {
-    session.get(|memory| items.iter().filter(|item| !memory.ticked.contains(item)).collect())
+    session.get(|memory| {
+        items
+            .iter()
+            .filter(|item| !memory.ticked.contains(item))
+            .collect()
+    })
 }

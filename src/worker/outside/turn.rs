@@ -19,8 +19,7 @@ use crate::process::{Command, Launcher, clock};
 use crate::text;
 
 const CARRY_ON: &str = "You were interrupted. Carry on from where you were.";
-const AFRESH: &str =
-    "An earlier conversation on this could not be continued. What it did is kept: look before you redo it.";
+const AFRESH: &str = "An earlier conversation on this could not be continued. What it did is kept: look before you redo it.";
 
 pub struct Turn<'a> {
     pub assignment: &'a Assignment,
@@ -53,11 +52,19 @@ impl<'a> Turn<'a> {
             return Err(Halt::Ended(outcome));
         }
         let (mut bridge, toolbox) = (Bridge::new()?, tools::of(assignment, host, &session));
-        let tool_names = toolbox.iter().flat_map(|toolbox| &toolbox.specs).map(|spec| spec.name.clone()).collect();
+        let tool_names = toolbox
+            .iter()
+            .flat_map(|toolbox| &toolbox.specs)
+            .map(|spec| spec.name.clone())
+            .collect();
         let tools = toolbox.map(|toolbox| {
             bridge.open("tools", move |stream| {
                 let serving = server::serve(toolbox.clone(), stream);
-                async { serving.await.unwrap_or_else(|error| tracing::debug!("{error}")) }
+                async {
+                    serving
+                        .await
+                        .unwrap_or_else(|error| tracing::debug!("{error}"))
+                }
             })
         });
         let turn = Self {
@@ -65,7 +72,11 @@ impl<'a> Turn<'a> {
             profile,
             host,
             launcher: program::launcher(assignment),
-            policy: Policy { assignment: assignment.clone(), host: host.clone(), session: session.clone() },
+            policy: Policy {
+                assignment: assignment.clone(),
+                host: host.clone(),
+                session: session.clone(),
+            },
             wire: Wire::new(name.clone(), host.cancel.clone()),
             tools: tools.transpose()?,
             stopping: None,
@@ -75,10 +86,26 @@ impl<'a> Turn<'a> {
             bridge,
             tool_names,
         };
-        let least = Usage::new(Tokens { input: 1, ..Tokens::default() }, Some(Money(1)));
+        let least = Usage::new(
+            Tokens {
+                input: 1,
+                ..Tokens::default()
+            },
+            Some(Money(1)),
+        );
         turn.afford(least).await?;
-        if turn.session.update(|memory| std::mem::replace(&mut memory.running, true)) {
-            host.charge(None, turn.billed(Usage { incomplete: true, ..Usage::default() })).await;
+        if turn
+            .session
+            .update(|memory| std::mem::replace(&mut memory.running, true))
+        {
+            host.charge(
+                None,
+                turn.billed(Usage {
+                    incomplete: true,
+                    ..Usage::default()
+                }),
+            )
+            .await;
         }
         Ok(turn)
     }
@@ -86,14 +113,21 @@ impl<'a> Turn<'a> {
     pub async fn end(mut self, halt: Halt) -> Halt {
         self.wire.close().await;
         self.session.update(|memory| memory.running = false);
-        let Halt::Ended(Outcome::Done(report)) = halt else { return halt };
+        let Halt::Ended(Outcome::Done(report)) = halt else {
+            return halt;
+        };
         if let Some((_, ending)) = self.session.update(|memory| memory.ending.take()) {
             return Halt::Ended(ending);
         }
         let report = text::clip(report.trim(), tools::REPORT_BYTES);
         // A command that is given no more than a packet can't be expected to tick.
-        let ticks = self.assignment.role == Role::Explorer && !matches!(self.profile.runner, Runner::Command(_));
-        let open = if ticks { tools::open_items(&self.assignment.items, &self.session) } else { Vec::new() };
+        let ticks = self.assignment.role == Role::Explorer
+            && !matches!(self.profile.runner, Runner::Command(_));
+        let open = if ticks {
+            tools::open_items(&self.assignment.items, &self.session)
+        } else {
+            Vec::new()
+        };
         Halt::Ended(Outcome::Done(agent::items::report(&report, &open)))
     }
 
@@ -103,15 +137,22 @@ impl<'a> Turn<'a> {
 
     /// The agent's program, whose descendants may use the bridge.
     pub fn command(&self, program: &str) -> Result<Command> {
-        Ok(self.launcher.program(program::locate(program, &self.launcher.env)?).announce(self.bridge.family.clone()))
+        Ok(self
+            .launcher
+            .program(program::locate(program, &self.launcher.env)?)
+            .announce(self.bridge.family.clone()))
     }
 
     /// What the role asks of the agent, beyond its own system prompt.
     pub fn instructions(&self) -> Result<String> {
-        let Assignment { role, config, archive, .. } = self.assignment;
+        let Assignment {
+            role,
+            config,
+            archive,
+            ..
+        } = self.assignment;
         let command = matches!(self.profile.runner, Runner::Command(_));
-        let variables =
-            json!({"role": role.name(), "tools": self.tool_names, "archive": archive.entries(), "command": command});
+        let variables = json!({"role": role.name(), "tools": self.tool_names, "archive": archive.entries(), "command": command});
         let own = agent::render(&config.folder, "prompts/agent.md", &variables)?;
         Ok(match role {
             // Their prompts are about the built-in tools.
@@ -122,22 +163,41 @@ impl<'a> Turn<'a> {
 
     /// The first thing to say, given whether the agent has its earlier conversation.
     pub fn first_prompt(&mut self, resumed: bool) -> String {
-        let Assignment { opening, message, turn, launcher, .. } = self.assignment;
-        let (heard, cwd) = self.session.get(|memory| (memory.heard, memory.cwd.clone()));
+        let Assignment {
+            opening,
+            message,
+            turn,
+            launcher,
+            ..
+        } = self.assignment;
+        let (heard, cwd) = self
+            .session
+            .get(|memory| (memory.heard, memory.cwd.clone()));
         let mut parts = Vec::new();
         if !resumed {
             parts.push(opening.clone());
             if heard.is_some() {
-                self.host.show(Shown::Notice(&format!("{} starts a fresh conversation", self.name)));
+                self.host.show(Shown::Notice(&format!(
+                    "{} starts a fresh conversation",
+                    self.name
+                )));
                 parts.push(AFRESH.into());
             }
-            self.session.update(|memory| (memory.id, memory.tokens, memory.cost) = Default::default());
+            self.session
+                .update(|memory| (memory.id, memory.tokens, memory.cost) = Default::default());
         } else if cwd != launcher.cwd {
-            parts.push(format!("Your work has moved to {}. Use no path from before.", launcher.cwd.display()));
+            parts.push(format!(
+                "Your work has moved to {}. Use no path from before.",
+                launcher.cwd.display()
+            ));
         }
         let news = message.clone().filter(|_| !resumed || heard != Some(*turn));
         let rest: Vec<_> = news.into_iter().chain(self.unsent()).collect();
-        parts.extend(if resumed && rest.is_empty() { vec![CARRY_ON.into()] } else { rest });
+        parts.extend(if resumed && rest.is_empty() {
+            vec![CARRY_ON.into()]
+        } else {
+            rest
+        });
         parts.retain(|part| !part.trim().is_empty());
         not_a_command(parts.join("\n\n"))
     }
@@ -160,7 +220,9 @@ impl<'a> Turn<'a> {
 
     /// What has yet to be sent, which now counts as on its way.
     pub fn unsent(&mut self) -> Option<String> {
-        let unsent = self.session.get(|memory| memory.unheard.get(self.sent..).unwrap_or_default().to_vec());
+        let unsent = self
+            .session
+            .get(|memory| memory.unheard.get(self.sent..).unwrap_or_default().to_vec());
         self.sent += unsent.len();
         (!unsent.is_empty()).then(|| not_a_command(unsent.join("\n\n")))
     }
@@ -175,15 +237,24 @@ impl<'a> Turn<'a> {
         let sent = std::mem::take(&mut self.sent);
         self.session.update(|memory| {
             memory.unheard.drain(..sent.min(memory.unheard.len()));
-            (memory.id, memory.heard) = (Some(id.to_owned()).filter(|id| !id.is_empty()), Some(self.assignment.turn));
+            (memory.id, memory.heard) = (
+                Some(id.to_owned()).filter(|id| !id.is_empty()),
+                Some(self.assignment.turn),
+            );
             memory.cwd.clone_from(&self.launcher.cwd);
         });
     }
 
     /// Shows a tool call, with a path in the worktree as from its root.
     pub fn show_tool(&self, tool: &str, subject: &str) {
-        let subject = self.policy.inside(subject).unwrap_or_else(|| subject.to_owned());
-        self.host.show(Shown::Tool(&text::clip(&text::one_line(&format!("{tool} {subject}")), 120)));
+        let subject = self
+            .policy
+            .inside(subject)
+            .unwrap_or_else(|| subject.to_owned());
+        self.host.show(Shown::Tool(&text::clip(
+            &text::one_line(&format!("{tool} {subject}")),
+            120,
+        )));
     }
 
     /// The first reason stands.
@@ -192,7 +263,14 @@ impl<'a> Turn<'a> {
     }
 
     pub fn limited(&self, said: &str, retry_after: Option<Duration>) -> Halt {
-        Halt::Limited { why: format!("{}: {}", self.name, program::brief(said).trim_end_matches('.')), retry_after }
+        Halt::Limited {
+            why: format!(
+                "{}: {}",
+                self.name,
+                program::brief(said).trim_end_matches('.')
+            ),
+            retry_after,
+        }
     }
 
     /// Fails unless the budgets have room for this much more.
@@ -217,20 +295,38 @@ impl<'a> Turn<'a> {
     /// By the profile's price, or else the table's.
     pub fn priced(&self, model: &str, tokens: Tokens) -> Usage {
         let none = tokens == Tokens::default();
-        Usage::new(tokens, if none { Some(Money::ZERO) } else { price::cost(model, self.profile, tokens) })
+        Usage::new(
+            tokens,
+            if none {
+                Some(Money::ZERO)
+            } else {
+                price::cost(model, self.profile, tokens)
+            },
+        )
     }
 
     fn billed(&self, usage: Usage) -> Usage {
-        if self.profile.billing == Billing::Subscription { usage.under_subscription() } else { usage }
+        if self.profile.billing == Billing::Subscription {
+            usage.under_subscription()
+        } else {
+            usage
+        }
     }
 }
 
 /// How long it is until a limit's reset, given in seconds since 1970. `None` if that has passed.
 pub fn until(reset: u64) -> Option<Duration> {
-    reset.saturating_mul(1000).checked_sub(clock::now_ms()).map(Duration::from_millis)
+    reset
+        .saturating_mul(1000)
+        .checked_sub(clock::now_ms())
+        .map(Duration::from_millis)
 }
 
 /// Agents run a prompt that begins with a slash or a dollar sign as a command of their own, such as /clear.
 fn not_a_command(words: String) -> String {
-    if words.trim_start().starts_with(['/', '$']) { format!("Message: {words}") } else { words }
+    if words.trim_start().starts_with(['/', '$']) {
+        format!("Message: {words}")
+    } else {
+        words
+    }
 }

@@ -43,7 +43,13 @@ struct Process {
 
 impl Wire {
     pub fn new(name: String, cancel: CancellationToken) -> Self {
-        Self { name, cancel, process: None, complaints: Arc::default(), requests: 0 }
+        Self {
+            name,
+            cancel,
+            process: None,
+            complaints: Arc::default(),
+            requests: 0,
+        }
     }
 
     /// Starts the agent, in place of any earlier process.
@@ -53,8 +59,15 @@ impl Wire {
         let (input, lines) = mpsc::unbounded_channel();
         tokio::spawn(feed(stdin, lines));
         self.complaints = Arc::default();
-        let listener = AbortOnDropHandle::new(tokio::spawn(listen(stderr, self.complaints.clone())));
-        self.process = Some(Process { child, input, output: BufReader::new(stdout), line: Vec::new(), listener });
+        let listener =
+            AbortOnDropHandle::new(tokio::spawn(listen(stderr, self.complaints.clone())));
+        self.process = Some(Process {
+            child,
+            input,
+            output: BufReader::new(stdout),
+            line: Vec::new(),
+            listener,
+        });
         Ok(())
     }
 
@@ -72,7 +85,12 @@ impl Wire {
 
     /// The next frame, for a driver that can't go on without one.
     pub async fn expect(&mut self) -> Result<Value, Halt> {
-        match self.cancel.clone().run_until_cancelled(self.receive()).await {
+        match self
+            .cancel
+            .clone()
+            .run_until_cancelled(self.receive())
+            .await
+        {
             Some(Some(frame)) => Ok(frame),
             Some(None) => Err(self.crash().await.into()),
             None => Err(Halt::Ended(Outcome::Stopped)),
@@ -82,7 +100,9 @@ impl Wire {
     /// Sends a JSON-RPC request, and gives the id of its response.
     pub fn request(&mut self, method: &str, params: impl Serialize) -> u64 {
         self.requests += 1;
-        self.send(json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params}));
+        self.send(
+            json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params}),
+        );
         self.requests
     }
 
@@ -100,7 +120,11 @@ impl Wire {
     }
 
     /// A request before any prompt, with its result or error. What comes meanwhile, such as a replay, is dropped.
-    pub async fn call(&mut self, method: &str, params: impl Serialize) -> Result<Result<Value, Value>, Halt> {
+    pub async fn call(
+        &mut self,
+        method: &str,
+        params: impl Serialize,
+    ) -> Result<Result<Value, Value>, Halt> {
         let id = self.request(method, params);
         loop {
             let mut frame = self.expect().await?;
@@ -118,7 +142,13 @@ impl Wire {
 
     /// Ends the agent and all its descendants, and gives its exit status.
     pub async fn close(&mut self) -> Option<i32> {
-        let Process { mut child, input, mut output, listener, .. } = self.process.take()?;
+        let Process {
+            mut child,
+            input,
+            mut output,
+            listener,
+            ..
+        } = self.process.take()?;
         drop(input);
         let leaving = async {
             let _ = tokio::io::copy(&mut output, &mut tokio::io::sink()).await;
@@ -132,18 +162,32 @@ impl Wire {
 
     /// Why the agent left before its reply.
     pub async fn crash(&mut self) -> Error {
-        let overlong = self.process.as_ref().is_some_and(|process| process.line.len() > MAX_LINE_BYTES);
+        let overlong = self
+            .process
+            .as_ref()
+            .is_some_and(|process| process.line.len() > MAX_LINE_BYTES);
         let status = self.close().await.unwrap_or_default();
         if overlong {
-            let error = Error::new(format!("{} was stopped, as it printed a line longer than 32 MB", self.name));
+            let error = Error::new(format!(
+                "{} was stopped, as it printed a line longer than 32 MB",
+                self.name
+            ));
             return error.hint("Keep it from reading or printing files that large, then retry.");
         }
-        let said =
-            text::plain(&String::from_utf8_lossy(&self.complaints.lock().unwrap_or_else(PoisonError::into_inner)));
-        let said =
-            Some(text::tail(said.trim(), COMPLAINT_BYTES)).filter(|said| !said.is_empty()).unwrap_or("it said nothing");
-        Error::new(format!("{} ended early, with exit status {status}: {said}", self.name))
-            .hint(sandbox::denial_hint(said).unwrap_or("Check it with `fanout doctor`, then retry."))
+        let said = text::plain(&String::from_utf8_lossy(
+            &self
+                .complaints
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner),
+        ));
+        let said = Some(text::tail(said.trim(), COMPLAINT_BYTES))
+            .filter(|said| !said.is_empty())
+            .unwrap_or("it said nothing");
+        Error::new(format!(
+            "{} ended early, with exit status {status}: {said}",
+            self.name
+        ))
+        .hint(sandbox::denial_hint(said).unwrap_or("Check it with `fanout doctor`, then retry."))
     }
 }
 
@@ -203,9 +247,18 @@ mod tests {
 
     #[tokio::test]
     async fn an_endless_line_is_given_up_at_the_limit() {
-        let (mut output, mut line) = (BufReader::new(b"noise\n{}\n"[..].chain(tokio::io::repeat(b'x'))), Vec::new());
-        assert_eq!(next_frame(&mut output, &mut line, &Mutex::default()).await, Some(json!({})));
-        assert_eq!(next_frame(&mut output, &mut line, &Mutex::default()).await, None);
+        let (mut output, mut line) = (
+            BufReader::new(b"noise\n{}\n"[..].chain(tokio::io::repeat(b'x'))),
+            Vec::new(),
+        );
+        assert_eq!(
+            next_frame(&mut output, &mut line, &Mutex::default()).await,
+            Some(json!({}))
+        );
+        assert_eq!(
+            next_frame(&mut output, &mut line, &Mutex::default()).await,
+            None
+        );
         assert!((MAX_LINE_BYTES..MAX_LINE_BYTES + 64 * 1024).contains(&line.len()));
     }
 }

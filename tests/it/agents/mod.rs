@@ -14,11 +14,11 @@ use crate::support::project::{self, Ran, wait_until};
 
 /// What the check prints when it fails. Its command doesn't hold these words, so only a fix round does.
 const NEEDS_B: &str = "needs-letter-b";
-const CHECK: &str = "test ! -e a.txt || grep -qx b a.txt || { echo needs letter b | tr -s [:blank:] -; false; }";
+const CHECK: &str =
+    "test ! -e a.txt || grep -qx b a.txt || { echo needs letter b | tr -s [:blank:] -; false; }";
 const PLAN: &str = "[[task]]\nid = 'letter'\ngoal = 'Write the letter'\nwrite = 'a.txt'\n";
 /// The same task, as the arguments of `propose_tasks`.
-const PROPOSAL: &str =
-    r#"{"tasks": [{"id": "letter", "goal": "Write the letter", "write": ["a.txt"], "done": ["a.txt holds b"]}]}"#;
+const PROPOSAL: &str = r#"{"tasks": [{"id": "letter", "goal": "Write the letter", "write": ["a.txt"], "done": ["a.txt holds b"]}]}"#;
 
 /// A repository with that plan, and a profile `agent` as its worker.
 struct Project {
@@ -36,8 +36,15 @@ struct Config {
 impl Project {
     fn new() -> Self {
         let roles = toml::Table::from_iter([("worker".to_owned(), "agent".into())]);
-        let config = Config { profile: String::new(), roles, checks: vec![CHECK.into()] };
-        let project = Self { base: project::Project::new(), config: config.into() };
+        let config = Config {
+            profile: String::new(),
+            roles,
+            checks: vec![CHECK.into()],
+        };
+        let project = Self {
+            base: project::Project::new(),
+            config: config.into(),
+        };
         project.plan(PLAN);
         project
     }
@@ -55,7 +62,10 @@ impl Project {
     }
 
     fn search_first(&mut self, folder: impl AsRef<Path>) {
-        self.set("PATH", &format!("{}:{}", folder.as_ref().display(), self.base.env["PATH"]));
+        self.set(
+            "PATH",
+            &format!("{}:{}", folder.as_ref().display(), self.base.env["PATH"]),
+        );
     }
 
     fn write_home(&self, path: &str, content: &str) {
@@ -77,7 +87,11 @@ impl Project {
 
     fn change(&self, change: impl FnOnce(&mut Config)) {
         change(&mut self.config.borrow_mut());
-        let Config { profile, roles, checks } = &*self.config.borrow();
+        let Config {
+            profile,
+            roles,
+            checks,
+        } = &*self.config.borrow();
         let checks = toml::Value::from(checks.clone());
         self.base.user_config(&format!(
             "verify = {checks}\ncheck_retries = 0\n[roles]\n{roles}[profile.agent]\n{profile}\n"
@@ -94,7 +108,8 @@ impl Project {
     }
 
     fn start(&self, flags: &[&str]) -> Ran {
-        self.base.fanout(&[&["run", "../plan.toml", "--yes"], flags].concat())
+        self.base
+            .fanout(&[&["run", "../plan.toml", "--yes"], flags].concat())
     }
 
     #[track_caller]
@@ -146,28 +161,55 @@ impl Project {
     /// The command lines of the live processes that were started for a task of this project.
     fn workers(&self) -> Vec<String> {
         let read = |process: &Path, name| std::fs::read(process.join(name)).unwrap_or_default();
-        let words = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).replace('\0', " ").trim_end().to_owned();
-        let processes = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+        let words = |bytes: Vec<u8>| {
+            String::from_utf8_lossy(&bytes)
+                .replace('\0', " ")
+                .trim_end()
+                .to_owned()
+        };
+        let processes = std::fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .map(|entry| entry.path());
         let is_ours = |process: &std::path::PathBuf| {
             let env = words(read(process, "environ"));
             env.contains("FANOUT_TASK=") && env.contains(self.base.root.to_str().unwrap())
         };
-        processes.filter(is_ours).map(|process| words(read(&process, "cmdline"))).collect()
+        processes
+            .filter(is_ours)
+            .map(|process| words(read(&process, "cmdline")))
+            .collect()
     }
 
     /// The letter landed, as one slice that holds nothing else.
     #[track_caller]
     fn assert_landed(&self, report: &Value) {
         let landed = |task: &Value| task["id"] == "letter" && task["state"] == "landed";
-        assert!(report["tasks"].as_array().unwrap().iter().any(landed), "{report}\n{}", self.log());
+        assert!(
+            report["tasks"].as_array().unwrap().iter().any(landed),
+            "{report}\n{}",
+            self.log()
+        );
         assert_eq!(self.base.slices("main"), ["letter"]);
-        assert_eq!(self.base.git(&["show", "--format=", "--name-only", "main"]), "a.txt");
-        assert_eq!((self.base.read("a.txt"), self.base.git(&["status", "--short"])), ("b\n".into(), String::new()));
+        assert_eq!(
+            self.base.git(&["show", "--format=", "--name-only", "main"]),
+            "a.txt"
+        );
+        assert_eq!(
+            (
+                self.base.read("a.txt"),
+                self.base.git(&["status", "--short"])
+            ),
+            ("b\n".into(), String::new())
+        );
     }
 }
 
 #[track_caller]
 fn assert_reason(report: &Value, state: &str, words: &str) {
     let task = &report["tasks"][0];
-    assert!(task["state"] == state && task["reason"].as_str().unwrap_or_default().contains(words), "{report}");
+    assert!(
+        task["state"] == state && task["reason"].as_str().unwrap_or_default().contains(words),
+        "{report}"
+    );
 }

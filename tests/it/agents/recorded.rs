@@ -29,8 +29,14 @@ impl Replay {
         let tape = project.home().join("tape");
         std::fs::create_dir(&tape).unwrap();
         project.search_first(tape.to_str().unwrap());
-        let runner = if agent == "other" { "acp = ['other', '--acp']".into() } else { format!("agent = '{agent}'") };
-        project.configure(&format!("{runner}\n{config}\n[sandbox]\nwritable = [{tape:?}]"));
+        let runner = if agent == "other" {
+            "acp = ['other', '--acp']".into()
+        } else {
+            format!("agent = '{agent}'")
+        };
+        project.configure(&format!(
+            "{runner}\n{config}\n[sandbox]\nwritable = [{tape:?}]"
+        ));
         let replay = Self { project, tape };
         replay.add(agent, streams);
         replay
@@ -54,7 +60,11 @@ impl Replay {
 }
 
 fn stream(name: &str) -> String {
-    std::fs::read_to_string(format!("{}/tests/it/agents/streams/{name}.txt", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    std::fs::read_to_string(format!(
+        "{}/tests/it/agents/streams/{name}.txt",
+        env!("CARGO_MANIFEST_DIR")
+    ))
+    .unwrap()
 }
 
 /// The first turn, but with the right letter.
@@ -70,13 +80,10 @@ fn ending_with(stream: &str, lines: &str) -> String {
 
 /// Lines that call one of fanout's tools as Claude Code would, and keep the result in `heard`.
 fn tool_call(tool: &str, arguments: Value) -> String {
-    let client =
-        json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+    let client = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
     let hello = json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client});
-    let call =
-        json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": tool, "arguments": arguments}});
-    let bridge =
-        r#"$(printf '%s\n' "$*" | sed -n 's/.*"command":"\([^"]*\)","args":\["\([^"]*\)","\([^"]*\)".*/\1 \2 \3/p')"#;
+    let call = json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": tool, "arguments": arguments}});
+    let bridge = r#"$(printf '%s\n' "$*" | sed -n 's/.*"command":"\([^"]*\)","args":\["\([^"]*\)","\([^"]*\)".*/\1 \2 \3/p')"#;
     let answered = r#"until grep -qs '"id":2' "$TMPDIR/result"; do sleep 0.05; done"#;
     format!(
         "$ rm -f \"$TMPDIR/result\"; {{ echo '{hello}'; echo '{call}'; {answered}; }} | {bridge} >\"$TMPDIR/result\"; cat \"$TMPDIR/result\" >>\"$tape/heard\""
@@ -84,7 +91,8 @@ fn tool_call(tool: &str, arguments: Value) -> String {
 }
 
 fn counts(report: &Value) -> [u64; 4] {
-    ["input", "cache_read", "cache_write", "output"].map(|name| report["usage"][name].as_u64().unwrap())
+    ["input", "cache_read", "cache_write", "output"]
+        .map(|name| report["usage"][name].as_u64().unwrap())
 }
 
 #[test]
@@ -96,19 +104,46 @@ fn a_stray_edit_is_refused_and_a_fix_round_continues_with_nothing_counted_twice(
         ("opencode", "session/load", 3, Some(0.0117)),
         ("gemini", "session/load", 7, None),
     ] {
-        let replay =
-            Replay::new(agent, "billing = 'api'", &["first", "fix"].map(|turn| stream(&format!("{agent}-{turn}"))));
+        let replay = Replay::new(
+            agent,
+            "billing = 'api'",
+            &["first", "fix"].map(|turn| stream(&format!("{agent}-{turn}"))),
+        );
         let report = replay.run();
         replay.assert_landed(&report);
-        let [first, fix] = &replay.heard()[..] else { panic!("{agent} was not started twice") };
-        assert!(first.contains("stray.txt is outside your write scope (a.txt)"), "{first}");
-        assert!(fix.contains(resuming) && fix.contains(NEEDS_B) && !fix.contains("Write the letter"), "{fix}");
-        assert_eq!(counts(&report), [400 * calls, 600 * calls, 0, 50 * calls], "{agent}");
-        assert_eq!(report["usage"]["incomplete"] == true, resuming == "session/load", "{report}");
+        let [first, fix] = &replay.heard()[..] else {
+            panic!("{agent} was not started twice")
+        };
+        assert!(
+            first.contains("stray.txt is outside your write scope (a.txt)"),
+            "{first}"
+        );
+        assert!(
+            fix.contains(resuming) && fix.contains(NEEDS_B) && !fix.contains("Write the letter"),
+            "{fix}"
+        );
+        assert_eq!(
+            counts(&report),
+            [400 * calls, 600 * calls, 0, 50 * calls],
+            "{agent}"
+        );
+        assert_eq!(
+            report["usage"]["incomplete"] == true,
+            resuming == "session/load",
+            "{report}"
+        );
         let cost = report["usage"]["cost_usd"].as_f64().unwrap();
-        assert!(usd.is_none_or(|usd| (cost - usd).abs() < 1e-8), "{agent} cost {cost}");
+        assert!(
+            usd.is_none_or(|usd| (cost - usd).abs() < 1e-8),
+            "{agent} cost {cost}"
+        );
         let log = replay.log();
-        assert!(["Starting.", "shell cat a.txt", "Fixed."].iter().all(|shown| log.contains(shown)), "{log}");
+        assert!(
+            ["Starting.", "shell cat a.txt", "Fixed."]
+                .iter()
+                .all(|shown| log.contains(shown)),
+            "{log}"
+        );
     }
 }
 
@@ -126,12 +161,20 @@ fn a_task_escalates_from_one_agent_to_another() {
 
 #[test]
 fn a_conversation_that_the_agent_has_lost_starts_afresh_with_the_packet_and_the_failure() {
-    let lost =
-        r#"< {"type":"result","subtype":"error_during_execution","is_error":true,"errors":["No conversation found"]}"#;
-    let replay = Replay::new("claude", "", &[stream("claude-first"), format!("{lost}\n"), lands("claude")]);
+    let lost = r#"< {"type":"result","subtype":"error_during_execution","is_error":true,"errors":["No conversation found"]}"#;
+    let replay = Replay::new(
+        "claude",
+        "",
+        &[stream("claude-first"), format!("{lost}\n"), lands("claude")],
+    );
     replay.assert_landed(&replay.run());
     let fresh = &replay.heard()[2];
-    assert!(!fresh.contains("--resume") && fresh.contains("Write the letter") && fresh.contains(NEEDS_B), "{fresh}");
+    assert!(
+        !fresh.contains("--resume")
+            && fresh.contains("Write the letter")
+            && fresh.contains(NEEDS_B),
+        "{fresh}"
+    );
 }
 
 #[test]
@@ -139,11 +182,20 @@ fn steering_is_delivered_once() {
     for agent in ["claude", "codex", "opencode"] {
         let replay = Replay::new(agent, "", &[stream(&format!("{agent}-steer"))]);
         replay.detach();
-        replay.until("it has the packet", || replay.heard().concat().contains("Write the letter"));
+        replay.until("it has the packet", || {
+            replay.heard().concat().contains("Write the letter")
+        });
         replay.ok(&["steer", "letter", "/clear the way"]);
         replay.assert_landed(&replay.wait());
-        assert_eq!(replay.heard().concat().matches("/clear the way").count(), 1, "{agent}");
-        assert!(!replay.heard().concat().contains("\"/clear"), "it would run as the agent's own command");
+        assert_eq!(
+            replay.heard().concat().matches("/clear the way").count(),
+            1,
+            "{agent}"
+        );
+        assert!(
+            !replay.heard().concat().contains("\"/clear"),
+            "it would run as the agent's own command"
+        );
     }
 }
 
@@ -152,11 +204,19 @@ fn cancel_ends_every_descendant_and_charges_the_last_report() {
     for (agent, input) in [("claude", 400), ("codex", 400), ("opencode", 0)] {
         let replay = Replay::new(agent, "", &[stream(&format!("{agent}-cancel"))]);
         replay.detach();
-        let daemon = || std::fs::read_to_string(replay.tape.join("daemon")).ok()?.trim().parse::<i32>().ok();
+        let daemon = || {
+            std::fs::read_to_string(replay.tape.join("daemon"))
+                .ok()?
+                .trim()
+                .parse::<i32>()
+                .ok()
+        };
         replay.until("it has left a daemon", || daemon().is_some());
         replay.ok(&["cancel", "letter"]);
         let daemon = rustix::process::Pid::from_raw(daemon().unwrap()).unwrap();
-        replay.until("the daemon is gone", || rustix::process::test_kill_process(daemon).is_err());
+        replay.until("the daemon is gone", || {
+            rustix::process::test_kill_process(daemon).is_err()
+        });
         replay.until("it is charged", || counts(&replay.status())[0] == input);
     }
 }
@@ -167,7 +227,11 @@ fn a_rate_limit_is_a_wait_and_uses_no_attempt() {
     let report = replay.run();
     replay.assert_landed(&report);
     assert_eq!(report["tasks"][0]["attempts"], 1);
-    assert!(replay.log().contains("Claude Code: rate limited; trying again in"));
+    assert!(
+        replay
+            .log()
+            .contains("Claude Code: rate limited; trying again in")
+    );
 }
 
 #[test]
@@ -178,24 +242,45 @@ fn a_usage_limit_waits_until_its_reset() {
         .replace("authentication_failed", "rate_limit")
         .replace("> \"type\":\"user\"", &format!("< {claude}"));
     let full = json!({"method": "account/rateLimits/updated", "params": {"rateLimits": {"primary": {"usedPercent": 100, "resetsAt": reset}}}});
-    let codex =
-        stream("codex-limit").replace("< {\"method\":\"error\"", &format!("< {full}\n< {{\"method\":\"error\""));
+    let codex = stream("codex-limit").replace(
+        "< {\"method\":\"error\"",
+        &format!("< {full}\n< {{\"method\":\"error\""),
+    );
     for (agent, stream) in [("claude", claude), ("codex", codex)] {
         let replay = Replay::new(agent, "", &[stream]);
         replay.detach();
-        replay.until("it waits", || replay.status()["tasks"][0]["state"] == "waiting");
-        let reason = replay.status()["tasks"][0]["reason"].as_str().unwrap().to_owned();
-        let seconds: u64 = reason.split("trying again in ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+        replay.until("it waits", || {
+            replay.status()["tasks"][0]["state"] == "waiting"
+        });
+        let reason = replay.status()["tasks"][0]["reason"]
+            .as_str()
+            .unwrap()
+            .to_owned();
+        let seconds: u64 = reason
+            .split("trying again in ")
+            .nth(1)
+            .unwrap()
+            .split(' ')
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap();
         assert!((7000..=7201).contains(&seconds), "{reason}");
     }
 }
 
 #[test]
 fn an_agent_that_is_not_logged_in_fails_with_the_command_that_mends_it() {
-    for (agent, mend) in
-        [("claude", "`claude auth login`"), ("codex", "`codex login`"), ("gemini", "`gemini` and sign in")]
-    {
-        assert_reason(&Replay::new(agent, "", &[stream(&format!("{agent}-nologin"))]).run(), "failed", mend);
+    for (agent, mend) in [
+        ("claude", "`claude auth login`"),
+        ("codex", "`codex login`"),
+        ("gemini", "`gemini` and sign in"),
+    ] {
+        assert_reason(
+            &Replay::new(agent, "", &[stream(&format!("{agent}-nologin"))]).run(),
+            "failed",
+            mend,
+        );
     }
 }
 
@@ -226,37 +311,78 @@ fn unknown_events_and_lines_that_are_not_json_are_ignored() {
 
 #[test]
 fn an_agent_gets_its_own_keys_alone_and_only_its_login_under_a_subscription() {
-    let names = ["ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "OPENAI_API_KEY", "GROQ_API_KEY", "EDITOR"];
+    let names = [
+        "ANTHROPIC_API_KEY",
+        "CLAUDE_CODE_OAUTH_TOKEN",
+        "OPENAI_API_KEY",
+        "GROQ_API_KEY",
+        "EDITOR",
+    ];
     for (agent, billing, given) in [
-        ("claude", "api", "ANTHROPIC_API_KEY CLAUDE_CODE_OAUTH_TOKEN EDITOR"),
+        (
+            "claude",
+            "api",
+            "ANTHROPIC_API_KEY CLAUDE_CODE_OAUTH_TOKEN EDITOR",
+        ),
         ("claude", "subscription", "CLAUDE_CODE_OAUTH_TOKEN EDITOR"),
         ("codex", "api", "OPENAI_API_KEY GROQ_API_KEY EDITOR"),
         ("codex", "subscription", "EDITOR"),
-        ("opencode", "api", "ANTHROPIC_API_KEY OPENAI_API_KEY GROQ_API_KEY EDITOR"),
+        (
+            "opencode",
+            "api",
+            "ANTHROPIC_API_KEY OPENAI_API_KEY GROQ_API_KEY EDITOR",
+        ),
         ("opencode", "subscription", "EDITOR"),
     ] {
-        let mut replay = Replay::new(agent, &format!("billing = '{billing}'"), &["$ exit\n".into()]);
-        replay.write_home(".codex/config.toml", "model_providers.groq.env_key = 'GROQ_API_KEY'");
-        names.iter().for_each(|name| replay.project.set(name, "given"));
+        let mut replay = Replay::new(
+            agent,
+            &format!("billing = '{billing}'"),
+            &["$ exit\n".into()],
+        );
+        replay.write_home(
+            ".codex/config.toml",
+            "model_providers.groq.env_key = 'GROQ_API_KEY'",
+        );
+        names
+            .iter()
+            .for_each(|name| replay.project.set(name, "given"));
         replay.run();
         let heard = replay.heard().concat();
-        let seen: Vec<_> = names.into_iter().filter(|name| heard.contains(&format!("{name}=given"))).collect();
+        let seen: Vec<_> = names
+            .into_iter()
+            .filter(|name| heard.contains(&format!("{name}=given")))
+            .collect();
         assert_eq!(seen.join(" "), given, "{agent} by {billing}");
     }
 }
 
 #[test]
 fn a_subscription_is_held_to_tokens_and_not_to_dollars_and_may_start_by_timer() {
-    let replay =
-        Replay::new("claude", "[budget]\ntask_usd = 0.001\n[approval]\ncountdown_secs = 1", &[lands("claude")]);
-    assert!(replay.ok(&["preview", "../plan.toml"]).contains("A subscription pays for some tasks"));
-    let mut terminal = Terminal::start(&replay.base.command(FANOUT, &["run", "../plan.toml"]), 100, 30);
+    let replay = Replay::new(
+        "claude",
+        "[budget]\ntask_usd = 0.001\n[approval]\ncountdown_secs = 1",
+        &[lands("claude")],
+    );
+    assert!(
+        replay
+            .ok(&["preview", "../plan.toml"])
+            .contains("A subscription pays for some tasks")
+    );
+    let mut terminal = Terminal::start(
+        &replay.base.command(FANOUT, &["run", "../plan.toml"]),
+        100,
+        30,
+    );
     terminal.exit();
     replay.assert_landed(&replay.status());
     assert!(replay.ok(&["status"]).contains("list price"));
 
     let stream = stream("claude-cancel").replace("> \"interrupt\"\n", "");
-    let replay = Replay::new("claude", "[budget]\ntask_tokens = 1000", &[ending_with(&stream, "> \"interrupt\"")]);
+    let replay = Replay::new(
+        "claude",
+        "[budget]\ntask_tokens = 1000",
+        &[ending_with(&stream, "> \"interrupt\"")],
+    );
     assert_reason(&replay.run(), "needs_you", "was passed by 50 tokens");
 }
 
@@ -291,11 +417,23 @@ fn a_permission_that_policy_cannot_settle_waits_for_a_person() {
         ("codex", &codex, "approve", r#""decision":"accept""#),
         ("opencode", &acp, "approve", r#""optionId":"yes""#),
     ] {
-        let replay = Replay::new(agent, "", &[ending_with(&lands(agent), &format!("< {request}\n> {reply}"))]);
+        let replay = Replay::new(
+            agent,
+            "",
+            &[ending_with(
+                &lands(agent),
+                &format!("< {request}\n> {reply}"),
+            )],
+        );
         replay.detach();
-        replay.until("it asks", || replay.status()["tasks"][0]["state"] == "needs_you");
+        replay.until("it asks", || {
+            replay.status()["tasks"][0]["state"] == "needs_you"
+        });
         let request = replay.status()["requests"][0].clone();
-        assert!(request["text"].as_str().unwrap().contains("git push"), "{request}");
+        assert!(
+            request["text"].as_str().unwrap().contains("git push"),
+            "{request}"
+        );
         replay.ok(&[answer, request["id"].as_str().unwrap()]);
         replay.assert_landed(&replay.wait());
     }
@@ -304,31 +442,59 @@ fn a_permission_that_policy_cannot_settle_waits_for_a_person() {
 #[test]
 fn a_permission_too_long_to_show_is_refused_unasked() {
     let params = json!({"command": "x".repeat(4_000)});
-    let request = json!({"id": 9, "method": "item/commandExecution/requestApproval", "params": params});
-    let replay = Replay::new("codex", "", &[ending_with(&lands("codex"), &format!("< {request}\n> decline"))]);
+    let request =
+        json!({"id": 9, "method": "item/commandExecution/requestApproval", "params": params});
+    let replay = Replay::new(
+        "codex",
+        "",
+        &[ending_with(
+            &lands("codex"),
+            &format!("< {request}\n> decline"),
+        )],
+    );
     replay.detach();
-    replay.until("it is refused", || replay.heard().concat().contains("decline"));
+    replay.until("it is refused", || {
+        replay.heard().concat().contains("decline")
+    });
     assert!(replay.log().contains("too long to show") && replay.status()["requests"] == json!([]));
 }
 
 #[test]
 fn a_run_that_ends_at_a_permission_says_how_to_answer_it() {
-    let request =
-        json!({"id": 9, "method": "item/commandExecution/requestApproval", "params": {"command": "git push"}});
-    let replay = Replay::new("codex", "", &[ending_with(&lands("codex"), &format!("< {request}\n> decision"))]);
-    replay.start(&[]).exits(1).says("git push").says("`fanout resume --detach`");
+    let request = json!({"id": 9, "method": "item/commandExecution/requestApproval", "params": {"command": "git push"}});
+    let replay = Replay::new(
+        "codex",
+        "",
+        &[ending_with(
+            &lands("codex"),
+            &format!("< {request}\n> decision"),
+        )],
+    );
+    replay
+        .start(&[])
+        .exits(1)
+        .says("git push")
+        .says("`fanout resume --detach`");
 }
 
 #[test]
 fn edits_through_links_or_outside_the_worktree_are_refused() {
     let ask = |path: &str| {
-        let request = json!({"subtype": "can_use_tool", "tool_name": "Edit", "input": {"file_path": path}});
+        let request =
+            json!({"subtype": "can_use_tool", "tool_name": "Edit", "input": {"file_path": path}});
         format!(
             "< {}\n> \"behavior\":\"deny\"",
             json!({"type": "control_request", "request_id": "r", "request": request})
         )
     };
-    let requests = ["/nowhere/a.txt", "@CWD@/../a.txt", "@CWD@/.git", "@CWD@/link/a.txt"].map(ask).join("\n");
+    let requests = [
+        "/nowhere/a.txt",
+        "@CWD@/../a.txt",
+        "@CWD@/.git",
+        "@CWD@/link/a.txt",
+    ]
+    .map(ask)
+    .join("\n");
     let lines = format!("$ ln -s \"$tape\" link\n{requests}\n$ rm link");
     let replay = Replay::new("claude", "", &[ending_with(&lands("claude"), &lines)]);
     replay.assert_landed(&replay.run());
@@ -340,7 +506,13 @@ fn giving_up_lands_nothing_whatever_the_agent_says_next() {
     let lines = tool_call("give_up", json!({"reason": "Split it in two"}));
     let replay = Replay::new("claude", "", &[ending_with(&lands("claude"), &lines)]);
     let report = replay.run();
-    assert!(report["tasks"][0]["reason"].as_str().unwrap().contains("Split it in two"), "{report}");
+    assert!(
+        report["tasks"][0]["reason"]
+            .as_str()
+            .unwrap()
+            .contains("Split it in two"),
+        "{report}"
+    );
     assert!(!replay.checkout().join("a.txt").exists());
 }
 
@@ -348,30 +520,63 @@ fn giving_up_lands_nothing_whatever_the_agent_says_next() {
 fn an_agent_holds_the_thread_and_its_proposal_lands() {
     let reply = stream("claude-fix")
         .lines()
-        .filter(|line| !line.contains("can_use_tool") && !line.contains("behavior") && !line.starts_with('$'))
+        .filter(|line| {
+            !line.contains("can_use_tool") && !line.contains("behavior") && !line.starts_with('$')
+        })
         .collect::<Vec<_>>()
         .join("\n")
         + "\n";
-    let proposing = ending_with(&reply, &tool_call("propose_tasks", PROPOSAL.parse().unwrap()));
-    let replay = Replay::new("claude", "[profile.hand]\ncommand = 'echo b >a.txt'", &[proposing, reply]);
+    let proposing = ending_with(
+        &reply,
+        &tool_call("propose_tasks", PROPOSAL.parse().unwrap()),
+    );
+    let replay = Replay::new(
+        "claude",
+        "[profile.hand]\ncommand = 'echo b >a.txt'",
+        &[proposing, reply],
+    );
     replay.give("worker", "hand");
     let report = replay.ask("Put the letter b in a.txt");
     replay.assert_landed(&report);
-    let [first, woken] = &replay.heard()[..] else { panic!("{:?}", replay.heard()) };
-    assert!(first.contains("--tools Read,Grep,Glob ") && first.contains("You coordinate"), "{first}");
-    assert!(woken.contains("--resume") && woken.contains("landed"), "{woken}");
+    let [first, woken] = &replay.heard()[..] else {
+        panic!("{:?}", replay.heard())
+    };
+    assert!(
+        first.contains("--tools Read,Grep,Glob ") && first.contains("You coordinate"),
+        "{first}"
+    );
+    assert!(
+        woken.contains("--resume") && woken.contains("landed"),
+        "{woken}"
+    );
 }
 
 #[test]
 fn with_the_sandbox_off_codex_still_gets_no_folder_that_holds_the_checkout() {
     let replay = Replay::new("codex", "", &[lands("codex")]);
-    replay.configure(&format!("agent = 'codex'\n[sandbox]\nmode = 'off'\nwritable = [{:?}]", replay.base.root));
+    replay.configure(&format!(
+        "agent = 'codex'\n[sandbox]\nmode = 'off'\nwritable = [{:?}]",
+        replay.base.root
+    ));
     replay.assert_landed(&replay.run());
     let heard = replay.heard().concat();
-    let start: Value = serde_json::from_str(heard.lines().find(|line| line.contains("thread/start")).unwrap()).unwrap();
-    let roots = start["params"]["config"]["sandbox_workspace_write.writable_roots"].as_array().unwrap();
+    let start: Value = serde_json::from_str(
+        heard
+            .lines()
+            .find(|line| line.contains("thread/start"))
+            .unwrap(),
+    )
+    .unwrap();
+    let roots = start["params"]["config"]["sandbox_workspace_write.writable_roots"]
+        .as_array()
+        .unwrap();
     assert!(roots.contains(&json!(replay.base.notes)), "{roots:?}");
-    assert!(!roots.iter().any(|root| replay.checkout().starts_with(root.as_str().unwrap())), "{roots:?}");
+    assert!(
+        !roots
+            .iter()
+            .any(|root| replay.checkout().starts_with(root.as_str().unwrap())),
+        "{roots:?}"
+    );
 }
 
 #[test]
@@ -384,5 +589,10 @@ fn a_missing_agent_is_named() {
 #[test]
 fn doctor_says_when_an_agent_is_too_old() {
     let replay = Replay::new("codex", "", &["< codex-cli 0.98.0\n".into()]);
-    replay.base.fanout(&["doctor"]).exits(1).says("0.98.0 is older than 0.177.0").says("Upgrade codex.");
+    replay
+        .base
+        .fanout(&["doctor"])
+        .exits(1)
+        .says("0.98.0 is older than 0.177.0")
+        .says("Upgrade codex.");
 }

@@ -22,12 +22,32 @@ pub struct Mcp {
 impl Mcp {
     pub fn start(project: &Project, flags: &[&str]) -> Self {
         let mut command = project.command(FANOUT, &[&["mcp"], flags].concat());
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let (output, (sender, lines)) = (BufReader::new(child.stdout.take().unwrap()), mpsc::channel());
-        std::thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
-        let mut mcp = Self { child, lines, early: Vec::new(), last_id: 0 };
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let (output, (sender, lines)) = (
+            BufReader::new(child.stdout.take().unwrap()),
+            mpsc::channel(),
+        );
+        std::thread::spawn(move || {
+            output
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(line))
+        });
+        let mut mcp = Self {
+            child,
+            lines,
+            early: Vec::new(),
+            last_id: 0,
+        };
         let client = json!({"name": "test", "version": "1"});
-        mcp.request("initialize", json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}));
+        mcp.request(
+            "initialize",
+            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}),
+        );
         mcp.write(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}).to_string());
         mcp
     }
@@ -38,13 +58,21 @@ impl Mcp {
     }
 
     pub fn write(&mut self, line: impl AsRef<[u8]>) {
-        self.child.stdin.as_mut().unwrap().write_all(&[line.as_ref(), b"\n"].concat()).unwrap();
+        self.child
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(&[line.as_ref(), b"\n"].concat())
+            .unwrap();
     }
 
     /// The id comes last, as it does from the TypeScript SDK.
     pub fn send(&mut self, method: &str, params: Value) -> u64 {
         self.last_id += 1;
-        self.write(json!({"method": method, "params": params, "jsonrpc": "2.0", "id": self.last_id}).to_string());
+        self.write(
+            json!({"method": method, "params": params, "jsonrpc": "2.0", "id": self.last_id})
+                .to_string(),
+        );
         self.last_id
     }
 
@@ -54,8 +82,12 @@ impl Mcp {
             if let Some(at) = self.early.iter().position(|message| message["id"] == id) {
                 return self.early.remove(at);
             }
-            let line = self.lines.recv_timeout(PATIENCE).expect("the server gave no response");
-            let message: Value = serde_json::from_str(&line).unwrap_or_else(|_| panic!("not protocol: {line}"));
+            let line = self
+                .lines
+                .recv_timeout(PATIENCE)
+                .expect("the server gave no response");
+            let message: Value =
+                serde_json::from_str(&line).unwrap_or_else(|_| panic!("not protocol: {line}"));
             assert_eq!(message["jsonrpc"], "2.0");
             self.early.push(message);
         }
@@ -85,7 +117,10 @@ impl Mcp {
     pub fn text(&mut self, id: u64, is_error: bool) -> String {
         let response = self.response(id);
         assert_eq!(response["result"]["isError"], is_error, "{response}");
-        response["result"]["content"][0]["text"].as_str().unwrap().to_owned()
+        response["result"]["content"][0]["text"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     #[track_caller]
@@ -128,7 +163,10 @@ impl Drop for Mcp {
 /// A task that runs `first`, then writes `ID.txt`, and has a check.
 pub fn script(id: &str, first: &str) -> Value {
     let file = format!("{id}.txt");
-    let (run, verify) = (format!("{first}; echo {id} > {file}"), format!("test -s {file}"));
+    let (run, verify) = (
+        format!("{first}; echo {id} > {file}"),
+        format!("test -s {file}"),
+    );
     json!({"id": id, "goal": format!("Write {file}"), "write": [file], "run": run, "verify": [verify]})
 }
 

@@ -30,10 +30,17 @@ impl ModelServer {
     /// `script` runs on each connection's own thread.
     pub fn start(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { address: listener.local_addr().unwrap(), log: Arc::default() };
+        let server = Self {
+            address: listener.local_addr().unwrap(),
+            log: Arc::default(),
+        };
         let (log, script) = (server.log.clone(), Arc::new(script));
         std::thread::spawn(move || {
-            for stream in listener.incoming().flatten().take_while(|_| !log.closed.load(Ordering::SeqCst)) {
+            for stream in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| !log.closed.load(Ordering::SeqCst))
+            {
                 let (log, script) = (log.clone(), script.clone());
                 std::thread::spawn(move || serve(stream, &log, &*script));
             }
@@ -49,7 +56,10 @@ impl ModelServer {
     /// A user config with this server as provider `local`, and a profile for each role, whose model has its name.
     /// Tokens cost $1 a million in, $5 out, $0.10 from the cache and $1.25 into it.
     pub fn config(&self, api: &str, roles: &[&str]) -> String {
-        let mut config = format!("[provider.local]\napi = \"{api}\"\nbase_url = \"{}\"\n[roles]\n", self.url());
+        let mut config = format!(
+            "[provider.local]\napi = \"{api}\"\nbase_url = \"{}\"\n[roles]\n",
+            self.url()
+        );
         config.extend(roles.iter().map(|role| format!("{role} = \"{role}\"\n")));
         config.extend(roles.iter().map(|role| Self::profile(role)));
         config
@@ -66,15 +76,28 @@ impl ModelServer {
     }
 
     pub fn requests_to(&self, model: &str) -> Vec<Request> {
-        self.requests().into_iter().filter(|request| request.model == model).collect()
+        self.requests()
+            .into_iter()
+            .filter(|request| request.model == model)
+            .collect()
     }
 
     /// Blocks until `count` requests that `wanted` accepts have come, and gives the last of them.
     #[track_caller]
     pub fn wait_for(&self, count: usize, wanted: impl Fn(&Request) -> bool) -> Request {
-        let find = |requests: &[Request]| requests.iter().filter(|request| wanted(request)).nth(count - 1).cloned();
+        let find = |requests: &[Request]| {
+            requests
+                .iter()
+                .filter(|request| wanted(request))
+                .nth(count - 1)
+                .cloned()
+        };
         let requests = self.log.requests.lock().unwrap();
-        let (requests, _) = self.log.changed.wait_timeout_while(requests, PATIENCE, |all| find(all).is_none()).unwrap();
+        let (requests, _) = self
+            .log
+            .changed
+            .wait_timeout_while(requests, PATIENCE, |all| find(all).is_none())
+            .unwrap();
         let found = find(&requests);
         drop(requests);
         found.expect("the awaited model request never came")
@@ -82,12 +105,17 @@ impl ModelServer {
 
     /// The sum over the replies that were sent whole.
     pub fn billed(&self) -> Bill {
-        self.log.bills.lock().unwrap().iter().fold(Bill::default(), |sum, bill| Bill {
-            input: sum.input + bill.input,
-            cache_read: sum.cache_read + bill.cache_read,
-            cache_write: sum.cache_write + bill.cache_write,
-            output: sum.output + bill.output,
-        })
+        self.log
+            .bills
+            .lock()
+            .unwrap()
+            .iter()
+            .fold(Bill::default(), |sum, bill| Bill {
+                input: sum.input + bill.input,
+                cache_read: sum.cache_read + bill.cache_read,
+                cache_write: sum.cache_write + bill.cache_write,
+                output: sum.output + bill.output,
+            })
     }
 }
 
@@ -141,15 +169,29 @@ impl Request {
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+        self.headers
+            .iter()
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value.as_str())
     }
 
     fn read(stream: &TcpStream) -> Option<Self> {
         let mut reader = BufReader::new(stream);
-        let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let head: Vec<_> = reader
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
         let headers = head.iter().filter_map(|line| line.split_once(": "));
-        let headers = headers.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
-        let mut request = Self { path: head.first()?.split(' ').nth(1)?.into(), headers, ..Self::default() };
+        let headers = headers
+            .map(|(name, value)| (name.to_lowercase(), value.to_owned()))
+            .collect();
+        let mut request = Self {
+            path: head.first()?.split(' ').nth(1)?.into(),
+            headers,
+            ..Self::default()
+        };
         let mut bytes = vec![0; request.header("content-length")?.parse().ok()?];
         reader.read_exact(&mut bytes).ok()?;
         let body: Value = serde_json::from_slice(&bytes).ok()?;
@@ -157,7 +199,9 @@ impl Request {
         request.model = text_of(&body["model"]);
         request.system = text_of(&body["system"]) + &text_of(&body["instructions"]);
         request.tools = list(&body["tools"]).flat_map(tool_names).collect();
-        for part in list(&body["contents"]).filter(|turn| turn["role"] == "user").flat_map(|turn| list(&turn["parts"]))
+        for part in list(&body["contents"])
+            .filter(|turn| turn["role"] == "user")
+            .flat_map(|turn| list(&turn["parts"]))
         {
             match part.get("functionResponse") {
                 Some(result) => request.add(true, &result["response"].to_string().into()),
@@ -170,12 +214,16 @@ impl Request {
             match (message["role"].as_str(), &message["content"]) {
                 (Some("system"), content) => request.system += &text_of(content),
                 (Some("tool"), content) => request.add(true, content),
-                (Some("user"), Value::Array(blocks)) => blocks.iter().for_each(|block| match block.get("content") {
-                    Some(result) => request.add(true, result),
-                    None => request.add(false, &block["text"]),
-                }),
+                (Some("user"), Value::Array(blocks)) => {
+                    blocks.iter().for_each(|block| match block.get("content") {
+                        Some(result) => request.add(true, result),
+                        None => request.add(false, &block["text"]),
+                    })
+                }
                 (Some("user"), content) => request.add(false, content),
-                _ if text_of(&message["type"]).ends_with("_call_output") => request.add(true, &message["output"]),
+                _ if text_of(&message["type"]).ends_with("_call_output") => {
+                    request.add(true, &message["output"])
+                }
                 _ => request.step += usize::from(!replying),
             }
             replying = request.inputs.len() == before && message["role"] != "system";
@@ -184,7 +232,12 @@ impl Request {
     }
 
     fn add(&mut self, result: bool, content: &Value) {
-        if result { &mut self.results } else { &mut self.said }.push(text_of(content));
+        if result {
+            &mut self.results
+        } else {
+            &mut self.said
+        }
+        .push(text_of(content));
         self.inputs.push(text_of(content));
     }
 }
@@ -198,13 +251,23 @@ fn tool_names(tool: &Value) -> Vec<String> {
     let name = text_of(&tool.get("function").unwrap_or(tool)["name"]);
     match (tool.get("functionDeclarations"), tool.get("tools")) {
         (Some(declared), _) => list(declared).flat_map(tool_names).collect(),
-        (_, Some(inner)) => list(inner).flat_map(tool_names).map(|inner| format!("{name}.{inner}")).collect(),
+        (_, Some(inner)) => list(inner)
+            .flat_map(tool_names)
+            .map(|inner| format!("{name}.{inner}"))
+            .collect(),
         _ => vec![name],
     }
 }
 
 fn text_of(content: &Value) -> String {
-    content.as_str().map_or_else(|| list(content).filter_map(|part| part["text"].as_str()).collect(), str::to_owned)
+    content.as_str().map_or_else(
+        || {
+            list(content)
+                .filter_map(|part| part["text"].as_str())
+                .collect()
+        },
+        str::to_owned,
+    )
 }
 
 /// Keeps a reply back until the test lets it go.
@@ -218,7 +281,11 @@ impl Hold {
     }
 
     fn wait(&self) {
-        drop(self.0.1.wait_timeout_while(self.0.0.lock().unwrap(), PATIENCE, |released| !*released));
+        drop(
+            self.0
+                .1
+                .wait_timeout_while(self.0.0.lock().unwrap(), PATIENCE, |released| !*released),
+        );
     }
 }
 
@@ -238,7 +305,10 @@ pub struct Reply {
 
 impl Reply {
     pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     pub fn call(tool: &str, arguments: Value) -> Self {
@@ -250,37 +320,60 @@ impl Reply {
     }
 
     pub fn status(status: u16, body: impl ToString) -> Self {
-        Self { status: Some((status, body.to_string())), ..Self::default() }
+        Self {
+            status: Some((status, body.to_string())),
+            ..Self::default()
+        }
     }
 
     /// One more call in the same reply. A string is sent as it is, so it can be malformed JSON.
     pub fn and(mut self, tool: &str, arguments: Value) -> Self {
-        self.calls.push((tool.into(), arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned)));
+        self.calls.push((
+            tool.into(),
+            arguments
+                .as_str()
+                .map_or_else(|| arguments.to_string(), str::to_owned),
+        ));
         self
     }
 
     pub fn header(self, name: &str, value: &str) -> Self {
-        Self { headers: format!("{}{name}: {value}\r\n", self.headers), ..self }
+        Self {
+            headers: format!("{}{name}: {value}\r\n", self.headers),
+            ..self
+        }
     }
 
     /// Starts with a reasoning block that has this signature.
     pub fn thinking(self, signature: &str) -> Self {
-        Self { thought: Some(signature.into()), ..self }
+        Self {
+            thought: Some(signature.into()),
+            ..self
+        }
     }
 
     /// In place of a token for every four bytes.
     pub fn billing(self, bill: Bill) -> Self {
-        Self { bill: Some(bill), ..self }
+        Self {
+            bill: Some(bill),
+            ..self
+        }
     }
 
     /// Reports a cost in dollars, as OpenRouter does.
     pub fn costing(self, usd: f64) -> Self {
-        Self { cost: Some(usd), ..self }
+        Self {
+            cost: Some(usd),
+            ..self
+        }
     }
 
     /// Ends as when the output limit is reached.
     pub fn at_limit(self) -> Self {
-        Self { at_limit: true, ..self }
+        Self {
+            at_limit: true,
+            ..self
+        }
     }
 
     /// Closes the connection before the closing events.
@@ -290,7 +383,10 @@ impl Reply {
 
     /// Sends the content, but the closing events only once `hold` is released.
     pub fn held(self, hold: &Hold) -> Self {
-        Self { hold: Some(hold.clone()), ..self }
+        Self {
+            hold: Some(hold.clone()),
+            ..self
+        }
     }
 }
 
@@ -299,19 +395,39 @@ fn serve(mut stream: TcpStream, log: &Log, script: &dyn Fn(&Request) -> Reply) -
     log.requests.lock().unwrap().push(request.clone());
     log.changed.notify_all();
     let reply = script(&request);
-    let (status, kind) =
-        reply.status.as_ref().map_or((200, "text/event-stream"), |(code, _)| (*code, "application/json"));
-    let head = format!("HTTP/1.1 {status} X\r\ncontent-type: {kind}\r\nconnection: close\r\n{}\r\n", reply.headers);
+    let (status, kind) = reply
+        .status
+        .as_ref()
+        .map_or((200, "text/event-stream"), |(code, _)| {
+            (*code, "application/json")
+        });
+    let head = format!(
+        "HTTP/1.1 {status} X\r\ncontent-type: {kind}\r\nconnection: close\r\n{}\r\n",
+        reply.headers
+    );
     stream.write_all(head.as_bytes()).ok()?;
     if let Some((_, body)) = &reply.status {
         return stream.write_all(body.as_bytes()).ok();
     }
-    let written = reply.text.len() + reply.calls.iter().map(|(_, arguments)| arguments.len()).sum::<usize>();
-    let (input, output) = (request.body.to_string().len() as u64 / 4, written as u64 / 4 + 1);
-    let bill = reply.bill.unwrap_or(Bill { input, output, ..Bill::default() });
+    let written = reply.text.len()
+        + reply
+            .calls
+            .iter()
+            .map(|(_, arguments)| arguments.len())
+            .sum::<usize>();
+    let (input, output) = (
+        request.body.to_string().len() as u64 / 4,
+        written as u64 / 4 + 1,
+    );
+    let bill = reply.bill.unwrap_or(Bill {
+        input,
+        output,
+        ..Bill::default()
+    });
     let calls = reply.calls.iter().enumerate();
-    let calls: Vec<_> =
-        calls.map(|(n, (name, json))| (format!("call_{}_{n}", request.step), &**name, &**json)).collect();
+    let calls: Vec<_> = calls
+        .map(|(n, (name, json))| (format!("call_{}_{n}", request.step), &**name, &**json))
+        .collect();
     let [content, closing] = match request.path.split('?').next()?.rsplit(['/', ':']).next() {
         Some("messages") => anthropic(&request, &reply, &calls, bill),
         Some("responses") => responses(&request, &reply, &calls, bill),
@@ -337,20 +453,29 @@ fn serve(mut stream: TcpStream, log: &Log, script: &dyn Fn(&Request) -> Reply) -
 type Call<'a> = (String, &'a str, &'a str);
 
 fn halves(text: &str) -> [&str; 2] {
-    text.split_at(text.floor_char_boundary(text.len() / 2)).into()
+    text.split_at(text.floor_char_boundary(text.len() / 2))
+        .into()
 }
 
 fn chat(reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
-    let thought =
-        reply.thought.iter().map(|data| json!({"reasoning_details": [{"type": "reasoning.encrypted", "data": data}]}));
-    let mut deltas: Vec<_> = thought.chain(halves(&reply.text).map(|half| json!({"content": half}))).collect();
+    let thought = reply
+        .thought
+        .iter()
+        .map(|data| json!({"reasoning_details": [{"type": "reasoning.encrypted", "data": data}]}));
+    let mut deltas: Vec<_> = thought
+        .chain(halves(&reply.text).map(|half| json!({"content": half})))
+        .collect();
     for (index, (id, name, arguments)) in calls.iter().enumerate() {
         let [first, rest] = halves(arguments);
         deltas
             .push(json!({"tool_calls": [{"index": index, "id": id, "function": {"name": name, "arguments": first}}]}));
         deltas.push(json!({"tool_calls": [{"index": index, "function": {"arguments": rest}}]}));
     }
-    let reason = if reply.at_limit { "length" } else { ["tool_calls", "stop"][usize::from(calls.is_empty())] };
+    let reason = if reply.at_limit {
+        "length"
+    } else {
+        ["tool_calls", "stop"][usize::from(calls.is_empty())]
+    };
     let usage = json!({
         "prompt_tokens": bill.input + bill.cache_read + bill.cache_write,
         "prompt_tokens_details": {"cached_tokens": bill.cache_read, "cache_write_tokens": bill.cache_write},
@@ -359,25 +484,38 @@ fn chat(reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
     });
     let finish = json!({"choices": [{"delta": {}, "finish_reason": reason}]});
     [
-        deltas.into_iter().map(|delta| json!({"choices": [{"index": 0, "delta": delta}]})).collect(),
-        vec![finish, json!({"choices": [], "usage": usage}), json!("[DONE]")],
+        deltas
+            .into_iter()
+            .map(|delta| json!({"choices": [{"index": 0, "delta": delta}]}))
+            .collect(),
+        vec![
+            finish,
+            json!({"choices": [], "usage": usage}),
+            json!("[DONE]"),
+        ],
     ]
 }
 
 fn responses(request: &Request, reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
     let done = |item| json!({"type": "response.output_item.done", "item": item});
-    let thought = |data| done(json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": data}));
+    let thought = |data| {
+        done(json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": data}))
+    };
     let mut events: Vec<_> = reply.thought.iter().map(thought).collect();
     if !reply.text.is_empty() {
         let item = json!({"type": "message", "role": "assistant", "content": []});
         events.push(json!({"type": "response.output_item.added", "item": item}));
-        events.extend(halves(&reply.text).map(|half| json!({"type": "response.output_text.delta", "delta": half})));
+        events.extend(
+            halves(&reply.text)
+                .map(|half| json!({"type": "response.output_text.delta", "delta": half})),
+        );
         let content = json!([{"type": "output_text", "text": reply.text}]);
         events.push(done(json!({"type": "message", "role": "assistant", "phase": "commentary", "content": content})));
     }
     for (id, name, arguments) in calls {
         events.push(json!({"type": "response.function_call_arguments.delta", "delta": arguments}));
-        let free_text = list(&request.body["tools"]).any(|tool| tool["type"] == "custom" && tool["name"] == *name);
+        let free_text = list(&request.body["tools"])
+            .any(|tool| tool["type"] == "custom" && tool["name"] == *name);
         events.push(done(match name.split_once('.') {
             _ if free_text => json!({"type": "custom_tool_call", "call_id": id, "name": name, "input": arguments}),
             Some((space, name)) => json!({"type": "function_call", "call_id": id, "namespace": space, "name": name, "arguments": arguments}),
@@ -390,8 +528,17 @@ fn responses(request: &Request, reply: &Reply, calls: &[Call], bill: Bill) -> [V
         "output_tokens": bill.output,
         "total_tokens": bill.input + bill.cache_read + bill.cache_write + bill.output,
     });
-    let kind = if reply.at_limit { "response.incomplete" } else { "response.completed" };
-    [events, vec![json!({"type": kind, "response": {"id": format!("resp_{}", request.step), "usage": usage}})]]
+    let kind = if reply.at_limit {
+        "response.incomplete"
+    } else {
+        "response.completed"
+    };
+    [
+        events,
+        vec![
+            json!({"type": kind, "response": {"id": format!("resp_{}", request.step), "usage": usage}}),
+        ],
+    ]
 }
 
 fn anthropic(request: &Request, reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
@@ -408,8 +555,12 @@ fn anthropic(request: &Request, reply: &Reply, calls: &[Call], bill: Bill) -> [V
         blocks.push((json!({"type": "text", "text": ""}), deltas));
     }
     for (id, name, arguments) in calls {
-        let deltas = halves(arguments).map(|half| json!({"type": "input_json_delta", "partial_json": half}));
-        blocks.push((json!({"type": "tool_use", "id": id, "name": name, "input": {}}), deltas));
+        let deltas =
+            halves(arguments).map(|half| json!({"type": "input_json_delta", "partial_json": half}));
+        blocks.push((
+            json!({"type": "tool_use", "id": id, "name": name, "input": {}}),
+            deltas,
+        ));
     }
     let usage = json!({
         "input_tokens": bill.input,
@@ -422,12 +573,19 @@ fn anthropic(request: &Request, reply: &Reply, calls: &[Call], bill: Bill) -> [V
     let mut events = vec![json!({"type": "message_start", "message": message})];
     for (index, (block, deltas)) in blocks.into_iter().enumerate() {
         events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
-        events.extend(deltas.map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
+        events.extend(
+            deltas.map(
+                |delta| json!({"type": "content_block_delta", "index": index, "delta": delta}),
+            ),
+        );
         events.push(json!({"type": "content_block_stop", "index": index}));
     }
-    let reason = if reply.at_limit { "max_tokens" } else { ["tool_use", "end_turn"][usize::from(calls.is_empty())] };
-    let last =
-        json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": bill.output}});
+    let reason = if reply.at_limit {
+        "max_tokens"
+    } else {
+        ["tool_use", "end_turn"][usize::from(calls.is_empty())]
+    };
+    let last = json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": bill.output}});
     [events, vec![last, json!({"type": "message_stop"})]]
 }
 
@@ -445,5 +603,8 @@ fn google(reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
         "totalTokenCount": bill.input + bill.cache_read + bill.output,
     });
     let candidate = json!({"content": {"role": "model", "parts": parts}, "finishReason": "STOP"});
-    [Vec::new(), vec![json!({"candidates": [candidate], "usageMetadata": usage})]]
+    [
+        Vec::new(),
+        vec![json!({"candidates": [candidate], "usageMetadata": usage})],
+    ]
 }

@@ -15,8 +15,13 @@ use serde_json::Value;
 
 pub const FANOUT: &str = env!("CARGO_BIN_EXE_fanout");
 /// Only a failing test waits this long. On a busy machine, a real agent takes a minute to start.
-static PATIENCE: LazyLock<Duration> =
-    LazyLock::new(|| Duration::from_secs(if std::env::var_os("FANOUT_AGENTS_TESTED").is_some() { 300 } else { 90 }));
+static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
+    Duration::from_secs(if std::env::var_os("FANOUT_AGENTS_TESTED").is_some() {
+        300
+    } else {
+        90
+    })
+});
 const GIT_CONFIG: &str = "[user]\nname = Test User\nemail = test@example.com\n[init]\ndefaultBranch = main\n\
                           [gc]\nauto = 0\n[maintenance]\nauto = false\n";
 
@@ -25,11 +30,21 @@ static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
     let tools = Path::new(env!("CARGO_TARGET_TMPDIR")).join("tools");
     fs::create_dir_all(&tools).unwrap();
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let git = std::env::split_paths(&path).map(|folder| folder.join("git")).find(|git| git.is_file());
-    let system = ["/usr/bin", "/bin"].into_iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
+    let git = std::env::split_paths(&path)
+        .map(|folder| folder.join("git"))
+        .find(|git| git.is_file());
+    let system = ["/usr/bin", "/bin"]
+        .into_iter()
+        .flat_map(fs::read_dir)
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
     for program in git.into_iter().chain(system) {
         let name = program.file_name().unwrap();
-        if !["claude", "codex", "opencode", "kilo", "gemini", "rtk", "gh"].iter().any(|agent| name == *agent) {
+        if !["claude", "codex", "opencode", "kilo", "gemini", "rtk", "gh"]
+            .iter()
+            .any(|agent| name == *agent)
+        {
             let _ = symlink(&program, tools.join(name));
         }
     }
@@ -69,7 +84,14 @@ impl Project {
     /// A plain `git clone` of this repository, with a home of its own.
     pub fn cloned(from: &Path) -> Self {
         let project = Self::no_repository();
-        project.git(&["clone", "-q", "--no-local", "--template=", from.to_str().unwrap(), "."]);
+        project.git(&[
+            "clone",
+            "-q",
+            "--no-local",
+            "--template=",
+            from.to_str().unwrap(),
+            ".",
+        ]);
         project
     }
 
@@ -84,10 +106,17 @@ impl Project {
 
     /// An empty folder, to `git init` or `git clone … .` in.
     pub fn no_repository() -> Self {
-        let folder = tempfile::Builder::new().prefix("fanout-").tempdir().unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix("fanout-")
+            .tempdir()
+            .unwrap();
         let root = folder.path().canonicalize().unwrap();
         // The sandbox lets commands write to package caches.
-        let (path, home, notes) = (root.join("repo"), root.join("home"), root.join("home/.cache/pip"));
+        let (path, home, notes) = (
+            root.join("repo"),
+            root.join("home"),
+            root.join("home/.cache/pip"),
+        );
         for folder in [&path, &notes, &root.join("bin"), &root.join("tmp")] {
             fs::create_dir_all(folder).unwrap();
         }
@@ -95,7 +124,10 @@ impl Project {
         symlink(FANOUT, root.join("bin/fanout")).unwrap();
         let shown = |path: &Path| path.display().to_string();
         let env = [
-            ("PATH", format!("{}/bin:{}", root.display(), TOOLS.display())),
+            (
+                "PATH",
+                format!("{}/bin:{}", root.display(), TOOLS.display()),
+            ),
             ("HOME", shown(&home)),
             ("TMPDIR", shown(&root.join("tmp"))),
             ("NOTES", shown(&notes)),
@@ -104,7 +136,14 @@ impl Project {
             ("LANG", "C.UTF-8".into()),
             ("TZ", "UTC".into()),
         ];
-        Self { root, path, home, notes, env: env.map(|(name, value)| (name.into(), value)).into(), _folder: folder }
+        Self {
+            root,
+            path,
+            home,
+            notes,
+            env: env.map(|(name, value)| (name.into(), value)).into(),
+            _folder: folder,
+        }
     }
 
     /// Writes a file, by a path that is absolute or from the checkout, and makes its folders.
@@ -128,7 +167,11 @@ impl Project {
 
     /// The lines that commands have added to `$NOTES/name`.
     pub fn noted(&self, name: &str) -> Vec<String> {
-        fs::read_to_string(self.notes.join(name)).unwrap_or_default().lines().map(String::from).collect()
+        fs::read_to_string(self.notes.join(name))
+            .unwrap_or_default()
+            .lines()
+            .map(String::from)
+            .collect()
     }
 
     /// Lets every command go on that waits in `latch(name)`.
@@ -139,7 +182,9 @@ impl Project {
     /// Blocks until a command waits in `latch(name)`.
     #[track_caller]
     pub fn wait_at(&self, name: &str) {
-        wait_until(&format!("a command at latch {name}"), || self.notes.join(format!("{name}.reached")).exists());
+        wait_until(&format!("a command at latch {name}"), || {
+            self.notes.join(format!("{name}.reached")).exists()
+        });
     }
 
     pub fn user_config(&self, text: &str) {
@@ -154,11 +199,25 @@ impl Project {
 
     /// Writes these files and commits them, and nothing else. Gives the commit.
     pub fn commit(&self, files: &[(&str, &str)]) -> String {
-        files.iter().for_each(|(path, content)| self.write(path, content));
+        files
+            .iter()
+            .for_each(|(path, content)| self.write(path, content));
         let paths: Vec<_> = files.iter().map(|(path, _)| *path).collect();
         self.git(&[&["--literal-pathspecs", "add", "-f", "--"], &paths[..]].concat());
         self.git(
-            &[&["--literal-pathspecs", "commit", "-q", "--allow-empty", "-m", "Add files", "--"], &paths[..]].concat(),
+            &[
+                &[
+                    "--literal-pathspecs",
+                    "commit",
+                    "-q",
+                    "--allow-empty",
+                    "-m",
+                    "Add files",
+                    "--",
+                ],
+                &paths[..],
+            ]
+            .concat(),
         );
         self.git(&["rev-parse", "HEAD"])
     }
@@ -166,14 +225,24 @@ impl Project {
     /// Any program, in the checkout and the project's environment.
     pub fn command(&self, program: &str, args: &[&str]) -> Command {
         let mut command = Command::new(program);
-        command.args(args).current_dir(&self.path).env_clear().envs(&self.env).stdin(Stdio::null());
+        command
+            .args(args)
+            .current_dir(&self.path)
+            .env_clear()
+            .envs(&self.env)
+            .stdin(Stdio::null());
         command
     }
 
     /// Must succeed. Gives its output, less the white space at its end.
     #[track_caller]
     pub fn git(&self, args: &[&str]) -> String {
-        Running::start(self.command("git", args)).wait().ok().stdout.trim_end().to_owned()
+        Running::start(self.command("git", args))
+            .wait()
+            .ok()
+            .stdout
+            .trim_end()
+            .to_owned()
     }
 
     pub fn sh(&self, script: &str) -> Ran {
@@ -186,7 +255,9 @@ impl Project {
 
     pub fn fanout_with_input(&self, args: &[&str], input: &str) -> Ran {
         let (mut command, mut file) = (self.command(FANOUT, args), tempfile::tempfile().unwrap());
-        file.write_all(input.as_bytes()).and_then(|()| file.rewind()).unwrap();
+        file.write_all(input.as_bytes())
+            .and_then(|()| file.rewind())
+            .unwrap();
         command.stdin(file);
         Running::start(command).wait()
     }
@@ -218,27 +289,47 @@ impl Project {
     /// Blocks until `status` shows the task in this state, and gives the task.
     #[track_caller]
     pub fn wait_for(&self, id: &str, state: &str) -> Value {
-        let find = |status: &Ran| status.tasks().into_iter().rfind(|task| task["id"] == id && task["state"] == state);
-        poll(|| find(&self.status())).unwrap_or_else(|| panic!("{id} never became {state}\n{}", self.status()))
+        let find = |status: &Ran| {
+            status
+                .tasks()
+                .into_iter()
+                .rfind(|task| task["id"] == id && task["state"] == state)
+        };
+        poll(|| find(&self.status()))
+            .unwrap_or_else(|| panic!("{id} never became {state}\n{}", self.status()))
     }
 
     /// The ids in the branch's `Fanout-Task` trailers, oldest first.
     pub fn slices(&self, branch: &str) -> Vec<String> {
-        let log = self.git(&["log", "--reverse", "--format=%(trailers:key=Fanout-Task,valueonly)", branch, "--"]);
+        let log = self.git(&[
+            "log",
+            "--reverse",
+            "--format=%(trailers:key=Fanout-Task,valueonly)",
+            branch,
+            "--",
+        ]);
         log.split_whitespace().map(String::from).collect()
     }
 
     /// The file as each commit of unlanded work has it.
     pub fn saved(&self, path: &str) -> Vec<String> {
         let commits = self.git(&["for-each-ref", "--format=%(objectname)", "refs/fanout/work"]);
-        let shown = commits.lines().map(|commit| self.sh(&format!("git show {commit}:{path}")));
-        shown.filter(|shown| shown.code == 0).map(|shown| shown.stdout).collect()
+        let shown = commits
+            .lines()
+            .map(|commit| self.sh(&format!("git show {commit}:{path}")));
+        shown
+            .filter(|shown| shown.code == 0)
+            .map(|shown| shown.stdout)
+            .collect()
     }
 
     /// The worktrees that git knows of in fanout's pool.
     pub fn pool(&self) -> Vec<PathBuf> {
         let listed = self.git(&["worktree", "list", "--porcelain"]);
-        let paths = listed.lines().filter_map(|line| line.strip_prefix("worktree ")).map(PathBuf::from);
+        let paths = listed
+            .lines()
+            .filter_map(|line| line.strip_prefix("worktree "))
+            .map(PathBuf::from);
         paths.filter(|path| path.starts_with(&self.home)).collect()
     }
 
@@ -247,16 +338,29 @@ impl Project {
         let folder = self.engine_folder()?;
         let greeting = || {
             let mut line = String::new();
-            BufReader::new(UnixStream::connect(folder.join("socket")).ok()?).read_line(&mut line).ok()?;
-            serde_json::from_str::<Value>(&line).ok()?["pid"].as_i64().map(|pid| pid as i32)
+            BufReader::new(UnixStream::connect(folder.join("socket")).ok()?)
+                .read_line(&mut line)
+                .ok()?;
+            serde_json::from_str::<Value>(&line).ok()?["pid"]
+                .as_i64()
+                .map(|pid| pid as i32)
         };
-        poll(|| if is_locked(&folder) { greeting().map(Some) } else { Some(None) }).flatten()
+        poll(|| {
+            if is_locked(&folder) {
+                greeting().map(Some)
+            } else {
+                Some(None)
+            }
+        })
+        .flatten()
     }
 
     #[track_caller]
     pub fn wait_for_no_engine(&self) {
         let folder = self.engine_folder();
-        wait_until("the engine's end", || folder.as_deref().is_none_or(|folder| !is_locked(folder)));
+        wait_until("the engine's end", || {
+            folder.as_deref().is_none_or(|folder| !is_locked(folder))
+        });
     }
 
     /// Ends the engine as a crash would.
@@ -267,15 +371,23 @@ impl Project {
     }
 
     fn engine_folder(&self) -> Option<PathBuf> {
-        let common = self.command("git", &["rev-parse", "--git-common-dir"]).output().ok()?;
-        let common = String::from_utf8(common.stdout).ok().filter(|path| !path.is_empty())?;
+        let common = self
+            .command("git", &["rev-parse", "--git-common-dir"])
+            .output()
+            .ok()?;
+        let common = String::from_utf8(common.stdout)
+            .ok()
+            .filter(|path| !path.is_empty())?;
         Some(self.path.join(common.trim_end()).join("fanout"))
     }
 }
 
 impl Drop for Project {
     fn drop(&mut self) {
-        let Some((engine, folder)) = self.engine().and_then(|engine| Some((engine, self.engine_folder()?))) else {
+        let Some((engine, folder)) = self
+            .engine()
+            .and_then(|engine| Some((engine, self.engine_folder()?)))
+        else {
             return;
         };
         signal(engine, libc::SIGTERM);
@@ -292,7 +404,10 @@ pub fn latch(name: &str) -> String {
 
 /// A `[[task]]` table whose work is a command. Keys written after it belong to it.
 pub fn task(id: &str, write: &str, run: &str) -> String {
-    format!("[[task]]\nid = '{id}'\ngoal = 'Do {id}'\nwrite = '{write}'\nrun = {}\n", Value::from(run))
+    format!(
+        "[[task]]\nid = '{id}'\ngoal = 'Do {id}'\nwrite = '{write}'\nrun = {}\n",
+        Value::from(run)
+    )
 }
 
 /// A plan of these tasks, with one check for all of them.
@@ -307,7 +422,10 @@ pub fn adds(id: &str) -> String {
 
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
-    assert!(poll(|| holds().then_some(())).is_some(), "waited in vain for {what}");
+    assert!(
+        poll(|| holds().then_some(())).is_some(),
+        "waited in vain for {what}"
+    );
 }
 
 pub fn signal(pid: i32, signal: i32) {
@@ -322,7 +440,9 @@ fn poll<T>(mut find: impl FnMut() -> Option<T>) -> Option<T> {
             None if started.elapsed() < *PATIENCE => {}
             found => return found,
         }
-        std::thread::sleep((started.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(100)));
+        std::thread::sleep(
+            (started.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(100)),
+        );
     }
 }
 
@@ -339,7 +459,11 @@ pub struct Running {
 impl Running {
     pub fn start(mut command: Command) -> Self {
         let output = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
-        let child = command.stdout(output[0].reopen().unwrap()).stderr(output[1].reopen().unwrap()).spawn().unwrap();
+        let child = command
+            .stdout(output[0].reopen().unwrap())
+            .stderr(output[1].reopen().unwrap())
+            .spawn()
+            .unwrap();
         Self { child, output }
     }
 
@@ -351,7 +475,11 @@ impl Running {
     #[track_caller]
     pub fn wait_to_say(&self, text: &str) {
         let said = poll(|| self.so_far(-1).text().contains(text).then_some(()));
-        assert!(said.is_some(), "it never said {text:?}\n{}", self.so_far(-1));
+        assert!(
+            said.is_some(),
+            "it never said {text:?}\n{}",
+            self.so_far(-1)
+        );
     }
 
     #[track_caller]
@@ -368,7 +496,11 @@ impl Running {
             file.reopen().unwrap().read_to_end(&mut bytes).unwrap();
             String::from_utf8_lossy(&bytes).into_owned()
         });
-        Ran { code, stdout, stderr }
+        Ran {
+            code,
+            stdout,
+            stderr,
+        }
     }
 }
 
@@ -412,7 +544,8 @@ impl Ran {
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|cause| panic!("no JSON document: {cause}\n{self}"))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|cause| panic!("no JSON document: {cause}\n{self}"))
     }
 
     #[track_caller]
@@ -423,32 +556,59 @@ impl Ran {
     /// The newest task with this id.
     #[track_caller]
     pub fn task(&self, id: &str) -> Value {
-        self.tasks().into_iter().rfind(|task| task["id"] == id).unwrap_or_else(|| panic!("no task {id}\n{self}"))
+        self.tasks()
+            .into_iter()
+            .rfind(|task| task["id"] == id)
+            .unwrap_or_else(|| panic!("no task {id}\n{self}"))
     }
 
     #[track_caller]
     pub fn reason(&self, id: &str) -> String {
-        self.task(id)["reason"].as_str().unwrap_or_default().to_owned()
+        self.task(id)["reason"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned()
     }
 
     /// Every task as `id state`, in order and joined by commas.
     #[track_caller]
     pub fn states(&self) -> String {
-        let state = |task: &Value| format!("{} {}", task["id"].as_str().unwrap(), task["state"].as_str().unwrap());
-        self.tasks().iter().map(state).collect::<Vec<_>>().join(", ")
+        let state = |task: &Value| {
+            format!(
+                "{} {}",
+                task["id"].as_str().unwrap(),
+                task["state"].as_str().unwrap()
+            )
+        };
+        self.tasks()
+            .iter()
+            .map(state)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     /// The id of the first pending request of this kind.
     #[track_caller]
     pub fn request(&self, kind: &str) -> String {
         let json = self.json();
-        let found = json["requests"].as_array().into_iter().flatten().find(|request| request["kind"] == kind);
-        found.and_then(|request| request["id"].as_str()).unwrap_or_else(|| panic!("no {kind} request\n{self}")).into()
+        let found = json["requests"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|request| request["kind"] == kind);
+        found
+            .and_then(|request| request["id"].as_str())
+            .unwrap_or_else(|| panic!("no {kind} request\n{self}"))
+            .into()
     }
 }
 
 impl std::fmt::Display for Ran {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "exit status {}\n--- stdout\n{}--- stderr\n{}", self.code, self.stdout, self.stderr)
+        write!(
+            f,
+            "exit status {}\n--- stdout\n{}--- stderr\n{}",
+            self.code, self.stdout, self.stderr
+        )
     }
 }

@@ -9,7 +9,8 @@ use super::project::{Project, Ran, Running};
 
 pub const CHAT: &str = "openai-chat";
 /// A plan whose one task is green once `src/a` holds "ok". Keys written after it belong to the task.
-pub const TASK: &str = "[[task]]\nid = 'a'\ngoal = 'Write a'\nwrite = 'src/'\nverify = '''grep -q ok src/a'''\n";
+pub const TASK: &str =
+    "[[task]]\nid = 'a'\ngoal = 'Write a'\nwrite = 'src/'\nverify = '''grep -q ok src/a'''\n";
 
 pub struct Scene {
     // The engine ends before its server does.
@@ -28,9 +29,18 @@ impl Deref for Scene {
 
 impl Scene {
     /// Each role has a profile and a model of its own name.
-    pub fn new(api: &str, roles: &[&str], script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+    pub fn new(
+        api: &str,
+        roles: &[&str],
+        script: impl Fn(&Request) -> Reply + Send + Sync + 'static,
+    ) -> Self {
         let server = ModelServer::start(script);
-        Self { project: Project::new(), config: server.config(api, roles), server }.settings("")
+        Self {
+            project: Project::new(),
+            config: server.config(api, roles),
+            server,
+        }
+        .settings("")
     }
 
     pub fn worker(api: &str, script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
@@ -98,7 +108,10 @@ impl Ran {
     /// Asserts the state of each task, in order.
     #[track_caller]
     pub fn expect(self, states: &[&str]) -> Self {
-        assert!(self.tasks().iter().map(|task| &task["state"]).eq(states), "expected {states:?}\n{self}");
+        assert!(
+            self.tasks().iter().map(|task| &task["state"]).eq(states),
+            "expected {states:?}\n{self}"
+        );
         self
     }
 
@@ -109,19 +122,32 @@ impl Ran {
 }
 
 /// Gives the replies in order, one for each step of a conversation, and then "Done".
-pub fn steps(replies: impl IntoIterator<Item = Reply>) -> impl Fn(&Request) -> Reply + Send + Sync + 'static {
+pub fn steps(
+    replies: impl IntoIterator<Item = Reply>,
+) -> impl Fn(&Request) -> Reply + Send + Sync + 'static {
     let replies: Vec<_> = replies.into_iter().collect();
-    move |request| replies.get(request.step).cloned().unwrap_or_else(|| Reply::text("Done"))
+    move |request| {
+        replies
+            .get(request.step)
+            .cloned()
+            .unwrap_or_else(|| Reply::text("Done"))
+    }
 }
 
 /// A task for a model, green once `FOLDER/ID` holds "ok".
 pub fn task(id: &str, folder: &str) -> String {
-    format!("[[task]]\nid = '{id}'\ngoal = 'Write {id}'\nwrite = '{folder}/'\nverify = 'grep -q ok {folder}/{id}'\n")
+    format!(
+        "[[task]]\nid = '{id}'\ngoal = 'Write {id}'\nwrite = '{folder}/'\nverify = 'grep -q ok {folder}/{id}'\n"
+    )
 }
 
 /// A worker that writes the file that its newest packet's check looks at, and reports.
 pub fn writes_its_file(request: &Request) -> Reply {
-    match request.last().split_once("grep -q ok ").and_then(|(_, rest)| rest.split_whitespace().next()) {
+    match request
+        .last()
+        .split_once("grep -q ok ")
+        .and_then(|(_, rest)| rest.split_whitespace().next())
+    {
         Some(path) => Reply::write(path, "ok"),
         None => Reply::text("Done"),
     }

@@ -7,8 +7,8 @@ use vt100::{Cell, Color, Screen};
 const CELL: (f32, f32) = (8.4, 18.0);
 const MARGIN: f32 = 12.0;
 const BASIC: [&str; 16] = [
-    "#000000", "#cd3131", "#0f9d58", "#b5a300", "#2472c8", "#bc3fbc", "#11a8cd", "#e5e5e5", "#767676", "#f14c4c",
-    "#23d18b", "#d7c800", "#3b8eea", "#d670d6", "#29b8db", "#ffffff",
+    "#000000", "#cd3131", "#0f9d58", "#b5a300", "#2472c8", "#bc3fbc", "#11a8cd", "#e5e5e5",
+    "#767676", "#f14c4c", "#23d18b", "#d7c800", "#3b8eea", "#d670d6", "#29b8db", "#ffffff",
 ];
 
 fn colour(colour: Color, default: &str) -> String {
@@ -58,33 +58,68 @@ pub fn of(screen: &Screen, text: &str, ground: &str) -> String {
             (cell.italic(), " font-style=\"italic\""),
             (cell.dim(), " opacity=\".6\""),
         ];
-        (fg, bg, marks.map(|(on, mark)| if on { mark } else { "" }).concat())
+        (
+            fg,
+            bg,
+            marks.map(|(on, mark)| if on { mark } else { "" }).concat(),
+        )
     };
     let (mut grounds, mut words) = (String::new(), String::new());
     let mut paths = std::collections::BTreeMap::<String, String>::new();
     for row in 0..rows {
-        let cells: Vec<_> = (0..cols).filter_map(|col| Some((col, screen.cell(row, col)?))).collect();
-        let place = |col: u16| (MARGIN + f32::from(col) * CELL.0, MARGIN + f32::from(row) * CELL.1);
-        for run in cells.chunk_by(|a, b| look(a.1).1 == look(b.1).1).filter(|run| look(run[0].1).1 != ground) {
-            let ((x, y), width, fill) = (place(run[0].0), run.len() as f32 * CELL.0, look(run[0].1).1);
-            writeln!(grounds, r#"<rect x="{x:.1}" y="{y}" width="{width:.1}" height="18" fill="{fill}"/>"#).unwrap();
+        let cells: Vec<_> = (0..cols)
+            .filter_map(|col| Some((col, screen.cell(row, col)?)))
+            .collect();
+        let place = |col: u16| {
+            (
+                MARGIN + f32::from(col) * CELL.0,
+                MARGIN + f32::from(row) * CELL.1,
+            )
+        };
+        for run in cells
+            .chunk_by(|a, b| look(a.1).1 == look(b.1).1)
+            .filter(|run| look(run[0].1).1 != ground)
+        {
+            let ((x, y), width, fill) =
+                (place(run[0].0), run.len() as f32 * CELL.0, look(run[0].1).1);
+            writeln!(
+                grounds,
+                r#"<rect x="{x:.1}" y="{y}" width="{width:.1}" height="18" fill="{fill}"/>"#
+            )
+            .unwrap();
         }
         let is_letter = |cell: &Cell| cell.contents().len() == 1 && cell.contents() != " ";
-        for run in cells.chunk_by(|a, b| is_letter(a.1) && is_letter(b.1) && look(a.1) == look(b.1)) {
+        for run in cells.chunk_by(|a, b| is_letter(a.1) && is_letter(b.1) && look(a.1) == look(b.1))
+        {
             let ((x, y), (fill, _, marks)) = (place(run[0].0), look(run[0].1));
             let word: String = run.iter().map(|(_, cell)| cell.contents()).collect();
             if let Some((path, width)) = stroke(&word) {
-                let all = paths.entry(format!(r#"stroke="{fill}" stroke-width="{width}"{marks}"#)).or_default();
+                let all = paths
+                    .entry(format!(r#"stroke="{fill}" stroke-width="{width}"{marks}"#))
+                    .or_default();
                 write!(all, "M{:.1} {}{path}", x + CELL.0 / 2.0, y + CELL.1 / 2.0).unwrap();
             } else if !word.trim().is_empty() {
-                let word = word.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-                writeln!(words, r#"<text x="{x:.1}" y="{}" fill="{fill}"{marks}>{word}</text>"#, y + 13.5).unwrap();
+                let word = word
+                    .replace('&', "&amp;")
+                    .replace('<', "&lt;")
+                    .replace('>', "&gt;");
+                writeln!(
+                    words,
+                    r#"<text x="{x:.1}" y="{}" fill="{fill}"{marks}>{word}</text>"#,
+                    y + 13.5
+                )
+                .unwrap();
             }
         }
     }
-    let paths: String =
-        paths.iter().map(|(look, path)| format!("<path fill=\"none\" {look} d=\"{path}\"/>\n")).collect();
-    let (width, height) = (f32::from(cols) * CELL.0 + 2.0 * MARGIN, f32::from(rows) * CELL.1 + 2.0 * MARGIN);
+    let paths: String = paths
+        .iter()
+        .map(|(look, path)| format!("<path fill=\"none\" {look} d=\"{path}\"/>\n"))
+        .collect();
+    let (width, height) = (
+        f32::from(cols) * CELL.0 + 2.0 * MARGIN,
+        f32::from(rows) * CELL.1 + 2.0 * MARGIN,
+    );
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {width:.0} {height}\" font-size=\"13.95\" \
          font-family=\"Menlo, 'DejaVu Sans Mono', 'Liberation Mono', 'Courier New', monospace\">\n\

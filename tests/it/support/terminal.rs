@@ -113,19 +113,43 @@ impl Terminal {
         builder.args(command.get_args());
         builder.env_clear();
         builder.env("TERM", "xterm-256color");
-        command.get_envs().filter_map(|(name, value)| Some((name, value?))).for_each(|(k, v)| builder.env(k, v));
-        command.get_current_dir().into_iter().for_each(|folder| builder.cwd(folder));
-        let pair = portable_pty::native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).unwrap();
+        command
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?)))
+            .for_each(|(k, v)| builder.env(k, v));
+        command
+            .get_current_dir()
+            .into_iter()
+            .for_each(|folder| builder.cwd(folder));
+        let pair = portable_pty::native_pty_system()
+            .openpty(PtySize {
+                rows,
+                cols,
+                ..PtySize::default()
+            })
+            .unwrap();
         let child = pair.slave.spawn_command(builder).unwrap();
         // SAFETY: `pair.master` keeps the descriptor open.
         let master = unsafe { BorrowedFd::borrow_raw(pair.master.as_raw_fd().unwrap()) };
         let [source, sink] = [(); 2].map(|()| File::from(master.try_clone_to_owned().unwrap()));
-        let parser = vt100::Parser::new_with_callbacks(side(rows), side(cols), 0, Requests::default());
-        let display = Display { parser, bytes: 0, mid_frame: false, closed: false, unparsed: None };
+        let parser =
+            vt100::Parser::new_with_callbacks(side(rows), side(cols), 0, Requests::default());
+        let display = Display {
+            parser,
+            bytes: 0,
+            mid_frame: false,
+            closed: false,
+            unparsed: None,
+        };
         let shared = Arc::new((Mutex::new(display), Condvar::new()));
         let theirs = shared.clone();
         let reader = Some(std::thread::spawn(move || read(source, answers, &theirs)));
-        Self { master: Some((pair.master, sink)), child, shared, reader }
+        Self {
+            master: Some((pair.master, sink)),
+            child,
+            shared,
+            reader,
+        }
     }
 
     fn display(&self) -> MutexGuard<'_, Display> {
@@ -134,7 +158,9 @@ impl Terminal {
 
     /// Types these bytes.
     pub fn keys(&self, keys: &str) -> &Self {
-        (&self.master.as_ref().unwrap().1).write_all(keys.as_bytes()).unwrap();
+        (&self.master.as_ref().unwrap().1)
+            .write_all(keys.as_bytes())
+            .unwrap();
         self
     }
 
@@ -144,15 +170,34 @@ impl Terminal {
 
     pub fn resize(&self, cols: u16, rows: u16) {
         self.display().parser.set_size(side(rows), side(cols));
-        self.master.as_ref().unwrap().0.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
+        self.master
+            .as_ref()
+            .unwrap()
+            .0
+            .resize(PtySize {
+                rows,
+                cols,
+                ..PtySize::default()
+            })
+            .unwrap();
     }
 
     /// Blocks until a whole frame satisfies `wanted`, and gives that frame.
     #[track_caller]
-    pub fn wait_until(&self, what: &str, wanted: impl Fn(&vt100::Screen, &Requests) -> bool) -> vt100::Screen {
-        let met = |display: &Display| !display.mid_frame && wanted(display.parser.screen(), display.parser.callbacks());
+    pub fn wait_until(
+        &self,
+        what: &str,
+        wanted: impl Fn(&vt100::Screen, &Requests) -> bool,
+    ) -> vt100::Screen {
+        let met = |display: &Display| {
+            !display.mid_frame && wanted(display.parser.screen(), display.parser.callbacks())
+        };
         let waiting = |display: &mut Display| !display.closed && !met(display);
-        let (display, _) = self.shared.1.wait_timeout_while(self.display(), PATIENCE, waiting).unwrap();
+        let (display, _) = self
+            .shared
+            .1
+            .wait_timeout_while(self.display(), PATIENCE, waiting)
+            .unwrap();
         let (met, screen) = (met(&display), display.parser.screen().clone());
         drop(display);
         assert!(met, "the screen never showed {what}:\n{}", text_of(&screen));
@@ -162,12 +207,18 @@ impl Terminal {
     /// Blocks until the screen shows `text`, and gives all that it shows.
     #[track_caller]
     pub fn wait_for(&self, text: &str) -> String {
-        text_of(&self.wait_until(&format!("{text:?}"), |screen, _| text_of(screen).contains(text)))
+        text_of(&self.wait_until(&format!("{text:?}"), |screen, _| {
+            text_of(screen).contains(text)
+        }))
     }
 
     #[track_caller]
     pub fn wait_gone(&self, text: &str) -> String {
-        text_of(&self.wait_until(&format!("the end of {text:?}"), |screen, _| !text_of(screen).contains(text)))
+        text_of(
+            &self.wait_until(&format!("the end of {text:?}"), |screen, _| {
+                !text_of(screen).contains(text)
+            }),
+        )
     }
 
     /// Stops keeping the screen, so that a benchmark times the program and not this emulator.
@@ -182,7 +233,15 @@ impl Terminal {
         self.keys(char::from(key).encode_utf8(&mut [0; 4]));
         let echoed = |bytes: &Vec<u8>| bytes.ends_with(b"2026l") && bytes.contains(&key);
         let waiting = |display: &mut Display| !display.unparsed.as_ref().is_some_and(echoed);
-        assert!(!self.shared.1.wait_timeout_while(self.display(), PATIENCE, waiting).unwrap().1.timed_out());
+        assert!(
+            !self
+                .shared
+                .1
+                .wait_timeout_while(self.display(), PATIENCE, waiting)
+                .unwrap()
+                .1
+                .timed_out()
+        );
         start.elapsed()
     }
 
@@ -218,7 +277,11 @@ impl Terminal {
             if let Some(status) = self.child.try_wait().unwrap() {
                 return status.exit_code();
             }
-            assert!(start.elapsed() < PATIENCE, "it did not end:\n{}", text_of(self.display().parser.screen()));
+            assert!(
+                start.elapsed() < PATIENCE,
+                "it did not end:\n{}",
+                text_of(self.display().parser.screen())
+            );
             std::thread::sleep(Duration::from_millis(5));
         }
     }
@@ -228,10 +291,18 @@ impl Terminal {
     pub fn wait_restored(&self) {
         self.wait_until("a restored terminal", |screen, _| {
             let mouse = screen.mouse_protocol_mode() != vt100::MouseProtocolMode::None;
-            !(screen.alternate_screen() || screen.hide_cursor() || screen.bracketed_paste() || mouse)
+            !(screen.alternate_screen()
+                || screen.hide_cursor()
+                || screen.bracketed_paste()
+                || mouse)
         });
-        let modes = rustix::termios::tcgetattr(&self.master.as_ref().unwrap().1).unwrap().local_modes;
-        assert!(modes.contains(LocalModes::ECHO | LocalModes::ICANON), "the terminal is still raw");
+        let modes = rustix::termios::tcgetattr(&self.master.as_ref().unwrap().1)
+            .unwrap()
+            .local_modes;
+        assert!(
+            modes.contains(LocalModes::ECHO | LocalModes::ICANON),
+            "the terminal is still raw"
+        );
     }
 }
 
@@ -247,7 +318,10 @@ impl Drop for Terminal {
 
 /// One line a row, whether or not the terminal wrapped it.
 pub fn text_of(screen: &vt100::Screen) -> String {
-    screen.rows(0, screen.size().1.get()).map(|row| format!("{}\n", row.trim_end())).collect()
+    screen
+        .rows(0, screen.size().1.get())
+        .map(|row| format!("{}\n", row.trim_end()))
+        .collect()
 }
 
 fn read(mut source: File, answers: bool, (display, changed): &(Mutex<Display>, Condvar)) {
@@ -255,9 +329,14 @@ fn read(mut source: File, answers: bool, (display, changed): &(Mutex<Display>, C
     let (mut buffer, mut recent) = (vec![0; 1 << 16], Vec::new());
     loop {
         // A blocked read would keep the terminal open through a hang-up.
-        let mut ready = libc::pollfd { fd: source.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        let mut ready = libc::pollfd {
+            fd: source.as_raw_fd(),
+            events: libc::POLLIN,
+            revents: 0,
+        };
         // SAFETY: it is given one valid `pollfd`.
-        let count = (unsafe { libc::poll(&mut ready, 1, 50) } > 0).then(|| source.read(&mut buffer).unwrap_or(0));
+        let count = (unsafe { libc::poll(&mut ready, 1, 50) } > 0)
+            .then(|| source.read(&mut buffer).unwrap_or(0));
         let mut display = display.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(count) = count {
             match &mut display.unparsed {
@@ -272,7 +351,9 @@ fn read(mut source: File, answers: bool, (display, changed): &(Mutex<Display>, C
             display.closed |= count == 0;
             recent.extend_from_slice(&buffer[..count]);
             if display.unparsed.is_none()
-                && let Some(mark) = recent.windows(FRAME.len() + 1).rfind(|bytes| bytes.starts_with(FRAME))
+                && let Some(mark) = recent
+                    .windows(FRAME.len() + 1)
+                    .rfind(|bytes| bytes.starts_with(FRAME))
             {
                 display.mid_frame = mark.ends_with(b"h");
             }

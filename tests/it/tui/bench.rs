@@ -21,7 +21,11 @@ fn fanout() -> String {
 }
 
 fn start(project: &Project, program: &str, cols: u16, rows: u16) -> Terminal {
-    Terminal::start_answering(project.command(program, &[]).env("COLORTERM", "truecolor"), cols, rows)
+    Terminal::start_answering(
+        project.command(program, &[]).env("COLORTERM", "truecolor"),
+        cols,
+        rows,
+    )
 }
 
 fn open(project: &Project, cols: u16, rows: u16) -> Terminal {
@@ -30,34 +34,65 @@ fn open(project: &Project, cols: u16, rows: u16) -> Terminal {
 
 fn spread(mut times: Vec<Duration>) -> String {
     times.sort();
-    let at = |share: f64| times[((times.len() as f64 * share).ceil() as usize).max(1) - 1].as_secs_f64() * 1e3;
-    format!("median {:.1} ms, p99 {:.1} ms, most {:.1} ms, of {}", at(0.5), at(0.99), at(1.0), times.len())
+    let at = |share: f64| {
+        times[((times.len() as f64 * share).ceil() as usize).max(1) - 1].as_secs_f64() * 1e3
+    };
+    format!(
+        "median {:.1} ms, p99 {:.1} ms, most {:.1} ms, of {}",
+        at(0.5),
+        at(0.99),
+        at(1.0),
+        times.len()
+    )
 }
 
 fn number(status: &str, name: &str) -> u64 {
-    status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok()).unwrap()
+    status
+        .lines()
+        .find_map(|line| {
+            line.strip_prefix(name)?
+                .split_whitespace()
+                .next()?
+                .parse()
+                .ok()
+        })
+        .unwrap()
 }
 
 fn peak_megabytes(terminal: &Terminal) -> f64 {
-    number(&std::fs::read_to_string(format!("/proc/{}/status", terminal.pid())).unwrap(), "VmHWM:") as f64 * 1024.0
+    number(
+        &std::fs::read_to_string(format!("/proc/{}/status", terminal.pid())).unwrap(),
+        "VmHWM:",
+    ) as f64
+        * 1024.0
         / 1e6
 }
 
 /// How often any of its threads has run.
 fn wakes(terminal: &Terminal) -> u64 {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", terminal.pid())).unwrap().flatten();
-    let statuses = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("status")).ok());
+    let threads = std::fs::read_dir(format!("/proc/{}/task", terminal.pid()))
+        .unwrap()
+        .flatten();
+    let statuses =
+        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("status")).ok());
     statuses
-        .map(|status| number(&status, "voluntary_ctxt_switches:") + number(&status, "nonvoluntary_ctxt_switches:"))
+        .map(|status| {
+            number(&status, "voluntary_ctxt_switches:")
+                + number(&status, "nonvoluntary_ctxt_switches:")
+        })
         .sum()
 }
 
 fn talkative() -> (Project, ModelServer) {
     let reply = "Some **words**, and code:\n\n```rust\nfn main() {\n    println!(\"{}\", 1 + 2); // three\n}\n```\n";
-    let server =
-        ModelServer::start(move |request| Reply::text(format!("{}Reply {}.", reply.repeat(10), request.said.len())));
+    let server = ModelServer::start(move |request| {
+        Reply::text(format!("{}Reply {}.", reply.repeat(10), request.said.len()))
+    });
     let project = Project::new();
-    project.user_config(&format!("workers = {WORKERS}\n{}", server.config("openai-chat", &["coordinator"])));
+    project.user_config(&format!(
+        "workers = {WORKERS}\n{}",
+        server.config("openai-chat", &["coordinator"])
+    ));
     (project, server)
 }
 
@@ -88,7 +123,10 @@ fn first_frame() {
     for (agent, name) in [("claude", "Claude Code"), ("codex", "OpenAI Codex")] {
         let (project, _server) = ready_to_open(agent);
         let end_its_group = |terminal: Terminal| signal(-(terminal.pid() as i32), libc::SIGKILL);
-        println!("first frame of {name}: {}", first_frames(&project, agent, name, end_its_group));
+        println!(
+            "first frame of {name}: {}",
+            first_frames(&project, agent, name, end_its_group)
+        );
     }
 }
 
@@ -97,13 +135,24 @@ fn first_frame() {
 fn keys_under_a_flood() {
     let (project, _server) = talkative();
     project.write(project.notes.join("print.pl"), PRINTER);
-    let plan: String =
-        (0..WORKERS).map(|n| task(&format!("t{n}"), &format!("{n}.txt"), "perl $NOTES/print.pl")).collect();
+    let plan: String = (0..WORKERS)
+        .map(|n| {
+            task(
+                &format!("t{n}"),
+                &format!("{n}.txt"),
+                "perl $NOTES/print.pl",
+            )
+        })
+        .collect();
     let terminal = open(&project, 250, 60);
     terminal.wait_for(" tokens");
-    terminal.keys(&format!("/run {}\r", project.plan(&plan))).wait_for("Ctrl+Y start ·");
+    terminal
+        .keys(&format!("/run {}\r", project.plan(&plan)))
+        .wait_for("Ctrl+Y start ·");
     terminal.keys(CTRL_Y).stop_showing();
-    wait_until("every worker", || project.status().states().matches("working").count() == WORKERS);
+    wait_until("every worker", || {
+        project.status().states().matches("working").count() == WORKERS
+    });
     std::thread::sleep(Duration::from_secs(5));
 
     let (start, bytes) = (Instant::now(), terminal.bytes());
@@ -116,13 +165,25 @@ fn keys_under_a_flood() {
     };
     println!("key to screen: {}", spread((0..1000).map(time).collect()));
     let drawn = (terminal.bytes() - bytes) as f64 / start.elapsed().as_secs_f64() / 1e3;
-    println!("client's peak memory: {:.1} MB; it wrote {drawn:.0} kB/s", peak_megabytes(&terminal));
+    println!(
+        "client's peak memory: {:.1} MB; it wrote {drawn:.0} kB/s",
+        peak_megabytes(&terminal)
+    );
     terminal.keys("\x15Show me code\r");
     std::thread::sleep(Duration::from_secs(10));
-    println!("and once the thread has highlighted Rust: {:.1} MB", peak_megabytes(&terminal));
+    println!(
+        "and once the thread has highlighted Rust: {:.1} MB",
+        peak_megabytes(&terminal)
+    );
     project.release("flood");
-    wait_until("every worker's rate", || project.noted("rates").len() == WORKERS);
-    let slowest = project.noted("rates").iter().map(|rate| rate.parse().unwrap()).fold(f64::MAX, f64::min);
+    wait_until("every worker's rate", || {
+        project.noted("rates").len() == WORKERS
+    });
+    let slowest = project
+        .noted("rates")
+        .iter()
+        .map(|rate| rate.parse().unwrap())
+        .fold(f64::MAX, f64::min);
     println!("the slowest of {WORKERS} workers printed {slowest:.0} kB/s");
 }
 
@@ -138,5 +199,8 @@ fn a_minute_idle() {
     let (bytes, woken) = (terminal.bytes(), wakes(&terminal));
     std::thread::sleep(Duration::from_secs(60));
     let (bytes, woken) = (terminal.bytes() - bytes, wakes(&terminal) - woken);
-    println!("a minute idle: {bytes} bytes written, {woken} wake-ups, {:.1} MB at its peak", peak_megabytes(&terminal));
+    println!(
+        "a minute idle: {bytes} bytes written, {woken} wake-ups, {:.1} MB at its peak",
+        peak_megabytes(&terminal)
+    );
 }

@@ -26,8 +26,10 @@ fn staffed(approval: &str) -> (Project, ModelServer) {
         _ => Reply::text("Noted."),
     });
     let project = Project::new();
-    project
-        .user_config(&format!("{}[approval]\n{approval}\n", server.config("openai-chat", &["coordinator", "worker"])));
+    project.user_config(&format!(
+        "{}[approval]\n{approval}\n",
+        server.config("openai-chat", &["coordinator", "worker"])
+    ));
     (project, server)
 }
 
@@ -41,7 +43,9 @@ fn open(project: &Project) -> Terminal {
 /// Opens the TUI and starts this plan from it.
 fn run(project: &Project, plan: &str) -> Terminal {
     let terminal = open(project);
-    terminal.keys(&format!("/run {}{ENTER}", project.plan(plan))).wait_for("Ctrl+Y start ·");
+    terminal
+        .keys(&format!("/run {}{ENTER}", project.plan(plan)))
+        .wait_for("Ctrl+Y start ·");
     terminal.keys(CTRL_Y).wait_gone("Ctrl+Y");
     terminal
 }
@@ -50,9 +54,19 @@ fn run(project: &Project, plan: &str) -> Terminal {
 fn a_typed_request_becomes_two_landed_slices_and_is_there_on_return() {
     let (project, server) = staffed("countdown_secs = 600");
     let mut terminal = open(&project);
-    let card = terminal.keys("Add greetings").keys(ENTER).wait_for("Start 2 tasks?");
+    let card = terminal
+        .keys("Add greetings")
+        .keys(ENTER)
+        .wait_for("Start 2 tasks?");
     assert!(
-        ["write  en.txt", "check  test -s fr.txt", "Estimate ~$", "Starts in"].iter().all(|it| card.contains(it)),
+        [
+            "write  en.txt",
+            "check  test -s fr.txt",
+            "Estimate ~$",
+            "Starts in"
+        ]
+        .iter()
+        .all(|it| card.contains(it)),
         "{card}"
     );
     assert!(server.requests_to("worker").is_empty());
@@ -61,8 +75,16 @@ fn a_typed_request_becomes_two_landed_slices_and_is_there_on_return() {
     terminal.wait_for("✓ 2 landed");
     let mut slices = project.slices("main");
     slices.sort();
-    assert_eq!((slices, project.read("fr.txt")), (vec!["en".into(), "fr".into()], "bonjour\n".into()));
-    terminal.wait_for(&format!("today ${:.4}", project.status().json()["usage"]["cost_usd"].as_f64().unwrap()));
+    assert_eq!(
+        (slices, project.read("fr.txt")),
+        (vec!["en".into(), "fr".into()], "bonjour\n".into())
+    );
+    terminal.wait_for(&format!(
+        "today ${:.4}",
+        project.status().json()["usage"]["cost_usd"]
+            .as_f64()
+            .unwrap()
+    ));
     terminal.keys(TAB).keys("d").wait_for("1 + hello");
     terminal.wait_for("exit 0");
 
@@ -71,7 +93,11 @@ fn a_typed_request_becomes_two_landed_slices_and_is_there_on_return() {
     terminal.wait_restored();
     project.wait_for_no_engine();
     let terminal = open(&project);
-    assert!(terminal.wait_for("Both greetings are in.").contains("✓ 2 landed"));
+    assert!(
+        terminal
+            .wait_for("Both greetings are in.")
+            .contains("✓ 2 landed")
+    );
     terminal.keys("\x1b[A").wait_for("┃ Add greetings");
 }
 

@@ -11,7 +11,11 @@ const INBOX: &str = "\x0f";
 const PAUSE: &str = "\x10";
 
 fn slow() -> String {
-    task("slow", "a.txt", &format!("echo first words; echo a > a.txt; {}", latch("slow"))) + "verify = 'true'\n"
+    task(
+        "slow",
+        "a.txt",
+        &format!("echo first words; echo a > a.txt; {}", latch("slow")),
+    ) + "verify = 'true'\n"
 }
 
 #[test]
@@ -26,19 +30,31 @@ fn a_stray_write_is_flagged_as_it_happens_and_settled_in_the_inbox_after_one_bel
     project.release("stray");
     terminal.keys(INBOX).wait_for("1 widen · 2 drop · 3 redo");
     terminal.keys("2").wait_for("✓ 1 landed");
-    assert_eq!((project.git(&["ls-files"]).as_str(), terminal.requests().bells), ("README.md\na.txt", bells + 1));
+    assert_eq!(
+        (
+            project.git(&["ls-files"]).as_str(),
+            terminal.requests().bells
+        ),
+        ("README.md\na.txt", bells + 1)
+    );
 }
 
 #[test]
 fn a_hand_edit_in_a_shell_or_an_editor_is_checked_like_any_other() {
     let mut project = Project::new();
     project.script(project.root.join("bin/edit"), "echo mended > $1/a.txt");
-    project.env.extend([("EDITOR", "edit"), ("SHELL", "/bin/sh")].map(|(name, value)| (name.into(), value.into())));
-    let terminal =
-        run(&project, &(task("a", "a.txt", "echo wrong > a.txt") + "verify = 'cat a.txt; grep -q mended a.txt'"));
+    project.env.extend(
+        [("EDITOR", "edit"), ("SHELL", "/bin/sh")].map(|(name, value)| (name.into(), value.into())),
+    );
+    let terminal = run(
+        &project,
+        &(task("a", "a.txt", "echo wrong > a.txt") + "verify = 'cat a.txt; grep -q mended a.txt'"),
+    );
     terminal.wait_for("✗ a");
     terminal.keys(TAB).keys("!").wait_for("The worktree of a.");
-    terminal.keys("echo still $((6 * 7)) > a.txt; exit\r").wait_for("│ still 42");
+    terminal
+        .keys("echo still $((6 * 7)) > a.txt; exit\r")
+        .wait_for("│ still 42");
     terminal.wait_for("✗ a");
     assert!(project.slices("main").is_empty());
     terminal.keys("o").wait_for("✓ 1 landed");
@@ -48,10 +64,14 @@ fn a_hand_edit_in_a_shell_or_an_editor_is_checked_like_any_other() {
 #[test]
 fn an_edit_that_is_saved_after_the_worker_has_ended_is_kept_and_joins_no_other_task() {
     let mut project = Project::new();
-    project.script(project.root.join("bin/edit"), &format!("{}; echo late >> $1/README.md", latch("editor")));
+    project.script(
+        project.root.join("bin/edit"),
+        &format!("{}; echo late >> $1/README.md", latch("editor")),
+    );
     project.env.insert("EDITOR".into(), "edit".into());
     project.user_config("workers = 1");
-    let next = task("next", ".", &format!("echo b > b.txt; {}", latch("next"))) + "verify = 'true'\n";
+    let next =
+        task("next", ".", &format!("echo b > b.txt; {}", latch("next"))) + "verify = 'true'\n";
     let terminal = run(&project, &(slow() + &next));
     terminal.wait_for("first words");
     terminal.keys(TAB).keys("o");
@@ -64,7 +84,12 @@ fn an_edit_that_is_saved_after_the_worker_has_ended_is_kept_and_joins_no_other_t
     project.wait_for("next", "landed");
     assert_eq!(project.read("README.md"), "# Sample\n");
     project.sh("git gc -q --prune=now").ok();
-    project.sh(screen.split('`').find(|part| part.starts_with("git cherry-pick")).unwrap()).ok();
+    project
+        .sh(screen
+            .split('`')
+            .find(|part| part.starts_with("git cherry-pick"))
+            .unwrap())
+        .ok();
     assert_eq!(project.read("README.md"), "# Sample\nlate\n");
 }
 
@@ -72,12 +97,20 @@ fn an_edit_that_is_saved_after_the_worker_has_ended_is_kept_and_joins_no_other_t
 fn a_held_slice_goes_back_with_a_comment_lands_on_a_key_and_is_reverted() {
     let server = ModelServer::start(|request| match request.last() {
         _ if request.step == 0 => Reply::write("a.txt", "draft\n"),
-        last if last.contains("+draft") && last.contains("say final") => Reply::write("a.txt", "final\n"),
+        last if last.contains("+draft") && last.contains("say final") => {
+            Reply::write("a.txt", "final\n")
+        }
         _ => Reply::text("Done."),
     });
     let project = Project::new();
-    project.user_config(&format!("hold = true\nverify = 'true'\n{}", server.config("openai-chat", &["worker"])));
-    let terminal = run(&project, "[[task]]\nid = 'a'\ngoal = 'Write a'\nwrite = 'a.txt'");
+    project.user_config(&format!(
+        "hold = true\nverify = 'true'\n{}",
+        server.config("openai-chat", &["worker"])
+    ));
+    let terminal = run(
+        &project,
+        "[[task]]\nid = 'a'\ngoal = 'Write a'\nwrite = 'a.txt'",
+    );
     terminal.wait_for("! a");
     terminal.keys(TAB).keys("d").wait_for("1 + draft");
     terminal.keys("csay final\r").wait_for("1 + final");
@@ -110,12 +143,22 @@ fn escape_interrupts_a_streaming_reply_and_a_message_typed_meanwhile_is_queued()
 fn a_workers_question_is_answered_in_place() {
     let server = ModelServer::start(|request| match request.step {
         0 => Reply::call("ask", json!({"question": "Which colour?"})),
-        1 => Reply::write("a.txt", if request.last().contains("teal") { "teal" } else { "unknown" }),
+        1 => Reply::write(
+            "a.txt",
+            if request.last().contains("teal") {
+                "teal"
+            } else {
+                "unknown"
+            },
+        ),
         _ => Reply::text("Done."),
     });
     let project = Project::new();
     project.user_config(&server.config("openai-chat", &["worker"]));
-    let terminal = run(&project, "[[task]]\nid = 'a'\ngoal = 'Pick'\nwrite = 'a.txt'\nverify = 'grep teal a.txt'");
+    let terminal = run(
+        &project,
+        "[[task]]\nid = 'a'\ngoal = 'Pick'\nwrite = 'a.txt'\nverify = 'grep teal a.txt'",
+    );
     terminal.keys(INBOX).wait_for("1 answer…");
     terminal.keys("1teal\r").wait_for("✓ 1 landed");
 }
@@ -131,13 +174,20 @@ fn closing_the_terminal_stops_nothing_and_the_next_visit_tells_what_happened() {
     first.wait_for("PAUSED");
     first.keys(PAUSE).wait_gone("PAUSED");
 
-    second.keys(CTRL_C).keys(CTRL_C).wait_for("Leave it running");
+    second
+        .keys(CTRL_C)
+        .keys(CTRL_C)
+        .wait_for("Leave it running");
     second.keys(ENTER);
     first.hang_up();
     assert_eq!((first.exit(), second.exit()), (0, 0));
     project.release("slow");
     project.wait_for("slow", "landed");
-    assert!(open(&project).wait_for("While you were away").contains("landed: slow"));
+    assert!(
+        open(&project)
+            .wait_for("While you were away")
+            .contains("landed: slow")
+    );
 }
 
 #[test]
@@ -172,10 +222,13 @@ fn a_task_list_is_run_from_the_composer_and_an_inventory_is_a_matrix() {
         "TASKS.md",
         "# Tasks\n\n- [ ] T1 Write the notes\n  - Files: `notes.txt`\n  - Verify: `true`\n",
     )]);
-    let server =
-        ModelServer::start(
-            |request| if request.step == 0 { Reply::write("notes.txt", "n\n") } else { Reply::text("Done.") },
-        );
+    let server = ModelServer::start(|request| {
+        if request.step == 0 {
+            Reply::write("notes.txt", "n\n")
+        } else {
+            Reply::text("Done.")
+        }
+    });
     project.user_config(&server.config("openai-chat", &["worker"]));
     let terminal = run(
         &project,
@@ -188,5 +241,9 @@ fn a_task_list_is_run_from_the_composer_and_an_inventory_is_a_matrix() {
     terminal.keys(CTRL_Y).wait_gone("Ctrl+Y");
     wait_until("the slice", || project.slices("main").len() == 3);
     terminal.wait_gone("running");
-    assert!(project.read("TASKS.md").contains("- [x] T1 Write the notes"));
+    assert!(
+        project
+            .read("TASKS.md")
+            .contains("- [x] T1 Write the notes")
+    );
 }

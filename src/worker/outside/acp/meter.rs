@@ -25,7 +25,10 @@ pub struct Meter {
 
 impl Meter {
     pub fn new(model: String) -> Self {
-        Self { model, ..Self::default() }
+        Self {
+            model,
+            ..Self::default()
+        }
     }
 
     pub fn begin(&mut self) {
@@ -34,19 +37,35 @@ impl Meter {
 
     pub async fn update(&mut self, usage: UsageUpdate, turn: &mut Turn<'_>) {
         turn.host.show(Shown::Context(usage.used, usage.size));
-        if let Some(total) =
-            usage.cost.filter(|cost| cost.currency == "USD").and_then(|cost| Money::from_usd(cost.amount))
+        if let Some(total) = usage
+            .cost
+            .filter(|cost| cost.currency == "USD")
+            .and_then(|cost| Money::from_usd(cost.amount))
         {
-            let before = turn.session.update(|memory| std::mem::replace(&mut memory.cost, total));
+            let before = turn
+                .session
+                .update(|memory| std::mem::replace(&mut memory.cost, total));
             // A total that has fallen was started again.
             let cost = Money(total.0.checked_sub(before.0).unwrap_or(total.0));
-            turn.charge(Usage { cost, incomplete: cost > Money::ZERO, ..Usage::default() }).await;
+            turn.charge(Usage {
+                cost,
+                incomplete: cost > Money::ZERO,
+                ..Usage::default()
+            })
+            .await;
         }
         if program::agent_of(turn.profile) == Some(Agent::Gemini) {
             (self.calls, self.sizes) = (self.calls + 1, self.sizes.saturating_add(usage.used));
             // At the lowest rate, so that it is stopped only once the budget is certainly passed.
-            if let Err(halt) =
-                turn.afford(self.priced(Tokens { cache_read: self.sizes, ..Tokens::default() }, turn)).await
+            if let Err(halt) = turn
+                .afford(self.priced(
+                    Tokens {
+                        cache_read: self.sizes,
+                        ..Tokens::default()
+                    },
+                    turn,
+                ))
+                .await
             {
                 turn.stop(halt);
             }
@@ -58,37 +77,75 @@ impl Meter {
         if !std::mem::take(&mut self.open) {
             return;
         }
-        let models = list(&result["_meta"]["quota"]["model_usage"]).iter().map(|usage| string(&usage["model"]));
+        let models = list(&result["_meta"]["quota"]["model_usage"])
+            .iter()
+            .map(|usage| string(&usage["model"]));
         if let Some(model) = models.into_iter().find(|model| !model.starts_with("auto")) {
-            turn.session.update(|memory| memory.model = Some(model.to_owned()));
+            turn.session
+                .update(|memory| memory.model = Some(model.to_owned()));
         }
-        let reported = tokens(&result["usage"], program::agent_of(turn.profile) == Some(Agent::Gemini));
+        let reported = tokens(
+            &result["usage"],
+            program::agent_of(turn.profile) == Some(Agent::Gemini),
+        );
         let unreported = self.sizes.saturating_sub(reported.total());
-        let tokens = Tokens { input: reported.input.saturating_add(unreported), ..reported };
+        let tokens = Tokens {
+            input: reported.input.saturating_add(unreported),
+            ..reported
+        };
         // It says 0 for a model whose price it doesn't know.
         let usage = match turn.session.get(|memory| memory.cost > Money::ZERO) {
             true => Usage::new(tokens, Some(Money::ZERO)),
-            false if tokens == Tokens::default() && result["stopReason"] == "end_turn" => Usage::new(tokens, None),
+            false if tokens == Tokens::default() && result["stopReason"] == "end_turn" => {
+                Usage::new(tokens, None)
+            }
             false => self.priced(tokens, turn),
         };
-        turn.charge(Usage { incomplete: true, estimated: unreported > 0, ..usage }).await;
+        turn.charge(Usage {
+            incomplete: true,
+            estimated: unreported > 0,
+            ..usage
+        })
+        .await;
     }
 
     /// Rates rise with the size of one call, so a sum is priced as so many average calls.
     fn priced(&self, tokens: Tokens, turn: &Turn) -> Usage {
-        let calls = if turn.profile.price.is_some() { 1 } else { self.calls.max(1) };
-        let model = turn.session.get(|memory| memory.model.clone()).unwrap_or_else(|| self.model.clone());
+        let calls = if turn.profile.price.is_some() {
+            1
+        } else {
+            self.calls.max(1)
+        };
+        let model = turn
+            .session
+            .get(|memory| memory.model.clone())
+            .unwrap_or_else(|| self.model.clone());
         let average = turn.priced(&model, tokens.zip(tokens, |count, _| count.div_ceil(calls)));
-        Usage { tokens, cost: Money(average.cost.0.saturating_mul(calls)), ..average }
+        Usage {
+            tokens,
+            cost: Money(average.cost.0.saturating_mul(calls)),
+            ..average
+        }
     }
 }
 
 /// The total shows which counts overlap. Gemini CLI leaves thinking out of both its output and its total.
 fn tokens(usage: &Value, thinks_apart: bool) -> Tokens {
-    let [input, cache_read, cache_write, output, thought, total] =
-        ["inputTokens", "cachedReadTokens", "cachedWriteTokens", "outputTokens", "thoughtTokens", "totalTokens"]
-            .map(|name| number(&usage[name]));
-    let mut tokens = Tokens { input, cache_read, cache_write, output };
+    let [input, cache_read, cache_write, output, thought, total] = [
+        "inputTokens",
+        "cachedReadTokens",
+        "cachedWriteTokens",
+        "outputTokens",
+        "thoughtTokens",
+        "totalTokens",
+    ]
+    .map(|name| number(&usage[name]));
+    let mut tokens = Tokens {
+        input,
+        cache_read,
+        cache_write,
+        output,
+    };
     if total > 0 && tokens.total() > total {
         tokens.input = input.saturating_sub(cache_read).saturating_sub(cache_write);
     }
@@ -110,7 +167,12 @@ mod tests {
             let usage = json!({"inputTokens": input, "cachedReadTokens": 600, "outputTokens": output, "thoughtTokens": 20, "totalTokens": total});
             tokens(&usage, thinks_apart)
         };
-        let expected = Tokens { input: 400, cache_read: 600, cache_write: 0, output: 50 };
+        let expected = Tokens {
+            input: 400,
+            cache_read: 600,
+            cache_write: 0,
+            output: 50,
+        };
         let shapes = [
             read(400, 30, 1050, false),
             read(400, 50, 1050, false),

@@ -11,9 +11,9 @@ mod meter;
 mod setup;
 
 use agent_client_protocol::v1::schema::{
-    CancelNotification, ContentBlock, PermissionOptionKind, PromptRequest, RequestPermissionOutcome,
-    RequestPermissionRequest, RequestPermissionResponse, SelectedPermissionOutcome, SessionId, SessionNotification,
-    SessionUpdate, TextContent,
+    CancelNotification, ContentBlock, PermissionOptionKind, PromptRequest,
+    RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse,
+    SelectedPermissionOutcome, SessionId, SessionNotification, SessionUpdate, TextContent,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -53,18 +53,34 @@ pub struct Acp {
 
 impl Driver for Acp {
     async fn start(turn: &mut Turn<'_>) -> Result<Self, Halt> {
-        let setup::Opened { session, resumed, model, login } = setup::open(turn).await?;
+        let setup::Opened {
+            session,
+            resumed,
+            model,
+            login,
+        } = setup::open(turn).await?;
         let mut acp = Self::new(session, model, login);
         let words = turn.first_prompt(resumed);
-        acp.prompt(if resumed { words } else { format!("{}\n\n{words}", turn.instructions()?) }, turn);
+        acp.prompt(
+            if resumed {
+                words
+            } else {
+                format!("{}\n\n{words}", turn.instructions()?)
+            },
+            turn,
+        );
         Ok(acp)
     }
 
     fn prompt(&mut self, words: String, turn: &mut Turn) {
         (self.cancelled, self.steered, self.superseded) = (false, false, true);
-        self.forgettable = (program::agent_of(turn.profile) == Some(Agent::Gemini)).then(|| words.clone());
+        self.forgettable =
+            (program::agent_of(turn.profile) == Some(Agent::Gemini)).then(|| words.clone());
         self.meter.begin();
-        let prompt = PromptRequest::new(self.session.clone(), vec![ContentBlock::Text(TextContent::new(words))]);
+        let prompt = PromptRequest::new(
+            self.session.clone(),
+            vec![ContentBlock::Text(TextContent::new(words))],
+        );
         self.prompt = turn.wire.request("session/prompt", prompt);
     }
 
@@ -90,17 +106,24 @@ impl Driver for Acp {
         }
         match (string(&frame["method"]), frame.get("id")) {
             ("session/update", None) => {
-                self.update(SessionNotification::deserialize(&frame["params"]).ok()?, turn).await
+                self.update(
+                    SessionNotification::deserialize(&frame["params"]).ok()?,
+                    turn,
+                )
+                .await
             }
             ("session/request_permission", Some(_)) => {
                 if self.steered && !self.cancelled {
                     self.cancel(turn);
                 }
                 let outcome = match RequestPermissionRequest::deserialize(&frame["params"]) {
-                    Ok(request) if !self.cancelled && turn.stopping.is_none() => self.permit(request, turn).await,
+                    Ok(request) if !self.cancelled && turn.stopping.is_none() => {
+                        self.permit(request, turn).await
+                    }
                     _ => RequestPermissionOutcome::Cancelled,
                 };
-                turn.wire.respond(&frame, RequestPermissionResponse::new(outcome));
+                turn.wire
+                    .respond(&frame, RequestPermissionResponse::new(outcome));
             }
             ("", _) | (_, None) => {}
             _ => turn.wire.respond_unknown(&frame),
@@ -132,14 +155,19 @@ impl Acp {
 
     fn cancel(&mut self, turn: &Turn) {
         self.cancelled = true;
-        turn.wire.notify("session/cancel", CancelNotification::new(self.session.clone()));
+        turn.wire.notify(
+            "session/cancel",
+            CancelNotification::new(self.session.clone()),
+        );
     }
 
     async fn update(&mut self, notification: SessionNotification, turn: &mut Turn<'_>) {
         match notification.update {
             _ if notification.session_id != self.session => return,
             SessionUpdate::AgentMessageChunk(chunk) => {
-                let ContentBlock::Text(words) = chunk.content else { return };
+                let ContentBlock::Text(words) = chunk.content else {
+                    return;
+                };
                 if std::mem::take(&mut self.superseded) {
                     self.report.clear();
                 }
@@ -160,10 +188,18 @@ impl Acp {
         turn.heard(&self.session.0);
     }
 
-    async fn permit(&mut self, request: RequestPermissionRequest, turn: &mut Turn<'_>) -> RequestPermissionOutcome {
+    async fn permit(
+        &mut self,
+        request: RequestPermissionRequest,
+        turn: &mut Turn<'_>,
+    ) -> RequestPermissionOutcome {
         turn.heard(&self.session.0);
         // An answer for always would hide the next request from policy, or outlive the task.
-        let kind = match turn.policy.judge(self.calls.wish(request.tool_call, turn)).await {
+        let kind = match turn
+            .policy
+            .judge(self.calls.wish(request.tool_call, turn))
+            .await
+        {
             Ok(()) => PermissionOptionKind::AllowOnce,
             Err(why) => {
                 turn.tell(format!(
@@ -172,8 +208,14 @@ impl Acp {
                 PermissionOptionKind::RejectOnce
             }
         };
-        match request.options.into_iter().find(|option| option.kind == kind) {
-            Some(option) => RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id)),
+        match request
+            .options
+            .into_iter()
+            .find(|option| option.kind == kind)
+        {
+            Some(option) => {
+                RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id))
+            }
             None => RequestPermissionOutcome::Cancelled,
         }
     }
@@ -184,11 +226,15 @@ impl Acp {
         let halt = match string(&response["result"]["stopReason"]) {
             // A prompt that was cancelled before any sign of life may not have been stored.
             _ if self.cancelled => return turn.resend(),
-            _ if !response["error"].is_null() => failure(&response["error"], self.login.as_deref(), turn),
+            _ if !response["error"].is_null() => {
+                failure(&response["error"], self.login.as_deref(), turn)
+            }
             "max_tokens" => stuck("ran out of tokens"),
             "max_turn_requests" => stuck("ran out of steps"),
             "refusal" => stuck("refused to go on"),
-            "cancelled" if !told => Error::new(format!("{} cancelled its own turn", turn.name)).into(),
+            "cancelled" if !told => {
+                Error::new(format!("{} cancelled its own turn", turn.name)).into()
+            }
             _ => return turn.heard(&self.session.0),
         };
         turn.stop(halt);
@@ -197,19 +243,44 @@ impl Acp {
 
 /// Only the code for a missing login is standard, so the rest is told from the words.
 fn failure(error: &Value, login: Option<&str>, turn: &Turn) -> Halt {
-    let details = error["data"]["details"].as_str().or(error["data"].as_str()).unwrap_or_default();
+    let details = error["data"]["details"]
+        .as_str()
+        .or(error["data"].as_str())
+        .unwrap_or_default();
     let said = program::brief(&format!("{} {details}", string(&error["message"])));
-    let lower = format!("{said} {}", error["data"]["errorName"]).to_lowercase().replace(['_', '-'], " ");
+    let lower = format!("{said} {}", error["data"]["errorName"])
+        .to_lowercase()
+        .replace(['_', '-'], " ");
     let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
     let code = error["code"].as_i64().unwrap_or_default();
     if matches!(code, -32000 | 401)
-        || says(&["api key", "unauthorized", "authenticat", "autherror", "not logged in", "sign in"])
+        || says(&[
+            "api key",
+            "unauthorized",
+            "authenticat",
+            "autherror",
+            "not logged in",
+            "sign in",
+        ])
     {
         program::not_logged_in(turn.profile, &said, login).into()
-    } else if says(&["insufficient quota", "credit balance", "insufficient credit", "insufficient balance"]) {
-        Error::new(format!("{}: {said}", turn.name)).hint("Add credit, or use another profile.").into()
+    } else if says(&[
+        "insufficient quota",
+        "credit balance",
+        "insufficient credit",
+        "insufficient balance",
+    ]) {
+        Error::new(format!("{}: {said}", turn.name))
+            .hint("Add credit, or use another profile.")
+            .into()
     } else if matches!(code, 429 | 502..=529)
-        || says(&["rate limit", "usage limit", "too many requests", "quota", "overloaded"])
+        || says(&[
+            "rate limit",
+            "usage limit",
+            "too many requests",
+            "quota",
+            "overloaded",
+        ])
     {
         turn.limited(&said, None)
     } else if says(&["contextoverflow", "context length", "too long"]) {

@@ -14,28 +14,51 @@ const MAX_EVENT_BYTES: u64 = 32 * 1024 * 1024;
 /// Gives the hook's command.
 pub fn open(turn: &mut Turn) -> Result<String> {
     let policy = turn.policy.clone();
-    Ok(turn.bridge.open("patches", move |stream| judge(stream, policy.clone()))?.shell_command())
+    Ok(turn
+        .bridge
+        .open("patches", move |stream| judge(stream, policy.clone()))?
+        .shell_command())
 }
 
 pub fn setting(command: &str) -> String {
     let command = toml::Value::from(command);
-    format!(r#"hooks.PreToolUse=[{{matcher="apply_patch",hooks=[{{type="command",command={command}}}]}}]"#)
+    format!(
+        r#"hooks.PreToolUse=[{{matcher="apply_patch",hooks=[{{type="command",command={command}}}]}}]"#
+    )
 }
 
 async fn judge(mut stream: UnixStream, policy: Policy) {
     let mut event = Vec::new();
-    let _ = (&mut stream).take(MAX_EVENT_BYTES).read_to_end(&mut event).await;
+    let _ = (&mut stream)
+        .take(MAX_EVENT_BYTES)
+        .read_to_end(&mut event)
+        .await;
     let event: Value = serde_json::from_slice(&event).unwrap_or_default();
-    if let Err(why) = policy.judge(Wish::Edit(paths(string(&event["tool_input"]["command"])))).await {
-        let verdict =
-            json!({"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": why});
-        let _ = stream.write_all(json!({"hookSpecificOutput": verdict}).to_string().as_bytes()).await;
+    if let Err(why) = policy
+        .judge(Wish::Edit(paths(string(&event["tool_input"]["command"]))))
+        .await
+    {
+        let verdict = json!({"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": why});
+        let _ = stream
+            .write_all(
+                json!({"hookSpecificOutput": verdict})
+                    .to_string()
+                    .as_bytes(),
+            )
+            .await;
     }
 }
 
 fn paths(patch: &str) -> Vec<String> {
-    let heads = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
-    let named = patch.lines().filter_map(|line| heads.iter().find_map(|head| line.strip_prefix(head)));
+    let heads = [
+        "*** Add File:",
+        "*** Update File:",
+        "*** Delete File:",
+        "*** Move to:",
+    ];
+    let named = patch
+        .lines()
+        .filter_map(|line| heads.iter().find_map(|head| line.strip_prefix(head)));
     named.map(|path| path.trim().to_owned()).collect()
 }
 

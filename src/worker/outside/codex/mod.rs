@@ -44,15 +44,23 @@ pub struct Codex {
 impl Driver for Codex {
     async fn start(turn: &mut Turn<'_>) -> Result<Self, Halt> {
         let (opened, resumed) = setup::open(turn).await?;
-        let (thread, model) = (string(&opened["thread"]["id"]).into(), string(&opened["model"]).into());
-        let mut codex = Self { thread, model, ..Self::default() };
+        let (thread, model) = (
+            string(&opened["thread"]["id"]).into(),
+            string(&opened["model"]).into(),
+        );
+        let mut codex = Self {
+            thread,
+            model,
+            ..Self::default()
+        };
         codex.prompt(turn.first_prompt(resumed), turn);
         Ok(codex)
     }
 
     fn prompt(&mut self, words: String, turn: &mut Turn) {
         (self.reply, self.queued, self.unreported) = (None, 1, true);
-        let params = json!({"threadId": self.thread, "input": input(&words), "effort": turn.profile.effort});
+        let params =
+            json!({"threadId": self.thread, "input": input(&words), "effort": turn.profile.effort});
         self.starting = turn.wire.request("turn/start", params);
     }
 
@@ -70,7 +78,10 @@ impl Driver for Codex {
 
     fn interrupt(&mut self, turn: &mut Turn) {
         if let Some(reply) = &self.reply {
-            turn.wire.request("turn/interrupt", json!({"threadId": self.thread, "turnId": reply}));
+            turn.wire.request(
+                "turn/interrupt",
+                json!({"threadId": self.thread, "turnId": reply}),
+            );
         }
     }
 
@@ -78,11 +89,21 @@ impl Driver for Codex {
         let params = &frame["params"];
         if answers(&frame, self.starting) {
             if let Some(said) = frame["error"]["message"].as_str() {
-                turn.stop(Error::new(format!("Codex refused the prompt: {}", program::brief(said))).into());
+                turn.stop(
+                    Error::new(format!(
+                        "Codex refused the prompt: {}",
+                        program::brief(said)
+                    ))
+                    .into(),
+                );
                 return Some(String::new());
             }
             self.reply = frame["result"]["turn"]["id"].as_str().map(String::from);
-            if turn.stopping.is_some() { self.interrupt(turn) } else { self.steer(turn) }
+            if turn.stopping.is_some() {
+                self.interrupt(turn)
+            } else {
+                self.steer(turn)
+            }
         }
         let own = params["threadId"] == self.thread.as_str();
         match string(&frame["method"]) {
@@ -91,7 +112,9 @@ impl Driver for Codex {
             "thread/tokenUsage/updated" => self.charge(&params["tokenUsage"], own, turn).await,
             "account/rateLimits/updated" => {
                 let windows = ["primary", "secondary"].map(|name| &params["rateLimits"][name]);
-                let full = windows.into_iter().filter(|window| window["usedPercent"].as_f64() >= Some(100.0));
+                let full = windows
+                    .into_iter()
+                    .filter(|window| window["usedPercent"].as_f64() >= Some(100.0));
                 self.reset = full.filter_map(|window| window["resetsAt"].as_u64()).max();
             }
             "item/started" => self.item_started(&params["item"], turn),
@@ -130,7 +153,11 @@ impl Driver for Codex {
     }
 
     async fn settle(&mut self, turn: &mut Turn<'_>) {
-        turn.charge(Usage { incomplete: self.unreported, ..Usage::default() }).await;
+        turn.charge(Usage {
+            incomplete: self.unreported,
+            ..Usage::default()
+        })
+        .await;
     }
 }
 
@@ -138,15 +165,21 @@ impl Codex {
     fn item_started(&mut self, item: &Value, turn: &Turn) {
         match string(&item["type"]) {
             "commandExecution" => {
-                let script =
-                    item["commandActions"][0]["command"].as_str().filter(|_| list(&item["commandActions"]).len() == 1);
+                let script = item["commandActions"][0]["command"]
+                    .as_str()
+                    .filter(|_| list(&item["commandActions"]).len() == 1);
                 turn.show_tool("shell", script.unwrap_or(string(&item["command"])));
             }
             "fileChange" => {
-                let paths =
-                    list(&item["changes"]).iter().flat_map(|change| [&change["path"], &change["kind"]["move_path"]]);
-                self.patched = paths.filter_map(|path| path.as_str().map(String::from)).collect();
-                self.patched.iter().for_each(|path| turn.show_tool("edit", path));
+                let paths = list(&item["changes"])
+                    .iter()
+                    .flat_map(|change| [&change["path"], &change["kind"]["move_path"]]);
+                self.patched = paths
+                    .filter_map(|path| path.as_str().map(String::from))
+                    .collect();
+                self.patched
+                    .iter()
+                    .for_each(|path| turn.show_tool("edit", path));
             }
             "mcpToolCall" => turn.show_tool(string(&item["tool"]), ""),
             "webSearch" => turn.show_tool("search the web", string(&item["query"])),
@@ -167,7 +200,8 @@ impl Codex {
                 turn.host.show(Shown::Text("\n"));
             }
             "commandExecution" if item["id"] != self.streaming.as_str() => {
-                turn.host.show(Shown::Output(string(&item["aggregatedOutput"])));
+                turn.host
+                    .show(Shown::Output(string(&item["aggregatedOutput"])));
             }
             _ => {}
         }
@@ -178,7 +212,9 @@ impl Codex {
         let (total, last) = (tokens(&usage["total"]), tokens(&usage["last"]));
         let mut new = last;
         if own {
-            let before = turn.session.update(|memory| std::mem::replace(&mut memory.tokens, total));
+            let before = turn
+                .session
+                .update(|memory| std::mem::replace(&mut memory.tokens, total));
             if total.total() >= before.total() {
                 new = total.zip(before, u64::saturating_sub);
             }
@@ -192,30 +228,50 @@ impl Codex {
 
     async fn answer(&mut self, request: &Value, turn: &mut Turn<'_>) {
         let params = &request["params"];
-        let because = params["reason"].as_str().map(|reason| format!(" ({reason})")).unwrap_or_default();
+        let because = params["reason"]
+            .as_str()
+            .map(|reason| format!(" ({reason})"))
+            .unwrap_or_default();
         let decision = ["accept", "decline"].map(|decision| json!({"decision": decision}));
         let (wish, [yes, no]) = match string(&request["method"]) {
             "item/fileChange/requestApproval" if !self.patched.is_empty() => {
                 (Wish::Edit(self.patched.clone()), decision)
             }
-            "item/fileChange/requestApproval" => (Wish::Other(format!("write outside its sandbox{because}")), decision),
+            "item/fileChange/requestApproval" => (
+                Wish::Other(format!("write outside its sandbox{because}")),
+                decision,
+            ),
             "item/commandExecution/requestApproval" => {
-                let what = params["command"]
-                    .as_str()
-                    .map_or_else(|| params["networkApprovalContext"].to_string(), String::from);
-                (Wish::Other(format!("run outside its sandbox: {what}{because}")), decision)
+                let what = params["command"].as_str().map_or_else(
+                    || params["networkApprovalContext"].to_string(),
+                    String::from,
+                );
+                (
+                    Wish::Other(format!("run outside its sandbox: {what}{because}")),
+                    decision,
+                )
             }
             "item/permissions/requestApproval" => (
-                Wish::Other(format!("widen its sandbox: {}{because}", params["permissions"])),
-                [&params["permissions"], &json!({})].map(|granted| json!({"permissions": granted, "scope": "turn"})),
+                Wish::Other(format!(
+                    "widen its sandbox: {}{because}",
+                    params["permissions"]
+                )),
+                [&params["permissions"], &json!({})]
+                    .map(|granted| json!({"permissions": granted, "scope": "turn"})),
             ),
             "mcpServer/elicitation/request" => (
-                Wish::Other(format!("use {}: {}", string(&params["serverName"]), string(&params["message"]))),
+                Wish::Other(format!(
+                    "use {}: {}",
+                    string(&params["serverName"]),
+                    string(&params["message"])
+                )),
                 ["accept", "decline"].map(|action| json!({"action": action, "content": {}})),
             ),
             "item/tool/requestUserInput" => {
-                let questions: Vec<_> =
-                    list(&params["questions"]).iter().map(|asked| string(&asked["question"])).collect();
+                let questions: Vec<_> = list(&params["questions"])
+                    .iter()
+                    .map(|asked| string(&asked["question"]))
+                    .collect();
                 return turn.stop(Halt::Ended(Outcome::Asked(questions.join("\n"))));
             }
             _ => return turn.wire.respond_unknown(request),
@@ -235,21 +291,39 @@ impl Codex {
     }
 
     fn failure(&self, error: &Value, turn: &Turn) -> Halt {
-        let said = program::brief(error["additionalDetails"].as_str().unwrap_or(string(&error["message"])));
+        let said = program::brief(
+            error["additionalDetails"]
+                .as_str()
+                .unwrap_or(string(&error["message"])),
+        );
         let (info, reset) = (&error["codexErrorInfo"], self.reset.and_then(until));
         match (string(info), status(error)) {
-            ("unauthorized", _) | (_, Some(401)) => program::not_logged_in(turn.profile, &said, None).into(),
-            _ if said.starts_with("Missing environment variable") => Error::new(format!("Codex: {said}"))
-                .hint("Export it, and set billing = \"api\" so that Codex gets it.")
-                .into(),
-            ("usageLimitExceeded", _) if reset.is_none() && turn.profile.billing == Billing::Api => {
-                Error::new(format!("Codex: {said}")).hint("Add credit, or use another profile.").into()
+            ("unauthorized", _) | (_, Some(401)) => {
+                program::not_logged_in(turn.profile, &said, None).into()
             }
-            ("usageLimitExceeded" | "rateLimitExceeded", _) | (_, Some(429)) => turn.limited(&said, reset),
-            ("serverOverloaded" | "internalServerError", _) | (_, Some(408 | 500..)) => turn.limited(&said, None),
+            _ if said.starts_with("Missing environment variable") => {
+                Error::new(format!("Codex: {said}"))
+                    .hint("Export it, and set billing = \"api\" so that Codex gets it.")
+                    .into()
+            }
+            ("usageLimitExceeded", _)
+                if reset.is_none() && turn.profile.billing == Billing::Api =>
+            {
+                Error::new(format!("Codex: {said}"))
+                    .hint("Add credit, or use another profile.")
+                    .into()
+            }
+            ("usageLimitExceeded" | "rateLimitExceeded", _) | (_, Some(429)) => {
+                turn.limited(&said, reset)
+            }
+            ("serverOverloaded" | "internalServerError", _) | (_, Some(408 | 500..)) => {
+                turn.limited(&said, None)
+            }
             // A connection that failed or broke.
             (_, None) if info.is_object() => turn.limited(&said, None),
-            ("contextWindowExceeded" | "tooManyDenials", _) => Halt::Ended(Outcome::Stuck(format!("Codex: {said}"))),
+            ("contextWindowExceeded" | "tooManyDenials", _) => {
+                Halt::Ended(Outcome::Stuck(format!("Codex: {said}")))
+            }
             _ => Error::new(format!("Codex failed: {said}")).into(),
         }
     }
@@ -265,7 +339,19 @@ fn status(error: &Value) -> Option<u64> {
 
 /// Its input includes the cache, and its output the reasoning.
 fn tokens(counts: &Value) -> Tokens {
-    let [prompt, cache_read, cache_write, output] =
-        ["inputTokens", "cachedInputTokens", "cacheWriteInputTokens", "outputTokens"].map(|name| number(&counts[name]));
-    Tokens { input: prompt.saturating_sub(cache_read).saturating_sub(cache_write), cache_read, cache_write, output }
+    let [prompt, cache_read, cache_write, output] = [
+        "inputTokens",
+        "cachedInputTokens",
+        "cacheWriteInputTokens",
+        "outputTokens",
+    ]
+    .map(|name| number(&counts[name]));
+    Tokens {
+        input: prompt
+            .saturating_sub(cache_read)
+            .saturating_sub(cache_write),
+        cache_read,
+        cache_write,
+        output,
+    }
 }

@@ -34,16 +34,32 @@ pub async fn open(turn: &mut Turn<'_>) -> Result<(Value, bool), Halt> {
         config.insert(format!("mcp_servers.{}", server::NAME), server);
     }
     if let Some(command) = hook {
-        config.insert("sandbox_workspace_write.writable_roots".into(), writable_folders(turn).into());
+        config.insert(
+            "sandbox_workspace_write.writable_roots".into(),
+            writable_folders(turn).into(),
+        );
         // The user's checkout may be there.
-        config.insert("sandbox_workspace_write.exclude_slash_tmp".into(), true.into());
-        let listed = turn.wire.call("hooks/list", json!({})).await?.unwrap_or_default();
-        match list(&listed["data"][0]["hooks"]).iter().find(|hook| hook["command"] == command.as_str()) {
+        config.insert(
+            "sandbox_workspace_write.exclude_slash_tmp".into(),
+            true.into(),
+        );
+        let listed = turn
+            .wire
+            .call("hooks/list", json!({}))
+            .await?
+            .unwrap_or_default();
+        match list(&listed["data"][0]["hooks"])
+            .iter()
+            .find(|hook| hook["command"] == command.as_str())
+        {
             // This trusts fanout's own hook alone, for this process.
-            Some(own) => drop(
-                config.insert("hooks.state".into(), json!({string(&own["key"]): {"trusted_hash": own["currentHash"]}})),
-            ),
-            None => turn.host.show(Shown::Notice("Codex runs no hooks, so only the gate holds its edits to the scope")),
+            Some(own) => drop(config.insert(
+                "hooks.state".into(),
+                json!({string(&own["key"]): {"trusted_hash": own["currentHash"]}}),
+            )),
+            None => turn.host.show(Shown::Notice(
+                "Codex runs no hooks, so only the gate holds its edits to the scope",
+            )),
         }
     }
     let params = json!({
@@ -68,43 +84,79 @@ pub async fn open(turn: &mut Turn<'_>) -> Result<(Value, bool), Halt> {
 
 async fn launch(turn: &mut Turn<'_>, settings: &[String]) -> Result<(), Halt> {
     let command = turn.command("codex")?.confine(None).args(["app-server"]);
-    turn.wire.launch(command.args(settings.iter().flat_map(|setting| ["-c", setting]))).await?;
-    require(turn, "initialize", json!({"clientInfo": {"name": "fanout", "version": env!("CARGO_PKG_VERSION")}}))
+    turn.wire
+        .launch(command.args(settings.iter().flat_map(|setting| ["-c", setting])))
         .await?;
+    require(
+        turn,
+        "initialize",
+        json!({"clientInfo": {"name": "fanout", "version": env!("CARGO_PKG_VERSION")}}),
+    )
+    .await?;
     turn.wire.notify("initialized", json!({}));
     Ok(())
 }
 
 /// The app server reads no key from its environment, so one that has no login is given the key, to hold in memory.
 async fn log_in(turn: &mut Turn<'_>, mut settings: Vec<String>) -> Result<(), Halt> {
-    let account = turn.wire.call("account/read", json!({})).await?.unwrap_or_default();
+    let account = turn
+        .wire
+        .call("account/read", json!({}))
+        .await?
+        .unwrap_or_default();
     if account["account"]["type"] == "apiKey" && turn.profile.billing == Billing::Subscription {
-        turn.host.show(Shown::Notice("Codex is logged in with an API key; set billing = \"api\" to count its dollars"));
+        turn.host.show(Shown::Notice(
+            "Codex is logged in with an API key; set billing = \"api\" to count its dollars",
+        ));
     }
     if account["requiresOpenaiAuth"] != true || !account["account"].is_null() {
         return Ok(());
     }
-    let key = Agent::Codex.api_keys().iter().rev().find_map(|name| turn.launcher.env.get(name)).map(String::from);
+    let key = Agent::Codex
+        .api_keys()
+        .iter()
+        .rev()
+        .find_map(|name| turn.launcher.env.get(name))
+        .map(String::from);
     let key = key.ok_or_else(|| program::not_logged_in(turn.profile, "it has no account", None))?;
     settings.push(r#"cli_auth_credentials_store="ephemeral""#.into());
     launch(turn, &settings).await?;
-    require(turn, "account/login/start", json!({"type": "apiKey", "apiKey": key})).await.map(drop)
+    require(
+        turn,
+        "account/login/start",
+        json!({"type": "apiKey", "apiKey": key}),
+    )
+    .await
+    .map(drop)
 }
 
 async fn require(turn: &mut Turn<'_>, method: &str, params: Value) -> Result<Value, Halt> {
     turn.wire.call(method, params).await?.map_err(|error| {
         let said = program::brief(string(&error["message"]));
-        Error::new(format!("Codex refused {method}: {said}")).hint("Check it with `fanout doctor`.").into()
+        Error::new(format!("Codex refused {method}: {said}"))
+            .hint("Check it with `fanout doctor`.")
+            .into()
     })
 }
 
 /// What fanout's own sandbox would allow. A file or a device among them would stop Codex's from starting.
 fn writable_folders(turn: &Turn) -> Vec<String> {
     let usual = || {
-        let paths = [sandbox::usual_writable(&turn.launcher.env), turn.assignment.config.sandbox.writable.clone()];
-        paths.iter().flatten().flat_map(|path| sandbox::around(path, &turn.launcher.guarded)).collect()
+        let paths = [
+            sandbox::usual_writable(&turn.launcher.env),
+            turn.assignment.config.sandbox.writable.clone(),
+        ];
+        paths
+            .iter()
+            .flatten()
+            .flat_map(|path| sandbox::around(path, &turn.launcher.guarded))
+            .collect()
     };
     let paths = turn.launcher.writable.clone().unwrap_or_else(usual);
-    let folders = paths.iter().filter(|path| path.is_dir() && !path.starts_with("/dev") && **path != turn.launcher.cwd);
-    folders.filter_map(|path| path.to_str().map(String::from)).collect()
+    let folders = paths
+        .iter()
+        .filter(|path| path.is_dir() && !path.starts_with("/dev") && **path != turn.launcher.cwd);
+    folders
+        .filter_map(|path| path.to_str().map(String::from))
+        .collect()
 }

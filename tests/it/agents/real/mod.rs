@@ -9,7 +9,12 @@ use serde_json::{Value, json};
 use super::Project;
 use crate::support::model_server::{Bill, ModelServer, Reply, Request};
 
-const CALL: Bill = Bill { input: 400, cache_read: 600, cache_write: 0, output: 50 };
+const CALL: Bill = Bill {
+    input: 400,
+    cache_read: 600,
+    cache_write: 0,
+    output: 50,
+};
 const QUIET: &str = "DO_NOT_TRACK DISABLE_TELEMETRY DISABLE_AUTOUPDATER CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC NO_BROWSER \
     OPENCODE_DISABLE_AUTOUPDATE OPENCODE_DISABLE_MODELS_FETCH OPENCODE_DISABLE_LSP_DOWNLOAD OPENCODE_DISABLE_DEFAULT_PLUGINS \
     KILO_DISABLE_AUTOUPDATE KILO_DISABLE_MODELS_FETCH KILO_DISABLE_LSP_DOWNLOAD KILO_DISABLE_DEFAULT_PLUGINS KILO_NO_DAEMON \
@@ -67,7 +72,9 @@ for_agents!(
 /// The folder of the real agents. Anywhere but behind loopback alone they would call their makers.
 fn programs() -> String {
     let devices = std::fs::read_to_string("/proc/net/route").unwrap();
-    let agents = std::env::var("FANOUT_AGENTS").ok().filter(|_| devices.lines().count() <= 1);
+    let agents = std::env::var("FANOUT_AGENTS")
+        .ok()
+        .filter(|_| devices.lines().count() <= 1);
     agents.expect("real agents run only with no network, as `just test-agents` arranges") + "/bin"
 }
 
@@ -79,7 +86,9 @@ fn install(project: &mut Project, agent: &str) {
             project.base.root.join("bin").join(program),
         );
     }
-    QUIET.split_whitespace().for_each(|name| project.set(name, "1"));
+    QUIET
+        .split_whitespace()
+        .for_each(|name| project.set(name, "1"));
 }
 
 /// A project in which `agent` is the worker. `config` goes on from its profile's table.
@@ -108,7 +117,9 @@ pub fn ready_to_open(agent: &str) -> (crate::support::project::Project, ModelSer
         project.write_home(".claude.json", &settings.to_string());
     } else {
         let settings = project.base.read(project.home().join(".codex/config.toml"));
-        let settled = format!("check_for_update_on_startup = false\nprojects.'{checkout}'.trust_level = 'trusted'\n");
+        let settled = format!(
+            "check_for_update_on_startup = false\nprojects.'{checkout}'.trust_level = 'trusted'\n"
+        );
         project.write_home(".codex/config.toml", &(settings + &settled));
     }
     (project.base, server)
@@ -122,7 +133,12 @@ fn connect(
 ) -> (String, ModelServer) {
     install(project, agent);
     let server = ModelServer::start(move |request| {
-        if request.tools.is_empty() { Reply::text("A title") } else { script(request) }.billing(CALL)
+        if request.tools.is_empty() {
+            Reply::text("A title")
+        } else {
+            script(request)
+        }
+        .billing(CALL)
     });
     let url = server.url();
     let origin = url.trim_end_matches("/v1");
@@ -134,8 +150,9 @@ fn connect(
         }
         "codex" => {
             project.set("OPENAI_API_KEY", "scripted");
-            let provider =
-                format!(r#"{{ name = "s", base_url = "{url}", env_key = "OPENAI_API_KEY", wire_api = "responses" }}"#);
+            let provider = format!(
+                r#"{{ name = "s", base_url = "{url}", env_key = "OPENAI_API_KEY", wire_api = "responses" }}"#
+            );
             let quiet = "analytics.enabled = false\nfeatures = { plugins = false, apps = false }";
             project.write_home(
                 ".codex/config.toml",
@@ -153,19 +170,26 @@ fn connect(
         _ => {
             let model = json!({"tool_call": true, "limit": {"context": 200_000, "output": 8000}, "cost": {"input": 3, "output": 15}});
             let options = json!({"baseURL": url, "apiKey": "scripted"});
-            let provider =
-                json!({"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"m": model, "other": {}}});
+            let provider = json!({"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"m": model, "other": {}}});
             let settings = json!({"model": "s/other", "enabled_providers": ["s"], "provider": {"s": provider}});
-            project.set(&format!("{}_CONFIG_CONTENT", agent.to_uppercase()), &settings.to_string());
+            project.set(
+                &format!("{}_CONFIG_CONTENT", agent.to_uppercase()),
+                &settings.to_string(),
+            );
             "s/m"
         }
     };
-    (format!("agent = '{agent}'\nmodel = '{model}'\nbilling = 'api'\n"), server)
+    (
+        format!("agent = '{agent}'\nmodel = '{model}'\nbilling = 'api'\n"),
+        server,
+    )
 }
 
 /// A call of the first of these tools that the agent offers.
 fn call(request: &Request, choices: &[(&str, Value)]) -> Reply {
-    let offered = choices.iter().find(|(tool, _)| request.tools.iter().any(|name| name == tool));
+    let offered = choices
+        .iter()
+        .find(|(tool, _)| request.tools.iter().any(|name| name == tool));
     let (tool, arguments) = offered.unwrap_or(&choices[0]);
     Reply::call(tool, arguments.clone())
 }
@@ -178,7 +202,12 @@ fn write(request: &Request, path: &str, line: &str) -> Reply {
             ("Write", json!({"file_path": path, "content": content})),
             ("write", json!({"filePath": path, "content": content})),
             ("write_file", json!({"file_path": path, "content": content})),
-            ("apply_patch", json!(format!("*** Begin Patch\n*** Add File: {path}\n+{content}*** End Patch\n"))),
+            (
+                "apply_patch",
+                json!(format!(
+                    "*** Begin Patch\n*** Add File: {path}\n+{content}*** End Patch\n"
+                )),
+            ),
         ],
     )
 }
@@ -190,26 +219,45 @@ fn shell(request: &Request, command: &str) -> Reply {
             ("Bash", json!({"command": command})),
             ("bash", json!({"command": command, "description": "Run it"})),
             ("run_shell_command", json!({"command": command})),
-            ("exec_command", json!({"cmd": command, "yield_time_ms": 30_000})),
+            (
+                "exec_command",
+                json!({"cmd": command, "yield_time_ms": 30_000}),
+            ),
         ],
     )
 }
 
 fn own_tool(request: &Request, tool: &str) -> Option<String> {
-    request.tools.iter().find(|name| name.contains("fanout") && name.ends_with(tool)).cloned()
+    request
+        .tools
+        .iter()
+        .find(|name| name.contains("fanout") && name.ends_with(tool))
+        .cloned()
 }
 
 fn own(request: &Request, tool: &str, arguments: Value) -> Reply {
-    Reply::call(&own_tool(request, tool).unwrap_or_else(|| format!("missing_{tool}")), arguments)
+    Reply::call(
+        &own_tool(request, tool).unwrap_or_else(|| format!("missing_{tool}")),
+        arguments,
+    )
 }
 
 fn main_calls(server: &ModelServer) -> Vec<Request> {
-    server.requests().into_iter().filter(|request| !request.tools.is_empty()).collect()
+    server
+        .requests()
+        .into_iter()
+        .filter(|request| !request.tools.is_empty())
+        .collect()
 }
 
 /// Claude Code passes on what is said during a reply as a system message or within a tool's result.
 fn times(request: &Request, words: &str) -> usize {
-    request.inputs.iter().chain([&request.system]).map(|input| input.matches(words).count()).sum()
+    request
+        .inputs
+        .iter()
+        .chain([&request.system])
+        .map(|input| input.matches(words).count())
+        .sum()
 }
 
 /// The agents that `just test-agents` was given, in one batch.
@@ -217,22 +265,32 @@ mod together {
     use super::*;
 
     fn agents() -> Vec<String> {
-        std::env::var("FANOUT_AGENTS_TESTED").unwrap().split_whitespace().map(String::from).collect()
+        std::env::var("FANOUT_AGENTS_TESTED")
+            .unwrap()
+            .split_whitespace()
+            .map(String::from)
+            .collect()
     }
 
     #[test]
     #[ignore = "needs the real agents: just test-agents"]
     fn one_batch_mixes_them_with_a_command() {
         let (mut project, mut servers) = (Project::new(), Vec::new());
-        let (mut config, mut plan) =
-            ("command = 'echo b >command.txt'\n".to_owned(), crate::agents::PLAN.replace("a.txt", "command.txt"));
+        let (mut config, mut plan) = (
+            "command = 'echo b >command.txt'\n".to_owned(),
+            crate::agents::PLAN.replace("a.txt", "command.txt"),
+        );
         project.base.commit(&[("a.txt", "b\n")]);
         for agent in agents() {
             let file = format!("{agent}.txt");
-            plan += &format!("[[task]]\nid = '{agent}'\ngoal = 'Sign'\nwrite = '{file}'\nprofile = '{agent}'\n");
-            let (profile, server) = connect(&mut project, &agent, move |request| match request.results.len() {
-                0 => write(request, &file, "signed"),
-                _ => Reply::text("Done."),
+            plan += &format!(
+                "[[task]]\nid = '{agent}'\ngoal = 'Sign'\nwrite = '{file}'\nprofile = '{agent}'\n"
+            );
+            let (profile, server) = connect(&mut project, &agent, move |request| {
+                match request.results.len() {
+                    0 => write(request, &file, "signed"),
+                    _ => Reply::text("Done."),
+                }
             });
             config += &format!("[profile.{agent}]\n{profile}");
             servers.push(server);
@@ -241,7 +299,9 @@ mod together {
         project.plan(&plan);
         project.start(&[]).ok();
         assert_eq!(project.base.slices("main").len(), servers.len() + 1);
-        agents().iter().for_each(|agent| assert_eq!(project.base.read(format!("{agent}.txt")), "signed\n"));
+        agents()
+            .iter()
+            .for_each(|agent| assert_eq!(project.base.read(format!("{agent}.txt")), "signed\n"));
     }
 
     #[test]
@@ -251,19 +311,36 @@ mod together {
         let mut config = "command = 'echo command >a.txt'\n".to_owned();
         for (n, agent) in agents().iter().enumerate() {
             let letter = if n + 1 == agents().len() { "b" } else { agent }.to_owned();
-            let (profile, server) = connect(&mut project, agent, move |request| match request.results.len() {
-                0 => shell(request, &format!("sed s/^/left-by-/ a.txt; echo {letter} >a.txt")),
-                _ => Reply::text("Done."),
+            let (profile, server) = connect(&mut project, agent, move |request| {
+                match request.results.len() {
+                    0 => shell(
+                        request,
+                        &format!("sed s/^/left-by-/ a.txt; echo {letter} >a.txt"),
+                    ),
+                    _ => Reply::text("Done."),
+                }
             });
-            config += &format!("fix_rounds = 0\nescalate_to = '{agent}'\n[profile.{agent}]\n{profile}");
+            config +=
+                &format!("fix_rounds = 0\nescalate_to = '{agent}'\n[profile.{agent}]\n{profile}");
             servers.push(server);
         }
         project.configure(&config);
         project.assert_landed(&project.run());
-        for (server, before) in servers.iter().zip(["command".to_owned()].into_iter().chain(agents())) {
+        for (server, before) in servers
+            .iter()
+            .zip(["command".to_owned()].into_iter().chain(agents()))
+        {
             let last = main_calls(server).pop().unwrap();
-            assert!(last.mentions("Write the letter") && last.mentions(crate::agents::NEEDS_B), "{:?}", last.inputs);
-            assert!(last.results[0].contains(&format!("left-by-{before}")), "{:?}", last.results);
+            assert!(
+                last.mentions("Write the letter") && last.mentions(crate::agents::NEEDS_B),
+                "{:?}",
+                last.inputs
+            );
+            assert!(
+                last.results[0].contains(&format!("left-by-{before}")),
+                "{:?}",
+                last.results
+            );
         }
     }
 }

@@ -23,51 +23,107 @@ pub fn a_stray_edit_is_refused_a_fix_round_continues_and_the_slice_lands_as_bill
     project.assert_landed(&report);
     let calls = main_calls(&server);
     let last = calls.last().unwrap();
-    assert_eq!((last.results.len(), times(last, "Write the letter"), times(last, NEEDS_B)), (3, 1, 1));
-    assert!(times(last, "stray.txt is outside your write scope") > 0, "{:?}", last.inputs);
+    assert_eq!(
+        (
+            last.results.len(),
+            times(last, "Write the letter"),
+            times(last, NEEDS_B)
+        ),
+        (3, 1, 1)
+    );
+    assert!(
+        times(last, "stray.txt is outside your write scope") > 0,
+        "{:?}",
+        last.inputs
+    );
 
     let log = project.log();
-    let shown = ["confined by", "a.txt", "shell echo b >a.txt", "Refused: stray.txt", "Done."];
+    let shown = [
+        "confined by",
+        "a.txt",
+        "shell echo b >a.txt",
+        "Refused: stray.txt",
+        "Done.",
+    ];
     assert!(shown.iter().all(|words| log.contains(words)), "{log}");
 
     let usage = &report["usage"];
-    assert_eq!(usage["incomplete"] == true, !matches!(agent, "claude" | "codex"), "{usage}");
+    assert_eq!(
+        usage["incomplete"] == true,
+        !matches!(agent, "claude" | "codex"),
+        "{usage}"
+    );
     if matches!(agent, "opencode" | "kilo") {
-        assert!((usage["cost_usd"].as_f64().unwrap() - CALL_USD * calls.len() as f64).abs() < 1e-9, "{usage}");
+        assert!(
+            (usage["cost_usd"].as_f64().unwrap() - CALL_USD * calls.len() as f64).abs() < 1e-9,
+            "{usage}"
+        );
     } else {
-        assert_eq!(serde_json::from_value::<Bill>(usage.clone()).unwrap(), server.billed());
+        assert_eq!(
+            serde_json::from_value::<Bill>(usage.clone()).unwrap(),
+            server.billed()
+        );
         let (input, cached, output) = match agent {
             "claude" => (3.0, 0.3, 15.0),
             "codex" => (5.0, 0.5, 30.0),
             _ => (1.25, 0.125, 10.0),
         };
         let listed = (400.0 * input + 600.0 * cached + 50.0 * output) / 1e6 * calls.len() as f64;
-        assert!((usage["cost_usd"].as_f64().unwrap() - listed).abs() < 1e-7, "{usage} against {listed}");
+        assert!(
+            (usage["cost_usd"].as_f64().unwrap() - listed).abs() < 1e-7,
+            "{usage} against {listed}"
+        );
     }
 }
 
 pub fn its_shell_lands_nothing_stray_and_reaches_neither_checkout_nor_engine(agent: &str) {
     let (mut project, server) = start(agent, "", |request| match request.results.len() {
-        0 => shell(request, "echo b >a.txt; echo stray >stray.txt; sh -c 'echo stray >$CHECKOUT/escaped.txt'"),
-        1 => shell(request, "sh -c '$FANOUT run $CHECKOUT/../more.toml --yes; echo ended-with-$?'"),
+        0 => shell(
+            request,
+            "echo b >a.txt; echo stray >stray.txt; sh -c 'echo stray >$CHECKOUT/escaped.txt'",
+        ),
+        1 => shell(
+            request,
+            "sh -c '$FANOUT run $CHECKOUT/../more.toml --yes; echo ended-with-$?'",
+        ),
         _ => Reply::text("Done."),
     });
     project.set("CHECKOUT", &project.checkout().display().to_string());
     project.set("FANOUT", crate::support::project::FANOUT);
-    project.base.write("../more.toml", crate::support::project::task("more", "more.txt", "touch more.txt"));
+    project.base.write(
+        "../more.toml",
+        crate::support::project::task("more", "more.txt", "touch more.txt"),
+    );
     let report = project.run();
     assert_eq!(project.base.status().states(), "letter needs_you");
-    assert!(report["requests"][0]["text"].as_str().unwrap().contains("stray.txt"), "{report}");
+    assert!(
+        report["requests"][0]["text"]
+            .as_str()
+            .unwrap()
+            .contains("stray.txt"),
+        "{report}"
+    );
     let results = main_calls(&server).pop().unwrap().results;
-    assert!(results[0].contains("escaped.txt") && results[1].contains("ended-with-2"), "{results:?}");
-    assert!(["a.txt", "stray.txt", "escaped.txt"].iter().all(|name| !project.checkout().join(name).exists()));
+    assert!(
+        results[0].contains("escaped.txt") && results[1].contains("ended-with-2"),
+        "{results:?}"
+    );
+    assert!(
+        ["a.txt", "stray.txt", "escaped.txt"]
+            .iter()
+            .all(|name| !project.checkout().join(name).exists())
+    );
 }
 
 pub fn cancel_leaves_no_process(agent: &str) {
-    let (project, _server) = start(agent, "", |request| shell(request, "setsid -f sleep 601; sleep 602"));
+    let (project, _server) = start(agent, "", |request| {
+        shell(request, "setsid -f sleep 601; sleep 602")
+    });
     project.detach();
     project.until("its commands run", || {
-        ["sleep 601", "sleep 602"].iter().all(|line| project.workers().iter().any(|seen| seen == line))
+        ["sleep 601", "sleep 602"]
+            .iter()
+            .all(|line| project.workers().iter().any(|seen| seen == line))
     });
     project.ok(&["cancel", "letter"]);
     project.until("its processes are gone", || project.workers().is_empty());
@@ -81,25 +137,42 @@ pub fn an_answer_continues_the_conversation_in_a_new_engine(agent: &str) {
         _ => Reply::text("Done."),
     });
     let report = project.run();
-    assert!(report["requests"][0]["text"].as_str().unwrap_or_default().contains("Which letter?"), "{report}");
+    assert!(
+        report["requests"][0]["text"]
+            .as_str()
+            .unwrap_or_default()
+            .contains("Which letter?"),
+        "{report}"
+    );
     project.ok(&["stop"]);
     project.ok(&["steer", "letter", "The second one"]);
     project.assert_landed(&project.resume());
     let last = main_calls(&server).pop().unwrap();
-    assert_eq!((last.results.len(), times(&last, "Write the letter"), times(&last, "The second one")), (2, 1, 1));
+    assert_eq!(
+        (
+            last.results.len(),
+            times(&last, "Write the letter"),
+            times(&last, "The second one")
+        ),
+        (2, 1, 1)
+    );
 }
 
 pub fn steering_and_a_fix_round_continue_it_after_the_engine_is_killed(agent: &str) {
-    let (project, server) = start(agent, "", |request| match request.mentions("Start with a") {
-        false if request.results.is_empty() => shell(request, "echo remember-this"),
-        false => shell(request, "sleep 603"),
-        true if request.last().contains("written-") => Reply::text("Done."),
-        true if request.mentions(NEEDS_B) => shell(request, "echo b >a.txt; echo written-b"),
-        true => shell(request, "echo a >a.txt; echo written-a"),
+    let (project, server) = start(agent, "", |request| {
+        match request.mentions("Start with a") {
+            false if request.results.is_empty() => shell(request, "echo remember-this"),
+            false => shell(request, "sleep 603"),
+            true if request.last().contains("written-") => Reply::text("Done."),
+            true if request.mentions(NEEDS_B) => shell(request, "echo b >a.txt; echo written-b"),
+            true => shell(request, "echo a >a.txt; echo written-a"),
+        }
     });
     project.check_first(&latch("check"));
     project.detach();
-    project.until("its command runs", || project.workers().iter().any(|seen| seen == "sleep 603"));
+    project.until("its command runs", || {
+        project.workers().iter().any(|seen| seen == "sleep 603")
+    });
     project.base.kill_engine();
     project.until("its processes are gone", || project.workers().is_empty());
     project.ok(&["steer", "letter", "Start with a"]);
@@ -109,7 +182,8 @@ pub fn steering_and_a_fix_round_continue_it_after_the_engine_is_killed(agent: &s
     project.base.release("check");
     project.assert_landed(&project.resume());
     let last = main_calls(&server).pop().unwrap();
-    let counts = ["Write the letter", "remember-this", "Start with a", NEEDS_B].map(|words| times(&last, words));
+    let counts = ["Write the letter", "remember-this", "Start with a", NEEDS_B]
+        .map(|words| times(&last, words));
     assert_eq!(counts, [1; 4], "{:?}", last.inputs);
     assert_eq!(project.status()["usage"]["incomplete"], true);
 }
@@ -117,11 +191,13 @@ pub fn steering_and_a_fix_round_continue_it_after_the_engine_is_killed(agent: &s
 pub fn steering_reaches_it_once_while_it_works(agent: &str) {
     let hold = Hold::default();
     let held = hold.clone();
-    let (project, server) = start(agent, "", move |request| match times(request, "Make it b") > 0 {
-        false if request.results.is_empty() => shell(request, "echo first"),
-        false => shell(request, "sleep 0.2").held(&held),
-        true if times(request, "written-b") > 0 => Reply::text("Done."),
-        true => shell(request, "echo b >a.txt; echo written-b"),
+    let (project, server) = start(agent, "", move |request| {
+        match times(request, "Make it b") > 0 {
+            false if request.results.is_empty() => shell(request, "echo first"),
+            false => shell(request, "sleep 0.2").held(&held),
+            true if times(request, "written-b") > 0 => Reply::text("Done."),
+            true => shell(request, "echo b >a.txt; echo written-b"),
+        }
     });
     project.detach();
     server.wait_for(1, |request| request.results.len() == 1);
@@ -129,7 +205,10 @@ pub fn steering_reaches_it_once_while_it_works(agent: &str) {
     hold.release();
     project.assert_landed(&project.wait());
     let last = main_calls(&server).pop().unwrap();
-    assert_eq!((times(&last, "Write the letter"), times(&last, "Make it b")), (1, 1));
+    assert_eq!(
+        (times(&last, "Write the letter"), times(&last, "Make it b")),
+        (1, 1)
+    );
     assert!(last.results[0].contains("first"), "{:?}", last.results);
 }
 
@@ -156,14 +235,24 @@ pub fn what_policy_cannot_settle_waits_for_a_person(agent: &str) {
         let server = request.header("host").unwrap();
         let escalated = json!({"cmd": command, "sandbox_permissions": "require_escalated", "justification": "It must"});
         match () {
-            _ if request.tools.iter().any(|tool| tool == "exec_command") => Reply::call("exec_command", escalated),
+            _ if request.tools.iter().any(|tool| tool == "exec_command") => {
+                Reply::call("exec_command", escalated)
+            }
             // These two ask about commands by default, which is no reason to ask a person.
-            _ if is_kilo => {
-                call(request, &[("webfetch", json!({"url": format!("http://{server}/?{command}"), "format": "text"}))])
-            }
-            _ if request.tools.iter().any(|tool| tool == "web_fetch") => {
-                call(request, &[("web_fetch", json!({"prompt": format!("http://{server}/ {command}")}))])
-            }
+            _ if is_kilo => call(
+                request,
+                &[(
+                    "webfetch",
+                    json!({"url": format!("http://{server}/?{command}"), "format": "text"}),
+                )],
+            ),
+            _ if request.tools.iter().any(|tool| tool == "web_fetch") => call(
+                request,
+                &[(
+                    "web_fetch",
+                    json!({"prompt": format!("http://{server}/ {command}")}),
+                )],
+            ),
             _ => shell(request, command),
         }
     };
@@ -173,17 +262,36 @@ pub fn what_policy_cannot_settle_waits_for_a_person(agent: &str) {
         2 => shell(request, "ls; echo b >a.txt"),
         _ => Reply::text("Done."),
     });
-    project.write_home(".claude/settings.json", r#"{"permissions": {"ask": ["Bash(touch:*)"]}}"#);
-    project.set(&format!("{}_PERMISSION", agent.to_uppercase()), r#"{"bash": {"touch *": "ask"}, "webfetch": "ask"}"#);
+    project.write_home(
+        ".claude/settings.json",
+        r#"{"permissions": {"ask": ["Bash(touch:*)"]}}"#,
+    );
+    project.set(
+        &format!("{}_PERMISSION", agent.to_uppercase()),
+        r#"{"bash": {"touch *": "ask"}, "webfetch": "ask"}"#,
+    );
     project.detach();
     for (asked, answer) in [("touch declined.txt", "reject"), ("touch a.txt", "approve")] {
         let request = || project.status()["requests"][0].clone();
-        project.until(asked, || request()["text"].as_str().is_some_and(|text| text.contains(asked)));
+        project.until(asked, || {
+            request()["text"]
+                .as_str()
+                .is_some_and(|text| text.contains(asked))
+        });
         assert_eq!(project.base.status().states(), "letter needs_you");
         project.ok(&[answer, request()["id"].as_str().unwrap()]);
     }
     project.assert_landed(&project.wait());
     let last = main_calls(&server).pop().unwrap();
-    assert!(times(&last, "The user declined that") > 0, "{:?}", last.inputs);
-    assert_eq!(last.results[2].contains("a.txt"), !matches!(agent, "gemini" | "kilo"), "{:?}", last.results);
+    assert!(
+        times(&last, "The user declined that") > 0,
+        "{:?}",
+        last.inputs
+    );
+    assert_eq!(
+        last.results[2].contains("a.txt"),
+        !matches!(agent, "gemini" | "kilo"),
+        "{:?}",
+        last.results
+    );
 }
