@@ -11,8 +11,17 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     pub message: String,
     pub hint: Option<String>,
+    pub kind: ErrorKind,
+}
+
+/// What callers act on. It is set where the error arises, and nobody reads it from the words.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ErrorKind {
     /// Nothing was started: bad usage, plan, config or repository.
-    pub refused: bool,
+    Refused,
+    /// The same command may be sent again with the operator token.
+    NeedsToken,
+    Other,
 }
 
 impl Error {
@@ -20,15 +29,20 @@ impl Error {
         Self {
             message: message.into(),
             hint: None,
-            refused: false,
+            kind: ErrorKind::Other,
         }
     }
 
     pub fn refused(message: impl Into<String>) -> Self {
-        Self {
-            refused: true,
-            ..Self::new(message)
-        }
+        Self::new(message).kind(ErrorKind::Refused)
+    }
+
+    pub fn kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    pub fn is_refused(&self) -> bool {
+        self.kind == ErrorKind::Refused
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {

@@ -9,16 +9,17 @@ mod error;
 #[cfg(any(test, feature = "fuzz"))]
 mod fuzz;
 mod git;
+mod intake;
 mod json;
 mod land;
 mod link;
 mod mcp;
-mod memory;
 mod model;
 mod plan;
 mod process;
 mod query;
 mod secrets;
+mod state_branch;
 mod store;
 mod tasklist;
 mod text;

@@ -12,7 +12,7 @@ use crate::model::ToolSpec;
 use crate::plan::gate::Gate;
 use crate::plan::outcome::Outcome;
 use crate::plan::scope::Scope;
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 use crate::process::{Env, Launcher};
 
 #[derive(Clone)]

@@ -16,13 +16,13 @@ pub struct Host {
     pub cancel: CancellationToken,
     /// Signalled when `steering` has something new.
     pub steered: Arc<Notify>,
-    pub screen: Arc<dyn Fn(Shown) + Send + Sync>,
-    pub engine: mpsc::UnboundedSender<(Payer, Signal)>,
+    pub screen: Arc<dyn Fn(PaneEvent) + Send + Sync>,
+    pub engine: mpsc::UnboundedSender<(Payer, HostRequest)>,
 }
 
 /// What a pane, or the thread, shows as it happens.
 #[derive(Debug, Clone, Copy)]
-pub enum Shown<'a> {
+pub enum PaneEvent<'a> {
     /// A piece of the model's reply.
     Text(&'a str),
     /// A tool call, on one line: "edit src/a.rs".
@@ -38,7 +38,7 @@ pub enum Shown<'a> {
 }
 
 #[derive(Debug)]
-pub enum Signal {
+pub enum HostRequest {
     Reserve(Usage, oneshot::Sender<Option<CallId>>),
     Charge(Option<CallId>, Usage, oneshot::Sender<bool>),
     Wait(Option<Wait>),
@@ -47,7 +47,7 @@ pub enum Signal {
 }
 
 impl Host {
-    pub fn show(&self, shown: Shown) {
+    pub fn show(&self, shown: PaneEvent) {
         (self.screen)(shown);
     }
 
@@ -55,7 +55,7 @@ impl Host {
     /// hold the room. `None` means that a budget refuses the call, or that the worker was cancelled.
     pub async fn reserve(&self, worst: Usage) -> Option<CallId> {
         self.cancel
-            .run_until_cancelled(self.ask(|reply| Signal::Reserve(worst, reply)))
+            .run_until_cancelled(self.ask(|reply| HostRequest::Reserve(worst, reply)))
             .await
             .flatten()
             .flatten()
@@ -64,31 +64,33 @@ impl Host {
     /// Records what a call used and frees its reservation. Every reservation must be charged, with zero if the
     /// provider refused the call. False means that a budget is now passed, so an outside agent must stop.
     pub async fn charge(&self, call: Option<CallId>, usage: Usage) -> bool {
-        self.ask(|reply| Signal::Charge(call, usage, reply))
+        self.ask(|reply| HostRequest::Charge(call, usage, reply))
             .await
             .unwrap_or(false)
     }
 
     /// Shows the task as `waiting`, or as working again.
     pub fn wait(&self, wait: Option<Wait>) {
-        let _ = self.engine.send((self.payer.clone(), Signal::Wait(wait)));
+        let _ = self
+            .engine
+            .send((self.payer.clone(), HostRequest::Wait(wait)));
     }
 
     /// Takes the messages that people have sent since the last time. They count as delivered.
     pub async fn steering(&self) -> Vec<String> {
-        self.ask(Signal::Steering).await.unwrap_or_default()
+        self.ask(HostRequest::Steering).await.unwrap_or_default()
     }
 
     /// Asks a person for a permission that policy can't settle, and waits for the answer.
     pub async fn permit(&self, what: String) -> bool {
         self.cancel
-            .run_until_cancelled(self.ask(|reply| Signal::Permit(what, reply)))
+            .run_until_cancelled(self.ask(|reply| HostRequest::Permit(what, reply)))
             .await
             .flatten()
             .unwrap_or(false)
     }
 
-    async fn ask<T>(&self, signal: impl FnOnce(oneshot::Sender<T>) -> Signal) -> Option<T> {
+    async fn ask<T>(&self, signal: impl FnOnce(oneshot::Sender<T>) -> HostRequest) -> Option<T> {
         let (reply, answer) = oneshot::channel();
         self.engine.send((self.payer.clone(), signal(reply))).ok()?;
         answer.await.ok()

@@ -11,7 +11,7 @@ mod turn;
 mod written_calls;
 
 pub use assignment::{Assignment, Halt, ToolResult, Toolbox};
-pub use host::{Host, Shown, Signal};
+pub use host::{Host, HostRequest, PaneEvent};
 pub use prompt::{render, savers, system_prompt};
 pub use tools::{Worktree, ending_tools, read_lines, split_range};
 pub use turn::run;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::transcript::{Answer, Record};
 use crate::model::Call;
 use crate::plan::id::digest;
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 
 /// Steps in a row that bring nothing new.
 const WARN_AFTER: usize = 2;

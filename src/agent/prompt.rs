@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::Assignment;
 use crate::config::{Profile, Saver};
 use crate::error::{Error, Result};
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 use crate::text;
 
 const MAX_TEMPLATE_BYTES: usize = 256 * 1024;

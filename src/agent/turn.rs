@@ -5,11 +5,11 @@
 use super::progress::{self, Judgement};
 use super::tools::Tools;
 use super::transcript::{Record, Transcript};
-use super::{Assignment, Halt, Host, Shown, prompt, written_calls};
+use super::{Assignment, Halt, Host, PaneEvent, prompt, written_calls};
 use crate::error::{Error, Result};
 use crate::model::{Failure, Model, Reply, Request, Stop};
 use crate::plan::outcome::Outcome;
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 use crate::text;
 
 /// Runs one turn of a profile that names a provider and a model.
@@ -73,7 +73,7 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
                     _ => None,
                 };
                 if let Some(warning) = warning {
-                    host.show(Shown::Notice(&warning));
+                    host.show(PaneEvent::Notice(&warning));
                     transcript.push(Record::User(warning))?;
                 }
             }
@@ -95,7 +95,7 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
             transcript.shrink()?;
             continue;
         }
-        host.show(Shown::Context(context, model.window));
+        host.show(PaneEvent::Context(context, model.window));
 
         let Some(reservation) = host.reserve(call.worst()).await else {
             return Ok(Halt::Ended(if host.cancel.is_cancelled() {
@@ -105,7 +105,7 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
             }));
         };
         let (reply, usage) = call
-            .send(&host.cancel, |piece| host.show(Shown::Text(piece)))
+            .send(&host.cancel, |piece| host.show(PaneEvent::Text(piece)))
             .await;
         // The reply is saved first, so that a kill never loses one that was paid for.
         let saved = reply.map(|mut reply| {
@@ -121,7 +121,7 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
         match saved {
             Ok(reply) => {
                 let reply = reply?;
-                host.show(Shown::Context(
+                host.show(PaneEvent::Context(
                     reply.context.unwrap_or(context),
                     model.window,
                 ));

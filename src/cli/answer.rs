@@ -1,7 +1,7 @@
 //! `approve` and `reject`. What is approved is the request that was printed: a changed one has another id.
 
 use super::args::{Approve, Output};
-use super::{Exit, Here, card, control, print};
+use super::{Exit, RepoContext, card, control, print};
 use crate::config::Flags;
 use crate::error::Result;
 use crate::link;
@@ -9,7 +9,7 @@ use crate::link::frame::{Approval, Command};
 use crate::plan::batch::Ask;
 
 pub async fn approve(args: Approve) -> Result<Exit> {
-    let here = Here::to_change(Flags::default()).await?;
+    let here = RepoContext::to_change(Flags::default()).await?;
     let state = link::state(&here.layout)?;
     let request = state.request(&args.id)?;
     let view = state.request_view(request);
@@ -36,7 +36,7 @@ pub async fn approve(args: Approve) -> Result<Exit> {
 }
 
 pub async fn reject(id: &str, text: Vec<String>, output: Output) -> Result<Exit> {
-    let here = Here::to_change(Flags::default()).await?;
+    let here = RepoContext::to_change(Flags::default()).await?;
     let request = link::state(&here.layout)?.request(id)?.id.clone();
     control::send_from(
         &here,

@@ -3,7 +3,7 @@
 use super::args::Output;
 use super::operator::Operator;
 use super::report::Report;
-use super::{Exit, Here, print};
+use super::{Exit, RepoContext, print};
 use crate::config::Flags;
 use crate::error::Result;
 use crate::link::frame::{Command, Receipt};
@@ -12,10 +12,15 @@ use crate::plan::batch::By;
 use crate::plan::money::Usage;
 
 pub async fn send(command: Command, output: Output) -> Result<Exit> {
-    send_from(&Here::to_change(Flags::default()).await?, command, output).await
+    send_from(
+        &RepoContext::to_change(Flags::default()).await?,
+        command,
+        output,
+    )
+    .await
 }
 
-pub async fn send_from(here: &Here, command: Command, output: Output) -> Result<Exit> {
+pub async fn send_from(here: &RepoContext, command: Command, output: Output) -> Result<Exit> {
     let receipt = Operator::default()
         .call(&here.client().await?, By::Cli, command)
         .await?;
@@ -23,7 +28,7 @@ pub async fn send_from(here: &Here, command: Command, output: Output) -> Result<
 }
 
 pub async fn pause(output: Output) -> Result<Exit> {
-    let here = Here::to_change(Flags::default()).await?;
+    let here = RepoContext::to_change(Flags::default()).await?;
     let receipt = match Client::connect(&here.hello).await? {
         Some(client) => client.call(By::Cli, Command::Pause).await?,
         None => said("No engine is running, so there is nothing to pause."),
@@ -32,7 +37,7 @@ pub async fn pause(output: Output) -> Result<Exit> {
 }
 
 pub async fn stop(output: Output) -> Result<Exit> {
-    let here = Here::to_change(Flags::default()).await?;
+    let here = RepoContext::to_change(Flags::default()).await?;
     let receipt = match Client::connect(&here.hello).await? {
         Some(client) => end_engine(&client).await?,
         None => said("No engine is running."),
@@ -43,7 +48,7 @@ pub async fn stop(output: Output) -> Result<Exit> {
 /// Returns once the work is saved and the engine has gone.
 pub async fn end_engine(client: &Client) -> Result<Receipt> {
     let receipt = match client.call(By::Cli, Command::Stop).await {
-        Err(error) if error.refused => return Err(error),
+        Err(error) if error.is_refused() => return Err(error),
         // It may have been leaving already.
         other => other.unwrap_or_else(|_| said("The engine has stopped.")),
     };
@@ -58,7 +63,7 @@ fn said(text: &str) -> Receipt {
     }
 }
 
-fn confirm(here: &Here, receipt: Receipt, output: Output) -> Result<Exit> {
+fn confirm(here: &RepoContext, receipt: Receipt, output: Output) -> Result<Exit> {
     if !receipt.cards.is_empty() {
         let state = link::state(&here.layout)?;
         for card in receipt

@@ -8,14 +8,14 @@ use futures_util::future::join_all;
 use serde::Serialize;
 
 use super::args::Output;
-use super::here::refuse_in_task;
-use super::{Exit, Here, models, print};
+use super::repo_context::refuse_in_task;
+use super::{Exit, RepoContext, models, print};
 use crate::config::{Agent, Billing, Config, Profile, Provider, Runner, SandboxMode, detect};
 use crate::error::{Error, Result};
 use crate::land::Imports;
 use crate::link::frame;
 use crate::plan::batch::By;
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 use crate::process::{Command, Env, sandbox};
 use crate::store::trust;
 use crate::worker::outside;
@@ -70,7 +70,7 @@ fn judged(name: &str, result: Result<String>) -> Finding {
 /// With `trial`, the checks are run on that word.
 pub async fn run(trial: Option<By>, output: Output) -> Result<Exit> {
     trial.map(|_| refuse_in_task()).transpose()?;
-    let (env, here) = (Env::current(), Here::find().await);
+    let (env, here) = (Env::current(), RepoContext::find().await);
     let config = models::config_anywhere(here.as_ref().ok());
     let mut findings = vec![judged("git", git(&env).await)];
     match &here {
@@ -82,9 +82,9 @@ pub async fn run(trial: Option<By>, output: Output) -> Result<Exit> {
             findings.push(ok("config", config_files(here.as_ref().ok(), config)));
             if let Ok(here) = &here {
                 findings.extend(commands(here, config).await);
-                if let Some(by) = trial
-                    .filter(|_| !config.terms.verify.is_empty() || !config.terms.setup.is_empty())
-                {
+                if let Some(by) = trial.filter(|_| {
+                    !config.settings.verify.is_empty() || !config.settings.setup.is_empty()
+                }) {
                     findings.push(judged("trial", try_checks(here, by).await));
                 }
             }
@@ -132,7 +132,7 @@ fn rows(finding: &Finding) -> Vec<Vec<String>> {
         .collect()
 }
 
-async fn try_checks(here: &Here, by: By) -> Result<String> {
+async fn try_checks(here: &RepoContext, by: By) -> Result<String> {
     print::aside("Running setup and the checks in a worktree...");
     let tried = here
         .client()
@@ -158,7 +158,7 @@ async fn git(env: &Env) -> Result<String> {
         .into())
 }
 
-async fn repository(here: &Here, config: Option<&Config>) -> Vec<Finding> {
+async fn repository(here: &RepoContext, config: Option<&Config>) -> Vec<Finding> {
     let target = here
         .repo
         .target(config.and_then(|config| config.target.as_deref()))
@@ -181,7 +181,7 @@ async fn repository(here: &Here, config: Option<&Config>) -> Vec<Finding> {
     ]
 }
 
-fn config_files(here: Option<&Here>, config: &Config) -> String {
+fn config_files(here: Option<&RepoContext>, config: &Config) -> String {
     let own = here.map(|here| here.repo.checkout.join(crate::plan::gate::CONFIG_FILE));
     let files = [config.user_file()]
         .into_iter()
@@ -197,9 +197,9 @@ fn config_files(here: Option<&Here>, config: &Config) -> String {
     }
 }
 
-async fn commands(here: &Here, config: &Config) -> Vec<Finding> {
-    let terms = &config.terms;
-    let mut findings = vec![match terms.verify.as_slice() {
+async fn commands(here: &RepoContext, config: &Config) -> Vec<Finding> {
+    let settings = &config.settings;
+    let mut findings = vec![match settings.verify.as_slice() {
         [] => warning(
             "checks",
             "none is set, so a task with no check of its own needs you before it lands",
@@ -212,10 +212,10 @@ async fn commands(here: &Here, config: &Config) -> Vec<Finding> {
         word.chars()
             .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
     };
-    let programs = terms
+    let programs = settings
         .verify
         .iter()
-        .chain(&terms.setup)
+        .chain(&settings.setup)
         .filter_map(|it| it.split_whitespace().next());
     let builtins = [
         "cd", "if", "for", "while", "case", "export", "set", "exec", "exit", "command", "ulimit",

@@ -8,7 +8,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::args::Follow;
 use super::operator::Operator;
 use super::report::Report;
-use super::{Here, card, has_terminal, print};
+use super::{RepoContext, card, has_terminal, print};
 use crate::error::{Context, Error, Result};
 use crate::link::frame::{Approval, Command, Entry, Hello, Receipt, Update};
 use crate::link::{self, Board, Client};
@@ -53,7 +53,7 @@ enum End {
 }
 
 pub struct Follower<'a> {
-    here: &'a Here,
+    here: &'a RepoContext,
     options: Follow,
     /// Taken out of all but a card, which must show exactly what will run.
     secrets: Secrets,
@@ -81,7 +81,7 @@ pub struct Follower<'a> {
 }
 
 impl<'a> Follower<'a> {
-    pub async fn attach(here: &'a Here, options: Follow) -> Result<Self> {
+    pub async fn attach(here: &'a RepoContext, options: Follow) -> Result<Self> {
         let (_, cursor) = journal::load(&here.layout)?;
         let listen = |kind| signal(kind).context("listen for signals");
         let signals = [

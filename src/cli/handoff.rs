@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 
 use super::args::Output;
-use super::{Exit, Here, print};
+use super::{Exit, RepoContext, print};
 use crate::error::Result;
 use crate::git::STATE_BRANCH;
-use crate::memory::handoff::{GUIDES, Handoff};
-use crate::memory::{Record, Survey};
 use crate::plan::brief::Spend;
 use crate::secrets::Secrets;
+use crate::state_branch::handoff::{GUIDES, Handoff};
+use crate::state_branch::{PlanReport, Record};
 use crate::{link, query};
 
 #[derive(Debug, clap::Args)]
@@ -25,24 +25,24 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let here = Here::find().await?;
+    let here = RepoContext::find().await?;
     let (config, state) = (here.config()?, link::state(&here.layout)?);
     let (secrets, named) = (
         Secrets::new(&config, &here.hello.env),
         args.branch.as_deref().or(config.target.as_deref()),
     );
-    let survey = match (named, args.from.as_deref()) {
+    let report = match (named, args.from.as_deref()) {
         (None, None) => {
             query::branch::latest(&here.repo, &state, &secrets, |it| {
                 it.current().next().is_none()
             })
             .await?
         }
-        (named, from) => Survey::take(&here.repo, &state, &secrets, named, from).await?,
+        (named, from) => PlanReport::take(&here.repo, &state, &secrets, named, from).await?,
     };
     let mut guides = Vec::new();
     for guide in GUIDES {
-        guides.extend(here.repo.file(&survey.tip, guide).await?.map(|_| guide));
+        guides.extend(here.repo.file(&report.tip, guide).await?.map(|_| guide));
     }
     let refs = [
         format!("refs/heads/{STATE_BRANCH}"),
@@ -55,13 +55,13 @@ pub async fn run(args: Args) -> Result<Exit> {
         .text()
         .await?;
     let handoff = Handoff {
-        survey: &survey,
-        terms: &config.terms,
+        report: &report,
+        settings: &config.settings,
         guides,
         state_ref: Some(state_ref).filter(|it| !it.is_empty()),
     };
 
-    let plan = &survey.plan;
+    let plan = &report.plan;
     let text = match plan.current().next() {
         Some(_) => handoff.text(),
         None => format!(
@@ -71,7 +71,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     };
     let text = secrets.redact(&text);
     if plan.current().all(|record| record.state.is_success()) {
-        survey.others.iter().for_each(print::aside);
+        report.others.iter().for_each(print::aside);
     }
     if !args.output.json {
         print::out(text);

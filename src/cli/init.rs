@@ -3,15 +3,15 @@
 use serde_json::json;
 
 use super::args::Output;
-use super::{Exit, Here, models, print};
+use super::{Exit, RepoContext, models, print};
 use crate::config::project::Project;
 use crate::config::{Flags, detect};
 use crate::error::{Context, Error, Result};
 use crate::plan::gate::CONFIG_FILE;
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 
 pub async fn run(force: bool, output: Output) -> Result<Exit> {
-    let here = Here::to_change(Flags::default()).await?;
+    let here = RepoContext::to_change(Flags::default()).await?;
     if here.repo.is_bare() {
         return Err(Error::refused("this repository is bare")
             .hint("Run `fanout init` in one of its worktrees."));

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::args::Output;
-use super::{Exit, Here, print};
+use super::{Exit, RepoContext, print};
 use crate::error::{Error, Result};
 use crate::plan::batch::By;
 use crate::query::Changes;
@@ -25,7 +25,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let here = Here::find().await?;
+    let here = RepoContext::find().await?;
     let mut audit = Audit::new(here.secrets());
     let wanted = |entry: &Entry| args.task.as_ref().is_none_or(|id| entry.tasks.contains(id));
     let mut entries = audit.read(&here.layout)?;

@@ -1,6 +1,6 @@
 //! `mcp`: serves a supervisor on standard input and output.
 
-use super::{Exit, Here, here, print};
+use super::{Exit, RepoContext, print, repo_context};
 use crate::error::Result;
 use crate::mcp;
 
@@ -19,12 +19,14 @@ pub async fn run(args: Args) -> Result<Exit> {
         print::out(include_str!("../../prompts/delegate.md"));
         return Ok(Exit::Done);
     }
-    here::refuse_in_task()?;
+    repo_context::refuse_in_task()?;
     if super::has_terminal() {
         print::aside("This is an MCP server, for an agent to start. Ctrl+C leaves.");
     }
     // Clients hide why a server did not start, so a folder that is no repository is reported by each tool.
-    let place = Here::find().await.map(|here| (here.repo, here.hello));
+    let place = RepoContext::find()
+        .await
+        .map(|here| (here.repo, here.hello));
     let trouble = place.as_ref().err().cloned();
     mcp::serve(place, args.yes).await?;
     trouble.map_or(Ok(Exit::Done), Err)

@@ -9,7 +9,6 @@ mod demo;
 mod doctor;
 mod follow;
 mod handoff;
-mod here;
 mod init;
 mod log;
 mod mcp;
@@ -18,6 +17,7 @@ mod operator;
 mod pr;
 mod print;
 mod reference;
+mod repo_context;
 mod report;
 mod run;
 mod show;
@@ -28,7 +28,7 @@ mod wait;
 use clap::Parser;
 
 use self::args::{Cli, Command};
-use self::here::Here;
+use self::repo_context::RepoContext;
 use crate::error::{Context, Error, Result};
 use crate::link::frame::{self, Retry};
 
@@ -61,7 +61,7 @@ pub fn main() -> ! {
         Ok(exit) => (exit as i32).max(print::lost().into()),
         Err(error) => {
             print::error(&error);
-            if error.refused { 2 } else { 1 }
+            if error.is_refused() { 2 } else { 1 }
         }
     };
     std::process::exit(status)
@@ -146,7 +146,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
 }
 
 async fn open(limits: args::Limits) -> Result<Exit> {
-    let here = Here::to_change(limits.flags()).await?;
+    let here = RepoContext::to_change(limits.flags()).await?;
     if !has_terminal() {
         return Err(Error::refused("the TUI needs a terminal")
             .hint("Without one, use `fanout run PLAN --yes` or `fanout ask TEXT --yes`. `fanout --help` has more."));

@@ -3,17 +3,17 @@
 use serde_json::{Value, json};
 
 use super::args::Output;
-use super::{Exit, Here, print};
+use super::{Exit, RepoContext, print};
 use crate::config::{Billing, Config, Flags, Profile, Runner, price};
 use crate::error::Result;
 use crate::plan::money::{Price, short_count};
 use crate::plan::packet::{Packet, Size};
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 use crate::process::Env;
 use crate::text;
 
 pub async fn run(output: Output) -> Result<Exit> {
-    let config = config_anywhere(Here::find().await.ok().as_ref())?;
+    let config = config_anywhere(RepoContext::find().await.ok().as_ref())?;
     let uses = uses(&config);
     if output.json {
         let profiles = config.profiles.values().map(profile_json);
@@ -59,10 +59,10 @@ pub async fn run(output: Output) -> Result<Exit> {
 }
 
 /// Outside a repository, the user's file alone.
-pub fn config_anywhere(here: Option<&Here>) -> Result<Config> {
+pub fn config_anywhere(here: Option<&RepoContext>) -> Result<Config> {
     here.map_or_else(
         || Config::load("/dev/null".as_ref(), &Env::current(), &Flags::default()),
-        Here::config,
+        RepoContext::config,
     )
 }
 

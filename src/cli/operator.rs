@@ -5,9 +5,10 @@ use std::io::{BufRead, IsTerminal, Read, Write};
 use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use crossterm::terminal;
 
+use crate::error::ErrorKind;
 use crate::error::{Context, Error, Result};
 use crate::link::Client;
-use crate::link::frame::{Command, NEEDS_TOKEN, Receipt};
+use crate::link::frame::{Command, Receipt};
 use crate::plan::batch::By;
 
 /// A longer line is cut, and so is a wrong token.
@@ -20,7 +21,7 @@ pub struct Operator(Option<String>);
 impl Operator {
     pub async fn call(&mut self, client: &Client, by: By, command: Command) -> Result<Receipt> {
         match client.call(by, command.clone()).await {
-            Err(error) if error.message == NEEDS_TOKEN => {
+            Err(error) if error.kind == ErrorKind::NeedsToken => {
                 let token = self.0.take().map_or_else(read_token, Ok)?;
                 self.0 = Some(token.clone());
                 client

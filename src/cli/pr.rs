@@ -6,13 +6,13 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::args::Output;
-use super::{Exit, Here, print};
+use super::{Exit, RepoContext, print};
 use crate::config::Flags;
 use crate::error::{Error, Result};
-use crate::memory::Survey;
-use crate::memory::pull_request::PullRequest;
 use crate::process::Command;
 use crate::secrets::Secrets;
+use crate::state_branch::PlanReport;
+use crate::state_branch::pull_request::PullRequest;
 use crate::{link, query, text};
 
 const GH_LIMIT: Duration = Duration::from_secs(120);
@@ -36,24 +36,24 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let here = Here::to_change(Flags {
+    let here = RepoContext::to_change(Flags {
         branch: args.branch,
         ..Flags::default()
     })
     .await?;
     let (repo, config, state) = (&here.repo, here.config()?, link::state(&here.layout)?);
     let secrets = Secrets::new(&config, &here.hello.env);
-    let survey = match config.target.as_deref() {
+    let report = match config.target.as_deref() {
         None => query::branch::latest(repo, &state, &secrets, |plan| plan.tasks.is_empty()).await?,
-        named => Survey::take(repo, &state, &secrets, named, None).await?,
+        named => PlanReport::take(repo, &state, &secrets, named, None).await?,
     };
-    let (plan, branch) = (&survey.plan, &survey.plan.branch);
+    let (plan, branch) = (&report.plan, &report.plan.branch);
     let base = query::branch::base(repo, branch, args.base.as_deref()).await?;
     let since = base
         .as_ref()
         .filter(|(name, _)| name != branch)
         .map(|(_, tip)| tip);
-    let slices = query::branch::slices(repo, &survey, since).await?;
+    let slices = query::branch::slices(repo, &report, since).await?;
     if slices.is_empty() {
         let error = Error::refused(format!("{branch} has no slice to put in a pull request"));
         return Err(error

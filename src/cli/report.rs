@@ -6,10 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::args::Output;
-use super::{Exit, Here, print};
+use super::{Exit, RepoContext, print};
 use crate::error::Result;
 use crate::link;
-use crate::memory::{self, Survey};
 use crate::plan::brief::Spend;
 use crate::plan::id::TaskKey;
 use crate::plan::money::Usage;
@@ -17,6 +16,7 @@ use crate::plan::state::State;
 use crate::plan::task::RUN_PROFILE;
 use crate::plan::view::{RequestView, Status, TaskView};
 use crate::secrets::Secrets;
+use crate::state_branch::{self, PlanReport};
 use crate::text;
 
 const TITLE_BYTES: usize = 72;
@@ -32,9 +32,9 @@ pub struct Report {
 }
 
 pub async fn status(output: Output) -> Result<Exit> {
-    let here = Here::find().await?;
+    let here = RepoContext::find().await?;
     let mut state = link::state(&here.layout)?;
-    let compared = memory::as_in_git(&here.repo, &mut state).await;
+    let compared = state_branch::as_in_git(&here.repo, &mut state).await;
     let secrets = here.secrets();
     let mut report = Report::of_plan(&mut state, &secrets);
     if let Err(error) = if report.tasks.is_empty() {
@@ -59,13 +59,13 @@ pub async fn status(output: Output) -> Result<Exit> {
 
 impl Report {
     /// Where the journal has no plan, as in a fresh clone, the state branch may.
-    async fn recall(&mut self, here: &Here, state: &State, secrets: &Secrets) -> Result<()> {
+    async fn recall(&mut self, here: &RepoContext, state: &State, secrets: &Secrets) -> Result<()> {
         let config = here.config().unwrap_or_default();
         if here.repo.target(config.target.as_deref()).await.is_err() {
             return Ok(());
         }
-        let Survey { plan, others, .. } =
-            Survey::take(&here.repo, state, secrets, config.target.as_deref(), None).await?;
+        let PlanReport { plan, others, .. } =
+            PlanReport::take(&here.repo, state, secrets, config.target.as_deref(), None).await?;
         self.tasks = plan
             .current()
             .map(|record| record.view(&plan.branch))

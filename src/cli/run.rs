@@ -3,24 +3,24 @@
 use super::args::{Follow, Limits, Output, Plan, Work};
 use super::follow::{Followed, Follower};
 use super::report::Report;
-use super::{Exit, Here, card, print};
+use super::{Exit, RepoContext, card, print};
 use crate::config::Flags;
-use crate::engine;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::intake;
 use crate::link::frame::{Command, Submission, Tasks};
 use crate::plan::batch::By;
 use crate::plan::brief::Spend;
 use crate::plan::card::CardTask;
 use crate::plan::money::Usage;
 use crate::plan::packet::Kind;
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 use crate::plan::view::Status;
 use crate::store::plan_text::PlanText;
 
 pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit> {
-    let mut here = Here::find().await?;
+    let mut here = RepoContext::find().await?;
     here.hello.flags = limits.flags();
-    let (state, batch) = engine::preview(&here.hello, &submission(plan)?).await?;
+    let (state, batch) = intake::preview(&here.hello, &submission(plan)?).await?;
     let card = state.card(&state.batches[&batch]);
     if !output.json {
         print::out(card::text(&card));
@@ -53,9 +53,12 @@ pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit>
 }
 
 pub async fn run(plan: Plan, work: Work) -> Result<Exit> {
-    let (here, options) = (Here::to_change(work.limits.flags()).await?, work.follow);
+    let (here, options) = (
+        RepoContext::to_change(work.limits.flags()).await?,
+        work.follow,
+    );
     let submission = submission(plan)?;
-    let (state, batch) = engine::preview(&here.hello, &submission).await?;
+    let (state, batch) = intake::preview(&here.hello, &submission).await?;
     let card = state.card(&state.batches[&batch]);
     let lists = state.batches[&batch]
         .header
@@ -82,7 +85,7 @@ pub async fn run(plan: Plan, work: Work) -> Result<Exit> {
 
 pub async fn ask(text: String, new: bool, work: Work) -> Result<Exit> {
     ask_in(
-        &Here::to_change(work.limits.flags()).await?,
+        &RepoContext::to_change(work.limits.flags()).await?,
         text,
         new,
         work.follow,
@@ -90,7 +93,7 @@ pub async fn ask(text: String, new: bool, work: Work) -> Result<Exit> {
     .await
 }
 
-pub async fn ask_in(here: &Here, text: String, new: bool, options: Follow) -> Result<Exit> {
+pub async fn ask_in(here: &RepoContext, text: String, new: bool, options: Follow) -> Result<Exit> {
     let config = here.config()?;
     config
         .role(Role::Coordinator)
@@ -107,7 +110,10 @@ pub async fn ask_in(here: &Here, text: String, new: bool, options: Follow) -> Re
 }
 
 pub async fn resume(from: Option<String>, work: Work) -> Result<Exit> {
-    let (here, options) = (Here::to_change(work.limits.flags()).await?, work.follow);
+    let (here, options) = (
+        RepoContext::to_change(work.limits.flags()).await?,
+        work.follow,
+    );
     here.config()?;
     let command = from.map_or(Command::Resume, |owner| Command::ResumeFrom { owner });
     let mut followed = Follower::attach(&here, options)
@@ -139,7 +145,7 @@ pub async fn resume(from: Option<String>, work: Work) -> Result<Exit> {
 
 /// `retry` and `revert`. Whoever types one has chosen its tasks, so it is a person's decision with or without --yes.
 pub async fn named_tasks(commands: Vec<Command>, options: Follow) -> Result<Exit> {
-    let here = Here::to_change(Flags::default()).await?;
+    let here = RepoContext::to_change(Flags::default()).await?;
     let mut followed = Follower::attach(&here, options)
         .await?
         .follow(By::Cli, commands)
@@ -196,7 +202,7 @@ fn finish(
     match followed.trouble {
         Some(trouble) => Err(Error {
             message: followed.secrets.redact(&trouble.message),
-            refused: false,
+            kind: ErrorKind::Other,
             ..trouble
         }),
         None => Ok(Exit::done_if(goes_on || report.is_complete())),

@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use serde_json::json;
 
 use super::args::Output;
-use super::{Exit, Here, print};
+use super::{Exit, RepoContext, print};
 use crate::error::Result;
 use crate::plan::brief::{Brief, Full};
 use crate::plan::outcome::Verdict;
@@ -36,7 +36,7 @@ pub struct Args {
 type Fields = Vec<(&'static str, String)>;
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let here = Here::find().await?;
+    let here = RepoContext::find().await?;
     let secrets = here.secrets();
     let mut state = link::state(&here.layout)?;
     let key = state.find(&args.task)?.key;

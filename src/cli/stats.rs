@@ -1,7 +1,7 @@
 //! `stats`: spend and what it bought, as tables with bars or as JSON.
 
 use super::args::Output;
-use super::{Exit, Here, print};
+use super::{Exit, RepoContext, print};
 use crate::error::{Context, Result};
 use crate::plan::money::{Usage, short_count};
 use crate::query::stats::{Group, Row, Stats};
@@ -34,7 +34,7 @@ pub async fn run(args: Args) -> Result<Exit> {
         .map(first_day)
         .transpose()
         .context("count the days")?;
-    let stats = Stats::read(&Here::find().await?.layout, since)?;
+    let stats = Stats::read(&RepoContext::find().await?.layout, since)?;
     let groups = args
         .by
         .as_ref()

@@ -2,7 +2,7 @@
 
 use std::io::{ErrorKind, Read};
 
-use super::{Exit, here, print};
+use super::{Exit, print, repo_context};
 use crate::error::{Context, Error, Result};
 use crate::plan::id::digest;
 use crate::store;
@@ -10,7 +10,7 @@ use crate::store;
 const KEY: &str = "operator_token_sha256";
 
 pub fn run() -> Result<Exit> {
-    here::refuse_in_task()?;
+    repo_context::refuse_in_task()?;
     // The token is the user's own, so no repository's file has a say.
     let config = super::models::config_anywhere(None)?;
     let path = config
@@ -46,7 +46,7 @@ pub fn run() -> Result<Exit> {
         "Keep this token where no agent can read it. {} holds only its SHA-256.",
         path.display()
     ));
-    if !config.terms.approval.require_operator {
+    if !config.settings.approval.require_operator {
         print::aside(
             "Set require_operator = true under [approval] there, so that only a person approves.",
         );

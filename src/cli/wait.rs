@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::args::Output;
 use super::report::Report;
-use super::{Exit, Here, print};
+use super::{Exit, RepoContext, print};
 use crate::error::Result;
 use crate::query::wait::{Wait, Waited};
 
@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let here = Here::find().await?;
+    let here = RepoContext::find().await?;
     let wait = Wait {
         names: &args.tasks,
         any: args.any,

@@ -11,7 +11,7 @@ use super::values::*;
 use super::{Agent, Api, Billing, SandboxMode, Saver};
 use crate::error::{Error, Result};
 use crate::plan::packet::{List, Size};
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 use crate::plan::toml_text;
 use crate::text;
 

@@ -4,7 +4,7 @@ use super::file::File;
 use super::profile::Link;
 use super::{Config, Profile};
 use crate::error::{Error, Result};
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 
 /// `files` are the user's and the repository's.
 pub fn check(config: &Config, files: [&File; 2]) -> Result<()> {

@@ -8,7 +8,7 @@ use super::{Api, Config, Flags, Preset, Profile, Provider, Runner, detect, links
 use crate::error::{Error, Result};
 use crate::plan::gate::CONFIG_FILE;
 use crate::plan::packet::Size;
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 use crate::process::Env;
 
 impl Config {
@@ -54,7 +54,7 @@ impl Config {
     /// The keys that only the user's file may hold.
     fn set_personal(&mut self, file: &File, env: &Env) -> Result<()> {
         let settings = &file.settings;
-        set(&mut self.terms.push, settings.push);
+        set(&mut self.settings.push, settings.push);
         self.keys.extend(
             settings
                 .keys
@@ -63,7 +63,7 @@ impl Config {
                 .map(|(action, keys)| (action.clone(), keys.0.clone())),
         );
         if let Some(table) = &settings.approval {
-            let approval = &mut self.terms.approval;
+            let approval = &mut self.settings.approval;
             set(&mut approval.countdown_secs, inner!(table.countdown_secs));
             set(&mut approval.timer_max, inner!(table.timer_max_usd));
             set(&mut approval.require_operator, table.require_operator);
@@ -123,36 +123,36 @@ impl Config {
     }
 
     fn set(&mut self, file: &File, env: &Env) -> Result<()> {
-        let (settings, terms) = (&file.settings, &mut self.terms);
-        set(&mut terms.workers, inner!(settings.workers));
-        set(&mut terms.check_slots, inner!(settings.check_slots));
-        set(&mut terms.verify, inner!(settings.verify));
-        set(&mut terms.check_retries, inner!(settings.check_retries));
+        let (settings, batch) = (&file.settings, &mut self.settings);
+        set(&mut batch.workers, inner!(settings.workers));
+        set(&mut batch.check_slots, inner!(settings.check_slots));
+        set(&mut batch.verify, inner!(settings.verify));
+        set(&mut batch.check_retries, inner!(settings.check_retries));
         set(
-            &mut terms.check_seconds,
+            &mut batch.check_seconds,
             inner!(settings.check_minutes).map(|limit| limit.as_secs_f64().ceil() as u64),
         );
-        set(&mut terms.hold, settings.hold);
-        set(&mut terms.setup, inner!(settings.setup));
+        set(&mut batch.hold, settings.hold);
+        set(&mut batch.setup, inner!(settings.setup));
         set(
-            &mut terms.shared,
+            &mut batch.shared,
             inner!(settings.shared).map(|all| all.iter().map(|entry| entry.shared()).collect()),
         );
-        set(&mut terms.protect, inner!(settings.protect));
-        set(&mut terms.archive, inner!(settings.archive));
+        set(&mut batch.protect, inner!(settings.protect));
+        set(&mut batch.archive, inner!(settings.archive));
         let budget = &settings.budget;
         for (limit, usd, tokens) in [
             (
-                &mut terms.budget.task,
+                &mut batch.budget.task,
                 &budget.task_usd,
                 &budget.task_tokens,
             ),
             (
-                &mut terms.budget.batch,
+                &mut batch.budget.batch,
                 &budget.batch_usd,
                 &budget.batch_tokens,
             ),
-            (&mut terms.budget.day, &budget.day_usd, &budget.day_tokens),
+            (&mut batch.budget.day, &budget.day_usd, &budget.day_tokens),
         ] {
             set(&mut limit.usd, inner!(usd));
             set(&mut limit.tokens, inner!(tokens).map(Some));
@@ -308,8 +308,8 @@ impl Config {
             let hint = format!("Give a number from 1 to {MOST_AT_ONCE}.");
             return Err(Error::refused(format!("--workers can't be {workers}")).hint(hint));
         }
-        set(&mut self.terms.workers, flags.workers);
-        set(&mut self.terms.budget.batch.usd, flags.budget);
+        set(&mut self.settings.workers, flags.workers);
+        set(&mut self.settings.budget.batch.usd, flags.budget);
         set(&mut self.target, flags.branch.clone().map(Some));
         Ok(())
     }

@@ -29,11 +29,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::plan::money::Money;
 use crate::plan::packet::Size;
-use crate::plan::terms::{Role, Rung, Terms};
+use crate::plan::settings::{BatchSettings, Role, Rung};
 
 #[derive(Debug, Clone, Default)]
 pub struct Config {
-    pub terms: Terms,
+    pub settings: BatchSettings,
     /// The branch that slices land on, if not the current one.
     pub target: Option<String>,
     pub sandbox: Sandbox,
@@ -135,5 +135,5 @@ pub struct Resolved {
     pub rules: Vec<String>,
     pub reviewer: Option<String>,
     /// The preset's own budget for the task.
-    pub budget: Option<crate::plan::terms::Limit>,
+    pub budget: Option<crate::plan::settings::Limit>,
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::detect;
 use crate::plan::money::{Money, Price};
-use crate::plan::terms::Limit;
+use crate::plan::settings::Limit;
 use crate::process::Env;
 
 #[derive(Debug, Clone, PartialEq)]

@@ -19,98 +19,98 @@ pub struct Lockfile {
 }
 
 /// A package manager, known by its lockfile.
-struct Locker {
+struct PackageManager {
     lockfile: Lockfile,
     install: &'static str,
     /// What goes before a command to run it among the installed packages.
     run: &'static str,
 }
 
-const fn locker(
+const fn package_manager(
     path: &'static str,
     regenerate: &'static str,
     install: &'static str,
     run: &'static str,
-) -> Locker {
-    Locker {
+) -> PackageManager {
+    PackageManager {
         lockfile: Lockfile { path, regenerate },
         install,
         run,
     }
 }
 
-const NODE: [Locker; 5] = [
-    locker(
+const NODE: [PackageManager; 5] = [
+    package_manager(
         "pnpm-lock.yaml",
         "pnpm install --lockfile-only",
         "pnpm install --frozen-lockfile",
         "pnpm ",
     ),
-    locker(
+    package_manager(
         "bun.lock",
         "bun install --lockfile-only",
         "bun install --frozen-lockfile",
         "bun run ",
     ),
-    locker(
+    package_manager(
         "bun.lockb",
         "bun install",
         "bun install --frozen-lockfile",
         "bun run ",
     ),
-    locker(
+    package_manager(
         "yarn.lock",
         "yarn install",
         "yarn install --frozen-lockfile",
         "yarn ",
     ),
-    locker(
+    package_manager(
         "package-lock.json",
         "npm install --package-lock-only",
         "npm ci",
         "npm ",
     ),
 ];
-const YARN_2: [Locker; 1] = [locker(
+const YARN_2: [PackageManager; 1] = [package_manager(
     "yarn.lock",
     "yarn install --mode update-lockfile",
     "yarn install --immutable",
     "yarn ",
 )];
-const PYTHON: [Locker; 4] = [
-    locker("uv.lock", "uv lock", "uv sync --frozen", "uv run "),
-    locker(
+const PYTHON: [PackageManager; 4] = [
+    package_manager("uv.lock", "uv lock", "uv sync --frozen", "uv run "),
+    package_manager(
         "poetry.lock",
         "poetry lock",
         "poetry install",
         "poetry run ",
     ),
-    locker(
+    package_manager(
         "pdm.lock",
         "pdm lock --update-reuse",
         "pdm sync",
         "pdm run ",
     ),
-    locker(
+    package_manager(
         "Pipfile.lock",
         "pipenv lock",
         "pipenv sync --dev",
         "pipenv run ",
     ),
 ];
-const OTHERS: [Locker; 7] = [
-    locker("Cargo.lock", "cargo update --workspace", "", ""),
-    locker("go.sum", "go mod tidy", "", ""),
-    locker("deno.lock", "deno install", "", ""),
-    locker("Gemfile.lock", "bundle lock", "bundle install", ""),
-    locker(
+const OTHERS: [PackageManager; 7] = [
+    package_manager("Cargo.lock", "cargo update --workspace", "", ""),
+    package_manager("go.sum", "go mod tidy", "", ""),
+    package_manager("deno.lock", "deno install", "", ""),
+    package_manager("Gemfile.lock", "bundle lock", "bundle install", ""),
+    package_manager(
         "composer.lock",
         "composer update --no-install --minimal-changes",
         "composer install",
         "",
     ),
-    locker("mix.lock", "mix deps.get", "mix deps.get", ""),
-    locker("pubspec.lock", "dart pub get", "", ""),
+    package_manager("mix.lock", "mix deps.get", "mix deps.get", ""),
+    package_manager("pubspec.lock", "dart pub get", "", ""),
 ];
 
 /// Whether `command` is one that `fanout init` writes for a lockfile.
@@ -118,7 +118,7 @@ pub fn is_usual_regenerate(command: &str) -> bool {
     [&NODE[..], &YARN_2, &PYTHON, &OTHERS]
         .into_iter()
         .flatten()
-        .any(|locker| locker.lockfile.regenerate == command)
+        .any(|package_manager| package_manager.lockfile.regenerate == command)
 }
 
 /// Test commands by the files that must all be there. Of one group, the first that fits is taken.
@@ -172,11 +172,11 @@ impl Project {
         }
         project.add_node(&root);
         project.add_python(&root, env);
-        for locker in OTHERS
+        for package_manager in OTHERS
             .iter()
-            .filter(|locker| root.has(locker.lockfile.path))
+            .filter(|package_manager| root.has(package_manager.lockfile.path))
         {
-            project.add(locker);
+            project.add(package_manager);
         }
         let fits = |group: &&[(&[&str], &str)]| {
             group
@@ -198,19 +198,19 @@ impl Project {
         project
     }
 
-    fn add(&mut self, locker: &Locker) {
-        self.lockfiles.push(locker.lockfile);
+    fn add(&mut self, package_manager: &PackageManager) {
+        self.lockfiles.push(package_manager.lockfile);
         self.setup
-            .extend(Some(locker.install.to_owned()).filter(|install| !install.is_empty()));
+            .extend(Some(package_manager.install.to_owned()).filter(|install| !install.is_empty()));
     }
 
     /// Takes the first of `lockers` that the project uses, and gives its way to run a command.
-    fn add_first(&mut self, root: &Root, lockers: &[Locker]) -> Option<&'static str> {
-        let locker = lockers
+    fn add_first(&mut self, root: &Root, lockers: &[PackageManager]) -> Option<&'static str> {
+        let package_manager = lockers
             .iter()
-            .find(|locker| root.has(locker.lockfile.path))?;
-        self.add(locker);
-        Some(locker.run)
+            .find(|package_manager| root.has(package_manager.lockfile.path))?;
+        self.add(package_manager);
+        Some(package_manager.run)
     }
 
     fn add_node(&mut self, root: &Root) {

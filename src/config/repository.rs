@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::plan::budget::Level;
 use crate::plan::id::digest;
 use crate::plan::money::{Money, Price};
-use crate::plan::terms::Limit;
+use crate::plan::settings::Limit;
 use crate::text;
 
 fn refusal(file: &File, own: &Config, path: &[&str], what: String) -> Error {
@@ -44,7 +44,7 @@ pub fn refuse_personal_keys(file: &File, own: &Config) -> Result<()> {
         ),
         (
             "push",
-            settings.push == Some(false) && own.terms.push,
+            settings.push == Some(false) && own.settings.push,
             "it is your own choice",
         ),
         (
@@ -80,7 +80,7 @@ pub fn hold_to_budgets(file: &File, own: &Config, config: &mut Config) -> Result
             let what = format!("raise a budget: `{key}` would go from {from} to {to}");
             Err(refusal(file, own, &[table, &[&key]].concat(), what))
         };
-    let (given, allowed) = (&file.settings.budget, own.terms.budget);
+    let (given, allowed) = (&file.settings.budget, own.settings.budget);
     within(
         &["budget"],
         Level::Task,
@@ -151,7 +151,7 @@ pub fn hold_to_budgets(file: &File, own: &Config, config: &mut Config) -> Result
             (Some(known), _) if !undercuts(price, known) => {}
             // Nothing vouches for this price, so the budgets for unpriced calls stay in force beside it.
             (None, Runner::Model { .. } | Runner::Acp(_) | Runner::Command(_)) => {
-                let budget = &mut config.terms.budget;
+                let budget = &mut config.settings.budget;
                 for (limit, level) in [
                     (&mut budget.task, Level::Task),
                     (&mut budget.batch, Level::Batch),

@@ -4,7 +4,7 @@ use super::profile::Link;
 use super::{Config, Preset, Profile, Resolved, detect, links};
 use crate::error::{Error, Result};
 use crate::plan::packet::{Kind, Packet};
-use crate::plan::terms::{Role, Rung};
+use crate::plan::settings::{Role, Rung};
 use crate::text;
 
 impl Config {
@@ -73,7 +73,7 @@ impl Config {
             reviewer: reviewer
                 .map(|name| self.profile(name, None).map(|profile| profile.name))
                 .transpose()?,
-            budget: preset.budget(self.terms.budget.task),
+            budget: preset.budget(self.settings.budget.task),
         })
     }
 

@@ -65,7 +65,7 @@ fn ladder(config: &Config, task: &str) -> Vec<(String, u32)> {
 fn assert_refused(user: &str, repository: &str, expected: &str) {
     let error = load(user, repository).unwrap_err();
     assert!(
-        error.refused && error.hint.is_some() && error.full().contains(expected),
+        error.is_refused() && error.hint.is_some() && error.full().contains(expected),
         "{}",
         error.full()
     );
@@ -77,16 +77,20 @@ fn flags_win_over_the_repository_which_wins_over_the_user() {
         "workers = 2\ncheck_slots = 5\nverify = 'a'\ntarget = 'u'\n[sandbox]\nwritable = '~/cache'";
     let repository = "workers = 3\nverify = ['b']\ncheck_minutes = 0.5\nshared = 'NEWS'\n[budget]\nbatch_usd = 9";
     let config = load(user, repository).unwrap();
-    let terms = &config.terms;
+    let settings = &config.settings;
     assert_eq!(
-        (terms.workers, terms.check_slots, terms.check_seconds),
+        (
+            settings.workers,
+            settings.check_slots,
+            settings.check_seconds
+        ),
         (3, 5, 30)
     );
     assert_eq!(
-        (&terms.verify, terms.budget.batch.usd),
+        (&settings.verify, settings.budget.batch.usd),
         (&vec!["b".to_owned()], usd(9.0))
     );
-    assert!(terms.shared[0].paths.names("NEWS") && config.sandbox.writable[0].is_absolute());
+    assert!(settings.shared[0].paths.names("NEWS") && config.sandbox.writable[0].is_absolute());
 
     let flags = Flags {
         workers: Some(7),
@@ -95,7 +99,7 @@ fn flags_win_over_the_repository_which_wins_over_the_user() {
     };
     let config = load_with(user, repository, &[], &flags).unwrap();
     assert_eq!(
-        (config.terms.workers, config.terms.budget.batch.usd),
+        (config.settings.workers, config.settings.budget.batch.usd),
         (7, usd(40.0))
     );
     assert_eq!(config.target.as_deref(), Some("f"));
@@ -278,7 +282,7 @@ fn a_price_that_only_the_repository_knows_leaves_token_budgets_in_force() {
         "[profile.x]\nprovider = 'local'\nmodel = 'own'\nprice = { input = 0, output = 0 }",
     )
     .unwrap();
-    assert!(config.profiles["x"].price.is_some() && config.terms.budget.day.tokens.is_some());
+    assert!(config.profiles["x"].price.is_some() && config.settings.budget.day.tokens.is_some());
 }
 
 #[test]
@@ -496,7 +500,7 @@ fn the_manuals_defaults_are_the_real_ones() {
         .unwrap();
     let settings = |user: &str| {
         load(user, "")
-            .map(|it| (it.terms, it.min_free_mb, it.keep_days))
+            .map(|it| (it.settings, it.min_free_mb, it.keep_days))
             .unwrap()
     };
     assert!(stated.len() >= 8, "{stated:?}");

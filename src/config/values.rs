@@ -11,7 +11,7 @@ use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use crate::plan::money::{Money, Price};
 use crate::plan::packet::List;
 use crate::plan::scope::Scope;
-use crate::plan::terms::Shared;
+use crate::plan::settings::Shared;
 use crate::text;
 
 /// Any TOML number, with an error in a person's words.

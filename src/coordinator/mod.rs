@@ -1,17 +1,17 @@
 //! The coordinator: one turn of the thread. It reads a little, and changes things only by errands to the engine.
 
-pub mod desk;
 mod division;
+pub mod engine_link;
 mod tools;
 
 use std::sync::Arc;
 
-use self::desk::Turn;
-use self::tools::Office;
+use self::engine_link::Turn;
+use self::tools::CoordinatorTools;
 use crate::agent::{self, Assignment, Host, Toolbox, Worktree};
 use crate::config::Profile;
 use crate::plan::outcome::Outcome;
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 use crate::{text, worker};
 
 /// The first of these that the repository has is given to a fresh thread, up to this size.
@@ -24,8 +24,8 @@ pub async fn turn(turn: Turn, host: Host) -> Outcome {
     };
     let mut assignment = assign(&turn, Role::Coordinator, profile, opening(&turn));
     assignment.message = Some(turn.message.clone());
-    let office = Arc::new(Office::new(turn, host.clone()));
-    let call = Arc::new(move |calls| Box::pin(office.clone().answer(calls)) as _);
+    let tools = Arc::new(CoordinatorTools::new(turn, host.clone()));
+    let call = Arc::new(move |calls| Box::pin(tools.clone().answer(calls)) as _);
     assignment.toolbox = Some(Toolbox {
         specs: tools::specs(),
         call,
@@ -47,7 +47,7 @@ fn assign(turn: &Turn, role: Role, profile: &Profile, opening: String) -> Assign
         keys: turn.keys.clone(),
         launcher: turn.launcher.clone(),
         gate: None,
-        archive: turn.config.terms.archive.clone(),
+        archive: turn.config.settings.archive.clone(),
         opening,
         message: None,
         turn: turn.number,
@@ -60,8 +60,8 @@ fn assign(turn: &Turn, role: Role, profile: &Profile, opening: String) -> Assign
 
 /// What a fresh thread knows: the repository's rules, what the config adds to packets, and the plan.
 fn opening(turn: &Turn) -> String {
-    let (config, terms) = (&turn.config, &turn.config.terms);
-    let worktree = Worktree::new(&turn.launcher.cwd, &terms.archive);
+    let (config, settings) = (&turn.config, &turn.config.settings);
+    let worktree = Worktree::new(&turn.launcher.cwd, &settings.archive);
     let rules = RULES_FILES.iter().find_map(|name| {
         let place = worktree.as_ref().ok()?.find(name).ok()?;
         let (rules, _) =
@@ -74,12 +74,12 @@ fn opening(turn: &Turn) -> String {
     let facts = [
         (
             "Checks that every task gets already",
-            text::some_of(&terms.verify, 10),
+            text::some_of(&settings.verify, 10),
         ),
         (
             "Files that any task may change",
             text::some_of(
-                terms
+                settings
                     .shared
                     .iter()
                     .flat_map(|shared| shared.paths.entries()),
@@ -88,7 +88,7 @@ fn opening(turn: &Turn) -> String {
         ),
         (
             "Protected, so a write scope must name each existing file",
-            text::some_of(terms.protect.entries(), 10),
+            text::some_of(settings.protect.entries(), 10),
         ),
         (
             "Profiles, if the user asks for one",

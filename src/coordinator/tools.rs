@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::desk::{Errand, Turn};
 use super::division::{self, Ruling};
-use crate::agent::{self, Host, Shown, ToolResult, ToolSpec};
+use super::engine_link::{CoordinatorRequest, Turn};
+use crate::agent::{self, Host, PaneEvent, ToolResult, ToolSpec};
 use crate::plan::id::digest;
 use crate::plan::outcome::{Outcome, Payer};
 use crate::plan::packet::{Kind, List, Packet};
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 use crate::{text, worker};
 
 const CONSULTS_A_TURN: usize = 2;
@@ -67,13 +67,13 @@ struct Proposal {
 }
 
 /// Answers the tool calls of one turn.
-pub struct Office {
+pub struct CoordinatorTools {
     turn: Turn,
     host: Host,
     consults: AtomicUsize,
 }
 
-impl Office {
+impl CoordinatorTools {
     pub fn new(turn: Turn, host: Host) -> Self {
         Self {
             turn,
@@ -105,8 +105,8 @@ impl Office {
             for (place, Proposal { goal, packets }) in places.into_iter().zip(proposals) {
                 results[place] = self
                     .turn
-                    .desk
-                    .send(Errand::Propose {
+                    .link
+                    .send(CoordinatorRequest::Propose {
                         goal,
                         packets,
                         review: None,
@@ -126,19 +126,19 @@ impl Office {
                 .map(str::to_owned)
                 .ok_or_else(|| format!("`{name}` is required, as a string."))
         };
-        let errand = match tool {
+        let request = match tool {
             "consult" => return self.consult(text("question")?).await,
-            "plan" => text("task").map_or(Errand::Plan, Errand::Show),
-            "steer" => Errand::Steer {
+            "plan" => text("task").map_or(CoordinatorRequest::Plan, CoordinatorRequest::Show),
+            "steer" => CoordinatorRequest::Steer {
                 task: text("task")?,
                 text: text("text")?,
             },
-            "retry" => Errand::Retry(text("task")?),
-            "cancel" => Errand::Cancel(text("task")?),
-            "remember" => Errand::Remember(text("text")?),
+            "retry" => CoordinatorRequest::Retry(text("task")?),
+            "cancel" => CoordinatorRequest::Cancel(text("task")?),
+            "remember" => CoordinatorRequest::Remember(text("text")?),
             _ => return Err(format!("There is no tool {tool:?}.")),
         };
-        self.turn.desk.send(errand).await
+        self.turn.link.send(request).await
     }
 
     async fn consult(&self, question: String) -> ToolResult {
@@ -155,8 +155,9 @@ impl Office {
         goal: Option<String>,
         mut packets: Vec<Packet>,
     ) -> ToolResult {
-        let desk = &self.turn.desk;
-        desk.send(Errand::Vet(packets.clone())).await?;
+        let link = &self.turn.link;
+        link.send(CoordinatorRequest::Validate(packets.clone()))
+            .await?;
         let tasks: Vec<_> = packets
             .iter()
             .map(|packet| json!(packet).to_string())
@@ -179,7 +180,7 @@ impl Office {
                 ));
             }
             Ok(Ruling::Change { verdict, tasks }) => {
-                match desk.send(Errand::Vet(tasks.clone())).await {
+                match link.send(CoordinatorRequest::Validate(tasks.clone())).await {
                     Ok(_) => {
                         packets = tasks;
                         verdict
@@ -190,8 +191,8 @@ impl Office {
             Err(why) => format!("unreviewed: {why}"),
         };
         let review = text::clip(&text::one_line(&review), 400);
-        let proposed = desk
-            .send(Errand::Propose {
+        let proposed = link
+            .send(CoordinatorRequest::Propose {
                 goal,
                 packets,
                 review: Some(review.clone()),
@@ -225,7 +226,7 @@ impl Office {
             steered: Arc::default(),
             // Its words and the size of its context are not the thread's.
             screen: Arc::new(move |shown| {
-                if matches!(shown, Shown::Notice(_)) {
+                if matches!(shown, PaneEvent::Notice(_)) {
                     thread(shown);
                 }
             }),

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use super::intake::{Draft, Intake};
 use super::server::Client;
-use super::thread::Seat;
-use super::{Core, Engine, estimate};
+use super::thread::ThreadContext;
+use super::{Core, Engine};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::git::Repo;
-use crate::land::Site;
+use crate::intake::estimate;
+use crate::intake::{Draft, Intake};
+use crate::land::BatchContext;
 use crate::link::frame::{Approval, Command, Hello, Receipt, Retry, Submission};
 use crate::plan::batch::{Ask, By, Header, Source};
-use crate::plan::decide::{Answer, Input, Order, Proposal, Reply, Supply};
+use crate::plan::decide::{Answer, AttachContext, Input, Proposal, Reply, TaskCommand};
 use crate::plan::file::PlanFile;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::Money;
@@ -28,7 +29,12 @@ pub fn said(text: impl Into<String>) -> Receipt {
 }
 
 impl Core {
-    pub(super) fn propose(&mut self, site: &Site, by: By, proposal: Proposal) -> Result<Receipt> {
+    pub(super) fn propose(
+        &mut self,
+        site: &BatchContext,
+        by: By,
+        proposal: Proposal,
+    ) -> Result<Receipt> {
         let budget = proposal.budget;
         let Reply::Batch(id) = self.decide(Input::Propose(by, Box::new(proposal)))? else {
             return Ok(Receipt::default());
@@ -74,15 +80,15 @@ impl Core {
 
     pub(super) fn supply(
         &mut self,
-        site: &Site,
+        site: &BatchContext,
         by: By,
         batch: BatchId,
         budget: Option<Money>,
         card: bool,
     ) -> Result<()> {
-        Site::confinement(&site.config)?;
-        let (terms, untrusted) = (
-            site.config.terms.clone(),
+        BatchContext::confinement(&site.config)?;
+        let (settings, untrusted) = (
+            site.config.settings.clone(),
             trust::untrusted(&self.layout, &site.config),
         );
         self.sites.insert(batch, site.clone());
@@ -94,21 +100,22 @@ impl Core {
                 let now = estimate::of(&task.spec, &site.config, &self.state);
                 estimate::is_dearer(&now, &task.spec.estimate).then_some((task.key, now))
             });
-        let supply = Supply {
+        let supply = AttachContext {
             batch,
-            terms,
+            settings,
             untrusted,
             budget,
             card,
             dearer: dearer.collect(),
         };
-        self.decide(Input::Supply(by, Box::new(supply))).map(drop)
+        self.decide(Input::AttachContext(by, Box::new(supply)))
+            .map(drop)
     }
 
     /// Makes sure that a batch can run, and gives it if it now waits on a card.
-    pub(super) fn revive(
+    pub(super) fn ensure_context(
         &mut self,
-        site: &Result<Site>,
+        site: &Result<BatchContext>,
         by: By,
         batch: BatchId,
     ) -> Result<Vec<BatchId>> {
@@ -125,18 +132,18 @@ impl Core {
     /// Gives an order that leads to more work.
     pub(super) fn order_work(
         &mut self,
-        site: &Result<Site>,
+        site: &Result<BatchContext>,
         by: By,
         task: TaskKey,
-        order: Order,
+        order: TaskCommand,
     ) -> Result<Receipt> {
         let batch = self.state.tasks[&task].batch;
         if !self.state.batches[&batch].supplied {
-            Site::confinement(&site.as_ref().map_err(Clone::clone)?.config)?;
+            BatchContext::confinement(&site.as_ref().map_err(Clone::clone)?.config)?;
         }
         // The order comes first, so that a refused one sets nothing else in the batch going.
-        let mut receipt = receipt(self.decide(Input::Order(by, task, order))?);
-        receipt.cards = self.revive(site, by, batch)?;
+        let mut receipt = receipt(self.decide(Input::Command(by, task, order))?);
+        receipt.cards = self.ensure_context(site, by, batch)?;
         self.running
             .get(&task)
             .into_iter()
@@ -157,7 +164,7 @@ pub fn receipt(reply: Reply) -> Receipt {
 }
 
 impl Engine {
-    pub(super) async fn obey(
+    pub(super) async fn run_command(
         self: &Arc<Self>,
         client: &Client,
         by: By,
@@ -195,7 +202,7 @@ impl Engine {
                 let (task, site) = (self.key(&task)?, self.site(hello).await);
                 self.change(|core| {
                     let batch = core.state.tasks[&task].batch;
-                    let cards = core.revive(&site, by, batch)?;
+                    let cards = core.ensure_context(&site, by, batch)?;
                     core.decide(Input::Record(by, "resume", format!("batch {batch}")))?;
                     Ok(Receipt {
                         tasks: vec![task],
@@ -208,13 +215,13 @@ impl Engine {
             Command::Reject { request, words } => self.reject(hello, by, request, words).await,
             Command::StopClock { request } => self.decide(Input::StopClock(request)).map(receipt),
             Command::Say { text } => {
-                self.hear(self.site(hello).await?, hello.flags.budget, by, text)
+                self.queue_message(self.site(hello).await?, hello.flags.budget, by, text)
             }
             Command::Interrupt => Ok(self.change(|core| core.thread.interrupt())),
             Command::NewThread => Ok(self.new_thread()),
             Command::Steer { task, text } => {
                 let (task, site) = (self.key(&task)?, self.site(hello).await);
-                self.change(|core| core.order_work(&site, by, task, Order::Steer(text)))
+                self.change(|core| core.order_work(&site, by, task, TaskCommand::Steer(text)))
             }
             Command::Retry { task, how } => match self.recall_task(hello, by, &task).await? {
                 Some(card) => Ok(card),
@@ -226,10 +233,14 @@ impl Engine {
             Command::Cancel { task } => self.cancel(by, self.key(&task)?).await,
             Command::Discard { task } => self.discard(hello, by, self.key(&task)?).await,
             Command::Revert { task } => self.revert(&self.site(hello).await?, by, &task).await,
-            Command::Open { task } => self.lend(client, self.key(&task)?).await,
-            Command::Close { task } => self.take_back(client, self.key(&task)?).await,
+            Command::Open { task } => self.open_edit(client, self.key(&task)?).await,
+            Command::Close { task } => self.close_edit(client, self.key(&task)?).await,
             Command::Hand { task, handoff } => self
-                .decide(Input::Order(by, self.key(&task)?, Order::Hand(handoff)))
+                .decide(Input::Command(
+                    by,
+                    self.key(&task)?,
+                    TaskCommand::SetHandoff(handoff),
+                ))
                 .map(receipt),
             Command::Pause => self
                 .decide(Input::Pause(by, true))
@@ -250,10 +261,10 @@ impl Engine {
     }
 
     /// The client's checkout and environment, with the config as it stands now.
-    pub(super) async fn site(self: &Arc<Self>, hello: &Hello) -> Result<Site> {
+    pub(super) async fn site(self: &Arc<Self>, hello: &Hello) -> Result<BatchContext> {
         let config = Arc::new(Config::load(&hello.checkout, &hello.env, &hello.flags)?);
-        self.change(|core| core.day_limit = config.terms.budget.day);
-        Ok(Site::new(
+        self.change(|core| core.day_limit = config.settings.budget.day);
+        Ok(BatchContext::new(
             &Repo::discover(&hello.checkout, &hello.env).await?,
             self.pool.clone(),
             config,
@@ -262,9 +273,9 @@ impl Engine {
     }
 
     /// For what needs git and no config.
-    pub(super) async fn plain_site(&self, hello: &Hello) -> Result<Site> {
+    pub(super) async fn plain_site(&self, hello: &Hello) -> Result<BatchContext> {
         let repo = Repo::discover(&hello.checkout, &hello.env).await?;
-        Ok(Site::new(
+        Ok(BatchContext::new(
             &repo,
             self.pool.clone(),
             Arc::default(),
@@ -283,11 +294,11 @@ impl Engine {
             Intake::open(&site.repo, site.config.clone(), None, hello.flags.budget).await?;
         let mut draft = intake.draft(submission)?;
         intake
-            .study(&mut draft, &self.read(|core| core.state.clone()))
+            .read_history(&mut draft, &self.read(|core| core.state.clone()))
             .await?;
         if !draft.without_scope(&intake).is_empty() {
             return self.submit_unscoped(
-                Seat {
+                ThreadContext {
                     site,
                     budget: hello.flags.budget,
                     by,
@@ -356,7 +367,7 @@ impl Engine {
             tasks: open.iter().map(|spec| spec.packet.clone()).collect(),
         }));
         intake
-            .study(&mut draft, &self.read(|core| core.state.clone()))
+            .read_history(&mut draft, &self.read(|core| core.state.clone()))
             .await?;
         self.change(|core| {
             pending(core)?;
@@ -404,7 +415,7 @@ impl Engine {
                 .unwrap_or_default();
             // A card is supplied first, since another config makes it another card.
             if own.is_none() {
-                core.revive(&site, By::Supervisor, batch)?;
+                core.ensure_context(&site, By::Supervisor, batch)?;
             }
             let answer = Answer {
                 request: request.id.clone(),
@@ -417,7 +428,7 @@ impl Engine {
                 core.permitted.insert(request.id);
             }
             if request.ask != Ask::Operator {
-                receipt.cards = core.revive(&site, by, batch)?;
+                receipt.cards = core.ensure_context(&site, by, batch)?;
             }
             core.publisher.offer(site.as_ref().ok());
             core.clients.shared |= !hello.hosts && by == By::Cli;
@@ -445,14 +456,14 @@ impl Engine {
         if let (Some(words), Ok(site), Some(Source::Coordinator | Source::File(_))) =
             (words, site, source)
         {
-            let _ = self.hear(site, hello.flags.budget, by, words);
+            let _ = self.queue_message(site, hello.flags.budget, by, words);
         }
         Ok(receipt)
     }
 
     /// Returns once the task's processes are gone and its work is saved.
     pub(super) async fn cancel(self: &Arc<Self>, by: By, task: TaskKey) -> Result<Receipt> {
-        let receipt = receipt(self.decide(Input::Order(by, task, Order::Cancel))?);
+        let receipt = receipt(self.decide(Input::Command(by, task, TaskCommand::Cancel))?);
         self.until(|core| {
             core.running
                 .get(&task)
@@ -465,7 +476,7 @@ impl Engine {
 
     pub(super) async fn retry(
         self: &Arc<Self>,
-        site: Result<Site>,
+        site: Result<BatchContext>,
         by: By,
         task: TaskKey,
         how: Retry,
@@ -480,7 +491,7 @@ impl Engine {
             if let (Ok(site), true) = (&site, is_still && batch.is_live() && by.is_person()) {
                 core.supply(site, by, batch.id, None, false)?;
             }
-            core.order_work(&site, by, task, Order::Retry(how))
+            core.order_work(&site, by, task, TaskCommand::Retry(how))
         })
     }
 }

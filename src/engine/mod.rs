@@ -2,49 +2,40 @@
 //!
 //! Nothing is done on an event's word before the event is in the journal.
 
+mod broadcaster;
+mod cleanup;
 mod commands;
-mod errands;
-mod estimate;
-mod hub;
-mod intake;
+mod coordinator_requests;
+mod hand_edits;
+mod host_requests;
 mod jobs;
-mod landing;
-mod life;
+mod lifecycle;
 mod lists;
-mod loans;
 mod operator;
 mod publish;
-mod recall;
-mod recover;
 mod resume;
 mod revert;
 mod server;
-mod signals;
-mod standing;
 mod thread;
-mod tidy;
-mod trial;
-mod watcher;
-mod work;
+mod try_checks;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use intake::preview;
-pub use life::main;
+pub use lifecycle::main;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::Signal;
+use crate::agent::HostRequest;
 use crate::error::{Error, Result};
-use crate::land::{Pool, Site};
+use crate::land::{BatchContext, Pool};
 use crate::plan::decide::{self, Input, Reply};
 use crate::plan::event::Event;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::outcome::Payer;
+use crate::plan::settings::Limit;
 use crate::plan::state::State;
 use crate::plan::task::Phase;
-use crate::plan::terms::Limit;
 use crate::process::clock;
 use crate::store::journal::Journal;
 use crate::store::layout::{Home, Layout};
@@ -55,8 +46,8 @@ pub struct Engine {
     home: Home,
     pool: Arc<Pool>,
     core: Mutex<Core>,
-    hub: hub::Hub,
-    signals: mpsc::UnboundedSender<(Payer, Signal)>,
+    broadcaster: broadcaster::Broadcaster,
+    signals: mpsc::UnboundedSender<(Payer, HostRequest)>,
     /// Ticks after every change to the core.
     changed: watch::Sender<()>,
     /// Cancelled when the engine must save its work and end.
@@ -68,7 +59,7 @@ struct Core {
     state: State,
     journal: Journal,
     /// Each supplied batch's checkout, config and environment. They are never stored.
-    sites: BTreeMap<BatchId, Site>,
+    sites: BTreeMap<BatchId, BatchContext>,
     running: BTreeMap<TaskKey, jobs::Running>,
     thread: thread::Thread,
     publisher: publish::Publisher,
@@ -77,7 +68,7 @@ struct Core {
     permitted: BTreeSet<String>,
     clients: server::Clients,
     /// Events that watchers have not been told of.
-    news: hub::News,
+    news: broadcaster::ChangedViews,
     /// The day's budget in the config that was loaded last.
     day_limit: Limit,
     /// Why the journal can't be written. The state is then ahead of it, and nothing more is decided.
@@ -120,9 +111,9 @@ impl Core {
             tracing::warn!("{error}");
         }
         for event in &decision.events {
-            self.news.take_in(event);
-            self.publisher.take_in(event);
-            self.lists.take_in(event, &self.state);
+            self.news.on_event(event);
+            self.publisher.on_event(event);
+            self.lists.on_event(event, &self.state);
         }
         decision.reply
     }
@@ -147,7 +138,7 @@ impl Engine {
         self.reconcile(&mut core);
         self.start_list_jobs(&mut core);
         self.start_publishing(&mut core);
-        self.hub.tell(&mut core);
+        self.broadcaster.broadcast(&mut core);
         drop(core);
         self.changed.send_replace(());
         result

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Engine;
-use crate::error::{Error, Result};
-use crate::link::frame::{Command, Hello, NEEDS_TOKEN};
+use crate::error::{Error, ErrorKind, Result};
+use crate::link::frame::{Command, Hello};
 use crate::plan::batch::{Ask, By};
 use crate::plan::decide::Input;
 use crate::plan::id::{BatchId, digest};
@@ -41,9 +41,9 @@ impl Engine {
         }) {
             return Ok(command);
         } else if given.is_none() {
-            return Err(
-                Error::new(NEEDS_TOKEN).hint("Run the command in a terminal, and give the token.")
-            );
+            return Err(Error::new("this needs the operator token")
+                .kind(ErrorKind::NeedsToken)
+                .hint("Run the command in a terminal, and give the token."));
         }
         self.decide(Input::Record(by, "give a wrong token", subject))?;
         Err(Error::new("that is not the operator token")

@@ -12,14 +12,14 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Core, Engine};
 use crate::error::{Error, Result};
 use crate::git::STATE_BRANCH;
-use crate::land::Site;
-use crate::memory::{Notebook, Shelf};
+use crate::land::BatchContext;
 use crate::plan::decide::Input;
 use crate::plan::event::Event;
 use crate::plan::id::Oid;
 use crate::plan::state::State;
 use crate::plan::task::Phase;
 use crate::secrets::Secrets;
+use crate::state_branch::{JournalExport, StateWriter};
 use crate::store::journal;
 use crate::text;
 
@@ -31,7 +31,7 @@ const SHORTEST_REST: Duration = Duration::from_secs(1);
 
 pub struct Publisher {
     /// That of the client who last gave work, for what belongs to no supplied batch.
-    pub site: Site,
+    pub site: BatchContext,
     /// The journal has news for the state branch.
     stale: bool,
     push_due: bool,
@@ -43,15 +43,15 @@ pub struct Publisher {
 
 /// One go at whatever was due when it began.
 struct Round {
-    site: Site,
+    site: BatchContext,
     /// What to write, if anything.
     state: Option<State>,
-    pushes: Vec<(Site, String, Oid)>,
+    pushes: Vec<(BatchContext, String, Oid)>,
 }
 
 impl Publisher {
     /// The last engine may have been killed before it wrote, so the first round catches up.
-    pub fn new(site: &Site) -> Self {
+    pub fn new(site: &BatchContext) -> Self {
         Self {
             site: site.clone(),
             stale: true,
@@ -63,7 +63,7 @@ impl Publisher {
         }
     }
 
-    pub fn take_in(&mut self, event: &Event) {
+    pub fn on_event(&mut self, event: &Event) {
         self.push_due |= matches!(event, Event::PushDue { .. });
         self.stale |= match event {
             Event::Moved { phase, .. } => !phase.is_running() && *phase != Phase::Proposed,
@@ -77,7 +77,7 @@ impl Publisher {
         };
     }
 
-    pub fn offer(&mut self, site: Option<&Site>) {
+    pub fn offer(&mut self, site: Option<&BatchContext>) {
         site.into_iter().for_each(|site| self.site = site.clone());
     }
 
@@ -112,7 +112,7 @@ impl Engine {
         let site = |batch| {
             core.sites
                 .get(batch)
-                .or(Some(&publisher.site).filter(|site| site.config.terms.push))
+                .or(Some(&publisher.site).filter(|site| site.config.settings.push))
         };
         let pushes = state.pushes.iter();
         let pushes = pushes.filter_map(|(branch, push)| {
@@ -141,23 +141,23 @@ impl Engine {
         }: Round,
     ) {
         let secrets = Secrets::new(&site.config, &site.env);
-        let shelf = state.as_ref().map(|state| Shelf {
+        let writer = state.as_ref().map(|state| StateWriter {
             repo: &site.repo,
             branch: state
                 .batches
                 .values()
                 .next_back()
                 .map_or("", |batch| &batch.header.branch),
-            notebook: Notebook {
+            export: JournalExport {
                 state,
                 journal: journal::began(&self.layout),
                 secrets: &secrets,
             },
-            pushes: site.config.terms.push,
+            pushes: site.config.settings.push,
         });
         let began = Instant::now();
-        let written = if let Some(shelf) = &shelf {
-            Some(write(&site, shelf).await)
+        let written = if let Some(writer) = &writer {
+            Some(write(&site, writer).await)
         } else {
             None
         };
@@ -180,14 +180,14 @@ impl Engine {
             });
         }
         let mut failed = !rejected.is_empty();
-        if let Some((shelf, written)) = shelf.zip(written) {
-            let sends = shelf.pushes && !rejected.iter().any(|branch| branch == shelf.branch);
+        if let Some((writer, written)) = writer.zip(written) {
+            let sends = writer.pushes && !rejected.iter().any(|branch| branch == writer.branch);
             let trouble = match written {
                 Err(error) => Err(format!(
                     "{STATE_BRANCH} is not up to date: {}",
                     error.full()
                 )),
-                Ok((true, withheld)) if sends => shelf
+                Ok((true, withheld)) if sends => writer
                     .push()
                     .await
                     .map(|()| withheld)
@@ -206,7 +206,7 @@ impl Engine {
             let trouble = trouble
                 .map_or_else(Some, withheld)
                 .map(|trouble| secrets.redact(&trouble));
-            let _ = self.decide(Input::Trouble("state", trouble));
+            let _ = self.decide(Input::Warning("state", trouble));
         }
         self.change(|core| {
             let publisher = &mut core.publisher;
@@ -234,11 +234,11 @@ impl Engine {
     }
 }
 
-async fn write(site: &Site, shelf: &Shelf<'_>) -> Result<(bool, Vec<String>)> {
+async fn write(site: &BatchContext, writer: &StateWriter<'_>) -> Result<(bool, Vec<String>)> {
     // Moving a branch that is checked out would show its user a reversed diff.
     if let Some(checkout) = site.checkouts_of(STATE_BRANCH).await?.first() {
         let error = Error::new(format!("it is checked out in {}", checkout.display()));
         return Err(error.hint("Switch to another branch there, then run `fanout resume`."));
     }
-    shelf.write().await
+    writer.write().await
 }

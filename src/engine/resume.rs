@@ -7,22 +7,22 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Engine;
-use super::errands::instruction;
-use super::intake::Intake;
-use super::recall::{groups, restore, sort_out};
+use super::coordinator_requests::instruction;
 use crate::error::Result;
-use crate::land::Site;
+use crate::intake::Intake;
+use crate::intake::import::{compare_plans, groups, restore};
+use crate::land::BatchContext;
 use crate::link::frame::{Hello, Receipt};
-use crate::memory::{Memory, Notebook, Plan};
 use crate::plan::batch::By;
-use crate::plan::decide::{self, Done, Input, Order};
+use crate::plan::decide::{self, Input, JobOutcome, TaskCommand};
 use crate::plan::id::TaskKey;
 use crate::plan::money::{Money, is_default};
+use crate::plan::settings::Role;
 use crate::plan::state::State;
 use crate::plan::task::{Phase, Task};
-use crate::plan::terms::Role;
 use crate::process::clock;
 use crate::secrets::Secrets;
+use crate::state_branch::{JournalExport, Plan, StateBranch};
 use crate::store::journal;
 
 /// What to take from the state branch.
@@ -74,7 +74,7 @@ impl Engine {
             // The user may have cleared the way a moment ago, and this client would leave before the next look.
             for task in core.state.open.clone() {
                 if core.state.batch_of(&core.state.tasks[&task]).is_live() {
-                    core.decide(Input::Done(task, Done::Unobstructed))?;
+                    core.decide(Input::Done(task, JobOutcome::Unobstructed))?;
                 }
             }
             core.publisher.offer(Some(&site));
@@ -106,7 +106,7 @@ impl Engine {
     /// Recalls the client's target branch, and any other that has open tasks. Gives a sentence for each other plan.
     async fn recall_all(
         self: &Arc<Self>,
-        site: &Site,
+        site: &BatchContext,
         by: By,
         wanted: Wanted<'_>,
     ) -> Result<Vec<String>> {
@@ -124,7 +124,7 @@ impl Engine {
             }
             // Nothing can land here, which matters only if the state branch has work for it.
             Err(error) => {
-                let waiting = Memory::read(&site.repo, "HEAD")
+                let waiting = StateBranch::read(&site.repo, "HEAD")
                     .await?
                     .others(&Plan::default());
                 if wanted.from.is_some() || branches.is_empty() && !waiting.is_empty() {
@@ -199,18 +199,18 @@ impl Engine {
 
     async fn recall(
         self: &Arc<Self>,
-        site: &Site,
+        site: &BatchContext,
         by: By,
         mut intake: Intake,
         wanted: Wanted<'_>,
     ) -> Result<(Receipt, Vec<String>)> {
         let (branch, owner) = (intake.header.branch.clone(), intake.header.owner.clone());
-        let memory = Memory::read(&site.repo, &branch).await?;
+        let stored = StateBranch::read(&site.repo, &branch).await?;
         let (mut state, journal) = (
             self.read(|core| core.state.clone()),
             journal::began(&self.layout),
         );
-        let mut plan = match memory.chosen(&branch, &owner, wanted.from) {
+        let mut plan = match stored.chosen(&branch, &owner, wanted.from) {
             // The journal will write a damaged plan afresh.
             Err(_) if wanted.from.is_none() && !state.plan().is_empty() => {
                 Plan::new(&branch, &owner)
@@ -218,20 +218,24 @@ impl Engine {
             plan => plan?,
         };
         if plan.owner == owner {
-            Notebook {
+            JournalExport {
                 state: &state,
                 journal,
                 secrets: &Secrets::default(),
             }
-            .enter_in(&mut plan);
+            .merge_into(&mut plan);
         }
-        let (lessons, mut restored, open) =
-            sort_out(&mut intake, &plan, &state, journal, wanted.only).await;
+        let (corrections, mut restored, open) =
+            compare_plans(&mut intake, &plan, &state, journal, wanted.only).await;
         intake.history.refuse_unpulled(&open).await?;
         restored.retain(|_| by != By::Supervisor);
 
         // Every batch is tried on a copy first, so that none starts if another is refused.
-        decide::decide(&mut state, Input::Learn(lessons.clone()), &clock::now());
+        decide::decide(
+            &mut state,
+            Input::Correct(corrections.clone()),
+            &clock::now(),
+        );
         if by != By::Supervisor {
             intake.header.instructions = unknown(
                 &plan.instructions,
@@ -257,10 +261,13 @@ impl Engine {
         }
         let (mut all, mut keys): (_, Vec<_>) = (
             Receipt::default(),
-            lessons.iter().map(|lesson| lesson.task).collect(),
+            corrections
+                .iter()
+                .map(|correction| correction.task)
+                .collect(),
         );
         self.change(|core| {
-            core.decide(Input::Learn(lessons))?;
+            core.decide(Input::Correct(corrections))?;
             for instruction in own {
                 core.decide(Input::Remember(instruction))?;
             }
@@ -277,21 +284,21 @@ impl Engine {
                     .state
                     .find(&format!("{}@{}", record.id(), record.hash))?
                     .key;
-                core.decide(Input::Order(
+                core.decide(Input::Command(
                     By::Rule,
                     task,
-                    Order::Hand(record.handoff.clone()),
+                    TaskCommand::SetHandoff(record.handoff.clone()),
                 ))?;
             }
             Result::<()>::Ok(())
         })?;
         keys.extend(&all.tasks);
         self.keep_work(site, &keys).await;
-        Ok((all, memory.others(&plan)))
+        Ok((all, stored.others(&plan)))
     }
 
     /// Puts refs on the work that these tasks have brought from elsewhere.
-    pub(super) async fn keep_work(&self, site: &Site, keys: &[TaskKey]) {
+    pub(super) async fn keep_work(&self, site: &BatchContext, keys: &[TaskKey]) {
         let has_brought = |task: &&Task| task.work.is_some() && !task.phase.is_success();
         let tasks: Vec<_> = self.read(|core| {
             keys.iter()

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Engine;
-use super::intake::Intake;
 use crate::error::{Error, Result};
 use crate::git::REVERT_PREFIX;
-use crate::land::Site;
+use crate::intake::Intake;
+use crate::land::BatchContext;
 use crate::link::frame::Receipt;
 use crate::plan::batch::By;
-use crate::plan::decide::{Entry, Standing};
+use crate::plan::decide::{Entry, GitStatus};
 use crate::plan::packet::Packet;
 use crate::plan::scope::Scope;
 use crate::plan::task::Spec;
@@ -22,7 +22,7 @@ const MOST_COMPARED: usize = 200;
 impl Engine {
     pub(super) async fn revert(
         self: &Arc<Self>,
-        site: &Site,
+        site: &BatchContext,
         by: By,
         name: &str,
     ) -> Result<Receipt> {
@@ -118,7 +118,7 @@ impl Engine {
             intake.header.clone(),
             vec![Entry {
                 spec,
-                standing: Standing::Open,
+                git_status: GitStatus::Open,
             }],
         );
         let mut receipt = self.change(|core| core.propose(site, by, proposal))?;

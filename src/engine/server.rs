@@ -10,7 +10,7 @@ use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::loans::{Loan, Visit};
+use super::hand_edits::{HandEdit, LiveEdit};
 use super::{Engine, lock};
 use crate::error::{Error, Result};
 use crate::link::frame::{Call, Command, Frame, Greeting, Hello, Update};
@@ -29,14 +29,14 @@ pub struct Clients {
     /// Worktrees that are open for hand edits.
     pub lent: usize,
     /// The running turns whose worktrees a person has opened, even if that person has left again.
-    pub visits: BTreeMap<TaskKey, Weak<Visit>>,
+    pub visits: BTreeMap<TaskKey, Weak<LiveEdit>>,
 }
 
 pub struct Client {
     pub hello: Hello,
     pub outbox: Arc<Outbox>,
-    pub loans: Mutex<BTreeMap<TaskKey, Loan>>,
-    pub visits: Mutex<BTreeMap<TaskKey, Arc<Visit>>>,
+    pub loans: Mutex<BTreeMap<TaskKey, HandEdit>>,
+    pub visits: Mutex<BTreeMap<TaskKey, Arc<LiveEdit>>>,
     left: AtomicBool,
 }
 
@@ -76,7 +76,7 @@ impl Outbox {
 }
 
 /// Serves one connection until it closes, or until the engine has `ended`.
-pub async fn attend(engine: Arc<Engine>, stream: UnixStream, ended: CancellationToken) {
+pub async fn serve_client(engine: Arc<Engine>, stream: UnixStream, ended: CancellationToken) {
     let peer = stream.peer_cred().ok();
     let is_user =
         peer.is_some_and(|peer| [0, rustix::process::getuid().as_raw()].contains(&peer.uid()));
@@ -112,7 +112,7 @@ pub async fn attend(engine: Arc<Engine>, stream: UnixStream, ended: Cancellation
     let listen = async {
         while let Ok(Some(Call { id, by, command })) = reader.next().await {
             let result = match command {
-                Command::Leave if engine.part(&client).await => continue,
+                Command::Leave if engine.disconnect(&client).await => continue,
                 Command::Leave => Ok(Default::default()),
                 Command::Watch { panes } => Ok(engine.watch(&client, panes)),
                 _ if is_worker => Err(Error::refused("a worker can't give fanout orders")
@@ -134,7 +134,7 @@ pub async fn attend(engine: Arc<Engine>, stream: UnixStream, ended: Cancellation
                 }
                 command => {
                     let is_stop = matches!(command, Command::Stop);
-                    let result = engine.obey(&client, by, command).await;
+                    let result = engine.run_command(&client, by, command).await;
                     if is_stop {
                         lock(&stops).push(Frame::Reply { id, result });
                         continue;
@@ -144,7 +144,7 @@ pub async fn attend(engine: Arc<Engine>, stream: UnixStream, ended: Cancellation
             };
             client.outbox.send(Frame::Reply { id, result });
         }
-        engine.part(&client).await;
+        engine.disconnect(&client).await;
     };
     let speak = async {
         loop {
@@ -167,7 +167,7 @@ pub async fn attend(engine: Arc<Engine>, stream: UnixStream, ended: Cancellation
     };
     let give_back = async {
         engine.stopping.cancelled().await;
-        engine.take_back_all(&client).await;
+        engine.close_edits(&client).await;
         std::future::pending().await
     };
     tokio::select! {
@@ -179,9 +179,9 @@ pub async fn attend(engine: Arc<Engine>, stream: UnixStream, ended: Cancellation
 
 impl Engine {
     /// The client has gone, or is about to. True if the engine ends with it.
-    async fn part(self: &Arc<Self>, client: &Client) -> bool {
+    async fn disconnect(self: &Arc<Self>, client: &Client) -> bool {
         if !client.left.swap(true, Ordering::SeqCst) {
-            self.take_back_all(client).await;
+            self.close_edits(client).await;
             self.change(|core| {
                 core.clients.attached -= 1;
                 if client.hello.hosts && core.clients.attached == 0 && !core.clients.shared {

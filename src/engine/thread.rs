@@ -8,16 +8,16 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::{Core, Engine};
-use crate::agent::{Host, Shown};
-use crate::coordinator::desk::{Desk, Turn};
+use crate::agent::{Host, PaneEvent};
+use crate::coordinator::engine_link::{EngineLink, Turn};
 use crate::error::{Error, Result};
-use crate::land::Site;
+use crate::land::BatchContext;
 use crate::link::frame::Receipt;
 use crate::plan::batch::By;
 use crate::plan::decide::Input;
 use crate::plan::money::Money;
 use crate::plan::outcome::{Outcome, Payer};
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 use crate::process::clock;
 use crate::store::layout::{Home, make_private};
 use crate::store::thread::{Entry, Voice};
@@ -31,8 +31,8 @@ const CONTEXT_FILE: &str = "context.json";
 
 /// Whose environment the coordinator runs in, and on whose word its batches start.
 #[derive(Clone)]
-pub struct Seat {
-    pub site: Site,
+pub struct ThreadContext {
+    pub site: BatchContext,
     pub budget: Option<Money>,
     pub by: By,
     /// Set for a turn that only proposes scopes for a list's tasks.
@@ -46,8 +46,8 @@ pub struct Thread {
     pub context: Option<(u64, u64)>,
     /// Each message of the user's allows one small read-only task with no card.
     pub has_quick_task: bool,
-    seat: Option<Seat>,
-    messages: VecDeque<(Seat, String)>,
+    seat: Option<ThreadContext>,
+    messages: VecDeque<(ThreadContext, String)>,
     turn: Option<CancellationToken>,
     wakes: u32,
 }
@@ -76,9 +76,9 @@ impl Thread {
             .collect()
     }
 
-    pub fn seat(&mut self, site: Site, budget: Option<Money>, by: By) {
+    pub fn seat(&mut self, site: BatchContext, budget: Option<Money>, by: By) {
         (self.seat, self.wakes) = (
-            Some(Seat {
+            Some(ThreadContext {
                 site,
                 budget,
                 by,
@@ -89,7 +89,7 @@ impl Thread {
     }
 
     /// Queues a question of fanout's own.
-    pub fn ask(&mut self, seat: Seat, question: String) {
+    pub fn ask(&mut self, seat: ThreadContext, question: String) {
         self.messages.push_back((seat, question));
     }
 
@@ -110,7 +110,7 @@ impl Thread {
 
 impl Engine {
     pub(super) fn say(&self, voice: Voice, words: &str) {
-        self.hub.say(
+        self.broadcaster.say(
             &self.layout.thread(),
             Entry {
                 at: clock::now_ms(),
@@ -120,9 +120,9 @@ impl Engine {
         );
     }
 
-    pub(super) fn hear(
+    pub(super) fn queue_message(
         self: &Arc<Self>,
-        site: Site,
+        site: BatchContext,
         budget: Option<Money>,
         by: By,
         message: String,
@@ -136,7 +136,7 @@ impl Engine {
         }
         self.change(|core| {
             core.thread.messages.push_back((
-                Seat {
+                ThreadContext {
                     site,
                     budget,
                     by,
@@ -236,14 +236,14 @@ impl Engine {
 
     async fn take_turn(
         self: Arc<Self>,
-        seat: Seat,
+        seat: ThreadContext,
         folder: PathBuf,
         opening: String,
         message: String,
         cancel: CancellationToken,
     ) {
         let (config, keys) = (seat.site.config.clone(), seat.site.env.clone());
-        let (desk, mut errands) = mpsc::unbounded_channel();
+        let (link, mut requests) = mpsc::unbounded_channel();
         let (engine, own) = (self.clone(), folder.clone());
         let host = Host {
             payer: Payer {
@@ -261,7 +261,7 @@ impl Engine {
         };
         let turn = async {
             let launcher = seat.site.reader().await?;
-            let (number, conversation, desk) = (clock::now_ms(), folder.clone(), Desk(desk));
+            let (number, conversation, link) = (clock::now_ms(), folder.clone(), EngineLink(link));
             let scopes_only = seat.offers.is_some();
             Ok(coordinator::turn(
                 Turn {
@@ -273,16 +273,16 @@ impl Engine {
                     message,
                     number,
                     conversation,
-                    desk,
+                    link,
                 },
                 host,
             )
             .await)
         };
         let serve = async {
-            while let Some((errand, reply)) = errands.recv().await {
+            while let Some((request, reply)) = requests.recv().await {
                 let _ = reply.send(
-                    self.run_errand(&seat, errand)
+                    self.answer_request(&seat, request)
                         .await
                         .map_err(|error| error.full()),
                 );
@@ -293,7 +293,7 @@ impl Engine {
             outcome = turn => outcome.unwrap_or_else(|error: Error| Outcome::Failed(error.full())),
             never = serve => never,
         };
-        let streamed = self.hub.end_stream();
+        let streamed = self.broadcaster.end_stream();
         let reply = match &outcome {
             Outcome::Done(reply) | Outcome::Asked(reply) if streamed.trim().is_empty() => reply,
             _ => &streamed,
@@ -329,21 +329,21 @@ impl Engine {
         });
     }
 
-    fn show(self: &Arc<Self>, shown: Shown, folder: &PathBuf) {
+    fn show(self: &Arc<Self>, shown: PaneEvent, folder: &PathBuf) {
         let (voice, line) = match shown {
-            Shown::Text(text) => return self.hub.stream(text),
-            Shown::Tool(call) => (Voice::Tool, call),
-            Shown::Notice(notice) => (Voice::Notice, notice),
-            Shown::Context(used, window) => {
+            PaneEvent::Text(text) => return self.broadcaster.stream(text),
+            PaneEvent::Tool(call) => (Voice::Tool, call),
+            PaneEvent::Notice(notice) => (Voice::Notice, notice),
+            PaneEvent::Context(used, window) => {
                 return self.change(|core| {
                     if core.thread.folder.as_ref() == Some(folder) {
                         core.thread.context = Some((used, window));
                     }
                 });
             }
-            Shown::Output(_) | Shown::Items(..) => return,
+            PaneEvent::Output(_) | PaneEvent::Items(..) => return,
         };
-        let streamed = self.hub.end_stream();
+        let streamed = self.broadcaster.end_stream();
         if !streamed.trim().is_empty() {
             self.say(Voice::Coordinator, &streamed);
         }

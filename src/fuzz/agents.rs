@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
-use crate::agent::{Assignment, Halt, Host, Shown, Signal};
+use crate::agent::{Assignment, Halt, Host, HostRequest, PaneEvent};
 use crate::config::{Billing, Profile, Runner};
 use crate::plan::gate::Gate;
 use crate::plan::id::CallId;
 use crate::plan::money::{Money, Price, Usage};
 use crate::plan::outcome::{Outcome, Payer};
 use crate::plan::scope::Scope;
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 use crate::process::{Env, Launcher};
 use crate::worker::outside::replay::replay;
 
@@ -83,8 +83,8 @@ pub fn run(input: &[u8]) -> bool {
     halt.is_some()
 }
 
-fn show(shown: Shown) {
-    if let Shown::Tool(line) | Shown::Notice(line) = shown {
+fn show(shown: PaneEvent) {
+    if let PaneEvent::Tool(line) | PaneEvent::Notice(line) = shown {
         assert!(
             line.len() < 1000 && !line.contains(char::is_control),
             "{line:?} is not one plain line"
@@ -93,19 +93,19 @@ fn show(shown: Shown) {
 }
 
 /// Says whether it told the driver that the budget was passed.
-async fn play_engine(mut signals: mpsc::UnboundedReceiver<(Payer, Signal)>) -> bool {
+async fn play_engine(mut signals: mpsc::UnboundedReceiver<(Payer, HostRequest)>) -> bool {
     let mut used = Usage::default();
     let within = |used: Usage| used.tokens.total() < 1 << 40;
     while let Some((_, signal)) = signals.recv().await {
         match signal {
-            Signal::Reserve(worst, reply) => {
+            HostRequest::Reserve(worst, reply) => {
                 _ = reply.send(within(used + worst).then_some(CallId(1)))
             }
-            Signal::Charge(_, usage, reply) => {
+            HostRequest::Charge(_, usage, reply) => {
                 used += usage;
                 _ = reply.send(within(used));
             }
-            Signal::Permit(what, reply) => {
+            HostRequest::Permit(what, reply) => {
                 assert!(
                     !what.contains(char::is_control),
                     "a request hides a part of itself"

@@ -2,9 +2,9 @@
 //! in every view, and then goes on under the rules.
 
 use crate::plan::batch::By;
-use crate::plan::decide::{self, Answer, Input, Now, Order, Retry, Supply};
+use crate::plan::decide::{self, Answer, AttachContext, Input, Now, Retry, TaskCommand};
+use crate::plan::settings::Limit;
 use crate::plan::state::State;
-use crate::plan::terms::Limit;
 use crate::query::audit::Audit;
 use crate::query::stats::{Group, Stats};
 use crate::store::journal;
@@ -36,8 +36,8 @@ pub fn run(input: &[u8]) -> bool {
         1 => _ = Audit::new(Default::default()).read(&layout),
         _ => {}
     }
-    let loaded =
-        journal::load(&layout).inspect_err(|error| assert!(error.refused && error.hint.is_some()));
+    let loaded = journal::load(&layout)
+        .inspect_err(|error| assert!(error.is_refused() && error.hint.is_some()));
     let Ok((state, _)) = loaded else { return false };
     show(&state);
     go_on(state, input.len());
@@ -97,16 +97,16 @@ fn go_on(mut state: State, choice: usize) {
         .map(|task| task.batch)
         .collect::<std::collections::BTreeSet<_>>()
     {
-        let terms = state.batches[&batch].terms.clone();
-        let supply = Supply {
+        let settings = state.batches[&batch].settings.clone();
+        let supply = AttachContext {
             batch,
-            terms,
+            settings,
             untrusted: None,
             budget: None,
             card: choice.is_multiple_of(5),
             dearer: Vec::new(),
         };
-        give(&mut state, Input::Supply(By::Cli, Box::new(supply)));
+        give(&mut state, Input::AttachContext(By::Cli, Box::new(supply)));
     }
     for request in state.requests.clone() {
         let chosen = request
@@ -125,11 +125,11 @@ fn go_on(mut state: State, choice: usize) {
         };
         give(&mut state, input);
     }
-    let retries = [Retry::Again, Retry::Checks, Retry::Escalate].map(Order::Retry);
+    let retries = [Retry::Again, Retry::Checks, Retry::Escalate].map(TaskCommand::Retry);
     let orders = retries.into_iter().chain([
-        Order::Steer("Otherwise".into()),
-        Order::Cancel,
-        Order::Discard,
+        TaskCommand::Steer("Otherwise".into()),
+        TaskCommand::Cancel,
+        TaskCommand::Discard,
     ]);
     for (task, order) in state
         .tasks
@@ -139,7 +139,7 @@ fn go_on(mut state: State, choice: usize) {
         .into_iter()
         .zip(orders.cycle().skip(choice % 6))
     {
-        give(&mut state, Input::Order(By::Cli, task, order));
+        give(&mut state, Input::Command(By::Cli, task, order));
     }
     assert_eq!(replayed, state);
 }

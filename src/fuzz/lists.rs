@@ -7,7 +7,7 @@ const FILE: &str = "TASKS.md";
 
 fn read(bytes: &[u8]) -> Option<TaskList> {
     TaskList::read(FILE, &[(FILE.into(), bytes.to_vec())])
-        .inspect_err(|error| assert!(error.refused))
+        .inspect_err(|error| assert!(error.is_refused()))
         .ok()
 }
 

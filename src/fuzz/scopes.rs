@@ -51,7 +51,7 @@ fn entries(source: &str) -> Option<()> {
 
 fn plan(source: &str) -> Option<()> {
     let plan = PlanFile::parse("plan.toml", source)
-        .inspect_err(|error| assert!(error.refused))
+        .inspect_err(|error| assert!(error.is_refused()))
         .ok()?;
     let sent = serde_json::to_string(&plan).unwrap();
     assert_eq!(serde_json::from_str::<PlanFile>(&sent).unwrap(), plan);
@@ -69,7 +69,7 @@ fn plan(source: &str) -> Option<()> {
             Some(())
         }
         Err(problem) => {
-            assert!(problem.in_toml("plan.toml", source).refused);
+            assert!(problem.in_toml("plan.toml", source).is_refused());
             None
         }
     }

@@ -2,14 +2,14 @@
 
 use super::pool::{Lease, Purpose};
 use super::setup::Inputs;
-use super::{Order, Site};
+use super::{BatchContext, Order};
 use crate::config::project;
 use crate::error::Error;
 use crate::git::{fields, lossy};
 use crate::plan::gate::Change;
 use crate::plan::id::Oid;
+use crate::plan::settings::Shared;
 use crate::plan::slice::{Fault, Stage};
-use crate::plan::terms::Shared;
 
 /// A marker as `Repo::merge` writes it, which no file holds on purpose.
 const MARKER: &str = "^(<{7}|>{7}) [0-9a-f]{40,64}(:.*)?\r?$";
@@ -20,7 +20,7 @@ impl From<Error> for Fault {
     }
 }
 
-impl Site {
+impl BatchContext {
     pub async fn build(&self, order: &Order, parent: &Oid) -> Stage {
         self.try_build(order, parent)
             .await
@@ -42,7 +42,7 @@ impl Site {
         }
         let stale: Vec<_> = self
             .config
-            .terms
+            .settings
             .shared
             .iter()
             .filter(|shared| is_stale(shared, order))

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::pool::Purpose;
 use super::reset::Scan;
-use super::{Order, Site};
+use super::{BatchContext, Order};
 use crate::error::Result;
 use crate::git::{PoolTree, lossy};
 use crate::plan::id::Oid;
@@ -20,7 +20,7 @@ pub struct Checked {
     pub fault: Option<Fault>,
 }
 
-impl Site {
+impl BatchContext {
     /// Runs each check once, in order, up to the first that is red.
     pub async fn check(&self, order: &Order, commit: &Oid) -> Checked {
         self.check_with(order, commit, &order.checks).await
@@ -48,7 +48,7 @@ impl Site {
         while let Fault::Red { command, .. } = &fault {
             reds.push(command.clone());
             if reds.iter().filter(|red| *red == command).count()
-                > self.config.terms.check_retries as usize
+                > self.config.settings.check_retries as usize
             {
                 break;
             }
@@ -83,7 +83,7 @@ impl Site {
 
     fn has_passed(&self, commit: &Oid, command: &str) -> bool {
         self.pool
-            .books()
+            .state()
             .passed
             .iter()
             .any(|(on, check)| on == commit && check == command)
@@ -95,7 +95,7 @@ impl Site {
             .run_checks(order, commit, checks, &mut runs)
             .await
             .err();
-        let passed = &mut self.pool.books().passed;
+        let passed = &mut self.pool.state().passed;
         passed.extend(
             runs.iter()
                 .filter(|run| run.passed)

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::build::gate;
 use super::pool::{Lease, Purpose};
-use super::{Order, Site, reset};
+use super::{BatchContext, Order, reset};
 use crate::error::{Context, Error, Result};
 use crate::git::{CHECK_TRAILER, PACKET_TRAILER, REVERTS, TASK_TRAILER, WORKER_TRAILER, lossy};
 use crate::plan::id::Oid;
@@ -21,7 +21,7 @@ const HOOKS: [&str; 3] = ["pre-commit", "prepare-commit-msg", "commit-msg"];
 /// Time enough to touch a key or to answer a dialog.
 const SIGNER_LIMIT: Duration = Duration::from_secs(30);
 
-impl Site {
+impl BatchContext {
     /// `tracked` are the files that fanout itself changed in `tree`, which a hook may reformat.
     pub(super) async fn commit(
         &self,

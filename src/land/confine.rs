@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::pool::Lease;
-use super::{Order, Site};
+use super::{BatchContext, Order};
 use crate::config::{Config, SandboxMode};
 use crate::error::{Error, Result};
 use crate::process::{Finished, Launcher, sandbox};
@@ -14,7 +14,7 @@ use crate::text;
 /// A build cache that worktrees share passes broken code, so each gets its own in place of the user's.
 const BUILD_FOLDERS: [&str; 2] = ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"];
 
-impl Site {
+impl BatchContext {
     /// A warning if the sandbox is not in force. Refused if it is required.
     pub fn confinement(config: &Config) -> Result<Option<String>> {
         let why = match (config.sandbox.mode, sandbox::unavailable()) {
@@ -103,7 +103,7 @@ impl Site {
     }
 
     pub(super) fn time_limit(&self) -> Duration {
-        Duration::from_secs(self.config.terms.check_seconds)
+        Duration::from_secs(self.config.settings.check_seconds)
     }
 
     /// Runs one of the project's commands, in view of the pane and with a full log.

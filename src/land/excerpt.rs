@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Site;
+use super::BatchContext;
 use crate::process::{End, Finished, sandbox};
 use crate::text;
 
@@ -48,7 +48,7 @@ const HINTS: [&str; 8] = [
     "expected",
 ];
 
-impl Site {
+impl BatchContext {
     /// `None` if it didn't.
     pub(super) fn how_it_failed(&self, finished: &Finished) -> Option<String> {
         match finished.end {

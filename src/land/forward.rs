@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::recovery::{Forward, Underway};
-use super::{Order, Site};
+use super::recovery::{Forward, StepNote};
+use super::{BatchContext, Order};
 use crate::error::Result;
 use crate::git::Slice;
 use crate::plan::gate::{Change, ChangeKind};
@@ -39,12 +39,12 @@ struct Checkout {
     admin: PathBuf,
 }
 
-enum Way {
+enum CheckoutState {
     Free(Option<Checkout>),
     Obstructed(String),
 }
 
-impl Site {
+impl BatchContext {
     /// Idempotent: a slice that is on the branch already has landed.
     pub async fn land(&self, order: &Order, parent: &Oid, commit: &Oid) -> Result<Landing> {
         let (_moving, started) = (self.pool.moving.lock().await, Instant::now());
@@ -54,9 +54,9 @@ impl Site {
                 return Ok(settled);
             }
             let patient = started.elapsed() < LOCK_PATIENCE;
-            let checkout = match self.way(&order.branch, &changes).await? {
-                Way::Free(checkout) => checkout,
-                Way::Obstructed(sentence) => return Ok(Landing::Obstructed(sentence)),
+            let checkout = match self.checkout_state(&order.branch, &changes).await? {
+                CheckoutState::Free(checkout) => checkout,
+                CheckoutState::Obstructed(sentence) => return Ok(Landing::Obstructed(sentence)),
             };
             let moved = self
                 .move_branch(
@@ -93,7 +93,10 @@ impl Site {
     pub async fn land_together(&self, orders: &[Order], parent: &Oid, top: &Oid) -> Result<bool> {
         let (_moving, repo, branch) =
             (self.pool.moving.lock().await, &self.repo, &orders[0].branch);
-        let Way::Free(checkout) = self.way(branch, &repo.changes(parent, top).await?).await? else {
+        let CheckoutState::Free(checkout) = self
+            .checkout_state(branch, &repo.changes(parent, top).await?)
+            .await?
+        else {
             return Ok(false);
         };
         if let Some(checkout) = &checkout
@@ -127,19 +130,19 @@ impl Site {
         let Some(tip) = self.repo.tip(&order.branch).await? else {
             return Ok(None);
         };
-        let footing = |commit: &Oid| {
+        let foreign_base = |commit: &Oid| {
             self.pool
-                .books()
-                .footings
+                .state()
+                .foreign_bases
                 .get(commit)
                 .unwrap_or(commit)
                 .clone()
         };
-        let (span, hash) = ((base.clone(), footing(&tip)), &order.task.spec.hash);
-        if span.1 == footing(base)
+        let (span, hash) = ((base.clone(), foreign_base(&tip)), &order.task.spec.hash);
+        if span.1 == foreign_base(base)
             || self
                 .pool
-                .books()
+                .state()
                 .gained
                 .get(&span)
                 .is_some_and(|known| !known.contains(hash))
@@ -147,9 +150,9 @@ impl Site {
             return Ok(None);
         }
         let slices = self.repo.slices_since(base, &tip).await?;
-        let mut books = self.pool.books();
-        books.gained.retain(|(other, _), _| other != base);
-        books.gained.insert(
+        let mut state = self.pool.state();
+        state.gained.retain(|(other, _), _| other != base);
+        state.gained.insert(
             span,
             slices.iter().map(|slice| slice.hash.clone()).collect(),
         );
@@ -165,7 +168,7 @@ impl Site {
         };
         if let Some(sentence) = self
             .pool
-            .books()
+            .state()
             .refusals
             .get(&order.task.key)
             .and_then(pausing)
@@ -177,9 +180,9 @@ impl Site {
             None => order.task.changes().cloned().collect(),
         };
         let _moving = self.pool.moving.lock().await;
-        Ok(match self.way(&order.branch, &changes).await? {
-            Way::Obstructed(sentence) => Some(sentence),
-            Way::Free(_) => None,
+        Ok(match self.checkout_state(&order.branch, &changes).await? {
+            CheckoutState::Obstructed(sentence) => Some(sentence),
+            CheckoutState::Free(_) => None,
         })
     }
 
@@ -211,15 +214,17 @@ impl Site {
         Ok(checkouts)
     }
 
-    async fn way(&self, branch: &str, changes: &[Change]) -> Result<Way> {
+    async fn checkout_state(&self, branch: &str, changes: &[Change]) -> Result<CheckoutState> {
         let waits = |what: String, until: &str| {
-            Ok(Way::Obstructed(format!("{what}. It lands once {until}.")))
+            Ok(CheckoutState::Obstructed(format!(
+                "{what}. It lands once {until}."
+            )))
         };
         if self.repo.is_being_rebased(branch) {
             return waits(format!("{branch} is being rebased"), "that is over");
         }
         let path = match &self.checkouts_of(branch).await?[..] {
-            [] => return Ok(Way::Free(None)),
+            [] => return Ok(CheckoutState::Free(None)),
             [only] => only.clone(),
             _ => {
                 return waits(
@@ -252,7 +257,7 @@ impl Site {
             }
         }
         if in_the_way.is_empty() {
-            return Ok(Way::Free(Some(Checkout { path, admin })));
+            return Ok(CheckoutState::Free(Some(Checkout { path, admin })));
         }
         in_the_way.sort();
         in_the_way.dedup();
@@ -276,10 +281,10 @@ impl Site {
             format!("refs/heads/{branch}"),
             format!("fanout: land {ids}"),
         );
-        self.pool.books().note_landing(parent, commit);
+        self.pool.state().note_landing(parent, commit);
         let mut locks = vec![repo.common.join(format!("{name}.lock"))];
         let Some(Checkout { path, admin }) = checkout else {
-            let underway = Underway::begin(repo, locks, None)?;
+            let note = StepNote::begin(repo, locks, None)?;
             let moved = repo
                 .git([
                     "update-ref",
@@ -291,7 +296,7 @@ impl Site {
                 ])
                 .run()
                 .await;
-            underway.end();
+            note.end();
             return moved;
         };
         locks.extend(
@@ -305,7 +310,7 @@ impl Site {
             from: parent.clone(),
             to: commit.clone(),
         };
-        let underway = Underway::begin(repo, locks, Some(forward.clone()))?;
+        let note = StepNote::begin(repo, locks, Some(forward.clone()))?;
         // Moving only the ref would make the user's next commit revert the slice.
         let merge = repo.at(path).git([
             "merge",
@@ -325,7 +330,7 @@ impl Site {
         if moved.is_err() {
             forward.undo(repo).await?;
         }
-        underway.end();
+        note.end();
         moved
     }
 
@@ -335,7 +340,7 @@ impl Site {
             order.branch,
             why.trim_end_matches('.')
         );
-        let refusals = &mut self.pool.books().refusals;
+        let refusals = &mut self.pool.state().refusals;
         let pause = refusals
             .get(&order.task.key)
             .map_or(FIRST_PAUSE, |last| LONGEST_PAUSE.min(last.pause * 2));

@@ -40,7 +40,7 @@ use crate::store::layout::make_private;
 
 /// Where one batch works: its submitter's checkout, config and whole environment.
 #[derive(Clone)]
-pub struct Site {
+pub struct BatchContext {
     pub repo: Repo,
     pub pool: Arc<Pool>,
     pub config: Arc<Config>,
@@ -65,7 +65,7 @@ pub struct Order {
     pub setting_up: Arc<dyn Fn(bool) + Send + Sync>,
 }
 
-impl Site {
+impl BatchContext {
     pub fn new(repo: &Repo, pool: Arc<Pool>, config: Arc<Config>, env: Env) -> Self {
         // Hooks, filters and signers get no provider key, and no terminal to prompt on.
         let repo = repo.with_env(env.clone().without(config.key_names()).without(["GPG_TTY"]));
@@ -82,7 +82,7 @@ impl Site {
 impl Order {
     /// For what fanout checks of its own accord, with no task in the plan and no pane.
     pub fn unplanned(
-        site: &Site,
+        site: &BatchContext,
         packet: Packet,
         branch: &str,
         cancel: CancellationToken,
@@ -94,7 +94,10 @@ impl Order {
             },
             ..Task::default()
         };
-        let (folder, checks) = (site.pool.home.task(&task), site.config.terms.verify.clone());
+        let (folder, checks) = (
+            site.pool.home.task(&task),
+            site.config.settings.verify.clone(),
+        );
         make_private(&folder)?;
         // The folder of an earlier run must not expire under this one.
         let _ = std::fs::File::open(&folder)

@@ -28,7 +28,7 @@ const NAME_PREFIX: &str = "fanout-pool-";
 pub struct Pool {
     pub(super) repo: Repo,
     pub(super) home: Home,
-    books: Mutex<Books>,
+    state: Mutex<PoolState>,
     /// git fails now and then if its list of worktrees is read or changed while another is being added.
     pub(super) registry: tokio::sync::Mutex<()>,
     /// Held while a branch moves, when the user's checkout is between two commits.
@@ -36,7 +36,7 @@ pub struct Pool {
 }
 
 #[derive(Default)]
-pub(super) struct Books {
+pub(super) struct PoolState {
     /// The one used last is last.
     idle: Vec<Slot>,
     ports: HashSet<u16>,
@@ -45,19 +45,19 @@ pub(super) struct Books {
     pub refusals: HashMap<TaskKey, Refusal>,
     /// For a commit that this engine landed, the nearest one below it that came from elsewhere. It spares reading the
     /// history for each task.
-    pub footings: HashMap<Oid, Oid>,
+    pub foreign_bases: HashMap<Oid, Oid>,
     /// For a batch's base and a footing, the packet hashes of the slices between them.
     pub gained: HashMap<(Oid, Oid), HashSet<String>>,
 }
 
-impl Books {
+impl PoolState {
     pub fn note_landing(&mut self, parent: &Oid, commit: &Oid) {
-        let footing = self.footings.get(parent).unwrap_or(parent).clone();
-        if self.footings.len() >= REMEMBERED_LANDINGS {
-            self.footings.clear();
+        let foreign_base = self.foreign_bases.get(parent).unwrap_or(parent).clone();
+        if self.foreign_bases.len() >= REMEMBERED_LANDINGS {
+            self.foreign_bases.clear();
             self.gained.clear();
         }
-        self.footings.insert(commit.clone(), footing);
+        self.foreign_bases.insert(commit.clone(), foreign_base);
     }
 }
 
@@ -121,15 +121,15 @@ impl Pool {
         }
         // Deleting a large worktree takes seconds, and nothing waits for it.
         std::thread::spawn(move || broken.iter().for_each(|folder| remove(folder)));
-        let books = Mutex::new(Books {
+        let state = Mutex::new(PoolState {
             idle,
-            ..Books::default()
+            ..PoolState::default()
         });
         let (registry, moving) = Default::default();
         Ok(Arc::new(Self {
             repo: repo.clone(),
             home: home.clone(),
-            books,
+            state,
             registry,
             moving,
         }))
@@ -150,7 +150,7 @@ impl Pool {
     /// Removes the idle worktrees that hold no unsaved work. Gives their number and bytes.
     pub async fn clean(&self) -> Result<(usize, u64)> {
         let slots: Vec<_> = self
-            .books()
+            .state()
             .idle
             .extract_if(.., |slot| slot.record.unsaved_on.is_none())
             .collect();
@@ -165,33 +165,33 @@ impl Pool {
         Ok((slots.len(), bytes))
     }
 
-    pub(super) fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn state(&self) -> MutexGuard<'_, PoolState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The slot that this task had last, else the one used last, else one that has yet to be made.
     pub(super) fn lease(self: &Arc<Self>, purpose: Purpose, task: &str) -> Lease {
-        let mut books = self.books();
+        let mut state = self.state();
         let free = |slot: &Slot| slot.record.purpose == purpose && slot.record.unsaved_on.is_none();
-        let own = books
+        let own = state
             .idle
             .iter()
             .rposition(|slot| free(slot) && slot.record.task == task);
-        let mut slot = match own.or_else(|| books.idle.iter().rposition(free)) {
-            Some(at) => books.idle.remove(at),
+        let mut slot = match own.or_else(|| state.idle.iter().rposition(free)) {
+            Some(at) => state.idle.remove(at),
             None => self.new_slot(purpose),
         };
         task.clone_into(&mut slot.record.task);
         Lease {
             pool: self.clone(),
             slot,
-            port: free_port(&mut books.ports),
+            port: free_port(&mut state.ports),
         }
     }
 
     /// Whether a worktree that nobody is using may hold this task's unsaved work.
     pub fn holds(&self, task: &str) -> bool {
-        self.books()
+        self.state()
             .idle
             .iter()
             .any(|slot| slot.record.unsaved_on.is_some() && slot.record.task == task)
@@ -199,15 +199,15 @@ impl Pool {
 
     /// The slot that carries this task's mark.
     pub(super) fn lease_marked(self: &Arc<Self>, task: &str) -> Option<Lease> {
-        let mut books = self.books();
-        let at = books
+        let mut state = self.state();
+        let at = state
             .idle
             .iter()
             .position(|slot| slot.record.unsaved_on.is_some() && slot.record.task == task)?;
         Some(Lease {
             pool: self.clone(),
-            slot: books.idle.remove(at),
-            port: free_port(&mut books.ports),
+            slot: state.idle.remove(at),
+            port: free_port(&mut state.ports),
         })
     }
 
@@ -300,10 +300,10 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let mut books = self.pool.books();
-        books.ports.remove(&self.port);
+        let mut state = self.pool.state();
+        state.ports.remove(&self.port);
         if self.slot.is_made() {
-            books.idle.push(std::mem::take(&mut self.slot));
+            state.idle.push(std::mem::take(&mut self.slot));
         }
     }
 }

@@ -26,7 +26,7 @@ const STEP_TIME: Duration = Duration::from_secs(10);
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 
 /// The note of a step that takes the user's locks. There is one at a time.
-pub(super) struct Underway(PathBuf);
+pub(super) struct StepNote(PathBuf);
 
 #[derive(Serialize, Deserialize)]
 struct Note {
@@ -44,7 +44,7 @@ pub(super) struct Forward {
     pub to: Oid,
 }
 
-impl Underway {
+impl StepNote {
     pub fn begin(repo: &Repo, mut locks: Vec<PathBuf>, forward: Option<Forward>) -> Result<Self> {
         locks.push(repo.common.join("reftable/tables.list.lock"));
         locks.retain(|lock| !lock.exists());

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::pool::Lease;
-use super::{Imports, Site, submodules};
+use super::{BatchContext, Imports, submodules};
 use crate::error::{Context, Error, Result};
 use crate::git::{IndexStamp, PoolTree};
 use crate::plan::gate::ChangeKind;
@@ -66,7 +66,7 @@ impl Scan {
     }
 }
 
-impl Site {
+impl BatchContext {
     pub(super) async fn reset(&self, lease: &mut Lease, commit: &Oid) -> Result<PoolTree> {
         let tree = self.recycle_or_make(lease, commit).await?;
         self.imports

@@ -7,7 +7,7 @@ use std::fs;
 use std::path::Path;
 
 use super::pool::Lease;
-use super::{Order, Site, reset};
+use super::{BatchContext, Order, reset};
 use crate::error::{Context, Error, Result};
 use crate::git::{PoolTree, fields, lossy};
 use crate::plan::id::{Oid, digest};
@@ -84,7 +84,7 @@ impl Inputs {
     }
 }
 
-impl Site {
+impl BatchContext {
     /// A worktree at `commit` in which commands can run.
     pub(super) async fn ready(
         &self,
@@ -95,7 +95,7 @@ impl Site {
         let tree = self.reset(lease, commit).await?;
         order.go_on()?;
         let copied = self.include(lease, &tree).await?;
-        let (commands, record) = (&self.config.terms.setup, &lease.slot.record);
+        let (commands, record) = (&self.config.settings.setup, &lease.slot.record);
         let wanted = if commands.is_empty() {
             None
         } else {
@@ -119,7 +119,7 @@ impl Site {
     }
 
     async fn setup_digest(&self, commit: &Oid) -> Result<String> {
-        let commands = &self.config.terms.setup;
+        let commands = &self.config.settings.setup;
         let (inputs, mut essence) = (Inputs::of(commands), commands.join("\0"));
         let listing = self
             .repo
@@ -149,7 +149,7 @@ impl Site {
             return reset::clean(tree).await.map(drop);
         }
         let launcher = self.launcher(order, lease, true);
-        for command in &self.config.terms.setup {
+        for command in &self.config.settings.setup {
             let finished = self.run(order, &launcher, command, "setup.log").await?;
             if let Some(how) = self.how_it_failed(&finished) {
                 let lines = self.failing_lines(&finished.output, &tree.path);

@@ -1,13 +1,13 @@
 //! Task lists and debt logs in a slice. They are edited on the tree that lands, so slices never conflict over them.
 
-use super::{Landing, Order, Site};
+use super::{BatchContext, Landing, Order};
 use crate::error::Result;
 use crate::plan::id::Oid;
 use crate::plan::packet::Packet;
 use crate::plan::slice::Fault;
 use crate::tasklist::{self, Status, TaskList, debt};
 
-impl Site {
+impl BatchContext {
     /// The rows that the packet's `debt` and `closes` name, quoted.
     pub async fn debt_rows(&self, order: &Order, commit: &Oid) -> Result<Vec<String>> {
         let (packet, mut rows) = (&order.task.spec.packet, Vec::new());
@@ -150,7 +150,7 @@ impl Site {
                 .iter()
                 .any(|end| path.to_lowercase().ends_with(end))
         };
-        logs.retain(|path| is_markdown(path) && !self.config.terms.archive.contains(path));
+        logs.retain(|path| is_markdown(path) && !self.config.settings.archive.contains(path));
         logs.sort_by_key(|path| !path.to_lowercase().contains("debt"));
         for path in logs {
             if let Some(found) = repo.file(tree, &path).await?.and_then(|log| find(&log)) {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use super::pool::{Lease, Purpose};
-use super::recovery::Underway;
+use super::recovery::StepNote;
 use super::reset::Scan;
 use super::setup::Inputs;
-use super::{Order, Site, submodules};
+use super::{BatchContext, Order, submodules};
 use crate::error::{Context, Result};
 use crate::git::{IndexStamp, Merged, Snapshot};
 use crate::plan::id::Oid;
@@ -16,7 +16,7 @@ use crate::process::Launcher;
 use crate::store::remove;
 use crate::text;
 
-/// Dropped without `release`, it stays marked as its task's, for `salvage`.
+/// Dropped without `release`, it stays marked as its task's, for `save_abandoned`.
 pub struct Worktree {
     pub launcher: Launcher,
     pub base: Oid,
@@ -24,7 +24,7 @@ pub struct Worktree {
     pub conflicts: Vec<String>,
     lease: Lease,
     /// Where no sandbox keeps a worker from the user's files, they are compared before and after.
-    before: Option<Surroundings>,
+    before: Option<CheckoutSnapshot>,
     /// The worker changed a manifest, and may have installed from it.
     setup_is_stale: bool,
     /// As it was handed over. `None` where writes may go on after the last save.
@@ -37,7 +37,7 @@ pub struct Saved {
     pub warnings: Vec<String>,
 }
 
-struct Surroundings {
+struct CheckoutSnapshot {
     stash: String,
     uncommitted: BTreeMap<String, Option<(u64, SystemTime)>>,
 }
@@ -70,12 +70,12 @@ impl Worktree {
     }
 }
 
-impl Site {
+impl BatchContext {
     /// A set-up worktree at `tip`. With `keep`, the saved work is in it as uncommitted edits.
     pub async fn prepare(&self, order: &Order, tip: &Oid, keep: bool) -> Result<Worktree> {
         let task = &order.task;
         if !task.is_explore()
-            && let Some((earlier, _)) = self.salvage(order).await?
+            && let Some((earlier, _)) = self.save_abandoned(order).await?
         {
             earlier.release();
         }
@@ -101,7 +101,7 @@ impl Site {
         worktree.index = worktree.lease.slot.tree(&self.repo).index_stamp();
         worktree.conflicts = start.map(|start| start.conflicts).unwrap_or_default();
         if worktree.launcher.writable.is_none() {
-            worktree.before = self.surroundings().await.ok();
+            worktree.before = self.checkout_snapshot().await.ok();
         }
         worktree.lease.slot.record.unsaved_on = Some(tip.clone());
         if let Err(error) = worktree.lease.slot.store() {
@@ -229,7 +229,7 @@ impl Site {
             repo.changes(base, &snapshot)
         )?;
         self.keep(&order.task, &commit).await?;
-        let inputs = Inputs::of(&self.config.terms.setup);
+        let inputs = Inputs::of(&self.config.settings.setup);
         worktree.setup_is_stale = changes.iter().any(|change| inputs.has(&change.path));
         Ok(Saved {
             work: Some(Work {
@@ -272,7 +272,7 @@ impl Site {
     }
 
     /// Saves the worktree that is still marked as this task's, if there is one.
-    pub async fn salvage(&self, order: &Order) -> Result<Option<(Worktree, Saved)>> {
+    pub async fn save_abandoned(&self, order: &Order) -> Result<Option<(Worktree, Saved)>> {
         let Some(mut lease) = self.pool.lease_marked(&order.task.slug()) else {
             return Ok(None);
         };
@@ -314,7 +314,7 @@ impl Site {
                 }
                 .release();
             }
-            self.pool.books().refusals.remove(&order.task.key);
+            self.pool.state().refusals.remove(&order.task.key);
         }
         let (repo, folders) = (
             &self.repo,
@@ -329,18 +329,18 @@ impl Site {
             return Ok(());
         }
         let _moving = self.pool.moving.lock().await;
-        let underway = Underway::begin(repo, vec![repo.common.join("packed-refs.lock")], None)?;
+        let note = StepNote::begin(repo, vec![repo.common.join("packed-refs.lock")], None)?;
         let deleted = repo
             .git(["update-ref", "--stdin"])
             .without_hooks()
             .input(deletions)
             .run()
             .await;
-        underway.end();
+        note.end();
         deleted
     }
 
-    async fn surroundings(&self) -> Result<Surroundings> {
+    async fn checkout_snapshot(&self) -> Result<CheckoutSnapshot> {
         let (repo, _moving) = (&self.repo, self.pool.moving.lock().await);
         let stash = repo
             .git(["rev-list", "--walk-reflogs", "refs/stash", "--"])
@@ -354,7 +354,7 @@ impl Site {
                 found.and_then(|found| Some((found.len(), found.modified().ok()?))),
             )
         };
-        Ok(Surroundings {
+        Ok(CheckoutSnapshot {
             stash,
             uncommitted: repo.uncommitted().await?.into_iter().map(stamped).collect(),
         })
@@ -373,7 +373,7 @@ impl Site {
         let Some(before) = &worktree.before else {
             return warnings;
         };
-        let Ok(after) = self.surroundings().await else {
+        let Ok(after) = self.checkout_snapshot().await else {
             return warnings;
         };
         if before.stash != after.stash {

@@ -53,7 +53,7 @@ impl Inbox {
         while let Some(frame) = reader
             .next()
             .await
-            .unwrap_or_else(|error| error.refused.then_some(Frame::Failed(error)))
+            .unwrap_or_else(|error| error.is_refused().then_some(Frame::Failed(error)))
         {
             let mut mail = self.mail();
             match frame {

@@ -23,7 +23,6 @@ pub use crate::store::thread::Entry;
 pub const ENGINE_ARGUMENT: &str = "__engine";
 /// How much of a pane's output an update keeps.
 pub const PANE_BYTES: usize = 64 * 1024;
-pub const NEEDS_TOKEN: &str = "this needs the operator token";
 pub const MAX_FRAME_BYTES: usize = 128 * 1024 * 1024;
 
 /// The engine's first line. Its shape never changes, so that any two versions can tell that they differ.
@@ -86,7 +85,7 @@ pub enum Command {
         task: String,
     },
     Approve(Approval),
-    /// A command that was refused with `NEEDS_TOKEN`.
+    /// A command that was refused with `ErrorKind::NeedsToken`.
     WithToken {
         token: String,
         command: Box<Command>,

@@ -2,7 +2,7 @@
 //! work goes on when the server ends. Only protocol goes to standard output.
 
 mod act;
-mod inlet;
+mod input_guard;
 mod read;
 mod supervisor;
 mod tools;
@@ -35,7 +35,10 @@ const TOOLS_FOR_COMMANDS: [(&str, &str); 3] = [
 /// Returns when the client leaves. Without a `place`, every tool says why there is none.
 pub async fn serve(place: Result<(Repo, Hello)>, yes: bool) -> Result<()> {
     let server = Server(place.map(|(repo, hello)| Supervisor::new(repo, hello, yes)));
-    match server.serve((inlet::open(), tokio::io::stdout())).await {
+    match server
+        .serve((input_guard::open(), tokio::io::stdout()))
+        .await
+    {
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         running => running
             .context("greet the MCP client")?
@@ -70,7 +73,9 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = request.arguments.unwrap_or_default();
         let result = match &self.0 {
-            _ if request.name == inlet::UNREADABLE => Err(inlet::explanation(&arguments)),
+            _ if request.name == input_guard::UNREADABLE => {
+                Err(input_guard::explanation(&arguments))
+            }
             Err(nowhere) => Err(nowhere.full()),
             Ok(supervisor) => answer(supervisor, &request.name, arguments, &context).await,
         };

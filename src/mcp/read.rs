@@ -8,9 +8,9 @@ use super::supervisor::Supervisor;
 use super::tools::View;
 use crate::config::{Profile, Runner, price};
 use crate::error::{Error, Result};
+use crate::plan::settings::{Limit, Role};
 use crate::plan::state::State;
 use crate::plan::task::Task;
-use crate::plan::terms::{Limit, Role};
 use crate::plan::view::Status;
 use crate::query::stats::{Group, Stats};
 use crate::query::wait::{Wait, Waited};
@@ -219,7 +219,7 @@ impl Supervisor {
         let mut reply = Stats::read(&self.layout, None)?.json(by.as_slice(), ROWS);
         let (state, budget) = (
             link::state(&self.layout)?,
-            self.hello.config()?.terms.budget,
+            self.hello.config()?.settings.budget,
         );
         let today = jiff::ZonedDateTime::now().date();
         let day = if state.ledger.is_over_on(&today.to_string()) {

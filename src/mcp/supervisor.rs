@@ -63,7 +63,7 @@ impl Supervisor {
 
     /// Only for wording: the engine decides.
     pub fn may_answer(&self, state: &State, task: &Task, request: &Request) -> bool {
-        let open = !state.batch_of(task).terms.approval.require_operator;
+        let open = !state.batch_of(task).settings.approval.require_operator;
         match request.ask {
             Ask::Question => task.has_model() || !task.next_attempt_needs_person(),
             Ask::Batch(_) => open && self.yes && !state.dodges_budget(state.batch_of(task)),

@@ -106,12 +106,12 @@ impl State {
             }
             Event::Supplied {
                 batch,
-                terms,
+                settings,
                 untrusted,
             } => {
                 let batch = self.batches.get_mut(batch)?;
-                (batch.terms, batch.untrusted, batch.supplied) =
-                    (terms.as_ref().clone(), untrusted.clone(), true);
+                (batch.settings, batch.untrusted, batch.supplied) =
+                    (settings.as_ref().clone(), untrusted.clone(), true);
             }
             Event::Approved { batch, by } => {
                 let batch = self.batches.get_mut(batch)?;
@@ -171,7 +171,7 @@ impl State {
             }
             Event::Attempted { task, attempt } => {
                 if let Some(predecessor) = attempt.predecessor {
-                    self.tasks.get_mut(&predecessor)?.succeeded = true;
+                    self.tasks.get_mut(&predecessor)?.context_reused = true;
                 }
                 self.tasks.get_mut(task)?.attempts.push(attempt.clone());
             }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::budget::{Overrun, Raise};
 use super::id::{BatchId, Oid, TaskKey};
 use super::money::{Usage, is_default};
-use super::terms::Terms;
+use super::settings::BatchSettings;
 
 /// Who made a decision.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,7 +118,8 @@ pub struct Untrusted {
 pub struct Batch {
     pub id: BatchId,
     pub header: Header,
-    pub terms: Terms,
+    #[serde(rename = "terms")]
+    pub settings: BatchSettings,
     pub untrusted: Option<Untrusted>,
     /// In plan order, with those that an earlier batch had already.
     pub tasks: Vec<TaskKey>,

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::batch::Batch;
 use super::money::{Money, Usage, short_count};
 use super::outcome::Payer;
+use super::settings::Limit;
 use super::state::{Ledger, State};
 use super::task::Task;
-use super::terms::Limit;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -182,7 +182,7 @@ impl Ledger {
 
 impl Batch {
     pub fn limit(&self) -> Limit {
-        self.raise.over(self.terms.budget.batch)
+        self.raise.over(self.settings.budget.batch)
     }
 }
 
@@ -199,7 +199,7 @@ impl State {
         task.raise.over(
             task.spec
                 .budget
-                .unwrap_or(self.batch_of(task).terms.budget.task),
+                .unwrap_or(self.batch_of(task).settings.budget.task),
         )
     }
 
@@ -221,7 +221,7 @@ impl State {
         let mut day = day;
         if let Some(task) = task {
             let batch = self.batch_of(task);
-            day = batch.terms.budget.day;
+            day = batch.settings.budget.day;
             let own = reserved(&|other| other.is_some_and(|other| other.key == task.key));
             let sibling = reserved(&|other| other.is_some_and(|other| other.batch == task.batch));
             levels.push((Level::Task, self.task_limit(task), task.usage + own));

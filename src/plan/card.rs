@@ -9,9 +9,9 @@ use super::budget::Level;
 use super::id::{BatchId, Oid, TaskKey};
 use super::money::{Usage, short_count};
 use super::packet::Packet;
+use super::settings::Limit;
 use super::state::State;
 use super::task::Task;
-use super::terms::Limit;
 use super::view::TaskView;
 use crate::text;
 
@@ -109,7 +109,7 @@ impl State {
                 .collect(),
             estimate,
             budget,
-            countdown_secs: batch.terms.approval.countdown_secs,
+            countdown_secs: batch.settings.approval.countdown_secs,
             no_timer: self.why_no_timer(batch),
         }
     }
@@ -130,7 +130,7 @@ impl State {
     }
 
     pub fn why_no_timer(&self, batch: &Batch) -> Option<String> {
-        let (approval, estimate) = (batch.terms.approval, self.estimate(batch));
+        let (approval, estimate) = (batch.settings.approval, self.estimate(batch));
         let any =
             |test: fn(&Packet) -> bool| self.still_open(batch).any(|task| test(&task.spec.packet));
         let why = if approval.require_operator {

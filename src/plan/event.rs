@@ -10,9 +10,9 @@ use super::budget::{Level, Overrun, Reservation, Unit};
 use super::id::{BatchId, CallId, Oid, TaskKey};
 use super::money::{Usage, is_default};
 use super::outcome::{Payer, Wait};
+use super::settings::{BatchSettings, Limit};
 use super::slice::{Candidate, CheckRun};
 use super::task::{Attempt, Handoff, Phase, Review, Spec, Work};
-use super::terms::{Limit, Terms};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -71,7 +71,8 @@ pub enum Event {
     },
     Supplied {
         batch: BatchId,
-        terms: Box<Terms>,
+        #[serde(rename = "terms")]
+        settings: Box<BatchSettings>,
         #[serde(default, skip_serializing_if = "is_default")]
         untrusted: Option<Untrusted>,
     },

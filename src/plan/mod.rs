@@ -16,11 +16,11 @@ pub mod outcome;
 pub mod packet;
 pub mod queue;
 pub mod scope;
+pub mod settings;
 pub mod slice;
 mod sound;
 pub mod state;
 pub mod task;
-pub mod terms;
 pub mod toml_text;
 pub mod view;
 

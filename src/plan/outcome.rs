@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::id::TaskKey;
-use super::terms::Role;
+use super::settings::Role;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

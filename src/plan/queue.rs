@@ -17,11 +17,11 @@ pub enum Job {
     Work {
         turn: u64,
     },
-    /// `grounded` says that `parent` is taken for the branch's tip, which the job must confirm.
+    /// `on_tip` says that `parent` is taken for the branch's tip, which the job must confirm.
     Build {
         work: Oid,
         parent: Oid,
-        grounded: bool,
+        on_tip: bool,
     },
     Check {
         commit: Oid,
@@ -57,12 +57,12 @@ impl Job {
     }
 }
 
-pub struct Place<'a> {
+pub struct QueueEntry<'a> {
     pub task: &'a Task,
     /// `None` while a slice ahead of it is unbuilt, or red for a reason that is not known yet.
     pub parent: Option<&'a Oid>,
     /// Its parent is the branch's tip, and no slice ahead of it may yet land there.
-    pub grounded: bool,
+    pub on_tip: bool,
     /// Every slice that it stands on has passed, so a red check is its own.
     proven: bool,
     /// Its candidate, if that was built on `parent`.
@@ -78,9 +78,9 @@ struct Top<'a> {
 }
 
 impl State {
-    pub fn stack(&self) -> Vec<Place<'_>> {
+    pub fn stack(&self) -> Vec<QueueEntry<'_>> {
         let mut tops = BTreeMap::new();
-        let mut places = Vec::new();
+        let mut entries = Vec::new();
         for task in self.queued() {
             let batch = self.batch_of(task);
             if !batch.is_live() && task.phase != Phase::Landing {
@@ -98,10 +98,10 @@ impl State {
                 .as_ref()
                 .filter(|it| Some(&it.parent) == parent)
                 .map(|it| &it.stage);
-            places.push(Place {
+            entries.push(QueueEntry {
                 task,
                 parent,
-                grounded: parent == tip && !top.bypasses,
+                on_tip: parent == tip && !top.bypasses,
                 proven: top.proven,
                 stage,
             });
@@ -118,7 +118,7 @@ impl State {
                 Some(Stage::Suspect(..)) | None => (top.commit, top.proven) = (None, false),
             }
         }
-        places
+        entries
     }
 
     fn queued(&self) -> impl Iterator<Item = &Task> {
@@ -143,7 +143,7 @@ impl State {
         {
             Some(Ask::Review)
         } else {
-            self.batch_of(task).terms.hold.then_some(Ask::Hold)
+            self.batch_of(task).settings.hold.then_some(Ask::Hold)
         }
     }
 
@@ -180,10 +180,10 @@ impl State {
             }
         }
         let mut unchecked = 0;
-        for Place {
+        for QueueEntry {
             task,
             parent,
-            grounded,
+            on_tip,
             proven,
             stage,
         } in self.stack()
@@ -191,7 +191,10 @@ impl State {
             let Some(work) = task.work.as_ref().filter(|_| task.phase == Phase::Checking) else {
                 continue;
             };
-            let (work, slots) = (work.commit.clone(), self.batch_of(task).terms.check_slots);
+            let (work, slots) = (
+                work.commit.clone(),
+                self.batch_of(task).settings.check_slots,
+            );
             let job = match (stage, parent) {
                 // A review is of the work, so it is not paid for again when the stack changes.
                 _ if self.awaits_review(task) => Job::Review { work },
@@ -214,7 +217,7 @@ impl State {
                 (None, Some(parent)) if unchecked <= slots => Job::Build {
                     work,
                     parent: parent.clone(),
-                    grounded,
+                    on_tip,
                 },
                 _ => continue,
             };

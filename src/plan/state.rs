@@ -10,8 +10,8 @@ use super::gate::Gate;
 use super::id::{BatchId, CallId, Oid, TaskKey};
 use super::money::Usage;
 use super::scope::Scope;
+use super::settings::Limit;
 use super::task::{Phase, Task};
-use super::terms::Limit;
 use crate::error::{Error, Result};
 use crate::text;
 
@@ -165,7 +165,7 @@ impl State {
         }
         let all = self
             .batch_of(task)
-            .terms
+            .settings
             .verify
             .iter()
             .chain(&task.spec.checks)
@@ -177,16 +177,16 @@ impl State {
     }
 
     pub fn gate(&self, task: &Task) -> Gate {
-        let terms = &self.batch_of(task).terms;
+        let settings = &self.batch_of(task).settings;
         let updates = Scope::parse(task.spec.packet.updates.iter()).unwrap_or_default();
-        let shared = terms
+        let shared = settings
             .shared
             .iter()
             .fold(updates, |all, shared| all.with(&shared.paths));
         Gate {
             write: task.scope.clone(),
             shared,
-            protect: terms.protect.clone(),
+            protect: settings.protect.clone(),
         }
     }
 

@@ -9,8 +9,8 @@ use super::money::{Usage, is_default};
 use super::outcome::{Verdict, Wait};
 use super::packet::{Kind, Packet};
 use super::scope::Scope;
+use super::settings::{Limit, Rung};
 use super::slice::{Candidate, CheckRun, Fault, Stage};
-use super::terms::{Limit, Rung};
 
 /// The results of an attempt after which the branch has the task's slice: its own, or one from elsewhere.
 pub const LANDED: &str = "landed";
@@ -110,7 +110,8 @@ pub struct Task {
     /// The coordinator has been told of this phase.
     pub noted: bool,
     /// Another task has continued its worker's context.
-    pub succeeded: bool,
+    #[serde(rename = "succeeded")]
+    pub context_reused: bool,
     /// When it entered this phase, in milliseconds since 1970.
     pub since: u64,
 }

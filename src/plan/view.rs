@@ -6,10 +6,10 @@ use super::batch::{Ask, Request};
 use super::id::{BatchId, Oid, TaskKey};
 use super::money::Usage;
 use super::packet::Kind;
+use super::settings::Limit;
 use super::slice::Stage;
 use super::state::State;
 use super::task::{Phase, Row, Steer, Task};
-use super::terms::Limit;
 use crate::text;
 
 const FILES_SHOWN: usize = 200;
@@ -196,7 +196,7 @@ impl State {
             .map(|request| request.text.clone());
         let stopped = !self.batch_of(task).is_live();
         let paused = (self.paused && self.is_moving(task)).then(|| "Work is paused.".to_owned());
-        let setup = || text::clip(&text::some_of(&self.batch_of(task).terms.setup, 3), 200);
+        let setup = || text::clip(&text::some_of(&self.batch_of(task).settings.setup, 3), 200);
         let aside = paused.or_else(|| {
             task.setting_up
                 .then(|| format!("Its worktree is being set up: {}", setup()))

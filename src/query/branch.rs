@@ -2,10 +2,10 @@
 
 use crate::error::{Error, Result};
 use crate::git::{Repo, Slice};
-use crate::memory::{Plan, Survey};
 use crate::plan::id::Oid;
 use crate::plan::state::State;
 use crate::secrets::Secrets;
+use crate::state_branch::{Plan, PlanReport};
 use crate::text;
 
 /// The user's plan for the current branch. If that `is_empty`, the one for the branch that slices last went to, which
@@ -15,11 +15,11 @@ pub async fn latest(
     state: &State,
     secrets: &Secrets,
     is_empty: fn(&Plan) -> bool,
-) -> Result<Survey> {
-    let survey = Survey::take(repo, state, secrets, None, None).await?;
-    match state.plan().last().filter(|_| is_empty(&survey.plan)) {
+) -> Result<PlanReport> {
+    let report = PlanReport::take(repo, state, secrets, None, None).await?;
+    match state.plan().last().filter(|_| is_empty(&report.plan)) {
         Some(task) => {
-            Survey::take(
+            PlanReport::take(
                 repo,
                 state,
                 secrets,
@@ -28,16 +28,16 @@ pub async fn latest(
             )
             .await
         }
-        None => Ok(survey),
+        None => Ok(report),
     }
 }
 
 /// The slices that stand, oldest first: those since `base`, or without one those of the plan.
-pub async fn slices(repo: &Repo, survey: &Survey, base: Option<&Oid>) -> Result<Vec<Slice>> {
+pub async fn slices(repo: &Repo, report: &PlanReport, base: Option<&Oid>) -> Result<Vec<Slice>> {
     let mut slices = match base {
-        Some(base) => repo.slices_since(base, &survey.tip).await?,
+        Some(base) => repo.slices_since(base, &report.tip).await?,
         None => {
-            let (index, mut slices) = (survey.plan.index(), repo.slices(&survey.tip).await?);
+            let (index, mut slices) = (report.plan.index(), repo.slices(&report.tip).await?);
             slices.retain(|slice| {
                 index.is_empty() || index.contains_key(&(slice.id.clone(), slice.hash.clone()))
             });

@@ -33,7 +33,7 @@ pub struct Waited {
 }
 
 #[derive(PartialEq)]
-enum Standing {
+enum GitStatus {
     Going,
     Ended,
     NeedsAnswer,
@@ -83,13 +83,13 @@ impl Wait<'_> {
                     .or_else(|| now.find(id).ok());
                 current.map(|task| *key = task.key).is_some()
             });
-            let standings: Vec<_> = followed
+            let git_statuses: Vec<_> = followed
                 .iter()
                 .map(|(_, key)| self.standing(now, &now.tasks[key]))
                 .collect();
-            let ended = !standings.contains(&Standing::Going);
-            let enough = standings.contains(&Standing::NeedsAnswer)
-                || self.any && standings.contains(&Standing::Ended);
+            let ended = !git_statuses.contains(&GitStatus::Going);
+            let enough = git_statuses.contains(&GitStatus::NeedsAnswer)
+                || self.any && git_statuses.contains(&GitStatus::Ended);
             if enough || ended && !(self.published && publishing) || late {
                 let keys = followed.into_iter().map(|(_, key)| key).collect();
                 return Ok(Waited {
@@ -148,16 +148,16 @@ impl Wait<'_> {
             .collect())
     }
 
-    fn standing(&self, state: &State, task: &Task) -> Standing {
+    fn standing(&self, state: &State, task: &Task) -> GitStatus {
         let task = state.blocker(task).unwrap_or(task);
         // While the engine winds down, a task is still at work in a batch that has stopped.
         let at_work = task.phase.is_running() && state.request_of(task.key).is_none();
         if task.phase.is_settled() {
-            Standing::Ended
+            GitStatus::Ended
         } else if at_work || state.is_moving(task) || (self.patient)(state, task) {
-            Standing::Going
+            GitStatus::Going
         } else {
-            Standing::NeedsAnswer
+            GitStatus::NeedsAnswer
         }
     }
 }

@@ -303,7 +303,7 @@ fn what_cannot_be_read_is_refused_with_its_line() {
     ] {
         let error = read(source).unwrap_err();
         assert!(
-            error.refused && error.full().contains(expected),
+            error.is_refused() && error.full().contains(expected),
             "{}",
             error.full()
         );

@@ -5,7 +5,7 @@ use super::terminal::colour::{Depth, Shade};
 use super::theme::{self, AUTO, BASIC, Theme};
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 
 #[derive(Default)]
 pub struct Settings {

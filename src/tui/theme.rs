@@ -26,7 +26,7 @@ const EMBEDDED: [(&str, &str); 4] = [
 /// What a piece of text is. The theme says how that looks.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Ink {
+pub enum StyleRole {
     Background,
     #[default]
     Text,
@@ -53,7 +53,7 @@ pub enum Ink {
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Theme([Style; Ink::Type as usize + 1]);
+pub struct Theme([Style; StyleRole::Type as usize + 1]);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -62,7 +62,7 @@ struct ThemeFile {
     #[serde(default)]
     palette: BTreeMap<String, String>,
     #[serde(default)]
-    styles: BTreeMap<Ink, toml::Spanned<toml::Value>>,
+    styles: BTreeMap<StyleRole, toml::Spanned<toml::Value>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -121,10 +121,10 @@ impl Theme {
         }
         let mut theme = Self::default();
         for layer in layers.iter().rev() {
-            for (ink, value) in &layer.file.styles {
+            for (role, value) in &layer.file.styles {
                 let line = layer.source[..value.span().start].matches('\n').count() + 1;
                 let style = style(value.get_ref(), &palette);
-                theme.0[*ink as usize] =
+                theme.0[*role as usize] =
                     style.map_err(|error| error.at(format!("{}:{line}", layer.name)))?;
             }
         }
@@ -133,8 +133,8 @@ impl Theme {
 
     /// The same theme on the terminal's own background and text colour.
     pub fn transparent(mut self) -> Self {
-        self.0[Ink::Background as usize].bg = None;
-        self.0[Ink::Text as usize].fg = None;
+        self.0[StyleRole::Background as usize].bg = None;
+        self.0[StyleRole::Text as usize].fg = None;
         self
     }
 
@@ -146,14 +146,14 @@ impl Theme {
     /// For sixteen colours, among which a tint can't be told from the background.
     pub fn without_tints(mut self) -> Self {
         let basic = Self::basic();
-        [Ink::Selection, Ink::Added, Ink::Removed]
+        [StyleRole::Selection, StyleRole::Added, StyleRole::Removed]
             .into_iter()
-            .for_each(|ink| self.0[ink as usize] = basic.style(ink));
+            .for_each(|role| self.0[role as usize] = basic.style(role));
         self
     }
 
-    pub fn style(&self, ink: Ink) -> Style {
-        self.0[ink as usize]
+    pub fn style(&self, role: StyleRole) -> Style {
+        self.0[role as usize]
     }
 }
 
@@ -279,8 +279,11 @@ mod tests {
             "\u{feff}inherits = 'dark'\r\n[palette]\r\ngreen = '#010203'\r\n",
         )])
         .unwrap();
-        assert_eq!(theme.style(Ink::Good).fg, Some(Color::Rgb(1, 2, 3)));
-        assert_eq!(theme.style(Ink::Bad).fg, Some(Color::Rgb(0xff, 0x85, 0x85)));
+        assert_eq!(theme.style(StyleRole::Good).fg, Some(Color::Rgb(1, 2, 3)));
+        assert_eq!(
+            theme.style(StyleRole::Bad).fg,
+            Some(Color::Rgb(0xff, 0x85, 0x85))
+        );
     }
 
     #[test]
@@ -312,7 +315,7 @@ mod tests {
 
     #[test]
     fn every_ink_is_legible_on_every_background_of_its_theme() {
-        use Ink::*;
+        use StyleRole::*;
         for (name, least) in [("dark", 4.0), ("light", 4.5), ("high-contrast", 7.0)] {
             let theme = Theme::load(name, Path::new("/nonexistent")).unwrap();
             let light = |colour| match colour {
@@ -320,13 +323,13 @@ mod tests {
                 other => panic!("{name} has {other:?}"),
             };
             for ground in [Background, Selection, Added, Removed] {
-                for ink in [
+                for role in [
                     Text, Muted, Accent, Working, Good, Warning, Bad, Code, Comment, Keyword,
                 ] {
-                    let ratio = light(theme.style(ink).fg) / light(theme.style(ground).bg);
+                    let ratio = light(theme.style(role).fg) / light(theme.style(ground).bg);
                     assert!(
                         ratio.max(1.0 / ratio) >= least,
-                        "{name}: {ink:?} on {ground:?} is {ratio}"
+                        "{name}: {role:?} on {ground:?} is {ratio}"
                     );
                 }
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::agent::{Host, Shown};
+use crate::agent::{Host, PaneEvent};
 use crate::config::{Profile, Runner};
 use crate::plan::outcome::Wait;
 use crate::process::clock::now_ms;
@@ -95,7 +95,7 @@ impl Backoff {
                     "{why}; trying again in {} s, at {time}",
                     left.div_ceil(1000)
                 );
-                host.show(Shown::Notice(&why));
+                host.show(PaneEvent::Notice(&why));
                 host.wait(Some(Wait {
                     why,
                     until: Some(until),

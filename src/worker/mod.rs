@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use self::backoff::Backoff;
 use self::watch::Watched;
-use crate::agent::{self, Assignment, Halt, Host, Shown};
+use crate::agent::{self, Assignment, Halt, Host, PaneEvent};
 use crate::config::Runner;
 use crate::plan::outcome::Outcome;
 
@@ -50,7 +50,7 @@ pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
                     .ok()
             }) {
                 Some(next) if strikes > WAITS_BEFORE_FALLBACK || left > LONGEST_BEFORE_FALLBACK => {
-                    host.show(Shown::Notice(&format!(
+                    host.show(PaneEvent::Notice(&format!(
                         "{why}; going on with profile {}",
                         next.name
                     )));

@@ -12,14 +12,14 @@ use tokio::sync::mpsc;
 
 use self::model_server::{APIS, Bill, ModelServer, Reply};
 use super::run;
-use crate::agent::{Assignment, Host, Signal};
+use crate::agent::{Assignment, Host, HostRequest};
 use crate::config::{Config, Flags};
 use crate::plan::gate::Gate;
 use crate::plan::id::CallId;
 use crate::plan::money::Usage;
 use crate::plan::outcome::{Outcome, Payer};
 use crate::plan::scope::Scope;
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 use crate::process::{Env, Launcher};
 
 /// A worker that may write `src/`. `settings` are added to its profile.
@@ -77,12 +77,12 @@ fn engine(delay: Duration) -> (Host, Charges) {
         let mut reserved = Usage::default();
         while let Some((_, signal)) = signals.recv().await {
             match signal {
-                Signal::Reserve(worst, reply) => {
+                HostRequest::Reserve(worst, reply) => {
                     reserved = worst;
                     tokio::time::sleep(delay).await;
                     let _ = reply.send(Some(CallId(1)));
                 }
-                Signal::Charge(_, usage, _) => seen.lock().unwrap().push((reserved, usage)),
+                HostRequest::Charge(_, usage, _) => seen.lock().unwrap().push((reserved, usage)),
                 _ => {}
             }
         }
@@ -224,8 +224,8 @@ async fn one_workers_rate_limit_holds_back_another_on_the_same_account() {
         workers.push((host.cancel.clone(), tokio::spawn(run(assignment, host))));
         loop {
             match signals.recv().await.unwrap().1 {
-                Signal::Reserve(_, reply) => reply.send(Some(CallId(1))).unwrap(),
-                Signal::Wait(Some(wait)) => {
+                HostRequest::Reserve(_, reply) => reply.send(Some(CallId(1))).unwrap(),
+                HostRequest::Wait(Some(wait)) => {
                     break assert!(wait.why.contains("rate limited (429: slow down)"));
                 }
                 _ => {}

@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 
 use super::backoff::Backoff;
-use crate::agent::{Assignment, Halt, Host, Shown, Signal};
+use crate::agent::{Assignment, Halt, Host, HostRequest, PaneEvent};
 use crate::config::{Profile, Runner};
 use crate::plan::money::Usage;
 use crate::plan::outcome::{Outcome, Payer};
@@ -79,7 +79,7 @@ pub async fn run(
         tokio::select! {
             halt = &mut driver => break halt,
             Some((payer, signal)) = signals.recv() => match signal {
-                Signal::Reserve(..) if built_in && backoff.pending().is_some() => {
+                HostRequest::Reserve(..) if built_in && backoff.pending().is_some() => {
                     interruption.get_or_insert(Watched::Yielded);
                     inner.cancel.cancel();
                 }
@@ -107,15 +107,15 @@ pub async fn run(
     }
 }
 
-fn screen(host: &Host, signs: &Arc<Signs>) -> Arc<dyn Fn(Shown) + Send + Sync> {
+fn screen(host: &Host, signs: &Arc<Signs>) -> Arc<dyn Fn(PaneEvent) + Send + Sync> {
     let (screen, signs) = (host.screen.clone(), signs.clone());
     Arc::new(move |shown| {
         signs.active.store(true, Relaxed);
         signs
             .progressed
-            .fetch_or(matches!(shown, Shown::Tool(_)), Relaxed);
+            .fetch_or(matches!(shown, PaneEvent::Tool(_)), Relaxed);
         // Empty text is only a sign of life, as while a model reasons.
-        if !matches!(shown, Shown::Text("")) {
+        if !matches!(shown, PaneEvent::Text("")) {
             screen(shown);
         }
     })
@@ -159,25 +159,25 @@ async fn limits(profile: &Profile, signs: &Signs, worked: &mut Duration) -> Stri
     )
 }
 
-fn forward(host: &Host, payer: Payer, signal: Signal, signs: &Arc<Signs>) {
+fn forward(host: &Host, payer: Payer, signal: HostRequest, signs: &Arc<Signs>) {
     let signal = match signal {
-        Signal::Reserve(worst, reply) => {
+        HostRequest::Reserve(worst, reply) => {
             let (engine, payer) = (host.engine.clone(), payer.clone());
             // The driver may be cancelled just as its reservation is granted.
             let free = move |call: Option<_>| {
                 if call.is_some() {
                     let _ = engine.send((
                         payer,
-                        Signal::Charge(call, Usage::default(), oneshot::channel().0),
+                        HostRequest::Charge(call, Usage::default(), oneshot::channel().0),
                     ));
                 }
             };
-            Signal::Reserve(worst, relay(reply, signs, free))
+            HostRequest::Reserve(worst, relay(reply, signs, free))
         }
-        Signal::Permit(what, reply) => Signal::Permit(what, relay(reply, signs, drop)),
-        Signal::Wait(wait) => {
+        HostRequest::Permit(what, reply) => HostRequest::Permit(what, relay(reply, signs, drop)),
+        HostRequest::Wait(wait) => {
             signs.waiting.store(wait.is_some(), Relaxed);
-            Signal::Wait(wait)
+            HostRequest::Wait(wait)
         }
         other => other,
     };

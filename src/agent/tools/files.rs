@@ -11,7 +11,7 @@ use crate::agent::transcript::{Answer, Excerpt, SAVED, Transcript};
 use crate::config::Saver;
 use crate::plan::gate::{Gate, Stray};
 use crate::plan::id::digest;
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 use crate::process::Launcher;
 use crate::text;
 

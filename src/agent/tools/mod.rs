@@ -11,11 +11,11 @@ pub use files::{read_lines, split_range};
 pub use worktree::Worktree;
 
 use super::transcript::{Answer, Record, SAVED, Transcript};
-use super::{Assignment, Host, Shown, ToolResult, items};
+use super::{Assignment, Host, PaneEvent, ToolResult, items};
 use crate::error::{Context, Result};
 use crate::model::{Call, Reply, Stop, ToolSpec};
 use crate::plan::outcome::Outcome;
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 use crate::text;
 
 /// How a pointer to lines that are still in the context begins.
@@ -130,7 +130,7 @@ impl<'a> Tools<'a> {
                 label: label(call),
                 ..Answer::default()
             };
-            self.host.show(Shown::Tool(&answer.label));
+            self.host.show(PaneEvent::Tool(&answer.label));
             let result = match self.arguments(call) {
                 _ if reply.stop == Stop::Cut => Err(
                     "Not run: your reply was cut off at the output limit. Send less at a time."
@@ -169,7 +169,7 @@ impl<'a> Tools<'a> {
             answer.error = result.is_err();
             answer.text = result.unwrap_or_else(|why| {
                 self.host
-                    .show(Shown::Notice(&text::clip(&text::one_line(&why), 300)));
+                    .show(PaneEvent::Notice(&text::clip(&text::one_line(&why), 300)));
                 format!("Error: {why}")
             });
             if answer.text.len() > self.room {
@@ -334,7 +334,7 @@ impl<'a> Tools<'a> {
     pub fn show_items(&self, transcript: &Transcript) {
         let total = self.assignment.items.len();
         if total > 0 {
-            self.host.show(Shown::Items(
+            self.host.show(PaneEvent::Items(
                 total - self.open_items(transcript).len(),
                 total,
             ));

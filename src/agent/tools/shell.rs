@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Arguments, Tools, head_and_tail};
 use crate::agent::transcript::Transcript;
-use crate::agent::{Shown, ToolResult};
+use crate::agent::{PaneEvent, ToolResult};
 use crate::config::Saver;
 use crate::process::{End, Launcher};
 use crate::text;
@@ -30,7 +30,7 @@ impl Tools<'_> {
             .log(transcript.output(number));
         let finished = command
             .run(&self.host.cancel, |piece| {
-                self.host.show(Shown::Output(piece))
+                self.host.show(PaneEvent::Output(piece))
             })
             .await;
         let finished = finished.map_err(|error| error.full())?;

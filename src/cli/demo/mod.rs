@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use self::playback::{Playback, Recording};
 use super::args::{Follow, Output};
-use super::{Exit, Here, control, has_terminal, print, run};
+use super::{Exit, RepoContext, control, has_terminal, print, run};
 use crate::error::{Context, Error, Result};
 use crate::git::Repo;
 use crate::link::frame::{Command, Hello};
@@ -103,7 +103,7 @@ fn new_folder() -> Result<PathBuf> {
         .map_err(|error| error.hint("Set TMPDIR to a folder that you can write."))
 }
 
-async fn make_project(folder: &Path, recording: &Recording) -> Result<Here> {
+async fn make_project(folder: &Path, recording: &Recording) -> Result<RepoContext> {
     let (home, checkout, theirs) = (folder.join("home"), folder.join("timer"), Env::current());
     let env: Env = KEPT_VARIABLES
         .iter()
@@ -125,7 +125,7 @@ async fn make_project(folder: &Path, recording: &Recording) -> Result<Here> {
     repo.git(["commit", "--quiet", "--message", "Start the timer"])
         .text()
         .await?;
-    Ok(Here::new(repo, env))
+    Ok(RepoContext::new(repo, env))
 }
 
 fn write(path: &Path, content: &str) -> Result<()> {
@@ -148,7 +148,7 @@ fn config(url: &str) -> String {
 }
 
 /// What there was to see, told from the journal and the logs, so that it is only said if it happened.
-fn lessons(here: &Here) -> Result<String> {
+fn lessons(here: &RepoContext) -> Result<String> {
     let state = link::state(&here.layout)?;
     let landed: Vec<_> = state
         .tasks

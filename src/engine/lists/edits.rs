@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{read, wording};
-use crate::engine::intake::{Draft, Intake};
-use crate::engine::thread::Seat;
+use crate::engine::thread::ThreadContext;
 use crate::engine::{Core, Engine};
 use crate::error::{Error, Result};
-use crate::land::Site;
+use crate::intake::list::{self, read, wording};
+use crate::intake::{Draft, Intake};
+use crate::land::BatchContext;
 use crate::plan::batch::{Batch, By, Header, Listing};
 use crate::plan::decide::{Edited, Entry, Input, Proposal};
 use crate::plan::id::{BatchId, TaskKey};
@@ -153,7 +153,7 @@ impl Reading {
 
 impl Engine {
     /// `starting` is the task whose first worker waits for this.
-    pub(in crate::engine) async fn heed_list(
+    pub(in crate::engine) async fn sync_list(
         self: &Arc<Self>,
         id: BatchId,
         starting: Option<TaskKey>,
@@ -199,7 +199,7 @@ impl Engine {
                 .as_ref()
                 .err()
                 .map(|error| format!("Edits to the list are not followed: {}", error.full()));
-            let _ = core.decide(Input::Trouble("list", trouble));
+            let _ = core.decide(Input::Warning("list", trouble));
             let (Ok(Edits { withdrawn, added }), Some(reading)) = (looked, readings.get(&id))
             else {
                 return;
@@ -219,7 +219,7 @@ impl Engine {
                             error.full()
                         )
                     });
-                    let _ = engine.decide(Input::Trouble("added", trouble));
+                    let _ = engine.decide(Input::Warning("added", trouble));
                 });
             }
         });
@@ -227,7 +227,7 @@ impl Engine {
 
     async fn look(
         &self,
-        site: &Site,
+        site: &BatchContext,
         batch: &Batch,
         listing: &Listing,
         readings: &mut BTreeMap<BatchId, Reading>,
@@ -253,7 +253,7 @@ impl Engine {
 
     async fn add(
         self: &Arc<Self>,
-        site: Site,
+        site: BatchContext,
         batch: Batch,
         text: PlanText,
         only: Vec<String>,
@@ -267,12 +267,12 @@ impl Engine {
         )
         .await?;
         let ids: BTreeSet<_> = added.iter().map(|(id, _)| id).collect();
-        let mut draft: Draft = super::draft(&mut intake, &text, &only, false)?
+        let mut draft: Draft = list::draft(&mut intake, &text, &only, false)?
             .with_only(|packet| ids.contains(&packet.id));
         intake
-            .study(&mut draft, &self.read(|core| core.state.clone()))
+            .read_history(&mut draft, &self.read(|core| core.state.clone()))
             .await?;
-        let seat = Seat {
+        let seat = ThreadContext {
             site: site.clone(),
             budget: batch.raise.usd,
             by: By::Coordinator,
@@ -288,7 +288,7 @@ impl Engine {
             let is_covered =
                 batch.approved == Some(By::Yes) || core.lists.covered.contains(&batch.id);
             let by = if is_covered
-                && !batch.terms.approval.require_operator
+                && !batch.settings.approval.require_operator
                 && proposal.untrusted.is_none()
             {
                 // They join the batch, so that its budget holds them too.

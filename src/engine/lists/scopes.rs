@@ -9,16 +9,16 @@ use tokio::sync::{mpsc, oneshot};
 use crate::agent::{self, ToolResult};
 use crate::engine::Engine;
 use crate::engine::commands::said;
-use crate::engine::intake::{Draft, Intake};
-use crate::engine::thread::Seat;
-use crate::error::{Error, Result};
-use crate::land::Site;
+use crate::engine::thread::ThreadContext;
+use crate::error::Result;
+use crate::intake::list::complete;
+use crate::intake::{Draft, Intake};
+use crate::land::BatchContext;
 use crate::link::frame::Receipt;
 use crate::plan::batch::By;
-use crate::plan::decide::Standing;
-use crate::plan::file::{self, Problem};
-use crate::plan::packet::{Kind, List, Packet};
-use crate::plan::terms::Role;
+use crate::plan::file;
+use crate::plan::packet::{List, Packet};
+use crate::plan::settings::Role;
 use crate::store::thread::Voice;
 use crate::text;
 
@@ -29,71 +29,11 @@ const FOLDERS_SHOWN: usize = 120;
 /// Where a turn's proposals go in place of a card. The turn is over when it closes.
 pub type Offers = mpsc::UnboundedSender<(Vec<Packet>, oneshot::Sender<ToolResult>)>;
 
-/// Fills in the scope, and the checks and reading that the list does not give.
-pub fn complete(packet: &mut Packet, offered: &Packet) {
-    packet.write.clone_from(&offered.write);
-    for (own, offered) in [
-        (&mut packet.verify, &offered.verify),
-        (&mut packet.read, &offered.read),
-    ] {
-        if own.is_empty() {
-            own.clone_from(offered);
-        }
-    }
-}
-
-impl Draft {
-    /// The tasks that can't start for want of a scope.
-    pub fn without_scope(&self, intake: &Intake) -> Vec<usize> {
-        let lacks = |at: &usize| {
-            let packet = &self.plan.tasks[*at];
-            let is_bare =
-                packet.kind == Kind::Edit && packet.write.is_empty() && packet.updates.is_empty();
-            is_bare
-                && (self.again
-                    || matches!(
-                        intake.standing(packet, packet.hash()),
-                        Standing::Open | Standing::Squashed(_)
-                    ))
-        };
-        (0..self.plan.tasks.len())
-            .filter(|at| self.unscoped && lacks(at))
-            .collect()
-    }
-
-    fn no_scope(&self, tasks: &[usize], why: &str) -> Error {
-        let named = |at: &usize| {
-            (self.place)(Problem::new(
-                *at,
-                "write",
-                Error::new(&self.plan.tasks[*at].id),
-            ))
-            .message
-        };
-        let more = tasks
-            .len()
-            .checked_sub(50)
-            .filter(|more| *more > 0)
-            .map(|more| format!("and {more} more"));
-        let lines: Vec<_> = tasks.iter().take(50).map(named).chain(more).collect();
-        let count = if tasks.len() == 1 {
-            "this task has"
-        } else {
-            "these tasks have"
-        };
-        Error::refused(format!(
-            "{count} no write scope, and {why}:\n  {}",
-            lines.join("\n  ")
-        ))
-        .hint("Name each one's files, as in `Touch: src/a.rs`, or pick other tasks with --only.")
-    }
-}
-
 impl Engine {
     /// Proposes the batch once the coordinator has scoped these tasks. What goes wrong then is said in the thread.
     pub(in crate::engine) fn submit_unscoped(
         self: &Arc<Self>,
-        seat: Seat,
+        seat: ThreadContext,
         intake: Intake,
         mut draft: Draft,
     ) -> Result<Receipt> {
@@ -137,7 +77,7 @@ impl Engine {
 
     pub(super) async fn scope(
         self: &Arc<Self>,
-        seat: &Seat,
+        seat: &ThreadContext,
         intake: &Intake,
         draft: &mut Draft,
     ) -> Result<()> {
@@ -173,7 +113,7 @@ impl Engine {
                 agent::render(&seat.site.config.folder, "prompts/scopes.md", &variables)?;
             let (offers, mut offered) = mpsc::unbounded_channel();
             // Only the person's word covers the batch. Whatever else the coordinator goes on to propose gets a card.
-            let seat = Seat {
+            let seat = ThreadContext {
                 offers: Some(offers),
                 by: By::Coordinator,
                 ..seat.clone()
@@ -198,7 +138,7 @@ impl Engine {
     }
 }
 
-fn has_coordinator(site: &Site, draft: &Draft, tasks: &[usize]) -> Result<()> {
+fn has_coordinator(site: &BatchContext, draft: &Draft, tasks: &[usize]) -> Result<()> {
     site.config
         .role(Role::Coordinator)
         .map(drop)
@@ -248,7 +188,7 @@ fn take(draft: &mut Draft, wanted: &[usize], packets: &[Packet]) -> ToolResult {
 /// The committed files by folder, which spares the coordinator its few look-ups.
 async fn folders(intake: &Intake) -> Result<String> {
     let mut files = intake.repo.files(&intake.header.base).await?;
-    files.retain(|file| !intake.config.terms.archive.contains(file));
+    files.retain(|file| !intake.config.settings.archive.contains(file));
     let at_depth = |depth: usize| -> BTreeSet<&str> {
         files
             .iter()

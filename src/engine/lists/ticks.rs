@@ -11,13 +11,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::engine::Engine;
 use crate::error::{Error, Result};
-use crate::land::{Order, Site};
-use crate::memory::History;
+use crate::land::{BatchContext, Order};
 use crate::plan::decide::Input;
 use crate::plan::id::Oid;
 use crate::plan::packet::Packet;
 use crate::plan::slice::Fault;
 use crate::plan::task::Task;
+use crate::state_branch::History;
 use crate::store::trust;
 use crate::tasklist::{self, Status, TaskList};
 use crate::text;
@@ -79,7 +79,7 @@ impl Engine {
             }
         };
         self.change(|core| {
-            let _ = core.decide(Input::Trouble(
+            let _ = core.decide(Input::Warning(
                 "ticks",
                 (!troubles.is_empty()).then(|| troubles.join(" ")),
             ));
@@ -92,7 +92,7 @@ impl Engine {
     /// Gives the lists that are still being edited, each with the ids that it is owed.
     async fn tick_on(
         self: &Arc<Self>,
-        site: &Site,
+        site: &BatchContext,
         branch: &str,
         lists: BTreeMap<String, Vec<Task>>,
     ) -> Result<Vec<(String, String)>> {
@@ -135,7 +135,7 @@ impl Engine {
         let why = match site.land_ticks(&order, &tip, tree, &changed).await {
             Ok(Some(commit)) => {
                 return self
-                    .decide(Input::Ticked(batch, commit, site.config.terms.push))
+                    .decide(Input::Ticked(batch, commit, site.config.settings.push))
                     .map(|_| waiting);
             }
             Ok(None) => "the branch moved, or its checkout was in the way".into(),
@@ -155,7 +155,7 @@ impl Engine {
 
 /// The list with the ticks that it lacks, and their tasks. A tick that a person has taken back is not owed.
 async fn owed(
-    site: &Site,
+    site: &BatchContext,
     history: &History,
     tip: &Oid,
     list: &str,

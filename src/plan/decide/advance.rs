@@ -5,7 +5,7 @@ use crate::plan::batch::Ask;
 use crate::plan::event::Event;
 use crate::plan::id::TaskKey;
 use crate::plan::outcome::Verdict;
-use crate::plan::queue::Place;
+use crate::plan::queue::QueueEntry;
 use crate::plan::slice::{Fault, Stage};
 use crate::plan::state::State;
 use crate::plan::task::{Attempt, Cause, Next, Phase, RUN_PROFILE, Task};
@@ -53,15 +53,15 @@ impl Step<'_> {
         state
             .stack()
             .into_iter()
-            .filter(|place| place.task.phase == Phase::Checking)
-            .find_map(|place| {
-                let (task, branch) = (place.task, &state.batch_of(place.task).header.branch);
-                let next = match (place.stage?, state.stop_for_person(task)) {
-                    (Stage::Faulty(fault), _) if place.grounded => Move::Blame(fault.clone()),
+            .filter(|entry| entry.task.phase == Phase::Checking)
+            .find_map(|entry| {
+                let (task, branch) = (entry.task, &state.batch_of(entry.task).header.branch);
+                let next = match (entry.stage?, state.stop_for_person(task)) {
+                    (Stage::Faulty(fault), _) if entry.on_tip => Move::Blame(fault.clone()),
                     (Stage::Green(_), _) if state.awaits_review(task) => return None,
                     (Stage::Green(_), Some(ask)) => Move::Stop(ask),
                     (Stage::Green(_), None)
-                        if place.grounded && !state.paused && !state.is_landing_on(branch) =>
+                        if entry.on_tip && !state.paused && !state.is_landing_on(branch) =>
                     {
                         Move::Land
                     }
@@ -74,18 +74,18 @@ impl Step<'_> {
     /// The slice, and those of its batch right behind it that need nothing more either.
     fn green_from(&self, first: TaskKey) -> Vec<TaskKey> {
         let (state, batch) = (&*self.state, self.task(first).batch);
-        let is_ready = |Place { task, stage, .. }: &Place| {
+        let is_ready = |QueueEntry { task, stage, .. }: &QueueEntry| {
             let waits = state.awaits_review(task) || state.stop_for_person(task).is_some();
             task.batch == batch && matches!(stage, Some(Stage::Green(_))) && !waits
         };
-        let places = state
+        let entries = state
             .stack()
             .into_iter()
-            .skip_while(|place| place.task.key != first);
-        places
+            .skip_while(|entry| entry.task.key != first);
+        entries
             .take_while(is_ready)
             .take(MOST_TOGETHER)
-            .map(|place| place.task.key)
+            .map(|entry| entry.task.key)
             .collect()
     }
 
@@ -149,7 +149,7 @@ impl Step<'_> {
                 continue;
             }
             let (slots, to_check) = (
-                batch.terms.workers,
+                batch.settings.workers,
                 task.phase == Phase::Queued(Next::Check),
             );
             let needs = if task.attempts.is_empty() {
@@ -298,7 +298,7 @@ fn predecessor(state: &State, task: &Task, profile: &str) -> Option<TaskKey> {
         task.has_model()
             && !task.is_explore()
             && landed
-            && !other.succeeded
+            && !other.context_reused
             && other.profile() == profile
     };
     recent

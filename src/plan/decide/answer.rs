@@ -1,6 +1,6 @@
 //! Answers to requests, and who may give them.
 
-use super::orders::MAX_WORDS_BYTES;
+use super::task_commands::MAX_WORDS_BYTES;
 use super::{Reply, Step};
 use crate::error::{Error, Result};
 use crate::plan::batch::{Ask, By, Request};
@@ -107,7 +107,7 @@ impl Step<'_> {
                 );
                 let batch = Some(batch).filter(|_| overrun.level == Level::Batch);
                 let Overrun { level, unit, .. } = overrun;
-                let configured = Some(self.state.batch_of(self.task(task)).terms.budget.day)
+                let configured = Some(self.state.batch_of(self.task(task)).settings.budget.day)
                     .filter(|_| level == Level::Day);
                 self.emit(Event::Raised {
                     level,

@@ -10,8 +10,8 @@ use crate::plan::card::DODGES_BUDGET;
 use crate::plan::event::Event;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::{Money, Usage};
+use crate::plan::settings::BatchSettings;
 use crate::plan::task::{Next, Phase, Spec, Task};
-use crate::plan::terms::Terms;
 use crate::text;
 
 /// Tasks of cleared batches that stay in memory, for `show` and `revert`.
@@ -19,9 +19,9 @@ const REMEMBERED_TASKS: usize = 200;
 
 /// A client's environment and config, for a batch whose engine has gone.
 #[derive(Debug, Clone)]
-pub struct Supply {
+pub struct AttachContext {
     pub batch: BatchId,
-    pub terms: Terms,
+    pub settings: BatchSettings,
     pub untrusted: Option<Untrusted>,
     pub budget: Option<Money>,
     /// Shows what is left on a card, even if the batch was approved.
@@ -31,16 +31,16 @@ pub struct Supply {
 }
 
 impl Step<'_> {
-    pub(super) fn set_terms(
+    pub(super) fn set_settings(
         &mut self,
         batch: BatchId,
-        terms: Terms,
+        settings: BatchSettings,
         untrusted: Option<Untrusted>,
         budget: Option<Money>,
     ) {
         self.emit(Event::Supplied {
             batch,
-            terms: Box::new(terms),
+            settings: Box::new(settings),
             untrusted,
         });
         self.set_budget(batch, budget);
@@ -63,31 +63,32 @@ impl Step<'_> {
     pub(super) fn supply(
         &mut self,
         by: By,
-        Supply {
+        AttachContext {
             batch,
-            mut terms,
+            mut settings,
             untrusted,
             budget,
             card,
             dearer,
-        }: Supply,
+        }: AttachContext,
     ) {
         let old = &self.state.batches[&batch];
         // Only a person's config lifts the operator's gate.
-        terms.approval.require_operator |= old.terms.approval.require_operator && !by.is_person();
+        settings.approval.require_operator |=
+            old.settings.approval.require_operator && !by.is_person();
         let changed = !dearer.is_empty()
-            || old.terms != terms
+            || old.settings != settings
             || old.untrusted != untrusted
             || budget.is_some() && budget != old.raise.usd;
         let unseen = card || old.approved.is_none() || untrusted.is_some();
         let rechecked: Vec<_> = self
             .state
             .still_open(old)
-            .filter(|_| old.terms.verify != terms.verify)
+            .filter(|_| old.settings.verify != settings.verify)
             .map(|task| task.key)
             .collect();
         let pending = old.pending;
-        self.set_terms(batch, terms, untrusted, budget);
+        self.set_settings(batch, settings, untrusted, budget);
         for (task, estimate) in dearer {
             let Task {
                 batch, spec, needs, ..
@@ -179,7 +180,9 @@ impl Step<'_> {
         let own = &self.state.batches[&batch];
         let why = match by {
             By::Key | By::Cli => None,
-            _ if own.terms.approval.require_operator => Some("only an operator may approve".into()),
+            _ if own.settings.approval.require_operator => {
+                Some("only an operator may approve".into())
+            }
             By::Yes | By::Rule => self.state.dodges_budget(own).then(|| DODGES_BUDGET.into()),
             By::Timer => self.state.why_no_timer(own),
             By::Supervisor | By::Coordinator => Some("it waits for a person".into()),
@@ -239,7 +242,7 @@ impl Step<'_> {
                 self.withdraw(task, "Its batch was declined.");
             }
         }
-        let twins = self.older_twins(batch);
+        let local_tasks = self.earlier_runs(batch);
         for task in self.proposed(batch) {
             self.go(
                 task,
@@ -248,7 +251,7 @@ impl Step<'_> {
                 },
             );
             // The earlier run of it, with whatever work it saved, stands again.
-            if twins.iter().any(|(_, newer)| *newer == task) {
+            if local_tasks.iter().any(|(_, newer)| *newer == task) {
                 self.emit(Event::Replaced { task });
             }
         }
@@ -271,7 +274,7 @@ impl Step<'_> {
     }
 
     /// Settled runs of this batch's tasks, each with the task that repeats it.
-    fn older_twins(&self, batch: BatchId) -> Vec<(TaskKey, TaskKey)> {
+    fn earlier_runs(&self, batch: BatchId) -> Vec<(TaskKey, TaskKey)> {
         let state = &*self.state;
         let name = |task: &Task| {
             (
@@ -295,7 +298,7 @@ impl Step<'_> {
     }
 
     fn replace_and_clear(&mut self, batch: BatchId) {
-        for (task, _) in self.older_twins(batch) {
+        for (task, _) in self.earlier_runs(batch) {
             if let Some(request) = self.state.request_of(task) {
                 self.emit(Event::Closed {
                     request: request.id.clone(),

@@ -4,29 +4,29 @@ mod advance;
 mod answer;
 mod batches;
 mod blame;
-mod learn;
+mod corrections;
 mod money;
-mod orders;
 mod propose;
 mod results;
 #[cfg(test)]
 mod simulation;
+mod task_commands;
 
 pub use answer::Answer;
-pub use batches::Supply;
-pub use learn::{Edited, Lesson};
-pub use orders::{Order, Retry};
-pub use propose::{Entry, Proposal, Standing};
-pub use results::{Done, Landing, Worked};
+pub use batches::AttachContext;
+pub use corrections::{Correction, Edited};
+pub use propose::{Entry, GitStatus, Proposal};
+pub use results::{JobOutcome, Landing, Worked};
+pub use task_commands::{Retry, TaskCommand};
 
 use super::batch::{Ask, By, Request};
 use super::event::Event;
 use super::id::{BatchId, CallId, Oid, TaskKey, digest};
 use super::money::{Money, Usage};
 use super::outcome::{Payer, Wait};
+use super::settings::Limit;
 use super::state::State;
 use super::task::{Next, Phase, Task};
-use super::terms::Limit;
 use crate::error::Result;
 
 #[derive(Debug, Clone)]
@@ -36,29 +36,29 @@ pub enum Input {
     /// No job is running, and whatever they left has been reported.
     Restart,
     Propose(By, Box<Proposal>),
-    Supply(By, Box<Supply>),
+    AttachContext(By, Box<AttachContext>),
     Approve(By, Answer),
     Reject(By, String),
     StopClock(String),
-    Order(By, TaskKey, Order),
+    Command(By, TaskKey, TaskCommand),
     Pause(By, bool),
     Remember(String),
-    Learn(Vec<Lesson>),
+    Correct(Vec<Correction>),
     /// Tasks whose list was edited, and the one whose first worker is about to start.
     Unlist(Vec<(TaskKey, Edited)>, Option<TaskKey>),
     /// Late ticks for this batch have landed as this commit, and whether that is to be pushed.
     Ticked(BatchId, Oid, bool),
     /// What is wrong, or no longer is, with something that belongs to no task.
-    Trouble(&'static str, Option<String>),
+    Warning(&'static str, Option<String>),
     /// Sets a running batch's budget.
     Budget(By, BatchId, Money),
     /// An unconfined worker changed something outside its worktree.
-    Warn(TaskKey, String),
+    TaskWarning(TaskKey, String),
     /// For the audit log alone: who did what, to what.
     Record(By, &'static str, String),
     /// The coordinator has been given these tasks' landing notes.
     Noted(Vec<TaskKey>),
-    Done(TaskKey, Done),
+    Done(TaskKey, JobOutcome),
     /// A branch is not where it was last seen.
     Tip {
         branch: String,
@@ -160,11 +160,11 @@ impl Step<'_> {
             Input::Halt => self.halt(),
             Input::Restart => self.restart(),
             Input::Propose(by, proposal) => return Ok(Reply::Batch(self.propose(by, *proposal))),
-            Input::Supply(by, supply) => self.supply(by, *supply),
+            Input::AttachContext(by, supply) => self.supply(by, *supply),
             Input::Approve(by, answer) => return self.approve(by, answer),
             Input::Reject(by, request) => return self.reject(by, &request),
             Input::StopClock(request) => self.stop_clock(&request),
-            Input::Order(by, task, order) => {
+            Input::Command(by, task, order) => {
                 return Ok(Reply::Said(self.order(by, task, order)?, vec![task]));
             }
             Input::Pause(by, paused) => self.pause(by, paused),
@@ -172,19 +172,21 @@ impl Step<'_> {
                 self.record(by, "set the budget", format!("batch {batch}: {limit}"));
                 self.set_budget(batch, Some(limit));
             }
-            Input::Warn(task, warning) => self.emit(Event::Warned { task, warning }),
+            Input::TaskWarning(task, warning) => self.emit(Event::Warned { task, warning }),
             Input::Record(by, action, subject) => self.record(by, action, subject),
             Input::Remember(instruction) => self.remember(instruction),
-            Input::Learn(lessons) => lessons.into_iter().for_each(|lesson| self.learn(lesson)),
+            Input::Correct(corrections) => corrections
+                .into_iter()
+                .for_each(|correction| self.correct(correction)),
             Input::Unlist(tasks, starting) => {
                 tasks
                     .into_iter()
                     .for_each(|(task, edited)| self.unlist(task, edited, starting == Some(task)));
             }
             Input::Ticked(batch, commit, pushes) => self.ticked(batch, commit, pushes),
-            Input::Trouble(topic, trouble)
+            Input::Warning(topic, trouble)
                 if self.state.troubles.get(topic) == trouble.as_ref() => {}
-            Input::Trouble(topic, trouble) => self.emit(Event::Troubled {
+            Input::Warning(topic, trouble) => self.emit(Event::Troubled {
                 topic: topic.into(),
                 trouble,
             }),

@@ -7,8 +7,8 @@ use crate::plan::event::Event;
 use crate::plan::id::{CallId, TaskKey};
 use crate::plan::money::Usage;
 use crate::plan::outcome::Payer;
+use crate::plan::settings::Limit;
 use crate::plan::task::Next;
-use crate::plan::terms::Limit;
 
 impl Step<'_> {
     pub(super) fn reserve(&mut self, payer: Payer, worst: Usage, day: Limit) -> Reply {

@@ -8,14 +8,14 @@ use crate::plan::event::Event;
 use crate::plan::file::start_order;
 use crate::plan::id::{BatchId, Oid, TaskKey};
 use crate::plan::money::Money;
+use crate::plan::settings::BatchSettings;
 use crate::plan::task::{Next, Phase, Spec, Task, Work};
-use crate::plan::terms::Terms;
 
 /// Its tasks have been validated.
 #[derive(Debug, Clone, Default)]
 pub struct Proposal {
     pub header: Header,
-    pub terms: Terms,
+    pub settings: BatchSettings,
     pub untrusted: Option<Untrusted>,
     pub entries: Vec<Entry>,
     /// Repeats tasks that are done.
@@ -30,12 +30,12 @@ pub struct Proposal {
 #[derive(Debug, Clone, Default)]
 pub struct Entry {
     pub spec: Spec,
-    pub standing: Standing,
+    pub git_status: GitStatus,
 }
 
 /// What git says of a task.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub enum Standing {
+pub enum GitStatus {
     #[default]
     Open,
     /// Another clone began it, and left this.
@@ -54,7 +54,7 @@ pub enum Standing {
     Ended(Phase),
 }
 
-impl Standing {
+impl GitStatus {
     pub fn is_done(&self) -> bool {
         matches!(
             self,
@@ -82,7 +82,7 @@ impl Step<'_> {
         let fates = self.fates(&proposal);
         let Proposal {
             header,
-            terms,
+            settings,
             untrusted,
             entries,
             again,
@@ -148,7 +148,7 @@ impl Step<'_> {
                 tasks: keys.clone(),
             }),
         }
-        self.set_terms(batch, terms, untrusted, budget);
+        self.set_settings(batch, settings, untrusted, budget);
         let mut bereft = Vec::new();
         for at in order {
             let (task, mut spec, needs) = (
@@ -163,10 +163,10 @@ impl Step<'_> {
                     spec.hash.clone_from(&self.task(task).spec.hash);
                     self.adopt(task, batch, spec, needs);
                 }
-                Fate::New(twin) => {
-                    if let Some(twin) = twin {
-                        bereft.push(self.task(twin).batch);
-                        self.withdraw(twin, "A later batch took its place.");
+                Fate::New(local_task) => {
+                    if let Some(local_task) = local_task {
+                        bereft.push(self.task(local_task).batch);
+                        self.withdraw(local_task, "A later batch took its place.");
                     }
                     self.emit(Event::Added {
                         task,
@@ -175,7 +175,7 @@ impl Step<'_> {
                         needs,
                     });
                     if !again {
-                        self.stand(task, entries[at].standing.clone());
+                        self.take_git_status(task, entries[at].git_status.clone());
                     }
                 }
             }
@@ -195,7 +195,7 @@ impl Step<'_> {
         let on_branch = |task: &&Task| {
             !task.replaced && state.batch_of(task).header.branch == proposal.header.branch
         };
-        let twins: BTreeMap<_, _> = state
+        let local_tasks: BTreeMap<_, _> = state
             .tasks
             .values()
             .filter(on_branch)
@@ -206,7 +206,7 @@ impl Step<'_> {
             .iter()
             .flat_map(|batch| state.still_open(&state.batches[batch]));
         let amended: BTreeMap<_, _> = amended.map(|task| (task.id(), task)).collect();
-        let fate = |Entry { spec, standing }: &Entry| {
+        let fate = |Entry { spec, git_status }: &Entry| {
             if let Some(task) = amended.get(spec.packet.id.as_str()) {
                 return if state.is_moving(task) || task.phase.is_running() {
                     Fate::Join(task.key)
@@ -214,29 +214,40 @@ impl Step<'_> {
                     Fate::Adopt(task.key)
                 };
             }
-            let Some(twin) = twins.get(&(spec.packet.id.as_str(), spec.hash.as_str())) else {
+            let Some(local_task) = local_tasks.get(&(spec.packet.id.as_str(), spec.hash.as_str()))
+            else {
                 return Fate::New(None);
             };
             let in_git = matches!(
-                standing,
-                Standing::Landed(_) | Standing::Vouched(_) | Standing::PendingOperator(_)
+                git_status,
+                GitStatus::Landed(_) | GitStatus::Vouched(_) | GitStatus::PendingOperator(_)
             );
-            let accepted = twin.attempts.is_empty() && matches!(standing, Standing::Squashed(_));
-            let stands = twin.is_explore() || in_git || accepted || twin.since >= proposal.read_at;
-            match &twin.phase {
-                phase if phase.is_success() && stands && !proposal.again => Fate::Join(twin.key),
+            let accepted =
+                local_task.attempts.is_empty() && matches!(git_status, GitStatus::Squashed(_));
+            let stands = local_task.is_explore()
+                || in_git
+                || accepted
+                || local_task.since >= proposal.read_at;
+            match &local_task.phase {
+                phase if phase.is_success() && stands && !proposal.again => {
+                    Fate::Join(local_task.key)
+                }
                 phase if phase.is_settled() => Fate::New(None),
-                phase if phase.is_running() || state.is_moving(twin) => Fate::Join(twin.key),
+                phase if phase.is_running() || state.is_moving(local_task) => {
+                    Fate::Join(local_task.key)
+                }
                 // Another batch would bring another budget.
-                _ if proposal.header.source.is_model() && state.is_stopped_by_budget(twin) => {
-                    Fate::Join(twin.key)
+                _ if proposal.header.source.is_model()
+                    && state.is_stopped_by_budget(local_task) =>
+                {
+                    Fate::Join(local_task.key)
                 }
                 _ if in_git && !proposal.again
-                    || twin.attempts.is_empty() && twin.work.is_none() =>
+                    || local_task.attempts.is_empty() && local_task.work.is_none() =>
                 {
-                    Fate::New(Some(twin.key))
+                    Fate::New(Some(local_task.key))
                 }
-                _ => Fate::Adopt(twin.key),
+                _ => Fate::Adopt(local_task.key),
             }
         };
         proposal.entries.iter().map(fate).collect()

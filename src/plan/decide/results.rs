@@ -18,7 +18,7 @@ const STRAY_CHOICES: &str = "\n`widen` lands them too, `drop` lands the rest wit
                              A file that a tool makes belongs in .gitignore.";
 
 #[derive(Debug, Clone)]
-pub enum Done {
+pub enum JobOutcome {
     /// The outer `None` means that nothing could be saved, so the earlier work stands.
     Worked(Worked, Option<Option<Work>>),
     Built {
@@ -64,7 +64,7 @@ pub enum Landing {
 }
 
 impl Step<'_> {
-    pub(super) fn done(&mut self, key: TaskKey, done: Done) {
+    pub(super) fn done(&mut self, key: TaskKey, done: JobOutcome) {
         let Some(task) = self.state.tasks.get(&key) else {
             return;
         };
@@ -75,7 +75,7 @@ impl Step<'_> {
                 .is_some_and(|work| work.commit == *commit)
         };
         match done {
-            Done::Worked(worked, saved) => {
+            JobOutcome::Worked(worked, saved) => {
                 let current = task.phase == Phase::Working && task.turn == worked.turn;
                 // A cancelled worker's last edits are kept too.
                 let keeps = !task.phase.is_success()
@@ -89,7 +89,7 @@ impl Step<'_> {
                     self.worked(key, worked);
                 }
             }
-            Done::Built {
+            JobOutcome::Built {
                 work,
                 parent,
                 stage,
@@ -105,7 +105,7 @@ impl Step<'_> {
                     candidate: Some(Candidate { parent, stage }),
                 });
             }
-            Done::Checked {
+            JobOutcome::Checked {
                 commit,
                 runs,
                 fault,
@@ -133,20 +133,22 @@ impl Step<'_> {
                     candidate,
                 });
             }
-            Done::Reviewed { work, review } if is_work(&work) => {
+            JobOutcome::Reviewed { work, review } if is_work(&work) => {
                 let review = Review {
                     findings: text::clip(&review.findings, REPORT_BYTES),
                     ..review
                 };
                 self.emit(Event::Reviewed { task: key, review });
             }
-            Done::ReviewOverBudget if checking => self.hold_for_budget(key),
-            Done::Landing(landing) if task.phase == Phase::Landing => self.landing(key, landing),
-            Done::Found(commit) if checking || task.phase == Phase::Working => {
+            JobOutcome::ReviewOverBudget if checking => self.hold_for_budget(key),
+            JobOutcome::Landing(landing) if task.phase == Phase::Landing => {
+                self.landing(key, landing)
+            }
+            JobOutcome::Found(commit) if checking || task.phase == Phase::Working => {
                 self.conclude(key, FOUND);
                 self.has_landed(key, commit);
             }
-            Done::Unobstructed if matches!(task.phase, Phase::Obstructed { .. }) => {
+            JobOutcome::Unobstructed if matches!(task.phase, Phase::Obstructed { .. }) => {
                 self.queue(key, Next::Check)
             }
             _ => {}
@@ -265,7 +267,7 @@ impl Step<'_> {
 
     fn landing(&mut self, task: TaskKey, landing: Landing) {
         let batch = self.state.batch_of(self.task(task));
-        let (branch, pushes, batch) = (batch.header.branch.clone(), batch.terms.push, batch.id);
+        let (branch, pushes, batch) = (batch.header.branch.clone(), batch.settings.push, batch.id);
         match landing {
             Landing::Landed(commit) => {
                 self.emit(Event::Tip {

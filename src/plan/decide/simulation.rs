@@ -12,9 +12,9 @@ use crate::plan::money::Tokens;
 use crate::plan::outcome::{Outcome, Verdict};
 use crate::plan::packet::Packet;
 use crate::plan::queue::Job;
+use crate::plan::settings::{BatchSettings, Budget, Role, Rung};
 use crate::plan::slice::{Fault, Stage};
 use crate::plan::task::{Review, Spec, Work};
-use crate::plan::terms::{Budget, Role, Rung, Terms};
 
 const SCOPES: [&str; 6] = ["a/", "a/x", "b/", "B/y", "c/*.rs", "d"];
 
@@ -25,7 +25,7 @@ struct World {
     state: State,
     /// What a reader of the journal would have.
     replayed: State,
-    terms: Terms,
+    settings: BatchSettings,
     entries: Vec<Entry>,
     /// Nothing goes wrong, and nobody interferes.
     calm: bool,
@@ -49,11 +49,11 @@ impl World {
     fn new(seed: u64, calm: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         let hold = !calm && rng.u8(..8) == 0;
-        let terms = Terms {
+        let settings = BatchSettings {
             workers: rng.usize(1..6),
             check_slots: rng.usize(1..4),
             hold,
-            ..Terms::default()
+            ..BatchSettings::default()
         };
         let entry = |n: usize, rng: &mut Rng| {
             let packet = Packet {
@@ -92,7 +92,7 @@ impl World {
         rng.shuffle(&mut entries);
         Self {
             rng,
-            terms,
+            settings,
             entries,
             calm,
             tip: Oid("0".into()),
@@ -149,7 +149,7 @@ impl World {
                 .iter()
                 .filter(|task| task.phase == Phase::Working)
                 .count()
-                <= self.terms.workers
+                <= self.settings.workers
         );
         decision.reply
     }
@@ -159,7 +159,7 @@ impl World {
         let checks = wanted
             .values()
             .filter(|job| matches!(job, Job::Check { .. } | Job::Confirm { .. }));
-        assert!(checks.count() <= self.terms.check_slots);
+        assert!(checks.count() <= self.settings.check_slots);
         self.running.iter_mut().for_each(|(key, (job, stale))| {
             *stale |= !wanted.get(key).is_some_and(|it| it.is(job))
         });
@@ -169,11 +169,11 @@ impl World {
     }
 
     fn propose(&mut self) {
-        let standing = |entry: &Entry| {
+        let git_status = |entry: &Entry| {
             self.landed
                 .get(&entry.spec.packet.id)
                 .cloned()
-                .map_or(Standing::Open, Standing::Landed)
+                .map_or(GitStatus::Open, GitStatus::Landed)
         };
         let proposal = Proposal {
             header: Header {
@@ -181,12 +181,12 @@ impl World {
                 base: self.tip.clone(),
                 ..Header::default()
             },
-            terms: self.terms.clone(),
+            settings: self.settings.clone(),
             entries: self
                 .entries
                 .iter()
                 .map(|entry| Entry {
-                    standing: standing(entry),
+                    git_status: git_status(entry),
                     ..entry.clone()
                 })
                 .collect(),
@@ -246,7 +246,7 @@ impl World {
             "it landed on a tree that was not checked"
         );
         assert!(
-            is_checked && !self.terms.hold || self.released.contains(&task.key),
+            is_checked && !self.settings.hold || self.released.contains(&task.key),
             "it landed without a person"
         );
         assert!(
@@ -318,7 +318,7 @@ impl World {
                 } else {
                     outcome
                 };
-                Done::Worked(
+                JobOutcome::Worked(
                     Worked {
                         turn,
                         outcome,
@@ -329,7 +329,7 @@ impl World {
             }
             Job::Build {
                 parent,
-                grounded: true,
+                on_tip: true,
                 ..
             } if parent != self.tip => {
                 return drop(self.give(Input::Tip {
@@ -354,7 +354,7 @@ impl World {
                     }
                     Stage::Built(commit)
                 };
-                Done::Built {
+                JobOutcome::Built {
                     work,
                     parent,
                     stage,
@@ -372,7 +372,7 @@ impl World {
                 let fault = is_red.then(red);
                 self.green.extend(fault.is_none().then(|| commit.clone()));
                 self.check_runs += 1;
-                Done::Checked {
+                JobOutcome::Checked {
                     commit: commit.clone(),
                     runs: Vec::new(),
                     fault,
@@ -385,7 +385,7 @@ impl World {
                 } else {
                     Verdict::Approve
                 };
-                Done::Reviewed {
+                JobOutcome::Reviewed {
                     work,
                     review: Review {
                         verdict,
@@ -395,12 +395,12 @@ impl World {
             }
             Job::Land { .. } => {
                 for (task, landing) in self.move_branch() {
-                    self.decide(Input::Done(task, Done::Landing(landing)))
+                    self.decide(Input::Done(task, JobOutcome::Landing(landing)))
                         .unwrap();
                 }
                 return self.reconcile();
             }
-            Job::Await => Done::Unobstructed,
+            Job::Await => JobOutcome::Unobstructed,
         };
         self.give(Input::Done(key, done)).unwrap();
     }
@@ -419,7 +419,7 @@ impl World {
                 .into_iter()
                 .filter(|(_, it)| matches!(it, Landing::Landed(_)))
             {
-                self.give(Input::Done(task, Done::Landing(landing)))
+                self.give(Input::Done(task, JobOutcome::Landing(landing)))
                     .unwrap();
             }
         }
@@ -438,15 +438,16 @@ impl World {
             .map(|task| task.batch)
             .collect::<BTreeSet<_>>()
         {
-            let supply = Supply {
+            let supply = AttachContext {
                 batch,
-                terms: self.terms.clone(),
+                settings: self.settings.clone(),
                 untrusted: None,
                 budget: None,
                 card: false,
                 dearer: Vec::new(),
             };
-            self.give(Input::Supply(By::Yes, Box::new(supply))).unwrap();
+            self.give(Input::AttachContext(By::Yes, Box::new(supply)))
+                .unwrap();
         }
     }
 
@@ -477,14 +478,16 @@ impl World {
         };
         let by = [By::Cli, By::Cli, By::Yes, By::Supervisor][self.rng.usize(..4)];
         let input = match self.rng.u8(..12) {
-            0 | 1 => Input::Order(by, task, Order::Cancel),
-            2 | 3 => Input::Order(
+            0 | 1 => Input::Command(by, task, TaskCommand::Cancel),
+            2 | 3 => Input::Command(
                 by,
                 task,
-                Order::Retry([Retry::Again, Retry::Checks, Retry::Escalate][self.rng.usize(..3)]),
+                TaskCommand::Retry(
+                    [Retry::Again, Retry::Checks, Retry::Escalate][self.rng.usize(..3)],
+                ),
             ),
-            4 => Input::Order(by, task, Order::Steer("Otherwise".into())),
-            5 => Input::Order(by, task, Order::Discard),
+            4 => Input::Command(by, task, TaskCommand::Steer("Otherwise".into())),
+            5 => Input::Command(by, task, TaskCommand::Discard),
             6 => Input::Pause(by, self.rng.bool()),
             7 => return self.tip = self.commit(),
             8 => return self.propose(),
@@ -596,7 +599,7 @@ fn a_red_slice_costs_its_rerun_and_at_most_the_runs_that_were_stacked_on_it() {
         let (tasks, reds, slots) = (
             world.entries.len(),
             world.bad.len(),
-            world.terms.check_slots,
+            world.settings.check_slots,
         );
         assert!(
             world.landed.len() == tasks - reds
@@ -620,7 +623,7 @@ proptest! {
     ) {
         let [task, batch, day] = limits.map(|(usd, tokens)| Limit { usd: Money(usd), tokens: Some(tokens) });
         let mut world = World::new(7, true);
-        world.terms.budget = Budget { task, batch, day };
+        world.settings.budget = Budget { task, batch, day };
         world.propose();
         let usage = |cost, output| Usage::new(Tokens { output, ..Tokens::default() }, Some(Money(cost)));
         for (action, who, cost, tokens, share) in calls {

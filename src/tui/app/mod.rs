@@ -22,7 +22,7 @@ use super::text::output::Output;
 use super::text::pager::Pager;
 use super::text::row::{Row, row};
 use super::text::syntax::Highlights;
-use super::theme::Ink;
+use super::theme::StyleRole;
 use crate::error::Error;
 use crate::link::Board;
 use crate::link::frame::{Command, Live};
@@ -287,7 +287,7 @@ impl App {
     }
 
     pub fn say(&mut self, notice: impl AsRef<str>) {
-        self.notice = Some((row(Ink::Working, notice), None));
+        self.notice = Some((row(StyleRole::Working, notice), None));
     }
 
     fn send(&mut self, command: Command) {

@@ -125,7 +125,7 @@ impl Offer {
 
 /// Whether approving `new` allows nothing that `shown` did not show.
 fn same_terms(shown: &Card, new: &Card) -> bool {
-    let terms = |task: &CardTask| {
+    let settings = |task: &CardTask| {
         (
             task.packet.clone(),
             task.view.checks.clone(),
@@ -141,8 +141,8 @@ fn same_terms(shown: &Card, new: &Card) -> bool {
         && shown
             .tasks
             .iter()
-            .map(terms)
-            .eq(new.tasks.iter().map(terms))
+            .map(settings)
+            .eq(new.tasks.iter().map(settings))
 }
 
 impl App {

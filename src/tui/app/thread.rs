@@ -7,7 +7,7 @@ use crate::store::thread::{Entry, Voice};
 use crate::tui::text::markdown;
 use crate::tui::text::pager::{Lines, Pager};
 use crate::tui::text::row::{Row, row};
-use crate::tui::theme::Ink;
+use crate::tui::theme::StyleRole;
 
 const ROWS_KEPT: usize = 10_000;
 
@@ -27,13 +27,19 @@ pub struct Rows {
 }
 
 fn spoken(voice: Voice, text: &str) -> Vec<Row> {
-    let (mark, mark_ink, ink) = match voice {
+    let (mark, mark_ink, role) = match voice {
         Voice::Coordinator => return markdown::render(text),
-        Voice::Tool => return vec![row(Ink::Muted, text).led(row(Ink::Muted, "› ")).fold()],
-        Voice::User => ("▌ ", Ink::Focus, Ink::Strong),
-        Voice::Note => ("◆ ", Ink::Working, Ink::Text),
-        Voice::Notice => ("· ", Ink::Muted, Ink::Muted),
-        Voice::Error => ("✗ ", Ink::Bad, Ink::Bad),
+        Voice::Tool => {
+            return vec![
+                row(StyleRole::Muted, text)
+                    .led(row(StyleRole::Muted, "› "))
+                    .fold(),
+            ];
+        }
+        Voice::User => ("▌ ", StyleRole::Focus, StyleRole::Strong),
+        Voice::Note => ("◆ ", StyleRole::Working, StyleRole::Text),
+        Voice::Notice => ("· ", StyleRole::Muted, StyleRole::Muted),
+        Voice::Error => ("✗ ", StyleRole::Bad, StyleRole::Bad),
     };
     // Each paragraph of a note is about one task, and its first line says how that ended.
     let paragraphs = if voice == Voice::Note {
@@ -42,9 +48,9 @@ fn spoken(voice: Voice, text: &str) -> Vec<Row> {
         vec![text.trim_end()]
     };
     let line = |(at, line): (usize, &str)| match (at, voice) {
-        (0, _) | (_, Voice::User) => row(ink, line).led(row(mark_ink, mark)),
-        (_, Voice::Note) => row(Ink::Muted, line).led(row(mark_ink, "  ")),
-        _ => row(ink, line).led(row(mark_ink, "  ")),
+        (0, _) | (_, Voice::User) => row(role, line).led(row(mark_ink, mark)),
+        (_, Voice::Note) => row(StyleRole::Muted, line).led(row(mark_ink, "  ")),
+        _ => row(role, line).led(row(mark_ink, "  ")),
     };
     paragraphs
         .into_iter()
@@ -74,11 +80,13 @@ impl Thread {
     pub fn set_tail(&mut self, thinking: bool, queued: &[String]) {
         let mut blocks = vec![markdown::render(&self.streaming)];
         if thinking && self.streaming.is_empty() {
-            blocks.push(vec![row(Ink::Working, "● ").and(Ink::Muted, "thinking…")]);
+            blocks.push(vec![
+                row(StyleRole::Working, "● ").and(StyleRole::Muted, "thinking…"),
+            ]);
         }
         let waiting = |text: &String| {
-            row(Ink::Muted, text)
-                .led(row(Ink::Warning, "queued: "))
+            row(StyleRole::Muted, text)
+                .led(row(StyleRole::Warning, "queued: "))
                 .fold()
         };
         blocks.push(queued.iter().map(waiting).collect());

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::prompt::{Prompt, Purpose};
 use super::{App, Effect, Focus, Page, PageKind, Review, View};
+use crate::error::ErrorKind;
 use crate::error::{Error, Result};
-use crate::link::frame::{Command, Entry, NEEDS_TOKEN, Receipt, Update};
+use crate::link::frame::{Command, Entry, Receipt, Update};
 use crate::plan::id::TaskKey;
 use crate::plan::money::Money;
 use crate::plan::view::Status;
@@ -219,7 +220,7 @@ impl App {
                 });
                 self.ask_for_token(command);
             }
-            (command, Err(error)) if error.message == NEEDS_TOKEN => {
+            (command, Err(error)) if error.kind == ErrorKind::NeedsToken => {
                 self.ask_for_token(Box::new(command))
             }
             (command, Err(error)) => {

@@ -16,7 +16,7 @@ use crate::store::plan_text::PlanText;
 use crate::tui::app::{App, Effect, PageKind, Visit};
 use crate::tui::text::diff::Diff;
 use crate::tui::text::row::row;
-use crate::tui::theme::Ink;
+use crate::tui::theme::StyleRole;
 use crate::tui::view;
 
 const EVIDENCE_LOG_BYTES: usize = 32 * 1024;
@@ -137,7 +137,7 @@ impl Session {
                         let removed =
                             query::removed_test_lines(text.as_deref().unwrap_or_default());
                         let failed = |error: Error| Diff {
-                            rows: vec![row(Ink::Warning, view::sentence(&error.full()))],
+                            rows: vec![row(StyleRole::Warning, view::sentence(&error.full()))],
                             ..Diff::default()
                         };
                         let log = query::log(&layout, &task, EVIDENCE_LOG_BYTES);

@@ -22,7 +22,7 @@ use self::watch::Watch;
 use super::app::App;
 use super::settings::Settings;
 use super::terminal::colour::{Depth, Shade};
-use super::terminal::{Heard, Screen};
+use super::terminal::{Screen, TerminalEvent};
 use super::view;
 use crate::config::Config;
 use crate::error::{Context, Error, Result};
@@ -45,7 +45,7 @@ pub struct Session {
     config: Config,
     app: App,
     screen: Screen,
-    heard: UnboundedReceiver<Heard>,
+    event: UnboundedReceiver<TerminalEvent>,
     signals: Signals,
     shade: Option<Shade>,
     /// Chosen with `/theme`, in place of the config's.
@@ -84,7 +84,7 @@ impl Session {
             resized: listen(SignalKind::window_change())?,
             continued: listen(SignalKind::from_raw(libc::SIGCONT))?,
         };
-        let (sender, heard) = mpsc::unbounded_channel();
+        let (sender, event) = mpsc::unbounded_channel();
         let name = repo
             .checkout
             .file_name()
@@ -99,7 +99,7 @@ impl Session {
             repo,
             hello,
             config,
-            heard,
+            event,
             signals,
             theme: None,
             problem: None,
@@ -147,8 +147,8 @@ impl Session {
             Instant::now(),
         );
         loop {
-            while let Ok(heard) = self.heard.try_recv() {
-                self.hear(heard);
+            while let Ok(event) = self.event.try_recv() {
+                self.hear(event);
             }
             if self.signals.continued.recv().now_or_never().is_some() {
                 self.continued();
@@ -185,7 +185,7 @@ impl Session {
                 _ = hung_up.recv() => self.signalled(),
                 _ = self.signals.interrupt.recv() => self.signalled(),
                 _ = self.signals.continued.recv() => self.continued(),
-                Some(heard) = self.heard.recv() => self.hear(heard),
+                Some(event) = self.event.recv() => self.hear(event),
                 _ = self.signals.resized.recv() => self.screen.forget(),
                 Some(then) = self.jobs.next() => then(self),
                 () = watch.changed() => self.files_changed(),
@@ -201,14 +201,14 @@ impl Session {
         }
     }
 
-    fn hear(&mut self, heard: Heard) {
-        match heard {
-            Heard::Event(event) => self.app.event(event),
-            Heard::Background(shade) => {
+    fn hear(&mut self, event: TerminalEvent) {
+        match event {
+            TerminalEvent::Event(event) => self.app.event(event),
+            TerminalEvent::Background(shade) => {
                 self.shade = Some(shade);
                 self.settle();
             }
-            Heard::Closed => self.signalled(),
+            TerminalEvent::Closed => self.signalled(),
         }
     }
 

@@ -12,7 +12,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::colour::Shade;
 
 #[derive(Debug, PartialEq)]
-pub enum Heard {
+pub enum TerminalEvent {
     Event(Event),
     Background(Shade),
     /// The terminal has gone.
@@ -25,7 +25,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn start(sender: UnboundedSender<Heard>) -> std::io::Result<Self> {
+    pub fn start(sender: UnboundedSender<TerminalEvent>) -> std::io::Result<Self> {
         let (stopped, stop) = std::io::pipe()?;
         std::thread::Builder::new()
             .name("input".into())
@@ -44,7 +44,7 @@ impl Reader {
                     }
                     if ready[0].revents & !libc::POLLIN != 0 || drain(&mut answer, &sender).is_err()
                     {
-                        return drop(sender.send(Heard::Closed));
+                        return drop(sender.send(TerminalEvent::Closed));
                     }
                 }
             })?;
@@ -52,9 +52,9 @@ impl Reader {
     }
 }
 
-fn drain(answer: &mut Answer, sender: &UnboundedSender<Heard>) -> std::io::Result<()> {
+fn drain(answer: &mut Answer, sender: &UnboundedSender<TerminalEvent>) -> std::io::Result<()> {
     while event::poll(Duration::ZERO)? {
-        answer.sift(event::read()?, |heard| drop(sender.send(heard)));
+        answer.sift(event::read()?, |event| drop(sender.send(event)));
     }
     // crossterm reads 1 kB for each wake-up and would leave the rest of a burst unread. This wakes it again.
     let terminal = std::io::stdin();
@@ -72,7 +72,7 @@ struct Answer {
 }
 
 impl Answer {
-    fn sift(&mut self, event: Event, mut pass: impl FnMut(Heard)) {
+    fn sift(&mut self, event: Event, mut pass: impl FnMut(TerminalEvent)) {
         let key = event
             .as_key_event()
             .map(|key| (key.code, key.modifiers - KeyModifiers::SHIFT));
@@ -84,7 +84,7 @@ impl Answer {
                 | (KeyCode::Char('\\'), KeyModifiers::ALT),
             ) if open => {
                 Shade::reported(&std::mem::take(self).text)
-                    .map(Heard::Background)
+                    .map(TerminalEvent::Background)
                     .into_iter()
                     .for_each(pass);
             }
@@ -96,7 +96,7 @@ impl Answer {
                 .keys
                 .into_iter()
                 .chain([event])
-                .for_each(|event| pass(Heard::Event(event))),
+                .for_each(|event| pass(TerminalEvent::Event(event))),
         }
     }
 

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossterm::clipboard::CopyToClipboard;
 use crossterm::{cursor, queue, terminal};
-pub use input::Heard;
+pub use input::TerminalEvent;
 use ratatui::backend::{Backend, CrosstermBackend};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
@@ -30,7 +30,7 @@ const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l";
 static HELD: AtomicBool = AtomicBool::new(false);
 
 pub struct Screen {
-    sender: UnboundedSender<Heard>,
+    sender: UnboundedSender<TerminalEvent>,
     reader: Option<input::Reader>,
     shown: Option<(Buffer, Option<Position>)>,
     depth: Depth,
@@ -52,7 +52,7 @@ fn restore() {
 }
 
 impl Screen {
-    pub fn open(env: &Env, sender: UnboundedSender<Heard>) -> Result<Self> {
+    pub fn open(env: &Env, sender: UnboundedSender<TerminalEvent>) -> Result<Self> {
         if !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal() {
             return Err(Error::refused("this needs a terminal")
                 .hint("Without one, use `fanout run PLAN --yes`, `fanout ask TEXT --yes` or `fanout status`."));

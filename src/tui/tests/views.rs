@@ -10,7 +10,7 @@ use ratatui::style::{Color, Modifier};
 use super::{Rig, scenes, svg};
 use crate::plan::money::{Tokens, Usage};
 use crate::tui::keys::Keymap;
-use crate::tui::theme::{Ink, Theme};
+use crate::tui::theme::{StyleRole, Theme};
 use crate::tui::view::pages::key_sections;
 
 fn each_scene(sizes: &[(u16, u16)], mut look: impl FnMut(String, &mut Rig)) {
@@ -84,9 +84,9 @@ fn code_is_drawn_plain_at_once_and_highlighted_once_its_inks_are_known() {
             .find(|cell| cell.symbol() == "\"")
             .map(|cell| cell.fg)
     };
-    assert_eq!(colour(&rig), theme("dark").style(Ink::Text).fg);
+    assert_eq!(colour(&rig), theme("dark").style(StyleRole::Text).fg);
     highlight(&mut rig);
-    assert_eq!(colour(&rig), theme("dark").style(Ink::String).fg);
+    assert_eq!(colour(&rig), theme("dark").style(StyleRole::String).fg);
 }
 
 #[test]

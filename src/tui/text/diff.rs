@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::row::{Row, row};
 use super::syntax;
-use crate::tui::theme::Ink;
+use crate::tui::theme::StyleRole;
 
 /// The rest of a longer diff is left to `fanout show --diff`.
 const MOST_LINES: usize = 20_000;
@@ -45,7 +45,7 @@ impl Diff {
                 (path, in_hunk) = (name.unwrap_or(names).trim_end_matches('"'), false);
                 diff.rows.extend((!diff.rows.is_empty()).then(Row::default));
                 diff.files.push(diff.rows.len());
-                diff.rows.push(row(Ink::Accent, path));
+                diff.rows.push(row(StyleRole::Accent, path));
             } else if let Some(ranges) = line.strip_prefix("@@ -") {
                 let start = |range: &str| {
                     range
@@ -65,23 +65,23 @@ impl Diff {
                     rows: at..at + 1,
                     numbers: vec![new],
                 });
-                diff.rows.push(row(Ink::Muted, line).fold());
+                diff.rows.push(row(StyleRole::Muted, line).fold());
             } else if let Some(hunk) = diff.hunks.last_mut().filter(|_| in_hunk) {
                 let (sign, code) = line.split_at_checked(1).unwrap_or((" ", line));
-                let (number, ink, ground) = match sign {
-                    "+" => (new, Ink::Good, Some(Ink::Added)),
-                    "-" => (old, Ink::Bad, Some(Ink::Removed)),
-                    _ => (new, Ink::Muted, None),
+                let (number, role, ground) = match sign {
+                    "+" => (new, StyleRole::Good, Some(StyleRole::Added)),
+                    "-" => (old, StyleRole::Bad, Some(StyleRole::Removed)),
+                    _ => (new, StyleRole::Muted, None),
                 };
                 let number = if sign == "\\" {
                     String::new()
                 } else {
                     number.to_string()
                 };
-                let mut line = row(Ink::Text, code).led(
-                    row(Ink::Muted, format!("{number:>4} "))
-                        .and(ink, sign)
-                        .and(ink, " "),
+                let mut line = row(StyleRole::Text, code).led(
+                    row(StyleRole::Muted, format!("{number:>4} "))
+                        .and(role, sign)
+                        .and(role, " "),
                 );
                 line.ground = ground;
                 diff.rows.push(line);
@@ -100,14 +100,14 @@ impl Diff {
                 .any(|noise| line.starts_with(noise))
             {
                 diff.rows.push(row(
-                    Ink::Muted,
+                    StyleRole::Muted,
                     line.strip_suffix(" mode 100644").unwrap_or(line),
                 ));
             }
         }
         if let more @ 1.. = lines.count() {
             diff.rows.push(row(
-                Ink::Warning,
+                StyleRole::Warning,
                 format!("{more} more lines; `fanout show TASK --diff` prints them all."),
             ));
         }
@@ -130,7 +130,7 @@ impl Diff {
         let near =
             at.saturating_sub(AROUND).max(hunk.rows.start + 1)..(at + AROUND).min(hunk.rows.end);
         let sign = |row: &Row| match row.ground {
-            Some(Ink::Added) => '+',
+            Some(StyleRole::Added) => '+',
             Some(_) => '-',
             None => ' ',
         };

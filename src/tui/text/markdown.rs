@@ -5,7 +5,7 @@ use ratatui::style::{Modifier, Style};
 
 use super::row::{Row, row, rows};
 use super::syntax;
-use crate::tui::theme::Ink;
+use crate::tui::theme::StyleRole;
 
 #[derive(Default)]
 struct Writer {
@@ -39,18 +39,25 @@ impl Writer {
             Event::End(tag) => self.end(tag),
             Event::Text(text) => match &mut self.code {
                 Some((_, code)) => *code += &text,
-                None => self.write(if self.heading { Ink::Accent } else { Ink::Text }, &text),
+                None => self.write(
+                    if self.heading {
+                        StyleRole::Accent
+                    } else {
+                        StyleRole::Text
+                    },
+                    &text,
+                ),
             },
-            Event::Code(text) => self.write(Ink::Code, &text),
-            Event::InlineHtml(text) => self.write(Ink::Text, &text),
-            Event::Html(text) => rows(Ink::Text, &text).for_each(|line| self.emit(line, "")),
+            Event::Code(text) => self.write(StyleRole::Code, &text),
+            Event::InlineHtml(text) => self.write(StyleRole::Text, &text),
+            Event::Html(text) => rows(StyleRole::Text, &text).for_each(|line| self.emit(line, "")),
             Event::SoftBreak | Event::HardBreak => self.flush(),
             Event::TaskListMarker(done) => {
-                self.write(Ink::Muted, if done { "[x] " } else { "[ ] " })
+                self.write(StyleRole::Muted, if done { "[x] " } else { "[ ] " })
             }
             Event::Rule => {
                 self.gap();
-                self.emit(row(Ink::Border, "─".repeat(12)), "");
+                self.emit(row(StyleRole::Border, "─".repeat(12)), "");
             }
             _ => {}
         }
@@ -116,7 +123,7 @@ impl Writer {
             TagEnd::List(_) => drop(self.lists.pop()),
             TagEnd::CodeBlock => {
                 let (language, code) = self.code.take().unwrap_or_default();
-                let mut lines: Vec<_> = rows(Ink::Text, &code).collect();
+                let mut lines: Vec<_> = rows(StyleRole::Text, &code).collect();
                 syntax::mark(&mut lines, &language);
                 lines.into_iter().for_each(|line| self.emit(line, "│ "));
             }
@@ -134,7 +141,7 @@ impl Writer {
                     .pop()
                     .filter(|address| !self.line.text().ends_with(address))
                 {
-                    self.write(Ink::Muted, &format!(" ({address})"));
+                    self.write(StyleRole::Muted, &format!(" ({address})"));
                 }
             }
             _ => {}
@@ -156,13 +163,13 @@ impl Writer {
             let mut line = Row::default();
             for (column, (cell, width)) in cells.iter().zip(&widths).enumerate() {
                 line = if at == 0 {
-                    line.and(Ink::Strong, cell.text())
+                    line.and(StyleRole::Strong, cell.text())
                 } else {
                     line.join(cell)
                 };
                 if column + 1 < widths.len() {
                     line = line.and(
-                        Ink::Border,
+                        StyleRole::Border,
                         format!("{} │ ", " ".repeat(width - cell.width())),
                     );
                 }
@@ -171,9 +178,9 @@ impl Writer {
         }
     }
 
-    fn write(&mut self, ink: Ink, text: &str) {
+    fn write(&mut self, role: StyleRole, text: &str) {
         self.line.push(
-            ink,
+            role,
             Style::new().add_modifier(self.modifiers.iter().copied().collect()),
             text,
         );
@@ -195,8 +202,9 @@ impl Writer {
     }
 
     fn emit(&mut self, line: Row, gutter: &str) {
-        self.rows
-            .push(line.led(row(Ink::Muted, self.leads.concat()).and(Ink::Border, gutter)));
+        self.rows.push(
+            line.led(row(StyleRole::Muted, self.leads.concat()).and(StyleRole::Border, gutter)),
+        );
         for lead in self.leads.iter_mut().filter(|lead| !lead.starts_with('│')) {
             *lead = " ".repeat(lead.chars().count());
         }

@@ -9,7 +9,7 @@ use ratatui::style::{Color, Modifier, Style};
 use super::pager::Lines;
 use super::row::Row;
 use crate::text;
-use crate::tui::theme::Ink;
+use crate::tui::theme::StyleRole;
 
 const KEPT_BYTES: usize = 96 * 1024;
 /// A longer line shows only its end.
@@ -106,7 +106,7 @@ pub fn printed(line: &str) -> Row {
         .unwrap_or_default();
     let (line, mut row) = (text::tail(line, LINE_BYTES).trim_end(), Row::default());
     if !line.contains('\x1b') {
-        row.push(Ink::Text, Style::new(), line);
+        row.push(StyleRole::Text, Style::new(), line);
         return row;
     }
     let mut coloured = String::new();
@@ -130,20 +130,20 @@ pub fn printed(line: &str) -> Row {
         .flatten()
     {
         // The usual colours become the theme's, and the others are dropped: any of them could match the background.
-        let ink = match span.style.fg {
-            Some(Color::Red | Color::LightRed) => Ink::Bad,
-            Some(Color::Green | Color::LightGreen) => Ink::Good,
-            Some(Color::Yellow | Color::LightYellow) => Ink::Warning,
-            Some(Color::Blue | Color::LightBlue) => Ink::Function,
-            Some(Color::Magenta | Color::LightMagenta) => Ink::Keyword,
-            Some(Color::Cyan | Color::LightCyan) => Ink::Working,
-            Some(Color::DarkGray) => Ink::Muted,
-            _ if span.style.add_modifier.contains(Modifier::DIM) => Ink::Muted,
-            _ => Ink::Text,
+        let role = match span.style.fg {
+            Some(Color::Red | Color::LightRed) => StyleRole::Bad,
+            Some(Color::Green | Color::LightGreen) => StyleRole::Good,
+            Some(Color::Yellow | Color::LightYellow) => StyleRole::Warning,
+            Some(Color::Blue | Color::LightBlue) => StyleRole::Function,
+            Some(Color::Magenta | Color::LightMagenta) => StyleRole::Keyword,
+            Some(Color::Cyan | Color::LightCyan) => StyleRole::Working,
+            Some(Color::DarkGray) => StyleRole::Muted,
+            _ if span.style.add_modifier.contains(Modifier::DIM) => StyleRole::Muted,
+            _ => StyleRole::Text,
         };
         let kept =
             span.style.add_modifier & (Modifier::BOLD | Modifier::ITALIC | Modifier::UNDERLINED);
-        row.push(ink, Style::new().add_modifier(kept), &span.content);
+        row.push(role, Style::new().add_modifier(kept), &span.content);
     }
     row
 }
@@ -160,7 +160,7 @@ mod tests {
         assert_eq!(row.text(), "red    more");
         assert_eq!(
             row.runs()[0],
-            (3, Ink::Bad, Style::new().add_modifier(Modifier::BOLD))
+            (3, StyleRole::Bad, Style::new().add_modifier(Modifier::BOLD))
         );
     }
 

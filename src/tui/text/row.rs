@@ -8,29 +8,29 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::syntax::CodeLine;
 use crate::text;
-use crate::tui::theme::Ink;
+use crate::tui::theme::StyleRole;
 
 #[derive(Debug, Clone, Default)]
 pub struct Row {
     text: String,
     /// Where each run ends, its ink, and what it adds to that.
-    runs: Vec<(usize, Ink, Style)>,
+    runs: Vec<(usize, StyleRole, Style)>,
     /// Stands before the text and is not copied. Its bars repeat on wrapped lines.
     pub lead: Option<Box<Row>>,
     /// Lies under the whole line.
-    pub ground: Option<Ink>,
+    pub ground: Option<StyleRole>,
     pub code: Option<CodeLine>,
     /// It is cut at the edge rather than wrapped.
     pub folded: bool,
 }
 
-pub fn row(ink: Ink, text: impl AsRef<str>) -> Row {
-    Row::default().and(ink, text)
+pub fn row(role: StyleRole, text: impl AsRef<str>) -> Row {
+    Row::default().and(role, text)
 }
 
 /// One row a line.
-pub fn rows(ink: Ink, text: &str) -> impl Iterator<Item = Row> {
-    text.lines().map(move |line| row(ink, line))
+pub fn rows(role: StyleRole, text: &str) -> impl Iterator<Item = Row> {
+    text.lines().map(move |line| row(role, line))
 }
 
 impl Row {
@@ -38,11 +38,11 @@ impl Row {
         &self.text
     }
 
-    pub fn runs(&self) -> &[(usize, Ink, Style)] {
+    pub fn runs(&self) -> &[(usize, StyleRole, Style)] {
         &self.runs
     }
 
-    pub fn push(&mut self, ink: Ink, style: Style, text: &str) {
+    pub fn push(&mut self, role: StyleRole, style: Style, text: &str) {
         if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
             self.text += text;
         } else {
@@ -50,11 +50,11 @@ impl Row {
                 .replace('\t', "    ")
                 .replace(['\n', '\u{2028}', '\u{2029}'], " ");
         }
-        self.runs.push((self.text.len(), ink, style));
+        self.runs.push((self.text.len(), role, style));
     }
 
-    pub fn and(mut self, ink: Ink, text: impl AsRef<str>) -> Self {
-        self.push(ink, Style::new(), text.as_ref());
+    pub fn and(mut self, role: StyleRole, text: impl AsRef<str>) -> Self {
+        self.push(role, Style::new(), text.as_ref());
         self
     }
 
@@ -63,7 +63,7 @@ impl Row {
             other
                 .runs
                 .iter()
-                .map(|(end, ink, style)| (self.text.len() + end, *ink, *style)),
+                .map(|(end, role, style)| (self.text.len() + end, *role, *style)),
         );
         self.text += &other.text;
         self
@@ -74,7 +74,7 @@ impl Row {
         if self.text.is_empty() || other.text.is_empty() {
             self
         } else {
-            self.and(Ink::Muted, " · ")
+            self.and(StyleRole::Muted, " · ")
         }
         .join(other)
     }

@@ -7,14 +7,14 @@ use std::sync::{Arc, LazyLock};
 use two_face::re_exports::syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
 
 use super::row::Row;
-use crate::tui::theme::Ink;
+use crate::tui::theme::StyleRole;
 
 const BLOCK_LINES: usize = 400;
 const LONGEST_LINE: usize = 500;
 const LINES_KEPT: usize = 20_000;
 
 /// Where each run ends, and its ink.
-pub type Inks = Vec<(usize, Ink)>;
+pub type Inks = Vec<(usize, StyleRole)>;
 
 #[derive(Debug)]
 pub struct Block {
@@ -80,35 +80,38 @@ impl Block {
             .find_syntax_by_token(&self.language)
             .map(ParseState::new);
         let mut scopes = ScopeStack::new();
-        let mut inks = |line: &str| {
+        let mut roles = |line: &str| {
             let steps = parser
                 .as_mut()
                 .filter(|_| line.len() <= LONGEST_LINE)?
                 .parse_line(line, &GRAMMARS)
                 .ok()?;
-            let mut inks = Inks::new();
+            let mut roles = Inks::new();
             for (at, step) in steps {
-                inks.push((at, ink_of(&scopes)));
+                roles.push((at, ink_of(&scopes)));
                 scopes.apply(&step).ok()?;
             }
-            inks.push((line.len(), ink_of(&scopes)));
-            Some(inks)
+            roles.push((line.len(), ink_of(&scopes)));
+            Some(roles)
         };
         self.lines
             .iter()
-            .map(|(hash, line)| (*hash, inks(line).unwrap_or_default()))
+            .map(|(hash, line)| (*hash, roles(line).unwrap_or_default()))
             .collect()
     }
 }
 
-fn ink_of(scopes: &ScopeStack) -> Ink {
-    static INKS: LazyLock<Vec<(Scope, Ink)>> = LazyLock::new(|| {
-        let table: [(&[&str], Ink); 7] = [
-            (&["comment"], Ink::Comment),
-            (&["string", "markup.raw"], Ink::String),
-            (&["constant", "variable.language"], Ink::Constant),
-            (&["keyword.operator"], Ink::Text),
-            (&["keyword", "storage", "markup.heading"], Ink::Keyword),
+fn ink_of(scopes: &ScopeStack) -> StyleRole {
+    static INKS: LazyLock<Vec<(Scope, StyleRole)>> = LazyLock::new(|| {
+        let table: [(&[&str], StyleRole); 7] = [
+            (&["comment"], StyleRole::Comment),
+            (&["string", "markup.raw"], StyleRole::String),
+            (&["constant", "variable.language"], StyleRole::Constant),
+            (&["keyword.operator"], StyleRole::Text),
+            (
+                &["keyword", "storage", "markup.heading"],
+                StyleRole::Keyword,
+            ),
             (
                 &[
                     "entity.name.function",
@@ -116,15 +119,15 @@ fn ink_of(scopes: &ScopeStack) -> Ink {
                     "support.macro",
                     "variable.function",
                 ],
-                Ink::Function,
+                StyleRole::Function,
             ),
-            (&["entity", "support"], Ink::Type),
+            (&["entity", "support"], StyleRole::Type),
         ];
         let named = table
             .into_iter()
-            .flat_map(|(names, ink)| names.iter().map(move |name| (name, ink)));
+            .flat_map(|(names, role)| names.iter().map(move |name| (name, role)));
         named
-            .filter_map(|(name, ink)| Some((Scope::new(name).ok()?, ink)))
+            .filter_map(|(name, role)| Some((Scope::new(name).ok()?, role)))
             .collect()
     });
     let known = |scope: &Scope| INKS.iter().find(|(prefix, _)| prefix.is_prefix_of(*scope));
@@ -133,5 +136,5 @@ fn ink_of(scopes: &ScopeStack) -> Ink {
         .iter()
         .rev()
         .find_map(known)
-        .map_or(Ink::Text, |(_, ink)| *ink)
+        .map_or(StyleRole::Text, |(_, role)| *role)
 }

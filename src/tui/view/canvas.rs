@@ -11,7 +11,7 @@ use crate::tui::app::Hit;
 use crate::tui::text::pager::{self, Lines, Pager};
 use crate::tui::text::row::{Row, cells, row};
 use crate::tui::text::syntax::Highlights;
-use crate::tui::theme::{Ink, Theme};
+use crate::tui::theme::{StyleRole, Theme};
 
 pub struct Canvas<'a> {
     pub buffer: &'a mut Buffer,
@@ -80,8 +80,8 @@ impl Canvas<'_> {
     pub fn clear(&mut self, area: Rect) {
         let style = self
             .theme
-            .style(Ink::Background)
-            .patch(self.theme.style(Ink::Text));
+            .style(StyleRole::Background)
+            .patch(self.theme.style(StyleRole::Text));
         for position in area.positions() {
             self.buffer[position].reset();
             self.buffer[position].set_style(style);
@@ -95,15 +95,15 @@ impl Canvas<'_> {
         }
     }
 
-    pub fn wash(&mut self, area: Rect, ink: Ink) {
-        self.buffer.set_style(area, self.theme.style(ink));
+    pub fn wash(&mut self, area: Rect, role: StyleRole) {
+        self.buffer.set_style(area, self.theme.style(role));
     }
 
     /// Makes what is painted there a backdrop.
     pub fn fade(&mut self, area: Rect) {
         let style = Style::reset()
-            .patch(self.theme.style(Ink::Background))
-            .patch(self.theme.style(Ink::Border));
+            .patch(self.theme.style(StyleRole::Background))
+            .patch(self.theme.style(StyleRole::Border));
         self.buffer.set_style(area, style);
         (self.hits, self.caret) = (vec![(area, Hit::Backdrop)], None);
     }
@@ -112,7 +112,7 @@ impl Canvas<'_> {
         if area.is_empty() {
             return;
         }
-        let inks = row.code.as_ref().and_then(|code| self.highlights.of(code));
+        let roles = row.code.as_ref().and_then(|code| self.highlights.of(code));
         let found = pager::matches(row.text(), query);
         let (mut x, mut runs) = (area.x, row.runs());
         for (at, glyph, width) in cells(&row.text()[part.clone()]).filter(|(.., width)| *width > 0)
@@ -124,18 +124,18 @@ impl Canvas<'_> {
             while runs.len() > 1 && runs[0].0 <= at {
                 runs = &runs[1..];
             }
-            let (_, ink, extra) = runs[0];
-            let ink = inks
-                .and_then(|inks| inks.iter().find(|(end, _)| at < *end))
-                .map_or(ink, |(_, ink)| *ink);
-            let ink = if found.iter().any(|found| found.contains(&at)) {
-                Ink::Match
+            let (_, role, extra) = runs[0];
+            let role = roles
+                .and_then(|roles| roles.iter().find(|(end, _)| at < *end))
+                .map_or(role, |(_, role)| *role);
+            let role = if found.iter().any(|found| found.contains(&at)) {
+                StyleRole::Match
             } else {
-                ink
+                role
             };
             self.buffer[(x, area.y)]
                 .set_symbol(glyph)
-                .set_style(self.theme.style(ink).patch(extra));
+                .set_style(self.theme.style(role).patch(extra));
             for more in 1..width as u16 {
                 self.buffer[(x + more, area.y)].set_symbol(" ");
             }
@@ -153,7 +153,7 @@ impl Canvas<'_> {
         let taken = take_left(&mut area.clone(), text.width());
         if text.width() > area.width.into() {
             let mark = take_right(&mut area, 1);
-            self.paint(mark, &row(Ink::Muted, "…"), 0.."…".len(), "");
+            self.paint(mark, &row(StyleRole::Muted, "…"), 0.."…".len(), "");
         }
         self.paint(area, text, 0..text.text().len(), query);
         taken
@@ -185,13 +185,13 @@ impl Canvas<'_> {
     }
 
     /// Lays an ink under a line, round any search matches.
-    fn ground(&mut self, line: Rect, ink: Option<Ink>) {
-        let (Some(ink), found) = (ink, self.theme.style(Ink::Match).bg) else {
+    fn ground(&mut self, line: Rect, role: Option<StyleRole>) {
+        let (Some(role), found) = (role, self.theme.style(StyleRole::Match).bg) else {
             return;
         };
         for position in line.positions() {
             if found != Some(self.buffer[position].bg) {
-                self.buffer[position].set_style(self.theme.style(ink));
+                self.buffer[position].set_style(self.theme.style(role));
             }
         }
     }
@@ -209,7 +209,7 @@ impl Canvas<'_> {
             if cut && is_last {
                 let mark = take_right(&mut line, 2);
                 self.clear(mark);
-                self.line(mark, &row(Ink::Muted, " …"));
+                self.line(mark, &row(StyleRole::Muted, " …"));
             }
         }
     }
@@ -246,7 +246,7 @@ impl Canvas<'_> {
                     selection
                         .as_ref()
                         .filter(|span| span.contains(&number))
-                        .map(|_| Ink::Selection),
+                        .map(|_| StyleRole::Selection),
                 );
                 pager.shown.push(number);
             }
@@ -281,7 +281,7 @@ impl Canvas<'_> {
 
     /// Draws a box, thick if it has the focus, and gives the room inside.
     pub fn frame(&mut self, area: Rect, title: &Row, aside: &Row, focused: bool) -> Rect {
-        self.frame_in(area, title, aside, focused, Ink::Border)
+        self.frame_in(area, title, aside, focused, StyleRole::Border)
     }
 
     pub fn frame_in(
@@ -290,19 +290,19 @@ impl Canvas<'_> {
         title: &Row,
         aside: &Row,
         focused: bool,
-        ink: Ink,
+        role: StyleRole,
     ) -> Rect {
         if area.height < 3 || area.width < 8 {
             return area;
         }
-        let (kind, ink) = if focused {
-            (BorderType::Thick, Ink::Focus)
+        let (kind, role) = if focused {
+            (BorderType::Thick, StyleRole::Focus)
         } else {
-            (BorderType::Rounded, ink)
+            (BorderType::Rounded, role)
         };
         let block = Block::bordered()
             .border_type(kind)
-            .border_style(self.theme.style(ink));
+            .border_style(self.theme.style(role));
         let inner = inset(block.inner(area), 1);
         block.render(area, self.buffer);
         self.labels(Rect { height: 1, ..area }, title, aside);

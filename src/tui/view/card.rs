@@ -13,23 +13,23 @@ use crate::tui::app::offer::Offer;
 use crate::tui::app::{App, Hit, Part};
 use crate::tui::keys::Action;
 use crate::tui::text::row::{Row, row};
-use crate::tui::theme::Ink;
+use crate::tui::theme::StyleRole;
 
 /// The borders, a rule, the estimate and the clock.
 const CHROME: usize = 5;
 
 pub fn lay_out(offer: &mut Offer) {
     let card = &offer.card;
-    let warning = |text: &str| row(Ink::Warning, text).led(row(Ink::Warning, "! "));
+    let warning = |text: &str| row(StyleRole::Warning, text).led(row(StyleRole::Warning, "! "));
     let mut rows: Vec<_> = card
         .goal
         .iter()
-        .map(|goal| row(Ink::Strong, goal))
+        .map(|goal| row(StyleRole::Strong, goal))
         .collect();
     rows.extend(
         card.review
             .iter()
-            .map(|verdict| row(Ink::Text, verdict).led(row(Ink::Muted, "Review: "))),
+            .map(|verdict| row(StyleRole::Text, verdict).led(row(StyleRole::Muted, "Review: "))),
     );
     rows.extend(card.warnings.iter().map(|text| warning(text)));
     if !card.untrusted.is_empty() {
@@ -39,12 +39,12 @@ pub fn lay_out(offer: &mut Offer) {
         rows.extend(
             card.untrusted
                 .iter()
-                .map(|command| row(Ink::Code, command).led(row(Ink::Muted, "  $ "))),
+                .map(|command| row(StyleRole::Code, command).led(row(StyleRole::Muted, "  $ "))),
         );
     }
     if !card.done.is_empty() {
         rows.push(row(
-            Ink::Muted,
+            StyleRole::Muted,
             format!("Done already: {}", text::some_of(&card.done, 8)),
         ));
     }
@@ -54,7 +54,8 @@ pub fn lay_out(offer: &mut Offer) {
         offer.starts.push(rows.len());
         if offer.left_out.contains(&task.view.id) {
             rows.push(
-                row(Ink::Muted, format!("{}  left out", task.view.id)).led(row(Ink::Muted, "[ ] ")),
+                row(StyleRole::Muted, format!("{}  left out", task.view.id))
+                    .led(row(StyleRole::Muted, "[ ] ")),
             );
         } else {
             rows.extend(lines(
@@ -70,24 +71,25 @@ pub fn lay_out(offer: &mut Offer) {
 
 fn lines(task: &CardTask, behind: Option<&String>) -> Vec<Row> {
     let view = &task.view;
-    let field = |name: &str, value: Row| value.led(row(Ink::Muted, format!("    {name:<7}")));
-    let mut head = row(Ink::Accent, &view.id).and(Ink::Text, format!("  {}", view.title));
+    let field = |name: &str, value: Row| value.led(row(StyleRole::Muted, format!("    {name:<7}")));
+    let mut head =
+        row(StyleRole::Accent, &view.id).and(StyleRole::Text, format!("  {}", view.title));
     if task.packet.run.is_none() {
         head = head
-            .then(&row(Ink::Muted, &view.profile))
-            .then(&row(Ink::Muted, task.estimate.cost_text()));
+            .then(&row(StyleRole::Muted, &view.profile))
+            .then(&row(StyleRole::Muted, task.estimate.cost_text()));
     }
-    let mut rows = vec![head.led(row(Ink::Good, "[x] "))];
+    let mut rows = vec![head.led(row(StyleRole::Good, "[x] "))];
     rows.push(match view.kind {
-        Kind::Explore => field("write", row(Ink::Muted, "nothing: it only reads")),
-        Kind::Edit if view.write.is_empty() => field("write", row(Ink::Warning, "no scope")),
-        Kind::Edit => field("write", row(Ink::Text, view.write.join(", "))),
+        Kind::Explore => field("write", row(StyleRole::Muted, "nothing: it only reads")),
+        Kind::Edit if view.write.is_empty() => field("write", row(StyleRole::Warning, "no scope")),
+        Kind::Edit => field("write", row(StyleRole::Text, view.write.join(", "))),
     });
     if !task.packet.updates.is_empty() {
         rows.push(field(
             "shared",
             row(
-                Ink::Text,
+                StyleRole::Text,
                 text::some_of(task.packet.updates.iter(), usize::MAX),
             ),
         ));
@@ -99,18 +101,19 @@ fn lines(task: &CardTask, behind: Option<&String>) -> Vec<Row> {
         .flat_map(|script| text::visible_lines(script))
         .enumerate();
     rows.extend(
-        script.map(|(at, line)| field(if at == 0 { "run" } else { "" }, row(Ink::Code, line))),
+        script
+            .map(|(at, line)| field(if at == 0 { "run" } else { "" }, row(StyleRole::Code, line))),
     );
     rows.extend(
         view.checks
             .iter()
-            .map(|command| field("check", row(Ink::Code, command))),
+            .map(|command| field("check", row(StyleRole::Code, command))),
     );
     rows.extend(task.unchecked.then(|| {
         field(
             "check",
             row(
-                Ink::Warning,
+                StyleRole::Warning,
                 "none: unchecked, so it lands only on your word",
             ),
         )
@@ -118,24 +121,25 @@ fn lines(task: &CardTask, behind: Option<&String>) -> Vec<Row> {
     rows.extend(
         view.operator
             .iter()
-            .map(|command| field("you", row(Ink::Code, command))),
+            .map(|command| field("you", row(StyleRole::Code, command))),
     );
     if !view.after.is_empty() {
         rows.push(field(
             "after",
-            row(Ink::Text, text::some_of(&view.after, 8)).and(Ink::Muted, ", which it depends on"),
+            row(StyleRole::Text, text::some_of(&view.after, 8))
+                .and(StyleRole::Muted, ", which it depends on"),
         ));
     }
     if let Some(earlier) = behind.filter(|id| !view.after.contains(id)) {
         rows.push(field(
             "after",
-            row(Ink::Text, earlier).and(Ink::Muted, ", as their scopes overlap"),
+            row(StyleRole::Text, earlier).and(StyleRole::Muted, ", as their scopes overlap"),
         ));
     }
     rows.extend(
         task.packet
             .irreversible
-            .then(|| field("note", row(Ink::Warning, "irreversible"))),
+            .then(|| field("note", row(StyleRole::Warning, "irreversible"))),
     );
     rows
 }
@@ -165,13 +169,13 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     };
     let card = &offer.card;
     let title = row(
-        Ink::Strong,
+        StyleRole::Strong,
         format!("Start {}?", text::count(offer.kept().count(), "task")),
     );
-    let base = row(Ink::Muted, "on ")
-        .and(Ink::Text, &card.branch)
-        .and(Ink::Muted, format!(" at {}", card.base.short()));
-    let mut inner = canvas.frame_in(area, &title, &base, focused, Ink::Warning);
+    let base = row(StyleRole::Muted, "on ")
+        .and(StyleRole::Text, &card.branch)
+        .and(StyleRole::Muted, format!(" at {}", card.base.short()));
+    let mut inner = canvas.frame_in(area, &title, &base, focused, StyleRole::Warning);
     canvas.hit(area, Hit::Part(Part::Card));
     canvas.line(take_bottom(&mut inner, 1), &clock);
     canvas.line(
@@ -193,11 +197,13 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         } else {
             format!(" ↓ {} more", text::count(below, "task"))
         };
-        canvas.right(&mut rule, &row(Ink::Warning, more));
+        canvas.right(&mut rule, &row(StyleRole::Warning, more));
     }
-    canvas.line(rule, &row(Ink::Border, "─".repeat(rule.width.into())));
+    canvas.line(rule, &row(StyleRole::Border, "─".repeat(rule.width.into())));
 
-    let key = |action, what| row(Ink::Accent, app.settings.keys.name(action)).and(Ink::Text, what);
+    let key = |action, what| {
+        row(StyleRole::Accent, app.settings.keys.name(action)).and(StyleRole::Text, what)
+    };
     let mut keys = key(Action::Start, " start").then(&key(Action::Decline, " decline"));
     if !focused {
         keys = keys.then(&key(Action::FocusNext, " edit"));
@@ -207,15 +213,15 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     } else {
         String::new()
     };
-    canvas.footer(area, &keys, &row(Ink::Muted, others));
+    canvas.footer(area, &keys, &row(StyleRole::Muted, others));
 }
 
 fn estimate(card: &Card, usage: Usage) -> Row {
     let tokens = usage.tokens.total();
     if tokens == 0 && !usage.unpriced {
-        return row(Ink::Muted, "Estimate ")
-            .and(Ink::Text, "no model calls")
-            .and(Ink::Muted, format!(" · budget {}", card.budget.usd));
+        return row(StyleRole::Muted, "Estimate ")
+            .and(StyleRole::Text, "no model calls")
+            .and(StyleRole::Muted, format!(" · budget {}", card.budget.usd));
     }
     let most = Level::Batch.token_limit(card.budget, usage);
     let over = usage.cost > card.budget.usd || most.is_some_and(|most| tokens > most);
@@ -228,18 +234,29 @@ fn estimate(card: &Card, usage: Usage) -> Row {
     } else {
         (usage.cost_text(), counted)
     };
-    row(Ink::Muted, "Estimate ")
-        .and(if over { Ink::Bad } else { Ink::Strong }, first)
-        .and(Ink::Muted, format!(" ({aside})"))
+    row(StyleRole::Muted, "Estimate ")
         .and(
-            if over { Ink::Bad } else { Ink::Muted },
+            if over {
+                StyleRole::Bad
+            } else {
+                StyleRole::Strong
+            },
+            first,
+        )
+        .and(StyleRole::Muted, format!(" ({aside})"))
+        .and(
+            if over {
+                StyleRole::Bad
+            } else {
+                StyleRole::Muted
+            },
             if over {
                 ", over the budget of "
             } else {
                 " of a budget of "
             },
         )
-        .and(Ink::Text, format!("{}{limit}", card.budget.usd))
+        .and(StyleRole::Text, format!("{}{limit}", card.budget.usd))
 }
 
 fn clock(app: &App, width: u16) -> Row {
@@ -247,29 +264,32 @@ fn clock(app: &App, width: u16) -> Row {
         return Row::default();
     };
     if app.cards.amending {
-        return row(Ink::Working, "Validating the change…");
+        return row(StyleRole::Working, "Validating the change…");
     }
     if *left_ms == 0 && card.countdown_secs > 0 {
-        return row(Ink::Working, "Starting…");
+        return row(StyleRole::Working, "Starting…");
     }
     if !app.has_clock() {
         let why = card.no_timer.as_deref().unwrap_or("the clock was stopped");
-        return row(Ink::Text, sentence(&format!("it waits for you: {why}.")));
+        return row(
+            StyleRole::Text,
+            sentence(&format!("it waits for you: {why}.")),
+        );
     }
     let words = match app.composer.editor.text().is_empty() {
         true => row(
-            Ink::Strong,
+            StyleRole::Strong,
             format!(" Starts in {}s", left_ms.div_ceil(1000)),
         )
-        .and(Ink::Muted, " · any key stops the clock"),
-        false => row(Ink::Muted, " The clock waits for an empty draft"),
+        .and(StyleRole::Muted, " · any key stops the clock"),
+        false => row(StyleRole::Muted, " The clock waits for an empty draft"),
     };
     let cells = usize::from(width).saturating_sub(46).clamp(6, 60);
     bar(
         *left_ms,
         card.countdown_secs.saturating_mul(1000),
         cells,
-        Ink::Warning,
+        StyleRole::Warning,
     )
     .join(&words)
 }

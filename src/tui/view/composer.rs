@@ -7,7 +7,7 @@ use crate::tui::app::prompt::{Prompt, Purpose};
 use crate::tui::app::{App, Hit, Part};
 use crate::tui::text::editor::Editor;
 use crate::tui::text::row::{Row, cells, fit, row, width};
-use crate::tui::theme::Ink;
+use crate::tui::theme::StyleRole;
 
 const MOST_CHOICES: usize = 8;
 
@@ -59,7 +59,7 @@ fn field(
         };
         canvas.line(
             take_top(&mut area, 1),
-            &row(Ink::Text, text.trim_end_matches(' ')),
+            &row(StyleRole::Text, text.trim_end_matches(' ')),
         );
     }
     caret
@@ -68,7 +68,7 @@ fn field(
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     let lines = app.composer.editor.text().lines().count();
     let aside = row(
-        Ink::Muted,
+        StyleRole::Muted,
         if lines + 2 > area.height.into() {
             format!("{lines} lines")
         } else {
@@ -83,7 +83,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         canvas.line(
             inner,
             &row(
-                Ink::Muted,
+                StyleRole::Muted,
                 if queues {
                     "Queue a message"
                 } else {
@@ -103,7 +103,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         .max()
         .unwrap_or(0);
     let label = |(name, about): &(String, String)| {
-        row(Ink::Text, fit(name, names + 2)).and(Ink::Muted, about)
+        row(StyleRole::Text, fit(name, names + 2)).and(StyleRole::Muted, about)
     };
     let choices: Vec<_> = completion.choices.iter().map(label).collect();
     let mut above = Rect {
@@ -135,11 +135,11 @@ fn list(canvas: &mut Canvas, mut area: Rect, options: &[Row], chosen: usize) {
         let line = take_top(&mut area, 1);
         canvas.line(
             line,
-            &row(Ink::Accent, if at == chosen { "› " } else { "  " }).join(option),
+            &row(StyleRole::Accent, if at == chosen { "› " } else { "  " }).join(option),
         );
         canvas.hit(line, Hit::Option(at));
         if at == chosen {
-            canvas.wash(line, Ink::Selection);
+            canvas.wash(line, StyleRole::Selection);
         }
     }
 }
@@ -149,7 +149,7 @@ pub fn prompt(canvas: &mut Canvas, area: Rect, app: &mut App) {
         return;
     };
     let (Prompt::Words { title, .. } | Prompt::Menu { title, .. }) = &*prompt;
-    let inner = canvas.frame(area, &row(Ink::Strong, title), &Row::default(), true);
+    let inner = canvas.frame(area, &row(StyleRole::Strong, title), &Row::default(), true);
     match prompt {
         Prompt::Words {
             editor, purpose, ..
@@ -158,7 +158,7 @@ pub fn prompt(canvas: &mut Canvas, area: Rect, app: &mut App) {
         }
         Prompt::Menu { options, at, .. } => {
             let numbered = |((label, _), n): (&(String, _), usize)| {
-                row(Ink::Accent, format!("{n} ")).and(Ink::Text, label)
+                row(StyleRole::Accent, format!("{n} ")).and(StyleRole::Text, label)
             };
             list(
                 canvas,

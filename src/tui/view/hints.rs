@@ -10,12 +10,12 @@ use crate::tui::app::prompt::Prompt;
 use crate::tui::app::{App, Hit, Part};
 use crate::tui::keys::Action;
 use crate::tui::text::row::{Row, row};
-use crate::tui::theme::Ink;
+use crate::tui::theme::StyleRole;
 
 pub fn error(canvas: &mut Canvas, body: &mut Rect, app: &App) {
     let warning = |text: &String| {
-        row(Ink::Warning, sentence(text))
-            .led(row(Ink::Warning, "! "))
+        row(StyleRole::Warning, sentence(text))
+            .led(row(StyleRole::Warning, "! "))
             .fold()
     };
     let mut rows: Vec<_> = app
@@ -30,11 +30,11 @@ pub fn error(canvas: &mut Canvas, body: &mut Rect, app: &App) {
     if let Some(error) = &app.error {
         let hint = error.hint.as_deref().unwrap_or_default();
         let text = row(
-            Ink::Bad,
+            StyleRole::Bad,
             format!("{}. ", sentence(error.message.trim_end_matches('.'))),
         )
-        .and(Ink::Text, hint);
-        rows.push(text.led(row(Ink::Bad, "✗ ")));
+        .and(StyleRole::Text, hint);
+        rows.push(text.led(row(StyleRole::Bad, "✗ ")));
     }
     let height = height_of(
         &rows,
@@ -158,7 +158,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
     };
     let hint = |action, label: &str| -> Option<Row> {
         let key = app.settings.keys.keys(action, app.scopes()).next()?;
-        Some(row(Ink::Accent, key.to_string()).and(Ink::Muted, format!(" {label}")))
+        Some(row(StyleRole::Accent, key.to_string()).and(StyleRole::Muted, format!(" {label}")))
     };
     if let Some((notice, _)) = &app.notice {
         canvas.line(area, notice);

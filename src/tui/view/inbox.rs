@@ -7,20 +7,22 @@ use crate::tui::app::App;
 use crate::tui::app::needs::Need;
 use crate::tui::keys::Keymap;
 use crate::tui::text::row::{Row, row, rows};
-use crate::tui::theme::Ink;
+use crate::tui::theme::StyleRole;
 
 fn heading(need: &Need) -> Row {
-    let (sign, ink) = if need.kind == "failed" {
-        ("✗ ", Ink::Bad)
+    let (sign, role) = if need.kind == "failed" {
+        ("✗ ", StyleRole::Bad)
     } else {
-        ("! ", Ink::Warning)
+        ("! ", StyleRole::Warning)
     };
-    row(ink, sign).join(&row(Ink::Strong, &need.subject).then(&row(ink, &need.kind)))
+    row(role, sign).join(&row(StyleRole::Strong, &need.subject).then(&row(role, &need.kind)))
 }
 
 fn answers(need: &Need, keys: &Keymap) -> Row {
     let answer = |line: Row, (action, label, _): &(_, String, _)| {
-        line.then(&row(Ink::Accent, keys.name(*action)).and(Ink::Text, format!(" {label}")))
+        line.then(
+            &row(StyleRole::Accent, keys.name(*action)).and(StyleRole::Text, format!(" {label}")),
+        )
     };
     need.answers.iter().fold(Row::default(), answer)
 }
@@ -29,20 +31,20 @@ fn answers(need: &Need, keys: &Keymap) -> Row {
 pub fn lay_out(app: &mut App) -> &[Row] {
     let inbox = &mut app.inbox;
     (inbox.rows, inbox.starts) = (Vec::new(), Vec::new());
-    let indent = |line: Row| line.led(row(Ink::Text, "  "));
+    let indent = |line: Row| line.led(row(StyleRole::Text, "  "));
     for (at, need) in inbox.needs.iter().enumerate() {
         inbox.rows.extend((at > 0).then(Row::default));
         inbox.starts.push(inbox.rows.len());
         inbox.rows.push(heading(need));
         if at == inbox.at {
             inbox.rows.extend(
-                rows(Ink::Text, &need.text)
+                rows(StyleRole::Text, &need.text)
                     .chain([answers(need, &app.settings.keys)])
                     .map(indent),
             );
         } else {
             inbox.rows.extend(
-                rows(Ink::Muted, &need.text)
+                rows(StyleRole::Muted, &need.text)
                     .take(1)
                     .map(|line| indent(line.fold())),
             );
@@ -50,7 +52,7 @@ pub fn lay_out(app: &mut App) -> &[Row] {
     }
     if inbox.needs.is_empty() {
         inbox.rows.push(row(
-            Ink::Muted,
+            StyleRole::Muted,
             "Nothing needs you. Questions, requests and failures will wait here.",
         ));
     }
@@ -61,13 +63,13 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
     let inbox = &mut app.inbox;
     let place = inbox.current().map(|_| {
         row(
-            Ink::Muted,
+            StyleRole::Muted,
             format!("{} of {}", inbox.at + 1, inbox.needs.len()),
         )
     });
     let inner = canvas.frame(
         area,
-        &row(Ink::Strong, "Needs you"),
+        &row(StyleRole::Strong, "Needs you"),
         &place.unwrap_or_default(),
         app.prompt.is_none(),
     );
@@ -90,7 +92,7 @@ pub fn strip(canvas: &mut Canvas, area: &mut Rect, app: &App) {
     let Some(need) = app.need().filter(|_| area.height >= 12) else {
         return;
     };
-    let text: Vec<_> = rows(Ink::Text, &need.text).collect();
+    let text: Vec<_> = rows(StyleRole::Text, &need.text).collect();
     let place = take_bottom(
         area,
         height_of(
@@ -101,7 +103,13 @@ pub fn strip(canvas: &mut Canvas, area: &mut Rect, app: &App) {
         .max(1)
             + 2,
     );
-    let mut inner = canvas.frame_in(place, &heading(need), &Row::default(), false, Ink::Warning);
+    let mut inner = canvas.frame_in(
+        place,
+        &heading(need),
+        &Row::default(),
+        false,
+        StyleRole::Warning,
+    );
     text.iter()
         .for_each(|line| canvas.wrapped(&mut inner, line, usize::MAX));
     canvas.footer(place, &answers(need, &app.settings.keys), &Row::default());

@@ -7,12 +7,12 @@ use super::canvas::{Canvas, inset};
 use crate::link::Board;
 use crate::plan::budget::Level;
 use crate::plan::money::{Money, Tokens, Usage, short_count};
-use crate::plan::terms::Limit;
+use crate::plan::settings::Limit;
 use crate::plan::view::{Status, TaskView};
 use crate::tui::app::{App, Hit};
 use crate::tui::keys::Action;
 use crate::tui::text::row::{Row, fit, row};
-use crate::tui::theme::Ink;
+use crate::tui::theme::StyleRole;
 
 const TASKS_LISTED: usize = 200;
 
@@ -34,21 +34,21 @@ pub fn header(canvas: &mut Canvas, area: Rect, app: &App) {
             count(|state| matches!(state, Status::Landed | Status::PendingOperator)),
             "✓",
             "landed",
-            Ink::Good,
+            StyleRole::Good,
         ),
         (
             needs,
             "!",
             if needs == 1 { "needs you" } else { "need you" },
-            Ink::Warning,
+            StyleRole::Warning,
         ),
-        (waiting, "○", "to go", Ink::Muted),
-        (running, "●", "running", Ink::Working),
+        (waiting, "○", "to go", StyleRole::Muted),
+        (running, "●", "running", StyleRole::Working),
     ];
-    for (count, sign, what, ink) in counts.into_iter().filter(|(count, ..)| *count > 0) {
-        let place = canvas.right(&mut area, &row(ink, format!("  {sign} {count} {what}")));
+    for (count, sign, what, role) in counts.into_iter().filter(|(count, ..)| *count > 0) {
+        let place = canvas.right(&mut area, &row(role, format!("  {sign} {count} {what}")));
         if sign == "!" {
-            canvas.wash(place, Ink::Strong);
+            canvas.wash(place, StyleRole::Strong);
             canvas.hit(place, Hit::Action(Action::Inbox));
         }
     }
@@ -56,22 +56,25 @@ pub fn header(canvas: &mut Canvas, area: Rect, app: &App) {
         .board
         .plan()
         .last()
-        .map(|task| row(Ink::Muted, &task.branch))
+        .map(|task| row(StyleRole::Muted, &task.branch))
         .unwrap_or_default();
-    let mut name = row(Ink::Accent, "fanout ");
+    let mut name = row(StyleRole::Accent, "fanout ");
     if app.detached || app.board.summary.paused {
         name = name
             .and(
-                Ink::Match,
+                StyleRole::Match,
                 if app.detached {
                     " STOPPED "
                 } else {
                     " PAUSED "
                 },
             )
-            .and(Ink::Text, " ");
+            .and(StyleRole::Text, " ");
     }
-    canvas.line(area, &name.join(&row(Ink::Text, &app.name).then(&branch)));
+    canvas.line(
+        area,
+        &name.join(&row(StyleRole::Text, &app.name).then(&branch)),
+    );
 }
 
 fn cached(tokens: Tokens) -> Option<u64> {
@@ -86,33 +89,35 @@ type Gauge = (Row, u64, u64);
 
 /// A bar that warns as it fills.
 fn filled(part: u64, whole: u64, cells: usize) -> Row {
-    let ink = match u128::from(part) * 100 / u128::from(whole.max(1)) {
-        0..75 => Ink::Good,
-        75..95 => Ink::Warning,
-        _ => Ink::Bad,
+    let role = match u128::from(part) * 100 / u128::from(whole.max(1)) {
+        0..75 => StyleRole::Good,
+        75..95 => StyleRole::Warning,
+        _ => StyleRole::Bad,
     };
-    bar(part, whole, cells, ink)
+    bar(part, whole, cells, role)
 }
 
 /// The dollars, or else the tokens, for want of a price.
 fn spent(usage: Usage) -> Row {
     match usage.unpriced && usage.cost + usage.list_cost == Money::ZERO {
-        true => row(Ink::Strong, short_count(usage.tokens.total())).and(Ink::Muted, " tokens"),
-        false => row(Ink::Strong, usage.cost_text()),
+        true => row(StyleRole::Strong, short_count(usage.tokens.total()))
+            .and(StyleRole::Muted, " tokens"),
+        false => row(StyleRole::Strong, usage.cost_text()),
     }
 }
 
 fn budget(level: Level, usage: Usage, limit: Limit) -> Gauge {
     let name = row(
-        Ink::Muted,
+        StyleRole::Muted,
         if level == Level::Day {
             "today "
         } else {
             "batch "
         },
     );
-    let of =
-        |used: String, most: String| row(Ink::Strong, used).and(Ink::Muted, format!(" of {most}"));
+    let of = |used: String, most: String| {
+        row(StyleRole::Strong, used).and(StyleRole::Muted, format!(" of {most}"))
+    };
     let (used, billed) = (usage.tokens.total(), usage.cost);
     // Where dollars are not known or not billed, tokens are what is held to a limit.
     let Some(most) = level
@@ -142,14 +147,15 @@ fn budget(level: Level, usage: Usage, limit: Limit) -> Gauge {
             .value()
             .map_or("no price".into(), |value| format!("{value} at list price"));
         return (
-            name.join(&tokens).and(Ink::Muted, format!(", {price}")),
+            name.join(&tokens)
+                .and(StyleRole::Muted, format!(", {price}")),
             used,
             most,
         );
     }
     let words = name
         .join(&of(billed.to_string(), limit.usd.to_string()))
-        .and(Ink::Muted, " and ")
+        .and(StyleRole::Muted, " and ")
         .join(&tokens);
     let dollars_are_nearer =
         u128::from(billed.0) * u128::from(most) > u128::from(used) * u128::from(limit.usd.0);
@@ -164,7 +170,7 @@ fn context(board: &Board) -> Option<Gauge> {
     let (used, window) = board.summary.context?;
     let share = format!("{}%", used.saturating_mul(100) / window.max(1));
     Some((
-        row(Ink::Muted, "context ").and(Ink::Text, share),
+        row(StyleRole::Muted, "context ").and(StyleRole::Text, share),
         used,
         window,
     ))
@@ -177,19 +183,22 @@ pub fn line(canvas: &mut Canvas, area: Rect, app: &App) {
         return;
     }
     let cells = usize::from(area.width / 16).min(10) * usize::from(area.width >= 110);
-    let tokens = row(Ink::Text, short_count(meter.today.tokens.total())).and(Ink::Muted, " tokens");
+    let tokens = row(StyleRole::Text, short_count(meter.today.tokens.total()))
+        .and(StyleRole::Muted, " tokens");
     let share = cached(meter.today.tokens)
-        .map(|share| row(Ink::Text, format!("{share}%")).and(Ink::Muted, " cached"));
+        .map(|share| row(StyleRole::Text, format!("{share}%")).and(StyleRole::Muted, " cached"));
     let gauged = |(words, part, whole): Gauge| match cells {
         0 => words,
-        _ => words.and(Ink::Text, " ").join(&filled(part, whole, cells)),
+        _ => words
+            .and(StyleRole::Text, " ")
+            .join(&filled(part, whole, cells)),
     };
     let batch = meter
         .batch
         .map(|(usage, limit)| gauged(budget(Level::Batch, usage, limit)));
     let today = |whole: bool| match whole || batch.is_none() {
         true => gauged(budget(Level::Day, meter.today, meter.day_limit)),
-        false => row(Ink::Muted, "today ").join(&spent(meter.today)),
+        false => row(StyleRole::Muted, "today ").join(&spent(meter.today)),
     };
     let [batch_part, share, context] =
         [batch.clone(), share, context(&app.board).map(gauged)].map(Option::unwrap_or_default);
@@ -225,8 +234,8 @@ pub fn breakdown(board: &Board) -> Vec<Row> {
     };
     let heading = |name| {
         let names = ["input", "from cache", "to cache", "output", "cached"].map(String::from);
-        row(Ink::Accent, fit(name, 21))
-            .and(Ink::Muted, columns(names) + "  cost")
+        row(StyleRole::Accent, fit(name, 21))
+            .and(StyleRole::Muted, columns(names) + "  cost")
             .fold()
     };
     let line = |name: &str, usage: Usage| {
@@ -240,11 +249,14 @@ pub fn breakdown(board: &Board) -> Vec<Row> {
             [input, cache_read, cache_write, output].map(short_count);
         let share = cached(usage.tokens).map_or("–".into(), |share| format!("{share}%"));
         let counts = fit(name, 21) + &columns([input, read, written, output, share]);
-        row(Ink::Text, counts).and(Ink::Strong, format!("  {}", usage.cost_text()))
+        row(StyleRole::Text, counts).and(StyleRole::Strong, format!("  {}", usage.cost_text()))
     };
-    let gauged =
-        |(words, part, whole): Gauge| filled(part, whole, 19).and(Ink::Text, "  ").join(&words);
-    let mut rows = vec![row(Ink::Accent, "Budgets")];
+    let gauged = |(words, part, whole): Gauge| {
+        filled(part, whole, 19)
+            .and(StyleRole::Text, "  ")
+            .join(&words)
+    };
+    let mut rows = vec![row(StyleRole::Accent, "Budgets")];
     rows.extend(
         meter
             .batch
@@ -253,7 +265,7 @@ pub fn breakdown(board: &Board) -> Vec<Row> {
     rows.push(gauged(budget(Level::Day, meter.today, meter.day_limit)));
     rows.extend(context(board).map(|(words, used, window)| {
         gauged((words, used, window)).and(
-            Ink::Muted,
+            StyleRole::Muted,
             format!(", {} of {} tokens", short_count(used), short_count(window)),
         )
     }));
@@ -282,7 +294,7 @@ pub fn breakdown(board: &Board) -> Vec<Row> {
     rows.extend([
         Row::default(),
         row(
-            Ink::Muted,
+            StyleRole::Muted,
             "`fanout stats` has all spend by day, role and profile.",
         ),
     ]);

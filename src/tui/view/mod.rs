@@ -17,7 +17,7 @@ use ratatui::layout::{Constraint, Position, Rect};
 
 use super::app::{App, Drawn, Focus, Hit, PageKind, Part, View};
 use super::text::row::{Row, row};
-use super::theme::Ink;
+use super::theme::StyleRole;
 use crate::plan::view::Status;
 use canvas::{Canvas, height_of, take_bottom, take_left, take_right, take_top};
 
@@ -167,21 +167,21 @@ fn over(canvas: &mut Canvas, body: Rect, app: &mut App) {
     }
 }
 
-fn look(state: Status) -> (&'static str, Ink) {
+fn look(state: Status) -> (&'static str, StyleRole) {
     match state {
-        Status::Proposed => ("◌", Ink::Muted),
-        Status::Queued => ("○", Ink::Muted),
-        Status::Working => ("●", Ink::Working),
-        Status::Checking => ("◐", Ink::Working),
-        Status::Reviewing => ("◉", Ink::Working),
-        Status::Waiting => ("~", Ink::Warning),
-        Status::NeedsYou => ("!", Ink::Warning),
-        Status::Blocked => ("#", Ink::Muted),
-        Status::Landed => ("✓", Ink::Good),
-        Status::Answered => ("»", Ink::Good),
-        Status::PendingOperator => ("◆", Ink::Warning),
-        Status::Failed => ("✗", Ink::Bad),
-        Status::Cancelled => ("–", Ink::Muted),
+        Status::Proposed => ("◌", StyleRole::Muted),
+        Status::Queued => ("○", StyleRole::Muted),
+        Status::Working => ("●", StyleRole::Working),
+        Status::Checking => ("◐", StyleRole::Working),
+        Status::Reviewing => ("◉", StyleRole::Working),
+        Status::Waiting => ("~", StyleRole::Warning),
+        Status::NeedsYou => ("!", StyleRole::Warning),
+        Status::Blocked => ("#", StyleRole::Muted),
+        Status::Landed => ("✓", StyleRole::Good),
+        Status::Answered => ("»", StyleRole::Good),
+        Status::PendingOperator => ("◆", StyleRole::Warning),
+        Status::Failed => ("✗", StyleRole::Bad),
+        Status::Cancelled => ("–", StyleRole::Muted),
     }
 }
 
@@ -213,12 +213,12 @@ pub fn sentence(text: &str) -> String {
 }
 
 /// A bar that is `part` of `whole` full.
-fn bar(part: u64, whole: u64, cells: usize, ink: Ink) -> Row {
+fn bar(part: u64, whole: u64, cells: usize, role: StyleRole) -> Row {
     let full = (u128::from(part.min(whole)) * cells as u128).div_ceil(whole.max(1).into()) as usize;
-    row(ink, "━".repeat(full)).and(Ink::Border, "╌".repeat(cells - full))
+    row(role, "━".repeat(full)).and(StyleRole::Border, "╌".repeat(cells - full))
 }
 
 /// A value after its name, which has a column of its own.
 fn field(name: &str, value: Row) -> Row {
-    value.led(row(Ink::Muted, format!("{name:<7}")))
+    value.led(row(StyleRole::Muted, format!("{name:<7}")))
 }

@@ -9,7 +9,7 @@ use crate::tui::app::{App, Hit, Part, View, slash};
 use crate::tui::keys::{EDITING, Keymap, Scope, TABLE};
 use crate::tui::text::markdown;
 use crate::tui::text::row::{Row, fit, row};
-use crate::tui::theme::Ink;
+use crate::tui::theme::StyleRole;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
     let Some(View::Page(page)) = app.views.last_mut() else {
@@ -17,13 +17,17 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
     };
     let inner = canvas.frame(
         area,
-        &row(Ink::Strong, &page.title),
+        &row(StyleRole::Strong, &page.title),
         &Row::default(),
         app.prompt.is_none(),
     );
     canvas.hit(area, Hit::Part(Part::Page));
     if !canvas.text(inner, &mut page.pager, &page.rows, true) {
-        canvas.footer(area, &Row::default(), &row(Ink::Muted, "↓ more below"));
+        canvas.footer(
+            area,
+            &Row::default(),
+            &row(StyleRole::Muted, "↓ more below"),
+        );
     }
 }
 
@@ -59,20 +63,23 @@ pub fn help(keymap: &Keymap) -> Vec<Row> {
     let mut rows = Vec::new();
     for (title, lines) in key_sections(keymap) {
         rows.extend((!rows.is_empty()).then(Row::default));
-        rows.push(row(Ink::Strong, title));
+        rows.push(row(StyleRole::Strong, title));
         for (mut keys, help, name) in lines {
             if keys.len() >= KEYS {
-                rows.push(row(Ink::Accent, format!("  {}", std::mem::take(&mut keys))));
+                rows.push(row(
+                    StyleRole::Accent,
+                    format!("  {}", std::mem::take(&mut keys)),
+                ));
             }
-            let help = row(Ink::Text, help.replace('`', ""))
-                .and(Ink::Muted, format!("  {name}").trim_end());
-            rows.push(help.led(row(Ink::Accent, format!("  {}", fit(&keys, KEYS)))));
+            let help = row(StyleRole::Text, help.replace('`', ""))
+                .and(StyleRole::Muted, format!("  {name}").trim_end());
+            rows.push(help.led(row(StyleRole::Accent, format!("  {}", fit(&keys, KEYS)))));
         }
     }
     rows.extend([
         Row::default(),
         row(
-            Ink::Muted,
+            StyleRole::Muted,
             "An action's name rebinds it, under [keys] in your config.",
         ),
     ]);
@@ -81,37 +88,45 @@ pub fn help(keymap: &Keymap) -> Vec<Row> {
 
 /// `checks` are all of the task's, the config's included.
 pub fn packet(packet: &Packet, checks: &[String]) -> Vec<Row> {
-    let mut rows = vec![row(Ink::Accent, "Goal")];
+    let mut rows = vec![row(StyleRole::Accent, "Goal")];
     rows.extend(markdown::render(&packet.goal));
-    let lists: [(&str, &[String], Ink); 14] = [
-        ("Done when", &packet.done, Ink::Text),
-        ("Must cover", &packet.items, Ink::Text),
-        ("May write", &packet.write, Ink::Code),
-        ("Keeps true", &packet.updates, Ink::Code),
-        ("Reads first", &packet.read, Ink::Code),
-        ("Runs", packet.run.as_slice(), Ink::Code),
-        ("Checks", checks, Ink::Code),
-        ("Checks that only you can run", &packet.operator, Ink::Code),
-        ("Commands for looking around", &packet.explore, Ink::Code),
-        ("Rules", &packet.rules, Ink::Text),
-        ("Notes", &packet.notes, Ink::Text),
-        ("Debt", &packet.debt, Ink::Text),
-        ("Closes", &packet.closes, Ink::Text),
-        ("After", &packet.after, Ink::Text),
+    let lists: [(&str, &[String], StyleRole); 14] = [
+        ("Done when", &packet.done, StyleRole::Text),
+        ("Must cover", &packet.items, StyleRole::Text),
+        ("May write", &packet.write, StyleRole::Code),
+        ("Keeps true", &packet.updates, StyleRole::Code),
+        ("Reads first", &packet.read, StyleRole::Code),
+        ("Runs", packet.run.as_slice(), StyleRole::Code),
+        ("Checks", checks, StyleRole::Code),
+        (
+            "Checks that only you can run",
+            &packet.operator,
+            StyleRole::Code,
+        ),
+        (
+            "Commands for looking around",
+            &packet.explore,
+            StyleRole::Code,
+        ),
+        ("Rules", &packet.rules, StyleRole::Text),
+        ("Notes", &packet.notes, StyleRole::Text),
+        ("Debt", &packet.debt, StyleRole::Text),
+        ("Closes", &packet.closes, StyleRole::Text),
+        ("After", &packet.after, StyleRole::Text),
     ];
-    for (title, items, ink) in lists.into_iter().filter(|(_, items, _)| !items.is_empty()) {
+    for (title, items, role) in lists.into_iter().filter(|(_, items, _)| !items.is_empty()) {
         let shown = |item: &String| {
-            if ink == Ink::Code {
+            if role == StyleRole::Code {
                 text::visible(item)
             } else {
                 item.clone()
             }
         };
-        rows.extend([Row::default(), row(Ink::Accent, title)]);
+        rows.extend([Row::default(), row(StyleRole::Accent, title)]);
         rows.extend(
             items
                 .iter()
-                .map(|item| row(ink, shown(item)).led(row(Ink::Muted, "• "))),
+                .map(|item| row(role, shown(item)).led(row(StyleRole::Muted, "• "))),
         );
     }
     rows

@@ -12,7 +12,7 @@ use crate::text;
 use crate::tui::app::{App, Focus, Hit, Pane, Part};
 use crate::tui::text::pager::Lines;
 use crate::tui::text::row::{Row, row, rows};
-use crate::tui::theme::Ink;
+use crate::tui::theme::StyleRole;
 
 /// Columns and rows: the least that a pane can do with, and what it takes before another is added by choice.
 const SMALLEST: (usize, usize) = (28, 6);
@@ -92,7 +92,7 @@ pub fn grid(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         {
             let more =
                 Some(all.len() - page.len()).filter(|more| *more > 0 && Some(key) == page.last());
-            let more = more.map(|more| row(Ink::Warning, format!("+{more} more")));
+            let more = more.map(|more| row(StyleRole::Warning, format!("+{more} more")));
             pane(
                 canvas,
                 *place,
@@ -111,8 +111,8 @@ pub fn zoomed(canvas: &mut Canvas, mut area: Rect, app: &mut App, key: TaskKey, 
 }
 
 pub fn title(task: &TaskView) -> Row {
-    let (sign, ink) = look(task.state);
-    row(ink, sign).and(Ink::Strong, format!(" {}", task.id))
+    let (sign, role) = look(task.state);
+    row(role, sign).and(StyleRole::Strong, format!(" {}", task.id))
 }
 
 fn pane(
@@ -134,12 +134,12 @@ fn pane(
     let time = time
         .filter(|time| runs || *time >= 1000)
         .map(|time| format!(" {}", elapsed(time)));
-    let state =
-        row(look(task.state).1, state_name(task.state)).and(Ink::Muted, time.unwrap_or_default());
+    let state = row(look(task.state).1, state_name(task.state))
+        .and(StyleRole::Muted, time.unwrap_or_default());
     let border = match task.state {
-        Status::NeedsYou => Ink::Warning,
-        Status::Failed => Ink::Bad,
-        _ => Ink::Border,
+        Status::NeedsYou => StyleRole::Warning,
+        Status::Failed => StyleRole::Bad,
+        _ => StyleRole::Border,
     };
     let mut inner = canvas.frame_in(area, &title(task), &state, focused, border);
     canvas.hit(area, Hit::Part(Part::Pane(key)));
@@ -166,7 +166,7 @@ fn pane(
     }
     if has_output && inner.height > 0 && area.height >= 10 {
         let rule = take_top(&mut inner, 1);
-        canvas.line(rule, &row(Ink::Border, "╌".repeat(rule.width.into())));
+        canvas.line(rule, &row(StyleRole::Border, "╌".repeat(rule.width.into())));
     }
     output = Rect {
         y: inner.y,
@@ -174,23 +174,23 @@ fn pane(
         ..output
     };
     if !has_output && task.state != Status::Answered {
-        rows(Ink::Text, task.summary.as_deref().unwrap_or_default())
+        rows(StyleRole::Text, task.summary.as_deref().unwrap_or_default())
             .for_each(|line| canvas.wrapped(&mut output, &line, 99));
     }
     let at_end =
         canvas.text(output, &mut pane.pager, &pane.output, focused) && !pane.output.is_held();
 
-    let mut spend = row(Ink::Muted, &task.profile);
+    let mut spend = row(StyleRole::Muted, &task.profile);
     if let tokens @ 1.. = task.usage.tokens.total() {
         spend = spend
-            .then(&row(Ink::Muted, short_count(tokens)))
-            .then(&row(Ink::Text, task.usage.cost_text()));
+            .then(&row(StyleRole::Muted, short_count(tokens)))
+            .then(&row(StyleRole::Text, task.usage.cost_text()));
     }
-    let scrolled = (!at_end).then(|| row(Ink::Warning, "↓ more below"));
+    let scrolled = (!at_end).then(|| row(StyleRole::Warning, "↓ more below"));
     let items = pane
         .live
         .items
-        .map(|(ticked, all)| row(Ink::Working, format!("{ticked} of {all} items")));
+        .map(|(ticked, all)| row(StyleRole::Working, format!("{ticked} of {all} items")));
     canvas.footer(
         area,
         &spend,
@@ -205,16 +205,16 @@ fn facts(task: &TaskView, pane: &Pane, full: bool, has_strip: bool) -> Vec<(Row,
         if full {
             field(name, value)
         } else {
-            value.led(row(Ink::Muted, format!("{name} ")))
+            value.led(row(StyleRole::Muted, format!("{name} ")))
         }
     };
-    facts.extend(full.then(|| (row(Ink::Strong, &task.title), 2)));
+    facts.extend(full.then(|| (row(StyleRole::Strong, &task.title), 2)));
     let scope = if task.kind == Kind::Explore {
         "nothing: it only reads".into()
     } else {
         task.write.join(", ")
     };
-    facts.push((field("write", row(Ink::Text, scope)), lines));
+    facts.push((field("write", row(StyleRole::Text, scope)), lines));
 
     let is_live = task.state == Status::Working;
     let named = |stray| {
@@ -226,33 +226,33 @@ fn facts(task: &TaskView, pane: &Pane, full: bool, has_strip: bool) -> Vec<(Row,
     };
     if named(true).next().is_some() {
         facts.push((
-            field("stray", row(Ink::Bad, text::some_of(named(true), 20))),
+            field("stray", row(StyleRole::Bad, text::some_of(named(true), 20))),
             lines,
         ));
     }
     if let Some(reason) = task.reason.as_ref().filter(|_| !has_strip) {
-        let ink = if task.state == Status::Failed {
-            Ink::Bad
+        let role = if task.state == Status::Failed {
+            StyleRole::Bad
         } else {
             look(task.state).1
         };
-        facts.push((row(ink, text::one_line(reason)), lines + 2));
+        facts.push((row(role, text::one_line(reason)), lines + 2));
     }
     if let Some(steer) = task
         .steering
         .last()
         .filter(|steer| !steer.delivered || task.moving || full)
     {
-        let (ink, fate) = match (
+        let (role, fate) = match (
             steer.delivered,
             task.moving || task.state == Status::NeedsYou,
         ) {
-            (true, _) => (Ink::Good, "delivered: "),
-            (false, true) => (Ink::Warning, "queued: "),
-            (false, false) => (Ink::Bad, "undeliverable: "),
+            (true, _) => (StyleRole::Good, "delivered: "),
+            (false, true) => (StyleRole::Warning, "queued: "),
+            (false, false) => (StyleRole::Bad, "undeliverable: "),
         };
         facts.push((
-            field("steer", row(ink, fate).and(Ink::Text, &steer.text)),
+            field("steer", row(role, fate).and(StyleRole::Text, &steer.text)),
             lines,
         ));
     }
@@ -261,7 +261,7 @@ fn facts(task: &TaskView, pane: &Pane, full: bool, has_strip: bool) -> Vec<(Row,
     } else {
         text::some_of(&task.files, 20)
     };
-    facts.extend((!files.is_empty()).then(|| (field("files", row(Ink::Text, files)), lines)));
+    facts.extend((!files.is_empty()).then(|| (field("files", row(StyleRole::Text, files)), lines)));
     if task.trail.len() > 1 || full && !task.trail.is_empty() {
         // The latest attempt matters most where only one line fits.
         let trail = if full {
@@ -272,17 +272,21 @@ fn facts(task: &TaskView, pane: &Pane, full: bool, has_strip: bool) -> Vec<(Row,
         facts.push((
             field(
                 if full { "trail" } else { "attempt" },
-                row(Ink::Text, trail),
+                row(StyleRole::Text, trail),
             ),
             lines,
         ));
     }
     if let Some(commit) = &task.commit {
-        let slice = row(Ink::Good, commit.short()).and(Ink::Muted, format!(" on {}", task.branch));
+        let slice = row(StyleRole::Good, commit.short())
+            .and(StyleRole::Muted, format!(" on {}", task.branch));
         facts.push((
             field(
                 "slice",
-                slice.then(&row(Ink::Warning, if task.flaky { "flaky" } else { "" })),
+                slice.then(&row(
+                    StyleRole::Warning,
+                    if task.flaky { "flaky" } else { "" },
+                )),
             ),
             1,
         ));
@@ -290,25 +294,25 @@ fn facts(task: &TaskView, pane: &Pane, full: bool, has_strip: bool) -> Vec<(Row,
     if full || task.started.is_none() {
         facts.extend((!task.after.is_empty()).then(|| {
             (
-                field("after", row(Ink::Text, text::some_of(&task.after, 8))),
+                field("after", row(StyleRole::Text, text::some_of(&task.after, 8))),
                 lines,
             )
         }));
         facts.extend(
             task.checks
                 .iter()
-                .map(|command| (field("check", row(Ink::Code, command)), lines)),
+                .map(|command| (field("check", row(StyleRole::Code, command)), lines)),
         );
         facts.extend(
             task.operator
                 .iter()
-                .map(|command| (field("you", row(Ink::Code, command)), lines)),
+                .map(|command| (field("you", row(StyleRole::Code, command)), lines)),
         );
     }
     if task.state == Status::Answered {
         facts.extend(task.summary.iter().map(|answer| {
             (
-                field("answer", row(Ink::Text, text::one_line(answer))),
+                field("answer", row(StyleRole::Text, text::one_line(answer))),
                 3 * lines,
             )
         }));

@@ -9,7 +9,7 @@ use crate::plan::view::{Status, TaskView};
 use crate::text;
 use crate::tui::app::{App, Focus, Hit, Part};
 use crate::tui::text::row::{fit, row, width};
-use crate::tui::theme::Ink;
+use crate::tui::theme::StyleRole;
 
 /// A matrix names its rows while it stays within this many lines, or the plan's height.
 const NAMED_LINES: usize = 4;
@@ -96,10 +96,10 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         .filter(|task| task.state.is_success())
         .count();
     let progress = row(
-        Ink::Muted,
+        StyleRole::Muted,
         format!("{done} of {} done", app.board.order.len()),
     );
-    let mut inner = canvas.frame(area, &row(Ink::Strong, "Plan"), &progress, focused);
+    let mut inner = canvas.frame(area, &row(StyleRole::Strong, "Plan"), &progress, focused);
     canvas.hit(area, Hit::Part(Part::Plan));
     let (lines, height) = (lines(&app.board, inner), usize::from(inner.height));
     fn tasks<'a, 'b>(line: &'b Line<'a>) -> &'b [&'a TaskView] {
@@ -164,7 +164,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         let mark = |canvas: &mut Canvas, place: Rect, task: &TaskView| {
             canvas.hit(place, Hit::Task(task.key));
             if selected.is_some_and(|selected| selected.key == task.key) {
-                canvas.wash(place, Ink::Selection);
+                canvas.wash(place, StyleRole::Selection);
             }
         };
         match line {
@@ -176,28 +176,32 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
                 canvas.right(
                     &mut place,
                     &row(
-                        if done == all { Ink::Good } else { Ink::Muted },
+                        if done == all {
+                            StyleRole::Good
+                        } else {
+                            StyleRole::Muted
+                        },
                         format!(" {done} of {all}"),
                     ),
                 );
                 canvas.line(
                     place,
-                    &row(Ink::Muted, "▾ ")
-                        .and(Ink::Strong, name)
-                        .and(Ink::Muted, "  each"),
+                    &row(StyleRole::Muted, "▾ ")
+                        .and(StyleRole::Strong, name)
+                        .and(StyleRole::Muted, "  each"),
                 );
             }
             Line::Cells(tasks, cell) => {
                 take_left(&mut place, 2);
                 for task in tasks {
-                    let ((sign, ink), place) = (look(task.state), take_left(&mut place, *cell));
+                    let ((sign, role), place) = (look(task.state), take_left(&mut place, *cell));
                     let item = task
                         .row
                         .as_ref()
                         .filter(|_| *cell > 2)
                         .map(|row| fit(&row.item, cell - 4));
-                    let text = row(ink, sign).and(
-                        Ink::Text,
+                    let text = row(role, sign).and(
+                        StyleRole::Text,
                         item.map(|item| format!(" {item}")).unwrap_or_default(),
                     );
                     let taken = canvas.line_with(place, &text, &app.plan_query);
@@ -209,7 +213,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     if let Some(task) = selected.filter(|task| task.row.is_some()) {
         canvas.footer(
             area,
-            &row(Ink::Text, &task.id),
+            &row(StyleRole::Text, &task.id),
             &row(look(task.state).1, state_name(task.state)),
         );
     } else if let Some(Line::Cells(..)) = lines.get(top)
@@ -220,7 +224,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         // The matrix's own heading is out of sight.
         canvas.footer(
             area,
-            &row(Ink::Strong, name).and(Ink::Muted, format!("  {done} of {all}")),
+            &row(StyleRole::Strong, name).and(StyleRole::Muted, format!("  {done} of {all}")),
             &Default::default(),
         );
     }
@@ -242,14 +246,14 @@ fn task_line(
     columns: &Columns,
     query: &str,
 ) {
-    let (sign, ink) = look(task.state);
+    let (sign, role) = look(task.state);
     let mut aside = row(
-        ink,
+        role,
         format!("  {}", fit(&state_name(task.state), columns.state)),
     );
     if columns.commit {
         aside = aside.and(
-            Ink::Muted,
+            StyleRole::Muted,
             format!(
                 "  {:<8}",
                 task.commit.as_ref().map_or("", |commit| commit.short())
@@ -262,13 +266,27 @@ fn task_line(
             .value()
             .filter(|_| task.usage.tokens.total() > 0)
             .map(|cost| cost.to_string());
-        aside = aside.and(Ink::Muted, format!(" {:>8}", cost.unwrap_or_default()));
+        aside = aside.and(
+            StyleRole::Muted,
+            format!(" {:>8}", cost.unwrap_or_default()),
+        );
     }
     canvas.right(&mut place, &aside);
-    let mut text = row(ink, sign).and(Ink::Strong, format!(" {} ", fit(&task.id, columns.id)));
-    let after = row(Ink::Muted, format!(" ← {}", text::some_of(&task.after, 2)));
+    let mut text = row(role, sign).and(
+        StyleRole::Strong,
+        format!(" {} ", fit(&task.id, columns.id)),
+    );
+    let after = row(
+        StyleRole::Muted,
+        format!(" ← {}", text::some_of(&task.after, 2)),
+    );
     let room = usize::from(place.width).saturating_sub(text.width() + 1);
-    let title = |room| row(Ink::Text, format!(" {}", fit(&task.title, room).trim_end()));
+    let title = |room| {
+        row(
+            StyleRole::Text,
+            format!(" {}", fit(&task.title, room).trim_end()),
+        )
+    };
     text = match task.after.is_empty() {
         true if room < 6 => text,
         true => text.join(&title(room)),

@@ -10,7 +10,7 @@ use crate::text;
 use crate::tui::app::{App, Hit, Part, View};
 use crate::tui::text::markdown;
 use crate::tui::text::row::{Row, row, rows};
-use crate::tui::theme::Ink;
+use crate::tui::theme::StyleRole;
 
 const REMOVED_SHOWN: usize = 200;
 
@@ -19,10 +19,10 @@ pub fn evidence(task: &Task, removed: &[(String, String)], log: &str) -> Vec<Row
     let mut sections: Vec<(Row, Vec<Row>)> = Vec::new();
     let mut checks = Vec::new();
     for run in task.evidence.iter().rev() {
-        let (sign, ink) = if run.passed {
-            ("✓ ", Ink::Good)
+        let (sign, role) = if run.passed {
+            ("✓ ", StyleRole::Good)
         } else {
-            ("✗ ", Ink::Bad)
+            ("✗ ", StyleRole::Bad)
         };
         let time = if run.millis < 60_000 {
             format!("{:.1}s", run.millis as f64 / 1e3)
@@ -32,33 +32,40 @@ pub fn evidence(task: &Task, removed: &[(String, String)], log: &str) -> Vec<Row
         let status = run
             .status
             .map_or("out of time".into(), |status| format!("exit {status}"));
-        let detail = row(ink, status).then(&row(
-            Ink::Muted,
+        let detail = row(role, status).then(&row(
+            StyleRole::Muted,
             format!("{time} · on {}", run.commit.short()),
         ));
-        checks.push(row(Ink::Code, text::visible(&run.command)).led(row(ink, sign)));
+        checks.push(row(StyleRole::Code, text::visible(&run.command)).led(row(role, sign)));
         checks.push(
             detail
-                .then(&row(Ink::Warning, if run.flaky { "flaky" } else { "" }))
-                .led(row(ink, "  ")),
+                .then(&row(
+                    StyleRole::Warning,
+                    if run.flaky { "flaky" } else { "" },
+                ))
+                .led(row(role, "  ")),
         );
     }
-    checks.extend(checks.is_empty().then(|| row(Ink::Muted, "None has run.")));
-    sections.push((row(Ink::Accent, "Checks"), checks));
+    checks.extend(
+        checks
+            .is_empty()
+            .then(|| row(StyleRole::Muted, "None has run.")),
+    );
+    sections.push((row(StyleRole::Accent, "Checks"), checks));
 
     let mut lines = Vec::new();
     for file in removed[..removed.len().min(REMOVED_SHOWN)].chunk_by(|one, next| one.0 == next.0) {
-        lines.push(row(Ink::Text, &file[0].0));
+        lines.push(row(StyleRole::Text, &file[0].0));
         lines.extend(
             file.iter()
-                .map(|(_, line)| row(Ink::Bad, line.trim()).led(row(Ink::Bad, "- "))),
+                .map(|(_, line)| row(StyleRole::Bad, line.trim()).led(row(StyleRole::Bad, "- "))),
         );
     }
     sections.insert(
         0,
         (
             row(
-                Ink::Warning,
+                StyleRole::Warning,
                 format!(
                     "! {} removed from existing tests",
                     text::count(removed.len(), "line")
@@ -75,15 +82,15 @@ pub fn evidence(task: &Task, removed: &[(String, String)], log: &str) -> Vec<Row
         };
         let findings = markdown::render(&review.findings);
         sections.push((
-            row(Ink::Accent, format!("The reviewer {verdict}")),
+            row(StyleRole::Accent, format!("The reviewer {verdict}")),
             [findings, vec![Row::default()]].concat(),
         ));
     }
     sections.push((
-        row(Ink::Accent, "The worker's report"),
+        row(StyleRole::Accent, "The worker's report"),
         markdown::render(task.report.as_deref().unwrap_or_default()),
     ));
-    sections.push((row(Ink::Accent, "Log"), log_rows(log)));
+    sections.push((row(StyleRole::Accent, "Log"), log_rows(log)));
 
     let mut all = Vec::new();
     for (title, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
@@ -101,10 +108,10 @@ pub fn log_rows(log: &str) -> Vec<Row> {
     let is_heading = |line: &Row| {
         line.text().starts_with("== attempt ") || line.text().starts_with("== check on ")
     };
-    rows(Ink::Text, log)
+    rows(StyleRole::Text, log)
         .map(|line| {
             if is_heading(&line) {
-                row(Ink::Working, line.text())
+                row(StyleRole::Working, line.text())
             } else {
                 line
             }
@@ -137,11 +144,13 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, app: &mut App) {
         [!review.on_evidence, review.on_evidence].map(|on| on && app.prompt.is_none());
 
     let diff = &review.diff;
-    let size =
-        row(Ink::Good, format!("+{}", diff.added)).and(Ink::Bad, format!(" -{}", diff.removed));
-    let aside = row(look(task.state).1, state_name(task.state))
-        .then(&row(Ink::Muted, text::count(diff.files.len(), "file")));
-    let title = panes::title(task).and(Ink::Text, format!("  {}", task.title));
+    let size = row(StyleRole::Good, format!("+{}", diff.added))
+        .and(StyleRole::Bad, format!(" -{}", diff.removed));
+    let aside = row(look(task.state).1, state_name(task.state)).then(&row(
+        StyleRole::Muted,
+        text::count(diff.files.len(), "file"),
+    ));
+    let title = panes::title(task).and(StyleRole::Text, format!("  {}", task.title));
     let inner = canvas.frame(area, &title, &aside.then(&size), on_diff);
     canvas.hit(area, Hit::Part(Part::Diff));
     canvas.text(
@@ -154,7 +163,7 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, app: &mut App) {
         canvas.line(
             inner,
             &row(
-                Ink::Muted,
+                StyleRole::Muted,
                 if review.evidence.is_empty() {
                     "Reading…"
                 } else {
@@ -170,15 +179,15 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, app: &mut App) {
         .unwrap_or(0);
     if let Some(at) = diff.hunks.iter().position(|hunk| here < hunk.rows.end) {
         let place = row(
-            Ink::Muted,
+            StyleRole::Muted,
             format!("hunk {} of {}", at + 1, diff.hunks.len()),
         );
-        canvas.footer(area, &row(Ink::Muted, &diff.hunks[at].path), &place);
+        canvas.footer(area, &row(StyleRole::Muted, &diff.hunks[at].path), &place);
     }
 
     let inner = canvas.frame(
         side,
-        &row(Ink::Strong, "Evidence"),
+        &row(StyleRole::Strong, "Evidence"),
         &Row::default(),
         on_evidence,
     );

@@ -7,7 +7,7 @@ use super::sentence;
 use crate::tui::app::{App, Hit, Part};
 use crate::tui::text::pager::Lines;
 use crate::tui::text::row::{Row, row};
-use crate::tui::theme::Ink;
+use crate::tui::theme::StyleRole;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     let coordinator = app
@@ -16,10 +16,10 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         .iter()
         .flatten()
         .next()
-        .map(|name| row(Ink::Muted, name));
+        .map(|name| row(StyleRole::Muted, name));
     let inner = canvas.frame(
         area,
-        &row(Ink::Strong, "Thread"),
+        &row(StyleRole::Strong, "Thread"),
         &coordinator.unwrap_or_default(),
         focused,
     );
@@ -31,29 +31,34 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         rows.iter()
             .for_each(|line| canvas.wrapped(&mut middle, line, usize::MAX));
     } else if !canvas.text(inner, &mut app.thread.pager, &app.thread.rows, focused) {
-        canvas.footer(area, &Row::default(), &row(Ink::Warning, "↓ more below"));
+        canvas.footer(
+            area,
+            &Row::default(),
+            &row(StyleRole::Warning, "↓ more below"),
+        );
     }
 }
 
 fn welcome(app: &App) -> Vec<Row> {
-    let tip =
-        |keys: &str, what: &str| row(Ink::Muted, what).led(row(Ink::Accent, format!("{keys:<11}")));
+    let tip = |keys: &str, what: &str| {
+        row(StyleRole::Muted, what).led(row(StyleRole::Accent, format!("{keys:<11}")))
+    };
     let run = tip("/run FILE", "runs a TOML plan or a Markdown task list");
     match &app.settings.coordinator {
         Some(Err(error)) => vec![
-            row(Ink::Warning, format!("{}.", sentence(&error.message))),
-            row(Ink::Text, error.hint.as_deref().unwrap_or_default()),
+            row(StyleRole::Warning, format!("{}.", sentence(&error.message))),
+            row(StyleRole::Text, error.hint.as_deref().unwrap_or_default()),
             Row::default(),
             row(
-                Ink::Text,
+                StyleRole::Text,
                 "Plans whose tasks are `run` commands work without one.",
             ),
             run,
         ],
         _ => vec![
-            row(Ink::Strong, "Say what you want changed."),
+            row(StyleRole::Strong, "Say what you want changed."),
             row(
-                Ink::Text,
+                StyleRole::Text,
                 "The coordinator proposes a batch of tasks, and a card shows it to you before anything starts.",
             ),
             Row::default(),

@@ -33,12 +33,12 @@ pub struct Bridge {
 
 /// The command that leads to one socket.
 #[derive(Debug, Clone)]
-pub struct Entrance {
+pub struct BridgeCommand {
     pub program: String,
     pub args: [String; 2],
 }
 
-impl Entrance {
+impl BridgeCommand {
     pub fn shell_command(&self) -> String {
         [&self.program, &self.args[0], &self.args[1]]
             .map(|word| text::shell_word(word))
@@ -72,7 +72,7 @@ impl Bridge {
         &mut self,
         name: &str,
         serve: impl Fn(UnixStream) -> F + Send + 'static,
-    ) -> Result<Entrance>
+    ) -> Result<BridgeCommand>
     where
         F: Future<Output = ()> + Send + 'static,
     {
@@ -99,7 +99,7 @@ impl Bridge {
             .to_string_lossy()
             .trim_end_matches(" (deleted)")
             .to_owned();
-        Ok(Entrance {
+        Ok(BridgeCommand {
             program,
             args: [ARGUMENT.into(), path.to_string_lossy().into_owned()],
         })

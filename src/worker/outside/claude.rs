@@ -8,10 +8,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::driver::Driver;
-use super::policy::Wish;
+use super::policy::PermissionRequest;
 use super::turn::{Turn, until};
 use super::{program, server};
-use crate::agent::{Halt, Shown};
+use crate::agent::{Halt, PaneEvent};
 use crate::config::Billing;
 use crate::error::{Error, Result};
 use crate::json::{list, number, string};
@@ -103,7 +103,7 @@ impl Driver for Claude {
                 let streams =
                     ["stdout", "stderr"].map(|name| string(&frame["tool_use_result"][name]));
                 for output in streams.into_iter().filter(|output| !output.is_empty()) {
-                    turn.host.show(Shown::Output(&format!(
+                    turn.host.show(PaneEvent::Output(&format!(
                         "{}\n",
                         text::tail(output, 8 * 1024)
                     )));
@@ -159,7 +159,7 @@ impl Claude {
                     let notice = format!(
                         "Claude Code has an API key of its own ({source}); set billing = \"api\" to count its dollars"
                     );
-                    turn.host.show(Shown::Notice(&program::brief(&notice)));
+                    turn.host.show(PaneEvent::Notice(&program::brief(&notice)));
                 }
             }
             "api_retry" => {
@@ -195,7 +195,9 @@ impl Claude {
                     .to_owned();
                 (self.call, self.calling) = (Some(api_tokens(&event["message"]["usage"])), true);
             }
-            "content_block_delta" => turn.host.show(Shown::Text(string(&event["delta"]["text"]))),
+            "content_block_delta" => turn
+                .host
+                .show(PaneEvent::Text(string(&event["delta"]["text"]))),
             "message_delta" => {
                 self.calling = false;
                 self.call = self
@@ -204,7 +206,7 @@ impl Claude {
                 if let (Some(call), Some(window)) =
                     (self.call, self.window.or(turn.profile.context))
                 {
-                    turn.host.show(Shown::Context(call.total(), window));
+                    turn.host.show(PaneEvent::Context(call.total(), window));
                 }
                 self.charge_call(false, turn).await;
                 // Under a subscription no budget waits for the cost, and the question makes it ask its maker.
@@ -448,7 +450,7 @@ async fn permit(frame: &Value, turn: &Turn<'_>) {
         let verdict = if turn.stopping.is_some() {
             Err("Stop now.".into())
         } else {
-            turn.policy.judge(wish(request)).await
+            turn.policy.judge(permission(request)).await
         };
         let verdict = match verdict {
             Ok(()) => json!({"behavior": "allow", "updatedInput": request["input"]}),
@@ -462,7 +464,7 @@ async fn permit(frame: &Value, turn: &Turn<'_>) {
         .send(json!({"type": "control_response", "response": response}));
 }
 
-fn wish(request: &Value) -> Wish {
+fn permission(request: &Value) -> PermissionRequest {
     let (tool, input) = (string(&request["tool_name"]), &request["input"]);
     let paths = ["file_path", "notebook_path", "path"]
         .iter()
@@ -473,12 +475,12 @@ fn wish(request: &Value) -> Wish {
         "rule" | "hook" | "safetyCheck" | "sandboxOverride"
     ) || request["matched_ask_rule"].is_object();
     match tool {
-        _ if tool.starts_with(&own_prefix()) => Wish::Own,
-        _ if EDIT_TOOLS.contains(&tool) => Wish::Edit(paths.collect()),
-        "Read" | "Grep" | "Glob" if !flagged => Wish::Read(paths.collect()),
-        "Bash" | "Skill" if !flagged => Wish::Run,
-        "Bash" => Wish::Other(format!("run: {}", string(&input["command"]))),
-        _ => Wish::Other(format!("use {tool}: {input}")),
+        _ if tool.starts_with(&own_prefix()) => PermissionRequest::Own,
+        _ if EDIT_TOOLS.contains(&tool) => PermissionRequest::Edit(paths.collect()),
+        "Read" | "Grep" | "Glob" if !flagged => PermissionRequest::Read(paths.collect()),
+        "Bash" | "Skill" if !flagged => PermissionRequest::Run,
+        "Bash" => PermissionRequest::Other(format!("run: {}", string(&input["command"]))),
+        _ => PermissionRequest::Other(format!("use {tool}: {input}")),
     }
 }
 

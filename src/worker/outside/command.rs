@@ -1,7 +1,7 @@
 //! A worker that is any shell command. It gets the packet as a file and on stdin, and reports no usage.
 
 use super::turn::Turn;
-use crate::agent::{Halt, Shown};
+use crate::agent::{Halt, PaneEvent};
 use crate::error::{Context, Error};
 use crate::plan::money::{Money, Price, Usage};
 use crate::plan::outcome::Outcome;
@@ -53,7 +53,7 @@ pub async fn run(script: &str, turn: &mut Turn<'_>) -> Result<Halt, Halt> {
     };
     let print = |output: &str| {
         marks.take(output);
-        host.show(Shown::Output(output));
+        host.show(PaneEvent::Output(output));
     };
     let finished = command
         .input(packet.as_bytes())?

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
 use super::turn::Turn;
-use crate::agent::{Halt, Shown};
+use crate::agent::{Halt, PaneEvent};
 use crate::plan::outcome::Outcome;
 
 /// How long an interrupted agent has to report what it used.
@@ -69,7 +69,7 @@ async fn converse(driver: &mut impl Driver, turn: &mut Turn<'_>) -> String {
             turn.stop(crash.into());
             return String::new();
         };
-        host.show(Shown::Text(""));
+        host.show(PaneEvent::Text(""));
         let Some(report) = driver.take(frame, turn).await else {
             continue;
         };
@@ -91,7 +91,7 @@ async fn converse(driver: &mut impl Driver, turn: &mut Turn<'_>) -> String {
                 return report;
             }
             Some(words) => {
-                host.show(Shown::Text("\n"));
+                host.show(PaneEvent::Text("\n"));
                 driver.prompt(words, turn);
             }
         }

@@ -5,7 +5,7 @@
 use std::path::{Component, Path};
 
 use super::session::Session;
-use crate::agent::{Assignment, Host, Shown, Worktree};
+use crate::agent::{Assignment, Host, PaneEvent, Worktree};
 use crate::text;
 
 /// A person can't judge more than this on a card, and must see all of what they allow.
@@ -19,7 +19,7 @@ pub struct Policy {
 }
 
 #[derive(Debug)]
-pub enum Wish {
+pub enum PermissionRequest {
     /// One of fanout's own tools.
     Own,
     Read(Vec<String>),
@@ -31,10 +31,10 @@ pub enum Wish {
 }
 
 impl Policy {
-    pub async fn judge(&self, wish: Wish) -> Result<(), String> {
-        let verdict = self.decide(wish).await;
+    pub async fn judge(&self, permission: PermissionRequest) -> Result<(), String> {
+        let verdict = self.decide(permission).await;
         if let Err(why) = &verdict {
-            self.host.show(Shown::Notice(&format!(
+            self.host.show(PaneEvent::Notice(&format!(
                 "Refused: {}",
                 text::clip(&text::one_line(why), 300)
             )));
@@ -42,7 +42,7 @@ impl Policy {
         verdict
     }
 
-    async fn decide(&self, wish: Wish) -> Result<(), String> {
+    async fn decide(&self, permission: PermissionRequest) -> Result<(), String> {
         let Assignment {
             launcher,
             archive,
@@ -51,17 +51,17 @@ impl Policy {
             ..
         } = &self.assignment;
         let worktree = Worktree::new(&launcher.cwd, archive).map_err(|error| error.full())?;
-        match (wish, gate) {
-            (Wish::Own, _) => Ok(()),
-            (Wish::Read(paths), _) => {
+        match (permission, gate) {
+            (PermissionRequest::Own, _) => Ok(()),
+            (PermissionRequest::Read(paths), _) => {
                 paths.iter().filter_map(|path| self.inside(path)).try_for_each(|path| worktree.may_read(&path))
             }
             (_, None) => Err(format!("As {} you may only read and search.", role.name())),
             _ if self.session.get(|memory| memory.ending.is_some()) => {
                 Err("You have asked or given up, so end your turn.".into())
             }
-            (Wish::Run, _) => Ok(()),
-            (Wish::Edit(paths), Some(gate)) => {
+            (PermissionRequest::Run, _) => Ok(()),
+            (PermissionRequest::Edit(paths), Some(gate)) => {
                 for path in paths.iter().filter(|path| !self.temporary(path)) {
                     let outside = || format!("{} is outside the worktree.", text::clip(&text::visible(path), 200));
                     let place = worktree.place(&self.inside(path).ok_or_else(outside)?, |_| false)?;
@@ -69,10 +69,10 @@ impl Policy {
                 }
                 Ok(())
             }
-            (Wish::Other(what), _) if what.len() > MAX_REQUEST_BYTES => {
+            (PermissionRequest::Other(what), _) if what.len() > MAX_REQUEST_BYTES => {
                 Err("That needs a person's permission, and is too long to show to one. Do it in smaller steps.".into())
             }
-            (Wish::Other(what), _) => {
+            (PermissionRequest::Other(what), _) => {
                 let request =
                     format!("{} asks to {}", super::program::name(&self.assignment.profile), text::visible(&what));
                 self.host

@@ -33,9 +33,9 @@ pub async fn replay(assignment: &Assignment, host: &Host, output: &[u8]) -> Opti
 }
 
 async fn feed(mut driver: impl Driver, turn: &mut Turn<'_>, mut output: &[u8]) -> Option<String> {
-    let (mut line, complaints, mut report) = (Vec::new(), Default::default(), None);
+    let (mut line, stderr_tail, mut report) = (Vec::new(), Default::default(), None);
     driver.prompt("Begin".into(), turn);
-    while let Some(frame) = wire::next_frame(&mut output, &mut line, &complaints).await {
+    while let Some(frame) = wire::next_frame(&mut output, &mut line, &stderr_tail).await {
         // A frame that no agent sends stands for a person's steering.
         if frame["steer"] == true {
             turn.tell("Otherwise".into());

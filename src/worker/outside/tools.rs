@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::session::Session;
-use crate::agent::{self, Assignment, Host, Shown, ToolResult, ToolSpec, Toolbox};
+use crate::agent::{self, Assignment, Host, PaneEvent, ToolResult, ToolSpec, Toolbox};
 use crate::plan::outcome::Outcome;
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 use crate::text;
 
 /// The most that is kept of a report, a question or a reason.
@@ -66,7 +66,7 @@ fn tick(name: &Value, items: &[String], session: &Session, host: &Host) -> ToolR
             .extend((!memory.ticked.contains(item)).then(|| item.clone()))
     });
     let left = open_items(items, session).len();
-    host.show(Shown::Items(items.len() - left, items.len()));
+    host.show(PaneEvent::Items(items.len() - left, items.len()));
     Ok(format!("Ticked. {left} left."))
 }
 

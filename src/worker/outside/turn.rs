@@ -4,17 +4,17 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::bridge::{Bridge, Entrance};
+use super::bridge::{Bridge, BridgeCommand};
 use super::policy::Policy;
 use super::session::Session;
 use super::wire::Wire;
 use super::{program, server, tools};
-use crate::agent::{self, Assignment, Halt, Host, Shown};
+use crate::agent::{self, Assignment, Halt, Host, PaneEvent};
 use crate::config::{Billing, Profile, Runner, price};
 use crate::error::Result;
 use crate::plan::money::{Money, Tokens, Usage};
 use crate::plan::outcome::Outcome;
-use crate::plan::terms::Role;
+use crate::plan::settings::Role;
 use crate::process::{Command, Launcher, clock};
 use crate::text;
 
@@ -32,7 +32,7 @@ pub struct Turn<'a> {
     pub policy: Policy,
     pub bridge: Bridge,
     /// Leads to fanout's tools, if the role has any.
-    pub tools: Option<Entrance>,
+    pub tools: Option<BridgeCommand>,
     pub tool_names: Vec<String>,
     pub wire: Wire,
     /// Why the agent must stop before it has finished.
@@ -177,7 +177,7 @@ impl<'a> Turn<'a> {
         if !resumed {
             parts.push(opening.clone());
             if heard.is_some() {
-                self.host.show(Shown::Notice(&format!(
+                self.host.show(PaneEvent::Notice(&format!(
                     "{} starts a fresh conversation",
                     self.name
                 )));
@@ -251,7 +251,7 @@ impl<'a> Turn<'a> {
             .policy
             .inside(subject)
             .unwrap_or_else(|| subject.to_owned());
-        self.host.show(Shown::Tool(&text::clip(
+        self.host.show(PaneEvent::Tool(&text::clip(
             &text::one_line(&format!("{tool} {subject}")),
             120,
         )));

@@ -29,7 +29,7 @@ pub struct Wire {
     cancel: CancellationToken,
     process: Option<Process>,
     /// The end of its stderr, and of what on its stdout was not JSON.
-    complaints: Arc<Mutex<Vec<u8>>>,
+    stderr_tail: Arc<Mutex<Vec<u8>>>,
     requests: u64,
 }
 
@@ -47,7 +47,7 @@ impl Wire {
             name,
             cancel,
             process: None,
-            complaints: Arc::default(),
+            stderr_tail: Arc::default(),
             requests: 0,
         }
     }
@@ -58,9 +58,9 @@ impl Wire {
         let (child, stdin, stdout, stderr) = command.spawn()?;
         let (input, lines) = mpsc::unbounded_channel();
         tokio::spawn(feed(stdin, lines));
-        self.complaints = Arc::default();
+        self.stderr_tail = Arc::default();
         let listener =
-            AbortOnDropHandle::new(tokio::spawn(listen(stderr, self.complaints.clone())));
+            AbortOnDropHandle::new(tokio::spawn(listen(stderr, self.stderr_tail.clone())));
         self.process = Some(Process {
             child,
             input,
@@ -80,7 +80,7 @@ impl Wire {
     /// The next JSON object, or `None` once the agent is gone. It can be dropped halfway without loss.
     pub async fn receive(&mut self) -> Option<Value> {
         let Process { output, line, .. } = self.process.as_mut()?;
-        next_frame(output, line, &self.complaints).await
+        next_frame(output, line, &self.stderr_tail).await
     }
 
     /// The next frame, for a driver that can't go on without one.
@@ -176,7 +176,7 @@ impl Wire {
         }
         let said = text::plain(&String::from_utf8_lossy(
             &self
-                .complaints
+                .stderr_tail
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner),
         ));
@@ -195,7 +195,7 @@ impl Wire {
 pub async fn next_frame(
     output: &mut (impl AsyncBufRead + Unpin),
     line: &mut Vec<u8>,
-    complaints: &Mutex<Vec<u8>>,
+    stderr_tail: &Mutex<Vec<u8>>,
 ) -> Option<Value> {
     loop {
         let bytes = output.fill_buf().await.unwrap_or_default();
@@ -209,7 +209,7 @@ pub async fn next_frame(
             let line = std::mem::take(line);
             match serde_json::from_slice(&line) {
                 Ok(frame @ Value::Object(_)) => return Some(frame),
-                _ => keep_end(complaints, &line),
+                _ => keep_end(stderr_tail, &line),
             }
         }
     }
@@ -226,10 +226,10 @@ async fn feed(mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<String>)
     {}
 }
 
-async fn listen(mut stderr: ChildStderr, complaints: Arc<Mutex<Vec<u8>>>) {
+async fn listen(mut stderr: ChildStderr, stderr_tail: Arc<Mutex<Vec<u8>>>) {
     let mut buffer = vec![0; 16 * 1024];
     while let Ok(read @ 1..) = stderr.read(&mut buffer).await {
-        keep_end(&complaints, &buffer[..read]);
+        keep_end(&stderr_tail, &buffer[..read]);
     }
 }
 

@@ -7,10 +7,10 @@ use agent_client_protocol::v1::schema::{
 };
 use serde_json::Value;
 
-use crate::agent::Shown;
+use crate::agent::PaneEvent;
 use crate::config::Agent;
 use crate::text;
-use crate::worker::outside::policy::Wish;
+use crate::worker::outside::policy::PermissionRequest;
 use crate::worker::outside::turn::Turn;
 use crate::worker::outside::{program, server};
 
@@ -37,7 +37,7 @@ impl Calls {
                 if let ToolCallContent::Content(content) = content
                     && let ContentBlock::Text(output) = &content.content
                 {
-                    turn.host.show(Shown::Output(&format!(
+                    turn.host.show(PaneEvent::Output(&format!(
                         "{}\n",
                         text::tail(output.text.trim_end(), 8 * 1024)
                     )));
@@ -47,7 +47,7 @@ impl Calls {
         }
     }
 
-    pub fn wish(&mut self, update: ToolCallUpdate, turn: &Turn) -> Wish {
+    pub fn permission(&mut self, update: ToolCallUpdate, turn: &Turn) -> PermissionRequest {
         let own_server = update
             .meta
             .as_ref()
@@ -66,25 +66,27 @@ impl Calls {
             by_rule && (input["parentDir"].is_string() || input["directories"].is_array());
         match call.kind {
             ToolKind::Edit | ToolKind::Delete | ToolKind::Move if !paths.is_empty() => {
-                Wish::Edit(paths)
+                PermissionRequest::Edit(paths)
             }
-            ToolKind::Read | ToolKind::Search if !by_rule => Wish::Read(paths),
-            ToolKind::Execute if asks_to_run => Wish::Run,
-            ToolKind::Execute => Wish::Other(format!(
+            ToolKind::Read | ToolKind::Search if !by_rule => PermissionRequest::Read(paths),
+            ToolKind::Execute if asks_to_run => PermissionRequest::Run,
+            ToolKind::Execute => PermissionRequest::Other(format!(
                 "run: {}",
                 input["command"].as_str().unwrap_or(&call.title)
             )),
-            ToolKind::Think => Wish::Own,
+            ToolKind::Think => PermissionRequest::Own,
             // An edit there is asked for by itself, and the sandbox keeps a command from writing there.
             ToolKind::Other
                 if other_folder
                     && (turn.launcher.writable.is_some() || input["command"].is_null()) =>
             {
-                Wish::Read(paths)
+                PermissionRequest::Read(paths)
             }
-            ToolKind::Other if !other_folder && (own_server || is_own(call, turn)) => Wish::Own,
-            _ if input.is_null() => Wish::Other(format!("use: {}", call.title)),
-            _ => Wish::Other(format!("use: {} {input}", call.title)),
+            ToolKind::Other if !other_folder && (own_server || is_own(call, turn)) => {
+                PermissionRequest::Own
+            }
+            _ if input.is_null() => PermissionRequest::Other(format!("use: {}", call.title)),
+            _ => PermissionRequest::Other(format!("use: {} {input}", call.title)),
         }
     }
 

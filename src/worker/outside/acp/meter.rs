@@ -6,7 +6,7 @@
 use agent_client_protocol::v1::schema::UsageUpdate;
 use serde_json::Value;
 
-use crate::agent::Shown;
+use crate::agent::PaneEvent;
 use crate::config::Agent;
 use crate::json::{list, number, string};
 use crate::plan::money::{Money, Tokens, Usage};
@@ -36,7 +36,7 @@ impl Meter {
     }
 
     pub async fn update(&mut self, usage: UsageUpdate, turn: &mut Turn<'_>) {
-        turn.host.show(Shown::Context(usage.used, usage.size));
+        turn.host.show(PaneEvent::Context(usage.used, usage.size));
         if let Some(total) = usage
             .cost
             .filter(|cost| cost.currency == "USD")

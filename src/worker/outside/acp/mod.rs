@@ -25,7 +25,7 @@ use super::program;
 use super::tools::REPORT_BYTES;
 use super::turn::Turn;
 use super::wire::answers;
-use crate::agent::{Halt, Shown};
+use crate::agent::{Halt, PaneEvent};
 use crate::config::Agent;
 use crate::error::Error;
 use crate::json::string;
@@ -174,7 +174,7 @@ impl Acp {
                 if self.report.len() <= REPORT_BYTES {
                     self.report += &words.text;
                 }
-                turn.host.show(Shown::Text(&words.text));
+                turn.host.show(PaneEvent::Text(&words.text));
             }
             SessionUpdate::ToolCall(call) => {
                 self.superseded = true;
@@ -197,7 +197,7 @@ impl Acp {
         // An answer for always would hide the next request from policy, or outlive the task.
         let kind = match turn
             .policy
-            .judge(self.calls.wish(request.tool_call, turn))
+            .judge(self.calls.request(request.tool_call, turn))
             .await
         {
             Ok(()) => PermissionOptionKind::AllowOnce,

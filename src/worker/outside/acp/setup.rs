@@ -7,7 +7,7 @@ use agent_client_protocol::v1::schema::{
 };
 use serde_json::{Map, Value, json};
 
-use crate::agent::{Halt, Shown};
+use crate::agent::{Halt, PaneEvent};
 use crate::config::{Agent, Runner};
 use crate::error::{Error, Result};
 use crate::json::{list, string};
@@ -119,7 +119,7 @@ async fn choose(
     turn: &mut Turn<'_>,
 ) -> Result<Value, Halt> {
     let Some(option) = option(state, category) else {
-        turn.host.show(Shown::Notice(&program::brief(&format!(
+        turn.host.show(PaneEvent::Notice(&program::brief(&format!(
             "{} has no setting that takes {value}",
             turn.name
         ))));

@@ -6,7 +6,7 @@ use tokio::net::UnixStream;
 
 use crate::error::Result;
 use crate::json::string;
-use crate::worker::outside::policy::{Policy, Wish};
+use crate::worker::outside::policy::{PermissionRequest, Policy};
 use crate::worker::outside::turn::Turn;
 
 const MAX_EVENT_BYTES: u64 = 32 * 1024 * 1024;
@@ -35,7 +35,9 @@ async fn judge(mut stream: UnixStream, policy: Policy) {
         .await;
     let event: Value = serde_json::from_slice(&event).unwrap_or_default();
     if let Err(why) = policy
-        .judge(Wish::Edit(paths(string(&event["tool_input"]["command"]))))
+        .judge(PermissionRequest::Edit(paths(string(
+            &event["tool_input"]["command"],
+        ))))
         .await
     {
         let verdict = json!({"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": why});

@@ -9,11 +9,11 @@ mod setup;
 use serde_json::{Value, json};
 
 use super::driver::Driver;
-use super::policy::Wish;
+use super::policy::PermissionRequest;
 use super::program;
 use super::turn::{Turn, until};
 use super::wire::answers;
-use crate::agent::{Halt, Shown};
+use crate::agent::{Halt, PaneEvent};
 use crate::config::Billing;
 use crate::error::Error;
 use crate::json::{list, number, string};
@@ -119,10 +119,10 @@ impl Driver for Codex {
             }
             "item/started" => self.item_started(&params["item"], turn),
             _ if !own => {}
-            "item/agentMessage/delta" => turn.host.show(Shown::Text(string(&params["delta"]))),
+            "item/agentMessage/delta" => turn.host.show(PaneEvent::Text(string(&params["delta"]))),
             "item/commandExecution/outputDelta" => {
                 self.streaming = string(&params["itemId"]).to_owned();
-                turn.host.show(Shown::Output(string(&params["delta"])));
+                turn.host.show(PaneEvent::Output(string(&params["delta"])));
             }
             "item/completed" => self.item_completed(&params["item"], turn),
             "error" if params["willRetry"] == true => {
@@ -197,11 +197,11 @@ impl Codex {
             }
             "agentMessage" => {
                 self.report = string(&item["text"]).to_owned();
-                turn.host.show(Shown::Text("\n"));
+                turn.host.show(PaneEvent::Text("\n"));
             }
             "commandExecution" if item["id"] != self.streaming.as_str() => {
                 turn.host
-                    .show(Shown::Output(string(&item["aggregatedOutput"])));
+                    .show(PaneEvent::Output(string(&item["aggregatedOutput"])));
             }
             _ => {}
         }
@@ -219,7 +219,7 @@ impl Codex {
                 new = total.zip(before, u64::saturating_sub);
             }
             if let Some(window) = usage["modelContextWindow"].as_u64() {
-                turn.host.show(Shown::Context(last.total(), window));
+                turn.host.show(PaneEvent::Context(last.total(), window));
             }
         }
         self.retries = 0;
@@ -233,12 +233,12 @@ impl Codex {
             .map(|reason| format!(" ({reason})"))
             .unwrap_or_default();
         let decision = ["accept", "decline"].map(|decision| json!({"decision": decision}));
-        let (wish, [yes, no]) = match string(&request["method"]) {
+        let (permission, [yes, no]) = match string(&request["method"]) {
             "item/fileChange/requestApproval" if !self.patched.is_empty() => {
-                (Wish::Edit(self.patched.clone()), decision)
+                (PermissionRequest::Edit(self.patched.clone()), decision)
             }
             "item/fileChange/requestApproval" => (
-                Wish::Other(format!("write outside its sandbox{because}")),
+                PermissionRequest::Other(format!("write outside its sandbox{because}")),
                 decision,
             ),
             "item/commandExecution/requestApproval" => {
@@ -247,12 +247,12 @@ impl Codex {
                     String::from,
                 );
                 (
-                    Wish::Other(format!("run outside its sandbox: {what}{because}")),
+                    PermissionRequest::Other(format!("run outside its sandbox: {what}{because}")),
                     decision,
                 )
             }
             "item/permissions/requestApproval" => (
-                Wish::Other(format!(
+                PermissionRequest::Other(format!(
                     "widen its sandbox: {}{because}",
                     params["permissions"]
                 )),
@@ -260,7 +260,7 @@ impl Codex {
                     .map(|granted| json!({"permissions": granted, "scope": "turn"})),
             ),
             "mcpServer/elicitation/request" => (
-                Wish::Other(format!(
+                PermissionRequest::Other(format!(
                     "use {}: {}",
                     string(&params["serverName"]),
                     string(&params["message"])
@@ -279,7 +279,7 @@ impl Codex {
         if turn.stopping.is_some() {
             return turn.wire.respond(request, no);
         }
-        match turn.policy.judge(wish).await {
+        match turn.policy.judge(permission).await {
             Ok(()) => turn.wire.respond(request, yes),
             Err(why) => {
                 // A refusal has no field for its reason.

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::hook;
-use crate::agent::{Halt, Shown};
+use crate::agent::{Halt, PaneEvent};
 use crate::config::{Agent, Billing};
 use crate::error::Error;
 use crate::json::{list, string};
@@ -57,7 +57,7 @@ pub async fn open(turn: &mut Turn<'_>) -> Result<(Value, bool), Halt> {
                 "hooks.state".into(),
                 json!({string(&own["key"]): {"trusted_hash": own["currentHash"]}}),
             )),
-            None => turn.host.show(Shown::Notice(
+            None => turn.host.show(PaneEvent::Notice(
                 "Codex runs no hooks, so only the gate holds its edits to the scope",
             )),
         }
@@ -105,7 +105,7 @@ async fn log_in(turn: &mut Turn<'_>, mut settings: Vec<String>) -> Result<(), Ha
         .await?
         .unwrap_or_default();
     if account["account"]["type"] == "apiKey" && turn.profile.billing == Billing::Subscription {
-        turn.host.show(Shown::Notice(
+        turn.host.show(PaneEvent::Notice(
             "Codex is logged in with an API key; set billing = \"api\" to count its dollars",
         ));
     }

@@ -1,17 +1,20 @@
 //! From a plan, a list or given tasks to a validated proposal. Nothing is started or stored here.
 
+pub mod estimate;
+mod git_status;
+pub mod import;
+pub mod list;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{estimate, lists};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::git::Repo;
-use crate::land::{Imports, Site};
+use crate::land::{BatchContext, Imports};
 use crate::link::frame::{Hello, Submission, Tasks};
-use crate::memory::{History, Name};
 use crate::plan::batch::{By, Header, Source};
-use crate::plan::decide::{self, Entry, Input, Proposal, Reply, Standing};
+use crate::plan::decide::{self, Entry, GitStatus, Input, Proposal, Reply};
 use crate::plan::file::{self, Expanded, PlanFile, Problem};
 use crate::plan::gate::CONFIG_FILE;
 use crate::plan::id::BatchId;
@@ -20,6 +23,7 @@ use crate::plan::packet::{Kind, Packet};
 use crate::plan::state::State;
 use crate::plan::task::{Row, Spec};
 use crate::process::clock;
+use crate::state_branch::{History, Name};
 use crate::store::layout::Layout;
 use crate::store::trust;
 use crate::{link, text};
@@ -37,7 +41,7 @@ pub struct Intake {
     /// The committed files, if a glob in `each` needs them.
     pub files: Vec<String>,
     /// What the journal and the state branch add to the trailers.
-    pub standings: BTreeMap<Name, Standing>,
+    pub git_statuses: BTreeMap<Name, GitStatus>,
 }
 
 /// Tasks as they were written, and how to say where one of them is.
@@ -62,7 +66,7 @@ pub struct Mark {
     pub row: Option<Row>,
     pub list: Option<String>,
     pub wording: Option<String>,
-    pub standing: Option<Standing>,
+    pub git_status: Option<GitStatus>,
 }
 
 impl Draft {
@@ -110,7 +114,7 @@ pub async fn preview(hello: &Hello, submission: &Submission) -> Result<(State, B
     let mut intake = Intake::open(&repo, config, None, hello.flags.budget).await?;
     let mut draft = intake.draft(submission)?;
     let mut state = link::state(&Layout::new(&hello.common))?;
-    intake.study(&mut draft, &state).await?;
+    intake.read_history(&mut draft, &state).await?;
     draft.plan.goal = draft.nothing.take().or(draft.plan.goal);
     let proposal = intake.proposal(draft, &state)?;
     intake.refuse_unpulled(&proposal).await?;
@@ -157,7 +161,7 @@ impl Intake {
             .filter(|path| path != CONFIG_FILE)
             .collect::<Vec<_>>();
         let imports = imports.warning();
-        let warnings = Site::confinement(&config)?
+        let warnings = BatchContext::confinement(&config)?
             .into_iter()
             .chain(imports)
             .chain(left_behind(&edits))
@@ -171,7 +175,7 @@ impl Intake {
             warnings,
             ..Header::default()
         };
-        let (files, standings) = Default::default();
+        let (files, git_statuses) = Default::default();
         Ok(Self {
             repo: repo.clone(),
             config,
@@ -181,7 +185,7 @@ impl Intake {
             read_at,
             history,
             files,
-            standings,
+            git_statuses,
         })
     }
 
@@ -207,7 +211,7 @@ impl Intake {
             .retain(|path| !self.repo.checkout.join(path).starts_with(&text.path));
         self.header.warnings.extend(left_behind(&self.edits));
         let Some(file) = text.files.first().filter(|_| !text.markdown).cloned() else {
-            return lists::draft(self, text, &only, again);
+            return list::draft(self, text, &only, again);
         };
         let plan = PlanFile::parse(&file.name, &file.text)?;
         let place = Box::new(move |problem: Problem| problem.in_toml(&file.name, &file.text));
@@ -219,17 +223,17 @@ impl Intake {
         })
     }
 
-    /// What git says of a task, as far as `study` has found.
-    pub fn standing(&self, packet: &Packet, hash: String) -> Standing {
+    /// What git says of a task, as far as `read_history` has found.
+    pub fn git_status(&self, packet: &Packet, hash: String) -> GitStatus {
         let name = (packet.id.clone(), hash);
         match (
-            self.standings.get(&name),
+            self.git_statuses.get(&name),
             self.history.slice(&name).cloned(),
         ) {
-            (Some(standing), _) => standing.clone(),
-            (None, Some(slice)) if packet.operator.is_empty() => Standing::Landed(slice),
-            (None, Some(slice)) => Standing::PendingOperator(slice),
-            (None, None) => Standing::Open,
+            (Some(git_status), _) => git_status.clone(),
+            (None, Some(slice)) if packet.operator.is_empty() => GitStatus::Landed(slice),
+            (None, Some(slice)) => GitStatus::PendingOperator(slice),
+            (None, None) => GitStatus::Open,
         }
     }
 
@@ -237,7 +241,7 @@ impl Intake {
         let open = proposal
             .entries
             .iter()
-            .filter(|entry| entry.standing.is_unfinished() && !proposal.again);
+            .filter(|entry| entry.git_status.is_unfinished() && !proposal.again);
         let open: Vec<_> = open
             .map(|entry| (entry.spec.packet.id.clone(), entry.spec.hash.clone()))
             .collect();
@@ -254,9 +258,9 @@ impl Intake {
         for task in self.select(tasks, &draft.only, state)? {
             let mark = draft.marks.get(task.index).cloned().unwrap_or_default();
             let hash = mark.hash.unwrap_or_else(|| task.packet.hash());
-            let standing = mark
-                .standing
-                .unwrap_or_else(|| self.standing(&task.packet, hash.clone()));
+            let git_status = mark
+                .git_status
+                .unwrap_or_else(|| self.git_status(&task.packet, hash.clone()));
             let (row, bare) = (
                 mark.row.or(task.row.clone()),
                 Spec {
@@ -268,7 +272,7 @@ impl Intake {
                 // What will not be worked on needs no profile in this clone.
                 Err(_)
                     if !draft.again
-                        && (standing.is_done() || matches!(standing, Standing::Ended(_))) =>
+                        && (git_status.is_done() || matches!(git_status, GitStatus::Ended(_))) =>
                 {
                     bare
                 }
@@ -289,12 +293,12 @@ impl Intake {
                     wording: mark.wording,
                     ..spec
                 },
-                standing,
+                git_status,
             });
         }
         let brought = entries
             .iter()
-            .filter(|it| matches!(it.standing, Standing::Begun(_) | Standing::Finished(_)));
+            .filter(|it| matches!(it.git_status, GitStatus::Begun(_) | GitStatus::Finished(_)));
         let brought = text::some_of(brought.map(|entry| &entry.spec.packet.id), 10);
         let mut header = Header {
             goal: draft.plan.goal,
@@ -317,7 +321,7 @@ impl Intake {
     pub fn of_entries(&self, header: Header, entries: Vec<Entry>) -> Proposal {
         Proposal {
             header,
-            terms: self.config.terms.clone(),
+            settings: self.config.settings.clone(),
             untrusted: trust::untrusted(&Layout::new(&self.repo.common), &self.config),
             entries,
             budget: self.budget,
@@ -398,7 +402,7 @@ impl Intake {
             if let Some(task) = taken
                 .iter()
                 .find(|task| task.packet.after.contains(&need.id))
-                && !self.standing(need, need.hash()).is_done()
+                && !self.git_status(need, need.hash()).is_done()
                 && !under_way()
             {
                 let error = Error::refused(format!(

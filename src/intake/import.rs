@@ -2,77 +2,80 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::intake::{Draft, Intake, Mark};
+use super::{Draft, Intake, Mark};
 use crate::error::Result;
 use crate::git::STATE_BRANCH;
-use crate::memory::{Name, Origin, Plan, Record};
 use crate::plan::batch::Header;
-use crate::plan::decide::{Lesson, Proposal, Standing};
+use crate::plan::decide::{Correction, GitStatus, Proposal};
 use crate::plan::file::{PlanFile, Problem};
 use crate::plan::packet::Packet;
 use crate::plan::scope::Scope;
 use crate::plan::state::State;
 use crate::plan::task::{Phase, Task};
 use crate::plan::view::Status;
+use crate::state_branch::{Name, Origin, Plan, Record};
 use crate::{secrets, text};
 
-pub type Restored<'a> = (&'a Record, Standing);
+pub type Restored<'a> = (&'a Record, GitStatus);
 
 /// What the journal must learn of its own tasks, the tasks that it must be given, and all that would then be worked on.
-pub async fn sort_out<'a>(
+pub async fn compare_plans<'a>(
     intake: &mut Intake,
     plan: &'a Plan,
     state: &State,
     journal: u64,
     only: Option<&str>,
-) -> (Vec<Lesson>, Vec<Restored<'a>>, Vec<Name>) {
+) -> (Vec<Correction>, Vec<Restored<'a>>, Vec<Name>) {
     let on_branch =
         |task: &&Task| !task.replaced && state.batch_of(task).header.branch == plan.branch;
-    let twins = state
+    let local_tasks = state
         .tasks
         .values()
         .filter(on_branch)
         .map(|task| ((task.id().to_owned(), task.spec.hash.clone()), task));
-    let twins: BTreeMap<Name, _> = twins.collect();
+    let local_tasks: BTreeMap<Name, _> = local_tasks.collect();
     let named = only.and_then(|id| {
         plan.tasks
             .iter()
             .filter(|it| it.id() == id)
             .max_by_key(|it| it.since)
     });
-    let (mut lessons, mut restored, mut open) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut corrections, mut restored, mut open) = (Vec::new(), Vec::new(), Vec::new());
     for record in plan
         .tasks
         .iter()
         .filter(|record| only.is_none() || named == Some(record))
     {
-        let twin = twins.get(&record.name()).copied();
+        let local_task = local_tasks.get(&record.name()).copied();
         // Another clone may have cleared a task that this one still shows as landed, after taking it back.
-        let is_shown = |twin: &Task| twin.phase.is_success() && !state.batch_of(twin).cleared;
+        let is_shown = |local_task: &Task| {
+            local_task.phase.is_success() && !state.batch_of(local_task).cleared
+        };
         let is_past = record.cleared
             && only.is_none()
-            && twin.is_none_or(|it| it.phase.is_settled() && !is_shown(it));
+            && local_task.is_none_or(|it| it.phase.is_settled() && !is_shown(it));
         // A slice that has landed since git was read would seem to be gone.
-        let is_afoot = |twin: &Task| {
-            twin.phase.is_running() || twin.phase.is_success() && twin.since >= intake.read_at
+        let is_afoot = |local_task: &Task| {
+            local_task.phase.is_running()
+                || local_task.phase.is_success() && local_task.since >= intake.read_at
         };
-        if is_past || twin.is_some_and(is_afoot) {
+        if is_past || local_task.is_some_and(is_afoot) {
             continue;
         }
-        let (standing, undone) = intake.standing_of(record).await;
+        let (git_status, undone) = intake.status_of(record).await;
         let ending = undone
             .clone()
             .map(|why| intake.history.ending(&record.name(), why));
         if let Some(cancelled @ Phase::Cancelled { .. }) = ending.filter(|_| only.is_none()) {
-            let standing = Standing::Ended(cancelled);
-            match twin {
-                Some(twin) if twin.phase.is_success() => lessons.push(Lesson {
-                    task: twin.key,
-                    since: twin.since,
-                    standing,
+            let git_status = GitStatus::Ended(cancelled);
+            match local_task {
+                Some(local_task) if local_task.phase.is_success() => corrections.push(Correction {
+                    task: local_task.key,
+                    since: local_task.since,
+                    git_status,
                 }),
                 Some(_) => {}
-                None => restored.push((record, standing)),
+                None => restored.push((record, git_status)),
             }
             continue;
         }
@@ -81,90 +84,92 @@ pub async fn sort_out<'a>(
             .as_deref()
             .map(text::plain)
             .unwrap_or_default();
-        let standing = match (standing, record.state) {
-            (Standing::PendingOperator(_), Status::Failed) => Standing::Ended(Phase::Failed {
+        let git_status = match (git_status, record.state) {
+            (GitStatus::PendingOperator(_), Status::Failed) => GitStatus::Ended(Phase::Failed {
                 reason,
                 replan: false,
             }),
-            (standing, Status::Cancelled) if standing.is_unfinished() && only.is_none() => {
-                Standing::Ended(Phase::Cancelled { reason })
+            (git_status, Status::Cancelled) if git_status.is_unfinished() && only.is_none() => {
+                GitStatus::Ended(Phase::Cancelled { reason })
             }
-            (standing, _) => standing,
+            (git_status, _) => git_status,
         };
-        let is_newer =
-            record.journal != journal && twin.is_none_or(|twin| record.since > twin.since);
-        let Some(twin) =
-            twin.filter(|twin| twin.approved || twin.phase.is_success() || only.is_none())
-        else {
+        let is_newer = record.journal != journal
+            && local_task.is_none_or(|local_task| record.since > local_task.since);
+        let Some(local_task) = local_task.filter(|local_task| {
+            local_task.approved || local_task.phase.is_success() || only.is_none()
+        }) else {
             intake
                 .header
                 .warnings
                 .extend(undone.map(|why| format!("`{}` is open again. {why}", record.id())));
-            open.extend(standing.is_unfinished().then(|| record.name()));
-            restored.push((record, standing));
+            open.extend(git_status.is_unfinished().then(|| record.name()));
+            restored.push((record, git_status));
             continue;
         };
-        let mut teach = |standing| {
-            lessons.push(Lesson {
-                task: twin.key,
-                since: twin.since,
-                standing,
+        let mut correct = |git_status| {
+            corrections.push(Correction {
+                task: local_task.key,
+                since: local_task.since,
+                git_status,
             })
         };
-        let (phase, again) = (&twin.phase, state.batch_of(twin).header.again);
-        match (standing, undone) {
-            (standing, Some(reason)) if phase.is_success() => {
-                teach(Standing::Ended(Phase::Failed {
+        let (phase, again) = (&local_task.phase, state.batch_of(local_task).header.again);
+        match (git_status, undone) {
+            (git_status, Some(reason)) if phase.is_success() => {
+                correct(GitStatus::Ended(Phase::Failed {
                     reason: reason.clone(),
                     replan: false,
                 }));
-                if only.is_none() || !twin.approved {
+                if only.is_none() || !local_task.approved {
                     intake
                         .header
                         .warnings
                         .push(format!("`{}` is open again. {reason}", record.id()));
-                    restored.push((record, standing));
+                    restored.push((record, git_status));
                 }
             }
-            (Standing::Landed(commit), _)
+            (GitStatus::Landed(commit), _)
                 if phase.is_success()
                     && *phase
                         != (Phase::Landed {
                             commit: commit.clone(),
                         }) =>
             {
-                teach(Standing::Landed(commit));
+                correct(GitStatus::Landed(commit));
             }
-            (standing @ Standing::Ended(_), _)
+            (git_status @ GitStatus::Ended(_), _)
                 if is_newer && (phase.is_success() || !phase.is_settled()) =>
             {
-                teach(standing)
+                correct(git_status)
             }
             _ if phase.is_success() => {}
-            (standing, _) if standing.is_done() && !again => teach(standing),
-            (standing @ Standing::Answered(_), _) if record.since > twin.added => teach(standing),
-            (standing @ Standing::Squashed(_), _) if is_newer => teach(standing),
-            (standing, _) if standing.is_unfinished() && !again && !phase.is_settled() => {
+            (git_status, _) if git_status.is_done() && !again => correct(git_status),
+            (git_status @ GitStatus::Answered(_), _) if record.since > local_task.added => {
+                correct(git_status)
+            }
+            (git_status @ GitStatus::Squashed(_), _) if is_newer => correct(git_status),
+            (git_status, _) if git_status.is_unfinished() && !again && !phase.is_settled() => {
                 open.push(record.name());
                 let is_other = record.work.as_ref().map(|it| &it.commit)
-                    != twin.work.as_ref().map(|it| &it.commit);
-                if is_newer && is_other && standing != Standing::Open {
-                    teach(standing);
+                    != local_task.work.as_ref().map(|it| &it.commit);
+                if is_newer && is_other && git_status != GitStatus::Open {
+                    correct(git_status);
                 }
             }
-            (standing, _)
-                if standing.is_unfinished()
+            (git_status, _)
+                if git_status.is_unfinished()
                     && is_newer
                     && !record.is_settled()
                     && phase.is_settled() =>
             {
                 open.push(record.name());
-                restored.push((record, standing));
+                restored.push((record, git_status));
             }
             _ => {}
         }
     }
-    (lessons, restored, open)
+    (corrections, restored, open)
 }
 
 /// Tasks by the batch that they came in. No id is twice in one.
@@ -204,7 +209,7 @@ pub fn restore(
         Vec::new(),
     );
     let (mut tasks, mut marks) = (Vec::new(), Vec::new());
-    for (record, standing) in group {
+    for (record, git_status) in group {
         let mut packet = Packet {
             each: None,
             ..record.packet.clone()
@@ -236,17 +241,17 @@ pub fn restore(
             )),
             None => None,
         };
-        let standing = match obstacle.filter(|_| standing.is_unfinished()) {
-            Some(why) => Standing::Ended(Phase::Failed {
+        let git_status = match obstacle.filter(|_| git_status.is_unfinished()) {
+            Some(why) => GitStatus::Ended(Phase::Failed {
                 reason: format!("{why} Run its plan again."),
                 replan: false,
             }),
-            None => standing.clone(),
+            None => git_status.clone(),
         };
         if let Some(reason) = record
             .reason
             .as_ref()
-            .filter(|_| record.state == Status::Failed && standing.is_unfinished())
+            .filter(|_| record.state == Status::Failed && git_status.is_unfinished())
         {
             warnings.push(format!(
                 "`{}` failed before: {}",
@@ -261,7 +266,7 @@ pub fn restore(
         marks.push(Mark {
             hash: Some(record.hash.clone()),
             row: record.row.clone(),
-            standing: Some(standing),
+            git_status: Some(git_status),
             list,
             wording,
         });

@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use super::Core;
-use super::jobs::Post;
+use super::RunningJob;
+use crate::engine::Core;
 use crate::land::{self, Order};
-use crate::plan::decide::{Done, Input, Landing};
+use crate::plan::decide::{Input, JobOutcome, Landing};
 use crate::plan::id::Oid;
-use crate::plan::queue::Place;
+use crate::plan::queue::QueueEntry;
 use crate::plan::slice::Stage;
 
 /// How often a slice that waits on the user's edits looks again.
@@ -15,7 +15,7 @@ const LOOK_AGAIN: Duration = Duration::from_secs(1);
 /// The most that a move is drawn out, so that more slices share the next one.
 const LONGEST_REST: Duration = Duration::from_millis(500);
 
-impl Post {
+impl RunningJob {
     /// Lands this task's slice, and those that are landing with it.
     pub(super) async fn land(&self) {
         let mut orders = vec![self.order.clone()];
@@ -37,8 +37,9 @@ impl Post {
             let landings = landings
                 .into_iter()
                 .chain(std::iter::repeat(Landing::Behind));
-            let report =
-                |(order, landing): (&Order, _)| Input::Done(order.task.key, Done::Landing(landing));
+            let report = |(order, landing): (&Order, _)| {
+                Input::Done(order.task.key, JobOutcome::Landing(landing))
+            };
             orders
                 .iter()
                 .zip(landings)
@@ -63,9 +64,9 @@ impl Post {
             return;
         }
         let gathered = self.engine.until(|Core { state, .. }| {
-            let is_awaited = |place: &Place| {
-                matches!(place.stage, None | Some(Stage::Built(_)))
-                    && state.batch_of(place.task).header.branch == *branch
+            let is_awaited = |entry: &QueueEntry| {
+                matches!(entry.stage, None | Some(Stage::Built(_)))
+                    && state.batch_of(entry.task).header.branch == *branch
             };
             (!state.stack().iter().any(is_awaited)).then_some(())
         });

@@ -7,7 +7,7 @@ use super::scope::Scope;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Terms {
+pub struct BatchSettings {
     pub workers: usize,
     pub check_slots: usize,
     pub verify: Vec<String>,
@@ -23,7 +23,7 @@ pub struct Terms {
     pub budget: Budget,
 }
 
-impl Default for Terms {
+impl Default for BatchSettings {
     fn default() -> Self {
         Self {
             workers: 4,

@@ -4,20 +4,20 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 
 use super::commands::said;
-use super::jobs::Post;
+use super::jobs::RunningJob;
 use super::server::Client;
 use super::{Engine, lock};
 use crate::error::{Error, Result};
 use crate::land::Worktree;
 use crate::link::frame::Receipt;
 use crate::plan::batch::By;
-use crate::plan::decide::Order;
+use crate::plan::decide::TaskCommand;
 use crate::plan::id::{Oid, TaskKey};
 use crate::store::trust;
 
 /// A worktree that is open for a hand edit.
-pub struct Loan {
-    post: Post,
+pub struct HandEdit {
+    post: RunningJob,
     worktree: Worktree,
     /// What it held when it was opened.
     opened: Oid,
@@ -26,16 +26,16 @@ pub struct Loan {
 /// A person is in a worker's own worktree. If the worker ends first, the worktree waits here, so that no other task
 /// gets what the person goes on to write.
 #[derive(Default)]
-pub struct Visit(Mutex<Option<Loan>>);
+pub struct LiveEdit(Mutex<Option<HandEdit>>);
 
-impl Post {
+impl RunningJob {
     /// Gives up the worktree of a turn that had a visitor. `saved` is its work, if it left any.
-    pub(super) fn leave_to(&self, visit: &Weak<Visit>, worktree: Worktree, saved: Option<Oid>) {
+    pub(super) fn leave_to(&self, visit: &Weak<LiveEdit>, worktree: Worktree, saved: Option<Oid>) {
         let mut worktree = worktree.for_a_person();
         worktree.unmark();
         if let Some(visit) = visit.upgrade() {
             let opened = saved.unwrap_or_else(|| worktree.base.clone());
-            *lock(&visit.0) = Some(Loan {
+            *lock(&visit.0) = Some(HandEdit {
                 post: self.clone(),
                 worktree,
                 opened,
@@ -45,7 +45,11 @@ impl Post {
 }
 
 impl Engine {
-    pub(super) async fn lend(self: &Arc<Self>, client: &Client, key: TaskKey) -> Result<Receipt> {
+    pub(super) async fn open_edit(
+        self: &Arc<Self>,
+        client: &Client,
+        key: TaskKey,
+    ) -> Result<Receipt> {
         let at = |path| {
             Ok(Receipt {
                 path: Some(path),
@@ -91,7 +95,7 @@ impl Engine {
         let path = worktree.launcher.cwd.clone();
         lock(&client.loans).insert(
             key,
-            Loan {
+            HandEdit {
                 post,
                 worktree,
                 opened,
@@ -104,7 +108,7 @@ impl Engine {
     /// The worktree of the task's worker, if that is running. An edit there is saved with the worker's.
     fn visit(self: &Arc<Self>, client: &Client, key: TaskKey) -> Option<PathBuf> {
         self.change(|core| {
-            let path = self.hub.worktree(key)?;
+            let path = self.broadcaster.worktree(key)?;
             let visit = core
                 .clients
                 .visits
@@ -119,7 +123,7 @@ impl Engine {
 
     async fn end_visit(self: &Arc<Self>, client: &Client, key: TaskKey) -> Result<Receipt> {
         let visit = lock(&client.visits).remove(&key).and_then(Arc::into_inner);
-        let Some(Loan {
+        let Some(HandEdit {
             post,
             worktree,
             opened,
@@ -144,7 +148,7 @@ impl Engine {
         Err(error)
     }
 
-    pub(super) async fn take_back(
+    pub(super) async fn close_edit(
         self: &Arc<Self>,
         client: &Client,
         key: TaskKey,
@@ -157,11 +161,11 @@ impl Engine {
         receipt
     }
 
-    pub(super) async fn take_back_all(self: &Arc<Self>, client: &Client) {
+    pub(super) async fn close_edits(self: &Arc<Self>, client: &Client) {
         let mut keys: Vec<_> = lock(&client.loans).keys().copied().collect();
         keys.extend(lock(&client.visits).keys());
         for key in keys {
-            if let Err(error) = self.take_back(client, key).await {
+            if let Err(error) = self.close_edit(client, key).await {
                 tracing::warn!("{error}");
             }
         }
@@ -170,11 +174,11 @@ impl Engine {
     async fn take_edit(
         self: &Arc<Self>,
         key: TaskKey,
-        Loan {
+        HandEdit {
             post,
             mut worktree,
             opened,
-        }: Loan,
+        }: HandEdit,
     ) -> Result<Receipt> {
         let work = post.site.save(&post.order, &mut worktree).await?.work;
         let now = work
@@ -183,7 +187,12 @@ impl Engine {
         let receipt = match post.site.repo.changes(&opened, &now).await?.is_empty() {
             true => Ok(said("Nothing was changed.")),
             false => self.change(|core| {
-                core.order_work(&Ok(post.site.clone()), By::Key, key, Order::Edit(work))
+                core.order_work(
+                    &Ok(post.site.clone()),
+                    By::Key,
+                    key,
+                    TaskCommand::Edit(work),
+                )
             }),
         };
         worktree.release();

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::intake::{Draft, Intake};
-use super::thread::Seat;
+use super::thread::ThreadContext;
 use super::{Core, Engine};
-use crate::coordinator::desk::{Errand, QUICK_ITEMS};
+use crate::coordinator::engine_link::{CoordinatorRequest, QUICK_ITEMS};
 use crate::error::{Context, Result};
+use crate::intake::{Draft, Intake};
 use crate::plan::batch::{By, Source};
-use crate::plan::decide::{Input, Order, Proposal, Retry};
+use crate::plan::decide::{Input, Proposal, Retry, TaskCommand};
 use crate::plan::file::PlanFile;
 use crate::plan::packet::{Kind, Packet, Size};
 use crate::text;
@@ -21,14 +21,14 @@ pub(super) fn instruction(words: &str) -> String {
 }
 
 impl Engine {
-    pub(super) async fn run_errand(
+    pub(super) async fn answer_request(
         self: &Arc<Self>,
-        seat: &Seat,
-        errand: Errand,
+        seat: &ThreadContext,
+        request: CoordinatorRequest,
     ) -> Result<String> {
         let (by, site) = (By::Coordinator, Ok(seat.site.clone()));
-        match errand {
-            Errand::Propose { packets, .. } if let Some(offers) = &seat.offers => {
+        match request {
+            CoordinatorRequest::Propose { packets, .. } if let Some(offers) = &seat.offers => {
                 let (reply, answer) = tokio::sync::oneshot::channel();
                 let _ = offers.send((packets, reply));
                 answer
@@ -36,36 +36,44 @@ impl Engine {
                     .context("take the scopes")?
                     .map_err(crate::error::Error::new)
             }
-            Errand::Vet(packets) => self.vet(seat, None, packets).await.map(|_| String::new()),
-            Errand::Propose {
+            CoordinatorRequest::Validate(packets) => self
+                .validate(seat, None, packets)
+                .await
+                .map(|_| String::new()),
+            CoordinatorRequest::Propose {
                 goal,
                 packets,
                 review,
             } => self.propose(seat, goal, packets, review).await,
-            Errand::Plan => Ok(self.read(|core| core.state.rows())),
-            Errand::Show(task) => self.read(|core| {
+            CoordinatorRequest::Plan => Ok(self.read(|core| core.state.rows())),
+            CoordinatorRequest::Show(task) => self.read(|core| {
                 serde_json::to_string(&core.state.brief(core.state.find(&task)?))
                     .context("show the task")
             }),
-            Errand::Steer { task, text } => {
+            CoordinatorRequest::Steer { task, text } => {
                 let task = self.key(&task)?;
                 Ok(self
-                    .change(|core| core.order_work(&site, by, task, Order::Steer(text)))?
+                    .change(|core| core.order_work(&site, by, task, TaskCommand::Steer(text)))?
                     .text)
             }
-            Errand::Cancel(task) => Ok(self.cancel(by, self.key(&task)?).await?.text),
-            Errand::Retry(task) => Ok(self
+            CoordinatorRequest::Cancel(task) => Ok(self.cancel(by, self.key(&task)?).await?.text),
+            CoordinatorRequest::Retry(task) => Ok(self
                 .retry(site, by, self.key(&task)?, Retry::Again)
                 .await?
                 .text),
-            Errand::Remember(words) => {
+            CoordinatorRequest::Remember(words) => {
                 self.decide(Input::Remember(instruction(&words)))?;
                 Ok("Kept.".into())
             }
         }
     }
 
-    async fn vet(&self, seat: &Seat, goal: Option<String>, tasks: Vec<Packet>) -> Result<Proposal> {
+    async fn validate(
+        &self,
+        seat: &ThreadContext,
+        goal: Option<String>,
+        tasks: Vec<Packet>,
+    ) -> Result<Proposal> {
         let mut intake =
             Intake::open(&seat.site.repo, seat.site.config.clone(), None, seat.budget).await?;
         intake.header.source = Source::Coordinator;
@@ -80,19 +88,19 @@ impl Engine {
             })
         };
         intake
-            .study(&mut draft, &self.read(|core| core.state.clone()))
+            .read_history(&mut draft, &self.read(|core| core.state.clone()))
             .await?;
         self.read(|core| intake.proposal(draft, &core.state))
     }
 
     async fn propose(
         self: &Arc<Self>,
-        seat: &Seat,
+        seat: &ThreadContext,
         goal: Option<String>,
         packets: Vec<Packet>,
         review: Option<String>,
     ) -> Result<String> {
-        let mut proposal = self.vet(seat, goal, packets).await?;
+        let mut proposal = self.validate(seat, goal, packets).await?;
         let is_small = |packet: &Packet| {
             packet.kind == Kind::Explore
                 && packet.items.len() <= QUICK_ITEMS

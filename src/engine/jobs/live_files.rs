@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 use tokio::sync::Notify;
 
-use super::Engine;
-use super::hub::Pane;
-use super::jobs::Post;
+use super::RunningJob;
+use crate::engine::Engine;
+use crate::engine::broadcaster::Pane;
 use crate::git::Repo;
 use crate::land::Worktree;
 use crate::plan::gate::Gate;
@@ -36,7 +36,7 @@ pub struct Watcher {
     base: Oid,
 }
 
-impl Post {
+impl RunningJob {
     pub(super) fn watcher(&self, worktree: &Worktree) -> Watcher {
         Watcher {
             engine: self.engine.clone(),
@@ -52,7 +52,7 @@ impl Post {
 
 impl Watcher {
     pub async fn run(self) {
-        let mut has_panes = self.engine.hub.has_panes.subscribe();
+        let mut has_panes = self.engine.broadcaster.has_panes.subscribe();
         let _ = has_panes.wait_for(|has| *has).await;
         tokio::time::sleep(SETTLE).await;
         let written = Arc::new(Notify::new());
@@ -107,7 +107,9 @@ impl Watcher {
                         &format!("outside its scope: {}", text::some_of(new, 5)),
                     );
                 }
-                self.engine.hub.live(self.task, |live| live.files = files);
+                self.engine
+                    .broadcaster
+                    .live(self.task, |live| live.files = files);
                 watch(changes.into_iter().map(|change| change.path).collect());
             }
             // A large tree is looked at less often, so that looking never takes much of the machine.

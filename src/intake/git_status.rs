@@ -2,23 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use super::intake::{Draft, Intake};
+use super::{Draft, Intake};
 use crate::error::Result;
-use crate::memory::{Memory, Notebook, Plan, Record, Verdict};
-use crate::plan::decide::Standing;
+use crate::plan::decide::GitStatus;
 use crate::plan::file;
 use crate::plan::id::Oid;
 use crate::plan::state::State;
 use crate::plan::task::Work;
 use crate::plan::view::Status;
 use crate::secrets::Secrets;
+use crate::state_branch::{JournalExport, Plan, Record, StateBranch, Verdict};
 use crate::store::journal;
 use crate::store::layout::Layout;
 use crate::text;
 
 impl Intake {
     /// Reads all that `proposal` needs of git. A task that was given a scope in an earlier run gets it again.
-    pub async fn study(&mut self, draft: &mut Draft, state: &State) -> Result<()> {
+    pub async fn read_history(&mut self, draft: &mut Draft, state: &State) -> Result<()> {
         if draft
             .plan
             .tasks
@@ -27,7 +27,7 @@ impl Intake {
         {
             self.files = self.repo.files(&self.header.base).await?;
             self.files
-                .retain(|file| !self.config.terms.archive.contains(file));
+                .retain(|file| !self.config.settings.archive.contains(file));
         }
         let lists: BTreeSet<_> = draft
             .marks
@@ -50,8 +50,8 @@ impl Intake {
                 "Tasks are ticked only in a committed list, so not in {lists}."
             ));
         }
-        let memory = Memory::read(&self.repo, &self.header.branch).await?;
-        if self.repo.is_shallow() && memory.plans().next().is_none() {
+        let stored = StateBranch::read(&self.repo, &self.header.branch).await?;
+        if self.repo.is_shallow() && stored.plans().next().is_none() {
             self.header.warnings.push(
                 "This clone is shallow, so tasks that landed before its oldest commit would be redone. \
                  `git fetch --unshallow` lets fanout see them."
@@ -62,7 +62,7 @@ impl Intake {
             Secrets::default(),
             journal::began(&Layout::new(&self.repo.common)),
         );
-        let notebook = Notebook {
+        let export = JournalExport {
             state,
             journal,
             secrets: &secrets,
@@ -74,7 +74,7 @@ impl Intake {
             .map(|batch| &batch.header.branch)
             .collect();
         branches.extend(
-            memory
+            stored
                 .plans()
                 .filter(|plan| plan.owner == owner)
                 .map(|plan| &plan.branch),
@@ -82,10 +82,10 @@ impl Intake {
         branches.remove(&own);
         let read = |branch: &str| {
             // A damaged plan is written afresh.
-            let mut plan = memory
+            let mut plan = stored
                 .plan(branch, &owner)
                 .unwrap_or_else(|_| Plan::new(branch, &owner));
-            notebook.enter_in(&mut plan);
+            export.merge_into(&mut plan);
             plan
         };
         let ids: BTreeSet<_> = draft
@@ -101,12 +101,12 @@ impl Intake {
         let plan = read(&own);
         for record in plan.tasks.iter().filter(|_| !draft.again).filter(is_named) {
             let is_afoot = record.journal != journal && !record.cleared && !record.is_settled();
-            let standing = match self.standing_of(record).await.0 {
-                Standing::Begun(_) | Standing::Finished(_) if !is_afoot => Standing::Open,
-                Standing::Answered(_) if record.cleared => Standing::Open,
-                standing => standing,
+            let git_status = match self.status_of(record).await.0 {
+                GitStatus::Begun(_) | GitStatus::Finished(_) if !is_afoot => GitStatus::Open,
+                GitStatus::Answered(_) if record.cleared => GitStatus::Open,
+                git_status => git_status,
             };
-            self.standings.insert(record.name(), standing);
+            self.git_statuses.insert(record.name(), git_status);
         }
         // A squash merge may have brought in what landed on another branch, or in a teammate's plan.
         let others: Vec<_> = branches
@@ -115,7 +115,7 @@ impl Intake {
             .map(|branch| read(branch))
             .collect();
         for other in others.iter().chain(
-            memory
+            stored
                 .plans()
                 .filter(|plan| plan.owner != owner && !draft.again),
         ) {
@@ -123,13 +123,15 @@ impl Intake {
             let last = landed.clone().max_by_key(|it| it.since);
             let unknown = landed
                 .filter(is_named)
-                .filter(|it| !self.standings.contains_key(&it.name()));
+                .filter(|it| !self.git_statuses.contains_key(&it.name()));
             for record in unknown.collect::<Vec<_>>() {
-                match self.standing_of(record).await.0 {
-                    Standing::Squashed(_) if !self.history.has_files_of(record, last).await => {}
-                    standing @ (Standing::Squashed(_)
-                    | Standing::Landed(_)
-                    | Standing::Vouched(_)) => drop(self.standings.insert(record.name(), standing)),
+                match self.status_of(record).await.0 {
+                    GitStatus::Squashed(_) if !self.history.has_files_of(record, last).await => {}
+                    git_status @ (GitStatus::Squashed(_)
+                    | GitStatus::Landed(_)
+                    | GitStatus::Vouched(_)) => {
+                        drop(self.git_statuses.insert(record.name(), git_status))
+                    }
                     _ => {}
                 }
             }
@@ -148,7 +150,7 @@ impl Intake {
                 .and_then(|name| index.get(&name))
                 .map(|at| &plan.tasks[*at])
             {
-                super::lists::complete(packet, &earlier.packet);
+                super::list::complete(packet, &earlier.packet);
                 self.header.recalled |= earlier.journal != journal;
             }
         }
@@ -156,24 +158,24 @@ impl Intake {
     }
 
     /// Also gives why it has to be done again, if it had landed.
-    pub(super) async fn standing_of(&mut self, record: &Record) -> (Standing, Option<String>) {
+    pub(super) async fn status_of(&mut self, record: &Record) -> (GitStatus, Option<String>) {
         let is_checked = record.packet.operator.is_empty() || record.state == Status::Landed;
-        let standing = match self.history.judge(record).await {
-            Verdict::Stands(commit) if !is_checked => Standing::PendingOperator(commit),
+        let git_status = match self.history.judge(record).await {
+            Verdict::Stands(commit) if !is_checked => GitStatus::PendingOperator(commit),
             Verdict::Stands(commit) if self.history.slice(&record.name()).is_none() => {
-                Standing::Vouched(commit)
+                GitStatus::Vouched(commit)
             }
-            Verdict::Stands(commit) => Standing::Landed(commit),
-            Verdict::Unsure(commit) => Standing::Squashed(commit),
-            Verdict::Undone(why) => return (Standing::Open, Some(why)),
+            Verdict::Stands(commit) => GitStatus::Landed(commit),
+            Verdict::Unsure(commit) => GitStatus::Squashed(commit),
+            Verdict::Undone(why) => return (GitStatus::Open, Some(why)),
             Verdict::Never if record.state == Status::Answered => {
-                Standing::Answered(record.answer.clone().unwrap_or_default())
+                GitStatus::Answered(record.answer.clone().unwrap_or_default())
             }
             Verdict::Never => match &record.work {
-                None => Standing::Open,
+                None => GitStatus::Open,
                 Some(saved) => match (self.work(&saved.commit).await, saved.finished) {
-                    (Ok(work), true) => Standing::Finished(work),
-                    (Ok(work), false) => Standing::Begun(work),
+                    (Ok(work), true) => GitStatus::Finished(work),
+                    (Ok(work), false) => GitStatus::Begun(work),
                     (Err(_), _) => {
                         let (id, commit) = (text::visible(record.id()), saved.commit.short());
                         let warning = format!(
@@ -183,12 +185,12 @@ impl Intake {
                             (!record.cleared && record.state != Status::Cancelled)
                                 .then_some(warning),
                         );
-                        Standing::Open
+                        GitStatus::Open
                     }
                 },
             },
         };
-        (standing, None)
+        (git_status, None)
     }
 
     /// The record is believed only as to which commit it is.

@@ -27,18 +27,18 @@ pub struct Turn {
     /// It is asked for the scopes of the user's own tasks, whose division is not for review.
     pub scopes_only: bool,
     /// The thread's folder. The engine gives a new one for `/new`, and when a batch has landed and the last
-    /// `Shown::Context` was past half the window.
+    /// `PaneEvent::Context` was past half the window.
     pub conversation: PathBuf,
-    pub desk: Desk,
+    pub link: EngineLink,
 }
 
 #[derive(Clone)]
-pub struct Desk(pub mpsc::UnboundedSender<(Errand, oneshot::Sender<ToolResult>)>);
+pub struct EngineLink(pub mpsc::UnboundedSender<(CoordinatorRequest, oneshot::Sender<ToolResult>)>);
 
 #[derive(Debug)]
-pub enum Errand {
+pub enum CoordinatorRequest {
     /// Validates tasks as `Propose` would and stores nothing, so that no review is paid for a batch that can't start.
-    Vet(Vec<Packet>),
+    Validate(Vec<Packet>),
     /// Returns at once. The coordinator is woken with landing notes, an explore task's answer included.
     Propose {
         goal: Option<String>,
@@ -61,10 +61,10 @@ pub enum Errand {
     Remember(String),
 }
 
-impl Desk {
-    pub async fn send(&self, errand: Errand) -> ToolResult {
+impl EngineLink {
+    pub async fn send(&self, request: CoordinatorRequest) -> ToolResult {
         let (reply, answer) = oneshot::channel();
-        let _ = self.0.send((errand, reply));
+        let _ = self.0.send((request, reply));
         answer
             .await
             .unwrap_or_else(|_| Err("the engine is stopping".into()))

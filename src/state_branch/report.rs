@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::branch::Memory;
-use super::capture::Notebook;
+use super::branch::StateBranch;
+use super::export::JournalExport;
 use super::history::{History, Verdict};
 use super::plan::Plan;
 use crate::error::{Error, Result};
 use crate::git::{Repo, STATE_BRANCH};
-use crate::plan::decide::{self, Input, Lesson, Standing};
+use crate::plan::decide::{self, Correction, GitStatus, Input};
 use crate::plan::id::Oid;
 use crate::plan::state::State;
 use crate::plan::view::Status;
@@ -18,14 +18,14 @@ use crate::store::journal;
 use crate::store::layout::Layout;
 use crate::text;
 
-pub struct Survey {
+pub struct PlanReport {
     pub plan: Plan,
     pub tip: Oid,
     /// A sentence for each other plan with unfinished tasks.
     pub others: Vec<String>,
 }
 
-impl Survey {
+impl PlanReport {
     /// Of the named or current branch, and of the named owner or the user.
     pub async fn take(
         repo: &Repo,
@@ -35,18 +35,18 @@ impl Survey {
         from: Option<&str>,
     ) -> Result<Self> {
         let (branch, tip) = repo.target(branch).await?;
-        let (memory, user) = tokio::join!(Memory::read(repo, &branch), repo.identity());
-        let (memory, user) = (memory?, user.unwrap_or_default().to_lowercase());
-        let mut plan = memory.chosen(&branch, &user, from)?;
-        let notebook = Notebook {
+        let (stored, user) = tokio::join!(StateBranch::read(repo, &branch), repo.identity());
+        let (stored, user) = (stored?, user.unwrap_or_default().to_lowercase());
+        let mut plan = stored.chosen(&branch, &user, from)?;
+        let export = JournalExport {
             state,
             journal: journal::began(&Layout::new(&repo.common)),
             secrets,
         };
-        notebook.enter_in(&mut plan);
+        export.merge_into(&mut plan);
         if plan.tasks.is_empty() {
             return Ok(Self {
-                others: memory.others(&plan),
+                others: stored.others(&plan),
                 plan,
                 tip,
             });
@@ -54,7 +54,7 @@ impl Survey {
         let mut history = History::read(repo, &branch, &tip).await?;
         history.correct(&mut plan);
         for record in plan.tasks.iter_mut().filter(|record| !record.cleared) {
-            let is_elsewhere = record.journal != notebook.journal;
+            let is_elsewhere = record.journal != export.journal;
             match history.judge(record).await {
                 Verdict::Undone(why) => history.undo(record, why),
                 Verdict::Unsure(commit) if is_elsewhere => {
@@ -97,14 +97,14 @@ impl Survey {
             }
         }
         Ok(Self {
-            others: memory.others(&plan),
+            others: stored.others(&plan),
             plan,
             tip,
         })
     }
 }
 
-impl Memory {
+impl StateBranch {
     /// The user's own plan, or that of the teammate whom `from` names.
     pub fn chosen(&self, branch: &str, user: &str, from: Option<&str>) -> Result<Plan> {
         let plan = self.plan(branch, from.unwrap_or(user).trim())?;
@@ -130,8 +130,9 @@ impl Memory {
 
 /// Marks, in a reader's copy of the state, what has been reverted or has landed behind the journal's back.
 pub async fn as_in_git(repo: &Repo, state: &mut State) -> Result<()> {
-    let (mut histories, mut lessons, secrets) = (BTreeMap::new(), Vec::new(), Secrets::default());
-    let notebook = Notebook {
+    let (mut histories, mut corrections, secrets) =
+        (BTreeMap::new(), Vec::new(), Secrets::default());
+    let export = JournalExport {
         state,
         journal: 0,
         secrets: &secrets,
@@ -155,25 +156,25 @@ pub async fn as_in_git(repo: &Repo, state: &mut State) -> Result<()> {
             continue;
         };
         let name = (task.id().into(), task.spec.hash.clone());
-        let standing = match (history.slice(&name), task.phase.commit()) {
+        let git_status = match (history.slice(&name), task.phase.commit()) {
             (Some(slice), Some(commit)) if slice == commit => continue,
             (Some(slice), _) if !header.again && task.spec.packet.operator.is_empty() => {
-                Standing::Landed(slice.clone())
+                GitStatus::Landed(slice.clone())
             }
-            (None, Some(_)) => match history.judge(&notebook.record(task)).await {
-                Verdict::Undone(reason) => Standing::Ended(history.ending(&name, reason)),
+            (None, Some(_)) => match history.judge(&export.record(task)).await {
+                Verdict::Undone(reason) => GitStatus::Ended(history.ending(&name, reason)),
                 _ => continue,
             },
             _ => continue,
         };
-        lessons.push(Lesson {
+        corrections.push(Correction {
             task: task.key,
             since: task.since,
-            standing,
+            git_status,
         });
     }
-    if !lessons.is_empty() {
-        decide::decide(state, Input::Learn(lessons), &clock::now());
+    if !corrections.is_empty() {
+        decide::decide(state, Input::Correct(corrections), &clock::now());
     }
     Ok(())
 }

@@ -1,17 +1,17 @@
 //! What git and task lists have to say of tasks that the journal already holds. Work under way is never cut short.
 
-use super::{Standing, Step};
+use super::{GitStatus, Step};
 use crate::plan::batch::{Ask, Batch, By};
 use crate::plan::event::Event;
 use crate::plan::id::{BatchId, Oid, TaskKey};
 use crate::plan::task::{Next, Phase, Task};
 
 #[derive(Debug, Clone)]
-pub struct Lesson {
+pub struct Correction {
     pub task: TaskKey,
     /// It counts only if the task has not moved since.
     pub since: u64,
-    pub standing: Standing,
+    pub git_status: GitStatus,
 }
 
 /// What an edit to its list has done to a task.
@@ -32,13 +32,13 @@ impl Task {
 }
 
 impl Step<'_> {
-    pub(super) fn learn(
+    pub(super) fn correct(
         &mut self,
-        Lesson {
+        Correction {
             task,
             since,
-            standing,
-        }: Lesson,
+            git_status,
+        }: Correction,
     ) {
         let Some(own) = self
             .state
@@ -49,50 +49,50 @@ impl Step<'_> {
             return;
         };
         let batch = own.batch;
-        if matches!(standing, Standing::Begun(_) | Standing::Finished(_)) {
+        if matches!(git_status, GitStatus::Begun(_) | GitStatus::Finished(_)) {
             if self.state.is_moving(own) || !own.approved {
                 return;
             }
             self.emit(Event::ClockStopped { batch });
             self.queue(task, Next::FIRST);
-        } else if own.phase.is_success() && !standing.is_done() {
+        } else if own.phase.is_success() && !git_status.is_done() {
             self.emit(Event::Saved { task, work: None });
         }
-        self.stand(task, standing);
+        self.take_git_status(task, git_status);
         self.revise_card(batch);
     }
 
-    pub(super) fn stand(&mut self, task: TaskKey, standing: Standing) {
-        match standing {
-            Standing::Open => return,
-            Standing::Begun(work) => {
+    pub(super) fn take_git_status(&mut self, task: TaskKey, git_status: GitStatus) {
+        match git_status {
+            GitStatus::Open => return,
+            GitStatus::Begun(work) => {
                 return self.emit(Event::Saved {
                     task,
                     work: Some(work),
                 });
             }
-            Standing::Finished(work) => {
+            GitStatus::Finished(work) => {
                 self.emit(Event::Saved {
                     task,
                     work: Some(work),
                 });
                 return self.queue(task, Next::Check);
             }
-            Standing::Landed(commit) => self.go(task, Phase::Landed { commit }),
-            Standing::Vouched(commit) => {
+            GitStatus::Landed(commit) => self.go(task, Phase::Landed { commit }),
+            GitStatus::Vouched(commit) => {
                 self.go(task, Phase::Landed { commit });
                 self.emit(Event::Vouched { task });
             }
-            Standing::PendingOperator(commit) => self.await_operator(task, commit),
-            Standing::Answered(answer) => {
+            GitStatus::PendingOperator(commit) => self.await_operator(task, commit),
+            GitStatus::Answered(answer) => {
                 self.emit(Event::Recalled {
                     task,
                     report: answer,
                 });
                 self.go(task, Phase::Answered);
             }
-            Standing::Ended(phase) => self.go(task, phase),
-            Standing::Squashed(commit) => {
+            GitStatus::Ended(phase) => self.go(task, phase),
+            GitStatus::Squashed(commit) => {
                 let text = format!(
                     "It landed as {}, but no commit on the branch has its trailers now, as after a squash merge. \
                      Has it landed, or is it to be redone?",

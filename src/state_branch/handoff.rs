@@ -2,11 +2,11 @@
 
 use super::page;
 use super::plan::Record;
-use super::survey::Survey;
+use super::report::PlanReport;
 use crate::git::STATE_BRANCH;
 use crate::plan::batch::Source;
 use crate::plan::gate::CONFIG_FILE;
-use crate::plan::terms::Terms;
+use crate::plan::settings::BatchSettings;
 use crate::plan::view::Status;
 use crate::text;
 
@@ -15,8 +15,8 @@ const BYTES: usize = 2_000;
 pub const GUIDES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", "README.md"];
 
 pub struct Handoff<'a> {
-    pub survey: &'a Survey,
-    pub terms: &'a Terms,
+    pub report: &'a PlanReport,
+    pub settings: &'a BatchSettings,
     pub guides: Vec<&'a str>,
     /// The ref by which this clone can read the state branch.
     pub state_ref: Option<String>,
@@ -43,7 +43,7 @@ impl Handoff<'_> {
 
     pub fn reading_order(&self) -> Vec<String> {
         let mut order: Vec<_> = self.guides.iter().map(|guide| guide.to_string()).collect();
-        for record in self.survey.plan.current() {
+        for record in self.report.plan.current() {
             let listed = record
                 .origin
                 .listing
@@ -59,15 +59,15 @@ impl Handoff<'_> {
                 .or(named)
                 .into_iter()
                 .chain(record.packet.updates.iter());
-            for file in files
-                .filter(|file| !file.starts_with(['/', '.']) && !self.terms.archive.contains(file))
-            {
+            for file in files.filter(|file| {
+                !file.starts_with(['/', '.']) && !self.settings.archive.contains(file)
+            }) {
                 if !order.contains(file) && order.len() < 6 {
                     order.push(file.clone());
                 }
             }
         }
-        order.retain(|file| !self.terms.archive.contains(file));
+        order.retain(|file| !self.settings.archive.contains(file));
         order.extend(
             self.state_ref
                 .iter()
@@ -85,7 +85,7 @@ impl Handoff<'_> {
             )
         };
         let protected = self
-            .terms
+            .settings
             .protect
             .entries()
             .iter()
@@ -94,12 +94,12 @@ impl Handoff<'_> {
         let kinds = [
             (
                 "archived, so don't read",
-                self.terms.archive.entries().to_vec(),
+                self.settings.archive.entries().to_vec(),
             ),
             ("protected", protected.collect()),
             (
                 "being changed by workers",
-                self.survey
+                self.report
                     .plan
                     .current()
                     .filter(busy)
@@ -114,13 +114,13 @@ impl Handoff<'_> {
     }
 
     fn within(&self, most_done: usize, most_left: usize, room: usize) -> String {
-        let (plan, cut) = (&self.survey.plan, |words: &str, bytes| {
+        let (plan, cut) = (&self.report.plan, |words: &str, bytes| {
             text::clip(&text::one_line(words), bytes)
         });
         let mut lines = vec![format!(
             "# Handoff: {} at {}",
             cut(&plan.branch, 100),
-            self.survey.tip.short()
+            self.report.tip.short()
         )];
         lines.extend(
             plan.goal()
@@ -271,8 +271,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::memory::Plan;
     use crate::plan::id::Oid;
+    use crate::state_branch::Plan;
 
     proptest! {
         #![proptest_config(crate::plan::seeded(32))]
@@ -287,8 +287,8 @@ mod tests {
                 record
             };
             let plan = Plan { tasks: (0..count).map(record).collect(), instructions: vec![words.clone(); count % 20], ..Plan::new("main", "a@b") };
-            let survey = Survey { plan, tip: Oid::default(), others: Vec::new() };
-            let text = Handoff { survey: &survey, terms: &Terms::default(), guides: GUIDES.into(), state_ref: None }.text();
+            let report = PlanReport { plan, tip: Oid::default(), others: Vec::new() };
+            let text = Handoff { report: &report, settings: &BatchSettings::default(), guides: GUIDES.into(), state_ref: None }.text();
             prop_assert!(text.len() <= BYTES && !text.contains('\u{1b}'), "{} bytes: {text}", text.len());
             prop_assert!(text.contains(&format!("{} of {count} task", (count + 1) / 3)), "{text}");
             prop_assert!(text.contains("- task-0 failed"), "{text}");

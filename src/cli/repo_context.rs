@@ -9,13 +9,13 @@ use crate::process::Env;
 use crate::secrets::Secrets;
 use crate::store::layout::Layout;
 
-pub struct Here {
+pub struct RepoContext {
     pub repo: Repo,
     pub layout: Layout,
     pub hello: Hello,
 }
 
-impl Here {
+impl RepoContext {
     /// For a command that only reads.
     pub async fn find() -> Result<Self> {
         let cwd = std::env::current_dir().map_err(|cause| {

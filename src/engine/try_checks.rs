@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::Engine;
 use super::commands::said;
 use crate::error::{Error, Result};
-use crate::land::{Order, Site};
+use crate::land::{BatchContext, Order};
 use crate::link::frame::{Hello, Receipt};
 use crate::plan::batch::By;
 use crate::plan::packet::Packet;
@@ -26,8 +26,8 @@ impl Engine {
             return Err(Error::refused("all work is paused").hint("Run `fanout resume` first."));
         }
         let site = self.site(hello).await?;
-        Site::confinement(&site.config)?;
-        let needs_operator = site.config.terms.approval.require_operator;
+        BatchContext::confinement(&site.config)?;
+        let needs_operator = site.config.settings.approval.require_operator;
         if let Some(own) =
             trust::untrusted(&self.layout, &site.config).filter(|_| by != By::Yes || needs_operator)
         {

@@ -17,7 +17,7 @@ use super::{Core, Engine, server};
 use crate::config::Config;
 use crate::error::{Context, Result};
 use crate::git::Repo;
-use crate::land::{Pool, Site};
+use crate::land::{BatchContext, Pool};
 use crate::link::frame::Hello;
 use crate::link::wire;
 use crate::plan::decide::Input;
@@ -101,7 +101,7 @@ async fn start() -> Result<Option<Started>> {
     // A broken config must not keep work from being recovered, cancelled or discarded.
     let config = Config::load(&hello.checkout, &hello.env, &hello.flags).ok();
     let keep_days = config.as_ref().map(|config| config.keep_days);
-    let site = Site::new(
+    let site = BatchContext::new(
         &repo,
         pool.clone(),
         Arc::new(config.unwrap_or_default()),
@@ -121,7 +121,7 @@ async fn start() -> Result<Option<Started>> {
         permitted: Default::default(),
         clients: Default::default(),
         news: Default::default(),
-        day_limit: site.config.terms.budget.day,
+        day_limit: site.config.settings.budget.day,
         failure: None,
     };
     let (core, changed, stopping) = (
@@ -134,7 +134,7 @@ async fn start() -> Result<Option<Started>> {
         home,
         pool,
         core,
-        hub: Default::default(),
+        broadcaster: Default::default(),
         signals,
         changed,
         stopping,
@@ -216,7 +216,7 @@ impl Engine {
                 () = self.stopping.cancelled() => return,
                 Ok((stream, _)) = listener.accept() => {
                     self.change(|core| core.clients.attached += 1);
-                    connections.spawn(server::attend(self.clone(), stream, ended.clone()));
+                    connections.spawn(server::serve_client(self.clone(), stream, ended.clone()));
                     expecting = false;
                 }
                 () = &mut patience, if expecting => expecting = false,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::capture::Notebook;
+use super::export::JournalExport;
 use super::history::History;
 use super::page;
 use super::plan::Plan;
@@ -20,7 +20,7 @@ const MAX_FILE_BYTES: usize = 256 << 20;
 
 /// The branch's local and fetched copies, as one.
 #[derive(Default)]
-pub struct Memory {
+pub struct StateBranch {
     /// By path.
     plans: BTreeMap<String, Plan>,
     /// The copies that no other contains, the local one first.
@@ -33,7 +33,7 @@ pub struct Memory {
     damaged: BTreeMap<String, Error>,
 }
 
-impl Memory {
+impl StateBranch {
     /// Makes no connection. The fetched copy is that of the remote to which `branch` is pushed.
     pub async fn read(repo: &Repo, branch: &str) -> Result<Self> {
         let (own, others) = (
@@ -53,34 +53,34 @@ impl Memory {
             .lines()
             .filter_map(|line| line.split_once(' '))
             .collect();
-        let mut memory = Self {
+        let mut stored = Self {
             local: refs.remove(own.as_str()).map(|tip| Oid(tip.into())),
             ..Self::default()
         };
         if !refs.is_empty()
             && let Ok(remote) = repo.remote(branch).await
         {
-            memory.fetched = refs
+            stored.fetched = refs
                 .get(fetched_ref(&remote, STATE_BRANCH).as_str())
                 .map(|tip| Oid((*tip).into()));
         }
-        memory.heads = memory
+        stored.heads = stored
             .local
             .iter()
-            .chain(&memory.fetched)
+            .chain(&stored.fetched)
             .cloned()
             .collect();
-        if let [local, fetched] = &memory.heads.clone()[..] {
+        if let [local, fetched] = &stored.heads.clone()[..] {
             match repo.merge_base(local, fetched).await {
-                Some(base) if base == *fetched => drop(memory.heads.pop()),
-                Some(base) if base == *local => drop(memory.heads.remove(0)),
+                Some(base) if base == *fetched => drop(stored.heads.pop()),
+                Some(base) if base == *local => drop(stored.heads.remove(0)),
                 _ => {}
             }
         }
-        for head in memory.heads.clone() {
-            memory.take_in(repo, &head).await?;
+        for head in stored.heads.clone() {
+            stored.take_in(repo, &head).await?;
         }
-        Ok(memory)
+        Ok(stored)
     }
 
     async fn take_in(&mut self, repo: &Repo, head: &Oid) -> Result<()> {
@@ -196,25 +196,25 @@ impl Memory {
 }
 
 /// Where one engine keeps its plans.
-pub struct Shelf<'a> {
+pub struct StateWriter<'a> {
     pub repo: &'a Repo,
     /// The target branch whose remote the state branch goes to.
     pub branch: &'a str,
-    pub notebook: Notebook<'a>,
+    pub export: JournalExport<'a>,
     /// Saved work becomes part of the branch's history, so that it travels too.
     pub pushes: bool,
 }
 
-impl Shelf<'_> {
+impl StateWriter<'_> {
     /// Commits whatever has changed. Gives whether the remote lacks any of it, and the tasks whose work must stay here.
     pub async fn write(&self) -> Result<(bool, Vec<String>)> {
-        let mut memory = Memory::read(self.repo, self.branch).await?;
+        let mut stored = StateBranch::read(self.repo, self.branch).await?;
         let (mut parents, mut withheld, mut author) =
-            (memory.heads.clone(), Vec::new(), String::new());
-        for own in self.notebook.plans() {
-            let plan = memory.plan_mut(&own);
+            (stored.heads.clone(), Vec::new(), String::new());
+        for own in self.export.plans() {
+            let plan = stored.plan_mut(&own);
             let before = plan.tasks.clone();
-            self.notebook.enter_in(plan);
+            self.export.merge_into(plan);
             if let Some(tip) = self.repo.tip(&plan.branch).await? {
                 History::read(self.repo, &plan.branch, &tip)
                     .await?
@@ -235,17 +235,17 @@ impl Shelf<'_> {
             plan.drop_oldest_cleared();
             author = own.owner;
         }
-        memory.plans.retain(|_, plan| !plan.tasks.is_empty());
-        let files = memory
+        stored.plans.retain(|_, plan| !plan.tasks.is_empty());
+        let files = stored
             .plans
             .iter()
             .map(|(path, plan)| (path.as_str(), plan.bytes()));
         let mut files: Vec<_> = files
-            .filter(|(path, bytes)| memory.files.get(*path) != Some(bytes))
+            .filter(|(path, bytes)| stored.files.get(*path) != Some(bytes))
             .collect();
         if files.is_empty() && parents.len() <= 1 {
             return Ok((
-                memory.local.is_some() && memory.heads.first() != memory.fetched.as_ref(),
+                stored.local.is_some() && stored.heads.first() != stored.fetched.as_ref(),
                 withheld,
             ));
         }
@@ -254,8 +254,8 @@ impl Shelf<'_> {
                 .hint("Run fewer tasks at a time."));
         }
         files.push((FORMAT_FILE, format!("{FORMAT}\n").into_bytes()));
-        files.push((PAGE_FILE, page::of(memory.plans()).into_bytes()));
-        self.commit(&author, memory.heads.first(), &parents, &files)
+        files.push((PAGE_FILE, page::of(stored.plans()).into_bytes()));
+        self.commit(&author, stored.heads.first(), &parents, &files)
             .await?;
         Ok((true, withheld))
     }
@@ -265,7 +265,7 @@ impl Shelf<'_> {
         for record in plan
             .tasks
             .iter_mut()
-            .filter(|record| record.journal == self.notebook.journal)
+            .filter(|record| record.journal == self.export.journal)
         {
             let at_rest = !matches!(
                 record.state,
@@ -280,7 +280,7 @@ impl Shelf<'_> {
             let Ok(diff) = self.repo.diff(&base, &work.commit).await else {
                 continue;
             };
-            work.carried = self.notebook.secrets.redact_values(&diff) == diff;
+            work.carried = self.export.secrets.redact_values(&diff) == diff;
             match work.carried {
                 true if parents.contains(&work.commit) => {}
                 true => parents.push(work.commit.clone()),

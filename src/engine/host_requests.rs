@@ -5,18 +5,18 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Core, Engine};
-use crate::agent::Signal;
+use crate::agent::HostRequest;
 use crate::plan::decide::{Input, Reply};
 use crate::plan::id::{CallId, TaskKey};
 use crate::plan::money::Usage;
 use crate::plan::outcome::Payer;
+use crate::plan::settings::Role;
 use crate::plan::task::Phase;
-use crate::plan::terms::Role;
 
 impl Engine {
     pub(super) async fn take_signals(
         self: Arc<Self>,
-        mut signals: mpsc::UnboundedReceiver<(Payer, Signal)>,
+        mut signals: mpsc::UnboundedReceiver<(Payer, HostRequest)>,
     ) {
         while let Some((payer, signal)) = signals.recv().await {
             // Only a task's own worker is steered, or may ask a person.
@@ -24,20 +24,20 @@ impl Engine {
                 .task
                 .filter(|_| matches!(payer.role, Role::Worker | Role::Explorer));
             match signal {
-                Signal::Reserve(worst, reply) => {
+                HostRequest::Reserve(worst, reply) => {
                     drop(tokio::spawn(self.clone().reserve(payer, worst, reply)))
                 }
-                Signal::Charge(call, usage, reply) => {
+                HostRequest::Charge(call, usage, reply) => {
                     drop(reply.send(self.charge(call, payer, usage)))
                 }
-                Signal::Wait(wait) => {
+                HostRequest::Wait(wait) => {
                     drop(payer.task.map(|task| self.decide(Input::Wait(task, wait))))
                 }
-                Signal::Steering(reply) => worker
+                HostRequest::Steering(reply) => worker
                     .into_iter()
                     .zip([reply])
                     .for_each(|(task, reply)| self.deliver(task, reply)),
-                Signal::Permit(what, reply) => {
+                HostRequest::Permit(what, reply) => {
                     drop(worker.map(|task| tokio::spawn(self.clone().permit(task, what, reply))))
                 }
             }
@@ -137,7 +137,7 @@ impl Engine {
     /// Keeps what an unconfined worker was seen to do outside its worktree.
     pub(super) fn warn(self: &Arc<Self>, task: TaskKey, warnings: Vec<String>) {
         for warning in warnings {
-            let _ = self.decide(Input::Warn(task, warning));
+            let _ = self.decide(Input::TaskWarning(task, warning));
         }
     }
 }

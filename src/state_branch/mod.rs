@@ -4,16 +4,16 @@
 //! the trailers on the target branch. Its content may have been written by anyone who can push.
 
 mod branch;
-mod capture;
+mod export;
 pub mod handoff;
 mod history;
 mod page;
 mod plan;
 pub mod pull_request;
-mod survey;
+mod report;
 
-pub use branch::{Memory, Shelf};
-pub use capture::Notebook;
+pub use branch::{StateBranch, StateWriter};
+pub use export::JournalExport;
 pub use history::{History, Verdict};
 pub use plan::{Name, Origin, Plan, Record};
-pub use survey::{Survey, as_in_git};
+pub use report::{PlanReport, as_in_git};

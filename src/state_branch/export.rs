@@ -33,14 +33,14 @@ const UNREDACTED: [&str; 12] = [
 ];
 
 /// One journal, as it stands.
-pub struct Notebook<'a> {
+pub struct JournalExport<'a> {
     pub state: &'a State,
     /// When the journal began, which tells it from any other.
     pub journal: u64,
     pub secrets: &'a Secrets,
 }
 
-impl Notebook<'_> {
+impl JournalExport<'_> {
     /// An empty plan for each target branch and owner that the journal has tasks for.
     pub(super) fn plans(&self) -> Vec<Plan> {
         let headers = self
@@ -63,7 +63,7 @@ impl Notebook<'_> {
     }
 
     /// Brings the plan up to date with whatever this journal knows that is newer.
-    pub fn enter_in(&self, plan: &mut Plan) {
+    pub fn merge_into(&self, plan: &mut Plan) {
         let (state, branch, owner) = (self.state, plan.branch.clone(), plan.owner.clone());
         let order: BTreeMap<_, _> = state
             .plan()

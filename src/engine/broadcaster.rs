@@ -24,13 +24,13 @@ const RESTING_PANE_BYTES: usize = 8 * 1024;
 
 /// Which views have changed since watchers were last told.
 #[derive(Default)]
-pub struct News {
+pub struct ChangedViews {
     tasks: BTreeSet<TaskKey>,
     all: bool,
 }
 
-impl News {
-    pub fn take_in(&mut self, event: &Event) {
+impl ChangedViews {
+    pub fn on_event(&mut self, event: &Event) {
         self.tasks.extend(event.task());
         self.all |= matches!(
             event,
@@ -46,7 +46,7 @@ impl News {
 }
 
 #[derive(Default)]
-pub struct Hub {
+pub struct Broadcaster {
     board: Mutex<Board>,
     /// Whether anyone has asked for panes.
     pub has_panes: watch::Sender<bool>,
@@ -97,9 +97,9 @@ fn summary(core: &Core) -> Summary {
     }
 }
 
-impl Hub {
-    pub fn tell(&self, core: &mut Core) {
-        let News { mut tasks, all } = std::mem::take(&mut core.news);
+impl Broadcaster {
+    pub fn broadcast(&self, core: &mut Core) {
+        let ChangedViews { mut tasks, all } = std::mem::take(&mut core.news);
         let mut board = lock(&self.board);
         board
             .watchers
@@ -215,7 +215,7 @@ impl Pane {
 
     pub fn print(&self, text: &str) {
         // The log is written under the board's lock, so that a client that attaches gets each byte once.
-        let board = lock(&self.engine.hub.board);
+        let board = lock(&self.engine.broadcaster.board);
         let (log, size, mid_line) = &mut *lock(&self.page);
         (*size, *mid_line) = (
             *size + text.len() as u64,
@@ -250,7 +250,7 @@ impl Pane {
 impl Engine {
     pub(super) fn watch(self: &Arc<Self>, client: &Client, panes: bool) -> Receipt {
         self.change(|core| {
-            let (state, mut board) = (&core.state, lock(&self.hub.board));
+            let (state, mut board) = (&core.state, lock(&self.broadcaster.board));
             let plan = state.plan();
             let mut update = Update {
                 summary: Some(summary(core)),

@@ -6,19 +6,19 @@ use std::time::Duration;
 
 use tokio_util::task::AbortOnDropHandle;
 
-use super::jobs::Post;
+use super::RunningJob;
 use super::recover;
-use crate::agent::{Assignment, Host, Shown};
+use crate::agent::{Assignment, Host, PaneEvent};
 use crate::config::Profile;
 use crate::error::{Error, Result};
 use crate::land::Worktree;
 use crate::link::frame::Live;
-use crate::plan::decide::{Done, Input, Worked};
+use crate::plan::decide::{Input, JobOutcome, Worked};
 use crate::plan::id::Oid;
 use crate::plan::outcome::{Outcome, Payer, Verdict, Wait};
 use crate::plan::packet::Kind;
+use crate::plan::settings::Role;
 use crate::plan::task::{RUN_PROFILE, Review, Task};
-use crate::plan::terms::Role;
 use crate::process::{End, Launcher};
 use crate::store::layout::make_private;
 use crate::worker::{self, Ended, packet::Brief};
@@ -41,7 +41,7 @@ fn conversation(folder: &Path, task: &Task) -> PathBuf {
     folder.join(format!("conversation-{number}-{started}"))
 }
 
-impl Post {
+impl RunningJob {
     pub(super) async fn work(&self, turn: u64) {
         let (order, task) = (&self.order, &self.order.task);
         let ended = |outcome| Ended {
@@ -61,7 +61,7 @@ impl Post {
             profile,
         } = match &worktree {
             Ok(worktree) => {
-                self.engine.hub.live(task.key, |live| {
+                self.engine.broadcaster.live(task.key, |live| {
                     live.worktree = Some(worktree.launcher.cwd.clone())
                 });
                 let _watcher = (!task.is_explore())
@@ -105,7 +105,7 @@ impl Post {
                 }
             }
         }
-        self.engine.hub.live(task.key, |live| {
+        self.engine.broadcaster.live(task.key, |live| {
             *live = Live {
                 items: live.items,
                 ..Default::default()
@@ -117,7 +117,7 @@ impl Post {
             let saved = work.iter().flatten().map(|work| work.commit.clone()).next();
             let visit = core.clients.visits.remove(&task.key);
             let is_recorded = core
-                .decide(Input::Done(task.key, Done::Worked(worked, work)))
+                .decide(Input::Done(task.key, JobOutcome::Worked(worked, work)))
                 .is_ok();
             match (worktree.filter(|_| is_recorded), visit) {
                 (Some(worktree), Some(visit)) => self.leave_to(&visit, worktree, saved),
@@ -131,7 +131,7 @@ impl Post {
         let (site, order) = (&self.site, &self.order);
         if order.task.spec.wording.is_some() && order.task.is_untouched(true) {
             self.engine
-                .heed_list(order.task.batch, Some(order.task.key))
+                .sync_list(order.task.batch, Some(order.task.key))
                 .await;
             if order.cancel.is_cancelled() {
                 return Err(Error::new("cancelled"));
@@ -154,7 +154,7 @@ impl Post {
         }
         // The last turn's work may have been left unsaved, as on a full disk.
         let mut order = order.clone();
-        if let Some((earlier, saved)) = site.salvage(&order).await? {
+        if let Some((earlier, saved)) = site.save_abandoned(&order).await? {
             order.task.work = saved.work.or(order.task.work);
             earlier.release();
         }
@@ -301,7 +301,7 @@ impl Post {
             plan_goal: goal.as_deref(),
             debt_rows: &self.site.debt_rows(order, &worktree.base).await?,
             worktree: &worktree.launcher.cwd,
-            archive: &config.terms.archive,
+            archive: &config.settings.archive,
             profile,
             folder: &config.folder,
         })
@@ -324,7 +324,7 @@ impl Post {
             keys: self.site.env.clone(),
             launcher,
             gate: None,
-            archive: self.site.config.terms.archive.clone(),
+            archive: self.site.config.settings.archive.clone(),
             opening,
             message: None,
             turn: self.order.task.turn,
@@ -337,14 +337,14 @@ impl Post {
 
     fn host(&self, assignment: &Assignment) -> Host {
         let (engine, pane, task) = (self.engine.clone(), self.pane.clone(), self.order.task.key);
-        let screen = move |shown: Shown| match shown {
-            Shown::Text(text) | Shown::Output(text) => pane.print(text),
-            Shown::Tool(call) => pane.line("›", call),
-            Shown::Notice(notice) => pane.line("!", notice),
-            Shown::Items(ticked, total) => engine
-                .hub
+        let screen = move |shown: PaneEvent| match shown {
+            PaneEvent::Text(text) | PaneEvent::Output(text) => pane.print(text),
+            PaneEvent::Tool(call) => pane.line("›", call),
+            PaneEvent::Notice(notice) => pane.line("!", notice),
+            PaneEvent::Items(ticked, total) => engine
+                .broadcaster
                 .live(task, |live| live.items = Some((ticked, total))),
-            Shown::Context(..) => {}
+            PaneEvent::Context(..) => {}
         };
         Host {
             payer: Payer {
@@ -360,21 +360,21 @@ impl Post {
     }
 
     /// A review that can't be had is unclear, which puts the slice before a person.
-    pub(super) async fn review(&self, work: Oid) -> Done {
+    pub(super) async fn review(&self, work: Oid) -> JobOutcome {
         let (verdict, findings) = match self
             .ask_reviewer()
             .await
             .unwrap_or_else(|error| Outcome::Failed(error.full()))
         {
             Outcome::Done(findings) => (worker::review::verdict(&findings), findings),
-            Outcome::OverBudget => return Done::ReviewOverBudget,
+            Outcome::OverBudget => return JobOutcome::ReviewOverBudget,
             Outcome::Stopped => (Verdict::Unclear, "the review was stopped".into()),
             Outcome::Asked(why)
             | Outcome::GaveUp(why)
             | Outcome::Stuck(why)
             | Outcome::Failed(why) => (Verdict::Unclear, why),
         };
-        Done::Reviewed {
+        JobOutcome::Reviewed {
             work,
             review: Review { verdict, findings },
         }

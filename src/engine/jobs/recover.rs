@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Engine;
+use crate::engine::Engine;
 use crate::error::Result;
-use crate::land::{Order, Site, Worktree};
-use crate::plan::decide::{Done, Input, Landing, Worked};
+use crate::land::{BatchContext, Order, Worktree};
+use crate::plan::decide::{Input, JobOutcome, Landing, Worked};
 use crate::plan::outcome::Outcome;
 use crate::plan::task::{Phase, Task};
 use crate::store;
@@ -30,7 +30,7 @@ pub fn note_end(order: &Order, worked: &Worked) {
 }
 
 impl Engine {
-    pub(super) async fn recover(self: &Arc<Self>, site: &Site) -> Result<()> {
+    pub(in crate::engine) async fn recover(self: &Arc<Self>, site: &BatchContext) -> Result<()> {
         self.decide(Input::Halt)?;
         let posts = self.read(|core| {
             let touched = |task: &&Task| {
@@ -52,15 +52,15 @@ impl Engine {
             {
                 self.decide(Input::Done(
                     task.key,
-                    Done::Landing(Landing::Landed(commit)),
+                    JobOutcome::Landing(Landing::Landed(commit)),
                 ))?;
                 site.forget(std::slice::from_ref(order))
                     .await
                     .unwrap_or_else(|error| tracing::warn!("{error}"));
             }
             // If this fails, the worktree stays marked as the task's, and the next engine tries again.
-            let salvaged = site
-                .salvage(order)
+            let abandoned = site
+                .save_abandoned(order)
                 .await
                 .inspect_err(|error| tracing::warn!("{error}"))
                 .ok()
@@ -74,11 +74,11 @@ impl Engine {
                 profile: task.profile().into(),
             };
             let worked = ended
-                .filter(|_| salvaged.is_some() || task.is_explore())
+                .filter(|_| abandoned.is_some() || task.is_explore())
                 .unwrap_or(stopped);
-            let (worktree, saved) = salvaged.unzip();
+            let (worktree, saved) = abandoned.unzip();
             let work = saved.filter(|_| !task.is_explore()).map(|saved| saved.work);
-            self.decide(Input::Done(task.key, Done::Worked(worked, work)))?;
+            self.decide(Input::Done(task.key, JobOutcome::Worked(worked, work)))?;
             worktree.into_iter().for_each(Worktree::release);
         }
         self.decide(Input::Restart).map(drop)

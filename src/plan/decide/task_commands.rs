@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Step;
 use super::blame::MOST_ATTEMPTS;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::plan::batch::{Ask, By};
 use crate::plan::event::Event;
 use crate::plan::id::TaskKey;
@@ -15,12 +15,12 @@ use crate::text;
 pub(super) const MAX_WORDS_BYTES: usize = 100_000;
 
 #[derive(Debug, Clone)]
-pub enum Order {
+pub enum TaskCommand {
     Steer(String),
     Retry(Retry),
     Cancel,
     Discard,
-    Hand(Handoff),
+    SetHandoff(Handoff),
     /// A person has edited its work by hand.
     Edit(Option<Work>),
 }
@@ -48,20 +48,20 @@ impl State {
     /// Whether a supervisor or the coordinator may run it again once it has ended.
     pub fn may_rerun_unasked(&self, task: &Task) -> bool {
         let gated =
-            self.batch_of(task).terms.approval.require_operator || task.spec.packet.irreversible;
+            self.batch_of(task).settings.approval.require_operator || task.spec.packet.irreversible;
         task.approved && !gated && task.attempts.len() < MOST_ATTEMPTS
     }
 }
 
 impl Step<'_> {
-    pub(super) fn order(&mut self, by: By, task: TaskKey, order: Order) -> Result<String> {
+    pub(super) fn order(&mut self, by: By, task: TaskKey, order: TaskCommand) -> Result<String> {
         let id = self.task(task).id().to_owned();
         let (action, said) = match order {
-            Order::Steer(words) => ("steer", self.steer(by, task, words)?),
-            Order::Retry(how) => ("retry", self.retry(by, task, how)?),
-            Order::Cancel => ("cancel", self.cancel(by, task)?),
-            Order::Discard => ("discard", self.discard(task)?),
-            Order::Hand(new) => {
+            TaskCommand::Steer(words) => ("steer", self.steer(by, task, words)?),
+            TaskCommand::Retry(how) => ("retry", self.retry(by, task, how)?),
+            TaskCommand::Cancel => ("cancel", self.cancel(by, task)?),
+            TaskCommand::Discard => ("discard", self.discard(task)?),
+            TaskCommand::SetHandoff(new) => {
                 let old = self.task(task).handoff.clone();
                 let pick = |new: Option<String>, old| {
                     new.or(old)
@@ -77,7 +77,7 @@ impl Step<'_> {
                 self.emit(Event::Handed { task, handoff });
                 ("hand over", "has its handoff updated")
             }
-            Order::Edit(work) => {
+            TaskCommand::Edit(work) => {
                 self.may_reopen(by, task)?;
                 if self.task(task).phase.is_running() {
                     return Err(self.refusal(
@@ -145,7 +145,7 @@ impl Step<'_> {
         }
         let undeliverable = |error: Error| Error {
             message: format!("undeliverable: {}", error.message),
-            refused: false,
+            kind: ErrorKind::Other,
             ..error
         };
         self.may_reopen(by, task).map_err(undeliverable)?;

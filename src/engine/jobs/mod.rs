@@ -1,14 +1,19 @@
 //! Starts the jobs that the rules want and cancels the rest. A task has one job at a time, and each runs to its end.
 
+mod landing;
+mod live_files;
+mod recover;
+mod work;
+
 use std::sync::Arc;
 
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::hub::Pane;
+use super::broadcaster::Pane;
 use super::{Core, Engine};
-use crate::land::{Checked, Order, Site};
-use crate::plan::decide::{Done, Input};
+use crate::land::{BatchContext, Checked, Order};
+use crate::plan::decide::{Input, JobOutcome};
 use crate::plan::id::{Oid, TaskKey};
 use crate::plan::queue::Job;
 use crate::plan::slice::{Fault, Stage};
@@ -25,9 +30,9 @@ pub struct Running {
 
 /// All that a job is given.
 #[derive(Clone)]
-pub struct Post {
+pub struct RunningJob {
     pub engine: Arc<Engine>,
-    pub site: Site,
+    pub site: BatchContext,
     pub order: Order,
     pub pane: Arc<Pane>,
     pub steered: Arc<Notify>,
@@ -85,10 +90,10 @@ impl Engine {
     pub(super) fn post(
         self: &Arc<Self>,
         state: &State,
-        site: &Site,
+        site: &BatchContext,
         task: &Task,
         logged: bool,
-    ) -> Post {
+    ) -> RunningJob {
         let folder = self.home.task(task);
         if let Err(error) = make_private(&folder) {
             tracing::warn!("{error}");
@@ -106,7 +111,7 @@ impl Engine {
             print: Arc::new(move |text| printer.print(text)),
             setting_up: Arc::new(move |running| drop(engine.decide(Input::SetUp(key, running)))),
         };
-        Post {
+        RunningJob {
             engine: self.clone(),
             site: site.clone(),
             order,
@@ -116,7 +121,7 @@ impl Engine {
     }
 }
 
-impl Post {
+impl RunningJob {
     async fn run(self, job: Job) {
         let (site, order, key) = (&self.site, &self.order, self.order.task.key);
         tracing::info!(task = order.task.id(), ?job, "began");
@@ -126,7 +131,7 @@ impl Post {
             .as_ref()
             .map(|candidate| candidate.parent.clone())
             .unwrap_or_default();
-        let checked = |commit, Checked { runs, fault }, confirmed| Done::Checked {
+        let checked = |commit, Checked { runs, fault }, confirmed| JobOutcome::Checked {
             commit,
             runs,
             fault,
@@ -135,7 +140,7 @@ impl Post {
         if matches!(job, Job::Work { .. } | Job::Build { .. })
             && let Some(commit) = self.landed_elsewhere().await
         {
-            return self.finish(Some(Input::Done(key, Done::Found(commit))));
+            return self.finish(Some(Input::Done(key, JobOutcome::Found(commit))));
         }
         let done = match job {
             Job::Work { turn } => return self.work(turn).await,
@@ -143,8 +148,8 @@ impl Post {
             Job::Build {
                 work,
                 parent,
-                grounded,
-            } => return self.build(work, parent, grounded).await,
+                on_tip,
+            } => return self.build(work, parent, on_tip).await,
             Job::Check { commit } => {
                 checked(commit.clone(), site.check(order, &commit).await, false)
             }
@@ -166,7 +171,7 @@ impl Post {
                     .cancel
                     .run_until_cancelled(self.await_checkout())
                     .await;
-                Done::Unobstructed
+                JobOutcome::Unobstructed
             }
         };
         self.finish((!order.cancel.is_cancelled()).then_some(Input::Done(key, done)));
@@ -180,9 +185,9 @@ impl Post {
         })
     }
 
-    async fn build(&self, work: Oid, parent: Oid, grounded: bool) {
+    async fn build(&self, work: Oid, parent: Oid, on_tip: bool) {
         let (order, key) = (&self.order, self.order.task.key);
-        let tip = if grounded {
+        let tip = if on_tip {
             self.tip().await
         } else {
             Ok(parent.clone())
@@ -200,7 +205,7 @@ impl Post {
         };
         self.finish((!order.cancel.is_cancelled()).then_some(Input::Done(
             key,
-            Done::Built {
+            JobOutcome::Built {
                 work,
                 parent,
                 stage,

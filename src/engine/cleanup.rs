@@ -10,7 +10,7 @@ use super::commands::{receipt, said};
 use crate::error::Result;
 use crate::link::frame::{Hello, Receipt};
 use crate::plan::batch::By;
-use crate::plan::decide::{Input, Order};
+use crate::plan::decide::{Input, TaskCommand};
 use crate::plan::id::TaskKey;
 use crate::plan::task::{Phase, Task};
 use crate::{store, text};
@@ -31,7 +31,7 @@ impl Engine {
         }) {
             self.cancel(by, key).await?;
         }
-        let receipt = receipt(self.decide(Input::Order(by, key, Order::Discard))?);
+        let receipt = receipt(self.decide(Input::Command(by, key, TaskCommand::Discard))?);
         let post = self.read(|core| self.post(&core.state, &site, &core.state.tasks[&key], false));
         site.forget(&[post.order]).await?;
         Ok(receipt)

@@ -1,0 +1,189 @@
+//! A Markdown task list as a draft, whose tasks may have no scope yet.
+
+use std::collections::BTreeMap;
+
+use super::{Draft, Intake, Mark};
+use crate::error::{Error, Result};
+use crate::plan::batch::Listing;
+use crate::plan::decide::GitStatus;
+use crate::plan::file::{PlanFile, Problem};
+use crate::plan::id::digest;
+use crate::plan::packet::{Kind, Packet};
+use crate::store::plan_text::PlanText;
+use crate::tasklist::{Entry, Status, TaskList};
+use crate::text;
+
+pub fn read(text: &PlanText) -> Result<TaskList> {
+    let files: Vec<_> = text
+        .files
+        .iter()
+        .map(|file| (file.name.clone(), file.text.clone().into_bytes()))
+        .collect();
+    TaskList::read(&text.name, &files)
+}
+
+/// Stays the same whichever other tasks are ticked.
+pub fn wording(entry: &Entry) -> String {
+    digest(serde_json::json!(entry.packet).to_string())[..16].to_owned()
+}
+
+pub fn draft(intake: &mut Intake, text: &PlanText, only: &[String], again: bool) -> Result<Draft> {
+    let list = read(text)?;
+    let selection = list.select(only, |_| again)?;
+    let inside = |path: &std::path::Path| {
+        Some(
+            path.strip_prefix(&intake.repo.checkout)
+                .ok()?
+                .to_str()?
+                .to_owned(),
+        )
+    };
+    let path = inside(&text.path).map(|path| if path.is_empty() { ".".into() } else { path });
+    let listing = Listing {
+        path: path.unwrap_or_else(|| text.path.display().to_string()),
+        only: only.to_vec(),
+    };
+
+    let files: BTreeMap<_, _> = text
+        .files
+        .iter()
+        .map(|file| (&file.name, inside(&file.path)))
+        .collect();
+    let wordings: BTreeMap<_, _> = list
+        .entries
+        .iter()
+        .map(|entry| (&entry.packet.id, wording(entry)))
+        .collect();
+    let mark = |entry: &Entry| Mark {
+        hash: Some(entry.packet.hash()),
+        list: files.get(&entry.file).cloned().flatten(),
+        wording: wordings.get(&entry.packet.id).cloned(),
+        ..Mark::default()
+    };
+    let marks = selection.entries.iter().map(mark).collect();
+    let ticked: Vec<_> = list
+        .entries
+        .iter()
+        .filter(|entry| entry.status == Status::Done)
+        .collect();
+    let undone = ticked.iter().filter(|_| !again).filter_map(|entry| {
+        let (id, place) = (&entry.packet.id, entry.place());
+        let slice = intake.history.reverted(&(id.clone(), entry.packet.hash()))?.short();
+        Some(format!(
+            "{place}: task `{id}` is ticked, but its slice {slice} was reverted. Untick it to have it redone."
+        ))
+    });
+    let warnings: Vec<_> = undone
+        .chain(list.warnings.iter().cloned())
+        .chain(selection.left_out.iter().cloned())
+        .collect();
+    intake.header.warnings.extend(warnings);
+    intake.header.listing = Some(listing);
+
+    let nothing = selection.entries.is_empty().then(|| {
+        let among = if only.is_empty() {
+            ""
+        } else {
+            " among those named"
+        };
+        let (all, held) = (
+            text::count(list.entries.len(), "task"),
+            selection.left_out.len(),
+        );
+        let held = if held > 0 {
+            format!(", and {held} left out as blocked or deferred")
+        } else {
+            String::new()
+        };
+        format!(
+            "{} has no open task{among}: {} of {all} done{held}.",
+            text.name,
+            ticked.len()
+        )
+    });
+    let places: Vec<_> = selection
+        .entries
+        .iter()
+        .map(|entry| entry.place())
+        .collect();
+    let place = Box::new(move |problem: Problem| match problem.place {
+        Some((index, _)) => problem.error.at(&places[index]),
+        None => problem.error,
+    });
+    let plan = PlanFile {
+        tasks: selection
+            .entries
+            .into_iter()
+            .map(|entry| entry.packet)
+            .collect(),
+        ..PlanFile::default()
+    };
+    Ok(Draft {
+        marks,
+        place,
+        unscoped: true,
+        again,
+        nothing,
+        ..Draft::given(plan)
+    })
+}
+
+/// Fills in the scope, and the checks and reading that the list does not give.
+pub fn complete(packet: &mut Packet, offered: &Packet) {
+    packet.write.clone_from(&offered.write);
+    for (own, offered) in [
+        (&mut packet.verify, &offered.verify),
+        (&mut packet.read, &offered.read),
+    ] {
+        if own.is_empty() {
+            own.clone_from(offered);
+        }
+    }
+}
+
+impl Draft {
+    /// The tasks that can't start for want of a scope.
+    pub fn without_scope(&self, intake: &Intake) -> Vec<usize> {
+        let lacks = |at: &usize| {
+            let packet = &self.plan.tasks[*at];
+            let is_bare =
+                packet.kind == Kind::Edit && packet.write.is_empty() && packet.updates.is_empty();
+            is_bare
+                && (self.again
+                    || matches!(
+                        intake.git_status(packet, packet.hash()),
+                        GitStatus::Open | GitStatus::Squashed(_)
+                    ))
+        };
+        (0..self.plan.tasks.len())
+            .filter(|at| self.unscoped && lacks(at))
+            .collect()
+    }
+
+    pub fn no_scope(&self, tasks: &[usize], why: &str) -> Error {
+        let named = |at: &usize| {
+            (self.place)(Problem::new(
+                *at,
+                "write",
+                Error::new(&self.plan.tasks[*at].id),
+            ))
+            .message
+        };
+        let more = tasks
+            .len()
+            .checked_sub(50)
+            .filter(|more| *more > 0)
+            .map(|more| format!("and {more} more"));
+        let lines: Vec<_> = tasks.iter().take(50).map(named).chain(more).collect();
+        let count = if tasks.len() == 1 {
+            "this task has"
+        } else {
+            "these tasks have"
+        };
+        Error::refused(format!(
+            "{count} no write scope, and {why}:\n  {}",
+            lines.join("\n  ")
+        ))
+        .hint("Name each one's files, as in `Touch: src/a.rs`, or pick other tasks with --only.")
+    }
+}
