@@ -197,7 +197,7 @@ impl Acp {
         // An answer for always would hide the next request from policy, or outlive the task.
         let kind = match turn
             .policy
-            .judge(self.calls.request(request.tool_call, turn))
+            .judge(self.calls.permission(request.tool_call, turn))
             .await
         {
             Ok(()) => PermissionOptionKind::AllowOnce,
