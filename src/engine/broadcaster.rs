@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::server::{Client, Outbox};
 use super::{Core, Engine, lock};
-use crate::link::frame::{Live, PANE_BYTES, Receipt, Summary, Update};
+use crate::link::frame::{Live, PANE_BYTES, Receipt, ReplyDelta, Summary, Update};
 use crate::plan::event::Event;
 use crate::plan::id::TaskKey;
 use crate::plan::task::Task;
@@ -60,6 +60,7 @@ struct Board {
     listed: BTreeSet<TaskKey>,
     live: BTreeMap<TaskKey, Live>,
     streaming: String,
+    cleaner: text::Cleaner,
 }
 
 impl Board {
@@ -183,14 +184,17 @@ impl Broadcaster {
     pub fn stream(&self, text: &str) {
         let mut board = lock(&self.board);
         board.streaming.push_str(text);
-        let shown = text::plain(&board.streaming);
-        board.each(true, |pending| pending.streaming = Some(shown.clone()));
+        let delta = ReplyDelta::append(board.cleaner.clean(text));
+        board.each(true, |pending| pending.streaming.merge(delta.clone()));
     }
 
     /// Ends the reply that is being streamed, and gives its text.
     pub fn end_stream(&self) -> String {
         let mut board = lock(&self.board);
-        board.each(true, |pending| pending.streaming = Some(String::new()));
+        board.cleaner = text::Cleaner::default();
+        board.each(true, |pending| {
+            pending.streaming = ReplyDelta::start_over("")
+        });
         std::mem::take(&mut board.streaming)
     }
 }
@@ -280,7 +284,7 @@ impl Engine {
                 }
                 (update.live, update.thread) =
                     (board.live.clone(), thread::read(&self.layout.thread()));
-                update.streaming = Some(text::plain(&board.streaming));
+                update.streaming = ReplyDelta::start_over(text::plain(&board.streaming));
             }
             if board.watchers.is_empty() {
                 (board.summary, board.listed) =

@@ -60,7 +60,7 @@ impl Outbox {
     /// Updates go first, so that a reply never overtakes what its command caused.
     async fn flush(&self, writer: &mut OwnedWriteHalf) -> Result<()> {
         let (update, frames) = std::mem::take(&mut *lock(&self.mail));
-        let had_output = !update.output.is_empty() || update.streaming.is_some();
+        let had_output = !update.output.is_empty() || !update.streaming.is_empty();
         for frame in (!update.is_empty())
             .then(|| Frame::Update(Box::new(update)))
             .into_iter()

@@ -212,8 +212,46 @@ pub struct Update {
     pub output: BTreeMap<TaskKey, String>,
     /// Finished entries of the thread.
     pub thread: Vec<Entry>,
-    /// The whole of the coordinator's reply so far; empty once it has become an entry.
-    pub streaming: Option<String>,
+    /// What is new of the coordinator's reply.
+    pub streaming: ReplyDelta,
+}
+
+/// A change to the reply that is being streamed. The default changes nothing.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ReplyDelta {
+    /// The text so far is void: it has become an entry, or the client has just attached.
+    pub start_over: bool,
+    /// Plain text to append.
+    pub text: String,
+}
+
+impl ReplyDelta {
+    pub fn append(text: impl Into<String>) -> Self {
+        Self {
+            start_over: false,
+            text: text.into(),
+        }
+    }
+
+    pub fn start_over(text: impl Into<String>) -> Self {
+        Self {
+            start_over: true,
+            text: text.into(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.start_over && self.text.is_empty()
+    }
+
+    /// Takes in a later change, at the cost of that change alone.
+    pub fn merge(&mut self, later: Self) {
+        if later.start_over {
+            *self = later;
+        } else {
+            self.text.push_str(&later.text);
+        }
+    }
 }
 
 impl Update {
@@ -227,7 +265,7 @@ impl Update {
             thread,
             streaming,
         } = self;
-        let none = summary.is_none() && order.is_none() && streaming.is_none();
+        let none = summary.is_none() && order.is_none() && streaming.is_empty();
         none && tasks.is_empty() && live.is_empty() && output.is_empty() && thread.is_empty()
     }
 
@@ -235,14 +273,13 @@ impl Update {
     pub fn merge(&mut self, later: Self) {
         self.summary = later.summary.or(self.summary.take());
         self.order = later.order.or(self.order.take());
-        self.streaming = later.streaming.or(self.streaming.take());
+        self.streaming.merge(later.streaming);
         self.tasks.extend(later.tasks);
         self.live.extend(later.live);
         self.thread.extend(later.thread);
-        later
-            .output
-            .into_iter()
-            .for_each(|(task, text)| self.print(task, &text));
+        for (task, text) in later.output {
+            self.print(task, &text);
+        }
     }
 
     pub fn print(&mut self, task: TaskKey, text: &str) {
@@ -281,4 +318,23 @@ pub struct Live {
     pub files: Vec<(String, bool)>,
     /// An explorer's ticked and total items.
     pub items: Option<(usize, usize)>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn merged_changes_to_a_reply_say_what_they_said_one_by_one() {
+        let mut delta = ReplyDelta::append("a");
+        delta.merge(ReplyDelta::append("b"));
+        assert_eq!(delta, ReplyDelta::append("ab"));
+
+        delta.merge(ReplyDelta::start_over(""));
+        assert!(!delta.is_empty());
+
+        delta.merge(ReplyDelta::append("c"));
+        delta.merge(ReplyDelta::default());
+        assert_eq!(delta, ReplyDelta::start_over("c"));
+    }
 }

@@ -35,7 +35,7 @@ impl App {
         let changed =
             update.summary.is_some() || update.order.is_some() || !update.tasks.is_empty();
         let talk =
-            update.summary.is_some() || update.streaming.is_some() || !update.thread.is_empty();
+            update.summary.is_some() || !update.streaming.is_empty() || !update.thread.is_empty();
         for Review { key, stale, .. } in self.reviews() {
             *stale |= update.tasks.contains_key(key)
                 || update.live.contains_key(key)
@@ -55,9 +55,10 @@ impl App {
                 .thread
                 .iter()
                 .for_each(|entry| self.thread.push(entry));
-            self.thread.streaming = update
-                .streaming
-                .unwrap_or_else(|| std::mem::take(&mut self.thread.streaming));
+            if update.streaming.start_over {
+                self.thread.streaming.clear();
+            }
+            self.thread.streaming += &update.streaming.text;
             self.thread
                 .set_tail(self.board.summary.thinking, &self.board.summary.queued);
         }

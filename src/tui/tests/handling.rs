@@ -51,7 +51,7 @@ fn scroll_position_and_draft_outlast_streaming_and_every_resize() {
         .enumerate()
     {
         rig.update(Update {
-            streaming: Some("more\n\n".repeat(n + 1)),
+            streaming: crate::link::frame::ReplyDelta::start_over("more\n\n".repeat(n + 1)),
             ..Update::default()
         })
         .resize(width, height);

@@ -377,7 +377,7 @@ pub const ALL: [Scene; 20] = [
         rig.says(Voice::User, "And days?")
             .summary(|it| (it.thinking, it.queued) = (true, vec!["and weeks".into()]));
         rig.update(Update {
-            streaming: Some("Days are **ambiguous** across".into()),
+            streaming: crate::link::frame::ReplyDelta::append("Days are **ambiguous** across"),
             ..Update::default()
         })
     }),
