@@ -6,19 +6,13 @@ use super::thread::ThreadContext;
 use super::{Core, Engine};
 use crate::coordinator::engine_link::{CoordinatorRequest, QUICK_ITEMS};
 use crate::error::{Context, Result};
+use crate::intake::import::instruction;
 use crate::intake::{Draft, Intake};
 use crate::plan::batch::{By, Source};
 use crate::plan::decide::{Input, Proposal, Retry, TaskCommand};
 use crate::plan::file::PlanFile;
 use crate::plan::packet::{Kind, Packet, Size};
 use crate::text;
-
-const INSTRUCTION_BYTES: usize = 1_000;
-
-/// A standing instruction as it is shown and kept.
-pub(super) fn instruction(words: &str) -> String {
-    text::clip(&text::one_line(words), INSTRUCTION_BYTES)
-}
 
 impl Engine {
     pub(super) async fn answer_request(

@@ -1,29 +1,22 @@
 //! `resume`: takes in what git knows that the journal doesn't, then carries on every stopped batch.
-//!
-//! Tasks from the state branch are text from elsewhere. They are validated like any plan's, take their profiles from
-//! this clone's config, and wait on a card that no timer starts.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Engine;
-use super::coordinator_requests::instruction;
 use crate::error::Result;
 use crate::intake::Intake;
-use crate::intake::import::{compare_plans, groups, restore};
+use crate::intake::import::{self, Selection};
 use crate::land::BatchContext;
 use crate::link::frame::{Hello, Receipt};
 use crate::plan::batch::By;
-use crate::plan::decide::{self, Input, JobOutcome, TaskCommand};
+use crate::plan::decide::{Input, JobOutcome, TaskCommand};
 use crate::plan::id::TaskKey;
-use crate::plan::money::{Money, is_default};
+use crate::plan::money::Money;
 use crate::plan::settings::Role;
-use crate::plan::state::State;
 use crate::plan::task::{Phase, Task};
-use crate::process::clock;
 use crate::secrets::Secrets;
-use crate::state_branch::{JournalExport, Plan, StateBranch};
-use crate::store::journal;
+use crate::state_branch::{Plan, StateBranch};
 
 /// What to take from the state branch.
 #[derive(Clone, Copy, Default)]
@@ -201,100 +194,43 @@ impl Engine {
         self: &Arc<Self>,
         site: &BatchContext,
         by: By,
-        mut intake: Intake,
+        intake: Intake,
         wanted: Wanted<'_>,
     ) -> Result<(Receipt, Vec<String>)> {
-        let (branch, owner) = (intake.header.branch.clone(), intake.header.owner.clone());
-        let stored = StateBranch::read(&site.repo, &branch).await?;
-        let (mut state, journal) = (
-            self.read(|core| core.state.clone()),
-            journal::began(&self.layout),
-        );
-        let mut plan = match stored.chosen(&branch, &owner, wanted.from) {
-            // The journal will write a damaged plan afresh.
-            Err(_) if wanted.from.is_none() && !state.plan().is_empty() => {
-                Plan::new(&branch, &owner)
-            }
-            plan => plan?,
+        let selection = Selection {
+            by,
+            from: wanted.from,
+            only: wanted.only,
         };
-        if plan.owner == owner {
-            JournalExport {
-                state: &state,
-                journal,
-                secrets: &Secrets::default(),
-            }
-            .merge_into(&mut plan);
-        }
-        let (corrections, mut restored, open) =
-            compare_plans(&mut intake, &plan, &state, journal, wanted.only).await;
-        intake.history.refuse_unpulled(&open).await?;
-        restored.retain(|_| by != By::Supervisor);
+        let state = self.read(|core| core.state.clone());
+        let secrets = Secrets::new(&site.config, &site.env);
+        let import = import::read(intake, state, &secrets, selection).await?;
 
-        // Every batch is tried on a copy first, so that none starts if another is refused.
-        decide::decide(
-            &mut state,
-            Input::Correct(corrections.clone()),
-            &clock::now(),
-        );
-        if by != By::Supervisor {
-            intake.header.instructions = unknown(
-                &plan.instructions,
-                &state,
-                &Secrets::new(&site.config, &site.env),
-            );
-        }
-        // The user's own stand whatever becomes of the card. A teammate's wait for its approval.
-        let own = if plan.owner == owner {
-            intake.header.instructions.clone()
-        } else {
-            Vec::new()
-        };
-        let mut proposals = Vec::new();
-        for group in groups(&restored) {
-            let proposal = restore(&mut intake, &plan, &group, &state)?;
-            decide::decide(
-                &mut state,
-                Input::Propose(By::Cli, Box::new(proposal.clone())),
-                &clock::now(),
-            );
-            proposals.push(proposal);
-        }
-        let (mut all, mut keys): (_, Vec<_>) = (
-            Receipt::default(),
-            corrections
-                .iter()
-                .map(|correction| correction.task)
-                .collect(),
-        );
+        let mut all = Receipt::default();
+        let mut keys: Vec<_> = import.corrections.iter().map(|it| it.task).collect();
         self.change(|core| {
-            core.decide(Input::Correct(corrections))?;
-            for instruction in own {
+            core.decide(Input::Correct(import.corrections))?;
+            for instruction in import.instructions {
                 core.decide(Input::Remember(instruction))?;
             }
-            for proposal in proposals {
+            for proposal in import.proposals {
                 let receipt = core.propose(site, by, proposal)?;
                 all.tasks.extend(receipt.tasks);
                 all.cards.extend(receipt.cards);
             }
-            for (record, _) in restored
-                .iter()
-                .filter(|(record, _)| !is_default(&record.handoff))
-            {
-                let task = core
-                    .state
-                    .find(&format!("{}@{}", record.id(), record.hash))?
-                    .key;
+            for (name, handoff) in import.handoffs {
+                let task = core.state.find(&name.to_string())?.key;
                 core.decide(Input::Command(
                     By::Rule,
                     task,
-                    TaskCommand::SetHandoff(record.handoff.clone()),
+                    TaskCommand::SetHandoff(handoff),
                 ))?;
             }
             Result::<()>::Ok(())
         })?;
         keys.extend(&all.tasks);
         self.keep_work(site, &keys).await;
-        Ok((all, stored.others(&plan)))
+        Ok((all, import.others))
     }
 
     /// Puts refs on the work that these tasks have brought from elsewhere.
@@ -316,18 +252,4 @@ impl Engine {
                 .unwrap_or_else(|error| tracing::warn!("{error}"));
         }
     }
-}
-
-/// The standing instructions that the journal lacks. The state branch has its own back with their secrets taken out.
-fn unknown(instructions: &[String], state: &State, secrets: &Secrets) -> Vec<String> {
-    let forms = state
-        .instructions
-        .iter()
-        .flat_map(|own| [own.clone(), instruction(&secrets.redact(own))]);
-    let mut known: BTreeSet<_> = forms.collect();
-    instructions
-        .iter()
-        .map(|words| instruction(words))
-        .filter(|words| known.insert(words.clone()))
-        .collect()
 }

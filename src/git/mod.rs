@@ -3,9 +3,10 @@
 
 mod branch;
 mod command;
-mod history;
 mod objects;
 mod read;
+mod slices;
+mod trailers;
 mod worktree;
 
 use std::ffi::OsStr;
@@ -14,10 +15,11 @@ use std::path::{Path, PathBuf};
 
 pub use branch::STATE_BRANCH;
 pub use command::Git;
-pub use history::{
-    CHECK_TRAILER, PACKET_TRAILER, REVERT_PREFIX, REVERTS, Slice, TASK_TRAILER, WORKER_TRAILER,
-};
 pub use objects::Merged;
+pub use slices::{Presence, RevertedBy, Slice, SliceIndex, TaskName};
+pub use trailers::{
+    CHECK_TRAILER, PACKET_TRAILER, REVERT_PREFIX, REVERTS, TASK_TRAILER, WORKER_TRAILER,
+};
 pub use worktree::{IndexStamp, PoolTree, Snapshot};
 
 use crate::error::{Context, Error, Result};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Draft, Intake, Mark};
 use crate::error::{Error, Result};
+use crate::git::{Presence, TaskName};
 use crate::plan::batch::Listing;
 use crate::plan::decide::GitStatus;
 use crate::plan::file::{PlanFile, Problem};
@@ -66,18 +67,20 @@ pub fn draft(intake: &mut Intake, text: &PlanText, only: &[String], again: bool)
         .iter()
         .filter(|entry| entry.status == Status::Done)
         .collect();
-    let undone = ticked.iter().filter(|_| !again).filter_map(|entry| {
-        let (id, place) = (&entry.packet.id, entry.place());
-        let slice = intake.history.reverted(&(id.clone(), entry.packet.hash()))?.short();
-        Some(format!(
-            "{place}: task `{id}` is ticked, but its slice {slice} was reverted. Untick it to have it redone."
-        ))
-    });
-    let warnings: Vec<_> = undone
-        .chain(list.warnings.iter().cloned())
-        .chain(selection.left_out.iter().cloned())
-        .collect();
-    intake.header.warnings.extend(warnings);
+    let warnings = &mut intake.header.warnings;
+    for entry in &ticked {
+        let id = &entry.packet.id;
+        let name = TaskName::new(id, entry.packet.hash());
+        if !again && let Presence::Reverted(slice, _) = intake.history.slices.find(&name) {
+            warnings.push(format!(
+                "{}: task `{id}` is ticked, but its slice {} was reverted. Untick it to have it redone.",
+                entry.place(),
+                slice.short()
+            ));
+        }
+    }
+    warnings.extend(list.warnings.iter().cloned());
+    warnings.extend(selection.left_out.iter().cloned());
     intake.header.listing = Some(listing);
 
     let nothing = selection.entries.is_empty().then(|| {

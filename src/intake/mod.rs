@@ -4,13 +4,14 @@ pub mod estimate;
 mod git_status;
 pub mod import;
 pub mod list;
+pub mod revert;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::git::Repo;
+use crate::git::{Repo, TaskName};
 use crate::land::{BatchContext, Imports};
 use crate::link::frame::{Hello, Submission, Tasks};
 use crate::plan::batch::{By, Header, Source};
@@ -23,9 +24,9 @@ use crate::plan::packet::{Kind, Packet};
 use crate::plan::state::State;
 use crate::plan::task::{Row, Spec};
 use crate::process::clock;
-use crate::state_branch::{History, Name};
+use crate::state_branch::History;
 use crate::store::layout::Layout;
-use crate::store::trust;
+use crate::store::{journal, trust};
 use crate::{link, text};
 
 /// A batch in the making: whose it is, and where it would land.
@@ -37,11 +38,13 @@ pub struct Intake {
     edits: Vec<String>,
     pub budget: Option<Money>,
     pub read_at: u64,
+    /// When this clone's journal began, which tells its records from those of any other.
+    journal: u64,
     pub history: History,
     /// The committed files, if a glob in `each` needs them.
     pub files: Vec<String>,
     /// What the journal and the state branch add to the trailers.
-    pub git_statuses: BTreeMap<Name, GitStatus>,
+    pub git_statuses: BTreeMap<TaskName, GitStatus>,
 }
 
 /// Tasks as they were written, and how to say where one of them is.
@@ -183,6 +186,7 @@ impl Intake {
             edits,
             budget,
             read_at,
+            journal: journal::began(&Layout::new(&repo.common)),
             history,
             files,
             git_statuses,
@@ -223,28 +227,12 @@ impl Intake {
         })
     }
 
-    /// What git says of a task, as far as `read_history` has found.
-    pub fn git_status(&self, packet: &Packet, hash: String) -> GitStatus {
-        let name = (packet.id.clone(), hash);
-        match (
-            self.git_statuses.get(&name),
-            self.history.slice(&name).cloned(),
-        ) {
-            (Some(git_status), _) => git_status.clone(),
-            (None, Some(slice)) if packet.operator.is_empty() => GitStatus::Landed(slice),
-            (None, Some(slice)) => GitStatus::PendingOperator(slice),
-            (None, None) => GitStatus::Open,
-        }
-    }
-
     pub async fn refuse_unpulled(&self, proposal: &Proposal) -> Result<()> {
         let open = proposal
             .entries
             .iter()
             .filter(|entry| entry.git_status.is_unfinished() && !proposal.again);
-        let open: Vec<_> = open
-            .map(|entry| (entry.spec.packet.id.clone(), entry.spec.hash.clone()))
-            .collect();
+        let open: Vec<_> = open.map(|entry| TaskName::of(&entry.spec)).collect();
         self.history.refuse_unpulled(&open).await
     }
 
@@ -252,7 +240,7 @@ impl Intake {
         if draft.plan.tasks.len() > file::MAX_TASKS {
             return Err(file::too_many_tasks());
         }
-        let known = |id: &str| state.find(id).is_ok() || self.history.has_id(id);
+        let known = |id: &str| state.find(id).is_ok() || self.history.slices.has_id(id);
         let tasks = file::expand(&draft.plan.tasks, &self.files, known).map_err(&draft.place)?;
         let (mut entries, mut growth) = (Vec::new(), file::Growth::default());
         for task in self.select(tasks, &draft.only, state)? {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::recovery::{Forward, StepNote};
 use super::{BatchContext, Order};
 use crate::error::Result;
-use crate::git::Slice;
+use crate::git::{Presence, SliceIndex, TaskName};
 use crate::plan::gate::{Change, ChangeKind};
 use crate::plan::id::Oid;
 use crate::text;
@@ -149,16 +149,18 @@ impl BatchContext {
         {
             return Ok(None);
         }
-        let slices = self.repo.slices_since(base, &tip).await?;
+        let slices = SliceIndex::read_since(&self.repo, base, &tip).await?;
         let mut state = self.pool.state();
         state.gained.retain(|(other, _), _| other != base);
         state.gained.insert(
             span,
-            slices.iter().map(|slice| slice.hash.clone()).collect(),
+            slices
+                .standing()
+                .iter()
+                .map(|slice| slice.name.hash.clone())
+                .collect(),
         );
-        let is_own =
-            |slice: &Slice| !slice.reverted && slice.id == order.task.id() && slice.hash == *hash;
-        Ok(slices.into_iter().find(is_own).map(|slice| slice.commit))
+        Ok(slices.find(&TaskName::of(&order.task.spec)).standing())
     }
 
     /// What keeps this task's slice from landing, if anything still does.
@@ -198,13 +200,11 @@ impl BatchContext {
         } else if tip == *commit {
             return Ok(Some(Landing::Landed(tip)));
         }
-        let slices = repo.slices_since(parent, &tip).await?;
-        let own = slices
-            .into_iter()
-            .find(|slice| slice.id == task.id() && slice.hash == task.spec.hash);
-        Ok(Some(own.map_or(Landing::Moved(tip), |slice| {
-            Landing::Landed(slice.commit)
-        })))
+        let slices = SliceIndex::read_since(repo, parent, &tip).await?;
+        Ok(Some(match slices.find(&TaskName::of(&task.spec)) {
+            Presence::Present(slice) | Presence::Reverted(slice, _) => Landing::Landed(slice),
+            Presence::Absent => Landing::Moved(tip),
+        }))
     }
 
     pub async fn checkouts_of(&self, branch: &str) -> Result<Vec<PathBuf>> {

@@ -1,7 +1,7 @@
 //! A branch's plan and slices, for a handoff or a pull request.
 
 use crate::error::{Error, Result};
-use crate::git::{Repo, Slice};
+use crate::git::{Repo, Slice, SliceIndex};
 use crate::plan::id::Oid;
 use crate::plan::state::State;
 use crate::secrets::Secrets;
@@ -34,17 +34,15 @@ pub async fn latest(
 
 /// The slices that stand, oldest first: those since `base`, or without one those of the plan.
 pub async fn slices(repo: &Repo, report: &PlanReport, base: Option<&Oid>) -> Result<Vec<Slice>> {
-    let mut slices = match base {
-        Some(base) => repo.slices_since(base, &report.tip).await?,
-        None => {
-            let (index, mut slices) = (report.plan.index(), repo.slices(&report.tip).await?);
-            slices.retain(|slice| {
-                index.is_empty() || index.contains_key(&(slice.id.clone(), slice.hash.clone()))
-            });
-            slices
-        }
+    let index = match base {
+        Some(base) => SliceIndex::read_since(repo, base, &report.tip).await?,
+        None => SliceIndex::read(repo, &report.tip).await?,
     };
-    slices.retain(|slice| !slice.reverted);
+    let mut slices = index.standing().to_vec();
+    let planned = report.plan.index();
+    if base.is_none() && !planned.is_empty() {
+        slices.retain(|slice| planned.contains_key(&slice.name));
+    }
     slices.reverse();
     Ok(slices)
 }

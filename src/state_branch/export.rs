@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::plan::{Evidence, Origin, Plan, Record, Step, Tally, Unlanded, merge_spend};
+use crate::git::TaskName;
 use crate::plan::batch::{Ask, Header, Source};
 use crate::plan::money::is_default;
 use crate::plan::state::State;
@@ -75,10 +76,8 @@ impl JournalExport<'_> {
             (plan.index(), BTreeMap::new(), BTreeMap::<_, Tally>::new());
         let (mut held, mut coordinated) = (BTreeSet::new(), false);
         for task in self.tasks_for(&branch, &owner) {
-            let (name, batch) = (
-                (task.id().to_owned(), task.spec.hash.clone()),
-                state.batch_of(task),
-            );
+            let name = TaskName::of(&task.spec);
+            let batch = state.batch_of(task);
             let paid = task.attempts.first().filter(|_| !is_default(&task.usage));
             spend
                 .entry(name.clone())

@@ -11,9 +11,11 @@ mod page;
 mod plan;
 pub mod pull_request;
 mod report;
+mod verdict;
 
 pub use branch::{StateBranch, StateWriter};
 pub use export::JournalExport;
-pub use history::{History, Verdict};
-pub use plan::{Name, Origin, Plan, Record};
+pub use history::History;
+pub use plan::{Origin, Plan, Record};
 pub use report::{PlanReport, as_in_git};
+pub use verdict::{Undone, Verdict};

@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::verdict::Undone;
+use crate::git::TaskName;
 use crate::plan::batch::{Listing, Source};
 use crate::plan::id::{Oid, digest};
 use crate::plan::money::{Usage, is_default};
@@ -17,8 +19,6 @@ use crate::text;
 /// How many cleared tasks a plan remembers.
 const CLEARED_KEPT: usize = 2_000;
 
-/// A task's id and hash.
-pub type Name = (String, String);
 /// Spend by the moment at which its payer began, so that copies can be merged without counting any twice.
 pub type Tally = BTreeMap<u64, Usage>;
 
@@ -194,7 +194,7 @@ impl Plan {
             .into_bytes()
     }
 
-    pub fn index(&self) -> BTreeMap<Name, usize> {
+    pub fn index(&self) -> BTreeMap<TaskName, usize> {
         self.tasks
             .iter()
             .enumerate()
@@ -263,8 +263,8 @@ impl Record {
         &self.packet.id
     }
 
-    pub fn name(&self) -> Name {
-        (self.packet.id.clone(), self.hash.clone())
+    pub fn name(&self) -> TaskName {
+        TaskName::new(&self.packet.id, &self.hash)
     }
 
     pub fn usage(&self) -> Usage {
@@ -325,6 +325,15 @@ impl Record {
             _ => step("Resume the plan.", "fanout resume".into()),
         };
         (self.state, self.commit, self.reason) = (state, commit, reason);
+    }
+
+    pub(super) fn undo(&mut self, undone: Undone) {
+        let state = if undone.withdrawn {
+            Status::Cancelled
+        } else {
+            Status::Failed
+        };
+        self.enter(state, None, Some(undone.why));
     }
 
     /// "2 checks passed", "failed: cargo test".

@@ -48,9 +48,7 @@ impl PullRequest {
                 .get(slice.commit.as_str())
                 .copied()
                 .unwrap_or_default();
-            let record = index
-                .get(&(slice.id.clone(), slice.hash.clone()))
-                .map(|at| &plan.tasks[*at]);
+            let record = index.get(&slice.name).map(|at| &plan.tasks[*at]);
             let evidence = match record.filter(|record| !record.evidence.is_empty()) {
                 Some(record) => page::evidence(record),
                 None => {
@@ -70,7 +68,7 @@ impl PullRequest {
             let cost = record.map_or("not on record".into(), |record| record.usage().cost_text());
             usage += record.map(Record::usage).unwrap_or_default();
             let subject = message.lines().next().unwrap_or_default();
-            let task = format!("{} {}", code(&slice.id), prose(subject, 120));
+            let task = format!("{} {}", code(&slice.name.id), prose(subject, 120));
             rows.push(table_row(&[
                 task,
                 slice.commit.short().into(),

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use super::branch::StateBranch;
 use super::export::JournalExport;
-use super::history::{History, Verdict};
+use super::history::History;
 use super::plan::Plan;
+use super::verdict::Verdict;
 use crate::error::{Error, Result};
-use crate::git::{Repo, STATE_BRANCH};
+use crate::git::{Repo, STATE_BRANCH, TaskName};
 use crate::plan::decide::{self, Correction, GitStatus, Input};
 use crate::plan::id::Oid;
 use crate::plan::state::State;
@@ -56,7 +57,7 @@ impl PlanReport {
         for record in plan.tasks.iter_mut().filter(|record| !record.cleared) {
             let is_elsewhere = record.journal != export.journal;
             match history.judge(record).await {
-                Verdict::Undone(why) => history.undo(record, why),
+                Verdict::Undone(undone) => record.undo(undone),
                 Verdict::Unsure(commit) if is_elsewhere => {
                     let why = format!(
                         "It landed as {}, but no commit on {branch} has its trailers now.",
@@ -155,14 +156,14 @@ pub async fn as_in_git(repo: &Repo, state: &mut State) -> Result<()> {
         let Some(Some(history)) = histories.get_mut(&header.branch) else {
             continue;
         };
-        let name = (task.id().into(), task.spec.hash.clone());
-        let git_status = match (history.slice(&name), task.phase.commit()) {
+        let slice = history.slices.find(&TaskName::of(&task.spec)).standing();
+        let git_status = match (&slice, task.phase.commit()) {
             (Some(slice), Some(commit)) if slice == commit => continue,
             (Some(slice), _) if !header.again && task.spec.packet.operator.is_empty() => {
                 GitStatus::Landed(slice.clone())
             }
             (None, Some(_)) => match history.judge(&export.record(task)).await {
-                Verdict::Undone(reason) => GitStatus::Ended(history.ending(&name, reason)),
+                Verdict::Undone(undone) => GitStatus::Ended(undone.phase()),
                 _ => continue,
             },
             _ => continue,

@@ -11,6 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::engine::Engine;
 use crate::error::{Error, Result};
+use crate::git::TaskName;
 use crate::land::{BatchContext, Order};
 use crate::plan::decide::Input;
 use crate::plan::id::Oid;
@@ -179,7 +180,7 @@ async fn owed(
         .into_iter()
         .filter(|task| open.contains(&task.spec.hash))
     {
-        let Some(slice) = history.slice(&(task.id().to_owned(), task.spec.hash.clone())) else {
+        let Some(slice) = &history.slices.find(&TaskName::of(&task.spec)).standing() else {
             continue;
         };
         let Ok(parent) = site.repo.parent(slice).await else {
