@@ -1,29 +1,26 @@
 //! The tools that change the plan. Each is one or two commands, which the engine grants or refuses.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::supervisor::Supervisor;
 use super::tools::{How, MAX_TASKS};
 use crate::error::{Error, Result};
-use crate::link::frame::{Approval, Command, Retry, Submission, Tasks};
-use crate::link::{self, Board, Client};
+use crate::link::frame::{Approval, Command, Retry, Submission, Tasks, Update};
+use crate::link::{self, Client};
 use crate::plan::batch::{Ask, By};
 use crate::plan::file::{self, PlanFile};
 use crate::plan::id::TaskKey;
 use crate::plan::packet::{List, Packet};
 use crate::plan::task::{Handoff, Phase};
-use crate::plan::view::{Status, TaskView};
+use crate::plan::view::Status;
 use crate::text;
 
 const WARNING_BYTES: usize = 200;
 const HANDOFF_BYTES: usize = 4000;
 
 impl Supervisor {
-    /// Who approves. All else is done in the supervisor's own name.
-    fn approver(&self) -> By {
-        if self.yes { By::Yes } else { By::Supervisor }
-    }
-
     pub async fn delegate(
         &self,
         tasks: Vec<Packet>,
@@ -231,7 +228,7 @@ impl Supervisor {
                 reply["approved"] = true.into();
                 Ok(reply)
             }
-            (Err(_), Some(task)) if !self.may_answer(&state, task, request) && still_pending() => {
+            (Err(_), Some(_)) if !state.may_answer(self.approver(), request) && still_pending() => {
                 self.tell(&request.id);
                 let next = format!(
                     "A person must confirm, in the TUI or with `{}`. Then wait_task.",
@@ -285,27 +282,45 @@ impl Supervisor {
 /// attached for as long as any of the tasks is under way or waits for an answer, and no longer.
 fn keep_environment(client: Client, tasks: Vec<TaskKey>) {
     tokio::spawn(async move {
-        let mut board = Board::default();
-        let is_open = |task: &TaskView| {
-            task.moving
-                || matches!(
-                    task.state,
-                    Status::Proposed | Status::NeedsYou | Status::Waiting
-                )
-        };
-        client
-            .call(By::Supervisor, Command::Watch { panes: false })
-            .await
-            .ok()?;
-        loop {
-            board.absorb(&mut client.next().await.ok()?);
-            if !tasks
-                .iter()
-                .filter_map(|key| board.tasks.get(key))
-                .any(is_open)
-            {
-                return Some(());
+        let watch = Command::Watch { panes: false };
+        if client.call(By::Supervisor, watch).await.is_err() {
+            return;
+        }
+        let mut open = OpenTasks::among(tasks);
+        while let Ok(update) = client.next().await {
+            open.absorb(&update);
+            if open.open.is_empty() {
+                return;
             }
         }
     });
+}
+
+/// Which of some tasks are under way or wait for an answer, kept current at the cost of each update alone.
+struct OpenTasks {
+    all: BTreeSet<TaskKey>,
+    open: BTreeSet<TaskKey>,
+}
+
+impl OpenTasks {
+    fn among(tasks: Vec<TaskKey>) -> Self {
+        Self {
+            all: tasks.into_iter().collect(),
+            open: BTreeSet::new(),
+        }
+    }
+
+    fn absorb(&mut self, update: &Update) {
+        for (key, task) in &update.tasks {
+            let waits = matches!(
+                task.state,
+                Status::Proposed | Status::NeedsYou | Status::Waiting
+            );
+            if self.all.contains(key) && (task.moving || waits) {
+                self.open.insert(*key);
+            } else {
+                self.open.remove(key);
+            }
+        }
+    }
 }

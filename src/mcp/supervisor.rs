@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::git::Repo;
 use crate::link::frame::Hello;
-use crate::plan::batch::{Ask, Request};
+use crate::plan::batch::{Ask, By};
 use crate::plan::state::State;
 use crate::plan::task::{Phase, Task};
 use crate::store::layout::Layout;
@@ -52,7 +52,7 @@ impl Supervisor {
     fn wait_for_person(&self, state: &State, task: &Task) -> Option<String> {
         match (state.holding_request(task), &task.phase) {
             (Some(request), _) => {
-                (!self.may_answer(state, task, request)).then(|| request.id.clone())
+                (!state.may_answer(self.approver(), request)).then(|| request.id.clone())
             }
             (None, Phase::Obstructed { .. }) if state.batch_of(task).is_live() => {
                 Some(format!("{}@{}", task.key, task.since))
@@ -61,14 +61,9 @@ impl Supervisor {
         }
     }
 
-    /// Only for wording: the engine decides.
-    pub fn may_answer(&self, state: &State, task: &Task, request: &Request) -> bool {
-        let open = !state.batch_of(task).settings.approval.require_operator;
-        match request.ask {
-            Ask::Question => task.has_model() || !task.next_attempt_needs_person(),
-            Ask::Batch(_) => open && self.yes && !state.dodges_budget(state.batch_of(task)),
-            _ => false,
-        }
+    /// Who approves. All else is done in the supervisor's own name.
+    pub fn approver(&self) -> By {
+        if self.yes { By::Yes } else { By::Supervisor }
     }
 
     /// What takes the task further, in terms of tools. From here on, the supervisor counts as told.
@@ -79,7 +74,7 @@ impl Supervisor {
         }
         self.told().extend(self.wait_for_person(state, task));
         Some(match (state.holding_request(task), &task.phase) {
-            (Some(request), _) if self.may_answer(state, task, request) => match request.ask {
+            (Some(request), _) if state.may_answer(self.approver(), request) => match request.ask {
                 Ask::Question => "Answer with continue_task.".into(),
                 _ => "approve_task starts it.".into(),
             },

@@ -8,7 +8,8 @@ use crate::plan::budget::{Level, Overrun, Unit};
 use crate::plan::event::Event;
 use crate::plan::id::TaskKey;
 use crate::plan::money::Money;
-use crate::plan::task::{Cause, Next, Phase};
+use crate::plan::state::State;
+use crate::plan::task::{Cause, Next, Phase, Task};
 use crate::text;
 
 #[derive(Debug, Clone, Default)]
@@ -18,6 +19,36 @@ pub struct Answer {
     pub words: Option<String>,
     /// A budget's new limit, in dollars or tokens.
     pub amount: Option<f64>,
+}
+
+impl State {
+    /// Whether `decide` takes a yes to the request from `by`. Front ends ask this, and hold no rule of their own.
+    pub fn may_answer(&self, by: By, request: &Request) -> bool {
+        match request.ask {
+            Ask::Batch(batch) => self.why_not_start(by, batch).is_none(),
+            Ask::Question => {
+                let task = request.task.and_then(|key| self.tasks.get(&key));
+                is_open_to(by, request) && task.is_some_and(|task| takes_answer_from(by, task))
+            }
+            _ => is_open_to(by, request),
+        }
+    }
+}
+
+/// Only a question can be answered without a person.
+fn is_open_to(by: By, request: &Request) -> bool {
+    by.is_person() || request.ask == Ask::Question && by != By::Timer
+}
+
+/// A model goes on with the answer, but a command runs again.
+fn takes_answer_from(by: By, task: &Task) -> bool {
+    task.has_model() || task.may_be_attempted_by(by)
+}
+
+impl Task {
+    pub(super) fn may_be_attempted_by(&self, by: By) -> bool {
+        by.is_person() || !self.next_attempt_needs_person()
+    }
 }
 
 impl Step<'_> {
@@ -215,7 +246,7 @@ impl Step<'_> {
 
     /// Everything but a worker's question is a person's to decide, whatever `--yes` says.
     fn may_answer(&mut self, by: By, request: &Request) -> Result<()> {
-        if by.is_person() || request.ask == Ask::Question && by != By::Timer {
+        if is_open_to(by, request) {
             return Ok(());
         }
         self.record(
@@ -239,9 +270,8 @@ impl Step<'_> {
         self.queue(task, Next::Check);
     }
 
-    /// A model goes on with the answer, but a command runs again.
     pub(super) fn may_answer_question(&self, by: By, task: TaskKey) -> Result<()> {
-        if self.task(task).has_model() {
+        if takes_answer_from(by, self.task(task)) {
             Ok(())
         } else {
             self.may_attempt(by, task)

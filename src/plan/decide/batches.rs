@@ -30,6 +30,22 @@ pub struct AttachContext {
     pub dearer: Vec<(TaskKey, Usage)>,
 }
 
+impl crate::plan::state::State {
+    /// Why `by` can't approve the batch, if that is so.
+    pub(super) fn why_not_start(&self, by: By, batch: BatchId) -> Option<String> {
+        let batch = &self.batches[&batch];
+        match by {
+            By::Key | By::Cli => None,
+            _ if batch.settings.approval.require_operator => {
+                Some("only an operator may approve".into())
+            }
+            By::Yes | By::Rule => self.dodges_budget(batch).then(|| DODGES_BUDGET.into()),
+            By::Timer => self.why_no_timer(batch),
+            By::Supervisor | By::Coordinator => Some("it waits for a person".into()),
+        }
+    }
+}
+
 impl Step<'_> {
     pub(super) fn set_settings(
         &mut self,
@@ -177,16 +193,7 @@ impl Step<'_> {
     }
 
     pub(super) fn may_start(&self, by: By, batch: BatchId) -> Result<()> {
-        let own = &self.state.batches[&batch];
-        let why = match by {
-            By::Key | By::Cli => None,
-            _ if own.settings.approval.require_operator => {
-                Some("only an operator may approve".into())
-            }
-            By::Yes | By::Rule => self.state.dodges_budget(own).then(|| DODGES_BUDGET.into()),
-            By::Timer => self.state.why_no_timer(own),
-            By::Supervisor | By::Coordinator => Some("it waits for a person".into()),
-        };
+        let why = self.state.why_not_start(by, batch);
         let id = self.state.card_of(batch).map_or("ID", |card| &card.id);
         why.map_or(Ok(()), |why| {
             let error = Error::new(format!(

@@ -126,7 +126,7 @@ impl Step<'_> {
 
     /// Whether `by` may begin another attempt at it.
     pub(super) fn may_attempt(&self, by: By, task: TaskKey) -> Result<()> {
-        match !by.is_person() && self.task(task).next_attempt_needs_person() {
+        match !self.task(task).may_be_attempted_by(by) {
             true => Err(self.refusal(
                 task,
                 "may be run again only by a person",
