@@ -161,44 +161,46 @@ pub fn fenced(language: &str, text: &str) -> String {
     )
 }
 
+/// How a file was saved.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Encoding {
     Utf8,
+    Utf8WithBom,
     Utf16Le,
     Utf16Be,
 }
 
 impl Encoding {
+    /// With std, as encoding_rs reads UTF-16 and does not write it.
     pub fn encode(self, text: String) -> Vec<u8> {
+        let wide = || "\u{feff}".encode_utf16().chain(text.encode_utf16());
         match self {
             Self::Utf8 => text.into_bytes(),
-            Self::Utf16Le => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            Self::Utf16Be => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            Self::Utf8WithBom => format!("\u{feff}{text}").into_bytes(),
+            Self::Utf16Le => wide().flat_map(u16::to_le_bytes).collect(),
+            Self::Utf16Be => wide().flat_map(u16::to_be_bytes).collect(),
         }
     }
 }
 
-/// A file in UTF-8 or UTF-16 with its BOM and line ends, so that it encodes to the same bytes. An error is the line
-/// that is no text.
+/// A file in UTF-8 or UTF-16 with its own line ends, so that it encodes to the same bytes. An error is the line that
+/// is no text.
 pub fn decode_exactly(bytes: &[u8]) -> Result<(String, Encoding), usize> {
-    let line_of = |valid: usize| bytes[..valid].iter().filter(|byte| **byte == b'\n').count() + 1;
-    let wide = |unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
-        (pairs, []) => {
-            String::from_utf16(&pairs.iter().map(|pair| unit(*pair)).collect::<Vec<_>>())
-                .or(Err(1usize))
-        }
-        _ => Err(1),
+    let mut decoder = encoding_rs::UTF_8.new_decoder();
+    let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+    let mut text = String::with_capacity(room.unwrap_or_default());
+    let (result, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
+    if result != encoding_rs::DecoderResult::InputEmpty {
+        return Err(text.matches('\n').count() + 1);
+    }
+
+    let encoding = match decoder.encoding() {
+        used if used == encoding_rs::UTF_16LE => Encoding::Utf16Le,
+        used if used == encoding_rs::UTF_16BE => Encoding::Utf16Be,
+        _ if text.len() < bytes.len() => Encoding::Utf8WithBom,
+        _ => Encoding::Utf8,
     };
-    Ok(match bytes {
-        [0xff, 0xfe, ..] => (wide(u16::from_le_bytes)?, Encoding::Utf16Le),
-        [0xfe, 0xff, ..] => (wide(u16::from_be_bytes)?, Encoding::Utf16Be),
-        _ => (
-            str::from_utf8(bytes)
-                .map_err(|error| line_of(error.valid_up_to()))?
-                .to_owned(),
-            Encoding::Utf8,
-        ),
-    })
+    Ok((text, encoding))
 }
 
 /// Decodes a file as editors save it: with or without a BOM, with any line ends.
@@ -261,5 +263,18 @@ mod tests {
         assert_eq!(decode(b"\xff\xfea\0\r\0\n\0").unwrap(), "a\n");
         assert_eq!(decode(b"a\n\xe9"), Err(2));
         assert_eq!(decode(b"\xff\xfea\0b"), Err(1));
+        assert_eq!(decode(b"\xfe\xff\0a\0\n\xd8\0\0b"), Err(2));
+    }
+
+    #[test]
+    fn a_file_encodes_to_the_bytes_that_it_was_decoded_from() {
+        use Encoding::{Utf8, Utf8WithBom, Utf16Be, Utf16Le};
+        for encoding in [Utf8, Utf8WithBom, Utf16Le, Utf16Be] {
+            for text in ["", "- [ ] 한 👩‍👩‍👧\r\nb\r\u{feff}\u{fffd}"] {
+                let bytes = encoding.encode(text.into());
+                assert_eq!(decode_exactly(&bytes), Ok((text.into(), encoding)));
+            }
+        }
+        assert_eq!(Utf16Le.encode("a".into()), b"\xff\xfea\0");
     }
 }

@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Read};
 use super::{Exit, print, repo_context};
 use crate::error::{Context, Error, Result};
 use crate::plan::id::digest;
-use crate::store;
+use crate::{store, text};
 
 const KEY: &str = "operator_token_sha256";
 
@@ -31,16 +31,21 @@ pub fn run() -> Result<Exit> {
     let token = &digest(random)[..24];
     let setting = format!("{KEY} = \"{}\"\n", digest(token));
 
-    let old = match std::fs::read_to_string(&path) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => String::new(),
+    let bytes = match std::fs::read(&path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
         read => read.context(format_args!("read {}", path.display()))?,
     };
+    let (old, encoding) = text::decode_exactly(&bytes).map_err(|line| {
+        Error::refused("is not UTF-8 text")
+            .hint("Save it as UTF-8.")
+            .at(format!("{}:{line}", path.display()))
+    })?;
     let new = with_setting(&old, &setting).ok_or_else(|| {
         Error::refused(format!("could not find the place for the token in {}", path.display()))
             .hint("Write its approval settings as a table under the line [approval], and run `fanout token` again.")
     })?;
     store::layout::make_private(&config.folder)?;
-    store::replace(&path, new.as_bytes())?;
+    store::replace(&path, &encoding.encode(new))?;
     print::out(token);
     print::aside(format!(
         "Keep this token where no agent can read it. {} holds only its SHA-256.",
@@ -60,7 +65,7 @@ fn with_setting(file: &str, setting: &str) -> Option<String> {
         .split_inclusive('\n')
         .map(|line| line.trim_end_matches('\n').to_owned() + "\n")
         .collect();
-    let is_header = |code: &str| code.trim_start_matches('\u{feff}').trim() == "[approval]";
+    let is_header = |code: &str| code.trim() == "[approval]";
     match lines
         .iter()
         .position(|line| line.split('#').next().is_some_and(is_header))
@@ -83,7 +88,10 @@ fn with_setting(file: &str, setting: &str) -> Option<String> {
 #[test]
 fn the_setting_joins_an_approval_table_that_opens_a_file_saved_on_windows() {
     let setting = format!("{KEY} = 'x'\n");
-    let file = with_setting("\u{feff}[approval]\r\ncountdown_secs = 0\r\n", &setting);
+    let saved = "\u{feff}[approval]\r\ncountdown_secs = 0\r\n";
+    let (old, encoding) = text::decode_exactly(saved.as_bytes()).unwrap();
+    let file =
+        with_setting(&old, &setting).map(|new| String::from_utf8(encoding.encode(new)).unwrap());
     assert_eq!(
         file,
         Some(format!(

@@ -7,7 +7,7 @@ use std::ops::Range;
 use crate::error::{Error, Result};
 use crate::text::{self, Encoding};
 
-/// The text as it was saved, with its BOM and line ends.
+/// The text as it was saved, with its own line ends.
 pub struct Document {
     text: String,
     encoding: Encoding,
