@@ -1,13 +1,18 @@
 //! Blocks until tasks settle or need an answer. It sleeps between events, and outlasts the engine's end or restart.
+//!
+//! An event costs a look at the tasks that it concerns. All tasks are looked at only when the wait may be over, or the
+//! plan as a whole has changed.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::Changes;
 use crate::error::Result;
 use crate::link::Client;
-use crate::link::frame::{Command, Hello};
+use crate::link::frame::{Command, Hello, Update};
 use crate::plan::batch::By;
 use crate::plan::decide;
+use crate::plan::event::Event;
 use crate::plan::id::TaskKey;
 use crate::plan::state::State;
 use crate::plan::task::Task;
@@ -32,134 +37,257 @@ pub struct Waited {
     pub timed_out: bool,
 }
 
-#[derive(PartialEq)]
-enum GitStatus {
+#[derive(Clone, Copy, PartialEq)]
+enum Progress {
     Going,
     Ended,
     NeedsAnswer,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Verdict {
+    Going,
+    AllEnded,
+    /// A task needs an answer, or with `any`, one has ended.
+    Enough,
+}
+
+/// What the journal's new lines concern.
+#[derive(Default)]
+struct Concerned {
+    tasks: BTreeSet<TaskKey>,
+    whole_plan: bool,
+}
+
+impl Concerned {
+    fn add(&mut self, event: &Event) {
+        self.tasks.extend(event.task());
+        self.whole_plan |= matches!(
+            event,
+            Event::Restarted
+                | Event::Paused { .. }
+                | Event::Supplied { .. }
+                | Event::Approved { .. }
+                | Event::Declined { .. }
+                | Event::Cleared { .. }
+                | Event::Amended { .. }
+                | Event::Replaced { .. }
+        );
+    }
+}
+
+/// The tasks that are waited for.
+struct Followed<'a> {
+    wait: &'a Wait<'a>,
+    /// Each with its id, under which an amended batch has a new task.
+    tasks: Vec<(String, TaskKey)>,
+    keys: BTreeSet<TaskKey>,
+    going: BTreeSet<TaskKey>,
+    /// The followed tasks whose progress is that of a task that blocks them.
+    blocked_by: BTreeMap<TaskKey, Vec<TaskKey>>,
+}
+
+impl<'a> Followed<'a> {
+    fn new(wait: &'a Wait<'a>, state: &State) -> Result<Self> {
+        let mut keys = BTreeSet::new();
+        let mut tasks = Vec::new();
+        for task in wait.chosen(state)? {
+            if keys.insert(task.key) {
+                tasks.push((task.id().to_owned(), task.key));
+            }
+        }
+        Ok(Self {
+            wait,
+            tasks,
+            keys,
+            going: BTreeSet::new(),
+            blocked_by: BTreeMap::new(),
+        })
+    }
+
+    fn check_all(&mut self, state: &State) -> Verdict {
+        self.tasks.retain_mut(|(id, key)| {
+            let current = state.tasks.get(key).filter(|task| !task.replaced);
+            let Some(task) = current.or_else(|| state.find(id).ok()) else {
+                return false;
+            };
+            *key = task.key;
+            true
+        });
+        self.keys = self.tasks.iter().map(|(_, key)| *key).collect();
+        self.going.clear();
+        self.blocked_by.clear();
+        self.check(state, self.keys.clone())
+    }
+
+    fn check_concerned(&mut self, state: &State, concerned: Concerned) -> Verdict {
+        if concerned.whole_plan {
+            return self.check_all(state);
+        }
+        let mut keys = BTreeSet::new();
+        for key in concerned.tasks {
+            keys.extend(self.keys.get(&key));
+            keys.extend(self.blocked_by.remove(&key).unwrap_or_default());
+        }
+        self.check(state, keys)
+    }
+
+    fn check(&mut self, state: &State, keys: BTreeSet<TaskKey>) -> Verdict {
+        let mut enough = false;
+        for key in keys {
+            let progress = self.progress(state, key);
+            if progress == Progress::Going {
+                self.going.insert(key);
+            } else {
+                self.going.remove(&key);
+                enough |= progress == Progress::NeedsAnswer || self.wait.any;
+            }
+        }
+        if enough {
+            Verdict::Enough
+        } else if self.going.is_empty() {
+            Verdict::AllEnded
+        } else {
+            Verdict::Going
+        }
+    }
+
+    fn progress(&mut self, state: &State, key: TaskKey) -> Progress {
+        // The plan drops only tasks that have settled.
+        let Some(mut task) = state.tasks.get(&key) else {
+            return Progress::Ended;
+        };
+        if let Some(blocker) = state.blocker(task) {
+            self.blocked_by.entry(blocker.key).or_default().push(key);
+            task = blocker;
+        }
+
+        // While the engine winds down, a task is still at work in a batch that has stopped.
+        let at_work = task.phase.is_running() && state.request_of(task.key).is_none();
+        if task.phase.is_settled() {
+            Progress::Ended
+        } else if at_work || state.is_moving(task) || (self.wait.patient)(state, task) {
+            Progress::Going
+        } else {
+            Progress::NeedsAnswer
+        }
+    }
+}
+
+/// What wakes the wait: the engine's updates, or while none runs, the journal's growth.
+#[derive(Default)]
+struct Source {
+    client: Option<Client>,
+    changes: Option<Changes>,
+    publishing: bool,
+    idle: bool,
+}
+
+impl Source {
+    fn absorb(&mut self, update: Update) {
+        if let Some(summary) = update.summary {
+            self.publishing = summary.publishing;
+            self.idle = summary.idle;
+        }
+    }
+
+    /// Takes in what the engine has said so far.
+    fn catch_up(&mut self) {
+        match &self.client {
+            Some(client) => self.absorb(client.take()),
+            None => self.publishing = false,
+        }
+    }
+
+    async fn changed(&mut self, layout: &Layout) -> Result<()> {
+        match (&self.client, &mut self.changes) {
+            (Some(client), _) => match client.next().await {
+                Ok(update) => self.absorb(update),
+                Err(_) => self.client = None,
+            },
+            (None, Some(changes)) => changes.next().await?,
+            (None, None) => self.changes = Some(Changes::new(layout)?),
+        }
+        Ok(())
+    }
 }
 
 impl Wait<'_> {
     pub async fn run(&self, hello: &Hello) -> Result<Waited> {
         let layout = Layout::new(&hello.common);
         let (mut state, mut cursor) = journal::load(&layout)?;
-        let mut followed = self.choose(&state)?;
+        let mut followed = Followed::new(self, &state)?;
+        let mut source = Source::default();
         let mut deadline = std::pin::pin!(tokio::time::sleep(self.limit.unwrap_or(Duration::MAX)));
-        let (mut client, mut changes, mut publishing, mut late) =
-            (None::<Client>, None::<Changes>, false, false);
+        let mut late = false;
         loop {
+            let mut concerned = Concerned::default();
             let running = layout.has_engine();
-            if running && client.is_none() && !late {
+            if running && source.client.is_none() && !late {
                 tokio::select! {
-                    attached = attach(hello) => client = attached?,
+                    attached = attach(hello) => source.client = attached?,
                     () = &mut deadline => late = true,
                 }
-                if client.is_none() {
+                if source.client.is_none() {
                     continue;
                 }
+                concerned.whole_plan = true;
             }
-            // The engine records a step before it tells of it, so the journal is never behind this.
-            publishing = client
-                .as_ref()
-                .is_some_and(|it| it.take().summary.map_or(publishing, |it| it.publishing));
+
+            // The engine records a step before it tells of it, so the journal is never behind its updates.
+            source.catch_up();
             journal::read(&layout, &mut cursor, |line| {
-                line.events
-                    .iter()
-                    .try_for_each(|it| state.apply(it, line.at))
+                for event in &line.events {
+                    concerned.add(event);
+                    state.apply(event, line.at)?;
+                }
+                Some(())
             })?;
-            let stopped = (!running).then(|| {
-                let mut copy = state.clone();
-                decide::as_stopped(&mut copy, &clock::now());
-                copy
-            });
-            let now = stopped.as_ref().unwrap_or(&state);
+            let stopped = (!running).then(|| as_stopped(&state));
+            let current = stopped.as_ref().unwrap_or(&state);
 
-            // An amended batch has new tasks under the old ids.
-            followed.retain_mut(|(id, key)| {
-                let current = now
-                    .tasks
-                    .get(key)
-                    .filter(|task| !task.replaced)
-                    .or_else(|| now.find(id).ok());
-                current.map(|task| *key = task.key).is_some()
-            });
-            let git_statuses: Vec<_> = followed
-                .iter()
-                .map(|(_, key)| self.standing(now, &now.tasks[key]))
-                .collect();
-            let ended = !git_statuses.contains(&GitStatus::Going);
-            let enough = git_statuses.contains(&GitStatus::NeedsAnswer)
-                || self.any && git_statuses.contains(&GitStatus::Ended);
-            if enough || ended && !(self.published && publishing) || late {
-                let keys = followed.into_iter().map(|(_, key)| key).collect();
-                return Ok(Waited {
-                    state: stopped.unwrap_or(state),
-                    keys,
-                    timed_out: !enough && !ended,
-                });
+            // With the engine idle or gone, queued tasks stand still, and no event says so.
+            concerned.whole_plan |= !running || source.idle;
+            let awaits_push = self.published && source.publishing;
+            let is_over = |verdict| match verdict {
+                Verdict::Going => late,
+                Verdict::AllEnded => late || !awaits_push,
+                Verdict::Enough => true,
+            };
+            if is_over(followed.check_concerned(current, concerned)) {
+                let verdict = followed.check_all(current);
+                if is_over(verdict) {
+                    return Ok(Waited {
+                        state: stopped.unwrap_or(state),
+                        keys: followed.tasks.into_iter().map(|(_, key)| key).collect(),
+                        timed_out: verdict == Verdict::Going,
+                    });
+                }
             }
 
-            let event = async {
-                match client.as_ref() {
-                    Some(engine) => match engine.next().await {
-                        Ok(update) => {
-                            publishing = update
-                                .summary
-                                .map_or(publishing, |summary| summary.publishing)
-                        }
-                        Err(_) => client = None,
-                    },
-                    None => match &mut changes {
-                        Some(changes) => changes.next().await?,
-                        None => changes = Some(Changes::new(&layout)?),
-                    },
-                }
-                Result::<()>::Ok(())
-            };
             tokio::select! {
                 biased;
                 () = &mut deadline => late = true,
-                result = event => result?,
+                result = source.changed(&layout) => result?,
             }
         }
     }
 
-    fn choose(&self, state: &State) -> Result<Vec<(String, TaskKey)>> {
-        let mut tasks = Vec::<&Task>::new();
-        for name in self.names {
-            let task = state.find(name)?;
-            tasks.extend(
-                tasks
-                    .iter()
-                    .all(|other| other.key != task.key)
-                    .then_some(task),
-            );
-        }
-        if self.names.is_empty() {
-            tasks = if self.any && !state.open.is_empty() {
-                state.open_tasks().collect()
-            } else {
-                state.plan()
-            };
-        }
-        Ok(tasks
-            .into_iter()
-            .map(|task| (task.id().to_owned(), task.key))
-            .collect())
-    }
-
-    fn standing(&self, state: &State, task: &Task) -> GitStatus {
-        let task = state.blocker(task).unwrap_or(task);
-        // While the engine winds down, a task is still at work in a batch that has stopped.
-        let at_work = task.phase.is_running() && state.request_of(task.key).is_none();
-        if task.phase.is_settled() {
-            GitStatus::Ended
-        } else if at_work || state.is_moving(task) || (self.patient)(state, task) {
-            GitStatus::Going
+    fn chosen<'s>(&self, state: &'s State) -> Result<Vec<&'s Task>> {
+        if !self.names.is_empty() {
+            self.names.iter().map(|name| state.find(name)).collect()
+        } else if self.any && !state.open.is_empty() {
+            Ok(state.open_tasks().collect())
         } else {
-            GitStatus::NeedsAnswer
+            Ok(state.plan())
         }
     }
+}
+
+fn as_stopped(state: &State) -> State {
+    let mut stopped = state.clone();
+    decide::as_stopped(&mut stopped, &clock::now());
+    stopped
 }
 
 /// `None` if the engine has just gone.
@@ -167,9 +295,6 @@ async fn attach(hello: &Hello) -> Result<Option<Client>> {
     let Some(client) = Client::connect(hello).await? else {
         return Ok(None);
     };
-    Ok(client
-        .call(By::Rule, Command::Watch { panes: false })
-        .await
-        .ok()
-        .map(|_| client))
+    let watching = client.call(By::Rule, Command::Watch { panes: false }).await;
+    Ok(watching.is_ok().then_some(client))
 }
