@@ -1,17 +1,22 @@
 //! fanout: a terminal coordinator for parallel coding workers. docs/architecture.md is the map.
 
 mod agent;
+mod check;
 mod cli;
 mod config;
+mod confinement;
+mod context;
 mod coordinator;
 mod engine;
 mod error;
+mod executor;
 #[cfg(any(test, feature = "fuzz"))]
 mod fuzz;
 mod git;
+mod imports;
 mod intake;
 mod json;
-mod land;
+mod landing;
 mod link;
 mod mcp;
 mod model;
@@ -25,6 +30,7 @@ mod tasklist;
 mod text;
 mod tui;
 mod worker;
+mod workspace;
 
 fn main() {
     let mut args = std::env::args_os().skip(1);

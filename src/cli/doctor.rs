@@ -12,7 +12,7 @@ use super::repo_context::refuse_in_task;
 use super::{Exit, RepoContext, models, print};
 use crate::config::{Agent, Billing, Config, Profile, Provider, Runner, SandboxMode, detect};
 use crate::error::{Error, Result};
-use crate::land::Imports;
+use crate::imports::Imports;
 use crate::link::frame;
 use crate::plan::batch::By;
 use crate::plan::settings::Role;

@@ -32,7 +32,7 @@ pub struct Settings {
     pub verify: Option<Scripts>,
     /// Reruns of a red check before it is blamed on the slice.
     pub check_retries: Option<Retries>,
-    /// The longest that one check may run.
+    /// The longest that one check, `setup` command or `run` task may run.
     pub check_minutes: Option<Minutes>,
     /// Every green slice waits for a person.
     pub hold: Option<bool>,

@@ -32,8 +32,8 @@ impl Engine {
             self.cancel(by, key).await?;
         }
         let receipt = receipt(self.decide(Input::Command(by, key, TaskCommand::Discard))?);
-        let post = self.read(|core| self.post(&core.state, &site, &core.state.tasks[&key], false));
-        site.forget(&[post.order]).await?;
+        let slug = self.read(|core| core.state.tasks.get(&key).map(Task::slug));
+        self.forget(&site, slug.as_slice()).await?;
         Ok(receipt)
     }
 

@@ -6,11 +6,11 @@ use super::server::Client;
 use super::thread::ThreadContext;
 use super::{Core, Engine};
 use crate::config::Config;
+use crate::context::BatchContext;
 use crate::error::{Error, Result};
 use crate::git::Repo;
 use crate::intake::estimate;
 use crate::intake::{Draft, Intake};
-use crate::land::BatchContext;
 use crate::link::frame::{Approval, Command, Hello, Receipt, Retry, Submission};
 use crate::plan::batch::{Ask, By, Header, Source};
 use crate::plan::decide::{Answer, AttachContext, Input, Proposal, Reply, TaskCommand};
@@ -86,7 +86,7 @@ impl Core {
         budget: Option<Money>,
         card: bool,
     ) -> Result<()> {
-        BatchContext::confinement(&site.config)?;
+        crate::confinement::check(&site.config)?;
         let (settings, untrusted) = (
             site.config.settings.clone(),
             trust::untrusted(&self.layout, &site.config),
@@ -139,7 +139,7 @@ impl Core {
     ) -> Result<Receipt> {
         let batch = self.state.tasks[&task].batch;
         if !self.state.batches[&batch].supplied {
-            BatchContext::confinement(&site.as_ref().map_err(Clone::clone)?.config)?;
+            crate::confinement::check(&site.as_ref().map_err(Clone::clone)?.config)?;
         }
         // The order comes first, so that a refused one sets nothing else in the batch going.
         let mut receipt = receipt(self.decide(Input::Command(by, task, order))?);
@@ -266,7 +266,6 @@ impl Engine {
         self.change(|core| core.day_limit = config.settings.budget.day);
         Ok(BatchContext::new(
             &Repo::discover(&hello.checkout, &hello.env).await?,
-            self.pool.clone(),
             config,
             hello.env.clone(),
         ))
@@ -275,12 +274,7 @@ impl Engine {
     /// For what needs git and no config.
     pub(super) async fn plain_site(&self, hello: &Hello) -> Result<BatchContext> {
         let repo = Repo::discover(&hello.checkout, &hello.env).await?;
-        Ok(BatchContext::new(
-            &repo,
-            self.pool.clone(),
-            Arc::default(),
-            hello.env.clone(),
-        ))
+        Ok(BatchContext::new(&repo, Arc::default(), hello.env.clone()))
     }
 
     async fn submit(

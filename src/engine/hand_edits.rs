@@ -3,21 +3,23 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 
+use super::broadcaster::Pane;
 use super::commands::said;
-use super::jobs::RunningJob;
+use super::jobs::{self, JobInput};
 use super::server::Client;
 use super::{Engine, lock};
+use crate::context::BatchContext;
 use crate::error::{Error, Result};
-use crate::land::Worktree;
 use crate::link::frame::Receipt;
 use crate::plan::batch::By;
 use crate::plan::decide::TaskCommand;
 use crate::plan::id::{Oid, TaskKey};
 use crate::store::trust;
+use crate::workspace::{Progress, Workspace, Worktree};
 
 /// A worktree that is open for a hand edit.
 pub struct HandEdit {
-    post: RunningJob,
+    workspace: Workspace,
     worktree: Worktree,
     /// What it held when it was opened.
     opened: Oid,
@@ -28,19 +30,22 @@ pub struct HandEdit {
 #[derive(Default)]
 pub struct LiveEdit(Mutex<Option<HandEdit>>);
 
-impl RunningJob {
-    /// Gives up the worktree of a turn that had a visitor. `saved` is its work, if it left any.
-    pub(super) fn leave_to(&self, visit: &Weak<LiveEdit>, worktree: Worktree, saved: Option<Oid>) {
-        let mut worktree = worktree.for_a_person();
-        worktree.unmark();
-        if let Some(visit) = visit.upgrade() {
-            let opened = saved.unwrap_or_else(|| worktree.base.clone());
-            *lock(&visit.0) = Some(HandEdit {
-                post: self.clone(),
-                worktree,
-                opened,
-            });
-        }
+/// Gives up the worktree of a turn that had a visitor. `saved` is its work, if it left any.
+pub(super) fn leave_to(
+    visit: &Weak<LiveEdit>,
+    workspace: &Workspace,
+    worktree: Worktree,
+    saved: Option<Oid>,
+) {
+    let mut worktree = worktree.for_a_person();
+    worktree.unmark();
+    if let Some(visit) = visit.upgrade() {
+        let opened = saved.unwrap_or_else(|| worktree.base.clone());
+        *lock(&visit.0) = Some(HandEdit {
+            workspace: workspace.clone(),
+            worktree,
+            opened,
+        });
     }
 }
 
@@ -58,12 +63,12 @@ impl Engine {
         };
         let lent = lock(&client.loans)
             .get(&key)
-            .map(|loan| loan.worktree.launcher.cwd.clone());
+            .map(|loan| loan.worktree.path());
         if let Some(path) = self.visit(client, key).or(lent) {
             return at(path);
         }
         let site = self.site(&client.hello).await?;
-        let post = self.read(|core| {
+        let input = self.read(|core| {
             let task = &core.state.tasks[&key];
             let refuse = |what: &str, hint: &str| {
                 Err(Error::refused(format!("`{}` {what}", task.id())).hint(hint))
@@ -80,29 +85,42 @@ impl Engine {
                     "needs this repository's commands, which are not trusted yet",
                     "Resume or retry it first.",
                 ),
-                _ => Ok(self.post(&core.state, &site, task, false)),
+                _ => Ok(JobInput::new(&core.state, task)),
             }
         })?;
-        let mut worktree = site
-            .prepare(&post.order, &post.tip().await?, true)
-            .await?
-            .for_a_person();
-        let opened = site
-            .save(&post.order, &mut worktree)
-            .await?
-            .work
-            .map_or(worktree.base.clone(), |work| work.commit);
-        let path = worktree.launcher.cwd.clone();
-        lock(&client.loans).insert(
-            key,
-            HandEdit {
-                post,
-                worktree,
-                opened,
-            },
-        );
+
+        let edit = self.prepare_edit(&site, &input).await?;
+        let path = edit.worktree.path();
+        lock(&client.loans).insert(key, edit);
         self.change(|core| core.clients.lent += 1);
         at(path)
+    }
+
+    /// A person is waiting for it, so no pause holds its `setup` back.
+    async fn prepare_edit(
+        self: &Arc<Self>,
+        context: &BatchContext,
+        input: &JobInput,
+    ) -> Result<HandEdit> {
+        let task = &input.task;
+        let pane = Pane::new(self, task.key, None);
+        let mut workspace = Workspace::new(context, &self.pool, jobs::owner(task));
+        workspace.report = Arc::new(move |progress| {
+            if let Progress::Output(text) = progress {
+                pane.print(text);
+            }
+        });
+
+        let tip = jobs::tip(&self.branch(context, &input.branch), input).await?;
+        let edits = jobs::saved_edits(&workspace, task, task.work.as_ref(), &tip).await?;
+        let worktree = Worktree::for_writing(&workspace, &tip, edits.as_ref()).await?;
+        let mut worktree = worktree.for_a_person();
+        let saved = worktree.save(&workspace).await?;
+        Ok(HandEdit {
+            workspace,
+            worktree,
+            opened: saved.work.map_or(tip, |work| work.commit),
+        })
     }
 
     /// The worktree of the task's worker, if that is running. An edit there is saved with the worker's.
@@ -124,20 +142,19 @@ impl Engine {
     async fn end_visit(self: &Arc<Self>, client: &Client, key: TaskKey) -> Result<Receipt> {
         let visit = lock(&client.visits).remove(&key).and_then(Arc::into_inner);
         let Some(HandEdit {
-            post,
+            workspace,
             worktree,
             opened,
         }) = visit.and_then(|visit| lock(&visit.0).take())
         else {
             return Ok(Receipt::default());
         };
-        let task = &post.order.task;
-        let Some(kept) = post.site.keep_late_edit(task, &worktree, &opened).await? else {
+        let Some(kept) = worktree.keep_late_edit(&workspace, &opened).await? else {
             return Ok(Receipt::default());
         };
         let error = Error::new(format!(
             "the worker of `{}` had ended before you saved",
-            task.id()
+            workspace.owner.id
         ))
         .hint(format!(
             "Your edit is kept: `git cherry-pick {kept}` applies it."
@@ -175,20 +192,26 @@ impl Engine {
         self: &Arc<Self>,
         key: TaskKey,
         HandEdit {
-            post,
+            workspace,
             mut worktree,
             opened,
         }: HandEdit,
     ) -> Result<Receipt> {
-        let work = post.site.save(&post.order, &mut worktree).await?.work;
+        let work = worktree.save(&workspace).await?.work;
         let now = work
             .as_ref()
             .map_or(worktree.base.clone(), |work| work.commit.clone());
-        let receipt = match post.site.repo.changes(&opened, &now).await?.is_empty() {
+        let receipt = match workspace
+            .context
+            .repo
+            .changes(&opened, &now)
+            .await?
+            .is_empty()
+        {
             true => Ok(said("Nothing was changed.")),
             false => self.change(|core| {
                 core.order_work(
-                    &Ok(post.site.clone()),
+                    &Ok(workspace.context.clone()),
                     By::Key,
                     key,
                     TaskCommand::Edit(work),

@@ -15,14 +15,15 @@ use tracing_appender::rolling::{RollingFileAppender, Rotation};
 
 use super::{Core, Engine, server};
 use crate::config::Config;
+use crate::context::BatchContext;
 use crate::error::{Context, Result};
 use crate::git::Repo;
-use crate::land::{BatchContext, Pool};
 use crate::link::frame::Hello;
 use crate::link::wire;
 use crate::plan::decide::Input;
 use crate::store::journal::Journal;
 use crate::store::layout::{Layout, make_private};
+use crate::workspace::Pool;
 
 const LOG_FILES_KEPT: usize = 7;
 /// How long the client that started the engine has to connect.
@@ -97,16 +98,12 @@ async fn start() -> Result<Option<Started>> {
         layout.make_home(&hello.env)?,
         Repo::discover(&hello.checkout, &hello.env).await?,
     );
-    let pool = Pool::open(&repo, &home).await?;
+    crate::landing::recover(&repo).await?;
+    let pool = Pool::open(&repo, &home)?;
     // A broken config must not keep work from being recovered, cancelled or discarded.
     let config = Config::load(&hello.checkout, &hello.env, &hello.flags).ok();
     let keep_days = config.as_ref().map(|config| config.keep_days);
-    let site = BatchContext::new(
-        &repo,
-        pool.clone(),
-        Arc::new(config.unwrap_or_default()),
-        hello.env,
-    );
+    let site = BatchContext::new(&repo, Arc::new(config.unwrap_or_default()), hello.env);
 
     let (signals, signalled) = mpsc::unbounded_channel();
     let core = Core {
@@ -133,6 +130,8 @@ async fn start() -> Result<Option<Started>> {
         layout,
         home,
         pool,
+        landings: Arc::default(),
+        paused: watch::Sender::new(false),
         core,
         broadcaster: Default::default(),
         signals,

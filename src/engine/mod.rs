@@ -27,8 +27,9 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::HostRequest;
+use crate::context::BatchContext;
 use crate::error::{Error, Result};
-use crate::land::{BatchContext, Pool};
+use crate::landing::LandingState;
 use crate::plan::decide::{self, Input, Reply};
 use crate::plan::event::Event;
 use crate::plan::id::{BatchId, TaskKey};
@@ -40,11 +41,15 @@ use crate::process::clock;
 use crate::store::journal::Journal;
 use crate::store::layout::{Home, Layout};
 use crate::store::trust;
+use crate::workspace::Pool;
 
 pub struct Engine {
     layout: Layout,
     home: Home,
     pool: Arc<Pool>,
+    landings: Arc<LandingState>,
+    /// Stops the commands of tasks' jobs, and the time that their limits count.
+    paused: watch::Sender<bool>,
     core: Mutex<Core>,
     broadcaster: broadcaster::Broadcaster,
     signals: mpsc::UnboundedSender<(Payer, HostRequest)>,
@@ -131,9 +136,9 @@ impl Engine {
         if core.failure.is_some() {
             self.stopping.cancel();
         }
-        if *clock::frozen().borrow() != (core.state.paused && !self.stopping.is_cancelled()) {
-            clock::freeze(core.state.paused && !self.stopping.is_cancelled());
-        }
+        let paused = core.state.paused && !self.stopping.is_cancelled();
+        self.paused
+            .send_if_modified(|was| std::mem::replace(was, paused) != paused);
         self.start_turn(&mut core);
         self.reconcile(&mut core);
         self.start_list_jobs(&mut core);

@@ -10,18 +10,18 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Core, Engine};
+use crate::context::BatchContext;
 use crate::error::{Error, Result};
 use crate::git::STATE_BRANCH;
-use crate::land::BatchContext;
 use crate::plan::decide::Input;
 use crate::plan::event::Event;
 use crate::plan::id::Oid;
 use crate::plan::state::State;
 use crate::plan::task::Phase;
-use crate::secrets::Secrets;
 use crate::state_branch::{JournalExport, StateWriter};
 use crate::store::journal;
 use crate::text;
+use crate::workspace::Pool;
 
 const FIRST_WAIT: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
@@ -140,7 +140,7 @@ impl Engine {
             pushes,
         }: Round,
     ) {
-        let secrets = Secrets::new(&site.config, &site.env);
+        let secrets = site.secrets.clone();
         let writer = state.as_ref().map(|state| StateWriter {
             repo: &site.repo,
             branch: state
@@ -157,7 +157,7 @@ impl Engine {
         });
         let began = Instant::now();
         let written = if let Some(writer) = &writer {
-            Some(write(&site, writer).await)
+            Some(write(&self.pool, &site, writer).await)
         } else {
             None
         };
@@ -234,9 +234,13 @@ impl Engine {
     }
 }
 
-async fn write(site: &BatchContext, writer: &StateWriter<'_>) -> Result<(bool, Vec<String>)> {
+async fn write(
+    pool: &Pool,
+    site: &BatchContext,
+    writer: &StateWriter<'_>,
+) -> Result<(bool, Vec<String>)> {
     // Moving a branch that is checked out would show its user a reversed diff.
-    if let Some(checkout) = site.checkouts_of(STATE_BRANCH).await?.first() {
+    if let Some(checkout) = pool.checkouts_of(&site.repo, STATE_BRANCH).await?.first() {
         let error = Error::new(format!("it is checked out in {}", checkout.display()));
         return Err(error.hint("Switch to another branch there, then run `fanout resume`."));
     }

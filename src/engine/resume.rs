@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Engine;
+use crate::context::BatchContext;
 use crate::error::Result;
 use crate::intake::Intake;
 use crate::intake::import::{self, Selection};
-use crate::land::BatchContext;
 use crate::link::frame::{Hello, Receipt};
 use crate::plan::batch::By;
 use crate::plan::decide::{Input, JobOutcome, TaskCommand};
@@ -247,7 +247,7 @@ impl Engine {
             .iter()
             .filter_map(|task| Some((task, task.work.as_ref()?)))
         {
-            site.keep(task, &work.commit)
+            crate::workspace::keep(&site.repo, &task.slug(), &work.commit)
                 .await
                 .unwrap_or_else(|error| tracing::warn!("{error}"));
         }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::Engine;
+use crate::context::BatchContext;
 use crate::error::Result;
 use crate::intake::revert::RevertTarget;
-use crate::land::BatchContext;
 use crate::link::frame::Receipt;
 use crate::plan::batch::By;
 

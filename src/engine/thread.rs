@@ -9,9 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Core, Engine};
 use crate::agent::{Host, PaneEvent};
+use crate::context::BatchContext;
 use crate::coordinator::engine_link::{EngineLink, Turn};
 use crate::error::{Error, Result};
-use crate::land::BatchContext;
 use crate::link::frame::Receipt;
 use crate::plan::batch::By;
 use crate::plan::decide::Input;
@@ -260,7 +260,7 @@ impl Engine {
             engine: self.signals.clone(),
         };
         let turn = async {
-            let launcher = seat.site.reader().await?;
+            let launcher = crate::confinement::reader(&seat.site, &self.home)?;
             let (number, conversation, link) = (clock::now_ms(), folder.clone(), EngineLink(link));
             let scopes_only = seat.offers.is_some();
             Ok(coordinator::turn(

@@ -6,14 +6,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::Engine;
 use super::commands::said;
+use super::jobs::check_unplanned;
 use crate::error::{Error, Result};
-use crate::land::{BatchContext, Order};
 use crate::link::frame::{Hello, Receipt};
 use crate::plan::batch::By;
-use crate::plan::packet::Packet;
 use crate::plan::slice::Fault;
 use crate::store::trust;
 use crate::text;
+use crate::workspace::{Owner, Workspace};
 
 impl Engine {
     pub(super) async fn try_checks(
@@ -26,7 +26,7 @@ impl Engine {
             return Err(Error::refused("all work is paused").hint("Run `fanout resume` first."));
         }
         let site = self.site(hello).await?;
-        BatchContext::confinement(&site.config)?;
+        crate::confinement::check(&site.config)?;
         let needs_operator = site.config.settings.approval.require_operator;
         if let Some(own) =
             trust::untrusted(&self.layout, &site.config).filter(|_| by != By::Yes || needs_operator)
@@ -42,24 +42,23 @@ impl Engine {
             };
             return Err(error.hint(hint));
         }
-        let (branch, tip) = site.repo.target(site.config.target.as_deref()).await?;
-        let order = Order::unplanned(
-            &site,
-            Packet {
-                id: "doctor".into(),
-                ..Packet::default()
-            },
-            &branch,
+        let (_, tip) = site.repo.target(site.config.target.as_deref()).await?;
+        let workspace = Workspace {
             cancel,
-        )?;
-        if order.checks.is_empty() {
-            site.try_setup(&order, &tip).await?;
-            return Ok(said(format!(
-                "`setup` passes on {} in a worktree",
-                tip.short()
-            )));
+            ..Workspace::new(&site, &self.pool, Owner::named("doctor"))
+        };
+        let folder = workspace.open_folder()?;
+        let checked = check_unplanned(&workspace, &tip).await;
+        if site.config.settings.verify.is_empty() {
+            return match checked.fault {
+                Some(Fault::Broken(why)) => Err(Error::new(why)),
+                _ => Ok(said(format!(
+                    "`setup` passes on {} in a worktree",
+                    tip.short()
+                ))),
+            };
         }
-        let checked = site.check(&order, &tip).await;
+
         let seconds = checked.runs.iter().map(|run| run.millis).sum::<u64>() as f64 / 1e3;
         let why = match checked.fault {
             None => {
@@ -78,6 +77,6 @@ impl Engine {
             Some(other) => format!("{other:?}"),
         };
         Err(Error::new(why)
-            .hint(format!("A worktree has only committed files, what `setup` makes and what .worktreeinclude lists. The logs are in {}.", order.folder.display())))
+            .hint(format!("A worktree has only committed files, what `setup` makes and what .worktreeinclude lists. The logs are in {}.", folder.display())))
     }
 }

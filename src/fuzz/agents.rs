@@ -41,12 +41,7 @@ pub fn run(input: &[u8]) -> bool {
         preset: None,
         config: Arc::default(),
         keys: env.clone(),
-        launcher: Launcher {
-            cwd: folder.path().into(),
-            env,
-            writable: None,
-            guarded: Vec::new(),
-        },
+        launcher: Launcher::new(folder.path().into(), env),
         gate: Some(Gate {
             write: Scope::parse(["a.txt"]).unwrap(),
             ..Gate::default()

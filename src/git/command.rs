@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::lossy;
 use crate::error::{Error, Result};
 use crate::plan::id::Oid;
-use crate::process::{Command, Env, Finished};
+use crate::process::{Command, Env, Finished, Pause};
 use crate::text;
 
 #[derive(Debug)]
@@ -21,6 +21,7 @@ pub struct Git {
     options: Vec<OsString>,
     args: Vec<OsString>,
     input: Option<Vec<u8>>,
+    pause: Pause,
 }
 
 impl Git {
@@ -40,6 +41,7 @@ impl Git {
             options: Vec::new(),
             args: Vec::new(),
             input: None,
+            pause: Pause::never(),
         }
         .args(args)
     }
@@ -86,6 +88,11 @@ impl Git {
         }
     }
 
+    /// For `bounded`.
+    pub fn pause(self, pause: Pause) -> Self {
+        Self { pause, ..self }
+    }
+
     /// Whatever the exit status. git is never killed halfway, even if fanout is.
     pub async fn output(self) -> Result<Output> {
         self.command()?.output().await
@@ -106,6 +113,23 @@ impl Git {
             "git {name} failed: {}",
             complaint(&output)
         )))
+    }
+
+    /// Standard output of a search, for which status 1 means that nothing was found.
+    pub async fn matches(self) -> Result<Vec<u8>> {
+        let output = self.output().await?;
+        // `git grep` goes on past a file that it can't read, and only complains.
+        let is_complete = matches!(output.status.code(), Some(0 | 1))
+            && !lossy(&output.stderr)
+                .lines()
+                .any(|line| line.starts_with("error:"));
+        if !is_complete {
+            return Err(Error::new(format!(
+                "git could not search: {}",
+                complaint(&output)
+            )));
+        }
+        Ok(output.stdout)
     }
 
     /// Standard output without its closing newlines.
@@ -131,7 +155,8 @@ impl Git {
     fn command(self) -> Result<Command> {
         let command = Command::new("git", &self.cwd, self.env)
             .args(self.options)
-            .args(self.args);
+            .args(self.args)
+            .pause(self.pause);
         match self.input {
             Some(input) => command.input(&input),
             None => Ok(command),

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::git::{Repo, TaskName};
-use crate::land::{BatchContext, Imports};
+use crate::imports::Imports;
 use crate::link::frame::{Hello, Submission, Tasks};
 use crate::plan::batch::{By, Header, Source};
 use crate::plan::decide::{self, Entry, GitStatus, Input, Proposal, Reply};
@@ -164,7 +164,7 @@ impl Intake {
             .filter(|path| path != CONFIG_FILE)
             .collect::<Vec<_>>();
         let imports = imports.warning();
-        let warnings = BatchContext::confinement(&config)?
+        let warnings = crate::confinement::check(&config)?
             .into_iter()
             .chain(imports)
             .chain(left_behind(&edits))

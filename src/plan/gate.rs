@@ -21,7 +21,7 @@ pub enum ChangeKind {
     Deleted,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Gate {
     pub write: Scope,
     /// The config's `shared` files and the task's `updates`.

@@ -17,7 +17,7 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Env, clock, sandbox, supervisor};
+use super::{Env, Pause, SandboxPolicy, sandbox, supervisor};
 use crate::error::{Context, Error, Result};
 
 /// How much of the start and of the end of a command's output is kept in memory.
@@ -42,7 +42,8 @@ pub struct Command {
     args: Vec<OsString>,
     cwd: PathBuf,
     env: Env,
-    writable: Option<Vec<PathBuf>>,
+    sandbox: SandboxPolicy,
+    pause: Pause,
     stdin: Option<std::fs::File>,
     limit: Option<Duration>,
     log: Option<PathBuf>,
@@ -86,7 +87,8 @@ impl Command {
             args: Vec::new(),
             cwd,
             env,
-            writable: None,
+            sandbox: SandboxPolicy::Unconfined,
+            pause: Pause::never(),
             stdin: None,
             limit: None,
             log: None,
@@ -107,8 +109,13 @@ impl Command {
         }
     }
 
-    pub fn confine(self, writable: Option<Vec<PathBuf>>) -> Self {
-        Self { writable, ..self }
+    pub fn confine(self, sandbox: SandboxPolicy) -> Self {
+        Self { sandbox, ..self }
+    }
+
+    /// Stops a supervised command, and the time that its limit counts, while this says so.
+    pub fn pause(self, pause: Pause) -> Self {
+        Self { pause, ..self }
     }
 
     pub fn stdin(self, file: std::fs::File) -> Self {
@@ -186,7 +193,7 @@ impl Command {
             writer.into(),
         ])?;
 
-        let limit = clock::awake(self.limit.unwrap_or(Duration::MAX));
+        let limit = self.pause.awake(self.limit.unwrap_or(Duration::MAX));
         tokio::pin!(limit);
         let (mut buffer, mut open) = (vec![0; 16 * 1024], true);
         let end = loop {
@@ -206,8 +213,9 @@ impl Command {
             print(&capture.push(&buffer[..n]));
         }
         let mut output = capture.text();
-        if let Some(hint) = sandbox::denial_hint(&output)
-            .filter(|_| self.writable.is_some() && end != End::Exited(0))
+        if self.sandbox.is_confined()
+            && end != End::Exited(0)
+            && let Some(hint) = sandbox::denial_hint(&output)
         {
             print(&capture.push(format!("\n{hint}\n").as_bytes()));
             output = capture.text();
@@ -281,16 +289,12 @@ impl Command {
         let (lifeline, far_end) = UnixStream::pair().context(&action)?;
         let mut first = vec![OsString::from(supervisor::ARGUMENT)];
         let lock = SHARED_LOCK.get().map(AsRawFd::as_raw_fd);
-        first.extend(
-            lock.into_iter()
-                .flat_map(|lock| ["--hold".into(), lock.to_string().into()]),
-        );
-        first.extend(
-            self.writable
-                .iter()
-                .flatten()
-                .flat_map(|path| ["--write".into(), path.into()]),
-        );
+        if let Some(lock) = lock {
+            first.extend(["--hold".into(), lock.to_string().into()]);
+        }
+        for path in self.sandbox.writable().unwrap_or_default() {
+            first.extend(["--write".into(), path.into()]);
+        }
         first.extend(["--".into(), self.program.clone()]);
         let mut command = self.prepare(own_program(), first);
         let fd = far_end.as_raw_fd();
@@ -319,15 +323,12 @@ impl Command {
             announced.store(id as i32, Ordering::SeqCst);
         }
         let mut orders = lifeline.try_clone().context(&action)?;
+        let pause = self.pause.clone();
         let freezer = tokio::spawn(async move {
-            let (mut frozen, mut stopped) = (clock::frozen(), false);
-            while frozen.wait_for(|frozen| *frozen != stopped).await.is_ok() {
-                stopped = !stopped;
-                let _ = orders.write_all(&[if stopped {
-                    supervisor::FREEZE
-                } else {
-                    supervisor::THAW
-                }]);
+            while pause.began().await {
+                let _ = orders.write_all(&[supervisor::FREEZE]);
+                pause.ended().await;
+                let _ = orders.write_all(&[supervisor::THAW]);
             }
         });
         Ok(Child {

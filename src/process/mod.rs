@@ -7,9 +7,12 @@ mod command;
 mod env;
 pub mod family;
 mod launcher;
+mod pause;
 pub mod sandbox;
 pub mod supervisor;
 
 pub use command::{Child, Command, End, Finished, LOG_BYTES, share_lock};
 pub use env::Env;
 pub use launcher::Launcher;
+pub use pause::Pause;
+pub use sandbox::SandboxPolicy;

@@ -2,7 +2,33 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::Env;
+
+/// What a command may do.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SandboxPolicy {
+    Unconfined,
+    /// It may write only these paths.
+    Confined {
+        writable: Vec<PathBuf>,
+    },
+}
+
+impl SandboxPolicy {
+    pub fn is_confined(&self) -> bool {
+        matches!(self, Self::Confined { .. })
+    }
+
+    /// `None` if every path is.
+    pub fn writable(&self) -> Option<&[PathBuf]> {
+        match self {
+            Self::Unconfined => None,
+            Self::Confined { writable } => Some(writable),
+        }
+    }
+}
 
 /// Folders under the home folder where package managers keep downloads. Build output is never shared.
 const HOME_CACHES: [&str; 14] = [

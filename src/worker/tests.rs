@@ -43,12 +43,7 @@ fn assignment(server: &ModelServer, api: &str, settings: &str) -> (tempfile::Tem
         preset: None,
         config: Arc::new(config),
         keys: env.clone(),
-        launcher: Launcher {
-            cwd,
-            env,
-            writable: None,
-            guarded: Vec::new(),
-        },
+        launcher: Launcher::new(cwd, env),
         gate: Some(Gate {
             write: Scope::parse(["src/"]).unwrap(),
             ..Gate::default()

@@ -14,7 +14,7 @@ use crate::agent::{Assignment, Halt, Host, HostRequest, PaneEvent};
 use crate::config::{Profile, Runner};
 use crate::plan::money::Usage;
 use crate::plan::outcome::{Outcome, Payer};
-use crate::process::clock;
+use crate::process::Pause;
 
 const TICK: Duration = Duration::from_millis(250);
 
@@ -73,7 +73,12 @@ pub async fn run(
     let built_in = matches!(assignment.profile.runner, Runner::Model { .. });
 
     let mut driver = Box::pin(super::drive(&assignment, &inner));
-    let mut limit = std::pin::pin!(limits(&assignment.profile, &signs, worked));
+    let mut limit = std::pin::pin!(limits(
+        &assignment.profile,
+        &assignment.launcher.pause,
+        &signs,
+        worked
+    ));
     let mut interruption = None;
     let halt = loop {
         tokio::select! {
@@ -122,11 +127,11 @@ fn screen(host: &Host, signs: &Arc<Signs>) -> Arc<dyn Fn(PaneEvent) + Send + Syn
 }
 
 /// Returns the reason once a limit is passed.
-async fn limits(profile: &Profile, signs: &Signs, worked: &mut Duration) -> String {
+async fn limits(profile: &Profile, pause: &Pause, signs: &Signs, worked: &mut Duration) -> String {
     let minutes = |limit: Duration| (limit.as_secs_f64() / 60.0 * 1000.0).round() / 1000.0;
     let mut silent = Duration::ZERO;
     let (what, key) = loop {
-        clock::awake(TICK).await;
+        pause.awake(TICK).await;
         if signs.questions.load(Relaxed) == 0 && !signs.waiting.load(Relaxed) {
             *worked += TICK;
             silent = if signs.active.swap(false, Relaxed) {

@@ -14,6 +14,7 @@ mod examples;
 mod first_run;
 mod handover;
 mod headless;
+mod jobs;
 mod limits;
 mod lists;
 mod mcp;

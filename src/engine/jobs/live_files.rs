@@ -3,20 +3,17 @@
 //! Only folders that hold tracked or changed files are watched, since build output can have more than the system allows.
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
+use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 
 use super::RunningJob;
-use crate::engine::Engine;
-use crate::engine::broadcaster::Pane;
-use crate::git::Repo;
-use crate::land::Worktree;
-use crate::plan::gate::Gate;
-use crate::plan::id::{Oid, TaskKey};
+use crate::plan::gate::Change;
+use crate::plan::id::Oid;
 use crate::text;
 
 /// Writes come in bursts.
@@ -26,97 +23,117 @@ const SWEEP: Duration = Duration::from_secs(5);
 const MOST_FOLDERS: usize = 4_000;
 const MOST_FILES: usize = 200;
 
-pub struct Watcher {
-    engine: Arc<Engine>,
-    repo: Repo,
-    pane: Arc<Pane>,
-    task: TaskKey,
-    gate: Gate,
-    root: PathBuf,
-    base: Oid,
-}
-
-impl RunningJob {
-    pub(super) fn watcher(&self, worktree: &Worktree) -> Watcher {
-        Watcher {
-            engine: self.engine.clone(),
-            repo: self.site.repo.clone(),
-            pane: self.pane.clone(),
-            task: self.order.task.key,
-            gate: self.order.gate.clone(),
-            root: worktree.launcher.cwd.clone(),
-            base: worktree.base.clone(),
+/// Follows the job's worktree for as long as its worker runs. It ends by being dropped.
+pub(super) async fn show(job: &RunningJob, base: &Oid) -> Infallible {
+    let mut in_use = job.executor.worktree_in_use();
+    loop {
+        let root = in_use.borrow_and_update().clone();
+        if let Some(root) = &root {
+            job.show_live(|live| live.worktree = Some(root.clone()));
+        }
+        match root {
+            Some(root) if !job.task().is_explore() => tokio::select! {
+                biased;
+                _ = in_use.changed() => {}
+                never = follow(job, &root, base) => match never {},
+            },
+            _ => {
+                let _ = in_use.changed().await;
+            }
         }
     }
 }
 
-impl Watcher {
-    pub async fn run(self) {
-        let mut has_panes = self.engine.broadcaster.has_panes.subscribe();
-        let _ = has_panes.wait_for(|has| *has).await;
-        tokio::time::sleep(SETTLE).await;
+async fn follow(job: &RunningJob, root: &Path, base: &Oid) -> Infallible {
+    let repo = &job.context.repo;
+    job.is_watched().await;
+    tokio::time::sleep(SETTLE).await;
+
+    let mut folders = WatchedFolders::new(root);
+    for file in repo.files(base).await.unwrap_or_default() {
+        folders.watch_above(&file);
+    }
+
+    let mut flagged = BTreeSet::new();
+    loop {
+        let began = Instant::now();
+        if let Ok(changes) = repo.live_changes(root, base).await {
+            show_changes(job, &changes, &mut flagged);
+            for change in &changes {
+                folders.watch_above(&change.path);
+            }
+        }
+        // A large tree is looked at less often, so that looking never takes much of the machine.
+        let rest = SETTLE.max(began.elapsed() * 4);
+        let _ = tokio::time::timeout(SWEEP, folders.written.notified()).await;
+        tokio::time::sleep(rest).await;
+        job.is_watched().await;
+    }
+}
+
+/// `flagged` are the strays that the pane has named already.
+fn show_changes(job: &RunningJob, changes: &[Change], flagged: &mut BTreeSet<String>) {
+    let mut files = Vec::new();
+    for change in changes {
+        let is_stray = job.input.gate.judge(change).is_some();
+        files.push((text::visible(&change.path), is_stray));
+    }
+    files.sort_by_key(|(_, is_stray)| !is_stray);
+    files.truncate(MOST_FILES);
+
+    let mut new = Vec::new();
+    for (path, is_stray) in &files {
+        if *is_stray && flagged.insert(path.clone()) {
+            new.push(path);
+        }
+    }
+    if !new.is_empty() {
+        let paths = text::some_of(new, 5);
+        job.pane.line("!", &format!("outside its scope: {paths}"));
+    }
+    job.show_live(|live| live.files = files);
+}
+
+struct WatchedFolders<'a> {
+    root: &'a Path,
+    /// `None` if the system has none to give.
+    watcher: Option<RecommendedWatcher>,
+    watched: BTreeSet<PathBuf>,
+    written: Arc<Notify>,
+}
+
+impl<'a> WatchedFolders<'a> {
+    fn new(root: &'a Path) -> Self {
         let written = Arc::new(Notify::new());
         let signal = written.clone();
+        let on_event = move |_: notify::Result<notify::Event>| signal.notify_one();
         let settings = notify::Config::default().with_event_kinds(EventKindMask::CORE);
-        let mut watcher = RecommendedWatcher::new(
-            move |_: notify::Result<notify::Event>| signal.notify_one(),
-            settings,
-        )
-        .ok();
-        let (mut watched, mut flagged) = (BTreeSet::new(), BTreeSet::new());
-        let mut watch = |files: Vec<String>| {
-            let folders = files
-                .iter()
-                .flat_map(|file| Path::new(file).ancestors().skip(1));
-            for folder in std::iter::once(Path::new("")).chain(folders) {
-                if let Some(watcher) = watcher
-                    .as_mut()
-                    .filter(|_| watched.len() < MOST_FOLDERS && !watched.contains(folder))
-                    && watcher
-                        .watch(&self.root.join(folder), RecursiveMode::NonRecursive)
-                        .is_ok()
-                {
-                    watched.insert(folder.to_owned());
-                }
-            }
+        let mut folders = Self {
+            root,
+            watcher: RecommendedWatcher::new(on_event, settings).ok(),
+            watched: BTreeSet::new(),
+            written,
         };
-        let tracked = self.repo.files(&self.base).await.unwrap_or_default();
-        tokio::task::block_in_place(|| watch(tracked));
-        loop {
-            let began = Instant::now();
-            if let Ok(changes) = self.repo.live_changes(&self.root, &self.base).await {
-                let mut files: Vec<_> = changes
-                    .iter()
-                    .map(|change| {
-                        (
-                            text::visible(&change.path),
-                            self.gate.judge(change).is_some(),
-                        )
-                    })
-                    .collect();
-                files.sort_by_key(|(_, stray)| !stray);
-                files.truncate(MOST_FILES);
-                let new: Vec<_> = files
-                    .iter()
-                    .filter(|(path, stray)| *stray && flagged.insert(path.clone()))
-                    .map(|(path, _)| path)
-                    .collect();
-                if !new.is_empty() {
-                    self.pane.line(
-                        "!",
-                        &format!("outside its scope: {}", text::some_of(new, 5)),
-                    );
-                }
-                self.engine
-                    .broadcaster
-                    .live(self.task, |live| live.files = files);
-                watch(changes.into_iter().map(|change| change.path).collect());
-            }
-            // A large tree is looked at less often, so that looking never takes much of the machine.
-            let rest = SETTLE.max(began.elapsed() * 4);
-            let _ = tokio::time::timeout(SWEEP, written.notified()).await;
-            tokio::time::sleep(rest).await;
-            let _ = has_panes.wait_for(|has| *has).await;
+        folders.watch(Path::new(""));
+        folders
+    }
+
+    fn watch_above(&mut self, file: &str) {
+        for folder in Path::new(file).ancestors().skip(1) {
+            self.watch(folder);
+        }
+    }
+
+    fn watch(&mut self, folder: &Path) {
+        if self.watched.len() >= MOST_FOLDERS || self.watched.contains(folder) {
+            return;
+        }
+        if let Some(watcher) = &mut self.watcher
+            && watcher
+                .watch(&self.root.join(folder), RecursiveMode::NonRecursive)
+                .is_ok()
+        {
+            self.watched.insert(folder.to_owned());
         }
     }
 }

@@ -1,40 +1,50 @@
 //! Starts the jobs that the rules want and cancels the rest. A task has one job at a time, and each runs to its end.
+//!
+//! A job turns its input into a spec or a landing call, and the result into an input for the rules. Whatever else it
+//! asks of the engine is a method of `RunningJob` in this file.
 
-mod landing;
+mod build;
+mod check;
+mod input;
+mod land;
 mod live_files;
 mod recover;
+mod relay;
+mod review;
 mod work;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+pub use check::check_unplanned;
+pub use input::{JobInput, owner};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
+pub use work::{saved_edits, tip};
 
 use super::broadcaster::Pane;
+use super::hand_edits::LiveEdit;
 use super::{Core, Engine};
-use crate::land::{BatchContext, Checked, Order};
+use crate::agent::HostRequest;
+use crate::context::BatchContext;
+use crate::error::Result;
+use crate::executor::Executor;
+use crate::landing::Branch;
+use crate::link::frame::Live;
 use crate::plan::decide::{Input, JobOutcome};
 use crate::plan::id::{Oid, TaskKey};
-use crate::plan::queue::Job;
-use crate::plan::slice::{Fault, Stage};
+use crate::plan::outcome::Payer;
+use crate::plan::queue::{Job, QueueEntry};
+use crate::plan::slice::Stage;
 use crate::plan::state::State;
 use crate::plan::task::Task;
-use crate::store::layout::make_private;
+use crate::process::Pause;
+use crate::workspace::Workspace;
 
+/// The engine's hold on a job.
 pub struct Running {
     task: TaskKey,
     job: Job,
     cancel: CancellationToken,
-    pub steered: Arc<Notify>,
-}
-
-/// All that a job is given.
-#[derive(Clone)]
-pub struct RunningJob {
-    pub engine: Arc<Engine>,
-    pub site: BatchContext,
-    pub order: Order,
-    pub pane: Arc<Pane>,
     pub steered: Arc<Notify>,
 }
 
@@ -62,191 +72,245 @@ impl Engine {
                 running.cancel.cancel();
             }
         }
+
         for (key, job) in wanted {
+            if core.running.contains_key(&key) {
+                continue;
+            }
             let task = &core.state.tasks[&key];
-            let Some(site) = core
-                .sites
-                .get(&task.batch)
-                .filter(|_| !core.running.contains_key(&key))
-            else {
+            let Some(context) = core.sites.get(&task.batch) else {
                 continue;
             };
-            let post = self.post(&core.state, site, task, matches!(job, Job::Work { .. }));
-            let (cancel, steered) = (post.order.cancel.clone(), post.steered.clone());
-            core.running.insert(
-                key,
-                Running {
-                    task: key,
-                    job: job.clone(),
-                    cancel,
-                    steered,
-                },
-            );
-            tokio::spawn(post.run(job));
+            let running = Running {
+                task: key,
+                job: job.clone(),
+                cancel: CancellationToken::new(),
+                steered: Arc::default(),
+            };
+            let start = JobStart {
+                job,
+                input: JobInput::new(&core.state, task),
+                context: context.clone(),
+                cancel: running.cancel.clone(),
+                steered: running.steered.clone(),
+                pause: Pause::new(self.paused.subscribe()),
+            };
+            core.running.insert(key, running);
+            tokio::spawn(run(self.clone(), start));
         }
     }
 
-    /// With `logged`, what the pane shows also goes to the latest attempt's log.
-    pub(super) fn post(
-        self: &Arc<Self>,
-        state: &State,
-        site: &BatchContext,
-        task: &Task,
-        logged: bool,
-    ) -> RunningJob {
-        let folder = self.home.task(task);
-        if let Err(error) = make_private(&folder) {
-            tracing::warn!("{error}");
+    pub(super) fn branch(&self, context: &BatchContext, name: &str) -> Branch {
+        Branch {
+            name: name.to_owned(),
+            context: context.clone(),
+            pool: self.pool.clone(),
+            state: self.landings.clone(),
         }
-        let log = logged.then(|| self.home.attempt_log(task, task.attempts.len()));
-        let pane = Pane::new(self, task.key, log.as_deref());
-        let (printer, engine, key) = (pane.clone(), self.clone(), task.key);
-        let order = Order {
-            task: task.clone(),
-            branch: state.batch_of(task).header.branch.clone(),
-            gate: state.gate(task),
-            checks: state.checks(task).into_iter().map(String::from).collect(),
-            folder,
-            cancel: CancellationToken::new(),
-            print: Arc::new(move |text| printer.print(text)),
-            setting_up: Arc::new(move |running| drop(engine.decide(Input::SetUp(key, running)))),
-        };
-        RunningJob {
-            engine: self.clone(),
-            site: site.clone(),
-            order,
-            pane,
-            steered: Arc::default(),
+    }
+
+    /// Lets go of all that is kept of tasks that have landed or were discarded.
+    pub(super) async fn forget(&self, context: &BatchContext, slugs: &[String]) -> Result<()> {
+        for slug in slugs {
+            self.pool.discard_unsaved(slug);
         }
+        self.landings.forget(&context.repo, slugs).await
     }
 }
 
-impl RunningJob {
-    async fn run(self, job: Job) {
-        let (site, order, key) = (&self.site, &self.order, self.order.task.key);
-        tracing::info!(task = order.task.id(), ?job, "began");
-        let parent = order
-            .task
-            .candidate
-            .as_ref()
-            .map(|candidate| candidate.parent.clone())
-            .unwrap_or_default();
-        let checked = |commit, Checked { runs, fault }, confirmed| JobOutcome::Checked {
-            commit,
-            runs,
-            fault,
-            confirmed,
-        };
-        if matches!(job, Job::Work { .. } | Job::Build { .. })
-            && let Some(commit) = self.landed_elsewhere().await
-        {
-            return self.finish(Some(Input::Done(key, JobOutcome::Found(commit))));
-        }
-        let done = match job {
-            Job::Work { turn } => return self.work(turn).await,
-            Job::Land { .. } => return self.land().await,
-            Job::Build {
-                work,
-                parent,
-                on_tip,
-            } => return self.build(work, parent, on_tip).await,
-            Job::Check { commit } => {
-                checked(commit.clone(), site.check(order, &commit).await, false)
-            }
-            Job::Confirm { commit } => {
-                let Some(Stage::Suspect(_, fault)) =
-                    order.task.candidate.as_ref().map(|it| it.stage.clone())
-                else {
-                    return self.finish(None);
-                };
-                checked(
-                    commit.clone(),
-                    site.confirm(order, &parent, &commit, fault).await,
-                    true,
-                )
-            }
-            Job::Review { work } => self.review(work).await,
-            Job::Await => {
-                order
-                    .cancel
-                    .run_until_cancelled(self.await_checkout())
-                    .await;
-                JobOutcome::Unobstructed
-            }
-        };
-        self.finish((!order.cancel.is_cancelled()).then_some(Input::Done(key, done)));
+/// All that a job is given.
+struct JobStart {
+    job: Job,
+    input: JobInput,
+    context: BatchContext,
+    cancel: CancellationToken,
+    steered: Arc<Notify>,
+    pause: Pause,
+}
+
+async fn run(engine: Arc<Engine>, start: JobStart) {
+    tracing::info!(task = start.input.task.id(), job = ?start.job, "began");
+    let wanted = start.job.clone();
+    let job = RunningJob::new(engine, start);
+
+    if matches!(wanted, Job::Work { .. } | Job::Build { .. })
+        && let Some(commit) = landed_elsewhere(&job).await
+    {
+        return job.finish(Some(job.done(JobOutcome::Found(commit))));
     }
 
-    /// Reports, and frees the task for its next job.
-    pub(super) fn finish(&self, input: Option<Input>) {
+    let result = match wanted {
+        // A turn is reported even if it was cancelled, as its work has been saved.
+        Job::Work { turn } => return work::run(&job, turn).await,
+        Job::Land { .. } => {
+            land::run(&job).await;
+            None
+        }
+        Job::Build {
+            work,
+            parent,
+            on_tip: true,
+        } => Some(build::run_on_tip(&job, work, parent).await),
+        Job::Build { work, parent, .. } => Some(build::run(&job, work, parent).await),
+        Job::Check { commit } => check::run(&job, commit).await,
+        Job::Confirm { commit } => check::confirm(&job, commit).await,
+        Job::Review { work } => review::run(&job, work).await,
+        Job::Await => land::await_checkout(&job).await,
+    };
+    if job.cancel.is_cancelled() {
+        job.finish(None);
+    } else {
+        job.finish(result);
+    }
+}
+
+/// The task's slice, if a pull or a merge has brought it since its batch was proposed.
+async fn landed_elsewhere(job: &RunningJob) -> Option<Oid> {
+    let base = job.input.found_since.as_ref()?;
+    job.branch.gained_since(job.task(), base).await.ok()?
+}
+
+struct RunningJob {
+    engine: Arc<Engine>,
+    input: JobInput,
+    context: BatchContext,
+    branch: Branch,
+    executor: Executor,
+    /// For what the job does locally. It reports to nobody.
+    workspace: Workspace,
+    pane: Arc<Pane>,
+    cancel: CancellationToken,
+    steered: Arc<Notify>,
+    pause: Pause,
+}
+
+impl RunningJob {
+    /// Makes the task's folder, and for a worker's turn opens the attempt's log.
+    fn new(engine: Arc<Engine>, start: JobStart) -> Self {
+        let task = &start.input.task;
+        let workspace = Workspace {
+            cancel: start.cancel.clone(),
+            pause: start.pause.clone(),
+            ..Workspace::new(&start.context, &engine.pool, owner(task))
+        };
+        if let Err(error) = workspace.open_folder() {
+            tracing::warn!("{error}");
+        }
+        let log = match start.job {
+            Job::Work { .. } => Some(engine.home.attempt_log(task, task.attempts.len())),
+            _ => None,
+        };
+
+        Self {
+            pane: Pane::new(&engine, task.key, log.as_deref()),
+            branch: engine.branch(&start.context, &start.input.branch),
+            executor: Executor::new(&start.context, &engine.pool),
+            workspace,
+            engine,
+            input: start.input,
+            context: start.context,
+            cancel: start.cancel,
+            steered: start.steered,
+            pause: start.pause,
+        }
+    }
+
+    fn task(&self) -> &Task {
+        &self.input.task
+    }
+
+    fn done(&self, outcome: JobOutcome) -> Input {
+        Input::Done(self.task().key, outcome)
+    }
+
+    /// Gives inputs to the rules in one step, up to the first that fails. True if all are in the journal.
+    async fn record(&self, inputs: Vec<Input>) -> bool {
+        self.engine.change(|core| decide_all(core, inputs))
+    }
+
+    /// Reports, and frees the task for its next job. With no result, a job that is still wanted runs again.
+    fn finish(&self, result: Option<Input>) {
         self.engine.change(|core| {
-            core.running.remove(&self.order.task.key);
-            input.into_iter().for_each(|input| drop(core.decide(input)));
+            core.running.remove(&self.task().key);
+            decide_all(core, result);
         })
     }
 
-    async fn build(&self, work: Oid, parent: Oid, on_tip: bool) {
-        let (order, key) = (&self.order, self.order.task.key);
-        let tip = if on_tip {
-            self.tip().await
-        } else {
-            Ok(parent.clone())
-        };
-        let stage = match tip {
-            Ok(to) if to != parent => {
-                return self.finish(Some(Input::Tip {
-                    branch: order.branch.clone(),
-                    from: parent,
-                    to,
-                }));
+    /// Like `finish`. If the result is in the journal, `give_up_worktree` is told who is in the worktree, if anyone is.
+    ///
+    /// That happens before any other job starts, so that the next turn finds the worktree free and makes no new one.
+    fn finish_turn(
+        &self,
+        inputs: Vec<Input>,
+        give_up_worktree: impl FnOnce(Option<Weak<LiveEdit>>) + Send + 'static,
+    ) {
+        let key = self.task().key;
+        self.engine.change(|core| {
+            core.running.remove(&key);
+            let visitor = core.clients.visits.remove(&key);
+            if decide_all(core, inputs) {
+                give_up_worktree(visitor);
             }
-            Ok(_) => self.site.build(order, &parent).await,
-            Err(error) => Stage::Faulty(Fault::Broken(error.full())),
+        })
+    }
+
+    /// Waits until no slice for the job's branch is still being built or checked.
+    async fn stack_is_checked(&self) {
+        let look = |core: &Core| {
+            let is_awaited = |entry: &QueueEntry| {
+                matches!(entry.stage, None | Some(Stage::Built(_)))
+                    && core.state.batch_of(entry.task).header.branch == self.input.branch
+            };
+            if core.state.stack().iter().any(is_awaited) {
+                None
+            } else {
+                Some(())
+            }
         };
-        self.finish((!order.cancel.is_cancelled()).then_some(Input::Done(
-            key,
-            JobOutcome::Built {
-                work,
-                parent,
-                stage,
-            },
-        )));
+        self.engine.until(look).await;
     }
 
-    /// The task's slice, if a pull or a merge has brought it since its batch was proposed.
-    async fn landed_elsewhere(&self) -> Option<Oid> {
-        let task = Some(&self.order.task)
-            .filter(|task| !task.is_explore() && !task.follows_own_slice())?;
-        let base = self.engine.read(|core| {
-            let header = &core.state.batches.get(&task.batch)?.header;
-            (!header.again).then(|| header.base.clone())
-        })?;
-        self.site.gained_since(&self.order, &base).await.ok()?
+    /// Takes in edits to the task's list, which may cancel this job.
+    async fn sync_list(&self) {
+        let task = self.task();
+        self.engine.sync_list(task.batch, Some(task.key)).await;
     }
 
-    /// The target branch's tip. A branch that the batch was meant to make is made now.
-    pub(super) async fn tip(&self) -> crate::error::Result<Oid> {
-        let (repo, branch) = (&self.site.repo, &self.order.branch);
-        if let Some(tip) = repo.tip(branch).await? {
-            return Ok(tip);
+    async fn forget(&self, slugs: &[String]) -> Result<()> {
+        self.engine.forget(&self.context, slugs).await
+    }
+
+    fn ask(&self, payer: Payer, request: HostRequest) {
+        let _ = self.engine.signals.send((payer, request));
+    }
+
+    fn show_live(&self, change: impl FnOnce(&mut Live)) {
+        self.engine.broadcaster.live(self.task().key, change);
+    }
+
+    /// Waits until some client shows panes.
+    async fn is_watched(&self) {
+        let mut has_panes = self.engine.broadcaster.has_panes.subscribe();
+        let _ = has_panes.wait_for(|has| *has).await;
+    }
+
+    /// Stops the engine if its repository has been deleted, and says whether it has.
+    fn stop_if_repository_is_gone(&self) -> bool {
+        let is_gone = !self.engine.layout.folder.exists();
+        if is_gone {
+            self.engine.stopping.cancel();
         }
-        let start = self.engine.read(|core| {
-            let header = &core.state.batches.get(&self.order.task.batch)?.header;
-            // Once a slice has moved the tip from every base, the branch was there, and someone has taken it away.
-            let mut makers = core
-                .state
-                .batches
-                .values()
-                .map(|it| &it.header)
-                .filter(|it| it.branch == *branch && !it.existed);
-            core.state
-                .tips
-                .get(branch)
-                .filter(|tip| !header.existed && makers.any(|it| it.base == **tip))
-                .cloned()
-        });
-        let start = start.ok_or_else(|| self.order.branch_is_gone())?;
-        repo.make_branch(branch, &start).await?;
-        Ok(repo.tip(branch).await?.unwrap_or(start))
+        is_gone
     }
+}
+
+/// Stops at the first input that fails. True if all are in the journal.
+fn decide_all(core: &mut Core, inputs: impl IntoIterator<Item = Input>) -> bool {
+    for input in inputs {
+        if let Err(error) = core.decide(input) {
+            tracing::warn!("{error}");
+            return false;
+        }
+    }
+    true
 }

@@ -1,426 +1,220 @@
-//! The jobs that run a worker: one turn of a task, and the review of its slice.
+//! The job that runs one turn of a task. Its worktree keeps its mark until the result is in the journal.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
-use tokio_util::task::AbortOnDropHandle;
-
-use super::RunningJob;
-use super::recover;
-use crate::agent::{Assignment, Host, PaneEvent};
-use crate::config::Profile;
+use super::input::conversation;
+use super::recover::EndFile;
+use super::{JobInput, RunningJob, live_files, relay};
+use crate::confinement;
+use crate::engine::hand_edits;
 use crate::error::{Error, Result};
-use crate::land::Worktree;
+use crate::executor::{
+    JobKind, JobResult, JobSpec, ModelTurn, Performer, TurnEnd, TurnPurpose, WorkSpec,
+};
+use crate::landing::{self, Branch, CheckoutSnapshot, SliceName};
 use crate::link::frame::Live;
 use crate::plan::decide::{Input, JobOutcome, Worked};
 use crate::plan::id::Oid;
-use crate::plan::outcome::{Outcome, Payer, Verdict, Wait};
-use crate::plan::packet::Kind;
+use crate::plan::outcome::{Outcome, Wait};
 use crate::plan::settings::Role;
-use crate::plan::task::{RUN_PROFILE, Review, Task};
-use crate::process::{End, Launcher};
-use crate::store::layout::make_private;
-use crate::worker::{self, Ended, packet::Brief};
-use crate::{store, text};
+use crate::plan::task::{Task, Work};
+use crate::workspace::{Edits, Saved, Workspace, Worktree};
 
 const DISK_POLL: Duration = Duration::from_secs(2);
-/// How much of a command's output stands as its report.
-const OUTPUT_BYTES: usize = 1_000;
 
-/// The folder of the conversation that the task's latest attempt holds.
-fn conversation(folder: &Path, task: &Task) -> PathBuf {
-    let number = task
-        .attempts
-        .last()
-        .map_or(1, |attempt| attempt.conversation);
-    let started = task
-        .attempts
-        .get(number - 1)
-        .map_or(0, |attempt| attempt.started);
-    folder.join(format!("conversation-{number}-{started}"))
-}
-
-impl RunningJob {
-    pub(super) async fn work(&self, turn: u64) {
-        let (order, task) = (&self.order, &self.order.task);
-        let ended = |outcome| Ended {
-            outcome,
-            profile: task.profile().to_owned(),
-        };
-        let failed = |error: Error| {
-            ended(if order.cancel.is_cancelled() {
+pub(super) async fn run(job: &RunningJob, turn: u64) {
+    let task = job.task();
+    let end_file = EndFile::new(&job.workspace.folder(), task);
+    let result = match prepare(job).await {
+        Ok(spec) => execute(job, spec, end_file).await,
+        Err(error) => {
+            let outcome = if job.cancel.is_cancelled() {
                 Outcome::Stopped
             } else {
                 Outcome::Failed(error.full())
-            })
-        };
-        let worktree = self.prepare().await;
-        let Ended {
-            mut outcome,
-            profile,
-        } = match &worktree {
-            Ok(worktree) => {
-                self.engine.broadcaster.live(task.key, |live| {
-                    live.worktree = Some(worktree.launcher.cwd.clone())
-                });
-                let _watcher = (!task.is_explore())
-                    .then(|| AbortOnDropHandle::new(tokio::spawn(self.watcher(worktree).run())));
-                self.take_turn(worktree).await.unwrap_or_else(failed)
-            }
-            Err(error) => failed(error.clone()),
-        };
-        let mut worktree = worktree.ok();
-        if let (Outcome::Done(_), Some(file)) = (&outcome, worktree.as_ref().and_then(unresolved)) {
-            outcome = Outcome::Stuck(format!(
-                "it left conflict markers in {}",
-                text::visible(file)
-            ));
+            };
+            let end = TurnEnd {
+                outcome,
+                profile: None,
+            };
+            JobResult::Worked { end, saved: None }
         }
-        let mut worked = Worked {
-            turn,
-            outcome,
-            profile,
-        };
-        recover::note_end(order, &worked);
-
-        let mut work = None;
-        if let Some(own) = worktree.as_mut().filter(|_| !task.is_explore()) {
-            match self.site.save(order, own).await {
-                Ok(saved) => {
-                    saved
-                        .warnings
-                        .iter()
-                        .for_each(|warning| self.pane.line("!", warning));
-                    self.engine.warn(task.key, saved.warnings);
-                    work = Some(saved.work);
-                }
-                Err(error) => {
-                    let place = own.launcher.cwd.display();
-                    worked.outcome = Outcome::Failed(format!(
-                        "Its work could not be saved, and stays in {place}: {}",
-                        error.full()
-                    ));
-                    worktree = None;
-                }
-            }
+    };
+    job.show_live(|live| {
+        *live = Live {
+            items: live.items,
+            ..Live::default()
         }
-        self.engine.broadcaster.live(task.key, |live| {
-            *live = Live {
-                items: live.items,
-                ..Default::default()
-            }
-        });
-        // The worktree is given up in the same breath, so that the task's next turn finds it free.
-        self.engine.change(|core| {
-            core.running.remove(&task.key);
-            let saved = work.iter().flatten().map(|work| work.commit.clone()).next();
-            let visit = core.clients.visits.remove(&task.key);
-            let is_recorded = core
-                .decide(Input::Done(task.key, JobOutcome::Worked(worked, work)))
-                .is_ok();
-            match (worktree.filter(|_| is_recorded), visit) {
-                (Some(worktree), Some(visit)) => self.leave_to(&visit, worktree, saved),
-                (Some(worktree), None) => worktree.release(),
-                (None, _) => {}
-            }
-        });
-    }
+    });
 
-    async fn prepare(&self) -> Result<Worktree> {
-        let (site, order) = (&self.site, &self.order);
-        if order.task.spec.wording.is_some() && order.task.is_untouched(true) {
-            self.engine
-                .sync_list(order.task.batch, Some(order.task.key))
-                .await;
-            if order.cancel.is_cancelled() {
-                return Err(Error::new("cancelled"));
-            }
-        }
-        let mut held = false;
-        while let Some(why) = site.pool.low_disk(site.config.min_free_mb) {
-            if !std::mem::replace(&mut held, true) {
-                self.engine
-                    .decide(Input::Wait(order.task.key, Some(Wait { why, until: None })))?;
-            }
-            order
-                .cancel
-                .run_until_cancelled(tokio::time::sleep(DISK_POLL))
-                .await
-                .ok_or(Error::new("cancelled"))?;
-        }
-        if held {
-            self.engine.decide(Input::Wait(order.task.key, None))?;
-        }
-        // The last turn's work may have been left unsaved, as on a full disk.
-        let mut order = order.clone();
-        if let Some((earlier, saved)) = site.save_abandoned(&order).await? {
-            order.task.work = saved.work.or(order.task.work);
-            earlier.release();
-        }
-        // A command starts over on a clean tree. A model carries on from its saved work.
-        site.prepare(&order, &self.tip().await?, order.task.has_model())
-            .await
-    }
-
-    async fn take_turn(&self, worktree: &Worktree) -> Result<Ended> {
-        let (order, task) = (&self.order, &self.order.task);
-        let profile = task.spec.ladder.get(task.rung());
-        let profile = profile
-            .map(|rung| {
-                self.site
-                    .config
-                    .profile(&rung.profile, task.spec.packet.preset.as_deref())
-            })
-            .transpose()?;
-        let packet = self.packet(worktree, profile.as_ref()).await?;
-        let file = order.folder.join("packet.md");
-        store::replace(&file, packet.as_bytes())?;
-        let launcher = Launcher {
-            env: worktree.launcher.env.clone().with("FANOUT_PACKET", file),
-            ..worktree.launcher.clone()
-        };
-        let Some(profile) = profile else {
-            return Ok(Ended {
-                outcome: self.command(&launcher, worktree).await?,
-                profile: RUN_PROFILE.into(),
-            });
-        };
-
-        let attempt = task.attempts.last();
-        let cause = attempt.map_or("first", |attempt| attempt.cause.name());
-        let held = worker::outside::confinement(&profile, launcher.writable.is_some());
-        self.pane.line(
-            "·",
-            &format!(
-                "attempt {}, {} ({cause}), {held}",
-                task.attempts.len(),
-                profile.name
-            ),
-        );
-        let conflicts = text::some_of(
-            worktree.conflicts.iter().map(|path| text::visible(path)),
-            20,
-        );
-        let told = task
-            .message
-            .as_ref()
-            .is_some_and(|message| message.contains(&conflicts));
-        let conflicts = (!conflicts.is_empty() && !told)
-            .then(|| format!("Resolve the conflict markers in: {conflicts}"));
-        let predecessor = attempt
-            .and_then(|attempt| attempt.predecessor)
-            .and_then(|key| {
-                self.engine.read(|core| {
-                    core.state
-                        .tasks
-                        .get(&key)
-                        .map(|task| conversation(&self.engine.home.task(task), task))
-                })
-            });
-        let role = if task.is_explore() {
-            Role::Explorer
-        } else {
-            Role::Worker
-        };
-        let assignment = Assignment {
-            preset: task.spec.packet.preset.clone(),
-            gate: (role == Role::Worker).then(|| order.gate.clone()),
-            message: task
-                .message
-                .clone()
-                .into_iter()
-                .chain(conflicts)
-                .reduce(|first, next| format!("{first}\n\n{next}")),
-            predecessor: predecessor.filter(|folder| folder.exists()),
-            items: task.spec.packet.items.to_vec(),
-            ..self.assignment(
-                role,
-                profile,
-                launcher,
-                packet,
-                conversation(&order.folder, task),
-            )?
-        };
-        let host = self.host(&assignment);
-        let ended = worker::run(assignment, host).await;
-        self.pane.end_line();
-        Ok(ended)
-    }
-
-    async fn command(&self, launcher: &Launcher, worktree: &Worktree) -> Result<Outcome> {
-        let Some(script) = &self.order.task.spec.packet.run else {
-            // A revert has been applied already.
-            let conflicts = text::some_of(
-                worktree.conflicts.iter().map(|path| text::visible(path)),
-                20,
-            );
-            return Ok(match conflicts.is_empty() {
-                true => Outcome::Done(String::new()),
-                false => Outcome::Failed(format!(
-                    "Later changes to {conflicts} are in the way. Revert those first."
-                )),
-            });
-        };
-        self.pane.line("$", script);
-        let finished = launcher
-            .shell(script)
-            .run(&self.order.cancel, |text| self.pane.print(text))
-            .await?;
-        self.pane.end_line();
-        let output = text::plain(text::tail(&finished.output, OUTPUT_BYTES))
-            .trim()
-            .to_owned();
-        Ok(match finished.end {
-            End::Exited(0) if self.order.task.is_explore() => {
-                Outcome::Done(text::plain(&finished.output))
-            }
-            End::Exited(0) => Outcome::Done(output),
-            End::Exited(status) => Outcome::Failed(format!(
-                "The command failed with status {status}.\n{output}"
-            )),
-            End::TimedOut | End::Cancelled => Outcome::Stopped,
-        })
-    }
-
-    async fn packet(&self, worktree: &Worktree, profile: Option<&Profile>) -> Result<String> {
-        let (config, order, task) = (&self.site.config, &self.order, &self.order.task);
-        let (instructions, goal) = self.engine.read(|core| {
-            (
-                core.state.instructions.clone(),
-                core.state.batch_of(task).header.goal.clone(),
-            )
-        });
-        worker::packet::render(&Brief {
-            packet: &task.spec.packet,
-            write: task.scope.entries(),
-            shared: order.gate.shared.entries(),
-            protect: order.gate.protect.entries(),
-            checks: &order.checks,
-            rules: &[task.spec.rules.clone(), instructions].concat(),
-            plan_goal: goal.as_deref(),
-            debt_rows: &self.site.debt_rows(order, &worktree.base).await?,
-            worktree: &worktree.launcher.cwd,
-            archive: &config.settings.archive,
-            profile,
-            folder: &config.folder,
-        })
-    }
-
-    fn assignment(
-        &self,
-        role: Role,
-        profile: Profile,
-        launcher: Launcher,
-        opening: String,
-        conversation: PathBuf,
-    ) -> Result<Assignment> {
-        make_private(&conversation)?;
-        Ok(Assignment {
-            role,
-            profile,
-            preset: None,
-            config: self.site.config.clone(),
-            keys: self.site.env.clone(),
-            launcher,
-            gate: None,
-            archive: self.site.config.settings.archive.clone(),
-            opening,
-            message: None,
-            turn: self.order.task.turn,
-            conversation,
-            predecessor: None,
-            items: Vec::new(),
-            toolbox: None,
-        })
-    }
-
-    fn host(&self, assignment: &Assignment) -> Host {
-        let (engine, pane, task) = (self.engine.clone(), self.pane.clone(), self.order.task.key);
-        let screen = move |shown: PaneEvent| match shown {
-            PaneEvent::Text(text) | PaneEvent::Output(text) => pane.print(text),
-            PaneEvent::Tool(call) => pane.line("›", call),
-            PaneEvent::Notice(notice) => pane.line("!", notice),
-            PaneEvent::Items(ticked, total) => engine
-                .broadcaster
-                .live(task, |live| live.items = Some((ticked, total))),
-            PaneEvent::Context(..) => {}
-        };
-        Host {
-            payer: Payer {
-                role: assignment.role,
-                profile: assignment.profile.name.clone(),
-                task: Some(task),
-            },
-            cancel: self.order.cancel.clone(),
-            steered: self.steered.clone(),
-            screen: Arc::new(screen),
-            engine: self.engine.signals.clone(),
-        }
-    }
-
-    /// A review that can't be had is unclear, which puts the slice before a person.
-    pub(super) async fn review(&self, work: Oid) -> JobOutcome {
-        let (verdict, findings) = match self
-            .ask_reviewer()
-            .await
-            .unwrap_or_else(|error| Outcome::Failed(error.full()))
-        {
-            Outcome::Done(findings) => (worker::review::verdict(&findings), findings),
-            Outcome::OverBudget => return JobOutcome::ReviewOverBudget,
-            Outcome::Stopped => (Verdict::Unclear, "the review was stopped".into()),
-            Outcome::Asked(why)
-            | Outcome::GaveUp(why)
-            | Outcome::Stuck(why)
-            | Outcome::Failed(why) => (Verdict::Unclear, why),
-        };
-        JobOutcome::Reviewed {
-            work,
-            review: Review { verdict, findings },
-        }
-    }
-
-    async fn ask_reviewer(&self) -> Result<Outcome> {
-        let (site, order, task) = (&self.site, &self.order, &self.order.task);
-        let (Some(reviewer), Some(work)) = (&task.spec.reviewer, &task.work) else {
-            return Ok(Outcome::Stopped);
-        };
-        let profile = site.config.profile(reviewer, None)?;
-        let (from, to) = task.slice().unwrap_or((&work.base, &work.commit));
-        let diff = site.repo.diff(from, to).await?;
-        // An explorer's worktree is read-only, and is never taken for the task's work.
-        let mut reading = order.clone();
-        reading.task.spec.packet.kind = Kind::Explore;
-        let worktree = site.prepare(&reading, to, false).await?;
-        let review = async {
-            let prompt =
-                worker::review::prompt(&self.packet(&worktree, Some(&profile)).await?, &diff);
-            // A review that a budget or a crash cut short goes on from the steps that were paid for.
-            let folder = order
-                .folder
-                .join(format!("review-{}-{}", task.turn, work.commit));
-            let launcher = worktree.launcher.clone();
-            let assignment =
-                self.assignment(Role::Reviewer, profile.clone(), launcher, prompt, folder)?;
-            self.pane.line("·", &format!("review, {reviewer}"));
-            let host = self.host(&assignment);
-            Ok(worker::run(assignment, host).await.outcome)
-        };
-        let outcome = review.await;
-        worktree.release();
-        outcome
-    }
+    let JobResult::Worked { end, saved } = result else {
+        return job.finish(None);
+    };
+    let worked = Worked {
+        turn,
+        outcome: end.outcome,
+        profile: end.profile.unwrap_or_else(|| task.profile().to_owned()),
+    };
+    report(job, worked, saved);
 }
 
-/// A file that was handed over in conflict and still is.
-fn unresolved(worktree: &Worktree) -> Option<&String> {
-    let marked = |text: String| {
-        ["<<<<<<< ", ">>>>>>> "]
-            .iter()
-            .all(|marker| text.lines().any(|line| line.starts_with(marker)))
+fn report(job: &RunningJob, worked: Worked, saved: Option<Saved>) {
+    let mut inputs = Vec::new();
+    let mut saved_commit = None;
+    if let Some(saved) = &saved {
+        for warning in &saved.warnings {
+            job.pane.line("!", warning);
+            inputs.push(Input::TaskWarning(job.task().key, warning.clone()));
+        }
+        saved_commit = saved.work.as_ref().map(|work| work.commit.clone());
+    }
+    inputs.push(job.done(JobOutcome::Worked(worked, saved.map(|saved| saved.work))));
+
+    let worktree = job.executor.take_saved_worktree();
+    let workspace = job.workspace.clone();
+    job.finish_turn(inputs, move |visitor| match (worktree, visitor) {
+        (Some(worktree), Some(visitor)) => {
+            hand_edits::leave_to(&visitor, &workspace, worktree, saved_commit)
+        }
+        (Some(worktree), None) => worktree.release(),
+        (None, _) => {}
+    });
+}
+
+/// Runs the turn with its files in view. If it is unconfined, the user's checkout is compared before and after.
+async fn execute(job: &RunningJob, spec: JobSpec, end_file: EndFile) -> JobResult {
+    let snapshot = || CheckoutSnapshot::take(&job.context.repo, &job.branch.state);
+    let mut before = None;
+    if !job.task().is_explore() && !confinement::is_in_force(spec.rules.sandbox) {
+        before = snapshot().await.ok();
+    }
+
+    let base = spec.commit.clone();
+    let mut result = tokio::select! {
+        result = relay::execute(job, spec, Some(end_file)) => result,
+        never = live_files::show(job, &base) => match never {},
     };
-    worktree
-        .conflicts
-        .iter()
-        .find(|path| std::fs::read_to_string(worktree.launcher.cwd.join(path)).is_ok_and(marked))
+
+    if let JobResult::Worked {
+        saved: Some(saved), ..
+    } = &mut result
+        && let Some(before) = before
+        && let Ok(after) = snapshot().await
+    {
+        saved.warnings.extend(before.warnings(&after));
+    }
+    result
+}
+
+async fn prepare(job: &RunningJob) -> Result<JobSpec> {
+    let task = job.task();
+    if task.spec.wording.is_some() && task.is_untouched(true) {
+        job.sync_list().await;
+        job.workspace.stop_if_cancelled()?;
+    }
+    wait_for_disk_space(job).await?;
+
+    // The last turn's work may have been left unsaved, as on a full disk.
+    let mut work = task.work.clone();
+    if let Some((earlier, saved)) = Worktree::save_abandoned(&job.workspace).await? {
+        work = saved.work.or(work);
+        earlier.release();
+    }
+    // A command starts over on a clean tree. A model carries on from its saved work.
+    if !task.has_model() {
+        work = None;
+    }
+
+    let tip = tip(&job.branch, &job.input).await?;
+    let (role, edits) = if task.is_explore() {
+        (Role::Explorer, None)
+    } else {
+        (
+            Role::Worker,
+            saved_edits(&job.workspace, task, work.as_ref(), &tip).await?,
+        )
+    };
+    let config = &job.context.config;
+    let debt_rows = landing::debt_rows(&job.context, &task.spec.packet, &tip).await?;
+    let turn = WorkSpec {
+        task: task.key,
+        role,
+        edits,
+        briefing: job.input.briefing(config, debt_rows),
+        performer: performer(&job.input),
+    };
+    Ok(job.input.spec(config, &tip, JobKind::Work(Box::new(turn))))
+}
+
+fn performer(input: &JobInput) -> Performer {
+    let task = &input.task;
+    let Some(rung) = task.spec.ladder.get(task.rung()) else {
+        return match &task.spec.packet.run {
+            Some(script) => Performer::Command(script.clone()),
+            None => Performer::Revert,
+        };
+    };
+    let cause = task.attempts.last().map_or("first", |it| it.cause.name());
+    Performer::Model(ModelTurn {
+        profile: rung.profile.clone(),
+        turn: task.turn,
+        conversation: conversation(task),
+        purpose: TurnPurpose::Attempt {
+            cause: cause.into(),
+            message: task.message.clone(),
+            predecessor: input.predecessor.clone(),
+        },
+    })
+}
+
+async fn wait_for_disk_space(job: &RunningJob) -> Result<()> {
+    let key = job.task().key;
+    let low_disk = || job.workspace.pool.low_disk(job.context.config.min_free_mb);
+    let Some(why) = low_disk() else {
+        return Ok(());
+    };
+
+    job.record(vec![Input::Wait(key, Some(Wait { why, until: None }))])
+        .await;
+    while low_disk().is_some() {
+        let poll = job
+            .cancel
+            .run_until_cancelled(tokio::time::sleep(DISK_POLL));
+        poll.await.ok_or_else(|| Error::new("it was cancelled"))?;
+    }
+    job.record(vec![Input::Wait(key, None)]).await;
+    Ok(())
+}
+
+/// What a worktree at `tip` starts with: `work`, or else the revert that the task is.
+pub async fn saved_edits(
+    workspace: &Workspace,
+    task: &Task,
+    work: Option<&Work>,
+    tip: &Oid,
+) -> Result<Option<Edits>> {
+    let repo = &workspace.context.repo;
+    let merged = match (work, &task.spec.reverts) {
+        (Some(work), _) => landing::work_onto(repo, work, &task.dropped, tip).await?,
+        (None, Some(slice)) => landing::revert_onto(repo, slice, tip).await?,
+        (None, None) => return Ok(None),
+    };
+    Ok(Some(Edits {
+        commit: repo
+            .scratch_commit(&merged.tree, tip, "Work so far")
+            .await?,
+        conflicts: merged.conflicts,
+    }))
+}
+
+/// The branch's tip. A branch that the batch was meant to make is made now.
+pub async fn tip(branch: &Branch, input: &JobInput) -> Result<Oid> {
+    if let Some(tip) = branch.tip().await? {
+        return Ok(tip);
+    }
+    let Some(start) = &input.branch_start else {
+        return Err(branch.is_gone(&SliceName::of(&input.task)));
+    };
+    branch.context.repo.make_branch(&branch.name, start).await?;
+    Ok(branch.tip().await?.unwrap_or_else(|| start.clone()))
 }

@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::context::BatchContext;
 use crate::engine::thread::ThreadContext;
 use crate::engine::{Core, Engine};
 use crate::error::{Error, Result};
 use crate::intake::list::{self, read, wording};
 use crate::intake::{Draft, Intake};
-use crate::land::BatchContext;
 use crate::plan::batch::{Batch, By, Header, Listing};
 use crate::plan::decide::{Edited, Entry, Input, Proposal};
 use crate::plan::id::{BatchId, TaskKey};
@@ -233,7 +233,8 @@ impl Engine {
         readings: &mut BTreeMap<BatchId, Reading>,
         starting: Option<TaskKey>,
     ) -> Result<Edits> {
-        let text = site
+        let text = self
+            .landings
             .between_landings(|| {
                 PlanText::read(&listing.path, &site.repo.checkout.join(&listing.path))
             })

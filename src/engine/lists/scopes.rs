@@ -7,13 +7,13 @@ use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::agent::{self, ToolResult};
+use crate::context::BatchContext;
 use crate::engine::Engine;
 use crate::engine::commands::said;
 use crate::engine::thread::ThreadContext;
 use crate::error::Result;
 use crate::intake::list::complete;
 use crate::intake::{Draft, Intake};
-use crate::land::BatchContext;
 use crate::link::frame::Receipt;
 use crate::plan::batch::By;
 use crate::plan::file;

@@ -9,11 +9,14 @@ use std::time::Duration;
 
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::context::BatchContext;
 use crate::engine::Engine;
+use crate::engine::jobs::check_unplanned;
 use crate::error::{Error, Result};
 use crate::git::TaskName;
-use crate::land::{BatchContext, Order};
+use crate::landing::{self, Branch, Draft, Landing, Message, SliceName};
 use crate::plan::decide::Input;
+use crate::plan::gate::Gate;
 use crate::plan::id::Oid;
 use crate::plan::packet::Packet;
 use crate::plan::slice::Fault;
@@ -22,6 +25,7 @@ use crate::state_branch::History;
 use crate::store::trust;
 use crate::tasklist::{self, Status, TaskList};
 use crate::text;
+use crate::workspace::{Owner, Workspace};
 
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
 
@@ -73,7 +77,12 @@ impl Engine {
             loop {
                 tokio::time::sleep(LOOK_AGAIN).await;
                 for (branch, list) in &edited {
-                    if !site.is_being_edited(branch, list).await.unwrap_or(true) {
+                    if !engine
+                        .branch(&site, branch)
+                        .is_being_edited(list)
+                        .await
+                        .unwrap_or(true)
+                    {
                         return engine.change(|core| core.lists.ticks_due = true);
                     }
                 }
@@ -107,7 +116,7 @@ impl Engine {
             let Some((bytes, owed)) = owed(site, &history, &tip, &list, tasks).await? else {
                 continue;
             };
-            if site.is_being_edited(branch, &list).await? {
+            if self.branch(site, branch).is_being_edited(&list).await? {
                 waiting.push((list, text::some_of(owed.iter().map(Task::id), 5)));
                 continue;
             }
@@ -132,8 +141,17 @@ impl Engine {
             title,
             ..Packet::default()
         };
-        let order = Order::unplanned(site, packet, branch, self.stopping.child_token())?;
-        let why = match site.land_ticks(&order, &tip, tree, &changed).await {
+        let draft = Draft {
+            message: Message::plain(packet.subject().to_string(), &site.config.settings.verify),
+            gate: Gate::default(),
+            dropped: Vec::new(),
+        };
+        let workspace = Workspace {
+            cancel: self.stopping.child_token(),
+            ..Workspace::new(site, &self.pool, Owner::named("ticks"))
+        };
+        let target = self.branch(site, branch);
+        let why = match land_ticks(&workspace, &target, &draft, &tip, tree, &changed).await {
             Ok(Some(commit)) => {
                 return self
                     .decide(Input::Ticked(batch, commit, site.config.settings.push))
@@ -151,6 +169,32 @@ impl Engine {
             }
         };
         Err(Error::new(why).hint("`fanout resume` tries again."))
+    }
+}
+
+/// Commits, checks and lands `tree`, which is `parent` with late ticks in `lists`. `None` if it must wait.
+async fn land_ticks(
+    workspace: &Workspace,
+    branch: &Branch,
+    draft: &Draft,
+    parent: &Oid,
+    tree: Oid,
+    lists: &[String],
+) -> Result<Option<Oid>, Fault> {
+    let commit = landing::commit(workspace, None, draft, parent, tree, lists).await?;
+    if !workspace.context.config.settings.verify.is_empty() {
+        let checked = check_unplanned(workspace, &commit).await;
+        branch.state.note_checks(&checked.runs);
+        if let Some(fault) = checked.fault {
+            return Err(fault);
+        }
+    }
+    workspace.stop_if_cancelled()?;
+
+    let name = SliceName::plain("ticks");
+    match branch.land(workspace, &name, parent, &commit).await? {
+        Landing::Landed(commit) => Ok(Some(commit)),
+        Landing::Moved(_) | Landing::Obstructed(_) => Ok(None),
     }
 }
 

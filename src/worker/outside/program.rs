@@ -191,7 +191,7 @@ pub fn launcher(assignment: &Assignment) -> Launcher {
             launcher.env = launcher.env.with(name, key);
         }
     }
-    let folders = if launcher.writable.is_some() {
+    let folders = if launcher.sandbox.is_confined() {
         own_folders(profile, &launcher.env)
     } else {
         Vec::new()

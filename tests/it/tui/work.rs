@@ -62,6 +62,23 @@ fn a_hand_edit_in_a_shell_or_an_editor_is_checked_like_any_other() {
 }
 
 #[test]
+fn a_pause_does_not_hold_back_the_setup_of_a_hand_edit() {
+    let mut project = Project::with(&[("fanout.toml", "setup = 'echo run >> $NOTES/setups'\n")]);
+    project.env.insert("SHELL".into(), "/bin/sh".into());
+    let terminal = run(
+        &project,
+        &(task("a", "a.txt", "touch a.txt; false") + "verify = 'true'"),
+    );
+    terminal.wait_for("✗ a");
+    project.fanout(&["clean"]).ok();
+    project.fanout(&["pause"]).ok();
+
+    terminal.keys(TAB).keys("!").wait_for("The worktree of a.");
+    assert_eq!(project.noted("setups").len(), 2);
+    terminal.keys("exit\r").wait_for("✗ a");
+}
+
+#[test]
 fn an_edit_that_is_saved_after_the_worker_has_ended_is_kept_and_joins_no_other_task() {
     let mut project = Project::new();
     project.script(

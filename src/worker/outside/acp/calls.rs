@@ -78,7 +78,7 @@ impl Calls {
             // An edit there is asked for by itself, and the sandbox keeps a command from writing there.
             ToolKind::Other
                 if other_folder
-                    && (turn.launcher.writable.is_some() || input["command"].is_null()) =>
+                    && (turn.launcher.sandbox.is_confined() || input["command"].is_null()) =>
             {
                 PermissionRequest::Read(paths)
             }

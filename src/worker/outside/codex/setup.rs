@@ -83,7 +83,10 @@ pub async fn open(turn: &mut Turn<'_>) -> Result<(Value, bool), Halt> {
 }
 
 async fn launch(turn: &mut Turn<'_>, settings: &[String]) -> Result<(), Halt> {
-    let command = turn.command("codex")?.confine(None).args(["app-server"]);
+    let command = turn
+        .command("codex")?
+        .confine(crate::process::SandboxPolicy::Unconfined)
+        .args(["app-server"]);
     turn.wire
         .launch(command.args(settings.iter().flat_map(|setting| ["-c", setting])))
         .await?;
@@ -152,7 +155,11 @@ fn writable_folders(turn: &Turn) -> Vec<String> {
             .flat_map(|path| sandbox::around(path, &turn.launcher.guarded))
             .collect()
     };
-    let paths = turn.launcher.writable.clone().unwrap_or_else(usual);
+    let paths = turn
+        .launcher
+        .sandbox
+        .writable()
+        .map_or_else(usual, <[_]>::to_vec);
     let folders = paths
         .iter()
         .filter(|path| path.is_dir() && !path.starts_with("/dev") && **path != turn.launcher.cwd);

@@ -76,11 +76,9 @@ pub(super) async fn edited(repo: &Repo, tree: &PoolTree, commit: &Oid) -> Result
             )
             .bytes()
             .await;
-        edited.extend(
-            changes
-                .is_ok_and(|changes| !changes.is_empty())
-                .then_some(submodule.path),
-        );
+        if changes.is_ok_and(|changes| !changes.is_empty()) {
+            edited.push(submodule.path);
+        }
     }
     Ok(edited)
 }

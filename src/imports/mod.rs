@@ -8,7 +8,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::pool::Slot;
 use crate::error::Result;
 use crate::git::Repo;
 use crate::process::Env;
@@ -33,7 +32,8 @@ pub struct Imports {
 
 impl Imports {
     pub async fn find(repo: &Repo) -> Self {
-        let (checkout, env) = (&repo.checkout, repo.env());
+        let checkout = &repo.checkout;
+        let env = repo.env();
         let mut imports = Self {
             checkout: checkout.clone(),
             ..Self::default()
@@ -45,9 +45,9 @@ impl Imports {
             let sites = pythons.flat_map(|python| {
                 ["site-packages", "dist-packages"].map(|site| python.join(site))
             });
-            sites
-                .flat_map(|site| entries(&site))
-                .for_each(|entry| imports.read(&entry));
+            for entry in sites.flat_map(|site| entries(&site)) {
+                imports.read(&entry);
+            }
         }
         let searched = SEARCH_PATHS
             .into_iter()
@@ -116,15 +116,15 @@ impl Imports {
         }
     }
 
-    /// Writes the hook with which Python leads the installs to this slot's worktree.
-    pub(super) fn write_hook(&self, slot: &Slot) -> Result<()> {
+    /// Writes into `slot` the hook with which Python leads the installs to `worktree`.
+    pub fn write_hook(&self, slot: &Path, worktree: &Path) -> Result<()> {
         let Some(folder) = self.hook(slot) else {
             return Ok(());
         };
         let paths = self
             .installed
             .iter()
-            .flat_map(|(path, place)| [path.clone(), slot.path().join(place)]);
+            .flat_map(|(path, place)| [path.clone(), worktree.join(place)]);
         let moves: Vec<_> = paths
             .flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat())
             .collect();
@@ -133,35 +133,34 @@ impl Imports {
         store::replace(&folder.join("sitecustomize.py"), HOOK.as_bytes())
     }
 
-    fn hook(&self, slot: &Slot) -> Option<PathBuf> {
-        (!self.installed.is_empty()).then(|| slot.folder.join("python"))
+    fn hook(&self, slot: &Path) -> Option<PathBuf> {
+        if self.installed.is_empty() {
+            return None;
+        }
+        Some(slot.join("python"))
     }
 
-    /// `env`, with its search paths led to this slot's worktree.
-    pub(super) fn redirect(&self, mut env: Env, slot: &Slot) -> Env {
+    /// `env`, with its search paths led to `worktree`.
+    pub fn redirect(&self, mut env: Env, slot: &Path, worktree: &Path) -> Env {
         let lead = |path: PathBuf| match inside(&self.checkout, &path) {
-            Some(place) if self.tracked.contains(&place) => vec![slot.path().join(place)],
+            Some(place) if self.tracked.contains(&place) => vec![worktree.join(place)],
             // A worktree may or may not make a folder such as `node_modules` or `build/lib` for itself.
-            Some(place) => vec![slot.path().join(place), path],
+            Some(place) => vec![worktree.join(place), path],
             None => vec![path],
         };
         for variable in SEARCH_PATHS {
-            let given = env
-                .get(variable)
-                .filter(|it| !it.is_empty())
-                .into_iter()
-                .flat_map(std::env::split_paths);
-            let paths = self
-                .hook(slot)
-                .filter(|_| variable == "PYTHONPATH")
-                .into_iter()
-                .chain(given.flat_map(lead));
-            let joined = std::env::join_paths(paths)
-                .ok()
-                .filter(|joined| !joined.is_empty());
-            env = joined
-                .into_iter()
-                .fold(env, |env, joined| env.with(variable, joined));
+            let mut paths = Vec::new();
+            if variable == "PYTHONPATH" {
+                paths.extend(self.hook(slot));
+            }
+            if let Some(given) = env.get(variable) {
+                paths.extend(std::env::split_paths(given).flat_map(lead));
+            }
+            if let Ok(joined) = std::env::join_paths(paths)
+                && !joined.is_empty()
+            {
+                env = env.with(variable, joined);
+            }
         }
         env
     }

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use super::BatchContext;
-use crate::process::{End, Finished, sandbox};
+use crate::process::sandbox;
 use crate::text;
 
 const LINE_BYTES: usize = 240;
@@ -48,34 +47,19 @@ const HINTS: [&str; 8] = [
     "expected",
 ];
 
-impl BatchContext {
-    /// `None` if it didn't.
-    pub(super) fn how_it_failed(&self, finished: &Finished) -> Option<String> {
-        match finished.end {
-            End::Exited(0) => None,
-            End::Exited(status) => Some(format!("failed with status {status}")),
-            End::TimedOut => Some(format!(
-                "ran out of time after {} s",
-                self.time_limit().as_secs()
-            )),
-            End::Cancelled => Some("was cancelled".to_owned()),
-        }
+/// Paths in the `hidden` folders are given from their root.
+pub(super) fn failing_lines(output: &str, hidden: &[&Path]) -> String {
+    let mut output = output.to_owned();
+    for folder in hidden {
+        let folder = folder.display().to_string();
+        output = output
+            .replace(&format!("{folder}/"), "")
+            .replace(&folder, ".");
     }
-
-    /// A worker reads these in another worktree, and must not be led to this one or to the user's checkout.
-    pub(super) fn failing_lines(&self, output: &str, worktree: &Path) -> String {
-        let mut output = output.to_owned();
-        for folder in [worktree, &self.repo.checkout, &self.repo.common] {
-            let folder = folder.display().to_string();
-            output = output
-                .replace(&format!("{folder}/"), "")
-                .replace(&folder, ".");
-        }
-        // It comes first, as whoever has little room shows only the start.
-        match output.trim_end().strip_suffix(sandbox::DENIAL_HINT) {
-            Some(output) => format!("{}\n{}", sandbox::DENIAL_HINT, excerpt(output)),
-            None => excerpt(&output),
-        }
+    // It comes first, as whoever has little room shows only the start.
+    match output.trim_end().strip_suffix(sandbox::DENIAL_HINT) {
+        Some(output) => format!("{}\n{}", sandbox::DENIAL_HINT, excerpt(output)),
+        None => excerpt(&output),
     }
 }
 
@@ -110,14 +94,14 @@ fn excerpt(output: &str) -> String {
     kept.extend(within_budget(&mut (0..lines.len()).rev().take(TAIL_LINES)));
     kept.sort_unstable();
     kept.dedup();
-    let (mut shown, mut next) = (Vec::new(), 0);
+
+    let mut shown = Vec::new();
+    let mut next = 0;
     for at in kept {
-        shown.extend(
-            (at > next)
-                .then_some("…")
-                .into_iter()
-                .chain([lines[at].as_str()]),
-        );
+        if at > next {
+            shown.push("…");
+        }
+        shown.push(lines[at].as_str());
         next = at + 1;
     }
     shown.join("\n")

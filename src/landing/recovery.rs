@@ -66,7 +66,8 @@ fn note_path(repo: &Repo) -> PathBuf {
     Layout::new(&repo.common).folder.join("underway.json")
 }
 
-pub(super) async fn recover(repo: &Repo) -> Result<()> {
+/// Waits for the processes of a dead engine, and mends whatever it left half done.
+pub async fn recover(repo: &Repo) -> Result<()> {
     wait_for_orphans(&Layout::new(&repo.common).folder).await?;
     remove(&repo.scratch());
     remove_locks_below(&repo.common.join("refs/fanout"));
@@ -89,10 +90,10 @@ pub(super) async fn recover(repo: &Repo) -> Result<()> {
     while note.locks.iter().any(|lock| is_ours(&lock)) && started.elapsed() < LOCK_PATIENCE {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
-    note.locks
-        .iter()
-        .filter(is_ours)
-        .for_each(|lock| remove(lock));
+    for lock in note.locks.iter().filter(is_ours) {
+        remove(lock);
+    }
+
     if let Some(forward) = note.forward.filter(|forward| forward.checkout.is_dir())
         && let Err(error) = forward.undo(repo).await
     {
@@ -111,10 +112,8 @@ async fn wait_for_orphans(folder: &Path) -> Result<()> {
         .append(true)
         .create(true)
         .open(&path);
-    let (lock, started) = (
-        lock.context(format_args!("open {}", path.display()))?,
-        Instant::now(),
-    );
+    let lock = lock.context(format_args!("open {}", path.display()))?;
+    let started = Instant::now();
     while lock.try_lock().is_err() {
         if started.elapsed() > ORPHAN_PATIENCE {
             let error = Error::new("a process that an earlier fanout started is still running");
@@ -149,7 +148,8 @@ fn remove_locks_below(folder: &Path) {
 impl Forward {
     /// If the branch has not moved, puts back what git had changed. A file that holds anything else is the user's.
     pub async fn undo(&self, repo: &Repo) -> Result<()> {
-        let (repo, from, to) = (repo.at(&self.checkout), &self.from, &self.to);
+        let repo = repo.at(&self.checkout);
+        let Self { from, to, .. } = self;
         if repo.head().await.as_ref() != Some(&self.branch)
             || repo.tip(&self.branch).await?.as_ref() != Some(from)
         {
@@ -185,7 +185,9 @@ impl Forward {
                     .take_while(|folder| *folder != self.checkout);
                 let _ = above.try_for_each(fs::remove_dir);
             }
-            missing.extend((change.kind != ChangeKind::Added).then_some(&change.path));
+            if change.kind != ChangeKind::Added {
+                missing.push(&change.path);
+            }
         }
         missing.retain(|path| self.checkout.join(path).symlink_metadata().is_err());
         for some in missing.chunks(200) {

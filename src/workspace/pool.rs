@@ -3,67 +3,43 @@
 //! Workers and checks never share one. A worktree that may hold unsaved work carries its task's mark on disk, and is
 //! neither recycled nor removed while it does.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use super::forward::Refusal;
-use super::recovery;
 use super::reset::Scan;
 use crate::error::{Context, Result};
 use crate::git::{PoolTree, Repo};
-use crate::plan::id::{Oid, TaskKey};
+use crate::plan::id::Oid;
 use crate::store::layout::{Home, make_private};
 use crate::store::{self, entries, remove, size};
 
 const RECORD_VERSION: u32 = 1;
-const REMEMBERED_LANDINGS: usize = 20_000;
 const RECORD_FILE: &str = "slot.json";
 /// Tells the pool's entries in the git directory from the user's own worktrees.
 const NAME_PREFIX: &str = "fanout-pool-";
 
 pub struct Pool {
-    pub(super) repo: Repo,
+    repo: Repo,
     pub(super) home: Home,
     state: Mutex<PoolState>,
     /// git fails now and then if its list of worktrees is read or changed while another is being added.
     pub(super) registry: tokio::sync::Mutex<()>,
-    /// Held while a branch moves, when the user's checkout is between two commits.
-    pub(super) moving: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
-pub(super) struct PoolState {
+struct PoolState {
     /// The one used last is last.
     idle: Vec<Slot>,
     ports: HashSet<u16>,
-    /// The newest commits and the checks that passed on them.
-    pub passed: VecDeque<(Oid, String)>,
-    pub refusals: HashMap<TaskKey, Refusal>,
-    /// For a commit that this engine landed, the nearest one below it that came from elsewhere. It spares reading the
-    /// history for each task.
-    pub foreign_bases: HashMap<Oid, Oid>,
-    /// For a batch's base and a footing, the packet hashes of the slices between them.
-    pub gained: HashMap<(Oid, Oid), HashSet<String>>,
-}
-
-impl PoolState {
-    pub fn note_landing(&mut self, parent: &Oid, commit: &Oid) {
-        let foreign_base = self.foreign_bases.get(parent).unwrap_or(parent).clone();
-        if self.foreign_bases.len() >= REMEMBERED_LANDINGS {
-            self.foreign_bases.clear();
-            self.gained.clear();
-        }
-        self.foreign_bases.insert(commit.clone(), foreign_base);
-    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Purpose {
+pub enum Purpose {
     #[default]
     Work,
     Check,
@@ -94,24 +70,25 @@ pub(super) struct Record {
 }
 
 /// The use of one slot, until it is dropped.
-pub(super) struct Lease {
+pub struct Lease {
     pool: Arc<Pool>,
-    pub slot: Slot,
-    pub port: u16,
+    pub(super) slot: Slot,
+    pub(super) port: u16,
 }
 
 impl Pool {
-    /// Waits for the processes of a dead engine, and mends whatever a kill left half done.
-    pub async fn open(repo: &Repo, home: &Home) -> Result<Arc<Self>> {
-        recovery::recover(repo).await?;
+    /// Removes whatever a kill left half made. No process of an earlier engine may still be running.
+    pub fn open(repo: &Repo, home: &Home) -> Result<Arc<Self>> {
         make_private(&home.pool())?;
-        let (mut idle, mut broken) = (Vec::new(), Vec::new());
+        let mut idle = Vec::new();
+        let mut broken = Vec::new();
         for folder in entries(&home.pool()) {
             match Slot::load(&folder) {
                 Some(slot) => idle.push(slot),
                 None => broken.push(folder),
             }
         }
+
         let names: HashSet<_> = idle.iter().map(Slot::name).collect();
         for admin in entries(&repo.common.join("worktrees")) {
             let name = admin.file_name().unwrap_or_default().to_string_lossy();
@@ -120,18 +97,21 @@ impl Pool {
             }
         }
         // Deleting a large worktree takes seconds, and nothing waits for it.
-        std::thread::spawn(move || broken.iter().for_each(|folder| remove(folder)));
+        std::thread::spawn(move || {
+            for folder in broken {
+                remove(&folder);
+            }
+        });
+
         let state = Mutex::new(PoolState {
             idle,
             ..PoolState::default()
         });
-        let (registry, moving) = Default::default();
         Ok(Arc::new(Self {
             repo: repo.clone(),
             home: home.clone(),
             state,
-            registry,
-            moving,
+            registry: Default::default(),
         }))
     }
 
@@ -139,12 +119,35 @@ impl Pool {
     pub fn low_disk(&self, min_free_mb: u64) -> Option<String> {
         let disk = rustix::fs::statvfs(self.home.pool()).ok()?;
         let free = disk.f_bavail.saturating_mul(disk.f_frsize) >> 20;
-        (free < min_free_mb).then(|| {
-            format!(
-                "The worktrees' disk has {free} MB free, below `min_free_mb` ({min_free_mb}). \
-                 Free some space, or run `fanout clean`."
-            )
-        })
+        if free >= min_free_mb {
+            return None;
+        }
+        Some(format!(
+            "The worktrees' disk has {free} MB free, below `min_free_mb` ({min_free_mb}). \
+             Free some space, or run `fanout clean`."
+        ))
+    }
+
+    /// The folder of one owner's packet, conversations and logs.
+    pub fn folder_of(&self, slug: &str) -> PathBuf {
+        self.home.tasks().join(slug)
+    }
+
+    /// The user's worktrees that have this branch checked out.
+    pub async fn checkouts_of(&self, repo: &Repo, branch: &str) -> Result<Vec<PathBuf>> {
+        let _registry = self.registry.lock().await;
+        let mut checkouts = repo.checkouts_of(branch).await?;
+        checkouts.retain(|path| !path.starts_with(self.home.pool()));
+        Ok(checkouts)
+    }
+
+    /// Gives up whatever unsaved work an idle worktree holds for this task.
+    pub fn discard_unsaved(self: &Arc<Self>, task: &str) {
+        if let Some(mut lease) = self.lease_marked(task) {
+            // Its worker may have installed from a manifest that it had changed.
+            lease.slot.record.setup = None;
+            lease.slot.unmark();
+        }
     }
 
     /// Removes the idle worktrees that hold no unsaved work. Gives their number and bytes.
@@ -165,7 +168,7 @@ impl Pool {
         Ok((slots.len(), bytes))
     }
 
-    pub(super) fn state(&self) -> MutexGuard<'_, PoolState> {
+    fn state(&self) -> MutexGuard<'_, PoolState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -243,7 +246,10 @@ impl Slot {
             record,
             scan: None,
         };
-        (slot.record.version == RECORD_VERSION && slot.path().is_dir()).then_some(slot)
+        if slot.record.version != RECORD_VERSION || !slot.path().is_dir() {
+            return None;
+        }
+        Some(slot)
     }
 
     fn name(&self) -> String {
@@ -280,6 +286,15 @@ impl Slot {
         let _ = fs::remove_file(self.folder.join(RECORD_FILE));
     }
 
+    pub fn unmark(&mut self) {
+        self.record.unsaved_on = None;
+        if let Err(error) = self.store() {
+            // The mark on disk would later pass another task's files off as this one's.
+            tracing::warn!("giving up a worktree: {error}");
+            self.abandon();
+        }
+    }
+
     pub fn store(&self) -> Result<()> {
         store::replace(
             &self.folder.join(RECORD_FILE),
@@ -289,8 +304,13 @@ impl Slot {
 }
 
 impl Lease {
+    /// Spares the next use of the slot a look at every file.
+    pub fn remember(&mut self, scan: Scan) {
+        self.slot.scan = Some(scan);
+    }
+
     /// Deletes the slot, and stands for one that has yet to be made.
-    pub async fn start_over(&mut self) {
+    pub(super) async fn start_over(&mut self) {
         let mut fresh = self.pool.new_slot(self.slot.record.purpose);
         fresh.record.task.clone_from(&self.slot.record.task);
         let old = std::mem::replace(&mut self.slot, fresh);

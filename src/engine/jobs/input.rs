@@ -1,0 +1,117 @@
+//! All that a job needs of the state, copied once as it starts. Nothing here does I/O.
+
+use crate::config::Config;
+use crate::executor::{Briefing, JobKind, JobSpec, Predecessor};
+use crate::plan::gate::Gate;
+use crate::plan::id::Oid;
+use crate::plan::state::State;
+use crate::plan::task::{Phase, Task};
+use crate::workspace::{CommandRules, Owner};
+
+#[derive(Clone)]
+pub struct JobInput {
+    pub task: Task,
+    pub branch: String,
+    pub gate: Gate,
+    pub checks: Vec<String>,
+    /// The user's standing instructions.
+    pub instructions: Vec<String>,
+    pub plan_goal: Option<String>,
+    pub predecessor: Option<Predecessor>,
+    /// A slice of this task that the branch has gained since this commit is taken for its own.
+    pub found_since: Option<Oid>,
+    /// Where the branch starts, if the batch is meant to make it.
+    pub branch_start: Option<Oid>,
+    /// The tasks whose slices are landing behind this one's, in order.
+    pub behind: Vec<Task>,
+}
+
+impl JobInput {
+    pub fn new(state: &State, task: &Task) -> Self {
+        let header = &state.batch_of(task).header;
+        let mut input = Self {
+            task: task.clone(),
+            branch: header.branch.clone(),
+            gate: state.gate(task),
+            checks: state.checks(task).into_iter().map(String::from).collect(),
+            instructions: state.instructions.clone(),
+            plan_goal: header.goal.clone(),
+            predecessor: predecessor(state, task),
+            found_since: None,
+            branch_start: None,
+            behind: Vec::new(),
+        };
+        if !header.again && !task.is_explore() && !task.follows_own_slice() {
+            input.found_since = Some(header.base.clone());
+        }
+        if !header.existed {
+            input.branch_start = unmoved_start(state, &header.branch);
+        }
+        if task.phase == Phase::Landing {
+            input.behind = state.landing_on(&header.branch).skip(1).cloned().collect();
+        }
+        input
+    }
+
+    pub fn spec(&self, config: &Config, commit: &Oid, kind: JobKind) -> JobSpec {
+        JobSpec {
+            owner: owner(&self.task),
+            commit: commit.clone(),
+            rules: CommandRules::of(config),
+            kind,
+        }
+    }
+
+    pub fn briefing(&self, config: &Config, debt_rows: Vec<String>) -> Briefing {
+        let task = &self.task;
+        Briefing {
+            packet: task.spec.packet.clone(),
+            scope: task.scope.clone(),
+            gate: self.gate.clone(),
+            archive: config.settings.archive.clone(),
+            checks: self.checks.clone(),
+            rules: [task.spec.rules.as_slice(), &self.instructions].concat(),
+            plan_goal: self.plan_goal.clone(),
+            debt_rows,
+        }
+    }
+}
+
+pub fn owner(task: &Task) -> Owner {
+    let mut owner = Owner {
+        id: task.id().to_owned(),
+        slug: task.slug(),
+        attempt: task.attempts.len().max(1),
+        retry: None,
+    };
+    if task.approved {
+        owner.retry = Some(format!("fanout retry {}", task.operand()));
+    }
+    owner
+}
+
+/// The name of the conversation that the task's latest attempt holds.
+pub fn conversation(task: &Task) -> String {
+    let number = task.attempts.last().map_or(1, |it| it.conversation);
+    let started = task.attempts.get(number - 1).map_or(0, |it| it.started);
+    format!("conversation-{number}-{started}")
+}
+
+fn predecessor(state: &State, task: &Task) -> Option<Predecessor> {
+    let earlier = state.tasks.get(&task.attempts.last()?.predecessor?)?;
+    Some(Predecessor {
+        slug: earlier.slug(),
+        conversation: conversation(earlier),
+    })
+}
+
+/// Once a slice has moved the tip from every base, the branch was there, and if it is gone, someone took it away.
+fn unmoved_start(state: &State, branch: &str) -> Option<Oid> {
+    let tip = state.tips.get(branch)?;
+    state
+        .batches
+        .values()
+        .map(|batch| &batch.header)
+        .find(|header| header.branch == branch && !header.existed && header.base == *tip)
+        .map(|header| header.base.clone())
+}

@@ -1,0 +1,157 @@
+//! Runs a `JobSpec`, and supplies the environment, the worktree and the folders for it.
+//!
+//! It knows nothing of the plan or the journal. All that it learns while a job runs comes through `JobControl`.
+
+mod requests;
+mod spec;
+mod work;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+pub use spec::{
+    Answer, Briefing, JobEvent, JobKind, JobResult, JobSpec, ModelTurn, Performer, Predecessor,
+    Request, RequestId, TurnEnd, TurnPurpose, WorkSpec,
+};
+use tokio::sync::{Notify, mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::check;
+use crate::context::BatchContext;
+use crate::process::Pause;
+use crate::workspace::{Pool, Progress, Workspace, Worktree};
+
+/// Takes each event before the job goes on, so output that nobody can keep up with holds its command back.
+#[derive(Clone)]
+pub struct JobEvents(Arc<dyn Fn(JobEvent) + Send + Sync>);
+
+impl JobEvents {
+    pub fn new(take: impl Fn(JobEvent) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(take))
+    }
+
+    pub fn ignored() -> Self {
+        Self::new(|_| {})
+    }
+
+    /// Sends a workspace's progress as events.
+    pub fn reporter(&self) -> Arc<dyn Fn(Progress) + Send + Sync> {
+        let events = self.clone();
+        Arc::new(move |progress| match progress {
+            Progress::Output(text) => events.print(text),
+            Progress::SettingUp(running) => events.send(JobEvent::SettingUp(running)),
+        })
+    }
+
+    fn send(&self, event: JobEvent) {
+        (self.0)(as_if_sent(event));
+    }
+
+    fn print(&self, text: &str) {
+        (self.0)(JobEvent::Output(text.to_owned()));
+    }
+
+    fn line(&self, mark: &str, text: &str) {
+        self.send(JobEvent::Line {
+            mark: mark.into(),
+            text: text.into(),
+        });
+    }
+}
+
+/// All that reaches a running job.
+pub struct JobControl {
+    /// A cancelled worker still charges what it used, and its work is saved.
+    pub cancel: CancellationToken,
+    pub pause: Pause,
+    /// Signalled when `Request::Steering` has something new.
+    pub steered: Arc<Notify>,
+    pub answers: mpsc::UnboundedReceiver<(RequestId, Answer)>,
+}
+
+impl JobControl {
+    /// For a job that asks nothing and is never paused.
+    pub fn cancelled_by(cancel: CancellationToken) -> Self {
+        Self {
+            cancel,
+            pause: Pause::never(),
+            steered: Arc::default(),
+            answers: mpsc::unbounded_channel().1,
+        }
+    }
+}
+
+/// Runs one job at a time on this machine.
+pub struct Executor {
+    context: BatchContext,
+    pool: Arc<Pool>,
+    /// Where a worker is running now.
+    in_use: watch::Sender<Option<PathBuf>>,
+    /// The worktree whose work was saved last. It keeps its mark until the result is on record.
+    saved: Mutex<Option<Worktree>>,
+}
+
+impl Executor {
+    pub fn new(context: &BatchContext, pool: &Arc<Pool>) -> Self {
+        Self {
+            context: context.clone(),
+            pool: pool.clone(),
+            in_use: watch::Sender::new(None),
+            saved: Mutex::default(),
+        }
+    }
+
+    pub async fn run(&self, spec: JobSpec, events: JobEvents, control: JobControl) -> JobResult {
+        let spec = as_if_sent(spec);
+        let workspace = Workspace {
+            rules: spec.rules,
+            cancel: control.cancel.clone(),
+            pause: control.pause.clone(),
+            report: events.reporter(),
+            ..Workspace::new(&self.context, &self.pool, spec.owner)
+        };
+
+        let result = match spec.kind {
+            JobKind::Check { commands } => {
+                JobResult::Checked(check::run(&workspace, &spec.commit, &commands).await)
+            }
+            JobKind::Work(work) => {
+                let turn = work::Turn {
+                    workspace: &workspace,
+                    commit: &spec.commit,
+                    spec: &work,
+                    events: &events,
+                    in_use: &self.in_use,
+                };
+                let (result, worktree) = turn.run(control).await;
+                *self.saved.lock().unwrap_or_else(PoisonError::into_inner) = worktree;
+                result
+            }
+        };
+        as_if_sent(result)
+    }
+
+    /// Where the job's worker runs, for as long as it does. Only a local executor can be looked in on.
+    pub fn worktree_in_use(&self) -> watch::Receiver<Option<PathBuf>> {
+        self.in_use.subscribe()
+    }
+
+    /// The worktree that the last job saved, to be released once its result is in the journal.
+    pub fn take_saved_worktree(&self) -> Option<Worktree> {
+        let mut saved = self.saved.lock().unwrap_or_else(PoisonError::into_inner);
+        saved.take()
+    }
+}
+
+/// A debug build, and so every test, passes a job's data through JSON, as a transport would.
+fn as_if_sent<T: Serialize + DeserializeOwned>(value: T) -> T {
+    if !cfg!(debug_assertions) {
+        return value;
+    }
+    match serde_json::to_vec(&value).and_then(|bytes| serde_json::from_slice(&bytes)) {
+        Ok(received) => received,
+        Err(error) => panic!("a job's data does not pass through JSON: {error}"),
+    }
+}

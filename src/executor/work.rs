@@ -1,0 +1,311 @@
+//! One turn of a command, a model or an agent in a worktree. However a worker's turn ends, its work is saved.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, watch};
+
+use super::{
+    JobControl, JobEvent, JobEvents, JobResult, ModelTurn, Performer, TurnEnd, TurnPurpose,
+    WorkSpec, requests,
+};
+use crate::agent::{Assignment, Host, PaneEvent};
+use crate::config::Profile;
+use crate::error::{Error, Result};
+use crate::plan::id::Oid;
+use crate::plan::outcome::{Outcome, Payer};
+use crate::plan::settings::Role;
+use crate::process::{End, Launcher};
+use crate::store::layout::make_private;
+use crate::worker::{self, packet::Brief};
+use crate::workspace::{Workspace, Worktree};
+use crate::{store, text};
+
+/// How much of a command's output stands as its report.
+const OUTPUT_BYTES: usize = 1_000;
+
+pub(super) struct Turn<'a> {
+    pub workspace: &'a Workspace,
+    pub commit: &'a Oid,
+    pub spec: &'a WorkSpec,
+    pub events: &'a JobEvents,
+    pub in_use: &'a watch::Sender<Option<PathBuf>>,
+}
+
+impl Turn<'_> {
+    /// Gives the worktree too, unless its work could not be saved. A worker's still has its mark.
+    pub async fn run(&self, control: JobControl) -> (JobResult, Option<Worktree>) {
+        let mut worktree = match self.open().await {
+            Ok(worktree) => worktree,
+            Err(error) => {
+                let end = self.failed(&error);
+                self.events.send(JobEvent::TurnEnded(end.clone()));
+                return (JobResult::Worked { end, saved: None }, None);
+            }
+        };
+
+        self.in_use.send_replace(Some(worktree.path()));
+        let performed = self.perform(&worktree, control).await;
+        self.in_use.send_replace(None);
+
+        let mut end = performed.unwrap_or_else(|error| self.failed(&error));
+        if matches!(end.outcome, Outcome::Done(_))
+            && let Some(file) = self.unresolved(&worktree.path())
+        {
+            let file = text::visible(file);
+            end.outcome = Outcome::Stuck(format!("it left conflict markers in {file}"));
+        }
+        self.events.send(JobEvent::TurnEnded(end.clone()));
+        if self.spec.role != Role::Worker {
+            return (JobResult::Worked { end, saved: None }, Some(worktree));
+        }
+
+        match worktree.save(self.workspace).await {
+            Ok(saved) => {
+                let saved = Some(saved);
+                (JobResult::Worked { end, saved }, Some(worktree))
+            }
+            Err(error) => {
+                end.outcome = Outcome::Failed(format!(
+                    "Its work could not be saved, and stays in {}: {}",
+                    worktree.path().display(),
+                    error.full()
+                ));
+                (JobResult::Worked { end, saved: None }, None)
+            }
+        }
+    }
+
+    async fn open(&self) -> Result<Worktree> {
+        self.workspace.open_folder()?;
+        if self.spec.role == Role::Worker {
+            Worktree::for_writing(self.workspace, self.commit, self.spec.edits.as_ref()).await
+        } else {
+            Worktree::for_reading(self.workspace, self.commit).await
+        }
+    }
+
+    fn failed(&self, error: &Error) -> TurnEnd {
+        let outcome = if self.workspace.cancel.is_cancelled() {
+            Outcome::Stopped
+        } else {
+            Outcome::Failed(error.full())
+        };
+        TurnEnd {
+            outcome,
+            profile: None,
+        }
+    }
+
+    async fn perform(&self, worktree: &Worktree, control: JobControl) -> Result<TurnEnd> {
+        let mut launcher = worktree.launcher(self.workspace).await;
+        let outcome = match &self.spec.performer {
+            Performer::Model(model) => {
+                let assignment = self.assignment(model, launcher).await?;
+                return Ok(self.run_model(assignment, control).await);
+            }
+            Performer::Command(script) => {
+                let packet = self.packet(&launcher.cwd, None)?;
+                self.hand_over(&packet, &mut launcher)?;
+                self.run_command(script, &launcher).await?
+            }
+            Performer::Revert if self.conflicts().is_empty() => Outcome::Done(String::new()),
+            Performer::Revert => Outcome::Failed(format!(
+                "Later changes to {} are in the way. Revert those first.",
+                self.conflict_names()
+            )),
+        };
+        Ok(TurnEnd {
+            outcome,
+            profile: None,
+        })
+    }
+
+    async fn run_command(&self, script: &str, launcher: &Launcher) -> Result<Outcome> {
+        let limit = self.workspace.rules.limit;
+        self.events.line("$", script);
+        let finished = launcher
+            .shell(script)
+            .limit(limit)
+            .run(&self.workspace.cancel, |text| self.events.print(text))
+            .await?;
+        self.events.send(JobEvent::EndLine);
+
+        let tail = text::plain(text::tail(&finished.output, OUTPUT_BYTES));
+        let tail = tail.trim();
+        Ok(match finished.end {
+            End::Exited(0) if self.spec.role == Role::Explorer => {
+                Outcome::Done(text::plain(&finished.output))
+            }
+            End::Exited(0) => Outcome::Done(tail.to_owned()),
+            End::Exited(status) => {
+                Outcome::Failed(format!("The command failed with status {status}.\n{tail}"))
+            }
+            End::TimedOut => Outcome::Failed(format!(
+                "The command ran out of time after {} s. Raise `check_minutes` if it needs longer.\n{tail}",
+                limit.as_secs()
+            )),
+            End::Cancelled => Outcome::Stopped,
+        })
+    }
+
+    async fn assignment(&self, model: &ModelTurn, launcher: Launcher) -> Result<Assignment> {
+        let context = &self.workspace.context;
+        let briefing = &self.spec.briefing;
+        let preset = match model.purpose {
+            TurnPurpose::Attempt { .. } => briefing.packet.preset.clone(),
+            TurnPurpose::Review { .. } => None,
+        };
+        let profile = context.config.profile(&model.profile, preset.as_deref())?;
+        let conversation = self.workspace.folder().join(&model.conversation);
+        make_private(&conversation)?;
+
+        let mut assignment = Assignment {
+            role: self.spec.role,
+            opening: self.packet(&launcher.cwd, Some(&profile))?,
+            profile,
+            preset,
+            config: context.config.clone(),
+            keys: context.env.clone(),
+            launcher,
+            gate: None,
+            archive: briefing.archive.clone(),
+            message: None,
+            turn: model.turn,
+            conversation,
+            predecessor: None,
+            items: Vec::new(),
+            toolbox: None,
+        };
+        match &model.purpose {
+            TurnPurpose::Review { from } => {
+                let diff = context.repo.diff(from, self.commit).await?;
+                assignment.opening = worker::review::prompt(&assignment.opening, &diff);
+                self.events.line("·", &format!("review, {}", model.profile));
+            }
+            TurnPurpose::Attempt {
+                cause,
+                message,
+                predecessor,
+            } => {
+                self.hand_over(&assignment.opening, &mut assignment.launcher)?;
+                assignment.message = self.with_conflicts(message.as_deref());
+                assignment.items = briefing.packet.items.to_vec();
+                if self.spec.role == Role::Worker {
+                    assignment.gate = Some(briefing.gate.clone());
+                }
+                if let Some(earlier) = predecessor {
+                    let folder = self.workspace.pool.folder_of(&earlier.slug);
+                    let folder = folder.join(&earlier.conversation);
+                    if folder.exists() {
+                        assignment.predecessor = Some(folder);
+                    }
+                }
+                self.announce(&assignment, cause);
+            }
+        }
+        Ok(assignment)
+    }
+
+    fn announce(&self, assignment: &Assignment, cause: &str) {
+        let profile = &assignment.profile;
+        let held = worker::outside::confinement(profile, assignment.launcher.sandbox.is_confined());
+        let attempt = self.workspace.owner.attempt;
+        let line = format!("attempt {attempt}, {} ({cause}), {held}", profile.name);
+        self.events.line("·", &line);
+    }
+
+    async fn run_model(&self, assignment: Assignment, control: JobControl) -> TurnEnd {
+        let events = self.events.clone();
+        let screen = move |shown: PaneEvent| match shown {
+            PaneEvent::Text(text) | PaneEvent::Output(text) => events.print(text),
+            PaneEvent::Tool(call) => events.line("›", call),
+            PaneEvent::Notice(notice) => events.line("!", notice),
+            PaneEvent::Items(ticked, total) => events.send(JobEvent::Items { ticked, total }),
+            PaneEvent::Context(..) => {}
+        };
+        let (engine, asked) = mpsc::unbounded_channel();
+        let host = Host {
+            payer: Payer {
+                role: assignment.role,
+                profile: assignment.profile.name.clone(),
+                task: Some(self.spec.task),
+            },
+            cancel: control.cancel,
+            steered: control.steered,
+            screen: Arc::new(screen),
+            engine,
+        };
+
+        let worker = worker::run(assignment, host);
+        let ended = requests::serve(worker, asked, control.answers, self.events).await;
+        self.events.send(JobEvent::EndLine);
+        TurnEnd {
+            outcome: ended.outcome,
+            profile: Some(ended.profile),
+        }
+    }
+
+    fn packet(&self, worktree: &Path, profile: Option<&Profile>) -> Result<String> {
+        let briefing = &self.spec.briefing;
+        worker::packet::render(&Brief {
+            packet: &briefing.packet,
+            write: briefing.scope.entries(),
+            shared: briefing.gate.shared.entries(),
+            protect: briefing.gate.protect.entries(),
+            checks: &briefing.checks,
+            rules: &briefing.rules,
+            plan_goal: briefing.plan_goal.as_deref(),
+            debt_rows: &briefing.debt_rows,
+            worktree,
+            archive: &briefing.archive,
+            profile,
+            folder: &self.workspace.context.config.folder,
+        })
+    }
+
+    /// Lets the launcher's commands read the packet.
+    fn hand_over(&self, packet: &str, launcher: &mut Launcher) -> Result<()> {
+        let file = self.workspace.folder().join("packet.md");
+        store::replace(&file, packet.as_bytes())?;
+        launcher.env = launcher.env.clone().with("FANOUT_PACKET", file);
+        Ok(())
+    }
+
+    fn conflicts(&self) -> &[String] {
+        match &self.spec.edits {
+            Some(edits) => &edits.conflicts,
+            None => &[],
+        }
+    }
+
+    fn conflict_names(&self) -> String {
+        text::some_of(self.conflicts().iter().map(|path| text::visible(path)), 20)
+    }
+
+    /// The turn's message, with a word on the conflicts unless it names them already.
+    fn with_conflicts(&self, message: Option<&str>) -> Option<String> {
+        let names = self.conflict_names();
+        if names.is_empty() {
+            return message.map(String::from);
+        }
+        let resolve = format!("Resolve the conflict markers in: {names}");
+        Some(match message {
+            Some(message) if message.contains(&names) => message.to_owned(),
+            Some(message) => format!("{message}\n\n{resolve}"),
+            None => resolve,
+        })
+    }
+
+    /// A file that was handed over in conflict and still is.
+    fn unresolved(&self, worktree: &Path) -> Option<&String> {
+        let has_markers = |text: String| {
+            ["<<<<<<< ", ">>>>>>> "]
+                .iter()
+                .all(|marker| text.lines().any(|line| line.starts_with(marker)))
+        };
+        self.conflicts()
+            .iter()
+            .find(|path| std::fs::read_to_string(worktree.join(path)).is_ok_and(has_markers))
+    }
+}

@@ -1,0 +1,21 @@
+//! Builds slices and moves the user's branch, always on this machine: the gate, hooks, signing and the fast-forward.
+//!
+//! Any step may be cut short by a kill and run again. A slice that is on the branch already is never landed twice.
+
+mod build;
+mod checkout;
+mod commit;
+mod forward;
+mod merge;
+mod recovery;
+mod state;
+mod tracking;
+
+pub use build::{SliceSource, build};
+pub use checkout::CheckoutSnapshot;
+pub use commit::{Draft, Message, commit};
+pub use forward::{Branch, Landing, SliceName};
+pub use merge::{revert_onto, work_onto};
+pub use recovery::recover;
+pub use state::LandingState;
+pub use tracking::{Tracked, debt_rows};

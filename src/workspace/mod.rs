@@ -1,0 +1,218 @@
+//! Worktrees for jobs: the pool, their reset and set-up, and the saving of what a worker leaves.
+//!
+//! Any step may be cut short by a kill and run again. Work is saved before its worktree is reused.
+
+mod excerpt;
+mod pool;
+mod reset;
+mod setup;
+mod submodules;
+mod worktree;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use pool::{Lease, Pool, Purpose};
+pub use reset::{Scan, mend_pointer, reset};
+use serde::{Deserialize, Serialize};
+pub use setup::{Inputs, ready};
+use tokio_util::sync::CancellationToken;
+pub use worktree::{Edits, Saved, Worktree, keep, work_refs};
+
+use crate::config::{Config, SandboxMode};
+use crate::confinement::{self, Folders};
+use crate::context::BatchContext;
+use crate::error::{Error, Result};
+use crate::process::{End, Finished, Launcher, Pause};
+use crate::store::layout::make_private;
+use crate::text;
+
+/// A build cache that worktrees share passes broken code, so each gets its own in place of the user's.
+const BUILD_FOLDERS: [&str; 2] = ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"];
+
+/// Whom a worktree is for: a task, or something that fanout checks of its own accord.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Owner {
+    pub id: String,
+    /// Names its refs, its folder of logs and its mark on a worktree.
+    pub slug: String,
+    pub attempt: usize,
+    /// What a person types once a failed `setup` is mended.
+    pub retry: Option<String>,
+}
+
+impl Owner {
+    /// For what has no task in the plan.
+    pub fn named(name: &str) -> Self {
+        Self {
+            id: name.into(),
+            slug: name.into(),
+            attempt: 1,
+            retry: None,
+        }
+    }
+}
+
+/// How the project's commands are run.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CommandRules {
+    pub setup: Vec<String>,
+    pub sandbox: SandboxMode,
+    /// For each command.
+    pub limit: Duration,
+}
+
+impl CommandRules {
+    pub fn of(config: &Config) -> Self {
+        Self {
+            setup: config.settings.setup.clone(),
+            sandbox: config.sandbox.mode,
+            limit: Duration::from_secs(config.settings.check_seconds),
+        }
+    }
+}
+
+pub enum Progress<'a> {
+    Output(&'a str),
+    /// `setup` begins in a worktree, or has ended.
+    SettingUp(bool),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+/// How a command failed, in words that hold in any worktree.
+pub struct Failure {
+    pub how: String,
+    pub lines: String,
+}
+
+/// One job's use of the pool.
+#[derive(Clone)]
+pub struct Workspace {
+    pub context: BatchContext,
+    pub pool: Arc<Pool>,
+    pub owner: Owner,
+    pub rules: CommandRules,
+    pub cancel: CancellationToken,
+    pub pause: Pause,
+    pub report: Arc<dyn Fn(Progress) + Send + Sync>,
+}
+
+impl Workspace {
+    /// It follows the context's config, reports to nobody and is never paused.
+    pub fn new(context: &BatchContext, pool: &Arc<Pool>, owner: Owner) -> Self {
+        Self {
+            context: context.clone(),
+            pool: pool.clone(),
+            owner,
+            rules: CommandRules::of(&context.config),
+            cancel: CancellationToken::new(),
+            pause: Pause::never(),
+            report: Arc::new(|_| {}),
+        }
+    }
+
+    pub fn lease(&self, purpose: Purpose) -> Lease {
+        self.pool.lease(purpose, &self.owner.slug)
+    }
+
+    /// The owner's packet, conversations and logs.
+    pub fn folder(&self) -> PathBuf {
+        self.pool.folder_of(&self.owner.slug)
+    }
+
+    /// Makes the folder. One from an earlier run must not expire under this one, so it is touched.
+    pub fn open_folder(&self) -> Result<PathBuf> {
+        let folder = self.folder();
+        make_private(&folder)?;
+        if let Ok(opened) = std::fs::File::open(&folder) {
+            let _ = opened.set_modified(std::time::SystemTime::now());
+        }
+        Ok(folder)
+    }
+
+    pub fn print(&self, text: &str) {
+        (self.report)(Progress::Output(text));
+    }
+
+    pub fn stop_if_cancelled(&self) -> Result<()> {
+        if self.cancel.is_cancelled() {
+            return Err(Error::new("it was cancelled"));
+        }
+        Ok(())
+    }
+
+    pub async fn launcher(&self, lease: &Lease, access: Access) -> Launcher {
+        let context = &self.context;
+        let slot = &lease.slot;
+        let worktree = slot.path();
+        let folders = Folders {
+            cwd: &worktree,
+            temporary: slot.temporary(),
+            writable: match access {
+                Access::Read => Vec::new(),
+                Access::Write => vec![slot.path(), slot.cache()],
+            },
+        };
+        let mut launcher =
+            confinement::launcher(context, &self.pool.home, self.rules.sandbox, folders);
+        launcher.pause = self.pause.clone();
+
+        let imports = context.imports().await;
+        launcher.env = imports
+            .redirect(launcher.env, &slot.folder, &worktree)
+            .with("FANOUT_TASK", &self.owner.id)
+            .with("FANOUT_ATTEMPT", self.owner.attempt.to_string())
+            .with("FANOUT_PORT", lease.port.to_string());
+        for name in BUILD_FOLDERS {
+            if context.env.get(name).is_some() {
+                launcher.env = launcher.env.with(name, slot.cache().join("target"));
+            }
+        }
+        launcher
+    }
+
+    /// Runs one of the project's commands, in view of the pane and with a full log.
+    pub async fn run(&self, launcher: &Launcher, command: &str, log: &str) -> Result<Finished> {
+        self.stop_if_cancelled()?;
+        let log = self.open_folder()?.join(log);
+        self.print(&format!("$ {}\n", text::visible(command)));
+
+        let shell = launcher.shell(command).limit(self.rules.limit).log(log);
+        let finished = shell.run(&self.cancel, |output| self.print(output)).await?;
+        self.stop_if_cancelled()?;
+        Ok(finished)
+    }
+
+    /// `None` if it didn't.
+    pub fn how_it_failed(&self, finished: &Finished) -> Option<String> {
+        match finished.end {
+            End::Exited(0) => None,
+            End::Exited(status) => Some(format!("failed with status {status}")),
+            End::TimedOut => Some(format!(
+                "ran out of time after {} s",
+                self.rules.limit.as_secs()
+            )),
+            End::Cancelled => Some("was cancelled".to_owned()),
+        }
+    }
+
+    /// A worker reads these in another worktree, and must not be led to this one or to the user's checkout.
+    pub fn failing_lines(&self, output: &str, worktree: &Path) -> String {
+        let repo = &self.context.repo;
+        excerpt::failing_lines(output, &[worktree, &repo.checkout, &repo.common])
+    }
+
+    /// `None` if the command passed.
+    pub fn failure(&self, finished: &Finished, worktree: &Path) -> Option<Failure> {
+        Some(Failure {
+            how: self.how_it_failed(finished)?,
+            lines: self.failing_lines(&finished.output, worktree),
+        })
+    }
+}

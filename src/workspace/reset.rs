@@ -1,0 +1,288 @@
+//! Brings a slot to exactly one commit, whatever was done in it. Ignored files and the set-up's leftovers stay.
+
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, Instant, SystemTime};
+
+use super::pool::Lease;
+use super::{Workspace, submodules};
+use crate::error::{Context, Error, Result};
+use crate::git::{IndexStamp, PoolTree, Repo};
+use crate::plan::gate::ChangeKind;
+use crate::plan::id::Oid;
+use crate::store::layout::make_private;
+use crate::store::{entries, remove};
+
+/// What an operation that a worker began and never finished leaves in the git directory.
+const UNFINISHED: [&str; 8] = [
+    "rebase-merge",
+    "rebase-apply",
+    "sequencer",
+    "info/sparse-checkout",
+    "MERGE_HEAD",
+    "MERGE_MODE",
+    "MERGE_MSG",
+    "SQUASH_MSG",
+];
+/// More of that, which a repository with reftable keeps in its tables and any other as files.
+const UNFINISHED_REFS: [&str; 4] = [
+    "AUTO_MERGE",
+    "CHERRY_PICK_HEAD",
+    "MERGE_AUTOSTASH",
+    "REVERT_HEAD",
+];
+/// A worktree that has lain idle for longer is scanned again, as anything may have touched it.
+const SCAN_HOLDS: Duration = Duration::from_secs(10);
+/// git compares every path that it is given with every file, so for more of them a scan is quicker.
+const MOST_PATHS: usize = 64;
+/// The clock that stamps files lags a little behind the one that is read.
+const A_FILES_SECOND: Duration = Duration::from_millis(1_020);
+
+/// What the last look at every tracked file found, after the last command had ended. It spares the next use a look.
+pub struct Scan {
+    commit: Oid,
+    /// The files that are not as they were checked out.
+    touched: Vec<String>,
+    may_have_untracked: bool,
+    /// From before the first command, which may have run git.
+    index: IndexStamp,
+    at: Instant,
+}
+
+impl Scan {
+    pub fn new(
+        commit: &Oid,
+        touched: Vec<String>,
+        may_have_untracked: bool,
+        index: IndexStamp,
+    ) -> Self {
+        Self {
+            commit: commit.clone(),
+            touched,
+            may_have_untracked,
+            index,
+            at: Instant::now(),
+        }
+    }
+}
+
+pub async fn reset(workspace: &Workspace, lease: &mut Lease, commit: &Oid) -> Result<PoolTree> {
+    let tree = recycle_or_make(workspace, lease, commit).await?;
+    let imports = workspace.context.imports().await;
+    imports.write_hook(&lease.slot.folder, &tree.path)?;
+    Ok(tree)
+}
+
+/// A slot that can't be recycled is replaced, and one that can't be made leaves nothing behind.
+async fn recycle_or_make(
+    workspace: &Workspace,
+    lease: &mut Lease,
+    commit: &Oid,
+) -> Result<PoolTree> {
+    let scan = lease.slot.scan.take();
+    if lease.slot.is_made() {
+        match recycle(&workspace.context.repo, lease, scan, commit).await {
+            Ok(tree) => return Ok(tree),
+            Err(error) => tracing::warn!("replacing {}: {error}", lease.slot.path().display()),
+        }
+        lease.start_over().await;
+    }
+    let made = make(workspace, lease, commit).await;
+    if made.is_err() {
+        lease.start_over().await;
+    }
+    made.context("make a worktree")
+}
+
+async fn make(workspace: &Workspace, lease: &Lease, commit: &Oid) -> Result<PoolTree> {
+    let repo = &workspace.context.repo;
+    let slot = &lease.slot;
+    let tree = slot.tree(repo);
+    make_private(&slot.temporary())?;
+    make_private(&slot.cache())?;
+
+    let registry = workspace.pool.registry.lock().await;
+    let add = repo
+        .git(["worktree", "add", "-q", "--no-checkout", "--detach"])
+        .without_hooks();
+    add.args([tree.path.as_os_str(), commit.0.as_ref()])
+        .run()
+        .await?;
+    drop(registry);
+
+    // git copies the user's sparse patterns, and a check must see every file.
+    remove(&tree.admin.join("info/sparse-checkout"));
+    tree.git(["read-tree", "--reset", "-u", commit.as_str()])
+        .set("checkout.workers", "0")
+        .run()
+        .await?;
+    submodules::fill(repo, &tree, commit).await?;
+    slot.store()?;
+    Ok(tree)
+}
+
+async fn recycle(repo: &Repo, lease: &Lease, scan: Option<Scan>, commit: &Oid) -> Result<PoolTree> {
+    let slot = &lease.slot;
+    let tree = slot.tree(repo);
+    remove(&slot.temporary());
+    make_private(&slot.temporary())?;
+
+    let locks = entries(&tree.admin)
+        .into_iter()
+        .filter(|path| path.extension().is_some_and(|it| it == "lock"));
+    let unfinished = UNFINISHED
+        .iter()
+        .chain(&UNFINISHED_REFS)
+        .map(|name| tree.admin.join(name));
+    for path in locks.chain(unfinished) {
+        remove(&path);
+    }
+    if tree.admin.join("reftable").exists() {
+        let deletions = UNFINISHED_REFS
+            .map(|name| format!("delete {name}\n"))
+            .concat();
+        tree.git(["update-ref", "--no-deref", "--stdin"])
+            .input(deletions)
+            .run()
+            .await?;
+    }
+    mend_pointer(&tree)?;
+
+    let had_nothing_untracked = scan.as_ref().is_some_and(|scan| !scan.may_have_untracked);
+    let known = known_differences(repo, &tree, scan, commit).await;
+    let ignores_the_same = known
+        .as_ref()
+        .is_some_and(|paths| !paths.iter().any(|it| it.ends_with(".gitignore")));
+    check_out(&tree, known, commit).await?;
+    if !(had_nothing_untracked && ignores_the_same)
+        && clean(&tree).await?.contains(".gitattributes")
+    {
+        return Err(Error::new(
+            "its files were written under a .gitattributes that the commit lacks",
+        ));
+    }
+    submodules::fill(repo, &tree, commit).await?;
+    Ok(tree)
+}
+
+/// The files to write, if they are known without a scan, and few enough to be written by name.
+async fn known_differences(
+    repo: &Repo,
+    tree: &PoolTree,
+    scan: Option<Scan>,
+    commit: &Oid,
+) -> Option<Vec<String>> {
+    let scan = scan
+        .filter(|scan| scan.at.elapsed() < SCAN_HOLDS && Some(scan.index) == tree.index_stamp())?;
+    let changes = repo.changes(&scan.commit, commit).await.ok()?;
+    // With a deletion, a file may become a folder or change its case, and then the order of the writes matters.
+    if changes.len() + scan.touched.len() > MOST_PATHS
+        || changes.iter().any(|it| it.kind == ChangeKind::Deleted)
+    {
+        return None;
+    }
+    Some(
+        changes
+            .into_iter()
+            .map(|change| change.path)
+            .chain(scan.touched)
+            .collect(),
+    )
+}
+
+/// Makes every tracked file as `commit` has it, and so that caches can tell which have changed.
+async fn check_out(tree: &PoolTree, known: Option<Vec<String>>, commit: &Oid) -> Result<()> {
+    let stamp = |path: &str| {
+        tree.metadata(path.as_ref())
+            .map(|it| (it.len(), it.mtime()))
+    };
+    let paths = match &known {
+        Some(paths) => paths.clone(),
+        None => tree.staged_otherwise(commit).await.unwrap_or_default(),
+    };
+    let before: Vec<_> = paths
+        .iter()
+        .filter_map(|path| Some((path, stamp(path)?)))
+        .collect();
+    if known.is_some() && write(tree, commit, &paths).await.is_ok() {
+        tree.detach_at(commit).await?;
+    } else {
+        restore(tree, commit).await?;
+    }
+    // Python's bytecode, like other caches, takes a file for unchanged if its size and second are.
+    let alike: Vec<_> = before
+        .into_iter()
+        .filter(|(path, old)| stamp(path) == Some(*old))
+        .map(|it| it.0)
+        .collect();
+    if !alike.is_empty() {
+        let into_second = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .subsec_nanos();
+        tokio::time::sleep(A_FILES_SECOND - Duration::from_nanos(into_second.into())).await;
+        for file in alike
+            .into_iter()
+            .map(|path| tree.path.join(path))
+            .filter(|file| file.is_file())
+        {
+            remove(&file);
+        }
+        restore(tree, commit).await?;
+    }
+    Ok(())
+}
+
+async fn write(tree: &PoolTree, commit: &Oid, paths: &[String]) -> Result<()> {
+    if paths.is_empty() {
+        Ok(())
+    } else {
+        tree.git(["checkout", "-q", "-f", commit.as_str()])
+            .paths(paths)
+            .run()
+            .await
+    }
+}
+
+/// Puts every tracked file back.
+pub(super) async fn restore(tree: &PoolTree, commit: &Oid) -> Result<()> {
+    tree.git(["read-tree", "--reset", "-u", commit.as_str()])
+        .run()
+        .await?;
+    tree.detach_at(commit).await
+}
+
+/// Removes the untracked files, and gives git's words on what they were.
+pub(super) async fn clean(tree: &PoolTree) -> Result<String> {
+    let spared = tree
+        .leftovers()
+        .into_iter()
+        .flat_map(|path| ["-e".to_owned(), literal_pattern(&path)]);
+    tree.git(["clean", "-ffd"]).args(spared).text().await
+}
+
+/// Commands find the repository through the `.git` file, which any of them can rewrite.
+pub fn mend_pointer(tree: &PoolTree) -> Result<()> {
+    let pointer = tree.path.join(".git");
+    let wanted = [b"gitdir: ", tree.admin.as_os_str().as_bytes(), b"\n"].concat();
+    let is_file = pointer
+        .symlink_metadata()
+        .is_ok_and(|found| found.is_file());
+    if is_file && std::fs::read(&pointer).is_ok_and(|found| found == wanted) {
+        return Ok(());
+    }
+    remove(&pointer);
+    std::fs::write(&pointer, wanted).context(format_args!("write {}", pointer.display()))
+}
+
+/// The ignore pattern that matches this path alone.
+fn literal_pattern(path: &str) -> String {
+    let mut pattern = String::from("/");
+    for character in path.chars() {
+        if "\\*?[ ".contains(character) {
+            pattern.push('\\');
+        }
+        pattern.push(character);
+    }
+    pattern
+}

@@ -1,0 +1,256 @@
+//! Makes a checkout ready for use: copies what `.worktreeinclude` lists, and runs `setup` if its inputs have changed.
+//!
+//! What these leave is recorded, so that it never becomes part of a slice.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use super::pool::Lease;
+use super::{Access, Failure, Progress, Workspace, reset};
+use crate::error::{Context, Error, Result};
+use crate::git::{PoolTree, Repo, fields, lossy};
+use crate::plan::id::{Oid, digest};
+use crate::plan::scope::Scope;
+use crate::store::remove;
+use crate::text;
+
+const INCLUDE_FILE: &str = ".worktreeinclude";
+/// Past this many, leftovers are recorded by folder.
+const MOST_LEFTOVERS: usize = 1000;
+
+/// Files from which package managers work, less the lockfiles.
+const MANIFESTS: [&str; 23] = [
+    "Cargo.toml",
+    "package.json",
+    "pnpm-workspace.yaml",
+    ".npmrc",
+    ".yarnrc.yml",
+    "deno.json",
+    "deno.jsonc",
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "Pipfile",
+    "environment.yml",
+    "go.mod",
+    "Gemfile",
+    "composer.json",
+    "mix.exs",
+    "pubspec.yaml",
+    "pom.xml",
+    "build.gradle",
+    "build.gradle.kts",
+    "Package.swift",
+    "Makefile",
+    "justfile",
+];
+
+/// The files on which the outcome of some commands is taken to depend: manifests, lockfiles, and those they name.
+pub struct Inputs(Scope);
+
+impl Inputs {
+    pub fn of<'a>(commands: impl IntoIterator<Item = &'a String>) -> Self {
+        let words = commands
+            .into_iter()
+            .flat_map(|it| it.split(|c: char| c.is_whitespace() || "\"'=;&|<>()".contains(c)));
+        // `pip install -e .` depends on the manifest, not on every file.
+        let paths = words
+            .map(|word| word.trim_start_matches("./"))
+            .filter(|word| word.contains(char::is_alphanumeric));
+        Self(
+            paths
+                .filter_map(|path| Scope::parse([path]).ok())
+                .fold(Scope::default(), |all, one| all.with(&one)),
+        )
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        MANIFESTS.contains(&name)
+            || name.starts_with("requirements") && name.ends_with(".txt")
+            || [
+                ".lock",
+                ".lockb",
+                "-lock.json",
+                "-lock.yaml",
+                "go.sum",
+                ".gemspec",
+                ".csproj",
+            ]
+            .iter()
+            .any(|end| name.ends_with(end))
+            || self.0.contains(path)
+    }
+}
+
+/// A worktree at `commit` in which commands can run.
+pub async fn ready(workspace: &Workspace, lease: &mut Lease, commit: &Oid) -> Result<PoolTree> {
+    let tree = reset::reset(workspace, lease, commit).await?;
+    workspace.stop_if_cancelled()?;
+    let copied = include(&workspace.context.repo, lease, &tree).await?;
+
+    let commands = &workspace.rules.setup;
+    let record = &lease.slot.record;
+    let wanted = if commands.is_empty() {
+        None
+    } else {
+        Some(setup_digest(&workspace.context.repo, commands, commit).await?)
+    };
+    let intact = record
+        .installed
+        .iter()
+        .all(|path| tree.path.join(path).symlink_metadata().is_ok());
+    if record.setup != wanted || !intact {
+        (workspace.report)(Progress::SettingUp(wanted.is_some()));
+        let ran = run_setup(workspace, lease, &tree, wanted).await;
+        (workspace.report)(Progress::SettingUp(false));
+        ran?;
+    } else if !copied {
+        return Ok(tree);
+    }
+    // An installer may rewrite its lockfile, which is no part of anybody's work.
+    reset::restore(&tree, commit).await?;
+    Ok(tree)
+}
+
+async fn setup_digest(repo: &Repo, commands: &[String], commit: &Oid) -> Result<String> {
+    let inputs = Inputs::of(commands);
+    let mut essence = commands.join("\0");
+    let listing = repo
+        .git(["ls-tree", "-r", "-z", commit.as_str()])
+        .bytes()
+        .await?;
+    let is_input = |entry: &String| {
+        entry
+            .split_once('\t')
+            .is_some_and(|(_, path)| inputs.has(path))
+    };
+    essence.extend(fields(&listing).map(lossy).filter(is_input));
+    Ok(digest(essence))
+}
+
+async fn run_setup(
+    workspace: &Workspace,
+    lease: &mut Lease,
+    tree: &PoolTree,
+    digest: Option<String>,
+) -> Result<()> {
+    lease.slot.record.setup = None;
+    lease.slot.record.installed.clear();
+    lease.slot.store()?;
+    if digest.is_none() {
+        tree.set_leftovers(&lease.slot.record.included)?;
+        reset::clean(tree).await?;
+        return Ok(());
+    }
+
+    let launcher = workspace.launcher(lease, Access::Write).await;
+    for command in &workspace.rules.setup {
+        let finished = workspace.run(&launcher, command, "setup.log").await?;
+        if let Some(Failure { how, lines }) = workspace.failure(&finished, &tree.path) {
+            let command = text::visible(command);
+            let error = Error::new(format!("setup `{command}` {how}:\n{lines}"));
+            return Err(match &workspace.owner.retry {
+                Some(retry) => error.hint(format!("Mend it, then run `{retry}`.")),
+                None => error,
+            });
+        }
+    }
+
+    let untracked = async |how: &[&str]| -> Result<BTreeSet<String>> {
+        let listing = tree
+            .git(["ls-files", "-z", "--others", "--exclude-standard"])
+            .args(how)
+            .bytes()
+            .await?;
+        Ok(fields(&listing).map(lossy).collect())
+    };
+    let mut leftovers = untracked(&[]).await?;
+    if leftovers.len() > MOST_LEFTOVERS {
+        leftovers = untracked(&["--directory"]).await?;
+    }
+    let ignored = untracked(&["--directory", "--ignored"]).await?;
+    let record = &mut lease.slot.record;
+    record.installed = ignored
+        .iter()
+        .chain(&leftovers)
+        .take(MOST_LEFTOVERS)
+        .cloned()
+        .collect();
+    record.setup = digest;
+    leftovers.extend(record.included.iter().take(MOST_LEFTOVERS).cloned());
+    tree.set_leftovers(&leftovers)?;
+    lease.slot.store()
+}
+
+/// Whether it changed any file.
+async fn include(repo: &Repo, lease: &mut Lease, tree: &PoolTree) -> Result<bool> {
+    let mut wanted = BTreeSet::new();
+    if !repo.is_bare() && repo.checkout.join(INCLUDE_FILE).is_file() {
+        let listing = repo.git([
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-from",
+            INCLUDE_FILE,
+        ]);
+        wanted.extend(
+            fields(&listing.bytes().await?)
+                .map(lossy)
+                .filter(|path| repo.checkout.join(path).is_file()),
+        );
+    }
+
+    let mut changed = wanted != lease.slot.record.included;
+    if changed {
+        let mut leftovers = tree.leftovers();
+        for path in lease.slot.record.included.difference(&wanted) {
+            make_way(&tree.path, path).context(format_args!("remove {path}"))?;
+            leftovers.remove(path);
+        }
+        leftovers.extend(wanted.iter().take(MOST_LEFTOVERS).cloned());
+        tree.set_leftovers(&leftovers)?;
+        lease.slot.record.included.clone_from(&wanted);
+        lease.slot.store()?;
+    }
+    for path in &wanted {
+        changed |= copy(&repo.checkout, &tree.path, path)
+            .context(format_args!("copy {path} into a worktree"))?;
+    }
+    Ok(changed)
+}
+
+/// Whether the copy had to be made.
+fn copy(checkout: &Path, worktree: &Path, path: &str) -> std::io::Result<bool> {
+    let from = checkout.join(path);
+    let to = worktree.join(path);
+    let (source, time) = from
+        .metadata()
+        .and_then(|found| Ok((found.len(), found.modified()?)))?;
+    if to
+        .symlink_metadata()
+        .is_ok_and(|it| it.is_file() && it.len() == source && it.modified().ok() == Some(time))
+    {
+        return Ok(false);
+    }
+    make_way(worktree, path)?;
+    fs::copy(from, &to)?;
+    fs::File::open(to)?.set_modified(time).map(|()| true)
+}
+
+/// Leaves nothing at `path`, and real folders above it: a link that a worker left could lead anywhere.
+fn make_way(worktree: &Path, path: &str) -> std::io::Result<()> {
+    for folder in path
+        .match_indices('/')
+        .map(|(at, _)| worktree.join(&path[..at]))
+    {
+        if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            remove(&folder);
+            fs::create_dir(folder)?;
+        }
+    }
+    remove(&worktree.join(path));
+    Ok(())
+}

@@ -1,0 +1,262 @@
+//! A worker's worktree, and the saving of whatever it leaves there, committed or not.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::pool::{Lease, Purpose};
+use super::reset::{Scan, reset};
+use super::setup::{Inputs, ready};
+use super::{Access, Workspace, submodules};
+use crate::error::{Context, Result};
+use crate::git::{IndexStamp, Repo, Snapshot};
+use crate::plan::id::Oid;
+use crate::plan::task::Work;
+use crate::process::Launcher;
+use crate::store::remove;
+use crate::text;
+
+/// One that may be written carries its owner's mark. Dropped without `release`, it keeps the mark, for `save_abandoned`.
+pub struct Worktree {
+    pub base: Oid,
+    lease: Lease,
+    access: Access,
+    /// The worker changed a manifest, and may have installed from it.
+    setup_is_stale: bool,
+    /// As it was handed over. `None` where writes may go on after the last save.
+    index: Option<IndexStamp>,
+}
+
+/// What a worktree starts with as uncommitted edits.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Edits {
+    /// A child of the worktree's base.
+    pub commit: Oid,
+    /// The files that hold conflict markers.
+    pub conflicts: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Saved {
+    /// `None` if nothing differs from the base.
+    pub work: Option<Work>,
+    pub warnings: Vec<String>,
+}
+
+impl Worktree {
+    fn new(lease: Lease, base: Oid, access: Access) -> Self {
+        Self {
+            base,
+            lease,
+            access,
+            setup_is_stale: false,
+            index: None,
+        }
+    }
+
+    /// A worktree at `commit` with no set-up and no mark, so it is never taken for its owner's work.
+    pub async fn for_reading(workspace: &Workspace, commit: &Oid) -> Result<Self> {
+        let mut lease = workspace.lease(Purpose::Work);
+        reset(workspace, &mut lease, commit).await?;
+        Ok(Self::new(lease, commit.clone(), Access::Read))
+    }
+
+    /// A set-up worktree at `base`.
+    pub async fn for_writing(
+        workspace: &Workspace,
+        base: &Oid,
+        edits: Option<&Edits>,
+    ) -> Result<Self> {
+        if let Some((earlier, _)) = Self::save_abandoned(workspace).await? {
+            earlier.release();
+        }
+
+        let mut lease = workspace.lease(Purpose::Work);
+        if let Some(edits) = edits {
+            ready_with_edits(workspace, &mut lease, base, &edits.commit).await?;
+        } else {
+            ready(workspace, &mut lease, base).await?;
+        }
+        workspace.stop_if_cancelled()?;
+
+        let mut worktree = Self::new(lease, base.clone(), Access::Write);
+        let slot = &mut worktree.lease.slot;
+        worktree.index = slot.tree(&workspace.context.repo).index_stamp();
+        slot.record.unsaved_on = Some(base.clone());
+        if let Err(error) = slot.store() {
+            worktree.release();
+            return Err(error);
+        }
+        Ok(worktree)
+    }
+
+    /// Saves the worktree that still carries this owner's mark, if there is one.
+    pub async fn save_abandoned(workspace: &Workspace) -> Result<Option<(Self, Saved)>> {
+        let Some(mut lease) = workspace.pool.lease_marked(&workspace.owner.slug) else {
+            return Ok(None);
+        };
+        match lease.slot.record.unsaved_on.clone() {
+            Some(base) if lease.slot.path().is_dir() => {
+                let mut worktree = Self::new(lease, base, Access::Write);
+                let saved = worktree.save(workspace).await?;
+                Ok(Some((worktree, saved)))
+            }
+            _ => {
+                lease.start_over().await;
+                Ok(None)
+            }
+        }
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.lease.slot.path()
+    }
+
+    pub async fn launcher(&self, workspace: &Workspace) -> Launcher {
+        workspace.launcher(&self.lease, self.access).await
+    }
+
+    /// An editor, unlike a command, may still write to it after it has been saved.
+    pub fn for_a_person(mut self) -> Self {
+        self.lease.slot.scan = None;
+        self.index = None;
+        self
+    }
+
+    /// Lets it be recycled. Its work must be on record by now.
+    pub fn release(mut self) {
+        self.unmark();
+    }
+
+    /// Like `release`, but it stays out of the pool until it is dropped.
+    pub fn unmark(&mut self) {
+        if self.setup_is_stale {
+            self.lease.slot.record.setup = None;
+        }
+        self.lease.slot.unmark();
+    }
+
+    /// Snapshots it under a ref of fanout's own. No command may be running in it.
+    pub async fn save(&mut self, workspace: &Workspace) -> Result<Saved> {
+        let repo = &workspace.context.repo;
+        let base = self.base.clone();
+        let snapshot = self.snapshot(repo).await?;
+        if let Some(index) = self.index {
+            let scan = Scan::new(&base, snapshot.touched, snapshot.has_untracked, index);
+            self.lease.slot.scan = Some(scan);
+        }
+
+        let warnings = self.warnings(repo).await;
+        if snapshot.tree == repo.tree(&base).await? {
+            return Ok(Saved {
+                work: None,
+                warnings,
+            });
+        }
+
+        let message = format!("Unlanded work of {}", workspace.owner.id);
+        let (commit, changes) = tokio::try_join!(
+            repo.scratch_commit(&snapshot.tree, &base, &message),
+            repo.changes(&base, &snapshot.tree)
+        )?;
+        keep(repo, &workspace.owner.slug, &commit).await?;
+
+        let inputs = Inputs::of(&workspace.rules.setup);
+        self.setup_is_stale = changes.iter().any(|change| inputs.has(&change.path));
+        let work = Work {
+            base,
+            commit,
+            changes,
+        };
+        Ok(Saved {
+            work: Some(work),
+            warnings,
+        })
+    }
+
+    /// Keeps what a person wrote after it was saved as `saved`, in a commit on top of that. Gives the commit's ref,
+    /// which outlasts the task.
+    pub async fn keep_late_edit(
+        &self,
+        workspace: &Workspace,
+        saved: &Oid,
+    ) -> Result<Option<String>> {
+        let repo = &workspace.context.repo;
+        let snapshot = self.lease.slot.tree(repo).snapshot(&self.base).await?;
+        if snapshot.tree == repo.tree(saved).await? {
+            return Ok(None);
+        }
+
+        let message = format!("Hand edit after {}", workspace.owner.id);
+        let commit = repo.scratch_commit(&snapshot.tree, saved, &message).await?;
+        let name = format!("fanout/edits/{}", commit.short());
+        set_ref(repo, &format!("refs/{name}"), &commit).await?;
+        Ok(Some(name))
+    }
+
+    async fn snapshot(&self, repo: &Repo) -> Result<Snapshot> {
+        let slot = &self.lease.slot;
+        let tree = slot.tree(repo);
+        let mut moved = 0;
+        loop {
+            let snapshot = tree.snapshot(&self.base).await?;
+            if snapshot.nested.is_empty() {
+                return Ok(snapshot);
+            }
+            // A project generator may run `git init`. Its files are the work, and git would see only a link.
+            for folder in snapshot.nested {
+                moved += 1;
+                let aside = slot.folder.join(format!("nested-{moved}.git"));
+                remove(&aside);
+                std::fs::rename(folder.join(".git"), aside)
+                    .context(format_args!("save {}", folder.display()))?;
+            }
+        }
+    }
+
+    async fn warnings(&self, repo: &Repo) -> Vec<String> {
+        match submodules::edited(repo, &self.lease.slot.tree(repo), &self.base).await {
+            Ok(edited) if !edited.is_empty() => vec![format!(
+                "Changes inside a submodule are not saved: {}.",
+                text::some_of(edited, 5)
+            )],
+            _ => Vec::new(),
+        }
+    }
+}
+
+async fn ready_with_edits(
+    workspace: &Workspace,
+    lease: &mut Lease,
+    base: &Oid,
+    edited: &Oid,
+) -> Result<()> {
+    let tree = match ready(workspace, lease, edited).await {
+        Ok(tree) => tree,
+        // The edits may be what breaks the set-up, and then the worker needs them in front of it.
+        Err(_) => {
+            ready(workspace, lease, base).await?;
+            reset(workspace, lease, edited).await?
+        }
+    };
+    tree.git(["reset", "-q", "--intent-to-add", base.as_str()])
+        .paths(["."])
+        .run()
+        .await?;
+    tree.detach_at(base).await
+}
+
+/// Keeps saved work under a ref of its owner's.
+pub async fn keep(repo: &Repo, slug: &str, commit: &Oid) -> Result<()> {
+    set_ref(repo, &format!("{}{commit}", work_refs(slug)), commit).await
+}
+
+/// The folder of the refs that keep this owner's work.
+pub fn work_refs(slug: &str) -> String {
+    format!("refs/fanout/work/{slug}/")
+}
+
+async fn set_ref(repo: &Repo, name: &str, commit: &Oid) -> Result<()> {
+    let update = repo.git(["update-ref", name, commit.as_str()]);
+    update.without_hooks().run().await
+}
