@@ -69,7 +69,7 @@ impl Core {
             .chain(unbound)
             .collect::<Vec<_>>()
             .join("\n");
-        let cards = batch.pending.then_some(id).into_iter().collect();
+        let cards = batch.is_on_card().then_some(id).into_iter().collect();
         Ok(Receipt {
             text,
             tasks: state.tasks_of(batch).map(|task| task.key).collect(),
@@ -119,11 +119,11 @@ impl Core {
         by: By,
         batch: BatchId,
     ) -> Result<Vec<BatchId>> {
-        if !self.state.batches[&batch].supplied {
+        if !self.state.batches[&batch].has_context {
             self.supply(site.as_ref().map_err(Clone::clone)?, by, batch, None, false)?;
         }
         Ok(self.state.batches[&batch]
-            .pending
+            .is_on_card()
             .then_some(batch)
             .into_iter()
             .collect())
@@ -138,7 +138,7 @@ impl Core {
         order: TaskCommand,
     ) -> Result<Receipt> {
         let batch = self.state.tasks[&task].batch;
-        if !self.state.batches[&batch].supplied {
+        if !self.state.batches[&batch].has_context {
             crate::confinement::check(&site.as_ref().map_err(Clone::clone)?.config)?;
         }
         // The order comes first, so that a refused one sets nothing else in the batch going.

@@ -81,7 +81,7 @@ fn guarded(
             let mut approved = state
                 .open_tasks()
                 .map(|task| state.batch_of(task))
-                .filter(|it| it.approved.is_some());
+                .filter(|it| it.approved_by().is_some());
             let batch = approved.find(|batch| budget > Some(batch.limit().usd))?;
             Some((batch.id, format!("the budget of batch {}", batch.id)))
         }

@@ -55,7 +55,7 @@ impl Engine {
                 let would_move = state
                     .still_open(batch)
                     .any(|task| matches!(task.phase, Phase::Queued(_) | Phase::Obstructed { .. }));
-                match (batch.supplied && !batch.pending, budget) {
+                match (batch.has_context && !batch.is_on_card(), budget) {
                     (false, budget) => {
                         core.supply(&site, by, id, budget, by.is_person() && would_move)?
                     }
@@ -81,7 +81,7 @@ impl Engine {
             let cards = state
                 .batches
                 .values()
-                .filter(|batch| batch.pending)
+                .filter(|batch| batch.is_on_card())
                 .map(|batch| batch.id)
                 .collect();
             let text = std::iter::once("Nothing is left to resume.".to_owned())

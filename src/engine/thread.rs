@@ -187,7 +187,7 @@ impl Engine {
         if words.is_none()
             && noted
                 .iter()
-                .any(|task| !matches!(state.batch_of(task).approved, Some(By::Yes | By::Rule)))
+                .any(|task| !matches!(state.batch_of(task).approved_by(), Some(By::Yes | By::Rule)))
         {
             seat.by = By::Coordinator;
         }

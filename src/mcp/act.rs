@@ -158,7 +158,7 @@ impl Supervisor {
         let task = state.find(id)?;
         let batch = state.batch_of(task);
         let could_move = !task.phase.is_settled() && !matches!(task.phase, Phase::Blocked { .. });
-        if could_move && !batch.is_live() && !batch.pending && !state.paused {
+        if could_move && !batch.is_live() && !batch.is_on_card() && !state.paused {
             client
                 .call(By::Supervisor, Command::CarryOn { task: id.into() })
                 .await?;

@@ -1,12 +1,14 @@
 //! Folds events into state. It holds no policy, so a journal written under older rules loads as it was.
 
-use super::batch::{Ask, Batch};
+use super::batch::{Ask, Batch, BatchPhase, Request};
 use super::budget::{Level, Raise};
 use super::event::Event;
+use super::id::{BatchId, TaskKey};
 use super::money::Usage;
+use super::outcome::Payer;
 use super::scope::Scope;
 use super::state::{Push, State};
-use super::task::{FOUND, Phase, Steer, Task};
+use super::task::{AttemptResult, Phase, Steer, Task};
 
 /// How many check runs a task remembers. The logs of older ones stay on disk.
 const EVIDENCE_KEPT: usize = 40;
@@ -14,14 +16,18 @@ const EVIDENCE_KEPT: usize = 40;
 impl State {
     /// `None` means that the event names a task or batch that does not exist, so the journal is damaged.
     pub fn apply(&mut self, event: &Event, at: u64) -> Option<()> {
+        // Only the rules keep this current, and they put it back afterwards.
+        self.session.waiting = None;
         match event {
-            Event::Restarted => self
-                .batches
-                .values_mut()
-                .for_each(|batch| batch.supplied = false),
+            Event::Restarted => {
+                for batch in self.batches.values_mut() {
+                    batch.has_context = false;
+                }
+            }
             Event::Day { date } => {
                 self.ledger.date.clone_from(date);
-                (self.ledger.today, self.ledger.raise) = (Usage::default(), Raise::default());
+                self.ledger.today = Usage::default();
+                self.ledger.raise = Raise::default();
                 self.ledger.raised_over.clear();
             }
             Event::Decided { .. } => {}
@@ -29,14 +35,16 @@ impl State {
             Event::Remembered { instruction } => self.instructions.push(instruction.clone()),
             Event::Troubled {
                 topic,
-                trouble: Some(trouble),
+                trouble: Some(warning),
             } => {
-                self.troubles.insert(topic.clone(), trouble.clone());
+                self.general_warnings.insert(topic.clone(), warning.clone());
             }
             Event::Troubled {
                 topic,
                 trouble: None,
-            } => drop(self.troubles.remove(topic)),
+            } => {
+                self.general_warnings.remove(topic);
+            }
 
             Event::Proposed {
                 batch,
@@ -55,6 +63,49 @@ impl State {
                 };
                 self.batches.insert(*batch, proposed);
             }
+            Event::Amended {
+                batch,
+                header,
+                tasks,
+            } => {
+                let batch = self.batches.get_mut(batch)?;
+                batch.header.clone_from(header);
+                batch.tasks.clone_from(tasks);
+            }
+            Event::Supplied {
+                batch,
+                settings,
+                untrusted,
+            } => {
+                let batch = self.batches.get_mut(batch)?;
+                batch.settings.clone_from(settings);
+                batch.untrusted.clone_from(untrusted);
+                batch.has_context = true;
+            }
+            Event::Approved { batch, by } => {
+                let batch = self.batches.get_mut(batch)?;
+                batch.phase = BatchPhase::Approved(*by);
+                batch.untrusted = None;
+                for key in &batch.tasks {
+                    if let Some(task) = self.tasks.get_mut(key) {
+                        task.approved |= !task.phase.is_settled();
+                    }
+                }
+            }
+            Event::Declined { batch } => {
+                let batch = self.batches.get_mut(batch)?;
+                batch.phase = BatchPhase::Unapproved;
+                batch.has_context = false;
+            }
+            Event::ClockStopped { batch } => self.batches.get_mut(batch)?.clock_stopped = true,
+            Event::Cleared { batch } => {
+                let batch = self.batches.get_mut(batch)?;
+                batch.phase = BatchPhase::Cleared {
+                    approved: batch.approved_by(),
+                };
+            }
+            Event::Forgotten { batch } => self.forget_batch(*batch)?,
+
             Event::Added {
                 task: key,
                 batch,
@@ -62,31 +113,19 @@ impl State {
                 needs,
             } => {
                 self.batches.get(batch)?;
-                let scope = Scope::parse(spec.packet.write.iter()).ok()?;
-                let (spec, needs) = (spec.as_ref().clone(), needs.clone());
-                self.tasks.insert(
-                    *key,
-                    Task {
-                        key: *key,
-                        batch: *batch,
-                        spec,
-                        scope,
-                        needs,
-                        added: at,
-                        since: at,
-                        ..Task::default()
-                    },
-                );
+                let task = Task {
+                    key: *key,
+                    batch: *batch,
+                    spec: spec.as_ref().clone(),
+                    scope: Scope::parse(spec.packet.write.iter()).ok()?,
+                    needs: needs.clone(),
+                    added: at,
+                    since: at,
+                    ..Task::default()
+                };
+                self.tasks.insert(*key, task);
                 self.open.insert(*key);
                 self.last_task = *key;
-            }
-            Event::Amended {
-                batch,
-                header,
-                tasks,
-            } => {
-                let batch = self.batches.get_mut(batch)?;
-                (batch.header, batch.tasks) = (header.clone(), tasks.clone());
             }
             Event::Adopted {
                 task,
@@ -98,73 +137,11 @@ impl State {
                 if task.spec.packet.write != spec.packet.write {
                     task.scope = Scope::parse(spec.packet.write.iter()).ok()?;
                 }
-                (task.batch, task.spec, task.needs) = (
-                    self.batches.get(batch)?.id,
-                    spec.as_ref().clone(),
-                    needs.clone(),
-                );
+                task.batch = self.batches.get(batch)?.id;
+                task.spec.clone_from(spec);
+                task.needs.clone_from(needs);
             }
-            Event::Supplied {
-                batch,
-                settings,
-                untrusted,
-            } => {
-                let batch = self.batches.get_mut(batch)?;
-                (batch.settings, batch.untrusted, batch.supplied) =
-                    (settings.as_ref().clone(), untrusted.clone(), true);
-            }
-            Event::Approved { batch, by } => {
-                let batch = self.batches.get_mut(batch)?;
-                (batch.approved, batch.pending, batch.untrusted) = (Some(*by), false, None);
-                for key in &batch.tasks {
-                    self.tasks
-                        .entry(*key)
-                        .and_modify(|task| task.approved |= !task.phase.is_settled());
-                }
-            }
-            Event::Declined { batch } => {
-                let batch = self.batches.get_mut(batch)?;
-                (batch.pending, batch.supplied, batch.approved) = (false, false, None);
-            }
-            Event::ClockStopped { batch } => self.batches.get_mut(batch)?.clock_stopped = true,
-            Event::Cleared { batch } => self.batches.get_mut(batch)?.cleared = true,
-            Event::Forgotten { batch } => {
-                self.batches.remove(batch)?;
-                self.tasks.retain(|_, task| task.batch != *batch);
-                self.open.retain(|key| self.tasks.contains_key(key));
-                self.warned.retain(|key| self.tasks.contains_key(key));
-                self.queue.retain(|key| self.tasks.contains_key(key));
-            }
-
-            Event::Moved { task, phase } => {
-                let task = self.tasks.get_mut(task)?;
-                let did_it = task
-                    .attempts
-                    .last()
-                    .is_some_and(|attempt| attempt.result.as_deref() != Some(FOUND));
-                if phase.is_success() && !task.phase.is_success() && task.has_model() && did_it {
-                    let (tasks, usage) = self
-                        .ledger
-                        .history
-                        .entry(task.spec.ladder[0].profile.clone())
-                        .or_default();
-                    (*tasks, *usage) = (*tasks + 1, *usage + task.usage);
-                }
-                (task.phase, task.since, task.noted, task.wait) = (phase.clone(), at, false, None);
-                (task.vouched, task.setting_up) = (task.vouched && phase.is_success(), false);
-                match phase.is_settled() {
-                    true => self.open.remove(&task.key),
-                    false => self.open.insert(task.key),
-                };
-                match matches!(phase, Phase::Checking | Phase::Landing) {
-                    true if self.queue.contains(&task.key) => {}
-                    true => self.queue.push(task.key),
-                    false => self.queue.retain(|key| *key != task.key),
-                }
-                if !phase.is_settled() {
-                    self.batches.get_mut(&task.batch)?.cleared = false;
-                }
-            }
+            Event::Moved { task, phase } => self.move_task(*task, phase, at)?,
             Event::Warned { task, warning } => {
                 self.tasks.get_mut(task)?.warnings.push(warning.clone());
                 self.warned.insert(*task);
@@ -176,7 +153,9 @@ impl State {
                 self.tasks.get_mut(task)?.attempts.push(attempt.clone());
             }
 
-            Event::Tip { branch, commit } => drop(self.tips.insert(branch.clone(), commit.clone())),
+            Event::Tip { branch, commit } => {
+                self.tips.insert(branch.clone(), commit.clone());
+            }
             Event::PushDue {
                 branch,
                 batch,
@@ -196,27 +175,17 @@ impl State {
                 commit,
                 error,
             } => {
-                if let Some(push) = self
-                    .pushes
-                    .get_mut(branch)
-                    .filter(|push| push.commit == *commit)
+                if let Some(push) = self.pushes.get_mut(branch)
+                    && push.commit == *commit
                 {
                     push.error.clone_from(error);
-                    self.pushes
-                        .retain(|name, _| error.is_some() || name != branch);
+                    if error.is_none() {
+                        self.pushes.remove(branch);
+                    }
                 }
             }
 
-            Event::Asked { request } => {
-                if let Ask::Batch(batch) = &request.ask {
-                    self.batches.get_mut(batch)?.pending = true;
-                }
-                if let Some(task) = &request.task {
-                    self.tasks.get(task)?;
-                }
-                self.requests_made += 1;
-                self.requests.push(request.clone());
-            }
+            Event::Asked { request } => self.add_request(request)?,
             Event::Closed { request } => self.requests.retain(|pending| pending.id != *request),
 
             Event::Reserved { call, reservation } => {
@@ -224,16 +193,10 @@ impl State {
                 self.reservations.insert(*call, reservation.clone());
             }
             Event::Charged { call, payer, usage } => {
-                call.and_then(|call| self.reservations.remove(&call));
-                self.ledger.total += *usage;
-                self.ledger.today += *usage;
-                match payer.task.and_then(|key| self.tasks.get_mut(&key)) {
-                    Some(task) => {
-                        task.usage += *usage;
-                        self.batches.get_mut(&task.batch)?.usage += *usage;
-                    }
-                    None => self.ledger.thread += *usage,
+                if let Some(call) = call {
+                    self.reservations.remove(call);
                 }
+                self.add_usage(payer, *usage)?;
             }
             Event::Raised {
                 level,
@@ -252,7 +215,123 @@ impl State {
                 Level::Day => self.ledger.raise_over(*configured).set(*unit, *limit),
             },
 
-            event => apply_to_task(self.tasks.get_mut(&event.task()?)?, event)?,
+            event => {
+                let key = event.task()?;
+                apply_to_task(self.tasks.get_mut(&key)?, event)?;
+                self.list_task(key)?;
+            }
+        }
+        Some(())
+    }
+
+    fn move_task(&mut self, key: TaskKey, phase: &Phase, at: u64) -> Option<()> {
+        let task = self.tasks.get_mut(&key)?;
+        let batch = self.batches.get_mut(&task.batch)?;
+
+        let latest = task.attempts.last();
+        let did_it =
+            latest.is_some_and(|attempt| attempt.result != Some(AttemptResult::LandedElsewhere));
+        if phase.is_success() && !task.phase.is_success() && task.has_model() && did_it {
+            let (tasks, usage) = self
+                .ledger
+                .history
+                .entry(task.spec.ladder[0].profile.clone())
+                .or_default();
+            *tasks += 1;
+            *usage += task.usage;
+        }
+
+        if phase.is_in_landing_queue() != task.phase.is_in_landing_queue() {
+            let length = self
+                .queue_lengths
+                .entry(batch.header.branch.clone())
+                .or_default();
+            if phase.is_in_landing_queue() {
+                self.queue.push(key);
+                *length = length.saturating_add(1);
+            } else {
+                self.queue.retain(|queued| *queued != key);
+                *length = length.saturating_sub(1);
+            }
+            self.queue_lengths.retain(|_, length| *length > 0);
+        }
+
+        if let BatchPhase::Cleared { approved } = batch.phase
+            && !phase.is_settled()
+        {
+            batch.phase = approved.map_or(BatchPhase::Unapproved, BatchPhase::Approved);
+        }
+
+        task.phase.clone_from(phase);
+        task.since = at;
+        task.noted = false;
+        task.wait = None;
+        task.setting_up = false;
+        task.vouched &= phase.is_success();
+        self.list_task(key)
+    }
+
+    /// Puts the task in the sets that it belongs in now, and takes it out of the others.
+    fn list_task(&mut self, key: TaskKey) -> Option<()> {
+        let task = self.tasks.get(&key)?;
+        let is_active = matches!(
+            task.phase,
+            Phase::Working | Phase::Landing | Phase::Obstructed { .. }
+        );
+        let is_stacked = task.phase.is_in_landing_queue() && task.candidate.is_some();
+        for (set, belongs) in [
+            (&mut self.open, !task.phase.is_settled()),
+            (&mut self.active, is_active),
+            (&mut self.stacked, is_stacked),
+        ] {
+            if belongs {
+                set.insert(key);
+            } else {
+                set.remove(&key);
+            }
+        }
+        Some(())
+    }
+
+    fn forget_batch(&mut self, batch: BatchId) -> Option<()> {
+        self.batches.remove(&batch)?;
+        self.tasks.retain(|_, task| task.batch != batch);
+        for set in [
+            &mut self.open,
+            &mut self.warned,
+            &mut self.active,
+            &mut self.stacked,
+        ] {
+            set.retain(|key| self.tasks.contains_key(key));
+        }
+        self.queue.retain(|key| self.tasks.contains_key(key));
+        Some(())
+    }
+
+    fn add_request(&mut self, request: &Request) -> Option<()> {
+        if let Ask::Batch(batch) = &request.ask {
+            let batch = self.batches.get_mut(batch)?;
+            batch.phase = BatchPhase::OnCard {
+                earlier: batch.approved_by(),
+            };
+        }
+        if let Some(task) = &request.task {
+            self.tasks.get(task)?;
+        }
+        self.requests_made += 1;
+        self.requests.push(request.clone());
+        Some(())
+    }
+
+    fn add_usage(&mut self, payer: &Payer, usage: Usage) -> Option<()> {
+        self.ledger.total += usage;
+        self.ledger.today += usage;
+        match payer.task.and_then(|key| self.tasks.get_mut(&key)) {
+            Some(task) => {
+                task.usage += usage;
+                self.batches.get_mut(&task.batch)?.usage += usage;
+            }
+            None => self.ledger.thread += usage,
         }
         Some(())
     }
@@ -262,7 +341,9 @@ fn apply_to_task(task: &mut Task, event: &Event) -> Option<()> {
     match event {
         Event::Replaced { .. } => task.replaced = true,
         Event::Turned { message, .. } => {
-            (task.turn, task.message, task.checks_only) = (task.turn + 1, message.clone(), false)
+            task.turn += 1;
+            task.message.clone_from(message);
+            task.checks_only = false;
         }
         Event::Recalled { report, .. } => task.report = Some(report.clone()),
         Event::Vouched { .. } => task.vouched = true,
@@ -276,8 +357,10 @@ fn apply_to_task(task: &mut Task, event: &Event) -> Option<()> {
         Event::Concluded { result, .. } => task.attempts.last_mut()?.result = Some(result.clone()),
         // What was said of the old work says nothing of the new.
         Event::Saved { work, .. } => {
-            (task.work, task.candidate, task.review, task.released) =
-                (work.clone(), None, None, false);
+            task.work.clone_from(work);
+            task.candidate = None;
+            task.review = None;
+            task.released = false;
         }
         Event::Waited { wait, .. } => task.wait.clone_from(wait),
         Event::SettingUp { running, .. } => task.setting_up = *running,

@@ -95,6 +95,10 @@ pub struct Header {
     /// Such as uncommitted edits that won't travel, or a sandbox that is not in force.
     #[serde(skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
+    /// The submitter's secrets that the batch's own text spells out, so the journal has them anyway. A later engine
+    /// lacks that environment, and must still keep them off the state branch.
+    #[serde(skip_serializing_if = "is_default")]
+    pub secret_values: Vec<String>,
 }
 
 /// The Markdown list, or folder of them, that a batch came from and keeps up with.
@@ -118,27 +122,56 @@ pub struct Untrusted {
 pub struct Batch {
     pub id: BatchId,
     pub header: Header,
-    #[serde(rename = "terms")]
     pub settings: BatchSettings,
     pub untrusted: Option<Untrusted>,
     /// In plan order, with those that an earlier batch had already.
     pub tasks: Vec<TaskKey>,
+    pub phase: BatchPhase,
     /// The running engine holds an environment and config for it.
-    pub supplied: bool,
-    /// Its card waits for an answer.
-    pub pending: bool,
-    pub approved: Option<By>,
+    pub has_context: bool,
     pub clock_stopped: bool,
-    /// It has left `status`.
-    pub cleared: bool,
     pub usage: Usage,
     pub raise: Raise,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BatchPhase {
+    /// It has not been put on a card yet, or its card was declined.
+    #[default]
+    Unapproved,
+    /// Its card waits for an answer. One that is being resumed was approved before.
+    OnCard {
+        earlier: Option<By>,
+    },
+    Approved(By),
+    /// It has left `status`. A retry of one of its tasks brings it back.
+    Cleared {
+        approved: Option<By>,
+    },
 }
 
 impl Batch {
     /// Its tasks may move.
     pub fn is_live(&self) -> bool {
-        self.supplied && !self.pending && self.approved.is_some()
+        self.has_context && !self.is_on_card() && self.approved_by().is_some()
+    }
+
+    pub fn is_on_card(&self) -> bool {
+        matches!(self.phase, BatchPhase::OnCard { .. })
+    }
+
+    pub fn is_cleared(&self) -> bool {
+        matches!(self.phase, BatchPhase::Cleared { .. })
+    }
+
+    /// On whose word it last started.
+    pub fn approved_by(&self) -> Option<By> {
+        match self.phase {
+            BatchPhase::Unapproved => None,
+            BatchPhase::Approved(by) => Some(by),
+            BatchPhase::OnCard { earlier: by } | BatchPhase::Cleared { approved: by } => by,
+        }
     }
 }
 

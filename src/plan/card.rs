@@ -9,6 +9,7 @@ use super::budget::Level;
 use super::id::{BatchId, Oid, TaskKey};
 use super::money::{Usage, short_count};
 use super::packet::Packet;
+use super::scope_index::ScopeIndex;
 use super::settings::Limit;
 use super::state::State;
 use super::task::Task;
@@ -174,33 +175,19 @@ impl State {
         self.tasks_of(batch).filter(|task| !task.phase.is_settled())
     }
 
-    /// For each open task, the nearest earlier one that it overlaps. Stems keep this from comparing every pair.
+    /// For each open task, the nearest earlier one that it overlaps.
     fn overlap_order(&self) -> BTreeMap<TaskKey, &Task> {
-        let (mut by_stem, mut behind) = (BTreeMap::<&str, Vec<&Task>>::new(), BTreeMap::new());
+        let mut earlier = ScopeIndex::default();
+        let mut behind = BTreeMap::new();
         for task in self.open_tasks() {
-            let related = task.scope.stems().flat_map(|stem| {
-                let above = std::iter::once(0).chain(stem.match_indices('/').map(|(at, _)| at + 1));
-                let below = by_stem
-                    .range(stem..)
-                    .take_while(move |(other, _)| other.starts_with(stem));
-                above
-                    .filter_map(|end| by_stem.get(&stem[..end]))
-                    .chain(below.map(|(_, tasks)| tasks))
+            let nearest_of_each = earlier.near(task).filter_map(|keys| {
+                let mut newest_first = keys.iter().rev().map(|key| &self.tasks[key]);
+                newest_first.find(|other| other.scope.overlaps(&task.scope))
             });
-            let nearest = related.filter_map(|tasks| {
-                tasks
-                    .iter()
-                    .rev()
-                    .find(|other| other.scope.overlaps(&task.scope))
-            });
-            behind.extend(
-                nearest
-                    .max_by_key(|other| other.key)
-                    .map(|other| (task.key, *other)),
-            );
-            task.scope
-                .stems()
-                .for_each(|stem| by_stem.entry(stem).or_default().push(task));
+            if let Some(nearest) = nearest_of_each.max_by_key(|other| other.key) {
+                behind.insert(task.key, nearest);
+            }
+            earlier.insert(task);
         }
         behind
     }

@@ -12,7 +12,7 @@ use super::money::{Usage, is_default};
 use super::outcome::{Payer, Wait};
 use super::settings::{BatchSettings, Limit};
 use super::slice::{Candidate, CheckRun};
-use super::task::{Attempt, Handoff, Phase, Review, Spec, Work};
+use super::task::{Attempt, AttemptResult, Handoff, Phase, Review, Spec, Work};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -131,7 +131,7 @@ pub enum Event {
     /// How the latest attempt ended.
     Concluded {
         task: TaskKey,
-        result: String,
+        result: AttemptResult,
     },
     Saved {
         task: TaskKey,

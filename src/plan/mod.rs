@@ -16,6 +16,8 @@ pub mod outcome;
 pub mod packet;
 pub mod queue;
 pub mod scope;
+mod scope_index;
+mod session;
 pub mod settings;
 pub mod slice;
 mod sound;
@@ -23,6 +25,7 @@ pub mod state;
 pub mod task;
 pub mod toml_text;
 pub mod view;
+mod waiting;
 
 /// Settings for a property test that runs the same cases every time.
 #[cfg(test)]

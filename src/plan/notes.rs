@@ -24,7 +24,7 @@ impl State {
     /// Whether a batch has settled or needs replanning, which is all that the coordinator is woken for.
     pub fn wakes_coordinator(&self) -> bool {
         self.coordinated()
-            .filter(|batch| batch.approved.is_some())
+            .filter(|batch| batch.approved_by().is_some())
             .any(|batch| {
                 let news = || self.tasks_of(batch).filter(|task| is_news(task));
                 let gave_up =
@@ -36,7 +36,7 @@ impl State {
     fn coordinated(&self) -> impl Iterator<Item = &Batch> {
         self.batches
             .values()
-            .filter(|batch| batch.header.source == Source::Coordinator && !batch.cleared)
+            .filter(|batch| batch.header.source == Source::Coordinator && !batch.is_cleared())
     }
 
     pub fn landing_note(&self, task: &Task) -> String {
@@ -105,7 +105,7 @@ impl State {
             .batches
             .values()
             .rev()
-            .filter(|batch| !batch.cleared)
+            .filter(|batch| !batch.is_cleared())
             .find_map(|batch| batch.header.goal.as_ref());
         let mut parts = Vec::new();
         if !self.instructions.is_empty() {

@@ -59,12 +59,12 @@ impl Job {
 
 pub struct QueueEntry<'a> {
     pub task: &'a Task,
-    /// `None` while a slice ahead of it is unbuilt, or red for a reason that is not known yet.
+    /// `None` if the branch has not been seen.
     pub parent: Option<&'a Oid>,
     /// Its parent is the branch's tip, and no slice ahead of it may yet land there.
     pub on_tip: bool,
     /// Every slice that it stands on has passed, so a red check is its own.
-    proven: bool,
+    pub proven: bool,
     /// Its candidate, if that was built on `parent`.
     pub stage: Option<&'a Stage>,
 }
@@ -75,58 +75,88 @@ struct Top<'a> {
     proven: bool,
     /// The stack goes round a red slice, which keeps its turn until its rerun has ended.
     bypasses: bool,
+    /// The branch's tasks that are further back in the queue.
+    left: usize,
 }
 
 impl State {
+    /// The queue, as far as anything can be done in it: on each branch, up to the first slice that nothing can be
+    /// built on. However many wait behind that one, they cost nothing.
     pub fn stack(&self) -> Vec<QueueEntry<'_>> {
         let mut tops = BTreeMap::new();
+        for (branch, length) in &self.queue_lengths {
+            tops.insert(
+                branch,
+                Top {
+                    commit: self.tips.get(branch),
+                    proven: true,
+                    bypasses: false,
+                    left: *length,
+                },
+            );
+        }
+
         let mut entries = Vec::new();
         for task in self.queued() {
             let batch = self.batch_of(task);
-            if !batch.is_live() && task.phase != Phase::Landing {
+            let branch = &batch.header.branch;
+            let Some(top) = tops.get_mut(branch) else {
                 continue;
+            };
+            if batch.is_live() || task.phase == Phase::Landing {
+                entries.push(self.put_on(top, task));
             }
-            let tip = self.tips.get(&batch.header.branch);
-            let top = tops.entry(&batch.header.branch).or_insert(Top {
-                commit: tip,
-                proven: true,
-                bypasses: false,
-            });
-            let parent = top.commit;
-            let stage = task
-                .candidate
-                .as_ref()
-                .filter(|it| Some(&it.parent) == parent)
-                .map(|it| &it.stage);
-            entries.push(QueueEntry {
-                task,
-                parent,
-                on_tip: parent == tip && !top.bypasses,
-                proven: top.proven,
-                stage,
-            });
-            match stage {
-                // It will leave the queue, so nothing is built on it.
-                _ if self.stop_for_person(task).is_some() => {}
-                Some(Stage::Faulty(_)) => {}
-                Some(Stage::Green(commit)) => top.commit = Some(commit),
-                Some(Stage::Built(commit)) => (top.commit, top.proven) = (Some(commit), false),
-                // A rerun is seldom green, so the others don't wait for it, unless that would waste a pass of theirs.
-                Some(Stage::Suspect(commit, _)) if top.proven && !self.has_passed_on(commit) => {
-                    top.bypasses = true
-                }
-                Some(Stage::Suspect(..)) | None => (top.commit, top.proven) = (None, false),
+            top.left = top.left.saturating_sub(1);
+            if top.commit.is_none() || top.left == 0 {
+                tops.remove(branch);
+            }
+            if tops.is_empty() {
+                break;
             }
         }
         entries
     }
 
-    fn queued(&self) -> impl Iterator<Item = &Task> {
-        self.queue.iter().map(|key| &self.tasks[key])
+    fn put_on<'a>(&'a self, top: &mut Top<'a>, task: &'a Task) -> QueueEntry<'a> {
+        let parent = top.commit;
+        let tip = self.tips.get(&self.batch_of(task).header.branch);
+        let candidate = task
+            .candidate
+            .as_ref()
+            .filter(|candidate| Some(&candidate.parent) == parent);
+        let stage = candidate.map(|candidate| &candidate.stage);
+        let entry = QueueEntry {
+            task,
+            parent,
+            on_tip: parent == tip && !top.bypasses,
+            proven: top.proven,
+            stage,
+        };
+
+        match stage {
+            // It will leave the queue, so nothing is built on it.
+            _ if self.stop_for_person(task).is_some() => {}
+            Some(Stage::Faulty(_)) => {}
+            Some(Stage::Green(commit)) => top.commit = Some(commit),
+            Some(Stage::Built(commit)) => {
+                top.commit = Some(commit);
+                top.proven = false;
+            }
+            // A rerun is seldom green, so the others don't wait for it, unless that would waste a pass of theirs.
+            Some(Stage::Suspect(commit, _)) if top.proven && !self.has_passed_on(commit) => {
+                top.bypasses = true
+            }
+            Some(Stage::Suspect(..)) | None => top.commit = None,
+        }
+        entry
+    }
+
+    fn stacked_tasks(&self) -> impl Iterator<Item = &Task> {
+        self.stacked.iter().map(|key| &self.tasks[key])
     }
 
     fn has_passed_on(&self, parent: &Oid) -> bool {
-        let mut candidates = self.queued().flat_map(|task| &task.candidate);
+        let mut candidates = self.stacked_tasks().flat_map(|task| &task.candidate);
         candidates.any(|it| it.parent == *parent && matches!(it.stage, Stage::Green(_)))
     }
 
@@ -149,9 +179,12 @@ impl State {
 
     /// The slices for which the branch is about to move, in the order of their commits.
     pub fn landing_on(&self, branch: &str) -> impl Iterator<Item = &Task> {
-        self.queued().filter(move |task| {
+        let lands = move |task: &&Task| {
             task.phase == Phase::Landing && self.batch_of(task).header.branch == branch
-        })
+        };
+        // They are at the head of the queue, so the rest of it is not looked at.
+        let count = self.active_tasks().filter(lands).count();
+        self.queued().filter(lands).take(count)
     }
 
     pub fn is_landing_on(&self, branch: &str) -> bool {
@@ -160,7 +193,7 @@ impl State {
 
     pub fn wanted(&self) -> BTreeMap<TaskKey, Job> {
         let mut jobs = BTreeMap::new();
-        for task in self.open_tasks() {
+        for task in self.active_tasks() {
             let batch = self.batch_of(task);
             let leads = || {
                 self.landing_on(&batch.header.branch)
@@ -179,6 +212,23 @@ impl State {
                 jobs.insert(task.key, job);
             }
         }
+
+        // A review is of the work, so it is not paid for again when the stack changes.
+        for task in self.stacked_tasks() {
+            if let Some(work) = &task.work
+                && task.phase == Phase::Checking
+                && self.batch_of(task).is_live()
+                && self.awaits_review(task)
+            {
+                jobs.insert(
+                    task.key,
+                    Job::Review {
+                        work: work.commit.clone(),
+                    },
+                );
+            }
+        }
+
         let mut unchecked = 0;
         for QueueEntry {
             task,
@@ -196,8 +246,7 @@ impl State {
                 self.batch_of(task).settings.check_slots,
             );
             let job = match (stage, parent) {
-                // A review is of the work, so it is not paid for again when the stack changes.
-                _ if self.awaits_review(task) => Job::Review { work },
+                _ if self.awaits_review(task) => continue,
                 (Some(Stage::Built(commit)), _) => {
                     unchecked += 1;
                     if unchecked > slots {

@@ -31,7 +31,13 @@ impl State {
                 .batches
                 .iter()
                 .all(|(id, batch)| *id == batch.id && *id <= self.last_batch)
-            && self.open.iter().chain(&self.queue).all(known)
+            && self
+                .open
+                .iter()
+                .chain(&self.queue)
+                .chain(&self.stacked)
+                .chain(&self.active)
+                .all(known)
             && self.requests.iter().all(request)
             && counters
                 .into_iter()

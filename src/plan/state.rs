@@ -10,6 +10,7 @@ use super::gate::Gate;
 use super::id::{BatchId, CallId, Oid, TaskKey};
 use super::money::Usage;
 use super::scope::Scope;
+use super::session::Session;
 use super::settings::Limit;
 use super::task::{Phase, Task};
 use crate::error::{Error, Result};
@@ -25,6 +26,12 @@ pub struct State {
     pub warned: BTreeSet<TaskKey>,
     /// The landing queue, in the order of finishing.
     pub queue: Vec<TaskKey>,
+    /// How many of those land on each branch.
+    pub queue_lengths: BTreeMap<String, usize>,
+    /// Those in the queue that have a candidate.
+    pub stacked: BTreeSet<TaskKey>,
+    /// Tasks that are working, landing or obstructed.
+    pub active: BTreeSet<TaskKey>,
     /// Oldest first.
     pub requests: Vec<Request>,
     /// Where each target branch was last seen.
@@ -35,12 +42,14 @@ pub struct State {
     /// The user's standing instructions.
     pub instructions: Vec<String>,
     /// Warnings that belong to no task, by topic.
-    pub troubles: BTreeMap<String, String>,
+    pub general_warnings: BTreeMap<String, String>,
     pub paused: bool,
     pub last_task: TaskKey,
     pub last_batch: BatchId,
     pub last_call: CallId,
     pub requests_made: u64,
+    #[serde(skip)]
+    pub session: Session,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,6 +86,37 @@ impl State {
         self.open.iter().map(|key| &self.tasks[key])
     }
 
+    pub fn active_tasks(&self) -> impl Iterator<Item = &Task> {
+        self.active.iter().map(|key| &self.tasks[key])
+    }
+
+    /// The landing queue.
+    pub fn queued(&self) -> impl Iterator<Item = &Task> {
+        self.queue.iter().map(|key| &self.tasks[key])
+    }
+
+    /// By a key that was read some time ago. The plan may have dropped the task since.
+    pub fn task(&self, key: TaskKey) -> Result<&Task> {
+        self.tasks.get(&key).ok_or_else(|| {
+            Error::refused("the task has left the plan")
+                .hint("Run its plan again if it is still wanted.")
+        })
+    }
+
+    /// The tasks that must land before this one begins. A later run of one stands in its place.
+    pub fn dependencies<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
+        let needs = task.needs.iter().filter_map(|key| self.tasks.get(key));
+        needs.map(|need| {
+            if !need.replaced {
+                return need;
+            }
+            let mut newest_first = self.tasks.values().rev();
+            newest_first
+                .find(|other| !other.replaced && other.id() == need.id())
+                .unwrap_or(need)
+        })
+    }
+
     pub fn tasks_of<'a>(&'a self, batch: &'a Batch) -> impl Iterator<Item = &'a Task> {
         batch
             .tasks
@@ -91,7 +131,7 @@ impl State {
         let listed = self
             .batches
             .values()
-            .filter(|batch| !batch.cleared)
+            .filter(|batch| !batch.is_cleared())
             .flat_map(|batch| self.tasks_of(batch));
         let asking = self
             .requests
@@ -192,9 +232,11 @@ impl State {
 
     /// Nothing more can move without a person.
     pub fn is_idle(&self) -> bool {
-        !self
-            .open_tasks()
-            .any(|task| self.is_moving(task) && (self.paused || task.phase.is_running()))
+        if self.paused {
+            return !self.open_tasks().any(|task| self.is_moving(task));
+        }
+        let mut under_way = self.active_tasks().chain(self.queued());
+        !under_way.any(|task| task.phase.is_running() && self.is_moving(task))
     }
 
     /// Whether it can come further with no word from anyone.

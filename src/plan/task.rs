@@ -12,9 +12,6 @@ use super::scope::Scope;
 use super::settings::{Limit, Rung};
 use super::slice::{Candidate, CheckRun, Fault, Stage};
 
-/// The results of an attempt after which the branch has the task's slice: its own, or one from elsewhere.
-pub const LANDED: &str = "landed";
-pub const FOUND: &str = "had landed elsewhere";
 /// The name that stands for a profile where a `run` command does the work.
 pub const RUN_PROFILE: &str = "run";
 
@@ -110,7 +107,6 @@ pub struct Task {
     /// The coordinator has been told of this phase.
     pub noted: bool,
     /// Another task has continued its worker's context.
-    #[serde(rename = "succeeded")]
     pub context_reused: bool,
     /// When it entered this phase, in milliseconds since 1970.
     pub since: u64,
@@ -214,9 +210,82 @@ pub struct Attempt {
     #[serde(default, skip_serializing_if = "is_default")]
     pub predecessor: Option<TaskKey>,
     pub started: u64,
-    /// How it ended, in a few words.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub result: Option<String>,
+    pub result: Option<AttemptResult>,
+}
+
+/// How an attempt ended. It is stored and shown as a few words.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub enum AttemptResult {
+    Landed,
+    /// A pull or a merge brought the task's slice.
+    LandedElsewhere,
+    Answered,
+    ChangedNothing,
+    Strayed,
+    Conflict,
+    CheckFailed,
+    RedAlready,
+    HookRejected,
+    GaveUp,
+    Stuck,
+    Failed,
+    Cancelled,
+    /// Words that another version wrote.
+    Other(String),
+}
+
+impl AttemptResult {
+    const KNOWN: [Self; 13] = [
+        Self::Landed,
+        Self::LandedElsewhere,
+        Self::Answered,
+        Self::ChangedNothing,
+        Self::Strayed,
+        Self::Conflict,
+        Self::CheckFailed,
+        Self::RedAlready,
+        Self::HookRejected,
+        Self::GaveUp,
+        Self::Stuck,
+        Self::Failed,
+        Self::Cancelled,
+    ];
+
+    pub fn words(&self) -> &str {
+        match self {
+            Self::Landed => "landed",
+            Self::LandedElsewhere => "had landed elsewhere",
+            Self::Answered => "answered",
+            Self::ChangedNothing => "changed nothing",
+            Self::Strayed => "strayed",
+            Self::Conflict => "conflict",
+            Self::CheckFailed => "check failed",
+            Self::RedAlready => "check was red already",
+            Self::HookRejected => "hook rejected it",
+            Self::GaveUp => "gave up",
+            Self::Stuck => "stuck",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+            Self::Other(words) => words,
+        }
+    }
+}
+
+impl From<String> for AttemptResult {
+    fn from(words: String) -> Self {
+        Self::KNOWN
+            .into_iter()
+            .find(|known| known.words() == words)
+            .unwrap_or(Self::Other(words))
+    }
+}
+
+impl From<AttemptResult> for String {
+    fn from(result: AttemptResult) -> Self {
+        result.words().to_owned()
+    }
 }
 
 /// What a worker left, as a commit on `base` under a ref of fanout's own.
@@ -264,6 +333,10 @@ impl Phase {
     /// It holds its scope.
     pub fn is_running(&self) -> bool {
         matches!(self, Self::Working | Self::Checking | Self::Landing)
+    }
+
+    pub fn is_in_landing_queue(&self) -> bool {
+        matches!(self, Self::Checking | Self::Landing)
     }
 
     pub fn commit(&self) -> Option<&Oid> {
@@ -327,8 +400,12 @@ impl Task {
 
     /// Its slice stays when its operator checks fail, and a further attempt adds another.
     pub fn follows_own_slice(&self) -> bool {
-        let has_landed =
-            |attempt: &Attempt| matches!(attempt.result.as_deref(), Some(LANDED | FOUND));
+        let has_landed = |attempt: &Attempt| {
+            matches!(
+                attempt.result,
+                Some(AttemptResult::Landed | AttemptResult::LandedElsewhere)
+            )
+        };
         !self.spec.packet.operator.is_empty() && self.attempts.iter().any(has_landed)
     }
 

@@ -137,7 +137,7 @@ impl State {
             let result = attempt
                 .result
                 .as_ref()
-                .map(|result| format!(": {result}"))
+                .map(|result| format!(": {}", result.words()))
                 .unwrap_or_default();
             text::one_line(&format!(
                 "{} ({}){result}",
@@ -204,7 +204,7 @@ impl State {
         let waits = || Some("Its batch waits for approval.".into());
         match &task.phase {
             Phase::Proposed => (Status::Proposed, waits()),
-            Phase::Queued(_) if self.batch_of(task).pending => (Status::Queued, waits()),
+            Phase::Queued(_) if self.batch_of(task).is_on_card() => (Status::Queued, waits()),
             Phase::Queued(_) if stopped => (
                 Status::Queued,
                 Some("Its batch was stopped before it finished.".into()),
@@ -300,14 +300,14 @@ impl State {
             .warned
             .iter()
             .filter_map(|key| self.tasks.get(key))
-            .filter(|task| !self.batch_of(task).cleared);
+            .filter(|task| !self.batch_of(task).is_cleared());
         let tasks = tasks.flat_map(|task| {
             task.warnings
                 .iter()
                 .map(|warning| format!("{}: {warning}", task.id()))
         });
         pushes
-            .chain(self.troubles.values().cloned())
+            .chain(self.general_warnings.values().cloned())
             .chain(tasks)
             .map(|warning| text::one_line(&warning))
             .collect()
@@ -319,7 +319,7 @@ impl State {
             .batches
             .values()
             .rev()
-            .find(|batch| batch.approved.is_some() && !batch.cleared);
+            .find(|batch| batch.approved_by().is_some() && !batch.is_cleared());
         Meter {
             total: self.ledger.total,
             thread: self.ledger.thread,

@@ -88,7 +88,7 @@ impl JournalExport<'_> {
             // A batch that nobody approved leaves no trace, but for what it has learnt of tasks that were.
             let is_news = match index.contains_key(&name) {
                 true => task.phase.is_success() || task.phase.is_settled() && batch.header.recalled,
-                false => task.phase.is_success() && (batch.approved.is_some() || task.vouched),
+                false => task.phase.is_success() && (batch.approved_by().is_some() || task.vouched),
             };
             if !task.replaced {
                 held.insert(name.clone());

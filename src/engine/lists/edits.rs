@@ -287,7 +287,7 @@ impl Engine {
                 .ok_or_else(|| Error::new("its batch has stopped").hint("Run the list again."))?;
             let mut proposal = intake.proposal(draft, state)?;
             let is_covered =
-                batch.approved == Some(By::Yes) || core.lists.covered.contains(&batch.id);
+                batch.approved_by() == Some(By::Yes) || core.lists.covered.contains(&batch.id);
             let by = if is_covered
                 && !batch.settings.approval.require_operator
                 && proposal.untrusted.is_none()

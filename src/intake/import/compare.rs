@@ -119,7 +119,7 @@ impl Case<'_> {
     fn is_past(&self) -> bool {
         let is_done_with = |LocalTask { task, batch }| {
             // Another clone may have cleared a task that this one still shows as landed, after taking it back.
-            let is_shown = task.phase.is_success() && !batch.cleared;
+            let is_shown = task.phase.is_success() && !batch.is_cleared();
             task.phase.is_settled() && !is_shown
         };
         self.record.cleared && !self.is_named && self.local.is_none_or(is_done_with)

@@ -1,18 +1,16 @@
-//! Moves whatever can move: the head of each queue, dependants, and queued tasks whose turn has come.
+//! Moves the head of each landing queue: to the branch, to a person, or back to its worker.
 
 use super::Step;
 use crate::plan::batch::Ask;
-use crate::plan::event::Event;
+
 use crate::plan::id::TaskKey;
 use crate::plan::outcome::Verdict;
 use crate::plan::queue::QueueEntry;
 use crate::plan::slice::{Fault, Stage};
-use crate::plan::state::State;
-use crate::plan::task::{Attempt, Cause, Next, Phase, RUN_PROFILE, Task};
+
+use crate::plan::task::Phase;
 use crate::text;
 
-/// How far back a worker's predecessor is looked for.
-const RECENT_TASKS: usize = 64;
 /// How many slices land in one move of the branch.
 const MOST_TOGETHER: usize = 8;
 
@@ -20,12 +18,6 @@ enum Move {
     Blame(Fault),
     Stop(Ask),
     Land,
-}
-
-enum Needs {
-    Met,
-    Coming,
-    Blocked(TaskKey),
 }
 
 impl Step<'_> {
@@ -121,188 +113,4 @@ impl Step<'_> {
             .join(" ");
         self.need_person(task, ask, text);
     }
-
-    /// One pass in plan order. True if it put a task in the landing queue, which may have more to do now.
-    fn admit(&mut self) -> bool {
-        let mut claimed: Vec<_> = self
-            .state
-            .open_tasks()
-            .filter(|task| task.phase.is_running())
-            .map(|task| task.key)
-            .collect();
-        let mut working = claimed
-            .iter()
-            .filter(|key| self.task(**key).phase == Phase::Working)
-            .count();
-        let mut submitted = false;
-        let waits = |task: &&Task| matches!(task.phase, Phase::Queued(_) | Phase::Blocked { .. });
-        for key in self
-            .state
-            .open_tasks()
-            .filter(waits)
-            .map(|task| task.key)
-            .collect::<Vec<_>>()
-        {
-            let task = self.task(key);
-            let batch = self.state.batch_of(task);
-            if !batch.is_live() {
-                continue;
-            }
-            let (slots, to_check) = (
-                batch.settings.workers,
-                task.phase == Phase::Queued(Next::Check),
-            );
-            let needs = if task.attempts.is_empty() {
-                needs(self.state, task)
-            } else {
-                Needs::Met
-            };
-            match (&needs, &task.phase) {
-                (Needs::Blocked(on), phase) => {
-                    if *phase != (Phase::Blocked { on: *on }) {
-                        self.go(key, Phase::Blocked { on: *on });
-                    }
-                    continue;
-                }
-                (_, Phase::Blocked { .. }) => self.queue(key, Next::FIRST),
-                _ => {}
-            }
-            let task = self.task(key);
-            let ready =
-                matches!(needs, Needs::Met) && !self.state.paused && (to_check || working < slots);
-            let free = ready
-                && !claimed
-                    .iter()
-                    .any(|other| self.task(*other).contends_with(task));
-            if free && to_check {
-                self.submit(key);
-                submitted = true;
-            } else if free {
-                self.begin(key);
-                working += 1;
-            }
-            // A task that waits keeps its turn, so that overlapping tasks run in plan order.
-            if self.task(key).phase != Phase::NeedsYou {
-                claimed.push(key);
-            }
-        }
-        submitted
-    }
-
-    fn begin(&mut self, key: TaskKey) {
-        let task = self.task(key);
-        let Phase::Queued(next) = task.phase.clone() else {
-            return;
-        };
-        // A fresh context has heard none of the steering so far.
-        let is_fresh = matches!(
-            next,
-            Next::Attempt {
-                cause: Cause::First | Cause::Escalate | Cause::Retry,
-                ..
-            }
-        );
-        let message = match next {
-            Next::Check | Next::Interrupted => return self.go(key, Phase::Working),
-            Next::Continue { message } => message,
-            Next::Attempt {
-                cause,
-                rung,
-                message,
-            } => {
-                let rung = rung.min(task.spec.ladder.len().saturating_sub(1));
-                let profile = task
-                    .spec
-                    .ladder
-                    .get(rung)
-                    .map_or(RUN_PROFILE, |rung| &rung.profile)
-                    .to_owned();
-                let continued = task
-                    .attempts
-                    .last()
-                    .filter(|_| matches!(cause, Cause::Fix | Cause::Conflict | Cause::Comment));
-                let conversation =
-                    continued.map_or(task.attempts.len() + 1, |last| last.conversation);
-                let predecessor =
-                    predecessor(self.state, task, &profile).filter(|_| cause == Cause::First);
-                let attempt = Attempt {
-                    cause,
-                    rung,
-                    profile,
-                    conversation,
-                    predecessor,
-                    started: self.now,
-                    result: None,
-                };
-                self.emit(Event::Attempted { task: key, attempt });
-                message
-            }
-        };
-        let unheard = self
-            .task(key)
-            .steering
-            .iter()
-            .filter(|steer| is_fresh || !steer.delivered);
-        let steering: Vec<_> = unheard
-            .map(|steer| format!("The user says: {}", steer.text))
-            .collect();
-        if !steering.is_empty() {
-            self.emit(Event::Delivered { task: key });
-        }
-        let message = message
-            .into_iter()
-            .chain(steering)
-            .reduce(|first, next| format!("{first}\n\n{next}"));
-        self.emit(Event::Turned { task: key, message });
-        self.go(key, Phase::Working);
-    }
-}
-
-fn needs(state: &State, task: &Task) -> Needs {
-    let mut needs = Needs::Met;
-    for need in task.needs.iter().filter_map(|key| state.tasks.get(key)) {
-        let rerun = || {
-            state
-                .tasks
-                .values()
-                .rev()
-                .find(|other| !other.replaced && other.id() == need.id())
-        };
-        let need = if need.replaced {
-            rerun().unwrap_or(need)
-        } else {
-            need
-        };
-        if need.phase.is_success() {
-            continue;
-        }
-        // Waiting in turn for a later task could wait for ever, since that one may be behind this one's scope.
-        if !state.is_moving(need) || need.key >= task.key {
-            return Needs::Blocked(need.key);
-        }
-        needs = Needs::Coming;
-    }
-    needs
-}
-
-/// A landed task in the same area and on the same profile, whose worker's context is still free.
-fn predecessor(state: &State, task: &Task, profile: &str) -> Option<TaskKey> {
-    let recent = state
-        .tasks
-        .range(..task.key)
-        .rev()
-        .take(RECENT_TASKS)
-        .map(|(_, other)| other);
-    let free = |other: &&Task| {
-        let landed = other.phase.commit().is_some() && !other.attempts.is_empty();
-        task.has_model()
-            && !task.is_explore()
-            && landed
-            && !other.context_reused
-            && other.profile() == profile
-    };
-    recent
-        .filter(free)
-        .find(|other| task.needs.contains(&other.key) || other.scope.overlaps(&task.scope))
-        .map(|other| other.key)
 }

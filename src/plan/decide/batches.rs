@@ -96,14 +96,14 @@ impl Step<'_> {
             || old.settings != settings
             || old.untrusted != untrusted
             || budget.is_some() && budget != old.raise.usd;
-        let unseen = card || old.approved.is_none() || untrusted.is_some();
+        let unseen = card || old.approved_by().is_none() || untrusted.is_some();
         let rechecked: Vec<_> = self
             .state
             .still_open(old)
             .filter(|_| old.settings.verify != settings.verify)
             .map(|task| task.key)
             .collect();
-        let pending = old.pending;
+        let pending = old.is_on_card();
         self.set_settings(batch, settings, untrusted, budget);
         for (task, estimate) in dearer {
             let Task {
@@ -132,7 +132,9 @@ impl Step<'_> {
         if pending && changed || !pending && unseen {
             self.ask_to_start(batch);
         }
-        if by == By::Yes && self.state.batches[&batch].pending && self.may_start(by, batch).is_ok()
+        if by == By::Yes
+            && self.state.batches[&batch].is_on_card()
+            && self.may_start(by, batch).is_ok()
         {
             self.start(by, batch);
         }
@@ -141,7 +143,7 @@ impl Step<'_> {
     /// Puts the batch on a card under a new id, or starts it if `by` needs no card.
     pub(super) fn present_card(&mut self, by: By, batch: BatchId) {
         let own = &self.state.batches[&batch];
-        let (was_pending, trusted) = (own.pending, own.untrusted.is_none());
+        let (was_pending, trusted) = (own.is_on_card(), own.untrusted.is_none());
         let is_revert = self
             .state
             .still_open(own)
@@ -184,9 +186,9 @@ impl Step<'_> {
     /// The batch has lost a task, so an answer to its card as it was must not count.
     pub(super) fn revise_card(&mut self, batch: BatchId) {
         let own = &self.state.batches[&batch];
-        if own.pending && self.state.still_open(own).any(|task| task.batch == batch) {
+        if own.is_on_card() && self.state.still_open(own).any(|task| task.batch == batch) {
             self.ask_to_start(batch);
-        } else if own.pending {
+        } else if own.is_on_card() {
             self.close_card(batch);
             self.emit(Event::Declined { batch });
         }
@@ -240,7 +242,7 @@ impl Step<'_> {
         self.emit(Event::Declined { batch });
         let own = &self.state.batches[&batch];
         // They stay on the state branch, from which the next `resume` offers them again.
-        if own.header.recalled && own.approved.is_none() {
+        if own.header.recalled && own.approved_by().is_none() {
             let unseen = self
                 .state
                 .still_open(own)
@@ -319,17 +321,18 @@ impl Step<'_> {
         if header.recalled || header.sequel {
             return;
         }
-        let told = |task: &Task| {
-            !state
-                .unnoted()
-                .any(|news| news.key == task.key && news.approved)
-        };
+
+        let untold: BTreeSet<_> = state
+            .unnoted()
+            .filter(|task| task.approved)
+            .map(|task| task.key)
+            .collect();
         let over = |other: &&Batch| {
             let mut own = state.tasks_of(other).filter(|task| task.batch == other.id);
             other.id != batch
-                && !other.cleared
-                && !other.pending
-                && own.all(|task| task.phase.is_settled() && told(task))
+                && !other.is_cleared()
+                && !other.is_on_card()
+                && own.all(|task| task.phase.is_settled() && !untold.contains(&task.key))
         };
         for batch in state
             .batches
@@ -349,7 +352,7 @@ impl Step<'_> {
         let listed = state
             .batches
             .values()
-            .filter(|batch| !batch.cleared)
+            .filter(|batch| !batch.is_cleared())
             .flat_map(|batch| &batch.tasks);
         let needed = state
             .tasks
@@ -381,7 +384,7 @@ impl Step<'_> {
             .batches
             .values()
             .rev()
-            .filter(|batch| batch.cleared)
+            .filter(|batch| batch.is_cleared())
             .filter(|batch| {
                 let was_full = remembered >= REMEMBERED_TASKS;
                 remembered += batch.tasks.len().max(1);
@@ -411,7 +414,7 @@ impl Step<'_> {
     }
 
     pub(super) fn halt(&mut self) {
-        if self.state.batches.values().any(|batch| batch.supplied) {
+        if self.state.batches.values().any(|batch| batch.has_context) {
             self.emit(Event::Restarted);
         }
     }
@@ -436,7 +439,7 @@ impl Step<'_> {
             .state
             .batches
             .values()
-            .filter(|batch| batch.pending && !batch.clock_stopped);
+            .filter(|batch| batch.is_on_card() && !batch.clock_stopped);
         for batch in ticking.map(|batch| batch.id).collect::<Vec<_>>() {
             self.emit(Event::ClockStopped { batch });
         }

@@ -5,6 +5,7 @@ use crate::plan::batch::Ask;
 use crate::plan::event::Event;
 use crate::plan::id::TaskKey;
 use crate::plan::slice::Fault;
+use crate::plan::task::AttemptResult;
 use crate::plan::task::{Attempt, Cause, Next, Task};
 use crate::text;
 
@@ -29,7 +30,7 @@ impl Step<'_> {
                 lines,
                 already: true,
             } => {
-                self.conclude(task, "check was red already");
+                self.conclude(task, AttemptResult::RedAlready);
                 let what = format!(
                     "The check `{}` {how}, and was already red before this task.",
                     text::visible(&command)
@@ -44,7 +45,7 @@ impl Step<'_> {
                 lines,
                 ..
             } => {
-                self.conclude(task, "check failed");
+                self.conclude(task, AttemptResult::CheckFailed);
                 self.fix(
                     task,
                     &format!("The check `{}` {how}.", text::visible(&command)),
@@ -52,13 +53,13 @@ impl Step<'_> {
                 );
             }
             Fault::Hook(lines) => {
-                self.conclude(task, "hook rejected it");
+                self.conclude(task, AttemptResult::HookRejected);
                 self.fix(task, "A git hook rejected the commit.", &lines);
             }
             Fault::Conflict(paths) => self.conflict(task, paths),
             Fault::Strays(strays) => self.strayed(task, strays),
             Fault::Empty => {
-                self.conclude(task, "changed nothing");
+                self.conclude(task, AttemptResult::ChangedNothing);
                 self.fail(
                     task,
                     "The branch has this change already, so there is nothing to land.".into(),
@@ -126,7 +127,7 @@ impl Step<'_> {
 
     fn conflict(&mut self, key: TaskKey, paths: Vec<String>) {
         let named = text::some_of(paths.iter().map(|path| text::visible(path)), 20);
-        self.conclude(key, "conflict");
+        self.conclude(key, AttemptResult::Conflict);
         let task = self.task(key);
         // A command that runs again starts from a clean tree, which would lose a hand edit.
         let repeatable = (task.has_model() || !task.spec.packet.irreversible) && !task.checks_only;

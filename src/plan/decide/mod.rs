@@ -1,5 +1,6 @@
 //! The rules: an input and the time give events, or a refusal. After each input, whatever can move is moved.
 
+mod admit;
 mod advance;
 mod answer;
 mod batches;
@@ -26,7 +27,8 @@ use super::money::{Money, Usage};
 use super::outcome::{Payer, Wait};
 use super::settings::Limit;
 use super::state::State;
-use super::task::{Next, Phase, Task};
+use super::task::{AttemptResult, Next, Phase, Task};
+use super::waiting::WaitingIndex;
 use crate::error::Result;
 
 #[derive(Debug, Clone)]
@@ -123,6 +125,8 @@ pub struct Decision {
 
 struct Step<'a> {
     state: &'a mut State,
+    /// The session's, which is kept current here for the length of the step.
+    waiting: Option<WaitingIndex>,
     now: u64,
     events: Vec<Event>,
     trusted: Option<String>,
@@ -130,6 +134,7 @@ struct Step<'a> {
 
 pub fn decide(state: &mut State, input: Input, now: &Now) -> Decision {
     let mut step = Step {
+        waiting: state.session.waiting.take(),
         state,
         now: now.ms,
         events: Vec::new(),
@@ -142,6 +147,7 @@ pub fn decide(state: &mut State, input: Input, now: &Now) -> Decision {
     }
     let reply = step.take(input);
     step.advance();
+    step.state.session.waiting = step.waiting;
     Decision {
         events: step.events,
         reply,
@@ -185,7 +191,7 @@ impl Step<'_> {
             }
             Input::Ticked(batch, commit, pushes) => self.ticked(batch, commit, pushes),
             Input::Warning(topic, trouble)
-                if self.state.troubles.get(topic) == trouble.as_ref() => {}
+                if self.state.general_warnings.get(topic) == trouble.as_ref() => {}
             Input::Warning(topic, trouble) => self.emit(Event::Troubled {
                 topic: topic.into(),
                 trouble,
@@ -253,11 +259,27 @@ impl Step<'_> {
     }
 
     fn emit(&mut self, event: Event) {
+        let about = match &event {
+            Event::Closed { request } => self
+                .state
+                .request(request)
+                .ok()
+                .and_then(|request| request.task),
+            event => event.task(),
+        };
         // The journal must always load, so an event that does not apply is never stored.
-        match self.state.apply(&event, self.now) {
-            Some(()) => self.events.push(event),
-            None => debug_assert!(false, "{event:?} does not apply"),
+        if self.state.apply(&event, self.now).is_none() {
+            debug_assert!(false, "{event:?} does not apply");
+            return;
         }
+        if !WaitingIndex::can_follow(&event) {
+            self.waiting = None;
+        } else if let Some(waiting) = &mut self.waiting
+            && let Some(task) = about.and_then(|key| self.state.tasks.get(&key))
+        {
+            waiting.on_event(self.state, task, &event);
+        }
+        self.events.push(event);
     }
 
     fn task(&self, key: TaskKey) -> &Task {
@@ -318,17 +340,10 @@ impl Step<'_> {
     }
 
     /// Notes how the latest attempt ended, for the trail.
-    fn conclude(&mut self, task: TaskKey, result: &str) {
-        if self
-            .task(task)
-            .attempts
-            .last()
-            .is_some_and(|attempt| attempt.result.as_deref() != Some(result))
-        {
-            self.emit(Event::Concluded {
-                task,
-                result: result.into(),
-            });
+    fn conclude(&mut self, task: TaskKey, result: AttemptResult) {
+        let latest = self.task(task).attempts.last();
+        if latest.is_some_and(|attempt| attempt.result.as_ref() != Some(&result)) {
+            self.emit(Event::Concluded { task, result });
         }
     }
 

@@ -9,7 +9,8 @@ use crate::plan::gate::{Change, Stray};
 use crate::plan::id::{Oid, TaskKey};
 use crate::plan::outcome::Outcome;
 use crate::plan::slice::{Candidate, CheckRun, Fault, Stage};
-use crate::plan::task::{FOUND, LANDED, Next, Phase, Review, Work};
+use crate::plan::task::AttemptResult;
+use crate::plan::task::{Next, Phase, Review, Work};
 use crate::text;
 
 /// Reports are kept in memory and in the journal. The whole text is in the attempt's log.
@@ -145,7 +146,7 @@ impl Step<'_> {
                 self.landing(key, landing)
             }
             JobOutcome::Found(commit) if checking || task.phase == Phase::Working => {
-                self.conclude(key, FOUND);
+                self.conclude(key, AttemptResult::LandedElsewhere);
                 self.has_landed(key, commit);
             }
             JobOutcome::Unobstructed if matches!(task.phase, Phase::Obstructed { .. }) => {
@@ -184,13 +185,13 @@ impl Step<'_> {
                 self.queue(task, Next::Continue { message: None })
             }
             Outcome::Done(_) if own.is_explore() => {
-                self.conclude(task, "answered");
+                self.conclude(task, AttemptResult::Answered);
                 self.go(task, Phase::Answered);
             }
             Outcome::Done(_) => self.submit(task),
             Outcome::Asked(_) => self.need_person(task, Ask::Question, said),
             Outcome::GaveUp(_) => {
-                self.conclude(task, "gave up");
+                self.conclude(task, AttemptResult::GaveUp);
                 self.go(
                     task,
                     Phase::Failed {
@@ -200,11 +201,11 @@ impl Step<'_> {
                 );
             }
             Outcome::Stuck(_) => {
-                self.conclude(task, "stuck");
+                self.conclude(task, AttemptResult::Stuck);
                 self.escalate(task, &said, format!("The worker got stuck: {said}"));
             }
             Outcome::Failed(_) => {
-                self.conclude(task, "failed");
+                self.conclude(task, AttemptResult::Failed);
                 self.fail(task, said);
             }
             Outcome::OverBudget => self.hold_for_budget(task),
@@ -235,7 +236,7 @@ impl Step<'_> {
                 Some(_) => "Without the dropped paths, it has changed nothing.".into(),
                 None => format!("{who} changed nothing.{}", said.unwrap_or_default()),
             };
-            self.conclude(task, "changed nothing");
+            self.conclude(task, AttemptResult::ChangedNothing);
             self.need_person(task, Ask::Question, text);
         } else if strays.is_empty() {
             self.go(task, Phase::Checking);
@@ -257,7 +258,7 @@ impl Step<'_> {
             .into_iter()
             .chain(named(true, "protected files"));
         let text = sentences.collect::<Vec<_>>().join(" ") + STRAY_CHOICES;
-        self.conclude(task, "strayed");
+        self.conclude(task, AttemptResult::Strayed);
         self.need_person(
             task,
             Ask::Scope(strays.into_iter().map(|change| change.path).collect()),
@@ -281,7 +282,7 @@ impl Step<'_> {
                         commit: commit.clone(),
                     });
                 }
-                self.conclude(task, LANDED);
+                self.conclude(task, AttemptResult::Landed);
                 self.has_landed(task, commit);
             }
             Landing::Moved(commit) => {

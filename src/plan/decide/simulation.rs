@@ -108,13 +108,17 @@ impl World {
 
     fn decide(&mut self, input: Input) -> Result<Reply> {
         self.now += 1;
-        let decision = decide(
-            &mut self.state,
-            input,
-            &Now {
-                ms: self.now,
-                date: "2030-01-01".into(),
-            },
+        let now = Now {
+            ms: self.now,
+            date: "2030-01-01".into(),
+        };
+        let mut unindexed = self.state.clone();
+        unindexed.session.waiting = None;
+        let expected = decide(&mut unindexed, input.clone(), &now).events;
+        let decision = decide(&mut self.state, input, &now);
+        assert_eq!(
+            decision.events, expected,
+            "the index of waiting tasks changed a decision"
         );
         let stored: Vec<Event> =
             serde_json::from_str(&serde_json::to_string(&decision.events).unwrap()).unwrap();

@@ -9,6 +9,7 @@ use crate::plan::batch::{Ask, By};
 use crate::plan::event::Event;
 use crate::plan::id::TaskKey;
 use crate::plan::state::State;
+use crate::plan::task::AttemptResult;
 use crate::plan::task::{Cause, Handoff, Next, Phase, Task, Work};
 use crate::text;
 
@@ -269,7 +270,7 @@ impl Step<'_> {
             phase if phase.is_success() || phase == Phase::Landing => {
                 return Err(self.refusal(task, "has landed", "`fanout revert` takes it back."));
             }
-            phase if phase.is_running() => self.conclude(task, "cancelled"),
+            phase if phase.is_running() => self.conclude(task, AttemptResult::Cancelled),
             _ => {}
         }
         self.go(

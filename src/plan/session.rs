@@ -1,0 +1,49 @@
+//! What the rules keep in mind while one engine runs. None of it is stored, and a new engine does well without it.
+
+use std::collections::VecDeque;
+
+use super::id::Oid;
+use super::slice::CheckRun;
+use super::waiting::WaitingIndex;
+
+const REMEMBERED_PASSES: usize = 1024;
+
+#[derive(Debug, Clone, Default)]
+pub struct Session {
+    /// `None` until the rules next need it.
+    pub waiting: Option<WaitingIndex>,
+    /// The coordinator's turns since the user's last word.
+    pub wakes: u32,
+    /// Its last turn had no room for all the landing notes.
+    pub owes_notes: bool,
+    /// Each message of the user's allows one small read-only task with no card.
+    pub has_quick_task: bool,
+    /// The newest commits, and the checks that passed on them.
+    passes: VecDeque<(Oid, String)>,
+}
+
+/// Two states are the same if their journals say the same.
+impl PartialEq for Session {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Session {}
+
+impl Session {
+    pub fn note_passes(&mut self, runs: &[CheckRun]) {
+        for run in runs.iter().filter(|run| run.passed) {
+            self.passes
+                .push_back((run.commit.clone(), run.command.clone()));
+        }
+        self.passes
+            .drain(..self.passes.len().saturating_sub(REMEMBERED_PASSES));
+    }
+
+    pub fn has_passed(&self, commit: &Oid, command: &str) -> bool {
+        self.passes
+            .iter()
+            .any(|(on, check)| on == commit && check == command)
+    }
+}
