@@ -72,8 +72,7 @@ impl Secrets {
             .map(|(_, value)| value.to_owned())
             .collect();
         values.retain(|value| value.len() >= MIN_VALUE_BYTES);
-        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        Self { values }
+        Self::of_values(values)
     }
 
     /// For a reader in `checkout`. A broken config doesn't keep it from reading.
@@ -82,6 +81,17 @@ impl Secrets {
             &Config::load(checkout, env, &Flags::default()).unwrap_or_default(),
             env,
         )
+    }
+
+    pub fn of_values(values: impl IntoIterator<Item = String>) -> Self {
+        let distinct: std::collections::BTreeSet<_> = values.into_iter().collect();
+        let mut values: Vec<_> = distinct.into_iter().collect();
+        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        Self { values }
+    }
+
+    pub fn values(&self) -> &[String] {
+        &self.values
     }
 
     /// Redact before clipping: half a key has no shape.

@@ -2,7 +2,7 @@
 
 use serde_json::{Deserializer, Value, json};
 
-use super::engine_link::QUICK_ITEMS;
+use crate::plan::packet::QUICK_ITEMS;
 use crate::plan::packet::{Kind, Packet};
 use crate::text;
 

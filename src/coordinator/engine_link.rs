@@ -10,9 +10,6 @@ use crate::config::Config;
 use crate::plan::packet::Packet;
 use crate::process::{Env, Launcher};
 
-/// A lone explore task of up to this many items needs no review and no card.
-pub const QUICK_ITEMS: usize = 20;
-
 /// One turn of the thread: a message from the user, landing notes, or both.
 pub struct Turn {
     /// It has a coordinator profile.

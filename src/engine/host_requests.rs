@@ -1,143 +1,123 @@
-//! What running workers ask of the engine: money, steering and permissions.
-
-use std::sync::Arc;
+//! What running workers and the coordinator ask of the engine: money, steering and permissions.
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Core, Engine};
+use super::EngineHandle;
+use super::state_loop::Message;
 use crate::agent::HostRequest;
+use crate::context::BatchContext;
 use crate::plan::decide::{Input, Reply};
-use crate::plan::id::{CallId, TaskKey};
+use crate::plan::id::CallId;
 use crate::plan::money::Usage;
 use crate::plan::outcome::Payer;
-use crate::plan::settings::Role;
-use crate::plan::task::Phase;
+use crate::plan::settings::{Limit, Role};
+use crate::plan::state::State;
 
-impl Engine {
-    pub(super) async fn take_signals(
-        self: Arc<Self>,
-        mut signals: mpsc::UnboundedReceiver<(Payer, HostRequest)>,
-    ) {
-        while let Some((payer, signal)) = signals.recv().await {
-            // Only a task's own worker is steered, or may ask a person.
-            let worker = payer
-                .task
-                .filter(|_| matches!(payer.role, Role::Worker | Role::Explorer));
-            match signal {
-                HostRequest::Reserve(worst, reply) => {
-                    drop(tokio::spawn(self.clone().reserve(payer, worst, reply)))
-                }
-                HostRequest::Charge(call, usage, reply) => {
-                    drop(reply.send(self.charge(call, payer, usage)))
-                }
-                HostRequest::Wait(wait) => {
-                    drop(payer.task.map(|task| self.decide(Input::Wait(task, wait))))
-                }
-                HostRequest::Steering(reply) => worker
-                    .into_iter()
-                    .zip([reply])
-                    .for_each(|(task, reply)| self.deliver(task, reply)),
-                HostRequest::Permit(what, reply) => {
-                    drop(worker.map(|task| tokio::spawn(self.clone().permit(task, what, reply))))
-                }
-            }
+#[derive(Clone)]
+pub struct HostRequests {
+    engine: EngineHandle,
+    /// The day's limit in the config of whoever asks.
+    day: Limit,
+}
+
+/// What must change for a call that had to wait to find room: a charge, or the end of a pause.
+#[derive(PartialEq)]
+struct Room {
+    reservations: usize,
+    last_call: CallId,
+    paused: bool,
+}
+
+impl Room {
+    fn of(state: &State) -> Self {
+        Self {
+            reservations: state.reservations.len(),
+            last_call: state.last_call,
+            paused: state.paused,
+        }
+    }
+}
+
+impl HostRequests {
+    pub fn new(engine: &EngineHandle, context: &BatchContext) -> Self {
+        Self {
+            engine: engine.clone(),
+            day: context.config.settings.budget.day,
         }
     }
 
-    async fn reserve(
-        self: Arc<Self>,
-        payer: Payer,
-        worst: Usage,
-        mut reply: oneshot::Sender<Option<CallId>>,
-    ) {
+    /// Answers until the last sender has gone.
+    pub fn into_channel(self) -> mpsc::UnboundedSender<(Payer, HostRequest)> {
+        let (sender, mut requests) = mpsc::unbounded_channel();
+        tokio::spawn(async move {
+            while let Some((payer, request)) = requests.recv().await {
+                self.answer(payer, request).await;
+            }
+        });
+        sender
+    }
+
+    async fn answer(&self, payer: Payer, request: HostRequest) {
+        // Only a task's own worker is steered, or may ask a person.
+        let is_worker = matches!(payer.role, Role::Worker | Role::Explorer);
+        match (request, payer.task) {
+            (HostRequest::Reserve(worst, reply), _) => {
+                tokio::spawn(self.clone().reserve(payer, worst, reply));
+            }
+            (HostRequest::Charge(call, usage, reply), _) => {
+                let input = Input::Charge {
+                    call,
+                    payer,
+                    usage,
+                    day: self.day,
+                };
+                let _ = reply.send(self.engine.decide(input).await == Ok(Reply::Nothing));
+            }
+            (HostRequest::Wait(wait), Some(task)) => self.engine.report(Input::Wait(task, wait)),
+            (HostRequest::Steering(reply), Some(task)) if is_worker && !reply.is_closed() => {
+                if let Ok(Reply::Steering(words)) =
+                    self.engine.decide(Input::TakeSteering(task)).await
+                {
+                    let _ = reply.send(words);
+                }
+            }
+            (HostRequest::Permit(what, answer), Some(task)) if is_worker => {
+                self.engine.send(Message::Permit { task, what, answer });
+            }
+            // A reply that is dropped reads as "nothing", or as "no".
+            _ => {}
+        }
+    }
+
+    async fn reserve(self, payer: Payer, worst: Usage, mut reply: oneshot::Sender<Option<CallId>>) {
+        let Self { engine, day } = self;
         let call = loop {
-            // What could make room: a charge, or the end of a pause.
-            let mark = |core: &Core| {
-                (
-                    core.state.reservations.len(),
-                    core.state.last_call,
-                    core.state.paused,
-                )
+            let input = Input::Reserve {
+                payer: payer.clone(),
+                worst,
+                day,
             };
-            let (answer, seen) = self.change(|core| {
-                (
-                    core.decide(Input::Reserve {
-                        payer: payer.clone(),
-                        worst,
-                        day: core.day_limit,
-                    }),
-                    mark(core),
-                )
-            });
-            match answer {
-                Ok(Reply::Granted(call)) => break Some(call),
-                Ok(Reply::Later) => tokio::select! {
-                    () = self.until(|core| (mark(core) != seen).then_some(())) => {}
+            let decided = engine.decide_with(
+                None,
+                |_| Ok(input),
+                |state, answer| (answer, Room::of(state)),
+            );
+            match decided.await {
+                Ok((Reply::Granted(call), _)) => break Some(call),
+                Ok((Reply::Later, seen)) => tokio::select! {
+                    () = engine.until(move |state| (Room::of(state) != seen).then_some(())) => {}
                     () = reply.closed() => return,
                 },
                 _ => break None,
             }
         };
         if let Err(call @ Some(_)) = reply.send(call) {
-            self.charge(call, payer, Usage::default());
-        }
-    }
-
-    fn charge(self: &Arc<Self>, call: Option<CallId>, payer: Payer, usage: Usage) -> bool {
-        self.change(|core| {
-            core.decide(Input::Charge {
+            engine.report(Input::Charge {
                 call,
                 payer,
-                usage,
-                day: core.day_limit,
-            })
-        }) == Ok(Reply::Nothing)
-    }
-
-    fn deliver(self: &Arc<Self>, task: TaskKey, reply: oneshot::Sender<Vec<String>>) {
-        self.change(|core| {
-            let own = core
-                .state
-                .tasks
-                .get(&task)
-                .filter(|task| task.phase == Phase::Working);
-            let words: Vec<_> = own
-                .iter()
-                .flat_map(|task| task.undelivered())
-                .map(String::from)
-                .collect();
-            let any = !words.is_empty();
-            if reply.send(words).is_ok() && any {
-                let _ = core.decide(Input::Delivered(task));
-            }
-        })
-    }
-
-    async fn permit(self: Arc<Self>, task: TaskKey, what: String, reply: oneshot::Sender<bool>) {
-        let asked = self.change(|core| {
-            core.state
-                .tasks
-                .get(&task)
-                .filter(|task| task.phase == Phase::Working)?;
-            core.decide(Input::Permit(task, what)).ok()?;
-            core.state.requests.last().map(|request| request.id.clone())
-        });
-        let Some(id) = asked else { return };
-        self.until(|core| {
-            core.state
-                .requests
-                .iter()
-                .all(|request| request.id != id)
-                .then_some(())
-        })
-        .await;
-        let _ = reply.send(self.change(|core| core.permitted.remove(&id)));
-    }
-
-    /// Keeps what an unconfined worker was seen to do outside its worktree.
-    pub(super) fn warn(self: &Arc<Self>, task: TaskKey, warnings: Vec<String>) {
-        for warning in warnings {
-            let _ = self.decide(Input::TaskWarning(task, warning));
+                usage: Usage::default(),
+                day,
+            });
         }
     }
 }

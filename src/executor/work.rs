@@ -131,12 +131,16 @@ impl Turn<'_> {
             .await?;
         self.events.send(JobEvent::EndLine);
 
-        let tail = text::plain(text::tail(&finished.output, OUTPUT_BYTES));
+        // Half a secret could not be found afterwards, and neither could one with a colour in it.
+        let output = self
+            .workspace
+            .context
+            .secrets
+            .redact_values(&text::plain(&finished.output));
+        let tail = text::tail(&output, OUTPUT_BYTES);
         let tail = tail.trim();
         Ok(match finished.end {
-            End::Exited(0) if self.spec.role == Role::Explorer => {
-                Outcome::Done(text::plain(&finished.output))
-            }
+            End::Exited(0) if self.spec.role == Role::Explorer => Outcome::Done(output.clone()),
             End::Exited(0) => Outcome::Done(tail.to_owned()),
             End::Exited(status) => {
                 Outcome::Failed(format!("The command failed with status {status}.\n{tail}"))

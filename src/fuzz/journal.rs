@@ -2,7 +2,7 @@
 //! in every view, and then goes on under the rules.
 
 use crate::plan::batch::By;
-use crate::plan::decide::{self, Answer, AttachContext, Input, Now, Retry, TaskCommand};
+use crate::plan::decide::{self, Answer, ContextOffer, Input, Now, Retry, TaskCommand};
 use crate::plan::settings::Limit;
 use crate::plan::state::State;
 use crate::query::audit::Audit;
@@ -68,7 +68,7 @@ fn show(state: &State) {
         state.meter(Limit::default()),
         state.wanted(),
     );
-    _ = (state.is_idle(), state.wakes_coordinator());
+    _ = (state.is_idle(), state.wakes());
 }
 
 /// Restarts, resumes, answers and gives orders, as `choice` says. What that records must lead to the same state.
@@ -92,22 +92,27 @@ fn go_on(mut state: State, choice: usize) {
         state.wanted();
     };
     give(&mut state, Input::Restart);
-    for batch in state
-        .open_tasks()
-        .map(|task| task.batch)
-        .collect::<std::collections::BTreeSet<_>>()
-    {
-        let settings = state.batches[&batch].settings.clone();
-        let supply = AttachContext {
-            batch,
-            settings,
-            untrusted: None,
+    let offer = ContextOffer::of(
+        state
+            .batches
+            .values()
+            .next()
+            .map(|batch| batch.settings.clone())
+            .unwrap_or_default(),
+    );
+    let by = if choice.is_multiple_of(5) {
+        By::Cli
+    } else {
+        By::Yes
+    };
+    give(
+        &mut state,
+        Input::Resume {
+            by,
             budget: None,
-            card: choice.is_multiple_of(5),
-            dearer: Vec::new(),
-        };
-        give(&mut state, Input::AttachContext(By::Cli, Box::new(supply)));
-    }
+            offer: offer.clone(),
+        },
+    );
     for request in state.requests.clone() {
         let chosen = request
             .ask
@@ -119,7 +124,7 @@ fn go_on(mut state: State, choice: usize) {
             ..Answer::default()
         };
         let input = if chosen.is_some() {
-            Input::Approve(By::Cli, answer)
+            Input::Approve(By::Cli, answer, offer.clone())
         } else {
             Input::Reject(By::Cli, answer.request)
         };
@@ -139,7 +144,10 @@ fn go_on(mut state: State, choice: usize) {
         .into_iter()
         .zip(orders.cycle().skip(choice % 6))
     {
-        give(&mut state, Input::Command(By::Cli, task, order));
+        give(
+            &mut state,
+            Input::Command(By::Cli, task, order, offer.clone()),
+        );
     }
     assert_eq!(replayed, state);
 }

@@ -1,8 +1,8 @@
 //! What all of an engine's landings share: the lock on the user's checkouts, and what earlier landings found out.
 //!
-//! None of it is stored. Without it, the next engine only reads more history and runs a check more.
+//! None of it is stored. Without it, the next engine only reads more history.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -10,11 +10,11 @@ use super::recovery::StepNote;
 use crate::error::Result;
 use crate::git::Repo;
 use crate::plan::id::Oid;
-use crate::plan::slice::CheckRun;
+
 use crate::workspace::work_refs;
 
 const REMEMBERED_LANDINGS: usize = 20_000;
-const REMEMBERED_PASSES: usize = 1024;
+
 const FIRST_WAIT: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
@@ -27,8 +27,6 @@ pub struct LandingState {
 
 #[derive(Default)]
 struct Known {
-    /// The newest commits and the checks that passed on them.
-    passed: VecDeque<(Oid, String)>,
     /// By the slug of the slice's task.
     refusals: HashMap<String, Refusal>,
     /// For a commit that this engine landed, the nearest one below it that came from elsewhere. It spares reading the
@@ -66,21 +64,6 @@ impl LandingState {
     pub async fn between_landings<T>(&self, read: impl FnOnce() -> T) -> T {
         let _moving = self.moving.lock().await;
         read()
-    }
-
-    pub fn note_checks(&self, runs: &[CheckRun]) {
-        let passed = &mut self.known().passed;
-        for run in runs.iter().filter(|run| run.passed) {
-            passed.push_back((run.commit.clone(), run.command.clone()));
-        }
-        passed.drain(..passed.len().saturating_sub(REMEMBERED_PASSES));
-    }
-
-    pub fn has_passed(&self, commit: &Oid, command: &str) -> bool {
-        let passed = &self.known().passed;
-        passed
-            .iter()
-            .any(|(on, check)| on == commit && check == command)
     }
 
     /// Drops the refs that keep the work of tasks that have landed or were discarded.

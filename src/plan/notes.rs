@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::batch::{Batch, Source};
+use super::id::BatchId;
 use super::state::State;
 use super::task::{Phase, Task};
 use crate::text;
@@ -21,19 +22,22 @@ impl State {
             .filter(move |task| is_news(task) && seen.insert(task.key))
     }
 
-    /// Whether a batch has settled or needs replanning, which is all that the coordinator is woken for.
-    pub fn wakes_coordinator(&self) -> bool {
-        self.coordinated()
-            .filter(|batch| batch.approved_by().is_some())
-            .any(|batch| {
-                let news = || self.tasks_of(batch).filter(|task| is_news(task));
-                let gave_up =
-                    news().any(|task| matches!(task.phase, Phase::Failed { replan: true, .. }));
-                gave_up || self.tasks_of(batch).all(is_at_rest) && news().next().is_some()
-            })
+    /// Those of its batches that have settled or need replanning since it was last told, newest first.
+    pub fn batches_to_report(&self) -> Vec<BatchId> {
+        let is_due = |batch: &&Batch| {
+            let news = || self.tasks_of(batch).filter(|task| is_news(task));
+            let gave_up =
+                news().any(|task| matches!(task.phase, Phase::Failed { replan: true, .. }));
+            gave_up || self.tasks_of(batch).all(is_at_rest) && news().next().is_some()
+        };
+        let approved = self
+            .coordinated()
+            .rev()
+            .filter(|batch| batch.approved_by().is_some());
+        approved.filter(is_due).map(|batch| batch.id).collect()
     }
 
-    fn coordinated(&self) -> impl Iterator<Item = &Batch> {
+    fn coordinated(&self) -> impl DoubleEndedIterator<Item = &Batch> {
         self.batches
             .values()
             .filter(|batch| batch.header.source == Source::Coordinator && !batch.is_cleared())

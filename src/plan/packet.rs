@@ -11,6 +11,9 @@ use super::id::digest;
 use super::money::is_default;
 use crate::text;
 
+/// A lone explore task of up to this many items needs no review and no card.
+pub const QUICK_ITEMS: usize = 20;
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Packet {
@@ -78,6 +81,17 @@ pub struct Packet {
 }
 
 impl Packet {
+    /// Whether it is small and harmless enough to start with no card.
+    pub fn is_quick_task(&self) -> bool {
+        self.kind == Kind::Explore
+            && self.items.len() <= QUICK_ITEMS
+            && self.run.is_none()
+            && !self.irreversible
+            && self.profile.is_none()
+            && self.preset.is_none()
+            && self.size != Some(Size::Large)
+    }
+
     /// With the id, this is what makes two tasks the same task. It is stored in trailers, so it never changes.
     pub fn hash(&self) -> String {
         let essence = serde_json::json!([self.goal, self.write, self.done, self.run]);

@@ -23,11 +23,16 @@ pub enum Job {
         parent: Oid,
         on_tip: bool,
     },
+    /// Runs each check once, up to the first that is red. `reds` tells a rerun from the run before it.
     Check {
         commit: Oid,
+        reds: usize,
     },
-    Confirm {
+    /// Runs this many of the checks on the parent of `commit`, to see whether the last was red before the slice.
+    CheckParent {
         commit: Oid,
+        parent: Oid,
+        checks: usize,
     },
     Review {
         work: Oid,
@@ -254,13 +259,15 @@ impl State {
                     }
                     Job::Check {
                         commit: commit.clone(),
+                        reds: 0,
                     }
                 }
-                (Some(Stage::Suspect(commit, _)), _) if proven && unchecked < slots => {
+                (Some(Stage::Suspect(..)), _) if proven && unchecked < slots => {
+                    let Some(job) = self.job_for_suspect(task) else {
+                        continue;
+                    };
                     unchecked += 1;
-                    Job::Confirm {
-                        commit: commit.clone(),
-                    }
+                    job
                 }
                 // One slice is built ahead of the checks, so that a slot never waits for git.
                 (None, Some(parent)) if unchecked <= slots => Job::Build {

@@ -11,13 +11,16 @@ use super::money::is_default;
 pub struct Candidate {
     pub parent: Oid,
     pub stage: Stage,
+    /// The check that was red in each run on it so far.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reds: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
     Built(Oid),
-    /// Red once. It is run again only when everything ahead of it has passed.
+    /// Red, and not blamed yet. It is looked into only when everything ahead of it has passed.
     Suspect(Oid, Fault),
     Green(Oid),
     Faulty(Fault),

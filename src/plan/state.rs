@@ -198,6 +198,13 @@ impl State {
             .find(|request| request.ask == Ask::Batch(batch))
     }
 
+    pub fn batch_of_request(&self, request: &Request) -> Option<BatchId> {
+        match request.ask {
+            Ask::Batch(batch) => Some(batch),
+            _ => Some(self.tasks.get(&request.task?)?.batch),
+        }
+    }
+
     /// Every check of a task, in the order they run.
     pub fn checks<'a>(&'a self, task: &'a Task) -> Vec<&'a str> {
         if task.is_explore() {

@@ -236,6 +236,8 @@ impl Command {
             .arg(argument)
             .current_dir(cwd)
             .env_clear();
+        // The day to which a budget belongs is the user's own.
+        command.envs(std::env::var_os("TZ").map(|zone| ("TZ", zone)));
         command
             .stdin(reader)
             .stdout(Stdio::piped())

@@ -205,7 +205,9 @@ impl Workspace {
     /// A worker reads these in another worktree, and must not be led to this one or to the user's checkout.
     pub fn failing_lines(&self, output: &str, worktree: &Path) -> String {
         let repo = &self.context.repo;
-        excerpt::failing_lines(output, &[worktree, &repo.checkout, &repo.common])
+        // Lines are cut, and half a secret could not be found afterwards.
+        let output = self.context.secrets.redact_values(output);
+        excerpt::failing_lines(&output, &[worktree, &repo.checkout, &repo.common])
     }
 
     /// `None` if the command passed.

@@ -5,7 +5,7 @@ use crate::check::Checked;
 use crate::executor::{Executor, JobControl, JobEvents, JobKind, JobSpec};
 use crate::plan::decide::{Input, JobOutcome};
 use crate::plan::id::Oid;
-use crate::plan::slice::{Fault, Stage};
+use crate::plan::slice::Fault;
 use crate::workspace::Workspace;
 
 pub(super) async fn run(job: &RunningJob, commit: Oid) -> Option<Input> {
@@ -14,64 +14,24 @@ pub(super) async fn run(job: &RunningJob, commit: Oid) -> Option<Input> {
         commit,
         runs,
         fault,
-        confirmed: false,
     }))
 }
 
-/// Settles whether a red check is the slice's fault: it may be flaky, or have been red before.
-pub(super) async fn confirm(job: &RunningJob, commit: Oid) -> Option<Input> {
-    let candidate = job.task().candidate.as_ref()?;
-    let Stage::Suspect(_, suspected) = &candidate.stage else {
-        return None;
-    };
-
-    let retries = job.context.config.settings.check_retries as usize;
-    let mut fault = Some(suspected.clone());
-    let mut runs = Vec::new();
-    let mut reds = Vec::new();
-    while let Some(Fault::Red { command, .. }) = &fault {
-        reds.push(command.clone());
-        if reds.iter().filter(|red| *red == command).count() > retries {
-            break;
-        }
-        // From the first check on, as a later one may use what an earlier one built.
-        let again = check(job, &commit, &job.input.checks).await?;
-        for mut run in again.runs {
-            run.flaky = run.passed && reds.contains(&run.command);
-            runs.push(run);
-        }
-        fault = again.fault;
-    }
-
-    if let Some(Fault::Red {
-        command, already, ..
-    }) = &mut fault
-    {
-        *already = was_red_before(job, &candidate.parent, command).await?;
-    }
-    Some(job.done(JobOutcome::Checked {
+/// Runs the first `count` checks on the parent of `commit`.
+pub(super) async fn run_on_parent(
+    job: &RunningJob,
+    commit: Oid,
+    parent: &Oid,
+    count: usize,
+) -> Option<Input> {
+    job.pane.print("Was it red before this slice?\n");
+    let commands: Vec<_> = job.input.checks.iter().take(count).cloned().collect();
+    let Checked { runs, fault } = check(job, parent, &commands).await?;
+    Some(job.done(JobOutcome::ParentChecked {
         commit,
         runs,
         fault,
-        confirmed: true,
     }))
-}
-
-async fn was_red_before(job: &RunningJob, parent: &Oid, command: &String) -> Option<bool> {
-    let checks = &job.input.checks;
-    let Some(last) = checks.iter().position(|check| check == command) else {
-        return Some(false);
-    };
-    // A packet's own check is meant to be red without its slice.
-    if job.task().spec.packet.verify.contains(command)
-        || job.branch.state.has_passed(parent, command)
-    {
-        return Some(false);
-    }
-
-    job.pane.print("Was it red before this slice?\n");
-    let before = check(job, parent, &checks[..=last]).await?;
-    Some(matches!(before.fault, Some(Fault::Red { command: red, .. }) if red == *command))
 }
 
 async fn check(job: &RunningJob, commit: &Oid, commands: &[String]) -> Option<Checked> {
@@ -82,9 +42,7 @@ async fn check(job: &RunningJob, commit: &Oid, commands: &[String]) -> Option<Ch
         commands: commands.to_vec(),
     };
     let spec = job.input.spec(&job.context.config, commit, kind);
-    let checked = relay::execute(job, spec, None).await.into_checked()?;
-    job.branch.state.note_checks(&checked.runs);
-    Some(checked)
+    relay::execute(job, spec, None).await.into_checked()
 }
 
 /// Runs the config's `setup` and checks for what has no task: it has no pane, and no pause holds it back.

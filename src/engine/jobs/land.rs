@@ -6,6 +6,8 @@ use super::{RunningJob, relay};
 use crate::landing::{self, SliceName};
 use crate::plan::decide::{Input, JobOutcome, Landing};
 use crate::plan::id::Oid;
+use crate::plan::slice::Stage;
+use crate::plan::state::State;
 use crate::plan::task::Task;
 
 /// How often a slice that waits on the user's edits looks again.
@@ -32,8 +34,8 @@ pub(super) async fn run(job: &RunningJob) {
     }
 
     // The next slices may land while the refs of these are dropped, so the report comes first.
-    if job.record(inputs).await
-        && let Err(error) = job.forget(&landed).await
+    if job.engine.record(inputs).await
+        && let Err(error) = job.engine.forget(&job.context.repo, &landed).await
     {
         tracing::warn!("{error}");
     }
@@ -50,8 +52,20 @@ async fn rest(job: &RunningJob, most: Duration) {
         .filter(|run| Some(&run.commit) == slice);
     let checking = Duration::from_millis(own.map(|run| run.millis).sum());
     if checking <= most {
-        let _ = tokio::time::timeout(most, job.stack_is_checked()).await;
+        let branch = job.input.branch.clone();
+        let checked = job
+            .engine
+            .until_true(move |owner| !is_being_checked(owner.state(), &branch));
+        let _ = tokio::time::timeout(most, checked).await;
     }
+}
+
+/// Whether a slice for the branch has yet to be built or checked.
+fn is_being_checked(state: &State, branch: &str) -> bool {
+    state.stack().iter().any(|entry| {
+        matches!(entry.stage, None | Some(Stage::Built(_)))
+            && state.batch_of(entry.task).header.branch == branch
+    })
 }
 
 /// How it went for the first slice, and for each further one that has landed.
@@ -100,8 +114,12 @@ pub(super) async fn await_checkout(job: &RunningJob) -> Option<Input> {
         loop {
             tokio::time::sleep(LOOK_AGAIN).await;
             let obstruction = job.branch.obstruction(job.task()).await;
-            if job.stop_if_repository_is_gone() || !matches!(obstruction, Ok(Some(_))) {
-                break;
+            // Nobody will ever clear the way in a repository that has been deleted.
+            if !job.engine.layout.folder.exists() {
+                return job.engine.stopping.cancel();
+            }
+            if !matches!(obstruction, Ok(Some(_))) {
+                return;
             }
         }
     };

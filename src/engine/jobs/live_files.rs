@@ -46,7 +46,7 @@ pub(super) async fn show(job: &RunningJob, base: &Oid) -> Infallible {
 
 async fn follow(job: &RunningJob, root: &Path, base: &Oid) -> Infallible {
     let repo = &job.context.repo;
-    job.is_watched().await;
+    job.engine.feed.until_panes_are_shown().await;
     tokio::time::sleep(SETTLE).await;
 
     let mut folders = WatchedFolders::new(root);
@@ -67,7 +67,7 @@ async fn follow(job: &RunningJob, root: &Path, base: &Oid) -> Infallible {
         let rest = SETTLE.max(began.elapsed() * 4);
         let _ = tokio::time::timeout(SWEEP, folders.written.notified()).await;
         tokio::time::sleep(rest).await;
-        job.is_watched().await;
+        job.engine.feed.until_panes_are_shown().await;
     }
 }
 

@@ -1,7 +1,6 @@
 //! Starts the jobs that the rules want and cancels the rest. A task has one job at a time, and each runs to its end.
 //!
-//! A job turns its input into a spec or a landing call, and the result into an input for the rules. Whatever else it
-//! asks of the engine is a method of `RunningJob` in this file.
+//! A job turns its input into a spec or a landing call, and the result into an input for the rules.
 
 mod build;
 mod check;
@@ -11,306 +10,170 @@ mod live_files;
 mod recover;
 mod relay;
 mod review;
+mod running;
+mod visits;
 mod work;
 
-use std::sync::{Arc, Weak};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub use check::check_unplanned;
 pub use input::{JobInput, owner};
-use tokio::sync::Notify;
+pub use recover::recover;
+use running::RunningJob;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
+pub use visits::{HandEdit, LiveEdit, LiveEdits};
 pub use work::{saved_edits, tip};
 
-use super::broadcaster::Pane;
-use super::hand_edits::LiveEdit;
-use super::{Core, Engine};
-use crate::agent::HostRequest;
+use super::state_loop::Message;
+use super::{EngineHandle, own_thread};
 use crate::context::BatchContext;
-use crate::error::Result;
-use crate::executor::Executor;
-use crate::landing::Branch;
-use crate::link::frame::Live;
 use crate::plan::decide::{Input, JobOutcome};
-use crate::plan::id::{Oid, TaskKey};
-use crate::plan::outcome::Payer;
-use crate::plan::queue::{Job, QueueEntry};
-use crate::plan::slice::Stage;
+use crate::plan::id::{BatchId, TaskKey};
+use crate::plan::queue::Job;
 use crate::plan::state::State;
-use crate::plan::task::Task;
 use crate::process::Pause;
-use crate::workspace::Workspace;
 
-/// The engine's hold on a job.
-pub struct Running {
-    task: TaskKey,
+/// The jobs that are running. It belongs to the loop.
+#[derive(Default)]
+pub struct Jobs {
+    running: BTreeMap<TaskKey, Started>,
+    /// Stops the jobs' commands, and the time that their limits count.
+    paused: watch::Sender<bool>,
+}
+
+#[derive(Clone)]
+struct Started {
     job: Job,
     cancel: CancellationToken,
-    pub steered: Arc<Notify>,
-}
-
-impl Running {
-    /// It is waiting for a person.
-    pub fn is_waiting(&self, state: &State) -> bool {
-        !self.cancel.is_cancelled()
-            && (self.job == Job::Await || state.request_of(self.task).is_some())
-    }
-
-    pub fn is_ending(&self) -> bool {
-        self.cancel.is_cancelled()
-    }
-}
-
-impl Engine {
-    pub(super) fn reconcile(self: &Arc<Self>, core: &mut Core) {
-        let wanted = if self.stopping.is_cancelled() {
-            Default::default()
-        } else {
-            core.state.wanted()
-        };
-        for (key, running) in &core.running {
-            if !wanted.get(key).is_some_and(|job| job.is(&running.job)) {
-                running.cancel.cancel();
-            }
-        }
-
-        for (key, job) in wanted {
-            if core.running.contains_key(&key) {
-                continue;
-            }
-            let task = &core.state.tasks[&key];
-            let Some(context) = core.sites.get(&task.batch) else {
-                continue;
-            };
-            let running = Running {
-                task: key,
-                job: job.clone(),
-                cancel: CancellationToken::new(),
-                steered: Arc::default(),
-            };
-            let start = JobStart {
-                job,
-                input: JobInput::new(&core.state, task),
-                context: context.clone(),
-                cancel: running.cancel.clone(),
-                steered: running.steered.clone(),
-                pause: Pause::new(self.paused.subscribe()),
-            };
-            core.running.insert(key, running);
-            tokio::spawn(run(self.clone(), start));
-        }
-    }
-
-    pub(super) fn branch(&self, context: &BatchContext, name: &str) -> Branch {
-        Branch {
-            name: name.to_owned(),
-            context: context.clone(),
-            pool: self.pool.clone(),
-            state: self.landings.clone(),
-        }
-    }
-
-    /// Lets go of all that is kept of tasks that have landed or were discarded.
-    pub(super) async fn forget(&self, context: &BatchContext, slugs: &[String]) -> Result<()> {
-        for slug in slugs {
-            self.pool.discard_unsaved(slug);
-        }
-        self.landings.forget(&context.repo, slugs).await
-    }
-}
-
-/// All that a job is given.
-struct JobStart {
-    job: Job,
-    input: JobInput,
-    context: BatchContext,
-    cancel: CancellationToken,
     steered: Arc<Notify>,
-    pause: Pause,
 }
 
-async fn run(engine: Arc<Engine>, start: JobStart) {
-    tracing::info!(task = start.input.task.id(), job = ?start.job, "began");
-    let wanted = start.job.clone();
-    let job = RunningJob::new(engine, start);
-
-    if matches!(wanted, Job::Work { .. } | Job::Build { .. })
-        && let Some(commit) = landed_elsewhere(&job).await
-    {
-        return job.finish(Some(job.done(JobOutcome::Found(commit))));
-    }
-
-    let result = match wanted {
-        // A turn is reported even if it was cancelled, as its work has been saved.
-        Job::Work { turn } => return work::run(&job, turn).await,
-        Job::Land { .. } => {
-            land::run(&job).await;
-            None
-        }
-        Job::Build {
-            work,
-            parent,
-            on_tip: true,
-        } => Some(build::run_on_tip(&job, work, parent).await),
-        Job::Build { work, parent, .. } => Some(build::run(&job, work, parent).await),
-        Job::Check { commit } => check::run(&job, commit).await,
-        Job::Confirm { commit } => check::confirm(&job, commit).await,
-        Job::Review { work } => review::run(&job, work).await,
-        Job::Await => land::await_checkout(&job).await,
-    };
-    if job.cancel.is_cancelled() {
-        job.finish(None);
-    } else {
-        job.finish(result);
-    }
+/// Frees the task for its next job. With no input, a job that is still wanted runs again.
+pub struct Ended {
+    pub task: TaskKey,
+    pub input: Option<Box<Input>>,
 }
 
-/// The task's slice, if a pull or a merge has brought it since its batch was proposed.
-async fn landed_elsewhere(job: &RunningJob) -> Option<Oid> {
-    let base = job.input.found_since.as_ref()?;
-    job.branch.gained_since(job.task(), base).await.ok()?
-}
-
-struct RunningJob {
-    engine: Arc<Engine>,
-    input: JobInput,
-    context: BatchContext,
-    branch: Branch,
-    executor: Executor,
-    /// For what the job does locally. It reports to nobody.
-    workspace: Workspace,
-    pane: Arc<Pane>,
-    cancel: CancellationToken,
-    steered: Arc<Notify>,
-    pause: Pause,
-}
-
-impl RunningJob {
-    /// Makes the task's folder, and for a worker's turn opens the attempt's log.
-    fn new(engine: Arc<Engine>, start: JobStart) -> Self {
-        let task = &start.input.task;
-        let workspace = Workspace {
-            cancel: start.cancel.clone(),
-            pause: start.pause.clone(),
-            ..Workspace::new(&start.context, &engine.pool, owner(task))
-        };
-        if let Err(error) = workspace.open_folder() {
-            tracing::warn!("{error}");
-        }
-        let log = match start.job {
-            Job::Work { .. } => Some(engine.home.attempt_log(task, task.attempts.len())),
-            _ => None,
-        };
-
-        Self {
-            pane: Pane::new(&engine, task.key, log.as_deref()),
-            branch: engine.branch(&start.context, &start.input.branch),
-            executor: Executor::new(&start.context, &engine.pool),
-            workspace,
-            engine,
-            input: start.input,
-            context: start.context,
-            cancel: start.cancel,
-            steered: start.steered,
-            pause: start.pause,
-        }
-    }
-
-    fn task(&self) -> &Task {
-        &self.input.task
-    }
-
-    fn done(&self, outcome: JobOutcome) -> Input {
-        Input::Done(self.task().key, outcome)
-    }
-
-    /// Gives inputs to the rules in one step, up to the first that fails. True if all are in the journal.
-    async fn record(&self, inputs: Vec<Input>) -> bool {
-        self.engine.change(|core| decide_all(core, inputs))
-    }
-
-    /// Reports, and frees the task for its next job. With no result, a job that is still wanted runs again.
-    fn finish(&self, result: Option<Input>) {
-        self.engine.change(|core| {
-            core.running.remove(&self.task().key);
-            decide_all(core, result);
-        })
-    }
-
-    /// Like `finish`. If the result is in the journal, `give_up_worktree` is told who is in the worktree, if anyone is.
-    ///
-    /// That happens before any other job starts, so that the next turn finds the worktree free and makes no new one.
-    fn finish_turn(
-        &self,
-        inputs: Vec<Input>,
-        give_up_worktree: impl FnOnce(Option<Weak<LiveEdit>>) + Send + 'static,
+impl Jobs {
+    pub fn reconcile(
+        &mut self,
+        state: &State,
+        contexts: &BTreeMap<BatchId, BatchContext>,
+        engine: &EngineHandle,
     ) {
-        let key = self.task().key;
-        self.engine.change(|core| {
-            core.running.remove(&key);
-            let visitor = core.clients.visits.remove(&key);
-            if decide_all(core, inputs) {
-                give_up_worktree(visitor);
-            }
-        })
-    }
+        let is_stopping = engine.stopping.is_cancelled();
+        let is_paused = state.paused && !is_stopping;
+        self.paused
+            .send_if_modified(|was| std::mem::replace(was, is_paused) != is_paused);
 
-    /// Waits until no slice for the job's branch is still being built or checked.
-    async fn stack_is_checked(&self) {
-        let look = |core: &Core| {
-            let is_awaited = |entry: &QueueEntry| {
-                matches!(entry.stage, None | Some(Stage::Built(_)))
-                    && core.state.batch_of(entry.task).header.branch == self.input.branch
-            };
-            if core.state.stack().iter().any(is_awaited) {
-                None
-            } else {
-                Some(())
-            }
+        let wanted = if is_stopping {
+            BTreeMap::new()
+        } else {
+            state.wanted()
         };
-        self.engine.until(look).await;
-    }
-
-    /// Takes in edits to the task's list, which may cancel this job.
-    async fn sync_list(&self) {
-        let task = self.task();
-        self.engine.sync_list(task.batch, Some(task.key)).await;
-    }
-
-    async fn forget(&self, slugs: &[String]) -> Result<()> {
-        self.engine.forget(&self.context, slugs).await
-    }
-
-    fn ask(&self, payer: Payer, request: HostRequest) {
-        let _ = self.engine.signals.send((payer, request));
-    }
-
-    fn show_live(&self, change: impl FnOnce(&mut Live)) {
-        self.engine.broadcaster.live(self.task().key, change);
-    }
-
-    /// Waits until some client shows panes.
-    async fn is_watched(&self) {
-        let mut has_panes = self.engine.broadcaster.has_panes.subscribe();
-        let _ = has_panes.wait_for(|has| *has).await;
-    }
-
-    /// Stops the engine if its repository has been deleted, and says whether it has.
-    fn stop_if_repository_is_gone(&self) -> bool {
-        let is_gone = !self.engine.layout.folder.exists();
-        if is_gone {
-            self.engine.stopping.cancel();
+        for (key, started) in &self.running {
+            if !wanted.get(key).is_some_and(|job| job.is(&started.job)) {
+                started.cancel.cancel();
+            }
         }
-        is_gone
+
+        // A turn that has ended still has its worktree for a moment. The next waits for that, and makes no new one.
+        let is_turn = |job: &Job| matches!(job, Job::Work { .. });
+        let wanted_turns = wanted.values().filter(|job| is_turn(job)).count();
+        let mut turns = self
+            .running
+            .values()
+            .filter(|started| is_turn(&started.job))
+            .count();
+        for (key, job) in wanted {
+            if self.running.contains_key(&key) || is_turn(&job) && turns >= wanted_turns {
+                continue;
+            }
+            if let Some(task) = state.tasks.get(&key)
+                && let Some(context) = contexts.get(&task.batch)
+            {
+                turns += usize::from(is_turn(&job));
+                self.start(job, JobInput::new(state, task), context, engine);
+            }
+        }
+    }
+
+    fn start(&mut self, job: Job, input: JobInput, context: &BatchContext, engine: &EngineHandle) {
+        let input = Arc::new(input);
+        let started = Started {
+            job,
+            cancel: CancellationToken::new(),
+            steered: Arc::default(),
+        };
+        self.running.insert(input.task.key, started.clone());
+
+        let pause = Pause::new(self.paused.subscribe());
+        let run = running::run(
+            engine.clone(),
+            context.clone(),
+            input.clone(),
+            started,
+            pause,
+        );
+        tokio::spawn(supervise(engine.clone(), context.clone(), input, run));
+    }
+
+    pub fn remove(&mut self, task: TaskKey) {
+        self.running.remove(&task);
+    }
+
+    pub fn on_steered(&self, task: TaskKey) {
+        if let Some(started) = self.running.get(&task) {
+            started.steered.notify_one();
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    pub fn has(&self, task: TaskKey) -> bool {
+        self.running.contains_key(&task)
+    }
+
+    /// Its job has been cancelled, and has not ended yet.
+    pub fn is_ending(&self, task: TaskKey) -> bool {
+        self.running
+            .get(&task)
+            .is_some_and(|started| started.cancel.is_cancelled())
+    }
+
+    pub fn all_wait_for_a_person(&self, state: &State) -> bool {
+        self.running.iter().all(|(task, started)| {
+            !started.cancel.is_cancelled()
+                && (started.job == Job::Await || state.request_of(*task).is_some())
+        })
     }
 }
 
-/// Stops at the first input that fails. True if all are in the journal.
-fn decide_all(core: &mut Core, inputs: impl IntoIterator<Item = Input>) -> bool {
-    for input in inputs {
-        if let Err(error) = core.decide(input) {
-            tracing::warn!("{error}");
-            return false;
+/// Runs a job on its own thread, and reports its end however that comes. A panic fails its task alone.
+pub(super) async fn supervise(
+    engine: EngineHandle,
+    context: BatchContext,
+    input: Arc<JobInput>,
+    job: impl Future<Output = Option<Input>> + Send + 'static,
+) {
+    let task = input.task.key;
+    let result = match own_thread::run(job).await {
+        Ok(result) => result,
+        Err(cause) => {
+            let crashed = Input::Done(task, JobOutcome::Crashed(cause.full()));
+            let recover = recover::after_crash(engine.clone(), context, input, crashed.clone());
+            match own_thread::run(recover).await.flatten() {
+                Ok(()) => None,
+                Err(_) => Some(crashed),
+            }
         }
-    }
-    true
+    };
+    engine.send(Message::JobEnded(Ended {
+        task,
+        input: result.map(Box::new),
+    }));
 }

@@ -1,40 +1,49 @@
 //! What a dead engine left: landings whose outcome is not on record, and worktrees whose work was not saved.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{JobInput, owner};
+use super::{JobInput, owner, work};
 use crate::context::BatchContext;
-use crate::engine::{Core, Engine};
+use crate::engine::{EngineHandle, redact};
 use crate::error::{Context, Result};
 use crate::executor::TurnEnd;
-use crate::plan::decide::{Input, JobOutcome, Landing, Worked};
+use crate::link::frame::Live;
+use crate::plan::decide::{Input, JobOutcome, Landing, Left, Worked};
 use crate::plan::outcome::Outcome;
+use crate::plan::state::State;
 use crate::plan::task::{Phase, Task};
+use crate::secrets::Secrets;
 use crate::store;
-use crate::workspace::{Workspace, Worktree};
+use crate::workspace::{Pool, Workspace, Worktree};
 
 /// Saving takes a while. With this on disk, a kill meanwhile does not make a finished turn run again.
 pub(super) struct EndFile {
     path: PathBuf,
     turn: u64,
     profile: String,
+    /// The engine that reads it will not know them.
+    secrets: Arc<Secrets>,
 }
 
 impl EndFile {
     /// Named for the moment at which the turn began, so that it is never taken for another turn's.
-    pub fn new(folder: &Path, task: &Task) -> Self {
+    pub fn new(workspace: &Workspace, task: &Task) -> Self {
         Self {
-            path: folder.join(format!("ended-{}-{}.json", task.turn, task.since)),
+            secrets: workspace.context.secrets.clone(),
+            path: workspace
+                .folder()
+                .join(format!("ended-{}-{}.json", task.turn, task.since)),
             turn: task.turn,
             profile: task.profile().to_owned(),
         }
     }
 
-    pub fn write(&self, end: TurnEnd) {
+    pub fn write(&self, mut end: TurnEnd) {
         if end.outcome == Outcome::Stopped {
             return;
         }
+        redact::worker_outcome(&mut end.outcome, &self.secrets);
         let worked = Worked {
             turn: self.turn,
             outcome: end.outcome,
@@ -51,79 +60,104 @@ impl EndFile {
     }
 }
 
-impl Engine {
-    pub(in crate::engine) async fn recover(self: &Arc<Self>, context: &BatchContext) -> Result<()> {
-        self.decide(Input::Halt)?;
-        for input in self.read(|core| self.interrupted(core)) {
-            if input.task.phase == Phase::Landing {
-                self.recover_landing(context, &input).await?;
-            }
-            self.recover_work(context, &input.task).await?;
-        }
-        self.decide(Input::Restart)?;
-        Ok(())
+pub async fn recover(engine: &EngineHandle, context: &BatchContext) -> Result<()> {
+    engine.decide(Input::Halt).await?;
+    let pool = engine.pool.clone();
+    for input in engine.read(move |state| interrupted(state, &pool)).await {
+        recover_landing(engine, context, &input.branch, &input.task).await?;
+        recover_work(engine, context, &input.task).await?;
     }
+    engine.decide(Input::Restart).await?;
+    Ok(())
+}
 
-    fn interrupted(&self, core: &Core) -> Vec<JobInput> {
-        let state = &core.state;
-        let mut tasks: Vec<_> = state.tasks.values().collect();
-        tasks.retain(|task| {
-            matches!(task.phase, Phase::Working | Phase::Landing) || self.pool.holds(&task.slug())
-        });
-        // Slices that landed together are recorded in the order of their commits.
-        tasks.sort_by_key(|task| state.queue.iter().position(|key| *key == task.key));
-        tasks
-            .iter()
-            .map(|task| JobInput::new(state, task))
-            .collect()
+/// A job that panicked leaves what a kill would. Its task fails with `crashed`, unless its slice has landed.
+pub(super) async fn after_crash(
+    engine: EngineHandle,
+    context: BatchContext,
+    input: Arc<JobInput>,
+    crashed: Input,
+) -> Result<()> {
+    let task = &input.task;
+    engine
+        .feed
+        .change_live(task.key, |live| *live = Live::default());
+    for landing in [task].into_iter().chain(&input.behind) {
+        recover_landing(&engine, &context, &input.branch, landing).await?;
     }
+    engine.decide(crashed).await?;
+    if task.phase == Phase::Working {
+        recover_work(&engine, &context, task).await?;
+    }
+    Ok(())
+}
 
-    async fn recover_landing(
-        self: &Arc<Self>,
-        context: &BatchContext,
-        input: &JobInput,
-    ) -> Result<()> {
-        let task = &input.task;
-        let Some(commit) = self.branch(context, &input.branch).landed(task).await? else {
-            return Ok(());
-        };
-        let landed = JobOutcome::Landing(Landing::Landed(commit));
-        self.decide(Input::Done(task.key, landed))?;
-        if let Err(error) = self.forget(context, &[task.slug()]).await {
+fn interrupted(state: &State, pool: &Pool) -> Vec<JobInput> {
+    let mut tasks: Vec<_> = state.tasks.values().collect();
+    tasks.retain(|task| {
+        matches!(task.phase, Phase::Working | Phase::Landing) || pool.holds(&task.slug())
+    });
+    // Slices that landed together are recorded in the order of their commits.
+    tasks.sort_by_key(|task| state.queue.iter().position(|key| *key == task.key));
+    tasks
+        .iter()
+        .map(|task| JobInput::new(state, task))
+        .collect()
+}
+
+async fn recover_landing(
+    engine: &EngineHandle,
+    context: &BatchContext,
+    branch: &str,
+    task: &Task,
+) -> Result<()> {
+    if task.phase != Phase::Landing {
+        return Ok(());
+    }
+    let Some(commit) = engine.branch(context, branch).landed(task).await? else {
+        return Ok(());
+    };
+    engine
+        .decide(Input::Done(
+            task.key,
+            JobOutcome::Landing(Landing::Landed(commit)),
+        ))
+        .await?;
+    if let Err(error) = engine.forget(&context.repo, &[task.slug()]).await {
+        tracing::warn!("{error}");
+    }
+    Ok(())
+}
+
+async fn recover_work(engine: &EngineHandle, context: &BatchContext, task: &Task) -> Result<()> {
+    let workspace = Workspace::new(context, &engine.pool, owner(task));
+    // If this fails, the worktree keeps its mark, and the next engine tries again.
+    let abandoned = Worktree::save_abandoned(&workspace)
+        .await
+        .unwrap_or_else(|error| {
             tracing::warn!("{error}");
-        }
-        Ok(())
+            None
+        });
+
+    let mut worked = Worked {
+        turn: task.turn,
+        outcome: Outcome::Stopped,
+        profile: task.profile().into(),
+    };
+    if (abandoned.is_some() || task.is_explore())
+        && let Some(ended) = EndFile::new(&workspace, task).read()
+    {
+        worked = ended;
     }
-
-    async fn recover_work(self: &Arc<Self>, context: &BatchContext, task: &Task) -> Result<()> {
-        let workspace = Workspace::new(context, &self.pool, owner(task));
-        // If this fails, the worktree keeps its mark, and the next engine tries again.
-        let abandoned = Worktree::save_abandoned(&workspace)
-            .await
-            .unwrap_or_else(|error| {
-                tracing::warn!("{error}");
-                None
-            });
-
-        let mut worked = Worked {
-            turn: task.turn,
-            outcome: Outcome::Stopped,
-            profile: task.profile().into(),
-        };
-        if (abandoned.is_some() || task.is_explore())
-            && let Some(ended) = EndFile::new(&workspace.folder(), task).read()
-        {
-            worked = ended;
-        }
-        let work = match &abandoned {
-            Some((_, saved)) if !task.is_explore() => Some(saved.work.clone()),
-            _ => None,
-        };
-
-        self.decide(Input::Done(task.key, JobOutcome::Worked(worked, work)))?;
-        if let Some((worktree, _)) = abandoned {
-            worktree.release();
-        }
-        Ok(())
+    let left = match &abandoned {
+        Some((_, saved)) if !task.is_explore() => work::left(Some(saved)),
+        _ => Left::Unsaved,
+    };
+    engine
+        .decide(Input::Done(task.key, JobOutcome::Worked(worked, left)))
+        .await?;
+    if let Some((worktree, _)) = abandoned {
+        worktree.release();
     }
+    Ok(())
 }

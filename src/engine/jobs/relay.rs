@@ -119,7 +119,8 @@ impl Requests<'_> {
         let job = self.job;
         match event {
             JobEvent::SettingUp(running) => {
-                job.record(vec![Input::SetUp(job.task().key, running)])
+                job.engine
+                    .record(vec![Input::SetUp(job.task().key, running)])
                     .await;
             }
             JobEvent::Items { ticked, total } => {

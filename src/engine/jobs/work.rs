@@ -6,14 +6,14 @@ use super::input::conversation;
 use super::recover::EndFile;
 use super::{JobInput, RunningJob, live_files, relay};
 use crate::confinement;
-use crate::engine::hand_edits;
+use crate::engine::services::lists;
 use crate::error::{Error, Result};
 use crate::executor::{
     JobKind, JobResult, JobSpec, ModelTurn, Performer, TurnEnd, TurnPurpose, WorkSpec,
 };
 use crate::landing::{self, Branch, CheckoutSnapshot, SliceName};
 use crate::link::frame::Live;
-use crate::plan::decide::{Input, JobOutcome, Worked};
+use crate::plan::decide::{Input, JobOutcome, Left, Worked};
 use crate::plan::id::Oid;
 use crate::plan::outcome::{Outcome, Wait};
 use crate::plan::settings::Role;
@@ -24,7 +24,7 @@ const DISK_POLL: Duration = Duration::from_secs(2);
 
 pub(super) async fn run(job: &RunningJob, turn: u64) {
     let task = job.task();
-    let end_file = EndFile::new(&job.workspace.folder(), task);
+    let end_file = EndFile::new(&job.workspace, task);
     let result = match prepare(job).await {
         Ok(spec) => execute(job, spec, end_file).await,
         Err(error) => {
@@ -48,17 +48,17 @@ pub(super) async fn run(job: &RunningJob, turn: u64) {
     });
 
     let JobResult::Worked { end, saved } = result else {
-        return job.finish(None);
+        return;
     };
     let worked = Worked {
         turn,
         outcome: end.outcome,
         profile: end.profile.unwrap_or_else(|| task.profile().to_owned()),
     };
-    report(job, worked, saved);
+    report(job, worked, saved).await;
 }
 
-fn report(job: &RunningJob, worked: Worked, saved: Option<Saved>) {
+async fn report(job: &RunningJob, worked: Worked, saved: Option<Saved>) {
     let mut inputs = Vec::new();
     let mut saved_commit = None;
     if let Some(saved) = &saved {
@@ -68,17 +68,25 @@ fn report(job: &RunningJob, worked: Worked, saved: Option<Saved>) {
         }
         saved_commit = saved.work.as_ref().map(|work| work.commit.clone());
     }
-    inputs.push(job.done(JobOutcome::Worked(worked, saved.map(|saved| saved.work))));
+    inputs.push(job.done(JobOutcome::Worked(worked, left(saved.as_ref()))));
 
-    let worktree = job.executor.take_saved_worktree();
-    let workspace = job.workspace.clone();
-    job.finish_turn(inputs, move |visitor| match (worktree, visitor) {
-        (Some(worktree), Some(visitor)) => {
-            hand_edits::leave_to(&visitor, &workspace, worktree, saved_commit)
-        }
-        (Some(worktree), None) => worktree.release(),
-        (None, _) => {}
-    });
+    if job.engine.record(inputs).await
+        && let Some(worktree) = job.executor.take_saved_worktree()
+    {
+        job.engine
+            .live_edits
+            .release(job.task().key, &job.workspace, worktree, saved_commit);
+    }
+}
+
+pub(super) fn left(saved: Option<&Saved>) -> Left {
+    match saved {
+        Some(Saved {
+            work: Some(work), ..
+        }) => Left::Work(work.clone()),
+        Some(_) => Left::NoChange,
+        None => Left::Unsaved,
+    }
 }
 
 /// Runs the turn with its files in view. If it is unconfined, the user's checkout is compared before and after.
@@ -109,7 +117,7 @@ async fn execute(job: &RunningJob, spec: JobSpec, end_file: EndFile) -> JobResul
 async fn prepare(job: &RunningJob) -> Result<JobSpec> {
     let task = job.task();
     if task.spec.wording.is_some() && task.is_untouched(true) {
-        job.sync_list().await;
+        lists::sync_list(job.engine.clone(), task.batch, Some(task.key)).await;
         job.workspace.stop_if_cancelled()?;
     }
     wait_for_disk_space(job).await?;
@@ -174,7 +182,8 @@ async fn wait_for_disk_space(job: &RunningJob) -> Result<()> {
         return Ok(());
     };
 
-    job.record(vec![Input::Wait(key, Some(Wait { why, until: None }))])
+    job.engine
+        .record(vec![Input::Wait(key, Some(Wait { why, until: None }))])
         .await;
     while low_disk().is_some() {
         let poll = job
@@ -182,7 +191,7 @@ async fn wait_for_disk_space(job: &RunningJob) -> Result<()> {
             .run_until_cancelled(tokio::time::sleep(DISK_POLL));
         poll.await.ok_or_else(|| Error::new("it was cancelled"))?;
     }
-    job.record(vec![Input::Wait(key, None)]).await;
+    job.engine.record(vec![Input::Wait(key, None)]).await;
     Ok(())
 }
 

@@ -15,6 +15,8 @@ use crate::text;
 const MOST_TOGETHER: usize = 8;
 
 enum Move {
+    /// A suspect slice needs no further run.
+    Confirm,
     Blame(Fault),
     Stop(Ask),
     Land,
@@ -26,6 +28,7 @@ impl Step<'_> {
         loop {
             while let Some((task, next)) = self.next_in_queue() {
                 match next {
+                    Move::Confirm => self.confirm_fault(task, None),
                     Move::Blame(fault) => self.blame(task, fault),
                     Move::Stop(ask) => self.stop(task, ask),
                     Move::Land => self
@@ -49,6 +52,11 @@ impl Step<'_> {
             .find_map(|entry| {
                 let (task, branch) = (entry.task, &state.batch_of(entry.task).header.branch);
                 let next = match (entry.stage?, state.stop_for_person(task)) {
+                    (Stage::Suspect(..), _)
+                        if entry.proven && state.job_for_suspect(task).is_none() =>
+                    {
+                        Move::Confirm
+                    }
                     (Stage::Faulty(fault), _) if entry.on_tip => Move::Blame(fault.clone()),
                     (Stage::Green(_), _) if state.awaits_review(task) => return None,
                     (Stage::Green(_), Some(ask)) => Move::Stop(ask),

@@ -1,7 +1,7 @@
 //! Answers to requests, and who may give them.
 
 use super::task_commands::MAX_WORDS_BYTES;
-use super::{Reply, Step};
+use super::{ContextOffer, Said, Step};
 use crate::error::{Error, Result};
 use crate::plan::batch::{Ask, By, Request};
 use crate::plan::budget::{Level, Overrun, Unit};
@@ -52,7 +52,30 @@ impl Task {
 }
 
 impl Step<'_> {
-    pub(super) fn approve(&mut self, by: By, answer: Answer) -> Result<Reply> {
+    pub(super) fn approve(
+        &mut self,
+        by: By,
+        mut answer: Answer,
+        offer: &ContextOffer,
+    ) -> Result<Said> {
+        let request = self.state.request(&answer.request)?.clone();
+        let Some(batch) = self.state.batch_of_request(&request) else {
+            return Ok(Said::default());
+        };
+        self.effects.acted_on.push(batch);
+        if request.task.is_none() {
+            // Another config makes it another card, and then this answer finds no request.
+            self.ensure_context(By::Supervisor, batch, offer)?;
+        }
+        answer.request = request.id;
+        let mut said = self.say_yes(by, answer)?;
+        if request.ask != Ask::Operator {
+            said.cards = self.ensure_context(by, batch, offer)?;
+        }
+        Ok(said)
+    }
+
+    fn say_yes(&mut self, by: By, answer: Answer) -> Result<Said> {
         let request = self.state.request(&answer.request)?.clone();
         let choice = choose(&request, answer.choice.as_deref())?;
         if let Ask::Batch(batch) = request.ask {
@@ -70,13 +93,15 @@ impl Step<'_> {
                 .map(|task| task.key)
                 .collect();
             self.start(by, batch);
-            return Ok(Reply::Said(
-                format!("Started {}.", text::count(tasks.len(), "task")),
+            let text = format!("Started {}.", text::count(tasks.len(), "task"));
+            return Ok(Said {
+                text,
                 tasks,
-            ));
+                cards: Vec::new(),
+            });
         }
         let Some(task) = request.task else {
-            return Ok(Reply::Nothing);
+            return Ok(Said::default());
         };
         self.may_answer(by, &request)?;
         if request.ask == Ask::Question {
@@ -193,26 +218,30 @@ impl Step<'_> {
                 "is redone"
             }
             (Ask::Permission | Ask::Batch(_), _) => {
+                self.effects.permitted = Some(request.id.clone());
                 self.emit(Event::Closed {
                     request: request.id,
                 });
                 "has the permission"
             }
         };
-        Ok(Reply::Said(format!("`{id}` {said}."), vec![task]))
+        Ok(Said::of_task(format!("`{id}` {said}."), task))
     }
 
-    pub(super) fn reject(&mut self, by: By, request: &str) -> Result<Reply> {
+    pub(super) fn reject(&mut self, by: By, request: &str) -> Result<Said> {
         let request = self.state.request(request)?.clone();
+        self.effects
+            .acted_on
+            .extend(self.state.batch_of_request(&request));
         if let Ask::Batch(batch) = request.ask {
             self.decline(by, batch);
-            return Ok(Reply::Said(
-                "Declined; nothing was started.".into(),
-                Vec::new(),
-            ));
+            return Ok(Said {
+                text: "Declined; nothing was started.".into(),
+                ..Said::default()
+            });
         }
         let Some(task) = request.task else {
-            return Ok(Reply::Nothing);
+            return Ok(Said::default());
         };
         if request.ask == Ask::Operator {
             self.may_answer(by, &request)?;
@@ -241,7 +270,7 @@ impl Step<'_> {
                 "is cancelled, and its work is kept"
             }
         };
-        Ok(Reply::Said(format!("`{id}` {said}."), vec![task]))
+        Ok(Said::of_task(format!("`{id}` {said}."), task))
     }
 
     /// Everything but a worker's question is a person's to decide, whatever `--yes` says.

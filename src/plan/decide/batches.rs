@@ -11,24 +11,11 @@ use crate::plan::event::Event;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::{Money, Usage};
 use crate::plan::settings::BatchSettings;
-use crate::plan::task::{Next, Phase, Spec, Task};
+use crate::plan::task::{Next, Phase, Task};
 use crate::text;
 
 /// Tasks of cleared batches that stay in memory, for `show` and `revert`.
 const REMEMBERED_TASKS: usize = 200;
-
-/// A client's environment and config, for a batch whose engine has gone.
-#[derive(Debug, Clone)]
-pub struct AttachContext {
-    pub batch: BatchId,
-    pub settings: BatchSettings,
-    pub untrusted: Option<Untrusted>,
-    pub budget: Option<Money>,
-    /// Shows what is left on a card, even if the batch was approved.
-    pub card: bool,
-    /// Its tasks that this config makes dearer than their card said.
-    pub dearer: Vec<(TaskKey, Usage)>,
-}
 
 impl crate::plan::state::State {
     /// Why `by` can't approve the batch, if that is so.
@@ -76,70 +63,6 @@ impl Step<'_> {
         }
     }
 
-    pub(super) fn supply(
-        &mut self,
-        by: By,
-        AttachContext {
-            batch,
-            mut settings,
-            untrusted,
-            budget,
-            card,
-            dearer,
-        }: AttachContext,
-    ) {
-        let old = &self.state.batches[&batch];
-        // Only a person's config lifts the operator's gate.
-        settings.approval.require_operator |=
-            old.settings.approval.require_operator && !by.is_person();
-        let changed = !dearer.is_empty()
-            || old.settings != settings
-            || old.untrusted != untrusted
-            || budget.is_some() && budget != old.raise.usd;
-        let unseen = card || old.approved_by().is_none() || untrusted.is_some();
-        let rechecked: Vec<_> = self
-            .state
-            .still_open(old)
-            .filter(|_| old.settings.verify != settings.verify)
-            .map(|task| task.key)
-            .collect();
-        let pending = old.is_on_card();
-        self.set_settings(batch, settings, untrusted, budget);
-        for (task, estimate) in dearer {
-            let Task {
-                batch, spec, needs, ..
-            } = self.task(task).clone();
-            self.emit(Event::Adopted {
-                task,
-                batch,
-                spec: Box::new(Spec { estimate, ..spec }),
-                needs,
-            });
-        }
-        rechecked.into_iter().for_each(|task| self.check_anew(task));
-        // Nothing has watched the checkout while the batch was stopped.
-        let waits =
-            |task: &&Task| task.batch == batch && matches!(task.phase, Phase::Obstructed { .. });
-        for task in self
-            .state
-            .open_tasks()
-            .filter(waits)
-            .map(|task| task.key)
-            .collect::<Vec<_>>()
-        {
-            self.queue(task, Next::Check);
-        }
-        if pending && changed || !pending && unseen {
-            self.ask_to_start(batch);
-        }
-        if by == By::Yes
-            && self.state.batches[&batch].is_on_card()
-            && self.may_start(by, batch).is_ok()
-        {
-            self.start(by, batch);
-        }
-    }
-
     /// Puts the batch on a card under a new id, or starts it if `by` needs no card.
     pub(super) fn present_card(&mut self, by: By, batch: BatchId) {
         let own = &self.state.batches[&batch];
@@ -160,7 +83,7 @@ impl Step<'_> {
         }
     }
 
-    fn ask_to_start(&mut self, batch: BatchId) {
+    pub(super) fn ask_to_start(&mut self, batch: BatchId) {
         self.close_card(batch);
         let ids: Vec<_> = self
             .state
@@ -214,7 +137,7 @@ impl Step<'_> {
         if self.state.paused && is_users && self.state.is_idle() {
             self.pause(by, false);
         }
-        self.trusted = self.state.batches[&batch]
+        self.effects.trusted = self.state.batches[&batch]
             .untrusted
             .as_ref()
             .map(|untrusted| untrusted.digest.clone());

@@ -1,10 +1,11 @@
 //! What git and task lists have to say of tasks that the journal already holds. Work under way is never cut short.
 
-use super::{GitStatus, Step};
+use super::{GitStatus, Proposal, Said, Step, TaskCommand};
+use crate::error::Result;
 use crate::plan::batch::{Ask, Batch, By};
 use crate::plan::event::Event;
 use crate::plan::id::{BatchId, Oid, TaskKey};
-use crate::plan::task::{Next, Phase, Task};
+use crate::plan::task::{Handoff, Next, Phase, Task};
 
 #[derive(Debug, Clone)]
 pub struct Correction {
@@ -12,6 +13,17 @@ pub struct Correction {
     /// It counts only if the task has not moved since.
     pub since: u64,
     pub git_status: GitStatus,
+}
+
+/// What a plan on the state branch adds to the journal.
+#[derive(Debug, Clone, Default)]
+pub struct Import {
+    pub corrections: Vec<Correction>,
+    /// The user's own standing instructions.
+    pub instructions: Vec<String>,
+    pub proposals: Vec<Proposal>,
+    /// By `ID@HASH`.
+    pub handoffs: Vec<(String, Handoff)>,
 }
 
 /// What an edit to its list has done to a task.
@@ -32,6 +44,27 @@ impl Task {
 }
 
 impl Step<'_> {
+    pub(super) fn import(&mut self, by: By, import: Import) -> Result<Said> {
+        for correction in import.corrections {
+            self.correct(correction);
+        }
+        for instruction in import.instructions {
+            self.remember(instruction);
+        }
+        let mut all = Said::default();
+        for proposal in import.proposals {
+            let batch = self.propose(by, proposal);
+            let said = self.state.describe_proposed(batch, None);
+            all.tasks.extend(said.tasks);
+            all.cards.extend(said.cards);
+        }
+        for (name, handoff) in import.handoffs {
+            let task = self.state.find(&name)?.key;
+            self.carry_out(By::Rule, task, TaskCommand::SetHandoff(handoff))?;
+        }
+        Ok(all)
+    }
+
     pub(super) fn correct(
         &mut self,
         Correction {

@@ -5,106 +5,36 @@ mod advance;
 mod answer;
 mod batches;
 mod blame;
+mod contexts;
 mod corrections;
+mod input;
 mod money;
+mod progress;
 mod propose;
+mod reruns;
 mod results;
 #[cfg(test)]
 mod simulation;
 mod task_commands;
+mod turns;
 
 pub use answer::Answer;
-pub use batches::AttachContext;
-pub use corrections::{Correction, Edited};
+pub use contexts::{AttachContext, ContextOffer};
+pub use corrections::{Correction, Edited, Import};
+pub use input::{Audited, Input, Reply, Said, Topic};
 pub use propose::{Entry, GitStatus, Proposal};
-pub use results::{JobOutcome, Landing, Worked};
+pub use results::{JobOutcome, Landing, Left, Worked};
 pub use task_commands::{Retry, TaskCommand};
+pub use turns::{Turn, TurnCause};
 
 use super::batch::{Ask, By, Request};
 use super::event::Event;
-use super::id::{BatchId, CallId, Oid, TaskKey, digest};
-use super::money::{Money, Usage};
-use super::outcome::{Payer, Wait};
-use super::settings::Limit;
+use super::id::{BatchId, TaskKey, digest};
+
 use super::state::State;
 use super::task::{AttemptResult, Next, Phase, Task};
 use super::waiting::WaitingIndex;
-use crate::error::Result;
-
-#[derive(Debug, Clone)]
-pub enum Input {
-    /// The engine is ending. No batch is live any more, and the results of jobs still count.
-    Halt,
-    /// No job is running, and whatever they left has been reported.
-    Restart,
-    Propose(By, Box<Proposal>),
-    AttachContext(By, Box<AttachContext>),
-    Approve(By, Answer),
-    Reject(By, String),
-    StopClock(String),
-    Command(By, TaskKey, TaskCommand),
-    Pause(By, bool),
-    Remember(String),
-    Correct(Vec<Correction>),
-    /// Tasks whose list was edited, and the one whose first worker is about to start.
-    Unlist(Vec<(TaskKey, Edited)>, Option<TaskKey>),
-    /// Late ticks for this batch have landed as this commit, and whether that is to be pushed.
-    Ticked(BatchId, Oid, bool),
-    /// What is wrong, or no longer is, with something that belongs to no task.
-    Warning(&'static str, Option<String>),
-    /// Sets a running batch's budget.
-    Budget(By, BatchId, Money),
-    /// An unconfined worker changed something outside its worktree.
-    TaskWarning(TaskKey, String),
-    /// For the audit log alone: who did what, to what.
-    Record(By, &'static str, String),
-    /// The coordinator has been given these tasks' landing notes.
-    Noted(Vec<TaskKey>),
-    Done(TaskKey, JobOutcome),
-    /// A branch is not where it was last seen.
-    Tip {
-        branch: String,
-        from: Oid,
-        to: Oid,
-    },
-    Pushed {
-        branch: String,
-        commit: Oid,
-        error: Option<String>,
-    },
-    /// `day` is the day's limit for a payer with no task.
-    Reserve {
-        payer: Payer,
-        worst: Usage,
-        day: Limit,
-    },
-    Charge {
-        call: Option<CallId>,
-        payer: Payer,
-        usage: Usage,
-        day: Limit,
-    },
-    Wait(TaskKey, Option<Wait>),
-    /// Whether `setup` is running for the task.
-    SetUp(TaskKey, bool),
-    /// The worker has taken the task's steering.
-    Delivered(TaskKey),
-    /// A worker asks for a permission.
-    Permit(TaskKey, String),
-}
-
-#[derive(Debug, Clone, Default, PartialEq)]
-pub enum Reply {
-    #[default]
-    Nothing,
-    /// A sentence for whoever asked, and the tasks that it is about.
-    Said(String, Vec<TaskKey>),
-    Batch(BatchId),
-    Granted(CallId),
-    /// Calls in flight hold the room, or work is paused.
-    Later,
-    OverBudget,
-}
+use crate::error::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub struct Now {
@@ -119,8 +49,18 @@ pub struct Now {
 pub struct Decision {
     pub events: Vec<Event>,
     pub reply: Result<Reply>,
+    pub effects: Effects,
+}
+
+/// What the engine must do beside storing the events.
+#[derive(Debug, Default)]
+pub struct Effects {
     /// The repository config that an approval has trusted.
     pub trusted: Option<String>,
+    /// The permission request that a person has granted.
+    pub permitted: Option<String>,
+    /// The batches that a command was about. One that has no context is published with the sender's.
+    pub acted_on: Vec<BatchId>,
 }
 
 struct Step<'a> {
@@ -129,7 +69,7 @@ struct Step<'a> {
     waiting: Option<WaitingIndex>,
     now: u64,
     events: Vec<Event>,
-    trusted: Option<String>,
+    effects: Effects,
 }
 
 pub fn decide(state: &mut State, input: Input, now: &Now) -> Decision {
@@ -138,7 +78,7 @@ pub fn decide(state: &mut State, input: Input, now: &Now) -> Decision {
         state,
         now: now.ms,
         events: Vec::new(),
-        trusted: None,
+        effects: Effects::default(),
     };
     if step.state.ledger.is_over_on(&now.date) {
         step.emit(Event::Day {
@@ -151,7 +91,7 @@ pub fn decide(state: &mut State, input: Input, now: &Now) -> Decision {
     Decision {
         events: step.events,
         reply,
-        trusted: step.trusted,
+        effects: step.effects,
     }
 }
 
@@ -165,66 +105,73 @@ impl Step<'_> {
         match input {
             Input::Halt => self.halt(),
             Input::Restart => self.restart(),
+
+            Input::Propose(_, proposal)
+                if proposal
+                    .amends
+                    .is_some_and(|batch| !self.state.batches.contains_key(&batch)) =>
+            {
+                return Err(
+                    Error::refused("the batch has left the plan").hint("Run its plan again.")
+                );
+            }
             Input::Propose(by, proposal) => return Ok(Reply::Batch(self.propose(by, *proposal))),
-            Input::AttachContext(by, supply) => self.supply(by, *supply),
-            Input::Approve(by, answer) => return self.approve(by, answer),
-            Input::Reject(by, request) => return self.reject(by, &request),
+            Input::Import(by, import) => return self.import(by, *import).map(Reply::Said),
+            Input::Approve(by, answer, offer) => {
+                return self.approve(by, answer, &offer).map(Reply::Said);
+            }
+            Input::Reject(by, request) => return self.reject(by, &request).map(Reply::Said),
             Input::StopClock(request) => self.stop_clock(&request),
-            Input::Command(by, task, order) => {
-                return Ok(Reply::Said(self.order(by, task, order)?, vec![task]));
+            Input::Command(by, task, command, offer) => {
+                return self.command(by, task, command, &offer).map(Reply::Said);
             }
-            Input::Pause(by, paused) => self.pause(by, paused),
-            Input::Budget(by, batch, limit) => {
-                self.record(by, "set the budget", format!("batch {batch}: {limit}"));
-                self.set_budget(batch, Some(limit));
+            Input::Resume { by, budget, offer } => {
+                return self.resume(by, budget, &offer).map(Reply::Said);
             }
-            Input::TaskWarning(task, warning) => self.emit(Event::Warned { task, warning }),
-            Input::Record(by, action, subject) => self.record(by, action, subject),
+            Input::CarryOn(by, task, offer) => {
+                return self.carry_on(by, task, &offer).map(Reply::Said);
+            }
+            Input::Pause(by) => self.pause(by, true),
+            Input::Record(by, Audited::Stop) => self.record(by, "stop", "all work"),
+            Input::Record(by, Audited::WrongToken { subject }) => {
+                self.record(by, "give a wrong token", subject)
+            }
+
+            Input::BeginTurn { by, cause } => return Ok(Reply::Turn(self.begin_turn(by, cause))),
+            Input::ProposeInTurn(by, proposal) => {
+                return Ok(Reply::Batch(self.propose_in_turn(by, *proposal)));
+            }
             Input::Remember(instruction) => self.remember(instruction),
-            Input::Correct(corrections) => corrections
-                .into_iter()
-                .for_each(|correction| self.correct(correction)),
-            Input::Unlist(tasks, starting) => {
-                tasks
-                    .into_iter()
-                    .for_each(|(task, edited)| self.unlist(task, edited, starting == Some(task)));
-            }
-            Input::Ticked(batch, commit, pushes) => self.ticked(batch, commit, pushes),
-            Input::Warning(topic, trouble)
-                if self.state.general_warnings.get(topic) == trouble.as_ref() => {}
-            Input::Warning(topic, trouble) => self.emit(Event::Troubled {
-                topic: topic.into(),
-                trouble,
-            }),
-            Input::Noted(tasks) => tasks
-                .into_iter()
-                .for_each(|task| self.emit(Event::Noted { task })),
-            Input::Done(task, done) => self.done(task, done),
-            Input::Tip { branch, from, to } => {
-                // During a landing, the one who looked may have seen either side of it.
-                if self.state.tips.get(&branch) == Some(&from) && !self.state.is_landing_on(&branch)
-                {
-                    self.emit(Event::Tip { branch, commit: to });
+
+            Input::Correct(corrections) => {
+                for correction in corrections {
+                    self.correct(correction);
                 }
             }
+            Input::Unlist(tasks, starting) => {
+                for (task, edited) in tasks {
+                    self.unlist(task, edited, starting == Some(task));
+                }
+            }
+            Input::Ticked {
+                batch,
+                commit,
+                pushes,
+            } => self.ticked(batch, commit, pushes),
+            Input::Tip { branch, from, to } => self.tip_moved(branch, &from, to),
             Input::Pushed {
                 branch,
                 commit,
                 error,
-            } => {
-                if self
-                    .state
-                    .pushes
-                    .get(&branch)
-                    .is_some_and(|push| error.is_none() || push.error != error)
-                {
-                    self.emit(Event::Pushed {
-                        branch,
-                        commit,
-                        error,
-                    });
-                }
-            }
+            } => self.pushed(branch, commit, error),
+            Input::Warning(topic, warning) => self.warn(topic, warning),
+
+            Input::Done(task, outcome) => self.done(task, outcome),
+            Input::TaskWarning(task, warning) => self.warn_of_task(task, warning),
+            Input::Wait(task, wait) => self.wait(task, wait),
+            Input::SetUp(task, running) => self.set_up(task, running),
+            Input::TakeSteering(task) => return Ok(Reply::Steering(self.take_steering(task))),
+            Input::Permit(task, text) => return Ok(self.permit(task, text)),
             Input::Reserve { payer, worst, day } => return Ok(self.reserve(payer, worst, day)),
             Input::Charge {
                 call,
@@ -232,28 +179,6 @@ impl Step<'_> {
                 usage,
                 day,
             } => return Ok(self.charge(call, payer, usage, day)),
-            Input::Wait(task, wait) => {
-                if self
-                    .state
-                    .tasks
-                    .get(&task)
-                    .is_some_and(|task| task.phase.is_running() && task.wait != wait)
-                {
-                    self.emit(Event::Waited { task, wait });
-                }
-            }
-            Input::SetUp(task, running) => {
-                if self
-                    .state
-                    .tasks
-                    .get(&task)
-                    .is_some_and(|task| task.phase.is_running() && task.setting_up != running)
-                {
-                    self.emit(Event::SettingUp { task, running });
-                }
-            }
-            Input::Delivered(task) => self.emit(Event::Delivered { task }),
-            Input::Permit(task, text) => self.ask(Ask::Permission, Some(task), text),
         }
         Ok(Reply::Nothing)
     }

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::Step;
+use super::{Said, Step};
 use crate::plan::batch::{Ask, By, Header, Untrusted};
 use crate::plan::event::Event;
 use crate::plan::file::start_order;
 use crate::plan::id::{BatchId, Oid, TaskKey};
 use crate::plan::money::Money;
 use crate::plan::settings::BatchSettings;
+use crate::plan::state::State;
 use crate::plan::task::{Next, Phase, Spec, Task, Work};
+use crate::text;
 
 /// Its tasks have been validated.
 #[derive(Debug, Clone, Default)]
@@ -75,6 +77,52 @@ enum Fate {
     Adopt(TaskKey),
     /// A new task, in place of one that never began.
     New(Option<TaskKey>),
+}
+
+impl State {
+    /// What became of a batch that has just been proposed under this budget.
+    pub fn describe_proposed(&self, batch: BatchId, budget: Option<Money>) -> Said {
+        let Some(batch) = self.batches.get(&batch) else {
+            return Said::default();
+        };
+        let mut sentences = Vec::new();
+
+        let done: Vec<_> = self
+            .tasks_of(batch)
+            .filter(|task| task.phase.is_success())
+            .map(Task::id)
+            .collect();
+        if !done.is_empty() {
+            sentences.push(format!(
+                "Already done, and not redone: {}. --again repeats them.",
+                text::some_of(done, 10)
+            ));
+        } else if self.still_open(batch).next().is_none() {
+            sentences.push("Nothing is open.".into());
+        }
+
+        let has_other_budget =
+            |task: &&Task| budget.is_some_and(|budget| budget != self.batch_of(task).limit().usd);
+        let unbound = text::some_of(
+            self.still_open(batch)
+                .filter(has_other_budget)
+                .map(Task::id),
+            10,
+        );
+        if !unbound.is_empty() {
+            sentences.push(format!("Under way already, and under another budget: {unbound}. `fanout resume --budget` sets that one."));
+        }
+
+        Said {
+            text: sentences.join("\n"),
+            tasks: self.tasks_of(batch).map(|task| task.key).collect(),
+            cards: if batch.is_on_card() {
+                vec![batch.id]
+            } else {
+                Vec::new()
+            },
+        }
+    }
 }
 
 impl Step<'_> {

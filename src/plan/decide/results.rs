@@ -20,8 +20,7 @@ const STRAY_CHOICES: &str = "\n`widen` lands them too, `drop` lands the rest wit
 
 #[derive(Debug, Clone)]
 pub enum JobOutcome {
-    /// The outer `None` means that nothing could be saved, so the earlier work stands.
-    Worked(Worked, Option<Option<Work>>),
+    Worked(Worked, Left),
     Built {
         work: Oid,
         parent: Oid,
@@ -31,7 +30,12 @@ pub enum JobOutcome {
         commit: Oid,
         runs: Vec<CheckRun>,
         fault: Option<Fault>,
-        confirmed: bool,
+    },
+    /// The runs and the fault are those of the parent of `commit`.
+    ParentChecked {
+        commit: Oid,
+        runs: Vec<CheckRun>,
+        fault: Option<Fault>,
     },
     Reviewed {
         work: Oid,
@@ -44,6 +48,17 @@ pub enum JobOutcome {
     Found(Oid),
     /// The user's checkout is out of the way.
     Unobstructed,
+    /// The job panicked or could not be started, for this reason.
+    Crashed(String),
+}
+
+/// What a worker left in its worktree.
+#[derive(Debug, Clone)]
+pub enum Left {
+    Work(Work),
+    NoChange,
+    /// Nothing was saved, so the earlier work stands.
+    Unsaved,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -65,28 +80,27 @@ pub enum Landing {
 }
 
 impl Step<'_> {
-    pub(super) fn done(&mut self, key: TaskKey, done: JobOutcome) {
+    pub(super) fn done(&mut self, key: TaskKey, outcome: JobOutcome) {
+        if let JobOutcome::Checked { runs, .. } | JobOutcome::ParentChecked { runs, .. } = &outcome
+        {
+            self.state.session.note_passes(runs);
+        }
         let Some(task) = self.state.tasks.get(&key) else {
             return;
         };
-        let checking = task.phase == Phase::Checking;
-        let is_work = |commit: &Oid| {
+        let is_checking = task.phase == Phase::Checking;
+        let is_obstructed = matches!(task.phase, Phase::Obstructed { .. });
+        let is_its_work = |commit: &Oid| {
             task.work
                 .as_ref()
                 .is_some_and(|work| work.commit == *commit)
         };
-        match done {
-            JobOutcome::Worked(worked, saved) => {
-                let current = task.phase == Phase::Working && task.turn == worked.turn;
-                // A cancelled worker's last edits are kept too.
-                let keeps = !task.phase.is_success()
-                    && !matches!(task.phase, Phase::Checking | Phase::Landing);
-                if let Some(work) =
-                    saved.filter(|work| keeps && (work.is_some() || task.work.is_some()))
-                {
-                    self.emit(Event::Saved { task: key, work });
-                }
-                if current {
+
+        match outcome {
+            JobOutcome::Worked(worked, left) => {
+                let is_current = task.phase == Phase::Working && task.turn == worked.turn;
+                self.keep(key, left);
+                if is_current {
                     self.worked(key, worked);
                 }
             }
@@ -94,65 +108,68 @@ impl Step<'_> {
                 work,
                 parent,
                 stage,
-            } if checking && is_work(&work) => {
+            } if is_checking && is_its_work(&work) => {
                 let stage = match stage {
                     Stage::Built(commit) if self.state.checks(task).is_empty() => {
                         Stage::Green(commit)
                     }
                     stage => stage,
                 };
+                let candidate = Candidate {
+                    parent,
+                    stage,
+                    reds: Vec::new(),
+                };
                 self.emit(Event::Stacked {
                     task: key,
-                    candidate: Some(Candidate { parent, stage }),
+                    candidate: Some(candidate),
                 });
             }
             JobOutcome::Checked {
                 commit,
                 runs,
                 fault,
-                confirmed,
-            } if checking => {
-                let Some(old) = task
-                    .candidate
-                    .as_ref()
-                    .filter(|it| it.commit() == Some(&commit))
-                else {
-                    return;
-                };
-                let stage = match fault {
-                    None => Stage::Green(commit),
-                    Some(fault @ Fault::Red { .. }) if !confirmed => Stage::Suspect(commit, fault),
-                    Some(fault) => Stage::Faulty(fault),
-                };
-                let candidate = Some(Candidate {
-                    parent: old.parent.clone(),
-                    stage,
-                });
-                self.emit(Event::Checked { task: key, runs });
-                self.emit(Event::Stacked {
-                    task: key,
-                    candidate,
-                });
+            } if is_checking => self.checked(key, commit, runs, fault),
+            JobOutcome::ParentChecked { commit, fault, .. } if is_checking => {
+                self.parent_checked(key, &commit, fault)
             }
-            JobOutcome::Reviewed { work, review } if is_work(&work) => {
+            JobOutcome::Reviewed { work, review } if is_its_work(&work) => {
                 let review = Review {
                     findings: text::clip(&review.findings, REPORT_BYTES),
                     ..review
                 };
                 self.emit(Event::Reviewed { task: key, review });
             }
-            JobOutcome::ReviewOverBudget if checking => self.hold_for_budget(key),
+            JobOutcome::ReviewOverBudget if is_checking => self.hold_for_budget(key),
             JobOutcome::Landing(landing) if task.phase == Phase::Landing => {
                 self.landing(key, landing)
             }
-            JobOutcome::Found(commit) if checking || task.phase == Phase::Working => {
+            JobOutcome::Found(commit) if is_checking || task.phase == Phase::Working => {
                 self.conclude(key, AttemptResult::LandedElsewhere);
                 self.has_landed(key, commit);
             }
-            JobOutcome::Unobstructed if matches!(task.phase, Phase::Obstructed { .. }) => {
-                self.queue(key, Next::Check)
+            JobOutcome::Unobstructed if is_obstructed => self.queue(key, Next::Check),
+            JobOutcome::Crashed(why) if task.phase.is_running() || is_obstructed => {
+                self.conclude(key, AttemptResult::Failed);
+                self.fail(key, why);
             }
             _ => {}
+        }
+    }
+
+    /// A cancelled worker's last edits are kept too.
+    fn keep(&mut self, task: TaskKey, left: Left) {
+        let own = self.task(task);
+        if own.phase.is_success() || own.phase.is_in_landing_queue() {
+            return;
+        }
+        match left {
+            Left::Work(work) => self.emit(Event::Saved {
+                task,
+                work: Some(work),
+            }),
+            Left::NoChange if own.work.is_some() => self.emit(Event::Saved { task, work: None }),
+            Left::NoChange | Left::Unsaved => {}
         }
     }
 

@@ -6,14 +6,18 @@ use fastrand::Rng;
 use proptest::prelude::*;
 
 use super::*;
-use crate::plan::batch::Header;
+use crate::plan::batch::{Header, Source};
 use crate::plan::gate::{Change, ChangeKind};
+use crate::plan::id::Oid;
 use crate::plan::money::Tokens;
+use crate::plan::money::{Money, Usage};
+use crate::plan::outcome::Payer;
 use crate::plan::outcome::{Outcome, Verdict};
-use crate::plan::packet::Packet;
+use crate::plan::packet::{Kind, Packet};
 use crate::plan::queue::Job;
+use crate::plan::settings::Limit;
 use crate::plan::settings::{BatchSettings, Budget, Role, Rung};
-use crate::plan::slice::{Fault, Stage};
+use crate::plan::slice::{CheckRun, Fault, Stage};
 use crate::plan::task::{Review, Spec, Work};
 
 const SCOPES: [&str; 6] = ["a/", "a/x", "b/", "B/y", "c/*.rs", "d"];
@@ -37,6 +41,9 @@ struct World {
     released: BTreeSet<TaskKey>,
     landed: BTreeMap<String, Oid>,
     check_runs: usize,
+    parent_runs: usize,
+    /// The tasks that the coordinator has had a note of.
+    told: BTreeSet<String>,
     /// Every check is red on a commit that holds one of these tasks.
     bad: BTreeSet<String>,
     /// Those commits.
@@ -56,6 +63,8 @@ impl World {
             ..BatchSettings::default()
         };
         let entry = |n: usize, rng: &mut Rng| {
+            let has_check = calm || rng.u8(..6) > 0;
+            let is_own_check = rng.bool();
             let packet = Packet {
                 id: format!("t{n}"),
                 goal: "Work".into(),
@@ -64,7 +73,7 @@ impl World {
                     .filter(|_| rng.u8(..6) == 0)
                     .map(|need| format!("t{need}"))
                     .collect(),
-                verify: (calm || rng.u8(..6) > 0)
+                verify: (has_check && is_own_check)
                     .then_some("check")
                     .into_iter()
                     .collect(),
@@ -80,6 +89,10 @@ impl World {
             Entry {
                 spec: Spec {
                     hash: packet.hash(),
+                    checks: (has_check && !is_own_check)
+                        .then(|| "check".into())
+                        .into_iter()
+                        .collect(),
                     packet,
                     ladder,
                     reviewer,
@@ -100,8 +113,41 @@ impl World {
         }
     }
 
+    fn offer(&self) -> ContextOffer {
+        ContextOffer::of(self.settings.clone())
+    }
+
+    fn wake_coordinator(&mut self) {
+        while !self.state.wakes().is_empty() {
+            let state = &self.state;
+            let was_asked = state.unnoted().any(|task| {
+                state
+                    .batch_of(task)
+                    .approved_by()
+                    .is_some_and(By::is_person)
+            });
+            let Ok(Reply::Turn(turn)) = self.decide(Input::BeginTurn {
+                by: By::Yes,
+                cause: TurnCause::Wake,
+            }) else {
+                panic!("no turn began");
+            };
+            assert!(!turn.notes.is_empty(), "it was woken for nothing");
+            assert!(
+                !was_asked || turn.by != By::Yes,
+                "--yes covered what follows from a person's batch"
+            );
+            self.told.extend(
+                turn.notes
+                    .split("\n\n")
+                    .filter_map(|note| Some(note.split_once(' ')?.0.to_owned())),
+            );
+        }
+    }
+
     fn give(&mut self, input: Input) -> Result<Reply> {
         let reply = self.decide(input);
+        self.wake_coordinator();
         self.reconcile();
         reply
     }
@@ -162,7 +208,7 @@ impl World {
         let wanted = self.state.wanted();
         let checks = wanted
             .values()
-            .filter(|job| matches!(job, Job::Check { .. } | Job::Confirm { .. }));
+            .filter(|job| matches!(job, Job::Check { .. } | Job::CheckParent { .. }));
         assert!(checks.count() <= self.settings.check_slots);
         self.running.iter_mut().for_each(|(key, (job, stale))| {
             *stale |= !wanted.get(key).is_some_and(|it| it.is(job))
@@ -183,6 +229,7 @@ impl World {
             header: Header {
                 branch: "main".into(),
                 base: self.tip.clone(),
+                source: Source::Coordinator,
                 ..Header::default()
             },
             settings: self.settings.clone(),
@@ -244,7 +291,7 @@ impl World {
             return Landing::Obstructed("edits".into());
         }
         assert_eq!(task.phase, Phase::Landing);
-        let is_checked = !task.spec.packet.verify.is_empty();
+        let is_checked = !task.spec.packet.verify.is_empty() || !task.spec.checks.is_empty();
         assert!(
             !is_checked || self.green.contains(&commit),
             "it landed on a tree that was not checked"
@@ -304,7 +351,17 @@ impl World {
             lines: String::new(),
             already: false,
         };
+        let run = |commit: &Oid, is_red: bool| CheckRun {
+            command: "check".into(),
+            commit: commit.clone(),
+            status: Some(is_red.into()),
+            passed: !is_red,
+            millis: 0,
+            flaky: false,
+            log: String::new(),
+        };
         let done = match job {
+            _ if !stale && self.trouble(60) => JobOutcome::Crashed("a panic".into()),
             Job::Work { turn } => {
                 let troubles = [
                     Outcome::Asked,
@@ -328,7 +385,7 @@ impl World {
                         outcome,
                         profile: task.profile().into(),
                     },
-                    Some(self.work(&task)),
+                    self.work(&task).map_or(Left::NoChange, Left::Work),
                 )
             }
             Job::Build {
@@ -364,23 +421,40 @@ impl World {
                     stage,
                 }
             }
-            Job::Check { ref commit } | Job::Confirm { ref commit } => {
-                let confirmed = matches!(job, Job::Confirm { .. });
-                let is_red = self.tainted.contains(commit)
+            Job::Check { commit, reds } => {
+                let is_rerun = reds > 0;
+                let is_red = self.tainted.contains(&commit)
                     || self.trouble(3)
-                    || confirmed && self.trouble(2);
+                    || is_rerun && self.trouble(2);
                 assert!(
-                    !confirmed || !self.calm || self.bad.contains(task.id()),
+                    !is_rerun || !self.calm || self.bad.contains(task.id()),
                     "a good slice was run again"
                 );
-                let fault = is_red.then(red);
-                self.green.extend(fault.is_none().then(|| commit.clone()));
+                assert!(
+                    reds <= self.settings.check_retries as usize,
+                    "it was run again too often"
+                );
+                if !is_red {
+                    self.green.insert(commit.clone());
+                }
                 self.check_runs += 1;
                 JobOutcome::Checked {
-                    commit: commit.clone(),
-                    runs: Vec::new(),
-                    fault,
-                    confirmed,
+                    runs: vec![run(&commit, is_red)],
+                    commit,
+                    fault: is_red.then(red),
+                }
+            }
+            Job::CheckParent { commit, parent, .. } => {
+                assert!(
+                    task.spec.packet.verify.is_empty(),
+                    "a task's own check was run without its change"
+                );
+                let is_red = self.trouble(3);
+                self.parent_runs += 1;
+                JobOutcome::ParentChecked {
+                    commit,
+                    runs: vec![run(&parent, is_red)],
+                    fault: is_red.then(red),
                 }
             }
             Job::Review { work } => {
@@ -428,31 +502,24 @@ impl World {
             }
         }
         self.give(Input::Restart).unwrap();
+        self.state.session = Default::default();
         if self.trouble(6) {
             self.propose();
+        }
+        // A command may carry on a stopped batch before anyone resumes it.
+        if self.trouble(6) && self.now < 2_000 {
+            self.interfere();
         }
         self.resume();
     }
 
     fn resume(&mut self) {
-        self.give(Input::Pause(By::Cli, false)).unwrap();
-        for batch in self
-            .state
-            .open_tasks()
-            .map(|task| task.batch)
-            .collect::<BTreeSet<_>>()
-        {
-            let supply = AttachContext {
-                batch,
-                settings: self.settings.clone(),
-                untrusted: None,
-                budget: None,
-                card: false,
-                dearer: Vec::new(),
-            };
-            self.give(Input::AttachContext(By::Yes, Box::new(supply)))
-                .unwrap();
-        }
+        self.give(Input::Resume {
+            by: By::Yes,
+            budget: None,
+            offer: self.offer(),
+        })
+        .unwrap();
     }
 
     fn answer(&mut self, by: By) {
@@ -472,32 +539,43 @@ impl World {
                 choice: Some(choice.into()),
                 ..Answer::default()
             },
+            self.offer(),
         ));
     }
 
     fn interfere(&mut self) {
         let id = format!("t{}", self.rng.usize(..self.entries.len()));
-        let Ok(task) = self.state.find(&id).map(|task| task.key) else {
-            return;
+        // Now and then the key is of a task that is gone.
+        let task = self
+            .state
+            .find(&id)
+            .map_or(TaskKey::default(), |task| task.key);
+        let task = if self.trouble(20) {
+            TaskKey(u64::MAX)
+        } else {
+            task
         };
         let by = [By::Cli, By::Cli, By::Yes, By::Supervisor][self.rng.usize(..4)];
-        let input = match self.rng.u8(..12) {
-            0 | 1 => Input::Command(by, task, TaskCommand::Cancel),
-            2 | 3 => Input::Command(
-                by,
-                task,
-                TaskCommand::Retry(
-                    [Retry::Again, Retry::Checks, Retry::Escalate][self.rng.usize(..3)],
-                ),
+        let command = match self.rng.u8(..13) {
+            0 | 1 => TaskCommand::Cancel,
+            2 | 3 => TaskCommand::Retry(
+                [Retry::Again, Retry::Checks, Retry::Escalate][self.rng.usize(..3)],
             ),
-            4 => Input::Command(by, task, TaskCommand::Steer("Otherwise".into())),
-            5 => Input::Command(by, task, TaskCommand::Discard),
-            6 => Input::Pause(by, self.rng.bool()),
+            4 => TaskCommand::Steer("Otherwise".into()),
+            5 => TaskCommand::Discard,
+            6 if self.rng.bool() => return self.resume(),
+            6 => return drop(self.give(Input::Pause(by))),
             7 => return self.tip = self.commit(),
             8 => return self.propose(),
+            9 => return drop(self.give(Input::Permit(task, "May I?".into()))),
             _ => return self.answer(by),
         };
-        let _ = self.give(input);
+        let is_known = self.state.tasks.contains_key(&task);
+        let reply = self.give(Input::Command(by, task, command, self.offer()));
+        assert!(
+            is_known || reply.is_err(),
+            "a task that is gone took a command"
+        );
     }
 
     /// `kills` is how many events in a hundred are followed by a restart.
@@ -553,7 +631,10 @@ impl World {
 #[test]
 fn the_promises_hold_whatever_fails_and_whenever_the_engine_is_killed() {
     let seeds = std::env::var("SIMULATION_SEEDS").map_or(60, |seeds| seeds.parse().unwrap());
-    let (mut landed, mut together) = (0, 0);
+    let mut landed = 0;
+    let mut together = 0;
+    let mut parent_runs = 0;
+    let mut told = 0;
     for seed in 0..seeds {
         for kills in [0, 10, 100] {
             let mut world = World::new(seed, false);
@@ -562,15 +643,19 @@ fn the_promises_hold_whatever_fails_and_whenever_the_engine_is_killed() {
                 std::panic::catch_unwind(run).is_ok(),
                 "seed {seed}, {kills} kills in a hundred"
             );
-            (landed, together) = (
-                landed + world.landed.len(),
-                together.max(world.most_together),
-            );
+            landed += world.landed.len();
+            together = together.max(world.most_together);
+            parent_runs += world.parent_runs;
+            told += world.told.len();
         }
     }
     assert!(
         landed > seeds as usize && together > 1,
         "too little landed for this to show anything"
+    );
+    assert!(
+        parent_runs > 0 && told > 0,
+        "too little happened for this to show anything"
     );
 }
 
@@ -582,6 +667,11 @@ fn with_no_failure_each_slice_costs_one_check_run() {
         assert_eq!(
             (world.landed.len(), world.check_runs),
             (world.entries.len(), world.entries.len()),
+            "seed {seed}"
+        );
+        assert_eq!(
+            (world.told.len(), world.parent_runs),
+            (world.entries.len(), 0),
             "seed {seed}"
         );
     }
@@ -613,6 +703,50 @@ fn a_red_slice_costs_its_rerun_and_at_most_the_runs_that_were_stacked_on_it() {
             world.check_runs <= tasks + reds * slots,
             "seed {seed}: {} runs",
             world.check_runs
+        );
+    }
+}
+
+#[test]
+fn a_message_allows_one_quick_task_and_a_wake_allows_none() {
+    let mut world = World::new(0, true);
+    let propose = |world: &mut World, id: &str| {
+        let packet = Packet {
+            id: id.into(),
+            kind: Kind::Explore,
+            ..Packet::default()
+        };
+        let entry = Entry {
+            spec: Spec {
+                packet,
+                ..Spec::default()
+            },
+            ..Entry::default()
+        };
+        let proposal = Proposal {
+            entries: vec![entry],
+            settings: world.settings.clone(),
+            ..Proposal::default()
+        };
+        world
+            .give(Input::ProposeInTurn(By::Key, Box::new(proposal)))
+            .unwrap();
+        world.state.find(id).unwrap().approved
+    };
+    for (cause, is_allowed) in [
+        (TurnCause::Wake, false),
+        (TurnCause::UserMessage, true),
+        (TurnCause::ScopeQuestion, false),
+    ] {
+        world.give(Input::BeginTurn { by: By::Key, cause }).unwrap();
+        assert_eq!(
+            propose(&mut world, &format!("{cause:?}-first")),
+            is_allowed,
+            "{cause:?}"
+        );
+        assert!(
+            !propose(&mut world, &format!("{cause:?}-second")),
+            "{cause:?}"
         );
     }
 }

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Step;
 use super::blame::MOST_ATTEMPTS;
+use super::{ContextOffer, Said, Step};
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::batch::{Ask, By};
 use crate::plan::event::Event;
@@ -46,6 +46,20 @@ impl Task {
 }
 
 impl State {
+    /// Whether a person may open its work for a hand edit.
+    pub fn may_edit_by_hand(&self, task: &Task) -> Result<()> {
+        let (what, hint) = if task.phase.is_success() || task.is_explore() {
+            ("has no unlanded work", "Its diff shows what it did.")
+        } else if self.is_moving(task) {
+            ("is on its way", "Cancel it first, or wait until it stops.")
+        } else if !task.approved {
+            ("was never approved", "Start its batch first.")
+        } else {
+            return Ok(());
+        };
+        Err(Error::refused(format!("`{}` {what}", task.id())).hint(hint))
+    }
+
     /// Whether a supervisor or the coordinator may run it again once it has ended.
     pub fn may_rerun_unasked(&self, task: &Task) -> bool {
         let gated =
@@ -55,46 +69,81 @@ impl State {
 }
 
 impl Step<'_> {
-    pub(super) fn order(&mut self, by: By, task: TaskKey, order: TaskCommand) -> Result<String> {
+    pub(super) fn command(
+        &mut self,
+        by: By,
+        task: TaskKey,
+        command: TaskCommand,
+        offer: &ContextOffer,
+    ) -> Result<Said> {
+        let batch = self.state.task(task)?.batch;
+        self.effects.acted_on.push(batch);
+        if matches!(
+            command,
+            TaskCommand::Cancel | TaskCommand::Discard | TaskCommand::SetHandoff(_)
+        ) {
+            return self.carry_out(by, task, command);
+        }
+
+        if !self.state.batches[&batch].has_context {
+            offer.context()?;
+        } else if matches!(command, TaskCommand::Retry(_)) {
+            self.renew_context(by, batch, offer)?;
+        }
+        // The command comes first, so that a refused one sets nothing else in the batch going.
+        let mut said = self.carry_out(by, task, command)?;
+        said.cards = self.ensure_context(by, batch, offer)?;
+        Ok(said)
+    }
+
+    pub(super) fn carry_out(
+        &mut self,
+        by: By,
+        task: TaskKey,
+        command: TaskCommand,
+    ) -> Result<Said> {
         let id = self.task(task).id().to_owned();
-        let (action, said) = match order {
+        let (action, said) = match command {
             TaskCommand::Steer(words) => ("steer", self.steer(by, task, words)?),
             TaskCommand::Retry(how) => ("retry", self.retry(by, task, how)?),
             TaskCommand::Cancel => ("cancel", self.cancel(by, task)?),
             TaskCommand::Discard => ("discard", self.discard(task)?),
-            TaskCommand::SetHandoff(new) => {
-                let old = self.task(task).handoff.clone();
-                let pick = |new: Option<String>, old| {
-                    new.or(old)
-                        .map(|it| text::clip(&it, 4_000))
-                        .filter(|it| !it.is_empty())
-                };
-                let (owner, notes) = (pick(new.owner, old.owner), pick(new.notes, old.notes));
-                let handoff = Handoff {
-                    owner,
-                    notes,
-                    next_action: pick(new.next_action, old.next_action),
-                };
-                self.emit(Event::Handed { task, handoff });
-                ("hand over", "has its handoff updated")
-            }
-            TaskCommand::Edit(work) => {
-                self.may_reopen(by, task)?;
-                if self.task(task).phase.is_running() {
-                    return Err(self.refusal(
-                        task,
-                        "is running again, so the edit was not taken",
-                        "Cancel it first.",
-                    ));
-                }
-                self.emit(Event::Saved { task, work });
-                self.emit(Event::Rechecked { task });
-                self.queue(task, Next::Check);
-                ("edit", "goes to its checks with your edit")
-            }
+            TaskCommand::SetHandoff(handoff) => ("hand over", self.set_handoff(task, handoff)),
+            TaskCommand::Edit(work) => ("edit", self.take_edit(by, task, work)?),
         };
         self.record(by, action, &id);
-        Ok(format!("`{id}` {said}."))
+        Ok(Said::of_task(format!("`{id}` {said}."), task))
+    }
+
+    fn set_handoff(&mut self, task: TaskKey, new: Handoff) -> &'static str {
+        let old = self.task(task).handoff.clone();
+        let pick = |new: Option<String>, old| {
+            new.or(old)
+                .map(|words| text::clip(&words, 4_000))
+                .filter(|words| !words.is_empty())
+        };
+        let handoff = Handoff {
+            owner: pick(new.owner, old.owner),
+            notes: pick(new.notes, old.notes),
+            next_action: pick(new.next_action, old.next_action),
+        };
+        self.emit(Event::Handed { task, handoff });
+        "has its handoff updated"
+    }
+
+    fn take_edit(&mut self, by: By, task: TaskKey, work: Option<Work>) -> Result<&'static str> {
+        self.may_reopen(by, task)?;
+        if self.task(task).phase.is_running() {
+            return Err(self.refusal(
+                task,
+                "is running again, so the edit was not taken",
+                "Cancel it first.",
+            ));
+        }
+        self.emit(Event::Saved { task, work });
+        self.emit(Event::Rechecked { task });
+        self.queue(task, Next::Check);
+        Ok("goes to its checks with your edit")
     }
 
     fn refusal(&self, task: TaskKey, what: &str, hint: &str) -> Error {

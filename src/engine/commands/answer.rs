@@ -1,0 +1,66 @@
+//! `approve` and `reject`.
+
+use super::{context, receipt, thread};
+use crate::engine::server::Client;
+use crate::error::Result;
+use crate::link::frame::{Approval, Receipt};
+use crate::plan::batch::{Ask, By, Source};
+use crate::plan::decide::{Answer, Input};
+use crate::plan::state::State;
+
+pub async fn approve(client: &Client, by: By, approval: Approval) -> Result<Receipt> {
+    let Approval {
+        request,
+        choice,
+        words,
+        amount,
+    } = approval;
+    let answer = Answer {
+        request,
+        choice,
+        words,
+        amount,
+    };
+    let context = context::read(client).await;
+    let input = move |offer| Input::Approve(by, answer, offer);
+    let reply = context::decide_offering(&client.engine, &context, input).await?;
+    if by == By::Cli && !client.hello.hosts {
+        client.connections.share();
+    }
+    Ok(receipt(reply))
+}
+
+pub async fn reject(
+    client: &Client,
+    by: By,
+    request: String,
+    words: Option<String>,
+) -> Result<Receipt> {
+    let engine = &client.engine;
+    let context = context::read(client).await.ok();
+    let name = request.clone();
+    let is_for_coordinator = engine.read(move |state| takes_words(state, &name)).await;
+    let reply = engine
+        .decide_in(context.as_ref(), Input::Reject(by, request))
+        .await?;
+
+    if let Some(words) = words
+        && let Some(context) = context
+        && is_for_coordinator
+    {
+        // The batch is declined even where there is no coordinator to hear why.
+        let _ = thread::queue_message(client, context, by, words).await;
+    }
+    Ok(receipt(reply))
+}
+
+/// Whether it is a card that the coordinator can answer with another.
+fn takes_words(state: &State, request: &str) -> bool {
+    let Ok(Ask::Batch(batch)) = state.request(request).map(|request| &request.ask) else {
+        return false;
+    };
+    state
+        .batches
+        .get(batch)
+        .is_some_and(|batch| matches!(batch.header.source, Source::Coordinator | Source::File(_)))
+}

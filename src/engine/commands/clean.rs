@@ -1,0 +1,71 @@
+//! What a person gives up: `discard` and `clean`.
+
+use super::task::{command_task, key_of};
+use super::{context, said};
+use crate::engine::server::Client;
+use crate::error::Result;
+use crate::link::frame::Receipt;
+use crate::plan::batch::By;
+use crate::plan::decide::TaskCommand;
+use crate::plan::id::TaskKey;
+use crate::plan::state::State;
+use crate::plan::task::Phase;
+use crate::text;
+
+pub async fn discard(client: &Client, by: By, name: String) -> Result<Receipt> {
+    discard_work(client, by, key_of(&client.engine, name).await?).await
+}
+
+async fn discard_work(client: &Client, by: By, key: TaskKey) -> Result<Receipt> {
+    let engine = &client.engine;
+    let repo = context::repo(client).await?;
+    let context = context::read(client).await;
+    let task = engine.read(move |state| state.task(key).cloned()).await?;
+    // A worker saves as it ends, so it must have ended before there is nothing left.
+    if task.phase == Phase::Working || engine.has_job(key).await {
+        command_task(engine, &context, by, key, TaskCommand::Cancel).await?;
+    }
+    let receipt = command_task(engine, &context, by, key, TaskCommand::Discard).await?;
+    engine.forget(&repo, &[task.slug()]).await?;
+    Ok(receipt)
+}
+
+pub async fn clean(client: &Client, by: By, drops_unlanded: bool) -> Result<Receipt> {
+    let unlanded = client.engine.read(unlanded_work).await;
+    if drops_unlanded {
+        for (task, _) in &unlanded {
+            discard_work(client, by, *task).await?;
+        }
+    }
+
+    let (worktrees, bytes) = client.engine.pool.clean().await?;
+    let mut text = format!(
+        "Removed {} ({:.1} MB).",
+        text::count(worktrees, "idle worktree"),
+        bytes as f64 / 1e6
+    );
+    if !unlanded.is_empty() {
+        let ids = text::some_of(unlanded.iter().map(|(_, name)| name), 10);
+        text += &if drops_unlanded {
+            format!(" Dropped the unlanded work of {ids}.")
+        } else {
+            format!(" Kept the unlanded work of {ids}; --unlanded drops it.")
+        };
+    }
+    Ok(said(text))
+}
+
+/// The tasks that have ended with work that did not land, each with how it is named.
+fn unlanded_work(state: &State) -> Vec<(TaskKey, String)> {
+    let mut unlanded = Vec::new();
+    for task in state.tasks.values() {
+        if task.work.is_some() && task.phase.is_settled() && !task.phase.is_success() {
+            let is_newest = state
+                .find(task.id())
+                .is_ok_and(|newest| newest.key == task.key);
+            let earlier = if is_newest { "" } else { "an earlier " };
+            unlanded.push((task.key, format!("{earlier}{}", task.id())));
+        }
+    }
+    unlanded
+}

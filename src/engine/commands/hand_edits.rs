@@ -1,0 +1,240 @@
+//! Hand edits: a client gets a worktree with a task's work, and what it leaves there goes to the checks.
+//!
+//! An edit is never lost. One that the task can't take, because it has moved on or left the plan, is kept under a ref.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use super::task::{command_task, key_of};
+use super::{context, said};
+use crate::context::BatchContext;
+use crate::engine::jobs::{self, HandEdit, JobInput, LiveEdit};
+use crate::engine::server::{Client, Pane};
+use crate::engine::{EngineHandle, lock};
+use crate::error::{Error, Result};
+use crate::link::frame::{Command, Receipt};
+use crate::plan::batch::By;
+use crate::plan::decide::{Input, TaskCommand};
+use crate::plan::id::TaskKey;
+use crate::store::trust;
+use crate::workspace::{Progress, Workspace, Worktree};
+
+/// One client's, by the names that it gave for the tasks. A name still counts when its task has left the plan.
+#[derive(Default)]
+pub struct HandEdits {
+    open: Mutex<BTreeMap<String, OpenEdit>>,
+    opening: Mutex<BTreeMap<String, CancellationToken>>,
+}
+
+struct OpenEdit {
+    task: TaskKey,
+    path: PathBuf,
+    place: Place,
+    _saved_before_the_end: TaskTrackerToken,
+}
+
+enum Place {
+    Own(Box<HandEdit>),
+    /// An edit there is saved with the worker's.
+    WithWorker(Arc<LiveEdit>),
+}
+
+impl HandEdits {
+    /// Hears of a command before its turn comes, so that a `Close` ends the `setup` that its `Open` is waiting for.
+    pub fn announce(&self, command: &Command, leaving: &CancellationToken) {
+        let mut opening = lock(&self.opening);
+        match command {
+            Command::Open { task } => {
+                opening
+                    .entry(task.clone())
+                    .or_insert_with(|| leaving.child_token());
+            }
+            Command::Close { task } => {
+                if let Some(open) = opening.remove(task) {
+                    open.cancel();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        lock(&self.open).is_empty()
+    }
+}
+
+pub async fn open_edit(client: &Client, name: String) -> Result<Receipt> {
+    let engine = &client.engine;
+    let edits = &client.hand_edits;
+    let at = |path: &PathBuf| Receipt {
+        path: Some(path.clone()),
+        ..Receipt::default()
+    };
+    if let Some(open) = lock(&edits.open).get(&name) {
+        return Ok(at(&open.path));
+    }
+
+    let token = engine.hand_edits.token();
+    let cancel = lock(&edits.opening)
+        .get(&name)
+        .cloned()
+        .filter(|cancel| !cancel.is_cancelled());
+    let cancel = cancel.ok_or_else(|| Error::new("it was cancelled"))?;
+    let task = key_of(engine, name.clone()).await?;
+    let (path, place) = match engine.live_edits.enter(task, &engine.feed) {
+        Some((path, edit)) => (path, Place::WithWorker(edit)),
+        None => {
+            let edit = prepare(engine, &context::read(client).await?, task, cancel).await?;
+            (edit.worktree.path(), Place::Own(Box::new(edit)))
+        }
+    };
+    let receipt = at(&path);
+    lock(&edits.open).insert(
+        name,
+        OpenEdit {
+            task,
+            path,
+            place,
+            _saved_before_the_end: token,
+        },
+    );
+    Ok(receipt)
+}
+
+/// A person is waiting for it, so no pause holds its `setup` back.
+async fn prepare(
+    engine: &EngineHandle,
+    context: &BatchContext,
+    key: TaskKey,
+    cancel: CancellationToken,
+) -> Result<HandEdit> {
+    let input = engine.read(move |state| {
+        let task = state.task(key)?;
+        state
+            .may_edit_by_hand(task)
+            .map(|()| JobInput::new(state, task))
+    });
+    let input = input.await?;
+    let task = &input.task;
+    if trust::untrusted(&engine.layout, &context.config).is_some() {
+        let message = format!(
+            "`{}` needs this repository's commands, which are not trusted yet",
+            task.id()
+        );
+        return Err(Error::refused(message).hint("Resume or retry it first."));
+    }
+    // A worker that was cancelled a moment ago may still be saving.
+    engine.until_cancelled_job_ends(key).await;
+
+    let pane = Pane::new(&engine.feed, key, None);
+    let workspace = Workspace {
+        cancel,
+        report: Arc::new(move |progress| {
+            if let Progress::Output(text) = progress {
+                pane.print(text);
+            }
+        }),
+        ..Workspace::new(context, &engine.pool, jobs::owner(task))
+    };
+    engine.open_folder(&workspace)?;
+    let tip = jobs::tip(&engine.branch(context, &input.branch), &input).await?;
+    let edits = jobs::saved_edits(&workspace, task, task.work.as_ref(), &tip).await?;
+    let mut worktree = Worktree::for_writing(&workspace, &tip, edits.as_ref())
+        .await?
+        .for_a_person();
+    let saved = worktree
+        .save(&workspace)
+        .await?
+        .work
+        .map_or(tip, |work| work.commit);
+    Ok(HandEdit {
+        workspace,
+        worktree,
+        saved,
+    })
+}
+
+pub async fn close_edit(client: &Client, name: String) -> Result<Receipt> {
+    let Some(open) = lock(&client.hand_edits.open).remove(&name) else {
+        return Ok(Receipt::default());
+    };
+    match open.place {
+        Place::Own(edit) => take_edit(&client.engine, open.task, *edit).await,
+        Place::WithWorker(edit) => match edit.leave() {
+            Some(edit) => keep_late_edit(&client.engine, open.task, edit).await,
+            None => Ok(Receipt::default()),
+        },
+    }
+}
+
+pub async fn close_edits(client: &Client) {
+    let names: Vec<_> = lock(&client.hand_edits.open).keys().cloned().collect();
+    for name in names {
+        if let Err(error) = close_edit(client, name).await {
+            tracing::warn!("{}", error.full());
+        }
+    }
+}
+
+async fn take_edit(engine: &EngineHandle, task: TaskKey, edit: HandEdit) -> Result<Receipt> {
+    let HandEdit {
+        workspace,
+        mut worktree,
+        saved,
+    } = edit;
+    let work = worktree.save(&workspace).await?.work;
+    let now = work
+        .as_ref()
+        .map_or(&worktree.base, |work| &work.commit)
+        .clone();
+    if workspace
+        .context
+        .repo
+        .changes(&saved, &now)
+        .await?
+        .is_empty()
+    {
+        worktree.release();
+        return Ok(said("Nothing was changed."));
+    }
+
+    let context = Ok(workspace.context.clone());
+    let result = match command_task(engine, &context, By::Key, task, TaskCommand::Edit(work)).await
+    {
+        Ok(receipt) => Ok(receipt),
+        Err(refusal) => {
+            let kept = worktree.keep_late_edit(&workspace, &saved).await?;
+            let way = kept
+                .map(|name| format!(" `git cherry-pick {name}` applies it."))
+                .unwrap_or_default();
+            Err(refusal.hint(format!("Your edit is kept as commit {now}.{way}")))
+        }
+    };
+    worktree.release();
+    result
+}
+
+async fn keep_late_edit(engine: &EngineHandle, task: TaskKey, edit: HandEdit) -> Result<Receipt> {
+    let Some(kept) = edit
+        .worktree
+        .keep_late_edit(&edit.workspace, &edit.saved)
+        .await?
+    else {
+        return Ok(Receipt::default());
+    };
+    let error = Error::new(format!(
+        "the worker of `{}` had ended before you saved",
+        edit.workspace.owner.id
+    ))
+    .hint(format!(
+        "Your edit is kept: `git cherry-pick {kept}` applies it."
+    ));
+    engine
+        .record(vec![Input::TaskWarning(task, error.full())])
+        .await;
+    Err(error)
+}

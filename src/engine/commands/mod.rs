@@ -1,0 +1,104 @@
+//! What clients ask for. A command reads git and config on its own thread, and then sends the rules an input.
+
+mod amend;
+mod answer;
+mod clean;
+mod context;
+mod hand_edits;
+mod operator;
+mod resume;
+mod revert;
+pub mod submit;
+pub mod task;
+mod thread;
+mod try_checks;
+mod watch;
+
+pub use hand_edits::{HandEdits, close_edits};
+
+use super::server::Client;
+use crate::error::Result;
+use crate::link::frame::{Command, Receipt};
+use crate::plan::batch::By;
+use crate::plan::decide::{Input, Reply, Said, TaskCommand};
+
+pub async fn run_command(client: &Client, by: By, command: Command) -> Result<Receipt> {
+    let command = operator::admit(client, by, command).await?;
+    if gives_work(&command) && !client.hello.hosts {
+        client.connections.share();
+    }
+
+    let engine = &client.engine;
+    match command {
+        Command::Watch { panes } => watch::watch(client, panes).await,
+        Command::Submit(submission) => submit::submit(client, by, &submission).await,
+        Command::Amend {
+            request,
+            plan,
+            budget,
+        } => amend::amend(client, by, request, plan, budget).await,
+        Command::Resume => resume::resume(client, by, None).await,
+        Command::ResumeFrom { owner } => resume::resume(client, by, Some(&owner)).await,
+        Command::CarryOn { task } => resume::carry_on(client, by, task).await,
+        Command::Approve(approval) => answer::approve(client, by, approval).await,
+        Command::Reject { request, words } => answer::reject(client, by, request, words).await,
+        Command::StopClock { request } => {
+            engine.decide(Input::StopClock(request)).await.map(receipt)
+        }
+        Command::Say { text } => thread::say(client, by, text).await,
+        Command::Interrupt => thread::interrupt(engine).await,
+        Command::NewThread => thread::new_thread(engine).await,
+        Command::Steer { task, text } => {
+            task::command(client, by, task, TaskCommand::Steer(text)).await
+        }
+        Command::Retry { task, how } => task::retry(client, by, task, how).await,
+        Command::Cancel { task } => task::command(client, by, task, TaskCommand::Cancel).await,
+        Command::Hand { task, handoff } => {
+            task::command(client, by, task, TaskCommand::SetHandoff(handoff)).await
+        }
+        Command::Discard { task } => clean::discard(client, by, task).await,
+        Command::Clean { unlanded } => clean::clean(client, by, unlanded).await,
+        Command::Revert { task } => revert::revert(client, by, task).await,
+        Command::Open { task } => hand_edits::open_edit(client, task).await,
+        Command::Close { task } => hand_edits::close_edit(client, task).await,
+        Command::TryChecks => try_checks::try_checks(client, by).await,
+        Command::Pause => {
+            engine.decide(Input::Pause(by)).await?;
+            Ok(said("All work is paused. `fanout resume` carries on."))
+        }
+        // The connection answers these itself, and a token is no command.
+        Command::Leave | Command::Stop | Command::WithToken { .. } => Ok(Receipt::default()),
+    }
+}
+
+fn gives_work(command: &Command) -> bool {
+    matches!(
+        command,
+        Command::Submit(_)
+            | Command::Resume
+            | Command::ResumeFrom { .. }
+            | Command::CarryOn { .. }
+            | Command::Say { .. }
+            | Command::Retry { .. }
+            | Command::Revert { .. }
+    )
+}
+
+pub fn said(text: impl Into<String>) -> Receipt {
+    Receipt {
+        text: text.into(),
+        ..Receipt::default()
+    }
+}
+
+fn receipt(reply: Reply) -> Receipt {
+    match reply {
+        Reply::Said(Said { text, tasks, cards }) => Receipt {
+            text,
+            tasks,
+            cards,
+            path: None,
+        },
+        _ => Receipt::default(),
+    }
+}

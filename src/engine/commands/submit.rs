@@ -1,0 +1,76 @@
+//! `run`, and a supervisor's tasks: from a plan or a list to a batch.
+
+use super::{context, receipt};
+use crate::context::BatchContext;
+use crate::engine::EngineHandle;
+use crate::engine::server::Client;
+use crate::engine::services::coordinator::ThreadContext;
+use crate::engine::services::lists;
+use crate::error::Result;
+use crate::intake::Intake;
+use crate::link::frame::{Receipt, Submission};
+use crate::plan::batch::By;
+use crate::plan::decide::{Input, Proposal, Reply};
+use crate::plan::state::State;
+
+pub async fn submit(client: &Client, by: By, submission: &Submission) -> Result<Receipt> {
+    let engine = &client.engine;
+    let budget = client.hello.flags.budget;
+    let context = context::read(client).await?;
+    let mut intake = Intake::open(&context.repo, context.config.clone(), None, budget).await?;
+    let mut draft = intake.draft(submission)?;
+    let state = engine.read(State::clone).await;
+    intake.read_history(&mut draft, &state).await?;
+    if !draft.without_scope(&intake).is_empty() {
+        let thread = ThreadContext {
+            context,
+            budget,
+            by,
+        };
+        return lists::submit_unscoped(engine, thread, intake, draft, &state).await;
+    }
+
+    let why_empty = draft.nothing.take();
+    let proposal = intake.proposal(draft, &state)?;
+    drop(state);
+    intake.refuse_unpulled(&proposal).await?;
+    let brings_work = proposal.header.recalled;
+    let mut receipt = propose(engine, &context, by, proposal).await?;
+    if brings_work {
+        super::resume::keep_imported_work(engine, &context, receipt.tasks.clone()).await;
+    }
+    if let Some(why_empty) = why_empty {
+        receipt.text = why_empty;
+    }
+    Ok(receipt)
+}
+
+/// The batch runs in this context.
+pub async fn propose(
+    engine: &EngineHandle,
+    context: &BatchContext,
+    by: By,
+    proposal: Proposal,
+) -> Result<Receipt> {
+    propose_if(engine, context, by, proposal, |_| Ok(())).await
+}
+
+/// `is_current` may refuse at the last instant.
+pub(super) async fn propose_if(
+    engine: &EngineHandle,
+    context: &BatchContext,
+    by: By,
+    proposal: Proposal,
+    is_current: impl FnOnce(&State) -> Result<()> + Send + 'static,
+) -> Result<Receipt> {
+    let budget = proposal.budget;
+    let input = move |state: &State| {
+        is_current(state)?;
+        Ok(Input::Propose(by, Box::new(proposal)))
+    };
+    let describe = move |state: &State, reply| match reply {
+        Reply::Batch(batch) => receipt(Reply::Said(state.describe_proposed(batch, budget))),
+        other => receipt(other),
+    };
+    engine.decide_with(Some(context), input, describe).await
+}

@@ -1,0 +1,63 @@
+//! Commands for the coordinator's thread.
+
+use super::context;
+use crate::context::BatchContext;
+use crate::engine::EngineHandle;
+use crate::engine::server::Client;
+use crate::engine::services::coordinator::{self, Message, Prompt, ThreadContext, Words};
+use crate::error::{Error, Result};
+use crate::link::frame::Receipt;
+use crate::plan::batch::By;
+use crate::plan::settings::Role;
+use crate::store::layout::make_private;
+use crate::store::thread::Voice;
+
+const MAX_MESSAGE_BYTES: usize = 1024 * 1024;
+
+pub async fn say(client: &Client, by: By, message: String) -> Result<Receipt> {
+    queue_message(client, context::read(client).await?, by, message).await
+}
+
+pub async fn queue_message(
+    client: &Client,
+    context: BatchContext,
+    by: By,
+    message: String,
+) -> Result<Receipt> {
+    if context.config.role(Role::Coordinator).is_none() {
+        return Err(context.config.no_role(Role::Coordinator));
+    }
+    if message.trim().is_empty() || message.len() > MAX_MESSAGE_BYTES {
+        return Err(Error::refused("the message is empty, or longer than 1 MB")
+            .hint("Name a file for it to read."));
+    }
+    let thread = ThreadContext {
+        context,
+        budget: client.hello.flags.budget,
+        by,
+    };
+    client
+        .engine
+        .deliver(Message::Prompt(Prompt {
+            thread,
+            words: Words::User(message),
+        }))
+        .await;
+    Ok(Receipt::default())
+}
+
+pub async fn interrupt(engine: &EngineHandle) -> Result<Receipt> {
+    engine.deliver(Message::Interrupt).await;
+    Ok(Receipt::default())
+}
+
+pub async fn new_thread(engine: &EngineHandle) -> Result<Receipt> {
+    // It is made now, so that the next engine starts from it even if no turn does before.
+    let folder = coordinator::fresh_folder(&engine.home);
+    make_private(&folder)?;
+    engine
+        .feed
+        .say(Voice::Notice, "A fresh thread starts from the plan.");
+    engine.deliver(Message::NewThread(folder)).await;
+    Ok(Receipt::default())
+}

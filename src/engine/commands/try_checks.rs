@@ -1,0 +1,76 @@
+//! `doctor --checks`: the config's `setup` and checks, run once on the branch's tip, as they would be for a slice.
+
+use super::{context, said};
+use crate::context::BatchContext;
+use crate::engine::jobs::check_unplanned;
+use crate::engine::server::Client;
+use crate::error::{Error, Result};
+use crate::link::frame::Receipt;
+use crate::plan::batch::By;
+use crate::plan::slice::Fault;
+use crate::store::layout::Layout;
+use crate::store::trust;
+use crate::workspace::{Owner, Workspace};
+use crate::{confinement, text};
+
+pub async fn try_checks(client: &Client, by: By) -> Result<Receipt> {
+    let engine = &client.engine;
+    if engine.read(|state| state.paused).await {
+        return Err(Error::refused("all work is paused").hint("Run `fanout resume` first."));
+    }
+    let context = context::read(client).await?;
+    confinement::check(&context.config)?;
+    refuse_untrusted(&engine.layout, &context, by)?;
+
+    let (_, tip) = context
+        .repo
+        .target(context.config.target.as_deref())
+        .await?;
+    let workspace = Workspace {
+        cancel: client.leaving.clone(),
+        ..Workspace::new(&context, &engine.pool, Owner::named("doctor"))
+    };
+    let folder = engine.open_folder(&workspace)?;
+    let checked = check_unplanned(&workspace, &tip).await;
+
+    let has_checks = !context.config.settings.verify.is_empty();
+    let tip = tip.short();
+    let why = match checked.fault {
+        None if has_checks => {
+            let seconds = checked.runs.iter().map(|run| run.millis).sum::<u64>() as f64 / 1e3;
+            return Ok(said(format!(
+                "they pass on {tip} in a worktree, in {seconds:.1} s"
+            )));
+        }
+        None => return Ok(said(format!("`setup` passes on {tip} in a worktree"))),
+        Some(Fault::Broken(why)) if !has_checks => return Err(Error::new(why)),
+        Some(Fault::Broken(why)) => why,
+        Some(Fault::Red {
+            command,
+            how,
+            lines,
+            ..
+        }) => format!("`{}` {how}\n{lines}", text::visible(&command)),
+        Some(other) => format!("{other:?}"),
+    };
+    Err(Error::new(why).hint(format!(
+        "A worktree has only committed files, what `setup` makes and what .worktreeinclude lists. \
+         The logs are in {}.",
+        folder.display()
+    )))
+}
+
+fn refuse_untrusted(layout: &Layout, context: &BatchContext, by: By) -> Result<()> {
+    let Some(untrusted) = trust::untrusted(layout, &context.config) else {
+        return Ok(());
+    };
+    let hint = if context.config.settings.approval.require_operator {
+        "Approving a batch trusts them."
+    } else if by == By::Yes {
+        return Ok(());
+    } else {
+        "Add --yes to run them this once."
+    };
+    let commands = text::some_of(untrusted.commands, 20);
+    Err(Error::refused(format!("these commands are not trusted yet: {commands}")).hint(hint))
+}

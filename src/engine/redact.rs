@@ -1,0 +1,105 @@
+//! Takes a batch's secrets out of text on its way into the journal. A later engine no longer knows them.
+//!
+//! Only the values that the environment holds are taken out here. What merely has the shape of a key is known to
+//! every reader, and is taken out where text is shown or published.
+
+use crate::plan::decide::{Input, JobOutcome, Landing, Proposal, TaskCommand};
+use crate::plan::id::TaskKey;
+use crate::plan::outcome::Outcome;
+use crate::plan::slice::{Fault, Stage};
+use crate::secrets::Secrets;
+
+/// The task whose batch's secrets the input may hold.
+pub fn task_of(input: &Input) -> Option<TaskKey> {
+    match input {
+        Input::Done(task, _)
+        | Input::TaskWarning(task, _)
+        | Input::Wait(task, _)
+        | Input::Permit(task, _)
+        | Input::Command(_, task, ..) => Some(*task),
+        _ => None,
+    }
+}
+
+pub fn input(input: &mut Input, secrets: &Secrets) {
+    match input {
+        Input::Propose(_, proposal) | Input::ProposeInTurn(_, proposal) => {
+            note_spelled_out(proposal, secrets)
+        }
+        Input::Done(_, outcome) => job_outcome(outcome, secrets),
+        Input::TaskWarning(_, words) | Input::Permit(_, words) | Input::Remember(words) => {
+            text(words, secrets)
+        }
+        Input::Wait(_, Some(wait)) => text(&mut wait.why, secrets),
+        Input::Command(_, _, TaskCommand::SetHandoff(handoff), _) => {
+            for words in [
+                &mut handoff.owner,
+                &mut handoff.notes,
+                &mut handoff.next_action,
+            ]
+            .into_iter()
+            .flatten()
+            {
+                text(words, secrets);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// A packet must stay exact to be run. So the journal notes which of its words are secrets.
+fn note_spelled_out(proposal: &mut Proposal, secrets: &Secrets) {
+    let specs: Vec<_> = proposal.entries.iter().map(|entry| &entry.spec).collect();
+    let Ok(written) = serde_json::to_string(&(&proposal.header, &proposal.settings, specs)) else {
+        return;
+    };
+    for value in secrets.values() {
+        let quoted = serde_json::Value::from(value.as_str()).to_string();
+        let known = &mut proposal.header.secret_values;
+        if written.contains(&quoted[1..quoted.len() - 1]) && !known.contains(value) {
+            known.push(value.clone());
+        }
+    }
+}
+
+fn job_outcome(outcome: &mut JobOutcome, secrets: &Secrets) {
+    match outcome {
+        JobOutcome::Worked(worked, _) => worker_outcome(&mut worked.outcome, secrets),
+        JobOutcome::Built {
+            stage: Stage::Faulty(found),
+            ..
+        }
+        | JobOutcome::Checked {
+            fault: Some(found), ..
+        } => fault(found, secrets),
+        JobOutcome::Reviewed { review, .. } => text(&mut review.findings, secrets),
+        JobOutcome::Landing(Landing::Obstructed(words) | Landing::Failed(words))
+        | JobOutcome::Crashed(words) => text(words, secrets),
+        _ => {}
+    }
+}
+
+pub fn worker_outcome(outcome: &mut Outcome, secrets: &Secrets) {
+    match outcome {
+        Outcome::Done(words)
+        | Outcome::Asked(words)
+        | Outcome::GaveUp(words)
+        | Outcome::Stuck(words)
+        | Outcome::Failed(words) => text(words, secrets),
+        Outcome::OverBudget | Outcome::Stopped => {}
+    }
+}
+
+fn fault(fault: &mut Fault, secrets: &Secrets) {
+    match fault {
+        Fault::Red { lines: words, .. }
+        | Fault::Hook(words)
+        | Fault::Unsigned(words)
+        | Fault::Broken(words) => text(words, secrets),
+        Fault::Conflict(_) | Fault::Strays(_) | Fault::Empty => {}
+    }
+}
+
+fn text(words: &mut String, secrets: &Secrets) {
+    *words = secrets.redact_values(words);
+}

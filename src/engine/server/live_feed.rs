@@ -1,0 +1,257 @@
+//! What watching clients see as it happens and the journal does not hold: panes, live files and the thread.
+//!
+//! Output is passed on and written to the attempt's log, and never held in memory. The loop never waits for the
+//! files here.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, Weak};
+
+use tokio::sync::watch;
+
+use super::Outbox;
+use crate::engine::lock;
+use crate::link::frame::{Live, ReplyDelta, Update};
+use crate::plan::id::TaskKey;
+use crate::process::{LOG_BYTES, clock};
+use crate::store::thread::{self, Entry, Voice};
+use crate::{store, text};
+
+pub struct LiveFeed {
+    thread_file: PathBuf,
+    /// Shared while text is stored and passed on. A client that attaches takes it alone, and so gets each byte once.
+    storing: RwLock<()>,
+    /// No I/O is done under it.
+    current: Mutex<Current>,
+    has_panes: watch::Sender<bool>,
+}
+
+#[derive(Default)]
+struct Current {
+    watchers: Vec<Watcher>,
+    live: BTreeMap<TaskKey, Live>,
+    /// The coordinator's reply so far, as plain text.
+    reply: String,
+    cleaner: text::Cleaner,
+}
+
+struct Watcher {
+    outbox: Weak<Outbox>,
+    shows_panes: bool,
+}
+
+/// The end of a log, which a client that attaches is shown again.
+pub struct PastOutput {
+    pub task: TaskKey,
+    pub log: PathBuf,
+    pub bytes: usize,
+}
+
+impl Current {
+    fn update_panes(&self, change: impl Fn(&mut Update)) {
+        let watchers = self.watchers.iter().filter(|watcher| watcher.shows_panes);
+        for outbox in watchers.filter_map(|watcher| watcher.outbox.upgrade()) {
+            outbox.update(&change);
+        }
+    }
+
+    fn add(&mut self, watcher: Watcher) {
+        self.watchers
+            .retain(|other| !other.outbox.ptr_eq(&watcher.outbox));
+        self.watchers.push(watcher);
+    }
+}
+
+impl LiveFeed {
+    pub fn new(thread_file: PathBuf) -> Self {
+        Self {
+            thread_file,
+            storing: RwLock::default(),
+            current: Mutex::default(),
+            has_panes: watch::Sender::new(false),
+        }
+    }
+
+    /// The client gets the thread's new entries, and nothing else.
+    pub fn watch_thread(&self, outbox: &Arc<Outbox>) {
+        lock(&self.current).add(Watcher {
+            outbox: Arc::downgrade(outbox),
+            shows_panes: false,
+        });
+    }
+
+    pub fn watch_panes(&self, outbox: &Arc<Outbox>, past: &[PastOutput]) {
+        let _nothing_is_stored = self.storing.write().unwrap_or_else(PoisonError::into_inner);
+        let mut update = Update {
+            thread: thread::read(&self.thread_file),
+            ..Update::default()
+        };
+        for PastOutput { task, log, bytes } in past {
+            if let Some(lines) = last_lines(log, *bytes) {
+                update.output.insert(*task, lines);
+            }
+        }
+
+        let mut current = lock(&self.current);
+        update.live = current.live.clone();
+        update.streaming = ReplyDelta::start_over(&current.reply);
+        outbox.update(|pending| pending.merge(update));
+        current.add(Watcher {
+            outbox: Arc::downgrade(outbox),
+            shows_panes: true,
+        });
+        self.has_panes.send_replace(true);
+    }
+
+    pub fn forget_those_who_left(&self) {
+        let mut current = lock(&self.current);
+        current
+            .watchers
+            .retain(|watcher| watcher.outbox.strong_count() > 0);
+        let has_panes = current.watchers.iter().any(|watcher| watcher.shows_panes);
+        self.has_panes
+            .send_if_modified(|had| std::mem::replace(had, has_panes) != has_panes);
+    }
+
+    pub async fn until_panes_are_shown(&self) {
+        let _ = self.has_panes.subscribe().wait_for(|has| *has).await;
+    }
+
+    pub fn change_live(&self, task: TaskKey, change: impl FnOnce(&mut Live)) {
+        let mut current = lock(&self.current);
+        let old = current.live.remove(&task).unwrap_or_default();
+        let mut live = old.clone();
+        change(&mut live);
+        if live != old {
+            current.update_panes(|pending| {
+                pending.live.insert(task, live.clone());
+            });
+        }
+        if live != Live::default() {
+            current.live.insert(task, live);
+        }
+    }
+
+    /// Where the task's worker is running.
+    pub fn worktree(&self, task: TaskKey) -> Option<PathBuf> {
+        lock(&self.current).live.get(&task)?.worktree.clone()
+    }
+
+    /// Adds a finished entry to the thread.
+    pub fn say(&self, voice: Voice, words: &str) {
+        let entry = Entry {
+            at: clock::now_ms(),
+            voice,
+            text: text::plain(words.trim_end()),
+        };
+        let _storing = self.begin_storing();
+        if let Err(error) = thread::append(&self.thread_file, &entry) {
+            tracing::warn!("could not store the thread: {error}");
+        }
+        for outbox in lock(&self.current)
+            .watchers
+            .iter()
+            .filter_map(|watcher| watcher.outbox.upgrade())
+        {
+            outbox.update(|pending| pending.thread.push(entry.clone()));
+        }
+    }
+
+    pub fn stream_reply(&self, piece: &str) {
+        let mut current = lock(&self.current);
+        let plain = current.cleaner.clean(piece);
+        current.reply.push_str(&plain);
+        current.update_panes(|pending| pending.streaming.merge(ReplyDelta::append(&plain)));
+    }
+
+    /// Makes what has been streamed an entry of the thread. False if there was nothing.
+    pub fn finish_reply(&self) -> bool {
+        let reply = {
+            let mut current = lock(&self.current);
+            current.cleaner = text::Cleaner::default();
+            current.update_panes(|pending| pending.streaming = ReplyDelta::start_over(""));
+            std::mem::take(&mut current.reply)
+        };
+        if reply.trim().is_empty() {
+            return false;
+        }
+        self.say(Voice::Coordinator, &reply);
+        true
+    }
+
+    fn begin_storing(&self) -> RwLockReadGuard<'_, ()> {
+        self.storing.read().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn last_lines(path: &Path, most: usize) -> Option<String> {
+    let (bytes, is_whole) = store::tail(path, most).ok()?;
+    let start = match bytes.iter().position(|byte| *byte == b'\n') {
+        Some(end_of_cut_line) if !is_whole => end_of_cut_line + 1,
+        _ => 0,
+    };
+    Some(String::from_utf8_lossy(&bytes[start..]).into_owned())
+}
+
+/// One task's pane, for the length of a job.
+pub struct Pane {
+    feed: Arc<LiveFeed>,
+    task: TaskKey,
+    printed: Mutex<Printed>,
+}
+
+#[derive(Default)]
+struct Printed {
+    log: Option<File>,
+    bytes: u64,
+    is_mid_line: bool,
+}
+
+impl Pane {
+    pub fn new(feed: &Arc<LiveFeed>, task: TaskKey, log: Option<&Path>) -> Arc<Self> {
+        let log = log.and_then(|path| File::options().create(true).append(true).open(path).ok());
+        Arc::new(Self {
+            feed: feed.clone(),
+            task,
+            printed: Mutex::new(Printed {
+                log,
+                ..Printed::default()
+            }),
+        })
+    }
+
+    pub fn print(&self, text: &str) {
+        if text.is_empty() {
+            return;
+        }
+        let _storing = self.feed.begin_storing();
+        let printed = &mut *lock(&self.printed);
+        printed.bytes += text.len() as u64;
+        printed.is_mid_line = !text.ends_with('\n');
+        if let Some(log) = &mut printed.log
+            && (printed.bytes > LOG_BYTES || log.write_all(text.as_bytes()).is_err())
+        {
+            printed.log = None;
+        }
+        lock(&self.feed.current).update_panes(|pending| pending.print(self.task, text));
+    }
+
+    /// Keeps what comes next, from this job or another, off an unfinished line.
+    pub fn end_line(&self) {
+        let is_mid_line = lock(&self.printed).is_mid_line;
+        if is_mid_line {
+            self.print("\n");
+        }
+    }
+
+    /// A dim line of its own, for a tool call or a word from fanout.
+    pub fn line(&self, mark: &str, text: &str) {
+        self.end_line();
+        self.print(&format!(
+            "\x1b[0;2m{mark} {}\x1b[0m\n",
+            text::one_line(text)
+        ));
+    }
+}

@@ -1,0 +1,72 @@
+//! Whatever is for one client waits here, where updates merge, so a slow client slows nobody else.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use tokio::net::unix::OwnedWriteHalf;
+use tokio::sync::Notify;
+
+use crate::engine::lock;
+use crate::error::Result;
+use crate::link::frame::{Frame, Update};
+use crate::link::wire;
+use crate::plan::settings::Limit;
+
+/// Output that comes faster than this is sent in larger frames.
+const OUTPUT_PACE: Duration = Duration::from_millis(8);
+
+#[derive(Default)]
+pub struct Outbox {
+    mail: Mutex<Mail>,
+    filled: Notify,
+    /// Nothing is sent while this is held.
+    sending: tokio::sync::Mutex<()>,
+    /// What this client's meter shows: the day's limit in its own config.
+    pub day_limit: Mutex<Limit>,
+}
+
+#[derive(Default)]
+struct Mail {
+    update: Update,
+    frames: Vec<Frame>,
+}
+
+impl Outbox {
+    pub fn update(&self, change: impl FnOnce(&mut Update)) {
+        change(&mut lock(&self.mail).update);
+        self.filled.notify_one();
+    }
+
+    pub fn send(&self, frame: Frame) {
+        lock(&self.mail).frames.push(frame);
+        self.filled.notify_one();
+    }
+
+    /// All that is put in meanwhile goes as one update.
+    pub async fn hold(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.sending.lock().await
+    }
+
+    pub(super) async fn filled(&self) {
+        self.filled.notified().await;
+    }
+
+    /// Updates go first, so that a reply never overtakes what its command caused.
+    pub(super) async fn flush(&self, writer: &mut OwnedWriteHalf) -> Result<()> {
+        let Mail { update, frames } = {
+            let _sending = self.hold().await;
+            std::mem::take(&mut *lock(&self.mail))
+        };
+        let had_output = !update.output.is_empty() || !update.streaming.is_empty();
+        if !update.is_empty() {
+            wire::send(writer, &Frame::Update(Box::new(update))).await?;
+        }
+        for frame in frames {
+            wire::send(writer, &frame).await?;
+        }
+        if had_output {
+            tokio::time::sleep(OUTPUT_PACE).await;
+        }
+        Ok(())
+    }
+}

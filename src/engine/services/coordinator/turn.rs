@@ -1,0 +1,169 @@
+//! Runs one turn of the coordinator, and writes what is said in it to the thread.
+
+use std::panic::AssertUnwindSafe;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::{CONTEXT_FILE, Message, ThreadContext, Words, requests};
+use crate::agent::{Host, PaneEvent};
+use crate::coordinator::engine_link::{self, EngineLink};
+use crate::engine::host_requests::HostRequests;
+use crate::engine::{EngineHandle, own_thread};
+use crate::error::Result;
+use crate::plan::decide::Turn;
+use crate::plan::outcome::{Outcome, Payer};
+use crate::plan::settings::Role;
+use crate::process::clock;
+use crate::store::layout::make_private;
+use crate::store::thread::Voice;
+use crate::{confinement, coordinator, store, text};
+
+pub struct RunningTurn {
+    pub engine: EngineHandle,
+    pub thread: ThreadContext,
+    pub words: Words,
+    pub turn: Turn,
+    /// What a fresh conversation starts from.
+    pub opening: String,
+    pub folder: PathBuf,
+    /// The conversation before this one was given up for its size.
+    pub was_renewed: bool,
+    pub cancel: CancellationToken,
+}
+
+impl RunningTurn {
+    pub async fn run_to_its_end(self) {
+        self.say_what_it_is_for();
+        let outcome = match AssertUnwindSafe(self.run()).catch_unwind().await {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(error)) => Outcome::Failed(error.full()),
+            Err(panic) => Outcome::Failed(own_thread::bug(panic.as_ref()).full()),
+        };
+        self.say_how_it_ended(outcome);
+        self.store_context_use().await;
+    }
+
+    fn say_what_it_is_for(&self) {
+        let feed = &self.engine.feed;
+        if self.was_renewed {
+            feed.say(
+                Voice::Notice,
+                "The context was over half full, so a fresh thread starts from the plan.",
+            );
+        }
+        if self.turn.shows_notes {
+            feed.say(Voice::Note, &self.turn.notes);
+        }
+        if let Words::User(words) = &self.words {
+            feed.say(Voice::User, words);
+        }
+    }
+
+    async fn run(&self) -> Result<Outcome> {
+        make_private(&self.folder)?;
+        let context = &self.thread.context;
+        let mut message = Vec::new();
+        if !self.turn.notes.is_empty() {
+            message.push(format!("Landing notes:\n{}", self.turn.notes));
+        }
+        message.extend(self.words.text().map(String::from));
+
+        let (link, mut requests) = mpsc::unbounded_channel();
+        let turn = engine_link::Turn {
+            config: context.config.clone(),
+            keys: context.env.clone(),
+            launcher: confinement::reader(context, &self.engine.home)?,
+            opening: self.opening.clone(),
+            message: message.join("\n\n"),
+            number: clock::now_ms(),
+            scopes_only: matches!(self.words, Words::ScopeQuestion(..)),
+            conversation: self.folder.clone(),
+            link: EngineLink(link),
+        };
+        let answer_requests = async {
+            while let Some((request, reply)) = requests.recv().await {
+                let result =
+                    requests::answer(&self.engine, &self.thread, &self.words, request).await;
+                let _ = reply.send(result.map_err(|error| error.full()));
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            outcome = coordinator::turn(turn, self.host()) => Ok(outcome),
+            never = answer_requests => never,
+        }
+    }
+
+    fn host(&self) -> Host {
+        let context = &self.thread.context;
+        let profile = context.config.role(Role::Coordinator);
+        let engine = self.engine.clone();
+        let folder = self.folder.clone();
+        Host {
+            payer: Payer {
+                role: Role::Coordinator,
+                profile: profile
+                    .map(|profile| profile.name.clone())
+                    .unwrap_or_default(),
+                task: None,
+            },
+            cancel: self.cancel.clone(),
+            steered: Arc::default(),
+
+            screen: Arc::new(move |event| show(&engine, &folder, event)),
+            engine: HostRequests::new(&self.engine, context).into_channel(),
+        }
+    }
+
+    fn say_how_it_ended(&self, outcome: Outcome) {
+        let feed = &self.engine.feed;
+        let was_streamed = feed.finish_reply();
+        match outcome {
+            Outcome::Done(reply) | Outcome::Asked(reply) => {
+                if !was_streamed && !reply.trim().is_empty() {
+                    feed.say(Voice::Coordinator, &reply);
+                }
+            }
+            Outcome::Stopped => feed.say(Voice::Notice, "Interrupted."),
+            Outcome::OverBudget => feed.say(
+                Voice::Error,
+                "The day's budget has no room for the coordinator. Raise `day_usd` under [budget] in your config.",
+            ),
+            Outcome::GaveUp(why) | Outcome::Stuck(why) | Outcome::Failed(why) => feed.say(Voice::Error, &why),
+        }
+    }
+
+    async fn store_context_use(&self) {
+        let folder = self.folder.clone();
+        let tokens = self.engine.look(move |owner| {
+            let thread = owner.coordinator();
+            if thread.folder() == Some(&folder) {
+                thread.context_use()
+            } else {
+                None
+            }
+        });
+        if let Some(tokens) = tokens.await {
+            let json = serde_json::json!(tokens).to_string();
+            let _ = store::replace(&self.folder.join(CONTEXT_FILE), json.as_bytes());
+        }
+    }
+}
+
+fn show(engine: &EngineHandle, folder: &Path, event: PaneEvent) {
+    let (voice, line) = match event {
+        PaneEvent::Text(piece) => return engine.feed.stream_reply(piece),
+        PaneEvent::Context(used, window) => {
+            return engine.send(Message::ContextUse(folder.to_owned(), (used, window)));
+        }
+        PaneEvent::Output(_) | PaneEvent::Items(..) => return,
+        PaneEvent::Tool(call) => (Voice::Tool, call),
+        PaneEvent::Notice(notice) => (Voice::Notice, notice),
+    };
+    engine.feed.finish_reply();
+    engine.feed.say(voice, &text::one_line(line));
+}

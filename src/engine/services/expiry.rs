@@ -1,0 +1,53 @@
+//! Deletes the transcripts and logs that nothing has touched for `keep_days`, but none of open or unlanded work.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use crate::engine::{EngineHandle, lock};
+use crate::plan::task::Task;
+use crate::store;
+
+pub async fn expire(engine: EngineHandle, days: u64) {
+    let age = Duration::from_secs(days.saturating_mul(24 * 60 * 60));
+    let Some(cutoff) = SystemTime::now().checked_sub(age) else {
+        return;
+    };
+    let is_old = |folder: &Path| {
+        folder
+            .metadata()
+            .and_then(|found| found.modified())
+            .is_ok_and(|at| at <= cutoff)
+    };
+
+    let mut folders = store::entries(&engine.home.tasks());
+    folders.extend(store::entries(&engine.home.threads()));
+    folders.retain(|folder| is_old(folder));
+    if folders.is_empty() {
+        return;
+    }
+
+    let home = engine.home.clone();
+    let kept: BTreeSet<_> = engine
+        .look(move |owner| {
+            let tasks = owner
+                .state()
+                .tasks
+                .values()
+                .filter(|task| is_unfinished(task));
+            let thread = owner.coordinator().folder().map(Path::to_owned);
+            tasks.map(|task| home.task(task)).chain(thread).collect()
+        })
+        .await;
+    for folder in folders.iter().filter(|folder| !kept.contains(*folder)) {
+        // A task may be retried meanwhile. Its job renews the folder's time under the same lock.
+        let _not_in_use = lock(&engine.task_folders);
+        if is_old(folder) {
+            store::remove(folder);
+        }
+    }
+}
+
+fn is_unfinished(task: &Task) -> bool {
+    !task.phase.is_settled() || task.work.is_some() && !task.phase.is_success()
+}

@@ -1,0 +1,228 @@
+//! Which batches take the context of the client who acts on them: its checkout, config and environment.
+//!
+//! A batch keeps its submitter's for as long as that engine runs. It takes another only when it has none, or when a
+//! person retries or resumes it while nothing in it moves.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Said, Step};
+use crate::error::{Error, Result};
+use crate::plan::batch::{By, Untrusted};
+use crate::plan::event::Event;
+use crate::plan::id::{BatchId, TaskKey};
+use crate::plan::money::{Money, Usage};
+use crate::plan::settings::BatchSettings;
+use crate::plan::task::{Next, Phase, Spec, Task};
+
+/// A client's context, as far as the rules need it. What is wrong with it matters only if a batch would take it.
+#[derive(Debug, Clone)]
+pub enum ContextOffer {
+    Ready(Box<AttachContext>),
+    /// Its config or repository can't be read.
+    Unreadable(Error),
+    /// Its config allows no work on this machine.
+    Forbidden(Error),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct AttachContext {
+    pub settings: BatchSettings,
+    pub untrusted: Option<Untrusted>,
+    /// The open tasks that this config makes dearer than their card said.
+    pub dearer: BTreeMap<TaskKey, Usage>,
+}
+
+impl ContextOffer {
+    #[cfg(any(test, feature = "fuzz"))]
+    pub fn of(settings: BatchSettings) -> Self {
+        Self::Ready(Box::new(AttachContext {
+            settings,
+            ..AttachContext::default()
+        }))
+    }
+
+    pub(super) fn context(&self) -> Result<&AttachContext> {
+        match self {
+            Self::Ready(context) => Ok(context),
+            Self::Unreadable(error) | Self::Forbidden(error) => Err(error.clone()),
+        }
+    }
+}
+
+/// When a batch that takes a context goes back on a card.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Card {
+    IfUnseen,
+    /// Even if it was approved, so that a person sees what is left.
+    Always,
+}
+
+impl Step<'_> {
+    /// Makes sure that the batch can run. Gives it back if it waits on a card.
+    pub(super) fn ensure_context(
+        &mut self,
+        by: By,
+        batch: BatchId,
+        offer: &ContextOffer,
+    ) -> Result<Vec<BatchId>> {
+        if !self.state.batches[&batch].has_context {
+            self.attach(by, batch, offer.context()?, None, Card::IfUnseen);
+        }
+        Ok(if self.state.batches[&batch].is_on_card() {
+            vec![batch]
+        } else {
+            Vec::new()
+        })
+    }
+
+    /// Work that failed is tried again with the config and environment as they are now, as they may be the cause.
+    pub(super) fn renew_context(
+        &mut self,
+        by: By,
+        batch: BatchId,
+        offer: &ContextOffer,
+    ) -> Result<()> {
+        let state = &*self.state;
+        let own = &state.batches[&batch];
+        let is_still = !state
+            .tasks_of(own)
+            .any(|task| state.is_moving(task) || task.phase.is_running());
+        if is_still
+            && own.is_live()
+            && by.is_person()
+            && !matches!(offer, ContextOffer::Unreadable(_))
+        {
+            self.attach(by, batch, offer.context()?, None, Card::IfUnseen);
+        }
+        Ok(())
+    }
+
+    pub(super) fn carry_on(&mut self, by: By, task: TaskKey, offer: &ContextOffer) -> Result<Said> {
+        let batch = self.state.task(task)?.batch;
+        let cards = self.ensure_context(by, batch, offer)?;
+        self.record(by, "resume", format!("batch {batch}"));
+        Ok(Said {
+            text: String::new(),
+            tasks: vec![task],
+            cards,
+        })
+    }
+
+    pub(super) fn resume(
+        &mut self,
+        by: By,
+        budget: Option<Money>,
+        offer: &ContextOffer,
+    ) -> Result<Said> {
+        self.pause(by, false);
+        self.state.session.wakes = 0;
+        self.effects.acted_on.extend(self.state.batches.keys());
+
+        let open: BTreeSet<_> = self.state.open_tasks().map(|task| task.batch).collect();
+        for batch in open {
+            let own = &self.state.batches[&batch];
+            if !own.has_context || own.is_on_card() {
+                let would_move =
+                    |task: &Task| matches!(task.phase, Phase::Queued(_) | Phase::Obstructed { .. });
+                let is_shown = by.is_person() && self.state.still_open(own).any(would_move);
+                let card = if is_shown {
+                    Card::Always
+                } else {
+                    Card::IfUnseen
+                };
+                self.attach(by, batch, offer.context()?, budget, card);
+            } else if let Some(limit) = budget {
+                self.record(by, "set the budget", format!("batch {batch}: {limit}"));
+                self.set_budget(batch, budget);
+            }
+            // The user may have cleared the way a moment ago, and this client would leave before the next look.
+            self.look_at_checkout_again(batch);
+        }
+
+        let on_cards = self
+            .state
+            .batches
+            .values()
+            .filter(|batch| batch.is_on_card());
+        Ok(Said {
+            text: String::new(),
+            tasks: self.state.open.iter().copied().collect(),
+            cards: on_cards.map(|batch| batch.id).collect(),
+        })
+    }
+
+    fn attach(
+        &mut self,
+        by: By,
+        batch: BatchId,
+        context: &AttachContext,
+        budget: Option<Money>,
+        card: Card,
+    ) {
+        let old = &self.state.batches[&batch];
+        let open: Vec<_> = self.state.still_open(old).map(|task| task.key).collect();
+        let mut settings = context.settings.clone();
+        // Only a person's config lifts the operator's gate.
+        settings.approval.require_operator |=
+            old.settings.approval.require_operator && !by.is_person();
+
+        let has_other_checks = old.settings.verify != settings.verify;
+        let needs_card = if old.is_on_card() {
+            // An answer to the card as it was must not count.
+            old.settings != settings
+                || old.untrusted != context.untrusted
+                || budget.is_some() && budget != old.raise.usd
+                || open.iter().any(|task| context.dearer.contains_key(task))
+        } else {
+            card == Card::Always || old.approved_by().is_none() || context.untrusted.is_some()
+        };
+
+        self.set_settings(batch, settings, context.untrusted.clone(), budget);
+        for task in open {
+            if let Some(estimate) = context.dearer.get(&task) {
+                self.set_estimate(task, *estimate);
+            }
+            if has_other_checks {
+                self.check_anew(task);
+            }
+        }
+        // Nothing has watched the checkout while the batch was stopped.
+        self.look_at_checkout_again(batch);
+
+        if needs_card {
+            self.ask_to_start(batch);
+        }
+        if by == By::Yes
+            && self.state.batches[&batch].is_on_card()
+            && self.may_start(by, batch).is_ok()
+        {
+            self.start(by, batch);
+        }
+    }
+
+    fn set_estimate(&mut self, task: TaskKey, estimate: Usage) {
+        let Task {
+            batch, spec, needs, ..
+        } = self.task(task).clone();
+        self.emit(Event::Adopted {
+            task,
+            batch,
+            spec: Box::new(Spec { estimate, ..spec }),
+            needs,
+        });
+    }
+
+    fn look_at_checkout_again(&mut self, batch: BatchId) {
+        let is_obstructed =
+            |task: &&Task| task.batch == batch && matches!(task.phase, Phase::Obstructed { .. });
+        let obstructed: Vec<_> = self
+            .state
+            .active_tasks()
+            .filter(is_obstructed)
+            .map(|task| task.key)
+            .collect();
+        for task in obstructed {
+            self.queue(task, Next::Check);
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! All that the rules can be told, and all that they can answer.
+
+use super::{
+    Answer, ContextOffer, Correction, Edited, Import, JobOutcome, Proposal, TaskCommand, Turn,
+    TurnCause,
+};
+use crate::plan::batch::By;
+use crate::plan::id::{BatchId, CallId, Oid, TaskKey};
+use crate::plan::money::{Money, Usage};
+use crate::plan::outcome::{Payer, Wait};
+use crate::plan::settings::Limit;
+
+/// A key in an input may be stale. A command on a task that is gone is refused, and a report on one is dropped.
+#[derive(Debug, Clone)]
+pub enum Input {
+    /// The engine is ending. No batch is live any more, and the results of jobs still count.
+    Halt,
+    /// No job is running, and whatever they left has been reported.
+    Restart,
+
+    // From clients.
+    Propose(By, Box<Proposal>),
+    Import(By, Box<Import>),
+    Approve(By, Answer, ContextOffer),
+    Reject(By, String),
+    StopClock(String),
+    Command(By, TaskKey, TaskCommand, ContextOffer),
+    /// Ends a pause, and carries on every stopped batch. A budget replaces that of each open batch.
+    Resume {
+        by: By,
+        budget: Option<Money>,
+        offer: ContextOffer,
+    },
+    /// Carries on this task's batch alone.
+    CarryOn(By, TaskKey, ContextOffer),
+    Pause(By),
+    /// For the audit log alone.
+    Record(By, Audited),
+
+    // From the coordinator's thread.
+    /// `by` is the word on which the thread's batches start.
+    BeginTurn {
+        by: By,
+        cause: TurnCause,
+    },
+    ProposeInTurn(By, Box<Proposal>),
+    Remember(String),
+
+    // From git and from task lists.
+    Correct(Vec<Correction>),
+    /// Tasks whose list was edited, and the one whose first worker is about to start.
+    Unlist(Vec<(TaskKey, Edited)>, Option<TaskKey>),
+    /// Late ticks for this batch have landed.
+    Ticked {
+        batch: BatchId,
+        commit: Oid,
+        pushes: bool,
+    },
+    /// A branch is not where it was last seen.
+    Tip {
+        branch: String,
+        from: Oid,
+        to: Oid,
+    },
+    Pushed {
+        branch: String,
+        commit: Oid,
+        error: Option<String>,
+    },
+    /// What is wrong, or no longer is, with something that belongs to no task.
+    Warning(Topic, Option<String>),
+
+    // From jobs.
+    Done(TaskKey, JobOutcome),
+    /// What a person should know of a task, though it goes on.
+    TaskWarning(TaskKey, String),
+    Wait(TaskKey, Option<Wait>),
+    /// Whether `setup` is running for the task.
+    SetUp(TaskKey, bool),
+    TakeSteering(TaskKey),
+    /// A worker asks for a permission.
+    Permit(TaskKey, String),
+    /// `day` is the day's limit for a payer with no task.
+    Reserve {
+        payer: Payer,
+        worst: Usage,
+        day: Limit,
+    },
+    Charge {
+        call: Option<CallId>,
+        payer: Payer,
+        usage: Usage,
+        day: Limit,
+    },
+}
+
+/// What a warning is about, where that is no task. Each has one warning at a time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Topic {
+    ListEdits,
+    ListAdditions,
+    Ticks,
+    StateBranch,
+}
+
+impl Topic {
+    /// As the journal has it.
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::ListEdits => "list",
+            Self::ListAdditions => "added",
+            Self::Ticks => "ticks",
+            Self::StateBranch => "state",
+        }
+    }
+}
+
+/// What changes no task, and still belongs in the audit log.
+#[derive(Debug, Clone)]
+pub enum Audited {
+    Stop,
+    WrongToken { subject: String },
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Reply {
+    #[default]
+    Nothing,
+    Said(Said),
+    Batch(BatchId),
+    Turn(Turn),
+    /// The id of the request that was made.
+    Asked(String),
+    Steering(Vec<String>),
+    Granted(CallId),
+    /// Calls in flight hold the room, or work is paused.
+    Later,
+    OverBudget,
+}
+
+/// What a command did.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Said {
+    /// A sentence for whoever asked.
+    pub text: String,
+    /// The tasks that it was about.
+    pub tasks: Vec<TaskKey>,
+    /// The batches that must be approved before those tasks can move.
+    pub cards: Vec<BatchId>,
+}
+
+impl Said {
+    pub(super) fn of_task(text: String, task: TaskKey) -> Self {
+        Self {
+            text,
+            tasks: vec![task],
+            cards: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! What takes the operator token: the commands that give a person's word, which an agent with a shell could type too.
+
+use super::batch::By;
+use super::id::BatchId;
+use super::money::Money;
+use super::state::State;
+use super::task::{Phase, Task};
+
+/// A command that may open a gate. Requests and tasks are named as the client named them.
+#[derive(Debug, Clone)]
+pub enum OperatorAction {
+    Approve { request: String },
+    Retry { task: String },
+    Steer { task: String },
+    Resume { budget: Option<Money> },
+}
+
+#[derive(Debug, Clone)]
+pub struct OperatorGate {
+    pub batch: BatchId,
+    /// What the audit log calls it.
+    pub subject: String,
+}
+
+impl State {
+    /// The gate that the command would open, if it opens one.
+    pub fn operator_gate(&self, by: By, action: &OperatorAction) -> Option<OperatorGate> {
+        match action {
+            OperatorAction::Resume { budget } => {
+                let batches = self.open_tasks().map(|task| self.batch_of(task));
+                let mut approved = batches.filter(|batch| batch.approved_by().is_some());
+                let batch = approved.find(|batch| *budget > Some(batch.limit().usd))?.id;
+                Some(OperatorGate {
+                    batch,
+                    subject: format!("the budget of batch {batch}"),
+                })
+            }
+            // The rules themselves refuse anyone else.
+            _ if !by.is_person() => None,
+            OperatorAction::Approve { request } => {
+                let request = self.request(request).ok()?;
+                Some(OperatorGate {
+                    batch: self.batch_of_request(request)?,
+                    subject: format!("request {}", request.id),
+                })
+            }
+            OperatorAction::Retry { task } => self.gate_of_attempt(self.find(task).ok()?),
+            OperatorAction::Steer { task } => {
+                // A worker that is at work hears it in the same attempt.
+                let task = self
+                    .find(task)
+                    .ok()
+                    .filter(|task| task.phase != Phase::Working)?;
+                self.gate_of_attempt(task)
+            }
+        }
+    }
+
+    fn gate_of_attempt(&self, task: &Task) -> Option<OperatorGate> {
+        let needs_person = if task.phase.is_settled() {
+            !self.may_rerun_unasked(task)
+        } else {
+            task.next_attempt_needs_person()
+        };
+        if !task.approved || !needs_person {
+            return None;
+        }
+        Some(OperatorGate {
+            batch: task.batch,
+            subject: task.id().to_owned(),
+        })
+    }
+}
