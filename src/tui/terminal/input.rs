@@ -1,5 +1,6 @@
 //! Reads the terminal on a thread of its own, which can be stopped so that an editor gets every key.
 //! The answer to the background query is picked out of the keys, so asking blocks nothing and loses no typing.
+//! terminal-colorsaurus is not used for that, as it blocks while it reads the terminal.
 
 use std::io::PipeWriter;
 use std::os::fd::AsRawFd;

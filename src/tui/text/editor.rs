@@ -1,4 +1,7 @@
 //! A multi-line text field. The caret moves by whole characters, so a joined emoji is one step and two cells.
+//!
+//! ratatui-textarea 0.9.5 was tried in its place, and fails that: it counts code points, so after a family emoji its
+//! caret stands four cells too far, Left stops inside the emoji, and Backspace leaves half of it.
 
 use std::ops::Range;
 
