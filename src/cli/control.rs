@@ -38,22 +38,10 @@ pub async fn pause(output: Output) -> Result<Exit> {
 
 pub async fn stop(output: Output) -> Result<Exit> {
     let here = RepoContext::to_change(Flags::default()).await?;
-    let receipt = match Client::connect(&here.hello).await? {
-        Some(client) => end_engine(&client).await?,
-        None => said("No engine is running."),
-    };
+    let receipt = link::stop_engine(&here.hello)
+        .await?
+        .unwrap_or_else(|| said("No engine is running."));
     confirm(&here, receipt, output)
-}
-
-/// Returns once the work is saved and the engine has gone.
-pub async fn end_engine(client: &Client) -> Result<Receipt> {
-    let receipt = match client.call(By::Cli, Command::Stop).await {
-        Err(error) if error.is_refused() => return Err(error),
-        // It may have been leaving already.
-        other => other.unwrap_or_else(|_| said("The engine has stopped.")),
-    };
-    while client.next().await.is_ok() {}
-    Ok(receipt)
 }
 
 fn said(text: &str) -> Receipt {

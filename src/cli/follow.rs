@@ -84,25 +84,32 @@ impl<'a> Follower<'a> {
     pub async fn attach(here: &'a RepoContext, options: Follow) -> Result<Self> {
         let (_, cursor) = journal::load(&here.layout)?;
         let listen = |kind| signal(kind).context("listen for signals");
-        let signals = [
+        let mut signals = [
             listen(SignalKind::interrupt())?,
             listen(SignalKind::terminate())?,
             listen(SignalKind::hangup())?,
         ];
-        let client = Client::start(&Hello {
+        let hello = Hello {
             hosts: !options.detach,
             ..here.hello.clone()
-        })
-        .await?;
-        client
-            .call(By::Cli, Command::Watch { panes: false })
-            .await?;
+        };
+        let watch = async {
+            let client = Client::start(&hello).await?;
+            client
+                .call(By::Cli, Command::Watch { panes: false })
+                .await?;
+            Result::<Client>::Ok(client)
+        };
+        let client = tokio::select! {
+            client = watch => client?,
+            () = signalled(&mut signals) => return Err(Error::new("interrupted before anything started")),
+        };
+
         let mut board = Board::default();
         board.absorb(&mut client.take());
         Ok(Self {
             lines: board
-                .tasks
-                .values()
+                .seen()
                 .map(|task| (task.key, progress(task)))
                 .collect(),
             here,
@@ -242,7 +249,7 @@ impl<'a> Follower<'a> {
                 receipt
                     .tasks
                     .iter()
-                    .filter_map(|key| Some(self.board.tasks.get(key)?.batch)),
+                    .filter_map(|key| Some(self.board.task(*key)?.batch)),
             );
             self.adopt(receipt.tasks);
         }
@@ -294,10 +301,8 @@ impl<'a> Follower<'a> {
 
     fn absorb(&mut self, mut update: Update) -> Result<()> {
         let changed: Vec<_> = update.tasks.keys().copied().collect();
-        let has_news = update.order.is_some()
-            || changed
-                .iter()
-                .any(|key| !self.board.tasks.contains_key(key));
+        let has_news =
+            update.order.is_some() || changed.iter().any(|key| self.board.task(*key).is_none());
         // Such as the dependants of a task that is retried.
         let woken = update
             .tasks
@@ -305,8 +310,7 @@ impl<'a> Follower<'a> {
             .filter(|task| task.moving && self.batches.contains(&task.batch));
         let woken = woken.filter(|task| {
             self.board
-                .tasks
-                .get(&task.key)
+                .task(task.key)
                 .is_some_and(|before| !before.moving)
         });
         let woken = woken.map(|task| task.key).collect();
@@ -380,12 +384,7 @@ impl<'a> Follower<'a> {
 
     /// Takes in a task's newest view, and prints a line if it has moved on.
     fn note(&mut self, key: TaskKey) {
-        let Some(task) = self
-            .board
-            .tasks
-            .get(&key)
-            .filter(|_| self.own.contains(&key))
-        else {
+        let Some(task) = self.board.task(key).filter(|_| self.own.contains(&key)) else {
             return;
         };
         if task.moving {

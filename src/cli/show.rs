@@ -43,7 +43,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     secrets.redact_tasks(&mut state, &[key]);
     let task = &state.tasks[&key];
     let worktree = if args.diff {
-        query::worktree(&here.hello, task).await
+        query::worktree(&here.hello, task).await?
     } else {
         None
     };

@@ -6,13 +6,19 @@ use super::frame::{Summary, Update};
 use crate::plan::id::TaskKey;
 use crate::plan::view::TaskView;
 
+#[cfg(test)]
+thread_local! {
+    /// How many tasks this thread has read from boards.
+    pub static TASKS_READ: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Board {
     pub summary: Summary,
     /// The plan's tasks, in order.
     pub order: Vec<TaskKey>,
     /// Every task that this client has seen, those that have left the plan since included.
-    pub tasks: BTreeMap<TaskKey, TaskView>,
+    tasks: BTreeMap<TaskKey, TaskView>,
 }
 
 impl Board {
@@ -27,7 +33,18 @@ impl Board {
         self.tasks.extend(std::mem::take(&mut update.tasks));
     }
 
+    pub fn task(&self, key: TaskKey) -> Option<&TaskView> {
+        #[cfg(test)]
+        TASKS_READ.set(TASKS_READ.get() + 1);
+        self.tasks.get(&key)
+    }
+
+    /// Every task that this client has seen.
+    pub fn seen(&self) -> impl Iterator<Item = &TaskView> {
+        self.tasks.keys().filter_map(|key| self.task(*key))
+    }
+
     pub fn plan(&self) -> impl Iterator<Item = &TaskView> {
-        self.order.iter().filter_map(|key| self.tasks.get(key))
+        self.order.iter().filter_map(|key| self.task(*key))
     }
 }

@@ -1,24 +1,16 @@
-//! One connection to the repository's engine.
+//! One connection to the repository's engine. Calls may overlap, and updates merge until they are taken.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
-use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{Notify, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::frame::{Call, Command, ENGINE_ARGUMENT, Frame, Greeting, Hello, Receipt, Update};
+use super::frame::{Call, Command, Frame, Receipt, Update};
 use super::wire::{self, Reader};
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::plan::batch::By;
-use crate::process;
-use crate::store::layout::Layout;
-
-/// How often, and how long, a client looks again while an engine starts up or winds down.
-const LOOK_AGAIN: Duration = Duration::from_millis(10);
-const LOOKS: u32 = 12_000;
 
 /// Clones share the connection, which closes with the last of them.
 #[derive(Clone)]
@@ -49,16 +41,19 @@ impl Inbox {
 
     async fn listen(self: Arc<Self>, mut reader: Reader<OwnedReadHalf>) {
         let mut why = Error::new("the engine has stopped").hint("`fanout resume` carries on.");
-        // Only a frame past the limit is refused. Any other fault is a connection that broke.
-        while let Some(frame) = reader
-            .next()
-            .await
-            .unwrap_or_else(|error| error.is_refused().then_some(Frame::Failed(error)))
-        {
+        loop {
+            let frame = match reader.next().await {
+                Ok(Some(frame)) => frame,
+                // Only a frame past the limit is refused. Any other fault is a connection that broke.
+                Err(error) if error.is_refused() => Frame::Failed(error),
+                Ok(None) | Err(_) => break,
+            };
             let mut mail = self.mail();
             match frame {
                 Frame::Reply { id, result } => {
-                    drop(mail.waiting.remove(&id).map(|caller| caller.send(result)))
+                    if let Some(caller) = mail.waiting.remove(&id) {
+                        let _ = caller.send(result);
+                    }
                 }
                 Frame::Update(update) => mail.update.merge(*update),
                 Frame::Failed(error) => why = error,
@@ -73,86 +68,24 @@ impl Inbox {
 }
 
 impl Client {
-    /// `None` if no engine is running.
-    pub async fn connect(hello: &Hello) -> Result<Option<Self>> {
-        let layout = Layout::new(&hello.common);
-        for _ in 0..LOOKS {
-            if !layout.has_engine() {
-                return Ok(None);
-            }
-            if let Ok(stream) = UnixStream::connect(layout.socket()?).await
-                && let Some(client) = Self::greet(stream, hello).await?
-            {
-                return Ok(Some(client));
-            }
-            tokio::time::sleep(LOOK_AGAIN).await;
-        }
-        Err(Error::new("the engine does not answer")
-            .hint(format!("Its logs are in {}.", layout.logs().display())))
-    }
-
-    /// Connects, and starts an engine first if none is running.
-    pub async fn start(hello: &Hello) -> Result<Self> {
-        let mut guest = Hello {
-            hosts: false,
-            ..hello.clone()
-        };
-        for _ in 0..100 {
-            if let Some(client) = Self::connect(&guest).await? {
-                return Ok(client);
-            }
-            let mut engine =
-                process::Command::detached(ENGINE_ARGUMENT, &hello.common, &wire::encode(hello)?)?;
-            let mut report = Reader::new(
-                engine
-                    .stdout
-                    .take()
-                    .ok_or("it has no pipe")
-                    .context("start the engine")?,
-            );
-            // It reports false if another engine took the lock first.
-            let started: Option<Result<bool>> = report.next().await?;
-            guest.hosts = started
-                .ok_or("it ended at once")
-                .context("start the engine")??
-                && hello.hosts;
-        }
-        Err(Error::new("could not start the engine").hint("Run `fanout doctor`."))
-    }
-
-    /// `None` if the engine was just leaving.
-    async fn greet(stream: UnixStream, hello: &Hello) -> Result<Option<Self>> {
-        let (reader, mut writer) = stream.into_split();
-        let mut reader = Reader::new(reader);
-        let Ok(Some(Greeting { version, pid })) = reader.next().await else {
-            return Ok(None);
-        };
-        if version != env!("CARGO_PKG_VERSION") {
-            let ours = env!("CARGO_PKG_VERSION");
-            let error = Error::refused(format!(
-                "this is fanout {ours}, and the running engine is {version}"
-            ));
-            return Err(error.hint(format!(
-                "`kill {pid}` saves its work and ends it; then run `fanout resume`."
-            )));
-        }
-        if wire::send(&mut writer, hello).await.is_err() {
-            return Ok(None);
-        }
+    /// Takes over a connection on which both ends have said who they are.
+    pub(super) fn new(reader: Reader<OwnedReadHalf>, writer: OwnedWriteHalf) -> Self {
         let inbox = Arc::new(Inbox::default());
         let listener = AbortOnDropHandle::new(tokio::spawn(inbox.clone().listen(reader)));
-        Ok(Some(Self {
+        Self {
             writer: Arc::new(writer.into()),
             inbox,
             _listener: Arc::new(listener),
-        }))
+        }
     }
 
     pub async fn call(&self, by: By, command: Command) -> Result<Receipt> {
         let (reply, answer) = oneshot::channel();
         let id = {
             let mut mail = self.inbox.mail();
-            mail.gone.clone().map_or(Ok(()), Err)?;
+            if let Some(why) = &mail.gone {
+                return Err(why.clone());
+            }
             mail.last_call += 1;
             let id = mail.last_call;
             mail.waiting.insert(id, reply);
@@ -160,13 +93,24 @@ impl Client {
         };
         wire::send(&mut *self.writer.lock().await, &Call { id, by, command }).await?;
         answer.await.unwrap_or_else(|_| {
-            Err(self
-                .inbox
-                .mail()
-                .gone
-                .clone()
-                .unwrap_or_else(|| Error::new("no reply came")))
+            let why = self.inbox.mail().gone.clone();
+            Err(why.unwrap_or_else(|| Error::new("no reply came")))
         })
+    }
+
+    /// Returns once the work is saved and the engine has gone.
+    pub async fn stop_engine(&self, by: By) -> Result<Receipt> {
+        let receipt = match self.call(by, Command::Stop).await {
+            Ok(receipt) => receipt,
+            Err(error) if error.is_refused() => return Err(error),
+            // It may have been leaving already.
+            Err(_) => Receipt {
+                text: "The engine has stopped.".into(),
+                ..Receipt::default()
+            },
+        };
+        while self.next().await.is_ok() {}
+        Ok(receipt)
     }
 
     /// All that has changed since the last time, as one update, which may be empty.
@@ -183,7 +127,9 @@ impl Client {
                 if !mail.update.is_empty() {
                     return Ok(std::mem::take(&mut mail.update));
                 }
-                mail.gone.clone().map_or(Ok(()), Err)?;
+                if let Some(why) = &mail.gone {
+                    return Err(why.clone());
+                }
             }
             arrived.await;
         }

@@ -2,11 +2,16 @@
 
 mod board;
 mod client;
+mod connect;
 pub mod frame;
+mod stop;
 pub mod wire;
 
 pub use board::Board;
+#[cfg(test)]
+pub use board::TASKS_READ;
 pub use client::Client;
+pub use stop::stop_engine;
 
 use crate::error::Result;
 use crate::plan::decide;

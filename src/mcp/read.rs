@@ -133,7 +133,7 @@ impl Supervisor {
             }
             View::Report => ("report", task.report.clone().unwrap_or_default()),
             View::Diff => {
-                let worktree = query::worktree(&self.hello, task).await;
+                let worktree = query::worktree(&self.hello, task).await?;
                 (
                     "diff",
                     query::diff(&self.repo, task, worktree.as_deref()).await?,

@@ -6,6 +6,7 @@ pub mod clock;
 mod command;
 mod env;
 pub mod family;
+pub mod interactive;
 mod launcher;
 mod pause;
 pub mod sandbox;

@@ -55,14 +55,17 @@ async fn base(repo: &Repo, worktree: &Path) -> Result<Oid> {
 }
 
 /// Where its worker is at work now. Only a running engine knows.
-pub async fn worktree(hello: &Hello, task: &Task) -> Option<PathBuf> {
-    matches!(task.phase, Phase::Working).then_some(())?;
-    let client = Client::connect(hello).await.ok()??;
-    client
-        .call(By::Rule, Command::Watch { panes: true })
-        .await
-        .ok()?;
-    client.take().live.remove(&task.key)?.worktree
+pub async fn worktree(hello: &Hello, task: &Task) -> Result<Option<PathBuf>> {
+    if !matches!(task.phase, Phase::Working) {
+        return Ok(None);
+    }
+    let Some(client) = Client::connect(hello).await? else {
+        return Ok(None);
+    };
+    // An engine that has just gone sends nothing, and has no worker left.
+    let _ = client.call(By::Rule, Command::Watch { panes: true }).await;
+    let live = client.take().live.remove(&task.key);
+    Ok(live.and_then(|live| live.worktree))
 }
 
 /// Each line that a unified diff removes from an existing test, with its file. A weakened test still passes, so a

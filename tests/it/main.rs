@@ -24,6 +24,7 @@ mod queue;
 mod reports;
 mod reverts;
 mod scopes;
+mod slow_engine;
 mod soak;
 mod support;
 mod tui;

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use self::playback::{Playback, Recording};
 use super::args::{Follow, Output};
-use super::{Exit, RepoContext, control, has_terminal, print, run};
+use super::{Exit, RepoContext, has_terminal, print, run};
 use crate::error::{Context, Error, Result};
 use crate::git::Repo;
+use crate::link;
 use crate::link::frame::{Command, Hello};
-use crate::link::{self, Client};
 use crate::plan::task::Cause;
 use crate::process::{self, Env};
 use crate::{query, text};
@@ -75,9 +75,7 @@ pub async fn run(yes: bool, output: Output) -> Result<Exit> {
         .map(|()| Exit::Done)
     };
     // The playback ends with this process, so no work may outlive it.
-    if let Some(client) = Client::connect(&here.hello).await? {
-        control::end_engine(&client).await?;
-    }
+    link::stop_engine(&here.hello).await?;
     let log = here.repo.git(["log", "--format=  %h %s"]).text().await?;
     print::tell(
         output.json,

@@ -2,6 +2,7 @@
 
 use crossterm::event::{Event, KeyEvent, KeyEventKind, MouseEventKind};
 
+use super::pending::Program;
 use super::prompt::{Prompt, Purpose, Step};
 use super::{App, Effect, Focus, PageKind, Part, Review, View, name_of, needs};
 use crate::link::frame::{Command, Retry};
@@ -81,6 +82,9 @@ impl App {
     }
 
     pub(super) fn act(&mut self, action: Action) {
+        if self.give_up_on(action) {
+            return;
+        }
         match action.entry().scope {
             Scope::Anywhere => self.act_anywhere(action),
             Scope::Composer if self.card_only => {}
@@ -131,7 +135,7 @@ impl App {
                     Action::Meter => (
                         PageKind::Meter,
                         "Spend",
-                        view::meter::breakdown(&self.board),
+                        view::meter::breakdown(&self.board, &self.index),
                     ),
                     _ => (
                         PageKind::Help,
@@ -171,7 +175,7 @@ impl App {
         if !self.is_busy() {
             return self.effects.push(Effect::Quit { stop: false });
         }
-        let title = match self.board.plan().filter(|task| task.moving).count() {
+        let title = match self.index.moving.len() {
             0 => "The coordinator is at work".into(),
             tasks => format!("Work is under way on {}", text::count(tasks, "task")),
         };
@@ -260,12 +264,8 @@ impl App {
                 task,
                 how: Retry::Escalate,
             }),
-            Action::OpenEditor | Action::OpenShell => {
-                self.effects.push(Effect::Worktree {
-                    task,
-                    shell: action == Action::OpenShell,
-                });
-            }
+            Action::OpenEditor => self.open_worktree(task, Program::Editor),
+            Action::OpenShell => self.open_worktree(task, Program::Shell),
             Action::Log => self.effects.push(Effect::LoadLog(key)),
             Action::Packet => self.effects.push(Effect::LoadPacket(key)),
             Action::Revert if view.commit.is_none() => {
@@ -301,7 +301,7 @@ impl App {
             }
             Action::NextFile | Action::PreviousFile => diff.files.clone(),
             _ => {
-                let Some(((place, lines), task)) = diff.quote(here).zip(self.board.tasks.get(key))
+                let Some(((place, lines), task)) = diff.quote(here).zip(self.board.task(*key))
                 else {
                     return self.say("There is no hunk to comment on.");
                 };

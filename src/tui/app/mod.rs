@@ -6,12 +6,16 @@ mod mouse;
 mod navigate;
 pub mod needs;
 pub mod offer;
+pub mod pending;
+pub mod plan_index;
 pub mod prompt;
 pub mod slash;
 pub mod thread;
 mod update;
 
 use std::collections::{BTreeMap, BTreeSet};
+
+use std::path::PathBuf;
 
 use ratatui::layout::Rect;
 
@@ -28,10 +32,12 @@ use crate::link::Board;
 use crate::link::frame::{Command, Live};
 use crate::plan::batch::By;
 use crate::plan::id::{BatchId, TaskKey};
-use crate::plan::view::{Status, TaskView};
+use crate::plan::view::TaskView;
 use composer::Composer;
 use needs::Inbox;
 use offer::Cards;
+use pending::{Pending, Program};
+use plan_index::{PlanIndex, PlanLayout};
 use prompt::Prompt;
 use thread::Thread;
 pub use update::Visit;
@@ -52,9 +58,11 @@ pub enum Effect {
     LoadPacket(TaskKey),
     EditDraft(String),
     EditBatch(String),
-    Worktree {
+    /// Runs the program in a worktree that the engine has opened, and gives that back afterwards.
+    EnterWorktree {
         task: String,
-        shell: bool,
+        program: Program,
+        path: PathBuf,
     },
     Remember(String),
     Copy(String),
@@ -66,6 +74,8 @@ pub enum Effect {
     Quit {
         stop: bool,
     },
+    /// Leaves without waiting for what the engine was last told.
+    Abandon,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -152,8 +162,7 @@ pub enum Hit {
 pub struct Drawn {
     /// The topmost comes last.
     pub hits: Vec<(Rect, Hit)>,
-    /// The tasks on each line of the plan that has any.
-    pub plan: Vec<Vec<TaskKey>>,
+    pub plan: PlanLayout,
     pub plan_top: usize,
     pub plan_height: usize,
     /// The tasks that have a pane, on any page, and how many stand side by side.
@@ -169,6 +178,7 @@ pub struct App {
     pub name: String,
     pub settings: Settings,
     pub board: Board,
+    pub index: PlanIndex,
     pub panes: BTreeMap<TaskKey, Pane>,
     pub thread: Thread,
     pub composer: Composer,
@@ -183,6 +193,9 @@ pub struct App {
     /// With when it was first drawn. It goes at the next key, or at the first frame once it is old.
     pub notice: Option<(Row, Option<u64>)>,
     pub error: Option<Error>,
+    pub pending: Option<Pending>,
+    /// The tasks whose worktrees the engine is preparing, wanted or not.
+    opening: BTreeSet<String>,
     /// The engine has gone.
     pub detached: bool,
     /// Only a card is shown, for a command that runs without the TUI.
@@ -192,8 +205,8 @@ pub struct App {
     /// Milliseconds since 1970.
     pub now: u64,
     pub effects: Vec<Effect>,
-    /// The needs that have rung.
-    rung: Option<BTreeSet<String>>,
+    /// A new need rings. Those that were there on attaching are on screen already.
+    rings: bool,
     leaving: bool,
     /// The line on which the mouse button went down, and whether it has moved since.
     dragging: Option<(usize, bool)>,
@@ -205,6 +218,7 @@ impl App {
             name,
             settings,
             board: Board::default(),
+            index: PlanIndex::default(),
             panes: BTreeMap::new(),
             thread: Thread::default(),
             composer: Composer::default(),
@@ -218,13 +232,15 @@ impl App {
             prompt: None,
             notice: None,
             error: None,
+            pending: None,
+            opening: BTreeSet::new(),
             detached: false,
             card_only: false,
             highlights: Highlights::default(),
             drawn: Drawn::default(),
             now,
             effects: Vec::new(),
-            rung: None,
+            rings: false,
             leaving: false,
             dragging: None,
         }
@@ -267,18 +283,16 @@ impl App {
             Some(View::Inbox) => self.inbox.current()?.key?,
             _ => self.selected?,
         };
-        self.board.tasks.get(&key)
+        self.board.task(key)
     }
 
     pub fn is_busy(&self) -> bool {
-        !self.detached && (self.board.summary.thinking || self.board.plan().any(|task| task.moving))
+        !self.detached && (self.board.summary.thinking || !self.index.moving.is_empty())
     }
 
     /// Some batch was stopped before it finished.
     pub fn has_stopped_work(&self) -> bool {
-        self.board
-            .plan()
-            .any(|task| matches!(task.state, Status::Queued | Status::Checking) && !task.moving)
+        !self.index.stopped.is_empty()
     }
 
     /// The pause key carries work on, as none is running.
@@ -312,4 +326,9 @@ impl App {
 /// How the engine is told which task is meant, even if a later one has its id.
 fn name_of(task: &TaskView) -> String {
     format!("{}@{}", task.id, task.hash)
+}
+
+/// The id in what `name_of` gives.
+pub fn id_in(name: &str) -> &str {
+    name.split_once('@').map_or(name, |(id, _)| id)
 }

@@ -181,17 +181,11 @@ impl App {
     pub(super) fn scroll(&mut self, part: Part, rows: isize) {
         if let Some((pager, lines)) = self.text_of(part) {
             pager.scroll(lines, rows);
-        } else if part == Part::Plan && !self.drawn.plan.is_empty() {
-            let lines = &self.drawn.plan;
-            let place = |(line, keys): (usize, &Vec<_>)| {
-                Some((
-                    line,
-                    keys.iter().position(|key| Some(*key) == self.selected)?,
-                ))
-            };
-            let (line, column) = lines.iter().enumerate().find_map(place).unwrap_or_default();
-            let keys = &lines[line.saturating_add_signed(rows).min(lines.len() - 1)];
-            self.selected = keys.get(column).or(keys.last()).copied();
+        } else if part == Part::Plan {
+            let from = self.selected.and_then(|key| self.index.place(key));
+            if let Some(place) = self.drawn.plan.moved(from.unwrap_or(0), rows) {
+                self.selected = Some(self.index.keys[place]);
+            }
         }
     }
 

@@ -1,5 +1,8 @@
 //! All that waits for a person, each with its answers.
 
+use std::collections::BTreeSet;
+
+use super::plan_index::PlanIndex;
 use super::prompt::{Prompt, Purpose, Step};
 use super::{App, Part, name_of};
 use crate::link::Board;
@@ -13,6 +16,7 @@ use crate::tui::text::row::Row;
 
 const NUMBERED: [Action; 3] = [Action::First, Action::Second, Action::Third];
 
+#[derive(Clone)]
 pub struct Need {
     /// Stays the same for as long as it is the same question.
     pub id: String,
@@ -25,9 +29,16 @@ pub struct Need {
 
 #[derive(Default)]
 pub struct Inbox {
+    /// The requests, then the failed tasks that have none, in plan order.
     pub needs: Vec<Need>,
+    /// How many of them are requests.
+    requests: usize,
+    /// The tasks that have a request.
+    asking: BTreeSet<TaskKey>,
     pub at: usize,
     pub rows: Vec<Row>,
+    /// The current need of `rows`, or `None` if they are out of date.
+    pub laid_out: Option<usize>,
     /// The first row of each need.
     pub starts: Vec<usize>,
     pub pager: Pager,
@@ -48,33 +59,87 @@ impl Inbox {
         (self.at, self.moved) = (at.min(self.needs.len().saturating_sub(1)), true);
     }
 
-    pub fn refresh(&mut self, board: &Board) {
-        let current = self.current().map(|need| need.id.clone());
-        let asked = |task: &TaskView| {
-            board
-                .summary
-                .requests
-                .iter()
-                .any(|request| request.key == Some(task.key))
-        };
-        let failed = board
-            .plan()
-            .filter(|task| task.state == Status::Failed && !asked(task));
-        self.needs = board
-            .summary
-            .requests
+    /// Looks at every request and task. Gives the needs that are new, as the next two do.
+    pub fn rebuild(&mut self, board: &Board, index: &PlanIndex) -> Vec<Need> {
+        let requests = &board.summary.requests;
+        self.requests = requests.len();
+        self.asking = requests.iter().filter_map(|request| request.key).collect();
+        let tasks = index
+            .keys
             .iter()
-            .map(asking)
-            .chain(failed.map(failure))
+            .filter_map(|key| self.failure_of(board, *key));
+        let needs = requests.iter().map(asking).chain(tasks).collect();
+        self.replace(0..self.needs.len(), needs)
+    }
+
+    pub fn follow_requests(&mut self, board: &Board, index: &PlanIndex) -> Vec<Need> {
+        let requests = &board.summary.requests;
+        let mut new = self.replace(0..self.requests, requests.iter().map(asking).collect());
+        self.requests = requests.len();
+
+        let asking: BTreeSet<_> = requests.iter().filter_map(|request| request.key).collect();
+        let changed = asking.symmetric_difference(&self.asking).copied().collect();
+        self.asking = asking;
+        new.extend(self.follow_tasks(board, index, changed));
+        new
+    }
+
+    pub fn follow_tasks(
+        &mut self,
+        board: &Board,
+        index: &PlanIndex,
+        changed: Vec<TaskKey>,
+    ) -> Vec<Need> {
+        let mut new = Vec::new();
+        for key in changed {
+            let Some(place) = index.place(key) else {
+                continue;
+            };
+            let comes_before =
+                |need: &Need| need.key.and_then(|key| index.place(key)) < Some(place);
+            let at = self.requests + self.needs[self.requests..].partition_point(comes_before);
+            let listed = self.needs.get(at).is_some_and(|need| need.key == Some(key));
+            let need = self.failure_of(board, key);
+            if listed || need.is_some() {
+                new.extend(self.replace(at..at + usize::from(listed), Vec::from_iter(need)));
+            }
+        }
+        new
+    }
+
+    fn failure_of(&self, board: &Board, key: TaskKey) -> Option<Need> {
+        let task = board.task(key)?;
+        (task.state == Status::Failed && !self.asking.contains(&key)).then(|| failure(task))
+    }
+
+    /// The current need stays current, if it stays at all.
+    fn replace(&mut self, range: std::ops::Range<usize>, needs: Vec<Need>) -> Vec<Need> {
+        let old: BTreeSet<_> = self.needs[range.clone()]
+            .iter()
+            .map(|need| &need.id)
             .collect();
-        match self
-            .needs
+        let new = needs
             .iter()
-            .position(|need| Some(&need.id) == current.as_ref())
-        {
+            .filter(|need| !old.contains(&need.id))
+            .cloned()
+            .collect();
+        let current = match self.current() {
+            None => None,
+            Some(_) if self.at < range.start => Some(self.at),
+            Some(_) if self.at >= range.end => Some(self.at - range.len() + needs.len()),
+            Some(current) => {
+                let kept = needs.iter().position(|need| need.id == current.id);
+                kept.map(|at| range.start + at)
+            }
+        };
+
+        self.needs.splice(range, needs);
+        self.laid_out = None;
+        match current {
             Some(at) => self.at = at,
             None => self.select(self.at),
         }
+        new
     }
 }
 

@@ -151,7 +151,7 @@ impl App {
                 }
                 Some(Action::Newline) => editor.insert("\n"),
                 Some(Action::Earlier | Action::Later) => {
-                    drop(editor.step(action == Some(Action::Later)))
+                    editor.step(action == Some(Action::Later));
                 }
                 _ => editor.key(key),
             },

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::needs::Need;
+use super::plan_index::{PlanIndex, PlanLayout};
 use super::prompt::{Prompt, Purpose};
-use super::{App, Effect, Focus, Page, PageKind, Review, View};
+use super::{App, Effect, Focus, PageKind, Review, View};
 use crate::error::ErrorKind;
 use crate::error::{Error, Result};
-use crate::link::frame::{Command, Entry, Receipt, Update};
+use crate::link::frame::{Command, Entry, Receipt, ReplyDelta, Update};
 use crate::plan::id::TaskKey;
 use crate::plan::money::Money;
 use crate::plan::view::Status;
@@ -32,103 +34,106 @@ pub struct Visit {
 
 impl App {
     pub fn update(&mut self, mut update: Update) {
-        let changed =
-            update.summary.is_some() || update.order.is_some() || !update.tasks.is_empty();
-        let talk =
-            update.summary.is_some() || !update.streaming.is_empty() || !update.thread.is_empty();
         for Review { key, stale, .. } in self.reviews() {
             *stale |= update.tasks.contains_key(key)
                 || update.live.contains_key(key)
                 || update.output.contains_key(key);
         }
-        self.board.absorb(&mut update);
-        update
-            .live
-            .into_iter()
-            .for_each(|(key, live)| self.panes.entry(key).or_default().live = live);
-        for (key, text) in update.output {
-            let pane = self.panes.entry(key).or_default();
-            pane.output.push(&text, !pane.pager.follows());
+        for (key, live) in std::mem::take(&mut update.live) {
+            self.panes.entry(key).or_default().live = live;
         }
-        if talk {
-            update
-                .thread
-                .iter()
-                .for_each(|entry| self.thread.push(entry));
-            if update.streaming.start_over {
-                self.thread.streaming.clear();
-            }
-            self.thread.streaming += &update.streaming.text;
-            self.thread
-                .set_tail(self.board.summary.thinking, &self.board.summary.queued);
+        for (key, text) in &update.output {
+            let pane = self.panes.entry(*key).or_default();
+            pane.output.push(text, !pane.pager.follows());
         }
-        if changed {
-            self.plan_changed();
+
+        let has_summary = update.summary.is_some();
+        if has_summary || update.order.is_some() || !update.tasks.is_empty() {
+            self.update_plan(&mut update);
+        }
+        if has_summary || !update.streaming.is_empty() || !update.thread.is_empty() {
+            let summary = &self.board.summary;
+            self.thread.absorb(&update.thread, &update.streaming);
+            self.thread.set_tail(summary.thinking, &summary.queued);
         }
     }
 
-    pub fn plan_changed(&mut self) {
-        self.inbox.refresh(&self.board);
+    fn update_plan(&mut self, update: &mut Update) {
+        if PlanIndex::is_outdated_by(&self.board, update) {
+            self.board.absorb(update);
+            return self.plan_replaced();
+        }
+        let changed = update.tasks.keys().copied().collect();
+        let old_requests = &self.board.summary.requests;
+        let requests_changed = update
+            .summary
+            .as_ref()
+            .is_some_and(|new| new.requests != *old_requests);
+        self.index.absorb(&self.board, update);
+        self.board.absorb(update);
+
+        let mut new_needs = Vec::new();
+        if requests_changed {
+            new_needs = self.inbox.follow_requests(&self.board, &self.index);
+        }
+        new_needs.extend(self.inbox.follow_tasks(&self.board, &self.index, changed));
+        self.plan_changed(&new_needs);
+    }
+
+    /// Looks at every task of the board again.
+    pub fn plan_replaced(&mut self) {
+        self.index = PlanIndex::new(&self.board);
+        self.drawn.plan = PlanLayout::default();
+        let new_needs = self.inbox.rebuild(&self.board, &self.index);
+        self.plan_changed(&new_needs);
+    }
+
+    fn plan_changed(&mut self, new_needs: &[Need]) {
         self.follow_cards();
-        self.ring();
-        if !self
+        if self.rings {
+            for need in new_needs {
+                let text = format!("{} {}: {}", need.subject, need.kind, need.text);
+                self.effects.push(Effect::Notify(text));
+            }
+        }
+        self.rings = true;
+
+        if self
             .selected
-            .is_some_and(|key| self.board.order.contains(&key))
+            .and_then(|key| self.index.place(key))
+            .is_none()
         {
             self.selected = None;
             if matches!(self.focus, Focus::Plan | Focus::Panes) {
-                self.set_focus(if self.board.order.is_empty() {
-                    Focus::Composer
-                } else {
+                let has_tasks = !self.board.order.is_empty();
+                self.set_focus(if has_tasks {
                     self.focus
+                } else {
+                    Focus::Composer
                 });
             }
         }
-        if let excess @ 1.. = self.panes.len().saturating_sub(PANES_KEPT) {
-            let ended = self
-                .panes
-                .keys()
-                .filter_map(|key| self.board.tasks.get(key));
-            let mut ended: Vec<_> = ended
-                .filter(|task| !task.moving && Some(task.key) != self.selected)
-                .collect();
-            ended.sort_by_key(|task| (!task.state.is_success(), task.since));
-            ended
-                .iter()
-                .take(excess)
-                .for_each(|task| drop(self.panes.remove(&task.key)));
-        }
-        if let Some(View::Page(Page {
-            kind: PageKind::Meter,
-            rows,
-            ..
-        })) = self.views.last_mut()
+        self.drop_old_panes();
+        if let Some(View::Page(page)) = self.views.last_mut()
+            && page.kind == PageKind::Meter
         {
-            *rows = view::meter::breakdown(&self.board);
+            page.rows = view::meter::breakdown(&self.board, &self.index);
         }
     }
 
-    /// Once for each new need. Those that were there on attaching are on screen already.
-    fn ring(&mut self) {
-        let now = self
-            .inbox
-            .needs
-            .iter()
-            .map(|need| need.id.clone())
-            .collect();
-        let Some(before) = self.rung.replace(now) else {
+    fn drop_old_panes(&mut self) {
+        let excess = self.panes.len().saturating_sub(PANES_KEPT);
+        if excess == 0 {
             return;
-        };
-        let new = self
-            .inbox
-            .needs
-            .iter()
-            .filter(|need| !before.contains(&need.id));
-        self.effects.extend(
-            new.map(|need| {
-                Effect::Notify(format!("{} {}: {}", need.subject, need.kind, need.text))
-            }),
-        );
+        }
+        let tasks = self.panes.keys().filter_map(|key| self.board.task(*key));
+        let mut ended: Vec<_> = tasks
+            .filter(|task| !task.moving && Some(task.key) != self.selected)
+            .collect();
+        ended.sort_by_key(|task| (!task.state.is_success(), task.since));
+        for task in ended.iter().take(excess) {
+            self.panes.remove(&task.key);
+        }
     }
 
     /// A new connection sends everything again.
@@ -138,8 +143,9 @@ impl App {
         self.update(everything);
     }
 
-    pub fn lost_engine(&mut self, why: &Error, plan: Update) {
-        (self.detached, self.thread.streaming) = (true, String::new());
+    pub fn lost_engine(&mut self, why: &Error, mut plan: Update) {
+        self.detached = true;
+        plan.streaming = ReplyDelta::start_over("");
         self.update(plan);
         self.tell(
             Voice::Notice,
@@ -170,8 +176,7 @@ impl App {
         let news = |state: Status| {
             let tasks = self
                 .board
-                .tasks
-                .values()
+                .seen()
                 .filter(|task| task.state == state && task.since > visit.at);
             let ids = text::some_of(tasks.map(|task| &task.id), 6);
             (!ids.is_empty()).then(|| format!("\n{}: {ids}", view::state_name(state)))
@@ -203,6 +208,7 @@ impl App {
             offer.left_ms = offer.left_ms.max(1);
         }
         match (command, result) {
+            (Command::Open { task }, result) => self.worktree_opened(task, result),
             (Command::StopClock { .. }, _) | (Command::Say { .. }, Ok(_)) => {}
             (_, Ok(receipt)) => {
                 if let Some(batch) = receipt.cards.first() {
@@ -246,7 +252,7 @@ impl App {
                     .find(|request| request.id == approval.request);
                 request.and_then(|request| request.task.as_deref())
             }
-            Command::Retry { task, .. } | Command::Steer { task, .. } => task.split('@').next(),
+            Command::Retry { task, .. } | Command::Steer { task, .. } => Some(super::id_in(task)),
             _ => None,
         };
         let title = format!("The operator token, for {}", subject.unwrap_or("the batch"));
@@ -294,6 +300,9 @@ impl App {
 
     /// How soon the screen changes by itself, if it does.
     pub fn next_tick(&self) -> Option<Duration> {
+        if let Some(left) = self.quiet_ms_left() {
+            return Some(Duration::from_millis(left));
+        }
         let stale = matches!(self.views.last(), Some(View::Review(review)) if review.stale);
         let step = if self.is_counting() {
             Some(100)

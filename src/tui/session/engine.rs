@@ -1,10 +1,11 @@
 //! The connection. An engine that was stopped is started again only by a command of the user's.
 
-use super::{Session, Then, recall};
+use super::{Session, history};
 use crate::error::{Error, Result};
 use crate::link::frame::{Command, Summary, Update};
 use crate::link::{self, Client};
 use crate::plan::batch::By;
+use crate::tui::app::pending::Pending;
 
 impl Session {
     /// Attaches to the engine. With `start`, it starts one if none is running.
@@ -12,6 +13,12 @@ impl Session {
         if std::mem::replace(&mut self.connecting, true) {
             return;
         }
+        if start && self.app.pending.is_none() {
+            self.app.pending = Some(Pending::Connection {
+                since: self.app.now,
+            });
+        }
+
         let hello = self.hello.clone();
         let attach = async move {
             let client = if start {
@@ -29,49 +36,51 @@ impl Session {
 
     fn attached(&mut self, client: Result<Option<Client>>) {
         self.connecting = false;
+        self.app
+            .pending
+            .take_if(|pending| matches!(pending, Pending::Connection { .. }));
         match client {
             Ok(Some(client)) => {
                 self.app.attached(client.take());
                 self.client = Some(client);
-                if !std::mem::replace(&mut self.visited, true) {
-                    recall::read(&self.layout)
-                        .visit
-                        .into_iter()
-                        .for_each(|visit| self.app.welcome_back(visit));
+                if !self.visited {
+                    self.visited = true;
+                    if let Some(visit) = history::read(&self.layout).visit {
+                        self.app.welcome_back(visit);
+                    }
                     self.offer_what_is_left();
                 }
-                std::mem::take(&mut self.unsent)
-                    .into_iter()
-                    .for_each(|(by, command)| self.send(by, command));
+                for (by, command) in std::mem::take(&mut self.unsent) {
+                    self.send(by, command);
+                }
             }
             Ok(None) if self.unsent.is_empty() => {}
             Ok(None) => self.connect(true),
             Err(error) if !self.visited => self.ending = Some(Err(error)),
             Err(error) => {
-                let unsent = std::mem::take(&mut self.unsent);
-                unsent
-                    .into_iter()
-                    .for_each(|(_, command)| self.app.replied(command, Err(error.clone())));
+                for (_, command) in std::mem::take(&mut self.unsent) {
+                    self.app.replied(command, Err(error.clone()));
+                }
+                self.app.error = Some(error);
             }
         }
     }
 
     /// Puts stopped batches, or a plan that only git knows, on a card. It never undoes a pause of running work.
     fn offer_what_is_left(&mut self) {
-        let (board, stopped) = (&self.app.board, self.app.has_stopped_work());
+        let board = &self.app.board;
+        let stopped = self.app.has_stopped_work();
         let would_unpause = board.summary.paused && (!stopped || self.app.is_busy());
-        if let Some(client) = self
-            .client
-            .clone()
-            .filter(|_| (stopped || board.order.is_empty()) && !would_unpause)
-        {
-            self.jobs.push(Box::pin(async move {
-                let result = client.call(By::Cli, Command::Resume).await;
-                Box::new(move |session: &mut Self| {
-                    session.app.error = session.app.error.take().or(result.err())
-                }) as Then
-            }));
+        if would_unpause || !(stopped || board.order.is_empty()) {
+            return;
         }
+        let Some(client) = self.client.clone() else {
+            return;
+        };
+        let resume = async move { client.call(By::Cli, Command::Resume).await };
+        self.queue(resume, |session, result| {
+            session.app.error = session.app.error.take().or(result.err());
+        });
     }
 
     pub(super) fn send(&mut self, by: By, command: Command) {
@@ -79,13 +88,48 @@ impl Session {
             self.unsent.push_back((by, command));
             return self.connect(true);
         };
-        self.jobs.push(Box::pin(async move {
+        let call = async move {
             let result = client.call(by, command.clone()).await;
-            Box::new(move |session: &mut Self| {
+            (command, result)
+        };
+        self.queue(call, |session, (command, result)| {
+            if let Some(client) = &session.client {
                 session.app.update(client.take());
-                session.app.replied(command, result);
-            }) as Then
-        }));
+            }
+            session.app.replied(command, result);
+        });
+    }
+
+    /// Leaves once the engine has saved its work and gone, or at once if there is none.
+    pub(super) fn stop_and_leave(&mut self) {
+        let Some(client) = self.client.clone() else {
+            self.ending = Some(Ok(()));
+            return;
+        };
+        self.app.pending = Some(Pending::Stop);
+        let stop = async move { client.stop_engine(By::Key).await };
+        self.queue(stop, |session, result| match result {
+            Ok(_) => session.ending = Some(Ok(())),
+            Err(error) => {
+                session.app.pending = None;
+                session.app.error = Some(error);
+            }
+        });
+    }
+
+    /// Leaving a card that stands alone declines its batch.
+    pub(super) fn decline_card(&mut self) {
+        if let Some(card) = self.app.card_request() {
+            let request = card.id.clone();
+            self.app.pending = Some(Pending::Decline);
+            self.send(
+                By::Key,
+                Command::Reject {
+                    request,
+                    words: None,
+                },
+            );
+        }
     }
 
     /// Shows the plan as the journal has it, so that nothing looks as if it were still running.
@@ -95,27 +139,26 @@ impl Session {
             self.ending = Some(Err(why));
             return;
         }
-        let meter = self.app.board.summary.meter.clone();
-        let mut update = Update {
-            summary: Some(Summary {
-                meter,
-                idle: true,
-                ..Summary::default()
-            }),
-            ..Update::default()
-        };
-        if let (Ok(state), Some(summary)) = (link::state(&self.layout), &mut update.summary) {
-            update.tasks = state
-                .plan()
-                .into_iter()
-                .map(|task| (task.key, state.view(task)))
-                .collect();
-            summary.requests = state
-                .requests
-                .iter()
-                .map(|request| state.request_view(request))
-                .collect();
+        if self.app.pending == Some(Pending::Stop) {
+            self.ending = Some(Ok(()));
+            return;
         }
+
+        let mut summary = Summary {
+            meter: self.app.board.summary.meter.clone(),
+            idle: true,
+            ..Summary::default()
+        };
+        let mut update = Update::default();
+        if let Ok(state) = link::state(&self.layout) {
+            for task in state.plan() {
+                update.tasks.insert(task.key, state.view(task));
+            }
+            for request in &state.requests {
+                summary.requests.push(state.request_view(request));
+            }
+        }
+        update.summary = Some(summary);
         self.app.lost_engine(&why, update);
         self.connect(false);
     }

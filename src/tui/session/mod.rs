@@ -1,10 +1,13 @@
 //! The event loop. It takes every event that has come, then draws once. A key is drawn at once; the engine's news
 //! waits for the next frame; and with nothing under way, nothing wakes it.
+//!
+//! It never waits on the engine: every call is a job beside it, whose result comes back as an event.
 
 mod effects;
 mod engine;
-mod outside;
-mod recall;
+mod history;
+mod loading;
+mod programs;
 mod watch;
 
 use std::collections::VecDeque;
@@ -118,7 +121,7 @@ impl Session {
 
     pub async fn live(mut self, first: Option<Command>) -> Result<()> {
         self.draw();
-        self.app.composer.history = recall::read(&self.layout).history;
+        self.app.composer.history = history::read(&self.layout).history;
         self.unsent.extend(first.map(|command| (By::Key, command)));
         self.connect(true);
         let result = self.run().await;
@@ -135,7 +138,7 @@ impl Session {
             .and_then(|it| it.batch);
         (self.app.card_only, self.app.cards.wanted) = (true, batch);
         (self.app.board, self.client) = (std::mem::take(board), Some(client.clone()));
-        self.app.plan_changed();
+        self.app.plan_replaced();
         let result = self.run().await;
         *board = self.app.board;
         result
@@ -251,6 +254,7 @@ impl Session {
             mouse: self.app.settings.mouse,
             ..settings
         };
+        self.app.inbox.laid_out = None;
         self.report(problem);
     }
 

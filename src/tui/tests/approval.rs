@@ -270,8 +270,10 @@ fn an_edit_that_is_refused_is_there_for_the_next_try() {
 fn the_operator_token_is_asked_for_and_never_shown_or_kept() {
     let mut rig = offered();
     let (_, approve) = rig.press("ctrl+y").sent().pop().unwrap();
-    rig.app
-        .replied(approve, Err(Error::new("this needs the operator token")));
+    rig.app.replied(
+        approve,
+        Err(Error::new("this needs the operator token").kind(crate::error::ErrorKind::NeedsToken)),
+    );
     rig.types("s3cret")
         .shows("••••••")
         .hides("s3cret")

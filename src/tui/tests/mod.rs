@@ -1,6 +1,7 @@
 //! The app and its views, with no terminal and no engine. A test is a start state, some keys, and what follows.
 
 mod approval;
+pub mod cost;
 mod handling;
 mod scenes;
 #[path = "../../../tests/it/support/svg.rs"]

@@ -23,11 +23,19 @@ struct Writer {
     table: Vec<Vec<Row>>,
 }
 
-pub fn render(source: &str) -> Vec<Row> {
-    let mut writer = Writer::default();
+pub fn parse(source: &str) -> Parser<'_> {
+    #[cfg(test)]
+    crate::tui::tests::cost::count_bytes(source.len());
     let options =
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
-    Parser::new_ext(source, options).for_each(|event| writer.take(event));
+    Parser::new_ext(source, options)
+}
+
+pub fn render(source: &str) -> Vec<Row> {
+    let mut writer = Writer::default();
+    for event in parse(source) {
+        writer.take(event);
+    }
     writer.flush();
     writer.rows
 }

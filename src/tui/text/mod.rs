@@ -6,4 +6,5 @@ pub mod markdown;
 pub mod output;
 pub mod pager;
 pub mod row;
+pub mod stream;
 pub mod syntax;

@@ -93,6 +93,45 @@ impl Row {
         }
     }
 
+    /// As rows of at most `most` bytes, broken after a space where there is one. A row is wrapped whole whenever any
+    /// of it is on screen, so this bounds what a frame costs.
+    pub fn split(self, most: usize) -> Vec<Self> {
+        if self.text.len() <= most {
+            return vec![self];
+        }
+        let mut parts = Vec::new();
+        let mut start = 0;
+        while start < self.text.len() {
+            let mut end = self.text.floor_char_boundary(start + most);
+            if end < self.text.len()
+                && let Some(space) = self.text[start..end].rfind(' ')
+            {
+                end = start + space + 1;
+            }
+            parts.push(self.part(start..end));
+            if self.folded {
+                break;
+            }
+            start = end;
+        }
+        parts
+    }
+
+    fn part(&self, range: Range<usize>) -> Self {
+        let first = self.runs.partition_point(|(end, ..)| *end <= range.start);
+        let last = self.runs.partition_point(|(end, ..)| *end < range.end);
+        let runs = self.runs[first..=last]
+            .iter()
+            .map(|(end, role, style)| (range.end.min(*end) - range.start, *role, *style));
+        Self {
+            runs: runs.collect(),
+            text: self.text[range].to_owned(),
+            lead: self.lead.clone(),
+            code: None,
+            ..*self
+        }
+    }
+
     pub fn width(&self) -> usize {
         width(&self.text)
     }
@@ -141,6 +180,8 @@ pub fn width(text: &str) -> usize {
 /// Breaks after a space where it can, and never inside a character. The ranges cover the text, and there is always one.
 /// A space at a break may overhang the line.
 pub fn wrap(text: &str, columns: usize) -> Vec<Range<usize>> {
+    #[cfg(test)]
+    crate::tui::tests::cost::count_bytes(text.len());
     let (mut lines, mut start, mut used, mut gap) = (Vec::new(), 0, 0, None);
     for (at, glyph, width) in cells(if text.len() <= columns { "" } else { text }) {
         while used > 0 && used + width > columns && (glyph != " " || used > columns) {

@@ -160,6 +160,11 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
         let key = app.settings.keys.keys(action, app.scopes()).next()?;
         Some(row(StyleRole::Accent, key.to_string()).and(StyleRole::Muted, format!(" {label}")))
     };
+    if let Some(text) = app.pending_text() {
+        let pending = row(StyleRole::Working, text);
+        canvas.line(area, &pending);
+        take_left(&mut area, pending.width() + 3);
+    }
     if let Some((notice, _)) = &app.notice {
         canvas.line(area, notice);
         take_left(&mut area, notice.width() + 3);

@@ -30,7 +30,13 @@ fn answers(need: &Need, keys: &Keymap) -> Row {
 /// The current need is whole, with its answers; the others have one line of text.
 pub fn lay_out(app: &mut App) -> &[Row] {
     let inbox = &mut app.inbox;
-    (inbox.rows, inbox.starts) = (Vec::new(), Vec::new());
+    if inbox.laid_out == Some(inbox.at) {
+        return &inbox.rows;
+    }
+    inbox.laid_out = Some(inbox.at);
+    inbox.rows.clear();
+    inbox.starts.clear();
+
     let indent = |line: Row| line.led(row(StyleRole::Text, "  "));
     for (at, need) in inbox.needs.iter().enumerate() {
         inbox.rows.extend((at > 0).then(Row::default));

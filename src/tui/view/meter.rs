@@ -9,6 +9,7 @@ use crate::plan::budget::Level;
 use crate::plan::money::{Money, Tokens, Usage, short_count};
 use crate::plan::settings::Limit;
 use crate::plan::view::{Status, TaskView};
+use crate::tui::app::plan_index::PlanIndex;
 use crate::tui::app::{App, Hit};
 use crate::tui::keys::Action;
 use crate::tui::text::row::{Row, fit, row};
@@ -18,59 +19,38 @@ const TASKS_LISTED: usize = 200;
 
 pub fn header(canvas: &mut Canvas, area: Rect, app: &App) {
     let mut area = inset(area, 1);
-    let count =
-        |wanted: fn(Status) -> bool| app.board.plan().filter(|task| wanted(task.state)).count();
-    let running = count(|state| {
-        matches!(
-            state,
-            Status::Working | Status::Checking | Status::Reviewing
-        )
-    });
-    let waiting =
-        count(|state| matches!(state, Status::Queued | Status::Waiting | Status::Blocked));
+    let mut show = |canvas: &mut Canvas, count: usize, role, sign: &str, what: &str| {
+        (count > 0).then(|| canvas.right(&mut area, &row(role, format!("  {sign} {count} {what}"))))
+    };
+
+    let landed = app.index.count(&[Status::Landed, Status::PendingOperator]);
+    show(canvas, landed, StyleRole::Good, "✓", "landed");
     let needs = app.inbox.needs.len();
-    let counts = [
-        (
-            count(|state| matches!(state, Status::Landed | Status::PendingOperator)),
-            "✓",
-            "landed",
-            StyleRole::Good,
-        ),
-        (
-            needs,
-            "!",
-            if needs == 1 { "needs you" } else { "need you" },
-            StyleRole::Warning,
-        ),
-        (waiting, "○", "to go", StyleRole::Muted),
-        (running, "●", "running", StyleRole::Working),
-    ];
-    for (count, sign, what, role) in counts.into_iter().filter(|(count, ..)| *count > 0) {
-        let place = canvas.right(&mut area, &row(role, format!("  {sign} {count} {what}")));
-        if sign == "!" {
-            canvas.wash(place, StyleRole::Strong);
-            canvas.hit(place, Hit::Action(Action::Inbox));
-        }
+    let verb = if needs == 1 { "needs you" } else { "need you" };
+    if let Some(place) = show(canvas, needs, StyleRole::Warning, "!", verb) {
+        canvas.wash(place, StyleRole::Strong);
+        canvas.hit(place, Hit::Action(Action::Inbox));
     }
-    let branch = app
-        .board
-        .plan()
-        .last()
-        .map(|task| row(StyleRole::Muted, &task.branch))
-        .unwrap_or_default();
+    let waiting = app
+        .index
+        .count(&[Status::Queued, Status::Waiting, Status::Blocked]);
+    show(canvas, waiting, StyleRole::Muted, "○", "to go");
+    let running = app
+        .index
+        .count(&[Status::Working, Status::Checking, Status::Reviewing]);
+    show(canvas, running, StyleRole::Working, "●", "running");
+
     let mut name = row(StyleRole::Accent, "fanout ");
     if app.detached || app.board.summary.paused {
-        name = name
-            .and(
-                StyleRole::Match,
-                if app.detached {
-                    " STOPPED "
-                } else {
-                    " PAUSED "
-                },
-            )
-            .and(StyleRole::Text, " ");
+        let state = if app.detached {
+            " STOPPED "
+        } else {
+            " PAUSED "
+        };
+        name = name.and(StyleRole::Match, state).and(StyleRole::Text, " ");
     }
+    let newest = app.index.keys.last().and_then(|key| app.board.task(*key));
+    let branch = row(StyleRole::Muted, newest.map_or("", |task| &task.branch));
     canvas.line(
         area,
         &name.join(&row(StyleRole::Text, &app.name).then(&branch)),
@@ -223,7 +203,7 @@ pub fn line(canvas: &mut Canvas, area: Rect, app: &App) {
     canvas.hit(area, Hit::Action(Action::Meter));
 }
 
-pub fn breakdown(board: &Board) -> Vec<Row> {
+pub fn breakdown(board: &Board, index: &PlanIndex) -> Vec<Row> {
     let meter = &board.summary.meter;
     let columns = |cells: [String; 5]| -> String {
         cells
@@ -277,17 +257,13 @@ pub fn breakdown(board: &Board) -> Vec<Row> {
         line("  the thread's part", meter.thread),
     ]);
 
-    let mut tasks: Vec<&TaskView> = board
-        .plan()
-        .filter(|task| task.usage != Usage::default())
-        .collect();
-    tasks.sort_by_key(|task| std::cmp::Reverse((task.usage.value(), task.usage.tokens.total())));
+    let dearest = index.dearest_first().take(TASKS_LISTED);
+    let tasks: Vec<&TaskView> = dearest.filter_map(|key| board.task(key)).collect();
     if !tasks.is_empty() {
         rows.extend([Row::default(), heading("Tasks, dearest first")]);
         rows.extend(
             tasks
                 .iter()
-                .take(TASKS_LISTED)
                 .map(|task| line(&format!("{} ({})", task.id, task.profile), task.usage)),
         );
     }

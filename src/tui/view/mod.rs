@@ -94,7 +94,7 @@ fn main(canvas: &mut Canvas, mut body: Rect, app: &mut App) {
     let (width, wide) = (usize::from(body.width), body.width >= WIDE);
     // A plan that is all on the card is not shown twice.
     let on_card =
-        app.cards.offer.is_some() && app.board.plan().all(|task| task.state == Status::Proposed);
+        app.cards.offer.is_some() && app.index.count(&[Status::Proposed]) == app.index.keys.len();
     let wanted = matches!(app.focus, Focus::Plan | Focus::Panes);
     let has_work = !app.board.order.is_empty()
         && (wanted || !on_card)

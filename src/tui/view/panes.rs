@@ -9,6 +9,7 @@ use crate::plan::money::short_count;
 use crate::plan::packet::Kind;
 use crate::plan::view::{Status, TaskView};
 use crate::text;
+use crate::tui::app::plan_index::is_under_way;
 use crate::tui::app::{App, Focus, Hit, Pane, Part};
 use crate::tui::text::pager::Lines;
 use crate::tui::text::row::{Row, row, rows};
@@ -18,35 +19,23 @@ use crate::tui::theme::StyleRole;
 const SMALLEST: (usize, usize) = (28, 6);
 const COMFORTABLE: (usize, usize) = (48, 12);
 
-fn is_under_way(task: &TaskView) -> bool {
-    matches!(
-        task.state,
-        Status::Working | Status::Checking | Status::Reviewing | Status::Waiting | Status::NeedsYou
-    )
-}
-
+/// The tasks that have a pane, in plan order.
 fn chosen(app: &App, comfortable: usize) -> Vec<TaskKey> {
-    let selected = app
-        .selected
-        .filter(|_| matches!(app.focus, Focus::Plan | Focus::Panes));
-    let must = |task: &TaskView| is_under_way(task) || Some(task.key) == selected;
-    let mut others: Vec<_> = app
-        .board
-        .plan()
-        .filter(|task| !must(task) && task.started.is_some())
-        .collect();
-    others.sort_by_key(|task| (task.state != Status::Failed, std::cmp::Reverse(task.since)));
-    let under_way = app.board.plan().filter(|task| must(task)).count();
-    if others.is_empty() && under_way == 0 {
-        others.extend(app.board.plan().take(comfortable));
+    let index = &app.index;
+    let mut places = index.under_way.clone();
+    if matches!(app.focus, Focus::Plan | Focus::Panes) {
+        places.extend(app.selected.and_then(|key| index.place(key)));
     }
-    others.truncate(comfortable.saturating_sub(under_way));
-    let shown = |task: &&TaskView| must(task) || others.iter().any(|other| other.key == task.key);
-    app.board
-        .plan()
-        .filter(shown)
-        .map(|task| task.key)
-        .collect()
+    for place in index.ended() {
+        if places.len() >= comfortable {
+            break;
+        }
+        places.insert(place);
+    }
+    if places.is_empty() {
+        places.extend(0..comfortable.min(index.keys.len()));
+    }
+    places.into_iter().map(|place| index.keys[place]).collect()
 }
 
 pub fn grid(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
@@ -123,7 +112,7 @@ fn pane(
     focused: bool,
     more: Option<Row>,
 ) {
-    let Some(task) = app.board.tasks.get(&key) else {
+    let Some(task) = app.board.task(key) else {
         return;
     };
     let runs = task.moving && is_under_way(task) && !app.board.summary.paused;

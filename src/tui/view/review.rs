@@ -124,7 +124,7 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, app: &mut App) {
     let Some(View::Review(review)) = app.views.last_mut() else {
         return;
     };
-    let Some(task) = app.board.tasks.get(&review.key) else {
+    let Some(task) = app.board.task(review.key) else {
         return;
     };
     let (width, height) = (usize::from(area.width), usize::from(area.height));

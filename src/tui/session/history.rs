@@ -12,14 +12,14 @@ const MESSAGES_KEPT: usize = 200;
 const HISTORY_BYTES: usize = 512 * 1024;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Recall {
+pub struct History {
     format: u32,
     pub visit: Option<Visit>,
     /// Oldest first.
     pub history: Vec<String>,
 }
 
-impl Recall {
+impl History {
     pub fn remember(&mut self, text: String) {
         if !text.trim().is_empty() {
             self.history.retain(|earlier| *earlier != text);
@@ -34,22 +34,22 @@ impl Recall {
     }
 }
 
-pub fn read(layout: &Layout) -> Recall {
+pub fn read(layout: &Layout) -> History {
     let bytes = std::fs::read(layout.folder.join(FILE)).unwrap_or_default();
     serde_json::from_slice(&bytes)
         .ok()
-        .filter(|recall: &Recall| recall.format == FORMAT)
+        .filter(|saved: &History| saved.format == FORMAT)
         .unwrap_or_default()
 }
 
 /// Reads the file again first, as another terminal may have written it.
-pub fn change(layout: &Layout, change: impl FnOnce(&mut Recall)) {
-    let mut recall = Recall {
+pub fn change(layout: &Layout, change: impl FnOnce(&mut History)) {
+    let mut saved = History {
         format: FORMAT,
         ..read(layout)
     };
-    change(&mut recall);
-    if let Ok(bytes) = serde_json::to_vec(&recall) {
+    change(&mut saved);
+    if let Ok(bytes) = serde_json::to_vec(&saved) {
         let _ = store::replace(&layout.folder.join(FILE), &bytes);
     }
 }

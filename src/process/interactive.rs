@@ -1,0 +1,41 @@
+//! Runs the user's own editor or shell on the terminal, until it ends.
+//!
+//! These are the user's programs, started by a key, so they have no supervisor, sandbox or time limit. The caller
+//! gives up the terminal first.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::ExitStatus;
+
+use super::Env;
+use crate::error::{Context, Error, Result};
+
+/// Opens a file or folder in `$VISUAL` or `$EDITOR`, which may hold arguments.
+pub async fn editor(path: &Path, cwd: &Path, env: &Env) -> Result<ExitStatus> {
+    let editor = env.get("VISUAL").or(env.get("EDITOR")).unwrap_or("vi");
+    let status = run(&format!("{editor} \"$1\""), path.as_os_str(), cwd, env).await?;
+    // The statuses with which `sh` says that it could not run a command.
+    if matches!(status.code(), Some(126 | 127)) {
+        return Err(Error::new("could not start the editor")
+            .hint("Set EDITOR to its command, and start fanout again."));
+    }
+    Ok(status)
+}
+
+/// Prints a line, and starts `$SHELL`.
+pub async fn shell(greeting: &str, cwd: &Path, env: &Env) -> Result<ExitStatus> {
+    let script = "printf '%s\\n' \"$1\"; exec \"${SHELL:-/bin/sh}\"";
+    run(script, greeting.as_ref(), cwd, env).await
+}
+
+async fn run(script: &str, argument: &OsStr, cwd: &Path, env: &Env) -> Result<ExitStatus> {
+    tokio::process::Command::new("/bin/sh")
+        .args(["-c", script, "sh"])
+        .arg(argument)
+        .current_dir(cwd)
+        .env_clear()
+        .envs(env.iter())
+        .status()
+        .await
+        .context("start the editor or shell")
+}

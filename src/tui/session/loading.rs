@@ -1,0 +1,177 @@
+//! Reads git, the journal and files for the app. All of it runs on another thread, so keys never wait for it.
+
+use std::path::PathBuf;
+
+use super::Session;
+use crate::error::{Context, Error, Result};
+use crate::link::frame::{Command, Submission, Tasks};
+use crate::plan::batch::By;
+use crate::plan::id::{BatchId, TaskKey};
+use crate::plan::state::State;
+use crate::plan::task::Task;
+use crate::store::plan_text::PlanText;
+use crate::tui::app::{App, Effect, PageKind};
+use crate::tui::text::diff::Diff;
+use crate::tui::text::row::row;
+use crate::tui::theme::StyleRole;
+use crate::tui::view;
+use crate::{link, query};
+
+const EVIDENCE_LOG_BYTES: usize = 32 * 1024;
+const LOG_BYTES: usize = 512 * 1024;
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .context("finish a read")?
+}
+
+fn task_of(state: &State, key: TaskKey) -> Result<&Task> {
+    state
+        .tasks
+        .get(&key)
+        .ok_or_else(|| Error::new("the task has left the plan"))
+}
+
+impl Session {
+    /// A failure is shown.
+    fn load<T: Send + 'static>(
+        &mut self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+        then: impl FnOnce(&mut App, T) + 'static,
+    ) {
+        self.spawn(work, |session, result| match result {
+            Ok(value) => then(&mut session.app, value),
+            Err(error) => session.app.error = Some(error),
+        });
+    }
+
+    pub(super) fn submit_file(&mut self, path: String, only: Vec<String>, again: bool) {
+        let file = self.locate(&path);
+        let read = blocking(move || {
+            let tasks = Tasks::Files(PlanText::read(&path, &file)?);
+            Ok(Submission { tasks, only, again })
+        });
+        self.load(read, |app, submission| {
+            app.effects
+                .push(Effect::Send(By::Key, Command::Submit(submission)));
+        });
+    }
+
+    /// Completion gives paths from the repository's root; people also type them from where they stand.
+    fn locate(&self, path: &str) -> PathBuf {
+        if let Some(rest) = path.strip_prefix("~/") {
+            return self.hello.env.home().join(rest);
+        }
+        let rooted = self.repo.checkout.join(path);
+        if rooted.exists() { rooted } else { path.into() }
+    }
+
+    pub(super) fn load_card(&mut self, batch: BatchId) {
+        let layout = self.layout.clone();
+        let read = blocking(move || {
+            let state = link::state(&layout)?;
+            let batch = state.batches.get(&batch);
+            Ok(batch.map(|batch| (state.card(batch), batch.header.verify.clone())))
+        });
+        self.load(read, |app, loaded| {
+            if let Some((card, verify)) = loaded {
+                app.card_loaded(card, verify);
+            }
+        });
+    }
+
+    pub(super) fn load_files(&mut self) {
+        let repo = self.repo.clone();
+        let arguments = [
+            "ls-files",
+            "-z",
+            "--cached",
+            "--others",
+            "--exclude-standard",
+        ];
+        let list = async move { repo.git(arguments).bytes().await };
+        self.load(list, |app, names| {
+            let names = String::from_utf8_lossy(&names);
+            app.composer.files = names.split_terminator('\0').map(String::from).collect();
+            app.composer.complete(&app.settings.themes);
+        });
+    }
+
+    pub(super) fn load_review(&mut self, key: TaskKey) {
+        let layout = self.layout.clone();
+        let repo = self.repo.clone();
+        let pane = self.app.panes.get(&key);
+        let worktree = pane.and_then(|pane| pane.live.worktree.clone());
+        let read = async move {
+            let (task, log) = blocking(move || {
+                let task = task_of(&link::state(&layout)?, key)?.clone();
+                let log = query::log(&layout, &task, EVIDENCE_LOG_BYTES);
+                Ok((task, log))
+            })
+            .await?;
+            let text = query::diff(&repo, &task, worktree.as_deref()).await;
+            blocking(move || {
+                let removed = query::removed_test_lines(text.as_deref().unwrap_or_default());
+                let diff = match text {
+                    Ok(text) => Diff::parse(&text),
+                    Err(error) => Diff {
+                        rows: vec![row(StyleRole::Warning, view::sentence(&error.full()))],
+                        ..Diff::default()
+                    },
+                };
+                Ok((diff, view::review::evidence(&task, &removed, &log)))
+            })
+            .await
+        };
+        self.load(read, move |app, (diff, evidence)| {
+            app.review_loaded(key, diff, evidence)
+        });
+    }
+
+    pub(super) fn load_log(&mut self, key: TaskKey) {
+        let layout = self.layout.clone();
+        let read = blocking(move || {
+            let state = link::state(&layout)?;
+            let task = task_of(&state, key)?;
+            let rows = view::review::log_rows(&query::log(&layout, task, LOG_BYTES));
+            Ok((task.id().to_owned(), rows))
+        });
+        self.load(read, |app, (id, rows)| {
+            if rows.is_empty() {
+                app.say(format!("{id} has printed nothing."));
+            } else {
+                app.open_page(PageKind::Log, format!("Log of {id}"), rows);
+            }
+        });
+    }
+
+    pub(super) fn load_packet(&mut self, key: TaskKey) {
+        let layout = self.layout.clone();
+        let read = blocking(move || {
+            let state = link::state(&layout)?;
+            let task = task_of(&state, key)?;
+            let rows = view::pages::packet(&task.spec.packet, &state.view(task).checks);
+            Ok((task.id().to_owned(), rows))
+        });
+        self.load(read, |app, (id, rows)| {
+            app.open_page(PageKind::Packet, format!("Packet of {id}"), rows);
+        });
+    }
+
+    /// Starts on the first block that the last frame drew plain, unless one is being done.
+    pub(super) fn highlight(&mut self) {
+        if self.highlighting {
+            return;
+        }
+        if let Some(block) = self.app.highlights.wanted.take() {
+            self.highlighting = true;
+            self.spawn(blocking(move || Ok(block.highlight())), |session, lines| {
+                session.highlighting = false;
+                session.app.highlights.learn(lines.unwrap_or_default());
+            });
+        }
+    }
+}
