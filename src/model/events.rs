@@ -1,5 +1,6 @@
 //! Cuts a stream of server-sent events into their data. Each byte is looked at once, however the stream is split, and
-//! a stream that passes a limit ends there.
+//! a stream that passes a limit ends there. eventsource-stream and sse-stream are not used, as they don't limit an
+//! event's size.
 
 const MAX_EVENT_BYTES: usize = 16 << 20;
 const MAX_STREAM_BYTES: usize = 64 << 20;

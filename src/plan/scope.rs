@@ -2,6 +2,7 @@
 //!
 //! Overlap is decided on the patterns, so it covers files that don't exist yet. It ignores case, because two such
 //! names are one file on some systems. If any path matches two scopes, they overlap.
+//! globset is not used, as it can't tell whether two patterns overlap.
 
 use serde::{Deserialize, Serialize};
 
