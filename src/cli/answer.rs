@@ -9,15 +9,16 @@ use crate::link::frame::{Approval, Command};
 use crate::plan::batch::Ask;
 
 pub async fn approve(args: Approve) -> Result<Exit> {
-    let here = RepoContext::to_change(Flags::default()).await?;
-    let state = link::state(&here.layout)?;
+    let context = RepoContext::to_change(Flags::default()).await?;
+    let state = link::state(&context.layout)?;
     let request = state.request(&args.id)?;
     let view = state.request_view(request);
     let shown = match request.ask {
         Ask::Batch(batch) => card::text(&state.card(&state.batches[&batch])),
         // What only looks like a secret stays, or it could hide a part of what is approved.
-        _ => print::indent(&here.secrets().redact_values(&view.text), 2),
+        _ => print::indent(&context.secrets().redact_values(&view.text), 2),
     };
+
     let of_task = view
         .task
         .map(|task| format!(" of task {task}"))
@@ -29,26 +30,31 @@ pub async fn approve(args: Approve) -> Result<Exit> {
     let approval = Approval {
         request: view.id,
         choice: args.choice,
-        words: some(args.text),
+        words: joined(args.text),
         amount: args.amount,
     };
-    control::send_from(&here, Command::Approve(approval), args.output).await
+    control::send_from(&context, Command::Approve(approval), args.output).await
 }
 
 pub async fn reject(id: &str, text: Vec<String>, output: Output) -> Result<Exit> {
-    let here = RepoContext::to_change(Flags::default()).await?;
-    let request = link::state(&here.layout)?.request(id)?.id.clone();
+    let context = RepoContext::to_change(Flags::default()).await?;
+    let request = link::state(&context.layout)?.request(id)?.id.clone();
     control::send_from(
-        &here,
+        &context,
         Command::Reject {
             request,
-            words: some(text),
+            words: joined(text),
         },
         output,
     )
     .await
 }
 
-fn some(words: Vec<String>) -> Option<String> {
-    Some(words.join(" ")).filter(|text| !text.trim().is_empty())
+fn joined(words: Vec<String>) -> Option<String> {
+    let text = words.join(" ");
+    if text.trim().is_empty() {
+        None
+    } else {
+        Some(text)
+    }
 }

@@ -9,19 +9,15 @@ use crate::plan::packet::Kind;
 use crate::text;
 
 pub fn text(card: &Card) -> String {
-    let (count, branch) = (
-        text::count(card.tasks.len(), "task"),
-        text::visible(&card.branch),
-    );
+    let count = text::count(card.tasks.len(), "task");
+    let branch = text::visible(&card.branch);
     let mut lines = format!("{count} for {branch}, from {}", card.base.short());
-    let _ = writeln!(
-        lines,
-        "{}",
-        card.goal
-            .as_ref()
-            .map(|goal| format!(": {goal}"))
-            .unwrap_or_default()
-    );
+    if let Some(goal) = &card.goal
+        && !goal.is_empty()
+    {
+        let _ = write!(lines, ": {goal}");
+    }
+    lines.push('\n');
     for task in &card.tasks {
         let _ = write!(lines, "\n{}  {}\n", task.view.id, task.view.title);
         for (label, values) in fields(task) {
@@ -39,18 +35,20 @@ pub fn text(card: &Card) -> String {
     }
     if !card.untrusted.is_empty() {
         lines += "Approving trusts these commands from the repository's fanout.toml:\n";
-        card.untrusted
-            .iter()
-            .for_each(|command| lines += &format!("  {command}\n"));
+        for command in card.untrusted.iter() {
+            lines += &format!("  {command}\n");
+        }
     }
-    card.warnings
-        .iter()
-        .for_each(|warning| lines += &format!("warning: {warning}\n"));
+
+    for warning in card.warnings.iter() {
+        lines += &format!("warning: {warning}\n");
+    }
     let estimate = if card.estimate == Usage::default() {
         "no model calls".into()
     } else {
         card.estimate.to_string()
     };
+
     let tokens = Level::Batch.token_limit(card.budget, card.estimate);
     let tokens = tokens
         .map(|tokens| format!(" and {} tokens", short_count(tokens)))
@@ -71,8 +69,14 @@ pub fn done_before(card: &Card) -> String {
 
 fn fields(task: &CardTask) -> Vec<(&'static str, Vec<String>)> {
     let view = &task.view;
-    let joined =
-        |values: &[String]| Vec::from_iter((!values.is_empty()).then(|| values.join(", ")));
+    let joined = |values: &[String]| {
+        if values.is_empty() {
+            Vec::new()
+        } else {
+            vec![values.join(", ")]
+        }
+    };
+
     let write = match view.kind {
         Kind::Explore => vec!["nothing: it explores".into()],
         Kind::Edit if view.write.is_empty() => {
@@ -80,6 +84,7 @@ fn fields(task: &CardTask) -> Vec<(&'static str, Vec<String>)> {
         }
         Kind::Edit => joined(&view.write),
     };
+
     let unchecked = || vec!["UNCHECKED: it will need a person before it lands".into()];
     let behind = task.behind.iter().filter(|id| !view.after.contains(id));
     vec![
@@ -121,7 +126,11 @@ fn fields(task: &CardTask) -> Vec<(&'static str, Vec<String>)> {
         ("operator", view.operator.clone()),
         (
             "note",
-            Vec::from_iter(task.packet.irreversible.then(|| "irreversible".into())),
+            if task.packet.irreversible {
+                vec!["irreversible".into()]
+            } else {
+                Vec::new()
+            },
         ),
     ]
 }

@@ -20,28 +20,28 @@ pub async fn send(command: Command, output: Output) -> Result<Exit> {
     .await
 }
 
-pub async fn send_from(here: &RepoContext, command: Command, output: Output) -> Result<Exit> {
+pub async fn send_from(context: &RepoContext, command: Command, output: Output) -> Result<Exit> {
     let receipt = Operator::default()
-        .call(&here.client().await?, By::Cli, command)
+        .call(&context.client().await?, By::Cli, command)
         .await?;
-    confirm(here, receipt, output)
+    confirm(context, receipt, output)
 }
 
 pub async fn pause(output: Output) -> Result<Exit> {
-    let here = RepoContext::to_change(Flags::default()).await?;
-    let receipt = match Client::connect(&here.hello).await? {
+    let context = RepoContext::to_change(Flags::default()).await?;
+    let receipt = match Client::connect(&context.hello).await? {
         Some(client) => client.call(By::Cli, Command::Pause).await?,
         None => said("No engine is running, so there is nothing to pause."),
     };
-    confirm(&here, receipt, output)
+    confirm(&context, receipt, output)
 }
 
 pub async fn stop(output: Output) -> Result<Exit> {
-    let here = RepoContext::to_change(Flags::default()).await?;
-    let receipt = link::stop_engine(&here.hello)
+    let context = RepoContext::to_change(Flags::default()).await?;
+    let receipt = link::stop_engine(&context.hello)
         .await?
         .unwrap_or_else(|| said("No engine is running."));
-    confirm(&here, receipt, output)
+    confirm(&context, receipt, output)
 }
 
 fn said(text: &str) -> Receipt {
@@ -51,9 +51,9 @@ fn said(text: &str) -> Receipt {
     }
 }
 
-fn confirm(here: &RepoContext, receipt: Receipt, output: Output) -> Result<Exit> {
+fn confirm(context: &RepoContext, receipt: Receipt, output: Output) -> Result<Exit> {
     if !receipt.cards.is_empty() {
-        let state = link::state(&here.layout)?;
+        let state = link::state(&context.layout)?;
         for card in receipt
             .cards
             .iter()
@@ -65,10 +65,11 @@ fn confirm(here: &RepoContext, receipt: Receipt, output: Output) -> Result<Exit>
             ));
         }
     }
-    let secrets = here.secrets();
+
+    let secrets = context.secrets();
     let message = secrets.redact(&crate::text::plain(&receipt.text));
     if output.json {
-        let mut state = link::state(&here.layout)?;
+        let mut state = link::state(&context.layout)?;
         let mut json =
             Report::of_tasks(&mut state, &receipt.tasks, Usage::default(), &secrets).json();
         json["message"] = message.into();

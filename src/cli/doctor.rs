@@ -69,31 +69,36 @@ fn judged(name: &str, result: Result<String>) -> Finding {
 
 /// With `trial`, the checks are run on that word.
 pub async fn run(trial: Option<By>, output: Output) -> Result<Exit> {
-    trial.map(|_| refuse_in_task()).transpose()?;
-    let (env, here) = (Env::current(), RepoContext::find().await);
-    let config = models::config_anywhere(here.as_ref().ok());
+    if trial.is_some() {
+        refuse_in_task()?;
+    }
+    let env = Env::current();
+    let context = RepoContext::find().await;
+    let config = models::config_anywhere(context.as_ref().ok());
     let mut findings = vec![judged("git", git(&env).await)];
-    match &here {
-        Ok(here) => findings.extend(repository(here, config.as_ref().ok()).await),
+    match &context {
+        Ok(context) => findings.extend(repository(context, config.as_ref().ok()).await),
         Err(error) => findings.push(problem("repository", error.clone())),
     }
+
     match &config {
         Ok(config) => {
-            findings.push(ok("config", config_files(here.as_ref().ok(), config)));
-            if let Ok(here) = &here {
-                findings.extend(commands(here, config).await);
-                if let Some(by) = trial.filter(|_| {
-                    !config.settings.verify.is_empty() || !config.settings.setup.is_empty()
-                }) {
-                    findings.push(judged("trial", try_checks(here, by).await));
+            findings.push(ok("config", config_files(context.as_ref().ok(), config)));
+            if let Ok(context) = &context {
+                findings.extend(commands(context, config).await);
+                let has_commands =
+                    !config.settings.verify.is_empty() || !config.settings.setup.is_empty();
+                if has_commands && let Some(by) = trial {
+                    findings.push(judged("trial", try_checks(context, by).await));
                 }
             }
             // The TUI starts all the same, with the defaults.
-            let mistake = tui::mistake(config).map(|error| problem("terminal", error));
-            findings.extend(mistake.map(|finding| Finding {
-                status: Level::Warning,
-                ..finding
-            }));
+            if let Some(mistake) = tui::mistake(config) {
+                findings.push(Finding {
+                    status: Level::Warning,
+                    ..problem("terminal", mistake)
+                });
+            }
             findings.push(confinement(config));
             findings.extend(roles(config));
             findings.extend(providers(config, &env));
@@ -101,6 +106,7 @@ pub async fn run(trial: Option<By>, output: Output) -> Result<Exit> {
         }
         Err(error) => findings.push(problem("config", error.clone())),
     }
+
     let is_sound = findings
         .iter()
         .all(|finding| finding.status != Level::Problem);
@@ -132,15 +138,15 @@ fn rows(finding: &Finding) -> Vec<Vec<String>> {
         .collect()
 }
 
-async fn try_checks(here: &RepoContext, by: By) -> Result<String> {
+async fn try_checks(context: &RepoContext, by: By) -> Result<String> {
     print::aside("Running setup and the checks in a worktree...");
-    let tried = here
+    let tried = context
         .client()
         .await?
         .call(by, frame::Command::TryChecks)
         .await;
     tried.map(|receipt| receipt.text).map_err(|error| Error {
-        message: here.secrets().redact(&error.message),
+        message: context.secrets().redact(&error.message),
         ..error
     })
 }
@@ -158,31 +164,35 @@ async fn git(env: &Env) -> Result<String> {
         .into())
 }
 
-async fn repository(here: &RepoContext, config: Option<&Config>) -> Vec<Finding> {
-    let target = here
+async fn repository(context: &RepoContext, config: Option<&Config>) -> Vec<Finding> {
+    let target = context
         .repo
         .target(config.and_then(|config| config.target.as_deref()))
         .await;
-    let plan = link::state(&here.layout).map(|state| {
-        let engine = if here.layout.has_engine() { "an" } else { "no" };
+    let plan = link::state(&context.layout).map(|state| {
+        let engine = if context.layout.has_engine() {
+            "an"
+        } else {
+            "no"
+        };
         format!(
             "{}, and {engine} engine is running",
             text::count(state.open.len(), "open task")
         )
     });
     vec![
-        ok("repository", here.repo.checkout.display().to_string()),
+        ok("repository", context.repo.checkout.display().to_string()),
         judged(
             "branch",
             target.map(|(branch, tip)| format!("slices land on {branch}, now at {}", tip.short())),
         ),
-        judged("identity", here.repo.identity().await),
+        judged("identity", context.repo.identity().await),
         judged("plan", plan),
     ]
 }
 
-fn config_files(here: Option<&RepoContext>, config: &Config) -> String {
-    let own = here.map(|here| here.repo.checkout.join(crate::plan::gate::CONFIG_FILE));
+fn config_files(context: Option<&RepoContext>, config: &Config) -> String {
+    let own = context.map(|context| context.repo.checkout.join(crate::plan::gate::CONFIG_FILE));
     let files = [config.user_file()]
         .into_iter()
         .chain(own)
@@ -197,7 +207,7 @@ fn config_files(here: Option<&RepoContext>, config: &Config) -> String {
     }
 }
 
-async fn commands(here: &RepoContext, config: &Config) -> Vec<Finding> {
+async fn commands(context: &RepoContext, config: &Config) -> Vec<Finding> {
     let settings = &config.settings;
     let mut findings = vec![match settings.verify.as_slice() {
         [] => warning(
@@ -212,6 +222,7 @@ async fn commands(here: &RepoContext, config: &Config) -> Vec<Finding> {
         word.chars()
             .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
     };
+
     let programs = settings
         .verify
         .iter()
@@ -221,7 +232,8 @@ async fn commands(here: &RepoContext, config: &Config) -> Vec<Finding> {
         "cd", "if", "for", "while", "case", "export", "set", "exec", "exit", "command", "ulimit",
         "umask",
     ];
-    let is_missing = |word: &&str| !builtins.contains(word) && here.hello.env.which(word).is_none();
+    let is_missing =
+        |word: &&str| !builtins.contains(word) && context.hello.env.which(word).is_none();
     let missing: std::collections::BTreeSet<_> =
         programs.filter(is_plain).filter(is_missing).collect();
     if !missing.is_empty() {
@@ -232,12 +244,13 @@ async fn commands(here: &RepoContext, config: &Config) -> Vec<Finding> {
             "Install it, or mend `verify` and `setup` in the config.",
         ));
     }
-    let imports = Imports::find(&here.repo).await.warning();
+
+    let imports = Imports::find(&context.repo).await.warning();
     findings.extend(imports.map(|text| Finding {
         status: Level::Warning,
         ..ok("imports", text)
     }));
-    if let Some(untrusted) = trust::untrusted(&here.layout, config) {
+    if let Some(untrusted) = trust::untrusted(&context.layout, config) {
         let count = text::count(untrusted.commands.len(), "command");
         findings.push(ok(
             "trust",
@@ -293,6 +306,7 @@ fn roles(config: &Config) -> Vec<Finding> {
             )
         }
     };
+
     let roles: &[Role] = if config.profiles.is_empty() {
         &[Role::Worker]
     } else {
@@ -340,10 +354,8 @@ async fn agents(config: &Config, env: &Env) -> Vec<Finding> {
     let examine = async |agent: Agent| {
         let runs_it =
             |it: &&Profile| matches!(it.runner, Runner::Agent { agent: its, .. } if its == agent);
-        let (name, used) = (
-            format!("agent {}", agent.program()),
-            config.profiles.values().find(runs_it),
-        );
+        let name = format!("agent {}", agent.program());
+        let used = config.profiles.values().find(runs_it);
         if used.is_none() && !detect::agents(env).contains(&agent) {
             return None;
         }
@@ -386,6 +398,7 @@ async fn agents(config: &Config, env: &Env) -> Vec<Finding> {
             ..finding
         })
     };
+
     let mut findings: Vec<_> = join_all(Agent::ALL.map(examine))
         .await
         .into_iter()

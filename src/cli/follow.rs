@@ -1,32 +1,31 @@
 //! Stays with the work that a command started: shows its cards and progress until nothing more can move.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
+use std::collections::BTreeSet;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::args::Follow;
 use super::operator::Operator;
+use super::own_work::OwnWork;
+use super::progress::Progress;
 use super::report::Report;
 use super::{RepoContext, card, has_terminal, print};
 use crate::error::{Context, Error, Result};
 use crate::link::frame::{Approval, Command, Entry, Hello, Receipt, Update};
 use crate::link::{self, Board, Client};
-use crate::plan::batch::{By, Listing, Source};
+use crate::plan::batch::{By, Listing};
 use crate::plan::decide;
-use crate::plan::event::Event;
+
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::Usage;
 use crate::plan::state::State;
 use crate::plan::task::Task;
-use crate::plan::view::{Status, TaskView};
+
 use crate::process::clock;
 use crate::secrets::Secrets;
-use crate::store::journal::{self, Cursor};
+
 use crate::store::thread::Voice;
 use crate::text;
-
-const PROGRESS_BYTES: usize = 200;
 
 /// What came of one command.
 pub struct Followed {
@@ -37,7 +36,7 @@ pub struct Followed {
     /// The coordinator's replies, in order.
     pub replies: Vec<String>,
     /// What cut it short, or went wrong outside any task.
-    pub trouble: Option<Error>,
+    pub failure: Option<Error>,
     pub secrets: Secrets,
 }
 
@@ -47,42 +46,39 @@ impl Followed {
     }
 }
 
+struct Refused {
+    command: Command,
+    error: Error,
+    /// How many commands the engine had taken by then.
+    taken_before: usize,
+}
+
 enum End {
     Over,
     Interrupted,
 }
 
 pub struct Follower<'a> {
-    here: &'a RepoContext,
+    context: &'a RepoContext,
     options: Follow,
     /// Taken out of all but a card, which must show exactly what will run.
     secrets: Secrets,
     client: Client,
     board: Board,
-    started: Instant,
+    progress: Progress,
     signals: [Signal; 3],
-    /// The journal as far as it has been read for new batches and charges.
-    cursor: Cursor,
-    /// The coordinator's turns belong to this command.
-    converses: bool,
-    /// The task lists whose later batches belong to this command.
-    lists: Vec<Listing>,
-    tasks: Vec<TaskKey>,
-    own: BTreeSet<TaskKey>,
+    own: OwnWork,
+    /// Those of its tasks that move.
     moving: BTreeSet<TaskKey>,
-    /// The batches whose cards are this command's to show.
-    batches: BTreeSet<BatchId>,
-    charges: Vec<(Option<TaskKey>, Usage)>,
-    /// The last progress line of each task, and the cards and warnings that have been shown.
-    lines: BTreeMap<TaskKey, String>,
+    /// The cards and warnings that have been shown.
     shown: BTreeSet<String>,
     replies: Vec<String>,
-    trouble: Option<Error>,
+    failure: Option<Error>,
 }
 
 impl<'a> Follower<'a> {
-    pub async fn attach(here: &'a RepoContext, options: Follow) -> Result<Self> {
-        let (_, cursor) = journal::load(&here.layout)?;
+    pub async fn attach(context: &'a RepoContext, options: Follow) -> Result<Self> {
+        let own = OwnWork::from_now_on(&context.layout)?;
         let listen = |kind| signal(kind).context("listen for signals");
         let mut signals = [
             listen(SignalKind::interrupt())?,
@@ -91,8 +87,9 @@ impl<'a> Follower<'a> {
         ];
         let hello = Hello {
             hosts: !options.detach,
-            ..here.hello.clone()
+            ..context.hello.clone()
         };
+
         let watch = async {
             let client = Client::start(&hello).await?;
             client
@@ -100,6 +97,7 @@ impl<'a> Follower<'a> {
                 .await?;
             Result::<Client>::Ok(client)
         };
+
         let client = tokio::select! {
             client = watch => client?,
             () = signalled(&mut signals) => return Err(Error::new("interrupted before anything started")),
@@ -108,46 +106,36 @@ impl<'a> Follower<'a> {
         let mut board = Board::default();
         board.absorb(&mut client.take());
         Ok(Self {
-            lines: board
-                .seen()
-                .map(|task| (task.key, progress(task)))
-                .collect(),
-            here,
+            progress: Progress::new(&board, context.secrets()),
+            context,
             options,
-            secrets: here.secrets(),
+            secrets: context.secrets(),
             client,
             board,
-            started: Instant::now(),
             signals,
-            cursor,
-            converses: false,
-            lists: Vec::new(),
-            tasks: Vec::new(),
-            own: BTreeSet::new(),
+            own,
             moving: BTreeSet::new(),
-            batches: BTreeSet::new(),
-            charges: Vec::new(),
             shown: BTreeSet::new(),
             replies: Vec::new(),
-            trouble: None,
+            failure: None,
         })
     }
 
     /// Counts the coordinator's turns, and the batches that it proposes, as this command's.
-    pub fn conversing(self, converses: bool) -> Self {
-        Self { converses, ..self }
+    pub fn conversing(mut self) -> Self {
+        self.own.converses = true;
+        self
     }
 
     pub async fn start_fresh_thread(&self) -> Result<()> {
-        self.client
-            .call(By::Cli, Command::NewThread)
-            .await
-            .map(drop)
+        self.client.call(By::Cli, Command::NewThread).await?;
+        Ok(())
     }
 
     /// Counts the batches that come of these lists, once scoped or after an edit, as this command's.
-    pub fn listing(self, lists: Vec<Listing>) -> Self {
-        Self { lists, ..self }
+    pub fn listing(mut self, lists: Vec<Listing>) -> Self {
+        self.own.lists = lists;
+        self
     }
 
     /// Sends the commands and follows them to their end. An error means that nothing started.
@@ -156,96 +144,113 @@ impl<'a> Follower<'a> {
         by: By,
         commands: impl IntoIterator<Item = Command>,
     ) -> Result<Followed> {
-        let (mut receipts, mut refused, mut operator) =
-            (Vec::new(), Vec::new(), Operator::default());
-        for command in commands {
-            match operator.call(&self.client, by, command.clone()).await {
-                Ok(receipt) => receipts.push(receipt),
-                Err(refusal) => refused.push((command, refusal, receipts.len())),
-            }
-        }
-        let mut refusals = Vec::new();
-        for (command, refusal, taken_before) in refused {
-            // A later command may have cleared its way, as the retry of a task does for those that it blocks.
-            let again = if receipts.len() > taken_before {
-                operator.call(&self.client, by, command).await
-            } else {
-                Err(refusal)
-            };
-            match again {
-                Ok(receipt) => receipts.push(receipt),
-                Err(refusal) => refusals.push(refusal),
-            }
-        }
-        self.trouble = refusals.pop();
-        refusals.iter().for_each(print::error);
-        if let Some(refusal) = self.trouble.take_if(|_| receipts.is_empty()) {
-            return Err(refusal);
-        }
+        let receipts = self.send_all(by, commands).await?;
         let end = self.watch(by, receipts).await;
-        let is_own = |key: &Option<TaskKey>| key.is_some_and(|key| self.own.contains(&key));
-        let permission = self
-            .board
-            .summary
-            .requests
-            .iter()
-            .find(|it| it.kind == "permission" && is_own(&it.key));
-        let permission = permission.map(|request| request.text.clone());
+        let permission = self.pending_permission();
         let engine_stays = self.leave().await;
         match end {
-            // The request ends with the agent, which ends with the engine.
             Ok(End::Over) => {
-                if let Some(permission) =
-                    permission.filter(|_| !engine_stays && !self.options.detach)
-                {
-                    self.trouble = Some(Error::new(text::one_line(&permission)).hint(
-                        "Only a running agent can be answered: `fanout resume --detach`, then approve or reject what `fanout status` shows.",
-                    ));
+                // The request ends with the agent, which ends with the engine.
+                if !engine_stays && let Some(permission) = permission {
+                    let hint = "Only a running agent can be answered: `fanout resume --detach`, then approve or reject what `fanout status` shows.";
+                    self.failure = Some(Error::new(permission).hint(hint));
                 }
             }
             Ok(End::Interrupted) => {
-                self.trouble = Some(Error::new("interrupted").hint(match engine_stays {
-                    true => {
-                        "Others use the engine, so the work goes on. `fanout cancel TASK` or `fanout stop` ends it."
-                    }
-                    false => "The work is saved, and `fanout resume` carries on.",
-                }));
+                let hint = if engine_stays {
+                    "Others use the engine, so the work goes on. `fanout cancel TASK` or `fanout stop` ends it."
+                } else {
+                    "The work is saved, and `fanout resume` carries on."
+                };
+                self.failure = Some(Error::new("interrupted").hint(hint));
             }
-            Err(error) => self.trouble = Some(error),
+            Err(error) => self.failure = Some(error),
         }
+
         self.read_journal()?;
-        let own =
-            |payer: &Option<TaskKey>| payer.map_or(self.converses, |task| self.own.contains(&task));
-        let usage = self
-            .charges
-            .iter()
-            .filter(|(payer, _)| own(payer))
-            .map(|(_, usage)| *usage)
-            .sum();
-        let mut state = link::state(&self.here.layout)?;
+        let usage = self.own.usage();
+        let mut state = link::state(&self.context.layout)?;
         // A killed engine's lock can outlast its socket by a moment.
         if !engine_stays {
             decide::as_stopped(&mut state, &clock::now());
         }
+
         let was_left_out =
             |task: &Task| task.replaced && !state.batch_of(task).tasks.contains(&task.key);
-        self.tasks
-            .retain(|key| !state.tasks.get(key).is_some_and(was_left_out));
+        let mut tasks = self.own.in_order;
+        tasks.retain(|key| !state.tasks.get(key).is_some_and(was_left_out));
         Ok(Followed {
             state,
-            tasks: self.tasks,
+            tasks,
             usage,
             replies: self.replies,
-            trouble: self.trouble,
+            failure: self.failure,
             secrets: self.secrets,
         })
+    }
+
+    /// What an agent of one of its tasks asks to be allowed.
+    fn pending_permission(&self) -> Option<String> {
+        let is_own = |key: Option<TaskKey>| key.is_some_and(|key| self.own.has(key));
+        let mut requests = self.board.summary.requests.iter();
+        let request = requests.find(|it| it.kind == "permission" && is_own(it.key))?;
+        Some(text::one_line(&request.text))
+    }
+
+    /// An error means that every command was refused. Otherwise the last refusal is the trouble.
+    async fn send_all(
+        &mut self,
+        by: By,
+        commands: impl IntoIterator<Item = Command>,
+    ) -> Result<Vec<Receipt>> {
+        let mut operator = Operator::default();
+        let mut receipts = Vec::new();
+        let mut refused = Vec::new();
+        for command in commands {
+            match operator.call(&self.client, by, command.clone()).await {
+                Ok(receipt) => receipts.push(receipt),
+                Err(error) => refused.push(Refused {
+                    command,
+                    error,
+                    taken_before: receipts.len(),
+                }),
+            }
+        }
+
+        let mut errors = Vec::new();
+        for Refused {
+            command,
+            error,
+            taken_before,
+        } in refused
+        {
+            if receipts.len() == taken_before {
+                errors.push(error);
+                continue;
+            }
+            // A later command may have cleared its way, as the retry of a task does for those that it blocks.
+            match operator.call(&self.client, by, command).await {
+                Ok(receipt) => receipts.push(receipt),
+                Err(error) => errors.push(error),
+            }
+        }
+
+        let last = errors.pop();
+        for error in &errors {
+            print::error(error);
+        }
+        match last {
+            Some(error) if receipts.is_empty() => return Err(error),
+            last => self.failure = last,
+        }
+        Ok(receipts)
     }
 
     async fn watch(&mut self, by: By, receipts: Vec<Receipt>) -> Result<End> {
         for receipt in receipts {
             print::aside(self.secrets.redact(&receipt.text));
-            self.batches.extend(&receipt.cards);
-            self.batches.extend(
+            self.own.batches.extend(&receipt.cards);
+            self.own.batches.extend(
                 receipt
                     .tasks
                     .iter()
@@ -253,6 +258,7 @@ impl<'a> Follower<'a> {
             );
             self.adopt(receipt.tasks);
         }
+
         let mut update = self.client.take();
         loop {
             self.absorb(update)?;
@@ -267,7 +273,9 @@ impl<'a> Follower<'a> {
                         .map(|task| task.key)
                         .collect(),
                 );
-                self.own.clone().into_iter().for_each(|key| self.note(key));
+                for key in self.own.in_order.clone() {
+                    self.note(key);
+                }
                 continue;
             }
             if self.is_over() {
@@ -285,15 +293,14 @@ impl<'a> Follower<'a> {
 
     fn is_over(&self) -> bool {
         let summary = &self.board.summary;
-        let talking = self.converses && (summary.thinking || !summary.idle);
+        let talking = self.own.converses && (summary.thinking || !summary.idle);
         self.options.detach
             || (self.moving.is_empty() || summary.idle) && !talking && !summary.publishing
     }
 
     fn adopt(&mut self, tasks: Vec<TaskKey>) {
         for key in tasks {
-            if self.own.insert(key) {
-                self.tasks.push(key);
+            if self.own.add(key) {
                 self.note(key);
             }
         }
@@ -307,22 +314,28 @@ impl<'a> Follower<'a> {
         let woken = update
             .tasks
             .values()
-            .filter(|task| task.moving && self.batches.contains(&task.batch));
+            .filter(|task| task.moving && self.own.batches.contains(&task.batch));
         let woken = woken.filter(|task| {
             self.board
                 .task(task.key)
                 .is_some_and(|before| !before.moving)
         });
+
         let woken = woken.map(|task| task.key).collect();
         self.board.absorb(&mut update);
         self.adopt(woken);
-        if self.converses {
-            update.thread.into_iter().for_each(|entry| self.hear(entry));
+        if self.own.converses {
+            for entry in update.thread {
+                self.show_entry(entry);
+            }
         }
-        if has_news && (self.converses || !self.lists.is_empty()) {
+        if has_news && (self.own.converses || !self.own.lists.is_empty()) {
             self.read_journal()?;
         }
-        changed.into_iter().for_each(|key| self.note(key));
+
+        for key in changed {
+            self.note(key);
+        }
         for warning in &self.board.summary.warnings {
             if self.shown.insert(warning.clone()) {
                 print::aside(format!(
@@ -335,56 +348,33 @@ impl<'a> Follower<'a> {
     }
 
     fn read_journal(&mut self) -> Result<()> {
-        let mut proposed = Vec::new();
-        journal::read(&self.here.layout, &mut self.cursor, |line| {
-            for event in line.events {
-                match event {
-                    Event::Charged { payer, usage, .. } => self.charges.push((payer.task, usage)),
-                    Event::Proposed {
-                        batch,
-                        header,
-                        tasks,
-                    } if self.converses
-                        && (header.source == Source::Coordinator || header.sequel)
-                        || header
-                            .listing
-                            .as_ref()
-                            .is_some_and(|listing| self.lists.contains(listing)) =>
-                    {
-                        self.batches.insert(batch);
-                        proposed.extend(tasks);
-                    }
-                    Event::Amended { batch, tasks, .. } if self.batches.contains(&batch) => {
-                        proposed.extend(tasks)
-                    }
-                    _ => {}
-                }
-            }
-            Some(())
-        })?;
+        let proposed = self.own.read_journal(&self.context.layout)?;
         self.adopt(proposed);
         Ok(())
     }
 
-    fn hear(&mut self, mut entry: Entry) {
+    fn show_entry(&mut self, mut entry: Entry) {
         entry.text = self.secrets.redact(&text::plain(&entry.text));
         match entry.voice {
             Voice::Coordinator => {
                 print::tell(self.options.output.json, entry.text.trim());
                 self.replies.push(entry.text);
-                self.trouble = None;
+                self.failure = None;
             }
-            Voice::Error => self.trouble = Some(Error::new(entry.text)),
-            Voice::Tool | Voice::Notice => {
-                self.tick(&format!("coordinator: {}", text::one_line(&entry.text)))
-            }
+            Voice::Error => self.failure = Some(Error::new(entry.text)),
+            Voice::Tool | Voice::Notice => self
+                .progress
+                .print(&format!("coordinator: {}", text::one_line(&entry.text))),
             Voice::User | Voice::Note => {}
         }
     }
 
     /// Takes in a task's newest view, and prints a line if it has moved on.
     fn note(&mut self, key: TaskKey) {
-        let Some(task) = self.board.task(key).filter(|_| self.own.contains(&key)) else {
+        if !self.own.has(key) {
+            return;
+        }
+        let Some(task) = self.board.task(key) else {
             return;
         };
         if task.moving {
@@ -392,26 +382,9 @@ impl<'a> Follower<'a> {
         } else {
             self.moving.remove(&key);
         }
-        let line = progress(task);
-        let is_news = self
-            .lines
-            .insert(key, line.clone())
-            .is_none_or(|last| last != line);
-        let is_quiet =
-            task.state == Status::Proposed || task.trail.is_empty() && task.reason.is_none();
-        if is_news && !is_quiet && !self.options.detach {
-            self.tick(&line);
+        if !self.options.detach {
+            self.progress.note(task);
         }
-    }
-
-    fn tick(&self, line: &str) {
-        let (seconds, line) = (self.started.elapsed().as_secs(), self.secrets.redact(line));
-        print::aside(format!(
-            "{:>2}:{:02} {}",
-            seconds / 60,
-            seconds % 60,
-            text::clip(&line, PROGRESS_BYTES)
-        ));
     }
 
     fn next_card(&mut self) -> Option<(String, BatchId)> {
@@ -423,15 +396,15 @@ impl<'a> Follower<'a> {
             .filter(|request| request.kind == "batch");
         let mut cards = cards.filter_map(|request| Some((request.id.clone(), request.batch?)));
         cards.find(|(request, batch)| {
-            self.batches.contains(batch) && self.shown.insert(request.clone())
+            self.own.batches.contains(batch) && self.shown.insert(request.clone())
         })
     }
 
     async fn show_card(&mut self, by: By, request: String, batch: BatchId) -> Result<()> {
         if !self.options.yes && has_terminal() {
             return crate::tui::card(
-                &self.here.repo,
-                &self.here.hello,
+                &self.context.repo,
+                &self.context.hello,
                 &self.client,
                 &mut self.board,
                 &request,
@@ -452,10 +425,12 @@ impl<'a> Follower<'a> {
                 return Ok(());
             }
         }
-        let state = link::state(&self.here.layout)?;
-        let why = match self.options.yes {
-            true => "Only a person may approve it",
-            false => "There is no terminal to approve it on, and no --yes",
+
+        let state = link::state(&self.context.layout)?;
+        let why = if self.options.yes {
+            "Only a person may approve it"
+        } else {
+            "There is no terminal to approve it on, and no --yes"
         };
         if let Some(batch) = state.batches.get(&batch) {
             let card = card::text(&state.card(batch));
@@ -483,24 +458,4 @@ async fn signalled([interrupt, terminate, hangup]: &mut [Signal; 3]) {
         _ = terminate.recv() => {}
         _ = hangup.recv() => {}
     }
-}
-
-fn progress(task: &TaskView) -> String {
-    let detail = match (&task.commit, &task.reason, task.trail.as_slice()) {
-        (Some(commit), ..) => format!(" {}", commit.short()),
-        (_, Some(reason), _) => format!(
-            ": {}",
-            reason
-                .lines()
-                .next()
-                .unwrap_or_default()
-                .trim_end_matches(':')
-        ),
-        (.., [.., before, now]) if task.state == Status::Working => {
-            format!(": {now}, after {before}")
-        }
-        _ if task.state == Status::Working => format!(": {}", task.profile),
-        _ => String::new(),
-    };
-    format!("{} {}{detail}", task.id, task.state.name())
 }

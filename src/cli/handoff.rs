@@ -25,30 +25,32 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let here = RepoContext::find().await?;
-    let (config, state) = (here.config()?, link::state(&here.layout)?);
-    let (secrets, named) = (
-        Secrets::new(&config, &here.hello.env),
-        args.branch.as_deref().or(config.target.as_deref()),
-    );
+    let context = RepoContext::find().await?;
+    let config = context.config()?;
+    let state = link::state(&context.layout)?;
+    let secrets = Secrets::new(&config, &context.hello.env);
+    let named = args.branch.as_deref().or(config.target.as_deref());
     let report = match (named, args.from.as_deref()) {
         (None, None) => {
-            query::branch::latest(&here.repo, &state, &secrets, |it| {
+            query::branch::latest(&context.repo, &state, &secrets, |it| {
                 it.current().next().is_none()
             })
             .await?
         }
-        (named, from) => PlanReport::take(&here.repo, &state, &secrets, named, from).await?,
+        (named, from) => PlanReport::take(&context.repo, &state, &secrets, named, from).await?,
     };
+
     let mut guides = Vec::new();
     for guide in GUIDES {
-        guides.extend(here.repo.file(&report.tip, guide).await?.map(|_| guide));
+        if context.repo.file(&report.tip, guide).await?.is_some() {
+            guides.push(guide);
+        }
     }
     let refs = [
         format!("refs/heads/{STATE_BRANCH}"),
         format!("refs/remotes/*/{STATE_BRANCH}"),
     ];
-    let state_ref = here
+    let state_ref = context
         .repo
         .git(["for-each-ref", "--count=1", "--format=%(refname:short)"])
         .args(refs)
@@ -58,7 +60,7 @@ pub async fn run(args: Args) -> Result<Exit> {
         report: &report,
         settings: &config.settings,
         guides,
-        state_ref: Some(state_ref).filter(|it| !it.is_empty()),
+        state_ref: (!state_ref.is_empty()).then_some(state_ref),
     };
 
     let plan = &report.plan;
@@ -69,14 +71,18 @@ pub async fn run(args: Args) -> Result<Exit> {
             plan.branch
         ),
     };
+
     let text = secrets.redact(&text);
     if plan.current().all(|record| record.state.is_success()) {
-        report.others.iter().for_each(print::aside);
+        for other in &report.others {
+            print::aside(other);
+        }
     }
     if !args.output.json {
         print::out(text);
         return Ok(Exit::Done);
     }
+
     let mut document = json!({
         "branch": plan.branch, "owner": plan.owner, "goal": plan.goal(), "read": handoff.reading_order(),
         "tasks": plan.current().map(task).collect::<Value>(),

@@ -11,12 +11,12 @@ use crate::plan::gate::CONFIG_FILE;
 use crate::plan::settings::Role;
 
 pub async fn run(force: bool, output: Output) -> Result<Exit> {
-    let here = RepoContext::to_change(Flags::default()).await?;
-    if here.repo.is_bare() {
+    let context = RepoContext::to_change(Flags::default()).await?;
+    if context.repo.is_bare() {
         return Err(Error::refused("this repository is bare")
             .hint("Run `fanout init` in one of its worktrees."));
     }
-    let path = here.repo.checkout.join(CONFIG_FILE);
+    let path = context.repo.checkout.join(CONFIG_FILE);
     if path.symlink_metadata().is_ok() {
         if !force {
             return Err(Error::refused(format!(
@@ -27,10 +27,11 @@ pub async fn run(force: bool, output: Output) -> Result<Exit> {
         // It may be a link, which must not be followed.
         std::fs::remove_file(&path).context(format_args!("replace {}", path.display()))?;
     }
-    let project = Project::detect(&here.repo.checkout, &here.hello.env);
+
+    let project = Project::detect(&context.repo.checkout, &context.hello.env);
     let tests = ["tests", "test", "spec"]
         .into_iter()
-        .find(|folder| here.repo.checkout.join(folder).is_dir());
+        .find(|folder| context.repo.checkout.join(folder).is_dir());
     let text = config_text(&project, tests);
     std::fs::write(&path, &text).context(format_args!("write {}", path.display()))?;
 
@@ -40,19 +41,16 @@ pub async fn run(force: bool, output: Output) -> Result<Exit> {
     } else {
         lines += "`fanout doctor --checks --yes` tries these commands in a worktree. Commit the file to share it.\n";
     }
-    let config = here.config()?;
+    let config = context.config()?;
     let roles = [Role::Coordinator, Role::Worker].map(|role| (role, config.role(role)));
     for (role, profile) in roles {
-        lines.extend(profile.map(|it| {
-            format!(
-                "The {} is {}: {}.\n",
-                role.name(),
-                it.name,
-                models::runner(it)
-            )
-        }));
+        if let Some(profile) = profile {
+            let runner = models::runner(profile);
+            lines += &format!("The {} is {}: {runner}.\n", role.name(), profile.name);
+        }
     }
-    let agents: Vec<_> = detect::agents(&here.hello.env)
+
+    let agents: Vec<_> = detect::agents(&context.hello.env)
         .iter()
         .map(|agent| agent.program())
         .collect();

@@ -25,14 +25,13 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let here = RepoContext::find().await?;
-    let mut audit = Audit::new(here.secrets());
+    let context = RepoContext::find().await?;
+    let mut audit = Audit::new(context.secrets());
     let wanted = |entry: &Entry| args.task.as_ref().is_none_or(|id| entry.tasks.contains(id));
-    let mut entries = audit.read(&here.layout)?;
-    if let Some(id) = args
-        .task
-        .as_ref()
-        .filter(|_| !args.follow && !entries.iter().any(wanted))
+    let mut entries = audit.read(&context.layout)?;
+    if let Some(id) = &args.task
+        && !args.follow
+        && !entries.iter().any(wanted)
     {
         let nearest = text::nearest(
             id,
@@ -63,10 +62,10 @@ pub async fn run(args: Args) -> Result<Exit> {
         }
     };
     if args.follow {
-        let mut changes = Changes::new(&here.layout)?;
+        let mut changes = Changes::new(&context.layout)?;
         while entries.iter().filter(|entry| wanted(entry)).all(show) {
             changes.next().await?;
-            entries = audit.read(&here.layout)?;
+            entries = audit.read(&context.layout)?;
         }
     } else if args.output.json {
         print::json(&json!({"entries": entries}));

@@ -26,8 +26,8 @@ pub async fn run(args: Args) -> Result<Exit> {
     // Clients hide why a server did not start, so a folder that is no repository is reported by each tool.
     let place = RepoContext::find()
         .await
-        .map(|here| (here.repo, here.hello));
-    let trouble = place.as_ref().err().cloned();
+        .map(|context| (context.repo, context.hello));
+    let failure = place.as_ref().err().cloned();
     mcp::serve(place, args.yes).await?;
-    trouble.map_or(Ok(Exit::Done), Err)
+    failure.map_or(Ok(Exit::Done), Err)
 }

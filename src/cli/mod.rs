@@ -14,14 +14,17 @@ mod log;
 mod mcp;
 mod models;
 mod operator;
+mod own_work;
 mod pr;
 mod print;
+mod progress;
 mod reference;
 mod repo_context;
 mod report;
 mod run;
 mod show;
 mod stats;
+mod status;
 mod token;
 mod wait;
 
@@ -89,11 +92,18 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
             limits,
             output,
         } => run::preview(plan, limits, output).await,
-        Command::Ask { text, new, work } => run::ask(words(text)?, new, work).await,
+        Command::Ask { text, new, work } => {
+            let thread = if new {
+                run::Thread::Fresh
+            } else {
+                run::Thread::Current
+            };
+            run::ask(words(text)?, thread, work).await
+        }
         Command::Resume { from, work } => run::resume(from, work).await,
         Command::Handoff(args) => handoff::run(args).await,
         Command::Pr(args) => pr::run(args).await,
-        Command::Status(output) => report::status(output).await,
+        Command::Status(output) => status::run(output).await,
         Command::Show(args) => show::run(args).await,
         Command::Wait(args) => wait::run(args).await,
         Command::Stats(args) => stats::run(args).await,
@@ -118,13 +128,14 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
             escalate,
             follow,
         } => {
-            let how = [(checks, Retry::Checks), (escalate, Retry::Escalate)]
-                .into_iter()
-                .find(|(given, _)| *given);
-            let retry = |task| frame::Command::Retry {
-                task,
-                how: how.map_or(Retry::Again, |(_, how)| how),
+            let how = if checks {
+                Retry::Checks
+            } else if escalate {
+                Retry::Escalate
+            } else {
+                Retry::Again
             };
+            let retry = |task| frame::Command::Retry { task, how };
             run::named_tasks(tasks.into_iter().map(retry).collect(), follow).await
         }
         Command::Cancel(on) => {
@@ -146,12 +157,12 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
 }
 
 async fn open(limits: args::Limits) -> Result<Exit> {
-    let here = RepoContext::to_change(limits.flags()).await?;
+    let context = RepoContext::to_change(limits.flags()).await?;
     if !has_terminal() {
         return Err(Error::refused("the TUI needs a terminal")
             .hint("Without one, use `fanout run PLAN --yes` or `fanout ask TEXT --yes`. `fanout --help` has more."));
     }
-    crate::tui::run(here.repo, here.hello, None).await?;
+    crate::tui::run(context.repo, context.hello, None).await?;
     Ok(Exit::Done)
 }
 
@@ -167,12 +178,9 @@ fn words(words: Vec<String>) -> Result<String> {
     let mut text = words.join(" ");
     if text == "-" {
         let mut bytes = Vec::new();
-        if std::io::stdin()
-            .take(MAX_BYTES + 1)
-            .read_to_end(&mut bytes)
-            .context("read the text")? as u64
-            > MAX_BYTES
-        {
+        let mut input = std::io::stdin().take(MAX_BYTES + 1);
+        input.read_to_end(&mut bytes).context("read the text")?;
+        if bytes.len() as u64 > MAX_BYTES {
             return Err(Error::refused("the text is larger than 1 MB")
                 .hint("Put it in a file, and name the file."));
         }

@@ -18,8 +18,14 @@ pub async fn run(output: Output) -> Result<Exit> {
     if output.json {
         let profiles = config.profiles.values().map(profile_json);
         let mut json = json!({"profiles": profiles.collect::<Value>(), "roles": {}, "sizes": {}, "presets": {}});
-        uses.into_iter()
-            .for_each(|(kind, name, profile)| json[format!("{kind}s")][name] = profile.into());
+        for Use {
+            kind,
+            name,
+            profile,
+        } in uses
+        {
+            json[format!("{kind}s")][name] = profile.into();
+        }
         json["detected"] = config.detected.into();
         print::json(&json);
     } else if config.profiles.is_empty() {
@@ -41,7 +47,7 @@ pub async fn run(output: Output) -> Result<Exit> {
             .collect();
         let uses = uses
             .into_iter()
-            .map(|(kind, name, it)| vec![kind.into(), name, it.unwrap_or("none".into())]);
+            .map(|it| vec![it.kind.into(), it.name, it.profile.unwrap_or("none".into())]);
         print::out(format!(
             "{}\n{}",
             print::table(&profiles),
@@ -59,8 +65,8 @@ pub async fn run(output: Output) -> Result<Exit> {
 }
 
 /// Outside a repository, the user's file alone.
-pub fn config_anywhere(here: Option<&RepoContext>) -> Result<Config> {
-    here.map_or_else(
+pub fn config_anywhere(context: Option<&RepoContext>) -> Result<Config> {
+    context.map_or_else(
         || Config::load("/dev/null".as_ref(), &Env::current(), &Flags::default()),
         RepoContext::config,
     )
@@ -81,47 +87,52 @@ pub fn runner(profile: &Profile) -> String {
     text::clip(&text::visible(&words), 80)
 }
 
-/// The kind and name of everything that leads to a profile, and that profile.
-fn uses(config: &Config) -> Vec<(&'static str, String, Option<String>)> {
-    let roles = Role::ALL.map(|role| {
-        (
-            "role",
-            role.name().to_owned(),
-            config.role(role).map(|it| it.name.clone()),
-        )
-    });
-    let first = |packet: Packet| {
-        Some(
-            config
-                .resolve(&packet)
-                .ok()?
-                .ladder
-                .first()?
-                .profile
-                .clone(),
-        )
+/// A role, size or preset, and the profile that it leads to.
+struct Use {
+    kind: &'static str,
+    name: String,
+    profile: Option<String>,
+}
+
+fn uses(config: &Config) -> Vec<Use> {
+    let mut uses = Vec::new();
+    let mut add = |kind, name: &str, profile| {
+        uses.push(Use {
+            kind,
+            name: name.into(),
+            profile,
+        })
     };
-    let sizes = Size::ALL.map(|size| {
-        (
-            "size",
-            size.name().to_owned(),
-            first(Packet {
-                size: Some(size),
-                ..Packet::default()
-            }),
-        )
-    });
-    let presets = config.presets.keys().map(|name| {
-        (
-            "preset",
-            name.clone(),
-            first(Packet {
-                preset: Some(name.clone()),
-                ..Packet::default()
-            }),
-        )
-    });
-    roles.into_iter().chain(sizes).chain(presets).collect()
+
+    let first_profile = |packet: Packet| {
+        let ladder = config.resolve(&packet).ok()?.ladder;
+        Some(ladder.first()?.profile.clone())
+    };
+
+    for role in Role::ALL {
+        add(
+            "role",
+            role.name(),
+            config.role(role).map(|it| it.name.clone()),
+        );
+    }
+
+    for size in Size::ALL {
+        let packet = Packet {
+            size: Some(size),
+            ..Packet::default()
+        };
+        add("size", size.name(), first_profile(packet));
+    }
+
+    for name in config.presets.keys() {
+        let packet = Packet {
+            preset: Some(name.clone()),
+            ..Packet::default()
+        };
+        add("preset", name, first_profile(packet));
+    }
+    uses
 }
 
 fn rates(price: Price) -> [f64; 4] {
@@ -147,6 +158,7 @@ fn row(profile: &Profile) -> Vec<String> {
         (Billing::Subscription, None) => "subscription".into(),
         (Billing::Api, listed) => listed.unwrap_or("unknown".into()),
     };
+
     let mut then = vec![text::count(profile.fix_rounds as usize, "fix round")];
     then.extend(
         profile

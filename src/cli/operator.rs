@@ -56,6 +56,7 @@ fn read_token() -> Result<String> {
             .read_line(&mut token)
             .context("read the token")?;
     }
+
     match token.trim_end_matches(['\r', '\n']) {
         "" => Err(
             Error::refused("this needs the operator token, and none was given")
@@ -79,7 +80,9 @@ fn typed() -> std::io::Result<String> {
             (KeyCode::Enter, _) | (KeyCode::Char('j'), true) => return Ok(token),
             (KeyCode::Esc, _) | (KeyCode::Char('c' | 'd'), true) => return Ok(String::new()),
             (KeyCode::Char('u'), true) => token.clear(),
-            (KeyCode::Backspace, _) => drop(token.pop()),
+            (KeyCode::Backspace, _) => {
+                token.pop();
+            }
             (KeyCode::Char(c), false) => token.push(c),
             _ => {}
         }

@@ -36,18 +36,22 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let here = RepoContext::to_change(Flags {
+    let context = RepoContext::to_change(Flags {
         branch: args.branch,
         ..Flags::default()
     })
     .await?;
-    let (repo, config, state) = (&here.repo, here.config()?, link::state(&here.layout)?);
-    let secrets = Secrets::new(&config, &here.hello.env);
+    let repo = &context.repo;
+    let config = context.config()?;
+    let state = link::state(&context.layout)?;
+    let secrets = Secrets::new(&config, &context.hello.env);
     let report = match config.target.as_deref() {
         None => query::branch::latest(repo, &state, &secrets, |plan| plan.tasks.is_empty()).await?,
         named => PlanReport::take(repo, &state, &secrets, named, None).await?,
     };
-    let (plan, branch) = (&report.plan, &report.plan.branch);
+
+    let plan = &report.plan;
+    let branch = &report.plan.branch;
     let base = query::branch::base(repo, branch, args.base.as_deref()).await?;
     let since = base
         .as_ref()
@@ -59,9 +63,14 @@ pub async fn run(args: Args) -> Result<Exit> {
         return Err(error
             .hint("Run a plan first, or name the branch that has the slices with --branch NAME."));
     }
+
     let request = PullRequest::write(repo, plan, &slices, &secrets).await?;
 
-    let gh = here.hello.env.which("gh").filter(|_| !args.print);
+    let gh = if args.print {
+        None
+    } else {
+        context.hello.env.which("gh")
+    };
     let base = base.map(|(name, _)| name);
     let url = match gh {
         None => None,
@@ -72,45 +81,29 @@ pub async fn run(args: Args) -> Result<Exit> {
         }
         Some(gh) => {
             repo.push(branch).await?;
-            let flags = [
+            let mut flags = vec![
                 format!("--head={branch}"),
                 format!("--title={}", request.title),
                 "--body-file=-".into(),
             ];
-            let flags = flags
-                .into_iter()
-                .chain(args.base.map(|base| format!("--base={base}")));
-            let env = here
+            if let Some(base) = args.base {
+                flags.push(format!("--base={base}"));
+            }
+            if args.draft {
+                flags.push("--draft".into());
+            }
+
+            let env = context
                 .hello
                 .env
                 .clone()
                 .without(config.key_names())
                 .with("GH_PROMPT_DISABLED", "1");
-            let command = Command::new(gh, &repo.checkout, env).args(["pr", "create"]);
-            let command = command
-                .args(flags.chain(args.draft.then(|| "--draft".into())))
+            let command = Command::new(gh, &repo.checkout, env)
+                .args(["pr", "create"])
+                .args(flags)
                 .input(request.body.as_bytes())?;
-            let ran = command
-                .limit(GH_LIMIT)
-                .run(&CancellationToken::new(), |_| {})
-                .await?;
-            // For a branch that has one already, gh fails and names it. The push has brought it up to date.
-            if !ran.ok() && !ran.output.contains("already exists") {
-                let said = text::clip(&text::one_line(&secrets.redact(&ran.output)), 600);
-                let error = Error::new(format!(
-                    "{branch} is pushed, but gh could not open the pull request: {said}"
-                ));
-                return Err(
-                    error.hint("`gh auth status` shows whether it is logged in. `fanout pr --print` shows the body.")
-                );
-            }
-            Some(
-                ran.output
-                    .split_whitespace()
-                    .rfind(|word| word.starts_with("http"))
-                    .unwrap_or(ran.output.trim())
-                    .to_owned(),
-            )
+            Some(create(command, branch, &secrets).await?)
         }
     };
     if url.is_none() && !args.print {
@@ -119,11 +112,35 @@ pub async fn run(args: Args) -> Result<Exit> {
             request.title
         ));
     }
-    match args.output.json {
-        true => print::json(
+    if args.output.json {
+        print::json(
             &json!({"branch": branch, "base": base, "title": request.title, "body": request.body, "url": url}),
-        ),
-        false => print::out(url.unwrap_or(request.body)),
-    };
+        );
+    } else {
+        print::out(url.unwrap_or(request.body));
+    }
     Ok(Exit::Done)
+}
+
+/// Runs `gh pr create`, and gives the pull request's address.
+async fn create(gh: Command, branch: &str, secrets: &Secrets) -> Result<String> {
+    let ran = gh
+        .limit(GH_LIMIT)
+        .run(&CancellationToken::new(), |_| {})
+        .await?;
+    // For a branch that has one already, gh fails and names it. The push has brought it up to date.
+    if !ran.ok() && !ran.output.contains("already exists") {
+        let said = text::clip(&text::one_line(&secrets.redact(&ran.output)), 600);
+        let error = Error::new(format!(
+            "{branch} is pushed, but gh could not open the pull request: {said}"
+        ));
+        return Err(error.hint(
+            "`gh auth status` shows whether it is logged in. `fanout pr --print` shows the body.",
+        ));
+    }
+    let address = ran
+        .output
+        .split_whitespace()
+        .rfind(|word| word.starts_with("http"));
+    Ok(address.unwrap_or(ran.output.trim()).to_owned())
 }

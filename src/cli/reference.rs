@@ -40,8 +40,16 @@ fn allow_single_strings(schema: &mut Value) {
         schema["type"] = json!(["array", "string"]);
     }
     match schema {
-        Value::Object(fields) => fields.values_mut().for_each(allow_single_strings),
-        Value::Array(items) => items.iter_mut().for_each(allow_single_strings),
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                allow_single_strings(field);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                allow_single_strings(item);
+            }
+        }
         _ => {}
     }
 }
@@ -54,7 +62,8 @@ fn built() -> clap::Command {
 
 /// One page, with a subsection for each command.
 fn man_page() -> std::io::Result<String> {
-    let (command, mut page) = (built(), Vec::new());
+    let command = built();
+    let mut page = Vec::new();
     let man = Man::new(command.clone());
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
@@ -66,7 +75,8 @@ fn man_page() -> std::io::Result<String> {
         .get_subcommands()
         .filter(|command| !command.is_hide_set())
     {
-        let (man, mut part) = (Man::new(command.clone()), Vec::new());
+        let man = Man::new(command.clone());
+        let mut part = Vec::new();
         man.render_synopsis_section(&mut part)?;
         man.render_description_section(&mut part)?;
         man.render_options_section(&mut part)?;
@@ -113,6 +123,7 @@ mod tests {
         if !arguments.is_empty() {
             text += "\n| argument | meaning |\n|---|---|\n";
         }
+
         for arg in arguments {
             let short = arg
                 .get_short()
@@ -141,7 +152,8 @@ mod tests {
     #[test]
     fn the_manual_lists_every_command_as_it_is() {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/cli.md");
-        let (manual, command) = (std::fs::read_to_string(path).unwrap(), built());
+        let manual = std::fs::read_to_string(path).unwrap();
+        let command = built();
         let commands = std::iter::once(&command)
             .chain(command.get_subcommands())
             .filter(|it| !it.is_hide_set());

@@ -29,13 +29,14 @@ impl RepoContext {
     /// For a command that changes the plan, which no task may do.
     pub async fn to_change(flags: Flags) -> Result<Self> {
         refuse_in_task()?;
-        let mut here = Self::find().await?;
-        here.hello.flags = flags;
-        Ok(here)
+        let mut context = Self::find().await?;
+        context.hello.flags = flags;
+        Ok(context)
     }
 
     pub fn new(repo: Repo, env: Env) -> Self {
-        let (common, checkout) = (repo.common.clone(), repo.checkout.clone());
+        let common = repo.common.clone();
+        let checkout = repo.checkout.clone();
         let layout = Layout::new(&common);
         Self {
             repo,

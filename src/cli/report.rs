@@ -5,10 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::args::Output;
-use super::{Exit, RepoContext, print};
-use crate::error::Result;
-use crate::link;
+use super::print;
 use crate::plan::brief::Spend;
 use crate::plan::id::TaskKey;
 use crate::plan::money::Usage;
@@ -16,7 +13,7 @@ use crate::plan::state::State;
 use crate::plan::task::RUN_PROFILE;
 use crate::plan::view::{RequestView, Status, TaskView};
 use crate::secrets::Secrets;
-use crate::state_branch::{self, PlanReport};
+
 use crate::text;
 
 const TITLE_BYTES: usize = 72;
@@ -31,55 +28,7 @@ pub struct Report {
     pub warnings: Vec<String>,
 }
 
-pub async fn status(output: Output) -> Result<Exit> {
-    let here = RepoContext::find().await?;
-    let mut state = link::state(&here.layout)?;
-    let compared = state_branch::as_in_git(&here.repo, &mut state).await;
-    let secrets = here.secrets();
-    let mut report = Report::of_plan(&mut state, &secrets);
-    if let Err(error) = if report.tasks.is_empty() {
-        report.recall(&here, &state, &secrets).await
-    } else {
-        compared
-    } {
-        report.warnings.push(secrets.redact(&error.full()));
-    }
-    if output.json {
-        let mut json = report.json();
-        json["paused"] = state.paused.into();
-        print::json(&json);
-        return Ok(Exit::Done);
-    }
-    if report.tasks.is_empty() {
-        print::out("The plan is empty. `fanout` opens the TUI, and `fanout run PLAN` runs a plan.");
-    }
-    print::out(report.text());
-    Ok(Exit::Done)
-}
-
 impl Report {
-    /// Where the journal has no plan, as in a fresh clone, the state branch may.
-    async fn recall(&mut self, here: &RepoContext, state: &State, secrets: &Secrets) -> Result<()> {
-        let config = here.config().unwrap_or_default();
-        if here.repo.target(config.target.as_deref()).await.is_err() {
-            return Ok(());
-        }
-        let PlanReport { plan, others, .. } =
-            PlanReport::take(&here.repo, state, secrets, config.target.as_deref(), None).await?;
-        self.tasks = plan
-            .current()
-            .map(|record| record.view(&plan.branch))
-            .collect();
-        self.usage = if self.usage == Usage::default() {
-            plan.usage()
-        } else {
-            self.usage
-        };
-        self.warnings.extend(others);
-        self.redact(secrets);
-        Ok(())
-    }
-
     /// The whole plan, and all that was ever spent.
     pub fn of_plan(state: &mut State, secrets: &Secrets) -> Self {
         let keys: Vec<_> = state.plan().iter().map(|task| task.key).collect();
@@ -123,27 +72,20 @@ impl Report {
     }
 
     /// Text by text, so that a private key with no end can't swallow the tasks after it.
-    fn redact(&mut self, secrets: &Secrets) {
-        let of_tasks = self.tasks.iter_mut().flat_map(
-            |TaskView {
-                 title,
-                 reason,
-                 summary,
-                 checks,
-                 operator,
-                 ..
-             }| {
-                [title]
-                    .into_iter()
-                    .chain(reason)
-                    .chain(summary)
-                    .chain(checks)
-                    .chain(operator)
-            },
-        );
-        of_tasks
-            .chain(&mut self.warnings)
-            .for_each(|text| *text = secrets.redact(text));
+    pub fn redact(&mut self, secrets: &Secrets) {
+        for task in &mut self.tasks {
+            let texts = std::iter::once(&mut task.title)
+                .chain(&mut task.reason)
+                .chain(&mut task.summary)
+                .chain(&mut task.checks)
+                .chain(&mut task.operator);
+            for text in texts {
+                *text = secrets.redact(text);
+            }
+        }
+        for warning in &mut self.warnings {
+            *warning = secrets.redact(warning);
+        }
     }
 
     pub fn is_complete(&self) -> bool {
@@ -159,6 +101,7 @@ impl Report {
                 "operator": task.operator, "row": task.row, "summary": task.summary,
             })
         };
+
         let request = |request: &RequestView| {
             let RequestView {
                 id,
@@ -200,10 +143,11 @@ impl Report {
     fn table(&self) -> String {
         let mut inventories = BTreeMap::<&str, Vec<&TaskView>>::new();
         for task in &self.tasks {
-            task.row
-                .iter()
-                .for_each(|row| inventories.entry(&row.group).or_default().push(task));
+            if let Some(row) = &task.row {
+                inventories.entry(&row.group).or_default().push(task);
+            }
         }
+
         let line = |name: String, task: &TaskView, about: &str| {
             let commit = task.commit.as_ref().map_or("", |commit| commit.short());
             let flaky = if task.flaky {
@@ -218,6 +162,7 @@ impl Report {
                 text::clip(about, TITLE_BYTES) + flaky,
             ]
         };
+
         let mut lines = Vec::new();
         for task in &self.tasks {
             let Some(row) = &task.row else {
@@ -255,15 +200,19 @@ impl Report {
 
     /// Why each task is where it is, and what to type. Tasks with the same story share one.
     fn explanations(&self) -> String {
-        let (mut stories, mut places) = (Vec::<(Vec<&str>, String)>::new(), BTreeMap::new());
+        let mut stories = Vec::<(Vec<&str>, String)>::new();
+        let mut places = BTreeMap::new();
         for task in &self.tasks {
-            let Some(story) = story(task) else { continue };
+            let Some(story) = explanation(task) else {
+                continue;
+            };
             let place = *places.entry(story.clone()).or_insert(stories.len());
             if place == stories.len() {
                 stories.push((Vec::new(), story));
             }
             stories[place].0.push(&task.id);
         }
+
         let mut told: Vec<_> = stories
             .iter()
             .map(|(ids, story)| format!("{}: {story}", text::some_of(ids, 6)))
@@ -273,6 +222,7 @@ impl Report {
                 .iter()
                 .any(|task| task.next.as_ref().is_some_and(|it| it.contains(id)))
         };
+
         for request in self
             .requests
             .iter()
@@ -289,9 +239,9 @@ impl Report {
 
     fn total(&self) -> String {
         let mut counts = BTreeMap::new();
-        self.tasks
-            .iter()
-            .for_each(|task| *counts.entry(task.state.name()).or_insert(0) += 1);
+        for task in self.tasks.iter() {
+            *counts.entry(task.state.name()).or_insert(0) += 1;
+        }
         let counts: Vec<_> = counts
             .iter()
             .map(|(state, count)| format!("{count} {state}"))
@@ -316,7 +266,8 @@ impl Report {
     }
 }
 
-fn story(task: &TaskView) -> Option<String> {
+/// Why the task is where it is, and what to type.
+fn explanation(task: &TaskView) -> Option<String> {
     let said = if task.state == Status::Answered {
         &task.summary
     } else {
@@ -330,6 +281,7 @@ fn story(task: &TaskView) -> Option<String> {
     if lines.len() > REASON_LINES + 2 {
         lines.splice(1..lines.len() - REASON_LINES, ["…".into()]);
     }
+
     let mut said = print::indent(&lines.join("\n"), 2);
     if lines.iter().any(|line| line.ends_with('…')) {
         let view = if task.state == Status::Answered {
@@ -339,6 +291,7 @@ fn story(task: &TaskView) -> Option<String> {
         };
         said += &format!("  more: fanout show {} {view}\n", task.id);
     }
+
     let next = match (&task.next, task.state) {
         (Some(next), Status::Failed)
             if next.ends_with(&format!("retry {}", task.id)) && !task.trail.is_empty() =>

@@ -18,14 +18,15 @@ use crate::plan::view::Status;
 use crate::store::plan_text::PlanText;
 
 pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit> {
-    let mut here = RepoContext::find().await?;
-    here.hello.flags = limits.flags();
-    let (state, batch) = intake::preview(&here.hello, &submission(plan)?).await?;
+    let mut context = RepoContext::find().await?;
+    context.hello.flags = limits.flags();
+    let (state, batch) = intake::preview(&context.hello, &submission(plan)?).await?;
     let card = state.card(&state.batches[&batch]);
     if !output.json {
         print::out(card::text(&card));
         return Ok(Exit::Done);
     }
+
     let tasks = card.tasks.iter().map(|task| task.view.clone()).collect();
     let mut json = Report {
         tasks,
@@ -45,37 +46,32 @@ pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit>
     }
     json["estimate"] = serde_json::json!(Spend::from(card.estimate));
     json["done"] = card.done.into();
-    card.warnings
-        .iter()
-        .for_each(|warning| print::aside(format!("warning: {warning}")));
+    for warning in card.warnings.iter() {
+        print::aside(format!("warning: {warning}"));
+    }
     print::json(&json);
     Ok(Exit::Done)
 }
 
 pub async fn run(plan: Plan, work: Work) -> Result<Exit> {
-    let (here, options) = (
-        RepoContext::to_change(work.limits.flags()).await?,
-        work.follow,
-    );
+    let context = RepoContext::to_change(work.limits.flags()).await?;
+    let options = work.follow;
     let submission = submission(plan)?;
-    let (state, batch) = intake::preview(&here.hello, &submission).await?;
+    let (state, batch) = intake::preview(&context.hello, &submission).await?;
     let card = state.card(&state.batches[&batch]);
-    let lists = state.batches[&batch]
-        .header
-        .listing
-        .clone()
-        .into_iter()
-        .collect();
+    let lists = Vec::from_iter(state.batches[&batch].header.listing.clone());
     drop(state);
     if options.yes || card.tasks.is_empty() {
-        card.warnings
-            .iter()
-            .for_each(|warning| print::aside(format!("warning: {warning}")));
+        for warning in card.warnings.iter() {
+            print::aside(format!("warning: {warning}"));
+        }
     }
+
     let needs_scope = |task: &CardTask| task.view.kind == Kind::Edit && task.view.write.is_empty();
-    let follower = Follower::attach(&here, options)
-        .await?
-        .conversing(card.tasks.iter().any(needs_scope));
+    let mut follower = Follower::attach(&context, options).await?;
+    if card.tasks.iter().any(needs_scope) {
+        follower = follower.conversing();
+    }
     let mut followed = follower
         .listing(lists)
         .follow(by(options.yes), [Command::Submit(submission)])
@@ -83,42 +79,52 @@ pub async fn run(plan: Plan, work: Work) -> Result<Exit> {
     finish(followed.report(), followed, options, None)
 }
 
-pub async fn ask(text: String, new: bool, work: Work) -> Result<Exit> {
+/// Which of the coordinator's threads a message goes to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Thread {
+    Current,
+    Fresh,
+}
+
+pub async fn ask(text: String, thread: Thread, work: Work) -> Result<Exit> {
     ask_in(
         &RepoContext::to_change(work.limits.flags()).await?,
         text,
-        new,
+        thread,
         work.follow,
     )
     .await
 }
 
-pub async fn ask_in(here: &RepoContext, text: String, new: bool, options: Follow) -> Result<Exit> {
-    let config = here.config()?;
+pub async fn ask_in(
+    context: &RepoContext,
+    text: String,
+    thread: Thread,
+    options: Follow,
+) -> Result<Exit> {
+    let config = context.config()?;
     config
         .role(Role::Coordinator)
         .ok_or_else(|| config.no_role(Role::Coordinator))?;
-    let follower = Follower::attach(here, options).await?.conversing(true);
-    if new {
+    let follower = Follower::attach(context, options).await?.conversing();
+    if thread == Thread::Fresh {
         follower.start_fresh_thread().await?;
     }
     let mut followed = follower
         .follow(by(options.yes), [Command::Say { text }])
         .await?;
     let answer = followed.replies.last().map(|reply| reply.trim().to_owned());
-    finish(followed.report(), followed, options, Some(answer))
+    finish(followed.report(), followed, options, Some(answer.into()))
 }
 
 pub async fn resume(from: Option<String>, work: Work) -> Result<Exit> {
-    let (here, options) = (
-        RepoContext::to_change(work.limits.flags()).await?,
-        work.follow,
-    );
-    here.config()?;
+    let context = RepoContext::to_change(work.limits.flags()).await?;
+    let options = work.follow;
+    context.config()?;
     let command = from.map_or(Command::Resume, |owner| Command::ResumeFrom { owner });
-    let mut followed = Follower::attach(&here, options)
+    let mut followed = Follower::attach(&context, options)
         .await?
-        .conversing(true)
+        .conversing()
         .follow(by(options.yes), [command])
         .await?;
     let Followed {
@@ -145,8 +151,8 @@ pub async fn resume(from: Option<String>, work: Work) -> Result<Exit> {
 
 /// `retry` and `revert`. Whoever types one has chosen its tasks, so it is a person's decision with or without --yes.
 pub async fn named_tasks(commands: Vec<Command>, options: Follow) -> Result<Exit> {
-    let here = RepoContext::to_change(Flags::default()).await?;
-    let mut followed = Follower::attach(&here, options)
+    let context = RepoContext::to_change(Flags::default()).await?;
+    let mut followed = Follower::attach(&context, options)
         .await?
         .follow(By::Cli, commands)
         .await?;
@@ -167,12 +173,12 @@ pub fn by(yes: bool) -> By {
     if yes { By::Yes } else { By::Cli }
 }
 
-/// `answer` is given for `ask`, and holds the coordinator's last reply if there was one.
+/// `answer` is given for `ask`, and is the coordinator's last reply, or null.
 fn finish(
     report: Report,
     followed: Followed,
     options: Follow,
-    answer: Option<Option<String>>,
+    answer: Option<serde_json::Value>,
 ) -> Result<Exit> {
     let json = options.output.json;
     let goes_on = options.detach && report.tasks.iter().any(|task| task.moving);
@@ -194,16 +200,17 @@ fn finish(
     }
     if json {
         let mut document = report.json();
-        answer
-            .into_iter()
-            .for_each(|answer| document["answer"] = answer.into());
+        if let Some(answer) = answer {
+            document["answer"] = answer;
+        }
         print::json(&document);
     }
-    match followed.trouble {
-        Some(trouble) => Err(Error {
-            message: followed.secrets.redact(&trouble.message),
+
+    match followed.failure {
+        Some(failure) => Err(Error {
+            message: followed.secrets.redact(&failure.message),
             kind: ErrorKind::Other,
-            ..trouble
+            ..failure
         }),
         None => Ok(Exit::done_if(goes_on || report.is_complete())),
     }

@@ -36,32 +36,32 @@ pub struct Args {
 type Fields = Vec<(&'static str, String)>;
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let here = RepoContext::find().await?;
-    let secrets = here.secrets();
-    let mut state = link::state(&here.layout)?;
+    let context = RepoContext::find().await?;
+    let secrets = context.secrets();
+    let mut state = link::state(&context.layout)?;
     let key = state.find(&args.task)?.key;
     secrets.redact_tasks(&mut state, &[key]);
     let task = &state.tasks[&key];
     let worktree = if args.diff {
-        query::worktree(&here.hello, task).await?
+        query::worktree(&context.hello, task).await?
     } else {
         None
     };
+
     // The rest is still worth showing where the commits are gone.
-    let diff = query::diff(&here.repo, task, worktree.as_deref()).await;
+    let diff = query::diff(&context.repo, task, worktree.as_deref()).await;
     let diff = secrets.redact_values(&if args.diff {
         diff?
     } else {
         diff.unwrap_or_default()
     });
+
     let log = args
         .log
-        .then(|| secrets.redact_values(&query::log(&here.layout, task, LOG_BYTES)));
-    let (removed, brief, full) = (
-        query::removed_test_lines(&diff),
-        state.brief(task),
-        state.full(task),
-    );
+        .then(|| secrets.redact_values(&query::log(&context.layout, task, LOG_BYTES)));
+    let removed = query::removed_test_lines(&diff);
+    let brief = state.brief(task);
+    let full = state.full(task);
 
     if args.output.json {
         let mut json = if args.full { json!(full) } else { json!(brief) };
@@ -74,8 +74,11 @@ pub async fn run(args: Args) -> Result<Exit> {
             json["removed_test_lines"] = removed.len().into();
         }
         secrets.redact_json(&mut json);
-        for (name, text) in [("diff", args.diff.then_some(diff)), ("log", log)] {
-            text.into_iter().for_each(|text| json[name] = text.into());
+        if args.diff {
+            json["diff"] = diff.into();
+        }
+        if let Some(log) = log {
+            json["log"] = log.into();
         }
         print::json(&json);
         return Ok(Exit::Done);
@@ -101,9 +104,12 @@ pub async fn run(args: Args) -> Result<Exit> {
         // A patch must stay exact to apply.
         print::raw(diff.as_bytes());
     }
+
     match log.as_deref() {
         Some("") => print::aside(format!("Task {} has printed nothing yet.", task.id())),
-        Some(log) => drop(print::out(log)),
+        Some(log) => {
+            print::out(log);
+        }
         None => {}
     }
     Ok(Exit::Done)
@@ -135,7 +141,8 @@ fn brief_fields(brief: &Brief, full: &Full, removed: &[(String, String)]) -> Fie
 
 fn all_fields(task: &Task, full: &Full, removed: &[(String, String)]) -> Fields {
     let or_none = |value: &Option<String>| value.clone().unwrap_or_default();
-    let (packet, record) = (&full.packet, &full.handoff);
+    let packet = &full.packet;
+    let record = &full.handoff;
     let evidence = lines(&full.evidence, |run| {
         format!(
             "{} on {} in {:.1} s: {}",
@@ -145,6 +152,7 @@ fn all_fields(task: &Task, full: &Full, removed: &[(String, String)]) -> Fields 
             run.command
         )
     });
+
     let failed = lines(&record.failed_checks, |check| {
         format!(
             "{}: {}\n{}",
@@ -155,6 +163,7 @@ fn all_fields(task: &Task, full: &Full, removed: &[(String, String)]) -> Fields 
         .trim_end()
         .to_owned()
     });
+
     let request = lines(full.request.as_slice(), |it| {
         format!("{} ({}): {}", it.id, it.kind, it.choices.join(", "))
     });
@@ -163,6 +172,7 @@ fn all_fields(task: &Task, full: &Full, removed: &[(String, String)]) -> Fields 
         Verdict::RequestChanges => "request changes",
         Verdict::Unclear => "unclear",
     };
+
     let review = lines(full.review.as_slice(), |it| {
         format!("{}\n{}", verdict(it.verdict), it.findings)
     });

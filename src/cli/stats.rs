@@ -75,6 +75,7 @@ fn table(stats: &Stats, group: Group, most: usize) -> String {
             row.usage.tokens.total()
         }
     };
+
     let largest = rows.iter().map(|(_, row)| size(row)).max().unwrap_or(0);
     let header = [
         group.name(),
@@ -104,15 +105,17 @@ fn table(stats: &Stats, group: Group, most: usize) -> String {
             bar(size(row), largest),
         ]
     };
+
     let lines: Vec<_> = [header.map(String::from).to_vec()]
         .into_iter()
         .chain(rows.iter().take(most).map(line))
         .collect();
-    let more = rows.len().checked_sub(most).filter(|more| *more > 0);
-    print::table(&lines)
-        + &more
-            .map(|more| format!("and {more} more: fanout stats --by {}\n", group.name()))
-            .unwrap_or_default()
+    let mut table = print::table(&lines);
+    if rows.len() > most {
+        let more = rows.len() - most;
+        table += &format!("and {more} more: fanout stats --by {}\n", group.name());
+    }
+    table
 }
 
 fn totals(stats: &Stats) -> String {

@@ -24,6 +24,7 @@ pub fn run() -> Result<Exit> {
         );
         return Err(Error::refused("an operator token is set up already").hint(hint));
     }
+
     let mut random = [0; 32];
     std::fs::File::open("/dev/urandom")
         .and_then(|mut it| it.read_exact(&mut random))
@@ -40,6 +41,7 @@ pub fn run() -> Result<Exit> {
             .hint("Save it as UTF-8.")
             .at(format!("{}:{line}", path.display()))
     })?;
+
     let new = with_setting(&old, &setting).ok_or_else(|| {
         Error::refused(format!("could not find the place for the token in {}", path.display()))
             .hint("Write its approval settings as a table under the line [approval], and run `fanout token` again.")
@@ -76,6 +78,7 @@ fn with_setting(file: &str, setting: &str) -> Option<String> {
             if file.is_empty() { "" } else { "\n" }
         )),
     }
+
     let new = lines.concat();
     new.parse::<toml::Table>()
         .ok()?

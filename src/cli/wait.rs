@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let here = RepoContext::find().await?;
+    let context = RepoContext::find().await?;
     let wait = Wait {
         names: &args.tasks,
         any: args.any,
@@ -34,12 +34,13 @@ pub async fn run(args: Args) -> Result<Exit> {
         published: true,
         patient: &|_, _| false,
     };
+
     let Waited {
         mut state,
         keys,
         timed_out,
-    } = wait.run(&here.hello).await?;
-    let secrets = here.secrets();
+    } = wait.run(&context.hello).await?;
+    let secrets = context.secrets();
     let usage = keys.iter().map(|key| state.tasks[key].usage).sum();
     let report = Report::of_tasks(&mut state, &keys, usage, &secrets);
     if args.output.json {
@@ -65,6 +66,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     if timed_out {
         print::aside("The time ran out. The work goes on, and `fanout wait` waits again.");
     }
+
     // With --any, the tasks that are still moving have not failed.
     let fine = report
         .tasks

@@ -113,6 +113,7 @@ pub fn profiles(providers: &BTreeMap<String, Provider>, env: &Env) -> BTreeMap<S
             model: model.into(),
         }))
     });
+
     let agents = agents(env);
     // An agent's own choice of model suits the user's plan and login better than a name fixed here.
     let runner = |agent: &Agent| Runner::Agent {

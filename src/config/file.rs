@@ -202,6 +202,7 @@ pub fn read_text(path: &Path, name: &str, what: &str) -> Result<String> {
     if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
         return Err(unreadable("is not a regular file".into()));
     }
+
     let mut bytes = Vec::new();
     let read =
         std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));

@@ -14,6 +14,7 @@ pub fn check(config: &Config, files: [&File; 2]) -> Result<()> {
         }
         profile => Ok(profile),
     };
+
     let converses = |path: &[&str], name: &str| match exists(path, name)? {
         Some(profile) if !profile.can_converse() => {
             let error = Error::refused(format!(
@@ -27,12 +28,16 @@ pub fn check(config: &Config, files: [&File; 2]) -> Result<()> {
         }
         _ => Ok(()),
     };
+
     for (role, name) in &config.roles {
         match role {
             Role::Coordinator => converses(&["roles", role.name()], name)?,
-            _ => _ = exists(&["roles", role.name()], name)?,
+            _ => {
+                exists(&["roles", role.name()], name)?;
+            }
         }
     }
+
     for (size, name) in &config.sizes {
         exists(&["size", size.name()], name)?;
     }
@@ -56,6 +61,7 @@ pub fn check(config: &Config, files: [&File; 2]) -> Result<()> {
             }
         }
     }
+
     for (name, preset) in &config.presets {
         for (key, profile) in [("profile", &preset.profile), ("reviewer", &preset.reviewer)] {
             exists(
@@ -98,9 +104,13 @@ fn no_cycle(config: &Config, link: Link, first: &str, next: &str) -> Result<()> 
 fn placed(files: [&File; 2], path: &[&str], error: Error) -> Error {
     let depth = |file: &&File| {
         let root = toml::Value::Table(file.source.parse().unwrap_or_default());
-        path.iter()
-            .scan(&root, |value, key| value.get(key).map(|next| *value = next))
-            .count()
+        let mut value = &root;
+        let mut depth = 0;
+        while let Some(inner) = path.get(depth).and_then(|key| value.get(key)) {
+            value = inner;
+            depth += 1;
+        }
+        depth
     };
     let file = files.into_iter().max_by_key(depth).unwrap_or(files[1]);
     Error {

@@ -23,6 +23,7 @@ impl Config {
             folder: env.xdg("XDG_CONFIG_HOME", ".config").join("fanout"),
             ..Self::default()
         };
+
         let user = File::read(
             &config.user_file(),
             config.user_file().display().to_string(),
@@ -83,11 +84,10 @@ impl Config {
                     })?);
             }
         }
-        settings
-            .provider
-            .iter()
-            .flatten()
-            .try_for_each(|(name, table)| self.set_provider(file, name, table))
+        for (name, table) in settings.provider.iter().flatten() {
+            self.set_provider(file, name, table)?;
+        }
+        Ok(())
     }
 
     fn set_provider(&mut self, file: &File, name: &str, table: &ProviderTable) -> Result<()> {
@@ -123,7 +123,8 @@ impl Config {
     }
 
     fn set(&mut self, file: &File, env: &Env) -> Result<()> {
-        let (settings, batch) = (&file.settings, &mut self.settings);
+        let settings = &file.settings;
+        let batch = &mut self.settings;
         set(&mut batch.workers, inner!(settings.workers));
         set(&mut batch.check_slots, inner!(settings.check_slots));
         set(&mut batch.verify, inner!(settings.verify));
@@ -167,10 +168,10 @@ impl Config {
         for (name, table) in &settings.preset {
             set_preset(self.presets.entry(name.clone()).or_default(), table);
         }
-        settings
-            .profile
-            .iter()
-            .try_for_each(|(name, table)| self.set_profile(file, name, table, env))
+        for (name, table) in &settings.profile {
+            self.set_profile(file, name, table, env)?;
+        }
+        Ok(())
     }
 
     /// A table that names a runner replaces the profile of that name. Any other adjusts it.
@@ -187,6 +188,7 @@ impl Config {
                 format!("profile `{name}` {problem}"),
             )
         };
+
         let mut profile = match (self.runner(file, name, table)?, self.profiles.remove(name)) {
             (Some(runner), _) => Profile::new(name, runner, env),
             (None, Some(profile)) => profile,
@@ -205,7 +207,9 @@ impl Config {
                         .hint("Name it in the command."));
                 }
             }
-            (profile.price, profile.context, profile.max_output) = (None, None, None);
+            profile.price = None;
+            profile.context = None;
+            profile.max_output = None;
         }
         set(&mut profile.context, inner!(table.context).map(Some));
         set(&mut profile.max_output, inner!(table.max_output).map(Some));
@@ -273,15 +277,14 @@ impl Config {
         if !self.detected && (chosen(Role::Coordinator) || chosen(Role::Worker)) {
             return;
         }
-        let only = self
-            .profiles
-            .values()
-            .next()
-            .filter(|_| self.profiles.len() == 1);
-        let (cheap, strong) = (
-            self.profiles.get("cheap").or(only),
-            self.profiles.get("strong").or(only),
-        );
+        let only = if self.profiles.len() == 1 {
+            self.profiles.values().next()
+        } else {
+            None
+        };
+
+        let cheap = self.profiles.get("cheap").or(only);
+        let strong = self.profiles.get("strong").or(only);
         let coordinator = strong.or(cheap).filter(|profile| profile.can_converse());
         for (role, profile) in [
             (Role::Worker, cheap.or(strong)),
@@ -293,7 +296,9 @@ impl Config {
                     .or_insert_with(|| profile.name.clone());
             }
         }
-        if let Some(strong) = strong.filter(|_| self.detected) {
+        if self.detected
+            && let Some(strong) = strong
+        {
             self.sizes
                 .entry(Size::Large)
                 .or_insert_with(|| strong.name.clone());
@@ -301,9 +306,8 @@ impl Config {
     }
 
     fn set_flags(&mut self, flags: &Flags) -> Result<()> {
-        if let Some(workers) = flags
-            .workers
-            .filter(|workers| !(1..=MOST_AT_ONCE).contains(workers))
+        if let Some(workers) = flags.workers
+            && !(1..=MOST_AT_ONCE).contains(&workers)
         {
             let hint = format!("Give a number from 1 to {MOST_AT_ONCE}.");
             return Err(Error::refused(format!("--workers can't be {workers}")).hint(hint));

@@ -132,7 +132,7 @@ pub enum SandboxMode {
 pub struct Resolved {
     /// The task's profile, then those it escalates to. Empty for a `run` command.
     pub ladder: Vec<Rung>,
-    /// The preset's checks, which come on top of the terms'.
+    /// The preset's checks, which come on top of the batch's.
     pub verify: Vec<String>,
     pub rules: Vec<String>,
     pub reviewer: Option<String>,

@@ -63,7 +63,8 @@ pub fn refuse_personal_keys(file: &File, own: &Config) -> Result<()> {
 pub fn hold_to_budgets(file: &File, own: &Config, config: &mut Config) -> Result<()> {
     let within =
         |table: &[&str], level: Level, given: (Option<Money>, Option<u64>), limit: Limit| {
-            let (span, tokens) = (level.name(), limit.tokens.unwrap_or(level.default_tokens()));
+            let span = level.name();
+            let tokens = limit.tokens.unwrap_or(level.default_tokens());
             let (key, from, to) = match given {
                 (Some(usd), _) if usd > limit.usd => (
                     format!("{span}_usd"),
@@ -80,7 +81,8 @@ pub fn hold_to_budgets(file: &File, own: &Config, config: &mut Config) -> Result
             let what = format!("raise a budget: `{key}` would go from {from} to {to}");
             Err(refusal(file, own, &[table, &[&key]].concat(), what))
         };
-    let (given, allowed) = (&file.settings.budget, own.settings.budget);
+    let given = &file.settings.budget;
+    let allowed = own.settings.budget;
     within(
         &["budget"],
         Level::Task,
@@ -113,6 +115,11 @@ pub fn hold_to_budgets(file: &File, own: &Config, config: &mut Config) -> Result
         )?;
     }
 
+    hold_to_prices(file, own, config)
+}
+
+/// Refuses a billing or a price under which budgets would count less than is spent.
+fn hold_to_prices(file: &File, own: &Config, config: &mut Config) -> Result<()> {
     for (name, table) in &file.settings.profile {
         let Some(profile) = config.profiles.get_mut(name) else {
             continue;
@@ -135,19 +142,17 @@ pub fn hold_to_budgets(file: &File, own: &Config, config: &mut Config) -> Result
             .iter()
             .filter(|users| users.model() == profile.model())
             .find_map(|users| users.price);
-        let Some(price) = profile.price.filter(|_| table.price.is_some()) else {
+        let (Some(price), Some(_)) = (profile.price, &table.price) else {
             profile.price = profile.price.or(users_price);
             continue;
         };
-        match (
-            users_price.or_else(|| {
-                super::price::price(&Profile {
-                    price: None,
-                    ..profile.clone()
-                })
-            }),
-            &profile.runner,
-        ) {
+        let listed = || {
+            super::price::price(&Profile {
+                price: None,
+                ..profile.clone()
+            })
+        };
+        match (users_price.or_else(listed), &profile.runner) {
             (Some(known), _) if !undercuts(price, known) => {}
             // Nothing vouches for this price, so the budgets for unpriced calls stay in force beside it.
             (None, Runner::Model { .. } | Runner::Acp(_) | Runner::Command(_)) => {
@@ -232,6 +237,7 @@ pub fn commands(file: &File) -> Option<RepositoryCommands> {
         };
         commands.extend(inner!(profile.acp).map(words).or(inner!(profile.command)));
     }
+
     let mut seen = std::collections::HashSet::new();
     commands.retain(|command| seen.insert(command.clone()));
     (!commands.is_empty()).then(|| RepositoryCommands {

@@ -51,6 +51,7 @@ impl Config {
         } else {
             Some(self.first_profile(packet, preset)?.to_owned())
         };
+
         while let Some(name) = next.filter(|name| ladder.iter().all(|rung| rung.profile != *name)) {
             let profile = self.profile(&name, packet.preset.as_deref())?;
             ladder.push(Rung {
@@ -59,9 +60,13 @@ impl Config {
             });
             next = profile.escalate_to;
         }
+
         let edits = packet.kind == Kind::Edit;
         let reviewer = preset.reviewer.as_ref().or(self.roles.get(&Role::Reviewer));
-        let reviewer = reviewer.filter(|name| edits && !name.is_empty());
+        let reviewer = match reviewer {
+            Some(name) if edits && !name.is_empty() => Some(self.profile(name, None)?.name),
+            _ => None,
+        };
         Ok(Resolved {
             ladder,
             verify: if edits {
@@ -70,9 +75,7 @@ impl Config {
                 Vec::new()
             },
             rules: preset.rules.clone(),
-            reviewer: reviewer
-                .map(|name| self.profile(name, None).map(|profile| profile.name))
-                .transpose()?,
+            reviewer,
             budget: preset.budget(self.settings.budget.task),
         })
     }

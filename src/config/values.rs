@@ -95,9 +95,12 @@ checked!(Usd(Money), Number, "f64", |Number(n)| {
 });
 checked!(Minutes(Duration), Number, "f64", |Number(n)| {
     let within_a_year = n > 0.0 && n <= 525_600.0;
-    within_a_year
-        .then(|| Duration::from_secs_f64(n * 60.0))
-        .ok_or_else(|| format!("{n} is not a number of minutes above 0 and up to a year"))
+    if !within_a_year {
+        return Err(format!(
+            "{n} is not a number of minutes above 0 and up to a year"
+        ));
+    }
+    Ok(Duration::from_secs_f64(n * 60.0))
 });
 checked!(Paths(Scope), List, "List", |entries| Scope::parse(
     entries.iter()
@@ -126,20 +129,25 @@ checked!(Word(String), String, "String", |word| {
 checked!(BaseUrl(String), String, "String", |url| {
     let web = reqwest::Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
     let example = "base_url is not an http or https address such as \"http://127.0.0.1:8080/v1\"";
-    web.then(|| url.trim().trim_end_matches('/').to_owned())
-        .ok_or_else(|| example.into())
+    if !web {
+        return Err(example.into());
+    }
+    Ok(url.trim().trim_end_matches('/').to_owned())
 });
 // The value is not repeated in the error: the usual mistake is to write the key itself here.
 checked!(Variable(String), String, "String", |name| {
     let fit = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    fit.then_some(name).ok_or_else(|| {
-        "key_env is the name of a variable, such as \"LOCAL_KEY\", not the key".into()
-    })
+    if !fit {
+        return Err("key_env is the name of a variable, such as \"LOCAL_KEY\", not the key".into());
+    }
+    Ok(name)
 });
 checked!(Sha256(String), String, "String", |hex| {
     let fit = hex.len() == 64 && hex.chars().all(|c| c.is_ascii_hexdigit());
-    fit.then(|| hex.to_lowercase())
-        .ok_or_else(|| "a SHA-256 is 64 hexadecimal digits, as `sha256sum` prints".into())
+    if !fit {
+        return Err("a SHA-256 is 64 hexadecimal digits, as `sha256sum` prints".into());
+    }
+    Ok(hex.to_lowercase())
 });
 
 fn script(command: String) -> Result<String, String> {
@@ -167,7 +175,8 @@ pub struct Rates {
 impl Rates {
     pub fn price(&self) -> Price {
         let or_input = |rate: &Option<Usd>| rate.as_ref().unwrap_or(&self.input).0;
-        let (cache_read, cache_write) = (or_input(&self.cache_read), or_input(&self.cache_write));
+        let cache_read = or_input(&self.cache_read);
+        let cache_write = or_input(&self.cache_write);
         Price {
             input: self.input.0,
             output: self.output.0,

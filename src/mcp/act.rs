@@ -1,20 +1,19 @@
 //! The tools that change the plan. Each is one or two commands, which the engine grants or refuses.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Value, json};
 
+use super::keep_alive::keep_environment;
 use super::supervisor::Supervisor;
 use super::tools::{How, MAX_TASKS};
 use crate::error::{Error, Result};
-use crate::link::frame::{Approval, Command, Retry, Submission, Tasks, Update};
+use crate::link::frame::{Approval, Command, Retry, Submission, Tasks};
 use crate::link::{self, Client};
 use crate::plan::batch::{Ask, By};
 use crate::plan::file::{self, PlanFile};
-use crate::plan::id::TaskKey;
+
 use crate::plan::packet::{List, Packet};
 use crate::plan::task::{Handoff, Phase};
-use crate::plan::view::Status;
+
 use crate::text;
 
 const WARNING_BYTES: usize = 200;
@@ -38,10 +37,10 @@ impl Supervisor {
                 "Send the rest in another call."
             }));
         }
-        verify
-            .iter()
-            .find_map(|command| file::bad_command(command))
-            .map_or(Ok(()), |error| Err(error.at("`verify`")))?;
+        if let Some(error) = verify.iter().find_map(|command| file::bad_command(command)) {
+            return Err(error.at("`verify`"));
+        }
+
         let tasks = Tasks::Given(PlanFile {
             goal,
             verify,
@@ -53,6 +52,7 @@ impl Supervisor {
             only: Vec::new(),
             again: false,
         });
+
         let receipt = client.call(self.approver(), submit).await?;
 
         keep_environment(client, receipt.tasks.clone());
@@ -72,9 +72,10 @@ impl Supervisor {
             .clone()
             .find_map(|task| Some((task, state.card_of(task.batch)?)))
         {
-            (reply["request"], reply["next"]) =
-                (card.id.clone().into(), self.next(&state, task).into());
+            reply["request"] = card.id.clone().into();
+            reply["next"] = self.next(&state, task).into();
         }
+
         let warnings = open
             .flat_map(|task| &state.batch_of(task).header.warnings)
             .filter(|warning| self.tell(warning));
@@ -126,6 +127,7 @@ impl Supervisor {
             ));
             return Err(error.hint(self.next(&state, task).unwrap_or_default()));
         }
+
         let how = match how {
             Some(How::Checks) => Some(Retry::Checks),
             Some(How::Escalate) => Some(Retry::Escalate),
@@ -138,16 +140,19 @@ impl Supervisor {
                 _ => None,
             },
         };
+
         let client = Client::start(&self.hello).await?;
-        let retry = how.map(|how| Command::Retry {
-            task: id.clone(),
-            how,
-        });
-        for command in retry.into_iter().chain(words.map(|text| Command::Steer {
-            task: id.clone(),
-            text,
-        })) {
-            client.call(By::Supervisor, command).await?;
+        if let Some(how) = how {
+            let task = id.clone();
+            client
+                .call(By::Supervisor, Command::Retry { task, how })
+                .await?;
+        }
+        if let Some(text) = words {
+            let task = id.clone();
+            client
+                .call(By::Supervisor, Command::Steer { task, text })
+                .await?;
         }
         self.set_going(&client, &id).await
     }
@@ -201,6 +206,7 @@ impl Supervisor {
                 )
             })
         })?;
+
         let task = match request.ask {
             Ask::Batch(batch) => state.still_open(&state.batches[&batch]).next(),
             _ => request.task.and_then(|key| state.tasks.get(&key)),
@@ -211,15 +217,14 @@ impl Supervisor {
             words,
             ..Approval::default()
         };
+
         let client = Client::start(&self.hello).await?;
         let still_pending =
             || link::state(&self.layout).is_ok_and(|now| now.requests.contains(request));
-        match (
-            client
-                .call(self.approver(), Command::Approve(approval))
-                .await,
-            task,
-        ) {
+        let approved = client
+            .call(self.approver(), Command::Approve(approval))
+            .await;
+        match (approved, task) {
             (Ok(_), None) => Ok(json!({"approved": true})),
             (Ok(_), Some(task)) => {
                 let mut reply = self
@@ -242,7 +247,7 @@ impl Supervisor {
         }
     }
 
-    pub async fn hand(&self, id: String, handoff: Handoff) -> Result<Value> {
+    pub async fn set_handoff(&self, id: String, handoff: Handoff) -> Result<Value> {
         link::state(&self.layout)?.find(&id)?;
         let fields = [&handoff.owner, &handoff.notes, &handoff.next_action];
         if handoff == Handoff::default() {
@@ -259,6 +264,7 @@ impl Supervisor {
             ));
             return Err(error.hint("Shorten it, or name a file that holds the rest."));
         }
+
         let client = Client::start(&self.hello).await?;
         client
             .call(
@@ -275,52 +281,5 @@ impl Supervisor {
         Ok(
             json!({"id": task.id(), "state": record.state, "owner": record.owner, "next_action": record.next_action}),
         )
-    }
-}
-
-/// A batch's environment lives only in its engine, which would exit while the batch waits for a person. So this stays
-/// attached for as long as any of the tasks is under way or waits for an answer, and no longer.
-fn keep_environment(client: Client, tasks: Vec<TaskKey>) {
-    tokio::spawn(async move {
-        let watch = Command::Watch { panes: false };
-        if client.call(By::Supervisor, watch).await.is_err() {
-            return;
-        }
-        let mut open = OpenTasks::among(tasks);
-        while let Ok(update) = client.next().await {
-            open.absorb(&update);
-            if open.open.is_empty() {
-                return;
-            }
-        }
-    });
-}
-
-/// Which of some tasks are under way or wait for an answer, kept current at the cost of each update alone.
-struct OpenTasks {
-    all: BTreeSet<TaskKey>,
-    open: BTreeSet<TaskKey>,
-}
-
-impl OpenTasks {
-    fn among(tasks: Vec<TaskKey>) -> Self {
-        Self {
-            all: tasks.into_iter().collect(),
-            open: BTreeSet::new(),
-        }
-    }
-
-    fn absorb(&mut self, update: &Update) {
-        for (key, task) in &update.tasks {
-            let waits = matches!(
-                task.state,
-                Status::Proposed | Status::NeedsYou | Status::Waiting
-            );
-            if self.all.contains(key) && (task.moving || waits) {
-                self.open.insert(*key);
-            } else {
-                self.open.remove(key);
-            }
-        }
     }
 }

@@ -31,9 +31,11 @@ pub fn open() -> DuplexStream {
     let runtime = tokio::runtime::Handle::current();
     std::thread::spawn(move || {
         let mut input = std::io::stdin().lock();
-        while next(&mut input)
-            .is_some_and(|message| runtime.block_on(sink.write_all(&message)).is_ok())
-        {}
+        while let Some(message) = next(&mut input) {
+            if runtime.block_on(sink.write_all(&message)).is_err() {
+                break;
+            }
+        }
     });
     source
 }
@@ -68,25 +70,28 @@ fn next(input: &mut impl BufRead) -> Option<Vec<u8>> {
                 .unwrap_or_default(),
         );
     }
-    let why = match serde_json::from_slice::<Value>(&line) {
+    if let Some(why) = flaw(&line)
+        && let Ok(envelope) = serde_json::from_slice::<Envelope>(&line)
+        && envelope.method == "tools/call"
+    {
+        return Some(swapped(envelope, why));
+    }
+    Some([line.trim_ascii_end(), b"\n"].concat())
+}
+
+/// What would keep the line from being read as a tool call.
+fn flaw(line: &[u8]) -> Option<&'static str> {
+    match serde_json::from_slice::<Value>(line) {
         Ok(call) if !call["params"]["name"].is_string() => {
-            "The call has no `name`. Name one of the listed tools."
+            Some("The call has no `name`. Name one of the listed tools.")
         }
         Ok(call) if !matches!(call["params"]["arguments"], Value::Null | Value::Object(_)) => {
-            "`arguments` must be a JSON object, such as {\"ids\":[\"a\"]}."
+            Some("`arguments` must be a JSON object, such as {\"ids\":[\"a\"]}.")
         }
-        Ok(_) => "",
-        Err(_) => {
-            "The call is nested too deeply, or holds text that is not Unicode. Send plain UTF-8 arguments."
-        }
-    };
-    let is_call = |envelope: &Envelope| envelope.method == "tools/call";
-    match (!why.is_empty())
-        .then(|| serde_json::from_slice(&line).ok().filter(is_call))
-        .flatten()
-    {
-        Some(envelope) => Some(swapped(envelope, why)),
-        None => Some([line.trim_ascii_end(), b"\n"].concat()),
+        Ok(_) => None,
+        Err(_) => Some(
+            "The call is nested too deeply, or holds text that is not Unicode. Send plain UTF-8 arguments.",
+        ),
     }
 }
 
@@ -97,10 +102,9 @@ fn swapped(Envelope { id, method, params }: Envelope, why: &str) -> Vec<u8> {
     } else {
         json!({})
     };
-    params
-        .meta
-        .into_iter()
-        .for_each(|meta| kept["_meta"] = meta);
+    if let Some(meta) = params.meta {
+        kept["_meta"] = meta;
+    }
     format!(
         "{}\n",
         json!({"jsonrpc": "2.0", "id": id, "method": method, "params": kept})

@@ -2,7 +2,9 @@
 //! work goes on when the server ends. Only protocol goes to standard output.
 
 mod act;
+mod arguments;
 mod input_guard;
+mod keep_alive;
 mod read;
 mod supervisor;
 mod tools;
@@ -125,7 +127,7 @@ async fn answer(
                 next_action,
             } => {
                 supervisor
-                    .hand(
+                    .set_handoff(
                         id,
                         crate::plan::task::Handoff {
                             owner,
@@ -139,6 +141,7 @@ async fn answer(
             Call::UsageReport { by } => supervisor.usage(by),
         }
     };
+
     let mut json = result.await.map_err(|error| {
         let reworded = TOOLS_FOR_COMMANDS
             .iter()

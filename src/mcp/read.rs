@@ -45,6 +45,7 @@ impl Supervisor {
             published: false,
             patient: &patient,
         };
+
         let Waited {
             mut state,
             mut keys,
@@ -73,6 +74,7 @@ impl Supervisor {
                 self.brief(&state, task).await
             });
         }
+
         let mut reply = json!({"tasks": tasks});
         if timed_out {
             reply["timed_out"] = true.into();
@@ -141,6 +143,7 @@ impl Supervisor {
             }
             View::Log => ("log", query::log(&self.layout, task, LOG_BYTES)),
         };
+
         let whole = secrets.redact(&text::plain(&whole));
         let pages = pages(&whole);
         // What went wrong is at a log's end.
@@ -173,7 +176,8 @@ impl Supervisor {
             reply["paused"] = true.into();
         }
         if pages > 1 {
-            (reply["page"], reply["pages"]) = (number.into(), pages.into());
+            reply["page"] = number.into();
+            reply["pages"] = pages.into();
         }
         Ok(reply)
     }
@@ -197,6 +201,7 @@ impl Supervisor {
             row["usd_per_million"] = price.into();
             row
         };
+
         let role = |role: Role| Some((role.name(), config.role(role)?.name.as_str()));
         let profiles: Value = config.profiles.values().map(profile).collect();
         let roles: Value = [Role::Worker, Role::Explorer, Role::Reviewer]
@@ -217,10 +222,8 @@ impl Supervisor {
 
     pub fn usage(&self, by: Option<Group>) -> Result<Value> {
         let mut reply = Stats::read(&self.layout, None)?.json(by.as_slice(), ROWS);
-        let (state, budget) = (
-            link::state(&self.layout)?,
-            self.hello.config()?.settings.budget,
-        );
+        let state = link::state(&self.layout)?;
+        let budget = self.hello.config()?.settings.budget;
         let today = jiff::ZonedDateTime::now().date();
         let day = if state.ledger.is_over_on(&today.to_string()) {
             budget.day
@@ -237,10 +240,9 @@ impl Supervisor {
             [("task", budget.task), ("batch", budget.batch), ("day", day)];
         for (level, limit) in limits {
             reply["budget"][format!("{level}_usd")] = limit.usd.usd().into();
-            limit
-                .tokens
-                .into_iter()
-                .for_each(|tokens| reply["budget"][format!("{level}_tokens")] = tokens.into());
+            if let Some(tokens) = limit.tokens {
+                reply["budget"][format!("{level}_tokens")] = tokens.into();
+            }
         }
         Ok(reply)
     }
@@ -253,15 +255,21 @@ fn bound(value: &mut Value) {
         Value::Array(items) => {
             let more = items.len().saturating_sub(ROWS);
             items.truncate(ROWS);
-            items.iter_mut().for_each(bound);
-            items.extend((more > 0).then(|| format!("+{more}").into()));
+            for item in items.iter_mut() {
+                bound(item);
+            }
+            if more > 0 {
+                items.push(format!("+{more}").into());
+            }
         }
         Value::Object(fields) => {
             // An unknown cost is null, and must not read as none.
             fields.retain(|name, field| {
                 name == "cost_usd" || !field.is_null() && *field != json!([])
             });
-            fields.values_mut().for_each(bound);
+            for field in fields.values_mut() {
+                bound(field);
+            }
         }
         _ => {}
     }
@@ -286,9 +294,10 @@ fn pages(mut text: &str) -> Vec<&str> {
 }
 
 fn page_number(number: usize, pages: usize) -> Result<usize> {
-    match (1..=pages).contains(&number) {
-        true => Ok(number),
-        false => Err(Error::refused(format!("there is no page {number}"))
-            .hint(format!("Give 1 to {pages}."))),
+    if (1..=pages).contains(&number) {
+        Ok(number)
+    } else {
+        Err(Error::refused(format!("there is no page {number}"))
+            .hint(format!("Give 1 to {pages}.")))
     }
 }

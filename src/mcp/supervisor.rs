@@ -115,13 +115,12 @@ impl Supervisor {
     /// A task's id and state, and what to do if it can't move.
     pub fn line(&self, state: &State, task: &Task) -> Value {
         let mut line = json!({"id": task.id(), "state": state.status(task).0});
-        state
-            .holding_request(task)
-            .into_iter()
-            .for_each(|request| line["request"] = request.id.clone().into());
-        self.next(state, task)
-            .into_iter()
-            .for_each(|next| line["next"] = next.into());
+        if let Some(request) = state.holding_request(task) {
+            line["request"] = request.id.clone().into();
+        }
+        if let Some(next) = self.next(state, task) {
+            line["next"] = next.into();
+        }
         line
     }
 }

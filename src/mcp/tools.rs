@@ -7,6 +7,7 @@ use rmcp::model::{MetaObject, Tool, ToolAnnotations};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::arguments::{conform, shape, shown};
 use crate::agent::ToolSpec;
 use crate::error::{Error, Result};
 use crate::plan::packet::{List, Packet};
@@ -97,9 +98,9 @@ pub enum How {
 static SPECS: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| {
     let tool = |name, description, arguments: &[&str], choices: &[(&str, &[&str])]| {
         let mut spec = ToolSpec::simple(name, description, arguments);
-        choices.iter().for_each(|(name, choices)| {
-            spec.parameters["properties"][name]["enum"] = json!(choices)
-        });
+        for (name, choices) in choices.iter() {
+            spec.parameters["properties"][name]["enum"] = json!(choices);
+        }
         spec
     };
     let mut delegate = tool(
@@ -182,16 +183,15 @@ pub fn list() -> Vec<Tool> {
             spec.description.clone(),
             Arc::new(schema),
         );
-        tool.annotations = READ_ONLY
-            .contains(&spec.name.as_str())
-            .then(|| ToolAnnotations::new().read_only(true));
-        let always = || {
-            MetaObject(Map::from_iter([(
+        if READ_ONLY.contains(&spec.name.as_str()) {
+            tool.annotations = Some(ToolAnnotations::new().read_only(true));
+        }
+        if ALWAYS_LOADED.contains(&spec.name.as_str()) {
+            tool.meta = Some(MetaObject(Map::from_iter([(
                 "anthropic/alwaysLoad".into(),
                 true.into(),
-            )]))
-        };
-        tool.meta = ALWAYS_LOADED.contains(&spec.name.as_str()).then(always);
+            )])));
+        }
         tool
     };
     SPECS.iter().map(tool).collect()
@@ -214,114 +214,6 @@ pub fn parse(name: &str, arguments: Map<String, Value>) -> Result<Call> {
         .map_err(|why| {
             Error::refused(why).hint(format!("The call is {name}{}.", shape(&spec.parameters)))
         })
-}
-
-/// "{id, view?}".
-fn shape(schema: &Value) -> String {
-    let names = schema["properties"]
-        .as_object()
-        .into_iter()
-        .flat_map(Map::keys);
-    let marked = names.map(|name| {
-        if required(schema).any(|it| it == name) {
-            name.clone()
-        } else {
-            format!("{name}?")
-        }
-    });
-    format!("{{{}}}", marked.collect::<Vec<_>>().join(", "))
-}
-
-fn required(schema: &Value) -> impl Iterator<Item = &str> {
-    schema["required"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
-}
-
-fn shown(word: &str) -> String {
-    text::visible(&text::clip(word, 60))
-}
-
-/// Holds a value to its schema, and names the place that is wrong. It puts up with what models often send and can
-/// mean only one thing: null for a value left out, one string for a list, and JSON inside a string.
-fn conform(value: &mut Value, schema: &Value, place: &str) -> Result<(), String> {
-    let kind = schema["type"].as_str().unwrap_or_default();
-    let fits = |value: &Value| match kind {
-        "string" => value.is_string(),
-        "boolean" => value.is_boolean(),
-        "integer" => value.is_u64(),
-        "number" => value.as_f64().is_some_and(|number| number >= 0.0),
-        "array" => value.is_array(),
-        _ => value.is_object(),
-    };
-    if let Some(text) = value.as_str().filter(|_| kind != "string") {
-        let one = || (schema["items"]["type"] == "string").then(|| json!([text]));
-        *value = serde_json::from_str(text)
-            .ok()
-            .filter(fits)
-            .or_else(one)
-            .unwrap_or_else(|| text.into());
-    }
-    if !fits(value) {
-        let wanted = match kind {
-            "string" => "a string".into(),
-            "boolean" => "true or false".into(),
-            "integer" => "a whole number".into(),
-            "number" => "a number of 0 or more".into(),
-            "array" => format!(
-                "a list of {}s",
-                schema["items"]["type"].as_str().unwrap_or("value")
-            ),
-            _ => "an object such as {\"id\":\"a\",\"goal\":\"…\",\"write\":[\"src/a.rs\"]}"
-                .to_owned(),
-        };
-        return Err(format!("`{place}` must be {wanted}"));
-    }
-    if let Some(choices) = schema["enum"]
-        .as_array()
-        .filter(|choices| !choices.contains(value))
-    {
-        return Err(format!(
-            "`{place}` must be one of {}",
-            text::some_of(choices.iter().filter_map(Value::as_str), 10)
-        ));
-    }
-    match value {
-        Value::Array(items) => (items.iter_mut().enumerate())
-            .try_for_each(|(at, item)| conform(item, &schema["items"], &format!("{place}[{at}]"))),
-        Value::Object(fields) => {
-            let inside = |name: &str| {
-                if place.is_empty() {
-                    name.to_owned()
-                } else {
-                    format!("{place}.{name}")
-                }
-            };
-            fields.retain(|_, field| !field.is_null());
-            for (name, field) in fields.iter_mut() {
-                let Some(own) = schema["properties"].get(name) else {
-                    let known = schema["properties"]
-                        .as_object()
-                        .into_iter()
-                        .flat_map(Map::keys)
-                        .map(String::as_str);
-                    let nearest = text::nearest(name, known)
-                        .map(|nearest| format!("; the nearest is `{nearest}`"));
-                    return Err(format!(
-                        "`{}` is no argument{}",
-                        inside(&shown(name)),
-                        nearest.unwrap_or_default()
-                    ));
-                };
-                conform(field, own, &inside(name))?;
-            }
-            let missing = required(schema).find(|name| !fields.contains_key(*name));
-            missing.map_or(Ok(()), |name| Err(format!("`{}` is missing", inside(name))))
-        }
-        _ => Ok(()),
-    }
 }
 
 #[test]

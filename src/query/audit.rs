@@ -58,24 +58,18 @@ impl Audit {
 
     /// The entries since the last call, oldest first.
     pub fn read(&mut self, layout: &Layout) -> Result<Vec<Entry>> {
-        let (mut entries, mut cursor) = (Vec::new(), self.cursor);
+        let mut entries = Vec::new();
+        let mut cursor = self.cursor;
         journal::read(layout, &mut cursor, |line| {
             let at = jiff::Timestamp::from_millisecond(line.at.try_into().ok()?).ok()?;
             self.learn(&line.events);
             for event in &line.events {
-                let Some((by, action, subject, tasks)) = self.tell(event, &line.events) else {
+                let Some(mut entry) = self.entry_for(at, event, &line.events) else {
                     continue;
                 };
-                let subject = text::one_line(&self.secrets.redact(&text::plain(&subject)));
-                let (action, subject) =
-                    (text::one_line(action), text::clip(&subject, SUBJECT_BYTES));
-                entries.push(Entry {
-                    at,
-                    by,
-                    action,
-                    subject,
-                    tasks,
-                });
+                let subject = text::one_line(&self.secrets.redact(&text::plain(&entry.subject)));
+                entry.subject = text::clip(&subject, SUBJECT_BYTES);
+                entries.push(entry);
             }
             Some(())
         })?;
@@ -92,7 +86,7 @@ impl Audit {
                     added.insert(*task);
                 }
                 Event::Proposed { batch, tasks, .. } | Event::Amended { batch, tasks, .. } => {
-                    drop(self.batches.insert(*batch, tasks.clone()))
+                    self.batches.insert(*batch, tasks.clone());
                 }
                 Event::Moved { task, phase } if phase.is_success() && added.contains(task) => {
                     self.concluded.insert(*task);
@@ -112,12 +106,16 @@ impl Audit {
         self.names(self.batches.get(&batch).map_or(&[], Vec::as_slice))
     }
 
-    /// Who, the action, its subject and its tasks, for an event that belongs in the log.
-    fn tell<'a>(
-        &mut self,
-        event: &'a Event,
-        step: &[Event],
-    ) -> Option<(By, &'a str, String, Vec<String>)> {
+    /// For an event that belongs in the log. Its subject is not yet redacted or cut.
+    fn entry_for(&mut self, at: jiff::Timestamp, event: &Event, step: &[Event]) -> Option<Entry> {
+        let entry = |by, action: &str, subject, tasks| Entry {
+            at,
+            by,
+            action: text::one_line(action),
+            subject,
+            tasks,
+        };
+
         let own = self.names(event.task().as_slice());
         let id = own.concat();
         Some(match event {
@@ -135,12 +133,8 @@ impl Audit {
                     Some((_, request)) => self.requests.get(request).cloned().unwrap_or_default(),
                     None => vec![head.to_owned()],
                 };
-                (
-                    *by,
-                    action,
-                    subject.clone() + &step.iter().find_map(particulars).unwrap_or_default(),
-                    tasks,
-                )
+                let details = step.iter().find_map(particulars).unwrap_or_default();
+                entry(*by, action, format!("{subject}{details}"), tasks)
             }
             Event::Proposed { batch, header, .. } => {
                 let (by, from) = match &header.source {
@@ -150,22 +144,16 @@ impl Audit {
                     Source::Command => (By::Cli, String::new()),
                 };
                 let tasks = self.of_batch(*batch);
-                (
-                    by,
-                    "propose",
-                    format!("batch {batch}: {}{from}", text::some_of(&tasks, 10)),
-                    tasks,
-                )
+                let subject = format!("batch {batch}: {}{from}", text::some_of(&tasks, 10));
+                entry(by, "propose", subject, tasks)
             }
-            Event::Asked {
-                request:
-                    Request {
-                        id: request,
-                        ask,
-                        text,
-                        ..
-                    },
-            } => {
+            Event::Asked { request } => {
+                let Request {
+                    id: request,
+                    ask,
+                    text,
+                    ..
+                } = request;
                 let (subject, tasks) = match ask {
                     Ask::Batch(batch) => (
                         format!("batch {batch}: request {request}"),
@@ -177,18 +165,20 @@ impl Audit {
                     ),
                 };
                 self.requests.insert(request.clone(), tasks.clone());
-                (By::Rule, "ask", subject, tasks)
+                entry(By::Rule, "ask", subject, tasks)
             }
             Event::Moved { task, phase } if phase.is_success() && self.concluded.insert(*task) => {
                 match phase.commit() {
-                    Some(commit) => (By::Rule, "land", format!("{id}: {}", commit.short()), own),
-                    None => (By::Rule, "answer", id, own),
+                    Some(commit) => {
+                        entry(By::Rule, "land", format!("{id}: {}", commit.short()), own)
+                    }
+                    None => entry(By::Rule, "answer", id, own),
                 }
             }
             Event::Moved {
                 phase: Phase::Failed { reason, .. },
                 ..
-            } => (By::Rule, "fail", format!("{id}: {reason}"), own),
+            } => entry(By::Rule, "fail", format!("{id}: {reason}"), own),
             _ => return None,
         })
     }

@@ -17,18 +17,12 @@ pub async fn latest(
     is_empty: fn(&Plan) -> bool,
 ) -> Result<PlanReport> {
     let report = PlanReport::take(repo, state, secrets, None, None).await?;
-    match state.plan().last().filter(|_| is_empty(&report.plan)) {
-        Some(task) => {
-            PlanReport::take(
-                repo,
-                state,
-                secrets,
-                Some(&state.batch_of(task).header.branch),
-                None,
-            )
-            .await
+    match state.plan().last() {
+        Some(task) if is_empty(&report.plan) => {
+            let branch = &state.batch_of(task).header.branch;
+            PlanReport::take(repo, state, secrets, Some(branch), None).await
         }
-        None => Ok(report),
+        _ => Ok(report),
     }
 }
 
@@ -58,16 +52,15 @@ pub async fn base(repo: &Repo, branch: &str, named: Option<&str>) -> Result<Opti
         .text()
         .await
         .unwrap_or_default();
-    let names: Vec<_> = named.map_or_else(
-        || {
-            default
-                .strip_prefix(&fetched)
-                .into_iter()
-                .chain(["main", "master"])
-                .collect()
-        },
-        |name| vec![name],
-    );
+    let names = match named {
+        Some(name) => vec![name],
+        None => default
+            .strip_prefix(&fetched)
+            .into_iter()
+            .chain(["main", "master"])
+            .collect(),
+    };
+
     for (name, place) in names
         .into_iter()
         .flat_map(|name| [(name, fetched.as_str()), (name, "refs/heads/")])
@@ -80,10 +73,12 @@ pub async fn base(repo: &Repo, branch: &str, named: Option<&str>) -> Result<Opti
             return Ok(Some((name.to_owned(), tip)));
         }
     }
-    named.map_or(Ok(None), |name| {
-        Err(
+
+    match named {
+        Some(name) => Err(
             Error::refused(format!("there is no branch `{}`", text::visible(name)))
                 .hint("Fetch it, or name another with --base."),
-        )
-    })
+        ),
+        None => Ok(None),
+    }
 }

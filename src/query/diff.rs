@@ -71,13 +71,15 @@ pub async fn worktree(hello: &Hello, task: &Task) -> Result<Option<PathBuf>> {
 /// Each line that a unified diff removes from an existing test, with its file. A weakened test still passes, so a
 /// person should see these. Both texts are free of terminal codes.
 pub fn removed_test_lines(diff: &str) -> Vec<(String, String)> {
-    let (mut removed, mut path, mut in_hunk) = (Vec::new(), "", false);
+    let mut removed = Vec::new();
+    let mut path = "";
+    let mut in_hunk = false;
     for line in diff.lines() {
         if line.starts_with("diff ") {
             in_hunk = false;
         } else if line.starts_with("@@") {
             in_hunk = true;
-        } else if let Some(old) = line.strip_prefix("--- ").filter(|_| !in_hunk) {
+        } else if !in_hunk && let Some(old) = line.strip_prefix("--- ") {
             let old = old.trim_end_matches('\t').trim_matches('"');
             path = old.strip_prefix("a/").unwrap_or(old);
         } else if let Some(gone) = line

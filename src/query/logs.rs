@@ -21,6 +21,7 @@ pub fn log(layout: &Layout, task: &Task, most_bytes: usize) -> String {
         );
         (heading, home.attempt_log(task, number))
     });
+
     let checks = task.evidence.iter().map(|run| {
         let heading = format!(
             "check on {}: {} ({})",
@@ -30,6 +31,7 @@ pub fn log(layout: &Layout, task: &Task, most_bytes: usize) -> String {
         );
         (heading, home.task(task).join(&run.log))
     });
+
     let all: Vec<_> = attempts.chain(checks).collect();
     let mut parts: Vec<_> = all
         .iter()
@@ -41,7 +43,8 @@ pub fn log(layout: &Layout, task: &Task, most_bytes: usize) -> String {
     }
     parts.sort_by_key(|(written, ..)| *written);
 
-    let (mut room, mut shown) = (most_bytes, Vec::new());
+    let mut room = most_bytes;
+    let mut shown = Vec::new();
     for (_, heading, path) in parts.iter().rev() {
         let (end, whole) = end_of(path, room)
             .unwrap_or_else(|cause| (format!("could not read it: {cause}"), true));
@@ -65,13 +68,10 @@ pub fn log(layout: &Layout, task: &Task, most_bytes: usize) -> String {
 fn end_of(path: &Path, most_bytes: usize) -> std::io::Result<(String, bool)> {
     let (bytes, whole) = store::tail(path, most_bytes)?;
     let printed = String::from_utf8_lossy(&bytes);
+    let mut kept = &*printed;
     // A cut may fall inside a key, whose end alone would not be known for one.
-    let cut = printed
-        .split_once('\n')
-        .or_else(|| printed.split_once(' '))
-        .map(|(_, rest)| rest);
-    Ok((
-        text::plain(cut.filter(|_| !whole).unwrap_or(&printed)),
-        whole,
-    ))
+    if !whole && let Some((_, rest)) = kept.split_once('\n').or_else(|| kept.split_once(' ')) {
+        kept = rest;
+    }
+    Ok((text::plain(kept), whole))
 }

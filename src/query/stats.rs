@@ -67,7 +67,7 @@ pub struct Stats {
 
 /// A task, as far as the figures need it.
 #[derive(Default)]
-struct Story {
+struct TaskHistory {
     id: String,
     edits: bool,
     /// One an attempt.
@@ -75,6 +75,12 @@ struct Story {
     phase: Phase,
     /// When it entered that phase.
     date: String,
+}
+
+struct Charge {
+    date: String,
+    payer: Payer,
+    usage: Usage,
 }
 
 impl Row {
@@ -111,37 +117,35 @@ fn share(part: u64, whole: u64) -> Option<f64> {
 impl Stats {
     /// `since` is the first local date that counts.
     pub fn read(layout: &Layout, since: Option<jiff::civil::Date>) -> Result<Self> {
-        let (mut stories, mut charges) = (
-            BTreeMap::<TaskKey, Story>::new(),
-            Vec::<(String, Payer, Usage)>::new(),
-        );
+        let mut tasks = BTreeMap::<TaskKey, TaskHistory>::new();
+        let mut charges = Vec::new();
         let zone = jiff::tz::TimeZone::system();
         journal::read(layout, &mut { Cursor::START }, |line| {
             let at = jiff::Timestamp::from_millisecond(line.at.try_into().ok()?).ok()?;
             let date = || zone.to_datetime(at).date().to_string();
             for event in line.events {
-                match (
-                    event.task().map(|key| stories.entry(key).or_default()),
-                    event,
-                ) {
-                    (_, Event::Charged { payer, usage, .. }) => {
-                        charges.push((date(), payer, usage))
+                match (event.task().map(|key| tasks.entry(key).or_default()), event) {
+                    (_, Event::Charged { payer, usage, .. }) => charges.push(Charge {
+                        date: date(),
+                        payer,
+                        usage,
+                    }),
+                    (Some(task), Event::Added { spec, .. }) => {
+                        task.edits = spec.packet.kind == Kind::Edit;
+                        task.id = spec.packet.id;
                     }
-                    (Some(story), Event::Added { spec, .. }) => {
-                        (story.edits, story.id) = (spec.packet.kind == Kind::Edit, spec.packet.id)
+                    (Some(task), Event::Attempted { attempt, .. }) => {
+                        task.profiles.push(attempt.profile)
                     }
-                    (Some(story), Event::Attempted { attempt, .. }) => {
-                        story.profiles.push(attempt.profile)
+                    (Some(task), Event::Reported { profile, .. }) => {
+                        *task.profiles.last_mut()? = profile
                     }
-                    (Some(story), Event::Reported { profile, .. }) => {
-                        *story.profiles.last_mut()? = profile
-                    }
-                    (Some(story), Event::Moved { phase, .. }) => {
+                    (Some(task), Event::Moved { phase, .. }) => {
                         // An operator's word on a slice doesn't move the day on which it landed.
-                        if story.phase.commit().is_none() {
-                            story.date = date();
+                        if task.phase.commit().is_none() {
+                            task.date = date();
                         }
-                        story.phase = phase;
+                        task.phase = phase;
                     }
                     _ => {}
                 }
@@ -149,45 +153,39 @@ impl Stats {
             Some(())
         })?;
 
-        let (mut stats, since) = (
-            Self::default(),
-            since.map(|date| date.to_string()).unwrap_or_default(),
-        );
+        let mut stats = Self::default();
+        let since = since.map(|date| date.to_string()).unwrap_or_default();
         // A reservation that came to nothing is closed with an empty charge.
-        for (date, payer, usage) in charges
-            .iter()
-            .filter(|(date, _, used)| *date >= since && *used != Usage::default())
-        {
-            stats.charge(
-                date,
-                payer,
-                *usage,
-                payer.task.and_then(|key| stories.get(&key)),
-            );
+        for Charge { date, payer, usage } in charges {
+            if date >= since && usage != Usage::default() {
+                let task = payer.task.and_then(|key| tasks.get(&key));
+                stats.charge(&date, &payer, usage, task);
+            }
         }
-        stories
-            .values()
-            .filter(|story| story.date >= since)
-            .for_each(|story| stats.conclude(story));
+        for task in tasks.values().filter(|task| task.date >= since) {
+            stats.conclude(task);
+        }
         Ok(stats)
     }
 
-    fn charge(&mut self, date: &str, payer: &Payer, usage: Usage, story: Option<&Story>) {
-        let lost = story.is_some_and(|story| story.phase.is_settled() && !story.phase.is_success());
+    fn charge(&mut self, date: &str, payer: &Payer, usage: Usage, task: Option<&TaskHistory>) {
+        let lost = task.is_some_and(|task| task.phase.is_settled() && !task.phase.is_success());
         self.add(
             [
                 date,
                 &payer.profile,
                 payer.role.name(),
-                story.map_or(NO_TASK, |story| &story.id),
+                task.map_or(NO_TASK, |task| &task.id),
             ],
             |row| {
                 row.calls += 1;
                 row.usage += usage;
-                row.never_landed += if lost { usage } else { Usage::default() };
+                if lost {
+                    row.never_landed += usage;
+                }
             },
         );
-        let succeeded = story
+        let succeeded = task
             .is_some_and(|it| it.phase.is_success() && it.profiles.last() == Some(&payer.profile));
         match payer.role {
             Role::Worker | Role::Explorer if succeeded => self.worker_output += usage.tokens.output,
@@ -199,24 +197,21 @@ impl Stats {
     }
 
     /// A slice goes to the profile that finished it, and a first try to the one that began.
-    fn conclude(&mut self, story: &Story) {
-        let (Some(first), Some(last)) = (story.profiles.first(), story.profiles.last()) else {
+    fn conclude(&mut self, task: &TaskHistory) {
+        let (Some(first), Some(last)) = (task.profiles.first(), task.profiles.last()) else {
             return;
         };
-        let landed = story.phase.commit().is_some();
+        let landed = task.phase.commit().is_some();
         if landed {
-            self.add([&story.date, last, Role::Worker.name(), &story.id], |row| {
+            self.add([&task.date, last, Role::Worker.name(), &task.id], |row| {
                 row.landed += 1
             });
         }
-        if landed || matches!(story.phase, Phase::Failed { .. }) && story.edits {
-            self.add(
-                [&story.date, first, Role::Worker.name(), &story.id],
-                |row| {
-                    row.tried += 1;
-                    row.first_try += u64::from(landed && story.profiles.len() == 1);
-                },
-            );
+        if landed || matches!(task.phase, Phase::Failed { .. }) && task.edits {
+            self.add([&task.date, first, Role::Worker.name(), &task.id], |row| {
+                row.tried += 1;
+                row.first_try += u64::from(landed && task.profiles.len() == 1);
+            });
         }
     }
 
@@ -255,12 +250,14 @@ impl Stats {
             "worker_output": self.worker_output,
             "coordinator_traffic": self.coordinator_traffic,
         });
+
         for group in groups {
             let rows = self.rows(*group);
             let named = |(name, row): &(&str, &Row)| {
                 let mut json = row.json();
-                json.as_object_mut()
-                    .map(|fields| fields.shift_insert(0, group.name().into(), (*name).into()));
+                if let Some(fields) = json.as_object_mut() {
+                    fields.shift_insert(0, group.name().into(), (*name).into());
+                }
                 json
             };
             json[format!("by_{}", group.name())] = rows.iter().take(most).map(named).collect();

@@ -17,10 +17,8 @@ const STATEFUL: &str = "cd pushd export source . set unset for while until if ca
 
 fn starts_with_program(text: &str) -> bool {
     let mut words = text.split_whitespace();
-    let (first, second) = (
-        words.next().unwrap_or_default(),
-        words.next().unwrap_or_default(),
-    );
+    let first = words.next().unwrap_or_default();
+    let second = words.next().unwrap_or_default();
     (among(PROGRAMS, first) || first.starts_with("./")) && !among(ENGLISH, second)
 }
 
@@ -50,6 +48,7 @@ fn in_text(text: &str) -> (Vec<String>, Option<String>) {
             _ => (Vec::new(), Some(text.to_owned())),
         };
     }
+
     let only_code = prose.iter().all(|(_, piece)| {
         words(piece)
             .split_whitespace()
@@ -58,6 +57,7 @@ fn in_text(text: &str) -> (Vec<String>, Option<String>) {
     let is_file = |span: &str| {
         !span.contains(' ') && !span.ends_with(".sh") && !super::paths::in_prose(span).0.is_empty()
     };
+
     let spans = code
         .iter()
         .map(|(_, span)| span.trim_start_matches("$ "))
@@ -70,7 +70,8 @@ fn in_text(text: &str) -> (Vec<String>, Option<String>) {
 
 fn in_block(lines: &[String]) -> Vec<String> {
     let prompted = lines.iter().any(|line| line.starts_with("$ "));
-    let (mut kept, mut continued) = (Vec::new(), false);
+    let mut kept = Vec::new();
+    let mut continued = false;
     for line in lines {
         // Where there are prompts, the other lines are what the commands printed.
         let command = if prompted && !continued {
@@ -81,6 +82,7 @@ fn in_block(lines: &[String]) -> Vec<String> {
         continued = command.is_some_and(|command| command.ends_with('\\'));
         kept.extend(command);
     }
+
     let commands = kept
         .iter()
         .map(|line| line.trim())
@@ -95,6 +97,7 @@ fn in_block(lines: &[String]) -> Vec<String> {
     if commands.len() < 2 || !commands.iter().any(joins) {
         return commands.into_iter().map(String::from).collect();
     }
+
     // `set -e` overlooks a failure on the left of `&&`, so such a line gets a test of its own.
     let plain = !kept
         .iter()

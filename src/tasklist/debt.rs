@@ -47,10 +47,10 @@ fn closing(marks: Vec<Mark>) -> Vec<Edit> {
 }
 
 fn struck(document: &Document, parts: &[&str]) -> Vec<Edit> {
-    let standing = parts
+    let unstruck = parts
         .iter()
         .filter(|part| !part.is_empty() && !parts[0].contains("~~") && !part.contains("~~"));
-    standing
+    unstruck
         .map(|part| document.replace(part, format!("~~{part}~~")))
         .collect()
 }
@@ -85,11 +85,9 @@ fn in_table(document: &Document, lines: &[Line], id: &str) -> Option<Row> {
             Some(cell) => closing(vec![status::stated(document, cell, "Closed")]),
             None => struck(document, cells),
         };
-        quote += if cells[id_column].contains("~~") {
-            " (closed)"
-        } else {
-            ""
-        };
+        if cells[id_column].contains("~~") {
+            quote += " (closed)";
+        }
         Some(Row { quote, closing })
     })
 }
@@ -107,6 +105,7 @@ fn in_text(document: &Document, lines: &[Line], id: &str) -> Option<Row> {
     if !opens_with(title, id) {
         return None;
     }
+
     let belongs = |line: &&Line| match (first.kind, line.kind) {
         (Kind::Heading(level), Kind::Heading(other)) => other > level,
         (Kind::Heading(_), _) | (_, Kind::Blank | Kind::Code) => true,
@@ -120,6 +119,7 @@ fn in_text(document: &Document, lines: &[Line], id: &str) -> Option<Row> {
     } else {
         closing(marks)
     };
+
     let text = below
         .iter()
         .filter(|line| !matches!(line.kind, Kind::Blank | Kind::Hidden | Kind::Rule))

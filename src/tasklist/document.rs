@@ -87,7 +87,8 @@ impl Document {
     /// The file's bytes with these edits made. One that overlaps an earlier one is left out.
     pub fn edited(&self, mut edits: Vec<Edit>) -> Vec<u8> {
         edits.sort_by_key(|edit| edit.range.start);
-        let (mut text, mut copied) = (String::new(), 0);
+        let mut text = String::new();
+        let mut copied = 0;
         for edit in edits {
             if let Some(between) = self.text.get(copied..edit.range.start) {
                 text.extend([between, &edit.text]);
@@ -106,7 +107,8 @@ impl Document {
             .collect();
         let front_matter = front_matter(&raw);
         let mut lines: Vec<Line> = Vec::with_capacity(raw.len());
-        let (mut fence, mut in_comment) = (None::<(&str, usize)>, false);
+        let mut fence: Option<(&str, usize)> = None;
+        let mut in_comment = false;
         for (index, raw) in raw.into_iter().enumerate() {
             let margin = &raw[..raw.len() - raw.trim_start().len()];
             let indent = margin
@@ -178,7 +180,8 @@ fn fence_marks(text: &str) -> Option<&str> {
     let text = super::inline::bullet(text).map_or(text, |(_, rest)| rest);
     let mark = text.chars().next().filter(|c| "`~".contains(*c))?;
     let rest = text.trim_start_matches(mark);
-    Some(&text[..text.len() - rest.len()]).filter(|marks| marks.len() >= 3 && !rest.contains(mark))
+    let marks = &text[..text.len() - rest.len()];
+    (marks.len() >= 3 && !rest.contains(mark)).then_some(marks)
 }
 
 /// The level that `text` gives to the line above, where that stands alone and isn't a list item, label or row.
@@ -211,16 +214,12 @@ fn plain_kind(text: &str) -> (Kind, &str) {
         (Kind::Blank, text)
     } else if (1..=6).contains(&level) && (title.starts_with(char::is_whitespace) || level > 1) {
         let unclosed = title.trim_end_matches('#');
-        (
-            Kind::Heading(level),
-            if unclosed.ends_with(' ') {
-                unclosed
-            } else {
-                title
-            }
-            .trim_start()
-            .trim_end(),
-        )
+        let title = if unclosed.ends_with(' ') {
+            unclosed
+        } else {
+            title
+        };
+        (Kind::Heading(level), title.trim())
     } else if ['-', '*', '_'].into_iter().any(is_rule) {
         (Kind::Rule, text)
     } else {

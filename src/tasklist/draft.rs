@@ -6,6 +6,23 @@ use super::status::Status;
 use super::{commands, paths};
 use crate::plan::packet::{List, Packet, Size};
 
+/// The phrases that open a remark in a title, and the field that it fills.
+const REMARKS: [(&[&str], Key); 3] = [
+    (
+        &[
+            "depends on",
+            "depends",
+            "blocked by",
+            "after",
+            "requires",
+            "needs",
+        ],
+        Key::Depends,
+    ),
+    (&["closes"], Key::Closes),
+    (&["debt"], Key::Debt),
+];
+
 #[derive(Debug, Clone, Default)]
 pub struct Draft {
     pub id: Option<String>,
@@ -56,26 +73,14 @@ impl Draft {
             self.parallel |= tag == "P";
             title = rest.trim_start().to_owned();
         }
+
         for tag in [" [P]", " (P)"] {
             if let Some(rest) = title.strip_suffix(tag) {
-                (self.parallel, title) = (true, rest.to_owned());
+                self.parallel = true;
+                title = rest.to_owned();
             }
         }
-        for (phrases, key) in [
-            (
-                &[
-                    "depends on",
-                    "depends",
-                    "blocked by",
-                    "after",
-                    "requires",
-                    "needs",
-                ][..],
-                Key::Depends,
-            ),
-            (&["closes"], Key::Closes),
-            (&["debt"], Key::Debt),
-        ] {
+        for (phrases, key) in REMARKS {
             if let Some((rest, value)) = phrases
                 .iter()
                 .find_map(|phrase| take_remark(&title, phrase))
@@ -95,6 +100,7 @@ impl Draft {
         } else {
             &self.title
         };
+
         let said: Vec<&str> = body
             .texts(Key::Goal)
             .filter(|goal| *goal != title)
@@ -115,10 +121,8 @@ impl Draft {
             .iter()
             .map(|group| format!("In its list it stands under \"{group}\"."))
             .collect();
-        let (mut write, mut read) = (
-            self.entries(Key::Write, "Scope", &mut notes),
-            self.entries(Key::Read, "Read", &mut notes),
-        );
+        let mut write = self.entries(Key::Write, "Scope", &mut notes);
+        let mut read = self.entries(Key::Read, "Read", &mut notes);
         if !body.has(Key::Write) {
             let details = body
                 .details
@@ -134,6 +138,7 @@ impl Draft {
                 read.extend(seen);
             }
         }
+
         let mut done: Vec<String> = body.texts(Key::Done).map(String::from).collect();
         let (verify, sentences): (Vec<_>, Vec<_>) =
             body.all(Key::Verify).map(commands::in_item).unzip();
@@ -184,7 +189,9 @@ impl Draft {
         let mut entries = Vec::new();
         for line in lines {
             let (paths, complete) = paths::in_field(line);
-            notes.extend((!complete).then(|| format!("{label}: {line}")));
+            if !complete {
+                notes.push(format!("{label}: {line}"));
+            }
             entries.extend(paths);
         }
         entries
@@ -199,6 +206,7 @@ fn take_remark(title: &str, phrase: &str) -> Option<(String, String)> {
             .find(&format!("{opening}{phrase}"))
             .map(|at| (at, at + opening.len() + phrase.len()))
     };
+
     let trailing = || {
         [" — ", " – ", " - ", "; ", ". ", ", "]
             .iter()
@@ -206,10 +214,13 @@ fn take_remark(title: &str, phrase: &str) -> Option<(String, String)> {
     };
     let (start, value, end) = match opened("(").or_else(|| opened("[")) {
         Some((start, value)) => (start, value, value + lower[value..].find([')', ']'])?),
-        None => trailing()
-            .filter(|_| phrase.contains(' '))
-            .map(|(start, value)| (start, value, title.len()))?,
+        None if phrase.contains(' ') => {
+            let (start, value) = trailing()?;
+            (start, value, title.len())
+        }
+        None => return None,
     };
+
     let ids = title[value..end].trim_start_matches([':', ' ']);
     let first = ids.split([' ', ',', '–']).next().unwrap_or_default();
     let names_ids = first.contains(|c: char| c.is_ascii_digit())

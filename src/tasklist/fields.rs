@@ -108,20 +108,30 @@ pub fn label(text: &str) -> Option<Label<'_>> {
         .filter(|(name, _)| name.len() <= 60)
     else {
         let alone = !emphasis.is_empty() && text.ends_with(emphasis);
-        return key(text).filter(|_| alone).map(|key| Label {
+        if !alone {
+            return None;
+        }
+        return key(text).map(|key| Label {
             key: Some(key),
             name: text,
             value: &text[text.len()..],
         });
     };
-    let value = match name.ends_with(emphasis) {
-        true => value,
-        false => value
+
+    let value = if name.ends_with(emphasis) {
+        value
+    } else {
+        value
             .strip_prefix(emphasis)
             .or_else(|| value.strip_suffix(emphasis))
-            .unwrap_or(value),
+            .unwrap_or(value)
     };
-    let key = key(name).filter(|_| !name.contains(['`', '[']));
+
+    let key = if name.contains(['`', '[']) {
+        None
+    } else {
+        key(name)
+    };
     (key.is_some() || !emphasis.is_empty()).then(|| Label {
         key,
         name,
@@ -185,11 +195,11 @@ impl Open {
 impl Body {
     pub fn read(document: &Document, lines: &[Line]) -> Self {
         let mut body = Self::default();
-        let (mut open, mut after_blank) = (None::<Open>, false);
+        let mut open: Option<Open> = None;
+        let mut after_blank = false;
         for (index, line) in lines.iter().enumerate() {
-            let checkbox =
-                status::checkbox(document, line.text).filter(|_| line.kind == Kind::Text);
-            let taken = open.filter(|open| open.takes(line, after_blank, checkbox.is_some()));
+            let is_box = line.kind == Kind::Text && status::checkbox(document, line.text).is_some();
+            let taken = open.filter(|open| open.takes(line, after_blank, is_box));
             match line.kind {
                 Kind::Blank => {}
                 Kind::Rule => open = None,
@@ -203,10 +213,10 @@ impl Body {
                         inline: false,
                         filled: false,
                     });
-                    body.details.extend(
-                        key.is_none()
-                            .then(|| format!("\n{}:", line.text.trim_end_matches(':'))),
-                    );
+                    if key.is_none() {
+                        body.details
+                            .push(format!("\n{}:", line.text.trim_end_matches(':')));
+                    }
                 }
                 Kind::Fence => {
                     open = taken.map(|open| Open {
@@ -234,8 +244,9 @@ impl Body {
         let is_item = bullet(line.text).is_some();
         if let Some((mark, rest)) = status::checkbox(document, line.text) {
             self.boxes.push((line.number, mark.status == Status::Done));
-            self.loose_boxes
-                .extend(open.is_none().then_some(line.number));
+            if open.is_none() {
+                self.loose_boxes.push(line.number);
+            }
             let unnumbered = rest
                 .strip_prefix('#')
                 .map_or(rest, |rest| rest.trim_start_matches(char::is_numeric));
@@ -249,6 +260,7 @@ impl Body {
                 ..open
             });
         }
+
         // Under "Files:", an item such as "Test: tests/a.py" is one more file.
         let in_list = is_item
             && open.is_some_and(|open| !open.inline && matches!(open.key, Key::Write | Key::Done));

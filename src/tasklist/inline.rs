@@ -21,7 +21,8 @@ pub fn without_bullet(text: &str) -> &str {
 
 /// The text cut at its code spans. Each piece says whether it is code.
 pub fn pieces(text: &str) -> Vec<(bool, &str)> {
-    let (mut pieces, mut rest) = (Vec::new(), text);
+    let mut pieces = Vec::new();
+    let mut rest = text;
     while let Some(start) = rest.find('`') {
         let inside = rest[start..].trim_start_matches('`');
         let Some((code, after)) = inside.split_once(&rest[start..rest.len() - inside.len()]) else {
@@ -36,9 +37,10 @@ pub fn pieces(text: &str) -> Vec<(bool, &str)> {
 
 /// The text without bold and strike-through marks, and with single spaces. Code spans stay as they are.
 pub fn unmarked(text: &str) -> String {
-    let piece = |(is_code, piece): (bool, &str)| match is_code {
-        true => format!("`{piece}`"),
-        false => {
+    let piece = |(is_code, piece): (bool, &str)| {
+        if is_code {
+            format!("`{piece}`")
+        } else {
             let stars = piece
                 .replace('\0', "")
                 .replace("/**", "/\0")
@@ -130,14 +132,9 @@ pub fn id_key(id: &str) -> String {
     } else {
         ""
     };
-    format!(
-        "{}{zero}{unpadded}",
-        if prefix == "task" && !number.is_empty() {
-            ""
-        } else {
-            &prefix
-        }
-    )
+    let is_plain_task = prefix == "task" && !number.is_empty();
+    let prefix = if is_plain_task { "" } else { &prefix };
+    format!("{prefix}{zero}{unpadded}")
 }
 
 /// An id that opens a title.
@@ -160,6 +157,7 @@ pub fn leading_id(title: &str) -> Option<Lead<'_>> {
     if named {
         text = text[4..].trim_start();
     }
+
     let hashed = text.starts_with('#');
     text = text.trim_start_matches('#');
     let id = text[..text.find(|c| !is_id_char(c)).unwrap_or(text.len())]
@@ -174,6 +172,7 @@ pub fn leading_id(title: &str) -> Option<Lead<'_>> {
     {
         return None;
     }
+
     let numeral = prefix.is_empty() && !named;
     if numeral && (!(separated || hashed || id.contains('.')) || id.contains('-')) {
         return None;

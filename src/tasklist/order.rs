@@ -56,11 +56,10 @@ impl<'a> Index<'a> {
     /// The tasks that one word names: a task, or the group "2" of "2.1" and "2.2". A bare number takes `prefix`.
     fn named(&self, word: &str, prefix: &str) -> Vec<usize> {
         let key = id_key(word);
-        let sole = self
-            .prefixes
-            .first()
-            .filter(|_| self.prefixes.len() == 1)
-            .map_or("", String::as_str);
+        let sole = match self.prefixes.first() {
+            Some(prefix) if self.prefixes.len() == 1 => prefix.as_str(),
+            _ => "",
+        };
         let bare = letters(&key).is_empty();
         let spellings = [
             format!("{}{key}", if bare { prefix } else { "" }),
@@ -129,7 +128,8 @@ impl<'a> Index<'a> {
             .replace("~ ", "~")
             .replace("~Task ", "~")
             .replace("~task ", "~");
-        let (mut prefix, mut before) = (String::new(), String::new());
+        let mut prefix = String::new();
+        let mut before = String::new();
         for word in text
             .split(|c| !inline::is_id_char(c) && c != '~')
             .map(|word| word.trim_matches(['.', '-', '_', '~']))
@@ -162,15 +162,12 @@ impl<'a> Index<'a> {
                 }
                 found.tasks.extend(tasks);
             } else {
-                let lettered = before.starts_with("task") || word.len() > 1;
-                found
-                    .tasks
-                    .extend(self.by_key.get(&id_key(word)).filter(|_| lettered));
-                before = if word == "and" && before.starts_with("phase") {
-                    before
-                } else {
-                    word.to_lowercase()
-                };
+                if before.starts_with("task") || word.len() > 1 {
+                    found.tasks.extend(self.by_key.get(&id_key(word)));
+                }
+                if word != "and" || !before.starts_with("phase") {
+                    before = word.to_lowercase();
+                }
             }
         }
         found.tasks.remove(&own);
@@ -192,15 +189,17 @@ impl<'a> Index<'a> {
 /// Leaves out remarks in brackets, unless they hold all that is said.
 fn without_asides(statement: &str) -> String {
     let mut depth = 0usize;
-    let outside = |c: &char| {
-        depth = if *c == '(' {
-            depth + 1
-        } else {
-            depth.saturating_sub(usize::from(*c == ')'))
-        };
-        depth == 0
-    };
-    let kept: String = statement.chars().filter(outside).collect();
+    let mut kept = String::new();
+    for c in statement.chars() {
+        match c {
+            '(' => depth += 1,
+            ')' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if depth == 0 {
+            kept.push(c);
+        }
+    }
     if kept.contains(char::is_numeric) {
         kept
     } else {
@@ -214,9 +213,12 @@ fn without_asides(statement: &str) -> String {
 /// `stated` gives each task's own dependencies. The result is `None` if it would be unreasonably large.
 pub fn implied(tasks: &[Turn], stated: &[Vec<usize>], in_turn: bool) -> Option<Vec<Vec<usize>>> {
     const MAX_LINKS: usize = 1_000_000;
-    let (mut all, mut links) = (Vec::new(), 0);
-    let (mut last_phase, mut this_phase) = (Vec::new(), Vec::new());
-    let (mut last_alone, mut since) = (None, Vec::new());
+    let mut all = Vec::new();
+    let mut links = 0;
+    let mut last_phase = Vec::new();
+    let mut this_phase = Vec::new();
+    let mut last_alone = None;
+    let mut since: Vec<usize> = Vec::new();
     // A task that waits for a later one is left out of the implied order, which would close a cycle.
     let mut looks_ahead = Vec::new();
     for (at, task) in tasks.iter().enumerate() {
@@ -224,15 +226,21 @@ pub fn implied(tasks: &[Turn], stated: &[Vec<usize>], in_turn: bool) -> Option<V
             if tasks[at - 1].phase.is_some() && !this_phase.is_empty() {
                 last_phase = std::mem::take(&mut this_phase);
             }
-            (this_phase, last_alone, since) = (Vec::new(), None, Vec::new());
+            this_phase = Vec::new();
+            last_alone = None;
+            since = Vec::new();
         }
         let mut after = if task.phase.is_some() {
             last_phase.clone()
         } else {
             Vec::new()
         };
-        after.extend(last_alone.filter(|_| in_turn));
-        after.extend(since.iter().filter(|_| in_turn && !task.parallel));
+        if in_turn {
+            after.extend(last_alone);
+            if !task.parallel {
+                after.extend(&since);
+            }
+        }
         links += after.len();
         if links > MAX_LINKS {
             return None;
@@ -248,7 +256,8 @@ pub fn implied(tasks: &[Turn], stated: &[Vec<usize>], in_turn: bool) -> Option<V
             if task.parallel {
                 since.push(at)
             } else {
-                (last_alone, since) = (Some(at), Vec::new())
+                last_alone = Some(at);
+                since = Vec::new();
             }
         }
     }

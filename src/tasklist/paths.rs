@@ -41,6 +41,7 @@ fn is_path(word: &str) -> bool {
                 && !(word.ends_with(".js") && word.starts_with(char::is_uppercase))
         }
     };
+
     let spaced = word.replace(", ", ",").contains(char::is_whitespace);
     let in_git = word.split('/').any(|name| name == ".git");
     !foreign
@@ -135,14 +136,20 @@ fn unwrapped(word: &str) -> &str {
 
 /// The paths in a sentence: those to change, and those to look at.
 pub fn in_prose(text: &str) -> (Vec<String>, Vec<String>) {
-    let (mut write, mut read, mut pointed) = (Vec::new(), Vec::new(), false);
+    let mut write = Vec::new();
+    let mut read = Vec::new();
+    let mut pointed = false;
     for (is_code, word) in tokens(&unmarked(text)) {
         // In a script without spaces, a bare path can't be told from the words around it.
         if (is_code || word.is_ascii())
             && is_path(&word)
             && crate::plan::scope::Scope::parse([&word]).is_ok()
         {
-            if pointed { &mut read } else { &mut write }.push(word);
+            if pointed {
+                read.push(word);
+            } else {
+                write.push(word);
+            }
         } else {
             pointed = among(POINTERS, &word.to_lowercase());
         }
@@ -169,14 +176,13 @@ pub fn in_field(text: &str) -> (Vec<String>, bool) {
 
 /// Leaves out what is said about an entry: in brackets, or after a dash.
 fn without_remarks(text: &str) -> (String, bool) {
-    let (mut kept, mut depth) = (String::new(), 0usize);
+    let mut kept = String::new();
+    let mut depth = 0usize;
     for (is_code, piece) in pieces(text) {
         if is_code {
-            kept += &if depth == 0 {
-                format!("`{piece}`")
-            } else {
-                String::new()
-            };
+            if depth == 0 {
+                kept += &format!("`{piece}`");
+            }
             continue;
         }
         for (at, c) in piece.char_indices() {

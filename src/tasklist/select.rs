@@ -48,7 +48,9 @@ impl TaskList {
                 .iter()
                 .filter_map(|id| by_id.get(id).copied())
         };
-        let (mut taken, mut left_out) = (BTreeSet::new(), Vec::new());
+
+        let mut taken = BTreeSet::new();
+        let mut left_out = Vec::new();
         for (at, entry) in self
             .entries
             .iter()
@@ -58,26 +60,30 @@ impl TaskList {
             match &entry.status {
                 Status::Done if !again(entry) => {}
                 Status::Held(why) if only.is_empty() => left_out.push((at, format!("is {why}"))),
-                _ => _ = taken.insert(at),
+                _ => {
+                    taken.insert(at);
+                }
             }
         }
+
         // Whatever depends on an unfinished task that isn't taken can't run either.
         let mut dependants = BTreeMap::<usize, Vec<usize>>::new();
-        taken.iter().for_each(|at| {
-            needs(*at).for_each(|need| dependants.entry(need).or_default().push(*at))
-        });
+        for at in &taken {
+            for need in needs(*at) {
+                dependants.entry(need).or_default().push(*at);
+            }
+        }
+
         let missing = dependants
             .keys()
             .filter(|need| !taken.contains(need) && self.entries[**need].status != Status::Done);
         let mut missing: Vec<usize> = missing.copied().collect();
         while let Some(need) = missing.pop() {
             let need_id = &self.entries[need].packet.id;
-            for at in dependants
-                .remove(&need)
-                .unwrap_or_default()
-                .into_iter()
-                .filter(|at| taken.remove(at))
-            {
+            for at in dependants.remove(&need).unwrap_or_default() {
+                if !taken.remove(&at) {
+                    continue;
+                }
                 let entry = &self.entries[at];
                 if !only.is_empty() {
                     let error = Error::refused(format!(
@@ -100,6 +106,7 @@ impl TaskList {
                 self.entries[at].packet.id
             )
         };
+
         let taken: Vec<usize> = taken.into_iter().collect();
         let stated: Vec<Vec<usize>> = taken
             .iter()

@@ -100,6 +100,7 @@ pub fn checkbox<'a>(document: &Document, text: &'a str) -> Option<(Mark, &'a str
             rest.trim_start_matches('\u{fe0f}').trim_start(),
         ));
     }
+
     let (inside, rest) = item.strip_prefix('[')?.split_once(']')?;
     let status = match inside.trim() {
         "" | "~" | "/" | "." | "_" => Status::Open,
@@ -107,26 +108,22 @@ pub fn checkbox<'a>(document: &Document, text: &'a str) -> Option<(Mark, &'a str
         "-" | "!" | "?" | ">" => Status::Held(format!("marked [{}]", inside.trim())),
         _ => return None,
     };
+
     let is_link = rest.starts_with(['(', ':']);
+    if is_link {
+        return None;
+    }
+    let tick = document.replace(inside, "x");
     let rest = rest.strip_prefix("* ").unwrap_or(rest).trim_start();
-    (!is_link).then(|| {
-        (
-            Mark {
-                status,
-                tick: document.replace(inside, "x"),
-            },
-            rest,
-        )
-    })
+    Some((Mark { status, tick }, rest))
 }
 
 fn of_sign(sign: char) -> Option<Status> {
     match sign {
         _ if DONE_SIGNS.contains(sign) => Some(Status::Done),
         _ if OPEN_SIGNS.contains(sign) => Some(Status::Open),
-        _ => HELD_SIGNS
-            .contains(sign)
-            .then(|| Status::Held(format!("marked {sign}"))),
+        _ if HELD_SIGNS.contains(sign) => Some(Status::Held(format!("marked {sign}"))),
+        _ => None,
     }
 }
 
@@ -168,6 +165,7 @@ pub fn stated(document: &Document, value: &str, done: &str) -> Mark {
     if let Some((mark, _)) = checkbox(document, core) {
         return mark;
     }
+
     let after_sign = core.trim_start_matches(is_ornament);
     let signs = &core[..core.len() - after_sign.len()];
     let by_sign = core.chars().find_map(of_sign);
@@ -180,6 +178,7 @@ pub fn stated(document: &Document, value: &str, done: &str) -> Mark {
             after_sign,
         ),
     };
+
     let word = if said.eq_ignore_ascii_case("no") {
         "Yes"
     } else {
@@ -208,6 +207,7 @@ pub fn in_title(document: &Document, title: &str) -> (Option<Mark>, String) {
         }
         return (Some(mark), in_title(document, rest).1);
     }
+
     let bare = title.trim_end_matches(is_ornament);
     let enclosed = [('(', ')'), ('[', ']')]
         .iter()
@@ -217,6 +217,7 @@ pub fn in_title(document: &Document, title: &str) -> (Option<Mark>, String) {
             .iter()
             .find_map(|dash| bare.rsplit_once(dash))
     };
+
     let opening = || {
         bare.strip_prefix('[')?
             .split_once(']')
@@ -258,6 +259,7 @@ pub fn in_title(document: &Document, title: &str) -> (Option<Mark>, String) {
             || after_id
             || *sign == "✅" && announced
     };
+
     let sign = signed
         .take(8)
         .filter(at_an_end)
@@ -275,6 +277,7 @@ pub fn in_title(document: &Document, title: &str) -> (Option<Mark>, String) {
             tick: document.append(title, ""),
         }),
     };
+
     let rest: String = worded
         .map_or(title, |(rest, _)| rest)
         .chars()

@@ -19,13 +19,15 @@ pub fn tables<'a>(lines: &[Line<'a>]) -> Vec<Table<'a>> {
                 .chars()
                 .all(|c| "|-:".contains(c) || c.is_whitespace())
     };
+
     let starts = |at: usize| {
         is_row(&lines[at])
             && lines
                 .get(at + 1)
                 .is_some_and(|next| is_divider(next) && next.text.contains('-'))
     };
-    let (mut tables, mut at) = (Vec::new(), 0);
+    let mut tables = Vec::new();
+    let mut at = 0;
     while at < lines.len() {
         if !starts(at) {
             at += 1;
@@ -38,7 +40,9 @@ pub fn tables<'a>(lines: &[Line<'a>]) -> Vec<Table<'a>> {
         };
         at += 2;
         // A blank line or a comment between rows doesn't end the table: the rows after it would be lost.
-        while let Some(line) = lines.get(at).filter(|_| !starts(at)) {
+        while let Some(line) = lines.get(at)
+            && !starts(at)
+        {
             let adjoins = lines[at - 1].kind == Kind::Text;
             match line.kind {
                 Kind::Text if line.text.starts_with('|') || is_row(line) && adjoins => {
@@ -58,7 +62,8 @@ pub fn tables<'a>(lines: &[Line<'a>]) -> Vec<Table<'a>> {
 fn cells(row: &str) -> Vec<&str> {
     let row = row.strip_prefix('|').unwrap_or(row);
     let spans_close = row.matches('`').count().is_multiple_of(2);
-    let (mut in_code, mut escaped) = (false, false);
+    let mut in_code = false;
+    let mut escaped = false;
     let mut parts: Vec<&str> = Vec::new();
     let mut start = 0;
     for (at, c) in row.char_indices() {
@@ -69,7 +74,9 @@ fn cells(row: &str) -> Vec<&str> {
         }
         escaped = c == '\\';
     }
-    parts.extend(Some(&row[start..]).filter(|last| !last.is_empty()));
+    if start < row.len() {
+        parts.push(&row[start..]);
+    }
     parts.into_iter().map(trimmed).collect()
 }
 

@@ -2,9 +2,10 @@
 
 use super::document::{Document, Edit, Kind, Line};
 use super::draft::Draft;
+use super::fields;
 use super::inline::words;
+use super::parsed::Parsed;
 use super::status::Status;
-use super::{Parsed, fields};
 
 /// The list with a task ticked: the one with this packet's hash, by preference under `id`, since numbers shift.
 /// `None` if the list no longer words any task that way, has it ticked already, or would read otherwise with the tick.
@@ -28,6 +29,7 @@ pub fn tick(file: &str, bytes: &[u8], id: &str, hash: &str) -> Option<Vec<u8>> {
     if draft.status() == Status::Done {
         return None;
     }
+
     let marks: Vec<Edit> = draft
         .body
         .marks
@@ -80,8 +82,14 @@ fn after<'a>(text: &'a str, part: &str) -> &'a str {
     &text[part.as_ptr().addr() - text.as_ptr().addr() + part.len()..]
 }
 
-/// The label, the number and any total of a line such as "Score: 2 / 10" or "Progress: 3 of 8 (38%)".
-fn stated_score<'a>(line: &Line<'a>) -> Option<(String, &'a str, Option<&'a str>)> {
+/// A line such as "Score: 2 / 10" or "Progress: 3 of 8 (38%)".
+struct StatedScore<'a> {
+    name: String,
+    stated: &'a str,
+    total: Option<&'a str>,
+}
+
+fn stated_score<'a>(line: &Line<'a>) -> Option<StatedScore<'a>> {
     const LABELS: [&str; 6] = [
         "score",
         "points",
@@ -93,13 +101,17 @@ fn stated_score<'a>(line: &Line<'a>) -> Option<(String, &'a str, Option<&'a str>
     const ADJECTIVES: [&str; 9] = [
         "current", "total", "overall", "tasks", "task", "the", "is", "so", "far",
     ];
-    let stated =
-        number(line.text).filter(|_| matches!(line.kind, Kind::Text | Kind::Heading(_)))?;
+    if !matches!(line.kind, Kind::Text | Kind::Heading(_)) {
+        return None;
+    }
+
+    let stated = number(line.text)?;
     let rest = after(line.text, stated);
     let label = &line.text[..line.text.len() - rest.len() - stated.len()];
-    let label = Some(label)
-        .filter(|label| label.len() <= 60 && !label.contains(['[', '|']))
-        .map(words)?;
+    if label.len() > 60 || label.contains(['[', '|']) {
+        return None;
+    }
+    let label = words(label);
     let mut named = label.split(' ').filter(|word| !ADJECTIVES.contains(word));
     let name = named
         .next_back()
@@ -109,12 +121,16 @@ fn stated_score<'a>(line: &Line<'a>) -> Option<(String, &'a str, Option<&'a str>
         let between = &rest[..rest.len() - after(rest, total).len() - total.len()];
         ["/", "of", "out of"].contains(&between.trim_matches([' ', '*', '`']))
     });
-    Some((name.to_owned(), stated, total))
+    Some(StatedScore {
+        name: name.to_owned(),
+        stated,
+        total,
+    })
 }
 
 /// Whether the line is the whole list's tally. It moves with each tick, so it is no part of the task above it.
 pub(super) fn is_tally(line: &Line) -> bool {
-    let total = stated_score(line).and_then(|(_, _, total)| total);
+    let total = stated_score(line).and_then(|score| score.total);
     let says_little =
         |rest: &str| words(rest).split(' ').count() <= 2 + usize::from(rest.contains('%'));
     line.indent == 0 && total.is_some_and(|total| says_little(after(line.text, total)))
@@ -122,7 +138,11 @@ pub(super) fn is_tally(line: &Line) -> bool {
 
 /// The edits that move a stated score.
 fn score(document: &Document, line: &Line, drafts: &[Draft], ticked: &Draft) -> Option<Vec<Edit>> {
-    let (name, stated, total) = stated_score(line)?;
+    let StatedScore {
+        name,
+        stated,
+        total,
+    } = stated_score(line)?;
     let name = name.as_str();
     let most: Option<f64> = total.and_then(|total| total.parse().ok());
     let above_tasks = drafts.first().is_some_and(|first| line.number < first.line);
@@ -145,6 +165,7 @@ fn score(document: &Document, line: &Line, drafts: &[Draft], ticked: &Draft) -> 
         }
         _ => return None,
     };
+
     let new = ((stated.parse::<f64>().ok()? + gain) * 1000.0).round() / 1000.0;
     let mut edits = vec![document.replace(stated, new.to_string())];
     let share = total

@@ -23,7 +23,7 @@ use terminal::colour::{Depth, Shade};
 
 /// Runs until the user leaves. `first` is sent once the engine is attached.
 pub async fn run(repo: Repo, hello: Hello, first: Option<Command>) -> Result<()> {
-    Session::open(repo, hello)?.live(first).await
+    Session::open(repo, hello)?.run_full_screen(first).await
 }
 
 /// Shows one request's card, and those that amend it, until its batch is approved or declined.
@@ -35,7 +35,7 @@ pub async fn card(
     request: &str,
 ) -> Result<()> {
     Session::open(repo.clone(), hello.clone())?
-        .card(client, board, request)
+        .run_card_only(client, board, request)
         .await
 }
 

@@ -25,10 +25,8 @@ impl Settings {
         depth: Depth,
         shade: Option<Shade>,
     ) -> (Self, Option<Error>) {
-        let (keys, chosen) = (
-            Keymap::new(&config.keys),
-            choose(theme, config, depth, shade),
-        );
+        let keys = Keymap::new(&config.keys);
+        let chosen = choose(theme, config, depth, shade);
         let keys = keys.map_err(|error| error.at(config.user_file().display()));
         let problem = keys.as_ref().err().or(chosen.as_ref().err()).cloned();
         let coordinator = config

@@ -1,4 +1,4 @@
-//! Themes: a palette and a style for each ink, in TOML, with inheritance. An error names the file and line.
+//! Themes: a palette and a style for each role, in TOML, with inheritance. An error names the file and line.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -99,13 +99,7 @@ impl Theme {
         let mut layers: Vec<Layer> = Vec::new();
         let mut next = Some(name.to_owned());
         while let Some(name) = next {
-            let layer =
-                Layer::read(&name, folder, &layers).map_err(|error| match layers.last() {
-                    Some(child) if !error.message.contains(".toml") => {
-                        error.at(child.place(&["inherits"]))
-                    }
-                    _ => error,
-                })?;
+            let layer = Layer::read(&name, folder, &layers)?;
             next = layer.file.inherits.clone();
             layers.push(layer);
         }
@@ -119,6 +113,7 @@ impl Theme {
                 palette.insert(name.as_str(), found?);
             }
         }
+
         let mut theme = Self::default();
         for layer in layers.iter().rev() {
             for (role, value) in &layer.file.styles {
@@ -146,9 +141,9 @@ impl Theme {
     /// For sixteen colours, among which a tint can't be told from the background.
     pub fn without_tints(mut self) -> Self {
         let basic = Self::basic();
-        [StyleRole::Selection, StyleRole::Added, StyleRole::Removed]
-            .into_iter()
-            .for_each(|role| self.0[role as usize] = basic.style(role));
+        for role in [StyleRole::Selection, StyleRole::Added, StyleRole::Removed] {
+            self.0[role as usize] = basic.style(role);
+        }
         self
     }
 
@@ -174,6 +169,7 @@ pub fn names(folder: &Path) -> Vec<String> {
                 .to_owned(),
         )
     });
+
     let mut names: Vec<_> = EMBEDDED
         .iter()
         .map(|(name, _)| name.to_string())
@@ -194,20 +190,24 @@ impl Layer {
             let source = config::read_text(&path, &shown, "a theme")?;
             return Self::parse(shown, source);
         }
-        match EMBEDDED
+        let embedded = EMBEDDED
             .iter()
-            .find(|(known, _)| *known == name && is_new(known))
-        {
-            Some((name, source)) => Self::parse(name.to_string(), source.to_string()),
-            None if path.is_file() => Err(Error::refused(format!(
-                "the theme `{name}` inherits from itself"
-            ))
-            .hint("Let one theme in the chain inherit from `dark` or `light`.")),
-            None => Err(
-                Error::refused(format!("there is no theme `{}`", text::visible(name)))
-                    .hint(format!("The themes are {}.", names(folder).join(", "))),
-            ),
+            .find(|(known, _)| *known == name && is_new(known));
+        if let Some((name, source)) = embedded {
+            return Self::parse(name.to_string(), source.to_string());
         }
+
+        let error = if path.is_file() {
+            Error::refused(format!("the theme `{name}` inherits from itself"))
+                .hint("Let one theme in the chain inherit from `dark` or `light`.")
+        } else {
+            Error::refused(format!("there is no theme `{}`", text::visible(name)))
+                .hint(format!("The themes are {}.", names(folder).join(", ")))
+        };
+        Err(match children.last() {
+            Some(child) => error.at(child.place(&["inherits"])),
+            None => error,
+        })
     }
 
     fn parse(name: String, source: String) -> Result<Self> {
@@ -234,6 +234,7 @@ fn style(value: &toml::Value, palette: &BTreeMap<&str, Color>) -> Result<Style> 
             .try_into()
             .map_err(|error: toml::de::Error| toml_text::explain(error.message()))?,
     };
+
     let [fg, bg] =
         [look.fg, look.bg].map(|name| name.map(|name| colour(&name, palette)).transpose());
     let modifiers = look.modifiers.iter().map(|attribute| match attribute {
@@ -314,7 +315,7 @@ mod tests {
     }
 
     #[test]
-    fn every_ink_is_legible_on_every_background_of_its_theme() {
+    fn every_role_is_legible_on_every_background_of_its_theme() {
         use StyleRole::*;
         for (name, least) in [("dark", 4.0), ("light", 4.5), ("high-contrast", 7.0)] {
             let theme = Theme::load(name, Path::new("/nonexistent")).unwrap();
@@ -322,14 +323,14 @@ mod tests {
                 Some(Color::Rgb(r, g, b)) => luminance([r, g, b]) + 0.05,
                 other => panic!("{name} has {other:?}"),
             };
-            for ground in [Background, Selection, Added, Removed] {
+            for background in [Background, Selection, Added, Removed] {
                 for role in [
                     Text, Muted, Accent, Working, Good, Warning, Bad, Code, Comment, Keyword,
                 ] {
-                    let ratio = light(theme.style(role).fg) / light(theme.style(ground).bg);
+                    let ratio = light(theme.style(role).fg) / light(theme.style(background).bg);
                     assert!(
                         ratio.max(1.0 / ratio) >= least,
-                        "{name}: {role:?} on {ground:?} is {ratio}"
+                        "{name}: {role:?} on {background:?} is {ratio}"
                     );
                 }
             }

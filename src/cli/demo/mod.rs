@@ -39,8 +39,9 @@ pub async fn run(yes: bool, output: Output) -> Result<Exit> {
             .hint("`fanout demo --yes` runs without one."));
     }
     let recording = Recording::embedded()?;
-    let (request, folder) = (recording.request.clone(), new_folder()?);
-    let here = make_project(&folder, &recording).await?;
+    let request = recording.request.clone();
+    let folder = new_folder()?;
+    let context = make_project(&folder, &recording).await?;
     let playback = Playback::start(recording, !yes).await?;
     write(
         &folder.join("home/.config/fanout/config.toml"),
@@ -51,9 +52,9 @@ pub async fn run(yes: bool, output: Output) -> Result<Exit> {
         let intro = "The model's replies are recorded, and their prices made up: nothing is spent. The rest is real.";
         print::tell(output.json, format!("{intro}\n\n> {request}\n\n"));
         run::ask_in(
-            &here,
+            &context,
             request,
-            false,
+            run::Thread::Current,
             Follow {
                 yes,
                 detach: false,
@@ -64,24 +65,25 @@ pub async fn run(yes: bool, output: Output) -> Result<Exit> {
     } else {
         let hello = Hello {
             hosts: true,
-            ..here.hello.clone()
+            ..context.hello.clone()
         };
         crate::tui::run(
-            here.repo.clone(),
+            context.repo.clone(),
             hello,
             Some(Command::Say { text: request }),
         )
         .await
         .map(|()| Exit::Done)
     };
+
     // The playback ends with this process, so no work may outlive it.
-    link::stop_engine(&here.hello).await?;
-    let log = here.repo.git(["log", "--format=  %h %s"]).text().await?;
+    link::stop_engine(&context.hello).await?;
+    let log = context.repo.git(["log", "--format=  %h %s"]).text().await?;
     print::tell(
         output.json,
-        format!("\n{}git log:\n{}\n", lessons(&here)?, log.trim_end()),
+        format!("\n{}git log:\n{}\n", lessons(&context)?, log.trim_end()),
     );
-    let place = here.repo.checkout.display();
+    let place = context.repo.checkout.display();
     print::tell(
         output.json,
         format!(
@@ -102,17 +104,19 @@ fn new_folder() -> Result<PathBuf> {
 }
 
 async fn make_project(folder: &Path, recording: &Recording) -> Result<RepoContext> {
-    let (home, checkout, theirs) = (folder.join("home"), folder.join("timer"), Env::current());
+    let home = folder.join("home");
+    let checkout = folder.join("timer");
+    let theirs = Env::current();
     let env: Env = KEPT_VARIABLES
         .iter()
         .filter_map(|name| Some((name, theirs.get(name)?)))
         .collect();
     let env = env.with("HOME", &home).with("GIT_CONFIG_NOSYSTEM", "1");
     write(&home.join(".gitconfig"), GIT_CONFIG)?;
-    recording
-        .files
-        .iter()
-        .try_for_each(|(path, content)| write(&checkout.join(path), content))?;
+    for (path, content) in &recording.files {
+        write(&checkout.join(path), content)?;
+    }
+
     let init = process::Command::new("git", &checkout, env.clone())
         .args(["init", "--quiet"])
         .output()
@@ -146,8 +150,8 @@ fn config(url: &str) -> String {
 }
 
 /// What there was to see, told from the journal and the logs, so that it is only said if it happened.
-fn lessons(here: &RepoContext) -> Result<String> {
-    let state = link::state(&here.layout)?;
+fn lessons(context: &RepoContext) -> Result<String> {
+    let state = link::state(&context.layout)?;
     let landed: Vec<_> = state
         .tasks
         .values()
@@ -164,7 +168,7 @@ fn lessons(here: &RepoContext) -> Result<String> {
             lessons
                 .push(format!("An overlap was put in order: {id} waited for {earlier}, and started from its slice."));
         }
-        let log = text::plain(&query::log(&here.layout, task, 1 << 20));
+        let log = text::plain(&query::log(&context.layout, task, 1 << 20));
         if let Some((before, _)) = log.split_once(" is outside your write scope") {
             let path = before
                 .rsplit(char::is_whitespace)

@@ -14,12 +14,10 @@ use crate::error::{Context, Result};
 use crate::plan::toml_text;
 
 const MAX_REQUEST_BYTES: u64 = 16 << 20;
-/// The pace for a person who watches: before a reply, for each word, and before each tool call.
-const PAUSES: [Duration; 3] = [
-    Duration::from_millis(700),
-    Duration::from_millis(45),
-    Duration::from_millis(500),
-];
+/// The pace for a person who watches.
+const BEFORE_REPLY: Duration = Duration::from_millis(700);
+const BEFORE_WORD: Duration = Duration::from_millis(45);
+const BEFORE_CALL: Duration = Duration::from_millis(500);
 const OFF_SCRIPT: &str =
     "The recording has no reply to that. In a repository of your own, a real model would answer.";
 
@@ -68,6 +66,7 @@ impl Recording {
                 .filter(move |it| it["role"] == role)
                 .map(content)
         };
+
         let conversation = from("user")
             .find_map(|said| self.conversation.iter().find(|it| said.contains(&it.cue)))?;
         let reply = conversation
@@ -119,21 +118,21 @@ async fn serve(mut stream: TcpStream, recording: Arc<Recording>, paced: bool) ->
         .reply_to(messages)
         .map_or((OFF_SCRIPT, &[][..]), |it| (&it.text, &it.call));
 
-    let [first, word, call] = PAUSES;
     let delta = |delta| json!({"choices": [{"delta": delta}]});
-    let mut events = vec![(first, delta(json!({"role": "assistant"})))];
+    let mut events = vec![(BEFORE_REPLY, delta(json!({"role": "assistant"})))];
     events.extend(
         text.split_inclusive(' ')
-            .map(|piece| (word, delta(json!({"content": piece})))),
+            .map(|piece| (BEFORE_WORD, delta(json!({"content": piece})))),
     );
     for (index, mut arguments) in calls.iter().cloned().enumerate() {
         let function = json!({"name": arguments.shift_remove("tool"), "arguments": json!(arguments).to_string()});
         let id = format!("call_{}_{index}", messages.len());
         events.push((
-            call,
+            BEFORE_CALL,
             delta(json!({"tool_calls": [{"index": index, "id": id, "function": function}]})),
         ));
     }
+
     let usage = json!({"prompt_tokens": body.len() / 4, "completion_tokens": json!([text, calls]).to_string().len() / 4});
     let reason = if calls.is_empty() {
         "stop"
@@ -141,7 +140,7 @@ async fn serve(mut stream: TcpStream, recording: Arc<Recording>, paced: bool) ->
         "tool_calls"
     };
     events.push((
-        word,
+        BEFORE_WORD,
         json!({"choices": [{"delta": {}, "finish_reason": reason}], "usage": usage}),
     ));
 
@@ -164,7 +163,8 @@ async fn serve(mut stream: TcpStream, recording: Arc<Recording>, paced: bool) ->
 }
 
 async fn read_body(stream: &mut TcpStream) -> Option<Vec<u8>> {
-    let (mut lines, mut length) = (BufReader::new(stream.take(MAX_REQUEST_BYTES)).lines(), 0);
+    let mut lines = BufReader::new(stream.take(MAX_REQUEST_BYTES)).lines();
+    let mut length = 0;
     while let Some(line) = lines
         .next_line()
         .await

@@ -9,23 +9,23 @@ use crate::link::frame::{Command, Retry};
 use crate::plan::view::TaskView;
 use crate::text;
 use crate::tui::keys::{Action, Scope};
-use crate::tui::text::pager::Pager;
+use crate::tui::text::pager::{Direction, Pager};
 use crate::tui::view;
 
 impl App {
     pub fn event(&mut self, event: Event) {
         match event {
             Event::Key(key) if key.kind != KeyEventKind::Release => {
-                self.touched();
+                self.on_user_input();
                 self.key(key);
             }
             Event::Paste(text) => {
-                self.touched();
+                self.on_user_input();
                 self.paste(&text);
             }
             Event::Mouse(mouse) if mouse.kind != MouseEventKind::Moved => {
                 if !matches!(mouse.kind, MouseEventKind::Up(_)) {
-                    self.touched();
+                    self.on_user_input();
                 }
                 self.mouse(mouse);
             }
@@ -36,14 +36,14 @@ impl App {
 
     /// A pane that follows its end again takes in what was held back.
     fn catch_up(&mut self) {
-        self.panes
-            .values_mut()
-            .filter(|pane| pane.pager.follows())
-            .for_each(|pane| pane.output.push("", false));
+        for pane in self.panes.values_mut().filter(|pane| pane.pager.follows()) {
+            pane.output.push("", false);
+        }
     }
 
-    fn touched(&mut self) {
-        (self.notice, self.error) = (None, None);
+    fn on_user_input(&mut self) {
+        self.notice = None;
+        self.error = None;
         self.stop_clock();
     }
 
@@ -95,8 +95,10 @@ impl App {
             Scope::Answer => {
                 let answer = self
                     .need()
-                    .and_then(|need| need.answers.iter().find(|(key, ..)| *key == action));
-                self.take_step(answer.map_or(Step::Nothing, |(.., step)| step.clone()));
+                    .and_then(|need| need.answers.iter().find(|answer| answer.action == action));
+                if let Some(answer) = answer {
+                    self.take_step(answer.step.clone());
+                }
             }
             Scope::Task => match self.task().cloned() {
                 Some(task) => self.act_on_task(action, &task),
@@ -116,14 +118,16 @@ impl App {
                 self.complete();
             }
             Action::FocusNext | Action::FocusPrevious => {
-                self.move_focus(action == Action::FocusNext)
+                self.move_focus(Direction::down_if(action == Action::FocusNext))
             }
             Action::Inbox | Action::Pause if self.card_only => {}
             Action::Inbox => {
                 let was_open = self.part() == Part::Inbox;
                 self.views.clear();
                 self.inbox.select(0);
-                self.views.extend((!was_open).then_some(View::Inbox));
+                if !was_open {
+                    self.views.push(View::Inbox);
+                }
             }
             Action::Pause => self.send(if self.would_resume() {
                 Command::Resume
@@ -203,21 +207,30 @@ impl App {
             }
             Action::Interrupt if self.composer.completion.take().is_some() => {}
             Action::Interrupt if self.board.summary.thinking => self.send(Command::Interrupt),
-            Action::Interrupt => self.thread.pager.go_to_end(&self.thread.rows, true),
+            Action::Interrupt => self
+                .thread
+                .pager
+                .go_to_end(&self.thread.rows, Direction::Down),
             Action::EditDraft => self
                 .effects
                 .push(Effect::EditDraft(self.composer.editor.text().into())),
-            _ => self.composer.step(action == Action::Later),
+            _ => self
+                .composer
+                .step(Direction::down_if(action == Action::Later)),
         }
     }
 
     fn act_on_task(&mut self, action: Action, view: &TaskView) {
-        let (key, id, task) = (view.key, &view.id, name_of(view));
+        let key = view.key;
+        let id = &view.id;
+        let task = name_of(view);
         match action {
             Action::Open if self.part() == Part::Pane(key) => self.zoomed ^= true,
             Action::Open => {
                 self.views.clear();
-                (self.selected, self.focus, self.zoomed) = (Some(key), Focus::Panes, true);
+                self.selected = Some(key);
+                self.focus = Focus::Panes;
+                self.zoomed = true;
             }
             Action::Answer => match self
                 .inbox
@@ -232,10 +245,11 @@ impl App {
                 None => self.say(format!("{id} needs nothing from you.")),
             },
             Action::Review if matches!(self.part(), Part::Diff | Part::Evidence) => {
-                drop(self.views.pop())
+                self.views.pop();
             }
             Action::Review => {
-                let (diff_pager, evidence_pager) = (Pager::at_start(), Pager::at_start());
+                let diff_pager = Pager::at_start();
+                let evidence_pager = Pager::at_start();
                 self.views.push(View::Review(Box::new(Review {
                     key,
                     diff_pager,
@@ -294,14 +308,14 @@ impl App {
             on_evidence,
             ..
         } = &mut **review;
-        let here = pager.cursor.or(pager.shown.first().copied()).unwrap_or(0);
+        let current = pager.cursor.or(pager.shown.first().copied()).unwrap_or(0);
         let marks = match action {
             Action::NextHunk | Action::PreviousHunk => {
                 diff.hunks.iter().map(|hunk| hunk.rows.start).collect()
             }
             Action::NextFile | Action::PreviousFile => diff.files.clone(),
             _ => {
-                let Some(((place, lines), task)) = diff.quote(here).zip(self.board.task(*key))
+                let Some(((place, lines), task)) = diff.quote(current).zip(self.board.task(*key))
                 else {
                     return self.say("There is no hunk to comment on.");
                 };
@@ -326,11 +340,14 @@ impl App {
                 return;
             }
         };
+
         let next = match action {
-            Action::NextHunk | Action::NextFile => marks.into_iter().find(|mark| *mark > here),
-            _ => marks.into_iter().rfind(|mark| *mark < here),
+            Action::NextHunk | Action::NextFile => marks.into_iter().find(|mark| *mark > current),
+            _ => marks.into_iter().rfind(|mark| *mark < current),
         };
-        next.into_iter().for_each(|line| pager.jump(line));
+        if let Some(line) = next {
+            pager.jump(line);
+        }
         *on_evidence = false;
     }
 }

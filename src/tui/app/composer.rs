@@ -2,6 +2,7 @@
 
 use super::slash;
 use crate::tui::text::editor::Editor;
+use crate::tui::text::pager::Direction;
 
 const CHOICES: usize = 50;
 
@@ -32,14 +33,16 @@ impl Composer {
 
     pub fn clear(&mut self) {
         self.editor.set("");
-        (self.browsing, self.completion) = (None, None);
+        self.browsing = None;
+        self.completion = None;
     }
 
     /// Moves among the completions, the draft's lines or the history, whichever comes first.
-    pub fn step(&mut self, down: bool) {
+    pub fn step(&mut self, direction: Direction) {
+        let down = direction == Direction::Down;
         if let Some(Completion { choices, at, .. }) = &mut self.completion {
             *at = (*at + if down { 1 } else { choices.len() - 1 }) % choices.len();
-        } else if !self.editor.step(down) {
+        } else if !self.editor.step(direction) {
             let (at, draft) = self
                 .browsing
                 .take()
@@ -79,11 +82,15 @@ impl Composer {
             }
             _ => Vec::new(),
         };
-        self.completion = (!choices.is_empty()).then_some(Completion {
-            start,
-            choices,
-            at: 0,
-        });
+        self.completion = if choices.is_empty() {
+            None
+        } else {
+            Some(Completion {
+                start,
+                choices,
+                at: 0,
+            })
+        };
         word == "@" || before == "/run "
     }
 
@@ -92,7 +99,8 @@ impl Composer {
         let Some(Completion { start, choices, at }) = self.completion.take() else {
             return false;
         };
-        let (caret, choice) = (self.editor.before_caret().len(), &choices[at].0);
+        let caret = self.editor.before_caret().len();
+        let choice = &choices[at].0;
         let changes = self
             .editor
             .before_caret()
@@ -105,6 +113,16 @@ impl Composer {
     }
 }
 
+/// The least is the best match.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank<'a> {
+    differs: bool,
+    starts_otherwise: bool,
+    scattered: bool,
+    length: usize,
+    name: &'a str,
+}
+
 /// Names that hold the query's letters in order: first those whose last part starts with it, then those that hold it.
 fn ranked<'a>(
     names: impl Iterator<Item = &'a String>,
@@ -115,20 +133,22 @@ fn ranked<'a>(
     let rank = |name: &'a String| {
         let small = name.to_lowercase();
         let mut letters = small.chars();
-        query
+        if !query
             .chars()
             .all(|wanted| letters.any(|letter| letter == wanted))
-            .then(|| {
-                let last = small.rsplit('/').next().unwrap_or_default();
-                (
-                    small != query,
-                    !last.starts_with(&query),
-                    !small.contains(&query),
-                    name.len(),
-                    name,
-                )
-            })
+        {
+            return None;
+        }
+        let last = small.rsplit('/').next().unwrap_or_default();
+        Some(Rank {
+            differs: small != query,
+            starts_otherwise: !last.starts_with(&query),
+            scattered: !small.contains(&query),
+            length: name.len(),
+            name,
+        })
     };
+
     let mut found: Vec<_> = names.filter_map(rank).collect();
     if found.len() > CHOICES {
         found.select_nth_unstable(CHOICES);
@@ -137,6 +157,6 @@ fn ranked<'a>(
     found.sort_unstable();
     found
         .into_iter()
-        .map(|(.., name)| (format!("{prefix}{name}"), String::new()))
+        .map(|rank| (format!("{prefix}{}", rank.name), String::new()))
         .collect()
 }

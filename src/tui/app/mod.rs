@@ -1,11 +1,12 @@
 //! What the screen shows and what each key does. Nothing here does I/O or reads a clock: it asks for `Effect`s.
 
 mod act;
+pub mod card;
 pub mod composer;
+mod inbox;
 mod mouse;
 mod navigate;
 pub mod needs;
-pub mod offer;
 pub mod pending;
 pub mod plan_index;
 pub mod prompt;
@@ -33,9 +34,9 @@ use crate::link::frame::{Command, Live};
 use crate::plan::batch::By;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::view::TaskView;
+use card::Cards;
 use composer::Composer;
-use needs::Inbox;
-use offer::Cards;
+use inbox::Inbox;
 use pending::{Pending, Program};
 use plan_index::{PlanIndex, PlanLayout};
 use prompt::Prompt;
@@ -208,8 +209,7 @@ pub struct App {
     /// A new need rings. Those that were there on attaching are on screen already.
     rings: bool,
     leaving: bool,
-    /// The line on which the mouse button went down, and whether it has moved since.
-    dragging: Option<(usize, bool)>,
+    dragging: Option<mouse::Drag>,
 }
 
 impl App {

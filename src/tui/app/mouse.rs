@@ -5,8 +5,16 @@ use ratatui::layout::Position;
 
 use super::{App, Focus, Hit, Part, View};
 use crate::tui::keys::Action;
+use crate::tui::text::pager::Direction;
 
 const WHEEL_ROWS: isize = 3;
+
+#[derive(Clone, Copy)]
+pub struct Drag {
+    /// The line on which the button went down.
+    from: usize,
+    moved: bool,
+}
 
 impl App {
     pub(super) fn mouse(
@@ -39,11 +47,8 @@ impl App {
                 }
             }
             (MouseEventKind::Down(MouseButton::Left), Some((_, Hit::Option(option)))) => {
-                if let Some(completion) = self
-                    .composer
-                    .completion
-                    .as_mut()
-                    .filter(|_| self.prompt.is_none())
+                if self.prompt.is_none()
+                    && let Some(completion) = &mut self.composer.completion
                 {
                     completion.at = option.min(completion.choices.len() - 1);
                     self.composer.accept();
@@ -71,14 +76,16 @@ impl App {
                     );
                 }
                 Hit::Part(part) => self.click(part, row),
-                _ => drop(self.views.pop()),
+                _ => {
+                    self.views.pop();
+                }
             },
             (MouseEventKind::Drag(MouseButton::Left), _) => self.drag(row),
             (MouseEventKind::Up(MouseButton::Left), _)
-                if self.dragging.take().is_some_and(|(_, moved)| moved) =>
+                if self.dragging.take().is_some_and(|drag| drag.moved) =>
             {
                 self.copy();
-                self.let_go();
+                self.release_cursor();
             }
             _ => {}
         }
@@ -107,22 +114,29 @@ impl App {
             (Part::Plan, _) => self.set_focus(Focus::Plan),
             _ => {}
         }
+
         let Some(line) = self.line_at(part, row) else {
             return;
         };
-        self.dragging = Some((line, false));
+        self.dragging = Some(Drag {
+            from: line,
+            moved: false,
+        });
         self.select_item_at(part, line);
-        if let Some((pager, _)) = self.text_of(part).filter(|_| part == Part::Diff) {
-            (pager.cursor, pager.anchor) = (Some(line), None);
+        if part == Part::Diff
+            && let Some((pager, _)) = self.text_of(part)
+        {
+            pager.cursor = Some(line);
+            pager.anchor = None;
         }
     }
 
     fn drag(&mut self, row: u16) {
         let part = self.part();
-        let Some((from, _)) = self
-            .dragging
-            .filter(|_| !matches!(part, Part::Inbox | Part::Card))
-        else {
+        if matches!(part, Part::Inbox | Part::Card) {
+            return;
+        }
+        let Some(Drag { from, .. }) = self.dragging else {
             return;
         };
         let line = self.line_at(part, row);
@@ -130,10 +144,11 @@ impl App {
             return;
         };
         pager.pin(lines);
-        (pager.anchor, pager.cursor) = (Some(from), line);
+        pager.anchor = Some(from);
+        pager.cursor = line;
         if row < pager.area.top() || row >= pager.area.bottom() {
-            pager.step(lines, row >= pager.area.bottom());
+            pager.step(lines, Direction::down_if(row >= pager.area.bottom()));
         }
-        self.dragging = Some((from, true));
+        self.dragging = Some(Drag { from, moved: true });
     }
 }

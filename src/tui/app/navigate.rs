@@ -5,14 +5,16 @@ use super::{App, Effect, Focus, Part, View};
 use crate::plan::id::TaskKey;
 use crate::text;
 use crate::tui::keys::Action;
-use crate::tui::text::pager::{self, Lines, Pager};
+use crate::tui::text::pager::{self, Direction, Lines, Pager};
 
 impl App {
     pub(super) fn set_focus(&mut self, focus: Focus) {
         if self.focus != focus {
             self.views.clear();
-            self.let_go();
-            (self.focus, self.zoomed, self.composer.completion) = (focus, false, None);
+            self.release_cursor();
+            self.focus = focus;
+            self.zoomed = false;
+            self.composer.completion = None;
         }
         if matches!(focus, Focus::Plan | Focus::Panes) {
             // The grid starts on a task that has a pane, so that taking the focus moves nothing.
@@ -28,7 +30,7 @@ impl App {
     }
 
     /// A text that loses the focus drops its cursor, and follows its end again if that is in sight.
-    pub(super) fn let_go(&mut self) {
+    pub(super) fn release_cursor(&mut self) {
         if let Some((pager, lines)) = self
             .text_of(self.part())
             .filter(|(pager, _)| pager.cursor.is_some())
@@ -38,17 +40,18 @@ impl App {
         }
     }
 
-    pub(super) fn move_focus(&mut self, on: bool) {
+    pub(super) fn move_focus(&mut self, direction: Direction) {
         if let Some(View::Review(review)) = self.views.last_mut() {
             review.on_evidence ^= true;
             return;
         }
         let exists = |focus: &Focus| match focus {
             Focus::Composer => true,
-            Focus::Card => self.cards.offer.is_some(),
+            Focus::Card => self.cards.shown.is_some(),
             Focus::Plan | Focus::Panes => !self.card_only && !self.board.order.is_empty(),
             Focus::Thread => !self.card_only,
         };
+
         let ring: Vec<_> = [
             Focus::Composer,
             Focus::Card,
@@ -63,7 +66,11 @@ impl App {
             .iter()
             .position(|focus| *focus == self.focus)
             .unwrap_or(0);
-        self.set_focus(ring[(at + if on { 1 } else { ring.len() - 1 }) % ring.len()]);
+        let steps = match direction {
+            Direction::Down => 1,
+            Direction::Up => ring.len() - 1,
+        };
+        self.set_focus(ring[(at + steps) % ring.len()]);
     }
 
     pub(super) fn text_of(&mut self, part: Part) -> Option<(&mut Pager, &dyn Lines)> {
@@ -75,7 +82,7 @@ impl App {
             }
             (Part::Composer | Part::Card, _) => self
                 .cards
-                .offer
+                .shown
                 .as_mut()
                 .map(|it| (&mut it.pager, &it.rows as _))?,
             (Part::Pane(key), _) => self
@@ -102,6 +109,7 @@ impl App {
         } else {
             1
         };
+
         match (action, part) {
             (Action::Back, _) => self.back(),
             (Action::Zoom, _) => self.zoomed ^= self.views.is_empty(),
@@ -142,7 +150,7 @@ impl App {
                 } else {
                     sign * isize::MAX
                 };
-                match &mut self.cards.offer {
+                match &mut self.cards.shown {
                     _ if part == Part::Inbox => {
                         self.inbox.select(self.inbox.at.saturating_add_signed(by))
                     }
@@ -159,11 +167,13 @@ impl App {
                     return;
                 };
                 match action {
-                    Action::Up | Action::Down => pager.step(lines, sign > 0),
-                    Action::Top | Action::Bottom => pager.go_to_end(lines, sign > 0),
+                    Action::Up | Action::Down => pager.step(lines, Direction::down_if(sign > 0)),
+                    Action::Top | Action::Bottom => {
+                        pager.go_to_end(lines, Direction::down_if(sign > 0))
+                    }
                     Action::Select if pager.anchor.take().is_none() => {
                         if pager.cursor.is_none() {
-                            pager.step(lines, !pager.follows());
+                            pager.step(lines, Direction::down_if(!pager.follows()));
                         }
                         pager.anchor = pager.cursor;
                     }
@@ -174,7 +184,7 @@ impl App {
     }
 
     fn go_to_pane(&mut self, by: isize) {
-        self.let_go();
+        self.release_cursor();
         self.selected = moved(&self.drawn.grid, self.selected, by).or(self.selected);
     }
 
@@ -198,7 +208,7 @@ impl App {
         {
             return;
         }
-        self.let_go();
+        self.release_cursor();
         if !std::mem::take(&mut self.zoomed) {
             self.set_focus(Focus::Composer);
         }
@@ -219,7 +229,8 @@ impl App {
         let part = self.part();
         let found = match self.text_of(part) {
             Some((pager, lines)) => {
-                pager.find(lines, next != matches!(part, Part::Thread | Part::Pane(_)))
+                let newest_first = matches!(part, Part::Thread | Part::Pane(_));
+                pager.find(lines, Direction::down_if(next != newest_first))
             }
             None if part == Part::Plan => {
                 let mut tasks: Vec<_> = self.board.plan().collect();
@@ -235,9 +246,10 @@ impl App {
                 let found = tasks
                     .iter()
                     .find(|task| holds(&task.id) || holds(&task.title) || holds(task.state.name()));
-                found
-                    .inspect(|task| self.selected = Some(task.key))
-                    .is_some()
+                if let Some(task) = found {
+                    self.selected = Some(task.key);
+                }
+                found.is_some()
             }
             None => false,
         };
@@ -252,7 +264,7 @@ impl App {
     /// Selects the need, or the card's task, that has this row.
     pub(super) fn select_item_at(&mut self, part: Part, line: usize) {
         let item = |starts: &[usize]| starts.iter().rposition(|start| *start <= line).unwrap_or(0);
-        match (part, &mut self.cards.offer) {
+        match (part, &mut self.cards.shown) {
             (Part::Inbox, _) => self.inbox.select(item(&self.inbox.starts)),
             (Part::Card, Some(offer)) => offer.at = item(&offer.starts),
             _ => {}

@@ -270,6 +270,7 @@ impl PlanIndex {
                 places: place..end,
             })
         };
+
         let Some(inventory) = self.inventory_at(place) else {
             return line(LineKind::Task, place + 1);
         };

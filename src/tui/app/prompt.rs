@@ -10,6 +10,7 @@ use crate::plan::id::BatchId;
 use crate::plan::money::{Money, amount};
 use crate::tui::keys::Action;
 use crate::tui::text::editor::Editor;
+use crate::tui::text::pager::Direction;
 
 #[derive(Debug, Clone)]
 pub enum Prompt {
@@ -146,12 +147,13 @@ impl App {
             ) => match action {
                 Some(Action::Send) if editor.text().trim().is_empty() => {}
                 Some(Action::Send) => {
-                    let (words, purpose) = (editor.text().to_owned(), purpose.clone());
+                    let words = editor.text().to_owned();
+                    let purpose = purpose.clone();
                     self.finish(&words, purpose);
                 }
                 Some(Action::Newline) => editor.insert("\n"),
                 Some(Action::Earlier | Action::Later) => {
-                    editor.step(action == Some(Action::Later));
+                    editor.step(Direction::down_if(action == Some(Action::Later)));
                 }
                 _ => editor.key(key),
             },
@@ -160,7 +162,8 @@ impl App {
     }
 
     fn finish(&mut self, typed: &str, purpose: Purpose) {
-        let (words, amount) = (typed.trim().to_owned(), amount(typed));
+        let words = typed.trim().to_owned();
+        let amount = amount(typed);
         if amount.is_none() && matches!(purpose, Purpose::Amount(_) | Purpose::Budget { .. }) {
             self.error = Some(
                 Error::refused(format!("`{words}` is no amount"))
@@ -168,6 +171,7 @@ impl App {
             );
             return;
         }
+
         // In the history, words outlast a refusal.
         if matches!(
             purpose,

@@ -4,6 +4,7 @@ use super::{App, Effect};
 use crate::error::{Error, Result};
 use crate::link::frame::Command;
 use crate::tui::keys::Action;
+use crate::tui::text::pager::Direction;
 
 /// Name, arguments and help.
 pub const COMMANDS: [(&str, &str, &str); 12] = [
@@ -47,7 +48,9 @@ impl App {
             self.send(Command::Say {
                 text: draft.trim_start().into(),
             });
-            self.thread.pager.go_to_end(&self.thread.rows, true);
+            self.thread
+                .pager
+                .go_to_end(&self.thread.rows, Direction::Down);
         }
         self.composer.clear();
         self.remember(draft);
@@ -71,6 +74,7 @@ impl App {
                 )),
             );
         };
+
         let usage = || Error::refused(format!("usage: {name} {arguments}").trim_end());
         if arguments.is_empty() != rest.is_empty() {
             return Err(usage());
@@ -102,7 +106,8 @@ fn run(arguments: &str) -> Option<Effect> {
         .trim_start_matches('@')
         .trim_matches(['"', '\''])
         .to_owned();
-    let (mut only, mut again) = (Vec::new(), false);
+    let mut only = Vec::new();
+    let mut again = false;
     for flag in parts {
         let mut words = flag
             .split([' ', ',', '='])

@@ -51,13 +51,13 @@ impl Rows {
     }
 }
 
-fn spoken(voice: Voice, text: &str) -> Vec<Row> {
-    let (mark, mark_ink, role) = match voice {
+fn entry_rows(voice: Voice, text: &str) -> Vec<Row> {
+    let (mark, mark_role, role) = match voice {
         Voice::Coordinator => return markdown::render(text),
         Voice::Tool => {
             return vec![
                 row(StyleRole::Muted, text)
-                    .led(row(StyleRole::Muted, "› "))
+                    .with_lead(row(StyleRole::Muted, "› "))
                     .fold(),
             ];
         }
@@ -66,6 +66,7 @@ fn spoken(voice: Voice, text: &str) -> Vec<Row> {
         Voice::Notice => ("· ", StyleRole::Muted, StyleRole::Muted),
         Voice::Error => ("✗ ", StyleRole::Bad, StyleRole::Bad),
     };
+
     // Each paragraph of a note is about one task, and its first line says how that ended.
     let paragraphs = if voice == Voice::Note {
         text.trim_end().split("\n\n").collect()
@@ -73,9 +74,9 @@ fn spoken(voice: Voice, text: &str) -> Vec<Row> {
         vec![text.trim_end()]
     };
     let line = |(at, line): (usize, &str)| match (at, voice) {
-        (0, _) | (_, Voice::User) => row(role, line).led(row(mark_ink, mark)),
-        (_, Voice::Note) => row(StyleRole::Muted, line).led(row(mark_ink, "  ")),
-        _ => row(role, line).led(row(mark_ink, "  ")),
+        (0, _) | (_, Voice::User) => row(role, line).with_lead(row(mark_role, mark)),
+        (_, Voice::Note) => row(StyleRole::Muted, line).with_lead(row(mark_role, "  ")),
+        _ => row(role, line).with_lead(row(mark_role, "  ")),
     };
     paragraphs
         .into_iter()
@@ -94,7 +95,7 @@ impl Thread {
             rows.finished.push_back(Row::default());
         }
         self.last_voice = Some(*voice);
-        for row in spoken(*voice, text) {
+        for row in entry_rows(*voice, text) {
             rows.finished.extend(row.split(ROW_BYTES));
         }
 
@@ -155,7 +156,7 @@ impl Thread {
 fn queued_row(message: &str) -> Row {
     let start = &message[..message.floor_char_boundary(ROW_BYTES)];
     row(StyleRole::Muted, start)
-        .led(row(StyleRole::Warning, "queued: "))
+        .with_lead(row(StyleRole::Warning, "queued: "))
         .fold()
 }
 

@@ -42,6 +42,7 @@ impl App {
         for (key, live) in std::mem::take(&mut update.live) {
             self.panes.entry(key).or_default().live = live;
         }
+
         for (key, text) in &update.output {
             let pane = self.panes.entry(*key).or_default();
             pane.output.push(text, !pane.pager.follows());
@@ -138,7 +139,8 @@ impl App {
 
     /// A new connection sends everything again.
     pub fn attached(&mut self, everything: Update) {
-        (self.detached, self.thread) = (false, Default::default());
+        self.detached = false;
+        self.thread = Default::default();
         self.panes.clear();
         self.update(everything);
     }
@@ -173,15 +175,17 @@ impl App {
             Status::Failed,
             Status::NeedsYou,
         ];
-        let news = |state: Status| {
+        let mut news = String::new();
+        for state in states {
             let tasks = self
                 .board
                 .seen()
                 .filter(|task| task.state == state && task.since > visit.at);
             let ids = text::some_of(tasks.map(|task| &task.id), 6);
-            (!ids.is_empty()).then(|| format!("\n{}: {ids}", view::state_name(state)))
-        };
-        let mut news: String = states.into_iter().filter_map(news).collect();
+            if !ids.is_empty() {
+                news += &format!("\n{}: {ids}", view::state_name(state));
+            }
+        }
         if let spent @ 1.. = self
             .board
             .summary
@@ -203,10 +207,13 @@ impl App {
         if let Command::Amend { .. } = command {
             self.amended(result.is_ok());
         }
-        if let Some(offer) = self.cards.offer.as_mut().filter(|_| result.is_err()) {
+        if result.is_err()
+            && let Some(offer) = &mut self.cards.shown
+        {
             // The timer's approval, if this was it, is no longer on its way.
             offer.left_ms = offer.left_ms.max(1);
         }
+
         match (command, result) {
             (Command::Open { task }, result) => self.worktree_opened(task, result),
             (Command::StopClock { .. }, _) | (Command::Say { .. }, Ok(_)) => {}
@@ -276,7 +283,9 @@ impl App {
                 .diff_pager
                 .cursor
                 .filter(|line| *line < diff.rows.len());
-            (review.diff, review.evidence, review.loaded) = (diff, evidence, Some(now));
+            review.diff = diff;
+            review.evidence = evidence;
+            review.loaded = Some(now);
         }
     }
 
@@ -305,10 +314,12 @@ impl App {
         }
         let stale = matches!(self.views.last(), Some(View::Review(review)) if review.stale);
         let step = if self.is_counting() {
-            Some(100)
+            100
+        } else if self.drawn.timers || stale {
+            1_000
         } else {
-            (self.drawn.timers || stale).then_some(1_000)
+            return None;
         };
-        step.map(|step| Duration::from_millis(step - self.now % step))
+        Some(Duration::from_millis(step - self.now % step))
     }
 }

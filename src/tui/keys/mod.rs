@@ -43,10 +43,8 @@ impl From<KeyEvent> for Key {
             code, modifiers, ..
         }: KeyEvent,
     ) -> Self {
-        let (shift, rest) = (
-            modifiers.contains(KeyModifiers::SHIFT),
-            modifiers - KeyModifiers::SHIFT,
-        );
+        let shift = modifiers.contains(KeyModifiers::SHIFT);
+        let rest = modifiers - KeyModifiers::SHIFT;
         match code {
             KeyCode::BackTab => Self(KeyCode::Tab, rest | KeyModifiers::SHIFT),
             KeyCode::Char(c) if rest.contains(KeyModifiers::CONTROL) => {
@@ -63,7 +61,8 @@ impl From<KeyEvent> for Key {
 
 /// Reads a key as the config writes it, such as `ctrl+y`, `G` or `pageup`.
 pub fn parse(written: &str) -> Option<KeyEvent> {
-    let (mut rest, mut modifiers) = (written.trim(), KeyModifiers::NONE);
+    let mut rest = written.trim();
+    let mut modifiers = KeyModifiers::NONE;
     while let Some((name, after)) = rest
         .split_once(['+', '-'])
         .filter(|(name, _)| !name.is_empty())
@@ -74,6 +73,7 @@ pub fn parse(written: &str) -> Option<KeyEvent> {
             .1;
         rest = after.trim();
     }
+
     let named = NAMED
         .iter()
         .find(|(name, _)| name.eq_ignore_ascii_case(rest))
@@ -85,6 +85,7 @@ pub fn parse(written: &str) -> Option<KeyEvent> {
             .filter(|n| (1..=24).contains(n))
             .map(KeyCode::F)
     };
+
     let code = rest
         .parse()
         .ok()
@@ -102,10 +103,11 @@ impl Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        MODIFIERS
-            .iter()
-            .filter(|(_, held)| self.1.contains(*held))
-            .try_for_each(|(name, _)| write!(f, "{name}+"))?;
+        for (name, held) in MODIFIERS {
+            if self.1.contains(held) {
+                write!(f, "{name}+")?;
+            }
+        }
         match (NAMED.iter().find(|(_, code)| *code == self.0), self.0) {
             (Some((name, _)), _) => f.write_str(name),
             (_, KeyCode::Char(c)) if self.1.contains(KeyModifiers::CONTROL) => {
@@ -174,6 +176,7 @@ impl Keymap {
                 bound.push((key, entry.action));
             }
         }
+
         let mut defaults = Self::default().0;
         defaults.retain(|default| {
             !own.contains_key(default.1.entry().name)
@@ -191,12 +194,11 @@ impl Keymap {
                 .find(|(bound, action)| *bound == key && action.entry().scope == *scope)
         };
         let typing = key.is_printable() && scopes.contains(&Scope::Composer);
-        scopes
-            .iter()
-            .chain([&Scope::Anywhere])
-            .find_map(within)
-            .filter(|_| !typing)
-            .map(|(_, action)| *action)
+        if typing {
+            return None;
+        }
+        let (_, action) = scopes.iter().chain([&Scope::Anywhere]).find_map(within)?;
+        Some(*action)
     }
 
     /// The keys that reach `action` from these scopes.

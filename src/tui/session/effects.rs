@@ -1,6 +1,6 @@
 //! Does what the app asks. Only the user's editor or shell holds up the event loop; all else is a job beside it.
 
-use super::{Session, Then, history};
+use super::{JobCallback, Session, history};
 use crate::error::{Context, Result};
 use crate::link::frame::Command;
 use crate::plan::batch::By;
@@ -16,7 +16,7 @@ impl Session {
     ) {
         self.jobs.push(Box::pin(async move {
             let result = work.await;
-            Box::new(move |session: &mut Self| then(session, result)) as Then
+            Box::new(move |session: &mut Self| then(session, result)) as JobCallback
         }));
     }
 
@@ -63,7 +63,7 @@ impl Session {
             Effect::Notify(text) => self.screen.notify(&text),
             Effect::Theme(name) => {
                 self.theme = Some(name);
-                self.settle();
+                self.apply_settings();
             }
             Effect::Redraw => self.screen.forget(),
             Effect::Suspend => {

@@ -7,13 +7,20 @@ use crate::link::{self, Client};
 use crate::plan::batch::By;
 use crate::tui::app::pending::Pending;
 
+/// What to do if no engine is running.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfAbsent {
+    Start,
+    StayDetached,
+}
+
 impl Session {
-    /// Attaches to the engine. With `start`, it starts one if none is running.
-    pub(super) fn connect(&mut self, start: bool) {
-        if std::mem::replace(&mut self.connecting, true) {
+    pub(super) fn connect(&mut self, if_absent: IfAbsent) {
+        if self.connecting {
             return;
         }
-        if start && self.app.pending.is_none() {
+        self.connecting = true;
+        if if_absent == IfAbsent::Start && self.app.pending.is_none() {
             self.app.pending = Some(Pending::Connection {
                 since: self.app.now,
             });
@@ -21,10 +28,9 @@ impl Session {
 
         let hello = self.hello.clone();
         let attach = async move {
-            let client = if start {
-                Some(Client::start(&hello).await?)
-            } else {
-                Client::connect(&hello).await?
+            let client = match if_absent {
+                IfAbsent::Start => Some(Client::start(&hello).await?),
+                IfAbsent::StayDetached => Client::connect(&hello).await?,
             };
             if let Some(client) = &client {
                 client.call(By::Key, Command::Watch { panes: true }).await?;
@@ -55,7 +61,7 @@ impl Session {
                 }
             }
             Ok(None) if self.unsent.is_empty() => {}
-            Ok(None) => self.connect(true),
+            Ok(None) => self.connect(IfAbsent::Start),
             Err(error) if !self.visited => self.ending = Some(Err(error)),
             Err(error) => {
                 for (_, command) in std::mem::take(&mut self.unsent) {
@@ -86,7 +92,7 @@ impl Session {
     pub(super) fn send(&mut self, by: By, command: Command) {
         let Some(client) = self.client.clone() else {
             self.unsent.push_back((by, command));
-            return self.connect(true);
+            return self.connect(IfAbsent::Start);
         };
         let call = async move {
             let result = client.call(by, command.clone()).await;
@@ -160,6 +166,6 @@ impl Session {
         }
         update.summary = Some(summary);
         self.app.lost_engine(&why, update);
-        self.connect(false);
+        self.connect(IfAbsent::StayDetached);
     }
 }

@@ -21,6 +21,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use self::engine::IfAbsent;
 use self::watch::Watch;
 use super::app::App;
 use super::settings::Settings;
@@ -39,7 +40,7 @@ use crate::store::layout::Layout;
 const FRAME: Duration = Duration::from_millis(40);
 
 /// What a finished job does to the session.
-type Then = Box<dyn FnOnce(&mut Session)>;
+type JobCallback = Box<dyn FnOnce(&mut Session)>;
 
 pub struct Session {
     repo: Repo,
@@ -48,7 +49,7 @@ pub struct Session {
     config: Config,
     app: App,
     screen: Screen,
-    event: UnboundedReceiver<TerminalEvent>,
+    events: UnboundedReceiver<TerminalEvent>,
     signals: Signals,
     shade: Option<Shade>,
     /// Chosen with `/theme`, in place of the config's.
@@ -59,7 +60,7 @@ pub struct Session {
     /// Commands that wait for the connection.
     unsent: VecDeque<(By, Command)>,
     /// Polled in the order they were added, so commands reach the engine in the order of their keys.
-    jobs: FuturesUnordered<LocalBoxFuture<'static, Then>>,
+    jobs: FuturesUnordered<LocalBoxFuture<'static, JobCallback>>,
     highlighting: bool,
     /// The engine has been attached once.
     visited: bool,
@@ -87,7 +88,8 @@ impl Session {
             resized: listen(SignalKind::window_change())?,
             continued: listen(SignalKind::from_raw(libc::SIGCONT))?,
         };
-        let (sender, event) = mpsc::unbounded_channel();
+
+        let (sender, events) = mpsc::unbounded_channel();
         let name = repo
             .checkout
             .file_name()
@@ -102,7 +104,7 @@ impl Session {
             repo,
             hello,
             config,
-            event,
+            events,
             signals,
             theme: None,
             problem: None,
@@ -114,30 +116,39 @@ impl Session {
             visited: false,
             ending: None,
         };
-        session.settle();
+        session.apply_settings();
         session.app.settings.mouse = session.config.mouse;
         Ok(session)
     }
 
-    pub async fn live(mut self, first: Option<Command>) -> Result<()> {
+    pub async fn run_full_screen(mut self, first: Option<Command>) -> Result<()> {
         self.draw();
         self.app.composer.history = history::read(&self.layout).history;
-        self.unsent.extend(first.map(|command| (By::Key, command)));
-        self.connect(true);
+        if let Some(command) = first {
+            self.unsent.push_back((By::Key, command));
+        }
+        self.connect(IfAbsent::Start);
         let result = self.run().await;
         self.save_visit();
         result
     }
 
-    pub async fn card(mut self, client: &Client, board: &mut Board, request: &str) -> Result<()> {
+    pub async fn run_card_only(
+        mut self,
+        client: &Client,
+        board: &mut Board,
+        request: &str,
+    ) -> Result<()> {
         let batch = board
             .summary
             .requests
             .iter()
             .find(|pending| pending.id == request)
             .and_then(|it| it.batch);
-        (self.app.card_only, self.app.cards.wanted) = (true, batch);
-        (self.app.board, self.client) = (std::mem::take(board), Some(client.clone()));
+        self.app.card_only = true;
+        self.app.cards.wanted = batch;
+        self.app.board = std::mem::take(board);
+        self.client = Some(client.clone());
         self.app.plan_replaced();
         let result = self.run().await;
         *board = self.app.board;
@@ -145,13 +156,11 @@ impl Session {
     }
 
     async fn run(&mut self) -> Result<()> {
-        let (mut watch, mut next_frame) = (
-            Watch::new(&self.config.folder, &self.layout),
-            Instant::now(),
-        );
+        let mut watch = Watch::new(&self.config.folder, &self.layout);
+        let mut next_frame = Instant::now();
         loop {
-            while let Ok(event) = self.event.try_recv() {
-                self.hear(event);
+            while let Ok(event) = self.events.try_recv() {
+                self.on_terminal_event(event);
             }
             if self.signals.continued.recv().now_or_never().is_some() {
                 self.continued();
@@ -173,7 +182,8 @@ impl Session {
             }
             self.highlight();
 
-            let (client, tick) = (self.client.clone(), self.app.next_tick());
+            let client = self.client.clone();
+            let tick = self.app.next_tick();
             let news = async move {
                 let Some(client) = client else {
                     return pending().await;
@@ -188,7 +198,7 @@ impl Session {
                 _ = hung_up.recv() => self.signalled(),
                 _ = self.signals.interrupt.recv() => self.signalled(),
                 _ = self.signals.continued.recv() => self.continued(),
-                Some(event) = self.event.recv() => self.hear(event),
+                Some(event) = self.events.recv() => self.on_terminal_event(event),
                 _ = self.signals.resized.recv() => self.screen.forget(),
                 Some(then) = self.jobs.next() => then(self),
                 () = watch.changed() => self.files_changed(),
@@ -204,12 +214,12 @@ impl Session {
         }
     }
 
-    fn hear(&mut self, event: TerminalEvent) {
+    fn on_terminal_event(&mut self, event: TerminalEvent) {
         match event {
             TerminalEvent::Event(event) => self.app.event(event),
             TerminalEvent::Background(shade) => {
                 self.shade = Some(shade);
-                self.settle();
+                self.apply_settings();
             }
             TerminalEvent::Closed => self.signalled(),
         }
@@ -234,19 +244,17 @@ impl Session {
     }
 
     fn draw(&mut self) {
-        if self
+        let mouse = self.app.settings.mouse;
+        let drawn = self
             .screen
-            .draw(self.app.settings.mouse, |buffer| {
-                view::draw(&mut self.app, buffer)
-            })
-            .is_err()
-        {
+            .draw(mouse, |buffer| view::draw(&mut self.app, buffer));
+        if drawn.is_err() {
             self.signalled();
         }
     }
 
     /// Takes theme and keys from the config as it is now.
-    fn settle(&mut self) {
+    fn apply_settings(&mut self) {
         let theme = self.theme.as_ref().unwrap_or(&self.config.theme);
         let (settings, problem) =
             Settings::new(&self.config, theme, Depth::of(&self.hello.env), self.shade);
@@ -270,16 +278,18 @@ impl Session {
     /// The config or a theme was saved, or another command has started an engine.
     fn files_changed(&mut self) {
         if self.app.detached {
-            self.connect(false);
+            self.connect(IfAbsent::StayDetached);
         }
         match self.hello.config() {
             Ok(config) => {
                 if config.mouse != self.config.mouse {
                     self.app.settings.mouse = config.mouse;
                 }
-                self.theme.take_if(|_| config.theme != self.config.theme);
+                if config.theme != self.config.theme {
+                    self.theme = None;
+                }
                 self.config = config;
-                self.settle();
+                self.apply_settings();
             }
             Err(error) => self.report(Some(error)),
         }

@@ -19,8 +19,11 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(config: &Path, layout: &Layout) -> Self {
-        let (changed, socket) = (Arc::new(Notify::new()), layout.socket().ok());
-        let (signal, folder, engine) = (changed.clone(), config.to_owned(), socket.clone());
+        let changed = Arc::new(Notify::new());
+        let socket = layout.socket().ok();
+        let signal = changed.clone();
+        let folder = config.to_owned();
+        let engine = socket.clone();
         let handler = move |event: notify::Result<Event>| {
             let matters = |path: &PathBuf| {
                 path.starts_with(&folder)
@@ -31,6 +34,7 @@ impl Watch {
                 signal.notify_one();
             }
         };
+
         let mut watcher = RecommendedWatcher::new(
             handler,
             Config::default().with_event_kinds(EventKindMask::CORE),
@@ -43,6 +47,7 @@ impl Watch {
             let _ = layout::make_private(&layout.folder);
             let _ = watcher.watch(sockets, RecursiveMode::NonRecursive);
         }
+
         let mut watch = Self {
             watcher,
             changed,

@@ -45,7 +45,8 @@ impl Reader {
                     }
                     if ready[0].revents & !libc::POLLIN != 0 || drain(&mut answer, &sender).is_err()
                     {
-                        return drop(sender.send(TerminalEvent::Closed));
+                        let _ = sender.send(TerminalEvent::Closed);
+                        return;
                     }
                 }
             })?;
@@ -55,7 +56,9 @@ impl Reader {
 
 fn drain(answer: &mut Answer, sender: &UnboundedSender<TerminalEvent>) -> std::io::Result<()> {
     while event::poll(Duration::ZERO)? {
-        answer.sift(event::read()?, |event| drop(sender.send(event)));
+        answer.sift(event::read()?, |event| {
+            let _ = sender.send(event);
+        });
     }
     // crossterm reads 1 kB for each wake-up and would leave the rest of a burst unread. This wakes it again.
     let terminal = std::io::stdin();
@@ -84,20 +87,20 @@ impl Answer {
                 (KeyCode::Char('g'), KeyModifiers::CONTROL)
                 | (KeyCode::Char('\\'), KeyModifiers::ALT),
             ) if open => {
-                Shade::reported(&std::mem::take(self).text)
-                    .map(TerminalEvent::Background)
-                    .into_iter()
-                    .for_each(pass);
+                if let Some(shade) = Shade::reported(&std::mem::take(self).text) {
+                    pass(TerminalEvent::Background(shade));
+                }
             }
             Some((KeyCode::Char(c), KeyModifiers::NONE)) if open && self.could_go_on_with(c) => {
                 self.text.push(c);
                 self.keys.push(event);
             }
-            _ => std::mem::take(self)
-                .keys
-                .into_iter()
-                .chain([event])
-                .for_each(|event| pass(TerminalEvent::Event(event))),
+            _ => {
+                for held in std::mem::take(self).keys {
+                    pass(TerminalEvent::Event(held));
+                }
+                pass(TerminalEvent::Event(event));
+            }
         }
     }
 

@@ -70,6 +70,7 @@ impl Screen {
                 }
             }));
         });
+
         let notifies = matches!(
             env.get("TERM_PROGRAM"),
             Some("iTerm.app" | "WezTerm" | "ghostty")
@@ -101,7 +102,9 @@ impl Screen {
     }
 
     pub fn release(&mut self) {
-        (self.reader, self.shown, self.mouse) = (None, None, false);
+        self.reader = None;
+        self.shown = None;
+        self.mouse = false;
         restore();
     }
 
@@ -191,13 +194,15 @@ mod tests {
                 .unwrap_err();
             return;
         }
+
         let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
         command.args(["--nocapture", "a_panic_gives_the_terminal_back"]);
         command.env("PANIC_ON_SCREEN", "1");
         let pair = portable_pty::native_pty_system()
             .openpty(PtySize::default())
             .unwrap();
-        let (mut child, mut output) = (pair.slave.spawn_command(command).unwrap(), String::new());
+        let mut child = pair.slave.spawn_command(command).unwrap();
+        let mut output = String::new();
         drop(pair.slave);
         pair.master
             .try_clone_reader()

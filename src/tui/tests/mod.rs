@@ -105,8 +105,9 @@ impl Rig {
     }
 
     fn types(&mut self, text: &str) -> &mut Self {
-        text.chars()
-            .for_each(|c| self.app.event(Event::Key(KeyCode::Char(c).into())));
+        for c in text.chars() {
+            self.app.event(Event::Key(KeyCode::Char(c).into()));
+        }
         self.draw()
     }
 
@@ -159,7 +160,8 @@ impl Rig {
             .content
             .chunks(self.buffer.area.width.max(1).into())
         {
-            let (mut line, mut x) = (String::new(), 0);
+            let mut line = String::new();
+            let mut x = 0;
             while let Some(cell) = cells.get(x) {
                 line += cell.symbol();
                 x += usize::from(cell.cell_width().max(1));

@@ -79,12 +79,10 @@ pub fn task(key: u64, id: &str, title: &str, write: &str, state: Status) -> Task
 }
 
 pub fn request(id: &str, task: &TaskView, kind: &str, text: &str, choices: &[&str]) -> RequestView {
-    let (id, kind, text, choices) = (
-        id.into(),
-        kind.into(),
-        text.into(),
-        choices.iter().map(|it| it.to_string()).collect(),
-    );
+    let id = id.into();
+    let kind = kind.into();
+    let text = text.into();
+    let choices = choices.iter().map(|it| it.to_string()).collect();
     RequestView {
         id,
         task: Some(task.id.clone()),
@@ -108,7 +106,8 @@ impl Rig {
 
     /// Proposes a card as the engine and the session would.
     pub fn offer(&mut self, card: Card) -> &mut Self {
-        let (id, clock) = (card.request.clone(), card.no_timer.is_none());
+        let id = card.request.clone();
+        let clock = card.no_timer.is_none();
         let asked = RequestView {
             id,
             batch: Some(card.batch),
@@ -218,11 +217,9 @@ fn talking() -> Rig {
         .says(Voice::Coordinator, REPLY);
     rig.summary(|summary| {
         summary.context = Some((24_000, 200_000));
-        (
-            summary.meter.today,
-            summary.meter.total,
-            summary.meter.thread,
-        ) = (usage(480), usage(2_400), usage(300));
+        summary.meter.today = usage(480);
+        summary.meter.total = usage(2_400);
+        summary.meter.thread = usage(300);
     });
     rig
 }
@@ -267,11 +264,10 @@ pub fn working() -> Rig {
         delivered: false,
     }];
     tasks[2].trail = vec!["cheap (first): check failed".into(), "cheap (fix)".into()];
-    (tasks[1].after, tasks[5].after) = (vec!["parser".into()], vec!["flag".into()]);
-    (tasks[3].reason, tasks[4].reason) = (
-        Some(stray.into()),
-        Some("`cargo bench` failed with status 101.".into()),
-    );
+    tasks[1].after = vec!["parser".into()];
+    tasks[5].after = vec!["flag".into()];
+    tasks[3].reason = Some(stray.into());
+    tasks[4].reason = Some("`cargo bench` failed with status 101.".into());
     let asked = request(
         "9c1d",
         &tasks[3],
@@ -374,8 +370,10 @@ pub const ALL: [Scene; 20] = [
         rig
     }),
     ("streaming", talking, |rig| {
-        rig.says(Voice::User, "And days?")
-            .summary(|it| (it.thinking, it.queued) = (true, vec!["and weeks".into()]));
+        rig.says(Voice::User, "And days?").summary(|it| {
+            it.thinking = true;
+            it.queued = vec!["and weeks".into()];
+        });
         rig.update(Update {
             streaming: crate::link::frame::ReplyDelta::append("Days are **ambiguous** across"),
             ..Update::default()
@@ -387,11 +385,10 @@ pub const ALL: [Scene; 20] = [
         let mut card = card();
         card.warnings =
             vec!["Uncommitted edits in src/main.rs won't travel to the workers.".into()];
-        (card.untrusted, card.no_timer) = (
-            vec!["npm ci".into()],
-            Some("this repository's commands are not trusted yet".into()),
-        );
-        (card.tasks[0].packet.run, card.tasks[0].unchecked) = (Some("./generate.sh".into()), true);
+        card.untrusted = vec!["npm ci".into()];
+        card.no_timer = Some("this repository's commands are not trusted yet".into());
+        card.tasks[0].packet.run = Some("./generate.sh".into());
+        card.tasks[0].unchecked = true;
         card.tasks[0].view.checks.clear();
         rig.offer(card).press("tab j space")
     }),

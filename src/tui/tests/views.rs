@@ -95,10 +95,8 @@ fn the_meter_and_the_card_show_the_token_budget_that_holds_calls_which_dollars_c
         input: 12_000,
         ..Tokens::default()
     };
-    let (unpriced, priced) = (
-        Usage::new(tokens, None),
-        Usage::new(tokens, Some(scenes::usd(0.5))),
-    );
+    let unpriced = Usage::new(tokens, None);
+    let priced = Usage::new(tokens, Some(scenes::usd(0.5)));
     let mut rig = Rig::new();
     for (usage, line) in [
         (
@@ -130,11 +128,14 @@ fn the_meter_and_the_card_show_the_token_budget_that_holds_calls_which_dollars_c
             .shows(line);
     }
     let mut card = scenes::card();
-    rig.summary(|it| (it.meter.today, it.meter.batch) = (unpriced, Some((unpriced, card.budget))));
+    rig.summary(|it| {
+        it.meter.today = unpriced;
+        it.meter.batch = Some((unpriced, card.budget));
+    });
     rig.shows(" batch 12.0k of 25.0M tokens, no price · today 12.0k tokens · 0% cached\n");
-    card.tasks
-        .iter_mut()
-        .for_each(|task| task.estimate = unpriced);
+    for task in card.tasks.iter_mut() {
+        task.estimate = unpriced;
+    }
     rig.offer(card)
         .shows("Estimate 36.0k tokens (price unknown) of a budget of $25.00 and 25.0M tokens");
 }
@@ -203,14 +204,15 @@ fn gallery() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/gallery");
     std::fs::create_dir_all(&folder).unwrap();
     each_scene(&[(80, 24), (250, 60)], |name, rig| {
-        for (look, text, ground) in [
+        for (look, text, background) in [
             ("dark", "#ccc", "#16181d"),
             ("light", "#111", "#fff"),
             ("16-colour", "#111", "#fff"),
         ] {
             rig.app.settings.theme = theme(look);
             highlight(rig);
-            let (area, mut bytes) = (rig.buffer.area, Vec::new());
+            let area = rig.buffer.area;
+            let mut bytes = Vec::new();
             CrosstermBackend::new(&mut bytes)
                 .draw(Buffer::empty(area).diff(&rig.buffer).into_iter())
                 .unwrap();
@@ -220,7 +222,7 @@ fn gallery() {
             terminal.process(&bytes);
             std::fs::write(
                 folder.join(format!("{name}_{look}.svg")),
-                svg::of(terminal.screen(), text, ground),
+                svg::of(terminal.screen(), text, background),
             )
             .unwrap();
         }

@@ -29,8 +29,11 @@ pub struct Hunk {
 
 impl Diff {
     pub fn parse(text: &str) -> Self {
-        let (mut diff, mut path, mut in_hunk) = (Self::default(), "", false);
-        let (mut old, mut new) = (0, 0);
+        let mut diff = Self::default();
+        let mut path = "";
+        let mut in_hunk = false;
+        let mut old = 0;
+        let mut new = 0;
         let mut lines = text.lines();
         for line in lines.by_ref().take(MOST_LINES) {
             if let Some(names) = line.strip_prefix("diff --git ") {
@@ -42,8 +45,11 @@ impl Diff {
                 let name = half
                     .strip_prefix("b/")
                     .or(names.rsplit_once(" b/").map(|(_, name)| name));
-                (path, in_hunk) = (name.unwrap_or(names).trim_end_matches('"'), false);
-                diff.rows.extend((!diff.rows.is_empty()).then(Row::default));
+                path = name.unwrap_or(names).trim_end_matches('"');
+                in_hunk = false;
+                if !diff.rows.is_empty() {
+                    diff.rows.push(Row::default());
+                }
                 diff.files.push(diff.rows.len());
                 diff.rows.push(row(StyleRole::Accent, path));
             } else if let Some(ranges) = line.strip_prefix("@@ -") {
@@ -54,11 +60,9 @@ impl Diff {
                         .and_then(|n| n.parse().ok())
                         .unwrap_or(0)
                 };
-                (old, new, in_hunk) = (
-                    start(ranges),
-                    ranges.split_once('+').map_or(0, |(_, new)| start(new)),
-                    true,
-                );
+                old = start(ranges);
+                new = ranges.split_once('+').map_or(0, |(_, new)| start(new));
+                in_hunk = true;
                 let at = diff.rows.len();
                 diff.hunks.push(Hunk {
                     path: path.into(),
@@ -66,9 +70,9 @@ impl Diff {
                     numbers: vec![new],
                 });
                 diff.rows.push(row(StyleRole::Muted, line).fold());
-            } else if let Some(hunk) = diff.hunks.last_mut().filter(|_| in_hunk) {
+            } else if in_hunk && let Some(hunk) = diff.hunks.last_mut() {
                 let (sign, code) = line.split_at_checked(1).unwrap_or((" ", line));
-                let (number, role, ground) = match sign {
+                let (number, role, background) = match sign {
                     "+" => (new, StyleRole::Good, Some(StyleRole::Added)),
                     "-" => (old, StyleRole::Bad, Some(StyleRole::Removed)),
                     _ => (new, StyleRole::Muted, None),
@@ -78,23 +82,19 @@ impl Diff {
                 } else {
                     number.to_string()
                 };
-                let mut line = row(StyleRole::Text, code).led(
+                let mut line = row(StyleRole::Text, code).with_lead(
                     row(StyleRole::Muted, format!("{number:>4} "))
                         .and(role, sign)
                         .and(role, " "),
                 );
-                line.ground = ground;
+                line.background = background;
                 diff.rows.push(line);
                 hunk.rows.end += 1;
                 hunk.numbers.push(new);
-                (diff.added, diff.removed) = (
-                    diff.added + usize::from(sign == "+"),
-                    diff.removed + usize::from(sign == "-"),
-                );
-                (old, new) = (
-                    old + usize::from(" -".contains(sign)),
-                    new + usize::from(" +".contains(sign)),
-                );
+                diff.added += usize::from(sign == "+");
+                diff.removed += usize::from(sign == "-");
+                old += usize::from(" -".contains(sign));
+                new += usize::from(" +".contains(sign));
             } else if !["index ", "--- ", "+++ "]
                 .iter()
                 .any(|noise| line.starts_with(noise))
@@ -111,6 +111,7 @@ impl Diff {
                 format!("{more} more lines; `fanout show TASK --diff` prints them all."),
             ));
         }
+
         for hunk in &diff.hunks {
             let language = hunk.path.rsplit(['.', '/']).next().unwrap_or_default();
             syntax::mark(&mut diff.rows[hunk.rows.start + 1..hunk.rows.end], language);
@@ -129,7 +130,7 @@ impl Diff {
         let at = at.clamp(hunk.rows.start, hunk.rows.end - 1);
         let near =
             at.saturating_sub(AROUND).max(hunk.rows.start + 1)..(at + AROUND).min(hunk.rows.end);
-        let sign = |row: &Row| match row.ground {
+        let sign = |row: &Row| match row.background {
             Some(StyleRole::Added) => '+',
             Some(_) => '-',
             None => ' ',

@@ -8,6 +8,7 @@ use std::ops::Range;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use unicode_segmentation::UnicodeSegmentation;
 
+use super::pager::Direction;
 use super::row::{cells, width, wrap};
 use crate::text;
 
@@ -59,7 +60,8 @@ impl Editor {
         const CONTROL: KeyModifiers = KeyModifiers::CONTROL;
         const ALT: KeyModifiers = KeyModifiers::ALT;
 
-        let (caret, (before, after)) = (self.caret, self.text.split_at(self.caret));
+        let caret = self.caret;
+        let (before, after) = self.text.split_at(caret);
         let back = caret - before.graphemes(true).next_back().map_or(0, str::len);
         let on = caret + after.graphemes(true).next().map_or(0, str::len);
         let start = || before.rfind('\n').map_or(0, |at| at + 1);
@@ -70,6 +72,7 @@ impl Editor {
                 .trim_end_matches(|c: char| !c.is_whitespace())
                 .len()
         };
+
         let word_on = || {
             self.text.len()
                 - after
@@ -77,6 +80,7 @@ impl Editor {
                     .trim_start_matches(|c: char| !c.is_whitespace())
                     .len()
         };
+
         match (key.code, key.modifiers - KeyModifiers::SHIFT) {
             (Char(c), NONE) => self.insert(c.encode_utf8(&mut [0; 4])),
             (Left, NONE) | (Char('b'), CONTROL) => self.caret = back,
@@ -103,7 +107,8 @@ impl Editor {
 
     /// The text on each screen line. A tab counts as one cell.
     pub fn lines(&self) -> Vec<Range<usize>> {
-        let (mut lines, mut start) = (Vec::new(), 0);
+        let mut lines = Vec::new();
+        let mut start = 0;
         for line in self.text.split('\n') {
             lines.extend(
                 wrap(line, self.columns.max(1))
@@ -133,7 +138,8 @@ impl Editor {
         let wrapped = lines
             .get(line + 1)
             .is_some_and(|next| next.start == range.end);
-        let (mut used, mut offset) = (0, range.len());
+        let mut used = 0;
+        let mut offset = range.len();
         for (at, glyph, width) in cells(&self.text[range.clone()]) {
             used += width;
             if used > column || wrapped && at + glyph.len() == range.len() {
@@ -145,13 +151,15 @@ impl Editor {
     }
 
     /// False at the first or last screen line.
-    pub fn step(&mut self, down: bool) -> bool {
+    pub fn step(&mut self, direction: Direction) -> bool {
         let lines = self.lines();
         let (line, column) = self.caret(&lines);
         let next = line
-            .checked_add_signed(if down { 1 } else { -1 })
+            .checked_add_signed(if direction == Direction::Down { 1 } else { -1 })
             .filter(|next| *next < lines.len());
-        next.inspect(|next| self.place_caret(*next, column))
-            .is_some()
+        if let Some(next) = next {
+            self.place_caret(next, column);
+        }
+        next.is_some()
     }
 }

@@ -47,18 +47,16 @@ impl Writer {
             Event::End(tag) => self.end(tag),
             Event::Text(text) => match &mut self.code {
                 Some((_, code)) => *code += &text,
-                None => self.write(
-                    if self.heading {
-                        StyleRole::Accent
-                    } else {
-                        StyleRole::Text
-                    },
-                    &text,
-                ),
+                None if self.heading => self.write(StyleRole::Accent, &text),
+                None => self.write(StyleRole::Text, &text),
             },
             Event::Code(text) => self.write(StyleRole::Code, &text),
             Event::InlineHtml(text) => self.write(StyleRole::Text, &text),
-            Event::Html(text) => rows(StyleRole::Text, &text).for_each(|line| self.emit(line, "")),
+            Event::Html(text) => {
+                for line in rows(StyleRole::Text, &text) {
+                    self.emit(line, "");
+                }
+            }
             Event::SoftBreak | Event::HardBreak => self.flush(),
             Event::TaskListMarker(done) => {
                 self.write(StyleRole::Muted, if done { "[x] " } else { "[ ] " })
@@ -128,12 +126,16 @@ impl Writer {
                 self.flush();
                 self.leads.pop();
             }
-            TagEnd::List(_) => drop(self.lists.pop()),
+            TagEnd::List(_) => {
+                self.lists.pop();
+            }
             TagEnd::CodeBlock => {
                 let (language, code) = self.code.take().unwrap_or_default();
                 let mut lines: Vec<_> = rows(StyleRole::Text, &code).collect();
                 syntax::mark(&mut lines, &language);
-                lines.into_iter().for_each(|line| self.emit(line, "│ "));
+                for line in lines {
+                    self.emit(line, "│ ");
+                }
             }
             TagEnd::TableCell => {
                 let cell = std::mem::take(&mut self.line);
@@ -142,7 +144,9 @@ impl Writer {
                 }
             }
             TagEnd::Table => self.lay_out_table(),
-            TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough => drop(self.modifiers.pop()),
+            TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough => {
+                self.modifiers.pop();
+            }
             TagEnd::Link | TagEnd::Image => {
                 if let Some(address) = self
                     .links
@@ -166,6 +170,7 @@ impl Writer {
                 .max()
                 .unwrap_or(0)
         };
+
         let widths: Vec<usize> = (0..table.first().map_or(0, Vec::len)).map(widest).collect();
         for (at, cells) in table.iter().enumerate() {
             let mut line = Row::default();
@@ -211,7 +216,9 @@ impl Writer {
 
     fn emit(&mut self, line: Row, gutter: &str) {
         self.rows.push(
-            line.led(row(StyleRole::Muted, self.leads.concat()).and(StyleRole::Border, gutter)),
+            line.with_lead(
+                row(StyleRole::Muted, self.leads.concat()).and(StyleRole::Border, gutter),
+            ),
         );
         for lead in self.leads.iter_mut().filter(|lead| !lead.starts_with('│')) {
             *lead = " ".repeat(lead.chars().count());

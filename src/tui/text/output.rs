@@ -30,15 +30,12 @@ fn append(kept: &mut String, more: &str) -> usize {
     let before = kept.len() + more.len();
     if before > ROOM {
         let more = text::tail(more, KEPT_BYTES);
-        let stays = text::tail(kept, KEPT_BYTES - more.len()).len();
-        kept.drain(
-            ..kept.len()
-                - if more.len() + LINE_BYTES > KEPT_BYTES {
-                    0
-                } else {
-                    stays
-                },
-        );
+        let stays = if more.len() + LINE_BYTES > KEPT_BYTES {
+            0
+        } else {
+            text::tail(kept, KEPT_BYTES - more.len()).len()
+        };
+        kept.drain(..kept.len() - stays);
         kept.push_str(more);
         kept.shrink_to(ROOM);
     } else {
@@ -104,11 +101,13 @@ pub fn printed(line: &str) -> Row {
         .rsplit('\r')
         .find(|part| !text::plain(text::tail(part, 64)).is_empty())
         .unwrap_or_default();
-    let (line, mut row) = (text::tail(line, LINE_BYTES).trim_end(), Row::default());
+    let line = text::tail(line, LINE_BYTES).trim_end();
+    let mut row = Row::default();
     if !line.contains('\x1b') {
         row.push(StyleRole::Text, Style::new(), line);
         return row;
     }
+
     let mut coloured = String::new();
     for (at, piece) in line.split("\x1b[").enumerate() {
         let is_colour = |codes: &str| {
@@ -122,6 +121,7 @@ pub fn printed(line: &str) -> Row {
             None => text::plain(&format!("\x1b[{piece}")),
         };
     }
+
     for span in coloured
         .into_text()
         .unwrap_or_default()
@@ -160,7 +160,11 @@ mod tests {
         assert_eq!(row.text(), "red    more");
         assert_eq!(
             row.runs()[0],
-            (3, StyleRole::Bad, Style::new().add_modifier(Modifier::BOLD))
+            crate::tui::text::row::Run {
+                end: 3,
+                role: StyleRole::Bad,
+                extra: Style::new().add_modifier(Modifier::BOLD)
+            }
         );
     }
 
@@ -169,7 +173,9 @@ mod tests {
         let mut output = Output::default();
         output.push("first\n", false);
         for hold in [true, false] {
-            (0..300).for_each(|n| output.push(&format!("한 line {n}\n").repeat(n * 20), hold));
+            for n in 0..300 {
+                output.push(&format!("한 line {n}\n").repeat(n * 20), hold);
+            }
             assert!(output.text.capacity() + output.held.capacity() <= 5 * KEPT_BYTES);
             assert_eq!(output.row(output.ends().unwrap().0).text() == "first", hold);
         }

@@ -34,6 +34,18 @@ impl Lines for Vec<Row> {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    Up,
+    Down,
+}
+
+impl Direction {
+    pub fn down_if(down: bool) -> Self {
+        if down { Self::Down } else { Self::Up }
+    }
+}
+
 /// A line, and which of its wrapped parts.
 type Place = (usize, usize);
 
@@ -68,7 +80,8 @@ impl Pager {
 
     /// The top of the screenful that ends with `last`.
     fn top_for(&self, lines: &dyn Lines, last: usize) -> Place {
-        let (mut room, mut top) = (usize::from(self.area.height.max(1)), (last, 0));
+        let mut room = usize::from(self.area.height.max(1));
+        let mut top = (last, 0);
         for line in successors(Some(last), |line| lines.before(*line)) {
             let parts = self.parts(lines, line);
             top = (line, parts.saturating_sub(room));
@@ -96,13 +109,18 @@ impl Pager {
             return;
         };
         for _ in 0..rows.unsigned_abs() {
-            let next = match rows < 0 {
-                true if part > 0 => Some((line, part - 1)),
-                true => lines
-                    .before(line)
-                    .map(|line| (line, self.parts(lines, line) - 1)),
-                false if part + 1 < self.parts(lines, line) => Some((line, part + 1)),
-                false => lines.after(line).map(|line| (line, 0)),
+            let next = if rows < 0 {
+                if part > 0 {
+                    Some((line, part - 1))
+                } else {
+                    lines
+                        .before(line)
+                        .map(|line| (line, self.parts(lines, line) - 1))
+                }
+            } else if part + 1 < self.parts(lines, line) {
+                Some((line, part + 1))
+            } else {
+                lines.after(line).map(|line| (line, 0))
             };
             (line, part) = next.unwrap_or((line, part));
         }
@@ -142,11 +160,13 @@ impl Pager {
 
     /// Puts the cursor on a line, and that line at the top.
     pub fn jump(&mut self, line: usize) {
-        (self.cursor, self.top) = (Some(line), Some((line, 0)));
+        self.cursor = Some(line);
+        self.top = Some((line, 0));
     }
 
     /// Moves the cursor by a line. It appears at the edge that it moves away from.
-    pub fn step(&mut self, lines: &dyn Lines, down: bool) {
+    pub fn step(&mut self, lines: &dyn Lines, direction: Direction) {
+        let down = direction == Direction::Down;
         let next = match self.cursor {
             Some(line) if down => lines.after(line),
             Some(line) => lines.before(line),
@@ -161,19 +181,27 @@ impl Pager {
         }
     }
 
-    pub fn go_to_end(&mut self, lines: &dyn Lines, last: bool) {
+    pub fn go_to_end(&mut self, lines: &dyn Lines, direction: Direction) {
         match lines.ends() {
-            Some((first, _)) if !last => self.point(lines, first),
+            Some((first, _)) if direction == Direction::Up => self.point(lines, first),
             Some((_, last)) if self.anchor.is_some() => self.point(lines, last),
-            _ => (self.top, self.cursor) = (None, None),
+            _ => {
+                self.top = None;
+                self.cursor = None;
+            }
         }
     }
 
     /// Goes to the next line that holds the query, round the end if need be. False if none does.
-    pub fn find(&mut self, lines: &dyn Lines, down: bool) -> bool {
-        let Some((first, last)) = lines.ends().filter(|_| !self.query.is_empty()) else {
+    pub fn find(&mut self, lines: &dyn Lines, direction: Direction) -> bool {
+        let down = direction == Direction::Down;
+        if self.query.is_empty() {
+            return false;
+        }
+        let Some((first, last)) = lines.ends() else {
             return false;
         };
+
         let next = |line: usize| {
             if down {
                 lines.after(line).unwrap_or(first)
@@ -181,6 +209,7 @@ impl Pager {
                 lines.before(line).unwrap_or(last)
             }
         };
+
         let edge = if down {
             self.shown.first()
         } else {
@@ -195,12 +224,17 @@ impl Pager {
         let mut round = successors(Some(start), |line| {
             Some(next(*line)).filter(|line| *line != start)
         });
+
         let found = round.find(|line| !matches(lines.row(*line).text(), &self.query).is_empty());
-        found.inspect(|line| self.point(lines, *line)).is_some()
+        if let Some(line) = found {
+            self.point(lines, line);
+        }
+        found.is_some()
     }
 
     pub fn selection(&self) -> Option<RangeInclusive<usize>> {
-        let (cursor, anchor) = (self.cursor?, self.anchor.or(self.cursor)?);
+        let cursor = self.cursor?;
+        let anchor = self.anchor.or(self.cursor)?;
         Some(cursor.min(anchor)..=cursor.max(anchor))
     }
 

@@ -13,15 +13,23 @@ use crate::tui::theme::StyleRole;
 #[derive(Debug, Clone, Default)]
 pub struct Row {
     text: String,
-    /// Where each run ends, its ink, and what it adds to that.
-    runs: Vec<(usize, StyleRole, Style)>,
+    runs: Vec<Run>,
     /// Stands before the text and is not copied. Its bars repeat on wrapped lines.
     pub lead: Option<Box<Row>>,
     /// Lies under the whole line.
-    pub ground: Option<StyleRole>,
+    pub background: Option<StyleRole>,
     pub code: Option<CodeLine>,
     /// It is cut at the edge rather than wrapped.
     pub folded: bool,
+}
+
+/// A stretch of a row in one style.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Run {
+    pub end: usize,
+    pub role: StyleRole,
+    /// What it adds to the style of its role.
+    pub extra: Style,
 }
 
 pub fn row(role: StyleRole, text: impl AsRef<str>) -> Row {
@@ -38,7 +46,7 @@ impl Row {
         &self.text
     }
 
-    pub fn runs(&self) -> &[(usize, StyleRole, Style)] {
+    pub fn runs(&self) -> &[Run] {
         &self.runs
     }
 
@@ -50,7 +58,11 @@ impl Row {
                 .replace('\t', "    ")
                 .replace(['\n', '\u{2028}', '\u{2029}'], " ");
         }
-        self.runs.push((self.text.len(), role, style));
+        self.runs.push(Run {
+            end: self.text.len(),
+            role,
+            extra: style,
+        });
     }
 
     pub fn and(mut self, role: StyleRole, text: impl AsRef<str>) -> Self {
@@ -59,27 +71,25 @@ impl Row {
     }
 
     pub fn join(mut self, other: &Self) -> Self {
-        self.runs.extend(
-            other
-                .runs
-                .iter()
-                .map(|(end, role, style)| (self.text.len() + end, *role, *style)),
-        );
+        for run in &other.runs {
+            self.runs.push(Run {
+                end: self.text.len() + run.end,
+                ..*run
+            });
+        }
         self.text += &other.text;
         self
     }
 
     /// Adds `other` after a dot, if both hold something.
-    pub fn then(self, other: &Self) -> Self {
+    pub fn join_dotted(self, other: &Self) -> Self {
         if self.text.is_empty() || other.text.is_empty() {
-            self
-        } else {
-            self.and(StyleRole::Muted, " · ")
+            return self.join(other);
         }
-        .join(other)
+        self.and(StyleRole::Muted, " · ").join(other)
     }
 
-    pub fn led(self, lead: Self) -> Self {
+    pub fn with_lead(self, lead: Self) -> Self {
         Self {
             lead: Some(Box::new(lead)),
             ..self
@@ -118,11 +128,12 @@ impl Row {
     }
 
     fn part(&self, range: Range<usize>) -> Self {
-        let first = self.runs.partition_point(|(end, ..)| *end <= range.start);
-        let last = self.runs.partition_point(|(end, ..)| *end < range.end);
-        let runs = self.runs[first..=last]
-            .iter()
-            .map(|(end, role, style)| (range.end.min(*end) - range.start, *role, *style));
+        let first = self.runs.partition_point(|run| run.end <= range.start);
+        let last = self.runs.partition_point(|run| run.end < range.end);
+        let runs = self.runs[first..=last].iter().map(|run| Run {
+            end: range.end.min(run.end) - range.start,
+            ..*run
+        });
         Self {
             runs: runs.collect(),
             text: self.text[range].to_owned(),
@@ -182,12 +193,18 @@ pub fn width(text: &str) -> usize {
 pub fn wrap(text: &str, columns: usize) -> Vec<Range<usize>> {
     #[cfg(test)]
     crate::tui::tests::cost::count_bytes(text.len());
-    let (mut lines, mut start, mut used, mut gap) = (Vec::new(), 0, 0, None);
-    for (at, glyph, width) in cells(if text.len() <= columns { "" } else { text }) {
+    let mut lines = Vec::new();
+    let mut start = 0;
+    let mut used = 0;
+    let mut gap = None;
+    // No character is wider than its bytes are many.
+    let may_break = if text.len() <= columns { "" } else { text };
+    for (at, glyph, width) in cells(may_break) {
         while used > 0 && used + width > columns && (glyph != " " || used > columns) {
             let (end, before) = gap.take().unwrap_or((at, used));
             lines.push(start..end);
-            (start, used) = (end, used - before);
+            start = end;
+            used = used - before;
         }
         used += width;
         if glyph == " " && !text[start..at].trim_start().is_empty() {
@@ -200,14 +217,17 @@ pub fn wrap(text: &str, columns: usize) -> Vec<Range<usize>> {
 
 /// Exactly `columns` wide: padded, or cut with an ellipsis.
 pub fn fit(text: &str, columns: usize) -> String {
-    let (cut, mut used) = (width(text) > columns, 0);
+    let cut = width(text) > columns;
+    let mut used = 0;
     let room = columns.saturating_sub(usize::from(cut));
-    let fits =
-        |(_, _, width): &(usize, &str, usize)| used + width <= room && (used += width, true).1;
-    let kept: String = cells(text)
-        .take_while(fits)
-        .map(|(_, glyph, _)| glyph)
-        .collect();
+    let mut kept = String::new();
+    for (_, glyph, width) in cells(text) {
+        if used + width > room {
+            break;
+        }
+        used += width;
+        kept += glyph;
+    }
     let mark = if cut && columns > 0 { "…" } else { "" };
     format!("{kept}{mark}{}", " ".repeat(room - used))
 }

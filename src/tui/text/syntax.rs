@@ -1,4 +1,4 @@
-//! Highlights code away from the screen's thread. A line is drawn plain until its inks are known.
+//! Highlights code away from the screen's thread. A line is drawn plain until its colours are known.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -13,13 +13,13 @@ const BLOCK_LINES: usize = 400;
 const LONGEST_LINE: usize = 500;
 const LINES_KEPT: usize = 20_000;
 
-/// Where each run ends, and its ink.
-pub type Inks = Vec<(usize, StyleRole)>;
+/// Where each run ends, and its role.
+pub type RoleRuns = Vec<(usize, StyleRole)>;
 
 #[derive(Debug)]
 pub struct Block {
     language: String,
-    /// Each with a hash of all up to it, so a block that grows keeps the inks of its start.
+    /// Each with a hash of all up to it, so a block that grows keeps the colours of its start.
     lines: Vec<(u64, String)>,
 }
 
@@ -28,10 +28,10 @@ pub struct CodeLine(Arc<Block>, u64);
 
 /// Marks rows as code. `language` is a name or a file extension.
 pub fn mark(rows: &mut [Row], language: &str) {
-    for rows in rows
-        .chunks_mut(BLOCK_LINES)
-        .filter(|_| !language.is_empty())
-    {
+    if language.is_empty() {
+        return;
+    }
+    for rows in rows.chunks_mut(BLOCK_LINES) {
         let mut hasher = DefaultHasher::new();
         language.hash(&mut hasher);
         let lines = rows.iter().map(|row| {
@@ -42,21 +42,21 @@ pub fn mark(rows: &mut [Row], language: &str) {
             language: language.into(),
             lines: lines.collect(),
         });
-        rows.iter_mut()
-            .zip(&block.lines)
-            .for_each(|(row, (hash, _))| row.code = Some(CodeLine(block.clone(), *hash)));
+        for (row, (hash, _)) in rows.iter_mut().zip(&block.lines) {
+            row.code = Some(CodeLine(block.clone(), *hash));
+        }
     }
 }
 
 #[derive(Default)]
 pub struct Highlights {
-    known: HashMap<u64, Inks>,
-    /// The first block on screen that has no inks yet.
+    known: HashMap<u64, RoleRuns>,
+    /// The first block on screen that has no colours yet.
     pub wanted: Option<Arc<Block>>,
 }
 
 impl Highlights {
-    pub fn of(&mut self, CodeLine(block, hash): &CodeLine) -> Option<&Inks> {
+    pub fn of(&mut self, CodeLine(block, hash): &CodeLine) -> Option<&RoleRuns> {
         let found = self.known.get(hash);
         if found.is_none() && self.wanted.is_none() {
             self.wanted = Some(block.clone());
@@ -64,7 +64,7 @@ impl Highlights {
         found
     }
 
-    pub fn learn(&mut self, lines: Vec<(u64, Inks)>) {
+    pub fn learn(&mut self, lines: Vec<(u64, RoleRuns)>) {
         if self.known.len() > LINES_KEPT {
             self.known.clear();
         }
@@ -74,24 +74,23 @@ impl Highlights {
 
 impl Block {
     /// The first call for a language compiles its grammar, which takes up to a second.
-    pub fn highlight(&self) -> Vec<(u64, Inks)> {
+    pub fn highlight(&self) -> Vec<(u64, RoleRuns)> {
         static GRAMMARS: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_no_newlines);
         let mut parser = GRAMMARS
             .find_syntax_by_token(&self.language)
             .map(ParseState::new);
         let mut scopes = ScopeStack::new();
         let mut roles = |line: &str| {
-            let steps = parser
-                .as_mut()
-                .filter(|_| line.len() <= LONGEST_LINE)?
-                .parse_line(line, &GRAMMARS)
-                .ok()?;
-            let mut roles = Inks::new();
+            if line.len() > LONGEST_LINE {
+                return None;
+            }
+            let steps = parser.as_mut()?.parse_line(line, &GRAMMARS).ok()?;
+            let mut roles = RoleRuns::new();
             for (at, step) in steps {
-                roles.push((at, ink_of(&scopes)));
+                roles.push((at, role_of(&scopes)));
                 scopes.apply(&step).ok()?;
             }
-            roles.push((line.len(), ink_of(&scopes)));
+            roles.push((line.len(), role_of(&scopes)));
             Some(roles)
         };
         self.lines
@@ -101,8 +100,8 @@ impl Block {
     }
 }
 
-fn ink_of(scopes: &ScopeStack) -> StyleRole {
-    static INKS: LazyLock<Vec<(Scope, StyleRole)>> = LazyLock::new(|| {
+fn role_of(scopes: &ScopeStack) -> StyleRole {
+    static ROLES: LazyLock<Vec<(Scope, StyleRole)>> = LazyLock::new(|| {
         let table: [(&[&str], StyleRole); 7] = [
             (&["comment"], StyleRole::Comment),
             (&["string", "markup.raw"], StyleRole::String),
@@ -130,7 +129,8 @@ fn ink_of(scopes: &ScopeStack) -> StyleRole {
             .filter_map(|(name, role)| Some((Scope::new(name).ok()?, role)))
             .collect()
     });
-    let known = |scope: &Scope| INKS.iter().find(|(prefix, _)| prefix.is_prefix_of(*scope));
+
+    let known = |scope: &Scope| ROLES.iter().find(|(prefix, _)| prefix.is_prefix_of(*scope));
     scopes
         .as_slice()
         .iter()

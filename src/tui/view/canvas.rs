@@ -1,4 +1,4 @@
-//! Paints rows and boxes in the theme's inks. Nothing is painted outside the area that is given, at any size.
+//! Paints rows and boxes in the theme's styles. Nothing is painted outside the area that is given, at any size.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use ratatui::widgets::{Block, BorderType, Widget};
 
 use crate::tui::app::Hit;
 use crate::tui::text::pager::{self, Lines, Pager};
-use crate::tui::text::row::{Row, cells, row};
+use crate::tui::text::row::{Row, Run, cells, row};
 use crate::tui::text::syntax::Highlights;
 use crate::tui::theme::{StyleRole, Theme};
 
@@ -25,7 +25,8 @@ pub struct Canvas<'a> {
 pub fn take_top(area: &mut Rect, rows: usize) -> Rect {
     let height = rows.min(area.height.into()) as u16;
     let taken = Rect { height, ..*area };
-    (area.y, area.height) = (area.y + height, area.height - height);
+    area.y = area.y + height;
+    area.height = area.height - height;
     taken
 }
 
@@ -42,7 +43,8 @@ pub fn take_bottom(area: &mut Rect, rows: usize) -> Rect {
 pub fn take_left(area: &mut Rect, columns: usize) -> Rect {
     let width = columns.min(area.width.into()) as u16;
     let taken = Rect { width, ..*area };
-    (area.x, area.width) = (area.x + width, area.width - width);
+    area.x = area.x + width;
+    area.width = area.width - width;
     taken
 }
 
@@ -95,7 +97,7 @@ impl Canvas<'_> {
         }
     }
 
-    pub fn wash(&mut self, area: Rect, role: StyleRole) {
+    pub fn restyle(&mut self, area: Rect, role: StyleRole) {
         self.buffer.set_style(area, self.theme.style(role));
     }
 
@@ -105,7 +107,8 @@ impl Canvas<'_> {
             .patch(self.theme.style(StyleRole::Background))
             .patch(self.theme.style(StyleRole::Border));
         self.buffer.set_style(area, style);
-        (self.hits, self.caret) = (vec![(area, Hit::Backdrop)], None);
+        self.hits = vec![(area, Hit::Backdrop)];
+        self.caret = None;
     }
 
     fn paint(&mut self, area: Rect, row: &Row, part: Range<usize>, query: &str) {
@@ -114,17 +117,18 @@ impl Canvas<'_> {
         }
         let roles = row.code.as_ref().and_then(|code| self.highlights.of(code));
         let found = pager::matches(row.text(), query);
-        let (mut x, mut runs) = (area.x, row.runs());
+        let mut x = area.x;
+        let mut runs = row.runs();
         for (at, glyph, width) in cells(&row.text()[part.clone()]).filter(|(.., width)| *width > 0)
         {
             if usize::from(area.right() - x) < width {
                 break;
             }
             let at = part.start + at;
-            while runs.len() > 1 && runs[0].0 <= at {
+            while runs.len() > 1 && runs[0].end <= at {
                 runs = &runs[1..];
             }
-            let (_, role, extra) = runs[0];
+            let Run { role, extra, .. } = runs[0];
             let role = roles
                 .and_then(|roles| roles.iter().find(|(end, _)| at < *end))
                 .map_or(role, |(_, role)| *role);
@@ -171,24 +175,25 @@ impl Canvas<'_> {
         let margin = take_left(&mut rest, text.indent(line.width.into()));
         if let Some(lead) = &text.lead {
             self.paint(margin, lead, 0..lead.text().len(), "");
-            for position in margin.positions().filter(|_| nth > 0) {
-                if !matches!(self.buffer[position].symbol(), "│" | "▌") {
+            for position in margin.positions() {
+                if nth > 0 && !matches!(self.buffer[position].symbol(), "│" | "▌") {
                     self.buffer[position].set_symbol(" ");
                 }
             }
         }
-        match text.folded {
-            true => drop(self.line_with(rest, text, query)),
-            false => self.paint(rest, text, part, query),
+        if text.folded {
+            self.line_with(rest, text, query);
+        } else {
+            self.paint(rest, text, part, query);
         }
-        self.ground(line, text.ground);
+        if let Some(role) = text.background {
+            self.background(line, role);
+        }
     }
 
-    /// Lays an ink under a line, round any search matches.
-    fn ground(&mut self, line: Rect, role: Option<StyleRole>) {
-        let (Some(role), found) = (role, self.theme.style(StyleRole::Match).bg) else {
-            return;
-        };
+    /// Lays a style under a line, round any search matches.
+    fn background(&mut self, line: Rect, role: StyleRole) {
+        let found = self.theme.style(StyleRole::Match).bg;
         for position in line.positions() {
             if found != Some(self.buffer[position].bg) {
                 self.buffer[position].set_style(self.theme.style(role));
@@ -198,13 +203,12 @@ impl Canvas<'_> {
 
     /// Paints a row wrapped, on at most `most` lines, which it takes off the top of the area.
     pub fn wrapped(&mut self, area: &mut Rect, text: &Row, most: usize) {
-        let (parts, most) = (
-            text.wrapped(area.width.max(1).into()),
-            most.min(area.height.into()),
-        );
+        let parts = text.wrapped(area.width.max(1).into());
+        let most = most.min(area.height.into());
         let cut = parts.len() > most;
         for part in parts.into_iter().enumerate().take(most) {
-            let (mut line, is_last) = (take_top(area, 1), part.0 + 1 == most);
+            let mut line = take_top(area, 1);
+            let is_last = part.0 + 1 == most;
             self.part(line, text, part, "");
             if cut && is_last {
                 let mark = take_right(&mut line, 2);
@@ -230,9 +234,13 @@ impl Canvas<'_> {
         let Some(((first, mut skip), at_end)) = pager.place(lines) else {
             return true;
         };
-        let (mut rest, mut next, selection) =
-            (area, Some(first), pager.selection().filter(|_| focused));
-        while let Some(number) = next.filter(|_| !rest.is_empty()) {
+
+        let mut rest = area;
+        let mut next = Some(first);
+        let selection = if focused { pager.selection() } else { None };
+        while let Some(number) = next
+            && !rest.is_empty()
+        {
             let text = lines.row(number);
             let parts = text.wrapped(area.width.into()).into_iter().enumerate();
             for part in parts
@@ -241,13 +249,12 @@ impl Canvas<'_> {
             {
                 let line = take_top(&mut rest, 1);
                 self.part(line, &text, part, &pager.query);
-                self.ground(
-                    line,
-                    selection
-                        .as_ref()
-                        .filter(|span| span.contains(&number))
-                        .map(|_| StyleRole::Selection),
-                );
+                if selection
+                    .as_ref()
+                    .is_some_and(|span| span.contains(&number))
+                {
+                    self.background(line, StyleRole::Selection);
+                }
                 pager.shown.push(number);
             }
             next = lines.after(number);
@@ -295,6 +302,7 @@ impl Canvas<'_> {
         if area.height < 3 || area.width < 8 {
             return area;
         }
+
         let (kind, role) = if focused {
             (BorderType::Thick, StyleRole::Focus)
         } else {

@@ -9,7 +9,7 @@ use crate::plan::card::{Card, CardTask};
 use crate::plan::money::{Usage, short_count};
 use crate::plan::packet::Kind;
 use crate::text;
-use crate::tui::app::offer::Offer;
+use crate::tui::app::card::ShownCard;
 use crate::tui::app::{App, Hit, Part};
 use crate::tui::keys::Action;
 use crate::tui::text::row::{Row, row};
@@ -18,18 +18,19 @@ use crate::tui::theme::StyleRole;
 /// The borders, a rule, the estimate and the clock.
 const CHROME: usize = 5;
 
-pub fn lay_out(offer: &mut Offer) {
+pub fn lay_out(offer: &mut ShownCard) {
     let card = &offer.card;
-    let warning = |text: &str| row(StyleRole::Warning, text).led(row(StyleRole::Warning, "! "));
+    let warning =
+        |text: &str| row(StyleRole::Warning, text).with_lead(row(StyleRole::Warning, "! "));
     let mut rows: Vec<_> = card
         .goal
         .iter()
         .map(|goal| row(StyleRole::Strong, goal))
         .collect();
     rows.extend(
-        card.review
-            .iter()
-            .map(|verdict| row(StyleRole::Text, verdict).led(row(StyleRole::Muted, "Review: "))),
+        card.review.iter().map(|verdict| {
+            row(StyleRole::Text, verdict).with_lead(row(StyleRole::Muted, "Review: "))
+        }),
     );
     rows.extend(card.warnings.iter().map(|text| warning(text)));
     if !card.untrusted.is_empty() {
@@ -37,9 +38,9 @@ pub fn lay_out(offer: &mut Offer) {
             "Starting trusts these commands of the repository's fanout.toml:",
         ));
         rows.extend(
-            card.untrusted
-                .iter()
-                .map(|command| row(StyleRole::Code, command).led(row(StyleRole::Muted, "  $ "))),
+            card.untrusted.iter().map(|command| {
+                row(StyleRole::Code, command).with_lead(row(StyleRole::Muted, "  $ "))
+            }),
         );
     }
     if !card.done.is_empty() {
@@ -48,14 +49,16 @@ pub fn lay_out(offer: &mut Offer) {
             format!("Done already: {}", text::some_of(&card.done, 8)),
         ));
     }
-    rows.extend((!rows.is_empty()).then(Row::default));
+    if !rows.is_empty() {
+        rows.push(Row::default());
+    }
     offer.starts.clear();
     for task in &card.tasks {
         offer.starts.push(rows.len());
         if offer.left_out.contains(&task.view.id) {
             rows.push(
                 row(StyleRole::Muted, format!("{}  left out", task.view.id))
-                    .led(row(StyleRole::Muted, "[ ] ")),
+                    .with_lead(row(StyleRole::Muted, "[ ] ")),
             );
         } else {
             rows.extend(lines(
@@ -67,19 +70,23 @@ pub fn lay_out(offer: &mut Offer) {
         }
     }
     offer.rows = rows;
+    offer.kept_count = offer.kept().count();
+    offer.kept_estimate = offer.kept().map(|task| task.estimate).sum();
 }
 
 fn lines(task: &CardTask, behind: Option<&String>) -> Vec<Row> {
     let view = &task.view;
-    let field = |name: &str, value: Row| value.led(row(StyleRole::Muted, format!("    {name:<7}")));
+    let field =
+        |name: &str, value: Row| value.with_lead(row(StyleRole::Muted, format!("    {name:<7}")));
     let mut head =
         row(StyleRole::Accent, &view.id).and(StyleRole::Text, format!("  {}", view.title));
     if task.packet.run.is_none() {
         head = head
-            .then(&row(StyleRole::Muted, &view.profile))
-            .then(&row(StyleRole::Muted, task.estimate.cost_text()));
+            .join_dotted(&row(StyleRole::Muted, &view.profile))
+            .join_dotted(&row(StyleRole::Muted, task.estimate.cost_text()));
     }
-    let mut rows = vec![head.led(row(StyleRole::Good, "[x] "))];
+
+    let mut rows = vec![head.with_lead(row(StyleRole::Good, "[x] "))];
     rows.push(match view.kind {
         Kind::Explore => field("write", row(StyleRole::Muted, "nothing: it only reads")),
         Kind::Edit if view.write.is_empty() => field("write", row(StyleRole::Warning, "no scope")),
@@ -94,6 +101,7 @@ fn lines(task: &CardTask, behind: Option<&String>) -> Vec<Row> {
             ),
         ));
     }
+
     let script = task
         .packet
         .run
@@ -109,15 +117,15 @@ fn lines(task: &CardTask, behind: Option<&String>) -> Vec<Row> {
             .iter()
             .map(|command| field("check", row(StyleRole::Code, command))),
     );
-    rows.extend(task.unchecked.then(|| {
-        field(
+    if task.unchecked {
+        rows.push(field(
             "check",
             row(
                 StyleRole::Warning,
                 "none: unchecked, so it lands only on your word",
             ),
-        )
-    }));
+        ));
+    }
     rows.extend(
         view.operator
             .iter()
@@ -136,16 +144,14 @@ fn lines(task: &CardTask, behind: Option<&String>) -> Vec<Row> {
             row(StyleRole::Text, earlier).and(StyleRole::Muted, ", as their scopes overlap"),
         ));
     }
-    rows.extend(
-        task.packet
-            .irreversible
-            .then(|| field("note", row(StyleRole::Warning, "irreversible"))),
-    );
+    if task.packet.irreversible {
+        rows.push(field("note", row(StyleRole::Warning, "irreversible")));
+    }
     rows
 }
 
 pub fn height(app: &App, room: Rect) -> usize {
-    let Some(offer) = &app.cards.offer else {
+    let Some(offer) = &app.cards.shown else {
         return 0;
     };
     height_of(
@@ -164,13 +170,17 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         .iter()
         .filter(|request| request.kind == "batch")
         .count();
-    let Some(offer) = app.cards.offer.as_mut().filter(|_| !area.is_empty()) else {
+    if area.is_empty() {
+        return;
+    }
+
+    let Some(offer) = &mut app.cards.shown else {
         return;
     };
     let card = &offer.card;
     let title = row(
         StyleRole::Strong,
-        format!("Start {}?", text::count(offer.kept().count(), "task")),
+        format!("Start {}?", text::count(offer.kept_count, "task")),
     );
     let base = row(StyleRole::Muted, "on ")
         .and(StyleRole::Text, &card.branch)
@@ -180,18 +190,17 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     canvas.line(take_bottom(&mut inner, 1), &clock);
     canvas.line(
         take_bottom(&mut inner, 1),
-        &estimate(card, offer.kept().map(|task| task.estimate).sum()),
+        &estimate(card, offer.kept_estimate),
     );
     let mut rule = take_bottom(&mut inner, 1);
     app.drawn.card = inner.height >= 2 && inner.width >= 30;
 
     offer.pager.cursor = offer.starts.get(offer.at).copied();
     if !canvas.text(inner, &mut offer.pager, &offer.rows, focused) {
-        let below = offer
+        let shown = offer
             .starts
-            .iter()
-            .filter(|start| Some(*start) > offer.pager.shown.last())
-            .count();
+            .partition_point(|start| Some(start) <= offer.pager.shown.last());
+        let below = offer.starts.len() - shown;
         let more = if below == 0 {
             " ↓ more".into()
         } else {
@@ -204,10 +213,11 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     let key = |action, what| {
         row(StyleRole::Accent, app.settings.keys.name(action)).and(StyleRole::Text, what)
     };
-    let mut keys = key(Action::Start, " start").then(&key(Action::Decline, " decline"));
+    let mut keys = key(Action::Start, " start").join_dotted(&key(Action::Decline, " decline"));
     if !focused {
-        keys = keys.then(&key(Action::FocusNext, " edit"));
+        keys = keys.join_dotted(&key(Action::FocusNext, " edit"));
     }
+
     let others = if waiting > 1 && !app.card_only {
         format!("1 of {waiting} cards")
     } else {
@@ -223,6 +233,7 @@ fn estimate(card: &Card, usage: Usage) -> Row {
             .and(StyleRole::Text, "no model calls")
             .and(StyleRole::Muted, format!(" · budget {}", card.budget.usd));
     }
+
     let most = Level::Batch.token_limit(card.budget, usage);
     let over = usage.cost > card.budget.usd || most.is_some_and(|most| tokens > most);
     let limit = most
@@ -234,33 +245,21 @@ fn estimate(card: &Card, usage: Usage) -> Row {
     } else {
         (usage.cost_text(), counted)
     };
+
+    let (figure_role, words_role, words) = if over {
+        (StyleRole::Bad, StyleRole::Bad, ", over the budget of ")
+    } else {
+        (StyleRole::Strong, StyleRole::Muted, " of a budget of ")
+    };
     row(StyleRole::Muted, "Estimate ")
-        .and(
-            if over {
-                StyleRole::Bad
-            } else {
-                StyleRole::Strong
-            },
-            first,
-        )
+        .and(figure_role, first)
         .and(StyleRole::Muted, format!(" ({aside})"))
-        .and(
-            if over {
-                StyleRole::Bad
-            } else {
-                StyleRole::Muted
-            },
-            if over {
-                ", over the budget of "
-            } else {
-                " of a budget of "
-            },
-        )
+        .and(words_role, words)
         .and(StyleRole::Text, format!("{}{limit}", card.budget.usd))
 }
 
 fn clock(app: &App, width: u16) -> Row {
-    let Some(Offer { card, left_ms, .. }) = &app.cards.offer else {
+    let Some(ShownCard { card, left_ms, .. }) = &app.cards.shown else {
         return Row::default();
     };
     if app.cards.amending {
@@ -276,14 +275,17 @@ fn clock(app: &App, width: u16) -> Row {
             sentence(&format!("it waits for you: {why}.")),
         );
     }
-    let words = match app.composer.editor.text().is_empty() {
-        true => row(
+
+    let words = if app.composer.editor.text().is_empty() {
+        row(
             StyleRole::Strong,
             format!(" Starts in {}s", left_ms.div_ceil(1000)),
         )
-        .and(StyleRole::Muted, " · any key stops the clock"),
-        false => row(StyleRole::Muted, " The clock waits for an empty draft"),
+        .and(StyleRole::Muted, " · any key stops the clock")
+    } else {
+        row(StyleRole::Muted, " The clock waits for an empty draft")
     };
+
     let cells = usize::from(width).saturating_sub(46).clamp(6, 60);
     bar(
         *left_ms,

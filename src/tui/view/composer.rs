@@ -3,6 +3,7 @@
 use ratatui::layout::{Position, Rect};
 
 use super::canvas::{Canvas, take_bottom, take_left, take_top};
+use crate::tui::app::composer::Completion;
 use crate::tui::app::prompt::{Prompt, Purpose};
 use crate::tui::app::{App, Hit, Part};
 use crate::tui::text::editor::Editor;
@@ -36,13 +37,15 @@ pub fn prompt_height(app: &mut App, room: Rect) -> Option<usize> {
     })
 }
 
+/// How a field shows what is typed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Echo {
+    Text,
+    Dots,
+}
+
 /// Gives the caret's place.
-fn field(
-    canvas: &mut Canvas,
-    mut area: Rect,
-    editor: &mut Editor,
-    secret: bool,
-) -> Option<Position> {
+fn field(canvas: &mut Canvas, mut area: Rect, editor: &mut Editor, echo: Echo) -> Option<Position> {
     editor.columns = area.width.saturating_sub(1).max(1).into();
     let lines = editor.lines();
     let (line, column) = editor.caret(&lines);
@@ -52,7 +55,7 @@ fn field(
         .then(|| Position::new(area.x + column as u16, area.y + (line - top) as u16));
     for range in lines.into_iter().skip(top).take(area.height.into()) {
         let text = editor.text()[range].replace('\t', " ");
-        let text = if secret {
+        let text = if echo == Echo::Dots {
             cells(&text).map(|(.., width)| "•".repeat(width)).collect()
         } else {
             text
@@ -77,7 +80,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     );
     let inner = canvas.frame(area, &Row::default(), &aside, focused);
     canvas.hit(inner, Hit::Part(Part::Composer));
-    canvas.caret = field(canvas, inner, &mut app.composer.editor, false).filter(|_| focused);
+    let caret = field(canvas, inner, &mut app.composer.editor, Echo::Text);
+    canvas.caret = if focused { caret } else { None };
     if lines == 0 {
         let queues = app.board.summary.thinking;
         canvas.line(
@@ -93,9 +97,13 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         );
     }
 
-    let Some(completion) = app.composer.completion.as_ref().filter(|_| focused) else {
-        return;
-    };
+    if focused && let Some(completion) = &app.composer.completion {
+        completions(canvas, area, completion);
+    }
+}
+
+/// A list above the composer, whose area this is.
+fn completions(canvas: &mut Canvas, area: Rect, completion: &Completion) {
     let names = completion
         .choices
         .iter()
@@ -105,6 +113,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     let label = |(name, about): &(String, String)| {
         row(StyleRole::Text, fit(name, names + 2)).and(StyleRole::Muted, about)
     };
+
     let choices: Vec<_> = completion.choices.iter().map(label).collect();
     let mut above = Rect {
         y: area.y.min(1),
@@ -139,7 +148,7 @@ fn list(canvas: &mut Canvas, mut area: Rect, options: &[Row], chosen: usize) {
         );
         canvas.hit(line, Hit::Option(at));
         if at == chosen {
-            canvas.wash(line, StyleRole::Selection);
+            canvas.restyle(line, StyleRole::Selection);
         }
     }
 }
@@ -154,7 +163,11 @@ pub fn prompt(canvas: &mut Canvas, area: Rect, app: &mut App) {
         Prompt::Words {
             editor, purpose, ..
         } => {
-            canvas.caret = field(canvas, inner, editor, matches!(purpose, Purpose::Token(_)));
+            let echo = match purpose {
+                Purpose::Token(_) => Echo::Dots,
+                _ => Echo::Text,
+            };
+            canvas.caret = field(canvas, inner, editor, echo);
         }
         Prompt::Menu { options, at, .. } => {
             let numbered = |((label, _), n): (&(String, _), usize)| {

@@ -15,7 +15,7 @@ use crate::tui::theme::StyleRole;
 pub fn error(canvas: &mut Canvas, body: &mut Rect, app: &App) {
     let warning = |text: &String| {
         row(StyleRole::Warning, sentence(text))
-            .led(row(StyleRole::Warning, "! "))
+            .with_lead(row(StyleRole::Warning, "! "))
             .fold()
     };
     let mut rows: Vec<_> = app
@@ -34,16 +34,18 @@ pub fn error(canvas: &mut Canvas, body: &mut Rect, app: &App) {
             format!("{}. ", sentence(error.message.trim_end_matches('.'))),
         )
         .and(StyleRole::Text, hint);
-        rows.push(text.led(row(StyleRole::Bad, "✗ ")));
+        rows.push(text.with_lead(row(StyleRole::Bad, "✗ ")));
     }
+
     let height = height_of(
         &rows,
         body.width.saturating_sub(2),
         usize::from(body.height) / 3,
     );
     let mut area = inset(take_bottom(body, height), 1);
-    rows.iter()
-        .for_each(|line| canvas.wrapped(&mut area, line, usize::MAX));
+    for line in rows.iter() {
+        canvas.wrapped(&mut area, line, usize::MAX);
+    }
 }
 
 fn for_task(task: &TaskView) -> Vec<Action> {
@@ -83,10 +85,11 @@ fn possible(app: &App) -> Vec<Action> {
         actions.retain(|action| *action != Answer);
         actions
     };
+
     match app.part() {
         Part::Composer if app.card_only => vec![Start, Decline, FocusNext],
         Part::Composer => [
-            when(app.cards.offer.is_some(), &[Start, Decline]),
+            when(app.cards.shown.is_some(), &[Start, Decline]),
             vec![Send],
             when(app.board.summary.thinking, &[Interrupt]),
             when(!app.inbox.needs.is_empty(), &[Inbox]),
@@ -142,6 +145,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
             action.entry().hint
         }
     };
+
     let hints: Vec<_> = match &app.prompt {
         Some(Prompt::Words { .. }) => vec![(Action::Send, "done"), (Action::Interrupt, "cancel")],
         Some(Prompt::Menu { .. }) => vec![(Action::Send, "choose"), (Action::Interrupt, "cancel")],
@@ -156,6 +160,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
             .map(|action| (action, label(action)))
             .collect(),
     };
+
     let hint = |action, label: &str| -> Option<Row> {
         let key = app.settings.keys.keys(action, app.scopes()).next()?;
         Some(row(StyleRole::Accent, key.to_string()).and(StyleRole::Muted, format!(" {label}")))
@@ -169,12 +174,14 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
         canvas.line(area, notice);
         take_left(&mut area, notice.width() + 3);
     }
-    if let Some(help) = hint(Action::Help, "keys")
-        .filter(|help| app.prompt.is_none() && help.width() <= area.width.into())
+    if app.prompt.is_none()
+        && let Some(help) = hint(Action::Help, "keys")
+        && help.width() <= area.width.into()
     {
         let place = canvas.right(&mut area, &help);
         canvas.hit(place, Hit::Action(Action::Help));
     }
+
     for (action, text) in hints
         .into_iter()
         .filter_map(|(action, label)| Some((action, hint(action, label)?)))

@@ -15,16 +15,16 @@ fn heading(need: &Need) -> Row {
     } else {
         ("! ", StyleRole::Warning)
     };
-    row(role, sign).join(&row(StyleRole::Strong, &need.subject).then(&row(role, &need.kind)))
+    row(role, sign).join(&row(StyleRole::Strong, &need.subject).join_dotted(&row(role, &need.kind)))
 }
 
 fn answers(need: &Need, keys: &Keymap) -> Row {
-    let answer = |line: Row, (action, label, _): &(_, String, _)| {
-        line.then(
-            &row(StyleRole::Accent, keys.name(*action)).and(StyleRole::Text, format!(" {label}")),
-        )
-    };
-    need.answers.iter().fold(Row::default(), answer)
+    let mut line = Row::default();
+    for answer in &need.answers {
+        let key = row(StyleRole::Accent, keys.name(answer.action));
+        line = line.join_dotted(&key.and(StyleRole::Text, format!(" {}", answer.label)));
+    }
+    line
 }
 
 /// The current need is whole, with its answers; the others have one line of text.
@@ -37,9 +37,11 @@ pub fn lay_out(app: &mut App) -> &[Row] {
     inbox.rows.clear();
     inbox.starts.clear();
 
-    let indent = |line: Row| line.led(row(StyleRole::Text, "  "));
+    let indent = |line: Row| line.with_lead(row(StyleRole::Text, "  "));
     for (at, need) in inbox.needs.iter().enumerate() {
-        inbox.rows.extend((at > 0).then(Row::default));
+        if at > 0 {
+            inbox.rows.push(Row::default());
+        }
         inbox.starts.push(inbox.rows.len());
         inbox.rows.push(heading(need));
         if at == inbox.at {
@@ -73,17 +75,17 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
             format!("{} of {}", inbox.at + 1, inbox.needs.len()),
         )
     });
+
     let inner = canvas.frame(
         area,
         &row(StyleRole::Strong, "Needs you"),
         &place.unwrap_or_default(),
         app.prompt.is_none(),
     );
-    (inbox.pager.area, inbox.pager.cursor) = (inner, inbox.starts.get(inbox.at).copied());
-    if let Some(start) = inbox
-        .pager
-        .cursor
-        .filter(|_| std::mem::take(&mut inbox.moved))
+    inbox.pager.area = inner;
+    inbox.pager.cursor = inbox.starts.get(inbox.at).copied();
+    if let Some(start) = inbox.pager.cursor
+        && std::mem::take(&mut inbox.moved)
     {
         let end = inbox
             .starts
@@ -95,9 +97,13 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
 }
 
 pub fn strip(canvas: &mut Canvas, area: &mut Rect, app: &App) {
-    let Some(need) = app.need().filter(|_| area.height >= 12) else {
+    if area.height < 12 {
+        return;
+    }
+    let Some(need) = app.need() else {
         return;
     };
+
     let text: Vec<_> = rows(StyleRole::Text, &need.text).collect();
     let place = take_bottom(
         area,
@@ -116,7 +122,8 @@ pub fn strip(canvas: &mut Canvas, area: &mut Rect, app: &App) {
         false,
         StyleRole::Warning,
     );
-    text.iter()
-        .for_each(|line| canvas.wrapped(&mut inner, line, usize::MAX));
+    for line in text.iter() {
+        canvas.wrapped(&mut inner, line, usize::MAX);
+    }
     canvas.footer(place, &answers(need, &app.settings.keys), &Row::default());
 }

@@ -28,9 +28,10 @@ pub fn header(canvas: &mut Canvas, area: Rect, app: &App) {
     let needs = app.inbox.needs.len();
     let verb = if needs == 1 { "needs you" } else { "need you" };
     if let Some(place) = show(canvas, needs, StyleRole::Warning, "!", verb) {
-        canvas.wash(place, StyleRole::Strong);
+        canvas.restyle(place, StyleRole::Strong);
         canvas.hit(place, Hit::Action(Action::Inbox));
     }
+
     let waiting = app
         .index
         .count(&[Status::Queued, Status::Waiting, Status::Blocked]);
@@ -49,11 +50,12 @@ pub fn header(canvas: &mut Canvas, area: Rect, app: &App) {
         };
         name = name.and(StyleRole::Match, state).and(StyleRole::Text, " ");
     }
+
     let newest = app.index.keys.last().and_then(|key| app.board.task(*key));
     let branch = row(StyleRole::Muted, newest.map_or("", |task| &task.branch));
     canvas.line(
         area,
-        &name.join(&row(StyleRole::Text, &app.name).then(&branch)),
+        &name.join(&row(StyleRole::Text, &app.name).join_dotted(&branch)),
     );
 }
 
@@ -65,7 +67,17 @@ fn cached(tokens: Tokens) -> Option<u64> {
 }
 
 /// Words, and the part of a whole that they tell of.
-type Gauge = (Row, u64, u64);
+struct Gauge {
+    words: Row,
+    part: u64,
+    whole: u64,
+}
+
+impl Gauge {
+    fn new(words: Row, part: u64, whole: u64) -> Self {
+        Self { words, part, whole }
+    }
+}
 
 /// A bar that warns as it fills.
 fn filled(part: u64, whole: u64, cells: usize) -> Row {
@@ -79,10 +91,10 @@ fn filled(part: u64, whole: u64, cells: usize) -> Row {
 
 /// The dollars, or else the tokens, for want of a price.
 fn spent(usage: Usage) -> Row {
-    match usage.unpriced && usage.cost + usage.list_cost == Money::ZERO {
-        true => row(StyleRole::Strong, short_count(usage.tokens.total()))
-            .and(StyleRole::Muted, " tokens"),
-        false => row(StyleRole::Strong, usage.cost_text()),
+    if usage.unpriced && usage.cost + usage.list_cost == Money::ZERO {
+        row(StyleRole::Strong, short_count(usage.tokens.total())).and(StyleRole::Muted, " tokens")
+    } else {
+        row(StyleRole::Strong, usage.cost_text())
     }
 }
 
@@ -98,26 +110,30 @@ fn budget(level: Level, usage: Usage, limit: Limit) -> Gauge {
     let of = |used: String, most: String| {
         row(StyleRole::Strong, used).and(StyleRole::Muted, format!(" of {most}"))
     };
-    let (used, billed) = (usage.tokens.total(), usage.cost);
+
+    let used = usage.tokens.total();
+    let billed = usage.cost;
     // Where dollars are not known or not billed, tokens are what is held to a limit.
-    let Some(most) = level
-        .token_limit(limit, usage)
-        .filter(|_| usage.unpriced || usage.subscription)
-    else {
-        return (
+    let token_limit = if usage.unpriced || usage.subscription {
+        level.token_limit(limit, usage)
+    } else {
+        None
+    };
+
+    let Some(most) = token_limit else {
+        return Gauge::new(
             name.join(&of(usage.cost_text(), limit.usd.to_string())),
             billed.0,
             limit.usd.0,
         );
     };
-    let (about, gap) = (
-        if usage.estimated { "~" } else { "" },
-        if usage.incomplete {
-            " (incomplete)"
-        } else {
-            ""
-        },
-    );
+
+    let about = if usage.estimated { "~" } else { "" };
+    let gap = if usage.incomplete {
+        " (incomplete)"
+    } else {
+        ""
+    };
     let tokens = of(
         format!("{about}{}", short_count(used)),
         format!("{} tokens{gap}", short_count(most)),
@@ -126,13 +142,14 @@ fn budget(level: Level, usage: Usage, limit: Limit) -> Gauge {
         let price = usage
             .value()
             .map_or("no price".into(), |value| format!("{value} at list price"));
-        return (
+        return Gauge::new(
             name.join(&tokens)
                 .and(StyleRole::Muted, format!(", {price}")),
             used,
             most,
         );
     }
+
     let words = name
         .join(&of(billed.to_string(), limit.usd.to_string()))
         .and(StyleRole::Muted, " and ")
@@ -140,16 +157,16 @@ fn budget(level: Level, usage: Usage, limit: Limit) -> Gauge {
     let dollars_are_nearer =
         u128::from(billed.0) * u128::from(most) > u128::from(used) * u128::from(limit.usd.0);
     if dollars_are_nearer {
-        (words, billed.0, limit.usd.0)
+        Gauge::new(words, billed.0, limit.usd.0)
     } else {
-        (words, used, most)
+        Gauge::new(words, used, most)
     }
 }
 
 fn context(board: &Board) -> Option<Gauge> {
     let (used, window) = board.summary.context?;
     let share = format!("{}%", used.saturating_mul(100) / window.max(1));
-    Some((
+    Some(Gauge::new(
         row(StyleRole::Muted, "context ").and(StyleRole::Text, share),
         used,
         window,
@@ -157,39 +174,51 @@ fn context(board: &Board) -> Option<Gauge> {
 }
 
 pub fn line(canvas: &mut Canvas, area: Rect, app: &App) {
-    let (area, meter) = (inset(area, 1), &app.board.summary.meter);
+    let area = inset(area, 1);
+    let meter = &app.board.summary.meter;
     // Nothing is known until the engine has spoken.
     if *meter == Default::default() {
         return;
     }
+
     let cells = usize::from(area.width / 16).min(10) * usize::from(area.width >= 110);
     let tokens = row(StyleRole::Text, short_count(meter.today.tokens.total()))
         .and(StyleRole::Muted, " tokens");
     let share = cached(meter.today.tokens)
         .map(|share| row(StyleRole::Text, format!("{share}%")).and(StyleRole::Muted, " cached"));
-    let gauged = |(words, part, whole): Gauge| match cells {
+    let gauged = |Gauge { words, part, whole }: Gauge| match cells {
         0 => words,
         _ => words
             .and(StyleRole::Text, " ")
             .join(&filled(part, whole, cells)),
     };
+
     let batch = meter
         .batch
         .map(|(usage, limit)| gauged(budget(Level::Batch, usage, limit)));
-    let today = |whole: bool| match whole || batch.is_none() {
-        true => gauged(budget(Level::Day, meter.today, meter.day_limit)),
-        false => row(StyleRole::Muted, "today ").join(&spent(meter.today)),
+    let today = |whole: bool| {
+        if whole || batch.is_none() {
+            gauged(budget(Level::Day, meter.today, meter.day_limit))
+        } else {
+            row(StyleRole::Muted, "today ").join(&spent(meter.today))
+        }
     };
+
     let [batch_part, share, context] =
         [batch.clone(), share, context(&app.board).map(gauged)].map(Option::unwrap_or_default);
     let with = |today: Row| {
         let today = if today.text().contains(" tokens") {
             today
         } else {
-            today.then(&tokens)
+            today.join_dotted(&tokens)
         };
-        batch_part.clone().then(&today).then(&share).then(&context)
+        batch_part
+            .clone()
+            .join_dotted(&today)
+            .join_dotted(&share)
+            .join_dotted(&context)
     };
+
     let fits = |text: &Row| text.width() <= area.width.into();
     let text = [today(true), today(false)].map(with).into_iter().find(fits);
     let text = text.unwrap_or_else(|| {
@@ -212,6 +241,7 @@ pub fn breakdown(board: &Board, index: &PlanIndex) -> Vec<Row> {
             .map(|(cell, width)| format!("{cell:>width$}"))
             .collect()
     };
+
     let heading = |name| {
         let names = ["input", "from cache", "to cache", "output", "cached"].map(String::from);
         row(StyleRole::Accent, fit(name, 21))
@@ -231,7 +261,8 @@ pub fn breakdown(board: &Board, index: &PlanIndex) -> Vec<Row> {
         let counts = fit(name, 21) + &columns([input, read, written, output, share]);
         row(StyleRole::Text, counts).and(StyleRole::Strong, format!("  {}", usage.cost_text()))
     };
-    let gauged = |(words, part, whole): Gauge| {
+
+    let gauged = |Gauge { words, part, whole }: Gauge| {
         filled(part, whole, 19)
             .and(StyleRole::Text, "  ")
             .join(&words)
@@ -243,12 +274,14 @@ pub fn breakdown(board: &Board, index: &PlanIndex) -> Vec<Row> {
             .map(|(usage, limit)| gauged(budget(Level::Batch, usage, limit))),
     );
     rows.push(gauged(budget(Level::Day, meter.today, meter.day_limit)));
-    rows.extend(context(board).map(|(words, used, window)| {
-        gauged((words, used, window)).and(
-            StyleRole::Muted,
-            format!(", {} of {} tokens", short_count(used), short_count(window)),
-        )
-    }));
+    if let Some(context) = context(board) {
+        let tokens = format!(
+            ", {} of {} tokens",
+            short_count(context.part),
+            short_count(context.whole)
+        );
+        rows.push(gauged(context).and(StyleRole::Muted, tokens));
+    }
     rows.extend([Row::default(), heading("Totals")]);
     rows.extend(meter.batch.map(|(usage, _)| line("this batch", usage)));
     rows.extend([

@@ -27,7 +27,8 @@ const THREE_COLUMNS: u16 = 190;
 
 /// Gives the caret's place, if text is being typed.
 pub fn draw(app: &mut App, buffer: &mut Buffer) -> Option<Position> {
-    let (screen, mut highlights) = (buffer.area, std::mem::take(&mut app.highlights));
+    let screen = buffer.area;
+    let mut highlights = std::mem::take(&mut app.highlights);
     highlights.wanted = None;
     let mut canvas = Canvas {
         buffer,
@@ -46,39 +47,44 @@ pub fn draw(app: &mut App, buffer: &mut Buffer) -> Option<Position> {
     let mut body = screen;
     let roomy = usize::from(screen.height >= 10);
     let hints = take_bottom(&mut body, roomy);
-    let [header, meter] =
-        [take_top, take_bottom].map(|take| take(&mut body, if app.card_only { 0 } else { roomy }));
+    let status_rows = if app.card_only { 0 } else { roomy };
+    let header = take_top(&mut body, status_rows);
+    let meter = take_bottom(&mut body, status_rows);
     hints::error(&mut canvas, &mut body, app);
     let prompt = composer::prompt_height(app, body).map(|height| take_bottom(&mut body, height));
     match app.views.last() {
         Some(View::Review(_)) => review::draw(&mut canvas, body, app),
         Some(View::Page(page)) if page.kind == PageKind::Log => pages::draw(&mut canvas, body, app),
         Some(_) => {
-            main(&mut canvas, body, app);
-            (app.drawn.card, app.drawn.timers) = (false, false);
-            over(&mut canvas, body, app);
+            main_screen(&mut canvas, body, app);
+            app.drawn.card = false;
+            app.drawn.timers = false;
+            overlay(&mut canvas, body, app);
         }
-        None => main(&mut canvas, body, app),
+        None => main_screen(&mut canvas, body, app),
     }
-    prompt
-        .into_iter()
-        .for_each(|area| composer::prompt(&mut canvas, area, app));
+    if let Some(area) = prompt {
+        composer::prompt(&mut canvas, area, app);
+    }
     meter::header(&mut canvas, header, app);
     meter::line(&mut canvas, meter, app);
     hints::draw(&mut canvas, hints, app);
 
-    (app.highlights, app.drawn.hits) = (canvas.highlights, canvas.hits);
+    app.highlights = canvas.highlights;
+    app.drawn.hits = canvas.hits;
     app.frame_drawn();
     canvas.caret
 }
 
-fn main(canvas: &mut Canvas, mut body: Rect, app: &mut App) {
-    let focus = Some(app.focus).filter(|_| app.views.is_empty() && app.prompt.is_none());
-    let has = |part: Focus| focus == Some(part);
+fn main_screen(canvas: &mut Canvas, mut body: Rect, app: &mut App) {
+    let is_covered = !app.views.is_empty() || app.prompt.is_some();
+    let focus = app.focus;
+    let has = |part: Focus| !is_covered && focus == part;
     if app.card_only {
         let height = card::height(app, body).max(if app.zoomed { body.height.into() } else { 0 });
         return card::draw(canvas, take_top(&mut body, height), app, has(Focus::Card));
     }
+
     // Where only one part fits, it is the one with the focus.
     if app.zoomed || body.width < 60 || body.height < 12 {
         match (app.focus, app.selected) {
@@ -91,10 +97,12 @@ fn main(canvas: &mut Canvas, mut body: Rect, app: &mut App) {
             _ => {}
         }
     }
-    let (width, wide) = (usize::from(body.width), body.width >= WIDE);
+
+    let width = usize::from(body.width);
+    let wide = body.width >= WIDE;
     // A plan that is all on the card is not shown twice.
     let on_card =
-        app.cards.offer.is_some() && app.index.count(&[Status::Proposed]) == app.index.keys.len();
+        app.cards.shown.is_some() && app.index.count(&[Status::Proposed]) == app.index.keys.len();
     let wanted = matches!(app.focus, Focus::Plan | Focus::Panes);
     let has_work = !app.board.order.is_empty()
         && (wanted || !on_card)
@@ -116,7 +124,8 @@ fn main(canvas: &mut Canvas, mut body: Rect, app: &mut App) {
     } else {
         (&mut work, take_top)
     };
-    let (height, all) = (card::height(app, *room), usize::from(room.height));
+    let height = card::height(app, *room);
+    let all = usize::from(room.height);
     let height = match height {
         _ if wanted => height.min(all / 2),
         // A sliver that would be left goes to the card.
@@ -149,8 +158,9 @@ fn main(canvas: &mut Canvas, mut body: Rect, app: &mut App) {
 }
 
 /// The inbox, or a page, in the middle of the faded main screen.
-fn over(canvas: &mut Canvas, body: Rect, app: &mut App) {
-    let (width, most) = (body.width.min(104), usize::from(body.height));
+fn overlay(canvas: &mut Canvas, body: Rect, app: &mut App) {
+    let width = body.width.min(104);
+    let most = usize::from(body.height);
     let rows = match app.views.last() {
         Some(View::Page(page)) => &page.rows,
         _ => inbox::lay_out(app),
@@ -167,7 +177,7 @@ fn over(canvas: &mut Canvas, body: Rect, app: &mut App) {
     }
 }
 
-fn look(state: Status) -> (&'static str, StyleRole) {
+fn sign_and_role(state: Status) -> (&'static str, StyleRole) {
     match state {
         Status::Proposed => ("◌", StyleRole::Muted),
         Status::Queued => ("○", StyleRole::Muted),
@@ -220,5 +230,5 @@ fn bar(part: u64, whole: u64, cells: usize, role: StyleRole) -> Row {
 
 /// A value after its name, which has a column of its own.
 fn field(name: &str, value: Row) -> Row {
-    value.led(row(StyleRole::Muted, format!("{name:<7}")))
+    value.with_lead(row(StyleRole::Muted, format!("{name:<7}")))
 }

@@ -62,7 +62,9 @@ pub fn help(keymap: &Keymap) -> Vec<Row> {
     const KEYS: usize = 18;
     let mut rows = Vec::new();
     for (title, lines) in key_sections(keymap) {
-        rows.extend((!rows.is_empty()).then(Row::default));
+        if !rows.is_empty() {
+            rows.push(Row::default());
+        }
         rows.push(row(StyleRole::Strong, title));
         for (mut keys, help, name) in lines {
             if keys.len() >= KEYS {
@@ -73,7 +75,7 @@ pub fn help(keymap: &Keymap) -> Vec<Row> {
             }
             let help = row(StyleRole::Text, help.replace('`', ""))
                 .and(StyleRole::Muted, format!("  {name}").trim_end());
-            rows.push(help.led(row(StyleRole::Accent, format!("  {}", fit(&keys, KEYS)))));
+            rows.push(help.with_lead(row(StyleRole::Accent, format!("  {}", fit(&keys, KEYS)))));
         }
     }
     rows.extend([
@@ -126,7 +128,7 @@ pub fn packet(packet: &Packet, checks: &[String]) -> Vec<Row> {
         rows.extend(
             items
                 .iter()
-                .map(|item| row(role, shown(item)).led(row(StyleRole::Muted, "• "))),
+                .map(|item| row(role, shown(item)).with_lead(row(StyleRole::Muted, "• "))),
         );
     }
     rows

@@ -3,7 +3,7 @@
 use ratatui::layout::{Constraint, Layout, Rect};
 
 use super::canvas::{Canvas, take_bottom, take_top};
-use super::{elapsed, field, inbox, look, state_name};
+use super::{elapsed, field, inbox, sign_and_role, state_name};
 use crate::plan::id::TaskKey;
 use crate::plan::money::short_count;
 use crate::plan::packet::Kind;
@@ -39,19 +39,24 @@ fn chosen(app: &App, comfortable: usize) -> Vec<TaskKey> {
 }
 
 pub fn grid(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
-    let (width, height) = (usize::from(area.width), usize::from(area.height));
+    let width = usize::from(area.width);
+    let height = usize::from(area.height);
     let fitting =
         |(columns, rows): (usize, usize)| ((width / columns).max(1), (height / rows).max(1));
-    let ((most_across, most_down), (across, down)) = (fitting(SMALLEST), fitting(COMFORTABLE));
+    let (most_across, most_down) = fitting(SMALLEST);
+    let (across, down) = fitting(COMFORTABLE);
     app.drawn.grid = chosen(app, across * down);
     let all = app.drawn.grid.clone();
     if all.is_empty() || area.height < 3 {
         return;
     }
-    let (page_size, selected) = (
-        most_across * most_down,
-        app.selected.filter(|_| app.focus != Focus::Composer),
-    );
+
+    let page_size = most_across * most_down;
+    let selected = if app.focus == Focus::Composer {
+        None
+    } else {
+        app.selected
+    };
     let first = all
         .iter()
         .position(|key| Some(*key) == selected)
@@ -64,6 +69,7 @@ pub fn grid(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         (width / columns * COMFORTABLE.1)
             .min(height / page.len().div_ceil(*columns) * COMFORTABLE.0)
     };
+
     let columns = (page.len().div_ceil(most_down)..=most_across.min(page.len()))
         .max_by_key(ease)
         .unwrap_or(1);
@@ -79,9 +85,9 @@ pub fn grid(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
             .iter()
             .zip(Layout::horizontal(equal(keys.len())).split(*band).iter())
         {
-            let more =
-                Some(all.len() - page.len()).filter(|more| *more > 0 && Some(key) == page.last());
-            let more = more.map(|more| row(StyleRole::Warning, format!("+{more} more")));
+            let hidden = all.len() - page.len();
+            let more = (hidden > 0 && Some(key) == page.last())
+                .then(|| row(StyleRole::Warning, format!("+{hidden} more")));
             pane(
                 canvas,
                 *place,
@@ -100,7 +106,7 @@ pub fn zoomed(canvas: &mut Canvas, mut area: Rect, app: &mut App, key: TaskKey, 
 }
 
 pub fn title(task: &TaskView) -> Row {
-    let (sign, role) = look(task.state);
+    let (sign, role) = sign_and_role(task.state);
     row(role, sign).and(StyleRole::Strong, format!(" {}", task.id))
 }
 
@@ -115,6 +121,7 @@ fn pane(
     let Some(task) = app.board.task(key) else {
         return;
     };
+
     let runs = task.moving && is_under_way(task) && !app.board.summary.paused;
     app.drawn.timers |= runs;
     let time = task
@@ -123,27 +130,27 @@ fn pane(
     let time = time
         .filter(|time| runs || *time >= 1000)
         .map(|time| format!(" {}", elapsed(time)));
-    let state = row(look(task.state).1, state_name(task.state))
+    let state = row(sign_and_role(task.state).1, state_name(task.state))
         .and(StyleRole::Muted, time.unwrap_or_default());
     let border = match task.state {
         Status::NeedsYou => StyleRole::Warning,
         Status::Failed => StyleRole::Bad,
         _ => StyleRole::Border,
     };
+
     let mut inner = canvas.frame_in(area, &title(task), &state, focused, border);
     canvas.hit(area, Hit::Part(Part::Pane(key)));
 
     let mut spare = Pane::default();
     let pane = app.panes.get_mut(&key).unwrap_or(&mut spare);
-    let (full, has_output) = (
-        app.zoomed || inner.height >= 20 && inner.width >= 70,
-        pane.output.ends().is_some(),
-    );
+    let full = app.zoomed || inner.height >= 20 && inner.width >= 70;
+    let has_output = pane.output.ends().is_some();
     let kept = if has_output {
         (usize::from(inner.height) / if full { 2 } else { 3 }).max(1)
     } else {
         0
     };
+
     let mut output = take_bottom(&mut inner, kept);
     let has_strip = app.zoomed && app.inbox.of(key).is_some();
     for (line, most) in facts(task, pane, full, has_strip) {
@@ -163,17 +170,19 @@ fn pane(
         ..output
     };
     if !has_output && task.state != Status::Answered {
-        rows(StyleRole::Text, task.summary.as_deref().unwrap_or_default())
-            .for_each(|line| canvas.wrapped(&mut output, &line, 99));
+        for line in rows(StyleRole::Text, task.summary.as_deref().unwrap_or_default()) {
+            canvas.wrapped(&mut output, &line, 99);
+        }
     }
+
     let at_end =
         canvas.text(output, &mut pane.pager, &pane.output, focused) && !pane.output.is_held();
 
     let mut spend = row(StyleRole::Muted, &task.profile);
     if let tokens @ 1.. = task.usage.tokens.total() {
         spend = spend
-            .then(&row(StyleRole::Muted, short_count(tokens)))
-            .then(&row(StyleRole::Text, task.usage.cost_text()));
+            .join_dotted(&row(StyleRole::Muted, short_count(tokens)))
+            .join_dotted(&row(StyleRole::Text, task.usage.cost_text()));
     }
     let scrolled = (!at_end).then(|| row(StyleRole::Warning, "↓ more below"));
     let items = pane
@@ -189,15 +198,19 @@ fn pane(
 
 /// What heads the output, the most urgent first, each with how many lines it may take.
 fn facts(task: &TaskView, pane: &Pane, full: bool, has_strip: bool) -> Vec<(Row, usize)> {
-    let (mut facts, lines) = (Vec::new(), if full { 3 } else { 1 });
+    let mut facts = Vec::new();
+    let lines = if full { 3 } else { 1 };
     let field = |name: &str, value: Row| {
         if full {
             field(name, value)
         } else {
-            value.led(row(StyleRole::Muted, format!("{name} ")))
+            value.with_lead(row(StyleRole::Muted, format!("{name} ")))
         }
     };
-    facts.extend(full.then(|| (row(StyleRole::Strong, &task.title), 2)));
+    if full {
+        facts.push((row(StyleRole::Strong, &task.title), 2));
+    }
+
     let scope = if task.kind == Kind::Explore {
         "nothing: it only reads".into()
     } else {
@@ -219,11 +232,11 @@ fn facts(task: &TaskView, pane: &Pane, full: bool, has_strip: bool) -> Vec<(Row,
             lines,
         ));
     }
-    if let Some(reason) = task.reason.as_ref().filter(|_| !has_strip) {
+    if !has_strip && let Some(reason) = &task.reason {
         let role = if task.state == Status::Failed {
             StyleRole::Bad
         } else {
-            look(task.state).1
+            sign_and_role(task.state).1
         };
         facts.push((row(role, text::one_line(reason)), lines + 2));
     }
@@ -245,12 +258,15 @@ fn facts(task: &TaskView, pane: &Pane, full: bool, has_strip: bool) -> Vec<(Row,
             lines,
         ));
     }
+
     let files = if named(false).next().is_some() {
         text::some_of(named(false), 20)
     } else {
         text::some_of(&task.files, 20)
     };
-    facts.extend((!files.is_empty()).then(|| (field("files", row(StyleRole::Text, files)), lines)));
+    if !files.is_empty() {
+        facts.push((field("files", row(StyleRole::Text, files)), lines));
+    }
     if task.trail.len() > 1 || full && !task.trail.is_empty() {
         // The latest attempt matters most where only one line fits.
         let trail = if full {
@@ -272,7 +288,7 @@ fn facts(task: &TaskView, pane: &Pane, full: bool, has_strip: bool) -> Vec<(Row,
         facts.push((
             field(
                 "slice",
-                slice.then(&row(
+                slice.join_dotted(&row(
                     StyleRole::Warning,
                     if task.flaky { "flaky" } else { "" },
                 )),
@@ -281,12 +297,12 @@ fn facts(task: &TaskView, pane: &Pane, full: bool, has_strip: bool) -> Vec<(Row,
         ));
     }
     if full || task.started.is_none() {
-        facts.extend((!task.after.is_empty()).then(|| {
-            (
+        if !task.after.is_empty() {
+            facts.push((
                 field("after", row(StyleRole::Text, text::some_of(&task.after, 8))),
                 lines,
-            )
-        }));
+            ));
+        }
         facts.extend(
             task.checks
                 .iter()

@@ -4,7 +4,7 @@
 use ratatui::layout::{Rect, Size};
 
 use super::canvas::{Canvas, take_left, take_top};
-use super::{look, state_name};
+use super::{sign_and_role, state_name};
 use crate::plan::id::TaskKey;
 use crate::plan::view::{Status, TaskView};
 use crate::text;
@@ -78,7 +78,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     }
 
     if let Some(task) = selected.filter(|task| task.row.is_some()) {
-        let state = row(look(task.state).1, state_name(task.state));
+        let state = row(sign_and_role(task.state).1, state_name(task.state));
         canvas.footer(area, &row(StyleRole::Text, &task.id), &state);
     } else if let Some(line) = lines.get(top)
         && let LineKind::Cells { .. } = line.kind
@@ -131,9 +131,10 @@ fn draw_line(
     let mark = |canvas: &mut Canvas, area: Rect, task: &TaskView| {
         canvas.hit(area, Hit::Task(task.key));
         if selected == Some(task.key) {
-            canvas.wash(area, StyleRole::Selection);
+            canvas.restyle(area, StyleRole::Selection);
         }
     };
+
     let keys = &app.index.keys[line.places.clone()];
     let tasks = keys.iter().filter_map(|key| app.board.task(*key));
     match line.kind {
@@ -177,7 +178,7 @@ fn heading(canvas: &mut Canvas, mut area: Rect, inventory: &Inventory) {
 }
 
 fn cell(task: &TaskView, width: usize) -> Row {
-    let (sign, role) = look(task.state);
+    let (sign, role) = sign_and_role(task.state);
     let cell = row(role, sign);
     match &task.row {
         Some(row) if width > 2 => {
@@ -208,7 +209,7 @@ impl Columns {
 }
 
 fn task_line(canvas: &mut Canvas, mut area: Rect, task: &TaskView, columns: &Columns, query: &str) {
-    let (sign, role) = look(task.state);
+    let (sign, role) = sign_and_role(task.state);
     let mut aside = row(
         role,
         format!("  {}", fit(&state_name(task.state), columns.state)),

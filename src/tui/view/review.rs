@@ -3,7 +3,7 @@
 use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, height_of, take_bottom, take_right};
-use super::{elapsed, inbox, look, panes, state_name};
+use super::{elapsed, inbox, panes, sign_and_role, state_name};
 use crate::plan::outcome::Verdict;
 use crate::plan::task::Task;
 use crate::text;
@@ -32,34 +32,31 @@ pub fn evidence(task: &Task, removed: &[(String, String)], log: &str) -> Vec<Row
         let status = run
             .status
             .map_or("out of time".into(), |status| format!("exit {status}"));
-        let detail = row(role, status).then(&row(
+        let detail = row(role, status).join_dotted(&row(
             StyleRole::Muted,
             format!("{time} · on {}", run.commit.short()),
         ));
-        checks.push(row(StyleRole::Code, text::visible(&run.command)).led(row(role, sign)));
+        checks.push(row(StyleRole::Code, text::visible(&run.command)).with_lead(row(role, sign)));
         checks.push(
             detail
-                .then(&row(
+                .join_dotted(&row(
                     StyleRole::Warning,
                     if run.flaky { "flaky" } else { "" },
                 ))
-                .led(row(role, "  ")),
+                .with_lead(row(role, "  ")),
         );
     }
-    checks.extend(
-        checks
-            .is_empty()
-            .then(|| row(StyleRole::Muted, "None has run.")),
-    );
+    if checks.is_empty() {
+        checks.push(row(StyleRole::Muted, "None has run."));
+    }
     sections.push((row(StyleRole::Accent, "Checks"), checks));
 
     let mut lines = Vec::new();
     for file in removed[..removed.len().min(REMOVED_SHOWN)].chunk_by(|one, next| one.0 == next.0) {
         lines.push(row(StyleRole::Text, &file[0].0));
-        lines.extend(
-            file.iter()
-                .map(|(_, line)| row(StyleRole::Bad, line.trim()).led(row(StyleRole::Bad, "- "))),
-        );
+        lines.extend(file.iter().map(|(_, line)| {
+            row(StyleRole::Bad, line.trim()).with_lead(row(StyleRole::Bad, "- "))
+        }));
     }
     sections.insert(
         0,
@@ -94,11 +91,9 @@ pub fn evidence(task: &Task, removed: &[(String, String)], log: &str) -> Vec<Row
 
     let mut all = Vec::new();
     for (title, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
-        all.extend(
-            all.last()
-                .is_some_and(|last: &Row| !last.text().is_empty())
-                .then(Row::default),
-        );
+        if all.last().is_some_and(|last: &Row| !last.text().is_empty()) {
+            all.push(Row::default());
+        }
         all.extend([title].into_iter().chain(lines));
     }
     all
@@ -127,31 +122,33 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, app: &mut App) {
     let Some(task) = app.board.task(review.key) else {
         return;
     };
-    let (width, height) = (usize::from(area.width), usize::from(area.height));
-    let side = match area.width >= 110 {
-        true => take_right(&mut area, (width / 3).max(44)),
-        false => {
-            let most = if review.on_evidence {
-                height * 2 / 3
-            } else {
-                height / 4
-            };
-            let rows = height_of(&review.evidence, area.width.saturating_sub(4), most);
-            take_bottom(&mut area, rows.max(1) + 2)
-        }
+
+    let width = usize::from(area.width);
+    let height = usize::from(area.height);
+    let side = if area.width >= 110 {
+        take_right(&mut area, (width / 3).max(44))
+    } else {
+        let most = if review.on_evidence {
+            height * 2 / 3
+        } else {
+            height / 4
+        };
+        let rows = height_of(&review.evidence, area.width.saturating_sub(4), most);
+        take_bottom(&mut area, rows.max(1) + 2)
     };
-    let [on_diff, on_evidence] =
-        [!review.on_evidence, review.on_evidence].map(|on| on && app.prompt.is_none());
+
+    let on_diff = !review.on_evidence && app.prompt.is_none();
+    let on_evidence = review.on_evidence && app.prompt.is_none();
 
     let diff = &review.diff;
     let size = row(StyleRole::Good, format!("+{}", diff.added))
         .and(StyleRole::Bad, format!(" -{}", diff.removed));
-    let aside = row(look(task.state).1, state_name(task.state)).then(&row(
+    let aside = row(sign_and_role(task.state).1, state_name(task.state)).join_dotted(&row(
         StyleRole::Muted,
         text::count(diff.files.len(), "file"),
     ));
     let title = panes::title(task).and(StyleRole::Text, format!("  {}", task.title));
-    let inner = canvas.frame(area, &title, &aside.then(&size), on_diff);
+    let inner = canvas.frame(area, &title, &aside.join_dotted(&size), on_diff);
     canvas.hit(area, Hit::Part(Part::Diff));
     canvas.text(
         inner,
@@ -172,12 +169,13 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, app: &mut App) {
             ),
         );
     }
-    let here = review
+
+    let current = review
         .diff_pager
         .cursor
         .or(review.diff_pager.shown.first().copied())
         .unwrap_or(0);
-    if let Some(at) = diff.hunks.iter().position(|hunk| here < hunk.rows.end) {
+    if let Some(at) = diff.hunks.iter().position(|hunk| current < hunk.rows.end) {
         let place = row(
             StyleRole::Muted,
             format!("hunk {} of {}", at + 1, diff.hunks.len()),

@@ -25,11 +25,13 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     );
     canvas.hit(area, Hit::Part(Part::Thread));
     if app.thread.rows.ends().is_none() {
-        let (rows, width) = (welcome(app), inner.width.min(68));
+        let rows = welcome(app);
+        let width = inner.width.min(68);
         let height = height_of(&rows, width, inner.height.into()) as u16;
         let mut middle = inner.centered(Constraint::Length(width), Constraint::Length(height));
-        rows.iter()
-            .for_each(|line| canvas.wrapped(&mut middle, line, usize::MAX));
+        for line in rows.iter() {
+            canvas.wrapped(&mut middle, line, usize::MAX);
+        }
     } else if !canvas.text(inner, &mut app.thread.pager, &app.thread.rows, focused) {
         canvas.footer(
             area,
@@ -41,7 +43,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
 
 fn welcome(app: &App) -> Vec<Row> {
     let tip = |keys: &str, what: &str| {
-        row(StyleRole::Muted, what).led(row(StyleRole::Accent, format!("{keys:<11}")))
+        row(StyleRole::Muted, what).with_lead(row(StyleRole::Accent, format!("{keys:<11}")))
     };
     let run = tip("/run FILE", "runs a TOML plan or a Markdown task list");
     match &app.settings.coordinator {

@@ -3,16 +3,18 @@
 //! An event costs a look at the tasks that it concerns. All tasks are looked at only when the wait may be over, or the
 //! plan as a whole has changed.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod followed;
+
 use std::time::Duration;
 
+use self::followed::{Concerned, Followed, Verdict};
 use super::Changes;
 use crate::error::Result;
 use crate::link::Client;
 use crate::link::frame::{Command, Hello, Update};
 use crate::plan::batch::By;
 use crate::plan::decide;
-use crate::plan::event::Event;
+
 use crate::plan::id::TaskKey;
 use crate::plan::state::State;
 use crate::plan::task::Task;
@@ -35,143 +37,6 @@ pub struct Waited {
     pub state: State,
     pub keys: Vec<TaskKey>,
     pub timed_out: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Progress {
-    Going,
-    Ended,
-    NeedsAnswer,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-enum Verdict {
-    Going,
-    AllEnded,
-    /// A task needs an answer, or with `any`, one has ended.
-    Enough,
-}
-
-/// What the journal's new lines concern.
-#[derive(Default)]
-struct Concerned {
-    tasks: BTreeSet<TaskKey>,
-    whole_plan: bool,
-}
-
-impl Concerned {
-    fn add(&mut self, event: &Event) {
-        self.tasks.extend(event.task());
-        self.whole_plan |= matches!(
-            event,
-            Event::Restarted
-                | Event::Paused { .. }
-                | Event::Supplied { .. }
-                | Event::Approved { .. }
-                | Event::Declined { .. }
-                | Event::Cleared { .. }
-                | Event::Amended { .. }
-                | Event::Replaced { .. }
-        );
-    }
-}
-
-/// The tasks that are waited for.
-struct Followed<'a> {
-    wait: &'a Wait<'a>,
-    /// Each with its id, under which an amended batch has a new task.
-    tasks: Vec<(String, TaskKey)>,
-    keys: BTreeSet<TaskKey>,
-    going: BTreeSet<TaskKey>,
-    /// The followed tasks whose progress is that of a task that blocks them.
-    blocked_by: BTreeMap<TaskKey, Vec<TaskKey>>,
-}
-
-impl<'a> Followed<'a> {
-    fn new(wait: &'a Wait<'a>, state: &State) -> Result<Self> {
-        let mut keys = BTreeSet::new();
-        let mut tasks = Vec::new();
-        for task in wait.chosen(state)? {
-            if keys.insert(task.key) {
-                tasks.push((task.id().to_owned(), task.key));
-            }
-        }
-        Ok(Self {
-            wait,
-            tasks,
-            keys,
-            going: BTreeSet::new(),
-            blocked_by: BTreeMap::new(),
-        })
-    }
-
-    fn check_all(&mut self, state: &State) -> Verdict {
-        self.tasks.retain_mut(|(id, key)| {
-            let current = state.tasks.get(key).filter(|task| !task.replaced);
-            let Some(task) = current.or_else(|| state.find(id).ok()) else {
-                return false;
-            };
-            *key = task.key;
-            true
-        });
-        self.keys = self.tasks.iter().map(|(_, key)| *key).collect();
-        self.going.clear();
-        self.blocked_by.clear();
-        self.check(state, self.keys.clone())
-    }
-
-    fn check_concerned(&mut self, state: &State, concerned: Concerned) -> Verdict {
-        if concerned.whole_plan {
-            return self.check_all(state);
-        }
-        let mut keys = BTreeSet::new();
-        for key in concerned.tasks {
-            keys.extend(self.keys.get(&key));
-            keys.extend(self.blocked_by.remove(&key).unwrap_or_default());
-        }
-        self.check(state, keys)
-    }
-
-    fn check(&mut self, state: &State, keys: BTreeSet<TaskKey>) -> Verdict {
-        let mut enough = false;
-        for key in keys {
-            let progress = self.progress(state, key);
-            if progress == Progress::Going {
-                self.going.insert(key);
-            } else {
-                self.going.remove(&key);
-                enough |= progress == Progress::NeedsAnswer || self.wait.any;
-            }
-        }
-        if enough {
-            Verdict::Enough
-        } else if self.going.is_empty() {
-            Verdict::AllEnded
-        } else {
-            Verdict::Going
-        }
-    }
-
-    fn progress(&mut self, state: &State, key: TaskKey) -> Progress {
-        // The plan drops only tasks that have settled.
-        let Some(mut task) = state.tasks.get(&key) else {
-            return Progress::Ended;
-        };
-        if let Some(blocker) = state.blocker(task) {
-            self.blocked_by.entry(blocker.key).or_default().push(key);
-            task = blocker;
-        }
-
-        // While the engine winds down, a task is still at work in a batch that has stopped.
-        let at_work = task.phase.is_running() && state.request_of(task.key).is_none();
-        if task.phase.is_settled() {
-            Progress::Ended
-        } else if at_work || state.is_moving(task) || (self.wait.patient)(state, task) {
-            Progress::Going
-        } else {
-            Progress::NeedsAnswer
-        }
-    }
 }
 
 /// What wakes the wait: the engine's updates, or while none runs, the journal's growth.
@@ -259,7 +124,7 @@ impl Wait<'_> {
                 if is_over(verdict) {
                     return Ok(Waited {
                         state: stopped.unwrap_or(state),
-                        keys: followed.tasks.into_iter().map(|(_, key)| key).collect(),
+                        keys: followed.keys_in_order(),
                         timed_out: verdict == Verdict::Going,
                     });
                 }

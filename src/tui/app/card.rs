@@ -11,6 +11,7 @@ use crate::plan::batch::By;
 use crate::plan::card::{Card, CardTask};
 use crate::plan::file::PlanFile;
 use crate::plan::id::BatchId;
+use crate::plan::money::Usage;
 use crate::plan::packet::List;
 use crate::plan::view::RequestView;
 use crate::tui::keys::Action;
@@ -23,7 +24,7 @@ const ABSENCE_MS: u64 = 5_000;
 
 #[derive(Default)]
 pub struct Cards {
-    pub offer: Option<Offer>,
+    pub shown: Option<ShownCard>,
     /// The batch to show, where several wait.
     pub wanted: Option<BatchId>,
     /// The request whose card was last asked for.
@@ -38,7 +39,7 @@ pub struct Cards {
 }
 
 #[derive(Default)]
-pub struct Offer {
+pub struct ShownCard {
     pub card: Card,
     /// The plan's own checks, which an amended plan repeats.
     verify: Vec<String>,
@@ -47,6 +48,9 @@ pub struct Offer {
     pub rows: Vec<Row>,
     /// The first row of each task.
     pub starts: Vec<usize>,
+    /// The tasks that are not left out, and what they may cost.
+    pub kept_count: usize,
+    pub kept_estimate: Usage,
     pub pager: Pager,
     pub left_ms: u64,
     seen: bool,
@@ -54,7 +58,7 @@ pub struct Offer {
     edited: Option<String>,
 }
 
-impl Offer {
+impl ShownCard {
     pub fn kept(&self) -> impl Iterator<Item = &CardTask> {
         self.card
             .tasks
@@ -98,10 +102,8 @@ impl Offer {
         let Some(task) = self.card.tasks.get(self.at) else {
             return;
         };
-        let (leave, mut moved) = (
-            !self.left_out.contains(&task.view.id),
-            BTreeSet::from([&task.view.id]),
-        );
+        let leave = !self.left_out.contains(&task.view.id);
+        let mut moved = BTreeSet::from([&task.view.id]);
         loop {
             let before = moved.len();
             for CardTask { view, .. } in &self.card.tasks {
@@ -115,16 +117,17 @@ impl Offer {
                 break;
             }
         }
-        match leave {
-            true => self.left_out.extend(moved.into_iter().cloned()),
-            false => self.left_out.retain(|id| !moved.contains(id)),
+        if leave {
+            self.left_out.extend(moved.into_iter().cloned())
+        } else {
+            self.left_out.retain(|id| !moved.contains(id))
         }
         view::card::lay_out(self);
     }
 }
 
 /// Whether approving `new` allows nothing that `shown` did not show.
-fn same_terms(shown: &Card, new: &Card) -> bool {
+fn allows_the_same(shown: &Card, new: &Card) -> bool {
     let settings = |task: &CardTask| {
         (
             task.packet.clone(),
@@ -156,7 +159,11 @@ impl App {
                 .filter(|request| request.kind == "batch")
         };
         let wanted = cards().find(|request| request.batch == self.cards.wanted);
-        wanted.or(cards().next().filter(|_| !self.card_only))
+        if self.card_only {
+            wanted
+        } else {
+            wanted.or(cards().next())
+        }
     }
 
     /// Brings the card in line with the plan.
@@ -171,13 +178,14 @@ impl App {
         self.cards.wanted = shown.or(self.cards.wanted);
         if self
             .cards
-            .offer
+            .shown
             .take_if(|offer| Some(offer.card.batch) != shown)
             .is_some()
         {
             self.cards.starting = None;
             if self.focus == Focus::Card {
-                (self.focus, self.zoomed) = (Focus::Composer, false);
+                self.focus = Focus::Composer;
+                self.zoomed = false;
             }
         }
         let (request, batch) = request.unzip();
@@ -194,44 +202,45 @@ impl App {
             .cards
             .starting
             .take()
-            .is_some_and(|shown| same_terms(&shown, &card))
+            .is_some_and(|shown| allows_the_same(&shown, &card))
         {
             self.send(Command::Approve(Approval {
                 request: card.request.clone(),
                 ..Approval::default()
             }));
         }
-        let Offer {
+
+        let ShownCard {
             mut left_out, at, ..
-        } = self.cards.offer.take().unwrap_or_default();
+        } = self.cards.shown.take().unwrap_or_default();
         left_out.retain(|id| card.tasks.iter().any(|task| task.view.id == *id));
-        let (left_ms, at) = (
-            card.countdown_secs.saturating_mul(1000),
-            at.min(card.tasks.len().saturating_sub(1)),
-        );
-        let mut offer = Offer {
+        let left_ms = card.countdown_secs.saturating_mul(1000);
+        let at = at.min(card.tasks.len().saturating_sub(1));
+        let mut offer = ShownCard {
             card,
             verify,
             left_out,
             at,
             left_ms,
             pager: Pager::at_start(),
-            ..Offer::default()
+            ..ShownCard::default()
         };
         view::card::lay_out(&mut offer);
-        (self.cards.offer, self.cards.counting) = (Some(offer), false);
+        self.cards.shown = Some(offer);
+        self.cards.counting = false;
     }
 
     pub(super) fn show_card(&mut self, batch: BatchId) {
         self.cards.wanted = Some(batch);
         self.follow_cards();
         self.views.clear();
-        (self.focus, self.zoomed) = (Focus::Composer, false);
+        self.focus = Focus::Composer;
+        self.zoomed = false;
     }
 
     /// The timer may still start the card on screen.
     pub fn has_clock(&self) -> bool {
-        let Some(Offer { card, .. }) = &self.cards.offer else {
+        let Some(ShownCard { card, .. }) = &self.cards.shown else {
             return false;
         };
         let allowed = self
@@ -262,14 +271,17 @@ impl App {
     pub fn frame_drawn(&mut self) {
         let typing = !self.composer.editor.text().is_empty() || self.prompt.is_some();
         self.cards.counting = self.drawn.card && self.has_clock() && !typing;
-        if let Some(offer) = &mut self.cards.offer {
+        if let Some(offer) = &mut self.cards.shown {
             offer.seen |= self.drawn.card;
         }
     }
 
     pub(super) fn count_down(&mut self, elapsed_ms: u64) {
         let running = self.cards.counting && self.has_clock();
-        let Some(offer) = self.cards.offer.as_mut().filter(|_| running) else {
+        if !running {
+            return;
+        }
+        let Some(offer) = &mut self.cards.shown else {
             return;
         };
         if elapsed_ms > ABSENCE_MS {
@@ -294,12 +306,14 @@ impl App {
 
     pub(super) fn amended(&mut self, accepted: bool) {
         self.cards.amending = false;
-        self.cards.starting.take_if(|_| !accepted);
+        if !accepted {
+            self.cards.starting = None;
+        }
         self.follow_cards();
     }
 
     pub fn batch_edited(&mut self, text: String) -> Result<()> {
-        let Some(offer) = &mut self.cards.offer else {
+        let Some(offer) = &mut self.cards.shown else {
             return Ok(());
         };
         let plan = PlanFile::parse("the batch", offer.edited.insert(text))?;
@@ -309,11 +323,12 @@ impl App {
     }
 
     pub(super) fn act_on_card(&mut self, action: Action) -> Result<()> {
-        let Some(offer) = &mut self.cards.offer else {
+        let Some(offer) = &mut self.cards.shown else {
             self.say("No batch is waiting.");
             return Ok(());
         };
-        let (request, task) = (offer.card.request.clone(), offer.card.tasks.get(offer.at));
+        let request = offer.card.request.clone();
+        let task = offer.card.tasks.get(offer.at);
         match action {
             _ if self.cards.amending => {}
             _ if !offer.seen => {
@@ -363,10 +378,8 @@ impl App {
             }
             Action::ReadPacket => {
                 if let Some(CardTask { view, packet, .. }) = task {
-                    let (title, rows) = (
-                        format!("Packet of {}", view.id),
-                        view::pages::packet(packet, &view.checks),
-                    );
+                    let title = format!("Packet of {}", view.id);
+                    let rows = view::pages::packet(packet, &view.checks);
                     self.open_page(PageKind::Packet, title, rows);
                 }
             }
