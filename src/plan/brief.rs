@@ -169,9 +169,10 @@ impl State {
                 .is_some()
         };
         let mut files: Vec<_> = view.files.iter().take_while(fitting).cloned().collect();
-        files.extend(
-            (view.file_count > files.len()).then(|| format!("+{}", view.file_count - files.len())),
-        );
+        if view.file_count > files.len() {
+            files.push(format!("+{}", view.file_count - files.len()));
+        }
+
         // An answer is the whole of an explore task's result, where a report only describes a slice.
         let summary = task
             .report
@@ -181,7 +182,7 @@ impl State {
         let repeats = |summary: &str| {
             reason
                 .as_ref()
-                .is_some_and(|it| it.contains(summary.trim_end_matches('…')))
+                .is_some_and(|reason| reason.contains(summary.trim_end_matches('…')))
         };
         Brief {
             id: view.id.clone(),
@@ -202,22 +203,26 @@ impl State {
                 .owner
                 .as_deref()
                 .map(|owner| cut(owner, 60))
-                .filter(|it| !it.is_empty()),
+                .filter(|words| !words.is_empty()),
             next_action: task
                 .handoff
                 .next_action
                 .as_deref()
                 .map(|next| cut(next, 160))
-                .filter(|it| !it.is_empty()),
+                .filter(|words| !words.is_empty()),
         }
     }
 
     pub fn full(&self, task: &Task) -> Full {
         let view = self.view(task);
-        let receipt = |delivered| match delivered {
-            true => "delivered",
-            false if task.phase.is_settled() || !task.has_model() => "undeliverable",
-            false => "queued",
+        let receipt = |delivered| {
+            if delivered {
+                "delivered"
+            } else if task.phase.is_settled() || !task.has_model() {
+                "undeliverable"
+            } else {
+                "queued"
+            }
         };
         let steering = view.steering.iter().map(|steer| Steering {
             text: steer.text.clone(),
@@ -228,11 +233,10 @@ impl State {
             ..run.clone()
         });
         Full {
-            saved: task
-                .work
-                .as_ref()
-                .filter(|_| !task.phase.is_success())
-                .map(|work| work.commit.clone()),
+            saved: match &task.work {
+                Some(work) if !task.phase.is_success() => Some(work.commit.clone()),
+                _ => None,
+            },
             report: task
                 .report
                 .as_deref()
@@ -400,8 +404,10 @@ impl State {
             .filter_map(|command| latest_run(task, command))
             .collect();
         match (runs.len(), runs.iter().filter(|run| run.flaky).count()) {
-            (0, _) => (task.phase.commit().is_some() && self.checks(task).is_empty())
-                .then(|| "unchecked".into()),
+            (0, _) if task.phase.commit().is_some() && self.checks(task).is_empty() => {
+                Some("unchecked".into())
+            }
+            (0, _) => None,
             (passed, 0) => Some(format!("{passed} passed")),
             (passed, flaky) => Some(format!("{passed} passed, {flaky} flaky")),
         }
@@ -464,7 +470,8 @@ mod tests {
                 evidence: vec![run],
                 ..Task::default()
             };
-            (task.spec.packet.id, task.spec.checks) = (id, vec![words]);
+            task.spec.packet.id = id;
+            task.spec.checks = vec![words];
             let state = State { batches: [(task.batch, Batch::default())].into(), ..State::default() };
             let json = serde_json::to_string(&state.brief(&task)).unwrap();
             prop_assert!(json.len() <= BRIEF_BYTES, "{} bytes: {json}", json.len());

@@ -51,6 +51,13 @@ pub struct Reservation {
     pub worst: Usage,
 }
 
+/// What is held against a budget beside the next call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Counted {
+    Spent,
+    SpentAndReserved,
+}
+
 impl Level {
     pub fn name(self) -> &'static str {
         match self {
@@ -71,9 +78,37 @@ impl Level {
 
     /// The token budget that holds calls like `usage`, if any does.
     pub fn token_limit(self, limit: Limit, usage: Usage) -> Option<u64> {
-        limit
-            .tokens
-            .or((usage.unpriced || usage.subscription).then(|| self.default_tokens()))
+        if usage.unpriced || usage.subscription {
+            return Some(limit.tokens.unwrap_or(self.default_tokens()));
+        }
+        limit.tokens
+    }
+
+    /// The first of its two limits that a call would pass.
+    fn overrun(self, limit: Limit, used: Usage, worst: Usage) -> Option<Overrun> {
+        let mut limits = Vec::new();
+        if !worst.subscription {
+            limits.push((Unit::Usd, limit.usd.0));
+        }
+        if let Some(tokens) = self.token_limit(limit, worst) {
+            limits.push((Unit::Tokens, tokens));
+        }
+
+        for (unit, limit) in limits {
+            let spent = unit.of(&used);
+            // An unknown price may be any price, so it never fits a dollar budget that has nothing left.
+            let unknown = u64::from(unit == Unit::Usd && worst.unpriced);
+            if spent.saturating_add(unit.of(&worst).max(unknown)) > limit {
+                return Some(Overrun {
+                    level: self,
+                    unit,
+                    limit,
+                    spent,
+                    worst,
+                });
+            }
+        }
+        None
     }
 }
 
@@ -189,9 +224,9 @@ impl Batch {
 impl State {
     /// Whether the task's own budget, or its batch's, refused a call and still would.
     pub fn is_stopped_by_budget(&self, task: &Task) -> bool {
-        let again = task
-            .overrun
-            .and_then(|overrun| self.overrun(Some(task), overrun.worst, Limit::default(), false));
+        let again = task.overrun.and_then(|overrun| {
+            self.overrun(Some(task), overrun.worst, Limit::default(), Counted::Spent)
+        });
         !task.phase.is_success() && again.is_some_and(|overrun| overrun.level != Level::Day)
     }
 
@@ -209,48 +244,37 @@ impl State {
         task: Option<&Task>,
         worst: Usage,
         day: Limit,
-        with_reserved: bool,
+        counted: Counted,
     ) -> Option<Overrun> {
-        let reserved = |counts: &dyn Fn(Option<&Task>) -> bool| -> Usage {
-            let open = self.reservations.values().filter(|_| with_reserved);
-            open.filter(|call| counts(call.payer.task.and_then(|key| self.tasks.get(&key))))
-                .map(|call| call.worst)
-                .sum()
-        };
-        let mut levels = Vec::new();
-        let mut day = day;
-        if let Some(task) = task {
-            let batch = self.batch_of(task);
-            day = batch.settings.budget.day;
-            let own = reserved(&|other| other.is_some_and(|other| other.key == task.key));
-            let sibling = reserved(&|other| other.is_some_and(|other| other.batch == task.batch));
-            levels.push((Level::Task, self.task_limit(task), task.usage + own));
-            levels.push((Level::Batch, batch.limit(), batch.usage + sibling));
+        let mut task_used = task.map(|task| task.usage).unwrap_or_default();
+        let mut batch_used = task
+            .map(|task| self.batch_of(task).usage)
+            .unwrap_or_default();
+        let mut day_used = self.ledger.today;
+        if counted == Counted::SpentAndReserved {
+            for call in self.reservations.values() {
+                day_used += call.worst;
+                let payer = call.payer.task.and_then(|key| self.tasks.get(&key));
+                let Some((payer, task)) = payer.zip(task) else {
+                    continue;
+                };
+                if payer.batch == task.batch {
+                    batch_used += call.worst;
+                }
+                if payer.key == task.key {
+                    task_used += call.worst;
+                }
+            }
         }
-        levels.push((
-            Level::Day,
-            self.ledger.day_limit(day),
-            self.ledger.today + reserved(&|_| true),
-        ));
 
-        levels.into_iter().find_map(|(level, limit, used)| {
-            let dollars = (!worst.subscription).then_some(limit.usd.0);
-            let tokens = level.token_limit(limit, worst);
-            [(Unit::Usd, dollars), (Unit::Tokens, tokens)]
-                .into_iter()
-                .find_map(|(unit, limit)| {
-                    let (limit, spent) = (limit?, unit.of(&used));
-                    // An unknown price may be any price, so it never fits a dollar budget that has nothing left.
-                    let unknown = u64::from(unit == Unit::Usd && worst.unpriced);
-                    let needed = spent.saturating_add(unit.of(&worst).max(unknown));
-                    (needed > limit).then_some(Overrun {
-                        level,
-                        unit,
-                        limit,
-                        spent,
-                        worst,
-                    })
-                })
-        })
+        let Some(task) = task else {
+            return Level::Day.overrun(self.ledger.day_limit(day), day_used, worst);
+        };
+        let batch = self.batch_of(task);
+        let day = self.ledger.day_limit(batch.settings.budget.day);
+        Level::Task
+            .overrun(self.task_limit(task), task_used, worst)
+            .or_else(|| Level::Batch.overrun(batch.limit(), batch_used, worst))
+            .or_else(|| Level::Day.overrun(day, day_used, worst))
     }
 }

@@ -64,7 +64,8 @@ impl State {
             behind: behind.get(&task.key).map(|earlier| earlier.id().to_owned()),
             estimate: task.spec.estimate,
         };
-        let (estimate, budget) = (self.estimate(batch), batch.limit());
+        let estimate = self.estimate(batch);
+        let budget = batch.limit();
         let mut warnings: Vec<_> = batch
             .header
             .warnings
@@ -131,7 +132,8 @@ impl State {
     }
 
     pub fn why_no_timer(&self, batch: &Batch) -> Option<String> {
-        let (approval, estimate) = (batch.settings.approval, self.estimate(batch));
+        let approval = batch.settings.approval;
+        let estimate = self.estimate(batch);
         let any =
             |test: fn(&Packet) -> bool| self.still_open(batch).any(|task| test(&task.spec.packet));
         let why = if approval.require_operator {

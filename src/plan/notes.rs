@@ -59,14 +59,16 @@ impl State {
         } else {
             REPORT_BYTES
         };
-        let report = task
-            .report
-            .as_deref()
-            .filter(|_| task.phase.is_success() && task.has_model() || task.is_explore());
+        let is_worth_reading = task.phase.is_success() && task.has_model() || task.is_explore();
+        let report = if is_worth_reading {
+            task.report.as_deref()
+        } else {
+            None
+        };
         // A stuck explorer's reason ends with its findings, which get more room as its report.
         let reason = reason.as_deref().map(|reason| {
             report
-                .and_then(|it| reason.strip_suffix(it))
+                .and_then(|report| reason.strip_suffix(report))
                 .unwrap_or(reason)
         });
         lines.extend(reason.map(|reason| text::clip(reason.trim_end(), 1_500)));

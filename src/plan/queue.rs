@@ -162,7 +162,7 @@ impl State {
 
     fn has_passed_on(&self, parent: &Oid) -> bool {
         let mut candidates = self.stacked_tasks().flat_map(|task| &task.candidate);
-        candidates.any(|it| it.parent == *parent && matches!(it.stage, Stage::Green(_)))
+        candidates.any(|other| other.parent == *parent && matches!(other.stage, Stage::Green(_)))
     }
 
     /// What a person must be asked before this work may land, however its checks turn out.
@@ -177,8 +177,10 @@ impl State {
             .is_some_and(|review| review.verdict != Verdict::Approve)
         {
             Some(Ask::Review)
+        } else if self.batch_of(task).settings.hold {
+            Some(Ask::Hold)
         } else {
-            self.batch_of(task).settings.hold.then_some(Ask::Hold)
+            None
         }
     }
 
@@ -243,13 +245,11 @@ impl State {
             stage,
         } in self.stack()
         {
-            let Some(work) = task.work.as_ref().filter(|_| task.phase == Phase::Checking) else {
+            let (Phase::Checking, Some(work)) = (&task.phase, &task.work) else {
                 continue;
             };
-            let (work, slots) = (
-                work.commit.clone(),
-                self.batch_of(task).settings.check_slots,
-            );
+            let work = work.commit.clone();
+            let slots = self.batch_of(task).settings.check_slots;
             let job = match (stage, parent) {
                 _ if self.awaits_review(task) => continue,
                 (Some(Stage::Built(commit)), _) => {

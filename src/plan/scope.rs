@@ -59,16 +59,20 @@ impl Scope {
 
     /// Exactly these paths, whatever characters they hold. A path that no scope may name is left out.
     pub fn of_paths(paths: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let escaped = |path: &str| -> String {
-            let special = |c: &char| SPECIAL.contains(*c) && *c != ',';
-            path.chars()
-                .flat_map(|c| special(&c).then_some('\\').into_iter().chain([c]))
-                .collect()
-        };
-        let scopes = paths
-            .into_iter()
-            .filter_map(|path| Self::parse([escaped(path.as_ref())]).ok());
-        scopes.fold(Self::default(), |all, one| all.with(&one))
+        let mut scope = Self::default();
+        for path in paths {
+            let mut escaped = String::new();
+            for c in path.as_ref().chars() {
+                if SPECIAL.contains(c) && c != ',' {
+                    escaped.push('\\');
+                }
+                escaped.push(c);
+            }
+            if let Ok(one) = Self::parse([escaped]) {
+                scope = scope.with(&one);
+            }
+        }
+        scope
     }
 
     pub fn with(mut self, other: &Self) -> Self {
@@ -165,7 +169,8 @@ fn meet<T: PartialEq>(a: &[T], b: &[T], star: &T, units_meet: impl Fn(&T, &T) ->
             if !reached[i * width + j] {
                 continue;
             }
-            let (x, y) = (a.get(i), b.get(j));
+            let x = a.get(i);
+            let y = b.get(j);
             if x == Some(star) || y == Some(star) {
                 if x.is_some() {
                     reached[(i + 1) * width + j] = true;
@@ -205,7 +210,8 @@ fn parse_entry(entry: &str) -> Result<Vec<Pattern>, String> {
 
 /// Reads to the end of the entry, or of the brace set being read, and gives every spelling.
 fn alternatives(chars: &mut std::str::Chars, in_braces: bool) -> Result<Vec<Vec<Token>>, String> {
-    let (mut finished, mut open) = (Vec::new(), vec![Vec::new()]);
+    let mut finished = Vec::new();
+    let mut open = vec![Vec::new()];
     loop {
         let token = match chars.next() {
             None if in_braces => return Err("has a '{' with no '}'".into()),
@@ -236,7 +242,9 @@ fn alternatives(chars: &mut std::str::Chars, in_braces: bool) -> Result<Vec<Vec<
             Some('?') => Token::One,
             Some(c) => Token::Char(c),
         };
-        open.iter_mut().for_each(|tokens| tokens.push(token));
+        for tokens in &mut open {
+            tokens.push(token);
+        }
     }
     finished.append(&mut open);
     Ok(finished)
@@ -266,7 +274,8 @@ fn parse_pattern(tokens: &[Token]) -> Result<Pattern, String> {
         }
         _ => {}
     }
-    let (mut segments, mut names) = (Vec::new(), Vec::new());
+    let mut segments = Vec::new();
+    let mut names = Vec::new();
     for name in tokens.split(|token| *token == SLASH) {
         let text = literal(name);
         match text.as_deref() {
@@ -299,11 +308,10 @@ fn parse_pattern(tokens: &[Token]) -> Result<Pattern, String> {
         .map_while(Option::as_ref)
         .flat_map(|name| name.chars().map(fold).chain(['/']))
         .collect();
-    let exact = names
-        .into_iter()
-        .collect::<Option<Vec<_>>>()
-        .filter(|_| !directory)
-        .map(|names| names.join("/"));
+    let exact = match names.into_iter().collect::<Option<Vec<_>>>() {
+        Some(names) if !directory => Some(names.join("/")),
+        _ => None,
+    };
     Ok(Pattern {
         segments,
         stem,

@@ -186,10 +186,10 @@ impl State {
 
     /// The task's own request, or else the card of its batch.
     pub fn holding_request(&self, task: &Task) -> Option<&Request> {
-        self.request_of(task.key).or_else(|| {
-            self.card_of(task.batch)
-                .filter(|_| !task.phase.is_settled())
-        })
+        match self.request_of(task.key) {
+            None if !task.phase.is_settled() => self.card_of(task.batch),
+            own => own,
+        }
     }
 
     pub fn card_of(&self, batch: BatchId) -> Option<&Request> {

@@ -37,10 +37,10 @@ fn trace_of_pasting(line: &str) -> Option<String> {
 
 /// Puts serde's message in a plan writer's words, and names the nearest key or value.
 pub fn explain(message: &str) -> Error {
-    let Some((head, known)) = message
+    let unknown = message
         .split_once(", expected ")
-        .filter(|_| message.starts_with("unknown "))
-    else {
+        .filter(|(head, _)| head.starts_with("unknown "));
+    let Some((head, known)) = unknown else {
         return Error::refused(message.replace("missing field", "missing key"));
     };
     let word = head.split('`').nth(1).unwrap_or_default();
@@ -62,14 +62,16 @@ pub fn line_of(source: &str, path: &[&str]) -> usize {
         return 1;
     };
     let root = DeValue::Table(table.into_inner());
-    let (mut value, mut offset) = (&root, 0);
+    let mut value = &root;
+    let mut offset = 0;
     for step in path {
         let next = match value {
             DeValue::Array(items) => step.parse().ok().and_then(|index: usize| items.get(index)),
             value => value.get(*step),
         };
         let Some(next) = next else { break };
-        (value, offset) = (next.get_ref(), next.span().start);
+        value = next.get_ref();
+        offset = next.span().start;
     }
     line_at(source, offset)
 }

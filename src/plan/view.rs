@@ -195,12 +195,7 @@ impl State {
             .request_of(task.key)
             .map(|request| request.text.clone());
         let stopped = !self.batch_of(task).is_live();
-        let paused = (self.paused && self.is_moving(task)).then(|| "Work is paused.".to_owned());
-        let setup = || text::clip(&text::some_of(&self.batch_of(task).settings.setup, 3), 200);
-        let aside = paused.or_else(|| {
-            task.setting_up
-                .then(|| format!("Its worktree is being set up: {}", setup()))
-        });
+        let aside = self.remark_on_progress(task);
         let waits = || Some("Its batch waits for approval.".into());
         match &task.phase {
             Phase::Proposed => (Status::Proposed, waits()),
@@ -233,6 +228,21 @@ impl State {
             Phase::Failed { reason, .. } => (Status::Failed, Some(reason.clone())),
             Phase::Cancelled { reason } => (Status::Cancelled, Some(reason.clone())),
         }
+    }
+
+    /// Why a task that is on its way may seem to stand still.
+    fn remark_on_progress(&self, task: &Task) -> Option<String> {
+        if self.paused && self.is_moving(task) {
+            return Some("Work is paused.".into());
+        }
+        if !task.setting_up {
+            return None;
+        }
+        let setup = text::some_of(&self.batch_of(task).settings.setup, 3);
+        Some(format!(
+            "Its worktree is being set up: {}",
+            text::clip(&setup, 200)
+        ))
     }
 
     /// Its slice is green, and its reviewer has not spoken.

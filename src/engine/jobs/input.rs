@@ -92,8 +92,14 @@ pub fn owner(task: &Task) -> Owner {
 
 /// The name of the conversation that the task's latest attempt holds.
 pub fn conversation(task: &Task) -> String {
-    let number = task.attempts.last().map_or(1, |it| it.conversation);
-    let started = task.attempts.get(number - 1).map_or(0, |it| it.started);
+    let number = task
+        .attempts
+        .last()
+        .map_or(1, |attempt| attempt.conversation);
+    let started = task
+        .attempts
+        .get(number - 1)
+        .map_or(0, |attempt| attempt.started);
     format!("conversation-{number}-{started}")
 }
 

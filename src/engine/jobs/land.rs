@@ -75,7 +75,7 @@ async fn move_branch(job: &RunningJob, tasks: &[&Task]) -> Vec<Landing> {
         return Vec::new();
     };
     if let [_, .., (_, top)] = slices[..] {
-        let ids: Vec<_> = tasks[..slices.len()].iter().map(|it| it.id()).collect();
+        let ids: Vec<_> = tasks[..slices.len()].iter().map(|task| task.id()).collect();
         if let Ok(true) = job.branch.land_together(&ids, parent, top).await {
             let commits = slices.iter().map(|(_, commit)| (*commit).clone());
             return commits.map(Landing::Landed).collect();

@@ -162,7 +162,10 @@ fn performer(input: &JobInput) -> Performer {
             None => Performer::Revert,
         };
     };
-    let cause = task.attempts.last().map_or("first", |it| it.cause.name());
+    let cause = task
+        .attempts
+        .last()
+        .map_or("first", |attempt| attempt.cause.name());
     Performer::Model(ModelTurn {
         profile: rung.profile.clone(),
         turn: task.turn,

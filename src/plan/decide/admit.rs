@@ -65,8 +65,7 @@ impl Step<'_> {
     }
 
     fn begin(&mut self, key: TaskKey) {
-        let task = self.task(key);
-        let Phase::Queued(next) = task.phase.clone() else {
+        let Phase::Queued(next) = self.task(key).phase.clone() else {
             return;
         };
         // A fresh context has heard none of the steering so far.
@@ -85,34 +84,12 @@ impl Step<'_> {
                 rung,
                 message,
             } => {
-                let rung = rung.min(task.spec.ladder.len().saturating_sub(1));
-                let profile = task
-                    .spec
-                    .ladder
-                    .get(rung)
-                    .map_or(RUN_PROFILE, |rung| &rung.profile)
-                    .to_owned();
-                let continued = task
-                    .attempts
-                    .last()
-                    .filter(|_| matches!(cause, Cause::Fix | Cause::Conflict | Cause::Comment));
-                let conversation =
-                    continued.map_or(task.attempts.len() + 1, |last| last.conversation);
-                let predecessor =
-                    predecessor(self.state, task, &profile).filter(|_| cause == Cause::First);
-                let attempt = Attempt {
-                    cause,
-                    rung,
-                    profile,
-                    conversation,
-                    predecessor,
-                    started: self.now,
-                    result: None,
-                };
+                let attempt = self.new_attempt(self.task(key), cause, rung);
                 self.emit(Event::Attempted { task: key, attempt });
                 message
             }
         };
+
         let unheard = self
             .task(key)
             .steering
@@ -130,6 +107,32 @@ impl Step<'_> {
             .reduce(|first, next| format!("{first}\n\n{next}"));
         self.emit(Event::Turned { task: key, message });
         self.go(key, Phase::Working);
+    }
+
+    fn new_attempt(&self, task: &Task, cause: Cause, rung: usize) -> Attempt {
+        let rung = rung.min(task.spec.ladder.len().saturating_sub(1));
+        let profile = task
+            .spec
+            .ladder
+            .get(rung)
+            .map_or(RUN_PROFILE, |rung| &rung.profile);
+        let conversation = match (cause, task.attempts.last()) {
+            (Cause::Fix | Cause::Conflict | Cause::Comment, Some(last)) => last.conversation,
+            _ => task.attempts.len() + 1,
+        };
+        let predecessor = match cause {
+            Cause::First => predecessor(self.state, task, profile),
+            _ => None,
+        };
+        Attempt {
+            cause,
+            rung,
+            profile: profile.to_owned(),
+            conversation,
+            predecessor,
+            started: self.now,
+            result: None,
+        }
     }
 }
 

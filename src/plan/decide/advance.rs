@@ -31,10 +31,11 @@ impl Step<'_> {
                     Move::Confirm => self.confirm_fault(task, None),
                     Move::Blame(fault) => self.blame(task, fault),
                     Move::Stop(ask) => self.stop(task, ask),
-                    Move::Land => self
-                        .green_from(task)
-                        .into_iter()
-                        .for_each(|task| self.go(task, Phase::Landing)),
+                    Move::Land => {
+                        for task in self.green_from(task) {
+                            self.go(task, Phase::Landing);
+                        }
+                    }
                 }
             }
             if !self.admit() {
@@ -50,7 +51,8 @@ impl Step<'_> {
             .into_iter()
             .filter(|entry| entry.task.phase == Phase::Checking)
             .find_map(|entry| {
-                let (task, branch) = (entry.task, &state.batch_of(entry.task).header.branch);
+                let task = entry.task;
+                let branch = &state.batch_of(task).header.branch;
                 let next = match (entry.stage?, state.stop_for_person(task)) {
                     (Stage::Suspect(..), _)
                         if entry.proven && state.job_for_suspect(task).is_none() =>
@@ -73,7 +75,8 @@ impl Step<'_> {
 
     /// The slice, and those of its batch right behind it that need nothing more either.
     fn green_from(&self, first: TaskKey) -> Vec<TaskKey> {
-        let (state, batch) = (&*self.state, self.task(first).batch);
+        let state = &*self.state;
+        let batch = self.task(first).batch;
         let is_ready = |QueueEntry { task, stage, .. }: &QueueEntry| {
             let waits = state.awaits_review(task) || state.stop_for_person(task).is_some();
             task.batch == batch && matches!(stage, Some(Stage::Green(_))) && !waits

@@ -26,7 +26,8 @@ impl crate::plan::state::State {
             _ if batch.settings.approval.require_operator => {
                 Some("only an operator may approve".into())
             }
-            By::Yes | By::Rule => self.dodges_budget(batch).then(|| DODGES_BUDGET.into()),
+            By::Yes | By::Rule if self.dodges_budget(batch) => Some(DODGES_BUDGET.into()),
+            By::Yes | By::Rule => None,
             By::Timer => self.why_no_timer(batch),
             By::Supervisor | By::Coordinator => Some("it waits for a person".into()),
         }
@@ -51,12 +52,11 @@ impl Step<'_> {
 
     pub(super) fn set_budget(&mut self, batch: BatchId, budget: Option<Money>) {
         if let Some(Money(limit)) = budget {
-            let (level, unit) = (Level::Batch, Unit::Usd);
             self.emit(Event::Raised {
-                level,
+                level: Level::Batch,
                 task: None,
                 batch: Some(batch),
-                unit,
+                unit: Unit::Usd,
                 limit,
                 configured: None,
             });
@@ -66,7 +66,8 @@ impl Step<'_> {
     /// Puts the batch on a card under a new id, or starts it if `by` needs no card.
     pub(super) fn present_card(&mut self, by: By, batch: BatchId) {
         let own = &self.state.batches[&batch];
-        let (was_pending, trusted) = (own.is_on_card(), own.untrusted.is_none());
+        let was_on_card = own.is_on_card();
+        let trusted = own.untrusted.is_none();
         let is_revert = self
             .state
             .still_open(own)
@@ -77,9 +78,10 @@ impl Step<'_> {
             return self.replace_and_clear(batch);
         }
         let at_once = by == By::Yes || trusted && (by == By::Rule || by.is_person() && is_revert);
-        match at_once && !was_pending && self.may_start(by, batch).is_ok() {
-            true => self.start(by, batch),
-            false => self.ask_to_start(batch),
+        if at_once && !was_on_card && self.may_start(by, batch).is_ok() {
+            self.start(by, batch);
+        } else {
+            self.ask_to_start(batch);
         }
     }
 
@@ -174,7 +176,11 @@ impl Step<'_> {
                 self.withdraw(task, "Its batch was declined.");
             }
         }
-        let local_tasks = self.earlier_runs(batch);
+        let repeats: BTreeSet<_> = self
+            .earlier_runs(batch)
+            .into_iter()
+            .map(|(_, newer)| newer)
+            .collect();
         for task in self.proposed(batch) {
             self.go(
                 task,
@@ -183,7 +189,7 @@ impl Step<'_> {
                 },
             );
             // The earlier run of it, with whatever work it saved, stands again.
-            if local_tasks.iter().any(|(_, newer)| *newer == task) {
+            if repeats.contains(&task) {
                 self.emit(Event::Replaced { task });
             }
         }

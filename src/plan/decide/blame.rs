@@ -75,8 +75,10 @@ impl Step<'_> {
     }
 
     fn fix(&mut self, key: TaskKey, what: &str, lines: &str) {
-        let (task, failure) = (self.task(key), format!("{what}\n\n{lines}"));
-        let (rung, streak) = (task.rung(), streak(task));
+        let task = self.task(key);
+        let failure = format!("{what}\n\n{lines}");
+        let rung = task.rung();
+        let streak = streak(task);
         let fixes = streak
             .iter()
             .filter(|attempt| attempt.cause == Cause::Fix && attempt.rung == rung)

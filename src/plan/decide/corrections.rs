@@ -146,7 +146,9 @@ impl Step<'_> {
         else {
             return;
         };
-        let (batch, id, inherited) = (own.batch, own.id().to_owned(), own.needs.clone());
+        let batch = own.batch;
+        let id = own.id().to_owned();
+        let inherited = own.needs.clone();
         let how = match edited {
             Edited::Ticked => "ticked in",
             Edited::Removed => "taken out of, or put on hold in,",

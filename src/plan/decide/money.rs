@@ -2,7 +2,7 @@
 
 use super::{Reply, Step};
 use crate::plan::batch::Ask;
-use crate::plan::budget::{Overrun, Reservation};
+use crate::plan::budget::{Counted, Overrun, Reservation};
 use crate::plan::event::Event;
 use crate::plan::id::{CallId, TaskKey};
 use crate::plan::money::Usage;
@@ -13,11 +13,14 @@ use crate::plan::task::Next;
 impl Step<'_> {
     pub(super) fn reserve(&mut self, payer: Payer, worst: Usage, day: Limit) -> Reply {
         let task = payer.task.and_then(|key| self.state.tasks.get(&key));
-        if let Some(overrun) = self.state.overrun(task, worst, day, false) {
+        if let Some(overrun) = self.state.overrun(task, worst, day, Counted::Spent) {
             return self.overran(&payer, overrun);
         }
         if self.state.paused && task.is_some()
-            || self.state.overrun(task, worst, day, true).is_some()
+            || self
+                .state
+                .overrun(task, worst, day, Counted::SpentAndReserved)
+                .is_some()
         {
             return Reply::Later;
         }
@@ -47,7 +50,7 @@ impl Step<'_> {
             ..Usage::default()
         };
         let task = payer.task.and_then(|key| self.state.tasks.get(&key));
-        match self.state.overrun(task, nothing_more, day, false) {
+        match self.state.overrun(task, nothing_more, day, Counted::Spent) {
             Some(overrun) => self.overran(&payer, overrun),
             None => Reply::Nothing,
         }
@@ -80,19 +83,20 @@ impl Step<'_> {
 
     /// One raise, or a new day, lets every task go on that it makes room for.
     pub(super) fn continue_within_budget(&mut self) {
-        let fitting = self.state.requests.iter().filter_map(|request| {
-            let (Ask::Budget(overrun), task) =
-                (&request.ask, self.state.tasks.get(&request.task?)?)
-            else {
-                return None;
-            };
-            let fits = self
-                .state
-                .overrun(Some(task), overrun.worst, Limit::default(), false)
-                .is_none();
-            (fits && self.state.batch_of(task).is_live()).then_some(task.key)
-        });
-        for task in fitting.collect::<Vec<_>>() {
+        let mut fitting = Vec::new();
+        for request in &self.state.requests {
+            if let Ask::Budget(overrun) = &request.ask
+                && let Some(task) = request.task.and_then(|key| self.state.tasks.get(&key))
+                && self.state.batch_of(task).is_live()
+                && self
+                    .state
+                    .overrun(Some(task), overrun.worst, Limit::default(), Counted::Spent)
+                    .is_none()
+            {
+                fitting.push(task.key);
+            }
+        }
+        for task in fitting {
             self.go_on_after_budget(task);
         }
     }

@@ -1,6 +1,6 @@
 //! A new or amended batch. A task that is under way or done already joins it as it is, and is never run twice.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Said, Step};
 use crate::plan::batch::{Ask, By, Header, Untrusted};
@@ -79,6 +79,14 @@ enum Fate {
     New(Option<TaskKey>),
 }
 
+struct Placement {
+    /// Its index in the proposal.
+    entry: usize,
+    fate: Fate,
+    task: TaskKey,
+    needs: Vec<TaskKey>,
+}
+
 impl State {
     /// What became of a batch that has just been proposed under this budget.
     pub fn describe_proposed(&self, batch: BatchId, budget: Option<Money>) -> Said {
@@ -127,7 +135,7 @@ impl State {
 
 impl Step<'_> {
     pub(super) fn propose(&mut self, by: By, proposal: Proposal) -> BatchId {
-        let fates = self.fates(&proposal);
+        let placements = self.place(&proposal);
         let Proposal {
             header,
             settings,
@@ -139,46 +147,121 @@ impl Step<'_> {
             ..
         } = proposal;
         let batch = amends.unwrap_or(BatchId(self.state.last_batch.0 + 1));
-
-        // Keys follow the start order, so that a dependency is always seen before its dependant.
-        let packets: Vec<_> = entries.iter().map(|entry| &entry.spec.packet).collect();
-        let order = start_order(&packets).unwrap_or_else(|_| (0..entries.len()).collect());
-        let (mut keys, mut last) = (
-            vec![TaskKey::default(); entries.len()],
-            self.state.last_task.0,
-        );
-        for at in &order {
-            last += u64::from(matches!(fates[*at], Fate::New(_)));
-            keys[*at] = if let Fate::Join(key) | Fate::Adopt(key) = fates[*at] {
-                key
-            } else {
-                TaskKey(last)
-            };
+        let mut keys = vec![TaskKey::default(); entries.len()];
+        for placement in &placements {
+            keys[placement.entry] = placement.task;
         }
-        let by_id: BTreeMap<_, _> = packets
-            .iter()
-            .map(|packet| packet.id.as_str())
-            .zip(keys.iter().copied())
-            .collect();
-        let find = |id: &String| {
-            by_id
-                .get(id.as_str())
-                .copied()
-                .or_else(|| self.state.find(id).ok().map(|task| task.key))
-        };
-        let needs: Vec<Vec<_>> = packets
-            .iter()
-            .map(|packet| packet.after.iter().filter_map(find).collect())
-            .collect();
 
-        let on_branch = |task: &Task| self.state.batch_of(task).header.branch == header.branch;
-        let is_quiet = !self
-            .state
-            .open_tasks()
-            .any(|task| task.phase.is_running() && on_branch(task));
+        self.take_base_for_tip(&header);
+        match amends {
+            Some(_) => self.amend(by, batch, header, &keys),
+            None => self.emit(Event::Proposed {
+                batch,
+                header,
+                tasks: keys,
+            }),
+        }
+        self.set_settings(batch, settings, untrusted, budget);
+
+        let mut lost_a_task = BTreeSet::new();
+        for Placement {
+            entry,
+            fate,
+            task,
+            needs,
+        } in placements
+        {
+            let Entry { spec, git_status } = entries[entry].clone();
+            let mut spec = Box::new(spec);
+            match fate {
+                Fate::Join(_) => {}
+                Fate::Adopt(_) => {
+                    lost_a_task.insert(self.task(task).batch);
+                    spec.hash.clone_from(&self.task(task).spec.hash);
+                    self.adopt(task, batch, spec, needs);
+                }
+                Fate::New(in_place_of) => {
+                    if let Some(earlier) = in_place_of {
+                        lost_a_task.insert(self.task(earlier).batch);
+                        self.withdraw(earlier, "A later batch took its place.");
+                    }
+                    self.emit(Event::Added {
+                        task,
+                        batch,
+                        spec,
+                        needs,
+                    });
+                    if !again {
+                        self.take_git_status(task, git_status);
+                    }
+                }
+            }
+        }
+
+        lost_a_task.remove(&batch);
+        for other in lost_a_task {
+            self.revise_card(other);
+        }
+        self.present_card(by, batch);
+        batch
+    }
+
+    /// New keys follow the start order, so that a dependency is always seen before its dependant.
+    fn place(&self, proposal: &Proposal) -> Vec<Placement> {
+        let fates = self.fates(proposal);
+        let packets: Vec<_> = proposal
+            .entries
+            .iter()
+            .map(|entry| &entry.spec.packet)
+            .collect();
+        let order = start_order(&packets).unwrap_or_else(|_| (0..packets.len()).collect());
+
+        let mut last = self.state.last_task;
+        let mut placements = Vec::new();
+        for entry in order {
+            let fate = fates[entry];
+            let task = match fate {
+                Fate::Join(key) | Fate::Adopt(key) => key,
+                Fate::New(_) => {
+                    last.0 += 1;
+                    last
+                }
+            };
+            placements.push(Placement {
+                entry,
+                fate,
+                task,
+                needs: Vec::new(),
+            });
+        }
+
+        // The batch's own tasks count before earlier ones of the same id, and newer ones before older.
+        let earlier = self.state.tasks.values().filter(|task| !task.replaced);
+        let mut by_id: BTreeMap<_, _> = earlier.map(|task| (task.id(), task.key)).collect();
+        by_id.extend(
+            placements
+                .iter()
+                .map(|placed| (packets[placed.entry].id.as_str(), placed.task)),
+        );
+        for placement in &mut placements {
+            for id in packets[placement.entry].after.iter() {
+                let by_hash = || Some(self.state.find(id).ok()?.key);
+                placement
+                    .needs
+                    .extend(by_id.get(id.as_str()).copied().or_else(by_hash));
+            }
+        }
+        placements
+    }
+
+    /// Unless slices are on their way there, the branch is where the proposer has just seen it.
+    fn take_base_for_tip(&mut self, header: &Header) {
+        let state = &*self.state;
+        let is_quiet = !state.open_tasks().any(|task| {
+            task.phase.is_running() && state.batch_of(task).header.branch == header.branch
+        });
         if is_quiet
-            && self
-                .state
+            && state
                 .tips
                 .get(&header.branch)
                 .is_some_and(|tip| *tip != header.base)
@@ -188,54 +271,6 @@ impl Step<'_> {
                 commit: header.base.clone(),
             });
         }
-        match amends {
-            Some(_) => self.amend(by, batch, header, &keys),
-            None => self.emit(Event::Proposed {
-                batch,
-                header,
-                tasks: keys.clone(),
-            }),
-        }
-        self.set_settings(batch, settings, untrusted, budget);
-        let mut bereft = Vec::new();
-        for at in order {
-            let (task, mut spec, needs) = (
-                keys[at],
-                Box::new(entries[at].spec.clone()),
-                needs[at].clone(),
-            );
-            match fates[at] {
-                Fate::Join(_) => {}
-                Fate::Adopt(_) => {
-                    bereft.push(self.task(task).batch);
-                    spec.hash.clone_from(&self.task(task).spec.hash);
-                    self.adopt(task, batch, spec, needs);
-                }
-                Fate::New(local_task) => {
-                    if let Some(local_task) = local_task {
-                        bereft.push(self.task(local_task).batch);
-                        self.withdraw(local_task, "A later batch took its place.");
-                    }
-                    self.emit(Event::Added {
-                        task,
-                        batch,
-                        spec,
-                        needs,
-                    });
-                    if !again {
-                        self.take_git_status(task, entries[at].git_status.clone());
-                    }
-                }
-            }
-        }
-        bereft.sort();
-        bereft.dedup();
-        bereft
-            .into_iter()
-            .filter(|other| *other != batch)
-            .for_each(|other| self.revise_card(other));
-        self.present_card(by, batch);
-        batch
     }
 
     fn fates(&self, proposal: &Proposal) -> Vec<Fate> {
@@ -302,23 +337,22 @@ impl Step<'_> {
     }
 
     fn amend(&mut self, by: By, batch: BatchId, header: Header, keys: &[TaskKey]) {
-        let left: Vec<_> = self
+        let kept: BTreeSet<_> = keys.iter().collect();
+        let mut tasks = Vec::new();
+        let mut left_out = Vec::new();
+        for task in self
             .state
             .tasks_of(&self.state.batches[&batch])
-            .filter(|task| !keys.contains(&task.key))
-            .collect();
-        let tasks = left
-            .iter()
-            .filter(|task| task.phase.is_settled())
-            .map(|task| task.key)
-            .chain(keys.iter().copied());
-        let own = |task: &&&Task| {
-            !task.phase.is_settled() && !task.phase.is_running() && task.batch == batch
-        };
-        let (tasks, left_out): (_, Vec<_>) = (
-            tasks.collect(),
-            left.iter().filter(own).map(|task| task.key).collect(),
-        );
+            .filter(|task| !kept.contains(&task.key))
+        {
+            if task.phase.is_settled() {
+                tasks.push(task.key);
+            } else if !task.phase.is_running() && task.batch == batch {
+                left_out.push(task.key);
+            }
+        }
+        tasks.extend(keys);
+
         self.record(by, "amend", format!("batch {batch}"));
         self.emit(Event::Amended {
             batch,
@@ -326,15 +360,17 @@ impl Step<'_> {
             tasks,
         });
         self.emit(Event::ClockStopped { batch });
+        let reason = "It was left out on the card.";
         for task in left_out {
-            match self.task(task).approved {
-                true => self.go(
+            if self.task(task).approved {
+                self.go(
                     task,
                     Phase::Cancelled {
-                        reason: "It was left out on the card.".into(),
+                        reason: reason.into(),
                     },
-                ),
-                false => self.withdraw(task, "It was left out on the card."),
+                );
+            } else {
+                self.withdraw(task, reason);
             }
         }
     }

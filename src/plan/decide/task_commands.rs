@@ -176,14 +176,14 @@ impl Step<'_> {
 
     /// Whether `by` may begin another attempt at it.
     pub(super) fn may_attempt(&self, by: By, task: TaskKey) -> Result<()> {
-        match !self.task(task).may_be_attempted_by(by) {
-            true => Err(self.refusal(
+        if !by.is_person() && self.task(task).next_attempt_needs_person() {
+            return Err(self.refusal(
                 task,
                 "may be run again only by a person",
                 "Tell the user what it needs.",
-            )),
-            false => Ok(()),
+            ));
         }
+        Ok(())
     }
 
     fn steer(&mut self, by: By, task: TaskKey, words: String) -> Result<&'static str> {
@@ -199,12 +199,11 @@ impl Step<'_> {
             ..error
         };
         self.may_reopen(by, task).map_err(undeliverable)?;
-        let (own, ask) = (
-            self.task(task),
-            self.state
-                .request_of(task)
-                .map(|request| request.ask.clone()),
-        );
+        let own = self.task(task);
+        let ask = self
+            .state
+            .request_of(task)
+            .map(|request| request.ask.clone());
         if matches!(own.phase, Phase::Cancelled { .. }) {
             return Err(undeliverable(self.refusal(
                 task,
@@ -279,11 +278,10 @@ impl Step<'_> {
             return Ok("goes to its checks");
         }
         self.may_attempt(by, key)?;
-        let ended = self
-            .state
-            .status(task)
-            .1
-            .filter(|_| !matches!(task.phase, Phase::Queued(_)));
+        let ended = match task.phase {
+            Phase::Queued(_) => None,
+            _ => self.state.status(task).1,
+        };
         let message = task.work.as_ref().map(|_| {
             let ended = ended
                 .map(|why| format!(" It ended like this: {why}"))
