@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::support::model_server::{ModelServer, Reply};
-use crate::support::project::{FANOUT, Project, task};
+use crate::support::project::{FANOUT, Project, task, wait_until};
 use crate::support::terminal::Terminal;
 
 const ROUNDS: usize = 5;
@@ -309,4 +309,87 @@ fn thirty_two_built_in_workers_streaming() {
         "32 workers, {} calls: engine {megabytes:.0} MB at its peak",
         server.requests().len()
     );
+}
+
+/// Half of them wait for one file, and half for another.
+fn contending_plan(tasks: usize) -> String {
+    let one = |n: usize| {
+        let file = ["a.txt", "b.txt"][n % 2];
+        task(&format!("t{n}"), file, &format!("echo {n} >> {file}"))
+    };
+    format!(
+        "verify = 'true'\n{}",
+        (0..tasks).map(one).collect::<String>()
+    )
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn ten_thousand_tasks_beside_a_thousand() {
+    const SLICES: usize = 200;
+    // Seconds to admit the plan, and milliseconds for each of its first slices.
+    let measure = |tasks: usize| {
+        let project = Project::new();
+        let plan = project.plan(&contending_plan(tasks));
+        let admitting = time(fanout(&project, &["run", plan, "--yes", "--detach"]), 0);
+        let started = Instant::now();
+        let landed = || {
+            ["a.txt", "b.txt"]
+                .map(|file| std::fs::read_to_string(project.path.join(file)).unwrap_or_default())
+                .concat()
+        };
+        let before = landed().lines().count();
+        wait_until("the slices", || landed().lines().count() >= before + SLICES);
+        [
+            admitting,
+            started.elapsed().as_secs_f64() * 1e3 / (landed().lines().count() - before) as f64,
+        ]
+    };
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| [1_000, 10_000].map(measure)).collect();
+    for (at, what) in ["admitting, in s", "a slice, in ms"]
+        .into_iter()
+        .enumerate()
+    {
+        let [few, many] = [0, 1].map(|size| median(rounds.iter().map(|round| round[size][at])));
+        println!(
+            "{what}: {many:.2} among 10,000 tasks, {few:.2} among 1,000, {:.2}x",
+            many / few
+        );
+    }
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn a_long_reply_beside_a_short_one() {
+    // Seconds for `ask`, and for the terminal UI.
+    let measure = |bytes: usize| {
+        let reply = format!(
+            "{}\n\nThe end.",
+            "Twenty-four bytes here.\n".repeat(bytes / 24)
+        );
+        let server = ModelServer::start(move |_| Reply::text(&reply).in_pieces_of(24));
+        let project = Project::new();
+        project.user_config(&server.config("openai-chat", &["coordinator"]));
+        let asking = time(fanout(&project, &["ask", "Talk"]), 0);
+
+        let project = Project::new();
+        project.user_config(&server.config("openai-chat", &["coordinator"]));
+        let terminal = Terminal::start(&fanout(&project, &[]), 120, 40);
+        terminal.wait_for(" tokens");
+        let started = Instant::now();
+        terminal.keys("Talk\r").wait_for("The end.");
+        [asking, started.elapsed().as_secs_f64()]
+    };
+    let rounds: Vec<_> = (0..ROUNDS)
+        .map(|_| [60_000, 600_000, 6_000_000].map(measure))
+        .collect();
+    for (at, client) in ["ask", "the terminal UI"].into_iter().enumerate() {
+        let [short, long, longest] =
+            [0, 1, 2].map(|size| median(rounds.iter().map(|round| round[size][at])));
+        println!(
+            "{client}: 60 kB in {short:.3} s, 600 kB in {long:.3} s ({:.1}x), 6 MB in {longest:.3} s ({:.1}x that)",
+            long / short,
+            longest / long
+        );
+    }
 }

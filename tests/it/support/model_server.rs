@@ -298,6 +298,7 @@ pub struct Reply {
     cost: Option<f64>,
     at_limit: bool,
     cut: bool,
+    piece_bytes: Option<usize>,
     hold: Option<Hold>,
     status: Option<(u16, String)>,
     headers: String,
@@ -379,6 +380,26 @@ impl Reply {
     /// Closes the connection before the closing events.
     pub fn cut(self) -> Self {
         Self { cut: true, ..self }
+    }
+
+    /// The chat API streams its text, which is ASCII, in pieces of this size.
+    pub fn in_pieces_of(self, bytes: usize) -> Self {
+        Self {
+            piece_bytes: Some(bytes),
+            ..self
+        }
+    }
+
+    fn pieces(&self) -> Vec<&str> {
+        match self.piece_bytes {
+            Some(bytes) => self
+                .text
+                .as_bytes()
+                .chunks(bytes)
+                .map(|piece| str::from_utf8(piece).unwrap())
+                .collect(),
+            None => halves(&self.text).into(),
+        }
     }
 
     /// Sends the content, but the closing events only once `hold` is released.
@@ -463,7 +484,12 @@ fn chat(reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
         .iter()
         .map(|data| json!({"reasoning_details": [{"type": "reasoning.encrypted", "data": data}]}));
     let mut deltas: Vec<_> = thought
-        .chain(halves(&reply.text).map(|half| json!({"content": half})))
+        .chain(
+            reply
+                .pieces()
+                .into_iter()
+                .map(|piece| json!({"content": piece})),
+        )
         .collect();
     for (index, (id, name, arguments)) in calls.iter().enumerate() {
         let [first, rest] = halves(arguments);
