@@ -103,7 +103,7 @@ fn a_command_that_is_stuck_on_a_file_holds_up_no_other() {
 
 #[test]
 fn the_coordinator_gets_every_answer_whole_however_long_they_are_together() {
-    let explore = |n: usize| json!({"id": format!("look-{n}"), "kind": "explore", "goal": format!("Question {n}")});
+    let explore = |n: usize| json!({"id": format!("look-{n}"), "kind": "explore", "goal": format!("Topic {n}")});
     let answer = |n: &str| format!("{} end of answer {n}", "word ".repeat(1_500));
     let scene = Scene::new(
         CHAT,
@@ -111,7 +111,7 @@ fn the_coordinator_gets_every_answer_whole_however_long_they_are_together() {
         move |request| match request.model.as_str() {
             "mastermind" => Reply::text("admit"),
             "explorer" => {
-                let (_, rest) = request.said[0].split_once("Question ").unwrap();
+                let (_, rest) = request.said[0].split_once("Topic ").unwrap();
                 Reply::text(answer(rest.split_whitespace().next().unwrap()))
             }
             _ if request.last().contains("Look around") => Reply::call(
