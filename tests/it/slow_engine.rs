@@ -43,6 +43,12 @@ fn open_tui(project: &Project) -> Terminal {
 fn every_command_says_that_a_silent_engine_does_not_answer_and_stop_saves_its_work() {
     let project = at_work();
     let engine = Suspended::engine_of(&project);
+    // An engine that starts or winds down holds the lock and has no socket. It is waited for all the while.
+    let other = Project::new();
+    other.write(".git/fanout/engine.lock", "");
+    let lock = std::fs::File::open(other.path.join(".git/fanout/engine.lock")).unwrap();
+    lock.lock().unwrap();
+    let patient = other.spawn(&["pause"]);
 
     let commands: [&[&str]; 7] = [
         &["cancel", "a"],
@@ -69,11 +75,29 @@ fn every_command_says_that_a_silent_engine_does_not_answer_and_stop_saves_its_wo
 
     project.fanout(&["stop"]).ok().says("a signal ended it");
     engine.is_gone();
+    lock.unlock().unwrap();
+    patient.wait().ok().says("No engine is running");
+
     assert_eq!(project.engine(), None);
     assert_eq!(project.saved("a.txt"), ["unsaved\n"]);
     project.release("work");
     project.fanout(&["resume", "--yes"]).ok();
     assert_eq!(project.slices("main"), ["a"]);
+}
+
+#[test]
+fn a_card_can_be_left_while_a_silent_engine_is_asked_to_decline_it() {
+    let project = Project::new();
+    let plan = project.plan(&task("a", "a.txt", "echo a > a.txt"));
+    let mut card = Terminal::start(&project.command(FANOUT, &["run", plan]), 120, 36);
+    card.wait_for("Start 1 task?");
+    let engine = Suspended::engine_of(&project);
+
+    card.keys(CTRL_C).wait_for("Declining");
+    card.keys(CTRL_C).wait_restored();
+    drop(engine);
+    assert_eq!(card.exit(), 1);
+    assert!(project.slices("main").is_empty());
 }
 
 #[test]
@@ -119,6 +143,7 @@ fn keys_work_while_a_worktree_is_prepared_and_the_shell_opens_when_it_is_ready()
     project.wait_at("setup");
     let screen = tui.keys("?").wait_for("Leave, when pressed twice");
     assert!(screen.contains("Preparing the worktree of a"), "{screen}");
+    tui.keys(ESC).wait_for("Esc gives up");
 
     project.release("setup");
     tui.wait_for("The worktree of a.");

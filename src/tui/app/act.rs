@@ -37,7 +37,7 @@ impl App {
     /// A pane that follows its end again takes in what was held back.
     fn catch_up(&mut self) {
         for pane in self.panes.values_mut().filter(|pane| pane.pager.follows()) {
-            pane.output.push("", false);
+            pane.output.push("");
         }
     }
 

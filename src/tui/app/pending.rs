@@ -17,6 +17,8 @@ pub enum Pending {
     Worktree {
         task: String,
         program: Program,
+        /// How many views lay over the main screen when it was asked for.
+        views: usize,
     },
     /// The engine saves its work, and then the TUI leaves.
     Stop,
@@ -39,6 +41,9 @@ impl App {
         Some(match self.pending.as_ref()? {
             Pending::Connection { .. } if self.quiet_ms_left().is_some() => return None,
             Pending::Connection { .. } => "Waiting for the engine…".into(),
+            Pending::Worktree { task, .. } if !self.escape_gives_up() => {
+                format!("Preparing the worktree of {}…", id_in(task))
+            }
             Pending::Worktree { task, .. } => format!(
                 "Preparing the worktree of {}… {} gives up.",
                 id_in(task),
@@ -58,10 +63,18 @@ impl App {
         (left > 0).then_some(left)
     }
 
+    /// Whatever was opened since the worktree was asked for is closed first.
+    fn escape_gives_up(&self) -> bool {
+        let Some(Pending::Worktree { views, .. }) = self.pending else {
+            return false;
+        };
+        self.views.len() <= views && self.prompt.is_none() && self.composer.completion.is_none()
+    }
+
     /// True if the action gave it up, and so does nothing else.
     pub(super) fn give_up_on(&mut self, action: Action) -> bool {
         match (&self.pending, action) {
-            (Some(Pending::Worktree { .. }), Action::Interrupt | Action::Back) => {
+            (_, Action::Interrupt | Action::Back) if self.escape_gives_up() => {
                 self.pending = None;
                 self.say("The worktree won't be opened.");
             }
@@ -89,7 +102,11 @@ impl App {
         if self.opening.insert(task.clone()) {
             self.send(Command::Open { task: task.clone() });
         }
-        self.pending = Some(Pending::Worktree { task, program });
+        self.pending = Some(Pending::Worktree {
+            task,
+            program,
+            views: self.views.len(),
+        });
     }
 
     /// A worktree that nobody waits for any longer goes straight back.
@@ -99,6 +116,7 @@ impl App {
             Some(Pending::Worktree {
                 task: wanted,
                 program,
+                ..
             }) if *wanted == task => *program,
             _ => {
                 if result.is_ok() && self.pending != Some(Pending::Stop) {

@@ -45,7 +45,11 @@ impl App {
 
         for (key, text) in &update.output {
             let pane = self.panes.entry(*key).or_default();
-            pane.output.push(text, !pane.pager.follows());
+            if pane.pager.follows() {
+                pane.output.push(text);
+            } else {
+                pane.output.push_or_hold(text);
+            }
         }
 
         let has_summary = update.summary.is_some();

@@ -45,13 +45,18 @@ fn append(kept: &mut String, more: &str) -> usize {
 }
 
 impl Output {
-    /// With `hold`, the text waits, so that what is being read is not pushed out.
-    pub fn push(&mut self, more: &str, hold: bool) {
-        if hold && (self.text.len() + more.len() > KEPT_BYTES || !self.held.is_empty()) {
+    /// Adds the text, after any that was held back.
+    pub fn push(&mut self, more: &str) {
+        let held = std::mem::take(&mut self.held);
+        self.dropped += append(&mut self.text, &held) + append(&mut self.text, more);
+    }
+
+    /// For a reader who has scrolled back: text that would push out what is being read waits.
+    pub fn push_or_hold(&mut self, more: &str) {
+        if self.is_held() || self.text.len() + more.len() > KEPT_BYTES {
             append(&mut self.held, more);
         } else {
-            let held = std::mem::take(&mut self.held);
-            self.dropped += append(&mut self.text, &held) + append(&mut self.text, more);
+            self.push(more);
         }
     }
 
@@ -171,10 +176,15 @@ mod tests {
     #[test]
     fn memory_is_bounded_whether_or_not_the_reader_has_scrolled_back() {
         let mut output = Output::default();
-        output.push("first\n", false);
+        output.push("first\n");
         for hold in [true, false] {
             for n in 0..300 {
-                output.push(&format!("한 line {n}\n").repeat(n * 20), hold);
+                let text = format!("한 line {n}\n").repeat(n * 20);
+                if hold {
+                    output.push_or_hold(&text);
+                } else {
+                    output.push(&text);
+                }
             }
             assert!(output.text.capacity() + output.held.capacity() <= 5 * KEPT_BYTES);
             assert_eq!(output.row(output.ends().unwrap().0).text() == "first", hold);

@@ -204,7 +204,7 @@ pub fn wrap(text: &str, columns: usize) -> Vec<Range<usize>> {
             let (end, before) = gap.take().unwrap_or((at, used));
             lines.push(start..end);
             start = end;
-            used = used - before;
+            used -= before;
         }
         used += width;
         if glyph == " " && !text[start..at].trim_start().is_empty() {

@@ -25,8 +25,8 @@ pub struct Canvas<'a> {
 pub fn take_top(area: &mut Rect, rows: usize) -> Rect {
     let height = rows.min(area.height.into()) as u16;
     let taken = Rect { height, ..*area };
-    area.y = area.y + height;
-    area.height = area.height - height;
+    area.y += height;
+    area.height -= height;
     taken
 }
 
@@ -43,8 +43,8 @@ pub fn take_bottom(area: &mut Rect, rows: usize) -> Rect {
 pub fn take_left(area: &mut Rect, columns: usize) -> Rect {
     let width = columns.min(area.width.into()) as u16;
     let taken = Rect { width, ..*area };
-    area.x = area.x + width;
-    area.width = area.width - width;
+    area.x += width;
+    area.width -= width;
     taken
 }
 

@@ -153,7 +153,7 @@ fn pane(
 
     let mut output = take_bottom(&mut inner, kept);
     let has_strip = app.zoomed && app.inbox.of(key).is_some();
-    for (line, most) in facts(task, pane, full, has_strip) {
+    for (line, most) in facts(task, pane, Detail { full, has_strip }) {
         canvas.wrapped(
             &mut inner,
             &if most == 1 { line.fold() } else { line },
@@ -196,8 +196,15 @@ fn pane(
     );
 }
 
+struct Detail {
+    /// There is room for every fact.
+    full: bool,
+    /// The strip under the pane tells why the task has stopped.
+    has_strip: bool,
+}
+
 /// What heads the output, the most urgent first, each with how many lines it may take.
-fn facts(task: &TaskView, pane: &Pane, full: bool, has_strip: bool) -> Vec<(Row, usize)> {
+fn facts(task: &TaskView, pane: &Pane, Detail { full, has_strip }: Detail) -> Vec<(Row, usize)> {
     let mut facts = Vec::new();
     let lines = if full { 3 } else { 1 };
     let field = |name: &str, value: Row| {
