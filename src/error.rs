@@ -21,6 +21,8 @@ pub enum ErrorKind {
     Refused,
     /// The same command may be sent again with the operator token.
     NeedsToken,
+    /// The operator token that came with the command is not the one.
+    WrongToken,
     Other,
 }
 

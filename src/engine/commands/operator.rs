@@ -61,5 +61,6 @@ pub async fn admit(client: &Client, by: By, command: Command) -> Result<Command>
         ))
         .await?;
     Err(Error::new("that is not the operator token")
+        .kind(ErrorKind::WrongToken)
         .hint("Run the command again, and give the token."))
 }

@@ -230,7 +230,7 @@ impl App {
                 }
             }
             (Command::WithToken { command, .. }, Err(error))
-                if error.message.contains("operator token") =>
+                if error.kind == ErrorKind::WrongToken =>
             {
                 self.error = Some(Error {
                     hint: None,
