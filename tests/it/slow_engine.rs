@@ -14,7 +14,7 @@ impl Suspended {
     }
 
     /// For an engine that has ended, and whose id may be given to another process.
-    fn is_gone(self) {
+    fn forget(self) {
         std::mem::forget(self);
     }
 }
@@ -74,7 +74,7 @@ fn every_command_says_that_a_silent_engine_does_not_answer_and_stop_saves_its_wo
     tui.wait_for("the engine does not answer");
 
     project.fanout(&["stop"]).ok().says("a signal ended it");
-    engine.is_gone();
+    engine.forget();
     lock.unlock().unwrap();
     patient.wait().ok().says("No engine is running");
 
