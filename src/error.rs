@@ -23,6 +23,10 @@ pub enum ErrorKind {
     NeedsToken,
     /// The operator token that came with the command is not the one.
     WrongToken,
+    /// Another git holds a lock that this one needs, so a later try may pass.
+    GitLocked,
+    /// The remote's branch is not where the push took it to be, so a fetch may show the way.
+    PushRejected,
     Other,
 }
 

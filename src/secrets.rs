@@ -1,5 +1,6 @@
 //! Takes keys and tokens out of text: the values that the environment holds, and whatever has the shape of one.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::Value;
@@ -67,11 +68,7 @@ impl Secrets {
         let secret = |(name, value): &(&str, &str)| {
             named.iter().any(|key| key == name) || names_a_secret(name) && !value.starts_with('/')
         };
-        let mut values: Vec<_> = variables
-            .filter(secret)
-            .map(|(_, value)| value.to_owned())
-            .collect();
-        values.retain(|value| value.len() >= MIN_VALUE_BYTES);
+        let values = variables.filter(secret).map(|(_, value)| value.to_owned());
         Self::of_values(values)
     }
 
@@ -84,8 +81,9 @@ impl Secrets {
     }
 
     pub fn of_values(values: impl IntoIterator<Item = String>) -> Self {
-        let distinct: std::collections::BTreeSet<_> = values.into_iter().collect();
-        let mut values: Vec<_> = distinct.into_iter().collect();
+        let distinct: BTreeSet<_> = values.into_iter().collect();
+        let mut values = Vec::from_iter(distinct);
+        values.retain(|value| value.len() >= MIN_VALUE_BYTES);
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));
         Self { values }
     }
@@ -109,10 +107,9 @@ impl Secrets {
     /// Redacts the texts of these tasks that views clip. A view made afterwards still needs `redact_json`.
     pub fn redact_tasks(&self, state: &mut State, keys: &[TaskKey]) {
         let redact = |words: &mut String| *words = self.redact(&text::plain(words));
-        state
-            .requests
-            .iter_mut()
-            .for_each(|request| redact(&mut request.text));
+        for request in &mut state.requests {
+            redact(&mut request.text);
+        }
         for key in keys {
             let Some(task) = state.tasks.get_mut(key) else {
                 continue;
@@ -120,11 +117,9 @@ impl Secrets {
             let Handoff {
                 owner, next_action, ..
             } = &mut task.handoff;
-            task.report
-                .iter_mut()
-                .chain(owner)
-                .chain(next_action)
-                .for_each(redact);
+            for words in [&mut task.report, owner, next_action].into_iter().flatten() {
+                redact(words);
+            }
             if let Phase::Failed { reason, .. } | Phase::Cancelled { reason } = &mut task.phase {
                 redact(reason);
             }
@@ -135,13 +130,37 @@ impl Secrets {
     pub fn redact_json(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.redact(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
-            Value::Object(fields) => fields
-                .values_mut()
-                .for_each(|field| self.redact_json(field)),
+            Value::Array(items) => {
+                for item in items {
+                    self.redact_json(item);
+                }
+            }
+            Value::Object(fields) => {
+                for field in fields.values_mut() {
+                    self.redact_json(field);
+                }
+            }
             _ => {}
         }
     }
+}
+
+/// What `plain` has where `redacted` has its marks, if it has any and the two are the same but for that.
+pub fn under_marks<'a>(redacted: &str, plain: &'a str) -> Option<Vec<&'a str>> {
+    let (before_last_mark, last) = redacted.rsplit_once(MARK)?;
+    let mut pieces = before_last_mark.split(MARK);
+    let after_first = plain.strip_prefix(pieces.next()?)?;
+    let mut rest = after_first.strip_suffix(last)?;
+
+    let mut hidden = Vec::new();
+    for piece in pieces {
+        let shortest = rest.ceil_char_boundary(MIN_VALUE_BYTES);
+        let end = shortest + rest[shortest..].find(piece)?;
+        hidden.push(&rest[..end]);
+        rest = &rest[end + piece.len()..];
+    }
+    hidden.push(rest);
+    (rest.len() >= MIN_VALUE_BYTES).then_some(hidden)
 }
 
 fn names_a_secret(name: &str) -> bool {
@@ -155,15 +174,13 @@ fn names_a_secret(name: &str) -> bool {
 
 fn without_private_keys(text: &str) -> String {
     const EDGE: &str = "PRIVATE KEY-----";
-    let (mut out, mut rest) = (String::new(), text);
+    let mut out = String::new();
+    let mut rest = text;
     while let Some((before, body)) = rest.split_once(EDGE) {
         out.extend([before, EDGE]);
         rest = body;
-        if before
-            .rsplit('\n')
-            .next()
-            .is_some_and(|line| line.contains("-----BEGIN "))
-        {
+        let line = before.rsplit('\n').next().unwrap_or_default();
+        if line.contains("-----BEGIN ") {
             out += MARK;
             rest = body.find("-----END ").map_or("", |end| &body[end..]);
         }
@@ -175,42 +192,83 @@ fn is_word_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || "-_".contains(c)
 }
 
+/// Why a word may start a secret though it has no well-known prefix.
+#[derive(Clone, Copy)]
+enum Clue {
+    /// It follows `scheme://user:`.
+    Password,
+    /// It follows a word such as `token=` or `Bearer`.
+    Label,
+    /// It starts as a JSON web token does.
+    WebToken,
+}
+
+impl Clue {
+    /// `before` is all that precedes the word, and ends with the `previous` word and the `gap` after that.
+    fn find(before: &str, previous: &str, gap: &str, word: &str) -> Option<Self> {
+        let before_user = before
+            .strip_suffix(':')
+            .and_then(|it| it.strip_suffix(previous));
+        let is_assigned = matches!(gap.trim_matches([' ', '"', '\'']), "=" | ":");
+        let is_scheme = previous.eq_ignore_ascii_case("bearer") || previous == "Basic";
+
+        if gap == ":" && before_user.is_some_and(|it| it.ends_with("://")) {
+            Some(Self::Password)
+        } else if is_assigned && names_a_secret(previous) || gap == " " && is_scheme {
+            Some(Self::Label)
+        } else if word.starts_with("eyJ") {
+            Some(Self::WebToken)
+        } else {
+            None
+        }
+    }
+
+    /// The value that the text starts with.
+    fn value(self, text: &str) -> &str {
+        let ends = |c: char| match self {
+            Self::Password => c.is_whitespace() || "@/".contains(c),
+            Self::Label | Self::WebToken => !is_word_char(c) && !"./+=~".contains(c),
+        };
+        &text[..text.find(ends).unwrap_or(text.len())]
+    }
+
+    fn is_borne_out(self, value: &str, after: &str) -> bool {
+        match self {
+            Self::Password => after.starts_with('@'),
+            Self::Label => value.len() >= 12 && is_mixed(value),
+            Self::WebToken => value.len() >= 30 && value.matches('.').count() >= 2,
+        }
+    }
+}
+
 fn without_tokens(text: &str) -> String {
-    let (mut out, mut rest, mut previous) = (String::with_capacity(text.len()), text, "");
+    let mut out = String::with_capacity(text.len());
+    let mut rest = text;
+    let mut previous = "";
     // Whatever lies before this offset from the end has been searched for the end of a value, in vain.
     let mut searched = usize::MAX;
     while let Some(start) = rest.find(is_word_char) {
         let (gap, from) = rest.split_at(start);
         out += gap;
         let word = &from[..from.find(|c| !is_word_char(c)).unwrap_or(from.len())];
-        let until = |ends: fn(char) -> bool| &from[..from.find(ends).unwrap_or(from.len())];
-        let joint = gap.trim_matches([' ', '"', '\'']);
-        let labelled = matches!(joint, "=" | ":") && names_a_secret(previous)
-            || gap == " " && (previous.eq_ignore_ascii_case("bearer") || previous == "Basic");
-        let in_address = gap == ":"
-            && out
-                .strip_suffix(':')
-                .and_then(|it| it.strip_suffix(previous))
-                .is_some_and(|it| it.ends_with("://"));
-        let mut length = has_key_shape(word).then_some(word.len());
-        if length.is_none()
-            && from.len() < searched
-            && (labelled || in_address || word.starts_with("eyJ"))
+
+        let mut secret = None;
+        if has_key_shape(word) {
+            secret = Some(word);
+        } else if from.len() < searched
+            && let Some(clue) = Clue::find(&out, previous, gap, word)
         {
-            let value = match in_address {
-                true => until(|c| c.is_whitespace() || "@/".contains(c)),
-                false => until(|c| !is_word_char(c) && !"./+=~".contains(c)),
-            };
-            let secret = match in_address {
-                true => from[value.len()..].starts_with('@'),
-                false if labelled => value.len() >= 12 && is_mixed(value),
-                false => value.len() >= 30 && value.matches('.').count() >= 2,
-            };
-            length = secret.then_some(value.len());
-            searched = from.len() - value.len() + 1;
+            let value = clue.value(from);
+            let after = &from[value.len()..];
+            if clue.is_borne_out(value, after) {
+                secret = Some(value);
+            }
+            searched = after.len() + 1;
         }
-        out += if length.is_some() { MARK } else { word };
-        (rest, previous) = (&from[length.unwrap_or(word.len())..], word);
+
+        out += if secret.is_some() { MARK } else { word };
+        rest = &from[secret.unwrap_or(word).len()..];
+        previous = word;
     }
     out + rest
 }
@@ -262,6 +320,17 @@ mod tests {
         ] {
             assert_eq!(Secrets::default().redact(&text), left);
         }
+    }
+
+    #[test]
+    fn a_redacted_text_shows_where_its_secrets_are_in_the_plain_one() {
+        let hidden = under_marks("a [redacted] [redacted].", "a one two-3 한국어 key.");
+        assert_eq!(hidden, Some(vec!["one two-3", "한국어 key"]));
+        for plain in ["a short.", "b plain words.", "a plain words", "a ."] {
+            assert_eq!(under_marks("a [redacted].", plain), None, "{plain}");
+        }
+        assert_eq!(under_marks("[redacted] [redacted]", "a b"), None);
+        assert_eq!(under_marks("no mark at all", "no mark at all"), None);
     }
 
     #[test]

@@ -138,6 +138,9 @@ pub enum Command {
         /// Give the task to the profile that its own escalates to
         #[arg(long)]
         escalate: bool,
+        /// Start tasks that another clone has claimed, as after it died
+        #[arg(long)]
+        take_over: bool,
         #[command(flatten)]
         follow: Follow,
     },
@@ -218,6 +221,9 @@ pub struct Limits {
     /// Land on this branch, made from HEAD if absent, and not on the current one
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
+    /// Start tasks that another clone has claimed, as after it died
+    #[arg(long)]
+    take_over: bool,
 }
 
 #[derive(Debug, Clone, Copy, Args)]
@@ -270,6 +276,7 @@ impl Limits {
             workers: self.workers,
             budget: self.budget,
             branch: self.branch,
+            take_over: self.take_over,
         }
     }
 }

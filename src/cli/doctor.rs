@@ -19,7 +19,7 @@ use crate::plan::settings::Role;
 use crate::process::{Command, Env, sandbox};
 use crate::store::trust;
 use crate::worker::outside;
-use crate::{link, text, tui};
+use crate::{link, state_branch, text, tui};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -169,18 +169,18 @@ async fn repository(context: &RepoContext, config: Option<&Config>) -> Vec<Findi
         .repo
         .target(config.and_then(|config| config.target.as_deref()))
         .await;
-    let plan = link::state(&context.layout).map(|state| {
-        let engine = if context.layout.has_engine() {
+    let plan = link::state(&context.layout).and_then(|state| {
+        let engine = if context.layout.has_engine()? {
             "an"
         } else {
             "no"
         };
-        format!(
+        Ok(format!(
             "{}, and {engine} engine is running",
             text::count(state.open.len(), "open task")
-        )
+        ))
     });
-    vec![
+    let mut findings = vec![
         ok("repository", context.repo.checkout.display().to_string()),
         judged(
             "branch",
@@ -188,7 +188,14 @@ async fn repository(context: &RepoContext, config: Option<&Config>) -> Vec<Findi
         ),
         judged("identity", context.repo.identity().await),
         judged("plan", plan),
-    ]
+    ];
+    if let Err(error) = state_branch::check_usable(&context.repo).await {
+        findings.push(Finding {
+            status: Level::Warning,
+            ..problem("state branch", error)
+        });
+    }
+    findings
 }
 
 fn config_files(context: Option<&RepoContext>, config: &Config) -> String {

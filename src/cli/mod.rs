@@ -32,6 +32,7 @@ use clap::Parser;
 
 use self::args::{Cli, Command};
 use self::repo_context::RepoContext;
+use crate::config::Flags;
 use crate::error::{Context, Error, Result};
 use crate::link::frame::{self, Retry};
 
@@ -126,6 +127,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
             tasks,
             checks,
             escalate,
+            take_over,
             follow,
         } => {
             let how = if checks {
@@ -136,7 +138,11 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
                 Retry::Again
             };
             let retry = |task| frame::Command::Retry { task, how };
-            run::named_tasks(tasks.into_iter().map(retry).collect(), follow).await
+            let flags = Flags {
+                take_over,
+                ..Flags::default()
+            };
+            run::named_tasks(tasks.into_iter().map(retry).collect(), flags, follow).await
         }
         Command::Cancel(on) => {
             control::send(frame::Command::Cancel { task: on.task }, on.output).await
@@ -145,7 +151,12 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
             control::send(frame::Command::Discard { task: on.task }, on.output).await
         }
         Command::Revert { task, follow } => {
-            run::named_tasks(vec![frame::Command::Revert { task }], follow).await
+            run::named_tasks(
+                vec![frame::Command::Revert { task }],
+                Flags::default(),
+                follow,
+            )
+            .await
         }
         Command::Pause(output) => control::pause(output).await,
         Command::Stop(output) => control::stop(output).await,

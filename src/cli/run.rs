@@ -150,8 +150,8 @@ pub async fn resume(from: Option<String>, work: Work) -> Result<Exit> {
 }
 
 /// `retry` and `revert`. Whoever types one has chosen its tasks, so it is a person's decision with or without --yes.
-pub async fn named_tasks(commands: Vec<Command>, options: Follow) -> Result<Exit> {
-    let context = RepoContext::to_change(Flags::default()).await?;
+pub async fn named_tasks(commands: Vec<Command>, flags: Flags, options: Follow) -> Result<Exit> {
+    let context = RepoContext::to_change(flags).await?;
     let mut followed = Follower::attach(&context, options)
         .await?
         .follow(By::Cli, commands)

@@ -49,7 +49,12 @@ async fn fill_from_git(
         return Ok(());
     }
 
-    let PlanReport { plan, others, .. } = PlanReport::take(
+    let PlanReport {
+        plan,
+        others,
+        doubles,
+        ..
+    } = PlanReport::take(
         &context.repo,
         state,
         secrets,
@@ -64,6 +69,7 @@ async fn fill_from_git(
     if report.usage == Usage::default() {
         report.usage = plan.usage();
     }
+    report.warnings.extend(doubles);
     report.warnings.extend(others);
     report.redact(secrets);
     Ok(())

@@ -47,7 +47,7 @@ pub fn run() -> Result<Exit> {
             .hint("Write its approval settings as a table under the line [approval], and run `fanout token` again.")
     })?;
     store::layout::make_private(&config.folder)?;
-    store::replace(&path, &encoding.encode(new))?;
+    store::replace_synced(&path, &encoding.encode(new))?;
     print::out(token);
     print::aside(format!(
         "Keep this token where no agent can read it. {} holds only its SHA-256.",

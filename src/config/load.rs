@@ -312,6 +312,7 @@ impl Config {
             let hint = format!("Give a number from 1 to {MOST_AT_ONCE}.");
             return Err(Error::refused(format!("--workers can't be {workers}")).hint(hint));
         }
+        self.take_over = flags.take_over;
         set(&mut self.settings.workers, flags.workers);
         set(&mut self.settings.budget.batch.usd, flags.budget);
         set(&mut self.target, flags.branch.clone().map(Some));

@@ -36,6 +36,8 @@ pub struct Config {
     pub settings: BatchSettings,
     /// The branch that slices land on, if not the current one.
     pub target: Option<String>,
+    /// Tasks are started even if another clone has claimed them. Only a flag sets it.
+    pub take_over: bool,
     pub sandbox: Sandbox,
     /// New work waits while the pool's disk has less than this free.
     pub min_free_mb: u64,
@@ -100,6 +102,7 @@ pub struct Flags {
     pub workers: Option<usize>,
     pub budget: Option<Money>,
     pub branch: Option<String>,
+    pub take_over: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

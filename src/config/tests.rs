@@ -96,6 +96,7 @@ fn flags_win_over_the_repository_which_wins_over_the_user() {
         workers: Some(7),
         budget: Some(usd(40.0)),
         branch: Some("f".into()),
+        ..Flags::default()
     };
     let config = load_with(user, repository, &[], &flags).unwrap();
     assert_eq!(

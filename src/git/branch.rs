@@ -1,22 +1,16 @@
-//! Branches: which one slices land on, whether git can commit there, and pushing.
+//! Branches: which one slices land on, and whether git can make it and commit there.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use tokio_util::sync::CancellationToken;
-
-use super::command::brief;
 use super::{Repo, fields, printed_path};
 use crate::error::{Error, Result};
 use crate::plan::id::Oid;
-use crate::process::End;
 use crate::{store, text};
 
 pub const STATE_BRANCH: &str = "fanout/state";
 
 /// The first with `merge-tree --write-tree`.
 const OLDEST_GIT: [u32; 2] = [2, 38];
-const PUSH_LIMIT: Duration = Duration::from_secs(120);
 
 impl Repo {
     /// The named or current branch, and its tip or, if it is absent, the commit that it would be made from.
@@ -25,7 +19,7 @@ impl Repo {
             Some(name) => self.valid_name(name).await?,
             None => self.current_branch().await?,
         };
-        if branch == STATE_BRANCH || branch == "fanout" || branch.starts_with("fanout/state/") {
+        if branch == STATE_BRANCH || is_in_the_way_of_state_branch(&branch) {
             let error = Error::refused(format!(
                 "slices can't land on `{branch}`: fanout keeps its plans on {STATE_BRANCH}"
             ));
@@ -45,18 +39,7 @@ impl Repo {
                 Error::refused("this branch has no commit yet")
                     .hint("Make one first: git add -A && git commit")
             })?;
-        let branches = self
-            .git(["for-each-ref", "--format=%(refname:strip=2)", "refs/heads"])
-            .text()
-            .await?;
-        let below = |short: &str, long: &str| {
-            long.strip_prefix(short)
-                .is_some_and(|rest| rest.starts_with('/'))
-        };
-        if let Some(other) = branches
-            .lines()
-            .find(|other| below(other, &branch) || below(&branch, other))
-        {
+        if let Some(other) = self.branch_in_the_way(&branch).await? {
             let error = Error::refused(format!(
                 "git can't make the branch `{branch}` while `{other}` exists"
             ));
@@ -65,16 +48,35 @@ impl Repo {
         Ok((branch, head))
     }
 
+    /// Refused if a branch of the user's keeps git from making the state branch.
+    pub async fn check_room_for_state_branch(&self) -> Result<()> {
+        let Some(other) = self.branch_in_the_way(STATE_BRANCH).await? else {
+            return Ok(());
+        };
+        let error = Error::refused(format!(
+            "git can't make the branch `{STATE_BRANCH}`, where fanout keeps its plans, while `{other}` exists"
+        ));
+        Err(error.hint(format!(
+            "Rename that one with `git branch -m {} {}`, then run `fanout resume`.",
+            text::shell_word(&other),
+            text::shell_word(&format!("my-{other}"))
+        )))
+    }
+
+    async fn branch_in_the_way(&self, wanted: &str) -> Result<Option<String>> {
+        let branches = self
+            .git(["for-each-ref", "--format=%(refname:strip=2)", "refs/heads"])
+            .text()
+            .await?;
+        let other = branches.lines().find(|other| clash(other, wanted));
+        Ok(other.map(String::from))
+    }
+
     async fn valid_name(&self, name: &str) -> Result<String> {
         let name = name.strip_prefix("refs/heads/").unwrap_or(name);
-        let reserved = name.starts_with('-') || name == "HEAD" || name == "@";
-        if reserved
-            || self
-                .git(["check-ref-format", &format!("refs/heads/{name}")])
-                .run()
-                .await
-                .is_err()
-        {
+        let is_reserved = name.starts_with('-') || name == "HEAD" || name == "@";
+        let check = self.git(["check-ref-format", &format!("refs/heads/{name}")]);
+        if is_reserved || check.run().await.is_err() {
             let error = Error::refused(format!(
                 "`{}` is not a valid branch name",
                 text::visible(name)
@@ -140,6 +142,7 @@ impl Repo {
             ask("GIT_AUTHOR_IDENT"),
             ask("GIT_COMMITTER_IDENT")
         );
+
         let version = version?;
         let numbers: Vec<u32> = version
             .split([' ', '.'])
@@ -151,12 +154,18 @@ impl Repo {
                 Error::refused(format!("{version} is too old")).hint("Install git 2.39 or later.")
             );
         }
+
         let email = |ident: String| Some(ident.split_once('<')?.1.split_once('>')?.0.to_owned());
-        committer.and(author).ok().and_then(email).filter(|email| !email.is_empty()).ok_or_else(|| {
-            Error::refused("git has no user.name and user.email to commit with").hint(
-                "Run `git config --global user.name \"Your Name\"` and `git config --global user.email you@example.com`.",
-            )
-        })
+        match committer.and(author).ok().and_then(email) {
+            Some(email) if !email.is_empty() => Ok(email),
+            _ => {
+                let error = Error::refused("git has no user.name and user.email to commit with");
+                Err(error.hint(
+                    "Run `git config --global user.name \"Your Name\"` and \
+                     `git config --global user.email you@example.com`.",
+                ))
+            }
+        }
     }
 
     /// Makes the branch if it is absent.
@@ -182,11 +191,9 @@ impl Repo {
             .git(["worktree", "list", "--porcelain", "-z"])
             .bytes()
             .await?;
-        let (wanted, mut path, mut found) = (
-            format!("branch refs/heads/{branch}"),
-            Path::new(""),
-            Vec::new(),
-        );
+        let wanted = format!("branch refs/heads/{branch}");
+        let mut path = Path::new("");
+        let mut found = Vec::new();
         for field in fields(&listing) {
             if let Some(printed) = field.strip_prefix(b"worktree ") {
                 path = printed_path(printed);
@@ -204,96 +211,19 @@ impl Repo {
         found.retain(|path| path.join(".git").exists());
         Ok(found)
     }
+}
 
-    /// Where `git push` would send this branch.
-    pub async fn remote(&self, branch: &str) -> Result<String> {
-        for key in [
-            &format!("branch.{branch}.pushRemote"),
-            "remote.pushDefault",
-            &format!("branch.{branch}.remote"),
-        ] {
-            if let Some(remote) = self.setting(key).await.filter(|remote| remote != ".") {
-                return Ok(remote);
-            }
-        }
-        match &self
-            .git(["remote"])
-            .text()
-            .await?
-            .lines()
-            .collect::<Vec<_>>()[..]
-        {
-            [only] => Ok((*only).to_owned()),
-            all if all.contains(&"origin") => Ok("origin".to_owned()),
-            _ => Err(Error::new("there is no remote to push to")
-                .hint("Add one: git remote add origin URL")),
-        }
-    }
+/// git can't have both `a` and `a/b` as branches.
+fn clash(one: &str, other: &str) -> bool {
+    let is_below = |long: &str, short: &str| {
+        long.strip_prefix(short)
+            .is_some_and(|rest| rest.starts_with('/'))
+    };
+    is_below(one, other) || is_below(other, one)
+}
 
-    /// Pushes a branch to its remote.
-    pub async fn push(&self, branch: &str) -> Result<()> {
-        self.push_to(
-            &self.remote(branch).await?,
-            &format!("refs/heads/{branch}:refs/heads/{branch}"),
-        )
-        .await
-    }
-
-    /// Changes nothing but the refspec's own ref.
-    pub async fn fetch(&self, remote: &str, refspec: String) -> Result<()> {
-        let quietly = [
-            "--quiet",
-            "--no-tags",
-            "--no-write-fetch-head",
-            "--no-recurse-submodules",
-            "--no-auto-gc",
-        ];
-        let fetch = self
-            .git(["fetch"])
-            .args(quietly)
-            .args(["--", remote, &refspec]);
-        let fetched = fetch.bounded(PUSH_LIMIT, &CancellationToken::new()).await?;
-        match fetched.end {
-            End::Exited(0) => Ok(()),
-            _ => Err(Error::new(format!(
-                "could not fetch from {remote}: {}",
-                brief(&fetched.output)
-            ))),
-        }
-    }
-
-    /// Never forced. The error has a hint only if the remote has commits that this clone's ref lacks.
-    pub async fn push_to(&self, remote: &str, refspec: &str) -> Result<()> {
-        let push = self.git([
-            "push",
-            "--quiet",
-            "--",
-            remote,
-            refspec.trim_start_matches('+'),
-        ]);
-        let pushed = push.bounded(PUSH_LIMIT, &CancellationToken::new()).await?;
-        match pushed.end {
-            End::Exited(0) => Ok(()),
-            End::Exited(_) => {
-                let error = Error::new(format!(
-                    "could not push to {remote}: {}",
-                    brief(&pushed.output)
-                ));
-                let behind = ["fetch first", "non-fast-forward"]
-                    .iter()
-                    .any(|sign| pushed.output.contains(sign));
-                Err(if behind {
-                    error.hint("The remote has other commits. Take them in with `git pull`.")
-                } else {
-                    error
-                })
-            }
-            _ => Err(Error::new(format!(
-                "the push to {remote} took over {} s",
-                PUSH_LIMIT.as_secs()
-            ))),
-        }
-    }
+pub fn is_in_the_way_of_state_branch(branch: &str) -> bool {
+    clash(branch, STATE_BRANCH)
 }
 
 fn rebase_under_way() -> Error {

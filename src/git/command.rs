@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::lossy;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::plan::id::Oid;
 use crate::process::{Command, Env, Finished, Pause};
 use crate::text;
@@ -109,10 +109,8 @@ impl Git {
         if output.status.success() {
             return Ok(output.stdout);
         }
-        Err(Error::new(format!(
-            "git {name} failed: {}",
-            complaint(&output)
-        )))
+        let error = Error::new(format!("git {name} failed: {}", complaint(&output)));
+        Err(error.kind(failure_kind(&lossy(&output.stderr))))
     }
 
     /// Standard output of a search, for which status 1 means that nothing was found.
@@ -161,6 +159,16 @@ impl Git {
             Some(input) => command.input(&input),
             None => Ok(command),
         }
+    }
+}
+
+/// Read from what git said, since its exit status is the same for every cause.
+pub(super) fn failure_kind(said: &str) -> ErrorKind {
+    // The second is how a reftable says it.
+    if said.contains(".lock': ") || said.contains("cannot lock references") {
+        ErrorKind::GitLocked
+    } else {
+        ErrorKind::Other
     }
 }
 

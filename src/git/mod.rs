@@ -5,6 +5,7 @@ mod branch;
 mod command;
 mod objects;
 mod read;
+mod remote;
 mod slices;
 mod trailers;
 mod worktree;
@@ -13,7 +14,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-pub use branch::STATE_BRANCH;
+pub use branch::{STATE_BRANCH, is_in_the_way_of_state_branch};
 pub use command::Git;
 pub use objects::Merged;
 pub use slices::{Presence, RevertedBy, Slice, SliceIndex, TaskName};

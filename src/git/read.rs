@@ -1,5 +1,6 @@
 //! Reads of commits and of the user's checkout. None takes a lock.
 
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use super::{Git, Repo, fields, lossy};
@@ -28,14 +29,20 @@ impl Repo {
         if let Some(tip) = self.in_process(move |repo| repo.refname_to_id(&own)).await {
             return Ok(Some(Oid(tip.to_string())));
         }
+        Ok(self.ref_tips(&[&name]).await?.remove(&name))
+    }
+
+    /// The refs that match these patterns of `git for-each-ref`, by their full names.
+    pub async fn ref_tips(&self, patterns: &[&str]) -> Result<BTreeMap<String, Oid>> {
         let listed = self
-            .git(["for-each-ref", "--format=%(objectname) %(refname)", &name])
+            .git(["for-each-ref", "--format=%(objectname) %(refname)"])
+            .args(patterns)
             .text()
             .await?;
-        let mut refs = listed.lines().filter_map(|line| line.split_once(' '));
+        let refs = listed.lines().filter_map(|line| line.split_once(' '));
         Ok(refs
-            .find(|(_, found)| *found == name)
-            .map(|(tip, _)| Oid(tip.to_owned())))
+            .map(|(tip, name)| (name.to_owned(), Oid(tip.to_owned())))
+            .collect())
     }
 
     pub async fn parent(&self, commit: &Oid) -> Result<Oid> {
@@ -55,11 +62,11 @@ impl Repo {
 
     /// `None` if they share no history, or if this clone lacks either.
     pub async fn merge_base(&self, one: &Oid, other: &Oid) -> Option<Oid> {
-        let ends = (one.clone(), other.clone());
-        match self
-            .in_process(move |repo| repo.merge_base(ends.0.0.parse()?, ends.1.0.parse()?))
-            .await
-        {
+        let first = one.clone();
+        let second = other.clone();
+        let read =
+            move |repo: &git2::Repository| repo.merge_base(first.0.parse()?, second.0.parse()?);
+        match self.in_process(read).await {
             Some(base) => Some(Oid(base.to_string())),
             None => self
                 .git(["merge-base", one.as_str(), other.as_str()])
@@ -68,6 +75,23 @@ impl Repo {
                 .await
                 .ok(),
         }
+    }
+
+    /// A commit counts as its own ancestor. False if this clone lacks either.
+    pub async fn is_ancestor(&self, commit: &Oid, of: &Oid) -> bool {
+        self.merge_base(commit, of).await.as_ref() == Some(commit)
+    }
+
+    /// Whether the two are one commit, or one was made from the other by a rebase or an amendment. Those keep the
+    /// author and the time of writing.
+    pub async fn is_copy_of(&self, copy: &Oid, original: &Oid) -> bool {
+        let authorship = |commit: &Oid| {
+            self.git(["rev-list", "-1", "--no-commit-header", "--format=%at %ae"])
+                .args([commit.as_str(), "--"])
+                .text()
+        };
+        let both = tokio::try_join!(authorship(copy), authorship(original));
+        both.is_ok_and(|(copy, original)| copy == original)
     }
 
     pub async fn tree(&self, commit: &Oid) -> Result<Oid> {
@@ -102,7 +126,8 @@ impl Repo {
 
     /// `None` if the commit or tree has no file there.
     pub async fn file(&self, commit: &Oid, path: &str) -> Result<Option<Vec<u8>>> {
-        let (own, wanted) = (commit.clone(), path.to_owned());
+        let own = commit.clone();
+        let wanted = path.to_owned();
         let read =
             self.in_process(
                 move |repo| match tree_of(repo, &own)?.get_path(Path::new(&wanted)) {
@@ -157,7 +182,8 @@ impl Repo {
 
     /// A unified diff, in which a rename is a deletion and an addition.
     pub async fn diff(&self, from: &Oid, to: &Oid) -> Result<String> {
-        let (old, new) = (from.clone(), to.clone());
+        let old = from.clone();
+        let new = to.clone();
         let patch = self.in_process(move |repo| {
             let mut options = git2::DiffOptions::new();
             options
@@ -165,10 +191,15 @@ impl Repo {
                 .indent_heuristic(true)
                 .old_prefix("a/")
                 .new_prefix("b/");
-            let (old, new, mut patch) = (tree_of(repo, &old)?, tree_of(repo, &new)?, Vec::new());
+            let old = tree_of(repo, &old)?;
+            let new = tree_of(repo, &new)?;
             let diff = repo.diff_tree_to_tree(Some(&old), Some(&new), Some(&mut options))?;
+
+            let mut patch = Vec::new();
             diff.print(git2::DiffFormat::Patch, |_, _, line| {
-                patch.extend(Some(line.origin() as u8).filter(|origin| b"+- ".contains(origin)));
+                if matches!(line.origin(), '+' | '-' | ' ') {
+                    patch.push(line.origin() as u8);
+                }
                 patch.extend(line.content());
                 true
             })?;
@@ -209,7 +240,7 @@ impl Repo {
             .git(STATUS)
             .args(["-uno"])
             .paths(if paths.len() <= 200 { paths } else { &[] });
-        let wanted: std::collections::HashSet<_> = paths.iter().copied().collect();
+        let wanted: HashSet<_> = paths.iter().copied().collect();
         let edited = status(git).await?.into_iter().map(|change| change.path);
         Ok(edited
             .filter(|path| wanted.contains(path.as_str()))
@@ -238,10 +269,12 @@ pub(super) async fn status(git: Git) -> Result<Vec<Change>> {
 }
 
 fn kind(status: &[u8]) -> ChangeKind {
-    match status {
-        _ if status.contains(&b'D') => ChangeKind::Deleted,
-        _ if status.contains(&b'A') || status.contains(&b'?') => ChangeKind::Added,
-        _ => ChangeKind::Modified,
+    if status.contains(&b'D') {
+        ChangeKind::Deleted
+    } else if status.contains(&b'A') || status.contains(&b'?') {
+        ChangeKind::Added
+    } else {
+        ChangeKind::Modified
     }
 }
 

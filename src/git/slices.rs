@@ -110,6 +110,20 @@ impl SliceIndex {
         &self.standing
     }
 
+    /// The tasks that have several slices standing, each with those, newest first.
+    pub fn repeated(&self) -> BTreeMap<&TaskName, Vec<&Oid>> {
+        let mut slices = BTreeMap::<_, Vec<_>>::new();
+        for Slice { name, commit } in &self.standing {
+            let own = slices.entry(name).or_default();
+            // A squash may list a task twice.
+            if own.last() != Some(&commit) {
+                own.push(commit);
+            }
+        }
+        slices.retain(|_, own| own.len() > 1);
+        slices
+    }
+
     async fn of_entries(repo: &Repo, entries: &[Entry]) -> Self {
         let mut index = Self::default();
         // By position. A revert that was itself reverted takes nothing back.

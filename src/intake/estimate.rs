@@ -25,15 +25,12 @@ pub fn of(spec: &Spec, config: &Config, state: &State) -> Usage {
         let Ok(profile) = config.profile(name, None) else {
             return Usage::default();
         };
-        let usage = Usage::new(tokens, price::price(&profile).map(|price| price.of(tokens)));
-        Usage {
-            estimated: true,
-            ..if profile.billing == Billing::Subscription {
-                usage.under_subscription()
-            } else {
-                usage
-            }
+        let mut usage = Usage::new(tokens, price::price(&profile).map(|price| price.of(tokens)));
+        if profile.billing == Billing::Subscription {
+            usage = usage.under_subscription();
         }
+        usage.estimated = true;
+        usage
     };
     let review = spec
         .reviewer
@@ -43,6 +40,7 @@ pub fn of(spec: &Spec, config: &Config, state: &State) -> Usage {
     let Some(rung) = spec.ladder.first() else {
         return review;
     };
+
     let scale = |tokens: Tokens, times: u64, parts: u64| {
         tokens.zip(tokens, |count, _| count.saturating_mul(times) / parts)
     };
@@ -55,6 +53,7 @@ pub fn of(spec: &Spec, config: &Config, state: &State) -> Usage {
     let Some((tasks @ 1.., used)) = state.ledger.history.get(&rung.profile) else {
         return guess;
     };
+
     // The history has reviews, fix rounds and escalations in it, at what they cost. The profile may name a dearer
     // model by now, so that is only a floor. An agent has no price but the costs that it reports.
     let mut mean = priced(&rung.profile, scale(used.tokens, 1, *tasks));
@@ -64,6 +63,7 @@ pub fn of(spec: &Spec, config: &Config, state: &State) -> Usage {
         mean.unpriced &=
             mean.cost == Money::ZERO || !config.profile(&rung.profile, None).is_ok_and(is_agent);
     }
+
     if spec.packet.size == Some(Size::Large) && is_dearer(&guess, &mean) && !guess.unpriced {
         guess
     } else {

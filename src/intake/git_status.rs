@@ -62,6 +62,8 @@ impl Intake {
             for other in on_other_branches.iter().chain(teammates) {
                 self.read_other_plan(other, &ids).await;
             }
+            self.read_claims(stored).await;
+            self.claims.yield_to_journal(state, &self.header.branch);
         }
         self.restore_scopes(draft, &plan);
         Ok(())

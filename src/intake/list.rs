@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::{Draft, Intake, Mark};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::git::{Presence, TaskName};
 use crate::plan::batch::Listing;
-use crate::plan::decide::GitStatus;
 use crate::plan::file::{PlanFile, Problem};
 use crate::plan::id::digest;
-use crate::plan::packet::{Kind, Packet};
+use crate::plan::packet::Packet;
 use crate::store::plan_text::PlanText;
 use crate::tasklist::{Entry, Status, TaskList};
 use crate::text;
@@ -62,6 +61,7 @@ pub fn draft(intake: &mut Intake, text: &PlanText, only: &[String], again: bool)
         ..Mark::default()
     };
     let marks = selection.entries.iter().map(mark).collect();
+
     let ticked: Vec<_> = list
         .entries
         .iter()
@@ -83,27 +83,25 @@ pub fn draft(intake: &mut Intake, text: &PlanText, only: &[String], again: bool)
     warnings.extend(selection.left_out.iter().cloned());
     intake.header.listing = Some(listing);
 
-    let nothing = selection.entries.is_empty().then(|| {
+    let mut nothing = None;
+    if selection.entries.is_empty() {
         let among = if only.is_empty() {
             ""
         } else {
             " among those named"
         };
-        let (all, held) = (
-            text::count(list.entries.len(), "task"),
-            selection.left_out.len(),
-        );
-        let held = if held > 0 {
-            format!(", and {held} left out as blocked or deferred")
-        } else {
-            String::new()
+        let all = text::count(list.entries.len(), "task");
+        let held = match selection.left_out.len() {
+            0 => String::new(),
+            held => format!(", and {held} left out as blocked or deferred"),
         };
-        format!(
+        nothing = Some(format!(
             "{} has no open task{among}: {} of {all} done{held}.",
             text.name,
             ticked.len()
-        )
-    });
+        ));
+    }
+
     let places: Vec<_> = selection
         .entries
         .iter()
@@ -141,52 +139,5 @@ pub fn complete(packet: &mut Packet, offered: &Packet) {
         if own.is_empty() {
             own.clone_from(offered);
         }
-    }
-}
-
-impl Draft {
-    /// The tasks that can't start for want of a scope.
-    pub fn without_scope(&self, intake: &Intake) -> Vec<usize> {
-        let lacks = |at: &usize| {
-            let packet = &self.plan.tasks[*at];
-            let is_bare =
-                packet.kind == Kind::Edit && packet.write.is_empty() && packet.updates.is_empty();
-            is_bare
-                && (self.again
-                    || matches!(
-                        intake.git_status(packet, packet.hash()),
-                        GitStatus::Open | GitStatus::Squashed(_)
-                    ))
-        };
-        (0..self.plan.tasks.len())
-            .filter(|at| self.unscoped && lacks(at))
-            .collect()
-    }
-
-    pub fn no_scope(&self, tasks: &[usize], why: &str) -> Error {
-        let named = |at: &usize| {
-            (self.place)(Problem::new(
-                *at,
-                "write",
-                Error::new(&self.plan.tasks[*at].id),
-            ))
-            .message
-        };
-        let more = tasks
-            .len()
-            .checked_sub(50)
-            .filter(|more| *more > 0)
-            .map(|more| format!("and {more} more"));
-        let lines: Vec<_> = tasks.iter().take(50).map(named).chain(more).collect();
-        let count = if tasks.len() == 1 {
-            "this task has"
-        } else {
-            "these tasks have"
-        };
-        Error::refused(format!(
-            "{count} no write scope, and {why}:\n  {}",
-            lines.join("\n  ")
-        ))
-        .hint("Name each one's files, as in `Touch: src/a.rs`, or pick other tasks with --only.")
     }
 }

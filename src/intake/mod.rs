@@ -1,13 +1,17 @@
 //! From a plan, a list or given tasks to a validated proposal. Nothing is started or stored here.
 
+mod draft;
 pub mod estimate;
 mod git_status;
 pub mod import;
 pub mod list;
+pub mod other_clones;
 pub mod revert;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+
+pub use draft::{Draft, Mark};
 
 use crate::config::Config;
 use crate::error::{Error, Result};
@@ -22,9 +26,9 @@ use crate::plan::id::BatchId;
 use crate::plan::money::Money;
 use crate::plan::packet::{Kind, Packet};
 use crate::plan::state::State;
-use crate::plan::task::{Row, Spec};
+use crate::plan::task::Spec;
 use crate::process::clock;
-use crate::state_branch::History;
+use crate::state_branch::{Claims, History};
 use crate::store::layout::Layout;
 use crate::store::{journal, trust};
 use crate::{link, text};
@@ -41,73 +45,13 @@ pub struct Intake {
     /// When this clone's journal began, which tells its records from those of any other.
     journal: u64,
     pub history: History,
+    /// The user pushes, and this is no preview.
+    may_connect: bool,
+    claims: Claims,
     /// The committed files, if a glob in `each` needs them.
     pub files: Vec<String>,
     /// What the journal and the state branch add to the trailers.
     pub git_statuses: BTreeMap<TaskName, GitStatus>,
-}
-
-/// Tasks as they were written, and how to say where one of them is.
-pub struct Draft {
-    pub plan: PlanFile,
-    /// One for each task, or none.
-    pub marks: Vec<Mark>,
-    pub place: Box<dyn Fn(Problem) -> Error + Send + Sync>,
-    /// Tasks may have no scope yet.
-    pub unscoped: bool,
-    pub only: Vec<String>,
-    pub again: bool,
-    /// Why it has no task, if it has none.
-    pub nothing: Option<String>,
-}
-
-/// What is settled about a task beside its packet.
-#[derive(Clone, Default)]
-pub struct Mark {
-    /// Its hash as it was first written, which a scope given later does not change.
-    pub hash: Option<String>,
-    pub row: Option<Row>,
-    pub list: Option<String>,
-    pub wording: Option<String>,
-    pub git_status: Option<GitStatus>,
-}
-
-impl Draft {
-    pub fn given(plan: PlanFile) -> Self {
-        let place = Box::new(|problem: Problem| problem.error);
-        Self {
-            plan,
-            marks: Vec::new(),
-            place,
-            unscoped: false,
-            only: Vec::new(),
-            again: false,
-            nothing: None,
-        }
-    }
-
-    /// Keeps some of a list's tasks, which errors still place where they were written.
-    pub fn with_only(self, keeps: impl Fn(&Packet) -> bool) -> Self {
-        let kept: Vec<_> = (0..self.plan.tasks.len())
-            .filter(|at| keeps(&self.plan.tasks[*at]))
-            .collect();
-        let (tasks, marks) = kept
-            .iter()
-            .map(|at| (self.plan.tasks[*at].clone(), self.marks[*at].clone()))
-            .unzip();
-        let place = Box::new(move |problem: Problem| {
-            (self.place)(Problem {
-                place: problem.place.map(|(at, key)| (kept[at], key)),
-                ..problem
-            })
-        });
-        Self {
-            plan: PlanFile { tasks, ..self.plan },
-            marks,
-            place,
-            ..self
-        }
-    }
 }
 
 /// Validates as `Submit` would. The state is a copy with the batch in it.
@@ -115,29 +59,38 @@ pub async fn preview(hello: &Hello, submission: &Submission) -> Result<(State, B
     let repo = Repo::discover(&hello.checkout, &hello.env).await?;
     let config = Arc::new(Config::load(&hello.checkout, &hello.env, &hello.flags)?);
     let mut intake = Intake::open(&repo, config, None, hello.flags.budget).await?;
+    intake.may_connect = false;
     let mut draft = intake.draft(submission)?;
     let mut state = link::state(&Layout::new(&hello.common))?;
     intake.read_history(&mut draft, &state).await?;
     draft.plan.goal = draft.nothing.take().or(draft.plan.goal);
     let proposal = intake.proposal(draft, &state)?;
     intake.refuse_unpulled(&proposal).await?;
-    match decide::decide(
-        &mut state,
-        Input::Propose(By::Cli, Box::new(proposal)),
-        &clock::now(),
-    )
-    .reply?
-    {
+    let propose = Input::Propose(By::Cli, Box::new(proposal));
+    match decide::decide(&mut state, propose, &clock::now()).reply? {
         Reply::Batch(batch) => Ok((state, batch)),
         _ => Err(Error::new("the rules gave no batch")),
     }
 }
 
+/// The tasks that approving these would set going.
+fn unfinished(entries: &[Entry]) -> Vec<TaskName> {
+    let unfinished = entries.iter().filter(|it| it.git_status.is_unfinished());
+    unfinished.map(|entry| TaskName::of(&entry.spec)).collect()
+}
+
+fn lacks_scope(packet: &Packet) -> bool {
+    packet.kind == Kind::Edit && packet.write.is_empty() && packet.updates.is_empty()
+}
+
 fn left_behind(edits: &[String]) -> Option<String> {
+    if edits.is_empty() {
+        return None;
+    }
     let paths = text::some_of(edits, 3);
-    (!edits.is_empty()).then(|| {
-        format!("Workers start from the last commit, without your uncommitted edits to {paths}.")
-    })
+    Some(format!(
+        "Workers start from the last commit, without your uncommitted edits to {paths}."
+    ))
 }
 
 impl Intake {
@@ -156,7 +109,9 @@ impl Intake {
             repo.uncommitted(),
             Imports::find(repo)
         );
-        let (owner, history) = (identity?.to_lowercase(), history?);
+        let owner = identity?.to_lowercase();
+        let history = history?;
+
         // The config is read from the checkout, so its edits do count.
         let edits = edits
             .unwrap_or_default()
@@ -178,9 +133,9 @@ impl Intake {
             warnings,
             ..Header::default()
         };
-        let (files, git_statuses) = Default::default();
         Ok(Self {
             repo: repo.clone(),
+            may_connect: config.settings.push,
             config,
             header,
             edits,
@@ -188,13 +143,15 @@ impl Intake {
             read_at,
             journal: journal::began(&Layout::new(&repo.common)),
             history,
-            files,
-            git_statuses,
+            claims: Claims::default(),
+            files: Vec::new(),
+            git_statuses: BTreeMap::new(),
         })
     }
 
     pub fn draft(&mut self, submission: &Submission) -> Result<Draft> {
-        let (only, again) = (submission.only.clone(), submission.again);
+        let only = submission.only.clone();
+        let again = submission.again;
         let text = match &submission.tasks {
             Tasks::Files(text) => text,
             Tasks::Given(plan) => {
@@ -214,8 +171,10 @@ impl Intake {
         self.edits
             .retain(|path| !self.repo.checkout.join(path).starts_with(&text.path));
         self.header.warnings.extend(left_behind(&self.edits));
-        let Some(file) = text.files.first().filter(|_| !text.markdown).cloned() else {
-            return list::draft(self, text, &only, again);
+
+        let file = match text.files.first() {
+            Some(file) if !text.markdown => file.clone(),
+            _ => return list::draft(self, text, &only, again),
         };
         let plan = PlanFile::parse(&file.name, &file.text)?;
         let place = Box::new(move |problem: Problem| problem.in_toml(&file.name, &file.text));
@@ -228,12 +187,12 @@ impl Intake {
     }
 
     pub async fn refuse_unpulled(&self, proposal: &Proposal) -> Result<()> {
-        let open = proposal
-            .entries
-            .iter()
-            .filter(|entry| entry.git_status.is_unfinished() && !proposal.again);
-        let open: Vec<_> = open.map(|entry| TaskName::of(&entry.spec)).collect();
-        self.history.refuse_unpulled(&open).await
+        if proposal.again {
+            return Ok(());
+        }
+        self.history
+            .refuse_unpulled(&unfinished(&proposal.entries))
+            .await
     }
 
     pub fn proposal(&self, draft: Draft, state: &State) -> Result<Proposal> {
@@ -242,58 +201,31 @@ impl Intake {
         }
         let known = |id: &str| state.find(id).is_ok() || self.history.slices.has_id(id);
         let tasks = file::expand(&draft.plan.tasks, &self.files, known).map_err(&draft.place)?;
-        let (mut entries, mut growth) = (Vec::new(), file::Growth::default());
+
+        let mut entries = Vec::new();
+        let mut growth = file::Growth::default();
         for task in self.select(tasks, &draft.only, state)? {
-            let mark = draft.marks.get(task.index).cloned().unwrap_or_default();
-            let hash = mark.hash.unwrap_or_else(|| task.packet.hash());
-            let git_status = mark
-                .git_status
-                .unwrap_or_else(|| self.git_status(&task.packet, hash.clone()));
-            let (row, bare) = (
-                mark.row.or(task.row.clone()),
-                Spec {
-                    packet: task.packet.clone(),
-                    ..Spec::default()
-                },
-            );
-            let spec = match self.spec(task, &draft, state) {
-                // What will not be worked on needs no profile in this clone.
-                Err(_)
-                    if !draft.again
-                        && (git_status.is_done() || matches!(git_status, GitStatus::Ended(_))) =>
-                {
-                    bare
-                }
-                spec => spec.map_err(&draft.place)?,
-            };
-            growth.add(
-                spec.checks
-                    .iter()
-                    .chain(&spec.rules)
-                    .map(|shared| shared.len() + 3)
-                    .sum(),
-            )?;
-            entries.push(Entry {
-                spec: Spec {
-                    hash,
-                    row,
-                    list: mark.list,
-                    wording: mark.wording,
-                    ..spec
-                },
-                git_status,
-            });
+            let entry = self.entry(task, &draft, state)?;
+            let shared = entry.spec.checks.iter().chain(&entry.spec.rules);
+            growth.add(shared.map(|text| text.len() + 3).sum())?;
+            entries.push(entry);
         }
-        let brought = entries
-            .iter()
-            .filter(|it| matches!(it.git_status, GitStatus::Begun(_) | GitStatus::Finished(_)));
-        let brought = text::some_of(brought.map(|entry| &entry.spec.packet.id), 10);
+
         let mut header = Header {
             goal: draft.plan.goal,
             verify: draft.plan.verify.0,
             again: draft.again,
             ..self.header.clone()
         };
+        if !draft.again {
+            header
+                .warnings
+                .extend(self.heed_claims(&unfinished(&entries))?);
+        }
+        let brought = entries
+            .iter()
+            .filter(|it| matches!(it.git_status, GitStatus::Begun(_) | GitStatus::Finished(_)));
+        let brought = text::some_of(brought.map(|entry| &entry.spec.packet.id), 10);
         if !brought.is_empty() {
             header.warnings.push(format!(
                 "These go on from work that was saved earlier: {brought}."
@@ -318,34 +250,47 @@ impl Intake {
         }
     }
 
-    fn spec(
-        &self,
-        Expanded { index, packet, .. }: Expanded,
-        draft: &Draft,
-        state: &State,
-    ) -> Result<Spec, Problem> {
-        if packet.kind == Kind::Edit
-            && packet.write.is_empty()
-            && packet.updates.is_empty()
-            && !draft.unscoped
-        {
-            let error = Error::refused(format!("task `{}` has no write scope", packet.id));
-            return Err(Problem::new(
-                index,
-                "write",
-                error.hint("Name what it may change in `write`, or set `kind = \"explore\"`."),
-            ));
+    fn entry(&self, task: Expanded, draft: &Draft, state: &State) -> Result<Entry> {
+        let mark = draft.marks.get(task.index).cloned().unwrap_or_default();
+        let hash = mark.hash.unwrap_or_else(|| task.packet.hash());
+        let git_status = mark
+            .git_status
+            .unwrap_or_else(|| self.git_status(&task.packet, hash.clone()));
+
+        let is_over = git_status.is_done() || matches!(git_status, GitStatus::Ended(_));
+        let spec = match self.spec(&task, draft, state) {
+            Ok(spec) => spec,
+            // What will not be worked on needs no profile in this clone.
+            Err(_) if is_over && !draft.again => Spec {
+                packet: task.packet,
+                ..Spec::default()
+            },
+            Err(problem) => return Err((draft.place)(problem)),
+        };
+        let spec = Spec {
+            hash,
+            row: mark.row.or(task.row),
+            list: mark.list,
+            wording: mark.wording,
+            ..spec
+        };
+        Ok(Entry { spec, git_status })
+    }
+
+    fn spec(&self, task: &Expanded, draft: &Draft, state: &State) -> Result<Spec, Problem> {
+        let packet = &task.packet;
+        if lacks_scope(packet) && !draft.unscoped {
+            let error = Error::refused(format!("task `{}` has no write scope", packet.id))
+                .hint("Name what it may change in `write`, or set `kind = \"explore\"`.");
+            return Err(Problem::new(task.index, "write", error));
         }
-        let resolved = self.config.resolve(&packet).map_err(|error| {
-            let named = [("preset", &packet.preset), ("profile", &packet.profile)];
-            let at_fault = named.iter().find(|(_, name)| {
-                name.as_ref()
-                    .is_some_and(|name| error.message.contains(name))
-            });
-            Problem::new(index, at_fault.map_or("id", |(key, _)| key), error)
-        })?;
+        let resolved = self
+            .config
+            .resolve(packet)
+            .map_err(|error| Problem::new(task.index, self.key_at_fault(packet), error))?;
+
         let mut spec = Spec {
-            packet,
+            packet: packet.clone(),
             checks: [draft.plan.verify.0.clone(), resolved.verify].concat(),
             rules: resolved.rules,
             ladder: resolved.ladder,
@@ -355,6 +300,19 @@ impl Intake {
         };
         spec.estimate = estimate::of(&spec, &self.config, state);
         Ok(spec)
+    }
+
+    /// For a packet that the config can't resolve: the key whose line the error should name.
+    fn key_at_fault(&self, packet: &Packet) -> &'static str {
+        let preset = packet.preset.as_ref();
+        let profile = packet.profile.as_ref();
+        if preset.is_some_and(|name| !self.config.presets.contains_key(name)) {
+            "preset"
+        } else if profile.is_some_and(|name| self.config.profile(name, None).is_err()) {
+            "profile"
+        } else {
+            "id"
+        }
     }
 
     /// The tasks that `--only` names. A row is also named by its inventory.

@@ -8,7 +8,7 @@ use super::checkout::{self, Checkout, CheckoutState};
 use super::recovery::{Forward, StepNote};
 use super::{LandingState, commit};
 use crate::context::BatchContext;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::git::{Presence, SliceIndex, TaskName};
 use crate::plan::gate::Change;
 use crate::plan::id::Oid;
@@ -109,7 +109,7 @@ impl Branch {
             }
 
             match moved {
-                Err(error) if patient && error.message.contains(".lock") => {
+                Err(error) if patient && error.kind == ErrorKind::GitLocked => {
                     tokio::time::sleep(Duration::from_millis(50)).await;
                 }
                 Err(error) => return Ok(self.refused(slice, &error.message)),
@@ -224,10 +224,15 @@ impl Branch {
         let Some(task) = &name.task else {
             return Ok(Some(Landing::Moved(tip)));
         };
-        let slices = SliceIndex::read_since(&self.context.repo, parent, &tip).await?;
+        let repo = &self.context.repo;
+        let slices = SliceIndex::read_since(repo, parent, &tip).await?;
         Ok(Some(match slices.find(task) {
-            Presence::Present(slice) | Presence::Reverted(slice, _) => Landing::Landed(slice),
-            Presence::Absent => Landing::Moved(tip),
+            Presence::Present(slice) => Landing::Landed(slice),
+            // Landing it again would undo the revert. Another clone's reverted slice says nothing of this one.
+            Presence::Reverted(slice, _) if repo.is_copy_of(&slice, commit).await => {
+                Landing::Landed(slice)
+            }
+            Presence::Reverted(..) | Presence::Absent => Landing::Moved(tip),
         }))
     }
 

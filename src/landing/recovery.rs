@@ -54,7 +54,7 @@ impl StepNote {
             forward,
         })
         .context("note a landing")?;
-        store::replace(&note_path(repo), &note).map(|()| Self(note_path(repo)))
+        store::replace_synced(&note_path(repo), &note).map(|()| Self(note_path(repo)))
     }
 
     pub fn end(self) {
@@ -114,7 +114,7 @@ async fn wait_for_orphans(folder: &Path) -> Result<()> {
         .open(&path);
     let lock = lock.context(format_args!("open {}", path.display()))?;
     let started = Instant::now();
-    while lock.try_lock().is_err() {
+    while !store::lock::was_granted(lock.try_lock(), &path)? {
         if started.elapsed() > ORPHAN_PATIENCE {
             let error = Error::new("a process that an earlier fanout started is still running");
             return Err(error.hint(format!(

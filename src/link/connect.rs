@@ -79,7 +79,7 @@ async fn start_engine(hello: &Hello) -> Result<bool> {
 pub(super) async fn find_engine(hello: &Hello) -> Result<Found> {
     let layout = Layout::new(&hello.common);
     for _ in 0..LOOKS {
-        if !layout.has_engine() {
+        if !layout.has_engine()? {
             return Ok(Found::Nothing);
         }
         match UnixStream::connect(layout.socket()?).await {

@@ -23,7 +23,7 @@ use crate::store::layout::Layout;
 /// The plan as it stands, read from the journal. It needs no engine, and starts none.
 pub fn state(layout: &Layout) -> Result<State> {
     let (mut state, _) = journal::load(layout)?;
-    if !layout.has_engine() {
+    if !layout.has_engine()? {
         decide::as_stopped(&mut state, &clock::now());
     }
     Ok(state)

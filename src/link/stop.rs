@@ -48,7 +48,7 @@ async fn terminate(engine: Pid, layout: &Layout) -> Result<()> {
 
     for _ in 0..LOOKS {
         // Another engine may take the lock as soon as it is free.
-        if !layout.has_engine() || test_kill_process(engine).is_err() {
+        if !layout.has_engine()? || test_kill_process(engine).is_err() {
             return Ok(());
         }
         tokio::time::sleep(LOOK_AGAIN).await;

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
-use super::plan::{Evidence, Origin, Plan, Record, Step, Tally, Unlanded, merge_spend};
+use super::plan::Plan;
+use super::record::{Evidence, Origin, Record, Step, Tally, Unlanded, merge_spend};
+use super::redactions;
 use crate::git::TaskName;
 use crate::plan::batch::{Ask, Header, Source};
+use crate::plan::id::Oid;
 use crate::plan::money::is_default;
 use crate::plan::state::State;
 use crate::plan::task::{Next, Phase, Task};
@@ -16,22 +17,6 @@ use crate::text;
 
 const MOST_FILES: usize = 50;
 const REASON_BYTES: usize = 1_500;
-/// What names a task or a commit, or is a word of the format. A variable that happens to hold such a word, as in
-/// `DB_PASSWORD=postgres`, must not rename a task or damage its plan.
-const UNREDACTED: [&str; 12] = [
-    "/state",
-    "/hash",
-    "/base",
-    "/commit",
-    "/vouched",
-    "/work/commit",
-    "/wording",
-    "/row/group",
-    "/origin/source",
-    "/packet/id",
-    "/packet/after",
-    "/packet/kind",
-];
 
 /// One journal, as it stands.
 pub struct JournalExport<'a> {
@@ -56,133 +41,104 @@ impl JournalExport<'_> {
             .collect()
     }
 
-    fn tasks_for<'a>(&'a self, branch: &'a str, owner: &'a str) -> impl Iterator<Item = &'a Task> {
-        self.state.tasks.values().filter(move |task| {
-            let header = &self.state.batch_of(task).header;
-            header.branch == branch && header.owner == owner && task.spec.reverts.is_none()
-        })
+    /// Brings the plan up to date with whatever this journal knows that is newer. The result may hold a secret that
+    /// the export does not know, so it is for planning, and `merge_redacted` is for storing and showing.
+    pub fn merge_into(&self, plan: &mut Plan) {
+        self.merge_claiming(plan, None);
     }
 
-    /// Brings the plan up to date with whatever this journal knows that is newer.
-    pub fn merge_into(&self, plan: &mut Plan) {
-        let (state, branch, owner) = (self.state, plan.branch.clone(), plan.owner.clone());
-        let order: BTreeMap<_, _> = state
-            .plan()
-            .iter()
-            .enumerate()
-            .map(|(at, task)| (task.key, at))
+    /// With a time, the tasks that the engine has in hand are claimed as of then.
+    pub(super) fn merge_claiming(&self, plan: &mut Plan, claim_time: Option<u64>) {
+        let state = self.state;
+        let tasks: Vec<_> = state
+            .tasks
+            .values()
+            .filter(|task| self.belongs_in(plan, task))
             .collect();
-        let (mut index, mut newest, mut spend) =
-            (plan.index(), BTreeMap::new(), BTreeMap::<_, Tally>::new());
-        let (mut held, mut coordinated) = (BTreeSet::new(), false);
-        for task in self.tasks_for(&branch, &owner) {
+        let places = state.plan().into_iter().enumerate();
+        let places: BTreeMap<_, _> = places.map(|(at, task)| (task.key, at)).collect();
+        let index = plan.index();
+
+        let mut spend = BTreeMap::<TaskName, Tally>::new();
+        let mut in_journal = BTreeSet::new();
+        let mut newest = BTreeMap::new();
+        for task in &tasks {
             let name = TaskName::of(&task.spec);
+            if let Some(first) = task.attempts.first()
+                && !is_default(&task.usage)
+            {
+                let tally = spend.entry(name.clone()).or_default();
+                tally.insert(first.started, task.usage);
+            }
+            if task.replaced {
+                continue;
+            }
+            if self.is_news(task, index.get(&name).map(|at| &plan.tasks[*at])) {
+                newest.insert(name.clone(), task);
+            }
+            in_journal.insert(name);
+        }
+
+        let mut newest = Vec::from_iter(newest);
+        newest.sort_by_key(|(_, task)| (places.get(&task.key), task.key));
+        for (name, task) in newest {
             let batch = state.batch_of(task);
-            let paid = task.attempts.first().filter(|_| !is_default(&task.usage));
-            spend
-                .entry(name.clone())
-                .or_default()
-                .extend(paid.map(|first| (first.started, task.usage)));
-            coordinated |=
-                batch.header.source == Source::Coordinator || batch.header.listing.is_some();
-            // A batch that nobody approved leaves no trace, but for what it has learnt of tasks that were.
-            let is_news = match index.contains_key(&name) {
-                true => task.phase.is_success() || task.phase.is_settled() && batch.header.recalled,
-                false => task.phase.is_success() && (batch.approved_by().is_some() || task.vouched),
-            };
-            if !task.replaced {
-                held.insert(name.clone());
-                newest.extend((task.approved || is_news).then_some((name, task)));
+            let mut record = self.record(task);
+            record.cleared = !places.contains_key(&task.key);
+            record.spend = spend.remove(&name).unwrap_or_default();
+            let is_stopped = task.phase.is_settled() || matches!(task.phase, Phase::Blocked { .. });
+            if batch.is_live() && !is_stopped {
+                record.claimed = claim_time;
+            }
+            match index.get(&name) {
+                Some(at) => update(&mut plan.tasks[*at], record, task, &batch.header),
+                None => plan.tasks.push(record),
             }
         }
-        let mut newest: Vec<_> = newest.into_iter().collect();
-        newest.sort_by_key(|(_, task)| (order.get(&task.key), task.key));
-        for (name, task) in newest {
-            let mut record = Record {
-                cleared: !order.contains_key(&task.key),
-                ..self.record(task)
-            };
-            record.spend = spend.remove(&name).unwrap_or_default();
-            match index.get(&name) {
-                Some(at) => update(
-                    &mut plan.tasks[*at],
-                    record,
-                    task,
-                    &state.batch_of(task).header,
-                ),
-                None => {
-                    index.insert(name, plan.tasks.len());
-                    plan.tasks.push(record);
+
+        for record in &mut plan.tasks {
+            if record.journal == self.journal && !in_journal.contains(&record.name()) {
+                record.cleared = true;
+                if !record.is_settled() {
+                    record.enter(Status::Cancelled, None, Some("It was withdrawn.".into()));
                 }
             }
         }
-        for record in plan
-            .tasks
-            .iter_mut()
-            .filter(|it| it.journal == self.journal && !held.contains(&it.name()))
-        {
-            record.cleared = true;
-            if !record.is_settled() {
-                record.enter(Status::Cancelled, None, Some("It was withdrawn.".into()));
-            }
-        }
-        plan.instruct(
-            state
-                .instructions
-                .iter()
-                .map(|instruction| self.secrets.redact(instruction)),
-        );
-        if coordinated && !is_default(&state.ledger.thread) {
-            merge_spend(
-                &mut plan.coordinator,
-                &[(self.journal, state.ledger.thread)].into(),
-            );
+
+        let instructions = state.instructions.iter();
+        plan.instruct(instructions.map(|words| self.secrets.redact(words)));
+        let is_coordinated = tasks.iter().any(|task| {
+            let header = &state.batch_of(task).header;
+            header.source == Source::Coordinator || header.listing.is_some()
+        });
+        if is_coordinated && !is_default(&state.ledger.thread) {
+            let spend = [(self.journal, state.ledger.thread)].into();
+            merge_spend(&mut plan.coordinator, &spend);
         }
     }
 
-    pub fn record(&self, task: &Task) -> Record {
-        let (state, header) = (self.state, &self.state.batch_of(task).header);
-        let (status, reason) = state.status(task);
-        let request = state.request_of(task.key);
-        let finished = matches!(
-            task.phase,
-            Phase::Queued(Next::Check)
-                | Phase::Checking
-                | Phase::Landing
-                | Phase::Obstructed { .. }
-        ) || request.is_some_and(|request| {
-            matches!(
-                request.ask,
-                Ask::Scope(_) | Ask::Unchecked | Ask::Hold | Ask::Review | Ask::Signing
-            )
-        });
-        let doubted = request.and_then(|request| {
-            if let Ask::Squashed(commit) = &request.ask {
-                Some(commit)
-            } else {
-                None
+    fn belongs_in(&self, plan: &Plan, task: &Task) -> bool {
+        let header = &self.state.batch_of(task).header;
+        header.branch == plan.branch && header.owner == plan.owner && task.spec.reverts.is_none()
+    }
+
+    /// A batch that nobody approved leaves no trace, but for what it has learnt of tasks that were.
+    fn is_news(&self, task: &Task, known: Option<&Record>) -> bool {
+        let batch = self.state.batch_of(task);
+        let phase = &task.phase;
+        task.approved
+            || match known {
+                Some(_) => phase.is_success() || phase.is_settled() && batch.header.recalled,
+                None => phase.is_success() && (batch.approved_by().is_some() || task.vouched),
             }
-        });
-        let latest = |command: &str| {
-            let run = task
-                .evidence
-                .iter()
-                .rev()
-                .find(|run| run.command == command)?;
-            Some(Evidence {
-                command: command.into(),
-                passed: run.passed,
-                outcome: run.outcome(),
-            })
-        };
-        let files: Vec<_> = task
-            .changes()
-            .map(|change| change.path.clone())
-            .take(MOST_FILES + 1)
-            .collect();
-        let work = task.work.as_ref().filter(|_| !task.phase.is_success());
+    }
+
+    pub fn record(&self, task: &Task) -> Record {
+        let header = &self.state.batch_of(task).header;
+        let (state, reason) = self.state.status(task);
+        let reason = reason.map(|reason| self.secrets.redact(&text::plain(&reason)));
         let mut record = Record {
-            state: status,
+            state,
             packet: task.spec.packet.clone(),
             hash: task.spec.hash.clone(),
             origin: Origin {
@@ -195,64 +151,77 @@ impl JournalExport<'_> {
             journal: self.journal,
             since: task.since,
             again: header.again,
+            reworked: !task.spec.packet.operator.is_empty() && task.attempts.len() > 1,
             row: task.spec.row.clone(),
             list: task.spec.list.clone(),
             wording: task.spec.wording.clone(),
-            commit: task.phase.commit().or(doubted).cloned(),
+            commit: self.landed_as(task).cloned(),
             vouched: task.vouched.then(|| header.base.clone()),
-            files: if files.len() > MOST_FILES {
-                Vec::new()
-            } else {
-                files
-            },
-            evidence: state.checks(task).into_iter().filter_map(latest).collect(),
-            profile: if task.attempts.is_empty() && task.work.is_none() {
-                ""
-            } else {
-                task.profile()
-            }
-            .into(),
-            answer: task
-                .report
-                .clone()
-                .filter(|_| task.phase == Phase::Answered),
-            reason: reason.map(|reason| {
-                text::clip(&self.secrets.redact(&text::plain(&reason)), REASON_BYTES)
-            }),
+            evidence: self.evidence(task),
+            reason: reason.map(|reason| text::clip(&reason, REASON_BYTES)),
             handoff: task.handoff.clone(),
-            work: work.map(|work| Unlanded {
-                commit: work.commit.clone(),
-                finished,
-                carried: false,
-            }),
             ..Record::default()
         };
+
+        if task.changes().nth(MOST_FILES).is_none() {
+            record.files = task.changes().map(|change| change.path.clone()).collect();
+        }
+        if !task.attempts.is_empty() || task.work.is_some() {
+            record.profile = task.profile().into();
+        }
+        if task.phase == Phase::Answered {
+            record.answer.clone_from(&task.report);
+        }
+        if !task.phase.is_success() {
+            record.began = began(task);
+            record.work = self.unlanded(task);
+        }
         // A person has widened it.
         if task.scope.entries().len() > record.packet.write.len() {
             record.packet.write = task.scope.entries().iter().collect();
         }
         record.next = self.step(task, &record);
-        self.redacted(record)
+        redactions::redacted(record, self.secrets)
     }
 
-    fn redacted(&self, record: Record) -> Record {
-        let mut value = serde_json::json!(record);
-        // A source that is an object holds a file's name.
-        let exact = UNREDACTED.map(|place| {
-            value
-                .pointer_mut(place)
-                .filter(|it| !it.is_object())
-                .map(Value::take)
-        });
-        self.secrets.redact_json(&mut value);
-        for (place, exact) in UNREDACTED.into_iter().zip(exact) {
-            value
-                .pointer_mut(place)
-                .into_iter()
-                .zip(exact)
-                .for_each(|(field, exact)| *field = exact);
+    /// Its slice, or the one that a person is being asked about.
+    fn landed_as<'a>(&'a self, task: &'a Task) -> Option<&'a Oid> {
+        match self.state.request_of(task.key).map(|request| &request.ask) {
+            Some(Ask::Squashed(doubted)) => task.phase.commit().or(Some(doubted)),
+            _ => task.phase.commit(),
         }
-        serde_json::from_value(value).unwrap_or(record)
+    }
+
+    fn evidence(&self, task: &Task) -> Vec<Evidence> {
+        let latest = |command: &str| {
+            let run = task.evidence.iter().rfind(|run| run.command == command)?;
+            Some(Evidence {
+                command: command.into(),
+                passed: run.passed,
+                outcome: run.outcome(),
+            })
+        };
+        let checks = self.state.checks(task);
+        checks.into_iter().filter_map(latest).collect()
+    }
+
+    fn unlanded(&self, task: &Task) -> Option<Unlanded> {
+        let is_in_queue = matches!(
+            task.phase,
+            Phase::Queued(Next::Check)
+                | Phase::Checking
+                | Phase::Landing
+                | Phase::Obstructed { .. }
+        );
+        let is_held_back = matches!(
+            self.state.request_of(task.key).map(|request| &request.ask),
+            Some(Ask::Scope(_) | Ask::Unchecked | Ask::Hold | Ask::Review | Ask::Signing)
+        );
+        Some(Unlanded {
+            commit: task.work.as_ref()?.commit.clone(),
+            finished: is_in_queue || is_held_back,
+            ..Unlanded::default()
+        })
     }
 
     /// A request's id means nothing on another clone, so commands name the task.
@@ -292,33 +261,49 @@ impl JournalExport<'_> {
     }
 }
 
+/// When this journal last set about the task.
+pub fn began(task: &Task) -> u64 {
+    let attempted = task.attempts.last().map_or(0, |attempt| attempt.started);
+    attempted.max(task.added)
+}
+
 fn update(known: &mut Record, mut new: Record, task: &Task, header: &Header) {
     // What this journal has only been told of, it knows less of than the record does.
     let is_hearsay = task.attempts.is_empty() && task.evidence.is_empty();
     if is_hearsay && new.is_settled() && new.state == known.state && !task.vouched {
         known.cleared |= new.cleared;
-        known.handoff = if is_default(&new.handoff) {
-            known.handoff.clone()
-        } else {
-            new.handoff
-        };
+        if !is_default(&new.handoff) {
+            known.handoff = new.handoff;
+        }
         return;
     }
     if is_hearsay {
-        (new.base, new.profile) = (known.base.clone(), known.profile.clone());
-        (new.files, new.evidence) = (known.files.clone(), known.evidence.clone());
+        new.base.clone_from(&known.base);
+        new.profile.clone_from(&known.profile);
+        new.files.clone_from(&known.files);
+        new.evidence.clone_from(&known.evidence);
+        new.reworked = known.reworked;
     }
+
     if let (Some(work), Some(old)) = (&mut new.work, &known.work) {
-        work.carried = old.carried && old.commit == work.commit;
+        work.withheld.clone_from(&old.withheld);
+        if work.commit == old.commit {
+            work.carried = old.carried;
+            work.screened = old.screened;
+        }
     }
     let is_own = known.journal == new.journal;
+    if is_own && new.claimed.is_some() {
+        new.claimed = known.claimed.or(new.claimed);
+    }
     // It would have been run even by a clone that knew the answer.
     let is_wanted = task.added > known.since && (header.again || known.cleared && !header.recalled);
     let repeats =
         known.state == Status::Answered && new.state != Status::Answered && (is_own || is_wanted);
     new.repeats = if repeats { known.since } else { known.repeats };
+
     // A journal's own word replaces what it said before, even if the clock has been set back.
-    if is_own || new.settles(known) || new.since >= known.since && !known.settles(&new) {
+    if is_own || new.outranks(known) || new.since >= known.since && !known.outranks(&new) {
         new.written = known.written;
         std::mem::swap(known, &mut new);
     }

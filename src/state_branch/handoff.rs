@@ -1,7 +1,7 @@
 //! The text that starts a fresh thread or another agent. It is cut to fit, and says how much it leaves out.
 
 use super::page;
-use super::plan::Record;
+use super::record::Record;
 use super::report::PlanReport;
 use crate::git::STATE_BRANCH;
 use crate::plan::batch::Source;
@@ -22,57 +22,64 @@ pub struct Handoff<'a> {
     pub state_ref: Option<String>,
 }
 
+/// How much one try at the text shows.
+#[derive(Clone, Copy)]
+struct Size {
+    /// How many finished tasks get a line.
+    done: usize,
+    /// How many unfinished tasks do, and how many standing instructions.
+    left: usize,
+    /// The bytes for a piece of free text.
+    room: usize,
+}
+
+impl Size {
+    const fn new(done: usize, left: usize, room: usize) -> Self {
+        Self { done, left, room }
+    }
+}
+
+/// The first that fits is taken.
+const SIZES: [Size; 6] = [
+    Size::new(30, 30, 240),
+    Size::new(12, 14, 120),
+    Size::new(10, 10, 70),
+    Size::new(0, 10, 70),
+    Size::new(0, 6, 60),
+    Size::new(0, 3, 50),
+];
+const SMALLEST: Size = Size::new(0, 1, 40);
+
 impl Handoff<'_> {
     pub fn text(&self) -> String {
-        // How many finished and unfinished tasks get a line, and the bytes for a piece of free text.
-        let sizes = [
-            (30, 30, 240),
-            (12, 14, 120),
-            (10, 10, 70),
-            (0, 10, 70),
-            (0, 6, 60),
-            (0, 3, 50),
-        ];
-        let mut texts = sizes
-            .into_iter()
-            .map(|(done, left, room)| self.within(done, left, room));
+        let mut texts = SIZES.into_iter().map(|size| self.within(size));
         texts
             .find(|text| text.len() <= BYTES)
-            .unwrap_or_else(|| self.within(0, 1, 40))
+            .unwrap_or_else(|| self.within(SMALLEST))
     }
 
     pub fn reading_order(&self) -> Vec<String> {
+        let archive = &self.settings.archive;
         let mut order: Vec<_> = self.guides.iter().map(|guide| guide.to_string()).collect();
         for record in self.report.plan.current() {
-            let listed = record
-                .origin
-                .listing
-                .as_ref()
-                .map(|listing| &listing.path)
-                .filter(|it| !it.starts_with('/'));
-            let named = if let Source::File(name) = &record.origin.source {
-                Some(name)
-            } else {
-                None
+            let origin = &record.origin;
+            let plan_file = match (&origin.listing, &origin.source) {
+                (Some(listing), _) if !listing.path.starts_with('/') => Some(&listing.path),
+                (_, Source::File(name)) => Some(name),
+                _ => None,
             };
-            let files = listed
-                .or(named)
-                .into_iter()
-                .chain(record.packet.updates.iter());
-            for file in files.filter(|file| {
-                !file.starts_with(['/', '.']) && !self.settings.archive.contains(file)
-            }) {
-                if !order.contains(file) && order.len() < 6 {
+            for file in plan_file.into_iter().chain(record.packet.updates.iter()) {
+                let is_readable = !file.starts_with(['/', '.']) && !archive.contains(file);
+                if is_readable && !order.contains(file) && order.len() < 6 {
                     order.push(file.clone());
                 }
             }
         }
-        order.retain(|file| !self.settings.archive.contains(file));
-        order.extend(
-            self.state_ref
-                .iter()
-                .map(|name| format!("`git show {name}:STATE.md`")),
-        );
+
+        order.retain(|file| !archive.contains(file));
+        if let Some(name) = &self.state_ref {
+            order.push(format!("`git show {name}:STATE.md`"));
+        }
         order
     }
 
@@ -113,100 +120,100 @@ impl Handoff<'_> {
             .collect()
     }
 
-    fn within(&self, most_done: usize, most_left: usize, room: usize) -> String {
-        let (plan, cut) = (&self.report.plan, |words: &str, bytes| {
-            text::clip(&text::one_line(words), bytes)
-        });
-        let mut lines = vec![format!(
-            "# Handoff: {} at {}",
-            cut(&plan.branch, 100),
-            self.report.tip.short()
-        )];
-        lines.extend(
-            plan.goal()
-                .map(|goal| format!("Goal: {}", cut(goal, 3 * room))),
-        );
+    fn within(&self, size: Size) -> String {
+        let plan = &self.report.plan;
+        let tip = self.report.tip.short();
+        let mut lines = vec![format!("# Handoff: {} at {tip}", cut(&plan.branch, 100))];
+        if let Some(goal) = plan.goal() {
+            lines.push(format!("Goal: {}", cut(goal, 3 * size.room)));
+        }
         lines.push(page::progress(plan));
-        let order = (1..)
-            .zip(self.reading_order())
-            .map(|(n, what)| format!("{n}. {}", cut(&what, 80)));
-        let mut section = |title: &str, items: Vec<String>| {
-            lines
-                .extend((!items.is_empty()).then(|| format!("\n## {title}\n{}", items.join("\n"))));
-        };
-        section("Read in this order", order.collect());
 
+        let order = (1..).zip(self.reading_order());
+        let order = order.map(|(n, what)| format!("{n}. {}", cut(&what, 80)));
         let (done, left): (Vec<_>, Vec<_>) = plan
             .current()
             .partition(|it| matches!(it.state, Status::Landed | Status::Answered));
-        let line = |record: &&Record| {
-            let proof = record
-                .answer
-                .as_deref()
-                .map_or_else(|| record.tally(), |answer| cut(answer, room));
-            let commit = record
-                .commit
-                .as_ref()
-                .map_or("answered", |commit| commit.short());
-            format!(
-                "- {} {commit}: {} ({proof})",
-                cut(record.id(), 100),
-                cut(&record.packet.subject(), room / 2)
-            )
-        };
-        let hidden = done.len().saturating_sub(most_done);
-        let rest =
-            (hidden > 0).then(|| format!("- {}; evidence in STATE.md", ids(&done[..hidden], room)));
-        section(
-            "Done, not to be redone",
-            rest.into_iter()
-                .chain(done[hidden..].iter().map(line))
-                .collect(),
-        );
-
-        // What needs a person is never crowded out by what is only queued.
-        let mut left = left;
-        left.sort_by_key(|record| {
-            matches!(
-                record.state,
-                Status::Queued | Status::Blocked | Status::Cancelled
-            )
-        });
-        let (shown, hidden) = left.split_at(most_left.min(left.len()));
-        let rest =
-            (!hidden.is_empty()).then(|| format!("- {}; see `fanout status`", ids(hidden, room)));
-        section(
-            "Next",
-            shown
-                .iter()
-                .map(|record| unfinished(record, room))
-                .chain(rest)
-                .collect(),
-        );
-
-        let limit = |(kind, paths): (_, Vec<_>)| {
-            format!(
-                "- {kind}: {}",
-                text::clip(&text::some_of(paths, room / 12), 2 * room)
-            )
-        };
-        let own = format!("- the branch {STATE_BRANCH}, which fanout writes");
-        section(
-            "Off limits",
-            self.off_limits()
-                .into_iter()
-                .map(limit)
-                .chain([own])
-                .collect(),
-        );
-        let hidden = plan.instructions.len().saturating_sub(most_left);
-        let rest = (hidden > 0).then(|| format!("- {hidden} more in STATE.md"));
-        let rules = plan.instructions[hidden..]
-            .iter()
-            .map(|rule| format!("- {}", cut(rule, 2 * room)));
-        section("Standing instructions", rules.chain(rest).collect());
+        for (title, items) in [
+            ("Read in this order", order.collect()),
+            ("Done, not to be redone", done_lines(&done, size)),
+            ("Next", next_lines(left, size)),
+            ("Off limits", self.off_limits_lines(size.room)),
+            (
+                "Standing instructions",
+                instruction_lines(&plan.instructions, size),
+            ),
+        ] {
+            if !items.is_empty() {
+                lines.push(format!("\n## {title}\n{}", items.join("\n")));
+            }
+        }
         lines.join("\n") + "\n"
     }
+
+    fn off_limits_lines(&self, room: usize) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (kind, paths) in self.off_limits() {
+            let paths = text::clip(&text::some_of(paths, room / 12), 2 * room);
+            lines.push(format!("- {kind}: {paths}"));
+        }
+        lines.push(format!("- the branch {STATE_BRANCH}, which fanout writes"));
+        lines
+    }
+}
+
+fn cut(words: &str, bytes: usize) -> String {
+    text::clip(&text::one_line(words), bytes)
+}
+
+fn done_lines(done: &[&Record], size: Size) -> Vec<String> {
+    let (hidden, shown) = done.split_at(done.len().saturating_sub(size.done));
+    let mut lines = Vec::new();
+    if !hidden.is_empty() {
+        lines.push(format!(
+            "- {}; evidence in STATE.md",
+            ids(hidden, size.room)
+        ));
+    }
+    for record in shown {
+        let proof = match &record.answer {
+            Some(answer) => cut(answer, size.room),
+            None => record.tally(),
+        };
+        let commit = record.commit.as_ref().map_or("answered", |it| it.short());
+        let subject = cut(&record.packet.subject(), size.room / 2);
+        let id = cut(record.id(), 100);
+        lines.push(format!("- {id} {commit}: {subject} ({proof})"));
+    }
+    lines
+}
+
+fn next_lines(mut left: Vec<&Record>, size: Size) -> Vec<String> {
+    // What needs a person is never crowded out by what is only queued.
+    left.sort_by_key(|record| {
+        matches!(
+            record.state,
+            Status::Queued | Status::Blocked | Status::Cancelled
+        )
+    });
+    let (shown, hidden) = left.split_at(size.left.min(left.len()));
+    let mut lines: Vec<_> = shown.iter().map(|it| unfinished(it, size.room)).collect();
+    if !hidden.is_empty() {
+        lines.push(format!("- {}; see `fanout status`", ids(hidden, size.room)));
+    }
+    lines
+}
+
+fn instruction_lines(instructions: &[String], size: Size) -> Vec<String> {
+    let hidden = instructions.len().saturating_sub(size.left);
+    let mut lines = Vec::new();
+    for words in &instructions[hidden..] {
+        lines.push(format!("- {}", cut(words, 2 * size.room)));
+    }
+    if hidden > 0 {
+        lines.push(format!("- {hidden} more in STATE.md"));
+    }
+    lines
 }
 
 fn ids(records: &[&Record], room: usize) -> String {
@@ -218,7 +225,6 @@ fn ids(records: &[&Record], room: usize) -> String {
 }
 
 fn unfinished(record: &Record, room: usize) -> String {
-    let cut = |words: &str, bytes| text::clip(&text::one_line(words), bytes);
     let mut parts = vec![format!(
         "- {} {}: {}.",
         cut(record.id(), 100),
@@ -239,24 +245,23 @@ fn unfinished(record: &Record, room: usize) -> String {
             parts.push(format!("Check {}.", cut(&record.tally(), room)))
         }
         Status::Queued => {}
-        _ => parts.extend(record.reason.as_deref().map(|reason| cut(reason, room))),
+        _ => {
+            if let Some(reason) = &record.reason {
+                parts.push(cut(reason, room));
+            }
+        }
     }
-    parts.extend(
-        record
-            .handoff
-            .notes
-            .as_deref()
-            .map(|notes| format!("Notes: {}", cut(notes, room))),
-    );
+    if let Some(notes) = &record.handoff.notes {
+        parts.push(format!("Notes: {}", cut(notes, room)));
+    }
+
     if let Some(step) = &record.next {
-        let (owner, action) = (
-            record.handoff.owner.as_ref().unwrap_or(&step.owner),
-            record.handoff.next_action.as_ref(),
-        );
-        let action = action.or((record.state != Status::Queued).then_some(&step.action));
-        let action = action
-            .map(|action| format!("{} ", cut(action, room)))
-            .unwrap_or_default();
+        let owner = record.handoff.owner.as_ref().unwrap_or(&step.owner);
+        let action = match &record.handoff.next_action {
+            Some(action) => format!("{} ", cut(action, room)),
+            None if record.state == Status::Queued => String::new(),
+            None => format!("{} ", cut(&step.action, room)),
+        };
         parts.push(format!(
             "({}) {action}`{}`",
             cut(owner, 30),
@@ -281,13 +286,15 @@ mod tests {
         fn a_handoff_fits_and_counts_every_task(count in 1usize..400, words in "[a-z한 \n\u{1b}]{1,600}") {
             let record = |n: usize| {
                 let mut record = Record::default();
-                (record.packet.id, record.packet.goal) = (format!("task-{n}"), words.clone());
-                (record.origin.goal, record.handoff.notes) = (Some(words.clone()), Some(words.clone()));
+                record.packet.id = format!("task-{n}");
+                record.packet.goal = words.clone();
+                record.origin.goal = Some(words.clone());
+                record.handoff.notes = Some(words.clone());
                 record.enter([Status::Failed, Status::Landed, Status::Queued][n % 3], None, Some(words.clone()));
                 record
             };
             let plan = Plan { tasks: (0..count).map(record).collect(), instructions: vec![words.clone(); count % 20], ..Plan::new("main", "a@b") };
-            let report = PlanReport { plan, tip: Oid::default(), others: Vec::new() };
+            let report = PlanReport { plan, tip: Oid::default(), others: Vec::new(), doubles: Vec::new() };
             let text = Handoff { report: &report, settings: &BatchSettings::default(), guides: GUIDES.into(), state_ref: None }.text();
             prop_assert!(text.len() <= BYTES && !text.contains('\u{1b}'), "{} bytes: {text}", text.len());
             prop_assert!(text.contains(&format!("{} of {count} task", (count + 1) / 3)), "{text}");

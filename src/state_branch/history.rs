@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::plan::{Plan, Record};
+use super::plan::Plan;
+use super::record::Record;
+use super::remote::tracking_ref;
 use super::verdict::{Trace, Verdict};
 use crate::error::{Error, Result};
 use crate::git::{Presence, Repo, SliceIndex, TaskName};
@@ -62,7 +64,7 @@ impl History {
     }
 
     async fn has_commit(&self, commit: &Oid) -> bool {
-        self.repo.merge_base(commit, &self.tip).await.as_ref() == Some(commit)
+        self.repo.is_ancestor(commit, &self.tip).await
     }
 
     /// For another branch's slice: whether its files may be here as it, or the `last` slice there, left them.
@@ -106,6 +108,42 @@ impl History {
         }
     }
 
+    /// A sentence for each of the plan's tasks that has landed more than once, as when two clones both did it.
+    pub(super) async fn doubles(&self, plan: &Plan) -> Vec<String> {
+        let repeated = self.slices.repeated();
+        let mut sentences = Vec::new();
+        for record in plan.current().filter(|record| !record.reworked) {
+            let Some(slices) = repeated.get(&record.name()) else {
+                continue;
+            };
+            // A task is repeated on purpose from a commit that has its slice. After a rebase there is no telling.
+            if record.again && !self.has_commit(&record.base).await {
+                continue;
+            }
+            let mut unknown_then = Vec::new();
+            for slice in slices {
+                if !self.repo.is_ancestor(slice, &record.base).await {
+                    unknown_then.push(slice.short());
+                }
+            }
+
+            if let [last, _, ..] = unknown_then[..] {
+                let times = match unknown_then.len() {
+                    2 => "twice".to_owned(),
+                    count => format!("{count} times"),
+                };
+                sentences.push(format!(
+                    "`{}` has landed {times} on {}: {}. If its work is there more than once, \
+                     `git revert {last}` takes back the last.",
+                    text::visible(record.id()),
+                    self.branch,
+                    text::some_of(unknown_then.iter().rev(), 5)
+                ));
+            }
+        }
+        sentences
+    }
+
     /// Refuses to have these tasks done again if their slices have been fetched, and only wait to be merged.
     pub async fn refuse_unpulled(&self, open: &[TaskName]) -> Result<()> {
         if open.is_empty() {
@@ -113,18 +151,11 @@ impl History {
         }
         let open: BTreeSet<_> = open.iter().collect();
         let branch = &self.branch;
-        let listed = self
-            .repo
-            .git(["for-each-ref", "--format=%(objectname) %(refname:strip=2)"])
-            .args([format!("refs/remotes/*/{branch}")])
-            .text()
-            .await?;
+        let fetched = self.repo.ref_tips(&[&tracking_ref("*", branch)]).await?;
 
-        for (tip, remote) in listed.lines().filter_map(|line| line.split_once(' ')) {
-            if tip == self.tip.as_str() {
-                continue;
-            }
-            let unpulled = SliceIndex::read_since(&self.repo, &self.tip, &Oid(tip.into())).await?;
+        for (name, tip) in fetched.iter().filter(|(_, tip)| **tip != self.tip) {
+            let remote = name.trim_start_matches("refs/remotes/");
+            let unpulled = SliceIndex::read_since(&self.repo, &self.tip, tip).await?;
             let oldest_first = unpulled.standing().iter().rev();
             let own = oldest_first.filter(|slice| open.contains(&slice.name));
             let ids = text::some_of(own.map(|slice| &slice.name.id), 10);

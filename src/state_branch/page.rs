@@ -1,6 +1,7 @@
 //! STATE.md: each plan for people to read. Text from tasks can't add a row, a link, a mention or HTML to it.
 
-use super::plan::{Plan, Record};
+use super::plan::Plan;
+use super::record::Record;
 use crate::plan::money::is_default;
 use crate::plan::view::Status;
 use crate::text;
@@ -17,81 +18,68 @@ pub fn of<'a>(plans: impl Iterator<Item = &'a Plan>) -> String {
 }
 
 fn section(plan: &Plan) -> String {
-    let mut parts = vec![format!(
-        "## {}, by {}\n",
-        code(&plan.branch),
-        code(&plan.owner)
-    )];
-    parts.extend(
-        plan.goal()
-            .map(|goal| format!("Goal: {}\n", prose(goal, 1_000))),
-    );
+    let heading = format!("## {}, by {}\n", code(&plan.branch), code(&plan.owner));
+    let mut parts = vec![heading];
+    if let Some(goal) = plan.goal() {
+        parts.push(format!("Goal: {}\n", prose(goal, 1_000)));
+    }
     parts.push(format!("{}\n", progress(plan)));
-    let cleared: Vec<_> = plan.tasks.iter().filter(|record| record.cleared).collect();
-    let shown = cleared[cleared.len().saturating_sub(CLEARED_SHOWN)..]
-        .iter()
-        .copied()
-        .chain(plan.current());
-    let row = |record: &Record| {
-        let (commit, title) = (
-            record.commit.as_ref().map_or("", |it| it.short()),
-            prose(&record.packet.subject(), 80),
-        );
-        let cells = [
-            format!("{} {title}", code(record.id())),
-            record.state.name().into(),
-            commit.into(),
-            evidence(record),
-        ];
-        table_row(&cells)
-    };
-    parts.push(format!(
-        "| task | state | commit | evidence |\n|---|---|---|---|\n{}",
-        shown.map(row).collect::<String>()
-    ));
-    let waits = |it: &&Record| {
+    parts.push(table(plan));
+
+    let waiting = plan.current().filter(|record| {
         matches!(
-            it.state,
+            record.state,
             Status::NeedsYou | Status::Failed | Status::Blocked | Status::Waiting
         )
-    };
-    parts.extend(titled(
-        "### Needs a person",
-        plan.current().filter(waits).map(need),
-    ));
-    parts.extend(titled(
-        "### Operator commands",
-        plan.tasks.iter().filter_map(operator),
-    ));
-    parts.extend(titled(
-        "### Standing instructions",
-        plan.instructions
-            .iter()
-            .map(|it| format!("- {}\n", prose(it, 1_000))),
-    ));
+    });
+    add_titled(&mut parts, "### Needs a person", waiting.map(need));
+    let commands = plan.tasks.iter().filter_map(operator);
+    add_titled(&mut parts, "### Operator commands", commands);
+    let instructions = plan.instructions.iter();
+    let instructions = instructions.map(|words| format!("- {}\n", prose(words, 1_000)));
+    add_titled(&mut parts, "### Standing instructions", instructions);
     parts.join("\n")
+}
+
+fn table(plan: &Plan) -> String {
+    let cleared: Vec<_> = plan.tasks.iter().filter(|record| record.cleared).collect();
+    let recent = &cleared[cleared.len().saturating_sub(CLEARED_SHOWN)..];
+
+    let mut table = "| task | state | commit | evidence |\n|---|---|---|---|\n".to_owned();
+    for record in recent.iter().copied().chain(plan.current()) {
+        let title = prose(&record.packet.subject(), 80);
+        table += &table_row(&[
+            format!("{} {title}", code(record.id())),
+            record.state.name().into(),
+            record.commit.as_ref().map_or("", |it| it.short()).into(),
+            evidence(record),
+        ]);
+    }
+    table
 }
 
 /// "3 of 10 tasks done. Spent $0.42."
 pub(super) fn progress(plan: &Plan) -> String {
-    let (done, all) = (
-        plan.current().filter(|it| it.state.is_success()).count(),
-        plan.current().count(),
-    );
-    let spent = Some(plan.usage())
-        .filter(|usage| !is_default(usage))
-        .map(|usage| format!(" Spent {usage}."));
-    format!(
-        "{done} of {} done.{}",
-        text::count(all, "task"),
-        spent.unwrap_or_default()
-    )
+    let done = plan.current().filter(|it| it.state.is_success()).count();
+    let all = text::count(plan.current().count(), "task");
+    let usage = plan.usage();
+    if is_default(&usage) {
+        format!("{done} of {all} done.")
+    } else {
+        format!("{done} of {all} done. Spent {usage}.")
+    }
 }
 
-pub(super) fn titled(title: &str, items: impl Iterator<Item = String>) -> Option<String> {
-    Some(items.collect::<String>())
-        .filter(|items| !items.is_empty())
-        .map(|items| format!("{title}\n\n{items}"))
+/// Adds a section to a page's parts, unless it would be empty.
+pub(super) fn add_titled(
+    parts: &mut Vec<String>,
+    title: &str,
+    items: impl IntoIterator<Item = String>,
+) {
+    let items: String = items.into_iter().collect();
+    if !items.is_empty() {
+        parts.push(format!("{title}\n\n{items}"));
+    }
 }
 
 pub(super) fn evidence(record: &Record) -> String {
@@ -113,12 +101,9 @@ pub(super) fn evidence(record: &Record) -> String {
 
 fn need(record: &Record) -> String {
     let mut lines = format!("- {} is {}.", code(record.id()), code(record.state.name()));
-    lines.extend(
-        record
-            .reason
-            .as_deref()
-            .map(|reason| format!(" {}", prose(reason, 500))),
-    );
+    if let Some(reason) = &record.reason {
+        lines += &format!(" {}", prose(reason, 500));
+    }
     if let Some(step) = &record.next {
         lines += &format!(
             "\n  - Next, for {}: {} {}",
@@ -127,13 +112,9 @@ fn need(record: &Record) -> String {
             code(&step.command)
         );
     }
-    lines.extend(
-        record
-            .handoff
-            .notes
-            .as_deref()
-            .map(|notes| format!("\n  - Notes: {}", prose(notes, 1_000))),
-    );
+    if let Some(notes) = &record.handoff.notes {
+        lines += &format!("\n  - Notes: {}", prose(notes, 1_000));
+    }
     if let Some(work) = &record.work {
         let place = if work.carried {
             "in this branch's history"
@@ -150,8 +131,10 @@ fn need(record: &Record) -> String {
 
 /// The commands exactly as they are, in a fence that none of them can close.
 pub(super) fn operator(record: &Record) -> Option<String> {
-    let commands = Some(text::plain(&record.packet.operator.join("\n")))
-        .filter(|_| record.state == Status::PendingOperator)?;
+    if record.state != Status::PendingOperator {
+        return None;
+    }
+    let commands = text::plain(&record.packet.operator.join("\n"));
     let [passed, failed] = ["passed", "failed"]
         .map(|how| code(&record.command("approve", &format!("--choice {how}"))));
     Some(format!(
@@ -175,10 +158,8 @@ pub(super) fn table_row(cells: &[String]) -> String {
 
 pub(super) fn code(words: &str) -> String {
     let words = text::visible(words);
-    let (fence, gap) = (
-        text::backticks(&words, 1),
-        if words.contains('`') { " " } else { "" },
-    );
+    let fence = text::backticks(&words, 1);
+    let gap = if words.contains('`') { " " } else { "" };
     format!("{fence}{gap}{words}{gap}{fence}")
 }
 
@@ -209,7 +190,8 @@ mod tests {
             answer: Some(wild.into()),
             ..Record::default()
         };
-        (record.packet.id, record.packet.title) = (wild.into(), Some(wild.into()));
+        record.packet.id = wild.into();
+        record.packet.title = Some(wild.into());
         record.packet.operator = [wild].into_iter().collect();
         let plan = Plan {
             tasks: vec![record],

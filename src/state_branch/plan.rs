@@ -6,21 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::verdict::Undone;
+use super::record::{Record, Tally, merge_spend};
 use crate::git::TaskName;
-use crate::plan::batch::{Listing, Source};
 use crate::plan::id::{Oid, digest};
 use crate::plan::money::{Usage, is_default};
-use crate::plan::packet::Packet;
-use crate::plan::task::{Handoff, Row};
-use crate::plan::view::{Status, TaskView};
 use crate::text;
 
 /// How many cleared tasks a plan remembers.
 const CLEARED_KEPT: usize = 2_000;
-
-/// Spend by the moment at which its payer began, so that copies can be merged without counting any twice.
-pub type Tally = BTreeMap<u64, Usage>;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -35,99 +28,6 @@ pub struct Plan {
     /// In plan order.
     #[serde(skip)]
     pub tasks: Vec<Record>,
-}
-
-/// What a task has of its batch.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Origin {
-    #[serde(skip_serializing_if = "is_default")]
-    pub goal: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub verify: Vec<String>,
-    pub source: Source,
-    #[serde(skip_serializing_if = "is_default")]
-    pub listing: Option<Listing>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Record {
-    pub state: Status,
-    pub packet: Packet,
-    pub hash: String,
-    pub origin: Origin,
-    /// Where the branch was when the task was proposed.
-    pub base: Oid,
-    /// When the journal that wrote this began, when the task entered its state, and when the record last changed.
-    pub journal: u64,
-    pub since: u64,
-    pub written: u64,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub cleared: bool,
-    /// It repeats a task that had landed, so an old slice says nothing of it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub again: bool,
-    /// The `since` of the answer that it was proposed to replace.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub repeats: u64,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub row: Option<Row>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub list: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub wording: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub commit: Option<Oid>,
-    /// The branch's tip when a person said that it had landed, though its trailers were gone.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub vouched: Option<Oid>,
-    /// What it changed, unless that is too much to list.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub files: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub evidence: Vec<Evidence>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub profile: String,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub spend: Tally,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub answer: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub reason: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub next: Option<Step>,
-    /// As a person or supervisor gave it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub handoff: Handoff,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub work: Option<Unlanded>,
-}
-
-/// The latest run of one check.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Evidence {
-    pub command: String,
-    pub passed: bool,
-    pub outcome: String,
-}
-
-/// Whose move it is, what it is, and the command for it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Step {
-    pub owner: String,
-    pub action: String,
-    pub command: String,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Unlanded {
-    pub commit: Oid,
-    /// Its worker was done, so only its checks are left.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub finished: bool,
-    /// It is an ancestor of the state branch, so a clone has it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub carried: bool,
 }
 
 impl Plan {
@@ -168,14 +68,7 @@ impl Plan {
         for (number, line) in lines {
             let record: Record =
                 serde_json::from_str(line).map_err(|why| (number, why.to_string()))?;
-            // These reach git's command line, and the names of refs and folders.
-            let commits = record
-                .commit
-                .iter()
-                .chain(&record.vouched)
-                .chain(record.work.iter().map(|it| &it.commit));
-            let is_commit = |commit: &Oid| is_hex(&commit.0, 40) || is_hex(&commit.0, 64);
-            if !is_hex(&record.hash, 16) || !commits.chain([&record.base]).all(is_commit) {
+            if !has_sound_ids(&record) {
                 return Err((number, "a hash or a commit id is malformed".into()));
             }
             plan.tasks.push(record);
@@ -202,7 +95,7 @@ impl Plan {
             .collect()
     }
 
-    /// Takes in another copy. For each task, the record that moved last wins, or else the one with the answer.
+    /// Takes in another copy. For each task, `Record::merge` says which record wins.
     pub fn merge(&mut self, other: Self) {
         self.instruct(other.instructions);
         merge_spend(&mut self.coordinator, &other.coordinator);
@@ -258,148 +151,21 @@ impl Plan {
     }
 }
 
-impl Record {
-    pub fn id(&self) -> &str {
-        &self.packet.id
+/// These reach git's command line, and the names of refs and folders.
+fn has_sound_ids(record: &Record) -> bool {
+    let mut commits = vec![&record.base];
+    commits.extend(&record.commit);
+    commits.extend(&record.vouched);
+    if let Some(work) = &record.work {
+        commits.push(&work.commit);
+        commits.extend(&work.withheld);
     }
-
-    pub fn name(&self) -> TaskName {
-        TaskName::new(&self.packet.id, &self.hash)
-    }
-
-    pub fn usage(&self) -> Usage {
-        self.spend.values().copied().sum()
-    }
-
-    pub fn is_settled(&self) -> bool {
-        self.state.is_success() || matches!(self.state, Status::Failed | Status::Cancelled)
-    }
-
-    pub(super) fn merge(&mut self, mut other: Self) {
-        let is_later = (other.since, other.written) > (self.since, self.written);
-        if other.settles(self) || is_later && !self.settles(&other) {
-            std::mem::swap(self, &mut other);
-        }
-        merge_spend(&mut self.spend, &other.spend);
-    }
-
-    /// Whether this is an answer that `other` was written in ignorance of. No trailer would bring it back.
-    pub(super) fn settles(&self, other: &Self) -> bool {
-        let is_repeat = other.journal == self.journal || other.repeats >= self.since;
-        self.state == Status::Answered && other.state != Status::Answered && !is_repeat
-    }
-
-    /// A command for this task, whose id may start with a dash.
-    pub fn command(&self, verb: &str, flags: &str) -> String {
-        let id = text::shell_word(self.id());
-        let words = if id.starts_with('-') {
-            [verb, flags, "--", &id]
-        } else {
-            [verb, &id, flags, ""]
-        };
-        words
-            .iter()
-            .filter(|word| !word.is_empty())
-            .fold("fanout".to_owned(), |all, word| format!("{all} {word}"))
-    }
-
-    /// Sets a state that git, not a journal, has shown it to be in.
-    pub(super) fn enter(&mut self, state: Status, commit: Option<Oid>, reason: Option<String>) {
-        let step = |action: &str, command| {
-            Some(Step {
-                owner: "person".into(),
-                action: action.into(),
-                command,
-            })
-        };
-        self.next = match state {
-            Status::Landed | Status::Answered => None,
-            Status::PendingOperator => step(
-                "Run the operator's checks.",
-                self.command("approve", "--choice passed"),
-            ),
-            Status::Cancelled => step(
-                "Run it again if it is still wanted.",
-                self.command("retry", ""),
-            ),
-            _ => step("Resume the plan.", "fanout resume".into()),
-        };
-        (self.state, self.commit, self.reason) = (state, commit, reason);
-    }
-
-    pub(super) fn undo(&mut self, undone: Undone) {
-        let state = if undone.withdrawn {
-            Status::Cancelled
-        } else {
-            Status::Failed
-        };
-        self.enter(state, None, Some(undone.why));
-    }
-
-    /// "2 checks passed", "failed: cargo test".
-    pub fn tally(&self) -> String {
-        let failed: Vec<_> = self
-            .evidence
-            .iter()
-            .filter(|run| !run.passed)
-            .map(|run| &run.command)
-            .collect();
-        match self.evidence.len() {
-            _ if self.vouched.is_some() && self.state.is_success() => "a person's word".into(),
-            _ if !failed.is_empty() => format!("failed: {}", text::some_of(failed, 2)),
-            0 if self.commit.is_none() => String::new(),
-            0 if self.profile.is_empty() => "its trailers".into(),
-            0 => "unchecked".into(),
-            passed => format!("{} passed", text::count(passed, "check")),
-        }
-    }
-
-    /// As `status` lists it, where the journal does not have it.
-    pub fn view(&self, branch: &str) -> TaskView {
-        let shown = |entries: &[String]| entries.iter().map(|entry| text::visible(entry)).collect();
-        TaskView {
-            id: text::visible(self.id()),
-            hash: self.hash.clone(),
-            title: self.packet.subject(),
-            kind: self.packet.kind,
-            state: self.state,
-            reason: self.reason.as_deref().map(text::plain),
-            next: self.next.as_ref().map(|step| text::visible(&step.command)),
-            write: shown(&self.packet.write),
-            after: shown(&self.packet.after),
-            checks: shown(&[self.origin.verify.as_slice(), &self.packet.verify].concat()),
-            operator: shown(&self.packet.operator),
-            row: self.row.as_ref().map(|row| Row {
-                group: text::visible(&row.group),
-                item: text::visible(&row.item),
-            }),
-            branch: branch.into(),
-            commit: self.commit.clone(),
-            profile: text::one_line(&self.profile),
-            summary: self
-                .answer
-                .as_deref()
-                .map(|answer| text::clip(text::plain(answer).trim(), 600)),
-            usage: self.usage(),
-            since: self.since,
-            ..TaskView::default()
-        }
-    }
+    let is_commit = |commit: &Oid| is_hex(&commit.0, 40) || is_hex(&commit.0, 64);
+    is_hex(&record.hash, 16) && commits.into_iter().all(is_commit)
 }
 
 fn is_hex(word: &str, length: usize) -> bool {
     word.len() == length && word.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-/// A payer's spend only grows, so the larger figure is the later one.
-pub(super) fn merge_spend(ours: &mut Tally, theirs: &Tally) {
-    let size = |usage: &Usage| (usage.tokens.total(), usage.cost);
-    for (payer, usage) in theirs {
-        let known = ours.entry(*payer).or_insert(*usage);
-        if size(usage) > size(known) {
-            *known = *usage;
-        }
-    }
 }
 
 #[cfg(test)]
@@ -408,6 +174,8 @@ mod tests {
 
     use super::*;
     use crate::plan::money::{Money, Tokens};
+    use crate::plan::packet::Packet;
+    use crate::plan::view::Status;
 
     fn copy(journal: u64, tasks: &BTreeMap<u8, (u64, u64)>) -> Plan {
         let record = |(id, (since, cost)): (&u8, &(u64, u64))| Record {
@@ -425,6 +193,8 @@ mod tests {
                 Status::Failed
             },
             repeats: cost % 4,
+            claimed: (cost % 3 == 1).then_some(cost % 5),
+            began: cost % 7,
             written: journal,
             journal,
             ..Record::default()
@@ -449,38 +219,12 @@ mod tests {
             ours in prop::collection::btree_map(0..6u8, (0..4u64, 0..99u64), 0..6),
             theirs in prop::collection::btree_map(0..6u8, (0..4u64, 0..99u64), 0..6),
         ) {
-            let (ours, theirs) = (copy(1, &ours), copy(2, &theirs));
+            let ours = copy(1, &ours);
+            let theirs = copy(2, &theirs);
             let both = merged(ours.clone(), &theirs);
             prop_assert_eq!(&both, &merged(theirs.clone(), &ours));
             prop_assert_eq!(&both, &merged(both.clone(), &theirs));
             prop_assert_eq!(both.usage(), ours.usage() + theirs.usage());
-        }
-    }
-
-    #[test]
-    fn an_answer_yields_only_to_a_record_that_knew_of_it() {
-        let answer = Record {
-            state: Status::Answered,
-            journal: 1,
-            since: 5,
-            ..Record::default()
-        };
-        for (journal, repeats, state) in [
-            (2, 0, Status::Answered),
-            (2, 5, Status::Failed),
-            (1, 0, Status::Failed),
-        ] {
-            let later = Record {
-                state: Status::Failed,
-                journal,
-                since: 9,
-                repeats,
-                ..Record::default()
-            };
-            for (mut ours, theirs) in [(answer.clone(), later.clone()), (later, answer.clone())] {
-                ours.merge(theirs);
-                assert_eq!(ours.state, state, "journal {journal}, repeats {repeats}");
-            }
         }
     }
 

@@ -1,7 +1,10 @@
 //! A pull request's title and body: the slices, their evidence and cost, and whatever the plan has not done.
 
-use super::page::{self, code, prose, table_row, titled};
-use super::plan::{Plan, Record};
+use std::collections::BTreeMap;
+
+use super::page::{self, add_titled, code, prose, table_row};
+use super::plan::Plan;
+use super::record::Record;
 use crate::error::Result;
 use crate::git::{CHECK_TRAILER, Repo, Slice};
 use crate::plan::money::{Usage, is_default};
@@ -25,133 +28,152 @@ impl PullRequest {
         slices: &[Slice],
         secrets: &Secrets,
     ) -> Result<Self> {
-        let commits: String = slices
-            .iter()
-            .map(|slice| format!("{}\n", slice.commit))
-            .collect();
-        let log = repo.git([
-            "rev-list",
-            "--no-walk=unsorted",
-            "--no-commit-header",
-            "--format=%H%n%B%x00",
-            "--stdin",
-        ]);
-        let log = secrets.redact(&log.input(commits).text().await?);
-        let messages: std::collections::BTreeMap<_, _> = log
+        let commits = slices.iter().map(|slice| format!("{}\n", slice.commit));
+        let log = repo
+            .git(["rev-list", "--no-walk=unsorted", "--no-commit-header"])
+            .args(["--format=%H%n%B%x00", "--stdin"])
+            .input(commits.collect::<String>())
+            .text()
+            .await?;
+        let log = secrets.redact(&log);
+        let messages: BTreeMap<_, _> = log
             .split('\0')
             .filter_map(|entry| entry.trim_start().split_once('\n'))
             .collect();
-        let (index, mut rows, mut usage, mut subjects) =
-            (plan.index(), Vec::new(), Usage::default(), Vec::new());
-        for slice in slices {
-            let message = messages
-                .get(slice.commit.as_str())
-                .copied()
-                .unwrap_or_default();
-            let record = index.get(&slice.name).map(|at| &plan.tasks[*at]);
-            let evidence = match record.filter(|record| !record.evidence.is_empty()) {
-                Some(record) => page::evidence(record),
-                None => {
-                    let checks = message
-                        .lines()
-                        .filter_map(|line| line.strip_prefix(CHECK_TRAILER));
-                    let checks: Vec<_> = checks
-                        .map(|check| format!("{} passed", code(&text::clip(check, 200))))
-                        .collect();
-                    if checks.is_empty() {
-                        "unchecked".into()
-                    } else {
-                        checks.join("; ")
-                    }
-                }
-            };
-            let cost = record.map_or("not on record".into(), |record| record.usage().cost_text());
-            usage += record.map(Record::usage).unwrap_or_default();
-            let subject = message.lines().next().unwrap_or_default();
-            let task = format!("{} {}", code(&slice.name.id), prose(subject, 120));
-            rows.push(table_row(&[
-                task,
-                slice.commit.short().into(),
-                evidence,
-                cost,
-            ]));
-            subjects.push(subject);
-        }
 
-        let title = match (plan.goal(), &subjects[..]) {
-            (Some(goal), _) => goal
-                .lines()
-                .find(|line| !line.trim().is_empty())
-                .unwrap_or_default()
-                .to_owned(),
-            (None, [only]) => (*only).to_owned(),
-            (None, all) => format!(
-                "{}, and {} more",
-                all.first().unwrap_or(&""),
-                all.len().saturating_sub(1)
-            ),
-        };
-        let mut parts: Vec<_> = plan
-            .goal()
-            .map(|goal| format!("{}\n", prose(goal, 2_000)))
-            .into_iter()
-            .collect();
-        let head = "| task | commit | evidence | cost |\n|---|---|---|---|\n".to_owned();
-        parts.extend(titled(
-            "## Slices",
-            std::iter::once(head).chain(within(rows, TABLE_BYTES)),
-        ));
-        let unfinished = plan
-            .current()
-            .filter(|record| !record.state.is_success())
-            .map(|record| {
-                format!(
-                    "- {} {}: {}\n",
-                    code(record.id()),
-                    prose(&record.packet.subject(), 120),
-                    record.state.name()
-                )
+        let index = plan.index();
+        let mut rows = Vec::new();
+        for slice in slices {
+            rows.push(Row {
+                slice,
+                message: messages.get(slice.commit.as_str()).unwrap_or(&""),
+                record: index.get(&slice.name).map(|at| &plan.tasks[*at]),
             });
-        parts.extend(titled(
-            "## Not done",
-            within(unfinished.collect(), LIST_BYTES),
-        ));
-        parts.extend(titled(
-            "## For an operator",
-            within(
-                plan.tasks.iter().filter_map(page::operator).collect(),
-                LIST_BYTES,
-            ),
-        ));
-        let mut cost = if is_default(&usage) {
-            "These slices called no model.".into()
-        } else {
-            format!("These slices: {usage}.")
-        };
-        if plan.usage() != usage {
-            cost += &format!(
-                " All of this branch's tasks, with the coordinator: {}.",
-                plan.usage()
-            );
         }
-        parts.push(format!("## Cost\n\n{cost}\n"));
+        let title = secrets.redact(&title(plan, &rows));
         Ok(Self {
-            title: text::clip(&text::one_line(&secrets.redact(&title)), 200),
-            body: secrets.redact(&parts.join("\n")),
+            title: text::clip(&text::one_line(&title), 200),
+            body: secrets.redact(&body(plan, &rows)),
         })
     }
 }
 
-/// As many as fit, then how many more there are.
-fn within(items: Vec<String>, mut room: usize) -> impl Iterator<Item = String> {
-    let fitting = items
+/// One slice, with its commit's message and its task's record.
+struct Row<'a> {
+    slice: &'a Slice,
+    message: &'a str,
+    record: Option<&'a Record>,
+}
+
+impl Row<'_> {
+    fn subject(&self) -> &str {
+        self.message.lines().next().unwrap_or_default()
+    }
+
+    fn text(&self) -> String {
+        let task = format!(
+            "{} {}",
+            code(&self.slice.name.id),
+            prose(self.subject(), 120)
+        );
+        let cost = match self.record {
+            Some(record) => record.usage().cost_text(),
+            None => "not on record".into(),
+        };
+        table_row(&[
+            task,
+            self.slice.commit.short().into(),
+            self.evidence(),
+            cost,
+        ])
+    }
+
+    /// From the record, or else from the trailers.
+    fn evidence(&self) -> String {
+        if let Some(record) = self.record.filter(|record| !record.evidence.is_empty()) {
+            return page::evidence(record);
+        }
+        let checks: Vec<_> = self
+            .message
+            .lines()
+            .filter_map(|line| line.strip_prefix(CHECK_TRAILER))
+            .map(|check| format!("{} passed", code(&text::clip(check, 200))))
+            .collect();
+        if checks.is_empty() {
+            "unchecked".into()
+        } else {
+            checks.join("; ")
+        }
+    }
+}
+
+fn title(plan: &Plan, rows: &[Row]) -> String {
+    if let Some(goal) = plan.goal() {
+        let first_line = goal.lines().find(|line| !line.trim().is_empty());
+        return first_line.unwrap_or_default().to_owned();
+    }
+    let first = rows.first().map_or("", Row::subject);
+    match rows.len() {
+        0 | 1 => first.to_owned(),
+        count => format!("{first}, and {} more", count - 1),
+    }
+}
+
+fn body(plan: &Plan, rows: &[Row]) -> String {
+    let mut parts = Vec::new();
+    if let Some(goal) = plan.goal() {
+        parts.push(format!("{}\n", prose(goal, 2_000)));
+    }
+
+    let head = "| task | commit | evidence | cost |\n|---|---|---|---|\n".to_owned();
+    let table = within(rows.iter().map(Row::text).collect(), TABLE_BYTES);
+    add_titled(&mut parts, "## Slices", [head, table]);
+
+    let mut unfinished = Vec::new();
+    for record in plan.current().filter(|record| !record.state.is_success()) {
+        unfinished.push(format!(
+            "- {} {}: {}\n",
+            code(record.id()),
+            prose(&record.packet.subject(), 120),
+            record.state.name()
+        ));
+    }
+    add_titled(&mut parts, "## Not done", [within(unfinished, LIST_BYTES)]);
+    let commands = plan.tasks.iter().filter_map(page::operator).collect();
+    add_titled(
+        &mut parts,
+        "## For an operator",
+        [within(commands, LIST_BYTES)],
+    );
+
+    let usage: Usage = rows
         .iter()
-        .take_while(|item| {
-            room.checked_sub(item.len())
-                .map(|left| room = left)
-                .is_some()
-        })
-        .count();
-    let rest = (fitting < items.len()).then(|| format!("\nAnd {} more.\n", items.len() - fitting));
-    items.into_iter().take(fitting).chain(rest)
+        .filter_map(|row| row.record)
+        .map(Record::usage)
+        .sum();
+    let mut cost = if is_default(&usage) {
+        "These slices called no model.".into()
+    } else {
+        format!("These slices: {usage}.")
+    };
+    if plan.usage() != usage {
+        cost += &format!(
+            " All of this branch's tasks, with the coordinator: {}.",
+            plan.usage()
+        );
+    }
+    parts.push(format!("## Cost\n\n{cost}\n"));
+    parts.join("\n")
+}
+
+/// As many as fit in these bytes, then how many more there are.
+fn within(items: Vec<String>, bytes: usize) -> String {
+    let mut text = String::new();
+    for (shown, item) in items.iter().enumerate() {
+        if text.len() + item.len() > bytes {
+            return format!("{text}\nAnd {} more.\n", items.len() - shown);
+        }
+        text += item;
+    }
+    text
 }

@@ -6,24 +6,27 @@ use super::branch::StateBranch;
 use super::export::JournalExport;
 use super::history::History;
 use super::plan::Plan;
+use super::record::Record;
 use super::verdict::Verdict;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::git::{Repo, STATE_BRANCH, TaskName};
 use crate::plan::decide::{self, Correction, GitStatus, Input};
 use crate::plan::id::Oid;
 use crate::plan::state::State;
+use crate::plan::task::Task;
 use crate::plan::view::Status;
 use crate::process::clock;
 use crate::secrets::Secrets;
 use crate::store::journal;
 use crate::store::layout::Layout;
-use crate::text;
 
 pub struct PlanReport {
     pub plan: Plan,
     pub tip: Oid,
     /// A sentence for each other plan with unfinished tasks.
     pub others: Vec<String>,
+    /// A sentence for each task that has landed more than once.
+    pub doubles: Vec<String>,
 }
 
 impl PlanReport {
@@ -37,145 +40,148 @@ impl PlanReport {
     ) -> Result<Self> {
         let (branch, tip) = repo.target(branch).await?;
         let (stored, user) = tokio::join!(StateBranch::read(repo, &branch), repo.identity());
-        let (stored, user) = (stored?, user.unwrap_or_default().to_lowercase());
+        let stored = stored?;
+        let user = user.unwrap_or_default().to_lowercase();
         let mut plan = stored.chosen(&branch, &user, from)?;
-        let export = JournalExport {
-            state,
-            journal: journal::began(&Layout::new(&repo.common)),
-            secrets,
-        };
-        export.merge_into(&mut plan);
-        if plan.tasks.is_empty() {
-            return Ok(Self {
-                others: stored.others(&plan),
-                plan,
-                tip,
-            });
-        }
-        let mut history = History::read(repo, &branch, &tip).await?;
-        history.correct(&mut plan);
-        for record in plan.tasks.iter_mut().filter(|record| !record.cleared) {
-            let is_elsewhere = record.journal != export.journal;
-            match history.judge(record).await {
-                Verdict::Undone(undone) => record.undo(undone),
-                Verdict::Unsure(commit) if is_elsewhere => {
-                    let why = format!(
-                        "It landed as {}, but no commit on {branch} has its trailers now.",
-                        commit.short()
-                    );
-                    record.enter(Status::NeedsYou, None, Some(why));
+        let export = export_of(repo, state, secrets);
+        export.merge_redacted(&mut plan, None);
+
+        let mut doubles = Vec::new();
+        if !plan.tasks.is_empty() {
+            let mut history = History::read(repo, &branch, &tip).await?;
+            history.correct(&mut plan);
+            doubles = history.doubles(&plan).await;
+            for record in plan.tasks.iter_mut().filter(|record| !record.cleared) {
+                let verdict = history.judge(record).await;
+                if record.journal != export.journal {
+                    show_foreign(record, verdict, &branch, state);
+                } else if let Verdict::Undone(undone) = verdict {
+                    record.undo(undone);
                 }
-                _ if is_elsewhere
-                    && record.state != Status::Cancelled
-                    && !record.state.is_success() =>
-                {
-                    let (state, reason) = match record.state {
-                        Status::Failed | Status::Blocked | Status::NeedsYou => {
-                            (record.state, record.reason.clone())
-                        }
-                        _ => (
-                            Status::Queued,
-                            Some(format!(
-                                "It is on {STATE_BRANCH}, and not resumed here yet."
-                            )),
-                        ),
-                    };
-                    record.enter(state, None, reason);
-                }
-                _ => {}
-            }
-            // Its request is in another journal until the plan is resumed here.
-            if let Some(step) = record
-                .next
-                .as_mut()
-                .filter(|_| is_elsewhere && state.find(&record.packet.id).is_err())
-            {
-                step.command = if record.state == Status::Cancelled {
-                    step.command.clone()
-                } else {
-                    "fanout resume".into()
-                };
             }
         }
         Ok(Self {
             others: stored.others(&plan),
             plan,
             tip,
+            doubles,
         })
     }
 }
 
-impl StateBranch {
-    /// The user's own plan, or that of the teammate whom `from` names.
-    pub fn chosen(&self, branch: &str, user: &str, from: Option<&str>) -> Result<Plan> {
-        let plan = self.plan(branch, from.unwrap_or(user).trim())?;
-        let Some(from) = from.filter(|_| plan.tasks.is_empty()) else {
-            return Ok(plan);
-        };
-        let known = text::some_of(
-            self.plans()
-                .map(|plan| format!("{} on {}", plan.owner, plan.branch)),
-            10,
-        );
-        let error = Error::refused(format!(
-            "{STATE_BRANCH} has no plan of {} for {branch}",
-            text::visible(from)
-        ));
-        Err(error.hint(if known.is_empty() {
-            "Fetch it first: `git fetch`.".into()
-        } else {
-            format!("It has those of {known}.")
-        }))
+fn export_of<'a>(repo: &Repo, state: &'a State, secrets: &'a Secrets) -> JournalExport<'a> {
+    JournalExport {
+        state,
+        journal: journal::began(&Layout::new(&repo.common)),
+        secrets,
     }
 }
 
-/// Marks, in a reader's copy of the state, what has been reverted or has landed behind the journal's back.
-pub async fn as_in_git(repo: &Repo, state: &mut State) -> Result<()> {
-    let (mut histories, mut corrections, secrets) =
-        (BTreeMap::new(), Vec::new(), Secrets::default());
-    let export = JournalExport {
-        state,
-        journal: 0,
-        secrets: &secrets,
-    };
-    for task in state
-        .plan()
-        .into_iter()
-        .filter(|task| !task.is_explore() && !task.phase.is_running())
-    {
-        let header = &state.batch_of(task).header;
-        if !histories.contains_key(&header.branch) {
-            let tip = repo.tip(&header.branch).await?;
-            let history = if let Some(tip) = tip {
-                Some(History::read(repo, &header.branch, &tip).await?)
-            } else {
-                None
-            };
-            histories.insert(&header.branch, history);
+/// Words a record that another journal wrote as it stands in this clone.
+fn show_foreign(record: &mut Record, verdict: Verdict, branch: &str, state: &State) {
+    match (verdict, record.state) {
+        (Verdict::Undone(undone), _) => record.undo(undone),
+        (Verdict::Unsure(commit), _) => {
+            let why = format!(
+                "It landed as {}, but no commit on {branch} has its trailers now.",
+                commit.short()
+            );
+            record.enter(Status::NeedsYou, None, Some(why));
         }
-        let Some(Some(history)) = histories.get_mut(&header.branch) else {
+        (_, status) if status.is_success() || status == Status::Cancelled => {}
+        (_, Status::Failed | Status::Blocked | Status::NeedsYou) => {
+            record.enter(record.state, None, record.reason.clone());
+        }
+        _ => {
+            let why = match record.claimed {
+                Some(_) => {
+                    format!("Another clone was working on it when {STATE_BRANCH} was fetched.")
+                }
+                None => format!("It is on {STATE_BRANCH}, and not resumed here yet."),
+            };
+            record.enter(Status::Queued, None, Some(why));
+        }
+    }
+
+    // Its request is in another journal until the plan is resumed here.
+    if record.state != Status::Cancelled
+        && state.find(record.id()).is_err()
+        && let Some(step) = &mut record.next
+    {
+        step.command = "fanout resume".into();
+    }
+}
+
+/// Marks, in a reader's copy of the state, what has been reverted or has landed behind the journal's back, and warns
+/// of what has landed twice.
+pub async fn as_in_git(repo: &Repo, state: &mut State) -> Result<()> {
+    let secrets = Secrets::default();
+    let export = export_of(repo, state, &secrets);
+    let mut by_plan = BTreeMap::<_, Vec<_>>::new();
+    for task in state.plan() {
+        if !task.is_explore() && !task.phase.is_running() {
+            let header = &state.batch_of(task).header;
+            let tasks = by_plan.entry((&header.branch, &header.owner)).or_default();
+            tasks.push(task);
+        }
+    }
+
+    let mut corrections = Vec::new();
+    let mut doubles = Vec::new();
+    for ((branch, owner), tasks) in by_plan {
+        let Some(tip) = repo.tip(branch).await? else {
             continue;
         };
-        let slice = history.slices.find(&TaskName::of(&task.spec)).standing();
-        let git_status = match (&slice, task.phase.commit()) {
-            (Some(slice), Some(commit)) if slice == commit => continue,
-            (Some(slice), _) if !header.again && task.spec.packet.operator.is_empty() => {
-                GitStatus::Landed(slice.clone())
+        let mut history = History::read(repo, branch, &tip).await?;
+        for task in tasks {
+            if let Some(git_status) = news_of(task, &export, &mut history).await {
+                corrections.push(Correction {
+                    task: task.key,
+                    since: task.since,
+                    git_status,
+                });
             }
-            (None, Some(_)) => match history.judge(&export.record(task)).await {
-                Verdict::Undone(undone) => GitStatus::Ended(undone.phase()),
-                _ => continue,
-            },
-            _ => continue,
-        };
-        corrections.push(Correction {
-            task: task.key,
-            since: task.since,
-            git_status,
-        });
+        }
+
+        if !history.slices.repeated().is_empty() {
+            // The journal alone will do where the state branch can't be read.
+            let stored = StateBranch::read(repo, branch).await;
+            let mut plan = stored
+                .and_then(|stored| stored.plan(branch, owner))
+                .unwrap_or_else(|_| Plan::new(branch, owner));
+            export.merge_into(&mut plan);
+            doubles.extend(history.doubles(&plan).await);
+        }
     }
+
     if !corrections.is_empty() {
         decide::decide(state, Input::Correct(corrections), &clock::now());
     }
+    for (number, sentence) in doubles.into_iter().enumerate() {
+        state
+            .general_warnings
+            .insert(format!("double {number}"), sentence);
+    }
     Ok(())
+}
+
+/// What git says of the task, if the journal says otherwise.
+async fn news_of(
+    task: &Task,
+    export: &JournalExport<'_>,
+    history: &mut History,
+) -> Option<GitStatus> {
+    let landed_as = task.phase.commit();
+    if let Some(slice) = history.slices.find(&TaskName::of(&task.spec)).standing() {
+        let is_repeat = export.state.batch_of(task).header.again;
+        let is_news =
+            landed_as != Some(&slice) && !is_repeat && task.spec.packet.operator.is_empty();
+        return is_news.then_some(GitStatus::Landed(slice));
+    }
+
+    landed_as?;
+    match history.judge(&export.record(task)).await {
+        Verdict::Undone(undone) => Some(GitStatus::Ended(undone.phase())),
+        _ => None,
+    }
 }

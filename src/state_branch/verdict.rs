@@ -1,6 +1,6 @@
 //! Whether a task has landed, given what the trailers show and what its record claims. Nothing here reads git.
 
-use super::plan::Record;
+use super::record::Record;
 use crate::git::{Presence, RevertedBy};
 use crate::plan::id::Oid;
 use crate::plan::task::Phase;

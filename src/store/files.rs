@@ -7,23 +7,37 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Result};
 
-/// Writes a file that only the user can read. A reader sees the old content or the new, never a part.
+/// Writes a file that only the user can read. A reader sees the old content or the new, never a part. After a power
+/// cut it may be empty, so this is for caches and for what is written afresh before each use.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace_with(path, |file| file.write_all(bytes))
+}
+
+/// As `replace`, but a power cut too leaves the old content or the new. It waits for the disk.
+pub fn replace_synced(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace_with(path, |file| {
+        file.write_all(bytes)?;
+        file.sync_all()
+    })
+}
+
+fn replace_with(path: &Path, fill: impl FnOnce(&mut File) -> std::io::Result<()>) -> Result<()> {
     let write = || {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        file.write_all(bytes)?;
-        file.persist(path)
-            .map(drop)
-            .map_err(|failure| failure.error)
+        fill(file.as_file_mut())?;
+        file.persist(path)?;
+        std::io::Result::Ok(())
     };
     write().context(format_args!("write {}", path.display()))
 }
 
 /// At most its last `most` bytes, and whether that is all of it.
 pub fn tail(path: &Path, most: usize) -> std::io::Result<(Vec<u8>, bool)> {
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    let mut file = File::open(path)?;
     let start = file.metadata()?.len().saturating_sub(most as u64);
     file.seek(SeekFrom::Start(start))?;
+
+    let mut bytes = Vec::new();
     file.take(most as u64).read_to_end(&mut bytes)?;
     Ok((bytes, start == 0))
 }
@@ -48,7 +62,9 @@ pub fn remove(path: &Path) {
     } else if fs::remove_dir_all(path).is_err() {
         // Go, among others, leaves folders that are not writable.
         let _ = fs::set_permissions(path, fs::Permissions::from_mode(0o700));
-        entries(path).iter().for_each(|entry| remove(entry));
+        for entry in entries(path) {
+            remove(&entry);
+        }
         let _ = fs::remove_dir(path);
     }
 }

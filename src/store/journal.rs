@@ -82,22 +82,7 @@ pub fn read(
     mut take: impl FnMut(Line) -> Option<()>,
 ) -> Result<()> {
     let folder = layout.journal();
-    let number = |entry: std::fs::DirEntry| {
-        entry
-            .file_name()
-            .to_str()?
-            .strip_suffix(".jsonl")?
-            .parse::<u64>()
-            .ok()
-    };
-    let Some(last) = folder
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(number)
-        .max()
-    else {
+    let Some(last) = last_segment(&folder) else {
         return Ok(());
     };
     loop {
@@ -106,40 +91,48 @@ pub fn read(
         let mut file = BufReader::new(File::open(&path).map_err(unreadable)?);
         file.seek(SeekFrom::Start(cursor.bytes))
             .map_err(unreadable)?;
+
         let mut text = Vec::new();
-        while file
-            .by_ref()
-            .take(MAX_LINE_BYTES + 1)
-            .read_until(b'\n', &mut text)
-            .map_err(unreadable)?
-            > 0
-        {
+        loop {
+            text.clear();
+            let mut limited = file.by_ref().take(MAX_LINE_BYTES + 1);
+            let length = limited.read_until(b'\n', &mut text).map_err(unreadable)? as u64;
             let place = || format!("{}:{}", path.display(), cursor.lines + 1);
-            if text.len() as u64 > MAX_LINE_BYTES {
+            if length > MAX_LINE_BYTES {
                 return Err(damaged(&folder, place(), "the line is longer than 256 MB"));
             }
             // A last line with no end was being written, now or at a kill. Nothing has been done on its word.
-            if !text.ends_with(b"\n") && cursor.segment >= last {
+            let is_torn = !text.ends_with(b"\n") && cursor.segment >= last;
+            if length == 0 || is_torn {
                 break;
             }
-            let line = parse(&text).map_err(|why| {
-                why.map_or_else(|| newer(place()), |why| damaged(&folder, place(), why))
-            })?;
-            take(line).ok_or_else(|| {
-                damaged(
-                    &folder,
-                    place(),
-                    "the line names something that does not exist",
-                )
-            })?;
-            (cursor.bytes, cursor.lines) = (cursor.bytes + text.len() as u64, cursor.lines + 1);
-            text.clear();
+
+            let line = match parse(&text) {
+                Ok(line) => line,
+                Err(Unreadable::NewerFormat) => return Err(newer(place())),
+                Err(Unreadable::Damaged(why)) => return Err(damaged(&folder, place(), why)),
+            };
+            if take(line).is_none() {
+                let why = "the line names something that does not exist";
+                return Err(damaged(&folder, place(), why));
+            }
+            cursor.bytes += length;
+            cursor.lines += 1;
         }
+
         if cursor.segment >= last {
             return Ok(());
         }
         *cursor = Cursor::at(cursor.segment + 1);
     }
+}
+
+fn last_segment(folder: &Path) -> Option<u64> {
+    let number = |path: &PathBuf| {
+        let name = path.file_name()?.to_str()?;
+        name.strip_suffix(".jsonl")?.parse::<u64>().ok()
+    };
+    super::entries(folder).iter().filter_map(number).max()
 }
 
 /// When the first line was written, which tells this journal from any other. 0 if there is none.
@@ -152,8 +145,12 @@ pub fn began(layout: &Layout) -> u64 {
         .map_or(0, |line| line.at)
 }
 
-/// The error is `None` for a line in a newer format.
-fn parse(text: &[u8]) -> Result<Line, Option<serde_json::Error>> {
+enum Unreadable {
+    NewerFormat,
+    Damaged(serde_json::Error),
+}
+
+fn parse(text: &[u8]) -> Result<Line, Unreadable> {
     #[derive(Deserialize)]
     struct Version {
         v: u32,
@@ -161,7 +158,8 @@ fn parse(text: &[u8]) -> Result<Line, Option<serde_json::Error>> {
     let is_newer = || serde_json::from_slice::<Version>(text).is_ok_and(|line| line.v > FORMAT);
     match serde_json::from_slice::<Line>(text) {
         Ok(line) if line.v <= FORMAT => Ok(line),
-        other => Err(other.err().filter(|_| !is_newer())),
+        Err(why) if !is_newer() => Err(Unreadable::Damaged(why)),
+        _ => Err(Unreadable::NewerFormat),
     }
 }
 
@@ -264,7 +262,9 @@ impl Journal {
     fn rotate(&mut self, state: &State) -> Result<()> {
         let segment = self.end.segment + 1;
         self.file.sync_data().context("write the journal")?;
-        (self.file, self.end) = (open_segment(&self.folder, segment)?, Cursor::at(segment));
+        self.file = open_segment(&self.folder, segment)?;
+        self.end = Cursor::at(segment);
+
         let snapshot = Snapshot {
             version: env!("CARGO_PKG_VERSION").into(),
             segment,

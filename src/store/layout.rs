@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::lock;
 use crate::error::{Context, Error, Result};
 use crate::plan::id::digest;
 use crate::plan::task::Task;
@@ -88,18 +89,26 @@ impl Layout {
     /// Makes this process the repository's one engine until the file is closed. `None` if another is.
     pub fn lock(&self) -> Result<Option<File>> {
         make_private(&self.folder)?;
-        let path = self.folder.join("engine.lock");
+        let path = self.engine_lock();
         let file = File::options()
             .create(true)
             .append(true)
             .open(&path)
             .context(format_args!("open {}", path.display()))?;
-        Ok(file.try_lock().is_ok().then_some(file))
+        Ok(lock::was_granted(file.try_lock(), &path)?.then_some(file))
     }
 
-    pub fn has_engine(&self) -> bool {
-        File::open(self.folder.join("engine.lock"))
-            .is_ok_and(|file| file.try_lock_shared().is_err())
+    pub fn has_engine(&self) -> Result<bool> {
+        let path = self.engine_lock();
+        let file = match File::open(&path) {
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(false),
+            opened => opened.context(format_args!("open {}", path.display()))?,
+        };
+        Ok(!lock::was_granted(file.try_lock_shared(), &path)?)
+    }
+
+    fn engine_lock(&self) -> PathBuf {
+        self.folder.join("engine.lock")
     }
 
     /// `None` until an engine has run here.
@@ -122,7 +131,7 @@ impl Layout {
             common: self.common.clone(),
             path: path.canonicalize().unwrap_or(path),
         };
-        super::replace(
+        super::replace_synced(
             &self.folder.join("home.json"),
             &serde_json::to_vec(&home).context("record the data folder")?,
         )?;

@@ -3,8 +3,9 @@
 mod files;
 pub mod journal;
 pub mod layout;
+pub mod lock;
 pub mod plan_text;
 pub mod thread;
 pub mod trust;
 
-pub use files::{entries, remove, replace, size, tail};
+pub use files::{entries, remove, replace, replace_synced, size, tail};

@@ -46,6 +46,7 @@ impl PlanText {
             .canonicalize()
             .or_else(|_| std::path::absolute(path))
             .map_err(|cause| unreadable(&name, cause))?;
+
         let mut places = vec![(name.clone(), path.clone())];
         if path.is_dir() {
             let entries = path
@@ -65,7 +66,9 @@ impl PlanText {
                 .collect();
             places.sort();
         }
-        let (mut files, mut room) = (Vec::new(), MAX_BYTES);
+
+        let mut files = Vec::new();
+        let mut room = MAX_BYTES;
         for (name, path) in places {
             let mut bytes = Vec::new();
             let read = std::fs::File::open(&path)
@@ -81,6 +84,7 @@ impl PlanText {
             })?;
             files.push(PlanPart { name, path, text });
         }
+
         let toml = path
             .extension()
             .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));

@@ -19,5 +19,5 @@ pub fn untrusted(layout: &Layout, config: &Config) -> Option<Untrusted> {
 
 pub fn grant(layout: &Layout, digest: &str) -> Result<()> {
     make_private(&layout.trusted())?;
-    super::replace(&layout.trusted().join(digest), b"")
+    super::replace_synced(&layout.trusted().join(digest), b"")
 }

@@ -296,7 +296,7 @@ impl Slot {
     }
 
     pub fn store(&self) -> Result<()> {
-        store::replace(
+        store::replace_synced(
             &self.folder.join(RECORD_FILE),
             &serde_json::to_vec(&self.record).context("record a worktree")?,
         )

@@ -18,12 +18,14 @@ pub use hand_edits::{HandEdits, close_edits};
 
 use super::server::Client;
 use crate::error::Result;
+use crate::intake::other_clones::Start;
 use crate::link::frame::{Command, Receipt};
 use crate::plan::batch::By;
 use crate::plan::decide::{Input, Reply, Said, TaskCommand};
 
 pub async fn run_command(client: &Client, by: By, command: Command) -> Result<Receipt> {
     let command = operator::admit(client, by, command).await?;
+    check_other_clones(client, &command).await?;
     if gives_work(&command) && !client.hello.hosts {
         client.connections.share();
     }
@@ -69,6 +71,19 @@ pub async fn run_command(client: &Client, by: By, command: Command) -> Result<Re
         // The connection answers these itself, and a token is no command.
         Command::Leave | Command::Stop | Command::WithToken { .. } => Ok(Receipt::default()),
     }
+}
+
+/// For commands that start tasks of the journal's. Intake does the same for those that it proposes.
+async fn check_other_clones(client: &Client, command: &Command) -> Result<()> {
+    let Some(start) = Start::of(command) else {
+        return Ok(());
+    };
+    if let Some(starting) = client.engine.read(move |state| start.look(state)).await
+        && let Ok(context) = context::read(client).await
+    {
+        starting.check(&context.repo, &context.config).await?;
+    }
+    Ok(())
 }
 
 fn gives_work(command: &Command) -> bool {

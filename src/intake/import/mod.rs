@@ -17,8 +17,8 @@ use crate::plan::money::is_default;
 use crate::plan::state::State;
 use crate::plan::task::Handoff;
 use crate::process::clock;
-use crate::secrets::Secrets;
-use crate::state_branch::{JournalExport, Plan, StateBranch};
+use crate::secrets::{self, Secrets};
+use crate::state_branch::{Claims, JournalExport, Plan, StateBranch, remote};
 use crate::text;
 
 const INSTRUCTION_BYTES: usize = 1_000;
@@ -54,7 +54,14 @@ pub async fn read(
     secrets: &Secrets,
     selection: Selection<'_>,
 ) -> Result<Import> {
-    let stored = StateBranch::read(&intake.repo, &intake.header.branch).await?;
+    if let Some(news) = intake.ask_remote().await {
+        remote::track(&intake.repo, &news.remote, &news.tip).await;
+    }
+    let branch = &intake.header.branch;
+    let stored = StateBranch::read(&intake.repo, branch).await?;
+    intake.claims = Claims::read(&stored, branch, intake.journal);
+    intake.claims.yield_to_journal(&state, branch);
+
     let plan = chosen_plan(&intake, &stored, &state, selection.from)?;
     let mut comparison = compare::compare_plans(&mut intake, &plan, &state, selection.only).await;
     intake.history.refuse_unpulled(&comparison.open).await?;
@@ -67,6 +74,18 @@ pub async fn read(
     } else {
         intake.header.instructions = unknown_instructions(&plan, &state, secrets);
     }
+
+    // Work of its own goes on here, whatever another clone is doing.
+    if selection.only.is_none()
+        && !state.open.is_empty()
+        && intake.heed_claims(&comparison.open).is_err()
+    {
+        comparison.restored.clear();
+        let own = state.open_tasks().map(|task| TaskName::of(&task.spec));
+        let own: BTreeSet<_> = own.collect();
+        comparison.open.retain(|name| own.contains(name));
+    }
+    intake.heed_claims(&comparison.open)?;
 
     let mut proposals = Vec::new();
     for batch in restore::batches(&comparison.restored) {
@@ -132,9 +151,14 @@ fn unknown_instructions(plan: &Plan, state: &State, secrets: &Secrets) -> Vec<St
         known.insert(own.clone());
         known.insert(instruction(&secrets.redact(own)));
     }
+    let is_own = |words: &str| {
+        let mut own = state.instructions.iter();
+        own.any(|own| secrets::under_marks(words, own).is_some())
+    };
     plan.instructions
         .iter()
         .map(|words| instruction(words))
+        .filter(|words| !is_own(words))
         .filter(|words| known.insert(words.clone()))
         .collect()
 }

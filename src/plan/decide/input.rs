@@ -105,7 +105,7 @@ pub enum Topic {
 
 impl Topic {
     /// As the journal has it.
-    pub(super) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::ListEdits => "list",
             Self::ListAdditions => "added",

@@ -87,7 +87,7 @@ impl Wait<'_> {
         let mut late = false;
         loop {
             let mut concerned = Concerned::default();
-            let running = layout.has_engine();
+            let running = layout.has_engine()?;
             if running && source.client.is_none() && !late {
                 tokio::select! {
                     attached = attach(hello) => source.client = attached?,

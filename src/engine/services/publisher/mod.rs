@@ -18,6 +18,7 @@ use crate::plan::id::BatchId;
 use crate::plan::state::State;
 use crate::plan::task::Phase;
 use crate::secrets::Secrets;
+use crate::state_branch::claimed_batch;
 
 const FIRST_WAIT: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
@@ -53,6 +54,8 @@ pub struct Publisher {
 struct Due {
     /// Set if the state branch is behind, to the batches that have news for it.
     write: Option<BTreeSet<BatchId>>,
+    /// Other clones must hear that news, so no rest comes before it.
+    urgent: bool,
     push: bool,
 }
 
@@ -81,6 +84,7 @@ impl Publisher {
             contexts: BTreeMap::new(),
             due: Due {
                 write: Some(BTreeSet::new()),
+                urgent: false,
                 push: false,
             },
             progress: Progress::Ready,
@@ -110,6 +114,11 @@ impl Publisher {
     }
 
     pub fn on_event(&mut self, event: &Event, state: &State) {
+        if let Some(batch) = claimed_batch(event, state) {
+            self.add_news([batch]);
+            self.due.urgent = true;
+        }
+
         let batch_of = |task| state.tasks.get(task).map(|task| task.batch);
         match event {
             Event::PushDue { .. } => self.due.push = true,
@@ -214,7 +223,9 @@ impl Publisher {
         }
 
         let mut news = None;
-        if rest_until.is_none() || is_still {
+        let is_urgent = std::mem::take(&mut self.due.urgent)
+            && self.contexts.values().any(|it| it.config.settings.push);
+        if rest_until.is_none() || is_still || is_urgent {
             news = self.due.write.take();
         }
         if state.tasks.is_empty() {
