@@ -17,6 +17,7 @@ mod first_run;
 mod handover;
 mod headless;
 mod jobs;
+mod last_release;
 mod layers;
 mod limits;
 mod lists;
