@@ -343,8 +343,8 @@ fn time_in_which_the_machine_slept_counts_toward_no_limit() {
     let hold = Hold::default();
     let scene = Scene::worker(CHAT, troubled(Reply::text("Half").held(&hold).cut(), 1));
     let scene = scene
-        .settings("stall_minutes = 0.1")
-        .top("check_minutes = 0.1\ncheck_retries = 0");
+        .settings("stall_minutes = 0.05")
+        .top("check_minutes = 0.05\ncheck_retries = 0");
     let checked = format!(
         "{}verify = '{}'\n",
         crate::support::project::task("b", "b", "touch b"),
@@ -353,10 +353,11 @@ fn time_in_which_the_machine_slept_counts_toward_no_limit() {
     let run = scene.start(&format!("{checked}{TASK}"));
     scene.server.wait_for(2, |_| true);
     scene.wait_at("check");
-    // A stopped process finds what a sleeping machine does: the clock has jumped past every limit.
+    // A stopped process finds what a sleeping machine does: the clock has jumped past every limit. Both limits
+    // are running already, so their own length is enough. Shorter ones would run out on a busy machine.
     let engine = scene.engine().unwrap();
     signal(engine, libc::SIGSTOP);
-    std::thread::sleep(std::time::Duration::from_secs(7));
+    std::thread::sleep(std::time::Duration::from_secs(3));
     signal(engine, libc::SIGCONT);
     scene.status().expect(&["checking", "working"]);
     hold.release();

@@ -4,18 +4,24 @@ use std::os::unix::fs::PermissionsExt;
 
 use crate::support::model_server::{ModelServer, Reply};
 use crate::support::project::{Project, adds, checked, latch, task};
+use crate::support::skip::skipped_without;
 
 const UNCONFINED: &str = "[sandbox]\nmode = 'off'\n";
 
-/// `None` on a machine that can't confine, where `required` refuses to run.
+/// `None` on a machine that can't confine, where `required` refuses to run. The test is then said to be skipped.
 fn confined(more_config: &str) -> Option<Project> {
     let project = Project::new();
     project.user_config(&format!(
         "[sandbox]\nmode = 'required'\n{}",
-        more_config.replace("ROOT", project.root.to_str()?)
+        more_config.replace("ROOT", project.root.to_str().unwrap())
     ));
     let preview = project.fanout(&["preview", project.plan(&adds("a"))]);
-    (!preview.text().contains("the sandbox is required")).then_some(project)
+    if preview.text().contains("the sandbox is required") {
+        skipped_without("Landlock");
+        return None;
+    }
+    preview.ok();
+    Some(project)
 }
 
 fn escapes(project: &Project) -> String {

@@ -386,7 +386,10 @@ fn attributes_that_a_task_leaves_behind_do_not_shape_the_next_ones_files() {
 fn a_cherry_pick_that_a_task_leaves_unfinished_is_forgotten() {
     for format in ["--ref-format=reftable", "--quiet"] {
         let project = Project::no_repository();
-        if project.sh(&format!("git init {format}")).code == 0 {
+        if project.sh(&format!("git init {format}")).code != 0 {
+            assert_eq!(format, "--ref-format=reftable");
+            crate::support::skip::skipped_without("a git with reftables, so in part");
+        } else {
             project.commit(&[("text", "one\n")]);
             project.user_config("workers = 1\n[sandbox]\nmode = 'off'");
             let picking = "git rev-parse -q --verify CHERRY_PICK_HEAD";

@@ -163,10 +163,8 @@ impl Drop for Mcp {
 /// A task that runs `first`, then writes `ID.txt`, and has a check.
 pub fn script(id: &str, first: &str) -> Value {
     let file = format!("{id}.txt");
-    let (run, verify) = (
-        format!("{first}; echo {id} > {file}"),
-        format!("test -s {file}"),
-    );
+    let run = format!("{first}; echo {id} > {file}");
+    let verify = format!("test -s {file}");
     json!({"id": id, "goal": format!("Write {file}"), "write": [file], "run": run, "verify": [verify]})
 }
 

@@ -4,5 +4,6 @@ pub mod mcp;
 pub mod model_server;
 pub mod project;
 pub mod scene;
+pub mod skip;
 pub mod svg;
 pub mod terminal;

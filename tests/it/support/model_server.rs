@@ -34,14 +34,16 @@ impl ModelServer {
             address: listener.local_addr().unwrap(),
             log: Arc::default(),
         };
-        let (log, script) = (server.log.clone(), Arc::new(script));
+        let log = server.log.clone();
+        let script = Arc::new(script);
         std::thread::spawn(move || {
             for stream in listener
                 .incoming()
                 .flatten()
                 .take_while(|_| !log.closed.load(Ordering::SeqCst))
             {
-                let (log, script) = (log.clone(), script.clone());
+                let log = log.clone();
+                let script = script.clone();
                 std::thread::spawn(move || serve(stream, &log, &*script));
             }
         });
@@ -215,10 +217,12 @@ impl Request {
                 (Some("system"), content) => request.system += &text_of(content),
                 (Some("tool"), content) => request.add(true, content),
                 (Some("user"), Value::Array(blocks)) => {
-                    blocks.iter().for_each(|block| match block.get("content") {
-                        Some(result) => request.add(true, result),
-                        None => request.add(false, &block["text"]),
-                    })
+                    for block in blocks {
+                        match block.get("content") {
+                            Some(result) => request.add(true, result),
+                            None => request.add(false, &block["text"]),
+                        }
+                    }
                 }
                 (Some("user"), content) => request.add(false, content),
                 _ if text_of(&message["type"]).ends_with("_call_output") => {
@@ -281,11 +285,9 @@ impl Hold {
     }
 
     fn wait(&self) {
-        drop(
-            self.0
-                .1
-                .wait_timeout_while(self.0.0.lock().unwrap(), PATIENCE, |released| !*released),
-        );
+        let (released, changed) = &*self.0;
+        let _released =
+            changed.wait_timeout_while(released.lock().unwrap(), PATIENCE, |released| !*released);
     }
 }
 
@@ -436,10 +438,8 @@ fn serve(mut stream: TcpStream, log: &Log, script: &dyn Fn(&Request) -> Reply) -
             .iter()
             .map(|(_, arguments)| arguments.len())
             .sum::<usize>();
-    let (input, output) = (
-        request.body.to_string().len() as u64 / 4,
-        written as u64 / 4 + 1,
-    );
+    let input = request.body.to_string().len() as u64 / 4;
+    let output = written as u64 / 4 + 1;
     let bill = reply.bill.unwrap_or(Bill {
         input,
         output,
@@ -465,8 +465,13 @@ fn serve(mut stream: TcpStream, log: &Log, script: &dyn Fn(&Request) -> Reply) -
         events.into_iter().map(frame).collect()
     };
     stream.write_all(frames(content).as_bytes()).ok()?;
-    reply.hold.iter().for_each(Hold::wait);
-    (!reply.cut).then(|| log.bills.lock().unwrap().push(bill))?;
+    if let Some(hold) = &reply.hold {
+        hold.wait();
+    }
+    if reply.cut {
+        return None;
+    }
+    log.bills.lock().unwrap().push(bill);
     stream.write_all(frames(closing).as_bytes()).ok()
 }
 
@@ -617,11 +622,11 @@ fn anthropic(request: &Request, reply: &Reply, calls: &[Call], bill: Bill) -> [V
 
 fn google(reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
     let call = |(_, name, arguments): &Call| json!({"functionCall": {"name": name, "args": arguments.parse::<Value>().unwrap()}});
-    let parts: Vec<_> = (!reply.text.is_empty())
-        .then(|| json!({"text": reply.text}))
-        .into_iter()
-        .chain(calls.iter().map(call))
-        .collect();
+    let mut parts = Vec::new();
+    if !reply.text.is_empty() {
+        parts.push(json!({"text": reply.text}));
+    }
+    parts.extend(calls.iter().map(call));
     let usage = json!({
         "promptTokenCount": bill.input + bill.cache_read,
         "cachedContentTokenCount": bill.cache_read,

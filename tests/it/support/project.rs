@@ -112,11 +112,9 @@ impl Project {
             .unwrap();
         let root = folder.path().canonicalize().unwrap();
         // The sandbox lets commands write to package caches.
-        let (path, home, notes) = (
-            root.join("repo"),
-            root.join("home"),
-            root.join("home/.cache/pip"),
-        );
+        let path = root.join("repo");
+        let home = root.join("home");
+        let notes = root.join("home/.cache/pip");
         for folder in [&path, &notes, &root.join("bin"), &root.join("tmp")] {
             fs::create_dir_all(folder).unwrap();
         }
@@ -199,9 +197,9 @@ impl Project {
 
     /// Writes these files and commits them, and nothing else. Gives the commit.
     pub fn commit(&self, files: &[(&str, &str)]) -> String {
-        files
-            .iter()
-            .for_each(|(path, content)| self.write(path, content));
+        for (path, content) in files {
+            self.write(path, content);
+        }
         let paths: Vec<_> = files.iter().map(|(path, _)| *path).collect();
         self.git(&[&["--literal-pathspecs", "add", "-f", "--"], &paths[..]].concat());
         self.git(
@@ -254,7 +252,8 @@ impl Project {
     }
 
     pub fn fanout_with_input(&self, args: &[&str], input: &str) -> Ran {
-        let (mut command, mut file) = (self.command(FANOUT, args), tempfile::tempfile().unwrap());
+        let mut command = self.command(FANOUT, args);
+        let mut file = tempfile::tempfile().unwrap();
         file.write_all(input.as_bytes())
             .and_then(|()| file.rewind())
             .unwrap();

@@ -47,9 +47,11 @@ fn stroke(glyph: &str) -> Option<(&'static str, f32)> {
 
 /// `text` and `ground` are the terminal's own colours.
 pub fn of(screen: &Screen, text: &str, ground: &str) -> String {
-    let (rows, cols) = (screen.size().0.get(), screen.size().1.get());
+    let rows = screen.size().0.get();
+    let cols = screen.size().1.get();
     let look = |cell: &Cell| {
-        let (mut fg, mut bg) = (colour(cell.fgcolor(), text), colour(cell.bgcolor(), ground));
+        let mut fg = colour(cell.fgcolor(), text);
+        let mut bg = colour(cell.bgcolor(), ground);
         if cell.inverse() {
             std::mem::swap(&mut fg, &mut bg);
         }
@@ -64,7 +66,8 @@ pub fn of(screen: &Screen, text: &str, ground: &str) -> String {
             marks.map(|(on, mark)| if on { mark } else { "" }).concat(),
         )
     };
-    let (mut grounds, mut words) = (String::new(), String::new());
+    let mut grounds = String::new();
+    let mut words = String::new();
     let mut paths = std::collections::BTreeMap::<String, String>::new();
     for row in 0..rows {
         let cells: Vec<_> = (0..cols)
@@ -116,10 +119,8 @@ pub fn of(screen: &Screen, text: &str, ground: &str) -> String {
         .iter()
         .map(|(look, path)| format!("<path fill=\"none\" {look} d=\"{path}\"/>\n"))
         .collect();
-    let (width, height) = (
-        f32::from(cols) * CELL.0 + 2.0 * MARGIN,
-        f32::from(rows) * CELL.1 + 2.0 * MARGIN,
-    );
+    let width = f32::from(cols) * CELL.0 + 2.0 * MARGIN;
+    let height = f32::from(rows) * CELL.1 + 2.0 * MARGIN;
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {width:.0} {height}\" font-size=\"13.95\" \
          font-family=\"Menlo, 'DejaVu Sans Mono', 'Liberation Mono', 'Courier New', monospace\">\n\

@@ -113,14 +113,14 @@ impl Terminal {
         builder.args(command.get_args());
         builder.env_clear();
         builder.env("TERM", "xterm-256color");
-        command
-            .get_envs()
-            .filter_map(|(name, value)| Some((name, value?)))
-            .for_each(|(k, v)| builder.env(k, v));
-        command
-            .get_current_dir()
-            .into_iter()
-            .for_each(|folder| builder.cwd(folder));
+        for (name, value) in command.get_envs() {
+            if let Some(value) = value {
+                builder.env(name, value);
+            }
+        }
+        if let Some(folder) = command.get_current_dir() {
+            builder.cwd(folder);
+        }
         let pair = portable_pty::native_pty_system()
             .openpty(PtySize {
                 rows,
@@ -198,7 +198,8 @@ impl Terminal {
             .1
             .wait_timeout_while(self.display(), PATIENCE, waiting)
             .unwrap();
-        let (met, screen) = (met(&display), display.parser.screen().clone());
+        let met = met(&display);
+        let screen = display.parser.screen().clone();
         drop(display);
         assert!(met, "the screen never showed {what}:\n{}", text_of(&screen));
         screen
@@ -326,7 +327,8 @@ pub fn text_of(screen: &vt100::Screen) -> String {
 
 fn read(mut source: File, answers: bool, (display, changed): &(Mutex<Display>, Condvar)) {
     const FRAME: &[u8] = b"\x1b[?2026";
-    let (mut buffer, mut recent) = (vec![0; 1 << 16], Vec::new());
+    let mut buffer = vec![0; 1 << 16];
+    let mut recent = Vec::new();
     loop {
         // A blocked read would keep the terminal open through a hang-up.
         let mut ready = libc::pollfd {
