@@ -15,7 +15,6 @@ mod fuzz;
 mod git;
 mod imports;
 mod intake;
-mod json;
 mod landing;
 mod link;
 mod mcp;

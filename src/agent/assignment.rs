@@ -3,12 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
-use serde_json::Value;
-
+use super::ToolSources;
 use crate::config::{Config, Profile};
 use crate::error::Error;
-use crate::model::ToolSpec;
 use crate::plan::gate::Gate;
 use crate::plan::outcome::Outcome;
 use crate::plan::scope::Scope;
@@ -23,7 +20,8 @@ pub struct Assignment {
     /// It applies to a fallback too.
     pub preset: Option<String>,
     pub config: Arc<Config>,
-    /// The submitter's whole environment, for provider keys alone. Commands start from `launcher`.
+    /// The submitter's whole environment, for provider keys, the proxy and certificates alone. Commands start
+    /// from `launcher`.
     pub keys: Env,
     /// Its `cwd` is the worktree, or the checkout for a coordinator or mastermind, where it is not writable.
     pub launcher: Launcher,
@@ -44,20 +42,9 @@ pub struct Assignment {
     pub predecessor: Option<PathBuf>,
     /// What an explorer must tick.
     pub items: Vec<String>,
-    /// The coordinator's tools beyond `read` and `search`.
-    pub toolbox: Option<Toolbox>,
+    /// Tools beyond those that the role has anyway.
+    pub tools: ToolSources,
 }
-
-/// Tools that run outside the loop. The built-in loop calls them directly, and an outside agent over MCP.
-#[derive(Clone)]
-pub struct Toolbox {
-    pub specs: Vec<ToolSpec>,
-    /// Takes all of one reply's calls together, as name and arguments, and gives a result or an error for each.
-    pub call: Arc<Calls>,
-}
-
-type Calls = dyn Fn(Vec<(String, Value)>) -> BoxFuture<'static, Vec<ToolResult>> + Send + Sync;
-pub type ToolResult = Result<String, String>;
 
 /// Why a driver gave the turn back.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -90,9 +90,11 @@ impl Host {
             .unwrap_or(false)
     }
 
-    async fn ask<T>(&self, signal: impl FnOnce(oneshot::Sender<T>) -> HostRequest) -> Option<T> {
+    async fn ask<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> HostRequest) -> Option<T> {
         let (reply, answer) = oneshot::channel();
-        self.engine.send((self.payer.clone(), signal(reply))).ok()?;
+        self.engine
+            .send((self.payer.clone(), request(reply)))
+            .ok()?;
         answer.await.ok()
     }
 }

@@ -10,10 +10,13 @@ mod transcript;
 mod turn;
 mod written_calls;
 
-pub use assignment::{Assignment, Halt, ToolResult, Toolbox};
+pub use assignment::{Assignment, Halt};
 pub use host::{Host, HostRequest, PaneEvent};
 pub use prompt::{render, savers, system_prompt};
-pub use tools::{Worktree, ending_tools, read_lines, split_range};
+pub use tools::{
+    BuiltIn, Numbering, ToolCall, ToolResult, ToolSource, ToolSources, Worktree, arguments,
+    read_lines, split_range,
+};
 pub use turn::run;
 
 pub use crate::model::ToolSpec;

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use super::transcript::{Answer, Record};
-use crate::model::Call;
 use crate::plan::id::digest;
 use crate::plan::settings::Role;
 
@@ -29,28 +28,25 @@ pub fn judge(turn: &[Record], role: Role, items: usize) -> Judgement {
         Role::Coordinator => 40,
         Role::Mastermind | Role::Reviewer => 15,
     };
-    let (mut seen, mut previous) = (HashSet::new(), Vec::new());
-    let (mut steps, mut stale) = (0, 0);
+
+    let mut seen = HashSet::new();
+    let mut previous = Vec::new();
+    let mut steps = 0;
+    let mut stale = 0;
     for step in turn.chunk_by(|_, next| !matches!(next, Record::Reply(_))) {
         let Some((Record::Reply(reply), rest)) = step.split_first() else {
             continue;
         };
-        let answers = rest.iter().filter_map(|record| {
-            if let Record::Result(answer) = record {
-                Some(answer)
-            } else {
-                None
-            }
+        let answers = rest.iter().filter_map(|record| match record {
+            Record::Result(answer) => Some(answer),
+            _ => None,
         });
         let calls: Vec<_> = reply
             .calls
             .iter()
-            .map(
-                |Call {
-                     name, arguments, ..
-                 }| (name, arguments),
-            )
+            .map(|call| (&call.name, &call.arguments))
             .collect();
+
         let mut fresh = false;
         steps += 1;
         for (call, Answer { text, tick, .. }) in calls.iter().zip(answers) {
@@ -68,6 +64,7 @@ pub fn judge(turn: &[Record], role: Role, items: usize) -> Judgement {
         };
         previous = calls;
     }
+
     if stale >= STOP_AFTER {
         Judgement::Stop("it kept repeating itself".into())
     } else if steps >= allowance {
@@ -86,7 +83,7 @@ pub fn judge(turn: &[Record], role: Role, items: usize) -> Judgement {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Reply;
+    use crate::model::{Call, Reply};
 
     fn steps(calls: impl IntoIterator<Item = (String, String)>) -> Vec<Record> {
         let step = |(arguments, text)| {

@@ -48,9 +48,9 @@ pub fn system_prompt(assignment: &Assignment) -> Result<String> {
     let short = *role == Role::Worker && profile.savers.contains(&Saver::ShortPrompt);
     let name = if short { "worker-short" } else { role.name() };
     let prompt = render(&config.folder, &format!("prompts/{name}.md"), &json!({}))?;
-    Ok([vec![prompt], savers(&config.folder, profile)?]
-        .concat()
-        .join("\n"))
+    let mut parts = vec![prompt];
+    parts.extend(savers(&config.folder, profile)?);
+    Ok(parts.join("\n"))
 }
 
 /// The prompt fragments that the profile opts into.
@@ -75,13 +75,15 @@ pub fn render(folder: &Path, name: &str, variables: &Value) -> Result<String> {
             .as_object()
             .into_iter()
             .flat_map(|variables| variables.keys());
-        let known = Some(text::some_of(known, 30))
-            .filter(|known| !known.is_empty())
-            .unwrap_or("none".into());
+        let mut known = text::some_of(known, 30);
+        if known.is_empty() {
+            known = "none".into();
+        }
         Error::new(format!("{}: {why}", path.display())).hint(format!(
             "Mend it, or remove it to use the default. Its variables are: {known}."
         ))
     };
+
     let mut bytes = Vec::new();
     let read = std::fs::File::open(&path).and_then(|file| {
         file.take(MAX_TEMPLATE_BYTES as u64 + 1)
@@ -102,6 +104,7 @@ pub fn render(folder: &Path, name: &str, variables: &Value) -> Result<String> {
         }
         (Err(error), _) => return Err(wrong(&error)),
     };
+
     let mut jinja = Environment::new();
     jinja.set_undefined_behavior(UndefinedBehavior::Strict);
     jinja.set_auto_escape_callback(|_| AutoEscape::None);

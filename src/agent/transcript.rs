@@ -86,45 +86,19 @@ pub struct Transcript {
 impl Transcript {
     /// Opens the conversation and begins the turn, unless it had begun already.
     pub fn begin(assignment: &Assignment, window: u64) -> Result<Self> {
-        let Assignment {
-            conversation: folder,
-            opening,
-            message,
-            turn,
-            ..
-        } = assignment;
+        let folder = &assignment.conversation;
         let path = folder.join(FILE);
         let action = format!("write {}", path.display());
         fs::create_dir_all(folder.join("output")).context(&action)?;
+
         let (mut records, mut sound_bytes) = load(&path)?;
-        if !records
-            .iter()
-            .any(|record| matches!(record, Record::Turn { .. }))
-        {
-            let mut text = [Some(opening.as_str()), message.as_deref()]
-                .into_iter()
-                .flatten()
-                .collect::<Vec<_>>()
-                .join("\n\n");
-            records = vec![Record::Version(VERSION)];
-            if let Some(earlier) = inherit(assignment, window) {
-                text.insert_str(
-                    0,
-                    "That task has landed, and files may have changed since. Only this one counts now:\n\n",
-                );
-                records = earlier;
-            }
-            records.push(Record::Turn {
-                number: *turn,
-                text,
-            });
-            let (draft, lines) = (
-                path.with_extension("new"),
-                records.iter().map(line).collect::<String>(),
-            );
-            fs::write(&draft, &lines)
-                .and_then(|()| fs::rename(&draft, &path))
-                .context(&action)?;
+        let is_turn = |record: &Record| matches!(record, Record::Turn { .. });
+        if !records.iter().any(is_turn) {
+            records = first_records(assignment, window);
+            let lines: String = records.iter().map(line).collect();
+            let draft = path.with_extension("new");
+            fs::write(&draft, &lines).context(&action)?;
+            fs::rename(&draft, &path).context(&action)?;
             sound_bytes = lines.len();
         }
         let file = File::options().append(true).open(&path).context(&action)?;
@@ -145,16 +119,15 @@ impl Transcript {
                 ..Answer::default()
             }))?;
         }
-        if !matches!(transcript.turn().first(), Some(Record::Turn { number, .. }) if number == turn)
-        {
-            let text = message
-                .clone()
-                .filter(|text| !text.trim().is_empty())
-                .unwrap_or_else(|| "Go on.".into());
-            transcript.push(Record::Turn {
-                number: *turn,
-                text,
-            })?;
+
+        let number = assignment.turn;
+        let begun = matches!(transcript.turn().first(), Some(Record::Turn { number: last, .. }) if *last == number);
+        if !begun {
+            let text = match &assignment.message {
+                Some(text) if !text.trim().is_empty() => text.clone(),
+                _ => "Go on.".into(),
+            };
+            transcript.push(Record::Turn { number, text })?;
         }
         Ok(transcript)
     }
@@ -172,11 +145,8 @@ impl Transcript {
 
     /// The records of the current turn.
     pub fn turn(&self) -> &[Record] {
-        &self.records[self
-            .records
-            .iter()
-            .rposition(|record| matches!(record, Record::Turn { .. }))
-            .unwrap_or(0)..]
+        let is_turn = |record: &Record| matches!(record, Record::Turn { .. });
+        &self.records[self.records.iter().rposition(is_turn).unwrap_or(0)..]
     }
 
     pub fn answers(&self) -> impl Iterator<Item = &Answer> {
@@ -185,37 +155,31 @@ impl Transcript {
 
     pub fn messages(&self) -> Vec<Message<'_>> {
         let (_, before) = self.last_stub();
-        let messages = self
-            .records
-            .iter()
-            .enumerate()
-            .filter_map(|(index, record)| match record {
-                Record::Turn { text, .. } | Record::User(text) => Some(Message::User(text)),
-                Record::Reply(reply) => Some(Message::Reply(reply)),
-                Record::Result(Answer {
-                    call,
-                    label,
-                    text,
-                    error,
-                    ..
-                }) => {
-                    let text = if index < before && text.len() >= STUB_FROM_BYTES {
-                        Cow::Owned(format!(
-                            "[{label}: {} lines, now at {SAVED}{index}]",
-                            text.lines().count()
-                        ))
-                    } else {
-                        Cow::Borrowed(text.as_str())
-                    };
-                    Some(Message::Result {
-                        call,
-                        text,
-                        error: *error,
-                    })
+        let mut messages = Vec::new();
+        for (index, record) in self.records.iter().enumerate() {
+            match record {
+                Record::Turn { text, .. } | Record::User(text) => {
+                    messages.push(Message::User(text));
                 }
-                _ => None,
-            });
-        messages.collect()
+                Record::Reply(reply) => messages.push(Message::Reply(reply)),
+                Record::Result(answer) => {
+                    let text = if index < before && answer.text.len() >= STUB_FROM_BYTES {
+                        let label = &answer.label;
+                        let lines = answer.text.lines().count();
+                        Cow::Owned(format!("[{label}: {lines} lines, now at {SAVED}{index}]"))
+                    } else {
+                        Cow::Borrowed(answer.text.as_str())
+                    };
+                    messages.push(Message::Result {
+                        call: &answer.call,
+                        text,
+                        error: answer.error,
+                    });
+                }
+                _ => {}
+            }
+        }
+        messages
     }
 
     /// Whether the model still sees these lines as they are now.
@@ -263,7 +227,8 @@ impl Transcript {
         let Some(kept_steps) = [1, 0].into_iter().find(|kept| self.old_bytes(*kept) > 0) else {
             return Ok(false);
         };
-        self.stub(kept_steps).map(|()| true)
+        self.stub(kept_steps)?;
+        Ok(true)
     }
 
     fn stub(&mut self, kept_steps: usize) -> Result<()> {
@@ -307,17 +272,34 @@ impl Transcript {
 
     /// Where the last stubbing is recorded, and how far it reached.
     fn last_stub(&self) -> (usize, usize) {
-        let stubs =
-            self.records
-                .iter()
-                .enumerate()
-                .rev()
-                .find_map(|(index, record)| match record {
-                    Record::Stub { before } => Some((index, *before)),
-                    _ => None,
-                });
-        stubs.unwrap_or_default()
+        for (index, record) in self.records.iter().enumerate().rev() {
+            if let Record::Stub { before } = record {
+                return (index, *before);
+            }
+        }
+        (0, 0)
     }
+}
+
+/// How a fresh conversation begins.
+fn first_records(assignment: &Assignment, window: u64) -> Vec<Record> {
+    let mut text = String::new();
+    let mut records = vec![Record::Version(VERSION)];
+    if let Some(earlier) = inherit(assignment, window) {
+        records = earlier;
+        text +=
+            "That task has landed, and files may have changed since. Only this one counts now:\n\n";
+    }
+
+    text += &assignment.opening;
+    if let Some(message) = &assignment.message {
+        text.extend(["\n\n", message]);
+    }
+    records.push(Record::Turn {
+        number: assignment.turn,
+        text,
+    });
+    records
 }
 
 fn answers(records: &[Record]) -> impl Iterator<Item = (usize, &Answer)> {
@@ -372,7 +354,9 @@ fn load(path: &Path) -> Result<(Vec<Record>, usize)> {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
         read => read.context(format_args!("read {}", path.display()))?,
     };
-    let (mut records, mut length) = (Vec::new(), 0);
+
+    let mut records = Vec::new();
+    let mut length = 0;
     for line in bytes
         .split_inclusive(|byte| *byte == b'\n')
         .take_while(|line| line.ends_with(b"\n"))

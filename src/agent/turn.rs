@@ -5,7 +5,8 @@
 use super::progress::{self, Judgement};
 use super::tools::Tools;
 use super::transcript::{Record, Transcript};
-use super::{Assignment, Halt, Host, PaneEvent, prompt, written_calls};
+use super::written_calls::{self, Accept};
+use super::{Assignment, Halt, Host, PaneEvent, prompt};
 use crate::error::{Error, Result};
 use crate::model::{Failure, Model, Reply, Request, Stop};
 use crate::plan::outcome::Outcome;
@@ -32,52 +33,13 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
         for words in host.steering().await {
             transcript.push(Record::User(format!("From the user: {words}")))?;
         }
-        match transcript.turn().last() {
-            Some(Record::Ended(outcome)) => return Ok(Halt::Ended(outcome.clone())),
-            Some(Record::Reply(reply)) if reply.stop == Stop::Finished => {
-                return Ok(Halt::Ended(Outcome::Done(
-                    tools.report(&reply.text, &transcript),
-                )));
+        match next_step(assignment, &tools, &transcript) {
+            Next::End(halt) => return Ok(halt),
+            Next::Warn(warning) => {
+                host.show(PaneEvent::Notice(&warning));
+                transcript.push(Record::User(warning))?;
             }
-            Some(Record::Reply(Reply {
-                stop: Stop::Refused,
-                text,
-                ..
-            })) => {
-                return Ok(stuck(
-                    &format!("the model refused to go on. {}", text::clip(text, 500)),
-                    &transcript,
-                ));
-            }
-            Some(last @ (Record::Reply(_) | Record::Result(_))) => {
-                let warning = match (
-                    progress::judge(transcript.turn(), assignment.role, assignment.items.len()),
-                    last,
-                ) {
-                    (Judgement::Stop(why), _) => return Ok(stuck(&why, &transcript)),
-                    (
-                        _,
-                        Record::Reply(Reply {
-                            stop: Stop::Garbled,
-                            ..
-                        }),
-                    ) => Some(format!(
-                        "That is not a valid tool call. You have only: {}.",
-                        tools.signatures()
-                    )),
-                    (Judgement::Warn(warning), _) => Some(warning.into()),
-                    (_, Record::Reply(_)) => Some(
-                        "Your reply was cut off at the output limit. Give it again, shorter."
-                            .into(),
-                    ),
-                    _ => None,
-                };
-                if let Some(warning) = warning {
-                    host.show(PaneEvent::Notice(&warning));
-                    transcript.push(Record::User(warning))?;
-                }
-            }
-            _ => {}
+            Next::Call => {}
         }
 
         transcript.tidy()?;
@@ -110,7 +72,11 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
         // The reply is saved first, so that a kill never loses one that was paid for.
         let saved = reply.map(|mut reply| {
             if reply.calls.is_empty() && reply.stop == Stop::Finished {
-                written_calls::recover(&mut reply, &tools.specs, assignment.role == Role::Worker);
+                let accept = match assignment.role {
+                    Role::Worker => Accept::AmongProse,
+                    _ => Accept::Alone,
+                };
+                written_calls::recover(&mut reply, &tools.specs, accept);
             }
             transcript
                 .push(Record::Reply(reply.clone()))
@@ -159,6 +125,45 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
     }
 }
 
+/// What the last record of the turn leads to.
+enum Next {
+    Call,
+    /// The next call is made with this warning.
+    Warn(String),
+    End(Halt),
+}
+
+fn next_step(assignment: &Assignment, tools: &Tools, transcript: &Transcript) -> Next {
+    let stop = match transcript.turn().last() {
+        Some(Record::Ended(outcome)) => return Next::End(Halt::Ended(outcome.clone())),
+        Some(Record::Reply(reply)) if reply.stop == Stop::Finished => {
+            let report = tools.report(&reply.text, transcript);
+            return Next::End(Halt::Ended(Outcome::Done(report)));
+        }
+        Some(Record::Reply(reply)) if reply.stop == Stop::Refused => {
+            let said = text::clip(&reply.text, 500);
+            let why = format!("the model refused to go on. {said}");
+            return Next::End(stuck(&why, transcript));
+        }
+        Some(Record::Reply(reply)) => Some(reply.stop),
+        Some(Record::Result(_)) => None,
+        _ => return Next::Call,
+    };
+
+    match progress::judge(transcript.turn(), assignment.role, assignment.items.len()) {
+        Judgement::Stop(why) => Next::End(stuck(&why, transcript)),
+        _ if stop == Some(Stop::Garbled) => Next::Warn(format!(
+            "That is not a valid tool call. You have only: {}.",
+            tools.signatures()
+        )),
+        Judgement::Warn(warning) => Next::Warn(warning.into()),
+        Judgement::Proceed if stop == Some(Stop::Cut) => {
+            Next::Warn("Your reply was cut off at the output limit. Give it again, shorter.".into())
+        }
+        Judgement::Proceed => Next::Call,
+    }
+}
+
 /// Ends the turn with what the model had found by then.
 fn stuck(why: &str, transcript: &Transcript) -> Halt {
     let ticks = transcript
@@ -185,6 +190,7 @@ fn stuck(why: &str, transcript: &Transcript) -> Halt {
             findings.push(words);
         }
     }
+
     let partial = if findings.is_empty() {
         String::new()
     } else {

@@ -15,10 +15,19 @@ const WRAPPERS: [&str; 6] = [
 /// Each start is parsed on its own, so their number bounds the work.
 const MOST_STARTS: usize = 200;
 
-/// With `among_prose` false, only a reply that is nothing but calls counts, so that an answer can quote one.
-pub fn recover(reply: &mut Reply, tools: &[ToolSpec], among_prose: bool) {
+/// Where in a reply a written call counts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Accept {
+    AmongProse,
+    /// Only in a reply that is nothing but calls, so that an answer can quote one.
+    Alone,
+}
+
+pub fn recover(reply: &mut Reply, tools: &[ToolSpec], accept: Accept) {
     let text = &reply.text;
-    let (mut calls, mut prose, mut done) = (Vec::new(), String::new(), 0);
+    let mut calls = Vec::new();
+    let mut prose = String::new();
+    let mut done = 0;
     for (start, _) in text.match_indices(['{', '[']).take(MOST_STARTS) {
         let Some(before) = text
             .get(done..start)
@@ -32,6 +41,7 @@ pub fn recover(reply: &mut Reply, tools: &[ToolSpec], among_prose: bool) {
         {
             continue;
         }
+
         let mut values = Deserializer::from_str(&text[start..]).into_iter::<Value>();
         let Some(Ok(value)) = values.next() else {
             continue;
@@ -47,17 +57,21 @@ pub fn recover(reply: &mut Reply, tools: &[ToolSpec], among_prose: bool) {
             done = start + values.byte_offset();
         }
     }
-    let prose = WRAPPERS
-        .iter()
-        .fold(prose + &text[done..], |prose, wrapper| {
-            prose.replace(wrapper, "")
-        });
-    if !calls.is_empty() && (among_prose || prose.trim().is_empty()) {
-        for (index, call) in calls.iter_mut().enumerate() {
-            call.id = format!("call_{}_{index}", reply.prefix.get(..8).unwrap_or_default());
-        }
-        (reply.text, reply.calls, reply.raw) = (prose.trim().to_owned(), calls, None);
+
+    prose += &text[done..];
+    for wrapper in WRAPPERS {
+        prose = prose.replace(wrapper, "");
     }
+    if calls.is_empty() || accept == Accept::Alone && !prose.trim().is_empty() {
+        return;
+    }
+
+    for (index, call) in calls.iter_mut().enumerate() {
+        call.id = format!("call_{}_{index}", reply.prefix.get(..8).unwrap_or_default());
+    }
+    reply.text = prose.trim().to_owned();
+    reply.calls = calls;
+    reply.raw = None;
 }
 
 fn call(value: &Value, tools: &[ToolSpec]) -> Option<Call> {
@@ -88,7 +102,7 @@ mod tests {
 
     const READ: &str = r#"{"name": "read", "arguments": {"path": "a"}}"#;
 
-    fn calls(text: &str, among_prose: bool) -> usize {
+    fn calls(text: &str, accept: Accept) -> usize {
         let tools = [ToolSpec {
             name: "read".into(),
             description: String::new(),
@@ -98,7 +112,7 @@ mod tests {
             text: text.into(),
             ..Reply::default()
         };
-        recover(&mut reply, &tools, among_prose);
+        recover(&mut reply, &tools, accept);
         assert!(
             reply
                 .calls
@@ -110,21 +124,36 @@ mod tests {
 
     #[test]
     fn bare_fenced_and_tagged_calls_are_found() {
-        assert_eq!(calls(READ, false), 1);
+        assert_eq!(calls(READ, Accept::Alone), 1);
         assert_eq!(
-            calls(&format!("<tool_call>[{READ}, {READ}]</tool_call>"), false),
+            calls(
+                &format!("<tool_call>[{READ}, {READ}]</tool_call>"),
+                Accept::Alone
+            ),
             2
         );
         assert_eq!(
-            calls(&format!("I will read é:\n```json\n{READ}\n```"), true),
+            calls(
+                &format!("I will read é:\n```json\n{READ}\n```"),
+                Accept::AmongProse
+            ),
             1
         );
     }
 
     #[test]
     fn a_quoted_call_or_other_json_stays_text() {
-        assert_eq!(calls(&format!("The fixture holds\n{READ}"), false), 0);
-        assert_eq!(calls(&format!("I added `{READ}` to it."), true), 0);
-        assert_eq!(calls(r#"{"name": "pkg", "arguments": []}"#, true), 0);
+        assert_eq!(
+            calls(&format!("The fixture holds\n{READ}"), Accept::Alone),
+            0
+        );
+        assert_eq!(
+            calls(&format!("I added `{READ}` to it."), Accept::AmongProse),
+            0
+        );
+        assert_eq!(
+            calls(r#"{"name": "pkg", "arguments": []}"#, Accept::AmongProse),
+            0
+        );
     }
 }

@@ -1,9 +1,11 @@
 //! Division review: which batches get one, and how the mastermind's answer is read.
 
+use serde::Deserialize;
 use serde_json::{Deserializer, Value, json};
+use serde_with::apply;
 
-use crate::plan::packet::QUICK_ITEMS;
-use crate::plan::packet::{Kind, Packet};
+use crate::model::lenient::{self, or_default};
+use crate::plan::packet::{Kind, Packet, QUICK_ITEMS};
 use crate::text;
 
 const UNREADABLE: &str = "its answer was unreadable";
@@ -19,6 +21,38 @@ pub enum Ruling {
     Refuse(String),
 }
 
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct Answer {
+    verdict: Option<String>,
+    reason: String,
+    /// Each holds only the fields of a packet that change.
+    tasks: Vec<Value>,
+}
+
+impl Answer {
+    fn of(text: &str) -> Self {
+        for (start, _) in text.match_indices('{').take(50) {
+            let mut values = Deserializer::from_str(&text[start..]).into_iter::<Value>();
+            if let Some(Ok(object)) = values.next() {
+                let answer: Self = lenient::read(&object);
+                if answer.verdict.is_some() {
+                    return answer;
+                }
+            }
+        }
+
+        // A bare "admit", or "refuse: why", is clear enough too.
+        let split = text.trim().split_once([':', '.', '\n']);
+        let (verdict, reason) = split.unwrap_or((text, ""));
+        Self {
+            verdict: Some(verdict.into()),
+            reason: reason.into(),
+            tasks: Vec::new(),
+        }
+    }
+}
+
 pub fn needed(packets: &[Packet]) -> bool {
     let quick = packets
         .iter()
@@ -32,44 +66,22 @@ pub fn needed(packets: &[Packet]) -> bool {
 }
 
 pub fn ruling(answer: &str, proposed: &[Packet]) -> Result<Ruling, String> {
-    let object_at = |(start, _)| {
-        Deserializer::from_str(&answer[start..])
-            .into_iter::<Value>()
-            .next()?
-            .ok()
-    };
-    let object = answer
-        .match_indices('{')
-        .take(50)
-        .filter_map(object_at)
-        .find(|object| object["verdict"].is_string());
-    // A bare "admit", or "refuse: why", is clear enough too.
-    let object = object.unwrap_or_else(|| {
-        let (verdict, reason) = answer
-            .trim()
-            .split_once([':', '.', '\n'])
-            .unwrap_or((answer, ""));
-        json!({"verdict": verdict, "reason": reason})
-    });
-    let reason = text::clip(object["reason"].as_str().unwrap_or_default().trim(), 2000);
-    let verdict = match object["verdict"]
-        .as_str()
-        .unwrap_or_default()
-        .trim()
-        .to_lowercase()
-        .as_str()
-    {
+    let answer = Answer::of(answer);
+    let reason = text::clip(answer.reason.trim(), 2000);
+    let verdict = answer.verdict.unwrap_or_default().to_lowercase();
+    let verdict = match verdict.trim() {
         "admit" => return Ok(Ruling::Admit),
         "refuse" => return Ok(Ruling::Refuse(reason)),
         "amend" => "amended",
         "merge" => "merged",
         _ => return Err(UNREADABLE.into()),
     };
-    let tasks = object["tasks"]
-        .as_array()
-        .filter(|tasks| !tasks.is_empty())
-        .ok_or(UNREADABLE)?;
-    let tasks = tasks
+    if answer.tasks.is_empty() {
+        return Err(UNREADABLE.into());
+    }
+
+    let tasks = answer
+        .tasks
         .iter()
         .map(|task| amended(task, proposed))
         .collect::<Option<_>>()

@@ -1,4 +1,4 @@
-//! The coordinator: one turn of the thread. It reads a little, and changes things only by errands to the engine.
+//! The coordinator: one turn of the thread. It reads a little, and changes things only by requests to the engine.
 
 mod division;
 pub mod engine_link;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use self::engine_link::Turn;
 use self::tools::CoordinatorTools;
-use crate::agent::{self, Assignment, Host, Toolbox, Worktree};
+use crate::agent::{self, Assignment, Host, Numbering, Worktree};
 use crate::config::Profile;
 use crate::plan::outcome::Outcome;
 use crate::plan::settings::Role;
@@ -24,12 +24,8 @@ pub async fn turn(turn: Turn, host: Host) -> Outcome {
     };
     let mut assignment = assign(&turn, Role::Coordinator, profile, opening(&turn));
     assignment.message = Some(turn.message.clone());
-    let tools = Arc::new(CoordinatorTools::new(turn, host.clone()));
-    let call = Arc::new(move |calls| Box::pin(tools.clone().answer(calls)) as _);
-    assignment.toolbox = Some(Toolbox {
-        specs: tools::specs(),
-        call,
-    });
+    assignment.tools = vec![Arc::new(CoordinatorTools::new(turn, host.clone()))];
+
     match worker::run(assignment, host).await.outcome {
         Outcome::Stuck(why) => {
             Outcome::Stuck(format!("{why}\n/new starts a fresh thread from the plan."))
@@ -54,23 +50,31 @@ fn assign(turn: &Turn, role: Role, profile: &Profile, opening: String) -> Assign
         conversation: turn.conversation.clone(),
         predecessor: None,
         items: Vec::new(),
-        toolbox: None,
+        tools: Vec::new(),
     }
 }
 
 /// What a fresh thread knows: the repository's rules, what the config adds to packets, and the plan.
 fn opening(turn: &Turn) -> String {
-    let (config, settings) = (&turn.config, &turn.config.settings);
+    let config = &turn.config;
+    let settings = &config.settings;
     let worktree = Worktree::new(&turn.launcher.cwd, &settings.archive);
     let rules = RULES_FILES.iter().find_map(|name| {
         let place = worktree.as_ref().ok()?.find(name).ok()?;
-        let (rules, _) =
-            agent::read_lines(&place.full, name, 1..=usize::MAX, false, RULES_BYTES).ok()?;
+        let (rules, _) = agent::read_lines(
+            &place.full,
+            name,
+            1..=usize::MAX,
+            Numbering::Bare,
+            RULES_BYTES,
+        )
+        .ok()?;
         Some(format!(
             "The repository's {name}:\n<rules>\n{}\n</rules>",
             rules.trim()
         ))
     });
+
     let facts = [
         (
             "Checks that every task gets already",
@@ -101,6 +105,7 @@ fn opening(turn: &Turn) -> String {
         .filter(|(_, list)| !list.is_empty())
         .map(|(what, list)| format!("{what}: {list}"))
         .collect();
+
     let parts = [
         rules.unwrap_or_default(),
         facts.join("\n"),

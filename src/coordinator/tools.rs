@@ -3,12 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use serde_with::apply;
 
 use super::division::{self, Ruling};
 use super::engine_link::{CoordinatorRequest, Turn};
-use crate::agent::{self, Host, PaneEvent, ToolResult, ToolSpec};
+use crate::agent::arguments::{Ask, required_words};
+use crate::agent::{self, Host, PaneEvent, ToolCall, ToolResult, ToolSource, ToolSpec};
+use crate::model::lenient::or_default;
 use crate::plan::id::digest;
 use crate::plan::outcome::{Outcome, Payer};
 use crate::plan::packet::{Kind, List, Packet};
@@ -19,7 +23,7 @@ const CONSULTS_A_TURN: usize = 2;
 /// How much of the user's request the mastermind is shown.
 const REQUEST_BYTES: usize = 4000;
 
-pub fn specs() -> Vec<ToolSpec> {
+fn specs() -> Vec<ToolSpec> {
     let tool = ToolSpec::simple;
     let mut propose = tool(
         "propose_tasks",
@@ -60,6 +64,23 @@ pub fn specs() -> Vec<ToolSpec> {
     ]
 }
 
+/// The arguments of `propose_tasks` and `quick_task`. The lists are read later, so that a fault in one is named.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct NewTasks {
+    goal: Option<String>,
+    tasks: Value,
+    items: Value,
+}
+
+/// The arguments of `plan`, `steer`, `retry`, `cancel` and `remember`.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct Instruction {
+    task: Option<String>,
+    text: Option<String>,
+}
+
 /// The tasks of one call.
 struct Proposal {
     goal: Option<String>,
@@ -73,6 +94,16 @@ pub struct CoordinatorTools {
     consults: AtomicUsize,
 }
 
+impl ToolSource for CoordinatorTools {
+    fn specs(&self) -> Vec<ToolSpec> {
+        specs()
+    }
+
+    fn call(&self, calls: Vec<ToolCall>) -> BoxFuture<'_, Vec<ToolResult>> {
+        Box::pin(self.answer(calls))
+    }
+}
+
 impl CoordinatorTools {
     pub fn new(turn: Turn, host: Host) -> Self {
         Self {
@@ -82,61 +113,63 @@ impl CoordinatorTools {
         }
     }
 
-    pub async fn answer(self: Arc<Self>, calls: Vec<(String, Value)>) -> Vec<ToolResult> {
-        let (mut results, mut places, mut proposals) = (Vec::new(), Vec::new(), Vec::new());
-        for (tool, arguments) in calls {
-            results.push(match proposal(&tool, &arguments) {
-                None => self.run(&tool, &arguments).await,
-                Some(proposal) => proposal.map(|proposal| {
-                    places.push(results.len());
-                    proposals.push(proposal);
-                    "See the result above, which covers this too.".into()
-                }),
-            });
+    async fn answer(&self, calls: Vec<ToolCall>) -> Vec<ToolResult> {
+        let mut results = Vec::new();
+        // Each with the place of its result.
+        let mut proposals = Vec::new();
+        for call in &calls {
+            let result = match proposal(call) {
+                None => self.run(call).await,
+                Some(Err(why)) => Err(why),
+                Some(Ok(proposal)) => {
+                    proposals.push((results.len(), proposal));
+                    Ok("See the result above, which covers this too.".into())
+                }
+            };
+            results.push(result);
         }
+
         let packets: Vec<_> = proposals
             .iter()
-            .flat_map(|proposal| proposal.packets.clone())
+            .flat_map(|(_, proposal)| proposal.packets.clone())
             .collect();
         if !self.turn.scopes_only && division::needed(&packets) {
-            let goal = proposals.into_iter().find_map(|proposal| proposal.goal);
-            results[places[0]] = self.review_and_propose(goal, packets).await;
+            let (first, _) = proposals[0];
+            let goal = proposals
+                .into_iter()
+                .find_map(|(_, proposal)| proposal.goal);
+            results[first] = self.review_and_propose(goal, packets).await;
         } else {
-            for (place, Proposal { goal, packets }) in places.into_iter().zip(proposals) {
-                results[place] = self
-                    .turn
-                    .link
-                    .send(CoordinatorRequest::Propose {
-                        goal,
-                        packets,
-                        review: None,
-                    })
-                    .await;
+            for (place, proposal) in proposals {
+                let request = CoordinatorRequest::Propose {
+                    goal: proposal.goal,
+                    packets: proposal.packets,
+                    review: None,
+                };
+                results[place] = self.turn.link.send(request).await;
             }
         }
         results
     }
 
-    async fn run(&self, tool: &str, arguments: &Value) -> ToolResult {
-        let text = |name: &str| {
-            let given = arguments[name]
-                .as_str()
-                .filter(|text| !text.trim().is_empty());
-            given
-                .map(str::to_owned)
-                .ok_or_else(|| format!("`{name}` is required, as a string."))
-        };
-        let request = match tool {
-            "consult" => return self.consult(text("question")?).await,
-            "plan" => text("task").map_or(CoordinatorRequest::Plan, CoordinatorRequest::Show),
+    async fn run(&self, call: &ToolCall) -> ToolResult {
+        let instruction: Instruction = call.arguments();
+        let task = required_words(instruction.task, "task");
+        let text = required_words(instruction.text, "text");
+        let request = match call.name.as_str() {
+            "consult" => {
+                let Ask { question } = call.arguments();
+                return self.consult(required_words(question, "question")?).await;
+            }
+            "plan" => task.map_or(CoordinatorRequest::Plan, CoordinatorRequest::Show),
             "steer" => CoordinatorRequest::Steer {
-                task: text("task")?,
-                text: text("text")?,
+                task: task?,
+                text: text?,
             },
-            "retry" => CoordinatorRequest::Retry(text("task")?),
-            "cancel" => CoordinatorRequest::Cancel(text("task")?),
-            "remember" => CoordinatorRequest::Remember(text("text")?),
-            _ => return Err(format!("There is no tool {tool:?}.")),
+            "retry" => CoordinatorRequest::Retry(task?),
+            "cancel" => CoordinatorRequest::Cancel(task?),
+            "remember" => CoordinatorRequest::Remember(text?),
+            other => return Err(format!("There is no tool {other:?}.")),
         };
         self.turn.link.send(request).await
     }
@@ -158,6 +191,7 @@ impl CoordinatorTools {
         let link = &self.turn.link;
         link.send(CoordinatorRequest::Validate(packets.clone()))
             .await?;
+
         let tasks: Vec<_> = packets
             .iter()
             .map(|packet| json!(packet).to_string())
@@ -172,6 +206,7 @@ impl CoordinatorTools {
         if self.host.cancel.is_cancelled() {
             return Err("Interrupted. Nothing was proposed.".into());
         }
+
         let review = match answer.and_then(|answer| division::ruling(&answer, &packets)) {
             Ok(Ruling::Admit) => "admitted".to_owned(),
             Ok(Ruling::Refuse(reason)) => {
@@ -190,6 +225,7 @@ impl CoordinatorTools {
             }
             Err(why) => format!("unreviewed: {why}"),
         };
+
         let review = text::clip(&text::one_line(&review), 400);
         let proposed = link
             .send(CoordinatorRequest::Propose {
@@ -214,6 +250,7 @@ impl CoordinatorTools {
         ));
         std::fs::create_dir_all(&folder)
             .map_err(|why| format!("could not make its folder: {why}"))?;
+
         let mut assignment = super::assign(&self.turn, Role::Mastermind, profile, question);
         assignment.conversation = folder;
         let thread = self.host.screen.clone();
@@ -232,6 +269,7 @@ impl CoordinatorTools {
             }),
             ..self.host.clone()
         };
+
         match worker::run(assignment, host).await.outcome {
             Outcome::Done(answer) | Outcome::Asked(answer) => Ok(answer),
             Outcome::GaveUp(why) | Outcome::Stuck(why) | Outcome::Failed(why) => Err(why),
@@ -242,16 +280,15 @@ impl CoordinatorTools {
 }
 
 /// The tasks in a call, if it is one that makes tasks.
-fn proposal(tool: &str, arguments: &Value) -> Option<Result<Proposal, String>> {
-    let goal = arguments["goal"]
-        .as_str()
-        .filter(|goal| !goal.trim().is_empty())
-        .map(str::to_owned);
-    match tool {
-        "propose_tasks" => {
-            Some(packets(&arguments["tasks"]).map(|packets| Proposal { goal, packets }))
-        }
-        "quick_task" => Some(quick_task(goal, &arguments["items"])),
+fn proposal(call: &ToolCall) -> Option<Result<Proposal, String>> {
+    let arguments: NewTasks = call.arguments();
+    let goal = required_words(arguments.goal, "goal");
+    match call.name.as_str() {
+        "propose_tasks" => Some(packets(&arguments.tasks).map(|packets| Proposal {
+            goal: goal.ok(),
+            packets,
+        })),
+        "quick_task" => Some(goal.and_then(|goal| quick_task(goal, &arguments.items))),
         _ => None,
     }
 }
@@ -261,24 +298,19 @@ fn packets(tasks: &Value) -> Result<Vec<Packet>, String> {
     let decoded: Option<Value> = tasks
         .as_str()
         .and_then(|json| serde_json::from_str(json).ok());
-    let tasks = decoded
-        .as_ref()
-        .unwrap_or(tasks)
-        .as_array()
-        .filter(|tasks| !tasks.is_empty());
-    let tasks = tasks
-        .ok_or("`tasks` is required, as a list of at least one task.")?
-        .iter()
-        .enumerate();
-    tasks
-        .map(|(index, task)| {
-            Packet::deserialize(task).map_err(|why| format!("Task {}: {why}.", index + 1))
-        })
-        .collect()
+    let tasks = match decoded.as_ref().unwrap_or(tasks) {
+        Value::Array(tasks) if !tasks.is_empty() => tasks,
+        _ => return Err("`tasks` is required, as a list of at least one task.".into()),
+    };
+
+    let mut packets = Vec::new();
+    for (number, task) in (1..).zip(tasks) {
+        packets.push(Packet::deserialize(task).map_err(|why| format!("Task {number}: {why}."))?);
+    }
+    Ok(packets)
 }
 
-fn quick_task(goal: Option<String>, items: &Value) -> Result<Proposal, String> {
-    let goal = goal.ok_or("`goal` is required, as a string.")?;
+fn quick_task(goal: String, items: &Value) -> Result<Proposal, String> {
     let items = List::deserialize(items).map_err(|why| format!("`items`: {why}."))?;
     let id = format!("quick-{}", &digest(json!([goal, items]).to_string())[..5]);
     Ok(Proposal {

@@ -179,7 +179,7 @@ impl Turn<'_> {
             conversation,
             predecessor: None,
             items: Vec::new(),
-            toolbox: None,
+            tools: Vec::new(),
         };
         match &model.purpose {
             TurnPurpose::Review { from } => {

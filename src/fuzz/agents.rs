@@ -22,7 +22,8 @@ pub fn run(input: &[u8]) -> bool {
     let Ok(agent) = serde_json::from_value(agent.into()) else {
         return false;
     };
-    let (folder, env) = (tempfile::tempdir().unwrap(), Env::default());
+    let folder = tempfile::tempdir().unwrap();
+    let env = Env::default();
     let profile = Profile {
         billing: if output.len() % 4 == 0 {
             Billing::Subscription
@@ -53,9 +54,9 @@ pub fn run(input: &[u8]) -> bool {
         conversation: folder.path().into(),
         predecessor: None,
         items: Vec::new(),
-        toolbox: None,
+        tools: Vec::new(),
     };
-    let (engine, signals) = mpsc::unbounded_channel();
+    let (engine, requests) = mpsc::unbounded_channel();
     let payer = Payer {
         role: Role::Worker,
         profile: "p".into(),
@@ -69,7 +70,7 @@ pub fn run(input: &[u8]) -> bool {
         engine,
     };
     let turn = async move { replay(&assignment, &host, output).await };
-    let (halt, passed) = super::block_on(async { tokio::join!(turn, play_engine(signals)) });
+    let (halt, passed) = super::block_on(async { tokio::join!(turn, play_engine(requests)) });
     match &halt {
         Some(Halt::Ended(Outcome::Done(report))) => assert!(!passed && report.len() <= 64 * 1024),
         Some(Halt::Limited { why, .. }) => assert!(!why.contains(char::is_control)),
@@ -88,11 +89,11 @@ fn show(shown: PaneEvent) {
 }
 
 /// Says whether it told the driver that the budget was passed.
-async fn play_engine(mut signals: mpsc::UnboundedReceiver<(Payer, HostRequest)>) -> bool {
+async fn play_engine(mut requests: mpsc::UnboundedReceiver<(Payer, HostRequest)>) -> bool {
     let mut used = Usage::default();
     let within = |used: Usage| used.tokens.total() < 1 << 40;
-    while let Some((_, signal)) = signals.recv().await {
-        match signal {
+    while let Some((_, request)) = requests.recv().await {
+        match request {
             HostRequest::Reserve(worst, reply) => {
                 _ = reply.send(within(used + worst).then_some(CallId(1)))
             }

@@ -1,7 +1,5 @@
 //! The name of an API on a line, then the body of a model's response.
 
-use futures_util::stream;
-
 use crate::config::{Api, Profile, Provider, Runner};
 use crate::model::{Failure, Message, Model, Reply, Request, Stop};
 use crate::plan::money::{Money, Price};
@@ -14,15 +12,13 @@ pub fn run(input: &[u8]) -> bool {
 fn reply(input: &[u8]) -> Option<()> {
     let (api, body) = super::headed(input)?;
     let api: Api = serde_json::from_value(api.into()).ok()?;
-    let (env, provider) = (
-        Env::default(),
-        Provider {
-            name: "p".into(),
-            api,
-            base_url: String::new(),
-            key_env: None,
-        },
-    );
+    let env = Env::default();
+    let provider = Provider {
+        name: "p".into(),
+        api,
+        base_url: String::new(),
+        key_env: None,
+    };
     let profile = Profile {
         context: Some(100_000),
         price: Some(Price {
@@ -46,10 +42,7 @@ fn reply(input: &[u8]) -> Option<()> {
         messages: vec![Message::User("u")],
     };
     let prepared = model.prepare(&first);
-    let read = |size: usize| {
-        let chunks = stream::iter(body.chunks(size).map(Ok));
-        super::block_on(prepared.replay(body.starts_with(b"{"), chunks))
-    };
+    let read = |size| super::block_on(prepared.replay(body, size, |_| {}));
     let (reply, usage) = read(usize::MAX);
     assert_eq!(
         read(1 + body.len() % 61),
@@ -85,6 +78,7 @@ fn reply(input: &[u8]) -> Option<()> {
         ..first
     };
     let next = model.prepare(&next);
-    assert!(next.body().1.is_object() && next.worst().tokens.total() >= next.context());
+    assert!(serde_json::to_value(next.body()).unwrap().is_object());
+    assert!(next.worst().tokens.total() >= next.context());
     Some(())
 }

@@ -55,7 +55,8 @@ mod tests {
     use super::*;
 
     fn all<'a>(chunks: impl Iterator<Item = &'a [u8]>) -> Result<Vec<String>, &'static str> {
-        let (mut events, mut found) = (Events::default(), Vec::new());
+        let mut events = Events::default();
+        let mut found = Vec::new();
         for mut chunk in chunks {
             while let Some(data) = events.next(&mut chunk)? {
                 found.push(data.trim().to_owned());

@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use reqwest::header::HeaderMap;
+use serde::Deserialize;
 use serde_json::Value;
+use serde_with::apply;
 
+use super::lenient::{self, List, or_default};
 use crate::config::Provider;
 use crate::error::Error;
-use crate::json::string;
 use crate::text;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -74,6 +76,99 @@ const MISTAKE: [&str; 4] = [
     "permission_error",
 ];
 
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum ErrorBody {
+    Wrapped { error: ApiError },
+    Bare(ApiError),
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum ApiError {
+    Text(String),
+    Fields(ErrorFields),
+}
+
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct ErrorFields {
+    /// Some servers put an HTTP status here.
+    code: Option<u16>,
+    message: String,
+}
+
+impl ErrorFields {
+    fn of(body: &str) -> Self {
+        let json: Value = serde_json::from_str(body).unwrap_or_default();
+        // Gemini wraps its error in a list.
+        let Ok(ErrorBody::Wrapped { error } | ErrorBody::Bare(error)) =
+            ErrorBody::deserialize(json.get(0).unwrap_or(&json))
+        else {
+            return Self::default();
+        };
+        match error {
+            ApiError::Text(message) => Self {
+                code: None,
+                message,
+            },
+            ApiError::Fields(fields) => fields,
+        }
+    }
+}
+
+/// The places in which an event of any of the APIs can hold an error. The error stays whole, as `classify` searches
+/// all of its text.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct FailedEvent {
+    #[serde(rename = "type")]
+    kind: EventKind,
+    error: Option<Value>,
+    response: FailedPart,
+    choices: List<FailedPart>,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+enum EventKind {
+    #[serde(rename = "error", alias = "response.failed")]
+    Failed,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+/// It is no struct, as serde would take a list's first element for the error.
+#[derive(Default, Deserialize)]
+#[serde(untagged)]
+enum FailedPart {
+    Object {
+        error: Option<Value>,
+    },
+    #[default]
+    Other,
+}
+
+impl FailedPart {
+    fn error(self) -> Option<Value> {
+        match self {
+            Self::Object { error } => error,
+            Self::Other => None,
+        }
+    }
+}
+
+/// The error in an event of a stream, as a body for `classify`.
+pub(super) fn in_event(json: &Value) -> Option<String> {
+    let event: FailedEvent = lenient::read(json);
+    let choice = event.choices.0.into_iter().next().unwrap_or_default();
+    match event.error.or(event.response.error()).or(choice.error()) {
+        Some(error) => Some(error.to_string()),
+        None if event.kind == EventKind::Failed => Some(json.to_string()),
+        None => None,
+    }
+}
+
 /// `status` is `None` for an error inside a stream.
 pub(super) fn classify(
     provider: &Provider,
@@ -81,28 +176,28 @@ pub(super) fn classify(
     body: &str,
     retry_after: Option<Duration>,
 ) -> Failure {
-    let json: Value = serde_json::from_str(body).unwrap_or_default();
-    // Gemini wraps its error in a list.
-    let json = json.get(0).unwrap_or(&json);
-    let error = json.get("error").unwrap_or(json);
-    let status = status.or_else(|| {
-        error["code"]
-            .as_u64()?
-            .try_into()
-            .ok()
-            .filter(|code| (400..600).contains(code))
-    });
-    let said = [string(&error["message"]), string(error), body]
+    let error = ErrorFields::of(body);
+    let status = status.or(error.code.filter(|code| (400..600).contains(code)));
+    let said = [&error.message, body]
         .into_iter()
         .find(|said| !said.is_empty());
     let said = text::clip(&text::one_line(said.unwrap_or("no reason given")), 400);
-    let detail = status.map_or_else(|| said.clone(), |status| format!("{status}: {said}"));
+    let detail = match status {
+        Some(status) => format!("{status}: {said}"),
+        None => said.clone(),
+    };
 
-    let (name, lower) = (&provider.name, body.to_lowercase());
+    let name = &provider.name;
+    let lower = body.to_lowercase();
     let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
     let fatal = |what: &str, hint: String| {
         Failure::Fatal(Error::new(format!("{name} {what} ({detail})")).hint(hint))
     };
+    let may_pass = match status {
+        Some(status) => matches!(status, 408 | 409 | 429 | 500..),
+        None => !says(&MISTAKE),
+    };
+
     if status == Some(402) || says(&NO_MONEY) {
         fatal(
             "says that the account is out of credit",
@@ -126,9 +221,7 @@ pub(super) fn classify(
         Failure::Overflow
     } else if says(&STALE) {
         Failure::StaleReasoning
-    } else if status.map_or(!says(&MISTAKE), |status| {
-        matches!(status, 408 | 409 | 429 | 500..)
-    }) {
+    } else if may_pass {
         let what = if status == Some(429) || says(&["rate_limit"]) {
             "is rate limited"
         } else {

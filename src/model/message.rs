@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::plan::money::{Money, Tokens, is_default};
+use crate::plan::money::is_default;
 
 #[derive(Debug, Clone)]
 pub struct ToolSpec {
@@ -18,7 +18,8 @@ pub struct ToolSpec {
 impl ToolSpec {
     /// A tool whose arguments are strings, unless their name is followed by a type. A `?` marks an optional one.
     pub fn simple(name: &str, description: &str, arguments: &[&str]) -> Self {
-        let (mut properties, mut required) = (Map::new(), Vec::new());
+        let mut properties = Map::new();
+        let mut required = Vec::new();
         for argument in arguments {
             let (name, kind) = argument.split_once(' ').unwrap_or((argument, "string"));
             let schema = if kind == "list" {
@@ -27,8 +28,11 @@ impl ToolSpec {
                 json!({"type": kind})
             };
             properties.insert(name.trim_end_matches('?').into(), schema);
-            required.extend((!name.ends_with('?')).then_some(name));
+            if !name.ends_with('?') {
+                required.push(name);
+            }
         }
+
         let parameters = json!({"type": "object", "properties": properties, "required": required});
         Self {
             name: name.into(),
@@ -110,43 +114,4 @@ pub enum Stop {
     Refused,
     /// The server took it for a tool call, and could not parse it.
     Garbled,
-}
-
-/// A reply while it streams.
-#[derive(Default)]
-pub(super) struct Draft {
-    pub reply: Reply,
-    /// Content blocks, output items or tool calls in the provider's form.
-    pub parts: Vec<Value>,
-    pub tokens: Option<Tokens>,
-    /// `tokens` is the provider's last word.
-    pub counted: bool,
-    pub cost: Option<Money>,
-    /// The bytes of text, reasoning and arguments so far.
-    pub written: usize,
-    /// The provider has said that the reply is whole.
-    pub closed: bool,
-}
-
-/// Adds a streamed piece to a string field.
-pub(super) fn extend(field: &mut Value, piece: &str) {
-    match field {
-        Value::String(text) => text.push_str(piece),
-        other => *other = piece.into(),
-    }
-}
-
-/// Usage as OpenAI's APIs give it, where the prompt's count includes the cache's.
-pub(super) fn split_prompt(prompt: u64, details: &Value, output: u64) -> Tokens {
-    let cache_read = details["cached_tokens"].as_u64().unwrap_or(0).min(prompt);
-    let cache_write = details["cache_write_tokens"]
-        .as_u64()
-        .unwrap_or(0)
-        .min(prompt - cache_read);
-    Tokens {
-        input: prompt - cache_read - cache_write,
-        cache_read,
-        cache_write,
-        output,
-    }
 }

@@ -1,13 +1,20 @@
 //! Model APIs: one streamed call in any of three wire formats, what it can cost, and what it did cost.
 
-mod anthropic;
+pub mod anthropic;
+mod call;
 mod chat;
 mod client;
+mod draft;
 mod events;
 mod failure;
+mod http;
+pub mod lenient;
 mod message;
 mod responses;
+#[cfg(test)]
+mod tests;
 
-pub use client::{HTTPS_VARIABLES, Model};
+pub use client::Model;
 pub use failure::Failure;
+pub use http::HttpSettings;
 pub use message::{Call, Message, Reply, Request, Stop, ToolSpec};

@@ -1,11 +1,15 @@
-//! Waits that all workers on one provider or agent share, so that one refusal holds them all back.
+//! Waits that all workers on one account share, so that one refusal holds them all back. Batches with different keys
+//! or logins are on different accounts, and so are those that reach the provider by different ways.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::agent::{Host, PaneEvent};
-use crate::config::{Profile, Runner};
+use super::outside;
+use crate::agent::{Assignment, Host, PaneEvent};
+use crate::config::Runner;
+use crate::model::HttpSettings;
+use crate::plan::id::digest;
 use crate::plan::outcome::Wait;
 use crate::process::clock::now_ms;
 
@@ -14,38 +18,73 @@ const LONGEST_GUESS: Duration = Duration::from_secs(60);
 /// A timer stops while the machine sleeps and a provider's limit doesn't, so the clock is read this often.
 const GLANCE: Duration = Duration::from_secs(5);
 
-/// The reason and the end, in milliseconds since 1970, by account.
-static WAITS: Mutex<BTreeMap<String, (String, u64)>> = Mutex::new(BTreeMap::new());
+static WAITS: Mutex<BTreeMap<Backoff, SharedWait>> = Mutex::new(BTreeMap::new());
 
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Backoff {
-    account: String,
+    account: Account,
+    /// The profile, if it is a fallback with limits of its own.
+    fallback: Option<String>,
 }
 
-fn waits() -> MutexGuard<'static, BTreeMap<String, (String, u64)>> {
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Account {
+    /// A server's address, or an agent's command.
+    service: String,
+    /// A digest of the variables that say whose account it is.
+    owner: String,
+    http: HttpSettings,
+}
+
+#[derive(Clone)]
+struct SharedWait {
+    why: String,
+    /// In milliseconds since 1970.
+    until: u64,
+}
+
+fn waits() -> MutexGuard<'static, BTreeMap<Backoff, SharedWait>> {
     WAITS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Backoff {
-    pub fn of(profile: &Profile) -> Self {
-        let account = match &profile.runner {
-            Runner::Model { provider, .. } => {
-                format!("{} {:?}", provider.base_url, provider.key_env)
-            }
+impl Account {
+    fn of(assignment: &Assignment) -> Self {
+        let runner = &assignment.profile.runner;
+        let service = match runner {
+            Runner::Model { provider, .. } => provider.base_url.clone(),
             Runner::Agent { agent, .. } => agent.program().to_owned(),
             Runner::Acp(command) => command.join(" "),
             Runner::Command(command) => command.clone(),
         };
-        Self { account }
+        let variables = match runner {
+            Runner::Model { provider, .. } => provider.key_env.iter().cloned().collect(),
+            _ => outside::account_variables(assignment),
+        };
+        let env = &assignment.keys;
+        let values: Vec<_> = variables.iter().map(|name| env.get(name)).collect();
+        Self {
+            owner: digest(format!("{values:?}")),
+            http: HttpSettings::new(&service, env),
+            service,
+        }
+    }
+}
+
+impl Backoff {
+    pub fn of(assignment: &Assignment) -> Self {
+        Self {
+            account: Account::of(assignment),
+            fallback: None,
+        }
     }
 
-    /// A fallback on the same account is another model, which has limits of its own.
-    pub fn for_fallback(&self, profile: &Profile) -> Self {
-        match Self::of(profile) {
-            same if self.account.starts_with(&same.account) => Self {
-                account: format!("{} {}", same.account, profile.name),
-            },
-            other => other,
+    /// `assignment` has the fallback's profile. On the same account that is another model, with limits of its own.
+    pub fn for_fallback(&self, assignment: &Assignment) -> Self {
+        let mut next = Self::of(assignment);
+        if next.account == self.account {
+            next.fallback = Some(assignment.profile.name.clone());
         }
+        next
     }
 
     /// Waits as long as the provider asked, or else twice as long for each strike, with jitter.
@@ -55,56 +94,59 @@ impl Backoff {
             .unwrap_or_else(|| guess.mul_f64(0.75 + fastrand::f64() / 4.0))
             .max(SHORTEST);
         let until = now_ms().saturating_add(delay.as_millis().try_into().unwrap_or(u64::MAX));
+
         let mut waits = waits();
-        if waits
-            .get(&self.account)
-            .is_none_or(|(_, known)| *known < until)
-        {
-            waits.insert(self.account.clone(), (why, until));
+        if waits.get(self).is_none_or(|known| known.until < until) {
+            waits.insert(self.clone(), SharedWait { why, until });
         }
     }
 
     /// The reason for the wait that is under way, and how much of it is left.
     pub fn pending(&self) -> Option<(String, Duration)> {
-        let (why, until) = waits().get(&self.account)?.clone();
-        Some((
-            why,
-            Duration::from_millis(until.checked_sub(now_ms()).filter(|left| *left > 0)?),
-        ))
+        let (wait, left) = self.under_way()?;
+        Some((wait.why, left))
+    }
+
+    fn under_way(&self) -> Option<(SharedWait, Duration)> {
+        let wait = waits().get(self)?.clone();
+        match wait.until.saturating_sub(now_ms()) {
+            0 => None,
+            left => Some((wait, Duration::from_millis(left))),
+        }
     }
 
     /// Ends the wait early, so that a person who tries again is not refused from memory.
     pub fn clear(&self) {
-        waits().remove(&self.account);
+        waits().remove(self);
     }
 
     /// Shows the task as waiting until the wait is over or the worker is cancelled.
     pub async fn wait(&self, host: &Host) {
         let mut shown = None;
         while !host.cancel.is_cancelled()
-            && let Some((why, until)) = { waits().get(&self.account).cloned() }
-            && let Some(left @ 1..) = until.checked_sub(now_ms())
+            && let Some((wait, left)) = self.under_way()
         {
-            if shown.replace(until) != Some(until) {
-                let end =
-                    jiff::Timestamp::from_millisecond(until as i64).unwrap_or(jiff::Timestamp::MAX);
-                let time = end
-                    .to_zoned_datetime(jiff::tz::TimeZone::system())
-                    .strftime("%H:%M:%S");
-                let why = format!(
-                    "{why}; trying again in {} s, at {time}",
-                    left.div_ceil(1000)
-                );
-                host.show(PaneEvent::Notice(&why));
-                host.wait(Some(Wait {
-                    why,
-                    until: Some(until),
-                }));
+            if shown != Some(wait.until) {
+                shown = Some(wait.until);
+                show(&wait, left, host);
             }
-            host.cancel
-                .run_until_cancelled(tokio::time::sleep(GLANCE.min(Duration::from_millis(left))))
-                .await;
+            let glance = tokio::time::sleep(left.min(GLANCE));
+            host.cancel.run_until_cancelled(glance).await;
         }
         host.wait(None);
     }
+}
+
+fn show(wait: &SharedWait, left: Duration, host: &Host) {
+    let end = jiff::Timestamp::from_millisecond(wait.until as i64).unwrap_or(jiff::Timestamp::MAX);
+    let time = end
+        .to_zoned_datetime(jiff::tz::TimeZone::system())
+        .strftime("%H:%M:%S");
+    let seconds = left.as_millis().div_ceil(1000);
+    let why = format!("{}; trying again in {seconds} s, at {time}", wait.why);
+    host.show(PaneEvent::Notice(&why));
+    host.wait(Some(Wait {
+        why,
+        until: Some(wait.until),
+    }));
 }

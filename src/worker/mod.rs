@@ -14,7 +14,7 @@ use std::time::Duration;
 use self::backoff::Backoff;
 use self::watch::Watched;
 use crate::agent::{self, Assignment, Halt, Host, PaneEvent};
-use crate::config::Runner;
+use crate::config::{Profile, Runner};
 use crate::plan::outcome::Outcome;
 
 /// Waits in a row before a profile is given up: for its fallback, or for good.
@@ -33,31 +33,24 @@ pub struct Ended {
 
 /// Runs one turn to its end.
 pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
-    let mut backoff = Backoff::of(&assignment.profile);
+    let mut backoff = Backoff::of(&assignment);
     let mut tried = vec![assignment.profile.name.clone()];
-    let (mut worked, mut strikes) = (Duration::ZERO, 0);
+    let mut worked = Duration::ZERO;
+    let mut strikes = 0;
+
     let outcome = loop {
         if let Some((why, left)) = backoff.pending() {
-            let fallback = assignment
-                .profile
-                .fallback
-                .as_ref()
-                .filter(|name| !tried.contains(name));
-            match fallback.and_then(|name| {
-                assignment
-                    .config
-                    .profile(name, assignment.preset.as_deref())
-                    .ok()
-            }) {
+            match fallback(&assignment, &tried) {
                 Some(next) if strikes > WAITS_BEFORE_FALLBACK || left > LONGEST_BEFORE_FALLBACK => {
                     host.show(PaneEvent::Notice(&format!(
                         "{why}; going on with profile {}",
                         next.name
                     )));
-                    (backoff, strikes) = (backoff.for_fallback(&next), 0);
                     tried.push(next.name.clone());
                     host.payer.profile = next.name.clone();
                     assignment.profile = next;
+                    backoff = backoff.for_fallback(&assignment);
+                    strikes = 0;
                     continue;
                 }
                 None if strikes > MOST_WAITS || left > LONGEST_WAIT => {
@@ -77,6 +70,7 @@ pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
         if host.cancel.is_cancelled() {
             break Outcome::Stopped;
         }
+
         match watch::run(&assignment, &host, &backoff, &mut worked).await {
             Watched::Yielded => {}
             Watched::Halted {
@@ -96,6 +90,16 @@ pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
         outcome,
         profile: assignment.profile.name,
     }
+}
+
+/// The profile to go on with, unless it has been tried.
+fn fallback(assignment: &Assignment, tried: &[String]) -> Option<Profile> {
+    let name = assignment.profile.fallback.as_ref()?;
+    if tried.contains(name) {
+        return None;
+    }
+    let preset = assignment.preset.as_deref();
+    assignment.config.profile(name, preset).ok()
 }
 
 async fn drive(assignment: &Assignment, host: &Host) -> Halt {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::agent::{self, Worktree};
+use crate::agent::{self, Numbering, Worktree};
 use crate::config::{Profile, Runner, Saver};
 use crate::error::Result;
 use crate::plan::packet::{Kind, Packet};
@@ -42,10 +42,10 @@ pub fn render(brief: &Brief) -> Result<String> {
     let (read, excerpts) = excerpts(brief)?;
     // The built-in loop has its savers in the system prompt.
     let outside = profile.filter(|profile| !matches!(profile.runner, Runner::Model { .. }));
-    let savers = outside
-        .map(|profile| agent::savers(folder, profile))
-        .transpose()?
-        .unwrap_or_default();
+    let savers = match outside {
+        Some(profile) => agent::savers(folder, profile)?,
+        None => Vec::new(),
+    };
     let mut rules = brief.rules.to_vec();
     rules.extend(
         packet
@@ -59,6 +59,7 @@ pub fn render(brief: &Brief) -> Result<String> {
         .iter()
         .filter(|path| !packet.updates.contains(path))
         .collect();
+
     let variables = json!({
         "id": packet.id,
         "title": packet.subject(),
@@ -96,28 +97,32 @@ fn excerpts(brief: &Brief) -> Result<(Vec<String>, Vec<String>)> {
         .and_then(|profile| profile.context)
         .unwrap_or(u64::MAX);
     let mut room = EXCERPT_BYTES.min(window / 2) as usize;
-    let (mut unread, mut excerpts) = (Vec::new(), Vec::new());
+    let numbering = match brief.packet.kind {
+        Kind::Explore => Numbering::Numbered,
+        _ => Numbering::Bare,
+    };
+
+    let mut unread = Vec::new();
+    let mut excerpts = Vec::new();
     for entry in brief.packet.read.iter() {
         let (path, lines) = agent::split_range(entry);
         let Ok(place) = worktree.find(path) else {
             continue;
         };
-        let numbered = brief.packet.kind == Kind::Explore;
-        match lines
-            .filter(|_| room > 0)
-            .map(|lines| agent::read_lines(&place.full, &place.path, lines, numbered, room))
-        {
-            None => unread.push(format!(
-                "{}{}",
-                if path.starts_with('/') {
-                    &place.path
-                } else {
-                    path
-                },
-                &entry[path.len()..]
-            )),
-            Some(Err(why)) => unread.push(why),
-            Some(Ok((text, excerpt))) => {
+        let lines = match lines {
+            Some(lines) if room > 0 => lines,
+            _ if path.starts_with('/') => {
+                unread.push(format!("{}{}", place.path, &entry[path.len()..]));
+                continue;
+            }
+            _ => {
+                unread.push(entry.clone());
+                continue;
+            }
+        };
+        match agent::read_lines(&place.full, &place.path, lines, numbering, room) {
+            Err(why) => unread.push(why),
+            Ok((text, excerpt)) => {
                 room = room.saturating_sub(text.len());
                 excerpts.push(format!(
                     "{}:{}-{}\n{}",

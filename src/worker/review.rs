@@ -34,7 +34,10 @@ pub fn verdict(reply: &str) -> Verdict {
         quoted ^= line.starts_with("```");
         !quoted && !line.starts_with(['>', '+'])
     });
-    let (mut approves, mut objects, mut doubts) = (false, false, false);
+
+    let mut approves = false;
+    let mut objects = false;
+    let mut doubts = false;
     for line in own_lines {
         let hedged = words(line)
             .iter()
@@ -61,10 +64,13 @@ pub fn verdict(reply: &str) -> Verdict {
             }
         }
     }
-    match (approves && !doubts, objects) {
-        (_, true) => Verdict::RequestChanges,
-        (true, false) => Verdict::Approve,
-        (false, false) => Verdict::Unclear,
+
+    if objects {
+        Verdict::RequestChanges
+    } else if approves && !doubts {
+        Verdict::Approve
+    } else {
+        Verdict::Unclear
     }
 }
 

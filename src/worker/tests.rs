@@ -7,13 +7,17 @@ mod model_server;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use serde_json::json;
 use tokio::sync::mpsc;
 
 use self::model_server::{APIS, Bill, ModelServer, Reply};
+use super::outside::replay::replay;
 use super::run;
-use crate::agent::{Assignment, Host, HostRequest};
-use crate::config::{Config, Flags};
+use crate::agent::{
+    Assignment, Host, HostRequest, PaneEvent, ToolCall, ToolResult, ToolSource, ToolSpec,
+};
+use crate::config::{Agent, Config, Flags, Runner};
 use crate::plan::gate::Gate;
 use crate::plan::id::CallId;
 use crate::plan::money::Usage;
@@ -55,7 +59,7 @@ fn assignment(server: &ModelServer, api: &str, settings: &str) -> (tempfile::Tem
         conversation,
         predecessor: None,
         items: Vec::new(),
-        toolbox: None,
+        tools: Vec::new(),
     };
     (home, assignment)
 }
@@ -65,13 +69,13 @@ type Charges = Arc<Mutex<Vec<(Usage, Usage)>>>;
 
 /// Grants each reservation after `delay`, and lists it with its charge.
 fn engine(delay: Duration) -> (Host, Charges) {
-    let (engine, mut signals) = mpsc::unbounded_channel();
+    let (engine, mut requests) = mpsc::unbounded_channel();
     let calls = Arc::new(Mutex::new(Vec::new()));
     let seen = calls.clone();
     tokio::spawn(async move {
         let mut reserved = Usage::default();
-        while let Some((_, signal)) = signals.recv().await {
-            match signal {
+        while let Some((_, request)) = requests.recv().await {
+            match request {
                 HostRequest::Reserve(worst, reply) => {
                     reserved = worst;
                     tokio::time::sleep(delay).await;
@@ -211,14 +215,14 @@ async fn one_workers_rate_limit_holds_back_another_on_the_same_account() {
     let [(_a, first), (_b, second)] = [(); 2].map(|()| assignment(&server, APIS[0], ""));
     let mut workers = Vec::new();
     for assignment in [first, second] {
-        let (engine, mut signals) = mpsc::unbounded_channel();
+        let (engine, mut requests) = mpsc::unbounded_channel();
         let host = Host {
             engine,
             ..self::engine(Duration::ZERO).0
         };
         workers.push((host.cancel.clone(), tokio::spawn(run(assignment, host))));
         loop {
-            match signals.recv().await.unwrap().1 {
+            match requests.recv().await.unwrap().1 {
                 HostRequest::Reserve(_, reply) => reply.send(Some(CallId(1))).unwrap(),
                 HostRequest::Wait(Some(wait)) => {
                     break assert!(wait.why.contains("rate limited (429: slow down)"));
@@ -232,5 +236,136 @@ async fn one_workers_rate_limit_holds_back_another_on_the_same_account() {
         cancel.cancel();
         assert_eq!(worker.await.unwrap().outcome, Outcome::Stopped);
     }
-    super::Backoff::of(&assignment(&server, APIS[0], "").1.profile).clear();
+    super::Backoff::of(&assignment(&server, APIS[0], "").1).clear();
+}
+
+/// A source with one tool, which says how many calls the source has had and how many came together.
+struct Counter {
+    tool: &'static str,
+    calls: Mutex<usize>,
+}
+
+impl ToolSource for Counter {
+    fn specs(&self) -> Vec<ToolSpec> {
+        vec![ToolSpec::simple(self.tool, "Count", &[])]
+    }
+
+    fn call(&self, calls: Vec<ToolCall>) -> BoxFuture<'_, Vec<ToolResult>> {
+        let mut count = self.calls.lock().unwrap();
+        let mut results = Vec::new();
+        for call in &calls {
+            *count += 1;
+            results.push(Ok(format!("{} {count} among {}", call.name, calls.len())));
+        }
+        Box::pin(async { results })
+    }
+}
+
+#[tokio::test]
+async fn a_workers_sources_each_get_their_own_calls_and_outlive_a_rate_limit() {
+    let limited = Mutex::new(false);
+    let server = ModelServer::start(move |request| match request.step {
+        0 => Reply::call("one", json!({}))
+            .and("two", json!({}))
+            .and("read", json!({"path": 7}))
+            .and("one", json!("{"))
+            .and("one", json!({})),
+        1 if !std::mem::replace(&mut *limited.lock().unwrap(), true) => {
+            Reply::status(429, "slow down").header("retry-after", "0")
+        }
+        1 => Reply::call("one", json!({})),
+        _ => Reply::text("Done"),
+    });
+    let (_home, mut assignment) = assignment(&server, APIS[0], "");
+    for tool in ["one", "two", "read"] {
+        let calls = Mutex::default();
+        assignment.tools.push(Arc::new(Counter { tool, calls }));
+    }
+    assert_eq!(outcome(&assignment).await, Outcome::Done("Done".into()));
+
+    let last = server.requests().pop().unwrap();
+    assert_eq!(
+        last.tools.join(" "),
+        "read search write edit shell ask give_up one two"
+    );
+    insta::assert_snapshot!(last.results.join("\n"), @r"
+    one 1 among 2
+    two 1 among 1
+    Error: `path` is required, as a string.
+    Error: The arguments are not a valid JSON object (EOF while parsing an object at line 1 column 1). Call it again.
+    one 2 among 2
+    one 3 among 1
+    ");
+}
+
+const PIECE: &str = "twenty-four bytes a time";
+
+/// One piece of each kind that each agent streams.
+fn agents_pieces() -> Vec<(Agent, &'static str, serde_json::Value)> {
+    let claude = |field: &str| json!({"type": "stream_event", "event": {"type": "content_block_delta", "delta": {field: PIECE}}});
+    let codex = |kind: &str| json!({"method": format!("item/{kind}"), "params": {"threadId": "", "itemId": "i", "delta": PIECE}});
+    let acp = |update| json!({"method": "session/update", "params": {"sessionId": "s", "update": update}});
+    let chunk = |kind: &str| {
+        acp(json!({"sessionUpdate": kind, "content": {"type": "text", "text": PIECE}}))
+    };
+    let call = json!({"sessionUpdate": "tool_call_update", "toolCallId": "c", "rawInput": {"command": PIECE}});
+    vec![
+        (Agent::Claude, "text", claude("text")),
+        (Agent::Claude, "reasoning", claude("thinking")),
+        (Agent::Claude, "arguments", claude("partial_json")),
+        (Agent::Codex, "text", codex("agentMessage/delta")),
+        (Agent::Codex, "reasoning", codex("reasoning/textDelta")),
+        (
+            Agent::Codex,
+            "output",
+            codex("commandExecution/outputDelta"),
+        ),
+        (Agent::Opencode, "text", chunk("agent_message_chunk")),
+        (Agent::Opencode, "reasoning", chunk("agent_thought_chunk")),
+        (Agent::Opencode, "arguments", acp(call)),
+    ]
+}
+
+/// The text that a driver shows for this output of its agent.
+async fn shown_by(agent: Agent, output: &str) -> String {
+    let server = ModelServer::start(|_| Reply::text("Unused"));
+    let (_home, mut assignment) = assignment(&server, APIS[0], "");
+    assignment.profile.runner = Runner::Agent { agent, model: None };
+    let shown = Arc::new(Mutex::new(String::new()));
+    let pane = shown.clone();
+    let host = Host {
+        screen: Arc::new(move |event| {
+            if let PaneEvent::Text(piece) = event {
+                pane.lock().unwrap().push_str(piece);
+            }
+        }),
+        ..engine(Duration::ZERO).0
+    };
+    replay(&assignment, &host, output.as_bytes()).await;
+    std::mem::take(&mut shown.lock().unwrap())
+}
+
+#[tokio::test]
+async fn each_piece_of_an_agents_long_text_is_shown_once() {
+    for (agent, kind, piece) in agents_pieces() {
+        let shown = shown_by(agent, &format!("{piece}\n").repeat(3000)).await;
+        let pieces = if kind == "text" { 3000 } else { 0 };
+        assert!(shown == PIECE.repeat(pieces), "{agent:?} {kind}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "a benchmark"]
+async fn bench_an_agents_reply_ten_times_as_long() {
+    for (agent, kind, piece) in agents_pieces() {
+        let mut seconds = Vec::new();
+        for pieces in [25_000, 250_000] {
+            let output = format!("{piece}\n").repeat(pieces);
+            let start = std::time::Instant::now();
+            shown_by(agent, &output).await;
+            seconds.push(start.elapsed().as_secs_f64());
+        }
+        let ratio = seconds[1] / seconds[0];
+        println!("{agent:?} {kind}: 600 kB and 6 MB in {seconds:.2?} s, {ratio:.1} times");
+    }
 }

@@ -1,16 +1,19 @@
 //! Runs a driver within its profile's time and stall limits.
 //!
-//! Only working time counts: not a pause, a sleeping machine, or a wait for a budget, a person or the toolbox. To know
-//! which is which, this stands between the driver and the engine.
+//! Only working time counts: not a pause, a sleeping machine, or a wait for a budget, a person or a tool source. To
+//! know which is which, this stands between the driver and the engine.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
 
 use super::backoff::Backoff;
-use crate::agent::{Assignment, Halt, Host, HostRequest, PaneEvent};
+use crate::agent::{
+    Assignment, Halt, Host, HostRequest, PaneEvent, ToolCall, ToolResult, ToolSource, ToolSpec,
+};
 use crate::config::{Profile, Runner};
 use crate::plan::money::Usage;
 use crate::plan::outcome::{Outcome, Payer};
@@ -31,7 +34,7 @@ struct Signs {
     progressed: AtomicBool,
     /// The driver has said that it is waiting.
     waiting: AtomicBool,
-    /// Questions that the engine or the toolbox has yet to answer.
+    /// Questions that the engine or a tool source has yet to answer.
     questions: AtomicUsize,
 }
 
@@ -50,6 +53,22 @@ impl Signs {
     }
 }
 
+/// A source whose calls stop the clock.
+struct OffTheClock {
+    source: Arc<dyn ToolSource>,
+    signs: Arc<Signs>,
+}
+
+impl ToolSource for OffTheClock {
+    fn specs(&self) -> Vec<ToolSpec> {
+        self.source.specs()
+    }
+
+    fn call(&self, calls: Vec<ToolCall>) -> BoxFuture<'_, Vec<ToolResult>> {
+        Box::pin(self.signs.clone().off_the_clock(self.source.call(calls)))
+    }
+}
+
 /// `worked` is the attempt's working time so far.
 pub async fn run(
     assignment: &Assignment,
@@ -58,7 +77,7 @@ pub async fn run(
     worked: &mut Duration,
 ) -> Watched {
     let signs = Arc::new(Signs::default());
-    let (engine, mut signals) = mpsc::unbounded_channel();
+    let (engine, mut requests) = mpsc::unbounded_channel();
     let inner = Host {
         cancel: host.cancel.child_token(),
         screen: screen(host, &signs),
@@ -66,9 +85,11 @@ pub async fn run(
         ..host.clone()
     };
     let mut assignment = assignment.clone();
-    if let Some(toolbox) = &mut assignment.toolbox {
-        let (call, signs) = (toolbox.call.clone(), signs.clone());
-        toolbox.call = Arc::new(move |calls| Box::pin(signs.clone().off_the_clock(call(calls))));
+    for source in &mut assignment.tools {
+        *source = Arc::new(OffTheClock {
+            source: source.clone(),
+            signs: signs.clone(),
+        });
     }
     let built_in = matches!(assignment.profile.runner, Runner::Model { .. });
 
@@ -83,12 +104,12 @@ pub async fn run(
     let halt = loop {
         tokio::select! {
             halt = &mut driver => break halt,
-            Some((payer, signal)) = signals.recv() => match signal {
+            Some((payer, request)) = requests.recv() => match request {
                 HostRequest::Reserve(..) if built_in && backoff.pending().is_some() => {
                     interruption.get_or_insert(Watched::Yielded);
                     inner.cancel.cancel();
                 }
-                signal => forward(host, payer, signal, &signs),
+                request => forward(host, payer, request, &signs),
             },
             why = &mut limit, if interruption.is_none() => {
                 interruption = Some(Watched::Halted { halt: Halt::Ended(Outcome::Failed(why)), progressed: false });
@@ -96,8 +117,9 @@ pub async fn run(
             }
         }
     };
-    while let Ok((payer, signal)) = signals.try_recv() {
-        forward(host, payer, signal, &signs);
+
+    while let Ok((payer, request)) = requests.try_recv() {
+        forward(host, payer, request, &signs);
     }
     match interruption {
         Some(interruption)
@@ -113,12 +135,13 @@ pub async fn run(
 }
 
 fn screen(host: &Host, signs: &Arc<Signs>) -> Arc<dyn Fn(PaneEvent) + Send + Sync> {
-    let (screen, signs) = (host.screen.clone(), signs.clone());
+    let screen = host.screen.clone();
+    let signs = signs.clone();
     Arc::new(move |shown| {
         signs.active.store(true, Relaxed);
-        signs
-            .progressed
-            .fetch_or(matches!(shown, PaneEvent::Tool(_)), Relaxed);
+        if matches!(shown, PaneEvent::Tool(_)) {
+            signs.progressed.store(true, Relaxed);
+        }
         // Empty text is only a sign of life, as while a model reasons.
         if !matches!(shown, PaneEvent::Text("")) {
             screen(shown);
@@ -130,44 +153,39 @@ fn screen(host: &Host, signs: &Arc<Signs>) -> Arc<dyn Fn(PaneEvent) + Send + Syn
 async fn limits(profile: &Profile, pause: &Pause, signs: &Signs, worked: &mut Duration) -> String {
     let minutes = |limit: Duration| (limit.as_secs_f64() / 60.0 * 1000.0).round() / 1000.0;
     let mut silent = Duration::ZERO;
-    let (what, key) = loop {
+    let advice = |key: &str| format!("Retry it, or raise `{key}` in [profile.{}].", profile.name);
+    loop {
         pause.awake(TICK).await;
         if signs.questions.load(Relaxed) == 0 && !signs.waiting.load(Relaxed) {
             *worked += TICK;
-            silent = if signs.active.swap(false, Relaxed) {
-                Duration::ZERO
-            } else {
-                silent + TICK
-            };
+            silent += TICK;
+            if signs.active.swap(false, Relaxed) {
+                silent = Duration::ZERO;
+            }
         }
+
         if *worked >= profile.time_limit {
-            break (
-                format!(
-                    "It reached its time limit of {} min",
-                    minutes(profile.time_limit)
-                ),
-                "minutes",
-            );
-        } else if silent >= profile.stall_limit {
-            break (
-                format!(
-                    "It stalled: no sign of life for {} min",
-                    minutes(profile.stall_limit)
-                ),
-                "stall_minutes",
+            return format!(
+                "It reached its time limit of {} min. {}",
+                minutes(profile.time_limit),
+                advice("minutes")
             );
         }
-    };
-    format!(
-        "{what}. Retry it, or raise `{key}` in [profile.{}].",
-        profile.name
-    )
+        if silent >= profile.stall_limit {
+            return format!(
+                "It stalled: no sign of life for {} min. {}",
+                minutes(profile.stall_limit),
+                advice("stall_minutes")
+            );
+        }
+    }
 }
 
-fn forward(host: &Host, payer: Payer, signal: HostRequest, signs: &Arc<Signs>) {
-    let signal = match signal {
+fn forward(host: &Host, payer: Payer, request: HostRequest, signs: &Arc<Signs>) {
+    let request = match request {
         HostRequest::Reserve(worst, reply) => {
-            let (engine, payer) = (host.engine.clone(), payer.clone());
+            let engine = host.engine.clone();
+            let payer = payer.clone();
             // The driver may be cancelled just as its reservation is granted.
             let free = move |call: Option<_>| {
                 if call.is_some() {
@@ -186,7 +204,7 @@ fn forward(host: &Host, payer: Payer, signal: HostRequest, signs: &Arc<Signs>) {
         }
         other => other,
     };
-    let _ = host.engine.send((payer, signal));
+    let _ = host.engine.send((payer, request));
 }
 
 /// Stops the clock until the answer comes. `unwanted` gets an answer that the driver no longer waits for.
@@ -204,7 +222,9 @@ fn relay<T: Send + 'static>(
                 answer.try_recv().ok()
             }
         };
-        if let Some(Err(answer)) = answer.map(|answer| reply.send(answer)) {
+        if let Some(answer) = answer
+            && let Err(answer) = reply.send(answer)
+        {
             unwanted(answer);
         }
     }));

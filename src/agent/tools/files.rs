@@ -4,21 +4,74 @@ use std::fs;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
+use serde_with::apply;
+
+use super::arguments::{Number, required};
 use super::worktree::Place;
-use super::{Arguments, Tools, UNCHANGED};
-use crate::agent::ToolResult;
+use super::{ToolResult, Tools, UNCHANGED};
 use crate::agent::transcript::{Answer, Excerpt, SAVED, Transcript};
 use crate::config::Saver;
-use crate::plan::gate::{Gate, Stray};
+use crate::model::lenient::or_default;
 use crate::plan::id::digest;
 use crate::plan::settings::Role;
-use crate::process::Launcher;
 use crate::text;
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
 const MAX_LINE_BYTES: usize = 2000;
 /// Kept free in a result for the line that says how to read on.
 const FOOTER_BYTES: usize = 200;
+
+/// Only `path` is offered. Models bring the others from other tools.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+pub(super) struct Read {
+    path: Option<String>,
+    start: Option<Number>,
+    start_line: Option<Number>,
+    offset: Option<Number>,
+    end: Option<Number>,
+    end_line: Option<Number>,
+    limit: Option<Number>,
+}
+
+impl Read {
+    fn lines(&self) -> RangeInclusive<usize> {
+        let first = match self.start.or(self.start_line).or(self.offset) {
+            Some(Number(first)) => first.max(1),
+            None => 1,
+        };
+        let last = match (self.end.or(self.end_line), self.limit) {
+            (Some(Number(last)), _) => last,
+            (None, Some(Number(count))) => count.saturating_add(first - 1),
+            (None, None) => usize::MAX,
+        };
+        first..=last
+    }
+}
+
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+pub(super) struct Write {
+    path: Option<String>,
+    content: Option<String>,
+}
+
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+pub(super) struct Edit {
+    path: Option<String>,
+    old: Option<String>,
+    new: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Numbering {
+    /// For a reader that cites lines.
+    Numbered,
+    /// For one that copies them.
+    Bare,
+}
 
 /// Splits `src/a.rs:10-40`, `src/a.rs:10-` or `src/a.rs:10` into the path and its lines.
 pub fn split_range(entry: &str) -> (&str, Option<RangeInclusive<usize>>) {
@@ -39,25 +92,28 @@ pub fn read_lines(
     file: &Path,
     name: &str,
     lines: RangeInclusive<usize>,
-    numbered: bool,
+    numbering: Numbering,
     bytes: usize,
 ) -> Result<(String, Excerpt), String> {
     let content = contents(file, name)?;
     if content.iter().take(8000).any(|byte| *byte == 0) {
         return Err(format!("{name} is a binary file."));
     }
+
     let whole = String::from_utf8_lossy(&content);
     let total = whole.lines().count();
-    let (first, end) = (*lines.start(), total.min(*lines.end()));
+    let first = *lines.start();
+    let end = total.min(*lines.end());
     if first > end && total > 0 {
         return Err(format!("{name} has lines 1-{total}."));
     }
-    let (mut shown, mut last) = (String::new(), first - 1);
+
+    let mut shown = String::new();
+    let mut last = first - 1;
     for line in whole.lines().take(end).skip(first - 1) {
-        let number = if numbered {
-            format!("{} ", last + 1)
-        } else {
-            String::new()
+        let number = match numbering {
+            Numbering::Numbered => format!("{} ", last + 1),
+            Numbering::Bare => String::new(),
         };
         let line = format!(
             "{number}{}\n",
@@ -76,41 +132,36 @@ pub fn read_lines(
     if total == 0 {
         shown += "[The file is empty.]";
     }
-    Ok((
-        shown,
-        Excerpt {
-            path: name.into(),
-            first,
-            last,
-            digest: digest(&content),
-        },
-    ))
+
+    let excerpt = Excerpt {
+        path: name.into(),
+        first,
+        last,
+        digest: digest(&content),
+    };
+    Ok((shown, excerpt))
 }
 
 fn contents(file: &Path, name: &str) -> Result<Vec<u8>, String> {
     match fs::metadata(file) {
-        Err(_) => {
-            let beside = file
-                .parent()
-                .and_then(|folder| names_in(folder).ok())
-                .unwrap_or_default();
-            let wanted = file.file_name().unwrap_or_default().to_string_lossy();
-            // A name that is only somewhat alike sends a small model to the wrong file.
-            let nearest = text::nearest(&wanted, beside.iter().map(String::as_str));
-            let nearest = nearest.filter(|name| strsim::levenshtein(&wanted, name) <= 2);
-            Err(format!(
-                "{name} does not exist.{}",
-                nearest
-                    .map(|name| format!(" Its folder has {name}."))
-                    .unwrap_or_default()
-            ))
-        }
+        Err(_) => match alike_name(file) {
+            Some(other) => Err(format!("{name} does not exist. Its folder has {other}.")),
+            None => Err(format!("{name} does not exist.")),
+        },
         Ok(about) if !about.is_file() => Err(format!("{name} is not a regular file.")),
         Ok(about) if about.len() > MAX_FILE_BYTES => {
             Err(format!("{name} is larger than 32 MB. Search it instead."))
         }
         Ok(_) => fs::read(file).map_err(|why| format!("Could not read {name}: {why}.")),
     }
+}
+
+/// A name beside a missing file. One that is only somewhat alike would send a small model to the wrong file.
+fn alike_name(file: &Path) -> Option<String> {
+    let beside = names_in(file.parent()?).ok()?;
+    let wanted = file.file_name().unwrap_or_default().to_string_lossy();
+    let nearest = text::nearest(&wanted, beside.iter().map(String::as_str))?;
+    (strsim::levenshtein(&wanted, nearest) <= 2).then(|| nearest.to_owned())
 }
 
 /// Sorted, with a slash after each folder.
@@ -134,19 +185,15 @@ pub(super) fn saved_output(name: &str, transcript: &Transcript) -> Option<PathBu
 impl Tools<'_> {
     pub(super) fn read(
         &self,
-        arguments: &Arguments,
+        arguments: Read,
         transcript: &Transcript,
         answer: &mut Answer,
     ) -> ToolResult {
-        let written = arguments.text("path")?;
-        let exists = self
-            .worktree
-            .find(written)
-            .is_ok_and(|place| place.full.exists());
-        let (name, lines) = if exists {
-            (written, None)
-        } else {
-            split_range(written)
+        let other_lines = arguments.lines();
+        let written = required(arguments.path, "path")?;
+        let (name, lines) = match self.worktree.find(&written) {
+            Ok(place) if place.full.exists() => (written.as_str(), None),
+            _ => split_range(&written),
         };
         let place = match saved_output(name, transcript) {
             Some(full) => Place {
@@ -156,39 +203,18 @@ impl Tools<'_> {
             None => self.worktree.find(name)?,
         };
         if place.full.is_dir() {
-            let mut names =
-                names_in(&place.full).map_err(|why| format!("Could not list {name}: {why}."))?;
-            let prefix = if place.path.is_empty() {
-                String::new()
-            } else {
-                format!("{}/", place.path)
-            };
-            names.retain(|name| {
-                !self
-                    .worktree
-                    .archived(&format!("{prefix}{}", name.trim_end_matches('/')))
-            });
-            return Ok(if names.is_empty() {
-                "[The folder is empty.]".into()
-            } else {
-                names.join("\n")
-            });
+            return self
+                .list(&place)
+                .map_err(|why| format!("Could not list {name}: {why}."));
         }
-        // Models bring these arguments from other tools.
-        let number = |names: &[&str]| {
-            names
-                .iter()
-                .find_map(|name| usize::try_from(arguments.number(name)?).ok())
-        };
-        let first = number(&["start", "start_line", "offset"])
-            .unwrap_or(1)
-            .max(1);
-        let last = number(&["end", "end_line"])
-            .or(number(&["limit"]).map(|count| count.saturating_add(first - 1)));
+
         // A worker copies lines into `edit`, where numbers get in the way. The other roles cite them.
-        let numbered = self.assignment.role != Role::Worker;
-        let lines = lines.unwrap_or(first..=last.unwrap_or(usize::MAX));
-        let (text, excerpt) = read_lines(&place.full, &place.path, lines, numbered, self.room)?;
+        let numbering = match self.assignment.role {
+            Role::Worker => Numbering::Bare,
+            _ => Numbering::Numbered,
+        };
+        let lines = lines.unwrap_or(other_lines);
+        let (text, excerpt) = read_lines(&place.full, &place.path, lines, numbering, self.room)?;
         if transcript.shows(&excerpt, &text) {
             return Ok(format!(
                 "{UNCHANGED} {}:{}-{}",
@@ -199,9 +225,22 @@ impl Tools<'_> {
         Ok(text)
     }
 
-    pub(super) async fn write(&self, arguments: &Arguments) -> ToolResult {
-        let place = self.writable(arguments.text("path")?).await?;
-        save(&place, arguments.text("content")?)?;
+    fn list(&self, folder: &Place) -> std::io::Result<String> {
+        let mut names = names_in(&folder.full)?;
+        names.retain(|name| {
+            let path = Path::new(&folder.path).join(name.trim_end_matches('/'));
+            !self.worktree.archived(&path.to_string_lossy())
+        });
+        if names.is_empty() {
+            return Ok("[The folder is empty.]".into());
+        }
+        Ok(names.join("\n"))
+    }
+
+    pub(super) async fn write(&self, arguments: Write) -> ToolResult {
+        let place = self.writable(&required(arguments.path, "path")?).await?;
+        save(&place, &required(arguments.content, "content")?)?;
+
         // With no cue, a small model makes the same call again and again.
         let short = self.assignment.profile.savers.contains(&Saver::ShortPrompt);
         let only = self
@@ -217,25 +256,28 @@ impl Tools<'_> {
         Ok(format!("Wrote {}.{cue}", place.path))
     }
 
-    pub(super) async fn edit(&self, arguments: &Arguments) -> ToolResult {
-        let place = self.writable(arguments.text("path")?).await?;
-        let (name, old, new) = (&place.path, arguments.text("old")?, arguments.text("new")?);
+    pub(super) async fn edit(&self, arguments: Edit) -> ToolResult {
+        let place = self.writable(&required(arguments.path, "path")?).await?;
+        let name = &place.path;
+        let mut old = required(arguments.old, "old")?;
+        let mut new = required(arguments.new, "new")?;
         if old.is_empty() {
             return Err(
                 "`old` is empty. Give the text to replace, or use write for a whole file.".into(),
             );
         }
+
         let before = String::from_utf8(contents(&place.full, name)?)
             .map_err(|_| format!("{name} is not UTF-8. Use shell."))?;
         // `read` shows every line end as \n.
         let crlf = before.contains("\r\n")
             && before.matches('\n').count() == before.matches("\r\n").count();
         let with_crlf = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
-        let (old, new) = if crlf || !before.contains(old) {
-            (with_crlf(old), with_crlf(new))
-        } else {
-            (old.into(), new.into())
-        };
+        if crlf || !before.contains(&old) {
+            old = with_crlf(&old);
+            new = with_crlf(&new);
+        }
+
         match before.matches(&old).count() {
             0 => Err(format!(
                 "`old` is not in {name}. Read the file, and copy the text exactly, with its white space."
@@ -261,37 +303,8 @@ impl Tools<'_> {
         let place = self.worktree.place(written, |path| {
             gate.write.names(path) || gate.write.contains(path) && has_folder(path)
         })?;
-        place.may_change(gate, launcher).await.map(|()| place)
-    }
-}
-
-impl Place {
-    /// Refuses, with the reason, a write that the gate would refuse.
-    pub async fn may_change(&self, gate: &Gate, launcher: &Launcher) -> Result<(), String> {
-        let path = &self.path;
-        let mut stray = gate.stray(path, true);
-        if stray == Some(Stray::Protected) {
-            // A file that this task made is its own, even in a protected folder.
-            let listing = launcher
-                .program("git")
-                .args(["--literal-pathspecs", "ls-tree", "HEAD", "--", path])
-                .output()
-                .await;
-            stray = gate.stray(
-                path,
-                !listing.is_ok_and(|listing| listing.status.success() && listing.stdout.is_empty()),
-            );
-        }
-        match stray {
-            None => Ok(()),
-            Some(Stray::Outside) => Err(format!(
-                "{path} is outside your write scope ({}). Stay inside it, or give_up and say which paths you need.",
-                text::some_of(gate.write.entries(), 10)
-            )),
-            Some(Stray::Protected) => Err(format!(
-                "{path} is protected. Leave it as it is, or give_up and say why it must change."
-            )),
-        }
+        place.may_change(gate, launcher, &self.host.cancel).await?;
+        Ok(place)
     }
 }
 

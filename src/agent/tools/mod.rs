@@ -1,17 +1,28 @@
-//! The tools of each role. Every call gets a result of bounded size, and every refusal says what to do instead.
+//! The tools of one turn of the loop: the role's built-in ones, then those of each of the assignment's sources.
+//!
+//! Every call gets a result of bounded size, and every refusal says what to do instead.
 
+pub mod arguments;
+mod built_in;
 mod files;
 mod search;
 mod shell;
+mod source;
+mod tick;
 mod worktree;
 
-use serde_json::{Map, Value};
+use std::collections::{HashMap, VecDeque};
 
-pub use files::{read_lines, split_range};
+use serde_json::Value;
+
+pub use built_in::BuiltIn;
+pub use files::{Numbering, read_lines, split_range};
+pub use source::{ToolCall, ToolResult, ToolSource, ToolSources};
 pub use worktree::Worktree;
 
+use self::arguments::{Ask, GiveUp, required};
 use super::transcript::{Answer, Record, SAVED, Transcript};
-use super::{Assignment, Host, PaneEvent, ToolResult, items};
+use super::{Assignment, Host, PaneEvent};
 use crate::error::{Context, Result};
 use crate::model::{Call, Reply, Stop, ToolSpec};
 use crate::plan::outcome::Outcome;
@@ -25,7 +36,13 @@ const RESULT_BYTES: usize = 24 * 1024;
 /// What the coordinator may read and search in one turn.
 const INLINE_CALLS: usize = 8;
 const INLINE_BYTES: usize = 48 * 1024;
+const READ_ENOUGH: &str = "You have used this turn's allowance for reading. Answer from what you have, or hand the \
+                           rest to quick_task with an items list.";
 const MAX_CALLS_A_REPLY: usize = 64;
+/// The first of these arguments that a call has is shown with its tool's name.
+const SUBJECTS: [&str; 8] = [
+    "pattern", "path", "command", "item", "goal", "question", "reason", "task",
+];
 
 pub struct Tools<'a> {
     assignment: &'a Assignment,
@@ -34,87 +51,54 @@ pub struct Tools<'a> {
     /// The most bytes in one result.
     room: usize,
     pub specs: Vec<ToolSpec>,
+    /// By the tool's name.
+    handlers: HashMap<String, Handler>,
 }
 
-/// A call's arguments.
-struct Arguments(Map<String, Value>);
-
-impl Arguments {
-    fn text(&self, name: &str) -> Result<&str, String> {
-        self.0
-            .get(name)
-            .and_then(Value::as_str)
-            .ok_or_else(|| format!("`{name}` is required, as a string."))
-    }
-
-    fn optional(&self, name: &str) -> Option<&str> {
-        self.text(name).ok().filter(|text| !text.is_empty())
-    }
-
-    fn number(&self, name: &str) -> Option<u64> {
-        self.0.get(name).and_then(|value| {
-            value
-                .as_u64()
-                .or_else(|| value.as_str()?.trim().parse().ok())
-        })
-    }
+#[derive(Clone, Copy, PartialEq)]
+enum Handler {
+    BuiltIn(BuiltIn),
+    /// Its place among the assignment's sources.
+    Source(usize),
 }
 
-/// The tools with which any worker ends its turn short of a report.
-pub fn ending_tools() -> [ToolSpec; 2] {
-    [
-        ToolSpec::simple("ask", "Ask the user, and wait", &["question"]),
-        ToolSpec::simple(
-            "give_up",
-            "Stop: blocked, partial or needs a split",
-            &["reason"],
-        ),
-    ]
+/// What the calls of one reply have led to so far.
+#[derive(Default)]
+struct Step {
+    outcome: Option<Outcome>,
+    /// The results that are yet to be recorded, for each source that has been called.
+    from_sources: HashMap<usize, VecDeque<ToolResult>>,
 }
 
 impl<'a> Tools<'a> {
     pub fn new(assignment: &'a Assignment, host: &'a Host, window: u64) -> Result<Self> {
-        let tool = ToolSpec::simple;
-        let mut specs = vec![
-            tool("read", "Read a file, file:10-40 or a folder", &["path"]),
-            tool("search", "Search files by regex", &["pattern", "path?"]),
-        ];
-        match assignment.role {
-            Role::Worker => {
-                specs.extend([
-                    tool("write", "Create or replace a file", &["path", "content"]),
-                    tool(
-                        "edit",
-                        "Replace the one exact match of old",
-                        &["path", "old", "new"],
-                    ),
-                    tool("shell", "Run a command", &["command", "minutes? integer"]),
-                ]);
-                specs.extend(ending_tools());
-            }
-            Role::Explorer => specs.push(tool(
-                "tick",
-                "Mark an item as covered",
-                &["item", "finding?"],
-            )),
-            _ => {}
-        }
-        specs.extend(
-            assignment
-                .toolbox
-                .iter()
-                .flat_map(|toolbox| toolbox.specs.clone()),
-        );
-        let worktree = Worktree::new(&assignment.launcher.cwd, &assignment.archive)?;
-        let room = usize::try_from(window / 4 * 3)
-            .map_or(RESULT_BYTES, |room| room.clamp(1024, RESULT_BYTES));
-        Ok(Self {
+        let room = usize::try_from(window / 4 * 3).unwrap_or(usize::MAX);
+        let mut tools = Self {
             assignment,
             host,
-            worktree,
-            room,
-            specs,
-        })
+            worktree: Worktree::new(&assignment.launcher.cwd, &assignment.archive)?,
+            room: room.clamp(1024, RESULT_BYTES),
+            specs: Vec::new(),
+            handlers: HashMap::new(),
+        };
+
+        for tool in BuiltIn::of(assignment.role) {
+            tools.add(tool.spec(), Handler::BuiltIn(*tool));
+        }
+        for (place, source) in assignment.tools.iter().enumerate() {
+            for spec in source.specs() {
+                tools.add(spec, Handler::Source(place));
+            }
+        }
+        Ok(tools)
+    }
+
+    /// The first tool of a name keeps it, as providers refuse two.
+    fn add(&mut self, spec: ToolSpec, handler: Handler) {
+        if !self.handlers.contains_key(&spec.name) {
+            self.handlers.insert(spec.name.clone(), handler);
+            self.specs.push(spec);
+        }
     }
 
     /// Records a result for each of the reply's calls, in order. Gives the outcome if one of them ends the turn.
@@ -123,7 +107,7 @@ impl<'a> Tools<'a> {
         reply: &Reply,
         transcript: &mut Transcript,
     ) -> Result<Option<Outcome>> {
-        let (mut outcome, mut from_toolbox) = (None, None);
+        let mut step = Step::default();
         for (index, call) in reply.calls.iter().enumerate() {
             let mut answer = Answer {
                 call: call.id.clone(),
@@ -131,236 +115,178 @@ impl<'a> Tools<'a> {
                 ..Answer::default()
             };
             self.host.show(PaneEvent::Tool(&answer.label));
-            let result = match self.arguments(call) {
-                _ if reply.stop == Stop::Cut => Err(
-                    "Not run: your reply was cut off at the output limit. Send less at a time."
-                        .into(),
-                ),
-                _ if index >= MAX_CALLS_A_REPLY => Err(format!(
-                    "Not run: at most {MAX_CALLS_A_REPLY} calls fit in a reply."
-                )),
-                _ if reply.stop == Stop::Refused
-                    || outcome.is_some()
-                    || self.host.cancel.is_cancelled() =>
-                {
-                    Err("Not run: the turn had ended.".into())
+
+            let admitted = self
+                .may_run(reply, index, &step)
+                .and_then(|()| self.resolve(call));
+            let result = match admitted {
+                Ok((Handler::BuiltIn(tool), call)) => {
+                    self.run(tool, &call, transcript, &mut answer, &mut step)
+                        .await
                 }
+                Ok((Handler::Source(place), _)) => self.next_result(place, reply, &mut step).await,
                 Err(why) => Err(why),
-                Ok(_) if self.in_toolbox(call) => {
-                    if from_toolbox.is_none() {
-                        from_toolbox = Some(self.call_toolbox(reply).await.into_iter());
-                    }
-                    from_toolbox
-                        .as_mut()
-                        .and_then(Iterator::next)
-                        .unwrap_or_else(|| Err("Interrupted.".into()))
-                }
-                Ok(arguments) => {
-                    self.run(
-                        &call.name,
-                        &arguments,
-                        transcript,
-                        &mut answer,
-                        &mut outcome,
-                    )
-                    .await
-                }
             };
-            answer.error = result.is_err();
-            answer.text = result.unwrap_or_else(|why| {
-                self.host
-                    .show(PaneEvent::Notice(&text::clip(&text::one_line(&why), 300)));
-                format!("Error: {why}")
-            });
-            if answer.text.len() > self.room {
-                let (number, path) = (
-                    transcript.next_output(),
-                    transcript.output(transcript.next_output()),
-                );
-                std::fs::write(&path, &answer.text)
-                    .context(format_args!("write {}", path.display()))?;
-                answer.text = head_and_tail(&answer.text, self.room, number);
-            }
-            let ticked = answer.tick.is_some();
-            transcript.push(Record::Result(answer))?;
-            if ticked {
-                self.show_items(transcript);
-            }
+            self.record(answer, result, transcript)?;
         }
-        Ok(outcome)
+        Ok(step.outcome)
     }
 
-    async fn run(
-        &self,
-        tool: &str,
-        arguments: &Arguments,
-        transcript: &Transcript,
-        answer: &mut Answer,
-        outcome: &mut Option<Outcome>,
-    ) -> ToolResult {
-        match tool {
-            "read" | "search" if self.has_read_enough(transcript) => {
-                Err("You have used this turn's allowance for reading. Answer from what you have, or hand the rest to \
-                 quick_task with an items list."
-                    .into())
-            }
-            "read" => self.read(arguments, transcript, answer),
-            "search" => self.search(arguments, transcript).await,
-            "write" => self.write(arguments).await,
-            "edit" => self.edit(arguments).await,
-            "shell" => self.shell(arguments, transcript).await,
-            "tick" => self.tick(arguments, transcript, answer),
-            "ask" => {
-                *outcome = Some(Outcome::Asked(arguments.text("question")?.into()));
-                Ok("Asked. The answer follows.".into())
-            }
-            _ => {
-                *outcome = Some(Outcome::GaveUp(arguments.text("reason")?.into()));
-                Ok("Noted. Your work is kept.".into())
-            }
+    fn may_run(&self, reply: &Reply, index: usize, step: &Step) -> Result<(), String> {
+        let ended = reply.stop == Stop::Refused
+            || step.outcome.is_some()
+            || self.host.cancel.is_cancelled();
+        if reply.stop == Stop::Cut {
+            Err("Not run: your reply was cut off at the output limit. Send less at a time.".into())
+        } else if index >= MAX_CALLS_A_REPLY {
+            Err(format!(
+                "Not run: at most {MAX_CALLS_A_REPLY} calls fit in a reply."
+            ))
+        } else if ended {
+            Err("Not run: the turn had ended.".into())
+        } else {
+            Ok(())
         }
     }
 
-    fn arguments(&self, call: &Call) -> Result<Arguments, String> {
-        if !self.specs.iter().any(|spec| spec.name == call.name) {
+    fn resolve(&self, call: &Call) -> Result<(Handler, ToolCall), String> {
+        let Some(handler) = self.handlers.get(&call.name) else {
             let names = text::some_of(self.specs.iter().map(|spec| &spec.name), usize::MAX);
             return Err(format!(
                 "There is no tool {:?}. You have: {names}.",
                 text::clip(&call.name, 60)
             ));
-        }
-        call.parse().map(Arguments).map_err(|why| {
+        };
+        let arguments = call.parse().map_err(|why| {
             format!("The arguments are not a valid JSON object ({why}). Call it again.")
-        })
+        })?;
+        let call = ToolCall {
+            name: call.name.clone(),
+            arguments: arguments.into(),
+        };
+        Ok((*handler, call))
+    }
+
+    async fn run(
+        &self,
+        tool: BuiltIn,
+        call: &ToolCall,
+        transcript: &Transcript,
+        answer: &mut Answer,
+        step: &mut Step,
+    ) -> ToolResult {
+        match tool {
+            BuiltIn::Read | BuiltIn::Search if self.has_read_enough(transcript) => {
+                Err(READ_ENOUGH.into())
+            }
+            BuiltIn::Read => self.read(call.arguments(), transcript, answer),
+            BuiltIn::Search => self.search(call.arguments(), transcript).await,
+            BuiltIn::Write => self.write(call.arguments()).await,
+            BuiltIn::Edit => self.edit(call.arguments()).await,
+            BuiltIn::Shell => self.shell(call.arguments(), transcript).await,
+            BuiltIn::Tick => self.tick(call.arguments(), transcript, answer),
+            BuiltIn::Ask => {
+                let Ask { question } = call.arguments();
+                step.outcome = Some(Outcome::Asked(required(question, "question")?));
+                Ok("Asked. The answer follows.".into())
+            }
+            BuiltIn::GiveUp => {
+                let GiveUp { reason } = call.arguments();
+                step.outcome = Some(Outcome::GaveUp(required(reason, "reason")?));
+                Ok("Noted. Your work is kept.".into())
+            }
+        }
+    }
+
+    /// A source gets all of its calls when the first of them is due.
+    async fn next_result(&self, source: usize, reply: &Reply, step: &mut Step) -> ToolResult {
+        let results = step.from_sources.entry(source).or_default();
+        if results.is_empty() {
+            let mut calls = Vec::new();
+            for call in reply.calls.iter().take(MAX_CALLS_A_REPLY) {
+                if let Ok((handler, call)) = self.resolve(call)
+                    && handler == Handler::Source(source)
+                {
+                    calls.push(call);
+                }
+            }
+            let count = calls.len();
+            results.extend(self.assignment.tools[source].call(calls).await);
+            results.resize(count, Err("Interrupted.".into()));
+        }
+        results.pop_front().expect("this call is one of them")
+    }
+
+    fn record(
+        &self,
+        mut answer: Answer,
+        result: ToolResult,
+        transcript: &mut Transcript,
+    ) -> Result<()> {
+        match result {
+            Ok(text) => answer.text = text,
+            Err(why) => {
+                let notice = text::clip(&text::one_line(&why), 300);
+                self.host.show(PaneEvent::Notice(&notice));
+                answer.text = format!("Error: {why}");
+                answer.error = true;
+            }
+        }
+        if answer.text.len() > self.room {
+            let number = transcript.next_output();
+            let path = transcript.output(number);
+            std::fs::write(&path, &answer.text)
+                .context(format_args!("write {}", path.display()))?;
+            answer.text = head_and_tail(&answer.text, self.room, number);
+        }
+
+        let ticked = answer.tick.is_some();
+        transcript.push(Record::Result(answer))?;
+        if ticked {
+            self.show_items(transcript);
+        }
+        Ok(())
     }
 
     /// "read(path), search(pattern), …", with the required arguments.
     pub fn signatures(&self) -> String {
-        let signature = |spec: &ToolSpec| {
-            let required = spec.parameters["required"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(Value::as_str);
-            format!("{}({})", spec.name, required.collect::<Vec<_>>().join(", "))
-        };
-        self.specs
-            .iter()
-            .map(signature)
-            .collect::<Vec<_>>()
-            .join(", ")
-    }
-
-    fn in_toolbox(&self, call: &Call) -> bool {
-        self.assignment
-            .toolbox
-            .iter()
-            .flat_map(|toolbox| &toolbox.specs)
-            .any(|spec| spec.name == call.name)
-    }
-
-    async fn call_toolbox(&self, reply: &Reply) -> Vec<ToolResult> {
-        let Some(toolbox) = &self.assignment.toolbox else {
-            return Vec::new();
-        };
-        let calls = reply
-            .calls
-            .iter()
-            .take(MAX_CALLS_A_REPLY)
-            .filter(|call| self.in_toolbox(call));
-        let calls = calls
-            .filter_map(|call| Some((call.name.clone(), call.parse().ok()?.into())))
-            .collect();
-        // The toolbox watches the same token, and must be let finish: a call that it has begun has to be charged.
-        (toolbox.call)(calls).await
+        let mut signatures = Vec::new();
+        for spec in &self.specs {
+            let required = spec.parameters["required"].as_array().into_iter().flatten();
+            let required: Vec<_> = required.filter_map(Value::as_str).collect();
+            signatures.push(format!("{}({})", spec.name, required.join(", ")));
+        }
+        signatures.join(", ")
     }
 
     fn has_read_enough(&self, transcript: &Transcript) -> bool {
-        let sizes = transcript.turn().iter().filter_map(|record| match record {
-            Record::Result(Answer {
-                label,
-                text,
-                error: false,
-                ..
-            }) => matches!(label.split(' ').next(), Some("read" | "search")).then_some(text.len()),
-            _ => None,
-        });
-        self.assignment.role == Role::Coordinator
-            && (sizes.clone().count() >= INLINE_CALLS || sizes.sum::<usize>() >= INLINE_BYTES)
-    }
-
-    fn tick(
-        &self,
-        arguments: &Arguments,
-        transcript: &Transcript,
-        answer: &mut Answer,
-    ) -> ToolResult {
-        let open = self.open_items(transcript);
-        match arguments
-            .0
-            .get("item")
-            .and_then(|name| items::named(&self.assignment.items, name))
-        {
-            Some(item) if open.contains(&item) => {
-                answer.tick = Some((
-                    item.clone(),
-                    text::clip(arguments.optional("finding").unwrap_or("covered"), 1000),
-                ));
-                Ok(format!(
-                    "Ticked. {} left.",
-                    open.iter().filter(|other| **other != item).count()
-                ))
+        if self.assignment.role != Role::Coordinator {
+            return false;
+        }
+        let mut calls = 0;
+        let mut bytes = 0;
+        for record in transcript.turn() {
+            if let Record::Result(answer) = record
+                && !answer.error
+                && matches!(answer.label.split(' ').next(), Some("read" | "search"))
+            {
+                calls += 1;
+                bytes += answer.text.len();
             }
-            _ if open.is_empty() => Err("Nothing is left to tick. Give your report.".into()),
-            _ => Err(format!(
-                "That is not an open item. Give the text or number of one of: {}.",
-                text::some_of(open, 20)
-            )),
         }
-    }
-
-    fn open_items(&self, transcript: &Transcript) -> Vec<&String> {
-        let ticked: Vec<_> = transcript
-            .answers()
-            .filter_map(|answer| Some(&answer.tick.as_ref()?.0))
-            .collect();
-        self.assignment
-            .items
-            .iter()
-            .filter(|item| !ticked.contains(item))
-            .collect()
-    }
-
-    pub fn show_items(&self, transcript: &Transcript) {
-        let total = self.assignment.items.len();
-        if total > 0 {
-            self.host.show(PaneEvent::Items(
-                total - self.open_items(transcript).len(),
-                total,
-            ));
-        }
-    }
-
-    pub fn report(&self, words: &str, transcript: &Transcript) -> String {
-        items::report(words, &self.open_items(transcript))
+        calls >= INLINE_CALLS || bytes >= INLINE_BYTES
     }
 }
 
 /// "edit src/a.rs".
 fn label(call: &Call) -> String {
-    let arguments = Arguments(call.parse().unwrap_or_default());
-    let subject = [
-        "pattern", "path", "command", "item", "goal", "question", "reason", "task",
-    ]
-    .map(|name| arguments.optional(name));
-    text::clip(
-        &text::one_line(&format!(
-            "{} {}",
-            call.name,
-            subject.into_iter().flatten().next().unwrap_or_default()
-        )),
-        120,
-    )
+    let arguments = call.parse().unwrap_or_default();
+    let subject = SUBJECTS
+        .iter()
+        .filter_map(|name| arguments.get(*name)?.as_str())
+        .find(|subject| !subject.is_empty());
+    let label = format!("{} {}", call.name, subject.unwrap_or_default());
+    text::clip(&text::one_line(&label), 120)
 }
 
 /// At most `bytes` bytes of a text that is saved in full as output `number`.

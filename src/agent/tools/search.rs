@@ -2,10 +2,14 @@
 
 use std::time::Duration;
 
+use serde::Deserialize;
+use serde_with::apply;
+
+use super::arguments::required;
 use super::files::saved_output;
-use super::{Arguments, Tools};
-use crate::agent::ToolResult;
+use super::{ToolResult, Tools};
 use crate::agent::transcript::Transcript;
+use crate::model::lenient::or_default;
 use crate::process::{End, Launcher};
 use crate::text;
 
@@ -14,51 +18,54 @@ const MAX_SECONDS: u64 = 60;
 /// Models write Perl's syntax, but git may be built without it. What is no regex at all is taken literally.
 const SYNTAXES: [&str; 3] = ["--perl-regexp", "--extended-regexp", "--fixed-strings"];
 
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+pub(super) struct Search {
+    pattern: Option<String>,
+    path: String,
+}
+
 impl Tools<'_> {
-    pub(super) async fn search(
-        &self,
-        arguments: &Arguments,
-        transcript: &Transcript,
-    ) -> ToolResult {
-        let (pattern, within) = (
-            arguments.text("pattern")?,
-            arguments.optional("path").unwrap_or("."),
-        );
+    pub(super) async fn search(&self, arguments: Search, transcript: &Transcript) -> ToolResult {
+        let pattern = required(arguments.pattern, "pattern")?;
+        let within = if arguments.path.is_empty() {
+            "."
+        } else {
+            &arguments.path
+        };
         let mut launcher = self.assignment.launcher.clone();
         let (files, pathspec) = match saved_output(within, transcript) {
             Some(file) => {
                 launcher.cwd = file.parent().unwrap_or(&file).into();
-                (
-                    "--no-index",
-                    file.file_name()
-                        .unwrap_or_default()
-                        .to_string_lossy()
-                        .into_owned(),
-                )
+                let name = file.file_name().unwrap_or_default().to_string_lossy();
+                ("--no-index", name.into_owned())
             }
-            None => match self.worktree.find(within)? {
-                place if place.path.is_empty() => ("--untracked", ".".into()),
-                place if place.full.exists() => {
-                    ("--untracked", format!(":(literal){}", place.path))
-                }
-                place if place.path.contains(['*', '?']) => {
-                    ("--untracked", format!("./{}", place.path))
-                }
-                place => return Err(format!("{} does not exist.", place.path)),
-            },
+            None => ("--untracked", self.pathspec(within)?),
         };
+
         let mut failure = String::new();
         for syntax in SYNTAXES {
-            match self
-                .grep(&launcher, &[files, syntax, "-e", pattern, "--", &pathspec])
-                .await
-            {
+            let arguments = [files, syntax, "-e", &pattern, "--", &pathspec];
+            match self.grep(&launcher, &arguments).await {
                 Ok(hits) if hits.is_empty() => return Ok(format!("No match in {within}.")),
                 Ok(hits) => return Ok(hits),
                 Err(why) => failure = why,
             }
         }
         Err(failure)
+    }
+
+    fn pathspec(&self, within: &str) -> Result<String, String> {
+        let place = self.worktree.find(within)?;
+        if place.path.is_empty() {
+            Ok(".".into())
+        } else if place.full.exists() {
+            Ok(format!(":(literal){}", place.path))
+        } else if place.path.contains(['*', '?']) {
+            Ok(format!("./{}", place.path))
+        } else {
+            Err(format!("{} does not exist.", place.path))
+        }
     }
 
     async fn grep(&self, launcher: &Launcher, arguments: &[&str]) -> ToolResult {
@@ -76,13 +83,15 @@ impl Tools<'_> {
             .args(options)
             .args(arguments)
             .limit(Duration::from_secs(MAX_SECONDS));
+
         let enough = self.host.cancel.child_token();
-        let (mut hits, mut line) = (String::new(), String::new());
+        let mut hits = String::new();
+        let mut line = String::new();
         let collect = |piece: &str| {
-            for part in piece
-                .split_inclusive('\n')
-                .take_while(|_| !enough.is_cancelled())
-            {
+            for part in piece.split_inclusive('\n') {
+                if enough.is_cancelled() {
+                    return;
+                }
                 if line.len() < 4096 {
                     line += part;
                 }
@@ -107,6 +116,7 @@ impl Tools<'_> {
             .run(&enough, collect)
             .await
             .map_err(|error| error.full())?;
+
         match finished.end {
             _ if enough.is_cancelled() => {
                 Ok(hits + "[There may be more. Narrow the pattern or the path.]")

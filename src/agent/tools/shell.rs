@@ -2,43 +2,50 @@
 
 use std::time::Duration;
 
-use super::{Arguments, Tools, head_and_tail};
+use serde::Deserialize;
+use serde_with::apply;
+
+use super::arguments::{Number, required};
+use super::{ToolResult, Tools, head_and_tail};
+use crate::agent::PaneEvent;
 use crate::agent::transcript::Transcript;
-use crate::agent::{PaneEvent, ToolResult};
 use crate::config::Saver;
+use crate::model::lenient::or_default;
 use crate::process::{End, Launcher};
 use crate::text;
 
 const DEFAULT_MINUTES: u64 = 5;
 const MAX_MINUTES: u64 = 120;
 
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+pub(super) struct Shell {
+    command: Option<String>,
+    minutes: Option<Number>,
+}
+
 impl Tools<'_> {
-    pub(super) async fn shell(&self, arguments: &Arguments, transcript: &Transcript) -> ToolResult {
-        let script = arguments.text("command")?;
-        let minutes = arguments
-            .number("minutes")
-            .unwrap_or(DEFAULT_MINUTES)
-            .clamp(1, MAX_MINUTES);
-        let rewritten = self.through_rtk(script).await;
+    pub(super) async fn shell(&self, arguments: Shell, transcript: &Transcript) -> ToolResult {
+        let script = required(arguments.command, "command")?;
+        let minutes = match arguments.minutes {
+            Some(Number(minutes)) => (minutes as u64).clamp(1, MAX_MINUTES),
+            None => DEFAULT_MINUTES,
+        };
+        let script = self.through_rtk(&script).await.unwrap_or(script);
+
         let number = transcript.next_output();
         let command = self
             .assignment
             .launcher
-            .shell(rewritten.as_deref().unwrap_or(script));
-        let command = command
+            .shell(&script)
             .limit(Duration::from_secs(minutes * 60))
             .log(transcript.output(number));
-        let finished = command
-            .run(&self.host.cancel, |piece| {
-                self.host.show(PaneEvent::Output(piece))
-            })
-            .await;
+        let print = |piece: &str| self.host.show(PaneEvent::Output(piece));
+        let finished = command.run(&self.host.cancel, print).await;
         let finished = finished.map_err(|error| error.full())?;
 
-        let (mut output, room) = (
-            text::plain(&finished.output).trim_end().to_owned(),
-            self.room / 3,
-        );
+        let mut output = text::plain(&finished.output).trim_end().to_owned();
+        let room = self.room / 3;
         if output.len() > room {
             output = head_and_tail(&output, room, number);
         }
@@ -58,13 +65,12 @@ impl Tools<'_> {
 
     /// The command as `rtk` would have it, if the profile asks for that and `rtk` answers in time.
     async fn through_rtk(&self, script: &str) -> Option<String> {
+        if !self.assignment.profile.savers.contains(&Saver::Rtk) {
+            return None;
+        }
         let launcher = &self.assignment.launcher;
-        let rtk = self
-            .assignment
-            .profile
-            .savers
-            .contains(&Saver::Rtk)
-            .then(|| launcher.env.which("rtk"))??;
+        let rtk = launcher.env.which("rtk")?;
+
         let env = ["PATH", "HOME"]
             .into_iter()
             .filter_map(|name| Some((name, launcher.env.get(name)?)))

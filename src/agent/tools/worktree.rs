@@ -3,11 +3,17 @@
 //! A path is judged by where it leads once links are followed, so no link reaches outside, into `.git` or the archive.
 
 use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
 
 use crate::error::{Context, Result};
+use crate::plan::gate::{Gate, Stray};
 use crate::plan::scope::Scope;
+use crate::process::Launcher;
 use crate::text;
 
+const GIT_LIMIT: Duration = Duration::from_secs(60);
 const MAX_PATH_BYTES: usize = 1024;
 
 pub struct Worktree<'a> {
@@ -20,6 +26,48 @@ pub struct Place {
     pub full: PathBuf,
     /// From the root; empty for the root itself.
     pub path: String,
+}
+
+impl Place {
+    /// Refuses, with the reason, a write that the gate would refuse.
+    pub async fn may_change(
+        &self,
+        gate: &Gate,
+        launcher: &Launcher,
+        cancel: &CancellationToken,
+    ) -> Result<(), String> {
+        let path = &self.path;
+        let mut stray = gate.stray(path, true);
+        // A file that this task made is its own, even in a protected folder.
+        if stray == Some(Stray::Protected) && self.is_new(launcher, cancel).await {
+            stray = gate.stray(path, false);
+        }
+
+        match stray {
+            None => Ok(()),
+            Some(Stray::Outside) => Err(format!(
+                "{path} is outside your write scope ({}). Stay inside it, or give_up and say which paths you need.",
+                text::some_of(gate.write.entries(), 10)
+            )),
+            Some(Stray::Protected) => Err(format!(
+                "{path} is protected. Leave it as it is, or give_up and say why it must change."
+            )),
+        }
+    }
+
+    /// Whether git says that HEAD lacks this path. The worker can change what git does in its worktree, so git runs
+    /// there as the worker's own commands do: supervised, confined and within a limit.
+    async fn is_new(&self, launcher: &Launcher, cancel: &CancellationToken) -> bool {
+        let listing = launcher
+            .program("git")
+            .args(["--literal-pathspecs", "ls-tree", "-z", "HEAD", "--"])
+            .args([&self.path])
+            .limit(GIT_LIMIT)
+            .run(cancel, |_| {})
+            .await;
+        // An entry ends in a zero byte, and a warning has none.
+        listing.is_ok_and(|listing| listing.ok() && !listing.output.contains('\0'))
+    }
 }
 
 impl<'a> Worktree<'a> {
@@ -49,7 +97,8 @@ impl<'a> Worktree<'a> {
     /// For reading.
     pub fn find(&self, written: &str) -> Result<Place, String> {
         let place = self.place(written, |_| false)?;
-        self.may_read(&place.path).map(|()| place)
+        self.may_read(&place.path)?;
+        Ok(place)
     }
 
     /// `meant` says whether a new file at this path is one that the model is likely to mean.
@@ -58,6 +107,7 @@ impl<'a> Worktree<'a> {
         if written.len() > MAX_PATH_BYTES || written.contains(char::is_control) {
             return Err(format!("{shown} is not a usable path."));
         }
+
         let outside = || {
             format!(
                 "{shown} is outside the worktree. Use a path relative to its root, with no `..`."
@@ -67,6 +117,7 @@ impl<'a> Worktree<'a> {
         if path.components().any(|part| part == Component::ParentDir) || path.starts_with("~") {
             return Err(outside());
         }
+
         let full = follow(&self.root.join(path))
             .ok_or_else(|| format!("{shown} leads through a broken link."))?;
         let full = if path.is_absolute() && !full.starts_with(&self.root) {
@@ -76,6 +127,7 @@ impl<'a> Worktree<'a> {
         } else {
             full
         };
+
         let inside = full
             .strip_prefix(&self.root)
             .map_err(|_| format!("{shown} is a link that leads outside the worktree."))?;
@@ -105,8 +157,8 @@ impl<'a> Worktree<'a> {
             .skip(1)
             .map(|name| name.to_string_lossy())
             .collect();
-        let ends = (0..names.len()).map(|skipped| names[skipped..].join("/"));
-        ends.into_iter()
+        (0..names.len())
+            .map(|skipped| names[skipped..].join("/"))
             .find(|end| self.root.join(end).exists() || meant(end))
             .map(|end| self.root.join(end))
     }
@@ -130,7 +182,8 @@ mod tests {
 
     fn found(written: &str) -> String {
         let folder = tempfile::tempdir().unwrap();
-        let (root, beside) = (folder.path().join("tree"), folder.path().join("src"));
+        let root = folder.path().join("tree");
+        let beside = folder.path().join("src");
         for path in [root.join("src"), root.join("old"), beside.clone()] {
             std::fs::create_dir_all(&path).unwrap();
             std::fs::write(path.join("a.rs"), "").unwrap();

@@ -12,8 +12,8 @@ use std::sync::atomic::{AtomicI32, Ordering};
 
 use tempfile::TempDir;
 use tokio::net::{UnixListener, UnixStream};
-use tokio::task::JoinSet;
 
+use super::side_tasks::SideTasks;
 use crate::error::{Context, Result};
 use crate::process::family;
 use crate::text;
@@ -23,12 +23,12 @@ pub const ARGUMENT: &str = "__bridge";
 /// A socket's whole path must fit in about a hundred bytes.
 const MAX_FOLDER_BYTES: usize = 64;
 
-/// Dropping it closes every socket.
+/// Its sockets close when the turn ends.
 pub struct Bridge {
     folder: TempDir,
     /// The process whose descendants are let in.
     pub family: Arc<AtomicI32>,
-    listeners: JoinSet<()>,
+    tasks: SideTasks,
 }
 
 /// The command that leads to one socket.
@@ -47,15 +47,14 @@ impl BridgeCommand {
 }
 
 impl Bridge {
-    pub fn new() -> Result<Self> {
-        let usable = |folder: &std::path::PathBuf| {
-            folder
-                .to_str()
-                .is_some_and(|path| path.len() <= MAX_FOLDER_BYTES)
-        };
-        let parent = Some(std::env::temp_dir())
-            .filter(usable)
-            .unwrap_or_else(|| "/tmp".into());
+    pub fn new(tasks: SideTasks) -> Result<Self> {
+        let mut parent = std::env::temp_dir();
+        if parent
+            .to_str()
+            .is_none_or(|path| path.len() > MAX_FOLDER_BYTES)
+        {
+            parent = "/tmp".into();
+        }
         let private = std::fs::Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new()
             .prefix("fanout-")
@@ -64,12 +63,12 @@ impl Bridge {
         Ok(Self {
             folder: folder.context("make a folder for sockets")?,
             family: Arc::default(),
-            listeners: JoinSet::new(),
+            tasks,
         })
     }
 
     pub fn open<F>(
-        &mut self,
+        &self,
         name: &str,
         serve: impl Fn(UnixStream) -> F + Send + 'static,
     ) -> Result<BridgeCommand>
@@ -80,19 +79,17 @@ impl Bridge {
         let listener =
             UnixListener::bind(&path).context(format_args!("listen on {}", path.display()))?;
         let root = self.family.clone();
-        self.listeners.spawn(async move {
-            let mut visits = JoinSet::new();
+        let tasks = self.tasks.clone();
+        self.tasks.start(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                while visits.try_join_next().is_some() {}
-                let (peer, root) = (
-                    stream.peer_cred().ok().and_then(|peer| peer.pid()),
-                    root.load(Ordering::SeqCst),
-                );
+                let peer = stream.peer_cred().ok().and_then(|peer| peer.pid());
+                let root = root.load(Ordering::SeqCst);
                 if root > 0 && peer.is_some_and(|peer| family::descends_from(peer, root)) {
-                    visits.spawn(serve(stream));
+                    tasks.start(serve(stream));
                 }
             }
         });
+
         // After an upgrade this names the new binary, which pipes as well as the old one.
         let program = std::env::current_exe().context("find fanout's own program")?;
         let program = program
@@ -127,10 +124,9 @@ pub fn main(mut args: impl Iterator<Item = OsString>) -> ! {
 /// Unlike `io::copy`, this holds nothing back.
 fn pump(mut from: impl Read, mut to: impl Write) {
     let mut buffer = [0; 16 * 1024];
-    while let Ok(read @ 1..) = from.read(&mut buffer)
-        && to
-            .write_all(&buffer[..read])
-            .and_then(|()| to.flush())
-            .is_ok()
-    {}
+    while let Ok(read @ 1..) = from.read(&mut buffer) {
+        if to.write_all(&buffer[..read]).is_err() || to.flush().is_err() {
+            return;
+        }
+    }
 }

@@ -3,7 +3,6 @@
 use super::turn::Turn;
 use crate::agent::{Halt, PaneEvent};
 use crate::error::{Context, Error};
-use crate::plan::money::{Money, Price, Usage};
 use crate::plan::outcome::Outcome;
 use crate::process::End;
 use crate::text;
@@ -14,7 +13,8 @@ const ASK: &str = "FANOUT_ASK:";
 const GIVE_UP: &str = "FANOUT_GIVE_UP:";
 
 pub async fn run(script: &str, turn: &mut Turn<'_>) -> Result<Halt, Halt> {
-    let (assignment, host) = (turn.assignment, turn.host);
+    let assignment = turn.assignment;
+    let host = turn.host;
     turn.take_steering().await;
     let news = assignment
         .message
@@ -23,10 +23,8 @@ pub async fn run(script: &str, turn: &mut Turn<'_>) -> Result<Halt, Halt> {
         .chain(turn.unsent())
         .collect::<Vec<_>>()
         .join("\n\n");
-    let (instructions, history) = (
-        turn.instructions()?,
-        turn.session.get(|memory| retold(&memory.history)),
-    );
+    let instructions = turn.instructions()?;
+    let history = turn.session.get(|memory| retold(&memory.history));
     let parts = [&instructions, &assignment.opening, &history, &news];
     let packet = parts
         .iter()
@@ -59,13 +57,7 @@ pub async fn run(script: &str, turn: &mut Turn<'_>) -> Result<Halt, Halt> {
         .input(packet.as_bytes())?
         .run(&host.cancel, print)
         .await?;
-    // Only a price of nothing says what unreported calls cost.
-    let cost = (turn.profile.price == Some(Price::default())).then_some(Money::ZERO);
-    turn.charge(Usage {
-        incomplete: true,
-        ..Usage::new(Default::default(), cost)
-    })
-    .await;
+    turn.charge(turn.uncounted()).await;
 
     let output = text::plain(&finished.output);
     let report = text::tail(output.trim(), REPORT_BYTES);
@@ -77,16 +69,18 @@ pub async fn run(script: &str, turn: &mut Turn<'_>) -> Result<Halt, Halt> {
         let history = format!("{}\n\n{news}\n\nYou replied:\n{report}", memory.history);
         memory.history = text::tail(history.trim(), HISTORY_BYTES).to_owned();
     });
-    match marks.ending().filter(|_| turn.writes()) {
-        Some(outcome) => Ok(Halt::Ended(outcome)),
-        None if status == 0 => Ok(Halt::Ended(Outcome::Done(report.to_owned()))),
-        None => Err(Error::new(format!(
-            "{} ended with exit status {status}: {}",
-            turn.name,
-            text::tail(report, 1500)
-        ))
-        .into()),
+
+    if turn.writes()
+        && let Some(outcome) = marks.ending()
+    {
+        return Ok(Halt::Ended(outcome));
     }
+    if status != 0 {
+        let said = text::tail(report, 1500);
+        let why = format!("{} ended with exit status {status}: {said}", turn.name);
+        return Err(Error::new(why).into());
+    }
+    Ok(Halt::Ended(Outcome::Done(report.to_owned())))
 }
 
 /// Earlier replies with no marked line, so that one which is printed again is not taken for an echo of the packet.

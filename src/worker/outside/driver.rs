@@ -42,7 +42,8 @@ pub async fn drive<D: Driver>(turn: &mut Turn<'_>) -> Result<Halt, Halt> {
 
 async fn converse(driver: &mut impl Driver, turn: &mut Turn<'_>) -> String {
     let host = turn.host;
-    let (mut deadline, mut reminders) = (None, 0);
+    let mut deadline = None;
+    let mut reminders = 0;
     loop {
         if turn.stopping.is_some() && deadline.is_none() {
             driver.interrupt(turn);
@@ -69,6 +70,7 @@ async fn converse(driver: &mut impl Driver, turn: &mut Turn<'_>) -> String {
             turn.stop(crash.into());
             return String::new();
         };
+
         host.show(PaneEvent::Text(""));
         let Some(report) = driver.take(frame, turn).await else {
             continue;
@@ -76,14 +78,16 @@ async fn converse(driver: &mut impl Driver, turn: &mut Turn<'_>) -> String {
         if turn.stopping.is_some() {
             return report;
         }
+
         reminders = if turn.take_steering().await {
             0
         } else {
             reminders + 1
         };
         let ended = turn.session.get(|memory| memory.ending.is_some());
-        match turn.unsent().filter(|_| !ended) {
+        match turn.unsent() {
             None => return report,
+            Some(_) if ended => return report,
             Some(words) if reminders > MAX_REMINDERS => {
                 turn.stop(Halt::Ended(Outcome::Stuck(format!(
                     "It kept asking for what is refused: {words}"

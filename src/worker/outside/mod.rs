@@ -13,20 +13,28 @@ mod policy;
 mod program;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod replay;
+mod rpc;
 mod server;
 mod session;
+mod side_tasks;
 mod tools;
 mod turn;
 mod wire;
 
-pub use program::{confinement, locate, version};
+pub use program::{account_variables, confinement, locate, version};
 
+use self::side_tasks::SideTasks;
 use self::turn::Turn;
 use crate::agent::{Assignment, Halt, Host};
 use crate::config::{Agent, Runner};
 
 pub async fn run(assignment: &Assignment, host: &Host) -> Halt {
-    let mut turn = match Turn::begin(assignment, host).await {
+    let (tasks, runner) = side_tasks::new();
+    runner.beside(take_turn(assignment, host, tasks)).await
+}
+
+async fn take_turn(assignment: &Assignment, host: &Host, tasks: SideTasks) -> Halt {
+    let mut turn = match Turn::begin(assignment, host, tasks).await {
         Ok(turn) => turn,
         Err(halt) => return halt,
     };

@@ -12,6 +12,18 @@ use crate::process::{Command, Env, Launcher};
 use crate::text;
 
 const VERSION_LIMIT: Duration = Duration::from_secs(60);
+/// These say where an agent keeps its login, and which server it calls.
+const LOGIN_PLACES: [&str; 9] = [
+    "HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    "GEMINI_CLI_HOME",
+    "ANTHROPIC_BASE_URL",
+    "OPENAI_BASE_URL",
+    "GOOGLE_GEMINI_BASE_URL",
+];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Version {
@@ -43,15 +55,14 @@ pub async fn version(agent: Agent, env: &Env) -> Result<Version> {
         .limit(VERSION_LIMIT)
         .run(&CancellationToken::new(), |_| {})
         .await?;
-    let found = finished
-        .ok()
-        .then(|| judge_version(&finished.output, oldest_supported(agent)))
-        .flatten();
-    found.ok_or_else(|| {
-        let said = text::one_line(text::tail(&finished.output, 300));
-        Error::new(format!("`{program} --version` gave no version: {said}"))
-            .hint(format!("Reinstall {program}."))
-    })
+    if finished.ok()
+        && let Some(version) = judge_version(&finished.output, oldest_supported(agent))
+    {
+        return Ok(version);
+    }
+    let said = text::one_line(text::tail(&finished.output, 300));
+    let error = Error::new(format!("`{program} --version` gave no version: {said}"));
+    Err(error.hint(format!("Reinstall {program}.")))
 }
 
 /// The first release of the series that the tests run.
@@ -72,12 +83,12 @@ fn judge_version(output: &str, oldest_supported: &'static str) -> Option<Version
     };
     let output = text::plain(output);
     // Warnings come first, and may hold other programs' versions.
-    let words = output
+    let mut words = output
         .lines()
         .rev()
         .flat_map(str::split_whitespace)
         .map(|word| word.trim_start_matches('v'));
-    let found = words.into_iter().find(|word| numbers(word).is_some())?;
+    let found = words.find(|word| numbers(word).is_some())?;
     Some(Version {
         found: text::clip(found, 60),
         oldest_supported,
@@ -157,46 +168,60 @@ pub fn brief(said: &str) -> String {
 
 /// The assignment's launcher with the agent's own keys, and its own folders writable.
 pub fn launcher(assignment: &Assignment) -> Launcher {
-    let Assignment {
-        profile,
-        keys,
-        config,
-        ..
-    } = assignment;
-    let agent = agent_of(profile);
-    let mut paid: Vec<_> = match agent {
-        Some(agent) => agent.api_keys().into_iter().map(String::from).collect(),
-        // Which provider such a program uses can't be known.
-        None => config.key_names(),
-    };
-    if agent == Some(Agent::Codex) {
-        paid.extend(
-            codex_provider_keys(keys)
-                .into_iter()
-                .filter(|name| config.key_names().contains(name)),
-        );
-    }
+    let profile = &assignment.profile;
+    let api_keys = api_keys(assignment);
     let mut launcher = assignment.launcher.clone();
     // Claude Code sets CLAUDECODE for its commands, one of which may have been fanout.
-    launcher.env = launcher.env.without(&paid).without(["CLAUDECODE"]);
-    let logins = Agent::ALL
-        .into_iter()
-        .filter(|other| agent.is_none_or(|agent| agent == *other));
-    let paid = paid
-        .iter()
-        .map(String::as_str)
-        .filter(|_| profile.billing == Billing::Api);
-    for name in paid.chain(logins.filter_map(|agent| agent.login_token())) {
-        if let Some(key) = keys.get(name) {
+    launcher.env = launcher.env.without(&api_keys).without(["CLAUDECODE"]);
+
+    let mut given = login_tokens(profile);
+    if profile.billing == Billing::Api {
+        given.extend(api_keys);
+    }
+    for name in given {
+        if let Some(key) = assignment.keys.get(&name) {
             launcher.env = launcher.env.with(name, key);
         }
     }
-    let folders = if launcher.sandbox.is_confined() {
-        own_folders(profile, &launcher.env)
-    } else {
-        Vec::new()
-    };
+
+    if !launcher.sandbox.is_confined() {
+        return launcher;
+    }
+    let folders = own_folders(profile, &launcher.env);
     launcher.allow(folders)
+}
+
+/// The variables that decide whose account the agent works on.
+pub fn account_variables(assignment: &Assignment) -> Vec<String> {
+    let mut names = api_keys(assignment);
+    names.extend(login_tokens(&assignment.profile));
+    names.extend(LOGIN_PLACES.map(String::from));
+    names
+}
+
+/// The variables that may hold a key with which the agent pays by the call.
+fn api_keys(assignment: &Assignment) -> Vec<String> {
+    let known = assignment.config.key_names();
+    // Which provider any other program uses can't be known.
+    let Some(agent) = agent_of(&assignment.profile) else {
+        return known;
+    };
+    let mut names: Vec<_> = agent.api_keys().into_iter().map(String::from).collect();
+    if agent == Agent::Codex {
+        let others = codex_provider_keys(&assignment.keys);
+        names.extend(others.into_iter().filter(|name| known.contains(name)));
+    }
+    names
+}
+
+/// The variables that may hold a subscription's login.
+fn login_tokens(profile: &Profile) -> Vec<String> {
+    let agents = match agent_of(profile) {
+        Some(agent) => vec![agent],
+        None => Agent::ALL.into(),
+    };
+    let names = agents.into_iter().filter_map(Agent::login_token);
+    names.map(String::from).collect()
 }
 
 /// The variables that the user's Codex config names as the keys of other providers.
@@ -219,10 +244,8 @@ fn codex_provider_keys(env: &Env) -> Vec<String> {
 /// Where it keeps conversations and logins. A refreshed login replaces its file, so whole folders are needed.
 fn own_folders(profile: &Profile, env: &Env) -> Vec<PathBuf> {
     let home = env.home();
-    let (cache, state) = (
-        env.xdg("XDG_CACHE_HOME", ".cache"),
-        env.xdg("XDG_STATE_HOME", ".local/state"),
-    );
+    let cache = env.xdg("XDG_CACHE_HOME", ".cache");
+    let state = env.xdg("XDG_STATE_HOME", ".local/state");
     let bases = [
         env.xdg("XDG_CONFIG_HOME", ".config"),
         env.xdg("XDG_DATA_HOME", ".local/share"),
@@ -255,9 +278,12 @@ fn own_folders(profile: &Profile, env: &Env) -> Vec<PathBuf> {
         }
         _ => Vec::new(),
     };
+
     // A sandbox rule needs a path that exists.
     folders.retain(|folder| std::fs::create_dir_all(folder).is_ok());
-    folders.extend((agent_of(profile) == Some(Agent::Claude)).then(|| home.join(".claude.json")));
+    if agent_of(profile) == Some(Agent::Claude) {
+        folders.push(home.join(".claude.json"));
+    }
     folders
 }
 

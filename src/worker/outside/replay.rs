@@ -5,24 +5,21 @@ use super::claude::Claude;
 use super::codex::Codex;
 use super::driver::Driver;
 use super::turn::Turn;
-use super::{program, wire};
+use super::{program, side_tasks, wire};
 use crate::agent::{Assignment, Halt, Host};
 use crate::config::Agent;
 use crate::plan::outcome::Outcome;
 
 /// Codex's thread has the empty id, an ACP session is `s`, and the first prompt is request 1.
 pub async fn replay(assignment: &Assignment, host: &Host, output: &[u8]) -> Option<Halt> {
-    let mut turn = Turn::begin(assignment, host).await.ok()?;
+    let (tasks, _) = side_tasks::new();
+    let mut turn = Turn::begin(assignment, host, tasks).await.ok()?;
     let report = match program::agent_of(turn.profile) {
         Some(Agent::Claude) => feed(Claude::default(), &mut turn, output).await,
         Some(Agent::Codex) => feed(Codex::default(), &mut turn, output).await,
         _ => {
-            feed(
-                Acp::new(String::from("s").into(), String::new(), None),
-                &mut turn,
-                output,
-            )
-            .await
+            let acp = Acp::new(String::from("s").into(), String::new(), None);
+            feed(acp, &mut turn, output).await
         }
     };
     let halt = turn
@@ -33,7 +30,9 @@ pub async fn replay(assignment: &Assignment, host: &Host, output: &[u8]) -> Opti
 }
 
 async fn feed(mut driver: impl Driver, turn: &mut Turn<'_>, mut output: &[u8]) -> Option<String> {
-    let (mut line, stderr_tail, mut report) = (Vec::new(), Default::default(), None);
+    let mut line = Vec::new();
+    let stderr_tail = Default::default();
+    let mut report = None;
     driver.prompt("Begin".into(), turn);
     while let Some(frame) = wire::next_frame(&mut output, &mut line, &stderr_tail).await {
         // A frame that no agent sends stands for a person's steering.
@@ -42,9 +41,9 @@ async fn feed(mut driver: impl Driver, turn: &mut Turn<'_>, mut output: &[u8]) -
             driver.steer(turn);
         } else if let Some(said) = driver.take(frame, turn).await {
             report = Some(said);
-            turn.unsent()
-                .into_iter()
-                .for_each(|words| driver.prompt(words, turn));
+            if let Some(words) = turn.unsent() {
+                driver.prompt(words, turn);
+            }
         }
     }
     driver.settle(turn).await;

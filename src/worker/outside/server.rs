@@ -1,4 +1,4 @@
-//! Serves a toolbox over MCP, on any transport.
+//! Serves tool sources over MCP, on any transport. A call that has begun is let finish, even if its client leaves.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,8 +12,10 @@ use rmcp::service::RequestContext;
 use rmcp::transport::IntoTransport;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
+use tokio::sync::oneshot;
 
-use crate::agent::Toolbox;
+use super::side_tasks::SideTasks;
+use crate::agent::{ToolCall, ToolSource, ToolSources, ToolSpec};
 use crate::error::{Context, Result};
 use crate::text;
 
@@ -22,26 +24,44 @@ pub const NAME: &str = "fanout";
 /// OpenCode and Kilo drop a call that shows no progress for a minute, and one that waits for a model can take longer.
 const PROGRESS_PACE: Duration = Duration::from_secs(5);
 
-/// Returns when the client leaves. A tool's error goes to the model as a result, so that it can try again.
-pub async fn serve<E, A>(
-    toolbox: Toolbox,
-    transport: impl IntoTransport<RoleServer, E, A>,
-) -> Result<()>
-where
-    E: std::error::Error + Send + Sync + 'static,
-{
-    let running = Server(toolbox)
-        .serve(transport)
-        .await
-        .context("greet the MCP client")?;
-    running
-        .waiting()
-        .await
-        .map(drop)
-        .context("serve the MCP client")
+#[derive(Clone)]
+pub struct Server {
+    tools: Vec<(ToolSpec, Arc<dyn ToolSource>)>,
+    /// rmcp handles each request on the shared runtime, so the calls themselves go here.
+    tasks: SideTasks,
 }
 
-struct Server(Toolbox);
+impl Server {
+    pub fn new(sources: ToolSources, tasks: SideTasks) -> Self {
+        let mut tools = Vec::new();
+        for source in sources {
+            for spec in source.specs() {
+                tools.push((spec, source.clone()));
+            }
+        }
+        Self { tools, tasks }
+    }
+
+    pub fn tool_names(&self) -> Vec<String> {
+        self.tools
+            .iter()
+            .map(|(spec, _)| spec.name.clone())
+            .collect()
+    }
+
+    /// Returns when the client leaves. A tool's error goes to the model as a result, so that it can try again.
+    pub async fn run<E, A>(self, transport: impl IntoTransport<RoleServer, E, A>) -> Result<()>
+    where
+        E: std::error::Error + Send + Sync + 'static,
+    {
+        let running = self
+            .serve(transport)
+            .await
+            .context("greet the MCP client")?;
+        running.waiting().await.context("serve the MCP client")?;
+        Ok(())
+    }
+}
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
@@ -54,7 +74,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self.0.specs.iter().map(|spec| {
+        let tools = self.tools.iter().map(|(spec, _)| {
             let schema = spec.parameters.as_object().cloned().unwrap_or_default();
             Tool::new(
                 spec.name.clone(),
@@ -70,22 +90,35 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        if !self.0.specs.iter().any(|spec| spec.name == request.name) {
-            let names = text::some_of(self.0.specs.iter().map(|spec| &spec.name), usize::MAX);
+        let Some((_, source)) = self
+            .tools
+            .iter()
+            .find(|(spec, _)| spec.name == request.name)
+        else {
+            let names = text::some_of(self.tool_names(), usize::MAX);
             let why = format!(
                 "there is no tool {:?}; there are: {names}",
                 text::clip(&request.name, 60)
             );
             return Err(ErrorData::invalid_params(why, None));
-        }
-        let call = (
-            request.name.into_owned(),
-            Value::Object(request.arguments.unwrap_or_default()),
-        );
-        let (mut calling, mut steps) = ((self.0.call)(vec![call]), 0.0);
-        let mut results = loop {
-            if let Ok(results) = tokio::time::timeout(PROGRESS_PACE, &mut calling).await {
-                break results;
+        };
+
+        let call = ToolCall {
+            name: request.name.into_owned(),
+            arguments: Value::Object(request.arguments.unwrap_or_default()),
+        };
+        let source = source.clone();
+        let (reply, mut answer) = oneshot::channel();
+        self.tasks.finish(async move {
+            if let Some(result) = source.call(vec![call]).await.pop() {
+                let _ = reply.send(result);
+            }
+        });
+
+        let mut steps = 0.0;
+        let result = loop {
+            if let Ok(result) = tokio::time::timeout(PROGRESS_PACE, &mut answer).await {
+                break result.unwrap_or_else(|_| Err("Interrupted.".into()));
             }
             steps += 1.0;
             if let Some(token) = context.meta.get_progress_token() {
@@ -95,35 +128,42 @@ impl ServerHandler for Server {
                     .await;
             }
         };
-        Ok(
-            match results.pop().unwrap_or_else(|| Err("Interrupted.".into())) {
-                Ok(result) => CallToolResult::success(vec![ContentBlock::text(result)]),
-                Err(why) => CallToolResult::error(vec![ContentBlock::text(why)]),
-            }
-            .into(),
-        )
+        let result = match result {
+            Ok(result) => CallToolResult::success(vec![ContentBlock::text(result)]),
+            Err(why) => CallToolResult::error(vec![ContentBlock::text(why)]),
+        };
+        Ok(result.into())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use futures_util::future::BoxFuture;
     use serde_json::json;
     use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
     use super::*;
-    use crate::agent::ending_tools;
+    use crate::agent::{BuiltIn, ToolResult};
+    use crate::worker::outside::side_tasks;
+
+    struct Listener;
+
+    impl ToolSource for Listener {
+        fn specs(&self) -> Vec<ToolSpec> {
+            vec![BuiltIn::Ask.spec()]
+        }
+
+        fn call(&self, _: Vec<ToolCall>) -> BoxFuture<'_, Vec<ToolResult>> {
+            Box::pin(async { vec![Ok("Noted.".into())] })
+        }
+    }
 
     #[tokio::test]
     async fn a_message_over_16_mb_is_a_protocol_error_and_the_server_goes_on() {
-        let call = Arc::new(|_| Box::pin(async { vec![Ok("Noted.".into())] }) as _);
-        let (client, server) = tokio::io::duplex(1 << 20);
-        tokio::spawn(serve(
-            Toolbox {
-                specs: ending_tools().into(),
-                call,
-            },
-            server,
-        ));
+        let (tasks, runner) = side_tasks::new();
+        let (client, stream) = tokio::io::duplex(1 << 20);
+        let server = Server::new(vec![Arc::new(Listener)], tasks);
+        tokio::spawn(runner.beside(server.run(stream)));
         let mut client = BufReader::new(client);
         let mut request = async |method: &str, params: String| {
             let mut line =

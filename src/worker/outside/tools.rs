@@ -1,12 +1,16 @@
 //! The tools that fanout adds to an agent's own: `ask` and `give_up` for a worker, `tick` for an explorer, and the
-//! coordinator's toolbox.
+//! assignment's sources. What they are told goes into the session, so a restart loses none of it.
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use futures_util::future::BoxFuture;
 
 use super::session::Session;
-use crate::agent::{self, Assignment, Host, PaneEvent, ToolResult, ToolSpec, Toolbox};
+use crate::agent::arguments::{Ask, GiveUp, Tick, required_words};
+use crate::agent::{
+    self, Assignment, BuiltIn, Host, PaneEvent, ToolCall, ToolResult, ToolSource, ToolSources,
+    ToolSpec,
+};
 use crate::plan::outcome::Outcome;
 use crate::plan::settings::Role;
 use crate::text;
@@ -14,60 +18,97 @@ use crate::text;
 /// The most that is kept of a report, a question or a reason.
 pub const REPORT_BYTES: usize = 64 * 1024;
 
-pub fn of(assignment: &Assignment, host: &Host, session: &Session) -> Option<Toolbox> {
-    let specs = match assignment.role {
-        Role::Worker => agent::ending_tools().into(),
-        Role::Explorer if !assignment.items.is_empty() => {
-            vec![ToolSpec::simple(
-                "tick",
-                "Mark an item as covered",
-                &["item"],
-            )]
-        }
-        _ => return assignment.toolbox.clone(),
-    };
-    let (host, session, items, turn) = (
-        host.clone(),
-        session.clone(),
-        assignment.items.clone(),
-        assignment.turn,
-    );
-    let run = move |(tool, arguments): (String, Value)| -> ToolResult {
-        let argument = |name: &str| match arguments[name].as_str().map(str::trim) {
-            Some(words) if !words.is_empty() => Ok(text::clip(words, REPORT_BYTES)),
-            _ => Err(format!("`{name}` is required, as a string.")),
-        };
-        let ending = match tool.as_str() {
-            "ask" => Outcome::Asked(argument("question")?),
-            "give_up" => Outcome::GaveUp(argument("reason")?),
-            _ => return tick(&arguments["item"], &items, &session, &host),
-        };
-        session.update(|memory| memory.ending = Some((turn, ending)));
-        Ok("Noted, and your work is kept. End your turn now; any answer comes as the next message.".into())
-    };
-    Some(Toolbox {
-        specs,
-        call: Arc::new(move |calls| {
-            Box::pin(std::future::ready(calls.into_iter().map(&run).collect()))
-        }),
-    })
+pub fn of(assignment: &Assignment, host: &Host, session: &Session) -> ToolSources {
+    let mut sources = ToolSources::new();
+    if assignment.role == Role::Worker {
+        sources.push(Arc::new(Endings {
+            session: session.clone(),
+            turn: assignment.turn,
+        }));
+    }
+    if assignment.role == Role::Explorer && !assignment.items.is_empty() {
+        sources.push(Arc::new(Ticks {
+            items: assignment.items.clone(),
+            session: session.clone(),
+            host: host.clone(),
+        }));
+    }
+    sources.extend(assignment.tools.iter().cloned());
+    sources
 }
 
-fn tick(name: &Value, items: &[String], session: &Session, host: &Host) -> ToolResult {
-    let Some(item) = agent::items::named(items, name) else {
-        return Err(format!(
-            "That is not an item. Give the text or number of one of: {}.",
-            text::some_of(items, 20)
-        ));
-    };
-    session.update(|memory| {
-        memory
-            .ticked
-            .extend((!memory.ticked.contains(item)).then(|| item.clone()))
-    });
-    let left = open_items(items, session).len();
-    host.show(PaneEvent::Items(items.len() - left, items.len()));
-    Ok(format!("Ticked. {left} left."))
+/// The tools with which a worker ends its turn short of a report.
+struct Endings {
+    session: Session,
+    turn: u64,
+}
+
+impl ToolSource for Endings {
+    fn specs(&self) -> Vec<ToolSpec> {
+        vec![BuiltIn::Ask.spec(), BuiltIn::GiveUp.spec()]
+    }
+
+    fn call(&self, calls: Vec<ToolCall>) -> BoxFuture<'_, Vec<ToolResult>> {
+        Box::pin(async move { calls.iter().map(|call| self.end(call)).collect() })
+    }
+}
+
+impl Endings {
+    fn end(&self, call: &ToolCall) -> ToolResult {
+        let kept = |words: String| text::clip(words.trim(), REPORT_BYTES);
+        let ending = if call.name == "ask" {
+            let Ask { question } = call.arguments();
+            Outcome::Asked(kept(required_words(question, "question")?))
+        } else {
+            let GiveUp { reason } = call.arguments();
+            Outcome::GaveUp(kept(required_words(reason, "reason")?))
+        };
+        self.session
+            .update(|memory| memory.ending = Some((self.turn, ending)));
+        Ok("Noted, and your work is kept. End your turn now; any answer comes as the next message.".into())
+    }
+}
+
+struct Ticks {
+    items: Vec<String>,
+    session: Session,
+    host: Host,
+}
+
+impl ToolSource for Ticks {
+    fn specs(&self) -> Vec<ToolSpec> {
+        vec![ToolSpec::simple(
+            "tick",
+            "Mark an item as covered",
+            &["item"],
+        )]
+    }
+
+    fn call(&self, calls: Vec<ToolCall>) -> BoxFuture<'_, Vec<ToolResult>> {
+        Box::pin(async move { calls.iter().map(|call| self.tick(call)).collect() })
+    }
+}
+
+impl Ticks {
+    fn tick(&self, call: &ToolCall) -> ToolResult {
+        let tick: Tick = call.arguments();
+        let Some(item) = agent::items::named(&self.items, &tick.item) else {
+            return Err(format!(
+                "That is not an item. Give the text or number of one of: {}.",
+                text::some_of(&self.items, 20)
+            ));
+        };
+        self.session.update(|memory| {
+            if !memory.ticked.contains(item) {
+                memory.ticked.push(item.clone());
+            }
+        });
+
+        let total = self.items.len();
+        let left = open_items(&self.items, &self.session).len();
+        self.host.show(PaneEvent::Items(total - left, total));
+        Ok(format!("Ticked. {left} left."))
+    }
 }
 
 pub fn open_items<'a>(items: &'a [String], session: &Session) -> Vec<&'a String> {

@@ -6,13 +6,15 @@ use serde_json::json;
 
 use super::bridge::{Bridge, BridgeCommand};
 use super::policy::Policy;
+use super::server::Server;
 use super::session::Session;
+use super::side_tasks::SideTasks;
 use super::wire::Wire;
-use super::{program, server, tools};
+use super::{program, tools};
 use crate::agent::{self, Assignment, Halt, Host, PaneEvent};
 use crate::config::{Billing, Profile, Runner, price};
 use crate::error::Result;
-use crate::plan::money::{Money, Tokens, Usage};
+use crate::plan::money::{Money, Price, Tokens, Usage};
 use crate::plan::outcome::Outcome;
 use crate::plan::settings::Role;
 use crate::process::{Command, Launcher, clock};
@@ -20,6 +22,13 @@ use crate::text;
 
 const CARRY_ON: &str = "You were interrupted. Carry on from where you were.";
 const AFRESH: &str = "An earlier conversation on this could not be continued. What it did is kept: look before you redo it.";
+
+/// Whether the agent has its earlier conversation.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    Fresh,
+    Resumed,
+}
 
 pub struct Turn<'a> {
     pub assignment: &'a Assignment,
@@ -42,8 +51,13 @@ pub struct Turn<'a> {
 }
 
 impl<'a> Turn<'a> {
-    pub async fn begin(assignment: &'a Assignment, host: &'a Host) -> Result<Self, Halt> {
-        let (profile, name) = (&assignment.profile, program::name(&assignment.profile));
+    pub async fn begin(
+        assignment: &'a Assignment,
+        host: &'a Host,
+        tasks: SideTasks,
+    ) -> Result<Self, Halt> {
+        let profile = &assignment.profile;
+        let name = program::name(profile);
         let session = Session::load(&assignment.conversation, &name);
         // The engine was stopped between the agent's question and the end of its turn.
         if let Some((turn, outcome)) = session.update(|memory| memory.ending.take())
@@ -51,22 +65,15 @@ impl<'a> Turn<'a> {
         {
             return Err(Halt::Ended(outcome));
         }
-        let (mut bridge, toolbox) = (Bridge::new()?, tools::of(assignment, host, &session));
-        let tool_names = toolbox
-            .iter()
-            .flat_map(|toolbox| &toolbox.specs)
-            .map(|spec| spec.name.clone())
-            .collect();
-        let tools = toolbox.map(|toolbox| {
-            bridge.open("tools", move |stream| {
-                let serving = server::serve(toolbox.clone(), stream);
-                async {
-                    serving
-                        .await
-                        .unwrap_or_else(|error| tracing::debug!("{error}"))
-                }
-            })
-        });
+
+        let bridge = Bridge::new(tasks.clone())?;
+        let server = Server::new(tools::of(assignment, host, &session), tasks);
+        let tool_names = server.tool_names();
+        let tools = if tool_names.is_empty() {
+            None
+        } else {
+            Some(open_tools(&bridge, server)?)
+        };
         let turn = Self {
             assignment,
             profile,
@@ -78,7 +85,7 @@ impl<'a> Turn<'a> {
                 session: session.clone(),
             },
             wire: Wire::new(name.clone(), host.cancel.clone()),
-            tools: tools.transpose()?,
+            tools,
             stopping: None,
             sent: 0,
             name,
@@ -86,26 +93,22 @@ impl<'a> Turn<'a> {
             bridge,
             tool_names,
         };
-        let least = Usage::new(
-            Tokens {
-                input: 1,
-                ..Tokens::default()
-            },
-            Some(Money(1)),
-        );
-        turn.afford(least).await?;
-        if turn
+
+        let one_token = Tokens {
+            input: 1,
+            ..Tokens::default()
+        };
+        turn.afford(Usage::new(one_token, Some(Money(1)))).await?;
+
+        let follows_a_crash = turn
             .session
-            .update(|memory| std::mem::replace(&mut memory.running, true))
-        {
-            host.charge(
-                None,
-                turn.billed(Usage {
-                    incomplete: true,
-                    ..Usage::default()
-                }),
-            )
-            .await;
+            .update(|memory| std::mem::replace(&mut memory.running, true));
+        if follows_a_crash {
+            let lost = Usage {
+                incomplete: true,
+                ..Usage::default()
+            };
+            host.charge(None, turn.billed(lost)).await;
         }
         Ok(turn)
     }
@@ -119,6 +122,7 @@ impl<'a> Turn<'a> {
         if let Some((_, ending)) = self.session.update(|memory| memory.ending.take()) {
             return Halt::Ended(ending);
         }
+
         let report = text::clip(report.trim(), tools::REPORT_BYTES);
         // A command that is given no more than a packet can't be expected to tick.
         let ticks = self.assignment.role == Role::Explorer
@@ -161,43 +165,41 @@ impl<'a> Turn<'a> {
         })
     }
 
-    /// The first thing to say, given whether the agent has its earlier conversation.
-    pub fn first_prompt(&mut self, resumed: bool) -> String {
-        let Assignment {
-            opening,
-            message,
-            turn,
-            launcher,
-            ..
-        } = self.assignment;
-        let (heard, cwd) = self
-            .session
-            .get(|memory| (memory.heard, memory.cwd.clone()));
+    /// The first thing to say.
+    pub fn first_prompt(&mut self, start: Start) -> String {
+        let assignment = self.assignment;
+        let cwd = &assignment.launcher.cwd;
+        let heard = self.session.get(|memory| memory.heard);
         let mut parts = Vec::new();
-        if !resumed {
-            parts.push(opening.clone());
+        if start == Start::Fresh {
+            parts.push(assignment.opening.clone());
             if heard.is_some() {
-                self.host.show(PaneEvent::Notice(&format!(
-                    "{} starts a fresh conversation",
-                    self.name
-                )));
+                let notice = format!("{} starts a fresh conversation", self.name);
+                self.host.show(PaneEvent::Notice(&notice));
                 parts.push(AFRESH.into());
             }
-            self.session
-                .update(|memory| (memory.id, memory.tokens, memory.cost) = Default::default());
-        } else if cwd != launcher.cwd {
+            self.session.update(|memory| {
+                memory.id = None;
+                memory.tokens = Tokens::default();
+                memory.cost = Money::ZERO;
+            });
+        } else if self.session.get(|memory| memory.cwd != *cwd) {
             parts.push(format!(
                 "Your work has moved to {}. Use no path from before.",
-                launcher.cwd.display()
+                cwd.display()
             ));
         }
-        let news = message.clone().filter(|_| !resumed || heard != Some(*turn));
-        let rest: Vec<_> = news.into_iter().chain(self.unsent()).collect();
-        parts.extend(if resumed && rest.is_empty() {
-            vec![CARRY_ON.into()]
-        } else {
-            rest
-        });
+
+        let mut news = Vec::new();
+        if start == Start::Fresh || heard != Some(assignment.turn) {
+            news.extend(assignment.message.clone());
+        }
+        news.extend(self.unsent());
+        if start == Start::Resumed && news.is_empty() {
+            news.push(CARRY_ON.into());
+        }
+
+        parts.extend(news);
         parts.retain(|part| !part.trim().is_empty());
         not_a_command(parts.join("\n\n"))
     }
@@ -210,12 +212,14 @@ impl<'a> Turn<'a> {
     /// Takes what people have said. It overrules a question or a surrender that came before it.
     pub async fn take_steering(&self) -> bool {
         let steering = self.host.steering().await;
-        let any = !steering.is_empty();
+        if steering.is_empty() {
+            return false;
+        }
         self.session.update(|memory| {
             memory.unheard.extend(steering);
-            memory.ending.take_if(|_| any);
+            memory.ending = None;
         });
-        any
+        true
     }
 
     /// What has yet to be sent, which now counts as on its way.
@@ -223,8 +227,11 @@ impl<'a> Turn<'a> {
         let unsent = self
             .session
             .get(|memory| memory.unheard.get(self.sent..).unwrap_or_default().to_vec());
+        if unsent.is_empty() {
+            return None;
+        }
         self.sent += unsent.len();
-        (!unsent.is_empty()).then(|| not_a_command(unsent.join("\n\n")))
+        Some(not_a_command(unsent.join("\n\n")))
     }
 
     /// What was on its way did not arrive.
@@ -235,13 +242,22 @@ impl<'a> Turn<'a> {
     /// The agent has stored all that was sent, in its conversation `id`.
     pub fn heard(&mut self, id: &str) {
         let sent = std::mem::take(&mut self.sent);
+        let id = if id.is_empty() { None } else { Some(id) };
+        let turn = Some(self.assignment.turn);
+        let cwd = &self.launcher.cwd;
+        // An ACP agent's every piece of text comes here, and an update copies all of the session.
+        let known = self
+            .session
+            .get(|memory| memory.id.as_deref() == id && memory.heard == turn && memory.cwd == *cwd);
+        if known && sent == 0 {
+            return;
+        }
+
         self.session.update(|memory| {
             memory.unheard.drain(..sent.min(memory.unheard.len()));
-            (memory.id, memory.heard) = (
-                Some(id.to_owned()).filter(|id| !id.is_empty()),
-                Some(self.assignment.turn),
-            );
-            memory.cwd.clone_from(&self.launcher.cwd);
+            memory.id = id.map(String::from);
+            memory.heard = turn;
+            memory.cwd.clone_from(cwd);
         });
     }
 
@@ -294,15 +310,19 @@ impl<'a> Turn<'a> {
 
     /// By the profile's price, or else the table's.
     pub fn priced(&self, model: &str, tokens: Tokens) -> Usage {
-        let none = tokens == Tokens::default();
-        Usage::new(
-            tokens,
-            if none {
-                Some(Money::ZERO)
-            } else {
-                price::cost(model, self.profile, tokens)
-            },
-        )
+        if tokens == Tokens::default() {
+            return Usage::default();
+        }
+        Usage::new(tokens, price::cost(model, self.profile, tokens))
+    }
+
+    /// The charge for calls whose tokens the agent did not count. Only a price of nothing says what they cost.
+    pub fn uncounted(&self) -> Usage {
+        Usage {
+            incomplete: true,
+            unpriced: self.profile.price != Some(Price::default()),
+            ..Usage::default()
+        }
     }
 
     fn billed(&self, usage: Usage) -> Usage {
@@ -312,6 +332,17 @@ impl<'a> Turn<'a> {
             usage
         }
     }
+}
+
+fn open_tools(bridge: &Bridge, server: Server) -> Result<BridgeCommand> {
+    bridge.open("tools", move |stream| {
+        let server = server.clone();
+        async move {
+            if let Err(error) = server.run(stream).await {
+                tracing::debug!("{error}");
+            }
+        }
+    })
 }
 
 /// How long it is until a limit's reset, given in seconds since 1970. `None` if that has passed.

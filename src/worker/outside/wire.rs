@@ -1,10 +1,13 @@
 //! Lines of JSON to and from an agent's process. Sending never blocks, and nothing it prints can exhaust memory.
+//!
+//! JSON-RPC is the few functions here. rpc.rs says why no library's connection is used.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
@@ -12,15 +15,17 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::rpc::{Answer, Incoming, Refusal, Request, RequestId, Response, RpcError};
 use crate::agent::Halt;
 use crate::error::{Error, Result};
+use crate::model::lenient;
 use crate::plan::outcome::Outcome;
 use crate::process::{Child, Command, sandbox};
 use crate::text;
 
 /// A longer line ends the turn: it may be a reply or a request, for which both sides would wait.
 const MAX_LINE_BYTES: usize = 32 * 1024 * 1024;
-const COMPLAINT_BYTES: usize = 1500;
+const STDERR_BYTES: usize = 1500;
 /// How long an agent has to store its conversation and leave once its input is closed.
 const FAREWELL: Duration = Duration::from_secs(1);
 
@@ -71,9 +76,15 @@ impl Wire {
         Ok(())
     }
 
-    pub fn send(&self, frame: Value) {
-        if let Some(process) = &self.process {
-            let _ = process.input.send(format!("{frame}\n"));
+    pub fn send(&self, frame: impl Serialize) {
+        let Some(process) = &self.process else {
+            return;
+        };
+        match serde_json::to_string(&frame) {
+            Ok(line) => {
+                let _ = process.input.send(line + "\n");
+            }
+            Err(error) => tracing::warn!("could not write a message to {}: {error}", self.name),
         }
     }
 
@@ -85,12 +96,8 @@ impl Wire {
 
     /// The next frame, for a driver that can't go on without one.
     pub async fn expect(&mut self) -> Result<Value, Halt> {
-        match self
-            .cancel
-            .clone()
-            .run_until_cancelled(self.receive())
-            .await
-        {
+        let cancel = self.cancel.clone();
+        match cancel.run_until_cancelled(self.receive()).await {
             Some(Some(frame)) => Ok(frame),
             Some(None) => Err(self.crash().await.into()),
             None => Err(Halt::Ended(Outcome::Stopped)),
@@ -100,42 +107,45 @@ impl Wire {
     /// Sends a JSON-RPC request, and gives the id of its response.
     pub fn request(&mut self, method: &str, params: impl Serialize) -> u64 {
         self.requests += 1;
-        self.send(
-            json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params}),
-        );
+        self.send(Request {
+            id: Some(self.requests),
+            method,
+            params,
+        });
         self.requests
     }
 
     pub fn notify(&self, method: &str, params: impl Serialize) {
-        self.send(json!({"jsonrpc": "2.0", "method": method, "params": params}));
+        self.send(Request {
+            id: None,
+            method,
+            params,
+        });
     }
 
-    pub fn respond(&self, request: &Value, result: impl Serialize) {
-        self.send(json!({"jsonrpc": "2.0", "id": request["id"], "result": result}));
+    pub fn respond(&self, id: RequestId, result: impl Serialize) {
+        self.send(Answer { id, result });
     }
 
-    pub fn respond_unknown(&self, request: &Value) {
-        let error = json!({"code": -32601, "message": "fanout does not offer this method"});
-        self.send(json!({"jsonrpc": "2.0", "id": request["id"], "error": error}));
+    pub fn respond_unknown(&self, id: RequestId) {
+        self.send(Refusal::of_unknown_method(id));
     }
 
     /// A request before any prompt, with its result or error. What comes meanwhile, such as a replay, is dropped.
-    pub async fn call(
+    pub async fn call<R: DeserializeOwned + Default>(
         &mut self,
         method: &str,
         params: impl Serialize,
-    ) -> Result<Result<Value, Value>, Halt> {
-        let id = self.request(method, params);
+    ) -> Result<Result<R, RpcError>, Halt> {
+        let asked = self.request(method, params);
         loop {
-            let mut frame = self.expect().await?;
-            if answers(&frame, id) {
-                return Ok(if frame["error"].is_null() {
-                    Ok(frame["result"].take())
-                } else {
-                    Err(frame["error"].take())
-                });
-            } else if frame.get("method").and(frame.get("id")).is_some() {
-                self.respond_unknown(&frame);
+            let frame = self.expect().await?;
+            match Incoming::of(&frame) {
+                Incoming::Response(id) if id == asked => {
+                    return Ok(lenient::read::<Response<R>>(&frame).into_result());
+                }
+                Incoming::Request(id) => self.respond_unknown(id),
+                _ => {}
             }
         }
     }
@@ -174,15 +184,15 @@ impl Wire {
             ));
             return error.hint("Keep it from reading or printing files that large, then retry.");
         }
-        let said = text::plain(&String::from_utf8_lossy(
-            &self
-                .stderr_tail
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner),
+
+        let tail = self.stderr_tail.lock();
+        let tail = text::plain(&String::from_utf8_lossy(
+            &tail.unwrap_or_else(PoisonError::into_inner),
         ));
-        let said = Some(text::tail(said.trim(), COMPLAINT_BYTES))
-            .filter(|said| !said.is_empty())
-            .unwrap_or("it said nothing");
+        let said = match text::tail(tail.trim(), STDERR_BYTES) {
+            "" => "it said nothing",
+            said => said,
+        };
         Error::new(format!(
             "{} ended early, with exit status {status}: {said}",
             self.name
@@ -215,15 +225,12 @@ pub async fn next_frame(
     }
 }
 
-/// Whether this is the response to request `id`.
-pub fn answers(frame: &Value, id: u64) -> bool {
-    frame["id"] == id && frame.get("method").is_none()
-}
-
 async fn feed(mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<String>) {
-    while let Some(line) = lines.recv().await
-        && stdin.write_all(line.as_bytes()).await.is_ok()
-    {}
+    while let Some(line) = lines.recv().await {
+        if stdin.write_all(line.as_bytes()).await.is_err() {
+            return;
+        }
+    }
 }
 
 async fn listen(mut stderr: ChildStderr, stderr_tail: Arc<Mutex<Vec<u8>>>) {
@@ -234,7 +241,7 @@ async fn listen(mut stderr: ChildStderr, stderr_tail: Arc<Mutex<Vec<u8>>>) {
 }
 
 fn keep_end(kept: &Mutex<Vec<u8>>, bytes: &[u8]) {
-    const KEPT: usize = 4 * COMPLAINT_BYTES;
+    const KEPT: usize = 4 * STDERR_BYTES;
     let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
     kept.extend_from_slice(&bytes[bytes.len().saturating_sub(KEPT)..]);
     let excess = kept.len().saturating_sub(KEPT);
@@ -243,14 +250,14 @@ fn keep_end(kept: &Mutex<Vec<u8>>, bytes: &[u8]) {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[tokio::test]
     async fn an_endless_line_is_given_up_at_the_limit() {
-        let (mut output, mut line) = (
-            BufReader::new(b"noise\n{}\n"[..].chain(tokio::io::repeat(b'x'))),
-            Vec::new(),
-        );
+        let mut output = BufReader::new(b"noise\n{}\n"[..].chain(tokio::io::repeat(b'x')));
+        let mut line = Vec::new();
         assert_eq!(
             next_frame(&mut output, &mut line, &Mutex::default()).await,
             Some(json!({}))
@@ -260,5 +267,13 @@ mod tests {
             None
         );
         assert!((MAX_LINE_BYTES..MAX_LINE_BYTES + 64 * 1024).contains(&line.len()));
+    }
+
+    #[tokio::test]
+    async fn nothing_is_read_beyond_the_frame_that_is_asked_for() {
+        let flood = "{}\n".repeat(1000);
+        let mut output = flood.as_bytes();
+        next_frame(&mut output, &mut Vec::new(), &Mutex::default()).await;
+        assert_eq!(output.len(), flood.len() - "{}\n".len());
     }
 }

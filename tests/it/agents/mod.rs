@@ -1,6 +1,7 @@
 //! Outside agents as workers and in the other roles. Most tests share one task: to put the letter b in a.txt.
 
 mod command;
+mod odd_reports;
 mod real;
 mod recorded;
 

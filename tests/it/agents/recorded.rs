@@ -10,7 +10,7 @@ use super::{NEEDS_B, PROPOSAL, Project, assert_reason};
 use crate::support::project::FANOUT;
 use crate::support::terminal::Terminal;
 
-struct Replay {
+pub(super) struct Replay {
     project: Project,
     tape: PathBuf,
 }
@@ -24,7 +24,7 @@ impl Deref for Replay {
 
 impl Replay {
     /// `agent` plays one of `streams` each time it is started. `config` goes on from its profile's table.
-    fn new(agent: &str, config: &str, streams: &[String]) -> Self {
+    pub fn new(agent: &str, config: &str, streams: &[String]) -> Self {
         let mut project = Project::new();
         let tape = project.home().join("tape");
         std::fs::create_dir(&tape).unwrap();
@@ -68,7 +68,7 @@ fn stream(name: &str) -> String {
 }
 
 /// The first turn, but with the right letter.
-fn lands(agent: &str) -> String {
+pub(super) fn lands(agent: &str) -> String {
     stream(&format!("{agent}-first")).replace("$ echo a >", "$ echo b >")
 }
 

@@ -1,60 +1,108 @@
-//! An ACP agent's tool calls, which arrive in pieces: shown once each, and put to policy as wishes.
+//! An ACP agent's tool calls, which arrive in pieces: shown once each, and put to policy when they ask for permission.
 
 use std::collections::HashMap;
 
 use agent_client_protocol::v1::schema::{
     ContentBlock, ToolCall, ToolCallContent, ToolCallId, ToolCallStatus, ToolCallUpdate, ToolKind,
 };
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
+use serde_with::apply;
 
 use crate::agent::PaneEvent;
 use crate::config::Agent;
+use crate::model::lenient::{self, or_default};
 use crate::text;
 use crate::worker::outside::policy::PermissionRequest;
 use crate::worker::outside::turn::Turn;
 use crate::worker::outside::{program, server};
 
 const MAX_OPEN: usize = 256;
+const OUTPUT_BYTES: usize = 8 * 1024;
 
-/// The calls that have not ended, and whether each has been shown.
+/// The arguments, of any of an agent's tools, that are shown or judged.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ToolInput {
+    /// A string, for the agents that are known.
+    command: Value,
+    /// OpenCode and Kilo give one of these two for a folder outside the worktree.
+    parent_dir: Option<String>,
+    directories: Option<Vec<IgnoredAny>>,
+}
+
+/// What Gemini CLI adds to a call.
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct GeminiMeta {
+    mcp: McpMeta,
+}
+
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct McpMeta {
+    server_name: String,
+}
+
+/// The calls that have not ended.
 #[derive(Default)]
-pub struct Calls(HashMap<ToolCallId, (ToolCall, bool)>);
+pub struct Calls(HashMap<ToolCallId, OpenCall>);
+
+struct OpenCall {
+    call: ToolCall,
+    shown: bool,
+}
+
+impl OpenCall {
+    fn show_once(&mut self, turn: &Turn) {
+        if std::mem::replace(&mut self.shown, true) {
+            return;
+        }
+        let call = &self.call;
+        match (call.kind, paths(call).first()) {
+            (ToolKind::Execute, _) => {
+                let input = input(call);
+                turn.show_tool("shell", input.command.as_str().unwrap_or(&call.title));
+            }
+            (ToolKind::Read, Some(path)) => turn.show_tool("read", path),
+            (ToolKind::Edit, Some(path)) => turn.show_tool("edit", path),
+            _ => {
+                let own_prefix = format!("{}_", server::NAME);
+                turn.show_tool(call.title.trim_start_matches(&own_prefix), "");
+            }
+        }
+    }
+}
 
 impl Calls {
     pub fn update(&mut self, update: ToolCallUpdate, turn: &Turn) {
         let id = update.tool_call_id.clone();
+        let open = self.merge(update);
         // Its arguments are known only once it is under way.
-        let call = self.merge(update, |call| call.status != ToolCallStatus::Pending, turn);
-        if matches!(
-            call.status,
-            ToolCallStatus::Completed | ToolCallStatus::Failed
-        ) {
-            for content in call
-                .content
-                .iter()
-                .filter(|_| call.kind == ToolKind::Execute)
-            {
-                if let ToolCallContent::Content(content) = content
-                    && let ContentBlock::Text(output) = &content.content
-                {
-                    turn.host.show(PaneEvent::Output(&format!(
-                        "{}\n",
-                        text::tail(output.text.trim_end(), 8 * 1024)
-                    )));
-                }
+        if open.call.status != ToolCallStatus::Pending {
+            open.show_once(turn);
+        }
+
+        if let ToolCallStatus::Completed | ToolCallStatus::Failed = open.call.status {
+            if open.call.kind == ToolKind::Execute {
+                show_output(&open.call, turn);
             }
             self.0.remove(&id);
         }
     }
 
     pub fn permission(&mut self, update: ToolCallUpdate, turn: &Turn) -> PermissionRequest {
-        let own_server = update
-            .meta
-            .as_ref()
-            .and_then(|meta| meta.get("gemini-cli"))
-            .is_some_and(|meta| meta["mcp"]["server_name"] == server::NAME);
-        let call = self.merge(update, |_| true, turn);
-        let (input, paths) = (call.raw_input.as_ref().unwrap_or(&Value::Null), paths(call));
+        let gemini = update.meta.as_ref().and_then(|meta| meta.get("gemini-cli"));
+        let gemini: GeminiMeta = gemini.map(lenient::read).unwrap_or_default();
+        let own_server = gemini.mcp.server_name == server::NAME;
+        let open = self.merge(update);
+        open.show_once(turn);
+
+        let call = &open.call;
+        let input = input(call);
+        let paths = paths(call);
         // These two allow reads by default, so that a request for one is the user's own rule speaking.
         let by_rule = matches!(
             program::agent_of(turn.profile),
@@ -62,8 +110,8 @@ impl Calls {
         );
         // Kilo asks about every command that is not on its own short list, such as a project's tests.
         let asks_to_run = program::agent_of(turn.profile) != Some(Agent::Opencode);
-        let other_folder =
-            by_rule && (input["parentDir"].is_string() || input["directories"].is_array());
+        let other_folder = by_rule && (input.parent_dir.is_some() || input.directories.is_some());
+
         match call.kind {
             ToolKind::Edit | ToolKind::Delete | ToolKind::Move if !paths.is_empty() => {
                 PermissionRequest::Edit(paths)
@@ -72,56 +120,56 @@ impl Calls {
             ToolKind::Execute if asks_to_run => PermissionRequest::Run,
             ToolKind::Execute => PermissionRequest::Other(format!(
                 "run: {}",
-                input["command"].as_str().unwrap_or(&call.title)
+                input.command.as_str().unwrap_or(&call.title)
             )),
             ToolKind::Think => PermissionRequest::Own,
             // An edit there is asked for by itself, and the sandbox keeps a command from writing there.
             ToolKind::Other
                 if other_folder
-                    && (turn.launcher.sandbox.is_confined() || input["command"].is_null()) =>
+                    && (turn.launcher.sandbox.is_confined() || input.command.is_null()) =>
             {
                 PermissionRequest::Read(paths)
             }
             ToolKind::Other if !other_folder && (own_server || is_own(call, turn)) => {
                 PermissionRequest::Own
             }
-            _ if input.is_null() => PermissionRequest::Other(format!("use: {}", call.title)),
-            _ => PermissionRequest::Other(format!("use: {} {input}", call.title)),
+            _ => PermissionRequest::Other(match &call.raw_input {
+                None | Some(Value::Null) => format!("use: {}", call.title),
+                Some(input) => format!("use: {} {input}", call.title),
+            }),
         }
     }
 
-    fn merge(
-        &mut self,
-        update: ToolCallUpdate,
-        ready: impl Fn(&ToolCall) -> bool,
-        turn: &Turn,
-    ) -> &ToolCall {
+    fn merge(&mut self, update: ToolCallUpdate) -> &mut OpenCall {
         if self.0.len() > MAX_OPEN {
             self.0.clear();
         }
         let id = update.tool_call_id;
-        let (call, shown) = self
-            .0
-            .entry(id.clone())
-            .or_insert_with(|| (ToolCall::new(id, ""), false));
-        call.update(update.fields);
-        if ready(call) && !std::mem::replace(shown, true) {
-            let command = call
-                .raw_input
-                .as_ref()
-                .and_then(|input| input["command"].as_str());
-            match (call.kind, paths(call).first()) {
-                (ToolKind::Execute, _) => turn.show_tool("shell", command.unwrap_or(&call.title)),
-                (ToolKind::Read, Some(path)) => turn.show_tool("read", path),
-                (ToolKind::Edit, Some(path)) => turn.show_tool("edit", path),
-                _ => turn.show_tool(
-                    call.title.trim_start_matches(&format!("{}_", server::NAME)),
-                    "",
-                ),
-            }
-        }
-        call
+        let open = self.0.entry(id.clone()).or_insert_with(|| OpenCall {
+            call: ToolCall::new(id, ""),
+            shown: false,
+        });
+        open.call.update(update.fields);
+        open
     }
+}
+
+fn show_output(call: &ToolCall, turn: &Turn) {
+    for content in &call.content {
+        if let ToolCallContent::Content(content) = content
+            && let ContentBlock::Text(output) = &content.content
+        {
+            let end = text::tail(output.text.trim_end(), OUTPUT_BYTES);
+            turn.host.show(PaneEvent::Output(&format!("{end}\n")));
+        }
+    }
+}
+
+fn input(call: &ToolCall) -> ToolInput {
+    call.raw_input
+        .as_ref()
+        .map(lenient::read)
+        .unwrap_or_default()
 }
 
 fn paths(call: &ToolCall) -> Vec<String> {

@@ -1,14 +1,12 @@
-//! What an ACP agent used. None reports every call, so every charge is marked incomplete.
+//! What an ACP agent used. None reports every call, so every charge is marked incomplete. Where a
+//! count is missing and no cost is given, the price is unknown.
 //!
 //! OpenCode and Kilo give the tokens of a reply's last call, and a cost that runs over the session. Gemini CLI gives
 //! the tokens of a whole reply with no cost, and only its size after each call.
 
-use agent_client_protocol::v1::schema::UsageUpdate;
-use serde_json::Value;
-
+use super::messages::{Cost, Counts, ReplyEnd, StopReason, UsageUpdate};
 use crate::agent::PaneEvent;
 use crate::config::Agent;
-use crate::json::{list, number, string};
 use crate::plan::money::{Money, Tokens, Usage};
 use crate::worker::outside::program;
 use crate::worker::outside::turn::Turn;
@@ -32,15 +30,17 @@ impl Meter {
     }
 
     pub fn begin(&mut self) {
-        (self.open, self.calls, self.sizes) = (true, 0, 0);
+        self.open = true;
+        self.calls = 0;
+        self.sizes = 0;
     }
 
     pub async fn update(&mut self, usage: UsageUpdate, turn: &mut Turn<'_>) {
-        turn.host.show(PaneEvent::Context(usage.used, usage.size));
-        if let Some(total) = usage
-            .cost
-            .filter(|cost| cost.currency == "USD")
-            .and_then(|cost| Money::from_usd(cost.amount))
+        if let Some((used, size)) = usage.used.zip(usage.size) {
+            turn.host.show(PaneEvent::Context(used, size));
+        }
+        if let Cost::Dollars { amount } = usage.cost
+            && let Some(total) = amount.and_then(Money::from_usd)
         {
             let before = turn
                 .session
@@ -54,52 +54,49 @@ impl Meter {
             })
             .await;
         }
-        if program::agent_of(turn.profile) == Some(Agent::Gemini) {
-            (self.calls, self.sizes) = (self.calls + 1, self.sizes.saturating_add(usage.used));
+
+        if program::agent_of(turn.profile) == Some(Agent::Gemini)
+            && let Some(used) = usage.used
+        {
+            self.calls += 1;
+            self.sizes = self.sizes.saturating_add(used);
             // At the lowest rate, so that it is stopped only once the budget is certainly passed.
-            if let Err(halt) = turn
-                .afford(self.priced(
-                    Tokens {
-                        cache_read: self.sizes,
-                        ..Tokens::default()
-                    },
-                    turn,
-                ))
-                .await
-            {
+            let least = Tokens {
+                cache_read: self.sizes,
+                ..Tokens::default()
+            };
+            if let Err(halt) = turn.afford(self.priced(least, turn)).await {
                 turn.stop(halt);
             }
         }
     }
 
-    /// `result` is null for a reply that failed or never came.
-    pub async fn reply(&mut self, result: &Value, turn: &mut Turn<'_>) {
+    /// `end` is empty for a reply that failed or never came.
+    pub async fn reply(&mut self, end: &ReplyEnd, turn: &mut Turn<'_>) {
         if !std::mem::take(&mut self.open) {
             return;
         }
-        let models = list(&result["_meta"]["quota"]["model_usage"])
-            .iter()
-            .map(|usage| string(&usage["model"]));
-        if let Some(model) = models.into_iter().find(|model| !model.starts_with("auto")) {
+        if let Some(model) = end.model() {
             turn.session
                 .update(|memory| memory.model = Some(model.to_owned()));
         }
-        let reported = tokens(
-            &result["usage"],
-            program::agent_of(turn.profile) == Some(Agent::Gemini),
-        );
-        let unreported = self.sizes.saturating_sub(reported.total());
-        let tokens = Tokens {
-            input: reported.input.saturating_add(unreported),
-            ..reported
-        };
+
+        let mut tokens = tokens(&end.usage, program::agent_of(turn.profile));
+        let unreported = self.sizes.saturating_sub(tokens.total());
+        tokens.input = tokens.input.saturating_add(unreported);
+
         // It says 0 for a model whose price it doesn't know.
-        let usage = match turn.session.get(|memory| memory.cost > Money::ZERO) {
-            true => Usage::new(tokens, Some(Money::ZERO)),
-            false if tokens == Tokens::default() && result["stopReason"] == "end_turn" => {
-                Usage::new(tokens, None)
-            }
-            false => self.priced(tokens, turn),
+        let cost_is_charged = turn.session.get(|memory| memory.cost > Money::ZERO);
+        let lacks_a_count = end.usage.input_tokens.is_none() || end.usage.output_tokens.is_none();
+        let finished = end.stop_reason == StopReason::EndTurn;
+        let usage = if cost_is_charged {
+            Usage::new(tokens, Some(Money::ZERO))
+        } else if finished && tokens == Tokens::default() {
+            Usage::new(tokens, None)
+        } else if lacks_a_count && unreported == 0 && tokens != Tokens::default() {
+            self.priced(tokens, turn) + turn.uncounted()
+        } else {
+            self.priced(tokens, turn)
         };
         turn.charge(Usage {
             incomplete: true,
@@ -130,27 +127,22 @@ impl Meter {
 }
 
 /// The total shows which counts overlap. Gemini CLI leaves thinking out of both its output and its total.
-fn tokens(usage: &Value, thinks_apart: bool) -> Tokens {
-    let [input, cache_read, cache_write, output, thought, total] = [
-        "inputTokens",
-        "cachedReadTokens",
-        "cachedWriteTokens",
-        "outputTokens",
-        "thoughtTokens",
-        "totalTokens",
-    ]
-    .map(|name| number(&usage[name]));
+fn tokens(counts: &Counts, agent: Option<Agent>) -> Tokens {
     let mut tokens = Tokens {
-        input,
-        cache_read,
-        cache_write,
-        output,
+        input: counts.input_tokens.unwrap_or(0),
+        cache_read: counts.cached_read_tokens.unwrap_or(0),
+        cache_write: counts.cached_write_tokens.unwrap_or(0),
+        output: counts.output_tokens.unwrap_or(0),
     };
+    let total = counts.total_tokens.unwrap_or(0);
     if total > 0 && tokens.total() > total {
-        tokens.input = input.saturating_sub(cache_read).saturating_sub(cache_write);
+        let cached = tokens.cache_read.saturating_add(tokens.cache_write);
+        tokens.input = tokens.input.saturating_sub(cached);
     }
-    if thinks_apart || tokens.total() < total {
-        tokens.output = output.saturating_add(thought);
+    if let Some(thought) = counts.thought_tokens
+        && (agent == Some(Agent::Gemini) || tokens.total() < total)
+    {
+        tokens.output = tokens.output.saturating_add(thought);
     }
     tokens
 }
@@ -163,9 +155,9 @@ mod tests {
 
     #[test]
     fn the_same_usage_in_each_agents_shape_gives_the_same_counts() {
-        let read = |input, output, total, thinks_apart| {
+        let read = |input, output, total, agent| {
             let usage = json!({"inputTokens": input, "cachedReadTokens": 600, "outputTokens": output, "thoughtTokens": 20, "totalTokens": total});
-            tokens(&usage, thinks_apart)
+            tokens(&crate::model::lenient::read(&usage), agent)
         };
         let expected = Tokens {
             input: 400,
@@ -174,10 +166,10 @@ mod tests {
             output: 50,
         };
         let shapes = [
-            read(400, 30, 1050, false),
-            read(400, 50, 1050, false),
-            read(1000, 50, 1050, false),
-            read(1000, 30, 1030, true),
+            read(400, 30, 1050, None),
+            read(400, 50, 1050, None),
+            read(1000, 50, 1050, None),
+            read(1000, 30, 1030, Some(Agent::Gemini)),
         ];
         assert_eq!(shapes, [expected; 4]);
     }

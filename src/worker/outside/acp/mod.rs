@@ -7,28 +7,29 @@
 //! asks for a permission, and a prompt that had to be interrupted elsewhere is repeated.
 
 mod calls;
+mod messages;
 mod meter;
 mod setup;
 
 use agent_client_protocol::v1::schema::{
     CancelNotification, ContentBlock, PermissionOptionKind, PromptRequest,
     RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse,
-    SelectedPermissionOutcome, SessionId, SessionNotification, SessionUpdate, TextContent,
+    SelectedPermissionOutcome, SessionId, TextContent,
 };
-use serde::Deserialize;
 use serde_json::Value;
 
 use self::calls::Calls;
+use self::messages::{Content, Notification, ReplyEnd, Request, StopReason, Update};
 use self::meter::Meter;
 use super::driver::Driver;
 use super::program;
+use super::rpc::{ErrorData, Incoming, RequestId, Response, RpcError};
 use super::tools::REPORT_BYTES;
-use super::turn::Turn;
-use super::wire::answers;
+use super::turn::{Start, Turn};
 use crate::agent::{Halt, PaneEvent};
 use crate::config::Agent;
 use crate::error::Error;
-use crate::json::string;
+use crate::model::lenient;
 use crate::plan::outcome::Outcome;
 
 const REPEATED: &str = "You were interrupted, and may have lost the message below. What you did for it is kept, so look before you redo it.";
@@ -53,29 +54,24 @@ pub struct Acp {
 
 impl Driver for Acp {
     async fn start(turn: &mut Turn<'_>) -> Result<Self, Halt> {
-        let setup::Opened {
-            session,
-            resumed,
-            model,
-            login,
-        } = setup::open(turn).await?;
-        let mut acp = Self::new(session, model, login);
-        let words = turn.first_prompt(resumed);
-        acp.prompt(
-            if resumed {
-                words
-            } else {
-                format!("{}\n\n{words}", turn.instructions()?)
-            },
-            turn,
-        );
+        let opened = setup::open(turn).await?;
+        let mut words = turn.first_prompt(opened.start);
+        if opened.start == Start::Fresh {
+            words = format!("{}\n\n{words}", turn.instructions()?);
+        }
+        let mut acp = Self::new(opened.session, opened.model, opened.login);
+        acp.prompt(words, turn);
         Ok(acp)
     }
 
     fn prompt(&mut self, words: String, turn: &mut Turn) {
-        (self.cancelled, self.steered, self.superseded) = (false, false, true);
-        self.forgettable =
-            (program::agent_of(turn.profile) == Some(Agent::Gemini)).then(|| words.clone());
+        self.cancelled = false;
+        self.steered = false;
+        self.superseded = true;
+        if program::agent_of(turn.profile) == Some(Agent::Gemini) {
+            self.forgettable = Some(words.clone());
+        }
+
         self.meter.begin();
         let prompt = PromptRequest::new(
             self.session.clone(),
@@ -92,53 +88,42 @@ impl Driver for Acp {
     }
 
     fn interrupt(&mut self, turn: &mut Turn) {
-        if let Some(prompt) = self.forgettable.take().filter(|_| !self.cancelled) {
+        if let Some(prompt) = self.forgettable.take()
+            && !self.cancelled
+        {
             turn.tell(format!("{REPEATED}\n\n{prompt}"));
         }
         self.cancel(turn);
     }
 
     async fn take(&mut self, frame: Value, turn: &mut Turn<'_>) -> Option<String> {
-        if answers(&frame, self.prompt) {
-            self.meter.reply(&frame["result"], turn).await;
-            self.conclude(&frame, turn);
-            return Some(self.report.clone());
-        }
-        match (string(&frame["method"]), frame.get("id")) {
-            ("session/update", None) => {
-                self.update(
-                    SessionNotification::deserialize(&frame["params"]).ok()?,
-                    turn,
-                )
-                .await
+        match Incoming::of(&frame) {
+            Incoming::Response(id) if id == self.prompt => {
+                let response: Response<ReplyEnd> = lenient::read(&frame);
+                self.meter.reply(&response.result, turn).await;
+                self.conclude(response.into_result(), turn);
+                return Some(self.report.clone());
             }
-            ("session/request_permission", Some(_)) => {
-                if self.steered && !self.cancelled {
-                    self.cancel(turn);
+            Incoming::Notification => {
+                if let Notification::Update { params } = lenient::read(&frame)
+                    && params.session_id.as_deref() == Some(&*self.session.0)
+                {
+                    self.update(params.update, turn).await;
                 }
-                let outcome = match RequestPermissionRequest::deserialize(&frame["params"]) {
-                    Ok(request) if !self.cancelled && turn.stopping.is_none() => {
-                        self.permit(request, turn).await
-                    }
-                    _ => RequestPermissionOutcome::Cancelled,
-                };
-                turn.wire
-                    .respond(&frame, RequestPermissionResponse::new(outcome));
             }
-            ("", _) | (_, None) => {}
-            _ => turn.wire.respond_unknown(&frame),
+            Incoming::Request(id) => self.answer(id, lenient::read(&frame), turn).await,
+            Incoming::Response(_) | Incoming::Other => {}
         }
         None
     }
 
     async fn settle(&mut self, turn: &mut Turn<'_>) {
-        self.meter.reply(&Value::Null, turn).await;
+        self.meter.reply(&ReplyEnd::default(), turn).await;
     }
 }
 
 impl Acp {
     pub fn new(session: SessionId, model: String, login: Option<String>) -> Self {
-        let (report, calls, meter) = (String::new(), Calls::default(), Meter::new(model));
         Self {
             session,
             login,
@@ -146,10 +131,10 @@ impl Acp {
             cancelled: false,
             forgettable: None,
             steered: false,
-            report,
+            report: String::new(),
             superseded: false,
-            calls,
-            meter,
+            calls: Calls::default(),
+            meter: Meter::new(model),
         }
     }
 
@@ -161,31 +146,49 @@ impl Acp {
         );
     }
 
-    async fn update(&mut self, notification: SessionNotification, turn: &mut Turn<'_>) {
-        match notification.update {
-            _ if notification.session_id != self.session => return,
-            SessionUpdate::AgentMessageChunk(chunk) => {
-                let ContentBlock::Text(words) = chunk.content else {
+    async fn update(&mut self, update: Update, turn: &mut Turn<'_>) {
+        match update {
+            Update::AgentMessageChunk(chunk) => {
+                let Content::Text { text } = chunk.content else {
                     return;
                 };
                 if std::mem::take(&mut self.superseded) {
                     self.report.clear();
                 }
                 if self.report.len() <= REPORT_BYTES {
-                    self.report += &words.text;
+                    self.report += &text;
                 }
-                turn.host.show(PaneEvent::Text(&words.text));
+                turn.host.show(PaneEvent::Text(&text));
             }
-            SessionUpdate::ToolCall(call) => {
+            Update::ToolCall(call) => {
                 self.superseded = true;
-                self.calls.update(call.into(), turn);
+                self.calls.update((*call).into(), turn);
             }
-            SessionUpdate::ToolCallUpdate(update) => self.calls.update(update, turn),
-            SessionUpdate::AgentThoughtChunk(_) => {}
-            SessionUpdate::UsageUpdate(usage) => return self.meter.update(usage, turn).await,
-            _ => return,
+            Update::ToolCallChange(update) => self.calls.update(*update, turn),
+            Update::AgentThoughtChunk => {}
+            Update::Usage(usage) => return self.meter.update(usage, turn).await,
+            Update::Other => return,
         }
         turn.heard(&self.session.0);
+    }
+
+    async fn answer(&mut self, id: RequestId, request: Request, turn: &mut Turn<'_>) {
+        let Request::Permission { params } = request else {
+            turn.wire.respond_unknown(id);
+            return;
+        };
+        if self.steered && !self.cancelled {
+            self.cancel(turn);
+        }
+
+        let outcome = match params {
+            Some(request) if !self.cancelled && turn.stopping.is_none() => {
+                self.permit(*request, turn).await
+            }
+            _ => RequestPermissionOutcome::Cancelled,
+        };
+        turn.wire
+            .respond(id, RequestPermissionResponse::new(outcome));
     }
 
     async fn permit(
@@ -194,12 +197,9 @@ impl Acp {
         turn: &mut Turn<'_>,
     ) -> RequestPermissionOutcome {
         turn.heard(&self.session.0);
+        let permission = self.calls.permission(request.tool_call, turn);
         // An answer for always would hide the next request from policy, or outlive the task.
-        let kind = match turn
-            .policy
-            .judge(self.calls.permission(request.tool_call, turn))
-            .await
-        {
+        let kind = match turn.policy.judge(permission).await {
             Ok(()) => PermissionOptionKind::AllowOnce,
             Err(why) => {
                 turn.tell(format!(
@@ -220,40 +220,43 @@ impl Acp {
         }
     }
 
-    fn conclude(&mut self, response: &Value, turn: &mut Turn) {
+    fn conclude(&mut self, end: Result<ReplyEnd, RpcError>, turn: &mut Turn) {
+        // A prompt that was cancelled before any sign of life may not have been stored.
+        if self.cancelled {
+            turn.resend();
+            return;
+        }
+
         let stuck = |why: &str| Halt::Ended(Outcome::Stuck(format!("{} {why}.", turn.name)));
         let told = turn.session.get(|memory| !memory.unheard.is_empty());
-        let halt = match string(&response["result"]["stopReason"]) {
-            // A prompt that was cancelled before any sign of life may not have been stored.
-            _ if self.cancelled => return turn.resend(),
-            _ if !response["error"].is_null() => {
-                failure(&response["error"], self.login.as_deref(), turn)
-            }
-            "max_tokens" => stuck("ran out of tokens"),
-            "max_turn_requests" => stuck("ran out of steps"),
-            "refusal" => stuck("refused to go on"),
-            "cancelled" if !told => {
+        let halt = match end.map(|end| end.stop_reason) {
+            Err(error) => failure(&error, self.login.as_deref(), turn),
+            Ok(StopReason::MaxTokens) => stuck("ran out of tokens"),
+            Ok(StopReason::MaxTurnRequests) => stuck("ran out of steps"),
+            Ok(StopReason::Refusal) => stuck("refused to go on"),
+            Ok(StopReason::Cancelled) if !told => {
                 Error::new(format!("{} cancelled its own turn", turn.name)).into()
             }
-            _ => return turn.heard(&self.session.0),
+            Ok(_) => return turn.heard(&self.session.0),
         };
         turn.stop(halt);
     }
 }
 
 /// Only the code for a missing login is standard, so the rest is told from the words.
-fn failure(error: &Value, login: Option<&str>, turn: &Turn) -> Halt {
-    let details = error["data"]["details"]
-        .as_str()
-        .or(error["data"].as_str())
-        .unwrap_or_default();
-    let said = program::brief(&format!("{} {details}", string(&error["message"])));
-    let lower = format!("{said} {}", error["data"]["errorName"])
+fn failure(error: &RpcError, login: Option<&str>, turn: &Turn) -> Halt {
+    let (details, name) = match &error.data {
+        Some(ErrorData::Text(details)) => (details.as_str(), ""),
+        Some(ErrorData::Fields(fields)) => (fields.details.as_str(), fields.error_name.as_str()),
+        None => ("", ""),
+    };
+    let said = program::brief(&format!("{} {details}", error.message));
+    let lower = format!("{said}\n{name}")
         .to_lowercase()
         .replace(['_', '-'], " ");
     let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
-    let code = error["code"].as_i64().unwrap_or_default();
-    if matches!(code, -32000 | 401)
+
+    if matches!(error.code, Some(-32000 | 401))
         || says(&[
             "api key",
             "unauthorized",
@@ -273,7 +276,7 @@ fn failure(error: &Value, login: Option<&str>, turn: &Turn) -> Halt {
         Error::new(format!("{}: {said}", turn.name))
             .hint("Add credit, or use another profile.")
             .into()
-    } else if matches!(code, 429 | 502..=529)
+    } else if matches!(error.code, Some(429 | 502..=529))
         || says(&[
             "rate limit",
             "usage limit",

@@ -5,149 +5,145 @@ use agent_client_protocol::v1::schema::{
     Implementation, InitializeRequest, LoadSessionRequest, McpServer, McpServerStdio,
     NewSessionRequest, SessionId,
 };
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::messages::{Category, Greeting, SessionState};
 use crate::agent::{Halt, PaneEvent};
 use crate::config::{Agent, Runner};
 use crate::error::{Error, Result};
-use crate::json::{list, string};
 use crate::process::Command;
-use crate::worker::outside::turn::Turn;
+use crate::text;
+use crate::worker::outside::turn::{Start, Turn};
 use crate::worker::outside::{program, server};
 
 pub struct Opened {
     pub session: SessionId,
-    pub resumed: bool,
+    pub start: Start,
     pub model: String,
     pub login: Option<String>,
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct SetOption<'a> {
+    session_id: &'a str,
+    config_id: &'a str,
+    value: &'a str,
+}
+
 pub async fn open(turn: &mut Turn<'_>) -> Result<Opened, Halt> {
     turn.wire.launch(command(turn)?).await?;
-    let hello = InitializeRequest::new(ProtocolVersion::V1)
-        .client_info(Implementation::new("fanout", env!("CARGO_PKG_VERSION")));
-    let agent = turn
-        .wire
-        .call("initialize", hello)
-        .await?
-        .map_err(|error| super::failure(&error, None, turn))?;
-    if agent["protocolVersion"] != 1 {
-        let why = format!(
-            "{} speaks version {} of ACP, and fanout version 1",
-            turn.name,
-            program::brief(&agent["protocolVersion"].to_string())
-        );
-        return Err(Error::new(why)
-            .hint("Use a release of it that speaks version 1.")
-            .into());
-    }
-    let login = agent["authMethods"][0]["description"]
-        .as_str()
-        .map(String::from);
-    let cwd = turn.launcher.cwd.clone();
-    let servers = turn
-        .tools
-        .iter()
-        .map(|tools| McpServerStdio::new(server::NAME, &tools.program).args(tools.args.to_vec()));
-    let servers: Vec<_> = servers.map(McpServer::Stdio).collect();
+    let greeting = greet(turn).await?;
+    let first_method = greeting.auth_methods.first();
+    let login = first_method.and_then(|method| method.description.clone());
 
-    // A session stays tied to its first folder, which may by now be another task's worktree.
-    let earlier = turn
-        .session
-        .get(|memory| memory.id.clone().filter(|_| memory.cwd == cwd));
     let mut loaded = None;
-    if let Some(id) = earlier.filter(|_| agent["agentCapabilities"]["loadSession"] == true) {
-        let load = LoadSessionRequest::new(id.clone(), &cwd).mcp_servers(servers.clone());
-        loaded = turn
-            .wire
-            .call("session/load", load)
-            .await?
-            .ok()
-            .map(|state| (id, state));
+    if greeting.agent_capabilities.load_session {
+        loaded = load_session(turn).await?;
     }
-    let resumed = loaded.is_some();
-    let (id, state) = match loaded {
-        Some(loaded) => loaded,
-        None => {
-            let new = turn
-                .wire
-                .call(
-                    "session/new",
-                    NewSessionRequest::new(cwd).mcp_servers(servers),
-                )
-                .await?;
-            let state = new.map_err(|error| super::failure(&error, login.as_deref(), turn))?;
-            (string(&state["sessionId"]).to_owned(), state)
-        }
+    let (mut state, start) = match loaded {
+        Some(state) => (state, Start::Resumed),
+        None => (new_session(login.as_deref(), turn).await?, Start::Fresh),
     };
+    let id = state.session_id.clone();
 
     let wanted = program::model_of(turn.profile);
-    let current =
-        option(&state, "model").map_or(
-            &state["models"]["currentModelId"],
-            |option| &option["currentValue"],
-        );
-    let model = wanted.unwrap_or(string(current)).to_owned();
-    let mut state = state;
+    let model = wanted.unwrap_or(state.model()).to_owned();
     // Gemini CLI takes its model as an argument.
-    if let Some(model) = wanted.filter(|_| program::agent_of(turn.profile) != Some(Agent::Gemini)) {
-        state = choose(&id, &state, "model", model, turn).await?;
+    if let Some(model) = wanted
+        && program::agent_of(turn.profile) != Some(Agent::Gemini)
+    {
+        state = choose(&id, state, Category::Model, model, turn).await?;
     }
     if let Some(effort) = &turn.profile.effort {
-        choose(&id, &state, "thought_level", effort, turn).await?;
+        choose(&id, state, Category::ThoughtLevel, effort, turn).await?;
     }
     Ok(Opened {
         session: id.into(),
-        resumed,
+        start,
         model,
         login,
     })
 }
 
-fn option<'a>(state: &'a Value, category: &str) -> Option<&'a Value> {
-    list(&state["configOptions"])
-        .iter()
-        .find(|option| option["category"] == category)
+async fn greet(turn: &mut Turn<'_>) -> Result<Greeting, Halt> {
+    let hello = InitializeRequest::new(ProtocolVersion::V1)
+        .client_info(Implementation::new("fanout", env!("CARGO_PKG_VERSION")));
+    let greeting = turn.wire.call("initialize", hello).await?;
+    let greeting: Greeting = greeting.map_err(|error| super::failure(&error, None, turn))?;
+    if greeting.protocol_version != 1 {
+        let why = format!(
+            "{} speaks version {} of ACP, and fanout version 1",
+            turn.name,
+            program::brief(&greeting.protocol_version.to_string())
+        );
+        let error = Error::new(why).hint("Use a release of it that speaks version 1.");
+        return Err(error.into());
+    }
+    Ok(greeting)
+}
+
+/// The earlier session, if there is one and the agent still has it.
+async fn load_session(turn: &mut Turn<'_>) -> Result<Option<SessionState>, Halt> {
+    let cwd = turn.launcher.cwd.clone();
+    let Some(session_id) = turn.session.get(|memory| memory.id.clone()) else {
+        return Ok(None);
+    };
+    // A session stays tied to its first folder, which may by now be another task's worktree.
+    if turn.session.get(|memory| memory.cwd != cwd) {
+        return Ok(None);
+    }
+
+    let load = LoadSessionRequest::new(session_id.clone(), cwd).mcp_servers(servers(turn));
+    let Ok(mut state) = turn.wire.call::<SessionState>("session/load", load).await? else {
+        return Ok(None);
+    };
+    state.session_id = session_id;
+    Ok(Some(state))
+}
+
+async fn new_session(login: Option<&str>, turn: &mut Turn<'_>) -> Result<SessionState, Halt> {
+    let new = NewSessionRequest::new(turn.launcher.cwd.clone()).mcp_servers(servers(turn));
+    let state = turn.wire.call("session/new", new).await?;
+    state.map_err(|error| super::failure(&error, login, turn))
+}
+
+fn servers(turn: &Turn) -> Vec<McpServer> {
+    let Some(tools) = &turn.tools else {
+        return Vec::new();
+    };
+    let server = McpServerStdio::new(server::NAME, &tools.program).args(tools.args.to_vec());
+    vec![McpServer::Stdio(server)]
 }
 
 /// Gives the options as they then stand, since they depend on each other.
 async fn choose(
-    session: &str,
-    state: &Value,
-    category: &str,
+    session_id: &str,
+    state: SessionState,
+    category: Category,
     value: &str,
     turn: &mut Turn<'_>,
-) -> Result<Value, Halt> {
-    let Some(option) = option(state, category) else {
-        turn.host.show(PaneEvent::Notice(&program::brief(&format!(
-            "{} has no setting that takes {value}",
-            turn.name
-        ))));
-        return Ok(state.clone());
+) -> Result<SessionState, Halt> {
+    let Some(option) = state.option(category) else {
+        let notice = format!("{} has no setting that takes {value}", turn.name);
+        turn.host.show(PaneEvent::Notice(&program::brief(&notice)));
+        return Ok(state);
     };
-    let params = json!({"sessionId": session, "configId": option["id"], "value": value});
-    turn.wire
-        .call("session/set_config_option", params)
-        .await?
-        .map_err(|error| {
-            let offered = crate::text::some_of(
-                list(&option["options"])
-                    .iter()
-                    .map(|choice| string(&choice["value"])),
-                10,
-            );
-            let why = program::brief(&format!(
-                "{} refused {value}: {}",
-                turn.name,
-                string(&error["message"])
-            ));
-            Error::new(why)
-                .hint(format!(
-                    "Mend [profile.{}]; it offers: {offered}.",
-                    turn.profile.name
-                ))
-                .into()
-        })
+
+    let params = SetOption {
+        session_id,
+        config_id: &option.id,
+        value,
+    };
+    let changed = turn.wire.call("session/set_config_option", params).await?;
+    changed.map_err(|error| {
+        let why = program::brief(&format!("{} refused {value}: {}", turn.name, error.message));
+        let offered = text::some_of(option.options.iter().map(|choice| &choice.value), 10);
+        let profile = &turn.profile.name;
+        let hint = format!("Mend [profile.{profile}]; it offers: {offered}.");
+        Error::new(why).hint(hint).into()
+    })
 }
 
 fn command(turn: &Turn) -> Result<Command> {
@@ -166,7 +162,7 @@ fn command(turn: &Turn) -> Result<Command> {
         }
         Runner::Agent { agent, .. } => {
             let variable = format!("{}_PERMISSION", agent.program().to_uppercase());
-            let rules = permissions(turn.launcher.env.get(&variable), turn.writes());
+            let rules = permissions(&variable, turn);
             turn.command(agent.program())?
                 .args(["acp"])
                 .env(variable, rules)
@@ -182,12 +178,13 @@ fn command(turn: &Turn) -> Result<Command> {
 }
 
 /// For OpenCode and Kilo, on top of the user's own. Sub-agents would go unmetered, and ACP can't carry their questions.
-fn permissions(users: Option<&str>, writes: bool) -> String {
+fn permissions(variable: &str, turn: &Turn) -> String {
+    let users = turn.launcher.env.get(variable);
     let mut rules: Map<String, Value> = users
         .and_then(|rules| serde_json::from_str(rules).ok())
         .unwrap_or_default();
     rules.extend(["task", "question", "suggest"].map(|tool| (tool.into(), "deny".into())));
-    if writes {
+    if turn.writes() {
         rules.insert("edit".into(), json!({"*": "ask"}));
     } else {
         rules.extend(["edit", "bash"].map(|tool| (tool.into(), "deny".into())));

@@ -1,23 +1,50 @@
 //! The hook that Codex runs before each patch, so that one outside the scope is refused with the reason.
 
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_with::apply;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
 use crate::error::Result;
-use crate::json::string;
+use crate::model::lenient::{self, or_default};
 use crate::worker::outside::policy::{PermissionRequest, Policy};
 use crate::worker::outside::turn::Turn;
 
 const MAX_EVENT_BYTES: u64 = 32 * 1024 * 1024;
 
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct Event {
+    tool_input: ToolInput,
+}
+
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct ToolInput {
+    /// The patch.
+    command: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Output {
+    hook_specific_output: Verdict,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Verdict {
+    hook_event_name: &'static str,
+    permission_decision: &'static str,
+    permission_decision_reason: String,
+}
+
 /// Gives the hook's command.
-pub fn open(turn: &mut Turn) -> Result<String> {
+pub fn open(turn: &Turn) -> Result<String> {
     let policy = turn.policy.clone();
-    Ok(turn
-        .bridge
-        .open("patches", move |stream| judge(stream, policy.clone()))?
-        .shell_command())
+    let serve = move |stream| judge(stream, policy.clone());
+    Ok(turn.bridge.open("patches", serve)?.shell_command())
 }
 
 pub fn setting(command: &str) -> String {
@@ -34,20 +61,21 @@ async fn judge(mut stream: UnixStream, policy: Policy) {
         .read_to_end(&mut event)
         .await;
     let event: Value = serde_json::from_slice(&event).unwrap_or_default();
-    if let Err(why) = policy
-        .judge(PermissionRequest::Edit(paths(string(
-            &event["tool_input"]["command"],
-        ))))
-        .await
-    {
-        let verdict = json!({"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": why});
-        let _ = stream
-            .write_all(
-                json!({"hookSpecificOutput": verdict})
-                    .to_string()
-                    .as_bytes(),
-            )
-            .await;
+    let event: Event = lenient::read(&event);
+
+    let edit = PermissionRequest::Edit(paths(&event.tool_input.command));
+    let Err(why) = policy.judge(edit).await else {
+        return;
+    };
+    let output = Output {
+        hook_specific_output: Verdict {
+            hook_event_name: "PreToolUse",
+            permission_decision: "deny",
+            permission_decision_reason: why,
+        },
+    };
+    if let Ok(output) = serde_json::to_vec(&output) {
+        let _ = stream.write_all(&output).await;
     }
 }
 

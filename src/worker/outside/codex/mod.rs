@@ -4,20 +4,26 @@
 //! use: a command approved there is run again unconfined when the sandbox stops it. Patches are judged by a hook.
 
 mod hook;
+mod messages;
+mod meter;
 mod setup;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value};
 
+use self::messages::{
+    About, Answer, Cause, Decision, Empty, ErrorUpdate, Input, InterruptTurn, Item, Notification,
+    Question, StartTurn, SteerTurn, TurnError, TurnState, TurnStatus, TurnUpdate,
+};
 use super::driver::Driver;
 use super::policy::PermissionRequest;
 use super::program;
+use super::rpc::{Incoming, RequestId, Response};
 use super::turn::{Turn, until};
-use super::wire::answers;
 use crate::agent::{Halt, PaneEvent};
 use crate::config::Billing;
 use crate::error::Error;
-use crate::json::{list, number, string};
-use crate::plan::money::{Tokens, Usage};
+use crate::model::lenient;
+use crate::plan::money::Usage;
 use crate::plan::outcome::Outcome;
 
 #[derive(Default)]
@@ -31,11 +37,13 @@ pub struct Codex {
     queued: usize,
     /// It has begun a call that it has not reported.
     unreported: bool,
+    /// It has reported some call of this reply.
+    counted: bool,
     report: String,
     /// The paths of the last patch, which a request for approval doesn't repeat.
     patched: Vec<String>,
     /// The command whose output is streaming.
-    streaming: String,
+    streaming: Option<String>,
     retries: u32,
     /// When the fullest usage window resets.
     reset: Option<u64>,
@@ -43,24 +51,26 @@ pub struct Codex {
 
 impl Driver for Codex {
     async fn start(turn: &mut Turn<'_>) -> Result<Self, Halt> {
-        let (opened, resumed) = setup::open(turn).await?;
-        let (thread, model) = (
-            string(&opened["thread"]["id"]).into(),
-            string(&opened["model"]).into(),
-        );
+        let (opened, start) = setup::open(turn).await?;
         let mut codex = Self {
-            thread,
-            model,
+            thread: opened.thread.id,
+            model: opened.model,
             ..Self::default()
         };
-        codex.prompt(turn.first_prompt(resumed), turn);
+        codex.prompt(turn.first_prompt(start), turn);
         Ok(codex)
     }
 
     fn prompt(&mut self, words: String, turn: &mut Turn) {
-        (self.reply, self.queued, self.unreported) = (None, 1, true);
-        let params =
-            json!({"threadId": self.thread, "input": input(&words), "effort": turn.profile.effort});
+        self.reply = None;
+        self.queued = 1;
+        self.unreported = true;
+        self.counted = false;
+        let params = StartTurn {
+            thread_id: &self.thread,
+            input: [Input { text: &words }],
+            effort: turn.profile.effort.as_deref(),
+        };
         self.starting = turn.wire.request("turn/start", params);
     }
 
@@ -69,87 +79,37 @@ impl Driver for Codex {
             && let Some(words) = turn.unsent()
         {
             self.queued += 1;
-            turn.wire.request(
-                "turn/steer",
-                json!({"threadId": self.thread, "expectedTurnId": reply, "input": input(&words)}),
-            );
+            let params = SteerTurn {
+                thread_id: &self.thread,
+                expected_turn_id: reply,
+                input: [Input { text: &words }],
+            };
+            turn.wire.request("turn/steer", params);
         }
     }
 
     fn interrupt(&mut self, turn: &mut Turn) {
         if let Some(reply) = &self.reply {
-            turn.wire.request(
-                "turn/interrupt",
-                json!({"threadId": self.thread, "turnId": reply}),
-            );
+            let params = InterruptTurn {
+                thread_id: &self.thread,
+                turn_id: reply,
+            };
+            turn.wire.request("turn/interrupt", params);
         }
     }
 
     async fn take(&mut self, frame: Value, turn: &mut Turn<'_>) -> Option<String> {
-        let params = &frame["params"];
-        if answers(&frame, self.starting) {
-            if let Some(said) = frame["error"]["message"].as_str() {
-                turn.stop(
-                    Error::new(format!(
-                        "Codex refused the prompt: {}",
-                        program::brief(said)
-                    ))
-                    .into(),
-                );
-                return Some(String::new());
+        match Incoming::of(&frame) {
+            Incoming::Response(id) if id == self.starting => {
+                self.started(lenient::read(&frame), turn)
             }
-            self.reply = frame["result"]["turn"]["id"].as_str().map(String::from);
-            if turn.stopping.is_some() {
-                self.interrupt(turn)
-            } else {
-                self.steer(turn)
+            Incoming::Request(id) => {
+                self.answer(id, lenient::read(&frame), turn).await;
+                None
             }
+            Incoming::Notification => self.notified(&frame, turn).await,
+            Incoming::Response(_) | Incoming::Other => None,
         }
-        let own = params["threadId"] == self.thread.as_str();
-        match string(&frame["method"]) {
-            "" => {}
-            _ if frame.get("id").is_some() => self.answer(&frame, turn).await,
-            "thread/tokenUsage/updated" => self.charge(&params["tokenUsage"], own, turn).await,
-            "account/rateLimits/updated" => {
-                let windows = ["primary", "secondary"].map(|name| &params["rateLimits"][name]);
-                let full = windows
-                    .into_iter()
-                    .filter(|window| window["usedPercent"].as_f64() >= Some(100.0));
-                self.reset = full.filter_map(|window| window["resetsAt"].as_u64()).max();
-            }
-            "item/started" => self.item_started(&params["item"], turn),
-            _ if !own => {}
-            "item/agentMessage/delta" => turn.host.show(PaneEvent::Text(string(&params["delta"]))),
-            "item/commandExecution/outputDelta" => {
-                self.streaming = string(&params["itemId"]).to_owned();
-                turn.host.show(PaneEvent::Output(string(&params["delta"])));
-            }
-            "item/completed" => self.item_completed(&params["item"], turn),
-            "error" if params["willRetry"] == true => {
-                self.retries += 1;
-                // Its own retries would be hidden from the task's state and from the other workers.
-                if status(&params["error"]) == Some(429) || self.retries >= 3 {
-                    self.unreported = false;
-                    turn.stop(self.failure(&params["error"], turn));
-                }
-            }
-            "turn/completed" => {
-                match string(&params["turn"]["status"]) {
-                    "completed" => self.unreported = false,
-                    "interrupted" => turn.stop(Error::new("Codex interrupted its own turn").into()),
-                    _ => {
-                        self.unreported = false;
-                        turn.stop(self.failure(&params["turn"]["error"], turn));
-                    }
-                }
-                if self.queued > 0 {
-                    turn.resend();
-                }
-                return Some(std::mem::take(&mut self.report));
-            }
-            _ => {}
-        }
-        None
     }
 
     async fn settle(&mut self, turn: &mut Turn<'_>) {
@@ -162,143 +122,217 @@ impl Driver for Codex {
 }
 
 impl Codex {
-    fn item_started(&mut self, item: &Value, turn: &Turn) {
-        match string(&item["type"]) {
-            "commandExecution" => {
-                let script = item["commandActions"][0]["command"]
-                    .as_str()
-                    .filter(|_| list(&item["commandActions"]).len() == 1);
-                turn.show_tool("shell", script.unwrap_or(string(&item["command"])));
+    /// Gives an empty report if the prompt was refused.
+    fn started(&mut self, response: Response<TurnUpdate>, turn: &mut Turn) -> Option<String> {
+        match response.into_result() {
+            Ok(started) => self.reply = started.turn.id,
+            Err(error) => {
+                let said = program::brief(&error.message);
+                turn.stop(Error::new(format!("Codex refused the prompt: {said}")).into());
+                return Some(String::new());
             }
-            "fileChange" => {
-                let paths = list(&item["changes"])
-                    .iter()
-                    .flat_map(|change| [&change["path"], &change["kind"]["move_path"]]);
-                self.patched = paths
-                    .filter_map(|path| path.as_str().map(String::from))
-                    .collect();
-                self.patched
-                    .iter()
-                    .for_each(|path| turn.show_tool("edit", path));
+        }
+        if turn.stopping.is_some() {
+            self.interrupt(turn);
+        } else {
+            self.steer(turn);
+        }
+        None
+    }
+
+    async fn notified(&mut self, frame: &Value, turn: &mut Turn<'_>) -> Option<String> {
+        let about: About = lenient::read(frame);
+        let own = about.params.thread_id.as_ref() == Some(&self.thread);
+        match lenient::read(frame) {
+            Notification::TokenUsage { params } => {
+                self.retries = 0;
+                self.counted = true;
+                if own {
+                    meter::charge_thread(&params.token_usage, &self.model, turn).await;
+                } else {
+                    meter::charge_call(&params.token_usage.last, &self.model, turn).await;
+                }
             }
-            "mcpToolCall" => turn.show_tool(string(&item["tool"]), ""),
-            "webSearch" => turn.show_tool("search the web", string(&item["query"])),
+            Notification::RateLimits { params } => self.reset = params.rate_limits.reset(),
+            Notification::ItemStarted { params } => self.item_started(params.item, turn),
+            _ if !own => {}
+            Notification::Text { params } => turn.host.show(PaneEvent::Text(&params.delta)),
+            Notification::Output { params } => {
+                self.streaming = params.item_id;
+                turn.host.show(PaneEvent::Output(&params.delta));
+            }
+            Notification::ItemCompleted { params } => self.item_completed(params.item, turn),
+            Notification::Error { params } => self.error(&params, turn),
+            Notification::TurnCompleted { params } => {
+                return Some(self.completed(&params.turn, turn).await);
+            }
+            Notification::Other => {}
+        }
+        None
+    }
+
+    fn item_started(&mut self, item: Item, turn: &Turn) {
+        match item {
+            Item::CommandExecution {
+                command,
+                command_actions,
+                ..
+            } => {
+                let script = match &command_actions[..] {
+                    [only] => only.command.as_ref().unwrap_or(&command),
+                    _ => &command,
+                };
+                turn.show_tool("shell", script);
+            }
+            Item::FileChange { changes } => {
+                self.patched.clear();
+                for change in changes.0 {
+                    self.patched.extend(change.path);
+                    self.patched.extend(change.kind.move_path);
+                }
+                for path in &self.patched {
+                    turn.show_tool("edit", path);
+                }
+            }
+            Item::McpToolCall { tool } => turn.show_tool(&tool, ""),
+            Item::WebSearch { query } => turn.show_tool("search the web", &query),
             _ => {}
         }
     }
 
-    fn item_completed(&mut self, item: &Value, turn: &mut Turn) {
-        match string(&item["type"]) {
-            "userMessage" => {
+    fn item_completed(&mut self, item: Item, turn: &mut Turn) {
+        match item {
+            Item::UserMessage => {
                 self.queued = self.queued.saturating_sub(1);
                 if self.queued == 0 {
                     turn.heard(&self.thread);
                 }
             }
-            "agentMessage" => {
-                self.report = string(&item["text"]).to_owned();
+            Item::AgentMessage { text } => {
+                self.report = text;
                 turn.host.show(PaneEvent::Text("\n"));
             }
-            "commandExecution" if item["id"] != self.streaming.as_str() => {
-                turn.host
-                    .show(PaneEvent::Output(string(&item["aggregatedOutput"])));
+            Item::CommandExecution {
+                id,
+                aggregated_output,
+                ..
+            } if id.is_none() || id != self.streaming => {
+                turn.host.show(PaneEvent::Output(&aggregated_output));
             }
             _ => {}
         }
     }
 
-    /// The thread's total is repeated on resuming, so only its growth is charged.
-    async fn charge(&mut self, usage: &Value, own: bool, turn: &mut Turn<'_>) {
-        let (total, last) = (tokens(&usage["total"]), tokens(&usage["last"]));
-        let mut new = last;
-        if own {
-            let before = turn
-                .session
-                .update(|memory| std::mem::replace(&mut memory.tokens, total));
-            if total.total() >= before.total() {
-                new = total.zip(before, u64::saturating_sub);
-            }
-            if let Some(window) = usage["modelContextWindow"].as_u64() {
-                turn.host.show(PaneEvent::Context(last.total(), window));
-            }
+    /// Its own retries would be hidden from the task's state and from the other workers.
+    fn error(&mut self, update: &ErrorUpdate, turn: &mut Turn) {
+        if !update.will_retry {
+            return;
         }
-        self.retries = 0;
-        turn.charge(turn.priced(&self.model, new)).await;
+        self.retries += 1;
+        if self.retries >= 3 || matches!(update.error.cause(), Cause::Connection(Some(429))) {
+            self.unreported = false;
+            turn.stop(self.failure(&update.error, turn));
+        }
     }
 
-    async fn answer(&mut self, request: &Value, turn: &mut Turn<'_>) {
-        let params = &request["params"];
-        let because = params["reason"]
-            .as_str()
-            .map(|reason| format!(" ({reason})"))
-            .unwrap_or_default();
-        let decision = ["accept", "decline"].map(|decision| json!({"decision": decision}));
-        let (permission, [yes, no]) = match string(&request["method"]) {
-            "item/fileChange/requestApproval" if !self.patched.is_empty() => {
-                (PermissionRequest::Edit(self.patched.clone()), decision)
+    /// Gives the report.
+    async fn completed(&mut self, state: &TurnState, turn: &mut Turn<'_>) -> String {
+        match state.status {
+            TurnStatus::Completed => {
+                self.unreported = false;
+                if !self.counted {
+                    turn.charge(turn.uncounted()).await;
+                }
             }
-            "item/fileChange/requestApproval" => (
-                PermissionRequest::Other(format!("write outside its sandbox{because}")),
-                decision,
-            ),
-            "item/commandExecution/requestApproval" => {
-                let what = params["command"].as_str().map_or_else(
-                    || params["networkApprovalContext"].to_string(),
-                    String::from,
-                );
-                (
-                    PermissionRequest::Other(format!("run outside its sandbox: {what}{because}")),
-                    decision,
-                )
+            TurnStatus::Interrupted => {
+                turn.stop(Error::new("Codex interrupted its own turn").into());
             }
-            "item/permissions/requestApproval" => (
-                PermissionRequest::Other(format!(
-                    "widen its sandbox: {}{because}",
-                    params["permissions"]
-                )),
-                [&params["permissions"], &json!({})]
-                    .map(|granted| json!({"permissions": granted, "scope": "turn"})),
-            ),
-            "mcpServer/elicitation/request" => (
-                PermissionRequest::Other(format!(
-                    "use {}: {}",
-                    string(&params["serverName"]),
-                    string(&params["message"])
-                )),
-                ["accept", "decline"].map(|action| json!({"action": action, "content": {}})),
-            ),
-            "item/tool/requestUserInput" => {
-                let questions: Vec<_> = list(&params["questions"])
-                    .iter()
-                    .map(|asked| string(&asked["question"]))
-                    .collect();
-                return turn.stop(Halt::Ended(Outcome::Asked(questions.join("\n"))));
+            TurnStatus::Other => {
+                self.unreported = false;
+                turn.stop(self.failure(&state.error, turn));
             }
-            _ => return turn.wire.respond_unknown(request),
+        }
+        if self.queued > 0 {
+            turn.resend();
+        }
+        std::mem::take(&mut self.report)
+    }
+
+    async fn answer(&mut self, id: RequestId, question: Question, turn: &mut Turn<'_>) {
+        let answer = match question {
+            Question::FileChange { params } => {
+                let permission = if self.patched.is_empty() {
+                    let because = params.because();
+                    PermissionRequest::Other(format!("write outside its sandbox{because}"))
+                } else {
+                    PermissionRequest::Edit(self.patched.clone())
+                };
+                let decision = self.decide(permission, turn).await;
+                Answer::Approval { decision }
+            }
+            Question::Command { params } => {
+                let because = params.because();
+                let what = match params.command {
+                    Some(command) => command,
+                    None => params.network_approval_context.to_string(),
+                };
+                let what = format!("run outside its sandbox: {what}{because}");
+                let decision = self.decide(PermissionRequest::Other(what), turn).await;
+                Answer::Approval { decision }
+            }
+            Question::Permissions { params } => {
+                let because = params.because();
+                let what = format!("widen its sandbox: {}{because}", params.permissions);
+                let permissions = match self.decide(PermissionRequest::Other(what), turn).await {
+                    Decision::Accept => params.permissions,
+                    Decision::Decline => Map::new().into(),
+                };
+                Answer::Permissions {
+                    permissions,
+                    scope: "turn",
+                }
+            }
+            Question::Elicitation { params } => {
+                let what = format!("use {}: {}", params.server_name, params.message);
+                Answer::Elicitation {
+                    action: self.decide(PermissionRequest::Other(what), turn).await,
+                    content: Empty {},
+                }
+            }
+            Question::UserInput { params } => {
+                let asked = params.questions.iter().map(|asked| asked.question.as_str());
+                let questions = asked.collect::<Vec<_>>().join("\n");
+                turn.stop(Halt::Ended(Outcome::Asked(questions)));
+                return;
+            }
+            Question::Other => {
+                turn.wire.respond_unknown(id);
+                return;
+            }
         };
+        turn.wire.respond(id, answer);
+    }
+
+    async fn decide(&mut self, permission: PermissionRequest, turn: &mut Turn<'_>) -> Decision {
         if turn.stopping.is_some() {
-            return turn.wire.respond(request, no);
+            return Decision::Decline;
         }
         match turn.policy.judge(permission).await {
-            Ok(()) => turn.wire.respond(request, yes),
+            Ok(()) => Decision::Accept,
             Err(why) => {
                 // A refusal has no field for its reason.
                 turn.tell(why);
                 self.steer(turn);
-                turn.wire.respond(request, no);
+                Decision::Decline
             }
         }
     }
 
-    fn failure(&self, error: &Value, turn: &Turn) -> Halt {
-        let said = program::brief(
-            error["additionalDetails"]
-                .as_str()
-                .unwrap_or(string(&error["message"])),
-        );
-        let (info, reset) = (&error["codexErrorInfo"], self.reset.and_then(until));
-        match (string(info), status(error)) {
-            ("unauthorized", _) | (_, Some(401)) => {
+    fn failure(&self, error: &TurnError, turn: &Turn) -> Halt {
+        let said = program::brief(error.additional_details.as_ref().unwrap_or(&error.message));
+        let reset = self.reset.and_then(until);
+        match error.cause() {
+            Cause::Unauthorized | Cause::Connection(Some(401)) => {
                 program::not_logged_in(turn.profile, &said, None).into()
             }
             _ if said.starts_with("Missing environment variable") => {
@@ -306,52 +340,25 @@ impl Codex {
                     .hint("Export it, and set billing = \"api\" so that Codex gets it.")
                     .into()
             }
-            ("usageLimitExceeded", _)
+            Cause::UsageLimitExceeded
                 if reset.is_none() && turn.profile.billing == Billing::Api =>
             {
                 Error::new(format!("Codex: {said}"))
                     .hint("Add credit, or use another profile.")
                     .into()
             }
-            ("usageLimitExceeded" | "rateLimitExceeded", _) | (_, Some(429)) => {
+            Cause::UsageLimitExceeded | Cause::RateLimitExceeded | Cause::Connection(Some(429)) => {
                 turn.limited(&said, reset)
             }
-            ("serverOverloaded" | "internalServerError", _) | (_, Some(408 | 500..)) => {
-                turn.limited(&said, None)
-            }
-            // A connection that failed or broke.
-            (_, None) if info.is_object() => turn.limited(&said, None),
-            ("contextWindowExceeded" | "tooManyDenials", _) => {
+            Cause::ServerOverloaded
+            | Cause::InternalServerError
+            | Cause::Connection(None | Some(408 | 500..)) => turn.limited(&said, None),
+            Cause::ContextWindowExceeded | Cause::TooManyDenials => {
                 Halt::Ended(Outcome::Stuck(format!("Codex: {said}")))
             }
-            _ => Error::new(format!("Codex failed: {said}")).into(),
+            Cause::Connection(Some(_)) | Cause::Other => {
+                Error::new(format!("Codex failed: {said}")).into()
+            }
         }
-    }
-}
-
-fn input(words: &str) -> Value {
-    json!([{"type": "text", "text": words}])
-}
-
-fn status(error: &Value) -> Option<u64> {
-    error["codexErrorInfo"].as_object()?.values().next()?["httpStatusCode"].as_u64()
-}
-
-/// Its input includes the cache, and its output the reasoning.
-fn tokens(counts: &Value) -> Tokens {
-    let [prompt, cache_read, cache_write, output] = [
-        "inputTokens",
-        "cachedInputTokens",
-        "cacheWriteInputTokens",
-        "outputTokens",
-    ]
-    .map(|name| number(&counts[name]));
-    Tokens {
-        input: prompt
-            .saturating_sub(cache_read)
-            .saturating_sub(cache_write),
-        cache_read,
-        cache_write,
-        output,
     }
 }

@@ -1,141 +1,275 @@
 //! Starts Codex and opens its thread, changing nothing in the user's Codex config or login.
 
-use serde_json::{Map, Value, json};
+use std::collections::BTreeMap;
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use serde_with::apply;
 
 use super::hook;
+use super::messages::Empty;
 use crate::agent::{Halt, PaneEvent};
 use crate::config::{Agent, Billing};
 use crate::error::Error;
-use crate::json::{list, string};
-use crate::process::sandbox;
-use crate::worker::outside::turn::Turn;
+use crate::model::lenient::{List, OrDefault, or_default};
+use crate::process::{SandboxPolicy, sandbox};
+use crate::worker::outside::turn::{Start, Turn};
 use crate::worker::outside::{program, server};
 
 /// `consult` waits for another model.
 const TOOL_SECONDS: u64 = 3600;
 
-/// The thread, and whether it is the earlier one.
-pub async fn open(turn: &mut Turn<'_>) -> Result<(Value, bool), Halt> {
-    let hook = turn.writes().then(|| hook::open(turn)).transpose()?;
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Initialize {
+    client_info: ClientInfo,
+}
+
+#[derive(Serialize)]
+struct ClientInfo {
+    name: &'static str,
+    version: &'static str,
+}
+
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct AccountState {
+    account: Option<OrDefault<Account>>,
+    requires_openai_auth: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+enum Account {
+    ApiKey,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "apiKey", rename_all = "camelCase")]
+struct LogIn {
+    api_key: String,
+}
+
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct HookList {
+    data: List<FolderHooks>,
+}
+
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct FolderHooks {
+    hooks: List<ListedHook>,
+}
+
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ListedHook {
+    key: String,
+    command: String,
+    current_hash: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct StartThread<'a> {
+    model: Option<&'a str>,
+    sandbox: &'static str,
+    approval_policy: &'static str,
+    approvals_reviewer: &'static str,
+    developer_instructions: String,
+    config: Overrides,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ResumeThread<'a> {
+    #[serde(flatten)]
+    settings: &'a StartThread<'a>,
+    thread_id: String,
+    exclude_turns: bool,
+    cwd: String,
+}
+
+/// Settings for this thread alone, by their dotted paths in Codex's config.
+#[derive(Default, Serialize)]
+struct Overrides {
+    #[serde(flatten)]
+    mcp_servers: BTreeMap<String, McpServer>,
+    #[serde(flatten)]
+    writing: Option<Writing>,
+}
+
+#[derive(Serialize)]
+struct McpServer {
+    command: String,
+    args: [String; 2],
+    required: bool,
+    default_tools_approval_mode: &'static str,
+    omit_tools_from: [&'static str; 1],
+    tool_timeout_sec: u64,
+}
+
+#[derive(Serialize)]
+struct Writing {
+    #[serde(rename = "sandbox_workspace_write.writable_roots")]
+    writable_roots: Vec<String>,
+    #[serde(rename = "sandbox_workspace_write.exclude_slash_tmp")]
+    exclude_slash_tmp: bool,
+    #[serde(rename = "hooks.state", skip_serializing_if = "BTreeMap::is_empty")]
+    hooks: BTreeMap<String, HookState>,
+}
+
+#[derive(Serialize)]
+struct HookState {
+    trusted_hash: Option<String>,
+}
+
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+pub struct Opened {
+    pub thread: Thread,
+    pub model: String,
+}
+
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+pub struct Thread {
+    pub id: String,
+}
+
+pub async fn open(turn: &mut Turn<'_>) -> Result<(Opened, Start), Halt> {
+    let hook = if turn.writes() {
+        Some(hook::open(turn)?)
+    } else {
+        None
+    };
     let settings: Vec<_> = hook.iter().map(|command| hook::setting(command)).collect();
     launch(turn, &settings).await?;
     log_in(turn, settings).await?;
 
-    let mut config = Map::new();
+    let mut params = StartThread {
+        model: program::model_of(turn.profile),
+        sandbox: "read-only",
+        approval_policy: "never",
+        approvals_reviewer: "user",
+        developer_instructions: turn.instructions()?,
+        config: Overrides::default(),
+    };
     if let Some(tools) = &turn.tools {
-        let server = json!({
-            "command": tools.program,
-            "args": tools.args,
-            "required": true,
-            "default_tools_approval_mode": "approve",
-            "omit_tools_from": ["deferred"],
-            "tool_timeout_sec": TOOL_SECONDS,
-        });
-        config.insert(format!("mcp_servers.{}", server::NAME), server);
+        let server = McpServer {
+            command: tools.program.clone(),
+            args: tools.args.clone(),
+            required: true,
+            default_tools_approval_mode: "approve",
+            omit_tools_from: ["deferred"],
+            tool_timeout_sec: TOOL_SECONDS,
+        };
+        let path = format!("mcp_servers.{}", server::NAME);
+        params.config.mcp_servers.insert(path, server);
     }
     if let Some(command) = hook {
-        config.insert(
-            "sandbox_workspace_write.writable_roots".into(),
-            writable_folders(turn).into(),
-        );
-        // The user's checkout may be there.
-        config.insert(
-            "sandbox_workspace_write.exclude_slash_tmp".into(),
-            true.into(),
-        );
-        let listed = turn
-            .wire
-            .call("hooks/list", json!({}))
-            .await?
-            .unwrap_or_default();
-        match list(&listed["data"][0]["hooks"])
-            .iter()
-            .find(|hook| hook["command"] == command.as_str())
-        {
-            // This trusts fanout's own hook alone, for this process.
-            Some(own) => drop(config.insert(
-                "hooks.state".into(),
-                json!({string(&own["key"]): {"trusted_hash": own["currentHash"]}}),
-            )),
-            None => turn.host.show(PaneEvent::Notice(
-                "Codex runs no hooks, so only the gate holds its edits to the scope",
-            )),
-        }
+        params.sandbox = "workspace-write";
+        params.approval_policy = "on-request";
+        params.config.writing = Some(Writing {
+            writable_roots: writable_folders(turn),
+            // The user's checkout may be there.
+            exclude_slash_tmp: true,
+            hooks: trust_hook(&command, turn).await?,
+        });
     }
-    let params = json!({
-        "model": program::model_of(turn.profile),
-        "sandbox": if turn.writes() { "workspace-write" } else { "read-only" },
-        "approvalPolicy": if turn.writes() { "on-request" } else { "never" },
-        "approvalsReviewer": "user",
-        "developerInstructions": turn.instructions()?,
-        "config": config,
-    });
-    if let Some(id) = turn.session.get(|memory| memory.id.clone()) {
-        let mut params = params.clone();
-        (params["threadId"], params["excludeTurns"]) = (id.into(), true.into());
-        params["cwd"] = turn.launcher.cwd.to_string_lossy().into();
-        if let Ok(thread) = turn.wire.call("thread/resume", params).await? {
-            return Ok((thread, true));
+
+    if let Some(thread_id) = turn.session.get(|memory| memory.id.clone()) {
+        let resume = ResumeThread {
+            settings: &params,
+            thread_id,
+            exclude_turns: true,
+            cwd: turn.launcher.cwd.to_string_lossy().into(),
+        };
+        if let Ok(opened) = turn.wire.call("thread/resume", resume).await? {
+            return Ok((opened, Start::Resumed));
         }
     }
     // It starts in its process's folder. Naming that would mark the repository as trusted in the user's config.
-    Ok((require(turn, "thread/start", params).await?, false))
+    Ok((require(turn, "thread/start", params).await?, Start::Fresh))
 }
 
 async fn launch(turn: &mut Turn<'_>, settings: &[String]) -> Result<(), Halt> {
     let command = turn
         .command("codex")?
-        .confine(crate::process::SandboxPolicy::Unconfined)
+        .confine(SandboxPolicy::Unconfined)
         .args(["app-server"]);
-    turn.wire
-        .launch(command.args(settings.iter().flat_map(|setting| ["-c", setting])))
-        .await?;
-    require(
-        turn,
-        "initialize",
-        json!({"clientInfo": {"name": "fanout", "version": env!("CARGO_PKG_VERSION")}}),
-    )
-    .await?;
-    turn.wire.notify("initialized", json!({}));
+    let command = command.args(settings.iter().flat_map(|setting| ["-c", setting]));
+    turn.wire.launch(command).await?;
+
+    let client_info = ClientInfo {
+        name: "fanout",
+        version: env!("CARGO_PKG_VERSION"),
+    };
+    let _: IgnoredAny = require(turn, "initialize", Initialize { client_info }).await?;
+    turn.wire.notify("initialized", Empty {});
     Ok(())
 }
 
 /// The app server reads no key from its environment, so one that has no login is given the key, to hold in memory.
 async fn log_in(turn: &mut Turn<'_>, mut settings: Vec<String>) -> Result<(), Halt> {
-    let account = turn
-        .wire
-        .call("account/read", json!({}))
-        .await?
-        .unwrap_or_default();
-    if account["account"]["type"] == "apiKey" && turn.profile.billing == Billing::Subscription {
+    let state = turn.wire.call("account/read", Empty {}).await?;
+    let state: AccountState = state.unwrap_or_default();
+    let has_key = matches!(state.account, Some(OrDefault(Account::ApiKey)));
+    if has_key && turn.profile.billing == Billing::Subscription {
         turn.host.show(PaneEvent::Notice(
             "Codex is logged in with an API key; set billing = \"api\" to count its dollars",
         ));
     }
-    if account["requiresOpenaiAuth"] != true || !account["account"].is_null() {
+    if !state.requires_openai_auth || state.account.is_some() {
         return Ok(());
     }
-    let key = Agent::Codex
-        .api_keys()
+
+    let names = Agent::Codex.api_keys();
+    let key = names
         .iter()
         .rev()
-        .find_map(|name| turn.launcher.env.get(name))
-        .map(String::from);
-    let key = key.ok_or_else(|| program::not_logged_in(turn.profile, "it has no account", None))?;
+        .find_map(|name| turn.launcher.env.get(name));
+    let Some(api_key) = key.map(String::from) else {
+        return Err(program::not_logged_in(turn.profile, "it has no account", None).into());
+    };
     settings.push(r#"cli_auth_credentials_store="ephemeral""#.into());
     launch(turn, &settings).await?;
-    require(
-        turn,
-        "account/login/start",
-        json!({"type": "apiKey", "apiKey": key}),
-    )
-    .await
-    .map(drop)
+    let _: IgnoredAny = require(turn, "account/login/start", LogIn { api_key }).await?;
+    Ok(())
 }
 
-async fn require(turn: &mut Turn<'_>, method: &str, params: Value) -> Result<Value, Halt> {
+/// The state that trusts fanout's own hook alone, for this process.
+async fn trust_hook(
+    command: &str,
+    turn: &mut Turn<'_>,
+) -> Result<BTreeMap<String, HookState>, Halt> {
+    let listed = turn.wire.call("hooks/list", Empty {}).await?;
+    let listed: HookList = listed.unwrap_or_default();
+    let folder = listed.data.0.into_iter().next().unwrap_or_default();
+    let mut hooks = folder.hooks.0.into_iter();
+    let Some(own) = hooks.find(|hook| hook.command == command) else {
+        turn.host.show(PaneEvent::Notice(
+            "Codex runs no hooks, so only the gate holds its edits to the scope",
+        ));
+        return Ok(BTreeMap::new());
+    };
+    let trusted_hash = own.current_hash;
+    Ok(BTreeMap::from([(own.key, HookState { trusted_hash })]))
+}
+
+async fn require<R: DeserializeOwned + Default>(
+    turn: &mut Turn<'_>,
+    method: &str,
+    params: impl Serialize,
+) -> Result<R, Halt> {
     turn.wire.call(method, params).await?.map_err(|error| {
-        let said = program::brief(string(&error["message"]));
+        let said = program::brief(&error.message);
         Error::new(format!("Codex refused {method}: {said}"))
             .hint("Check it with `fanout doctor`.")
             .into()

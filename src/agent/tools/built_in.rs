@@ -1,0 +1,57 @@
+//! The loop's own tools, and which role has which. Unlike a source, they see and add to the transcript. An outside
+//! agent brings tools of its own in their place.
+
+use crate::model::ToolSpec;
+use crate::plan::settings::Role;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BuiltIn {
+    Read,
+    Search,
+    Write,
+    Edit,
+    Shell,
+    Ask,
+    GiveUp,
+    Tick,
+}
+
+impl BuiltIn {
+    pub fn of(role: Role) -> &'static [Self] {
+        match role {
+            Role::Worker => &[
+                Self::Read,
+                Self::Search,
+                Self::Write,
+                Self::Edit,
+                Self::Shell,
+                Self::Ask,
+                Self::GiveUp,
+            ],
+            Role::Explorer => &[Self::Read, Self::Search, Self::Tick],
+            Role::Coordinator | Role::Mastermind | Role::Reviewer => &[Self::Read, Self::Search],
+        }
+    }
+
+    pub fn spec(self) -> ToolSpec {
+        let tool = ToolSpec::simple;
+        match self {
+            Self::Read => tool("read", "Read a file, file:10-40 or a folder", &["path"]),
+            Self::Search => tool("search", "Search files by regex", &["pattern", "path?"]),
+            Self::Write => tool("write", "Create or replace a file", &["path", "content"]),
+            Self::Edit => tool(
+                "edit",
+                "Replace the one exact match of old",
+                &["path", "old", "new"],
+            ),
+            Self::Shell => tool("shell", "Run a command", &["command", "minutes? integer"]),
+            Self::Ask => tool("ask", "Ask the user, and wait", &["question"]),
+            Self::GiveUp => tool(
+                "give_up",
+                "Stop: blocked, partial or needs a split",
+                &["reason"],
+            ),
+            Self::Tick => tool("tick", "Mark an item as covered", &["item", "finding?"]),
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! Anthropic's Messages API.
+
+pub(super) mod reply;
+pub(super) mod request;
+
+pub use reply::ApiUsage;

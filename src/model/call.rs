@@ -1,0 +1,328 @@
+//! Sends one request and reads its stream. Whatever happens, the caller learns what to charge, and a count that the
+//! provider left out is estimated and marked so.
+//!
+//! A key goes to the configured server alone, and is kept out of error messages.
+
+use std::time::Duration;
+
+use futures_util::{Stream, StreamExt};
+use reqwest::Response;
+use reqwest::header::CONTENT_TYPE;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::client::{BYTES_PER_TOKEN, Model, Prepared};
+use super::draft::{Draft, Reader};
+use super::events::Events;
+use super::failure::{self, Failure};
+use super::http::root_cause;
+use super::message::{Reply, Stop};
+use super::{anthropic, chat, responses};
+use crate::config::Api;
+use crate::error::Error;
+use crate::plan::money::{Money, Tokens, Usage};
+
+const MAX_BODY_BYTES: usize = 4 << 20;
+/// A shorter key could be any word.
+const SHORTEST_HIDDEN_KEY: usize = 8;
+
+impl Prepared<'_> {
+    /// Makes the call. `print` gets each new piece of text, and an empty one for any other sign of life.
+    pub async fn send(
+        &self,
+        cancel: &CancellationToken,
+        print: impl Fn(&str),
+    ) -> (Result<Reply, Failure>, Usage) {
+        let mut receiver = Receiver::new(self.model, print);
+        let exchange = async {
+            let response = self.post(&mut receiver.draft).await?;
+            if is_document(&response) {
+                receiver.read_document(response.bytes_stream()).await
+            } else {
+                receiver.read_events(response.bytes_stream()).await
+            }
+        };
+        let ended = cancel.run_until_cancelled(exchange).await;
+        self.conclude(ended.unwrap_or(Err(Failure::Cancelled)), receiver)
+    }
+
+    /// What `send` gives for a response with this body, which comes in chunks of `size` bytes.
+    #[cfg(any(test, feature = "fuzz"))]
+    pub async fn replay(
+        &self,
+        body: &[u8],
+        size: usize,
+        print: impl Fn(&str),
+    ) -> (Result<Reply, Failure>, Usage) {
+        let mut receiver = Receiver::new(self.model, print);
+        receiver.draft.billed = true;
+        let chunks = futures_util::stream::iter(body.chunks(size).map(Ok));
+        let ended = if body.starts_with(b"{") {
+            receiver.read_document(chunks).await
+        } else {
+            receiver.read_events(chunks).await
+        };
+        self.conclude(ended, receiver)
+    }
+
+    async fn post(&self, draft: &mut Draft) -> Result<Response, Failure> {
+        let model = self.model;
+        let api = model.provider.api;
+        let path = match api {
+            Api::Anthropic => "messages",
+            Api::OpenaiResponses => "responses",
+            Api::OpenaiChat => "chat/completions",
+        };
+        let url = format!("{}/{path}", model.provider.base_url.trim_end_matches('/'));
+        let client = model.http.client().map_err(Failure::Fatal)?;
+        let mut post = client.post(&url).json(&self.body());
+        if api == Api::Anthropic {
+            post = post.header("anthropic-version", "2023-06-01");
+        }
+        post = match model.key {
+            Some(key) if api == Api::Anthropic => post.header("x-api-key", key),
+            Some(key) => post.bearer_auth(key),
+            None => post,
+        };
+
+        draft.billed = true;
+        let response = match post.send().await {
+            Ok(response) if response.status().is_success() => return Ok(response),
+            Ok(response) => response,
+            Err(error) => {
+                draft.billed = !(error.is_connect() || error.is_builder() || error.is_redirect());
+                return Err(model.unanswered(&error));
+            }
+        };
+
+        draft.billed = false;
+        let status = response.status().as_u16();
+        let retry_after = failure::retry_after(response.headers());
+        let body = read_body(response.bytes_stream()).await;
+        Err(model.failure(Some(status), &body, retry_after))
+    }
+
+    fn conclude(
+        &self,
+        ended: Result<(), Failure>,
+        receiver: Receiver<impl Fn(&str)>,
+    ) -> (Result<Reply, Failure>, Usage) {
+        let Receiver {
+            mut draft,
+            mut reader,
+            ..
+        } = receiver;
+        if let Err(failure) = ended {
+            if let Failure::Garbled(text) = &failure {
+                draft.written = draft.written.max(text.len());
+            }
+            return (Err(failure), self.usage(&draft));
+        }
+        reader.finish(&mut draft);
+        let usage = self.usage(&draft);
+
+        let mut reply = draft.reply;
+        let place = self.request.messages.len();
+        reply.origin = self.model.origin();
+        reply.prefix = self.prefixes[place].clone();
+        reply.context = draft.counts.whole().map(Tokens::total);
+        // Reasoning that leads to nothing, or was cut short, is refused when it is sent back.
+        let empty = reply.calls.is_empty() && reply.text.trim().is_empty();
+        if reply.stop != Stop::Finished || empty {
+            reply.raw = None;
+        }
+        for (index, call) in reply.calls.iter_mut().enumerate() {
+            if call.id.is_empty() {
+                call.id = format!("call_{place}_{index}");
+            }
+        }
+        (Ok(reply), usage)
+    }
+
+    fn usage(&self, draft: &Draft) -> Usage {
+        let counts = &draft.counts;
+        if let Some(tokens) = counts.whole() {
+            return self.model.usage(tokens, draft.cost);
+        }
+        // A reply can come whole in its closing event, with no piece before it.
+        let arguments = draft.reply.calls.iter().map(|call| call.arguments.len());
+        let kept = draft.reply.text.len() + arguments.sum::<usize>();
+        let written = draft.written.max(kept) as u64;
+        if !draft.billed && counts.is_blank() && written == 0 {
+            return Usage::default();
+        }
+
+        let mut tokens = counts.reported();
+        if counts.input.is_none() || counts.is_blank() {
+            tokens.input = self.context().saturating_sub(tokens.prompt());
+        }
+        if !counts.output_is_final || counts.is_blank() {
+            let guess = written.div_ceil(BYTES_PER_TOKEN);
+            tokens.output = tokens.output.max(guess.min(self.model.max_output));
+        }
+        let cost = draft.cost.filter(|cost| *cost > Money::ZERO);
+        Usage {
+            estimated: true,
+            ..self.model.usage(tokens, cost)
+        }
+    }
+}
+
+/// Takes a response's body into a draft.
+struct Receiver<'a, P> {
+    model: &'a Model<'a>,
+    reader: Box<dyn Reader>,
+    draft: Draft,
+    print: P,
+}
+
+impl<'a, P: Fn(&str)> Receiver<'a, P> {
+    fn new(model: &'a Model<'a>, print: P) -> Self {
+        let reader: Box<dyn Reader> = match model.provider.api {
+            Api::Anthropic => Box::<anthropic::reply::Blocks>::default(),
+            Api::OpenaiResponses => Box::<responses::reply::Items>::default(),
+            Api::OpenaiChat => Box::<chat::reply::Chunks>::default(),
+        };
+        Self {
+            model,
+            reader,
+            draft: Draft::default(),
+            print,
+        }
+    }
+
+    async fn read_document(
+        &mut self,
+        body: impl Stream<Item = reqwest::Result<impl AsRef<[u8]>>> + Unpin,
+    ) -> Result<(), Failure> {
+        let model = self.model;
+        let body = read_body(body).await;
+        if body.len() > MAX_BODY_BYTES {
+            return Err(model.broken("its reply is larger than 4 MB, and not streamed"));
+        }
+        // Gateways send blanks to keep the connection open while the model works.
+        if body.trim().is_empty() {
+            return Err(model.broken("the reply ended early"));
+        }
+
+        if body.trim_start().starts_with('{') {
+            self.take(&body)?;
+        }
+        if !self.draft.closed {
+            self.draft.billed = false;
+            return Err(model.failure(Some(200), &body, None));
+        }
+        Ok(())
+    }
+
+    async fn read_events(
+        &mut self,
+        mut body: impl Stream<Item = reqwest::Result<impl AsRef<[u8]>>> + Unpin,
+    ) -> Result<(), Failure> {
+        let chat = self.model.provider.api == Api::OpenaiChat;
+        let mut events = Events::default();
+        let cause = 'stream: loop {
+            let chunk = match body.next().await {
+                Some(Ok(chunk)) => chunk,
+                Some(Err(error)) => break root_cause(&error),
+                None => break "the reply ended early".into(),
+            };
+            let mut rest = chunk.as_ref();
+            while let Some(event) = events.next(&mut rest).transpose() {
+                match event {
+                    Ok(data) if chat && data.trim() == "[DONE]" => return Ok(()),
+                    Ok(data) => self.take(&data)?,
+                    Err(cause) => break 'stream cause.into(),
+                }
+                // Chat's usage comes after its closing chunk.
+                if self.draft.closed && !chat {
+                    return Ok(());
+                }
+            }
+        };
+
+        if self.draft.closed {
+            Ok(())
+        } else {
+            Err(self.model.broken(&cause))
+        }
+    }
+
+    fn take(&mut self, data: &str) -> Result<(), Failure> {
+        let Ok(event) = serde_json::from_str::<Value>(data) else {
+            return Err(self.model.broken("it sent an event that is not JSON"));
+        };
+        if !event.is_object() {
+            (self.print)("");
+            return Ok(());
+        }
+
+        let shown = self.draft.reply.text.len();
+        self.reader.take(&event, &mut self.draft);
+        (self.print)(&self.draft.reply.text[shown..]);
+
+        if let Some(error) = failure::in_event(&event) {
+            self.draft.billed = false;
+            return Err(self.model.failure(None, &error, None));
+        }
+        Ok(())
+    }
+}
+
+impl Model<'_> {
+    fn failure(&self, status: Option<u16>, body: &str, retry_after: Option<Duration>) -> Failure {
+        let body = match self.key {
+            Some(key) if key.len() >= SHORTEST_HIDDEN_KEY => body.replace(key, "[key]"),
+            _ => body.to_owned(),
+        };
+        failure::classify(self.provider, status, &body, retry_after)
+    }
+
+    fn broken(&self, cause: &str) -> Failure {
+        Failure::Limited {
+            why: format!("the connection to {} broke ({cause})", self.provider.name),
+            retry_after: None,
+        }
+    }
+
+    /// Why a request got no response.
+    fn unanswered(&self, error: &reqwest::Error) -> Failure {
+        let name = &self.provider.name;
+        let cause = root_cause(error);
+        if error.is_builder() || error.is_redirect() || cause.contains("certificate") {
+            let error = Error::new(format!("could not call {name}: {cause}"));
+            return Failure::Fatal(error.hint(format!("Check `base_url` in [provider.{name}].")));
+        }
+        if !error.is_connect() {
+            return self.broken(&cause);
+        }
+
+        // Where nothing listens the address is probably wrong, so the tries are soon used up.
+        let refused = cause.contains("refused");
+        let url = &self.provider.base_url;
+        Failure::Limited {
+            why: format!("{name} can't be reached at {url} ({cause})"),
+            retry_after: refused.then_some(Duration::from_millis(500)),
+        }
+    }
+}
+
+/// Whether the body is one document, and no event stream.
+fn is_document(response: &Response) -> bool {
+    let kind = response.headers().get(CONTENT_TYPE);
+    let kind = kind.and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+    kind.contains("json") || kind.contains("html")
+}
+
+/// Stops once it is past the limit.
+async fn read_body(
+    mut chunks: impl Stream<Item = reqwest::Result<impl AsRef<[u8]>>> + Unpin,
+) -> String {
+    let mut body = Vec::new();
+    while body.len() <= MAX_BODY_BYTES
+        && let Some(Ok(chunk)) = chunks.next().await
+    {
+        body.extend_from_slice(chunk.as_ref());
+    }
+    String::from_utf8_lossy(&body).into_owned()
+}
