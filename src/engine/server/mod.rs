@@ -28,7 +28,10 @@ use crate::error::{Context, Result};
 const FIRST_CLIENT: Duration = Duration::from_secs(10);
 /// How long slow clients have to read the last frames.
 const FAREWELL: Duration = Duration::from_secs(1);
-const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
+const FIRST_BACKOFF: Duration = Duration::from_millis(10);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
+/// What the engine needs for itself and one job.
+const OWN_FILES: u64 = 48;
 
 pub struct Server {
     engine: EngineHandle,
@@ -92,13 +95,15 @@ impl Server {
 
     async fn accept(&self) -> (UnixStream, Option<OwnedSemaphorePermit>) {
         let place = self.places.clone().acquire_owned().await.ok();
+        let mut backoff = FIRST_BACKOFF;
         loop {
             match self.listener.accept().await {
                 Ok((stream, _)) => return (stream, place),
                 // It may be out of files, until a job or a client gives some back.
                 Err(error) => tracing::warn!("could not accept a client: {error}"),
             }
-            tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+            tokio::time::sleep(backoff).await;
+            backoff = LONGEST_BACKOFF.min(backoff * 2);
         }
     }
 
@@ -115,7 +120,7 @@ impl Server {
 /// Further clients wait their turn, so that they can't take the files that the journal and the jobs need.
 fn most_clients() -> usize {
     let open_files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    (open_files / 8).clamp(4, 4096) as usize
+    (open_files.saturating_sub(OWN_FILES) / 2).clamp(4, 4096) as usize
 }
 
 impl Connections {
