@@ -22,7 +22,7 @@ use crate::plan::decide::{Input, Reply};
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::state::State;
 use crate::store::layout::{Home, Layout};
-use crate::store::trust;
+
 use crate::workspace::{Pool, Workspace};
 
 #[derive(Clone)]
@@ -110,22 +110,16 @@ impl EngineHandle {
         input: impl FnOnce(&State) -> Result<Input> + Send + 'static,
         then: impl FnOnce(&State, Reply) -> T + Send + 'static,
     ) -> Result<T> {
-        let message = |answer: oneshot::Sender<_>| {
+        self.ask(|answer| {
             Message::Decide(Decide {
                 input: Box::new(input),
                 context: context.cloned(),
-                then: Box::new(move |state, reply, trusted| {
-                    let _ = answer.send((reply.map(|reply| then(state, reply)), trusted));
+                then: Box::new(move |state, reply| {
+                    let _ = answer.send(reply.map(|reply| then(state, reply)));
                 }),
             })
-        };
-        let (result, trusted): (_, Option<String>) = self.ask(message).await;
-        if let Some(digest) = trusted
-            && let Err(error) = trust::grant(&self.layout, &digest)
-        {
-            tracing::warn!("{error}");
-        }
-        result
+        })
+        .await
     }
 
     /// For an input whose sender has no use for the reply. A refusal is logged.

@@ -3,6 +3,8 @@
 //! Only the values that the environment holds are taken out here. What merely has the shape of a key is known to
 //! every reader, and is taken out where text is shown or published.
 
+use serde::Serialize;
+
 use crate::plan::decide::{Input, JobOutcome, Landing, Proposal, TaskCommand};
 use crate::plan::id::TaskKey;
 use crate::plan::outcome::Outcome;
@@ -26,6 +28,11 @@ pub fn input(input: &mut Input, secrets: &Secrets) {
         Input::Propose(_, proposal) | Input::ProposeInTurn(_, proposal) => {
             note_spelled_out(proposal, secrets)
         }
+        Input::Import(_, import) => {
+            for proposal in &mut import.proposals {
+                note_spelled_out(proposal, secrets);
+            }
+        }
         Input::Done(_, outcome) => job_outcome(outcome, secrets),
         Input::TaskWarning(_, words) | Input::Permit(_, words) | Input::Remember(words) => {
             text(words, secrets)
@@ -47,19 +54,26 @@ pub fn input(input: &mut Input, secrets: &Secrets) {
     }
 }
 
-/// A packet must stay exact to be run. So the journal notes which of its words are secrets.
 fn note_spelled_out(proposal: &mut Proposal, secrets: &Secrets) {
     let specs: Vec<_> = proposal.entries.iter().map(|entry| &entry.spec).collect();
-    let Ok(written) = serde_json::to_string(&(&proposal.header, &proposal.settings, specs)) else {
-        return;
-    };
+    let found = spelled_out(&(&proposal.header, &proposal.settings, specs), secrets);
+    proposal.header.note_secrets(&found);
+}
+
+/// Packets and settings must stay exact to be run. So the journal notes which of their words are secrets.
+pub fn spelled_out(stored: &impl Serialize, secrets: &Secrets) -> Vec<String> {
+    let mut found = Vec::new();
+    if secrets.values().is_empty() {
+        return found;
+    }
+    let written = serde_json::to_string(stored).unwrap_or_default();
     for value in secrets.values() {
         let quoted = serde_json::Value::from(value.as_str()).to_string();
-        let known = &mut proposal.header.secret_values;
-        if written.contains(&quoted[1..quoted.len() - 1]) && !known.contains(value) {
-            known.push(value.clone());
+        if written.contains(&quoted[1..quoted.len() - 1]) {
+            found.push(value.clone());
         }
     }
+    found
 }
 
 fn job_outcome(outcome: &mut JobOutcome, secrets: &Secrets) {

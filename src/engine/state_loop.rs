@@ -1,4 +1,5 @@
-//! The one owner of the state. It takes one message at a time, on a thread of its own, and writes only the journal.
+//! The one owner of the state. It takes one message at a time, on a thread of its own, and writes only its decisions:
+//! the journal, and which config has been trusted.
 //!
 //! After each message it starts and cancels jobs and services to match the state, and tells the watchers. So a
 //! client never sees a plan at rest while something that follows from it has yet to begin.
@@ -26,6 +27,7 @@ use crate::plan::state::State;
 use crate::plan::task::Phase;
 use crate::process::clock;
 use crate::store::journal::Journal;
+use crate::store::trust;
 
 pub enum Message {
     Decide(Decide),
@@ -49,8 +51,8 @@ pub enum Message {
 
 type Waiter = Box<dyn FnMut(&StateLoop) -> bool + Send>;
 type MakeInput = Box<dyn FnOnce(&State) -> Result<Input> + Send>;
-/// Also gets the digest of a repository config that the input has trusted.
-type TakeReply = Box<dyn FnOnce(&State, Result<Reply>, Option<String>) + Send>;
+
+type TakeReply = Box<dyn FnOnce(&State, Result<Reply>) + Send>;
 
 pub struct Decide {
     pub input: MakeInput,
@@ -210,18 +212,14 @@ impl StateLoop {
         let Some(input) = contained(|| input(&self.state)) else {
             return;
         };
-        let (reply, effects) = match input {
-            Ok(input) => self.decide(input, context.as_ref()),
-            Err(refusal) => (Err(refusal), Effects::default()),
-        };
+        let reply = input.and_then(|input| self.decide(input, context.as_ref()));
         self.settle();
-        contained(|| then(&self.state, reply, effects.trusted));
+        contained(|| then(&self.state, reply));
     }
 
     /// For an input that nobody waits on.
     fn record(&mut self, input: Input) -> Option<Reply> {
-        let (reply, _) = self.decide(input, None);
-        reply
+        self.decide(input, None)
             .inspect_err(|error| tracing::warn!("an input was refused: {error}"))
             .ok()
     }
@@ -233,13 +231,9 @@ impl StateLoop {
         }
     }
 
-    fn decide(
-        &mut self,
-        mut input: Input,
-        sender: Option<&BatchContext>,
-    ) -> (Result<Reply>, Effects) {
+    fn decide(&mut self, mut input: Input, sender: Option<&BatchContext>) -> Result<Reply> {
         if let Some(failure) = &self.failure {
-            return (Err(failure.clone()), Effects::default());
+            return Err(failure.clone());
         }
 
         let task = redact::task_of(&input).and_then(|key| self.state.tasks.get(&key));
@@ -267,8 +261,14 @@ impl StateLoop {
                 tracing::error!("{error}");
                 self.failure = Some(error.clone());
                 self.engine.stopping.cancel();
-                return (Err(error), Effects::default());
+                return Err(error);
             }
+        }
+        // Whatever the approval starts must find its config trusted.
+        if let Some(digest) = &decision.effects.trusted
+            && let Err(error) = trust::grant(&self.engine.layout, digest)
+        {
+            tracing::warn!("{error}");
         }
 
         if let Some(context) = sender {
@@ -279,7 +279,7 @@ impl StateLoop {
         for event in &decision.events {
             self.follow(event, &decision.effects);
         }
-        (decision.reply, decision.effects)
+        decision.reply
     }
 
     /// The one way in which a batch gets a context.

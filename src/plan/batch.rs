@@ -101,6 +101,16 @@ pub struct Header {
     pub secret_values: Vec<String>,
 }
 
+impl Header {
+    pub fn note_secrets(&mut self, values: &[String]) {
+        for value in values {
+            if !self.secret_values.contains(value) {
+                self.secret_values.push(value.clone());
+            }
+        }
+    }
+}
+
 /// The Markdown list, or folder of them, that a batch came from and keeps up with.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

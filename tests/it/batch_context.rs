@@ -112,6 +112,59 @@ fn a_secret_that_a_plan_spells_out_stays_off_the_state_branch_when_another_shell
 }
 
 #[test]
+fn a_secret_in_the_config_of_a_retry_stays_off_the_state_branch() {
+    let project = pushing_project();
+    project.user_config("push = true\nverify = 'false'");
+    project.run(&adds("a")).exits(1);
+    project.user_config(&format!("push = true\nverify = 'true {SECRET}'"));
+    with_secret(&project, &["retry", "a"]).ok();
+    project.wait_for_no_engine();
+    project.user_config("push = true");
+
+    let history = published_later(&project);
+    assert!(
+        history.contains("true [redacted]") && !history.contains(SECRET),
+        "{history}"
+    );
+}
+
+#[test]
+fn work_that_holds_a_secret_is_not_pushed_from_a_shell_that_lacks_it() {
+    let project = pushing_project();
+    project.user_config("push = false");
+    let plan = task("leak", "a", "echo \"$DEPLOY_TOKEN\" > a; false");
+    with_secret(&project, &["run", project.plan(&plan), "--yes"]).exits(1);
+    project.wait_for_no_engine();
+    project.user_config("push = true");
+
+    published_later(&project);
+    let objects = project
+        .sh("git -C ../origin cat-file --batch-all-objects --batch")
+        .ok();
+    assert!(!objects.stdout.contains(SECRET));
+    assert_eq!(project.saved("a"), [format!("{SECRET}\n")]);
+}
+
+#[test]
+fn a_push_that_an_earlier_engine_owes_goes_with_the_next_batch_on_its_branch() {
+    let project = pushing_project();
+    let plan = checked("true", &[adds("a")]);
+    project.sh("mv ../origin ../away").ok();
+    project.run(&plan).says("main is not pushed");
+    project.wait_for_no_engine();
+    project.sh("mv ../away ../origin").ok();
+
+    project.run(&plan).ok();
+    for branch in ["main", "fanout/state"] {
+        assert_eq!(
+            project.git(&["-C", "../origin", "rev-parse", branch]),
+            project.git(&["rev-parse", branch])
+        );
+    }
+    assert!(!project.status().text().contains("not pushed"));
+}
+
+#[test]
 fn a_running_batch_is_pushed_with_its_own_config_and_environment() {
     let project = pushing_project();
     project.script(".git/hooks/pre-push", "echo \"$WHO\" >> $NOTES/pushers");

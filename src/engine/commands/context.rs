@@ -7,7 +7,7 @@ use crate::config::Config;
 use crate::confinement;
 use crate::context::BatchContext;
 use crate::engine::server::Client;
-use crate::engine::{EngineHandle, lock};
+use crate::engine::{EngineHandle, lock, redact};
 use crate::error::Result;
 use crate::git::Repo;
 use crate::intake::estimate;
@@ -53,10 +53,12 @@ pub async fn decide_offering(
 
     let config = context.config.clone();
     let untrusted = trust::untrusted(&engine.layout, &config);
+    let secret_values = redact::spelled_out(&config.settings, &context.secrets);
     let with_estimates = move |state: &State| {
         let offer = AttachContext {
             settings: config.settings.clone(),
             untrusted,
+            secret_values,
             dearer: dearer(state, &config),
         };
         Ok(input(ContextOffer::Ready(Box::new(offer))))

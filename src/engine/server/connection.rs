@@ -49,6 +49,8 @@ pub async fn serve_client(engine: EngineHandle, connections: Connections, stream
 
     let is_user =
         peer.is_some_and(|peer| [0, rustix::process::getuid().as_raw()].contains(&peer.uid()));
+    // This comes first: a peer that could take its time could end, and leave the socket to its child.
+    let is_worker = is_worker(peer.and_then(|peer| peer.pid())).await;
     let hello = if is_user {
         greet(&mut reader, &mut writer).await
     } else {
@@ -60,7 +62,7 @@ pub async fn serve_client(engine: EngineHandle, connections: Connections, stream
     };
 
     let client = Arc::new(Client {
-        is_worker: is_worker(peer.and_then(|peer| peer.pid())).await,
+        is_worker,
         leaving: engine.stopping.child_token(),
         engine,
         hello,

@@ -30,6 +30,8 @@ pub struct AttachContext {
     pub untrusted: Option<Untrusted>,
     /// The open tasks that this config makes dearer than their card said.
     pub dearer: BTreeMap<TaskKey, Usage>,
+    /// The secrets that its settings spell out.
+    pub secret_values: Vec<String>,
 }
 
 impl ContextOffer {
@@ -177,6 +179,16 @@ impl Step<'_> {
             card == Card::Always || old.approved_by().is_none() || context.untrusted.is_some()
         };
 
+        if !context.secret_values.is_empty() {
+            let mut header = old.header.clone();
+            header.note_secrets(&context.secret_values);
+            let tasks = old.tasks.clone();
+            self.emit(Event::Amended {
+                batch,
+                header,
+                tasks,
+            });
+        }
         self.set_settings(batch, settings, context.untrusted.clone(), budget);
         for task in open {
             if let Some(estimate) = context.dearer.get(&task) {

@@ -43,6 +43,8 @@ pub struct Publisher {
     repo: Repo,
     /// A batch's own, or if it has none, that of the client who acted on it.
     contexts: BTreeMap<BatchId, BatchContext>,
+    /// Of every context that it has had. A journal of version 0.2 may hold them as they were printed.
+    secret_values: BTreeSet<String>,
     due: Due,
     progress: Progress,
     retry: Option<Retry>,
@@ -82,6 +84,7 @@ impl Publisher {
         Self {
             repo,
             contexts: BTreeMap::new(),
+            secret_values: BTreeSet::new(),
             due: Due {
                 write: Some(BTreeSet::new()),
                 urgent: false,
@@ -97,7 +100,17 @@ impl Publisher {
         matches!(self.progress, Progress::Running { .. })
     }
 
+    /// What an earlier engine could not push may go with this batch.
     pub fn on_context(&mut self, batch: BatchId, context: &BatchContext) {
+        self.keep_context(batch, context);
+        if context.config.settings.push {
+            self.add_news([batch]);
+        }
+    }
+
+    fn keep_context(&mut self, batch: BatchId, context: &BatchContext) {
+        self.secret_values
+            .extend(context.secrets.values().iter().cloned());
         self.contexts.insert(batch, context.clone());
     }
 
@@ -108,7 +121,7 @@ impl Publisher {
                 .get(batch)
                 .is_some_and(|batch| !batch.has_context)
             {
-                self.on_context(*batch, sender);
+                self.keep_context(*batch, sender);
             }
         }
     }
@@ -151,7 +164,7 @@ impl Publisher {
             Message::Resumed(context) => {
                 for batch in state.batches.values() {
                     if state.still_open(batch).next().is_none() {
-                        self.on_context(batch.id, &context);
+                        self.keep_context(batch.id, &context);
                     }
                 }
                 self.add_news(state.batches.keys().copied());
@@ -262,7 +275,16 @@ impl Publisher {
     fn pushes(&self, state: &State) -> Vec<Push> {
         let mut pushes = Vec::new();
         for (branch, push) in &state.pushes {
-            if let Some(context) = self.pushing_context(&push.batch) {
+            // A push takes the whole branch along, so any batch that pushes it can stand in.
+            let on_branch = state
+                .batches
+                .values()
+                .rev()
+                .filter(|batch| batch.header.branch == *branch);
+            let mut batches = [&push.batch]
+                .into_iter()
+                .chain(on_branch.map(|batch| &batch.id));
+            if let Some(context) = batches.find_map(|batch| self.pushing_context(batch)) {
                 pushes.push(Push {
                     context: context.clone(),
                     branch: branch.clone(),
@@ -281,10 +303,6 @@ impl Publisher {
             .find(|batch| self.pushing_context(batch).is_some());
         let writer = sender.or(news.last()).unwrap_or(&state.last_batch);
 
-        let known = self
-            .contexts
-            .values()
-            .flat_map(|context| context.secrets.values());
         let spelled_out = state
             .batches
             .values()
@@ -301,7 +319,7 @@ impl Publisher {
                 .map(|batch| batch.header.branch.clone())
                 .unwrap_or_default(),
             pushes: sender.is_some(),
-            secrets: Secrets::of_values(known.chain(spelled_out).cloned()),
+            secrets: Secrets::of_values(self.secret_values.iter().chain(spelled_out).cloned()),
             state: state.clone(),
         }
     }
