@@ -128,7 +128,8 @@ pub enum Command {
     Open {
         task: String,
     },
-    /// Gives the worktree back. A hand edit in it is saved, gated and checked like any other.
+    /// Gives the worktree back, or ends its `setup` if it is not ready. A hand edit in it is saved, gated and
+    /// checked like any other.
     Close {
         task: String,
     },
@@ -137,7 +138,7 @@ pub enum Command {
         task: String,
         handoff: Handoff,
     },
-    /// Runs the config's checks once on the tip. `By::Yes` allows untrusted commands. The client's next frame ends it.
+    /// Runs the config's checks once on the tip. `By::Yes` allows untrusted commands. It ends if the client leaves.
     TryChecks,
     Pause,
     /// Acts as if this client had gone. An engine that stays replies; one that ends closes the connection instead.

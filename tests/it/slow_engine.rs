@@ -1,6 +1,6 @@
 //! Clients of an engine that is slow, or does not answer at all.
 
-use crate::support::project::{FANOUT, Project, latch, signal, task};
+use crate::support::project::{FANOUT, Project, latch, signal, task, wait_until};
 use crate::support::terminal::{CTRL_C, ENTER, ESC, TAB, Terminal};
 
 /// Suspends an engine, and wakes it again even if the test fails.
@@ -151,16 +151,20 @@ fn keys_work_while_a_worktree_is_prepared_and_the_shell_opens_when_it_is_ready()
 }
 
 #[test]
-fn a_worktree_that_was_given_up_goes_back_unopened_and_can_be_opened_later() {
-    let (project, tui) = failed_task_with_setup(&latch("setup"));
+fn giving_up_a_worktree_ends_its_setup_and_it_can_be_opened_later() {
+    let setup = format!("echo $$ > $NOTES/shell; {}", latch("setup"));
+    let (project, tui) = failed_task_with_setup(&setup);
     tui.keys(TAB)
         .keys("!")
         .wait_for("Preparing the worktree of a");
     project.wait_at("setup");
     tui.keys(ESC).wait_gone("Preparing the worktree");
 
+    let shell = project.noted("shell").concat();
+    wait_until("the end of the setup", || {
+        project.sh(&format!("kill -0 {shell}")).code != 0
+    });
     project.release("setup");
-    tui.wait_for("Nothing was changed.");
     tui.keys("!").wait_for("The worktree of a.");
     tui.keys("exit\r").wait_for("✗ a");
 }

@@ -14,7 +14,7 @@ pub mod slash;
 pub mod thread;
 mod update;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use std::path::PathBuf;
 
@@ -195,8 +195,8 @@ pub struct App {
     pub notice: Option<(Row, Option<u64>)>,
     pub error: Option<Error>,
     pub pending: Option<Pending>,
-    /// The tasks whose worktrees the engine is preparing, wanted or not.
-    opening: BTreeSet<String>,
+    /// Worktrees that were given up before the engine had answered for them.
+    given_up: Vec<String>,
     /// The engine has gone.
     pub detached: bool,
     /// Only a card is shown, for a command that runs without the TUI.
@@ -233,7 +233,7 @@ impl App {
             notice: None,
             error: None,
             pending: None,
-            opening: BTreeSet::new(),
+            given_up: Vec::new(),
             detached: false,
             card_only: false,
             highlights: Highlights::default(),

@@ -75,7 +75,7 @@ impl App {
     pub(super) fn give_up_on(&mut self, action: Action) -> bool {
         match (&self.pending, action) {
             (_, Action::Interrupt | Action::Back) if self.escape_gives_up() => {
-                self.pending = None;
+                self.give_up_worktree();
                 self.say("The worktree won't be opened.");
             }
             (Some(Pending::Stop | Pending::Decline), Action::Quit) => {
@@ -84,6 +84,15 @@ impl App {
             _ => return false,
         }
         true
+    }
+
+    /// That ends its `setup`, or gives it back if it is ready.
+    fn give_up_worktree(&mut self) {
+        if let Some(Pending::Worktree { task, .. }) = self.pending.clone() {
+            self.pending = None;
+            self.given_up.push(task.clone());
+            self.send(Command::Close { task });
+        }
     }
 
     /// Takes the place of any other worktree that is being waited for.
@@ -98,8 +107,9 @@ impl App {
                 Some(Error::new("the engine has stopped").hint("/resume starts it again."));
             return;
         }
-        // The engine may still be preparing one that was given up.
-        if self.opening.insert(task.clone()) {
+        if !matches!(&self.pending, Some(Pending::Worktree { task: wanted, .. }) if *wanted == task)
+        {
+            self.give_up_worktree();
             self.send(Command::Open { task: task.clone() });
         }
         self.pending = Some(Pending::Worktree {
@@ -111,7 +121,10 @@ impl App {
 
     /// A worktree that nobody waits for any longer goes straight back.
     pub(super) fn worktree_opened(&mut self, task: String, result: Result<Receipt>) {
-        self.opening.remove(&task);
+        if let Some(at) = self.given_up.iter().position(|name| *name == task) {
+            self.given_up.remove(at);
+            return;
+        }
         let program = match &self.pending {
             Some(Pending::Worktree {
                 task: wanted,
