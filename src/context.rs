@@ -1,13 +1,17 @@
 //! What a batch works with: its submitter's checkout, config and environment. It is held in memory and never stored.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use crate::config::Config;
+use crate::error::Result;
 use crate::git::Repo;
 use crate::imports::Imports;
+use crate::plan::id::Oid;
 use crate::process::Env;
+use crate::screening::{Included, included};
 use crate::secrets::Secrets;
 
 #[derive(Clone)]
@@ -18,6 +22,10 @@ pub struct BatchContext {
     pub env: Env,
     pub secrets: Arc<Secrets>,
     imports: Arc<OnceCell<Imports>>,
+    /// As they were last listed, which takes a walk of the whole checkout.
+    included_names: Arc<Mutex<Option<BTreeSet<String>>>>,
+    /// Every value that an included file has been seen to hold.
+    included_values: Arc<Mutex<included::Values>>,
 }
 
 impl BatchContext {
@@ -30,11 +38,47 @@ impl BatchContext {
             config,
             env,
             imports: Arc::default(),
+            included_names: Arc::default(),
+            included_values: Arc::default(),
         }
     }
 
     /// Found when the first worktree is reset, and so before any command runs in one.
     pub async fn imports(&self) -> &Imports {
         self.imports.get_or_init(|| Imports::find(&self.repo)).await
+    }
+
+    /// The included files that the checkout has now.
+    pub async fn list_included(&self) -> Result<BTreeSet<String>> {
+        let names = included::list(&self.repo).await?;
+        *self.included_names.lock().await = Some(names.clone());
+        Ok(names)
+    }
+
+    /// Reads the checkout's included files, and `learn`s them.
+    pub async fn read_included(&self, commit: &Oid) -> Result<Included> {
+        let listed = self.included_names.lock().await.clone();
+        let names = match listed {
+            Some(names) => names,
+            None => self.list_included().await?,
+        };
+        self.learn(Included::read(&names, &[&self.repo.checkout]), commit)
+            .await
+    }
+
+    /// Makes secrets of their values, but for those that `commit` holds. Gives them back with the values seen earlier.
+    ///
+    /// It comes before any command that could print them, and not with `new`, which must stay cheap.
+    pub async fn learn(&self, mut included: Included, commit: &Oid) -> Result<Included> {
+        let mut known = self.included_values.lock().await;
+        let mut all = known.clone();
+        let mut new = included.share(&mut all);
+        let committed =
+            included::committed(&self.repo, commit, new.iter().map(String::as_str)).await?;
+
+        new.retain(|value| !committed.contains(value));
+        self.secrets.add(new);
+        *known = all;
+        Ok(included)
     }
 }

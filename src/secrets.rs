@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::{Arc, PoisonError, RwLock};
 
 use serde_json::Value;
 
@@ -55,7 +56,7 @@ const PREFIXES: [&str; 22] = [
 #[derive(Clone, Default)]
 pub struct Secrets {
     /// Longest first, so that no part of one is left where another is its start.
-    values: Vec<String>,
+    values: Arc<RwLock<Vec<String>>>,
 }
 
 impl Secrets {
@@ -85,11 +86,23 @@ impl Secrets {
         let mut values = Vec::from_iter(distinct);
         values.retain(|value| value.len() >= MIN_VALUE_BYTES);
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        Self { values }
+        Self {
+            values: Arc::new(RwLock::new(values)),
+        }
     }
 
-    pub fn values(&self) -> &[String] {
-        &self.values
+    /// For values that are found later. Every clone has them too.
+    pub fn add(&self, more: Vec<String>) {
+        let mut values = self.values.write().unwrap_or_else(PoisonError::into_inner);
+        values.extend(more);
+        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+    }
+
+    pub fn values(&self) -> Vec<String> {
+        self.values
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     /// Redact before clipping: half a key has no shape.
@@ -100,6 +113,8 @@ impl Secrets {
     /// Leaves what only looks like a secret, for text that must otherwise stay exact.
     pub fn redact_values(&self, text: &str) -> String {
         self.values
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
             .iter()
             .fold(text.to_owned(), |text, value| text.replace(value, MARK))
     }

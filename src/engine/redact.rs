@@ -63,14 +63,15 @@ fn note_spelled_out(proposal: &mut Proposal, secrets: &Secrets) {
 /// Packets and settings must stay exact to be run. So the journal notes which of their words are secrets.
 pub fn spelled_out(stored: &impl Serialize, secrets: &Secrets) -> Vec<String> {
     let mut found = Vec::new();
-    if secrets.values().is_empty() {
+    let values = secrets.values();
+    if values.is_empty() {
         return found;
     }
     let written = serde_json::to_string(stored).unwrap_or_default();
-    for value in secrets.values() {
+    for value in values {
         let quoted = serde_json::Value::from(value.as_str()).to_string();
         if written.contains(&quoted[1..quoted.len() - 1]) {
-            found.push(value.clone());
+            found.push(value);
         }
     }
     found

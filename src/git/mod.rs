@@ -1,6 +1,7 @@
 //! The repository. The git program makes every change, so the user's hooks, filters and signing apply. git2 serves
 //! reads, and where it can't, the same answer comes from git.
 
+mod blobs;
 mod branch;
 mod command;
 mod objects;
@@ -14,6 +15,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+pub use blobs::{ChangedFile, Match};
 pub use branch::{STATE_BRANCH, is_in_the_way_of_state_branch};
 pub use command::Git;
 pub use objects::Merged;

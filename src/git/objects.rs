@@ -15,15 +15,9 @@ impl Repo {
     /// A commit for fanout's own use: unsigned, and in nobody's name.
     pub async fn scratch_commit(&self, tree: &Oid, parent: &Oid, message: &str) -> Result<Oid> {
         let tree = format!("{tree}^{{tree}}");
-        let mut git = self.git([
-            "commit-tree",
-            "--no-gpg-sign",
-            "-p",
-            parent.as_str(),
-            "-m",
-            message,
-            &tree,
-        ]);
+        let mut git = self
+            .git(["commit-tree", "--no-gpg-sign", "-p", parent.as_str(), &tree])
+            .input(message);
         for who in ["AUTHOR", "COMMITTER"] {
             git = git
                 .env(format!("GIT_{who}_NAME"), "fanout")

@@ -12,7 +12,7 @@ const ABBREVIATION: u16 = 8;
 
 impl Repo {
     /// `None` where libgit2 has no answer: it can't open reftable or SHA-256 repositories, or fetch absent objects.
-    async fn in_process<T: Send + 'static>(
+    pub(super) async fn in_process<T: Send + 'static>(
         &self,
         read: impl FnOnce(&git2::Repository) -> Result<T, git2::Error> + Send + 'static,
     ) -> Option<T> {
@@ -268,7 +268,7 @@ pub(super) async fn status(git: Git) -> Result<Vec<Change>> {
     fields(&git.bytes().await?).map(change).collect()
 }
 
-fn kind(status: &[u8]) -> ChangeKind {
+pub(super) fn kind(status: &[u8]) -> ChangeKind {
     if status.contains(&b'D') {
         ChangeKind::Deleted
     } else if status.contains(&b'A') || status.contains(&b'?') {

@@ -12,6 +12,7 @@ use crate::plan::packet::Packet;
 use crate::plan::state::State;
 use crate::plan::task::Work;
 use crate::plan::view::Status;
+use crate::screening;
 use crate::secrets::Secrets;
 use crate::state_branch::{JournalExport, Plan, Record, StateBranch, Undone, Verdict};
 use crate::text;
@@ -220,6 +221,7 @@ impl Intake {
         let base = self.repo.parent(commit).await?;
         Ok(Work {
             changes: self.repo.changes(&base, commit).await?,
+            flags: screening::screen_saved(&self.repo, &base, commit).await?,
             commit: commit.clone(),
             base,
         })

@@ -5,12 +5,14 @@ use super::tracking::{self, Tracked};
 use super::{Branch, merge};
 use crate::config::project;
 use crate::error::Result;
-use crate::git::{Repo, fields, lossy};
+use crate::git::{ChangedFile, Repo, fields, lossy};
+use crate::plan::flag::Flag;
 use crate::plan::gate::Change;
 use crate::plan::id::Oid;
 use crate::plan::settings::Shared;
 use crate::plan::slice::Fault;
 use crate::plan::task::Work;
+use crate::screening;
 use crate::workspace::{Access, Failure, Inputs, Lease, Purpose, Workspace, ready, reset};
 
 /// A marker as `Repo::merge` writes it, which no file holds on purpose.
@@ -25,15 +27,22 @@ pub struct SliceSource {
     pub draft: Draft,
 }
 
+pub struct Built {
+    pub commit: Oid,
+    /// Found on the commit itself, so whatever put a file there.
+    pub flags: Vec<Flag>,
+}
+
 pub async fn build(
     workspace: &Workspace,
     branch: &Branch,
     source: &SliceSource,
     parent: &Oid,
-) -> Result<Oid, Fault> {
+) -> Result<Built, Fault> {
     let repo = &workspace.context.repo;
     let merged = merge::work_onto(repo, &source.work, &source.draft.dropped, parent).await?;
-    let changes = repo.changes(parent, &merged.tree).await?;
+    let mut files = repo.changed_files(parent, &merged.tree).await?;
+    let changes: Vec<_> = files.iter().map(|file| file.change.clone()).collect();
     let mut conflicts = merged.conflicts;
     if source.may_hold_markers {
         conflicts.extend(marked(repo, &merged.tree, &changes).await?);
@@ -54,20 +63,51 @@ pub async fn build(
     }
     refuse_strays(&source.draft.gate, &changes)?;
 
-    let mut tree = merged.tree;
+    let mut tree = merged.tree.clone();
     let mut lease = None;
     if !stale.is_empty() {
         let is_remade = |path: &str| remade.iter().any(|it| it == path);
         tree = repo.take_paths(&tree, parent, is_remade).await?;
         let lease = lease.insert(workspace.lease(Purpose::Check));
         tree = regenerate(workspace, lease, parent, &tree, &stale).await?;
+        tree = without_dropped_flags(workspace, &source.draft.dropped, parent, tree).await?;
         if tree == repo.tree(parent).await? {
             return Err(Fault::Empty);
         }
     }
 
     let (tree, edited) = tracking::track(branch, &source.tracked, tree).await?;
-    commit(workspace, lease, &source.draft, parent, tree, &edited).await
+    let commit = commit(workspace, lease, &source.draft, parent, tree, &edited).await?;
+
+    if repo.tree(&commit).await? != merged.tree {
+        files = repo.changed_files(parent, &commit).await?;
+    }
+    let flags = screen(workspace, parent, &files).await?;
+    Ok(Built { commit, flags })
+}
+
+async fn screen(workspace: &Workspace, parent: &Oid, files: &[ChangedFile]) -> Result<Vec<Flag>> {
+    let context = &workspace.context;
+    let included = context.read_included(parent).await?;
+    screening::screen(&context.repo, &included, parent, files).await
+}
+
+/// A shared file is made anew though its worker's edit was dropped, unless it would then be flagged.
+async fn without_dropped_flags(
+    workspace: &Workspace,
+    dropped: &[String],
+    parent: &Oid,
+    tree: Oid,
+) -> Result<Oid> {
+    if dropped.is_empty() {
+        return Ok(tree);
+    }
+    let repo = &workspace.context.repo;
+    let mut files = repo.changed_files(parent, &tree).await?;
+    files.retain(|file| dropped.contains(&file.change.path));
+    let flags = screen(workspace, parent, &files).await?;
+    let is_flagged = |path: &str| flags.iter().any(|flag| flag.path == path);
+    repo.take_paths(&tree, parent, is_flagged).await
 }
 
 /// Those of the changed files that hold conflict markers.

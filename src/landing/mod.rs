@@ -11,7 +11,7 @@ mod recovery;
 mod state;
 mod tracking;
 
-pub use build::{SliceSource, build};
+pub use build::{Built, SliceSource, build};
 pub use checkout::CheckoutSnapshot;
 pub use commit::{Draft, Message, commit};
 pub use forward::{Branch, Landing, SliceName};

@@ -361,6 +361,7 @@ fn apply_to_task(task: &mut Task, event: &Event) -> Option<()> {
             task.candidate = None;
             task.review = None;
             task.released = false;
+            task.answered.clear();
         }
         Event::Waited { wait, .. } => task.wait.clone_from(wait),
         Event::SettingUp { running, .. } => task.setting_up = *running,
@@ -368,27 +369,29 @@ fn apply_to_task(task: &mut Task, event: &Event) -> Option<()> {
             text: text.clone(),
             delivered: false,
         }),
-        Event::Delivered { .. } => task
-            .steering
-            .iter_mut()
-            .for_each(|steer| steer.delivered = true),
-        Event::Widened { paths, .. } => {
+        Event::Delivered { .. } => {
+            for steer in &mut task.steering {
+                steer.delivered = true;
+            }
+        }
+        Event::Widened { paths, flags, .. } => {
+            task.answered.extend_from_slice(flags);
             task.scope = std::mem::take(&mut task.scope).with(&Scope::of_paths(paths));
             task.dropped.retain(|path| !paths.contains(path));
         }
-        Event::Dropped { paths, .. } => task.dropped.extend_from_slice(paths),
+        Event::Dropped { paths, flags, .. } => {
+            task.dropped.extend_from_slice(paths);
+            task.answered.extend_from_slice(flags);
+        }
         Event::Contended { paths, .. } => {
             task.contended = std::mem::take(&mut task.contended).with(&Scope::of_paths(paths));
         }
         Event::Stacked { candidate, .. } => task.candidate.clone_from(candidate),
         Event::Checked { runs, .. } => {
             task.evidence.extend_from_slice(runs);
-            task.evidence.drain(
-                ..task
-                    .evidence
-                    .len()
-                    .saturating_sub(EVIDENCE_KEPT.max(runs.len())),
-            );
+            let kept = EVIDENCE_KEPT.max(runs.len());
+            task.evidence
+                .drain(..task.evidence.len().saturating_sub(kept));
         }
         Event::Reviewed { review, .. } => task.review = Some(review.clone()),
         Event::Released { .. } => task.released = true,

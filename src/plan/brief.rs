@@ -466,7 +466,7 @@ mod tests {
                 phase: Phase::Failed { reason: format!("x{words}"), replan: false },
                 report: Some(format!("y{words}")),
                 attempts: vec![attempt; count % 9],
-                work: Some(Work { base: Oid::default(), commit: Oid::default(), changes }),
+                work: Some(Work { base: Oid::default(), commit: Oid::default(), changes, flags: Vec::new() }),
                 evidence: vec![run],
                 ..Task::default()
             };

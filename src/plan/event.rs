@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::batch::{By, Header, Request, Untrusted};
 use super::budget::{Level, Overrun, Reservation, Unit};
+use super::flag::Flag;
 use super::id::{BatchId, CallId, Oid, TaskKey};
 use super::money::{Usage, is_default};
 use super::outcome::{Payer, Wait};
@@ -155,10 +156,16 @@ pub enum Event {
     Widened {
         task: TaskKey,
         paths: Vec<String>,
+        /// The flags that the request showed.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        flags: Vec<Flag>,
     },
     Dropped {
         task: TaskKey,
         paths: Vec<String>,
+        /// The edits inside submodules that are left out.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        flags: Vec<Flag>,
     },
     Contended {
         task: TaskKey,

@@ -8,6 +8,7 @@ pub mod card;
 pub mod decide;
 pub mod event;
 pub mod file;
+pub mod flag;
 pub mod gate;
 pub mod id;
 pub mod list_edits;

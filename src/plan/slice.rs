@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::flag::Flag;
 use super::gate::Change;
 use super::id::Oid;
 use super::money::is_default;
@@ -14,6 +15,9 @@ pub struct Candidate {
     /// The check that was red in each run on it so far.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reds: Vec<String>,
+    /// What its commit was flagged for, and no person had allowed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flags: Vec<Flag>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

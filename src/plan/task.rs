@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::budget::{Overrun, Raise};
+use super::flag::Flag;
 use super::gate::Change;
 use super::id::{BatchId, Oid, TaskKey};
 use super::money::{Usage, is_default};
@@ -82,6 +83,9 @@ pub struct Task {
     pub work: Option<Work>,
     /// Stray paths that a person chose to leave out of the slice.
     pub dropped: Vec<String>,
+    /// The flags of this work on which a person has had their say.
+    #[serde(default)]
+    pub answered: Vec<Flag>,
     pub report: Option<String>,
     pub candidate: Option<Candidate>,
     pub evidence: Vec<CheckRun>,
@@ -294,6 +298,8 @@ pub struct Work {
     pub base: Oid,
     pub commit: Oid,
     pub changes: Vec<Change>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flags: Vec<Flag>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -389,6 +395,16 @@ impl Task {
             .iter()
             .flat_map(|work| &work.changes)
             .filter(|change| !self.dropped.contains(&change.path))
+    }
+
+    /// The flags that wait for a person: those of the saved work, and those that hooks or `regenerate` gave its slice.
+    pub fn open_flags(&self) -> impl Iterator<Item = &Flag> {
+        let saved = self.work.iter().flat_map(|work| &work.flags);
+        let built = self.candidate.iter().flat_map(|it| &it.flags);
+        saved
+            .filter(|flag| flag.submodule_edit().is_some() || !self.dropped.contains(&flag.path))
+            .chain(built)
+            .filter(|flag| !self.answered.contains(flag))
     }
 
     /// The parent and the commit of its slice, as it was last built.

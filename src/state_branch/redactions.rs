@@ -86,7 +86,7 @@ impl JournalExport<'_> {
             return self.secrets.clone();
         }
 
-        revealed.extend_from_slice(self.secrets.values());
+        revealed.extend(self.secrets.values());
         let secrets = Secrets::of_values(revealed);
         for record in &mut plan.tasks {
             if record.journal == self.journal {

@@ -6,6 +6,7 @@ use super::record::{Record, Unlanded};
 use crate::git::Repo;
 use crate::plan::id::Oid;
 use crate::plan::view::Status;
+use crate::screening;
 use crate::secrets::Secrets;
 
 /// The saved work that one write deals with.
@@ -18,7 +19,7 @@ pub(super) struct Outgoing {
 }
 
 impl Outgoing {
-    /// Takes the task's work if it is at rest and holds no key.
+    /// Takes the task's work if it is at rest, is not flagged and holds no key.
     pub async fn add(&mut self, repo: &Repo, record: &mut Record, secrets: &Secrets) {
         if !is_at_rest(record) {
             return screen_once(repo, record, secrets).await;
@@ -26,6 +27,13 @@ impl Outgoing {
         let Some(work) = record.work.as_mut().filter(|work| !work.carried) else {
             return;
         };
+
+        if let Ok(base) = repo.parent(&work.commit).await
+            && !screening::may_travel(repo, &base, &work.commit).await
+        {
+            self.withheld.push(record.packet.id.clone());
+            return screen_once(repo, record, secrets).await;
+        }
 
         // This writer may know of a key that an earlier one did not.
         work.screened = false;

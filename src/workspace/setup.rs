@@ -8,6 +8,7 @@ use std::path::Path;
 
 use super::pool::Lease;
 use super::{Access, Failure, Progress, Workspace, reset};
+use crate::context::BatchContext;
 use crate::error::{Context, Error, Result};
 use crate::git::{PoolTree, Repo, fields, lossy};
 use crate::plan::id::{Oid, digest};
@@ -15,7 +16,6 @@ use crate::plan::scope::Scope;
 use crate::store::remove;
 use crate::text;
 
-const INCLUDE_FILE: &str = ".worktreeinclude";
 /// Past this many, leftovers are recorded by folder.
 const MOST_LEFTOVERS: usize = 1000;
 
@@ -88,7 +88,8 @@ impl Inputs {
 pub async fn ready(workspace: &Workspace, lease: &mut Lease, commit: &Oid) -> Result<PoolTree> {
     let tree = reset::reset(workspace, lease, commit).await?;
     workspace.stop_if_cancelled()?;
-    let copied = include(&workspace.context.repo, lease, &tree).await?;
+    let copied = include(&workspace.context, lease, &tree).await?;
+    workspace.context.read_included(commit).await?;
 
     let commands = &workspace.rules.setup;
     let record = &lease.slot.record;
@@ -185,24 +186,8 @@ async fn run_setup(
 }
 
 /// Whether it changed any file.
-async fn include(repo: &Repo, lease: &mut Lease, tree: &PoolTree) -> Result<bool> {
-    let mut wanted = BTreeSet::new();
-    if !repo.is_bare() && repo.checkout.join(INCLUDE_FILE).is_file() {
-        let listing = repo.git([
-            "ls-files",
-            "-z",
-            "--others",
-            "--ignored",
-            "--exclude-from",
-            INCLUDE_FILE,
-        ]);
-        wanted.extend(
-            fields(&listing.bytes().await?)
-                .map(lossy)
-                .filter(|path| repo.checkout.join(path).is_file()),
-        );
-    }
-
+async fn include(context: &BatchContext, lease: &mut Lease, tree: &PoolTree) -> Result<bool> {
+    let wanted = context.list_included().await?;
     let mut changed = wanted != lease.slot.record.included;
     if changed {
         let mut leftovers = tree.leftovers();
@@ -216,7 +201,7 @@ async fn include(repo: &Repo, lease: &mut Lease, tree: &PoolTree) -> Result<bool
         lease.slot.store()?;
     }
     for path in &wanted {
-        changed |= copy(&repo.checkout, &tree.path, path)
+        changed |= copy(&context.repo.checkout, &tree.path, path)
             .context(format_args!("copy {path} into a worktree"))?;
     }
     Ok(changed)

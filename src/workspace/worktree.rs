@@ -10,11 +10,12 @@ use super::setup::{Inputs, ready};
 use super::{Access, Workspace, submodules};
 use crate::error::{Context, Result};
 use crate::git::{IndexStamp, Repo, Snapshot};
+use crate::plan::flag::Flag;
 use crate::plan::id::Oid;
 use crate::plan::task::Work;
 use crate::process::Launcher;
+use crate::screening::{self, Included};
 use crate::store::remove;
-use crate::text;
 
 /// One that may be written carries its owner's mark. Dropped without `release`, it keeps the mark, for `save_abandoned`.
 pub struct Worktree {
@@ -23,6 +24,8 @@ pub struct Worktree {
     access: Access,
     /// The worker changed a manifest, and may have installed from it.
     setup_is_stale: bool,
+    /// The submodules that it wrote to and that no reset fills.
+    unfilled: Vec<String>,
     /// As it was handed over. `None` where writes may go on after the last save.
     index: Option<IndexStamp>,
 }
@@ -34,6 +37,8 @@ pub struct Edits {
     pub commit: Oid,
     /// The files that hold conflict markers.
     pub conflicts: Vec<String>,
+    /// The flags of edits inside submodules, which no commit can hold.
+    pub submodules: Vec<Flag>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -50,12 +55,14 @@ impl Worktree {
             lease,
             access,
             setup_is_stale: false,
+            unfilled: Vec::new(),
             index: None,
         }
     }
 
     /// A worktree at `commit` with no set-up and no mark, so it is never taken for its owner's work.
     pub async fn for_reading(workspace: &Workspace, commit: &Oid) -> Result<Self> {
+        workspace.context.read_included(commit).await?;
         let mut lease = workspace.lease(Purpose::Work);
         reset(workspace, &mut lease, commit).await?;
         Ok(Self::new(lease, commit.clone(), Access::Read))
@@ -73,15 +80,25 @@ impl Worktree {
 
         let mut lease = workspace.lease(Purpose::Work);
         if let Some(edits) = edits {
+            // A value is no less secret for being among the edits.
+            workspace.context.read_included(base).await?;
             ready_with_edits(workspace, &mut lease, base, &edits.commit).await?;
         } else {
             ready(workspace, &mut lease, base).await?;
         }
         workspace.stop_if_cancelled()?;
 
+        let repo = &workspace.context.repo;
+        let opening = submodules::Opening {
+            commit: edits.map_or(base, |edits| &edits.commit),
+            may_be_set_up: !workspace.rules.setup.is_empty(),
+            edits: edits.map_or(&[], |edits| &edits.submodules),
+        };
+        submodules::open(repo, &lease.slot.tree(repo), opening).await?;
+
         let mut worktree = Self::new(lease, base.clone(), Access::Write);
         let slot = &mut worktree.lease.slot;
-        worktree.index = slot.tree(&workspace.context.repo).index_stamp();
+        worktree.index = slot.tree(repo).index_stamp();
         slot.record.unsaved_on = Some(base.clone());
         if let Err(error) = slot.store() {
             worktree.release();
@@ -130,6 +147,10 @@ impl Worktree {
 
     /// Like `release`, but it stays out of the pool until it is dropped.
     pub fn unmark(&mut self) {
+        for path in std::mem::take(&mut self.unfilled) {
+            submodules::empty(&self.path(), &path);
+            self.setup_is_stale = true;
+        }
         if self.setup_is_stale {
             self.lease.slot.record.setup = None;
         }
@@ -146,52 +167,87 @@ impl Worktree {
             self.lease.slot.scan = Some(scan);
         }
 
-        let warnings = self.warnings(repo).await;
-        if snapshot.tree == repo.tree(&base).await? {
-            return Ok(Saved {
-                work: None,
-                warnings,
-            });
+        let in_submodules = self.save_submodules(repo).await?;
+        let mut saved = Saved {
+            work: None,
+            warnings: Vec::new(),
+        };
+        if in_submodules.is_empty() && snapshot.tree == repo.tree(&base).await? {
+            return Ok(saved);
         }
 
-        let message = format!("Unlanded work of {}", workspace.owner.id);
-        let (commit, changes) = tokio::try_join!(
-            repo.scratch_commit(&snapshot.tree, &base, &message),
-            repo.changes(&base, &snapshot.tree)
-        )?;
+        let files = repo.changed_files(&base, &snapshot.tree).await?;
+        let included = self.included(workspace).await?;
+        let mut flags = screening::screen(repo, &included, &base, &files).await?;
+        flags.extend(in_submodules);
+
+        let subject = format!("Unlanded work of {}", workspace.owner.id);
+        let message = screening::message(&subject, &flags)?;
+        let commit = repo.scratch_commit(&snapshot.tree, &base, &message).await?;
         keep(repo, &workspace.owner.slug, &commit).await?;
 
+        let changes: Vec<_> = files.into_iter().map(|file| file.change).collect();
         let inputs = Inputs::of(&workspace.rules.setup);
         self.setup_is_stale = changes.iter().any(|change| inputs.has(&change.path));
-        let work = Work {
+        saved.work = Some(Work {
             base,
             commit,
             changes,
-        };
-        Ok(Saved {
-            work: Some(work),
-            warnings,
-        })
+            flags,
+        });
+        Ok(saved)
     }
 
-    /// Keeps what a person wrote after it was saved as `saved`, in a commit on top of that. Gives the commit's ref,
-    /// which outlasts the task.
+    async fn save_submodules(&mut self, repo: &Repo) -> Result<Vec<Flag>> {
+        let flags = submodules::save(repo, &self.lease.slot.tree(repo), &self.base).await?;
+        self.unfilled = flags
+            .iter()
+            .filter(|flag| flag.submodule_edit().is_some_and(|it| it.in_superproject))
+            .map(|flag| flag.path.clone())
+            .collect();
+        Ok(flags)
+    }
+
+    /// The files that it was given. After a kill it may be saved from a checkout that lacks them, so its own copies serve too.
+    async fn included(&self, workspace: &Workspace) -> Result<Included> {
+        let context = &workspace.context;
+        let names = &self.lease.slot.record.included;
+        let included = Included::read(names, &[&context.repo.checkout, &self.path()]);
+        context.learn(included, &self.base).await
+    }
+
+    /// Keeps what a person wrote after it was saved as `saved`, under refs that outlast the task. Gives the command that
+    /// applies it.
     pub async fn keep_late_edit(
         &self,
         workspace: &Workspace,
         saved: &Oid,
     ) -> Result<Option<String>> {
         let repo = &workspace.context.repo;
-        let snapshot = self.lease.slot.tree(repo).snapshot(&self.base).await?;
-        if snapshot.tree == repo.tree(saved).await? {
-            return Ok(None);
+        let tree = self.lease.slot.tree(repo);
+        let mut commands = Vec::new();
+
+        let snapshot = tree.snapshot(&self.base).await?;
+        if snapshot.tree != repo.tree(saved).await? {
+            let message = format!("Hand edit after {}", workspace.owner.id);
+            let commit = repo.scratch_commit(&snapshot.tree, saved, &message).await?;
+            let name = format!("fanout/edits/{}", commit.short());
+            set_ref(repo, &format!("refs/{name}"), &commit).await?;
+            commands.push(format!("git cherry-pick {name}"));
         }
 
-        let message = format!("Hand edit after {}", workspace.owner.id);
-        let commit = repo.scratch_commit(&snapshot.tree, saved, &message).await?;
-        let name = format!("fanout/edits/{}", commit.short());
-        set_ref(repo, &format!("refs/{name}"), &commit).await?;
-        Ok(Some(name))
+        let earlier = screening::noted(repo, saved).await?;
+        for flag in submodules::save(repo, &tree, &self.base).await? {
+            if let Some(edit) = flag.submodule_edit()
+                && !earlier.contains(&flag)
+            {
+                commands.push(edit.command(&flag.path));
+            }
+        }
+        if commands.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(commands.join(" && ")))
     }
 
     async fn snapshot(&self, repo: &Repo) -> Result<Snapshot> {
@@ -211,16 +267,6 @@ impl Worktree {
                 std::fs::rename(folder.join(".git"), aside)
                     .context(format_args!("save {}", folder.display()))?;
             }
-        }
-    }
-
-    async fn warnings(&self, repo: &Repo) -> Vec<String> {
-        match submodules::edited(repo, &self.lease.slot.tree(repo), &self.base).await {
-            Ok(edited) if !edited.is_empty() => vec![format!(
-                "Changes inside a submodule are not saved: {}.",
-                text::some_of(edited, 5)
-            )],
-            _ => Vec::new(),
         }
     }
 }

@@ -20,6 +20,7 @@ use crate::link::frame::{Command, Receipt};
 use crate::plan::batch::By;
 use crate::plan::decide::{Input, TaskCommand};
 use crate::plan::id::TaskKey;
+use crate::screening;
 use crate::store::trust;
 use crate::workspace::{Progress, Workspace, Worktree};
 
@@ -191,12 +192,10 @@ async fn take_edit(engine: &EngineHandle, task: TaskKey, edit: HandEdit) -> Resu
         .as_ref()
         .map_or(&worktree.base, |work| &work.commit)
         .clone();
-    if workspace
-        .context
-        .repo
-        .changes(&saved, &now)
-        .await?
-        .is_empty()
+    let repo = &workspace.context.repo;
+    // An edit inside a submodule shows only in the flags.
+    if repo.changes(&saved, &now).await?.is_empty()
+        && screening::noted(repo, &saved).await? == screening::noted(repo, &now).await?
     {
         worktree.release();
         return Ok(said("Nothing was changed."));
@@ -209,7 +208,7 @@ async fn take_edit(engine: &EngineHandle, task: TaskKey, edit: HandEdit) -> Resu
         Err(refusal) => {
             let kept = worktree.keep_late_edit(&workspace, &saved).await?;
             let way = kept
-                .map(|name| format!(" `git cherry-pick {name}` applies it."))
+                .map(|command| format!(" `{command}` applies it."))
                 .unwrap_or_default();
             Err(refusal.hint(format!("Your edit is kept as commit {now}.{way}")))
         }
@@ -230,9 +229,7 @@ async fn keep_late_edit(engine: &EngineHandle, task: TaskKey, edit: HandEdit) ->
         "the worker of `{}` had ended before you saved",
         edit.workspace.owner.id
     ))
-    .hint(format!(
-        "Your edit is kept: `git cherry-pick {kept}` applies it."
-    ));
+    .hint(format!("Your edit is kept: `{kept}` applies it."));
     engine
         .record(vec![Input::TaskWarning(task, error.full())])
         .await;

@@ -19,6 +19,8 @@ pub async fn submit(client: &Client, by: By, submission: &Submission) -> Result<
     let context = context::read(client).await?;
     let mut intake = Intake::open(&context.repo, context.config.clone(), None, budget).await?;
     let mut draft = intake.draft(submission)?;
+    // The plan itself may spell out one of their values.
+    context.read_included(&intake.header.base).await?;
     let state = engine.read(State::clone).await;
     intake.read_history(&mut draft, &state).await?;
     if !draft.without_scope(&intake).is_empty() {

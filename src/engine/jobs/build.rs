@@ -19,23 +19,25 @@ pub(super) async fn run_on_tip(job: &RunningJob, work: Oid, parent: Oid) -> Inpu
             work,
             parent,
             stage: Stage::Faulty(error.into()),
+            flags: Vec::new(),
         }),
     }
 }
 
 pub(super) async fn run(job: &RunningJob, work: Oid, parent: Oid) -> Input {
-    let stage = match build(job, &parent).await {
-        Ok(commit) => Stage::Built(commit),
-        Err(fault) => Stage::Faulty(fault),
+    let (stage, flags) = match build(job, &parent).await {
+        Ok(built) => (Stage::Built(built.commit), built.flags),
+        Err(fault) => (Stage::Faulty(fault), Vec::new()),
     };
     job.done(JobOutcome::Built {
         work,
         parent,
         stage,
+        flags,
     })
 }
 
-async fn build(job: &RunningJob, parent: &Oid) -> Result<Oid, Fault> {
+async fn build(job: &RunningJob, parent: &Oid) -> Result<landing::Built, Fault> {
     let task = job.task();
     let source = SliceSource {
         work: task.work.clone().ok_or(Fault::Empty)?,

@@ -6,6 +6,7 @@ use super::input::conversation;
 use super::recover::EndFile;
 use super::{JobInput, RunningJob, live_files, relay};
 use crate::confinement;
+use crate::engine::redact;
 use crate::engine::services::lists;
 use crate::error::{Error, Result};
 use crate::executor::{
@@ -47,9 +48,11 @@ pub(super) async fn run(job: &RunningJob, turn: u64) {
         }
     });
 
-    let JobResult::Worked { end, saved } = result else {
+    let JobResult::Worked { mut end, saved } = result else {
         return;
     };
+    // The batch may have been given a new context meanwhile, which has not read the included files yet.
+    redact::worker_outcome(&mut end.outcome, &job.context.secrets);
     let worked = Worked {
         turn,
         outcome: end.outcome,
@@ -211,11 +214,14 @@ pub async fn saved_edits(
         (None, Some(slice)) => landing::revert_onto(repo, slice, tip).await?,
         (None, None) => return Ok(None),
     };
+    let mut submodules = work.map(|work| work.flags.clone()).unwrap_or_default();
+    submodules.retain(|flag| flag.submodule_edit().is_some() && !task.answered.contains(flag));
     Ok(Some(Edits {
         commit: repo
             .scratch_commit(&merged.tree, tip, "Work so far")
             .await?,
         conflicts: merged.conflicts,
+        submodules,
     }))
 }
 

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::plan::batch::{Ask, By, Request};
 use crate::plan::budget::{Level, Overrun, Unit};
 use crate::plan::event::Event;
-use crate::plan::id::TaskKey;
+use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::Money;
 use crate::plan::state::State;
 use crate::plan::task::{Cause, Next, Phase, Task};
@@ -79,26 +79,7 @@ impl Step<'_> {
         let request = self.state.request(&answer.request)?.clone();
         let choice = choose(&request, answer.choice.as_deref())?;
         if let Ask::Batch(batch) = request.ask {
-            if let Err(refusal) = self.may_start(by, batch) {
-                self.record(
-                    by,
-                    "ask for approval",
-                    format!("batch request {}", request.id),
-                );
-                return Err(refusal);
-            }
-            let tasks: Vec<_> = self
-                .state
-                .still_open(&self.state.batches[&batch])
-                .map(|task| task.key)
-                .collect();
-            self.start(by, batch);
-            let text = format!("Started {}.", text::count(tasks.len(), "task"));
-            return Ok(Said {
-                text,
-                tasks,
-                cards: Vec::new(),
-            });
+            return self.approve_card(by, batch, &request.id);
         }
         let Some(task) = request.task else {
             return Ok(Said::default());
@@ -120,6 +101,7 @@ impl Step<'_> {
         } else {
             0
         };
+
         let id = self.task(task).id().to_owned();
         self.record(
             by,
@@ -132,50 +114,14 @@ impl Step<'_> {
         );
         let words = answer.words.filter(|words| !words.trim().is_empty());
         let said = match (request.ask, choice) {
-            (Ask::Scope(paths), "widen") => {
-                self.emit(Event::Widened { task, paths });
-                self.recheck(task);
-                "has a wider scope, and goes to its checks"
-            }
-            (Ask::Scope(paths), "drop") => {
-                self.emit(Event::Dropped { task, paths });
-                self.recheck(task);
-                "goes to its checks without those paths"
-            }
-            (Ask::Scope(paths), _) => {
-                let paths = text::some_of(paths.iter().map(|path| text::visible(path)), 50);
-                self.send_back(
-                    task,
-                    Some(format!(
-                        "You may not change these paths. Undo your changes to them: {paths}"
-                    )),
-                    words,
-                )
-            }
+            (Ask::Scope(paths), "widen") => self.widen(task, paths),
+            (Ask::Scope(paths), "drop") => self.drop_paths(task, paths),
+            (Ask::Scope(paths), _) => self.redo(task, paths, words),
             (Ask::Question, _) => self.answer_question(
                 task,
                 words.unwrap_or("Go on, using your own judgement.".into()),
             ),
-            (Ask::Budget(overrun), _) => {
-                let (own, batch) = (
-                    Some(task).filter(|_| overrun.level == Level::Task),
-                    self.task(task).batch,
-                );
-                let batch = Some(batch).filter(|_| overrun.level == Level::Batch);
-                let Overrun { level, unit, .. } = overrun;
-                let configured = Some(self.state.batch_of(self.task(task)).settings.budget.day)
-                    .filter(|_| level == Level::Day);
-                self.emit(Event::Raised {
-                    level,
-                    task: own,
-                    batch,
-                    unit,
-                    limit,
-                    configured,
-                });
-                self.go_on_after_budget(task);
-                "goes on under the raised budget"
-            }
+            (Ask::Budget(overrun), _) => self.raise_budget(task, overrun, limit),
             (Ask::Unchecked | Ask::Hold | Ask::Review, "land") => {
                 self.emit(Event::Released { task });
                 self.queue(task, Next::Check);
@@ -226,6 +172,45 @@ impl Step<'_> {
             }
         };
         Ok(Said::of_task(format!("`{id}` {said}."), task))
+    }
+
+    fn approve_card(&mut self, by: By, batch: BatchId, request: &str) -> Result<Said> {
+        if let Err(refusal) = self.may_start(by, batch) {
+            self.record(by, "ask for approval", format!("batch request {request}"));
+            return Err(refusal);
+        }
+
+        let open = self.state.still_open(&self.state.batches[&batch]);
+        let tasks: Vec<_> = open.map(|task| task.key).collect();
+        self.start(by, batch);
+        Ok(Said {
+            text: format!("Started {}.", text::count(tasks.len(), "task")),
+            tasks,
+            cards: Vec::new(),
+        })
+    }
+
+    fn raise_budget(&mut self, key: TaskKey, overrun: Overrun, limit: u64) -> &'static str {
+        let own = self.state.batch_of(self.task(key));
+        let mut task = None;
+        let mut batch = None;
+        let mut configured = None;
+        match overrun.level {
+            Level::Task => task = Some(key),
+            Level::Batch => batch = Some(own.id),
+            Level::Day => configured = Some(own.settings.budget.day),
+        }
+
+        self.emit(Event::Raised {
+            level: overrun.level,
+            task,
+            batch,
+            unit: overrun.unit,
+            limit,
+            configured,
+        });
+        self.go_on_after_budget(key);
+        "goes on under the raised budget"
     }
 
     pub(super) fn reject(&mut self, by: By, request: &str) -> Result<Said> {

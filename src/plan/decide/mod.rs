@@ -13,6 +13,7 @@ mod progress;
 mod propose;
 mod reruns;
 mod results;
+mod scope_request;
 #[cfg(test)]
 mod simulation;
 mod task_commands;

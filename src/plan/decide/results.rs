@@ -5,18 +5,15 @@ use serde::{Deserialize, Serialize};
 use super::Step;
 use crate::plan::batch::Ask;
 use crate::plan::event::Event;
-use crate::plan::gate::{Change, Stray};
+use crate::plan::flag::Flag;
 use crate::plan::id::{Oid, TaskKey};
 use crate::plan::outcome::Outcome;
 use crate::plan::slice::{Candidate, CheckRun, Fault, Stage};
-use crate::plan::task::AttemptResult;
-use crate::plan::task::{Next, Phase, Review, Work};
+use crate::plan::task::{AttemptResult, Next, Phase, Review, Work};
 use crate::text;
 
 /// Reports are kept in memory and in the journal. The whole text is in the attempt's log.
 const REPORT_BYTES: usize = 16 * 1024;
-const STRAY_CHOICES: &str = "\n`widen` lands them too, `drop` lands the rest without them, and `redo` sends the task back. \
-                             A file that a tool makes belongs in .gitignore.";
 
 #[derive(Debug, Clone)]
 pub enum JobOutcome {
@@ -25,6 +22,8 @@ pub enum JobOutcome {
         work: Oid,
         parent: Oid,
         stage: Stage,
+        /// Those of the commit, if one was built.
+        flags: Vec<Flag>,
     },
     Checked {
         commit: Oid,
@@ -108,23 +107,8 @@ impl Step<'_> {
                 work,
                 parent,
                 stage,
-            } if is_checking && is_its_work(&work) => {
-                let stage = match stage {
-                    Stage::Built(commit) if self.state.checks(task).is_empty() => {
-                        Stage::Green(commit)
-                    }
-                    stage => stage,
-                };
-                let candidate = Candidate {
-                    parent,
-                    stage,
-                    reds: Vec::new(),
-                };
-                self.emit(Event::Stacked {
-                    task: key,
-                    candidate: Some(candidate),
-                });
-            }
+                flags,
+            } if is_checking && is_its_work(&work) => self.built(key, parent, stage, flags),
             JobOutcome::Checked {
                 commit,
                 runs,
@@ -157,45 +141,70 @@ impl Step<'_> {
         }
     }
 
+    /// A flag that no person has allowed keeps the slice from its checks, and any other from being stacked on it.
+    fn built(&mut self, task: TaskKey, parent: Oid, stage: Stage, mut flags: Vec<Flag>) {
+        let own = self.task(task);
+        flags.retain(|flag| !own.answered.contains(flag));
+        let stage = match stage {
+            _ if !flags.is_empty() => Stage::Faulty(Fault::Strays(Vec::new())),
+            Stage::Built(commit) if self.state.checks(own).is_empty() => Stage::Green(commit),
+            stage => stage,
+        };
+        let candidate = Some(Candidate {
+            parent,
+            stage,
+            reds: Vec::new(),
+            flags,
+        });
+        self.emit(Event::Stacked { task, candidate });
+    }
+
     /// A cancelled worker's last edits are kept too.
     fn keep(&mut self, task: TaskKey, left: Left) {
         let own = self.task(task);
         if own.phase.is_success() || own.phase.is_in_landing_queue() {
             return;
         }
-        match left {
-            Left::Work(work) => self.emit(Event::Saved {
-                task,
-                work: Some(work),
-            }),
-            Left::NoChange if own.work.is_some() => self.emit(Event::Saved { task, work: None }),
-            Left::NoChange | Left::Unsaved => {}
+        let work = match left {
+            Left::Work(work) => Some(work),
+            Left::NoChange if own.work.is_some() => None,
+            Left::NoChange | Left::Unsaved => return,
+        };
+
+        let had_flags = own.open_flags().next().is_some();
+        self.emit(Event::Saved { task, work });
+
+        // An answer to the old request must not count for flags that it never showed.
+        let has_flags = self.task(task).open_flags().next().is_some();
+        let request = self.state.request_of(task);
+        if (had_flags || has_flags) && request.is_some_and(|it| matches!(it.ask, Ask::Scope(_))) {
+            self.queue(task, Next::Check);
         }
     }
 
-    fn worked(
-        &mut self,
-        task: TaskKey,
-        Worked {
+    fn worked(&mut self, task: TaskKey, worked: Worked) {
+        let Worked {
             outcome, profile, ..
-        }: Worked,
-    ) {
+        } = worked;
         let said = match &outcome {
             Outcome::Done(said)
             | Outcome::Asked(said)
             | Outcome::GaveUp(said)
-            | Outcome::Stuck(said) => said,
-            Outcome::Failed(said) => said,
+            | Outcome::Stuck(said)
+            | Outcome::Failed(said) => said,
             Outcome::OverBudget | Outcome::Stopped => "",
         };
         let said = text::clip(said.trim(), REPORT_BYTES);
-        let report = Some(said.clone())
-            .filter(|said| !said.is_empty() && !matches!(outcome, Outcome::Failed(_)));
+        let mut report = None;
+        if !said.is_empty() && !matches!(outcome, Outcome::Failed(_)) {
+            report = Some(said.clone());
+        }
         self.emit(Event::Reported {
             task,
             profile,
             report,
         });
+
         let own = self.task(task);
         match outcome {
             Outcome::Done(_) if own.undelivered().next().is_some() => {
@@ -230,62 +239,12 @@ impl Step<'_> {
         }
     }
 
-    /// Gates the saved work, and puts it in the landing queue if it passes.
-    pub(super) fn submit(&mut self, task: TaskKey) {
-        let own = self.task(task);
-        let gate = self.state.gate(own);
-        let strays: Vec<_> = own
-            .changes()
-            .filter(|change| gate.judge(change).is_some())
-            .cloned()
-            .collect();
-        if own.changes().next().is_none() {
-            let who = if own.has_model() {
-                "The worker"
-            } else {
-                "The command"
-            };
-            let said = own
-                .report
-                .as_deref()
-                .map(|report| format!(" It said: {}", text::clip(report, 2_000)));
-            let text = match own.work {
-                Some(_) => "Without the dropped paths, it has changed nothing.".into(),
-                None => format!("{who} changed nothing.{}", said.unwrap_or_default()),
-            };
-            self.conclude(task, AttemptResult::ChangedNothing);
-            self.need_person(task, Ask::Question, text);
-        } else if strays.is_empty() {
-            self.go(task, Phase::Checking);
-        } else {
-            self.strayed(task, strays);
-        }
-    }
-
-    pub(super) fn strayed(&mut self, task: TaskKey, strays: Vec<Change>) {
-        let gate = self.state.gate(self.task(task));
-        let named = |protected: bool, what: &str| {
-            let kind = strays
-                .iter()
-                .filter(|change| (gate.judge(change) == Some(Stray::Protected)) == protected);
-            let paths = text::some_of(kind.map(|change| text::visible(&change.path)), 20);
-            (!paths.is_empty()).then(|| format!("It changed {what}: {paths}."))
-        };
-        let sentences = named(false, "paths outside its scope")
-            .into_iter()
-            .chain(named(true, "protected files"));
-        let text = sentences.collect::<Vec<_>>().join(" ") + STRAY_CHOICES;
-        self.conclude(task, AttemptResult::Strayed);
-        self.need_person(
-            task,
-            Ask::Scope(strays.into_iter().map(|change| change.path).collect()),
-            text,
-        );
-    }
-
     fn landing(&mut self, task: TaskKey, landing: Landing) {
         let batch = self.state.batch_of(self.task(task));
-        let (branch, pushes, batch) = (batch.header.branch.clone(), batch.settings.push, batch.id);
+        let branch = batch.header.branch.clone();
+        let pushes = batch.settings.push;
+        let batch = batch.id;
+
         match landing {
             Landing::Landed(commit) => {
                 self.emit(Event::Tip {
@@ -314,9 +273,10 @@ impl Step<'_> {
 
     pub(super) fn has_landed(&mut self, task: TaskKey, commit: Oid) {
         self.mark_reverted(task, &commit);
-        match self.task(task).spec.packet.operator.is_empty() {
-            true => self.go(task, Phase::Landed { commit }),
-            false => self.await_operator(task, commit),
+        if self.task(task).spec.packet.operator.is_empty() {
+            self.go(task, Phase::Landed { commit });
+        } else {
+            self.await_operator(task, commit);
         }
     }
 

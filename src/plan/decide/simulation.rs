@@ -7,6 +7,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::plan::batch::{Header, Source};
+use crate::plan::flag::{Concern, Flag};
 use crate::plan::gate::{Change, ChangeKind};
 use crate::plan::id::Oid;
 use crate::plan::money::Tokens;
@@ -39,6 +40,10 @@ struct World {
     commits: u64,
     green: BTreeSet<Oid>,
     released: BTreeSet<TaskKey>,
+    /// The flags of each commit that was built.
+    flagged: BTreeMap<Oid, Vec<Flag>>,
+    /// The text of each request that a person has answered with `widen`.
+    widened: String,
     landed: BTreeMap<String, Oid>,
     check_runs: usize,
     parent_runs: usize,
@@ -261,6 +266,20 @@ impl World {
         !self.calm && self.rng.u8(..one_in) == 0
     }
 
+    /// No two are alike, so the word for one can't stand for another.
+    fn flags(&mut self, path: &str) -> Vec<Flag> {
+        if !self.trouble(8) {
+            return Vec::new();
+        }
+        let concern = Concern::Copy {
+            of: self.commit().0,
+        };
+        vec![Flag {
+            path: path.into(),
+            concern,
+        }]
+    }
+
     fn work(&mut self, task: &Task) -> Option<Work> {
         let own = task.spec.packet.write[0]
             .replace('*', "m")
@@ -272,6 +291,7 @@ impl World {
         } else {
             own.replace(".rs/f", ".rs")
         };
+        let flags = self.flags(&path);
         let changes = vec![Change {
             path,
             kind: ChangeKind::Added,
@@ -280,6 +300,7 @@ impl World {
             base: self.tip.clone(),
             commit: self.commit(),
             changes,
+            flags,
         })
         .filter(|_| !self.trouble(12))
     }
@@ -304,6 +325,12 @@ impl World {
             task.changes()
                 .all(|change| task.scope.contains(&change.path)),
             "a stray landed"
+        );
+        assert!(
+            self.flagged[&commit]
+                .iter()
+                .all(|flag| self.widened.contains(&flag.sentence())),
+            "a flagged file landed unseen"
         );
         assert!(
             self.landed
@@ -406,6 +433,7 @@ impl World {
                     Fault::Empty,
                     Fault::Unsigned("no".into()),
                 ];
+                let mut flags = Vec::new();
                 let stage = if self.trouble(8) {
                     Stage::Faulty(faults[self.rng.usize(..4)].clone())
                 } else {
@@ -413,12 +441,18 @@ impl World {
                     if self.bad.contains(task.id()) || self.tainted.contains(&parent) {
                         self.tainted.insert(commit.clone());
                     }
+                    flags.extend(task.work.iter().flat_map(|work| work.flags.clone()));
+                    // A hook may add to it.
+                    flags.extend(self.flags("hooked"));
+                    flags.retain(|flag| !task.dropped.contains(&flag.path));
+                    self.flagged.insert(commit.clone(), flags.clone());
                     Stage::Built(commit)
                 };
                 JobOutcome::Built {
                     work,
                     parent,
                     stage,
+                    flags,
                 }
             }
             Job::Check { commit, reds } => {
@@ -530,6 +564,9 @@ impl World {
             return drop(self.give(Input::Reject(by, request.id)));
         }
         let choice = *self.rng.choice(request.ask.choices()).unwrap();
+        if choice == "widen" && by.is_person() {
+            self.widened += &request.text;
+        }
         self.released
             .extend(request.task.filter(|_| choice == "land" && by.is_person()));
         let _ = self.give(Input::Approve(

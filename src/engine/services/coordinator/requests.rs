@@ -87,6 +87,8 @@ async fn validate(
     let mut intake =
         Intake::open(&context.repo, context.config.clone(), None, thread.budget).await?;
     intake.header.source = Source::Coordinator;
+    // A packet may spell out one of their values.
+    context.read_included(&intake.header.base).await?;
     // A question is worth asking again, since the code may have changed.
     let again = tasks.iter().all(|packet| packet.kind == Kind::Explore);
     let mut draft = Draft {

@@ -109,8 +109,7 @@ impl Publisher {
     }
 
     fn keep_context(&mut self, batch: BatchId, context: &BatchContext) {
-        self.secret_values
-            .extend(context.secrets.values().iter().cloned());
+        self.secret_values.extend(context.secrets.values());
         self.contexts.insert(batch, context.clone());
     }
 

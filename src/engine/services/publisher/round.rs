@@ -85,7 +85,8 @@ impl Round {
             Err(warning) => Some(write.secrets.redact(&warning)),
             Ok(withheld) if withheld.is_empty() => None,
             Ok(withheld) => Some(format!(
-                "The saved work of {} holds a key, so it is not pushed.",
+                "The saved work of {} holds a key, an included file's contents, a very large file or an edit inside a \
+                 submodule, so it is not pushed. It stays in this clone.",
                 text::some_of(withheld, 5)
             )),
         };
