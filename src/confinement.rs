@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use crate::config::{Config, SandboxMode};
 use crate::context::BatchContext;
 use crate::error::{Error, Result};
-use crate::process::{Launcher, SandboxPolicy, sandbox};
+use crate::process::{Env, Launcher, SandboxPolicy, sandbox};
+use crate::recipes::{self, Cache, Recipe};
 use crate::store::layout::{Home, make_private};
 
 pub fn is_in_force(mode: SandboxMode) -> bool {
@@ -91,6 +92,85 @@ pub fn launcher(
         }
     }
     launcher
-        .allow(sandbox::usual_writable(&context.env))
+        .allow(usual_writable(&context.env))
         .allow(configured.iter().cloned())
+}
+
+/// The devices, and those of the recipes' package caches that exist or are made here.
+pub fn usual_writable(env: &Env) -> Vec<PathBuf> {
+    let mut paths = Vec::from(sandbox::DEVICES.map(PathBuf::from));
+    for recipe in recipes::all() {
+        for cache in &recipe.caches {
+            if let Some(path) = expand(&cache.path, recipe, env) {
+                make_cache(cache, &path, env);
+                paths.push(path);
+            }
+        }
+    }
+    paths.retain(|path| path.exists());
+    paths
+}
+
+/// `None` if it starts with a variable that is not set and has no default.
+fn expand(path: &str, recipe: &Recipe, env: &Env) -> Option<PathBuf> {
+    let mut parts = path.split('/');
+    let mut expanded = match parts.next()?.trim_start_matches('$') {
+        "~" => env.home(),
+        "XDG_CACHE_HOME" => env.xdg("XDG_CACHE_HOME", ".cache"),
+        variable => match env.get(variable) {
+            Some(folder) => PathBuf::from(folder),
+            None => expand(recipe.default_folders.get(variable)?, recipe, env)?,
+        },
+    };
+    expanded.extend(parts);
+    Some(expanded)
+}
+
+/// A rule needs a path that exists.
+fn make_cache(cache: &Cache, path: &Path, env: &Env) {
+    if cache.is_lock {
+        let _ = std::fs::File::create_new(path);
+    } else if let Some(program) = &cache.made_for
+        && !path.exists()
+        && env.which(program).is_some()
+    {
+        let _ = std::fs::create_dir_all(path);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn caches_are_made_for_the_tools_on_path_and_follow_their_variables() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |path: &str| folder.path().join(path);
+        std::fs::write(at("cargo"), "").unwrap();
+        std::fs::set_permissions(at("cargo"), std::fs::Permissions::from_mode(0o755)).unwrap();
+        for made in ["home/.cache/deno", "go"] {
+            std::fs::create_dir_all(at(made)).unwrap();
+        }
+        let env = Env::default()
+            .with("HOME", at("home"))
+            .with("PATH", folder.path())
+            .with("GOCACHE", at("go"));
+
+        let mut writable = usual_writable(&env);
+        writable.retain(|path| path.starts_with(folder.path()));
+        let expected = [
+            "home/.cargo/registry",
+            "home/.cargo/git",
+            "home/.cargo/.package-cache",
+            "home/.cargo/.package-cache-mutate",
+            "go",
+            "home/.cache/deno",
+        ];
+        assert_eq!(writable, expected.map(at));
+
+        let moved = usual_writable(&env.with("CARGO_HOME", at("elsewhere")));
+        assert!(moved.contains(&at("elsewhere/registry")) && !moved.contains(&at(expected[0])));
+    }
 }

@@ -22,6 +22,7 @@ mod model;
 mod plan;
 mod process;
 mod query;
+mod recipes;
 mod screening;
 mod secrets;
 mod state_branch;

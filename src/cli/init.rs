@@ -99,7 +99,8 @@ fn config_text(project: &Project, tests: Option<&str>) -> String {
         text +=
             "\n# Any task may change these. They are made anew when a slice lands.\nshared = [\n";
         for lockfile in &project.lockfiles {
-            let [path, regenerate] = [lockfile.path, lockfile.regenerate].map(toml::Value::from);
+            let [path, regenerate] =
+                [&*lockfile.path, &*lockfile.regenerate].map(toml::Value::from);
             text += &format!("  {{ path = {path}, regenerate = {regenerate} }},\n");
         }
         text += "]\n";

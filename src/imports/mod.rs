@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use crate::error::Result;
 use crate::git::Repo;
 use crate::process::Env;
+use crate::recipes;
 use crate::store::layout::make_private;
 use crate::store::{self, entries};
 use crate::text;
 
-const SEARCH_PATHS: [&str; 4] = ["PYTHONPATH", "NODE_PATH", "RUBYLIB", "PERL5LIB"];
 const HOOK: &str = include_str!("sitecustomize.py");
 
 /// The ways by which commands may import from the checkout. Its places are given from its root.
@@ -49,8 +49,7 @@ impl Imports {
                 imports.read(&entry);
             }
         }
-        let searched = SEARCH_PATHS
-            .into_iter()
+        let searched = recipes::search_path_variables()
             .filter_map(|name| env.get(name))
             .flat_map(std::env::split_paths);
         let places = searched.filter_map(|path| inside(checkout, &path));
@@ -81,9 +80,8 @@ impl Imports {
     }
 
     fn read(&mut self, entry: &Path) {
-        let (name, source) = (name(entry), |path: &Path| {
-            std::fs::read_to_string(path).unwrap_or_default()
-        });
+        let name = name(entry);
+        let source = |path: &Path| std::fs::read_to_string(path).unwrap_or_default();
         let place =
             |path: &str| Some((PathBuf::from(path), inside(&self.checkout, path.as_ref())?));
         if name.ends_with(".pth") {
@@ -107,9 +105,10 @@ impl Imports {
             let origin: serde_json::Value = source(&entry.join("direct_url.json"))
                 .parse()
                 .unwrap_or_default();
-            let url = origin["url"]
-                .as_str()
-                .filter(|_| origin["dir_info"]["editable"] == true);
+            if origin["dir_info"]["editable"] != true {
+                return;
+            }
+            let url = origin["url"].as_str();
             let folder = url.and_then(|url| reqwest::Url::parse(url).ok()?.to_file_path().ok());
             self.projects
                 .extend(folder.and_then(|folder| inside(&self.checkout, &folder)));
@@ -148,7 +147,7 @@ impl Imports {
             Some(place) => vec![worktree.join(place), path],
             None => vec![path],
         };
-        for variable in SEARCH_PATHS {
+        for variable in recipes::search_path_variables() {
             let mut paths = Vec::new();
             if variable == "PYTHONPATH" {
                 paths.extend(self.hook(slot));
@@ -175,12 +174,13 @@ impl Imports {
             lost.map(|project| self.checkout.join(project).display().to_string()),
             3,
         );
-        (!lost.is_empty()).then(|| {
-            format!(
-                "Python has an editable install of {lost}, so checks may test your checkout and not the slice. \
+        if lost.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "Python has an editable install of {lost}, so checks may test your checkout and not the slice. \
                  Give each worktree its own environment, with `setup` or `uv run`."
-            )
-        })
+        ))
     }
 }
 
@@ -217,8 +217,10 @@ fn name(path: &Path) -> &str {
 
 /// An absolute path in the checkout, from its root. It need not exist.
 fn inside(checkout: &Path, path: &Path) -> Option<PathBuf> {
-    let mut above = path.ancestors().filter(|_| path.is_absolute());
-    let real = above.find_map(|folder| {
+    if !path.is_absolute() {
+        return None;
+    }
+    let real = path.ancestors().find_map(|folder| {
         Some(
             folder
                 .canonicalize()

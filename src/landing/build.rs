@@ -3,7 +3,6 @@
 use super::commit::{Draft, commit, refuse_strays};
 use super::tracking::{self, Tracked};
 use super::{Branch, merge};
-use crate::config::project;
 use crate::error::Result;
 use crate::git::{ChangedFile, Repo, fields, lossy};
 use crate::plan::flag::Flag;
@@ -12,6 +11,7 @@ use crate::plan::id::Oid;
 use crate::plan::settings::Shared;
 use crate::plan::slice::Fault;
 use crate::plan::task::Work;
+use crate::recipes;
 use crate::screening;
 use crate::workspace::{Access, Failure, Inputs, Lease, Purpose, Workspace, ready, reset};
 
@@ -179,7 +179,7 @@ fn is_stale(shared: &Shared, source: &SliceSource) -> bool {
     let Some(command) = &shared.regenerate else {
         return false;
     };
-    if !project::is_usual_regenerate(command) {
+    if !recipes::is_usual_regenerate(command) {
         return true;
     }
     let inputs = Inputs::of([command]);

@@ -4,8 +4,6 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Env;
-
 /// What a command may do.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SandboxPolicy {
@@ -30,52 +28,8 @@ impl SandboxPolicy {
     }
 }
 
-/// Folders under the home folder where package managers keep downloads. Build output is never shared.
-const HOME_CACHES: [&str; 14] = [
-    ".npm",
-    ".yarn/berry",
-    ".pnpm-store",
-    ".local/share/pnpm/store",
-    ".bun/install/cache",
-    "go/pkg",
-    ".m2/repository",
-    ".gradle",
-    ".ivy2",
-    ".nuget/packages",
-    ".bundle/cache",
-    ".pub-cache",
-    ".hex",
-    ".cabal/packages",
-];
-const XDG_CACHES: [&str; 11] = [
-    "pip",
-    "uv",
-    "pypoetry",
-    "go-build",
-    "yarn",
-    "pnpm",
-    "node",
-    "deno",
-    "composer",
-    "zig",
-    "pre-commit",
-];
-const CACHE_VARIABLES: [&str; 5] = [
-    "GOCACHE",
-    "GOMODCACHE",
-    "PIP_CACHE_DIR",
-    "UV_CACHE_DIR",
-    "npm_config_cache",
-];
-/// Cargo's home also holds programs and config, which stay read-only.
-const CARGO_FOLDERS: [&str; 2] = ["registry", "git"];
-const CARGO_FILES: [&str; 4] = [
-    ".package-cache",
-    ".package-cache-mutate",
-    ".global-cache",
-    ".global-cache-journal",
-];
-const DEVICES: [&str; 8] = [
+/// What any command may write.
+pub const DEVICES: [&str; 8] = [
     "/dev/null",
     "/dev/zero",
     "/dev/full",
@@ -107,56 +61,6 @@ pub fn unavailable() -> Option<&'static str> {
     }
     #[cfg(not(target_os = "linux"))]
     Some("only Linux has Landlock")
-}
-
-/// The usual package caches and devices. A cache is made if its tool is on PATH, as a rule needs a path that exists.
-pub fn usual_writable(env: &Env) -> Vec<PathBuf> {
-    let (home, cache) = (env.home(), env.xdg("XDG_CACHE_HOME", ".cache"));
-    let cargo = env
-        .get("CARGO_HOME")
-        .map_or_else(|| home.join(".cargo"), PathBuf::from);
-    let first_use = [
-        ("cargo", cargo.join("registry")),
-        ("cargo", cargo.join("git")),
-        ("npm", home.join(".npm")),
-        ("pnpm", home.join(".local/share/pnpm/store")),
-        ("yarn", cache.join("yarn")),
-        ("bun", home.join(".bun/install/cache")),
-        ("go", home.join("go/pkg")),
-        ("go", cache.join("go-build")),
-        ("uv", cache.join("uv")),
-        ("pip", cache.join("pip")),
-        ("mvn", home.join(".m2/repository")),
-        ("gradle", home.join(".gradle")),
-    ];
-    for (_, folder) in first_use
-        .iter()
-        .filter(|(tool, folder)| !folder.exists() && env.which(tool).is_some())
-    {
-        let _ = std::fs::create_dir_all(folder);
-    }
-    if cargo.exists() {
-        for lock in &CARGO_FILES[..2] {
-            let _ = std::fs::File::create_new(cargo.join(lock));
-        }
-    }
-    let mut paths: Vec<PathBuf> = DEVICES.map(PathBuf::from).into();
-    paths.extend(HOME_CACHES.map(|name| home.join(name)));
-    paths.extend(XDG_CACHES.map(|name| cache.join(name)));
-    paths.extend(
-        CARGO_FOLDERS
-            .iter()
-            .chain(&CARGO_FILES)
-            .map(|name| cargo.join(name)),
-    );
-    paths.extend(
-        CACHE_VARIABLES
-            .iter()
-            .filter_map(|name| env.get(name))
-            .map(PathBuf::from),
-    );
-    paths.retain(|path| path.exists());
-    paths
 }
 
 /// What to allow so that `path` is writable except for the `guarded` folders.

@@ -25,11 +25,9 @@ use crate::confinement::{self, Folders};
 use crate::context::BatchContext;
 use crate::error::{Error, Result};
 use crate::process::{End, Finished, Launcher, Pause};
+use crate::recipes;
 use crate::store::layout::make_private;
 use crate::text;
-
-/// A build cache that worktrees share passes broken code, so each gets its own in place of the user's.
-const BUILD_FOLDERS: [&str; 2] = ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"];
 
 /// Whom a worktree is for: a task, or something that fanout checks of its own accord.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -169,7 +167,8 @@ impl Workspace {
             .with("FANOUT_TASK", &self.owner.id)
             .with("FANOUT_ATTEMPT", self.owner.attempt.to_string())
             .with("FANOUT_PORT", lease.port.to_string());
-        for name in BUILD_FOLDERS {
+        // A build cache that worktrees share passes broken code, so each gets its own in place of the user's.
+        for name in recipes::build_folder_variables() {
             if context.env.get(name).is_some() {
                 launcher.env = launcher.env.with(name, slot.cache().join("target"));
             }

@@ -13,38 +13,12 @@ use crate::error::{Context, Error, Result};
 use crate::git::{PoolTree, Repo, fields, lossy};
 use crate::plan::id::{Oid, digest};
 use crate::plan::scope::Scope;
+use crate::recipes;
 use crate::store::remove;
 use crate::text;
 
 /// Past this many, leftovers are recorded by folder.
 const MOST_LEFTOVERS: usize = 1000;
-
-/// Files from which package managers work, less the lockfiles.
-const MANIFESTS: [&str; 23] = [
-    "Cargo.toml",
-    "package.json",
-    "pnpm-workspace.yaml",
-    ".npmrc",
-    ".yarnrc.yml",
-    "deno.json",
-    "deno.jsonc",
-    "pyproject.toml",
-    "setup.py",
-    "setup.cfg",
-    "Pipfile",
-    "environment.yml",
-    "go.mod",
-    "Gemfile",
-    "composer.json",
-    "mix.exs",
-    "pubspec.yaml",
-    "pom.xml",
-    "build.gradle",
-    "build.gradle.kts",
-    "Package.swift",
-    "Makefile",
-    "justfile",
-];
 
 /// The files on which the outcome of some commands is taken to depend: manifests, lockfiles, and those they name.
 pub struct Inputs(Scope);
@@ -67,20 +41,7 @@ impl Inputs {
 
     pub fn has(&self, path: &str) -> bool {
         let name = path.rsplit('/').next().unwrap_or(path);
-        MANIFESTS.contains(&name)
-            || name.starts_with("requirements") && name.ends_with(".txt")
-            || [
-                ".lock",
-                ".lockb",
-                "-lock.json",
-                "-lock.yaml",
-                "go.sum",
-                ".gemspec",
-                ".csproj",
-            ]
-            .iter()
-            .any(|end| name.ends_with(end))
-            || self.0.contains(path)
+        recipes::is_input(name) || self.0.contains(path)
     }
 }
 
@@ -211,18 +172,17 @@ async fn include(context: &BatchContext, lease: &mut Lease, tree: &PoolTree) -> 
 fn copy(checkout: &Path, worktree: &Path, path: &str) -> std::io::Result<bool> {
     let from = checkout.join(path);
     let to = worktree.join(path);
-    let (source, time) = from
-        .metadata()
-        .and_then(|found| Ok((found.len(), found.modified()?)))?;
-    if to
-        .symlink_metadata()
-        .is_ok_and(|it| it.is_file() && it.len() == source && it.modified().ok() == Some(time))
-    {
+    let source = from.metadata()?;
+    let time = source.modified()?;
+    if to.symlink_metadata().is_ok_and(|it| {
+        it.is_file() && it.len() == source.len() && it.modified().ok() == Some(time)
+    }) {
         return Ok(false);
     }
     make_way(worktree, path)?;
     fs::copy(from, &to)?;
-    fs::File::open(to)?.set_modified(time).map(|()| true)
+    fs::File::open(to)?.set_modified(time)?;
+    Ok(true)
 }
 
 /// Leaves nothing at `path`, and real folders above it: a link that a worker left could lead anywhere.

@@ -1,0 +1,226 @@
+//! What is known of each ecosystem, from the files in `recipes/`: how to recognise, set up and test a project, and what
+//! its tools read and write. Nothing here touches a file or starts a program.
+//!
+//! They are parsed once, on first use, which no front end makes before its first frame.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+/// In the order in which a project's commands are listed.
+const SOURCES: [&str; 18] = [
+    include_str!("../../recipes/node.toml"),
+    include_str!("../../recipes/python.toml"),
+    include_str!("../../recipes/rust.toml"),
+    include_str!("../../recipes/go.toml"),
+    include_str!("../../recipes/deno.toml"),
+    include_str!("../../recipes/ruby.toml"),
+    include_str!("../../recipes/php.toml"),
+    include_str!("../../recipes/elixir.toml"),
+    include_str!("../../recipes/jvm.toml"),
+    include_str!("../../recipes/swift.toml"),
+    include_str!("../../recipes/zig.toml"),
+    include_str!("../../recipes/dart.toml"),
+    include_str!("../../recipes/dotnet.toml"),
+    include_str!("../../recipes/make.toml"),
+    include_str!("../../recipes/cmake.toml"),
+    include_str!("../../recipes/haskell.toml"),
+    include_str!("../../recipes/perl.toml"),
+    include_str!("../../recipes/pre-commit.toml"),
+];
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Recipe {
+    /// Unless all of these hold, none of its managers and tests is tried.
+    pub when: Vec<Condition>,
+    /// The first that fits is the project's.
+    #[serde(rename = "manager")]
+    pub managers: Vec<PackageManager>,
+    /// The first that fits is the project's.
+    #[serde(rename = "test")]
+    pub tests: Vec<Test>,
+    pub tests_run: TestsRun,
+    /// Patterns for the names of the manifests and lockfiles from which its package managers work.
+    inputs: Vec<String>,
+    /// Variables that name a folder of build output.
+    build_folders: Vec<String>,
+    /// Variables that list the folders from which code is imported.
+    search_paths: Vec<String>,
+    /// Where its tools keep downloads. Build output is never shared.
+    pub caches: Vec<Cache>,
+    /// What a variable in a cache's path stands for when it is not set.
+    pub default_folders: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PackageManager {
+    pub when: Vec<Condition>,
+    /// It fits only a project that has this file.
+    pub lockfile: Option<Lockfile>,
+    pub install: Option<String>,
+    /// What `{run}` stands for in a test command.
+    pub run: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lockfile {
+    pub path: String,
+    /// Brings it into line with the manifest, upgrading as little as it can.
+    pub regenerate: String,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Test {
+    pub when: Vec<Condition>,
+    pub command: String,
+}
+
+/// Where its test command goes among those of the project's other ecosystems.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TestsRun {
+    First,
+    #[default]
+    InOrder,
+    IfNoOther,
+}
+
+/// Paths are from the project's root.
+#[derive(Debug, Deserialize)]
+#[serde(untagged, deny_unknown_fields)]
+pub enum Condition {
+    Exists(String),
+    Not {
+        not: Box<Condition>,
+    },
+    Any {
+        any: Vec<Condition>,
+    },
+    OnPath {
+        program: String,
+    },
+    Contains {
+        file: String,
+        contains: String,
+    },
+    /// A makefile, or the like, defines this rule.
+    DefinesRule {
+        file: String,
+        rule: String,
+    },
+    /// Some entry of the folder has a name that fits one of the patterns, and holds the text if one is given.
+    FolderHas {
+        folder: String,
+        names: Vec<String>,
+        contains: Option<String>,
+    },
+    /// The file is JSON, and has a value at this pointer.
+    JsonHas {
+        json: String,
+        has: String,
+    },
+    /// The value at the pointer `text` is a string, and does not hold `lacks`.
+    JsonTextLacks {
+        json: String,
+        text: String,
+        lacks: String,
+    },
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cache {
+    /// It starts with `~` or a `$VARIABLE`.
+    pub path: String,
+    /// The folder is made if this program is on PATH, since a confined tool can't make it.
+    pub made_for: Option<String>,
+    /// An empty file, which is made for the same reason if its folder is there.
+    #[serde(default)]
+    pub is_lock: bool,
+}
+
+pub fn all() -> &'static [Recipe] {
+    static RECIPES: LazyLock<Vec<Recipe>> = LazyLock::new(|| {
+        let parse = |source| toml::from_str(source).expect("the embedded recipes are valid");
+        SOURCES.into_iter().map(parse).collect()
+    });
+    &RECIPES
+}
+
+/// A pattern is a whole name, or has one `*` for any text.
+pub fn name_fits(pattern: &str, name: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((start, end)) => name
+            .strip_prefix(start)
+            .is_some_and(|rest| rest.ends_with(end)),
+        None => name == pattern,
+    }
+}
+
+/// Whether a file of this name is a manifest or a lockfile.
+pub fn is_input(name: &str) -> bool {
+    // It is asked of every file in a commit.
+    static PATTERNS: LazyLock<BTreeSet<&str>> =
+        LazyLock::new(|| each(|recipe| &recipe.inputs).collect());
+    PATTERNS.iter().any(|pattern| name_fits(pattern, name))
+}
+
+/// Whether `command` is one that `fanout init` writes for a lockfile.
+pub fn is_usual_regenerate(command: &str) -> bool {
+    all()
+        .iter()
+        .flat_map(|recipe| &recipe.managers)
+        .flat_map(|manager| &manager.lockfile)
+        .any(|lockfile| lockfile.regenerate == command)
+}
+
+pub fn build_folder_variables() -> impl Iterator<Item = &'static str> {
+    each(|recipe| &recipe.build_folders)
+}
+
+pub fn search_path_variables() -> impl Iterator<Item = &'static str> {
+    each(|recipe| &recipe.search_paths)
+}
+
+fn each(list: fn(&Recipe) -> &Vec<String>) -> impl Iterator<Item = &'static str> {
+    all().iter().flat_map(list).map(String::as_str)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_file_in_the_folder_is_embedded_and_valid() {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/recipes");
+        for entry in std::fs::read_dir(folder).unwrap() {
+            let path = entry.unwrap().path();
+            let source = std::fs::read_to_string(&path).unwrap();
+            assert!(SOURCES.contains(&source.as_str()), "{}", path.display());
+        }
+        for cache in all().iter().flat_map(|recipe| &recipe.caches) {
+            assert!(cache.path.starts_with(['~', '$']), "{}", cache.path);
+        }
+    }
+
+    #[test]
+    fn manifests_and_lockfiles_are_inputs() {
+        for name in [
+            "Cargo.toml",
+            "flake.lock",
+            "requirements-dev.txt",
+            "go.sum",
+            "a.csproj",
+        ] {
+            assert!(is_input(name), "{name}");
+        }
+        for name in ["cargo.toml", "lock", "requirements.md", "main.rs"] {
+            assert!(!is_input(name), "{name}");
+        }
+    }
+}
