@@ -510,6 +510,7 @@ impl World {
                     self.decide(Input::Done(task, JobOutcome::Landing(landing)))
                         .unwrap();
                 }
+                self.wake_coordinator();
                 return self.reconcile();
             }
             Job::Await => JobOutcome::Unobstructed,
