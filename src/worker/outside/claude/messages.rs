@@ -119,7 +119,7 @@ pub struct AssistantMessage {
 pub enum Block {
     ToolUse {
         name: String,
-        input: ToolInput,
+        input: Box<ToolInput>,
     },
     #[default]
     #[serde(other)]
