@@ -9,7 +9,8 @@ use crate::context::BatchContext;
 use crate::error::{Error, Result};
 use crate::process::{Env, Launcher, SandboxPolicy, sandbox};
 use crate::recipes::{self, Cache, Recipe};
-use crate::store::layout::{Home, make_private};
+use crate::store::home::Home;
+use crate::store::layout::make_private;
 
 pub fn is_in_force(mode: SandboxMode) -> bool {
     mode != SandboxMode::Off && sandbox::unavailable().is_none()

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{Mutex, OnceCell};
 
@@ -32,8 +33,9 @@ impl BatchContext {
     pub fn new(repo: &Repo, config: Arc<Config>, env: Env) -> Self {
         // Hooks, filters and signers get no provider key, and no terminal to prompt on.
         let git_env = env.clone().without(config.key_names()).without(["GPG_TTY"]);
+        let hook_limit = Duration::from_secs(config.settings.check_seconds);
         Self {
-            repo: repo.with_env(git_env),
+            repo: repo.with_env(git_env).with_hook_limit(hook_limit),
             secrets: Arc::new(Secrets::new(&config, &env)),
             config,
             env,

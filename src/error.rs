@@ -27,6 +27,8 @@ pub enum ErrorKind {
     GitLocked,
     /// The remote's branch is not where the push took it to be, so a fetch may show the way.
     PushRejected,
+    /// A hook, a filter or a merge driver was ended, as git had waited too long for it.
+    Hung,
     Other,
 }
 

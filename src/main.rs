@@ -43,6 +43,7 @@ fn main() {
     match args.next().as_ref().and_then(|first| first.to_str()) {
         Some(process::supervisor::ARGUMENT) => process::supervisor::main(args),
         Some(worker::outside::bridge::ARGUMENT) => worker::outside::bridge::main(args),
+        Some(landing::mover::ARGUMENT) => landing::mover::main(args),
         Some(link::frame::ENGINE_ARGUMENT) => engine::main(),
         _ => cli::main(),
     }

@@ -16,7 +16,7 @@ use crate::imports::Imports;
 use crate::link::frame;
 use crate::plan::batch::By;
 use crate::plan::settings::Role;
-use crate::process::{Command, Env, sandbox};
+use crate::process::{Env, Program, sandbox};
 use crate::store::trust;
 use crate::worker::outside;
 use crate::{link, state_branch, text, tui};
@@ -153,7 +153,7 @@ async fn try_checks(context: &RepoContext, by: By) -> Result<String> {
 
 /// One that is too old is refused with the identity, as it is before a run.
 async fn git(env: &Env) -> Result<String> {
-    let output = Command::new("git", Path::new("/"), env.clone())
+    let output = Program::new("git", Path::new("/"), env.clone())
         .args(["--version"])
         .output()
         .await;

@@ -21,14 +21,16 @@ use crate::landing::{Branch, LandingState};
 use crate::plan::decide::{Input, Reply};
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::state::State;
-use crate::store::layout::{Home, Layout};
-
+use crate::store::home::{FolderIdentity, Home};
+use crate::store::layout::Layout;
 use crate::workspace::{Pool, Workspace};
 
 #[derive(Clone)]
 pub struct EngineHandle {
     messages: mpsc::Sender<Message>,
     pub layout: Layout,
+    /// Of the layout's folder, when the engine began.
+    place: Option<FolderIdentity>,
     pub home: Home,
     pub pool: Arc<Pool>,
     pub landings: Arc<LandingState>,
@@ -49,6 +51,7 @@ impl EngineHandle {
         let handle = Self {
             messages,
             feed: Arc::new(LiveFeed::new(layout.thread())),
+            place: FolderIdentity::of(&layout.folder),
             layout,
             home,
             pool,
@@ -210,6 +213,11 @@ impl EngineHandle {
             pool: self.pool.clone(),
             state: self.landings.clone(),
         }
+    }
+
+    /// Whether the repository was moved or deleted. Every path that this engine knows is then wrong.
+    pub fn has_lost_repository(&self) -> bool {
+        FolderIdentity::of(&self.layout.folder) != self.place
     }
 
     /// Makes the owner's folder of logs, or keeps it from expiring.

@@ -113,10 +113,10 @@ pub(super) async fn open(layout: Layout, starter: &BatchContext) -> Result<Engin
     let (journal, state) = Journal::open(&layout)?;
     let home = layout.make_home(&starter.env)?;
     let coordinator = CoordinatorThread::restored(&home);
-    let publisher = Publisher::new(starter.repo.clone());
-    landing::recover(&starter.repo).await?;
+    landing::recover(&jobs::for_recovery(starter).repo).await?;
     let pool = Pool::open(&starter.repo, &home)?;
     let (engine, inbox) = EngineHandle::new(layout, home, pool);
+    let publisher = Publisher::new(starter.repo.clone().hurried_by(&engine.stopping));
     StateLoop::new(engine.clone(), journal, state, coordinator, publisher).start(inbox)?;
     Ok(engine)
 }

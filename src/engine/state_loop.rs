@@ -232,6 +232,13 @@ impl StateLoop {
     }
 
     fn decide(&mut self, mut input: Input, sender: Option<&BatchContext>) -> Result<Reply> {
+        // Jobs fail for the move, and no task is to blame. The next engine finds what a kill would have left.
+        if self.failure.is_none() && self.engine.has_lost_repository() {
+            let common = self.engine.layout.common.display();
+            let error = Error::new(format!("the repository at {common} was moved or deleted"));
+            self.failure = Some(error.hint("Run `fanout resume` where it is now."));
+            self.engine.stopping.cancel();
+        }
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::agent::{Assignment, Host, PaneEvent};
 use crate::config::Profile;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::plan::id::Oid;
 use crate::plan::outcome::{Outcome, Payer};
 use crate::plan::settings::Role;
@@ -64,6 +64,11 @@ impl Turn<'_> {
             Ok(saved) => {
                 let saved = Some(saved);
                 (JobResult::Worked { end, saved }, Some(worktree))
+            }
+            // The worktree keeps its mark, and is saved before the task goes on.
+            Err(error) if error.kind == ErrorKind::Hung && self.workspace.cancel.is_cancelled() => {
+                end.outcome = Outcome::Stopped;
+                (JobResult::Worked { end, saved: None }, None)
             }
             Err(error) => {
                 end.outcome = Outcome::Failed(format!(

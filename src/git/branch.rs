@@ -173,9 +173,21 @@ impl Repo {
         if self.tip(branch).await?.is_some() {
             return Ok(());
         }
+        // Its checkout would seem to have deleted every file.
+        if let Some(checkout) = self.checkouts_of(branch).await.unwrap_or_default().first()
+            && self.tip(branch).await?.is_none()
+        {
+            let checkout = checkout.display();
+            let error = Error::new(format!(
+                "{checkout} is on {branch}, which has no commit yet"
+            ));
+            return Err(error.hint("Commit there or switch to another branch, then try again."));
+        }
+
         let name = format!("refs/heads/{branch}");
         let made = self
             .git(["update-ref", "-m", "fanout: made", &name, at.as_str(), ""])
+            .runs_hook("reference-transaction")
             .run()
             .await;
         if made.is_err() && self.tip(branch).await?.is_some() {

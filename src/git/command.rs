@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::lossy;
+use super::{Session, lossy};
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::id::Oid;
-use crate::process::{Command, Env, Finished, Pause};
+use crate::process::{Command, Env, Finished, Patience, Pause, Program};
 use crate::text;
+
+/// A reftable has one lock for all refs, and a landing holds it while it writes the checkout's files.
+const REFTABLE_LOCK_MS: &str = "10000";
 
 #[derive(Debug)]
 pub struct Git {
@@ -22,14 +25,12 @@ pub struct Git {
     args: Vec<OsString>,
     input: Option<Vec<u8>>,
     pause: Pause,
+    patience: Patience,
+    hook: Option<&'static str>,
 }
 
 impl Git {
-    pub(super) fn new(
-        cwd: &Path,
-        env: &Env,
-        args: impl IntoIterator<Item = impl AsRef<OsStr>>,
-    ) -> Self {
+    pub(super) fn new(cwd: &Path, env: &Env, patience: &Patience) -> Self {
         let env = env
             .clone()
             .with("GIT_TERMINAL_PROMPT", "0")
@@ -37,13 +38,14 @@ impl Git {
             .with("LANGUAGE", "en");
         Self {
             cwd: cwd.to_owned(),
-            env,
+            env: without_fsmonitor(env),
             options: Vec::new(),
             args: Vec::new(),
             input: None,
             pause: Pause::never(),
+            patience: patience.clone(),
+            hook: None,
         }
-        .args(args)
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -72,6 +74,15 @@ impl Git {
     /// For fanout's own bookkeeping, which is none of the user's doing.
     pub fn without_hooks(self) -> Self {
         self.set("core.hooksPath", "/dev/null")
+            .set("reftable.lockTimeout", REFTABLE_LOCK_MS)
+    }
+
+    /// Names the hook to blame if git waits too long.
+    pub fn runs_hook(self, name: &'static str) -> Self {
+        Self {
+            hook: Some(name),
+            ..self
+        }
     }
 
     pub fn env(self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
@@ -93,24 +104,14 @@ impl Git {
         Self { pause, ..self }
     }
 
-    /// Whatever the exit status. git is never killed halfway, even if fanout is.
+    /// Whatever the exit status. git goes on to its end even if fanout is killed.
     pub async fn output(self) -> Result<Output> {
-        self.command()?.output().await
+        self.start()?.output().await
     }
 
     /// Standard output. A failure is an error with git's own words.
     pub async fn bytes(self) -> Result<Vec<u8>> {
-        let name = self
-            .args
-            .first()
-            .map(|name| name.display().to_string())
-            .unwrap_or_default();
-        let output = self.output().await?;
-        if output.status.success() {
-            return Ok(output.stdout);
-        }
-        let error = Error::new(format!("git {name} failed: {}", complaint(&output)));
-        Err(error.kind(failure_kind(&lossy(&output.stderr))))
+        self.start()?.bytes().await
     }
 
     /// Standard output of a search, for which status 1 means that nothing was found.
@@ -142,24 +143,59 @@ impl Git {
     }
 
     pub async fn run(self) -> Result<()> {
-        self.bytes().await.map(drop)
+        self.start()?.finish().await
     }
 
-    /// For a git that may wait on a hook, a signer or the network: it and its descendants end at the limit.
+    /// For a git that takes its commands one at a time.
+    pub fn session(self) -> Result<Session> {
+        self.watch(self.program().listening())
+    }
+
+    /// For a git that may wait on a signer or the network: it and its descendants end at the limit, or with fanout.
     pub async fn bounded(self, limit: Duration, cancel: &CancellationToken) -> Result<Finished> {
-        self.command()?.limit(limit).run(cancel, |_| {}).await
-    }
-
-    fn command(self) -> Result<Command> {
-        let command = Command::new("git", &self.cwd, self.env)
+        let mut command = Command::new("git", &self.cwd, self.env)
             .args(self.options)
             .args(self.args)
-            .pause(self.pause);
-        match self.input {
-            Some(input) => command.input(&input),
-            None => Ok(command),
+            .pause(self.pause)
+            .limit(limit);
+        if let Some(input) = self.input {
+            command = command.input(&input)?;
         }
+        command.run(cancel, |_| {}).await
     }
+
+    fn program(&self) -> Program {
+        Program::new("git", &self.cwd, self.env.clone())
+            .args(&self.options)
+            .args(&self.args)
+    }
+
+    fn start(self) -> Result<Session> {
+        let mut program = self.program();
+        if let Some(input) = &self.input {
+            program = program.input(input)?;
+        }
+        self.watch(program)
+    }
+
+    fn watch(&self, program: Program) -> Result<Session> {
+        let subcommand = self.args.first().map(|name| name.display().to_string());
+        Ok(Session {
+            running: program.start()?,
+            patience: self.patience.clone(),
+            subcommand: subcommand.unwrap_or_default(),
+            hook: self.hook,
+        })
+    }
+}
+
+/// Nearly every git would wait for a monitor that hangs, and one that is wrong would hide the user's edits.
+fn without_fsmonitor(env: Env) -> Env {
+    let count = env.get("GIT_CONFIG_COUNT").and_then(|it| it.parse().ok());
+    let count: usize = count.unwrap_or(0);
+    env.with(format!("GIT_CONFIG_KEY_{count}"), "core.fsmonitor")
+        .with(format!("GIT_CONFIG_VALUE_{count}"), "false")
+        .with("GIT_CONFIG_COUNT", (count + 1).to_string())
 }
 
 /// Read from what git said, since its exit status is the same for every cause.
@@ -174,9 +210,11 @@ pub(super) fn failure_kind(said: &str) -> ErrorKind {
 
 /// What a failed git said, on one line.
 pub(super) fn complaint(output: &Output) -> String {
-    match brief(&lossy(&output.stderr)) {
-        said if said.is_empty() => output.status.to_string(),
-        said => said,
+    let said = brief(&lossy(&output.stderr));
+    if said.is_empty() {
+        output.status.to_string()
+    } else {
+        said
     }
 }
 

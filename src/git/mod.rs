@@ -7,26 +7,32 @@ mod command;
 mod objects;
 mod read;
 mod remote;
+mod session;
 mod slices;
 mod trailers;
 mod worktree;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub use blobs::{ChangedFile, Match};
 pub use branch::{STATE_BRANCH, is_in_the_way_of_state_branch};
 pub use command::Git;
 pub use objects::Merged;
+pub use session::{Session, hung_error};
 pub use slices::{Presence, RevertedBy, Slice, SliceIndex, TaskName};
+use tokio_util::sync::CancellationToken;
 pub use trailers::{
     CHECK_TRAILER, PACKET_TRAILER, REVERT_PREFIX, REVERTS, TASK_TRAILER, WORKER_TRAILER,
 };
-pub use worktree::{IndexStamp, PoolTree, Snapshot};
+pub use worktree::{IndexStamp, PoolTree, Snapshot, link_index};
 
 use crate::error::{Context, Error, Result};
-use crate::process::Env;
+use crate::plan::settings::BatchSettings;
+use crate::process::{Env, Patience};
 
 #[derive(Debug, Clone)]
 pub struct Repo {
@@ -35,6 +41,7 @@ pub struct Repo {
     /// The git common directory, canonical.
     pub common: PathBuf,
     env: Env,
+    patience: Patience,
 }
 
 impl Repo {
@@ -42,7 +49,15 @@ impl Repo {
         if env.which("git").is_none() {
             return Err(Error::refused("git is not on PATH").hint("Install git 2.39 or later."));
         }
-        let ask = |question| Git::new(cwd, env, ["rev-parse", question]).output();
+        let patience = Patience {
+            limit: Duration::from_secs(BatchSettings::default().check_seconds),
+            hurry: CancellationToken::new(),
+        };
+        let ask = |question| {
+            Git::new(cwd, env, &patience)
+                .args(["rev-parse", question])
+                .output()
+        };
         let (common, top) = tokio::try_join!(ask("--git-common-dir"), ask("--show-toplevel"))?;
         if !common.status.success() {
             let said = command::complaint(&common);
@@ -67,11 +82,17 @@ impl Repo {
         } else {
             common.clone()
         };
-        Ok(Self {
+        Ok(Self::known(checkout, common, env.clone(), patience))
+    }
+
+    /// For a repository that another process of fanout has discovered.
+    pub fn known(checkout: PathBuf, common: PathBuf, env: Env, patience: Patience) -> Self {
+        Self {
             checkout,
             common,
-            env: env.clone(),
-        })
+            env,
+            patience,
+        }
     }
 
     /// The same repository, with git and its hooks started in another environment.
@@ -90,6 +111,22 @@ impl Repo {
         }
     }
 
+    /// The same repository, with this time for each hook, filter and merge driver.
+    pub fn with_hook_limit(mut self, limit: Duration) -> Self {
+        self.patience.limit = limit;
+        self
+    }
+
+    /// The same repository, with only a moment for each of those once `hurry` is cancelled.
+    pub fn hurried_by(mut self, hurry: &CancellationToken) -> Self {
+        self.patience.hurry = hurry.clone();
+        self
+    }
+
+    pub fn patience(&self) -> &Patience {
+        &self.patience
+    }
+
     pub fn env(&self) -> &Env {
         &self.env
     }
@@ -99,7 +136,7 @@ impl Repo {
     }
 
     pub fn git(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Git {
-        Git::new(&self.checkout, &self.env, args)
+        Git::new(&self.checkout, &self.env, &self.patience).args(args)
     }
 
     /// A file of this worktree's git directory, such as `index` or `hooks`, as git's config places it.
@@ -112,6 +149,11 @@ impl Repo {
     pub async fn setting(&self, key: &str) -> Option<String> {
         self.git(["config", "--get", key]).text().await.ok()
     }
+}
+
+pub fn has_hook(hooks: &Path, name: &str) -> bool {
+    let hook = hooks.join(name).metadata();
+    hook.is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
 }
 
 fn printed_path(printed: &[u8]) -> &Path {

@@ -1,9 +1,12 @@
 //! Trees and commits made with no worktree. Nothing here moves a ref or touches the user's index.
 
+use std::path::PathBuf;
+
 use super::command::complaint;
-use super::{Repo, fields, lossy};
+use super::{Git, Repo, fields, lossy};
 use crate::error::{Context, Error, Result};
 use crate::plan::id::Oid;
+use crate::store::layout::{Layout, make_private};
 
 pub struct Merged {
     /// With markers in the files that conflict.
@@ -48,20 +51,16 @@ impl Repo {
             .set("merge.directoryRenames", "false")
             .output()
             .await?;
+
         let mut fields = fields(&output.stdout).map(lossy);
-        match (
-            output.status.code(),
-            fields.next(),
-            fields.collect::<Vec<_>>(),
-        ) {
-            (Some(code @ (0 | 1)), Some(tree), conflicts)
-                if (code == 0) == conflicts.is_empty() =>
-            {
-                Ok(Merged {
-                    tree: Oid(tree),
-                    conflicts,
-                })
-            }
+        let tree = fields.next();
+        let conflicts: Vec<_> = fields.collect();
+        let expected_status = if conflicts.is_empty() { 0 } else { 1 };
+        match tree {
+            Some(tree) if output.status.code() == Some(expected_status) => Ok(Merged {
+                tree: Oid(tree),
+                conflicts,
+            }),
             _ => Err(Error::new(format!(
                 "git merge-tree failed: {}",
                 complaint(&output)
@@ -77,13 +76,13 @@ impl Repo {
         chosen: impl Fn(&str) -> bool,
     ) -> Result<Oid> {
         let listed = self.diff_tree("--raw", tree, source).bytes().await?;
-        let (fields, mut entries) = (fields(&listed).collect::<Vec<_>>(), Vec::new());
-        for [sides, path] in fields
-            .as_chunks()
-            .0
-            .iter()
-            .filter(|[_, path]| chosen(&lossy(path)))
-        {
+        let fields: Vec<_> = fields(&listed).collect();
+
+        let mut entries = Vec::new();
+        for [sides, path] in fields.as_chunks().0 {
+            if !chosen(&lossy(path)) {
+                continue;
+            }
             // The mode of an absent file is 0, which removes the entry.
             if let [_, mode, _, object, _] = lossy(sides).split(' ').collect::<Vec<_>>()[..] {
                 entries.extend([format!("{mode} {object}\t").as_bytes(), path, b"\0"].concat());
@@ -126,26 +125,28 @@ impl Repo {
     }
 
     /// On the git directory's file system, so that an index can be linked into it.
-    pub(super) fn scratch_folder(&self) -> Result<tempfile::TempDir> {
+    pub fn scratch_folder(&self) -> Result<tempfile::TempDir> {
+        // Otherwise the folders above it would be made anew where a repository used to be.
+        if !self.common.is_dir() {
+            let common = self.common.display();
+            return Err(Error::new(format!("{common} was moved or deleted")));
+        }
         let parent = self.scratch();
-        crate::store::layout::make_private(&parent)?;
+        make_private(&parent)?;
         tempfile::tempdir_in(parent).context("make a temporary folder")
     }
 
     /// Holds nothing that outlives one call.
-    pub fn scratch(&self) -> std::path::PathBuf {
-        crate::store::layout::Layout::new(&self.common)
-            .folder
-            .join("scratch")
+    pub fn scratch(&self) -> PathBuf {
+        Layout::new(&self.common).folder.join("scratch")
     }
 
     /// Turns off the settings under which an index or a worktree is not the whole, literal truth.
-    pub(super) fn plain(&self, git: super::Git) -> super::Git {
-        const OFF: [&str; 7] = [
+    pub(super) fn plain(&self, git: Git) -> Git {
+        const OFF: [&str; 6] = [
             "core.sparseCheckout",
             "index.sparse",
             "core.splitIndex",
-            "core.fsmonitor",
             "core.ignoreStat",
             "submodule.recurse",
             "maintenance.auto",

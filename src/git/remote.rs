@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::Repo;
 use super::command::brief;
+use super::{Git, Repo, has_hook, hung_error};
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::id::Oid;
-use crate::process::End;
+use crate::process::{End, Finished};
 
 const TRANSFER_LIMIT: Duration = Duration::from_secs(120);
 /// A person waits for this, and the work goes on without the answer.
@@ -74,6 +74,7 @@ impl Repo {
             .git(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head"])
             .args(["--no-recurse-submodules", "--no-auto-gc", "--refmap="])
             .args(["--", remote, refspec])
+            .without_hooks()
             .bounded(TRANSFER_LIMIT, &CancellationToken::new())
             .await?;
         match fetched.end {
@@ -93,10 +94,13 @@ impl Repo {
 
     pub async fn push_to(&self, remote: &str, refspec: &str) -> Result<()> {
         let unforced = refspec.trim_start_matches('+');
-        let pushed = self
-            .git(["push", "--quiet", "--", remote, unforced])
-            .bounded(TRANSFER_LIMIT, &CancellationToken::new())
-            .await?;
+        let push = self.git(["push", "--quiet", "--", remote, unforced]);
+        let pushed = if has_hook(&self.git_path("hooks").await?, "pre-push") {
+            self.push_with_hook(push).await?
+        } else {
+            push.bounded(TRANSFER_LIMIT, &CancellationToken::new())
+                .await?
+        };
         match pushed.end {
             End::Exited(0) => Ok(()),
             End::Exited(_) => Err(push_failure(remote, &pushed.output)),
@@ -104,6 +108,24 @@ impl Repo {
                 "the push to {remote} took over {} s",
                 TRANSFER_LIMIT.as_secs()
             ))),
+        }
+    }
+
+    /// The hook may run the project's tests, so the push has their limit.
+    async fn push_with_hook(&self, push: Git) -> Result<Finished> {
+        let patience = self.patience();
+        let cancel = CancellationToken::new();
+        let mut pushing = std::pin::pin!(push.bounded(patience.limit, &cancel));
+        let pushed = tokio::select! {
+            pushed = &mut pushing => pushed?,
+            () = patience.until_out_of_time_to_stop() => {
+                cancel.cancel();
+                pushing.await?
+            }
+        };
+        match patience.how_it_hung(pushed.end) {
+            Some(how) => Err(hung_error("the pre-push hook, or the push after it,", &how)),
+            None => Ok(pushed),
         }
     }
 }

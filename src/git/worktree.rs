@@ -63,13 +63,11 @@ impl Repo {
             .is_ok_and(|head| head.trim() == base.as_str());
         if !at_base {
             let head = tree.git(["rev-parse", "HEAD"]).oid().await?;
-            changes.extend(
-                self.changes(base, &head)
-                    .await?
-                    .into_iter()
-                    .map(|change| (change.path, change.kind)),
-            );
+            for change in self.changes(base, &head).await? {
+                changes.insert(change.path, change.kind);
+            }
         }
+
         let leftovers = tree.leftovers();
         for Change { path, kind } in status(tree.git(STATUS).args(["-uall"])).await? {
             if kind != ChangeKind::Added || !covers(&leftovers, &path) {
@@ -130,6 +128,11 @@ impl PoolTree {
             .await
     }
 
+    /// False if its part of the git directory was deleted, as by `git worktree prune`.
+    pub fn has_admin(&self) -> bool {
+        self.admin.join("HEAD").exists()
+    }
+
     pub fn index_stamp(&self) -> Option<IndexStamp> {
         let found = self.admin.join("index").metadata().ok()?;
         Some(IndexStamp(found.ino(), found.modified().ok()?))
@@ -166,7 +169,7 @@ impl PoolTree {
         // git notes the files that were only touched as clean, and would then never put them back.
         let folder = self.repo.scratch_folder()?;
         let index = folder.path().join("index");
-        self.link_index(&index).context("read a worktree's index")?;
+        link_index(&self.admin.join("index"), &index).context("read a worktree's index")?;
         let diff = self.git([
             "diff",
             "--name-only",
@@ -182,15 +185,6 @@ impl PoolTree {
         Ok(fields(&changed.bytes().await?).map(lossy).collect())
     }
 
-    /// It keeps the index's time, by which git knows the files that changed within the same second.
-    fn link_index(&self, to: &Path) -> std::io::Result<()> {
-        let index = self.admin.join("index");
-        std::fs::hard_link(&index, to).or_else(|_| {
-            let written = index.metadata()?.modified()?;
-            std::fs::copy(&index, to).and_then(|_| std::fs::File::open(to)?.set_modified(written))
-        })
-    }
-
     /// It works on an index of its own, so it disturbs nobody.
     pub async fn snapshot(&self, base: &Oid) -> Result<Snapshot> {
         if !self.path.is_dir() {
@@ -201,7 +195,7 @@ impl PoolTree {
         }
         let folder = self.repo.scratch_folder()?;
         let index = folder.path().join("index");
-        let store = if self.admin.join("HEAD").exists() {
+        let store = if self.has_admin() {
             &self.admin
         } else {
             &self.repo.common
@@ -212,18 +206,14 @@ impl PoolTree {
                 .env("GIT_INDEX_FILE", &index)
                 .set("index.skipHash", "true")
         };
-        if self.link_index(&index).is_err() {
+        if link_index(&self.admin.join("index"), &index).is_err() {
             git(&["read-tree", base.as_str()]).run().await?;
         }
+
         let others = || git(&["ls-files", "-z", "--others", "--exclude-standard"]);
+        let differing = git(&["diff-files", "-z", "--name-only"]);
         let (touched, mut untracked) = tokio::try_join!(
-            git(&[
-                "diff-files",
-                "-z",
-                "--name-only",
-                "--ignore-submodules=dirty"
-            ])
-            .bytes(),
+            differing.args(["--ignore-submodules=dirty"]).bytes(),
             others().args(["--directory"]).bytes(),
         )?;
         // That listing names empty folders, but enters none, and passes over one that has a tracked file's name.
@@ -233,30 +223,25 @@ impl PoolTree {
             untracked = others().bytes().await?;
         }
         let has_untracked = has_folders || !untracked.is_empty();
+
         let leftovers = self.leftovers();
         let untracked = fields(&untracked).filter(|path| !covers(&leftovers, &lossy(path)));
         let (nested, new): (Vec<_>, Vec<_>) = untracked.partition(|path| path.ends_with(b"/"));
         // Removals go first and by force, as a file may have become a folder, or a folder a file or a link.
         let (gone, changed): (Vec<_>, Vec<_>) =
             fields(&touched).partition(|path| self.is_gone(path));
-        let listing = |paths: Vec<&[u8]>| {
-            paths
-                .into_iter()
-                .flat_map(|path| [path, b"\0"])
-                .collect::<Vec<_>>()
-                .concat()
-        };
         for (how, paths) in [
-            ("--force-remove", listing(gone)),
-            ("--remove", listing([changed, new].concat())),
+            ("--force-remove", gone),
+            ("--remove", [changed, new].concat()),
         ] {
             if !paths.is_empty() {
                 git(&["update-index", "--add", "--replace", how, "-z", "--stdin"])
-                    .input(paths)
+                    .input(listing(&paths))
                     .run()
                     .await?;
             }
         }
+
         Ok(Snapshot {
             tree: git(&["write-tree"])
                 .oid()
@@ -281,12 +266,26 @@ impl PoolTree {
             .ancestors()
             .skip(1)
             .any(|folder| self.path.join(folder).is_symlink());
-        self.path
-            .join(path)
-            .symlink_metadata()
-            .ok()
-            .filter(|_| !beyond_link)
+        if beyond_link {
+            return None;
+        }
+        self.path.join(path).symlink_metadata().ok()
     }
+}
+
+/// It keeps the index's time, by which git knows the files that changed within the same second.
+pub fn link_index(index: &Path, to: &Path) -> std::io::Result<()> {
+    std::fs::hard_link(index, to).or_else(|_| {
+        let written = index.metadata()?.modified()?;
+        std::fs::copy(index, to)?;
+        std::fs::File::open(to)?.set_modified(written)
+    })
+}
+
+fn listing(paths: &[&[u8]]) -> Vec<u8> {
+    let mut listing = paths.join(&0);
+    listing.push(0);
+    listing
 }
 
 fn covers(leftovers: &BTreeSet<String>, path: &str) -> bool {

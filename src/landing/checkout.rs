@@ -4,17 +4,43 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use serde::{Deserialize, Serialize};
+
 use super::LandingState;
 use crate::error::Result;
 use crate::git::Repo;
 use crate::plan::gate::{Change, ChangeKind};
+use crate::store::entries;
 use crate::text;
 use crate::workspace::Pool;
 
 /// The worktree that has the branch checked out.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Checkout {
     pub path: PathBuf,
+    /// Its own part of the git directory.
     pub admin: PathBuf,
+}
+
+impl Checkout {
+    pub async fn at(repo: &Repo) -> Result<Self> {
+        let head = repo.git_path("HEAD").await?;
+        Ok(Self {
+            path: repo.checkout.clone(),
+            admin: head.parent().unwrap_or(&head).to_owned(),
+        })
+    }
+
+    /// What the user has begun there and not concluded.
+    pub fn operation(&self) -> Option<&'static str> {
+        if self.admin.join("MERGE_HEAD").exists() {
+            Some("merge")
+        } else if self.admin.join("CHERRY_PICK_HEAD").exists() {
+            Some("cherry-pick")
+        } else {
+            None
+        }
+    }
 }
 
 pub(super) enum CheckoutState {
@@ -47,13 +73,10 @@ pub(super) async fn state(
 
     let repo = repo.at(&path);
     let paths: Vec<_> = changes.iter().map(|it| it.path.as_str()).collect();
-    let (head, mut in_the_way) = tokio::try_join!(repo.git_path("HEAD"), repo.edited(&paths))?;
-    let admin = head.parent().unwrap_or(&head).to_owned();
-    for (file, operation) in [("MERGE_HEAD", "merge"), ("CHERRY_PICK_HEAD", "cherry-pick")] {
-        if admin.join(file).exists() {
-            let what = format!("A {operation} is under way on {branch}");
-            return waits(what, "that is over");
-        }
+    let (checkout, mut in_the_way) = tokio::try_join!(Checkout::at(&repo), repo.edited(&paths))?;
+    if let Some(operation) = checkout.operation() {
+        let what = format!("A {operation} is under way on {branch}");
+        return waits(what, "that is over");
     }
 
     for occupied in occupied(&path, changes) {
@@ -63,7 +86,7 @@ pub(super) async fn state(
         }
     }
     if in_the_way.is_empty() {
-        return Ok(CheckoutState::Free(Some(Checkout { path, admin })));
+        return Ok(CheckoutState::Free(Some(checkout)));
     }
 
     in_the_way.sort();
@@ -74,7 +97,7 @@ pub(super) async fn state(
 }
 
 /// What is in the checkout where the slice would put a new file, or a folder above one.
-fn occupied<'a>(checkout: &Path, changes: &'a [Change]) -> Vec<&'a str> {
+pub(super) fn occupied<'a>(checkout: &Path, changes: &'a [Change]) -> Vec<&'a str> {
     let of_kind = |kind| {
         changes
             .iter()
@@ -92,15 +115,25 @@ fn occupied<'a>(checkout: &Path, changes: &'a [Change]) -> Vec<&'a str> {
                 occupied.push(file);
             }
         } else if let Some(entry) = found(path) {
-            // A folder that the slice empties gives way, and git refuses if more is in it.
-            let gives_way =
-                entry.is_dir() && deleted.iter().any(|gone| Path::new(gone).starts_with(path));
+            // A folder that the slice empties gives way.
+            let gives_way = entry.is_dir()
+                && deleted.iter().any(|gone| Path::new(gone).starts_with(path))
+                && holds_only(checkout, &checkout.join(path), &deleted);
             if !gives_way {
                 occupied.push(path);
             }
         }
     }
     occupied
+}
+
+fn holds_only(checkout: &Path, entry: &Path, files: &HashSet<&str>) -> bool {
+    if entry.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        let inside = entries(entry);
+        return inside.iter().all(|it| holds_only(checkout, it, files));
+    }
+    let path = entry.strip_prefix(checkout).unwrap_or(entry);
+    files.contains(&*path.to_string_lossy())
 }
 
 /// Where no sandbox keeps a worker from the user's files, they are compared before and after its turn.
@@ -112,7 +145,7 @@ pub struct CheckoutSnapshot {
 
 impl CheckoutSnapshot {
     pub async fn take(repo: &Repo, landings: &LandingState) -> Result<Self> {
-        let _moving = landings.moving.lock().await;
+        let _moving = landings.lock_unless_hurried(repo).await?;
         let stash = repo.git(["rev-list", "--walk-reflogs", "refs/stash", "--"]);
         let stash = stash.text().await.unwrap_or_default();
 

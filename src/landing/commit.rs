@@ -2,13 +2,13 @@
 //!
 //! With no commit hook it needs no worktree.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
 use crate::error::{Context, Error, Result};
 use crate::git::{
-    CHECK_TRAILER, Git, PACKET_TRAILER, REVERTS, Repo, TASK_TRAILER, WORKER_TRAILER, lossy,
+    CHECK_TRAILER, Git, PACKET_TRAILER, REVERTS, Repo, TASK_TRAILER, WORKER_TRAILER, has_hook,
+    hung_error, lossy,
 };
 use crate::plan::gate::{Change, Gate};
 use crate::plan::id::Oid;
@@ -219,24 +219,21 @@ pub(super) async fn has_hook_for_each_landing(checkout: &Repo) -> Result<bool> {
     Ok(has_hook(&hooks, "post-merge") || has_hook(&hooks, "post-commit"))
 }
 
-/// Its outcome changes nothing, as after `git commit`.
+/// Its status changes nothing, as after `git commit`. It is an error only if it hangs.
 pub(super) async fn run_post_commit(workspace: &Workspace, checkout: &Repo) -> Result<()> {
-    if has_hook(&checkout.git_path("hooks").await?, "post-commit") {
-        let git = checkout.git(["hook", "run", "post-commit"]);
-        let finished = run_bounded(workspace, git, workspace.rules.limit).await?;
-        workspace.print(&finished.output);
+    if !has_hook(&checkout.git_path("hooks").await?, "post-commit") {
+        return Ok(());
     }
-    Ok(())
+    let git = checkout.git(["hook", "run", "post-commit"]);
+    let finished = run_bounded(workspace, git, workspace.rules.limit).await?;
+    workspace.print(&finished.output);
+    match checkout.patience().how_it_hung(finished.end) {
+        Some(how) => Err(hung_error("the post-commit hook", &how)),
+        None => Ok(()),
+    }
 }
 
 async fn run_bounded(workspace: &Workspace, git: Git, limit: Duration) -> Result<Finished> {
     let git = git.pause(workspace.pause.clone());
     git.bounded(limit, &workspace.cancel).await
-}
-
-fn has_hook(hooks: &Path, name: &str) -> bool {
-    hooks
-        .join(name)
-        .metadata()
-        .is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
 }

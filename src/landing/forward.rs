@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::checkout::{self, Checkout, CheckoutState};
-use super::recovery::{Forward, StepNote};
+use super::mover::{Move, Mover, Report};
 use super::{LandingState, commit};
 use crate::context::BatchContext;
 use crate::error::{Error, ErrorKind, Result};
@@ -18,9 +18,12 @@ use crate::workspace::{Pool, Workspace};
 
 /// How long an editor's or a prompt's git may hold the index before the slice is said to wait.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+/// How often a slice is tried at once on a checkout that changes between the look and the move.
+const MOST_LOOKS: usize = 5;
 
 pub enum Landing {
-    Landed(Oid),
+    /// With a sentence for each thing that went wrong after the branch had moved.
+    Landed(Oid, Vec<String>),
     /// The branch's real tip.
     Moved(Oid),
     /// A sentence that names what is in the way.
@@ -85,60 +88,91 @@ impl Branch {
         commit: &Oid,
     ) -> Result<Landing> {
         let repo = &self.context.repo;
-        let _moving = self.state.moving.lock().await;
-        let started = Instant::now();
         let changes = repo.changes(parent, commit).await?;
+        let started = Instant::now();
+        let mut looks = 1;
         loop {
+            let moving = self.state.moving.lock().await;
             if let Some(settled) = self.settled(slice, parent, commit).await? {
                 return Ok(settled);
             }
-            let patient = started.elapsed() < LOCK_PATIENCE;
-            let checkout = match self.checkout_state(&changes).await? {
-                CheckoutState::Free(checkout) => checkout,
-                CheckoutState::Obstructed(sentence) => return Ok(Landing::Obstructed(sentence)),
+            let is_patient = started.elapsed() < LOCK_PATIENCE;
+            let checkout = match self.checkout_state(&changes).await {
+                Ok(CheckoutState::Free(checkout)) => checkout,
+                Ok(CheckoutState::Obstructed(why)) => return Ok(Landing::Obstructed(why)),
+                Err(error) if error.kind == ErrorKind::Hung => {
+                    return Ok(self.refused(slice, &error.full()));
+                }
+                Err(error) => return Err(error),
             };
 
-            let moved = self
-                .advance(&slice.id, checkout.as_ref(), parent, commit)
-                .await;
-            if let Some(settled) = self.settled(slice, parent, commit).await? {
-                if let (Landing::Landed(_), Some(checkout)) = (&settled, checkout) {
-                    let _ = commit::run_post_commit(workspace, &repo.at(&checkout.path)).await;
+            let step = self.step(&slice.id, checkout.clone(), parent, commit, &changes);
+            let (report, mover) = Mover::run(repo, step).await?;
+            // Hooks may take minutes, and other jobs look at the checkout meanwhile.
+            drop(moving);
+            let settled = self.settled(slice, parent, commit).await;
+            let mut warnings = mover.warnings().await;
+
+            match settled? {
+                Some(Landing::Landed(commit, _)) => {
+                    if let Some(checkout) = checkout.map(|checkout| repo.at(&checkout.path))
+                        && let Err(error) = commit::run_post_commit(workspace, &checkout).await
+                    {
+                        warnings.push(format!("It landed, but {}", error.full()));
+                    }
+                    return Ok(Landing::Landed(commit, warnings));
                 }
-                return Ok(settled);
+                Some(other) => return Ok(other),
+                None => {}
             }
 
-            match moved {
-                Err(error) if patient && error.kind == ErrorKind::GitLocked => {
+            match report {
+                Report::Failed(error) if is_patient && error.kind == ErrorKind::GitLocked => {
                     tokio::time::sleep(Duration::from_millis(50)).await;
                 }
-                Err(error) => return Ok(self.refused(slice, &error.message)),
-                Ok(()) => return Ok(self.refused(slice, "its checkout left it")),
+                Report::Failed(error) => return Ok(self.refused(slice, &error.full())),
+                Report::LookAgain if looks < MOST_LOOKS => looks += 1,
+                Report::LookAgain => return Ok(self.refused(slice, "its checkout kept changing")),
+                Report::Moved => return Ok(self.refused(slice, "it was put back at once")),
             }
         }
     }
 
-    /// Lands a stack of slices, from `parent` up to `top`, in one move: each move scans the whole checkout.
+    /// Lands a stack of slices, from `parent` up to `top`, in one move: each move rewrites the checkout's whole index.
+    /// Gives the warnings.
     ///
-    /// False if anything at all is out of the ordinary, which `land` then deals with.
-    pub async fn land_together(&self, ids: &[&str], parent: &Oid, top: &Oid) -> Result<bool> {
+    /// `None` if anything at all is out of the ordinary, which `land` then deals with.
+    pub async fn land_together(
+        &self,
+        ids: &[&str],
+        parent: &Oid,
+        top: &Oid,
+    ) -> Result<Option<Vec<String>>> {
         let repo = &self.context.repo;
-        let _moving = self.state.moving.lock().await;
+        let moving = self.state.moving.lock().await;
         let changes = repo.changes(parent, top).await?;
         let CheckoutState::Free(checkout) = self.checkout_state(&changes).await? else {
-            return Ok(false);
+            return Ok(None);
         };
         if let Some(checkout) = &checkout
             && commit::has_hook_for_each_landing(&repo.at(&checkout.path)).await?
         {
-            return Ok(false);
+            return Ok(None);
+        }
+        if self.tip().await?.as_ref() != Some(parent) {
+            return Ok(None);
         }
 
-        if self.tip().await?.as_ref() == Some(parent) {
-            let ids = text::some_of(ids, ids.len());
-            self.advance(&ids, checkout.as_ref(), parent, top).await?;
+        let ids = text::some_of(ids, ids.len());
+        let step = self.step(&ids, checkout, parent, top, &changes);
+        let (_, mover) = Mover::run(repo, step).await?;
+        drop(moving);
+        let tip = self.tip().await;
+        let warnings = mover.warnings().await;
+        if tip?.as_ref() != Some(top) {
+            return Ok(None);
         }
-        Ok(self.tip().await?.as_ref() == Some(top))
+        Ok(Some(warnings))
     }
 
     pub async fn tip(&self) -> Result<Option<Oid>> {
@@ -154,7 +188,7 @@ impl Branch {
             return Ok(None);
         }
         match self.settled(&SliceName::of(task), parent, commit).await? {
-            Some(Landing::Landed(commit)) => Ok(Some(commit)),
+            Some(Landing::Landed(commit, _)) => Ok(Some(commit)),
             _ => Ok(None),
         }
     }
@@ -197,7 +231,7 @@ impl Branch {
     /// Whether a checkout of the branch has uncommitted edits in this file.
     pub async fn is_being_edited(&self, path: &str) -> Result<bool> {
         let repo = &self.context.repo;
-        let _moving = self.state.moving.lock().await;
+        let _moving = self.state.lock_unless_hurried(repo).await?;
         for checkout in self.pool.checkouts_of(repo, &self.name).await? {
             if !repo.at(&checkout).edited(&[path]).await?.is_empty() {
                 return Ok(true);
@@ -218,7 +252,7 @@ impl Branch {
             return Ok(None);
         }
         if tip == *commit {
-            return Ok(Some(Landing::Landed(tip)));
+            return Ok(Some(Landing::Landed(tip, Vec::new())));
         }
 
         let Some(task) = &name.task else {
@@ -227,10 +261,10 @@ impl Branch {
         let repo = &self.context.repo;
         let slices = SliceIndex::read_since(repo, parent, &tip).await?;
         Ok(Some(match slices.find(task) {
-            Presence::Present(slice) => Landing::Landed(slice),
+            Presence::Present(slice) => Landing::Landed(slice, Vec::new()),
             // Landing it again would undo the revert. Another clone's reverted slice says nothing of this one.
             Presence::Reverted(slice, _) if repo.is_copy_of(&slice, commit).await => {
-                Landing::Landed(slice)
+                Landing::Landed(slice, Vec::new())
             }
             Presence::Reverted(..) | Presence::Absent => Landing::Moved(tip),
         }))
@@ -241,54 +275,24 @@ impl Branch {
     }
 
     /// `ids` name the slices in the reflog.
-    async fn advance(
+    fn step(
         &self,
         ids: &str,
-        checkout: Option<&Checkout>,
+        checkout: Option<Checkout>,
         parent: &Oid,
         commit: &Oid,
-    ) -> Result<()> {
-        let repo = &self.context.repo;
-        let reference = format!("refs/heads/{}", self.name);
-        let action = format!("fanout: land {ids}");
+        changes: &[Change],
+    ) -> Move {
         self.state.note_landing(parent, commit);
-
-        let mut locks = vec![repo.common.join(format!("{reference}.lock"))];
-        let Some(Checkout { path, admin }) = checkout else {
-            let note = StepNote::begin(repo, locks, None)?;
-            let update = repo.git(["update-ref", "-m", &action, &reference]);
-            let moved = update.args([commit.as_str(), parent.as_str()]).run().await;
-            note.end();
-            return moved;
-        };
-
-        for name in ["index", "HEAD", "ORIG_HEAD", "AUTO_MERGE"] {
-            locks.push(admin.join(format!("{name}.lock")));
-        }
-        locks.push(repo.common.join("packed-refs.lock"));
-        let forward = Forward {
-            checkout: path.clone(),
+        Move {
             branch: self.name.clone(),
             from: parent.clone(),
             to: commit.clone(),
-        };
-        let note = StepNote::begin(repo, locks, Some(forward.clone()))?;
-
-        // Moving only the ref would make the user's next commit revert the slice.
-        let merge = repo
-            .at(path)
-            .git(["merge", "-q", "--ff-only", "--no-overwrite-ignore"])
-            .args(["--no-autostash", "--no-verify-signatures", "--no-stat"])
-            .args([commit.as_str()])
-            .env("GIT_REFLOG_ACTION", action)
-            .set(&format!("branch.{}.mergeOptions", self.name), "")
-            .set("maintenance.auto", "false");
-        let moved = merge.run().await;
-        if moved.is_err() {
-            forward.undo(repo).await?;
+            changes: changes.to_vec(),
+            checkout,
+            action: format!("fanout: land {ids}"),
+            pool: self.pool.folder(),
         }
-        note.end();
-        moved
     }
 
     fn refused(&self, slice: &SliceName, why: &str) -> Landing {

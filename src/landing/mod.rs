@@ -7,9 +7,11 @@ mod checkout;
 mod commit;
 mod forward;
 mod merge;
+pub mod mover;
 mod recovery;
 mod state;
 mod tracking;
+mod undo;
 
 pub use build::{Built, SliceSource, build};
 pub use checkout::CheckoutSnapshot;

@@ -1,19 +1,18 @@
 //! Mends what a kill left half done in the user's repository.
 //!
-//! git outlives a killed engine and finishes its step, and workers take a moment to end, so the next engine first waits
-//! for them. If git was killed too, a note written before the step says which locks and files are fanout's to put right.
+//! git and the mover outlive a killed engine and finish their step, and workers take a moment to end, so the next engine
+//! first waits for them. If they were killed too, a note written before the step says which locks and files are
+//! fanout's to put right.
 
 use std::fs::{self, File};
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::undo::Forward;
 use crate::error::{Context, Error, Result};
-use crate::git::{Repo, STATE_BRANCH, fields, lossy};
-use crate::plan::gate::ChangeKind;
-use crate::plan::id::Oid;
+use crate::git::{Repo, STATE_BRANCH};
 use crate::process;
 use crate::store::layout::{Layout, make_private};
 use crate::store::{self, entries, remove};
@@ -33,15 +32,28 @@ struct Note {
     version: u32,
     locks: Vec<PathBuf>,
     forward: Option<Forward>,
+    /// The git directory in which it was written.
+    #[serde(default)]
+    common: Option<PathBuf>,
 }
 
-/// A fast-forward of a checked-out branch, begun when none of the slice's files had uncommitted edits.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Forward {
-    pub checkout: PathBuf,
-    pub branch: String,
-    pub from: Oid,
-    pub to: Oid,
+impl Note {
+    /// Its paths, in a repository that has since been moved or copied. A copy must not touch the original's files.
+    fn relocate(&mut self, common: &Path) {
+        let Some(old) = self.common.take_if(|old| old != common) else {
+            return;
+        };
+        let relocated = |lock: &PathBuf| Some(common.join(lock.strip_prefix(&old).ok()?));
+        self.locks = self.locks.iter().filter_map(relocated).collect();
+
+        if let Some(mut forward) = self.forward.take()
+            && old.parent() == Some(&forward.checkout)
+            && let Some(checkout) = common.parent()
+        {
+            forward.checkout = checkout.to_owned();
+            self.forward = Some(forward);
+        }
+    }
 }
 
 impl StepNote {
@@ -52,6 +64,7 @@ impl StepNote {
             version: NOTE_VERSION,
             locks,
             forward,
+            common: Some(repo.common.clone()),
         })
         .context("note a landing")?;
         store::replace_synced(&note_path(repo), &note).map(|()| Self(note_path(repo)))
@@ -59,6 +72,11 @@ impl StepNote {
 
     pub fn end(self) {
         remove(&self.0);
+    }
+
+    /// For a step whose process was killed while the engine lived.
+    pub async fn mend(self, repo: &Repo) {
+        mend(repo, &self.0).await;
     }
 }
 
@@ -73,35 +91,41 @@ pub async fn recover(repo: &Repo) -> Result<()> {
     remove_locks_below(&repo.common.join("refs/fanout"));
     remove(&repo.common.join(format!("refs/heads/{STATE_BRANCH}.lock")));
 
-    let path = note_path(repo);
-    let note = fs::read(&path)
-        .ok()
-        .and_then(|bytes| serde_json::from_slice::<Note>(&bytes).ok());
-    let (Some(note), Ok(began)) = (
-        note.filter(|note| note.version == NOTE_VERSION),
-        written(&path),
-    ) else {
-        return Ok(());
+    mend(repo, &note_path(repo)).await;
+    Ok(())
+}
+
+async fn mend(repo: &Repo, path: &Path) {
+    let bytes = fs::read(path).unwrap_or_default();
+    let Ok(mut note) = serde_json::from_slice::<Note>(&bytes) else {
+        return;
     };
-    let is_ours = |lock: &&PathBuf| {
-        written(lock).is_ok_and(|time| (began..began + STEP_TIME).contains(&time))
-    };
+    let Ok(began) = written(path) else { return };
+    if note.version != NOTE_VERSION {
+        return;
+    }
+    note.relocate(&repo.common);
+
+    let is_ours =
+        |lock: &Path| written(lock).is_ok_and(|time| (began..began + STEP_TIME).contains(&time));
     let started = Instant::now();
-    while note.locks.iter().any(|lock| is_ours(&lock)) && started.elapsed() < LOCK_PATIENCE {
+    while note.locks.iter().any(|lock| is_ours(lock)) && started.elapsed() < LOCK_PATIENCE {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
-    for lock in note.locks.iter().filter(is_ours) {
-        remove(lock);
+    for lock in &note.locks {
+        if is_ours(lock) {
+            remove(lock);
+        }
     }
 
-    if let Some(forward) = note.forward.filter(|forward| forward.checkout.is_dir())
+    if let Some(forward) = note.forward
+        && forward.checkout.is_dir()
         && let Err(error) = forward.undo(repo).await
     {
         // What is left counts as the user's edits, and the slice waits for them.
         tracing::warn!("a half-finished fast-forward stays as it is: {error}");
     }
-    remove(&path);
-    Ok(())
+    remove(path);
 }
 
 async fn wait_for_orphans(folder: &Path) -> Result<()> {
@@ -142,78 +166,5 @@ fn remove_locks_below(folder: &Path) {
         {
             remove(&path);
         }
-    }
-}
-
-impl Forward {
-    /// If the branch has not moved, puts back what git had changed. A file that holds anything else is the user's.
-    pub async fn undo(&self, repo: &Repo) -> Result<()> {
-        let repo = repo.at(&self.checkout);
-        let Self { from, to, .. } = self;
-        if repo.head().await.as_ref() != Some(&self.branch)
-            || repo.tip(&self.branch).await?.as_ref() != Some(from)
-        {
-            return Ok(());
-        }
-        let changes = repo.changes(from, to).await?;
-        let unlike = repo
-            .git(["diff-index", "--cached", "--name-only", "-z", to.as_str()])
-            .bytes()
-            .await?;
-        let unlike: std::collections::HashSet<_> = fields(&unlike).map(lossy).collect();
-        let staged: Vec<_> = changes
-            .iter()
-            .map(|change| &change.path)
-            .filter(|path| !unlike.contains(*path))
-            .collect();
-        for some in staged.chunks(200) {
-            repo.git(["reset", "-q", from.as_str()])
-                .without_hooks()
-                .paths(some)
-                .run()
-                .await?;
-        }
-        let mut missing = Vec::new();
-        for change in &changes {
-            let file = self.checkout.join(&change.path);
-            if change.kind != ChangeKind::Deleted && self.wrote(&repo, &change.path).await {
-                remove(&file);
-                // Folders that were made for it would stand in the way of a file.
-                let mut above = file
-                    .ancestors()
-                    .skip(1)
-                    .take_while(|folder| *folder != self.checkout);
-                let _ = above.try_for_each(fs::remove_dir);
-            }
-            if change.kind != ChangeKind::Added {
-                missing.push(&change.path);
-            }
-        }
-        missing.retain(|path| self.checkout.join(path).symlink_metadata().is_err());
-        for some in missing.chunks(200) {
-            // It reports a failure for the files that a sparse checkout leaves out.
-            repo.git(["checkout-index", "-q", "-u"])
-                .without_hooks()
-                .paths(some)
-                .output()
-                .await?;
-        }
-        Ok(())
-    }
-
-    /// Whether the file holds the slice's version, or a start of it that can't be an edit of the old one.
-    async fn wrote(&self, repo: &Repo, path: &str) -> bool {
-        let file = self.checkout.join(path);
-        let found = fs::read_link(&file)
-            .map(|target| target.into_os_string().into_vec())
-            .or_else(|_| fs::read(&file));
-        let Ok(found) = found else { return false };
-        let version = |commit: &Oid| {
-            repo.git(["cat-file", "--filters", &format!("{commit}:{path}")])
-                .bytes()
-        };
-        let (old, new) = tokio::join!(version(&self.from), version(&self.to));
-        let is_cut_short = found.is_empty() || !old.is_ok_and(|old| old.starts_with(&found));
-        new.is_ok_and(|new| new == found || new.starts_with(&found) && is_cut_short)
     }
 }

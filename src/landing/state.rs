@@ -7,10 +7,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::recovery::StepNote;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::git::Repo;
 use crate::plan::id::Oid;
-
 use crate::workspace::work_refs;
 
 const REMEMBERED_LANDINGS: usize = 20_000;
@@ -58,6 +57,17 @@ impl Known {
 impl LandingState {
     fn known(&self) -> MutexGuard<'_, Known> {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A job that is cancelled does not wait for a landing that waits for a hook.
+    pub(super) async fn lock_unless_hurried(
+        &self,
+        repo: &Repo,
+    ) -> Result<tokio::sync::MutexGuard<'_, ()>> {
+        tokio::select! {
+            moving = self.moving.lock() => Ok(moving),
+            () = repo.patience().until_out_of_time_to_stop() => Err(Error::new("it was cancelled")),
+        }
     }
 
     /// Reads files of the checkout at a moment when no landing is rewriting them.

@@ -66,7 +66,7 @@ pub(super) fn no_answer() -> Error {
 /// False if another engine took the lock first.
 async fn start_engine(hello: &Hello) -> Result<bool> {
     let mut engine =
-        process::Command::detached(ENGINE_ARGUMENT, &hello.common, &wire::encode(hello)?)?;
+        process::start_detached(ENGINE_ARGUMENT, &hello.common, &wire::encode(hello)?)?;
     let pipe = engine.stdout.take().ok_or("it has no pipe");
     let report: Option<Result<bool>> = Reader::new(pipe.context("start the engine")?)
         .next()

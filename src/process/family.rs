@@ -1,70 +1,102 @@
 //! Who descends from whom.
 
+/// Far more generations than any real family has. Ids that are reused meanwhile could make a ring.
+const MOST_ANCESTORS: usize = 512;
+
+struct Process {
+    id: i32,
+    parent: i32,
+}
+
 /// The parent of a live process.
 #[cfg(target_os = "linux")]
 pub fn parent(pid: i32) -> Option<i32> {
-    // The name in parentheses may hold anything, so fields are counted from its end.
     let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    String::from_utf8_lossy(&stat)
-        .rsplit_once(") ")?
-        .1
-        .split(' ')
-        .nth(1)?
-        .parse()
-        .ok()
+    let stat = String::from_utf8_lossy(&stat);
+    // The name in parentheses may hold anything, so fields are counted from its end.
+    let (_, after_name) = stat.rsplit_once(") ")?;
+    after_name.split(' ').nth(1)?.parse().ok()
 }
 
 #[cfg(not(target_os = "linux"))]
 pub fn parent(pid: i32) -> Option<i32> {
-    table()
-        .into_iter()
-        .find(|(child, _)| *child == pid)
-        .map(|(_, parent)| parent)
+    let process = table().into_iter().find(|process| process.id == pid)?;
+    Some(process.parent)
 }
 
-/// Every process with its parent.
+/// Empty if the process has gone.
 #[cfg(target_os = "linux")]
-fn table() -> Vec<(i32, i32)> {
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    pids.filter_map(|pid| Some((pid, parent(pid)?))).collect()
+pub(super) fn command_line(pid: i32) -> String {
+    let arguments = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let line = String::from_utf8_lossy(&arguments).replace('\0', " ");
+    line.trim().to_owned()
 }
 
 #[cfg(not(target_os = "linux"))]
-fn table() -> Vec<(i32, i32)> {
-    use std::process::{Command, Stdio};
-    let Ok(mut ps) = Command::new("/bin/ps")
-        .args(["-axo", "pid=,ppid="])
-        .stdout(Stdio::piped())
-        .spawn()
-    else {
-        return Vec::new();
+pub(super) fn command_line(pid: i32) -> String {
+    let line = ps(&["-o", "command=", "-p", &pid.to_string()]);
+    line.unwrap_or_default().trim().to_owned()
+}
+
+#[cfg(target_os = "linux")]
+fn table() -> Vec<Process> {
+    let mut table = Vec::new();
+    let Ok(entries) = std::fs::read_dir("/proc") else {
+        return table;
     };
-    let listing = ps
-        .stdout
-        .take()
-        .and_then(|output| std::io::read_to_string(output).ok())
-        .unwrap_or_default();
+    for entry in entries.flatten() {
+        if let Ok(id) = entry.file_name().to_string_lossy().parse()
+            && let Some(parent) = parent(id)
+        {
+            table.push(Process { id, parent });
+        }
+    }
+    table
+}
+
+#[cfg(not(target_os = "linux"))]
+fn table() -> Vec<Process> {
+    let process = |line: &str| {
+        let mut numbers = line.split_whitespace();
+        Some(Process {
+            id: numbers.next()?.parse().ok()?,
+            parent: numbers.next()?.parse().ok()?,
+        })
+    };
+    let listing = ps(&["-axo", "pid=,ppid="]).unwrap_or_default();
+    listing.lines().filter_map(process).collect()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn ps(args: &[&str]) -> Option<String> {
+    let mut ps = std::process::Command::new("/bin/ps")
+        .args(args)
+        .stdout(std::process::Stdio::piped())
+        .spawn()
+        .ok()?;
+    let listing = ps.stdout.take().map(std::io::read_to_string);
     // A supervisor's other thread waits for any child, and may have taken this one.
     let _ = ps.wait();
-    let pair = |line: &str| {
-        let mut numbers = line.split_whitespace().map_while(|word| word.parse().ok());
-        Some((numbers.next()?, numbers.next()?))
-    };
-    listing.lines().filter_map(pair).collect()
+    listing?.ok()
+}
+
+pub(super) fn children(parent: i32) -> Vec<i32> {
+    let mut table = table();
+    table.retain(|process| process.parent == parent);
+    table.iter().map(|process| process.id).collect()
 }
 
 /// Parents come before their children.
 pub fn descendants(root: i32) -> Vec<i32> {
     let table = table();
-    let (mut found, mut next) = (vec![root], 0);
+    let mut found = vec![root];
+    let mut next = 0;
     while let Some(&ancestor) = found.get(next) {
-        found.extend(
-            table
-                .iter()
-                .filter(|(pid, parent)| *parent == ancestor && *pid != root)
-                .map(|(pid, _)| pid),
-        );
+        for process in &table {
+            if process.parent == ancestor && process.id != root {
+                found.push(process.id);
+            }
+        }
         next += 1;
     }
     found.split_off(1)
@@ -72,6 +104,6 @@ pub fn descendants(root: i32) -> Vec<i32> {
 
 pub fn descends_from(pid: i32, ancestor: i32) -> bool {
     std::iter::successors(parent(pid), |pid| parent(*pid))
-        .take(512)
+        .take(MOST_ANCESTORS)
         .any(|pid| pid == ancestor)
 }

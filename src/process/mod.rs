@@ -1,19 +1,34 @@
 //! The one way to start a process: with a given environment, under a supervisor, confined, and within limits.
 //!
-//! A supervised command and every descendant end when it exits, is cancelled or dropped, or fanout dies.
+//! A `Command` and every descendant end when it exits, is cancelled or dropped, or fanout dies. A `Program` is for what
+//! is trusted and must not be killed with fanout.
 
+mod capture;
+mod child;
 pub mod clock;
 mod command;
+mod detached;
 mod env;
 pub mod family;
 pub mod interactive;
+mod invocation;
 mod launcher;
+mod patience;
 mod pause;
+mod program;
 pub mod sandbox;
+mod shared_lock;
 pub mod supervisor;
 
-pub use command::{Child, Command, End, Finished, LOG_BYTES, share_lock};
+pub use capture::LOG_BYTES;
+pub use child::Child;
+pub use command::{Command, End, Finished};
+pub use detached::start_detached;
 pub use env::Env;
+pub use invocation::own_program;
 pub use launcher::Launcher;
+pub use patience::{Hung, Patience};
 pub use pause::Pause;
+pub use program::{Program, Running};
 pub use sandbox::SandboxPolicy;
+pub use shared_lock::share_lock;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 /// A tick counts for its own length however long it took, so a suspension costs at most one.
-const TICK: Duration = Duration::from_millis(500);
+pub(super) const TICK: Duration = Duration::from_millis(500);
 
 /// Once its sender is gone, it holds nothing back.
 #[derive(Debug, Clone)]

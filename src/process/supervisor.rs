@@ -24,14 +24,13 @@ pub(super) const FREEZE: u8 = b'S';
 pub(super) const THAW: u8 = b'C';
 
 /// How long a command has to end by itself after SIGTERM, as git needs to remove its locks.
-const GRACE: Duration = Duration::from_millis(500);
+pub(super) const GRACE: Duration = Duration::from_millis(500);
 
 pub fn main(mut args: impl Iterator<Item = OsString>) -> ! {
     let mut writable = Vec::new();
-    while let Some((option, value)) = args
-        .next()
-        .filter(|arg| arg != "--")
-        .and_then(|it| Some((it, args.next()?)))
+    while let Some(option) = args.next()
+        && option != "--"
+        && let Some(value) = args.next()
     {
         if option == "--write" {
             writable.push(PathBuf::from(value));
@@ -41,7 +40,8 @@ pub fn main(mut args: impl Iterator<Item = OsString>) -> ! {
         }
     }
     let program = args.next().unwrap_or_default();
-    // SAFETY: `Command::spawn` puts the socket on this descriptor, and nothing else in this process owns it.
+
+    // SAFETY: `Child::start` puts the socket on this descriptor, and nothing else in this process owns it.
     let lifeline = unsafe { UnixStream::from_raw_fd(LIFELINE) };
     let _ = rustix::io::fcntl_setfd(&lifeline, FdFlags::CLOEXEC);
     #[cfg(target_os = "linux")]
@@ -63,6 +63,7 @@ pub fn main(mut args: impl Iterator<Item = OsString>) -> ! {
             std::process::exit(127);
         }
     };
+
     std::thread::spawn(move || watch(lifeline, child));
     let status = loop {
         match process::wait(WaitOptions::empty()) {
@@ -72,26 +73,21 @@ pub fn main(mut args: impl Iterator<Item = OsString>) -> ! {
         }
     };
     sweep(child);
-    std::process::exit(
-        status
-            .exit_status()
-            .or(status.terminating_signal().map(|signal| 128 + signal))
-            .unwrap_or(1),
-    )
+
+    let signalled = status.terminating_signal().map(|signal| 128 + signal);
+    std::process::exit(status.exit_status().or(signalled).unwrap_or(1))
 }
 
 fn watch(mut lifeline: UnixStream, child: Pid) {
     let mut order = [0];
     while lifeline.read_exact(&mut order).is_ok() {
-        signal_all(
-            child,
-            if order[0] == FREEZE {
-                Signal::STOP
-            } else {
-                Signal::CONT
-            },
-        );
+        if order == [FREEZE] {
+            signal_all(child, Signal::STOP);
+        } else {
+            signal_all(child, Signal::CONT);
+        }
     }
+
     signal_all(child, Signal::TERM);
     signal_all(child, Signal::CONT);
     std::thread::sleep(GRACE);
@@ -109,7 +105,8 @@ fn signal_all(child: Pid, signal: Signal) {
 
 /// Ends what the command left behind, and returns once no child remains.
 fn sweep(child: Pid) {
-    let (started, mut warned) = (Instant::now(), false);
+    let started = Instant::now();
+    let mut warned = false;
     #[cfg(not(target_os = "linux"))]
     let _ = process::kill_process_group(child, Signal::KILL);
     loop {
@@ -119,7 +116,10 @@ fn sweep(child: Pid) {
             // A process that can't be killed, such as one that became root, must not hold up the task for ever.
             Ok(None) if started.elapsed() > GRACE * 10 => return,
             Ok(None) if started.elapsed() > GRACE / 2 => signal_all(child, Signal::KILL),
-            Ok(None) if !std::mem::replace(&mut warned, true) => signal_all(child, Signal::TERM),
+            Ok(None) if !warned => {
+                warned = true;
+                signal_all(child, Signal::TERM);
+            }
             Ok(None) => {}
         }
         std::thread::sleep(Duration::from_millis(2));

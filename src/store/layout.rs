@@ -5,13 +5,9 @@ use std::fs::File;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use super::lock;
 use crate::error::{Context, Error, Result};
 use crate::plan::id::digest;
-use crate::plan::task::Task;
-use crate::process::Env;
 
 /// Below the shortest limit on a socket's path, which is 104 bytes on macOS.
 const MAX_SOCKET_PATH: usize = 100;
@@ -21,14 +17,6 @@ pub struct Layout {
     pub common: PathBuf,
     /// `fanout/` in the git common directory.
     pub folder: PathBuf,
-}
-
-/// This repository's part of the user's data folder.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Home {
-    /// The repository that it was made for. A copy of the repository gets a home of its own.
-    common: PathBuf,
-    pub path: PathBuf,
 }
 
 pub fn make_private(folder: &Path) -> Result<()> {
@@ -109,57 +97,5 @@ impl Layout {
 
     fn engine_lock(&self) -> PathBuf {
         self.folder.join("engine.lock")
-    }
-
-    /// `None` until an engine has run here.
-    pub fn home(&self) -> Option<Home> {
-        let home: Home =
-            serde_json::from_slice(&std::fs::read(self.folder.join("home.json")).ok()?).ok()?;
-        (home.common == self.common).then_some(home)
-    }
-
-    pub fn make_home(&self, env: &Env) -> Result<Home> {
-        if let Some(home) = self.home().filter(|home| make_private(&home.path).is_ok()) {
-            return Ok(home);
-        }
-        let path = env
-            .xdg("XDG_DATA_HOME", ".local/share")
-            .join(format!("fanout/{:012x}", fastrand::u64(..1 << 48)));
-        make_private(&path)
-            .map_err(|error| error.hint("Set XDG_DATA_HOME to a folder that you can write."))?;
-        let home = Home {
-            common: self.common.clone(),
-            path: path.canonicalize().unwrap_or(path),
-        };
-        super::replace_synced(
-            &self.folder.join("home.json"),
-            &serde_json::to_vec(&home).context("record the data folder")?,
-        )?;
-        Ok(home)
-    }
-}
-
-impl Home {
-    pub fn pool(&self) -> PathBuf {
-        self.path.join("pool")
-    }
-
-    pub fn tasks(&self) -> PathBuf {
-        self.path.join("tasks")
-    }
-
-    /// The task's packet, conversations and logs.
-    pub fn task(&self, task: &Task) -> PathBuf {
-        self.tasks().join(task.slug())
-    }
-
-    /// All that its pane showed of one attempt, counted from 1.
-    pub fn attempt_log(&self, task: &Task, attempt: usize) -> PathBuf {
-        self.task(task).join(format!("attempt-{attempt}.log"))
-    }
-
-    /// The coordinator's conversations, one folder a thread.
-    pub fn threads(&self) -> PathBuf {
-        self.path.join("threads")
     }
 }

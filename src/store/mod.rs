@@ -1,6 +1,7 @@
 //! What fanout keeps on disk outside git's objects.
 
 mod files;
+pub mod home;
 pub mod journal;
 pub mod layout;
 pub mod lock;

@@ -10,15 +10,20 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
+use super::inventory::Inventory;
 use super::reset::Scan;
+use super::strays::{LeftAlone, Stray};
 use crate::error::{Context, Result};
 use crate::git::{PoolTree, Repo};
 use crate::plan::id::Oid;
-use crate::store::layout::{Home, make_private};
-use crate::store::{self, entries, remove, size};
+use crate::store::home::Home;
+use crate::store::layout::make_private;
+use crate::store::{self, remove, size};
 
 const RECORD_VERSION: u32 = 1;
 const RECORD_FILE: &str = "slot.json";
+/// Is there until a new slot has its record. Without it, a slot with no record may hold work.
+const HALF_MADE_FILE: &str = "half-made";
 /// Tells the pool's entries in the git directory from the user's own worktrees.
 const NAME_PREFIX: &str = "fanout-pool-";
 
@@ -31,10 +36,13 @@ pub struct Pool {
 }
 
 #[derive(Default)]
-struct PoolState {
+pub(super) struct PoolState {
     /// The one used last is last.
     idle: Vec<Slot>,
     ports: HashSet<u16>,
+    /// Found at the start, and not saved yet.
+    strays: Vec<Stray>,
+    pub left_alone: Vec<LeftAlone>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,31 +88,20 @@ impl Pool {
     /// Removes whatever a kill left half made. No process of an earlier engine may still be running.
     pub fn open(repo: &Repo, home: &Home) -> Result<Arc<Self>> {
         make_private(&home.pool())?;
-        let mut idle = Vec::new();
-        let mut broken = Vec::new();
-        for folder in entries(&home.pool()) {
-            match Slot::load(&folder) {
-                Some(slot) => idle.push(slot),
-                None => broken.push(folder),
-            }
-        }
-
-        let names: HashSet<_> = idle.iter().map(Slot::name).collect();
-        for admin in entries(&repo.common.join("worktrees")) {
-            let name = admin.file_name().unwrap_or_default().to_string_lossy();
-            if name.starts_with(NAME_PREFIX) && !names.contains(&*name) {
-                remove(&admin);
-            }
+        let inventory = Inventory::take(repo, &home.pool());
+        for admin in &inventory.stale_admins {
+            remove(admin);
         }
         // Deleting a large worktree takes seconds, and nothing waits for it.
         std::thread::spawn(move || {
-            for folder in broken {
+            for folder in inventory.rubbish {
                 remove(&folder);
             }
         });
 
         let state = Mutex::new(PoolState {
-            idle,
+            idle: inventory.idle,
+            strays: inventory.strays,
             ..PoolState::default()
         });
         Ok(Arc::new(Self {
@@ -126,6 +123,10 @@ impl Pool {
             "The worktrees' disk has {free} MB free, below `min_free_mb` ({min_free_mb}). \
              Free some space, or run `fanout clean`."
         ))
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        self.home.pool()
     }
 
     /// The folder of one owner's packet, conversations and logs.
@@ -168,7 +169,7 @@ impl Pool {
         Ok((slots.len(), bytes))
     }
 
-    fn state(&self) -> MutexGuard<'_, PoolState> {
+    pub(super) fn state(&self) -> MutexGuard<'_, PoolState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -200,6 +201,27 @@ impl Pool {
             .any(|slot| slot.record.unsaved_on.is_some() && slot.record.task == task)
     }
 
+    /// The tasks whose unsaved work the idle worktrees may hold.
+    pub fn marks(&self) -> Vec<String> {
+        let mut marks = Vec::new();
+        for slot in &self.state().idle {
+            if slot.record.unsaved_on.is_some() {
+                marks.push(slot.record.task.clone());
+            }
+        }
+        marks
+    }
+
+    pub(super) fn take_strays(&self, unknown: &[String]) -> Vec<Stray> {
+        let mut state = self.state();
+        let mut strays = std::mem::take(&mut state.strays);
+        let is_stray = |slot: &mut Slot| {
+            slot.record.unsaved_on.is_some() && unknown.contains(&slot.record.task)
+        };
+        strays.extend(state.idle.extract_if(.., is_stray).map(Stray::Own));
+        strays
+    }
+
     /// The slot that carries this task's mark.
     pub(super) fn lease_marked(self: &Arc<Self>, task: &str) -> Option<Lease> {
         let mut state = self.state();
@@ -227,29 +249,53 @@ impl Pool {
         }
     }
 
-    async fn destroy(&self, slot: &Slot) {
-        slot.abandon();
-        let registry = self.registry.lock().await;
-        remove(&slot.tree(&self.repo).admin);
-        drop(registry);
-        let folder = slot.folder.clone();
+    pub(super) async fn destroy(&self, slot: &Slot) {
+        // Under another name it is no slot, so what a kill leaves of it is never taken for work.
+        let mut folder = slot.folder.with_extension("deleted");
+        if fs::rename(&slot.folder, &folder).is_err() {
+            folder = slot.folder.clone();
+        }
+        self.unregister(slot).await;
         let _ = tokio::task::spawn_blocking(move || remove(&folder)).await;
+    }
+
+    pub(super) async fn unregister(&self, slot: &Slot) {
+        let _registry = self.registry.lock().await;
+        remove(&slot.tree(&self.repo).admin);
     }
 }
 
 impl Slot {
-    fn load(folder: &Path) -> Option<Self> {
-        let record: Record =
-            serde_json::from_slice(&fs::read(folder.join(RECORD_FILE)).ok()?).ok()?;
-        let slot = Self {
+    /// If its record is missing, damaged or of another version, it has none.
+    pub fn load(folder: &Path) -> Self {
+        let bytes = fs::read(folder.join(RECORD_FILE)).unwrap_or_default();
+        let record = match serde_json::from_slice::<Record>(&bytes) {
+            Ok(record) if record.version == RECORD_VERSION => record,
+            _ => Record::default(),
+        };
+        Self {
             folder: folder.to_owned(),
             record,
             scan: None,
-        };
-        if slot.record.version != RECORD_VERSION || !slot.path().is_dir() {
-            return None;
         }
-        Some(slot)
+    }
+
+    pub fn has_record(&self) -> bool {
+        self.record.version == RECORD_VERSION
+    }
+
+    /// It has no worktree, or one that was never handed to anybody.
+    pub fn is_rubbish(&self) -> bool {
+        let is_half_made = !self.has_record() && self.folder.join(HALF_MADE_FILE).exists();
+        is_half_made || !self.path().is_dir()
+    }
+
+    /// Makes its folders. It counts as half made until its record is stored.
+    pub fn begin(&self) -> Result<()> {
+        make_private(&self.temporary())?;
+        make_private(&self.cache())?;
+        let note = self.folder.join(HALF_MADE_FILE);
+        fs::write(&note, "").context(format_args!("write {}", note.display()))
     }
 
     fn name(&self) -> String {
@@ -281,8 +327,8 @@ impl Slot {
         self.folder.join(RECORD_FILE).exists()
     }
 
-    /// With no record it is no slot, and the next engine removes whatever is left of it.
-    pub fn abandon(&self) {
+    /// With no record it is never used again, and the next engine takes it for a stray.
+    fn abandon(&self) {
         let _ = fs::remove_file(self.folder.join(RECORD_FILE));
     }
 
@@ -296,10 +342,10 @@ impl Slot {
     }
 
     pub fn store(&self) -> Result<()> {
-        store::replace_synced(
-            &self.folder.join(RECORD_FILE),
-            &serde_json::to_vec(&self.record).context("record a worktree")?,
-        )
+        let record = serde_json::to_vec(&self.record).context("record a worktree")?;
+        store::replace_synced(&self.folder.join(RECORD_FILE), &record)?;
+        remove(&self.folder.join(HALF_MADE_FILE));
+        Ok(())
     }
 }
 
@@ -326,6 +372,12 @@ impl Drop for Lease {
             state.idle.push(std::mem::take(&mut self.slot));
         }
     }
+}
+
+/// Whether this entry of the git directory stands for a worktree of a pool.
+pub fn is_of_the_pool(admin: &Path) -> bool {
+    let name = admin.file_name().unwrap_or_default();
+    name.to_string_lossy().starts_with(NAME_PREFIX)
 }
 
 /// A port that nothing listens on and no other lease has.

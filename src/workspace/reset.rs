@@ -98,8 +98,7 @@ async fn make(workspace: &Workspace, lease: &Lease, commit: &Oid) -> Result<Pool
     let repo = &workspace.context.repo;
     let slot = &lease.slot;
     let tree = slot.tree(repo);
-    make_private(&slot.temporary())?;
-    make_private(&slot.cache())?;
+    slot.begin()?;
 
     let registry = workspace.pool.registry.lock().await;
     let add = repo

@@ -64,7 +64,7 @@ fn a_new_engine_waits_for_the_git_that_a_dead_one_started() {
     let project = Project::new();
     intercept_git(
         &project,
-        "*--ff-only*",
+        "*read-tree\\ -m*",
         &format!("echo merge >> $NOTES/merges; {}", latch("merge")),
     );
     let _running = start(&project, &checked("true", &[task("a", "a.txt", COUNTED)]));
@@ -272,7 +272,7 @@ fn a_half_finished_fast_forward_is_undone_and_the_users_edits_stay() {
     let project =
         Project::with(&[&files[..], &[(".gitattributes", "*.slow filter=slow\n")]].concat());
     let stalls = format!(
-        "if [ -d .git ]; then echo $PPID > $NOTES/git; {}; fi; cat",
+        "if [ -d .git ]; then (ps -o ppid= -p $PPID; echo $PPID) > $NOTES/movers; {}; fi; cat",
         latch("half")
     );
     project.script("../bin/slow", &stalls);
@@ -281,7 +281,10 @@ fn a_half_finished_fast_forward_is_undone_and_the_users_edits_stay() {
     let _running = start(&project, &checked("true", &[task("a", ".", &work)]));
     project.wait_at("half");
     project.kill_engine();
-    signal(project.noted("git")[0].parse().unwrap(), libc::SIGKILL);
+    // The process that moves the branch, and then its git.
+    for mover in project.noted("movers") {
+        signal(mover.trim().parse().unwrap(), libc::SIGKILL);
+    }
     project.release("half");
     assert!(
         project.path.join(".git/index.lock").exists() && project.path.join("new/file").exists()

@@ -117,7 +117,7 @@ async fn make_project(folder: &Path, recording: &Recording) -> Result<RepoContex
         write(&checkout.join(path), content)?;
     }
 
-    let init = process::Command::new("git", &checkout, env.clone())
+    let init = process::Program::new("git", &checkout, env.clone())
         .args(["init", "--quiet"])
         .output()
         .await;

@@ -2,6 +2,7 @@
 
 use super::task::{command_task, key_of};
 use super::{context, said};
+use crate::engine::jobs;
 use crate::engine::server::Client;
 use crate::error::Result;
 use crate::link::frame::Receipt;
@@ -10,7 +11,7 @@ use crate::plan::decide::TaskCommand;
 use crate::plan::id::TaskKey;
 use crate::plan::state::State;
 use crate::plan::task::Phase;
-use crate::text;
+use crate::{text, workspace};
 
 pub async fn discard(client: &Client, by: By, name: String) -> Result<Receipt> {
     discard_work(client, by, key_of(&client.engine, name).await?).await
@@ -38,6 +39,13 @@ pub async fn clean(client: &Client, by: By, drops_unlanded: bool) -> Result<Rece
         }
     }
 
+    let repo = context::repo(client).await?;
+    let mut dropped = Vec::new();
+    if drops_unlanded {
+        dropped = workspace::drop_rescued(&repo).await?;
+    }
+    let strays = jobs::rescue_strays(&client.engine, &repo).await?;
+
     let (worktrees, bytes) = client.engine.pool.clean().await?;
     let mut text = format!(
         "Removed {} ({:.1} MB).",
@@ -52,7 +60,26 @@ pub async fn clean(client: &Client, by: By, drops_unlanded: bool) -> Result<Rece
             format!(" Kept the unlanded work of {ids}; --unlanded drops it.")
         };
     }
+    if !dropped.is_empty() {
+        text += &format!(" Dropped {}.", text::some_of(dropped, 10));
+    }
+
+    let marks = client.engine.pool.marks();
+    let unsaved = client.engine.read(move |state| ids_of(state, &marks)).await;
+    if !unsaved.is_empty() {
+        let ids = text::some_of(unsaved, 10);
+        text += &format!(" Kept the worktree of {ids}, whose work is not saved yet.");
+    }
+    if let Some(strays) = strays {
+        text += &format!("\n{strays}");
+    }
     Ok(said(text))
+}
+
+fn ids_of(state: &State, slugs: &[String]) -> Vec<String> {
+    let tasks = state.tasks.values();
+    let marked = tasks.filter(|task| slugs.contains(&task.slug()));
+    marked.map(|task| task.id().to_owned()).collect()
 }
 
 /// The tasks that have ended with work that did not land, each with how it is named.

@@ -28,7 +28,8 @@ pub async fn read(client: &Client) -> Result<BatchContext> {
 }
 
 pub async fn repo(client: &Client) -> Result<Repo> {
-    Repo::discover(&client.hello.checkout, &client.hello.env).await
+    let repo = Repo::discover(&client.hello.checkout, &client.hello.env).await?;
+    Ok(repo.hurried_by(&client.engine.stopping))
 }
 
 /// Sends an input that offers this context. The rules say whether a batch takes it, and so whether its error counts.

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::link::frame::{PANE_BYTES, Receipt};
 use crate::plan::state::State;
 use crate::plan::task::Task;
-use crate::store::layout::Home;
+use crate::store::home::Home;
 
 /// This many of the newest resting tasks get this much of their output again.
 const RESTING_PANES: usize = 200;

@@ -20,10 +20,15 @@ pub(super) async fn run(job: &RunningJob) {
     let mut tasks = vec![job.task()];
     tasks.extend(&job.input.behind);
     let started = Instant::now();
-    let mut landings = move_branch(job, &tasks).await.into_iter();
+    let mut warnings = Vec::new();
+    let mut landings = move_branch(job, &tasks, &mut warnings).await.into_iter();
     rest(job, LONGEST_REST.min(started.elapsed() * 4)).await;
 
     let mut inputs = Vec::new();
+    for warning in warnings {
+        job.pane.line("!", &warning);
+        inputs.push(Input::TaskWarning(job.task().key, warning));
+    }
     let mut landed = Vec::new();
     for (place, task) in tasks.iter().enumerate() {
         let landing = landings.next().unwrap_or(Landing::Behind);
@@ -41,7 +46,7 @@ pub(super) async fn run(job: &RunningJob) {
     }
 }
 
-/// Each move scans the user's whole checkout. Where checks are so quick that this counts, the slices that are still
+/// Each move rewrites the user's whole index. Where checks are so quick that this counts, the slices that are still
 /// in theirs get the time to join the next move.
 async fn rest(job: &RunningJob, most: Duration) {
     let task = job.task();
@@ -69,14 +74,19 @@ fn is_being_checked(state: &State, branch: &str) -> bool {
 }
 
 /// How it went for the first slice, and for each further one that has landed.
-async fn move_branch(job: &RunningJob, tasks: &[&Task]) -> Vec<Landing> {
+async fn move_branch(
+    job: &RunningJob,
+    tasks: &[&Task],
+    warnings: &mut Vec<String>,
+) -> Vec<Landing> {
     let slices: Vec<(&Oid, &Oid)> = tasks.iter().map_while(|task| task.slice()).collect();
     let Some(&(parent, commit)) = slices.first() else {
         return Vec::new();
     };
     if let [_, .., (_, top)] = slices[..] {
         let ids: Vec<_> = tasks[..slices.len()].iter().map(|task| task.id()).collect();
-        if let Ok(true) = job.branch.land_together(&ids, parent, top).await {
+        if let Ok(Some(said)) = job.branch.land_together(&ids, parent, top).await {
+            warnings.extend(said);
             let commits = slices.iter().map(|(_, commit)| (*commit).clone());
             return commits.map(Landing::Landed).collect();
         }
@@ -85,7 +95,10 @@ async fn move_branch(job: &RunningJob, tasks: &[&Task]) -> Vec<Landing> {
     let name = SliceName::of(job.task());
     let step = |workspace| async move { job.branch.land(&workspace, &name, parent, commit).await };
     let first = match relay::locally(job, step).await {
-        Ok(landing::Landing::Landed(commit)) => Landing::Landed(commit),
+        Ok(landing::Landing::Landed(commit, said)) => {
+            warnings.extend(said);
+            Landing::Landed(commit)
+        }
         Ok(landing::Landing::Moved(tip)) => Landing::Moved(tip),
         Ok(landing::Landing::Obstructed(why)) => Landing::Obstructed(why),
         Err(error) => found(job, job.task())
@@ -114,10 +127,6 @@ pub(super) async fn await_checkout(job: &RunningJob) -> Option<Input> {
         loop {
             tokio::time::sleep(LOOK_AGAIN).await;
             let obstruction = job.branch.obstruction(job.task()).await;
-            // Nobody will ever clear the way in a repository that has been deleted.
-            if !job.engine.layout.folder.exists() {
-                return job.engine.stopping.cancel();
-            }
             if !matches!(obstruction, Ok(Some(_))) {
                 return;
             }

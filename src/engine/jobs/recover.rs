@@ -2,20 +2,24 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{JobInput, owner, work};
 use crate::context::BatchContext;
 use crate::engine::{EngineHandle, redact};
 use crate::error::{Context, Result};
 use crate::executor::TurnEnd;
+use crate::git::Repo;
 use crate::link::frame::Live;
-use crate::plan::decide::{Input, JobOutcome, Landing, Left, Worked};
+use crate::plan::decide::{Input, JobOutcome, Landing, Left, Topic, Worked};
 use crate::plan::outcome::Outcome;
 use crate::plan::state::State;
 use crate::plan::task::{Phase, Task};
 use crate::secrets::Secrets;
 use crate::store;
 use crate::workspace::{Pool, Workspace, Worktree};
+
+const FILTER_LIMIT: Duration = Duration::from_secs(20);
 
 /// Saving takes a while. With this on disk, a kill meanwhile does not make a finished turn run again.
 pub(super) struct EndFile {
@@ -61,7 +65,9 @@ impl EndFile {
 }
 
 pub async fn recover(engine: &EngineHandle, context: &BatchContext) -> Result<()> {
+    let context = &for_recovery(context);
     engine.decide(Input::Halt).await?;
+    rescue_strays(engine, &context.repo).await?;
     let pool = engine.pool.clone();
     for input in engine.read(move |state| interrupted(state, &pool)).await {
         recover_landing(engine, context, &input.branch, &input.task).await?;
@@ -69,6 +75,32 @@ pub async fn recover(engine: &EngineHandle, context: &BatchContext) -> Result<()
     }
     engine.decide(Input::Restart).await?;
     Ok(())
+}
+
+/// No client is served during recovery, so a filter that hangs must not hold it up for long. What is not saved then
+/// stays in its worktree.
+pub fn for_recovery(context: &BatchContext) -> BatchContext {
+    let mut context = context.clone();
+    let limit = context.repo.patience().limit.min(FILTER_LIMIT);
+    context.repo = context.repo.with_hook_limit(limit);
+    context
+}
+
+/// Saves the worktrees that no task accounts for, and brings the warning about them up to date. Gives that warning.
+pub async fn rescue_strays(engine: &EngineHandle, repo: &Repo) -> Result<Option<String>> {
+    let marks = engine.pool.marks();
+    let unknown = engine.read(move |state| unknown_to(state, marks)).await;
+    engine.pool.rescue_strays(repo, &unknown).await;
+
+    let warning = engine.pool.stray_warning(repo).await?;
+    let input = Input::Warning(Topic::Strays, warning.clone());
+    engine.decide(input).await?;
+    Ok(warning)
+}
+
+fn unknown_to(state: &State, mut slugs: Vec<String>) -> Vec<String> {
+    slugs.retain(|slug| !state.tasks.values().any(|task| task.slug() == *slug));
+    slugs
 }
 
 /// A job that panicked leaves what a kill would. Its task fails with `crashed`, unless its slice has landed.

@@ -89,11 +89,12 @@ impl RunningJob {
     /// Makes the task's folder, and for a worker's turn opens the attempt's log.
     fn new(
         engine: EngineHandle,
-        context: BatchContext,
+        mut context: BatchContext,
         input: Arc<JobInput>,
         started: &Started,
         pause: Pause,
     ) -> Self {
+        context.repo = context.repo.hurried_by(&started.cancel);
         let task = &input.task;
         let workspace = Workspace {
             cancel: started.cancel.clone(),

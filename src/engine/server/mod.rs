@@ -32,6 +32,7 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
 /// What the engine needs for itself and one job.
 const OWN_FILES: u64 = 48;
+const LOOK_FOR_REPOSITORY: Duration = Duration::from_secs(1);
 
 pub struct Server {
     engine: EngineHandle,
@@ -66,16 +67,26 @@ impl Server {
         })
     }
 
-    /// Returns once the engine is stopping, or has neither a client nor work.
+    /// Returns once the engine is stopping, has neither a client nor work, or has lost its repository.
     pub async fn serve(self) -> Connections {
         let connections = Connections::default();
         let mut first_client = std::pin::pin!(tokio::time::sleep(FIRST_CLIENT));
         let mut is_expecting = true;
+        let mut look_for_repository = tokio::time::interval(LOOK_FOR_REPOSITORY);
         loop {
             tokio::select! {
                 biased;
                 () = self.engine.stopping.cancelled() => break,
+                _ = look_for_repository.tick() => {
+                    if self.engine.has_lost_repository() {
+                        break;
+                    }
+                }
                 (stream, place) = self.accept() => {
+                    // The socket moves with the repository. This client then starts an engine in the new place.
+                    if self.engine.has_lost_repository() {
+                        break;
+                    }
                     connections.attached.send_modify(|attached| *attached += 1);
                     let serve = connection::serve_client(self.engine.clone(), connections.clone(), stream);
                     connections.tasks.spawn(async move {
@@ -89,7 +100,9 @@ impl Server {
             }
         }
         drop(self.listener);
-        let _ = std::fs::remove_file(&self.socket);
+        if !self.engine.has_lost_repository() {
+            let _ = std::fs::remove_file(&self.socket);
+        }
         connections
     }
 

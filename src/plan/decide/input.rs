@@ -100,7 +100,11 @@ pub enum Topic {
     ListEdits,
     ListAdditions,
     Ticks,
+    /// A hook hung after the last commit of late ticks had landed.
+    TickHooks,
     StateBranch,
+    /// Worktrees that no task accounts for.
+    Strays,
 }
 
 impl Topic {
@@ -110,7 +114,9 @@ impl Topic {
             Self::ListEdits => "list",
             Self::ListAdditions => "added",
             Self::Ticks => "ticks",
+            Self::TickHooks => "tick-hooks",
             Self::StateBranch => "state",
+            Self::Strays => "strays",
         }
     }
 }

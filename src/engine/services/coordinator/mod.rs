@@ -21,7 +21,7 @@ use crate::plan::id::BatchId;
 use crate::plan::money::Money;
 use crate::plan::state::State;
 use crate::process::clock;
-use crate::store::layout::Home;
+use crate::store::home::Home;
 use crate::{store, text};
 
 const CONTEXT_FILE: &str = "context.json";

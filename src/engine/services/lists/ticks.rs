@@ -207,7 +207,13 @@ async fn land(
         .land(&workspace, &SliceName::plain("ticks"), parent, &commit)
         .await?
     {
-        Landing::Landed(commit) => Ok(commit),
+        Landing::Landed(commit, warnings) => {
+            let warning = warnings
+                .first()
+                .map(|it| format!("A commit of ticks: {it}"));
+            engine.report(Input::Warning(Topic::TickHooks, warning));
+            Ok(commit)
+        }
         Landing::Moved(_) | Landing::Obstructed(_) => Err(Fault::Broken(
             "the branch moved, or its checkout was in the way".into(),
         )),

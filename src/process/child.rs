@@ -1,0 +1,106 @@
+//! fanout's end of a supervisor. Dropping it ends the command and all its descendants.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::net::Shutdown;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+
+use tokio_util::task::AbortOnDropHandle;
+
+use super::invocation::Invocation;
+use super::shared_lock::shared_lock;
+use super::{Pause, SandboxPolicy, own_program, supervisor};
+
+pub struct Child {
+    pub(super) process: tokio::process::Child,
+    lifeline: UnixStream,
+    _freezer: AbortOnDropHandle<()>,
+}
+
+pub(super) struct Streams {
+    pub stdin: Stdio,
+    pub stdout: Stdio,
+    pub stderr: Stdio,
+}
+
+impl Child {
+    pub(super) fn start(
+        invocation: &Invocation,
+        sandbox: &SandboxPolicy,
+        pause: &Pause,
+        streams: Streams,
+    ) -> std::io::Result<Self> {
+        let lock = shared_lock().map(AsRawFd::as_raw_fd);
+        let mut first = vec![OsString::from(supervisor::ARGUMENT)];
+        if let Some(lock) = lock {
+            first.extend(["--hold".into(), lock.to_string().into()]);
+        }
+        for path in sandbox.writable().unwrap_or_default() {
+            first.extend(["--write".into(), path.into()]);
+        }
+        first.extend(["--".into(), invocation.program.clone()]);
+
+        let (lifeline, far_end) = UnixStream::pair()?;
+        let fd = far_end.as_raw_fd();
+        let mut command = invocation.prepare(&own_program(), &first);
+        // SAFETY: only async-signal-safe calls run between fork and exec.
+        unsafe {
+            command.pre_exec(move || {
+                if libc::dup2(fd, supervisor::LIFELINE) < 0
+                    || libc::fcntl(supervisor::LIFELINE, libc::F_SETFD, 0) < 0
+                {
+                    return Err(std::io::Error::last_os_error());
+                }
+                if let Some(lock) = lock {
+                    libc::fcntl(lock, libc::F_SETFD, 0);
+                }
+                Ok(())
+            })
+        };
+        let process = command
+            .arg0("fanout")
+            .stdin(streams.stdin)
+            .stdout(streams.stdout)
+            .stderr(streams.stderr)
+            .spawn()?;
+
+        let freezer = tokio::spawn(pass_on_pauses(pause.clone(), lifeline.try_clone()?));
+        Ok(Self {
+            process,
+            lifeline,
+            _freezer: AbortOnDropHandle::new(freezer),
+        })
+    }
+
+    /// The exit status, once the program and all its descendants are gone.
+    pub async fn wait(&mut self) -> i32 {
+        let Ok(status) = self.process.wait().await else {
+            return 1;
+        };
+        let signalled = status.signal().map(|signal| 128 + signal);
+        status.code().or(signalled).unwrap_or(1)
+    }
+
+    /// Ends the program and its descendants, and waits until they are gone.
+    pub async fn end(mut self) -> i32 {
+        let _ = self.lifeline.shutdown(Shutdown::Both);
+        self.wait().await
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        let _ = self.lifeline.shutdown(Shutdown::Both);
+    }
+}
+
+async fn pass_on_pauses(pause: Pause, mut lifeline: UnixStream) {
+    while pause.began().await {
+        let _ = lifeline.write_all(&[supervisor::FREEZE]);
+        pause.ended().await;
+        let _ = lifeline.write_all(&[supervisor::THAW]);
+    }
+}
