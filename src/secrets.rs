@@ -223,11 +223,11 @@ impl Clue {
     fn find(before: &str, previous: &str, gap: &str, word: &str) -> Option<Self> {
         let before_user = before
             .strip_suffix(':')
-            .and_then(|it| it.strip_suffix(previous));
+            .and_then(|before| before.strip_suffix(previous));
         let is_assigned = matches!(gap.trim_matches([' ', '"', '\'']), "=" | ":");
         let is_scheme = previous.eq_ignore_ascii_case("bearer") || previous == "Basic";
 
-        if gap == ":" && before_user.is_some_and(|it| it.ends_with("://")) {
+        if gap == ":" && before_user.is_some_and(|before| before.ends_with("://")) {
             Some(Self::Password)
         } else if is_assigned && names_a_secret(previous) || gap == " " && is_scheme {
             Some(Self::Label)
@@ -292,7 +292,7 @@ fn without_tokens(text: &str) -> String {
 fn has_key_shape(word: &str) -> bool {
     let word = word.trim_start_matches('-');
     let random = |body: &str| {
-        body.len() >= 16 && (is_mixed(body) || body.split(['-', '_']).any(|it| it.len() >= 16))
+        body.len() >= 16 && (is_mixed(body) || body.split(['-', '_']).any(|part| part.len() >= 16))
     };
     PREFIXES
         .iter()

@@ -234,7 +234,7 @@ async fn commands(context: &RepoContext, config: &Config) -> Vec<Finding> {
         .verify
         .iter()
         .chain(&settings.setup)
-        .filter_map(|it| it.split_whitespace().next());
+        .filter_map(|command| command.split_whitespace().next());
     let builtins = [
         "cd", "if", "for", "while", "case", "export", "set", "exec", "exit", "command", "ulimit",
         "umask",
@@ -359,8 +359,7 @@ async fn agents(config: &Config, env: &Env) -> Vec<Finding> {
     let is_confined = config.sandbox.mode != SandboxMode::Off && sandbox::unavailable().is_none();
     let held = |profile: &Profile| outside::confinement(profile, is_confined);
     let examine = async |agent: Agent| {
-        let runs_it =
-            |it: &&Profile| matches!(it.runner, Runner::Agent { agent: its, .. } if its == agent);
+        let runs_it = |profile: &&Profile| matches!(profile.runner, Runner::Agent { agent: its, .. } if its == agent);
         let name = format!("agent {}", agent.program());
         let used = config.profiles.values().find(runs_it);
         if used.is_none() && !detect::agents(env).contains(&agent) {
@@ -393,7 +392,7 @@ async fn agents(config: &Config, env: &Env) -> Vec<Finding> {
         let is_needed = Role::ALL
             .iter()
             .filter_map(|role| config.role(*role))
-            .any(|it| runs_it(&it));
+            .any(|text| runs_it(&text));
         let is_harmless =
             finding.status == Level::Problem && !is_needed && (config.detected || used.is_none());
         Some(Finding {

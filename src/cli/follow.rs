@@ -193,7 +193,8 @@ impl<'a> Follower<'a> {
     fn pending_permission(&self) -> Option<String> {
         let is_own = |key: Option<TaskKey>| key.is_some_and(|key| self.own.has(key));
         let mut requests = self.board.summary.requests.iter();
-        let request = requests.find(|it| it.kind == "permission" && is_own(it.key))?;
+        let request =
+            requests.find(|request| request.kind == "permission" && is_own(request.key))?;
         Some(text::one_line(&request.text))
     }
 

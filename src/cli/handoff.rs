@@ -32,8 +32,8 @@ pub async fn run(args: Args) -> Result<Exit> {
     let named = args.branch.as_deref().or(config.target.as_deref());
     let report = match (named, args.from.as_deref()) {
         (None, None) => {
-            query::branch::latest(&context.repo, &state, &secrets, |it| {
-                it.current().next().is_none()
+            query::branch::latest(&context.repo, &state, &secrets, |plan| {
+                plan.current().next().is_none()
             })
             .await?
         }

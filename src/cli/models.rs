@@ -45,9 +45,13 @@ pub async fn run(output: Output) -> Result<Exit> {
             .into_iter()
             .chain(config.profiles.values().map(row))
             .collect();
-        let uses = uses
-            .into_iter()
-            .map(|it| vec![it.kind.into(), it.name, it.profile.unwrap_or("none".into())]);
+        let uses = uses.into_iter().map(|row| {
+            vec![
+                row.kind.into(),
+                row.name,
+                row.profile.unwrap_or("none".into()),
+            ]
+        });
         print::out(format!(
             "{}\n{}",
             print::table(&profiles),
@@ -113,7 +117,7 @@ fn uses(config: &Config) -> Vec<Use> {
         add(
             "role",
             role.name(),
-            config.role(role).map(|it| it.name.clone()),
+            config.role(role).map(|profile| profile.name.clone()),
         );
     }
 

@@ -66,7 +66,9 @@ impl OwnWork {
                         tasks,
                     } => {
                         let of_thread = header.source == Source::Coordinator || header.sequel;
-                        let of_lists = header.listing.is_some_and(|it| self.lists.contains(&it));
+                        let of_lists = header
+                            .listing
+                            .is_some_and(|listing| self.lists.contains(&listing));
                         if self.converses && of_thread || of_lists {
                             self.batches.insert(batch);
                             proposed.extend(tasks);

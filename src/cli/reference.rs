@@ -132,7 +132,7 @@ mod tests {
             let values = arg
                 .get_possible_values()
                 .iter()
-                .map(|it| format!("`{}`", it.get_name()))
+                .map(|value| format!("`{}`", value.get_name()))
                 .collect::<Vec<_>>();
             let values = if values.is_empty() {
                 String::new()
@@ -156,7 +156,7 @@ mod tests {
         let command = built();
         let commands = std::iter::once(&command)
             .chain(command.get_subcommands())
-            .filter(|it| !it.is_hide_set());
+            .filter(|shown| !shown.is_hide_set());
         let wanted = format!(
             "{}{MARK}{}",
             manual.split(MARK).next().unwrap(),

@@ -39,8 +39,11 @@ impl Report {
     /// These tasks, with their requests and their batches' cards.
     pub fn of_tasks(state: &mut State, keys: &[TaskKey], usage: Usage, secrets: &Secrets) -> Self {
         let mut report = Self::new(state, keys, usage, secrets);
-        let (keys, batches): (BTreeSet<_>, BTreeSet<_>) =
-            report.tasks.iter().map(|it| (it.key, it.batch)).unzip();
+        let (keys, batches): (BTreeSet<_>, BTreeSet<_>) = report
+            .tasks
+            .iter()
+            .map(|task| (task.key, task.batch))
+            .unzip();
         report.requests.retain(|request| match request.key {
             Some(key) => keys.contains(&key),
             None => request.batch.is_some_and(|batch| batches.contains(&batch)),
@@ -220,7 +223,7 @@ impl Report {
         let is_named = |id: &str| {
             self.tasks
                 .iter()
-                .any(|task| task.next.as_ref().is_some_and(|it| it.contains(id)))
+                .any(|task| task.next.as_ref().is_some_and(|next| next.contains(id)))
         };
 
         for request in self

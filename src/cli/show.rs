@@ -128,8 +128,8 @@ fn brief_fields(brief: &Brief, full: &Full, removed: &[(String, String)]) -> Fie
         ("trail", or_none(&brief.trail)),
         (
             "steering",
-            lines(&full.steering[latest..], |it| {
-                format!("{}: {}", it.receipt, text::clip(&it.text, 70))
+            lines(&full.steering[latest..], |message| {
+                format!("{}: {}", message.receipt, text::clip(&message.text, 70))
             }),
         ),
         ("cost", or_none(&brief.cost)),
@@ -164,8 +164,13 @@ fn all_fields(task: &Task, full: &Full, removed: &[(String, String)]) -> Fields 
         .to_owned()
     });
 
-    let request = lines(full.request.as_slice(), |it| {
-        format!("{} ({}): {}", it.id, it.kind, it.choices.join(", "))
+    let request = lines(full.request.as_slice(), |request| {
+        format!(
+            "{} ({}): {}",
+            request.id,
+            request.kind,
+            request.choices.join(", ")
+        )
     });
     let verdict = |verdict| match verdict {
         Verdict::Approve => "approve",
@@ -173,8 +178,8 @@ fn all_fields(task: &Task, full: &Full, removed: &[(String, String)]) -> Fields 
         Verdict::Unclear => "unclear",
     };
 
-    let review = lines(full.review.as_slice(), |it| {
-        format!("{}\n{}", verdict(it.verdict), it.findings)
+    let review = lines(full.review.as_slice(), |review| {
+        format!("{}\n{}", verdict(review.verdict), review.findings)
     });
     vec![
         ("state", state_line(full)),
@@ -216,7 +221,9 @@ fn all_fields(task: &Task, full: &Full, removed: &[(String, String)]) -> Fields 
         ("trail", full.trail.join("\n")),
         (
             "steering",
-            lines(&full.steering, |it| format!("{}: {}", it.receipt, it.text)),
+            lines(&full.steering, |message| {
+                format!("{}: {}", message.receipt, message.text)
+            }),
         ),
         (
             "cost",

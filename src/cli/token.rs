@@ -27,7 +27,7 @@ pub fn run() -> Result<Exit> {
 
     let mut random = [0; 32];
     std::fs::File::open("/dev/urandom")
-        .and_then(|mut it| it.read_exact(&mut random))
+        .and_then(|mut source| source.read_exact(&mut random))
         .context("draw a token")?;
     let token = &digest(random)[..24];
     let setting = format!("{KEY} = \"{}\"\n", digest(token));

@@ -29,13 +29,13 @@ impl Project {
 
     fn add(&mut self, root: &Root, recipe: &Recipe) {
         let mut run = "";
-        if let Some(manager) = recipe.managers.iter().find(|it| root.uses(it)) {
+        if let Some(manager) = recipe.managers.iter().find(|manager| root.uses(manager)) {
             self.lockfiles.extend(manager.lockfile.clone());
             self.setup.extend(manager.install.clone());
             run = &manager.run;
         }
 
-        let Some(test) = recipe.tests.iter().find(|it| root.meets_all(&it.when)) else {
+        let Some(test) = recipe.tests.iter().find(|test| root.meets_all(&test.when)) else {
             return;
         };
         let command = test.command.replace("{run}", run);
@@ -55,7 +55,7 @@ struct Root<'a> {
 impl Root<'_> {
     fn uses(&self, manager: &PackageManager) -> bool {
         let lockfile = manager.lockfile.as_ref();
-        lockfile.is_none_or(|it| self.has(&it.path)) && self.meets_all(&manager.when)
+        lockfile.is_none_or(|lockfile| self.has(&lockfile.path)) && self.meets_all(&manager.when)
     }
 
     fn meets_all(&self, conditions: &[Condition]) -> bool {
@@ -88,7 +88,9 @@ impl Root<'_> {
 
     fn folder_has(&self, folder: &str, patterns: &[String], text: Option<&str>) -> bool {
         let fits = |name: &str| {
-            patterns.iter().any(|it| recipes::name_fits(it, name))
+            patterns
+                .iter()
+                .any(|pattern| recipes::name_fits(pattern, name))
                 && text.is_none_or(|text| self.text(&format!("{folder}/{name}")).contains(text))
         };
         let Ok(entries) = std::fs::read_dir(self.path.join(folder)) else {

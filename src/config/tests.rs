@@ -501,7 +501,7 @@ fn the_manuals_defaults_are_the_real_ones() {
         .unwrap();
     let settings = |user: &str| {
         load(user, "")
-            .map(|it| (it.settings, it.min_free_mb, it.keep_days))
+            .map(|config| (config.settings, config.min_free_mb, config.keep_days))
             .unwrap()
     };
     assert!(stated.len() >= 8, "{stated:?}");

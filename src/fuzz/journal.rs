@@ -120,7 +120,7 @@ fn go_on(mut state: State, choice: usize) {
             .get(choice % (request.ask.choices().len() + 1));
         let answer = Answer {
             request: request.id,
-            choice: chosen.map(|it| it.to_string()),
+            choice: chosen.map(|choice| choice.to_string()),
             ..Answer::default()
         };
         let input = if chosen.is_some() {

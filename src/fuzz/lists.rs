@@ -46,7 +46,7 @@ fn select(list: &TaskList, only: &[String]) {
         packets
             .iter()
             .flat_map(|packet| packet.after.iter())
-            .all(|id| packets.iter().any(|it| it.id == *id))
+            .all(|id| packets.iter().any(|packet| packet.id == *id))
     );
     if let Ok(tasks) = file::expand(&packets, &[], |_| false) {
         super::scopes::sound(&tasks.iter().map(|task| &task.packet).collect::<Vec<_>>());

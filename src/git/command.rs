@@ -191,7 +191,9 @@ impl Git {
 
 /// Nearly every git would wait for a monitor that hangs, and one that is wrong would hide the user's edits.
 fn without_fsmonitor(env: Env) -> Env {
-    let count = env.get("GIT_CONFIG_COUNT").and_then(|it| it.parse().ok());
+    let count = env
+        .get("GIT_CONFIG_COUNT")
+        .and_then(|count| count.parse().ok());
     let count: usize = count.unwrap_or(0);
     env.with(format!("GIT_CONFIG_KEY_{count}"), "core.fsmonitor")
         .with(format!("GIT_CONFIG_VALUE_{count}"), "false")

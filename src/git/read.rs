@@ -124,6 +124,25 @@ impl Repo {
         Ok(fields(&listed).map(lossy).collect())
     }
 
+    /// Whether the commit may hold a submodule or another repository, declared or not. It starts no process.
+    pub async fn may_have_gitlinks(&self, commit: &Oid) -> bool {
+        let own = commit.clone();
+        let read = self.in_process(move |repo| {
+            let mut waiting = vec![tree_of(repo, &own)?];
+            while let Some(tree) = waiting.pop() {
+                for entry in &tree {
+                    match entry.kind() {
+                        Some(git2::ObjectType::Commit) => return Ok(true),
+                        Some(git2::ObjectType::Tree) => waiting.push(repo.find_tree(entry.id())?),
+                        _ => {}
+                    }
+                }
+            }
+            Ok(false)
+        });
+        read.await.unwrap_or(true)
+    }
+
     /// `None` if the commit or tree has no file there.
     pub async fn file(&self, commit: &Oid, path: &str) -> Result<Option<Vec<u8>>> {
         let own = commit.clone();

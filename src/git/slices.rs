@@ -146,7 +146,9 @@ impl SliceIndex {
                     None => {
                         let likely: Vec<_> = older
                             .by_ref()
-                            .filter(|(it, other)| !reverts.contains_key(it) && entry.undoes(other))
+                            .filter(|(commit, other)| {
+                                !reverts.contains_key(commit) && entry.undoes(other)
+                            })
                             .collect();
                         rebased_target(repo, entry, named, &likely).await
                     }

@@ -41,7 +41,7 @@ impl Imports {
         for prefix in prefixes(checkout, env) {
             let pythons = entries(&prefix.join("lib"))
                 .into_iter()
-                .filter(|it| name(it).starts_with("python"));
+                .filter(|folder| name(folder).starts_with("python"));
             let sites = pythons.flat_map(|python| {
                 ["site-packages", "dist-packages"].map(|site| python.join(site))
             });
@@ -166,10 +166,12 @@ impl Imports {
 
     /// Of installs that work in some other way than by naming tracked places.
     pub fn warning(&self) -> Option<String> {
-        let lost = self
-            .projects
-            .iter()
-            .filter(|project| !self.installed.values().any(|it| it.starts_with(project)));
+        let lost = self.projects.iter().filter(|project| {
+            !self
+                .installed
+                .values()
+                .any(|path| path.starts_with(project))
+        });
         let lost = text::some_of(
             lost.map(|project| self.checkout.join(project).display().to_string()),
             3,

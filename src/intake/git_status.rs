@@ -120,8 +120,10 @@ impl Intake {
 
     fn own_plans_elsewhere(&self, stored: &StateBranch, state: &State) -> Vec<Plan> {
         let in_journal = state.batches.values().map(|batch| &batch.header.branch);
-        let own = stored.plans().filter(|it| it.owner == self.header.owner);
-        let mut branches: BTreeSet<_> = in_journal.chain(own.map(|it| &it.branch)).collect();
+        let own = stored
+            .plans()
+            .filter(|plan| plan.owner == self.header.owner);
+        let mut branches: BTreeSet<_> = in_journal.chain(own.map(|plan| &plan.branch)).collect();
         branches.remove(&self.header.branch);
         branches
             .into_iter()

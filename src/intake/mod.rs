@@ -75,7 +75,9 @@ pub async fn preview(hello: &Hello, submission: &Submission) -> Result<(State, B
 
 /// The tasks that approving these would set going.
 fn unfinished(entries: &[Entry]) -> Vec<TaskName> {
-    let unfinished = entries.iter().filter(|it| it.git_status.is_unfinished());
+    let unfinished = entries
+        .iter()
+        .filter(|entry| entry.git_status.is_unfinished());
     unfinished.map(|entry| TaskName::of(&entry.spec)).collect()
 }
 
@@ -222,9 +224,12 @@ impl Intake {
                 .warnings
                 .extend(self.heed_claims(&unfinished(&entries))?);
         }
-        let brought = entries
-            .iter()
-            .filter(|it| matches!(it.git_status, GitStatus::Begun(_) | GitStatus::Finished(_)));
+        let brought = entries.iter().filter(|entry| {
+            matches!(
+                entry.git_status,
+                GitStatus::Begun(_) | GitStatus::Finished(_)
+            )
+        });
         let brought = text::some_of(brought.map(|entry| &entry.spec.packet.id), 10);
         if !brought.is_empty() {
             header.warnings.push(format!(

@@ -51,7 +51,10 @@ pub async fn build(
     }
 
     let shared = &workspace.context.config.settings.shared;
-    let stale: Vec<_> = shared.iter().filter(|it| is_stale(it, source)).collect();
+    let stale: Vec<_> = shared
+        .iter()
+        .filter(|file| is_stale(file, source))
+        .collect();
     let (remade, conflicts): (Vec<_>, Vec<_>) = conflicts
         .into_iter()
         .partition(|path| is_among(&stale, path));
@@ -66,7 +69,7 @@ pub async fn build(
     let mut tree = merged.tree.clone();
     let mut lease = None;
     if !stale.is_empty() {
-        let is_remade = |path: &str| remade.iter().any(|it| it == path);
+        let is_remade = |path: &str| remade.iter().any(|other| other == path);
         tree = repo.take_paths(&tree, parent, is_remade).await?;
         let lease = lease.insert(workspace.lease(Purpose::Check));
         tree = regenerate(workspace, lease, parent, &tree, &stale).await?;

@@ -72,7 +72,7 @@ pub(super) async fn state(
     };
 
     let repo = repo.at(&path);
-    let paths: Vec<_> = changes.iter().map(|it| it.path.as_str()).collect();
+    let paths: Vec<_> = changes.iter().map(|change| change.path.as_str()).collect();
     let (checkout, mut in_the_way) = tokio::try_join!(Checkout::at(&repo), repo.edited(&paths))?;
     if let Some(operation) = checkout.operation() {
         let what = format!("A {operation} is under way on {branch}");
@@ -110,7 +110,8 @@ pub(super) fn occupied<'a>(checkout: &Path, changes: &'a [Change]) -> Vec<&'a st
     let mut occupied = Vec::new();
     for path in of_kind(ChangeKind::Added) {
         let mut above = path.match_indices('/').map(|(at, _)| &path[..at]);
-        if let Some(file) = above.find(|folder| found(folder).is_some_and(|it| !it.is_dir())) {
+        if let Some(file) = above.find(|folder| found(folder).is_some_and(|entry| !entry.is_dir()))
+        {
             if !deleted.contains(file) {
                 occupied.push(file);
             }
@@ -130,7 +131,9 @@ pub(super) fn occupied<'a>(checkout: &Path, changes: &'a [Change]) -> Vec<&'a st
 fn holds_only(checkout: &Path, entry: &Path, files: &HashSet<&str>) -> bool {
     if entry.symlink_metadata().is_ok_and(|found| found.is_dir()) {
         let inside = entries(entry);
-        return inside.iter().all(|it| holds_only(checkout, it, files));
+        return inside
+            .iter()
+            .all(|entry| holds_only(checkout, entry, files));
     }
     let path = entry.strip_prefix(checkout).unwrap_or(entry);
     files.contains(&*path.to_string_lossy())

@@ -87,7 +87,10 @@ fn trailer(key: &str, value: &str) -> String {
 }
 
 fn check_trailers(checks: &[String]) -> String {
-    checks.iter().map(|it| trailer(CHECK_TRAILER, it)).collect()
+    checks
+        .iter()
+        .map(|check| trailer(CHECK_TRAILER, check))
+        .collect()
 }
 
 /// `edited` are the files that fanout itself changed in `tree`, which a hook may reformat.
@@ -113,13 +116,14 @@ pub async fn commit(
         let hooked = run_hooks(workspace, &mut lease, &hooks, parent, &tree, &message).await?;
         message = draft.message.as_edited(hooked.message.trim())?;
 
-        let is_dropped = |path: &str| draft.dropped.iter().any(|it| it == path);
+        let is_dropped = |path: &str| draft.dropped.iter().any(|other| other == path);
         let staged = repo.take_paths(&hooked.tree, &tree, is_dropped).await?;
         let mut added = repo.changes(&tree, &staged).await?;
         // A regenerated file may be protected, yet was no stray before the hooks.
         let ours = repo.changes(parent, &tree).await?;
-        added
-            .retain(|it| !edited.contains(&it.path) && !ours.iter().any(|own| own.path == it.path));
+        added.retain(|change| {
+            !edited.contains(&change.path) && !ours.iter().any(|own| own.path == change.path)
+        });
         refuse_strays(&draft.gate, &added)?;
         if staged == repo.tree(parent).await? {
             return Err(Fault::Empty);

@@ -10,7 +10,7 @@ use crate::plan::task::Work;
 pub async fn work_onto(repo: &Repo, work: &Work, dropped: &[String], onto: &Oid) -> Result<Merged> {
     let mut commit = work.commit.clone();
     if !dropped.is_empty() {
-        let is_dropped = |path: &str| dropped.iter().any(|it| it == path);
+        let is_dropped = |path: &str| dropped.iter().any(|other| other == path);
         let kept = repo.take_paths(&commit, &work.base, is_dropped).await?;
         commit = repo.scratch_commit(&kept, &work.base, "Work").await?;
     }
@@ -26,7 +26,7 @@ pub async fn revert_onto(repo: &Repo, slice: &Oid, onto: &Oid) -> Result<Merged>
         match tracking::untick(repo, &path, &before, slice, onto).await? {
             Some(tree) => {
                 merged.tree = repo
-                    .take_paths(&merged.tree, &tree, |it| it == path)
+                    .take_paths(&merged.tree, &tree, |other| other == path)
                     .await?;
             }
             None => merged.conflicts.push(path),

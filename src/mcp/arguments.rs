@@ -11,7 +11,7 @@ pub fn shape(schema: &Value) -> String {
         .into_iter()
         .flat_map(Map::keys);
     let marked = names.map(|name| {
-        if required(schema).any(|it| it == name) {
+        if required(schema).any(|field| field == name) {
             name.clone()
         } else {
             format!("{name}?")

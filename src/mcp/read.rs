@@ -169,7 +169,9 @@ impl Supervisor {
                 .take(ROWS)
                 .map(|request| state.request_view(request));
             reply["requests"] = requests
-                .map(|it| json!({"id": it.id, "kind": it.kind, "task": it.task}))
+                .map(
+                    |request| json!({"id": request.id, "kind": request.kind, "task": request.task}),
+                )
                 .collect();
         }
         if state.paused {
@@ -192,7 +194,7 @@ impl Supervisor {
                 Runner::Command(_) => "command",
             };
             let price = price::price(profile)
-                .map(|it| json!({"input": it.input.usd(), "output": it.output.usd()}));
+                .map(|price| json!({"input": price.input.usd(), "output": price.output.usd()}));
             let mut row = json!({
                 "name": profile.name, "runs_on": runner, "model": profile.model(), "billing": profile.billing,
                 "escalate_to": profile.escalate_to,
@@ -234,7 +236,7 @@ impl Supervisor {
             .total
             .usage
             .value()
-            .map(|it| it.usd())
+            .map(|amount| amount.usd())
             .into();
         let limits: [(&str, Limit); 3] =
             [("task", budget.task), ("batch", budget.batch), ("day", day)];

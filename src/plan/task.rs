@@ -400,7 +400,7 @@ impl Task {
     /// The flags that wait for a person: those of the saved work, and those that hooks or `regenerate` gave its slice.
     pub fn open_flags(&self) -> impl Iterator<Item = &Flag> {
         let saved = self.work.iter().flat_map(|work| &work.flags);
-        let built = self.candidate.iter().flat_map(|it| &it.flags);
+        let built = self.candidate.iter().flat_map(|candidate| &candidate.flags);
         saved
             .filter(|flag| flag.submodule_edit().is_some() || !self.dropped.contains(&flag.path))
             .chain(built)

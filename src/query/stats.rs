@@ -185,8 +185,9 @@ impl Stats {
                 }
             },
         );
-        let succeeded = task
-            .is_some_and(|it| it.phase.is_success() && it.profiles.last() == Some(&payer.profile));
+        let succeeded = task.is_some_and(|task| {
+            task.phase.is_success() && task.profiles.last() == Some(&payer.profile)
+        });
         match payer.role {
             Role::Worker | Role::Explorer if succeeded => self.worker_output += usage.tokens.output,
             Role::Coordinator | Role::Mastermind => {

@@ -57,7 +57,10 @@ pub async fn screen(
     }
 
     let old_blobs = repo.blobs_of(base).await?;
-    let seen: BTreeSet<_> = sightings.iter().flat_map(|it| &it.values).collect();
+    let seen: BTreeSet<_> = sightings
+        .iter()
+        .flat_map(|sighting| &sighting.values)
+        .collect();
     let committed = included::committed(repo, base, seen.into_iter().copied()).await?;
 
     let mut concerns = Vec::new();
@@ -171,7 +174,9 @@ fn stands_alone(contents: &[u8], range: std::ops::Range<usize>) -> bool {
 /// The included file of which these contents are a copy, or an LFS pointer to one. Only a file of the right size is read.
 fn original<'a>(included: &'a Included, contents: &[u8]) -> Option<&'a str> {
     let pointer = LfsPointer::parse(contents);
-    let size = pointer.as_ref().map_or(contents.len() as u64, |it| it.size);
+    let size = pointer
+        .as_ref()
+        .map_or(contents.len() as u64, |pointer| pointer.size);
     if !(MIN_COPY_BYTES..=MAX_READ_BYTES).contains(&size) {
         return None;
     }
@@ -211,7 +216,11 @@ impl Sighting<'_> {
         }
 
         let mut names_by_file = BTreeMap::<&str, BTreeSet<&String>>::new();
-        for value in self.values.iter().filter(|it| !committed.contains(**it)) {
+        for value in self
+            .values
+            .iter()
+            .filter(|value| !committed.contains(**value))
+        {
             let source = &included.values[*value];
             let names = names_by_file.entry(&source.file).or_default();
             names.extend(&source.name);

@@ -188,7 +188,7 @@ impl Found {
 
 /// The name and the value, if the line sets one to a literal.
 fn setting(line: &str) -> Option<(&str, &str)> {
-    if let Some((name, rest)) = line.strip_prefix('<').and_then(|it| it.split_once('>')) {
+    if let Some((name, rest)) = line.strip_prefix('<').and_then(|tag| tag.split_once('>')) {
         return Some((name, rest.split_once("</")?.0));
     }
 
@@ -208,7 +208,10 @@ fn setting(line: &str) -> Option<(&str, &str)> {
     let value = right.trim_start_matches('>').trim();
     if let Some(quote) = value.chars().next().filter(|c| "\"'`".contains(*c)) {
         let rest = &value[1..];
-        return Some((name, rest.rsplit_once(quote).map_or(rest, |it| it.0)));
+        return Some((
+            name,
+            rest.rsplit_once(quote).map_or(rest, |(quoted, _)| quoted),
+        ));
     }
     let value = value.split(" #").next()?.trim_end();
     let is_code =
@@ -226,12 +229,14 @@ fn names_a_secret(name: &str) -> bool {
 }
 
 fn is_stand_in(value: &str) -> bool {
-    STAND_INS.iter().any(|it| value.eq_ignore_ascii_case(it))
+    STAND_INS
+        .iter()
+        .any(|stand_in| value.eq_ignore_ascii_case(stand_in))
 }
 
 /// A password in it is taken by itself.
 fn is_local_address(value: &str) -> bool {
-    let rest = value.split_once("://").map_or(value, |it| it.1);
+    let rest = value.split_once("://").map_or(value, |(_, rest)| rest);
     let host = rest.rsplit('@').next().unwrap_or(rest);
     LOCAL_HOSTS.iter().any(|local| host.starts_with(local))
 }
@@ -248,7 +253,10 @@ fn looks_random(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     fn texts(file: &str) -> Vec<String> {
-        let mut texts: Vec<_> = super::of(file).into_iter().map(|it| it.text).collect();
+        let mut texts: Vec<_> = super::of(file)
+            .into_iter()
+            .map(|value| value.text)
+            .collect();
         texts.sort();
         texts.dedup();
         texts
@@ -288,6 +296,6 @@ mod tests {
     #[test]
     fn a_name_that_may_itself_be_a_secret_is_not_shown() {
         let values = super::of("A1b2C3d4E5f6:some-long-plain-words\nB=1\n");
-        assert!(!values.is_empty() && values.iter().all(|it| it.name.is_none()));
+        assert!(!values.is_empty() && values.iter().all(|value| value.name.is_none()));
     }
 }

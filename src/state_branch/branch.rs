@@ -135,7 +135,7 @@ impl StateBranch {
         }
         let known = self
             .plans()
-            .map(|it| format!("{} on {}", it.owner, it.branch));
+            .map(|plan| format!("{} on {}", plan.owner, plan.branch));
         error.hint(format!("It has those of {}.", text::some_of(known, 10)))
     }
 
@@ -163,7 +163,7 @@ pub async fn check_usable(repo: &Repo) -> Result<()> {
 fn what_is_left(plan: &Plan, own: &Plan) -> Option<String> {
     let left = plan
         .current()
-        .filter(|it| !it.state.is_success() && it.state != Status::Cancelled)
+        .filter(|record| !record.state.is_success() && record.state != Status::Cancelled)
         .count();
     if left == 0 {
         return None;

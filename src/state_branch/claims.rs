@@ -45,15 +45,21 @@ pub fn claimed_batch(event: &Event, state: &State) -> Option<BatchId> {
 impl Claims {
     /// Leaves out those on a task that a third clone has taken up since.
     pub fn read(stored: &StateBranch, branch: &str, journal: u64) -> Self {
-        let plans: Vec<&Plan> = stored.plans().filter(|it| it.branch == branch).collect();
+        let plans: Vec<&Plan> = stored
+            .plans()
+            .filter(|plan| plan.branch == branch)
+            .collect();
         let mut claims = BTreeMap::new();
         for plan in &plans {
-            for record in plan.current().filter(|it| it.journal != journal) {
+            for record in plan.current().filter(|record| record.journal != journal) {
                 let Some(since) = record.claimed else {
                     continue;
                 };
                 let name = record.name();
-                if claims.get(&name).is_none_or(|it: &Claim| it.since < since) {
+                if claims
+                    .get(&name)
+                    .is_none_or(|claim: &Claim| claim.since < since)
+                {
                     let claim = Claim {
                         owner: plan.owner.clone(),
                         journal: record.journal,

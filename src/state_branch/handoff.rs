@@ -85,9 +85,9 @@ impl Handoff<'_> {
 
     /// Each kind of path that is off limits, with its entries.
     pub fn off_limits(&self) -> Vec<(&'static str, Vec<String>)> {
-        let busy = |it: &&Record| {
+        let busy = |record: &&Record| {
             matches!(
-                it.state,
+                record.state,
                 Status::Working | Status::Checking | Status::Reviewing
             )
         };
@@ -110,7 +110,7 @@ impl Handoff<'_> {
                     .plan
                     .current()
                     .filter(busy)
-                    .flat_map(|it| it.packet.write.to_vec())
+                    .flat_map(|record| record.packet.write.to_vec())
                     .collect(),
             ),
         ];
@@ -133,7 +133,7 @@ impl Handoff<'_> {
         let order = order.map(|(n, what)| format!("{n}. {}", cut(&what, 80)));
         let (done, left): (Vec<_>, Vec<_>) = plan
             .current()
-            .partition(|it| matches!(it.state, Status::Landed | Status::Answered));
+            .partition(|record| matches!(record.state, Status::Landed | Status::Answered));
         for (title, items) in [
             ("Read in this order", order.collect()),
             ("Done, not to be redone", done_lines(&done, size)),
@@ -180,7 +180,10 @@ fn done_lines(done: &[&Record], size: Size) -> Vec<String> {
             Some(answer) => cut(answer, size.room),
             None => record.tally(),
         };
-        let commit = record.commit.as_ref().map_or("answered", |it| it.short());
+        let commit = record
+            .commit
+            .as_ref()
+            .map_or("answered", |commit| commit.short());
         let subject = cut(&record.packet.subject(), size.room / 2);
         let id = cut(record.id(), 100);
         lines.push(format!("- {id} {commit}: {subject} ({proof})"));
@@ -197,7 +200,10 @@ fn next_lines(mut left: Vec<&Record>, size: Size) -> Vec<String> {
         )
     });
     let (shown, hidden) = left.split_at(size.left.min(left.len()));
-    let mut lines: Vec<_> = shown.iter().map(|it| unfinished(it, size.room)).collect();
+    let mut lines: Vec<_> = shown
+        .iter()
+        .map(|record| unfinished(record, size.room))
+        .collect();
     if !hidden.is_empty() {
         lines.push(format!("- {}; see `fanout status`", ids(hidden, size.room)));
     }

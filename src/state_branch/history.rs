@@ -70,7 +70,7 @@ impl History {
     /// For another branch's slice: whether its files may be here as it, or the `last` slice there, left them.
     pub async fn has_files_of(&mut self, record: &Record, last: Option<&Record>) -> bool {
         let records = last.into_iter().chain([record]);
-        for commit in records.filter_map(|it| it.commit.as_ref()) {
+        for commit in records.filter_map(|record| record.commit.as_ref()) {
             if self.differs(record, commit).await != Some(true) {
                 return true;
             }
@@ -82,7 +82,7 @@ impl History {
     async fn differs(&mut self, record: &Record, from: &Oid) -> Option<bool> {
         if !self.changed.contains_key(from) {
             let changes = self.repo.changes(from, &self.tip).await.ok();
-            let paths = changes.map(|all| all.into_iter().map(|it| it.path).collect());
+            let paths = changes.map(|all| all.into_iter().map(|change| change.path).collect());
             self.changed.insert(from.clone(), paths);
         }
         let mut changed = self.changed[from].as_ref()?.iter();

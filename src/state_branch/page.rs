@@ -51,7 +51,11 @@ fn table(plan: &Plan) -> String {
         table += &table_row(&[
             format!("{} {title}", code(record.id())),
             record.state.name().into(),
-            record.commit.as_ref().map_or("", |it| it.short()).into(),
+            record
+                .commit
+                .as_ref()
+                .map_or("", |commit| commit.short())
+                .into(),
             evidence(record),
         ]);
     }
@@ -60,7 +64,10 @@ fn table(plan: &Plan) -> String {
 
 /// "3 of 10 tasks done. Spent $0.42."
 pub(super) fn progress(plan: &Plan) -> String {
-    let done = plan.current().filter(|it| it.state.is_success()).count();
+    let done = plan
+        .current()
+        .filter(|record| record.state.is_success())
+        .count();
     let all = text::count(plan.current().count(), "task");
     let usage = plan.usage();
     if is_default(&usage) {
@@ -202,13 +209,13 @@ mod tests {
         let events: Vec<_> = Parser::new_ext(&page, Options::ENABLE_TABLES).collect();
         let count = |test: fn(&Event) -> bool| events.iter().filter(|event| test(event)).count();
         assert_eq!(
-            count(|it| matches!(it, Event::Start(Tag::TableRow))),
+            count(|event| matches!(event, Event::Start(Tag::TableRow))),
             1,
             "{page}"
         );
         assert_eq!(
-            count(|it| matches!(
-                it,
+            count(|event| matches!(
+                event,
                 Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Link { .. })
             )),
             0

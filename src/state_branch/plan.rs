@@ -121,8 +121,8 @@ impl Plan {
         let mut times: Vec<_> = self
             .tasks
             .iter()
-            .filter(|it| it.cleared)
-            .map(|it| it.since)
+            .filter(|record| record.cleared)
+            .map(|record| record.since)
             .collect();
         times.sort_by_key(|since| std::cmp::Reverse(*since));
         if let Some(oldest) = times.get(CLEARED_KEPT - 1) {

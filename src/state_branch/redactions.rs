@@ -45,7 +45,7 @@ pub(super) fn redacted(record: Record, secrets: &Secrets) -> Record {
     let mut exact = Vec::new();
     for place in UNREDACTED {
         // A source that is an object holds a file's name.
-        if let Some(field) = value.pointer_mut(place).filter(|it| !it.is_object()) {
+        if let Some(field) = value.pointer_mut(place).filter(|field| !field.is_object()) {
             exact.push((place, field.take()));
         }
     }
@@ -118,7 +118,10 @@ impl JournalExport<'_> {
 }
 
 fn is_clipped(record: &Record) -> bool {
-    record.reason.as_ref().is_some_and(|it| it.ends_with('…'))
+    record
+        .reason
+        .as_ref()
+        .is_some_and(|reason| reason.ends_with('…'))
 }
 
 /// The record, with each text as `earlier` has it wherever that is its redacted form.

@@ -52,7 +52,9 @@ pub async fn track(repo: &Repo, remote: &str, tip: &Oid) {
 pub(super) async fn obstacle(repo: &Repo, remote: &str) -> Option<Error> {
     let below = format!("{STATE_BRANCH}/*");
     let tips = repo.remote_tips(remote, &["fanout", &below]).await.ok()?;
-    let other = tips.keys().find(|it| is_in_the_way_of_state_branch(it))?;
+    let other = tips
+        .keys()
+        .find(|name| is_in_the_way_of_state_branch(name))?;
     Some(Error::new(no_room(remote, other).full()))
 }
 
@@ -61,7 +63,7 @@ pub(super) async fn check_room_as_fetched(repo: &Repo, remote: &str) -> Result<(
     let tips = repo.ref_tips(&[&tracking_ref(remote, "fanout")]).await?;
     let prefix = tracking_ref(remote, "");
     let mut branches = tips.keys().filter_map(|name| name.strip_prefix(&prefix));
-    match branches.find(|it| is_in_the_way_of_state_branch(it)) {
+    match branches.find(|name| is_in_the_way_of_state_branch(name)) {
         Some(other) => Err(no_room(remote, other)),
         None => Ok(()),
     }

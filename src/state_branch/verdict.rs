@@ -127,6 +127,6 @@ mod tests {
         let absent = |trace| verdict(Presence::Absent, Some("a"), trace);
         assert_eq!(absent(Trace::Vouched), Verdict::Vouched(oid("a")));
         assert_eq!(absent(Trace::MayRemain), Verdict::Unsure(oid("a")));
-        assert!(matches!(absent(Trace::Gone), Verdict::Undone(it) if !it.withdrawn));
+        assert!(matches!(absent(Trace::Gone), Verdict::Undone(undone) if !undone.withdrawn));
     }
 }

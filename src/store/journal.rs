@@ -173,15 +173,15 @@ pub fn load(layout: &Layout) -> Result<(State, Cursor)> {
     let snapshot = std::fs::read(folder.join(SNAPSHOT)).ok();
     let snapshot =
         snapshot.and_then(|bytes| serde_json::from_slice::<Snapshot<State>>(&bytes).ok());
-    let fits = |it: &Snapshot<State>| {
-        it.version == env!("CARGO_PKG_VERSION")
-            && segment_path(&folder, it.segment).exists()
-            && it.state.is_sound()
+    let fits = |snapshot: &Snapshot<State>| {
+        snapshot.version == env!("CARGO_PKG_VERSION")
+            && segment_path(&folder, snapshot.segment).exists()
+            && snapshot.state.is_sound()
     };
     let (mut state, mut cursor) = snapshot
         .filter(fits)
-        .map_or((State::default(), Cursor::START), |it| {
-            (it.state, Cursor::at(it.segment))
+        .map_or((State::default(), Cursor::START), |snapshot| {
+            (snapshot.state, Cursor::at(snapshot.segment))
         });
     read(layout, &mut cursor, |line| {
         line.events

@@ -63,7 +63,7 @@ impl Layout {
         make_private(&folder)?;
         if !folder
             .symlink_metadata()
-            .is_ok_and(|it| it.is_dir() && it.uid() == user && it.mode() & 0o077 == 0)
+            .is_ok_and(|found| found.is_dir() && found.uid() == user && found.mode() & 0o077 == 0)
         {
             let error = Error::refused(format!(
                 "{} is not a private folder of yours",

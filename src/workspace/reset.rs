@@ -126,9 +126,10 @@ async fn recycle(repo: &Repo, lease: &Lease, scan: Option<Scan>, commit: &Oid) -
     remove(&slot.temporary());
     make_private(&slot.temporary())?;
 
-    let locks = entries(&tree.admin)
-        .into_iter()
-        .filter(|path| path.extension().is_some_and(|it| it == "lock"));
+    let locks = entries(&tree.admin).into_iter().filter(|path| {
+        path.extension()
+            .is_some_and(|extension| extension == "lock")
+    });
     let unfinished = UNFINISHED
         .iter()
         .chain(&UNFINISHED_REFS)
@@ -151,7 +152,7 @@ async fn recycle(repo: &Repo, lease: &Lease, scan: Option<Scan>, commit: &Oid) -
     let known = known_differences(repo, &tree, scan, commit).await;
     let ignores_the_same = known
         .as_ref()
-        .is_some_and(|paths| !paths.iter().any(|it| it.ends_with(".gitignore")));
+        .is_some_and(|paths| !paths.iter().any(|path| path.ends_with(".gitignore")));
     check_out(&tree, known, commit).await?;
     if !(had_nothing_untracked && ignores_the_same)
         && clean(&tree).await?.contains(".gitattributes")
@@ -176,7 +177,9 @@ async fn known_differences(
     let changes = repo.changes(&scan.commit, commit).await.ok()?;
     // With a deletion, a file may become a folder or change its case, and then the order of the writes matters.
     if changes.len() + scan.touched.len() > MOST_PATHS
-        || changes.iter().any(|it| it.kind == ChangeKind::Deleted)
+        || changes
+            .iter()
+            .any(|change| change.kind == ChangeKind::Deleted)
     {
         return None;
     }
@@ -193,7 +196,7 @@ async fn known_differences(
 async fn check_out(tree: &PoolTree, known: Option<Vec<String>>, commit: &Oid) -> Result<()> {
     let stamp = |path: &str| {
         tree.metadata(path.as_ref())
-            .map(|it| (it.len(), it.mtime()))
+            .map(|file| (file.len(), file.mtime()))
     };
     let paths = match &known {
         Some(paths) => paths.clone(),
@@ -212,7 +215,7 @@ async fn check_out(tree: &PoolTree, known: Option<Vec<String>>, commit: &Oid) ->
     let alike: Vec<_> = before
         .into_iter()
         .filter(|(path, old)| stamp(path) == Some(*old))
-        .map(|it| it.0)
+        .map(|(path, _)| path)
         .collect();
     if !alike.is_empty() {
         let into_second = SystemTime::UNIX_EPOCH

@@ -25,9 +25,9 @@ pub struct Inputs(Scope);
 
 impl Inputs {
     pub fn of<'a>(commands: impl IntoIterator<Item = &'a String>) -> Self {
-        let words = commands
-            .into_iter()
-            .flat_map(|it| it.split(|c: char| c.is_whitespace() || "\"'=;&|<>()".contains(c)));
+        let words = commands.into_iter().flat_map(|command| {
+            command.split(|c: char| c.is_whitespace() || "\"'=;&|<>()".contains(c))
+        });
         // `pip install -e .` depends on the manifest, not on every file.
         let paths = words
             .map(|word| word.trim_start_matches("./"))
@@ -174,8 +174,10 @@ fn copy(checkout: &Path, worktree: &Path, path: &str) -> std::io::Result<bool> {
     let to = worktree.join(path);
     let source = from.metadata()?;
     let time = source.modified()?;
-    if to.symlink_metadata().is_ok_and(|it| {
-        it.is_file() && it.len() == source.len() && it.modified().ok() == Some(time)
+    if to.symlink_metadata().is_ok_and(|existing| {
+        existing.is_file()
+            && existing.len() == source.len()
+            && existing.modified().ok() == Some(time)
     }) {
         return Ok(false);
     }

@@ -50,7 +50,7 @@ pub(super) struct Opening<'a> {
 
 /// Those that the user has not initialised stay empty, as in their checkout.
 pub(super) async fn fill(repo: &Repo, tree: &PoolTree, commit: &Oid) -> Result<()> {
-    if !has_any(tree) {
+    if !declares_any(tree) {
         return Ok(());
     }
     let mut waiting = top_level(repo, commit).await?;
@@ -87,7 +87,7 @@ pub(super) async fn fill(repo: &Repo, tree: &PoolTree, commit: &Oid) -> Result<(
 /// Notes how the submodules stand before a worker's turn, and then puts its earlier edits back.
 pub(super) async fn open(repo: &Repo, tree: &PoolTree, opening: Opening<'_>) -> Result<()> {
     let file = tree.admin.join(START_FILE);
-    if !has_any(tree) && opening.edits.is_empty() {
+    if !declares_any(tree) && opening.edits.is_empty() {
         remove(&file);
         return Ok(());
     }
@@ -105,7 +105,10 @@ pub(super) async fn open(repo: &Repo, tree: &PoolTree, opening: Opening<'_>) -> 
             let found = submodule.snapshot(repo, tree).await?;
             start.trees.insert(submodule.path.clone(), found);
         }
-        if let Some(flag) = opening.edits.iter().find(|it| it.path == submodule.path)
+        if let Some(flag) = opening
+            .edits
+            .iter()
+            .find(|flag| flag.path == submodule.path)
             && let Some(edit) = flag.submodule_edit()
             && submodule.apply(repo, tree, edit).await.is_ok()
         {
@@ -121,7 +124,7 @@ pub(super) async fn save(repo: &Repo, tree: &PoolTree, base: &Oid) -> Result<Vec
     let noted = std::fs::read(tree.admin.join(START_FILE)).unwrap_or_default();
     let start = match serde_json::from_slice(&noted) {
         Ok(start) => start,
-        Err(_) if has_any(tree) => Start {
+        Err(_) if repo.may_have_gitlinks(base).await => Start {
             commit: base.clone(),
             ..Start::default()
         },
@@ -142,13 +145,21 @@ pub(super) async fn save(repo: &Repo, tree: &PoolTree, base: &Oid) -> Result<Vec
     Ok(flags)
 }
 
-fn has_any(tree: &PoolTree) -> bool {
+fn declares_any(tree: &PoolTree) -> bool {
     tree.path.join(".gitmodules").exists()
 }
 
 async fn top_level(repo: &Repo, commit: &Oid) -> Result<Vec<Submodule>> {
     let listing = repo.git(["ls-tree", "-r", "-z", commit.as_str()]);
-    Ok(listed(repo, &listing.bytes().await?, "", &repo.common))
+    let listing = listing.bytes().await?;
+    let mut submodules = listed(repo, &listing, "", &repo.common);
+    // A repository that was committed by accident is declared nowhere, and is never filled.
+    if !fields(&listing).any(|entry| entry.ends_with(b"\t.gitmodules")) {
+        for submodule in &mut submodules {
+            submodule.store = None;
+        }
+    }
+    Ok(submodules)
 }
 
 /// The commit's submodules at any depth that have a folder. One that has none is a change to whatever holds it.
@@ -221,7 +232,10 @@ impl Submodule {
         let mut hidden = Vec::new();
         let listing = loop {
             let listing = git(&differing).bytes().await?;
-            let Some(folder) = fields(&listing).find(|it| it.ends_with(b"/")).map(from_top) else {
+            let Some(folder) = fields(&listing)
+                .find(|path| path.ends_with(b"/"))
+                .map(from_top)
+            else {
                 break listing;
             };
             hidden.push(HiddenRepository::hide(tree, &folder)?);

@@ -202,7 +202,10 @@ impl Worktree {
         let flags = submodules::save(repo, &self.lease.slot.tree(repo), &self.base).await?;
         self.unfilled = flags
             .iter()
-            .filter(|flag| flag.submodule_edit().is_some_and(|it| it.in_superproject))
+            .filter(|flag| {
+                flag.submodule_edit()
+                    .is_some_and(|edit| edit.in_superproject)
+            })
             .map(|flag| flag.path.clone())
             .collect();
         Ok(flags)

@@ -100,6 +100,26 @@ fn a_file_in_a_submodule_that_is_not_checked_out_is_kept_and_reaches_no_other_ta
 }
 
 #[test]
+fn a_file_in_a_repository_that_was_committed_by_accident_is_kept_too() {
+    let project = Project::new();
+    let made = project.sh(
+        "set -e; git init -q lib; echo data > lib/data; git -C lib add .; git -C lib commit -qm lib
+         git add lib; git commit -qm accident",
+    );
+    made.ok();
+    project.user_config("workers = 1\n");
+    let tasks = [
+        task("a", "{a.txt,lib}", "echo a > a.txt; echo new > lib/new"),
+        task("b", "b.txt", "test ! -e lib/new && touch b.txt"),
+    ];
+    let ran = project.run(&checked("true", &tasks)).exits(1);
+    assert_eq!(ran.states(), "a needs_you, b landed");
+    bring_back(&project, "a");
+    assert_eq!(project.read("lib/new"), "new\n");
+    assert_eq!(project.read("lib/data"), "data\n");
+}
+
+#[test]
 fn what_setup_leaves_in_a_submodule_is_no_edit() {
     let project = with_submodules();
     project.commit(&[(

@@ -97,7 +97,7 @@ fn new_folder() -> Result<PathBuf> {
     let folder = tempfile::Builder::new()
         .prefix("fanout-demo-")
         .tempdir()
-        .and_then(|it| it.keep().canonicalize());
+        .and_then(|folder| folder.keep().canonicalize());
     folder
         .context("make a temporary folder")
         .map_err(|error| error.hint("Set TMPDIR to a folder that you can write."))

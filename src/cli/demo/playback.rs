@@ -63,12 +63,15 @@ impl Recording {
             messages
                 .iter()
                 .rev()
-                .filter(move |it| it["role"] == role)
+                .filter(move |message| message["role"] == role)
                 .map(content)
         };
 
-        let conversation = from("user")
-            .find_map(|said| self.conversation.iter().find(|it| said.contains(&it.cue)))?;
+        let conversation = from("user").find_map(|said| {
+            self.conversation
+                .iter()
+                .find(|part| said.contains(&part.cue))
+        })?;
         let reply = conversation
             .reply
             .iter()
@@ -116,7 +119,7 @@ async fn serve(mut stream: TcpStream, recording: Arc<Recording>, paced: bool) ->
     let messages = request["messages"].as_array()?;
     let (text, calls) = recording
         .reply_to(messages)
-        .map_or((OFF_SCRIPT, &[][..]), |it| (&it.text, &it.call));
+        .map_or((OFF_SCRIPT, &[][..]), |step| (&step.text, &step.call));
 
     let delta = |delta| json!({"choices": [{"delta": delta}]});
     let mut events = vec![(BEFORE_REPLY, delta(json!({"role": "assistant"})))];

@@ -102,7 +102,10 @@ pub fn proposal(
     header.warnings.extend(failures);
     header.warnings.truncate(MOST_WARNINGS);
     header.source = origin.source.clone();
-    header.listing = origin.listing.clone().filter(|it| is_inside(&it.path));
+    header.listing = origin
+        .listing
+        .clone()
+        .filter(|listing| is_inside(&listing.path));
     header.recalled = true;
     Ok(proposal)
 }
@@ -124,7 +127,7 @@ fn obstacle(plan: &Plan, record: &Record, gone: &[String]) -> Option<String> {
     let packet = &record.packet;
     let exact = [&record.origin.verify, &*packet.verify, &*packet.write];
     let mut exact = exact.into_iter().flatten().chain(&packet.run);
-    if exact.any(|it| it.contains(secrets::MARK)) {
+    if exact.any(|text| text.contains(secrets::MARK)) {
         return Some(format!(
             "One of its commands held a secret, which {STATE_BRANCH} does not keep."
         ));

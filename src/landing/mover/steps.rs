@@ -213,7 +213,11 @@ impl Steps {
     async fn catch_up(&self, path: &Path) -> Result<()> {
         let step = &self.step;
         let repo = self.repo.at(path);
-        let paths: Vec<_> = step.changes.iter().map(|it| it.path.as_str()).collect();
+        let paths: Vec<_> = step
+            .changes
+            .iter()
+            .map(|change| change.path.as_str())
+            .collect();
         if repo.edited(&paths).await?.is_empty() {
             return Ok(());
         }

@@ -177,7 +177,9 @@ impl Step<'_> {
         // An answer to the old request must not count for flags that it never showed.
         let has_flags = self.task(task).open_flags().next().is_some();
         let request = self.state.request_of(task);
-        if (had_flags || has_flags) && request.is_some_and(|it| matches!(it.ask, Ask::Scope(_))) {
+        if (had_flags || has_flags)
+            && request.is_some_and(|request| matches!(request.ask, Ask::Scope(_)))
+        {
             self.queue(task, Next::Check);
         }
     }

@@ -216,7 +216,7 @@ impl World {
             .filter(|job| matches!(job, Job::Check { .. } | Job::CheckParent { .. }));
         assert!(checks.count() <= self.settings.check_slots);
         self.running.iter_mut().for_each(|(key, (job, stale))| {
-            *stale |= !wanted.get(key).is_some_and(|it| it.is(job))
+            *stale |= !wanted.get(key).is_some_and(|current| current.is(job))
         });
         wanted
             .into_iter()
@@ -530,7 +530,7 @@ impl World {
             for (task, landing) in self
                 .move_branch()
                 .into_iter()
-                .filter(|(_, it)| matches!(it, Landing::Landed(_)))
+                .filter(|(_, landing)| matches!(landing, Landing::Landed(_)))
             {
                 self.give(Input::Done(task, JobOutcome::Landing(landing)))
                     .unwrap();

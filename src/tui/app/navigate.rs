@@ -84,7 +84,7 @@ impl App {
                 .cards
                 .shown
                 .as_mut()
-                .map(|it| (&mut it.pager, &it.rows as _))?,
+                .map(|view| (&mut view.pager, &view.rows as _))?,
             (Part::Pane(key), _) => self
                 .panes
                 .get_mut(&key)

@@ -204,7 +204,7 @@ impl PlanIndex {
         } else if task.state.is_success() {
             let at = self
                 .inventories
-                .partition_point(|it| it.places.end <= place);
+                .partition_point(|group| group.places.end <= place);
             change.to_count(&mut self.inventories[at].done);
         }
     }
@@ -246,10 +246,10 @@ impl PlanIndex {
     pub fn inventory_at(&self, place: usize) -> Option<&Inventory> {
         let at = self
             .inventories
-            .partition_point(|it| it.places.end <= place);
+            .partition_point(|group| group.places.end <= place);
         self.inventories
             .get(at)
-            .filter(|it| it.places.contains(&place))
+            .filter(|group| group.places.contains(&place))
     }
 
     /// The plan's lines in a room of this size, each made only when it is asked for.

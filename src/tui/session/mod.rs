@@ -144,7 +144,7 @@ impl Session {
             .requests
             .iter()
             .find(|pending| pending.id == request)
-            .and_then(|it| it.batch);
+            .and_then(|found| found.batch);
         self.app.card_only = true;
         self.app.cards.wanted = batch;
         self.app.board = std::mem::take(board);

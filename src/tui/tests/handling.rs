@@ -250,8 +250,9 @@ fn every_kind_of_need_is_answered_in_the_inbox() {
         ("permission", &["allow"], "x", "Reject"),
     ] {
         let mut rig = Rig::new();
-        rig.plan(vec![asking.clone()])
-            .summary(|it| it.requests = vec![request("r1", &asking, kind, "Why?", choices)]);
+        rig.plan(vec![asking.clone()]).summary(|summary| {
+            summary.requests = vec![request("r1", &asking, kind, "Why?", choices)]
+        });
         sends(rig.press("ctrl+o").press(keys), &["r1", part]);
     }
     sends(working().press("ctrl+o j 1"), &["Retry", "bench@abc"]);
@@ -344,8 +345,8 @@ fn the_mouse_selects_scrolls_and_copies() {
 #[test]
 fn leaving_takes_two_presses_and_asks_while_work_runs() {
     let quit = |rig: &mut Rig| {
-        rig.app.effects.iter().find_map(|it| {
-            if let Effect::Quit { stop } = it {
+        rig.app.effects.iter().find_map(|effect| {
+            if let Effect::Quit { stop } = effect {
                 Some(*stop)
             } else {
                 None

@@ -82,7 +82,7 @@ pub fn request(id: &str, task: &TaskView, kind: &str, text: &str, choices: &[&st
     let id = id.into();
     let kind = kind.into();
     let text = text.into();
-    let choices = choices.iter().map(|it| it.to_string()).collect();
+    let choices = choices.iter().map(|choice| choice.to_string()).collect();
     RequestView {
         id,
         task: Some(task.id.clone()),
@@ -370,9 +370,9 @@ pub const ALL: [Scene; 20] = [
         rig
     }),
     ("streaming", talking, |rig| {
-        rig.says(Voice::User, "And days?").summary(|it| {
-            it.thinking = true;
-            it.queued = vec!["and weeks".into()];
+        rig.says(Voice::User, "And days?").summary(|summary| {
+            summary.thinking = true;
+            summary.queued = vec!["and weeks".into()];
         });
         rig.update(Update {
             streaming: crate::link::frame::ReplyDelta::append("Days are **ambiguous** across"),

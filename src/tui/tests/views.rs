@@ -128,9 +128,9 @@ fn the_meter_and_the_card_show_the_token_budget_that_holds_calls_which_dollars_c
             .shows(line);
     }
     let mut card = scenes::card();
-    rig.summary(|it| {
-        it.meter.today = unpriced;
-        it.meter.batch = Some((unpriced, card.budget));
+    rig.summary(|summary| {
+        summary.meter.today = unpriced;
+        summary.meter.batch = Some((unpriced, card.budget));
     });
     rig.shows(" batch 12.0k of 25.0M tokens, no price · today 12.0k tokens · 0% cached\n");
     for task in card.tasks.iter_mut() {

@@ -210,7 +210,7 @@ async fn land(
         Landing::Landed(commit, warnings) => {
             let warning = warnings
                 .first()
-                .map(|it| format!("A commit of ticks: {it}"));
+                .map(|warning| format!("A commit of ticks: {warning}"));
             engine.report(Input::Warning(Topic::TickHooks, warning));
             Ok(commit)
         }

@@ -236,7 +236,10 @@ impl Publisher {
 
         let mut news = None;
         let is_urgent = std::mem::take(&mut self.due.urgent)
-            && self.contexts.values().any(|it| it.config.settings.push);
+            && self
+                .contexts
+                .values()
+                .any(|context| context.config.settings.push);
         if rest_until.is_none() || is_still || is_urgent {
             news = self.due.write.take();
         }
