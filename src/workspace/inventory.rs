@@ -1,4 +1,4 @@
-//! Sorts what is on disk when an engine starts: worktrees to use, strays to save, and fanout's own rubbish.
+//! Sorts what is on disk when an engine starts: worktrees to use, orphans to save, and fanout's own rubbish.
 //!
 //! Only what fanout marked as half made, or set aside to delete, counts as rubbish. A lost record proves nothing.
 
@@ -9,15 +9,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::mend_pointer;
+use super::orphans::Orphan;
 use super::pool::{Slot, is_of_the_pool};
-use super::strays::Stray;
 use crate::git::Repo;
 use crate::store::entries;
 
 #[derive(Default)]
 pub(super) struct Inventory {
     pub idle: Vec<Slot>,
-    pub strays: Vec<Stray>,
+    pub orphans: Vec<Orphan>,
     pub rubbish: Vec<PathBuf>,
     /// Entries in the git directory that stand for none of those worktrees.
     pub stale_admins: Vec<PathBuf>,
@@ -37,8 +37,8 @@ impl Inventory {
             inventory.add_from_elsewhere(repo, pool, admin);
         }
 
-        let strays = inventory.strays.iter().map(Stray::slot);
-        let slots = inventory.idle.iter().chain(strays);
+        let orphans = inventory.orphans.iter().map(Orphan::slot);
+        let slots = inventory.idle.iter().chain(orphans);
         let in_use: HashSet<_> = slots.map(|slot| slot.tree(repo).admin).collect();
         admins.retain(|admin| !in_use.contains(admin));
         inventory.stale_admins = admins;
@@ -56,7 +56,7 @@ impl Inventory {
         if slot.has_record() {
             self.idle.push(slot);
         } else {
-            self.strays.push(Stray::Own(slot));
+            self.orphans.push(Orphan::Own(slot));
         }
     }
 
@@ -82,7 +82,7 @@ impl Inventory {
             self.add(repo, slot);
         } else if may_hold_work && !owner.exists() {
             // The original was deleted or has moved, and there is no telling which.
-            self.strays.push(Stray::Foreign(slot));
+            self.orphans.push(Orphan::Foreign(slot));
         }
     }
 }

@@ -4,10 +4,10 @@
 
 mod excerpt;
 mod inventory;
+mod orphans;
 mod pool;
 mod reset;
 mod setup;
-mod strays;
 mod submodules;
 mod worktree;
 
@@ -15,11 +15,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use orphans::drop_rescued;
 pub use pool::{Lease, Pool, Purpose, is_of_the_pool};
 pub use reset::{Scan, mend_pointer, reset};
 use serde::{Deserialize, Serialize};
 pub use setup::{Inputs, ready};
-pub use strays::drop_rescued;
 use tokio_util::sync::CancellationToken;
 pub use worktree::{Edits, Saved, Worktree, keep, work_refs};
 

@@ -11,8 +11,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde::{Deserialize, Serialize};
 
 use super::inventory::Inventory;
+use super::orphans::{LeftAlone, Orphan};
 use super::reset::Scan;
-use super::strays::{LeftAlone, Stray};
 use crate::error::{Context, Result};
 use crate::git::{PoolTree, Repo};
 use crate::plan::id::Oid;
@@ -41,7 +41,7 @@ pub(super) struct PoolState {
     idle: Vec<Slot>,
     ports: HashSet<u16>,
     /// Found at the start, and not saved yet.
-    strays: Vec<Stray>,
+    orphans: Vec<Orphan>,
     pub left_alone: Vec<LeftAlone>,
 }
 
@@ -101,7 +101,7 @@ impl Pool {
 
         let state = Mutex::new(PoolState {
             idle: inventory.idle,
-            strays: inventory.strays,
+            orphans: inventory.orphans,
             ..PoolState::default()
         });
         Ok(Arc::new(Self {
@@ -212,14 +212,14 @@ impl Pool {
         marks
     }
 
-    pub(super) fn take_strays(&self, unknown: &[String]) -> Vec<Stray> {
+    pub(super) fn take_orphans(&self, unknown: &[String]) -> Vec<Orphan> {
         let mut state = self.state();
-        let mut strays = std::mem::take(&mut state.strays);
-        let is_stray = |slot: &mut Slot| {
+        let mut orphans = std::mem::take(&mut state.orphans);
+        let is_orphan = |slot: &mut Slot| {
             slot.record.unsaved_on.is_some() && unknown.contains(&slot.record.task)
         };
-        strays.extend(state.idle.extract_if(.., is_stray).map(Stray::Own));
-        strays
+        orphans.extend(state.idle.extract_if(.., is_orphan).map(Orphan::Own));
+        orphans
     }
 
     /// The slot that carries this task's mark.
@@ -327,7 +327,7 @@ impl Slot {
         self.folder.join(RECORD_FILE).exists()
     }
 
-    /// With no record it is never used again, and the next engine takes it for a stray.
+    /// With no record it is never used again, and the next engine takes it for an orphan.
     fn abandon(&self) {
         let _ = fs::remove_file(self.folder.join(RECORD_FILE));
     }

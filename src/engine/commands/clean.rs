@@ -44,7 +44,7 @@ pub async fn clean(client: &Client, by: By, drops_unlanded: bool) -> Result<Rece
     if drops_unlanded {
         dropped = workspace::drop_rescued(&repo).await?;
     }
-    let strays = jobs::rescue_strays(&client.engine, &repo).await?;
+    let orphans = jobs::rescue_orphans(&client.engine, &repo).await?;
 
     let (worktrees, bytes) = client.engine.pool.clean().await?;
     let mut text = format!(
@@ -70,8 +70,8 @@ pub async fn clean(client: &Client, by: By, drops_unlanded: bool) -> Result<Rece
         let ids = text::some_of(unsaved, 10);
         text += &format!(" Kept the worktree of {ids}, whose work is not saved yet.");
     }
-    if let Some(strays) = strays {
-        text += &format!("\n{strays}");
+    if let Some(orphans) = orphans {
+        text += &format!("\n{orphans}");
     }
     Ok(said(text))
 }

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 pub use check::check_unplanned;
 pub use input::{JobInput, owner};
-pub use recover::{for_recovery, recover, rescue_strays};
+pub use recover::{for_recovery, recover, rescue_orphans};
 use running::RunningJob;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;

@@ -67,7 +67,7 @@ impl EndFile {
 pub async fn recover(engine: &EngineHandle, context: &BatchContext) -> Result<()> {
     let context = &for_recovery(context);
     engine.decide(Input::Halt).await?;
-    rescue_strays(engine, &context.repo).await?;
+    rescue_orphans(engine, &context.repo).await?;
     let pool = engine.pool.clone();
     for input in engine.read(move |state| interrupted(state, &pool)).await {
         recover_landing(engine, context, &input.branch, &input.task).await?;
@@ -87,13 +87,13 @@ pub fn for_recovery(context: &BatchContext) -> BatchContext {
 }
 
 /// Saves the worktrees that no task accounts for, and brings the warning about them up to date. Gives that warning.
-pub async fn rescue_strays(engine: &EngineHandle, repo: &Repo) -> Result<Option<String>> {
+pub async fn rescue_orphans(engine: &EngineHandle, repo: &Repo) -> Result<Option<String>> {
     let marks = engine.pool.marks();
     let unknown = engine.read(move |state| unknown_to(state, marks)).await;
-    engine.pool.rescue_strays(repo, &unknown).await;
+    engine.pool.rescue_orphans(repo, &unknown).await;
 
-    let warning = engine.pool.stray_warning(repo).await?;
-    let input = Input::Warning(Topic::Strays, warning.clone());
+    let warning = engine.pool.orphan_warning(repo).await?;
+    let input = Input::Warning(Topic::Orphans, warning.clone());
     engine.decide(input).await?;
     Ok(warning)
 }

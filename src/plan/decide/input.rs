@@ -104,7 +104,7 @@ pub enum Topic {
     TickHooks,
     StateBranch,
     /// Worktrees that no task accounts for.
-    Strays,
+    Orphans,
 }
 
 impl Topic {
@@ -116,7 +116,7 @@ impl Topic {
             Self::Ticks => "ticks",
             Self::TickHooks => "tick-hooks",
             Self::StateBranch => "state",
-            Self::Strays => "strays",
+            Self::Orphans => "orphans",
         }
     }
 }

@@ -13,13 +13,13 @@ use crate::text;
 const RESCUED: &str = "refs/fanout/rescued/";
 const MOST_NAMED: usize = 5;
 
-pub(super) enum Stray {
+pub(super) enum Orphan {
     Own(Slot),
     /// It may belong to the repository that this one was copied from, and is only read.
     Foreign(Slot),
 }
 
-impl Stray {
+impl Orphan {
     pub fn slot(&self) -> &Slot {
         match self {
             Self::Own(slot) | Self::Foreign(slot) => slot,
@@ -27,20 +27,20 @@ impl Stray {
     }
 }
 
-/// A stray that could not be saved.
+/// An orphan that could not be saved.
 pub(super) struct LeftAlone {
     path: PathBuf,
     why: String,
 }
 
 impl Pool {
-    /// Saves and removes the strays, and the worktrees that are marked for one of these `unknown` tasks.
-    pub async fn rescue_strays(&self, repo: &Repo, unknown: &[String]) {
-        for stray in self.take_strays(unknown) {
-            let tree = stray.slot().tree(repo);
-            match (rescue(repo, &tree, stray.slot()).await, &stray) {
-                (Ok(()), Stray::Own(slot)) => self.destroy(slot).await,
-                (Ok(()), Stray::Foreign(slot)) => self.unregister(slot).await,
+    /// Saves and removes the orphans, and the worktrees that are marked for one of these `unknown` tasks.
+    pub async fn rescue_orphans(&self, repo: &Repo, unknown: &[String]) {
+        for orphan in self.take_orphans(unknown) {
+            let tree = orphan.slot().tree(repo);
+            match (rescue(repo, &tree, orphan.slot()).await, &orphan) {
+                (Ok(()), Orphan::Own(slot)) => self.destroy(slot).await,
+                (Ok(()), Orphan::Foreign(slot)) => self.unregister(slot).await,
                 (Err(error), _) => self.state().left_alone.push(LeftAlone {
                     path: tree.path,
                     why: error.message,
@@ -49,8 +49,8 @@ impl Pool {
         }
     }
 
-    /// What is kept of strays, and how to get it back. `None` if nothing is.
-    pub async fn stray_warning(&self, repo: &Repo) -> Result<Option<String>> {
+    /// What is kept of orphans, and how to get it back. `None` if nothing is.
+    pub async fn orphan_warning(&self, repo: &Repo) -> Result<Option<String>> {
         let mut sentences = Vec::new();
         let rescued = rescued(repo).await?;
         if let Some(first) = rescued.first() {
@@ -63,7 +63,7 @@ impl Pool {
         }
 
         let left_alone = &mut self.state().left_alone;
-        left_alone.retain(|stray| stray.path.exists());
+        left_alone.retain(|orphan| orphan.path.exists());
         for LeftAlone { path, why } in left_alone.iter().take(MOST_NAMED) {
             sentences.push(format!(
                 "The worktree {} may hold work that no task accounts for, and is left alone: {}. \
