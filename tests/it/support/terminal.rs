@@ -297,13 +297,12 @@ impl Terminal {
                 || screen.bracketed_paste()
                 || mouse)
         });
-        let modes = rustix::termios::tcgetattr(&self.master.as_ref().unwrap().1)
-            .unwrap()
-            .local_modes;
-        assert!(
-            modes.contains(LocalModes::ECHO | LocalModes::ICANON),
-            "the terminal is still raw"
-        );
+        // Raw mode ends after the last bytes are written.
+        super::project::wait_until("the end of raw mode", || {
+            let settings = rustix::termios::tcgetattr(&self.master.as_ref().unwrap().1).unwrap();
+            let cooked = LocalModes::ECHO | LocalModes::ICANON;
+            settings.local_modes.contains(cooked)
+        });
     }
 }
 
