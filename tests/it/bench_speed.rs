@@ -326,7 +326,7 @@ fn contending_plan(tasks: usize) -> String {
 #[test]
 #[ignore = "a benchmark"]
 fn ten_thousand_tasks_beside_a_thousand() {
-    const SLICES: usize = 200;
+    const SLICES: usize = 50;
     // Seconds to admit the plan, and milliseconds for each of its first slices.
     let measure = |tasks: usize| {
         let project = Project::new();
