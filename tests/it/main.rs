@@ -29,6 +29,7 @@ mod memory;
 mod model_accounts;
 mod moving_the_branch;
 mod operator;
+mod projects;
 mod queue;
 mod redaction_on_state_branch;
 mod reports;

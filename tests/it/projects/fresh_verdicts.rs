@@ -1,0 +1,1 @@
+//! A check gives the verdict that a fresh clone would, whatever ran in its worktree before.

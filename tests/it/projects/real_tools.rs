@@ -1,0 +1,1 @@
+//! Real tools work in the sandbox, and leave the user's own environment alone.

@@ -1,0 +1,1 @@
+//! `fanout init` covers each ecosystem and every member of a workspace.
