@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::read::kind;
-use super::{Repo, fields, lossy};
+use super::trees::{Entry, GITLINK_MODE};
+use super::{Repo, lossy};
 use crate::error::{Error, Result};
 use crate::plan::gate::Change;
 use crate::plan::id::Oid;
@@ -23,27 +23,16 @@ pub enum Match {
 
 impl Repo {
     pub async fn changed_files(&self, from: &Oid, to: &Oid) -> Result<Vec<ChangedFile>> {
-        let listed = self.diff_tree("--raw", from, to).bytes().await?;
-        let fields: Vec<_> = fields(&listed).collect();
-        let blob = |mode: &str, object: &str| match mode.trim_start_matches(':') {
-            "000000" | "160000" => None,
-            _ => Some(Oid(object.to_owned())),
+        let blob = |entry: Option<Entry>| match entry {
+            Some(entry) if entry.mode != GITLINK_MODE => Some(entry.object),
+            _ => None,
         };
-
         let mut files = Vec::new();
-        for [sides, path] in fields.as_chunks().0 {
-            let sides = lossy(sides);
-            let [old_mode, new_mode, old, new, status] = sides.split(' ').collect::<Vec<_>>()[..]
-            else {
-                return Err(unreadable("diff-tree"));
-            };
+        for difference in self.differences(from, to).await? {
             files.push(ChangedFile {
-                change: Change {
-                    path: lossy(path),
-                    kind: kind(status.as_bytes()),
-                },
-                old: blob(old_mode, old),
-                new: blob(new_mode, new),
+                change: difference.change(),
+                old: blob(difference.old),
+                new: blob(difference.new),
             });
         }
         Ok(files)

@@ -10,6 +10,7 @@ mod remote;
 mod session;
 mod slices;
 mod trailers;
+mod trees;
 mod worktree;
 
 use std::ffi::OsStr;

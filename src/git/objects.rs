@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::command::complaint;
+use super::trees::{Difference, Entry};
 use super::{Git, Repo, fields, lossy};
 use crate::error::{Context, Error, Result};
 use crate::plan::id::Oid;
@@ -38,7 +39,11 @@ impl Repo {
             });
         }
         // git 2.39 can't be told the merge base. With both sides as its children, there is only one to find.
-        let ours = self.scratch_commit(onto, base, "The branch").await?;
+        let ours = if self.known_merge_base(onto, change).await.as_ref() == Some(base) {
+            onto.clone()
+        } else {
+            self.scratch_commit(onto, base, "The branch").await?
+        };
         let git = self.git([
             "merge-tree",
             "--write-tree",
@@ -49,6 +54,8 @@ impl Repo {
         let output = git
             .args([&ours.0, &change.0])
             .set("merge.directoryRenames", "false")
+            // libgit2 found the merge base, and follows no replacement.
+            .env("GIT_NO_REPLACE_OBJECTS", "1")
             .output()
             .await?;
 
@@ -75,18 +82,18 @@ impl Repo {
         source: &Oid,
         chosen: impl Fn(&str) -> bool,
     ) -> Result<Oid> {
-        let listed = self.diff_tree("--raw", tree, source).bytes().await?;
-        let fields: Vec<_> = fields(&listed).collect();
-
         let mut entries = Vec::new();
-        for [sides, path] in fields.as_chunks().0 {
-            if !chosen(&lossy(path)) {
+        for Difference { path, old, new } in self.differences(tree, source).await? {
+            if !chosen(&lossy(&path)) {
                 continue;
             }
-            // The mode of an absent file is 0, which removes the entry.
-            if let [_, mode, _, object, _] = lossy(sides).split(' ').collect::<Vec<_>>()[..] {
-                entries.extend([format!("{mode} {object}\t").as_bytes(), path, b"\0"].concat());
-            }
+            let line = match (new, old) {
+                (Some(Entry { mode, object }), _) => format!("{mode:o} {object}\t"),
+                // The mode 0 removes the entry.
+                (None, Some(Entry { object, .. })) => format!("0 {object}\t"),
+                (None, None) => continue,
+            };
+            entries.extend([line.as_bytes(), &path, b"\0"].concat());
         }
         self.with_entries(tree, entries).await
     }

@@ -62,12 +62,8 @@ impl Repo {
 
     /// `None` if they share no history, or if this clone lacks either.
     pub async fn merge_base(&self, one: &Oid, other: &Oid) -> Option<Oid> {
-        let first = one.clone();
-        let second = other.clone();
-        let read =
-            move |repo: &git2::Repository| repo.merge_base(first.0.parse()?, second.0.parse()?);
-        match self.in_process(read).await {
-            Some(base) => Some(Oid(base.to_string())),
+        match self.known_merge_base(one, other).await {
+            Some(base) => Some(base),
             None => self
                 .git(["merge-base", one.as_str(), other.as_str()])
                 .env("GIT_NO_LAZY_FETCH", "1")
@@ -75,6 +71,13 @@ impl Repo {
                 .await
                 .ok(),
         }
+    }
+
+    /// As far as that can be found with no process.
+    pub(super) async fn known_merge_base(&self, one: &Oid, other: &Oid) -> Option<Oid> {
+        let (one, other) = (one.clone(), other.clone());
+        let read = self.in_process(move |repo| repo.merge_base(one.0.parse()?, other.0.parse()?));
+        Some(Oid(read.await?.to_string()))
     }
 
     /// A commit counts as its own ancestor. False if this clone lacks either.
@@ -124,25 +127,6 @@ impl Repo {
         Ok(fields(&listed).map(lossy).collect())
     }
 
-    /// Whether the commit may hold a submodule or another repository, declared or not. It starts no process.
-    pub async fn may_have_gitlinks(&self, commit: &Oid) -> bool {
-        let own = commit.clone();
-        let read = self.in_process(move |repo| {
-            let mut waiting = vec![tree_of(repo, &own)?];
-            while let Some(tree) = waiting.pop() {
-                for entry in &tree {
-                    match entry.kind() {
-                        Some(git2::ObjectType::Commit) => return Ok(true),
-                        Some(git2::ObjectType::Tree) => waiting.push(repo.find_tree(entry.id())?),
-                        _ => {}
-                    }
-                }
-            }
-            Ok(false)
-        });
-        read.await.unwrap_or(true)
-    }
-
     /// `None` if the commit or tree has no file there.
     pub async fn file(&self, commit: &Oid, path: &str) -> Result<Option<Vec<u8>>> {
         let own = commit.clone();
@@ -172,31 +156,6 @@ impl Repo {
             [_, "blob", blob] => self.git(["cat-file", "blob", blob]).bytes().await.map(Some),
             _ => Ok(None),
         }
-    }
-
-    /// git passes over equal subtrees and libgit2 doesn't, so this is git's job.
-    pub(super) fn diff_tree(&self, format: &str, from: &Oid, to: &Oid) -> Git {
-        let git = self.git([
-            "diff-tree",
-            "-r",
-            "-z",
-            "--no-renames",
-            "--ignore-submodules=none",
-            format,
-        ]);
-        // It would read the whole index, and has no use for it.
-        git.args([from.as_str(), to.as_str()])
-            .env("GIT_INDEX_FILE", self.scratch().join("no-index"))
-    }
-
-    pub async fn changes(&self, from: &Oid, to: &Oid) -> Result<Vec<Change>> {
-        let listed = self.diff_tree("--name-status", from, to).bytes().await?;
-        let fields: Vec<_> = fields(&listed).collect();
-        let change = |[status, path]: &[&[u8]; 2]| Change {
-            path: lossy(path),
-            kind: kind(status),
-        };
-        Ok(fields.as_chunks().0.iter().map(change).collect())
     }
 
     /// A unified diff, in which a rename is a deletion and an addition.
@@ -287,7 +246,7 @@ pub(super) async fn status(git: Git) -> Result<Vec<Change>> {
     fields(&git.bytes().await?).map(change).collect()
 }
 
-pub(super) fn kind(status: &[u8]) -> ChangeKind {
+fn kind(status: &[u8]) -> ChangeKind {
     if status.contains(&b'D') {
         ChangeKind::Deleted
     } else if status.contains(&b'A') || status.contains(&b'?') {
@@ -297,6 +256,9 @@ pub(super) fn kind(status: &[u8]) -> ChangeKind {
     }
 }
 
-fn tree_of<'a>(repo: &'a git2::Repository, commit: &Oid) -> Result<git2::Tree<'a>, git2::Error> {
+pub(super) fn tree_of<'a>(
+    repo: &'a git2::Repository,
+    commit: &Oid,
+) -> Result<git2::Tree<'a>, git2::Error> {
     repo.find_object(commit.0.parse()?, None)?.peel_to_tree()
 }
