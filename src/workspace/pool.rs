@@ -343,7 +343,13 @@ impl Slot {
 
     pub fn store(&self) -> Result<()> {
         let record = serde_json::to_vec(&self.record).context("record a worktree")?;
-        store::replace_synced(&self.folder.join(RECORD_FILE), &record)?;
+        let file = self.folder.join(RECORD_FILE);
+        // A record that a power cut has emptied makes an orphan, which loses nothing if there was no work.
+        if self.record.unsaved_on.is_some() {
+            store::replace_synced(&file, &record)?;
+        } else {
+            store::replace(&file, &record)?;
+        }
         remove(&self.folder.join(HALF_MADE_FILE));
         Ok(())
     }
