@@ -10,6 +10,10 @@ test *args:
 test-agents *agents:
     scripts/test-agents {{agents}}
 
+# Install real package managers, hook runners and build tools, and test with them; `quick` leaves out the slow tests
+test-projects which="all":
+    scripts/test-projects {{which}}
+
 # Drive `fanout mcp` with the official TypeScript SDK; needs Node.js
 test-mcp: _mcp
     cd tests/mcp && node --test dist/sdk.js
