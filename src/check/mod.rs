@@ -1,5 +1,7 @@
 //! Runs checks on one exact commit, in a worktree that no worker wrote to, and reports how each went.
 
+pub mod sources;
+
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -48,7 +50,7 @@ async fn run_each(
 
     for command in commands {
         let log = unused_log(&folder, commit);
-        let finished = workspace.run(&launcher, command, &log).await?;
+        let finished = workspace.run_check(&launcher, command, &log).await?;
         let mut how = workspace.how_it_failed(&finished);
         if how.is_none() {
             untouched = untouched && tree.is_untouched(commit).await?;

@@ -46,7 +46,7 @@ pub enum Command {
     },
     /// Say what is missing, and how to mend it
     Doctor {
-        /// Also run `setup` and the checks once, in a worktree and the sandbox, as for a slice
+        /// Also run `setup` and the checks as for a slice, and see that they fail once the sources are broken
         #[arg(long)]
         checks: bool,
         /// Run them even if the repository's commands are not trusted yet

@@ -80,6 +80,7 @@ impl Report {
             let texts = std::iter::once(&mut task.title)
                 .chain(&mut task.reason)
                 .chain(&mut task.summary)
+                .chain(&mut task.remarks)
                 .chain(&mut task.checks)
                 .chain(&mut task.operator);
             for text in texts {
@@ -101,7 +102,7 @@ impl Report {
                 "id": task.id, "title": task.title, "state": task.state, "write": task.write, "after": task.after,
                 "branch": task.branch, "commit": task.commit, "attempts": task.trail.len(), "reason": task.reason,
                 "next": task.next, "kind": task.kind, "profile": task.profile, "checks": task.checks,
-                "operator": task.operator, "row": task.row, "summary": task.summary,
+                "operator": task.operator, "row": task.row, "summary": task.summary, "remarks": task.remarks,
             })
         };
 
@@ -132,6 +133,7 @@ impl Report {
         let parts = [
             self.table(),
             self.explanations(),
+            self.remarks(),
             warnings.collect(),
             self.total(),
         ];
@@ -140,6 +142,21 @@ impl Report {
             .filter(|part| !part.is_empty())
             .collect::<Vec<_>>()
             .join("\n")
+    }
+
+    fn remarks(&self) -> String {
+        let mut lines = String::new();
+        for task in &self.tasks {
+            let reason = task.reason.as_deref().unwrap_or_default();
+            for remark in task
+                .remarks
+                .iter()
+                .filter(|remark| !reason.contains(*remark))
+            {
+                lines += &format!("note: {}: {remark}\n", task.id);
+            }
+        }
+        lines
     }
 
     /// One line a task. The rows of an inventory stand under a line that counts them.

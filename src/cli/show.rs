@@ -124,6 +124,7 @@ fn brief_fields(brief: &Brief, full: &Full, removed: &[(String, String)]) -> Fie
         ("summary", or_none(&brief.summary)),
         ("files", brief.files.join(", ")),
         ("checks", or_none(&brief.checks)),
+        ("remarks", full.remarks.join("\n")),
         ("tests", removed_lines(removed, REMOVED_LINES_SHOWN)),
         ("trail", or_none(&brief.trail)),
         (
@@ -214,6 +215,7 @@ fn all_fields(task: &Task, full: &Full, removed: &[(String, String)]) -> Fields 
             "saved as",
             lines(full.saved.as_slice(), ToString::to_string),
         ),
+        ("remarks", full.remarks.join("\n")),
         ("tests", removed_lines(removed, usize::MAX)),
         ("evidence", evidence),
         ("failed checks", failed),

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::trees::{Entry, GITLINK_MODE};
+use super::trees::{Entry, GITLINK_MODE, LINK_MODE};
 use super::{Repo, lossy};
 use crate::error::{Error, Result};
 use crate::plan::gate::Change;
@@ -13,6 +13,8 @@ pub struct ChangedFile {
     /// Each is `None` where there is no file, or a submodule.
     pub old: Option<Oid>,
     pub new: Option<Oid>,
+    /// It is a symbolic link now.
+    pub is_link: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,6 +33,13 @@ impl Repo {
         for difference in self.differences(from, to).await? {
             files.push(ChangedFile {
                 change: difference.change(),
+                is_link: matches!(
+                    difference.new,
+                    Some(Entry {
+                        mode: LINK_MODE,
+                        ..
+                    })
+                ),
                 old: blob(difference.old),
                 new: blob(difference.new),
             });
@@ -74,6 +83,20 @@ impl Repo {
             .iter()
             .map(|_| next().ok_or_else(|| unreadable("cat-file")))
             .collect()
+    }
+
+    /// As `blob_contents`, with no process where libgit2 can read them.
+    pub async fn small_blob_contents(&self, blobs: &[&Oid]) -> Result<Vec<Vec<u8>>> {
+        let own: Vec<_> = blobs.iter().map(|blob| blob.0.clone()).collect();
+        let read = self.in_process(move |repo| {
+            own.iter()
+                .map(|blob| Ok(repo.find_blob(blob.parse()?)?.content().to_vec()))
+                .collect()
+        });
+        match read.await {
+            Some(contents) => Ok(contents),
+            None => self.blob_contents(blobs).await,
+        }
     }
 
     /// The object of every file in the commit.

@@ -4,6 +4,7 @@
 mod blobs;
 mod branch;
 mod command;
+mod entries;
 mod objects;
 mod read;
 mod remote;
@@ -22,6 +23,7 @@ use std::time::Duration;
 pub use blobs::{ChangedFile, Match};
 pub use branch::{STATE_BRANCH, is_in_the_way_of_state_branch};
 pub use command::Git;
+pub use entries::TreeEntry;
 pub use objects::Merged;
 pub use session::{Session, hung_error};
 pub use slices::{Presence, RevertedBy, Slice, SliceIndex, TaskName};

@@ -113,7 +113,7 @@ impl Repo {
             .await
     }
 
-    async fn with_entries(&self, tree: &Oid, entries: Vec<u8>) -> Result<Oid> {
+    pub(super) async fn with_entries(&self, tree: &Oid, entries: Vec<u8>) -> Result<Oid> {
         if entries.is_empty() {
             return self.tree(tree).await;
         }

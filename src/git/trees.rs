@@ -12,6 +12,7 @@ use crate::plan::gate::{Change, ChangeKind};
 use crate::plan::id::Oid;
 
 pub(super) const GITLINK_MODE: i32 = 0o160000;
+pub(super) const LINK_MODE: i32 = 0o120000;
 const MOST_REMEMBERED_TREES: usize = 100_000;
 
 /// The trees that hold no gitlink at any depth. An id stands for its content, so that holds in every repository.

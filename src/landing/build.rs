@@ -8,11 +8,13 @@ use crate::git::{ChangedFile, Repo, fields, lossy};
 use crate::plan::flag::Flag;
 use crate::plan::gate::Change;
 use crate::plan::id::Oid;
+use crate::plan::remark::JudgeChange;
 use crate::plan::settings::Shared;
 use crate::plan::slice::Fault;
 use crate::plan::task::Work;
 use crate::recipes;
-use crate::screening;
+use crate::recipes::kinds::FileKinds;
+use crate::screening::{self, judges};
 use crate::workspace::{Access, Failure, Inputs, Lease, Purpose, Workspace, ready, reset};
 
 /// A marker as `Repo::merge` writes it, which no file holds on purpose.
@@ -23,6 +25,7 @@ pub struct SliceSource {
     pub work: Work,
     /// Its worker may have been handed conflict markers, and have left some in.
     pub may_hold_markers: bool,
+    pub checks: Vec<String>,
     pub tracked: Tracked,
     pub draft: Draft,
 }
@@ -31,6 +34,7 @@ pub struct Built {
     pub commit: Oid,
     /// Found on the commit itself, so whatever put a file there.
     pub flags: Vec<Flag>,
+    pub judge_changes: Vec<JudgeChange>,
 }
 
 pub async fn build(
@@ -86,7 +90,13 @@ pub async fn build(
         files = repo.changed_files(parent, &commit).await?;
     }
     let flags = screen(workspace, parent, &files).await?;
-    Ok(Built { commit, flags })
+    let kinds = FileKinds::of(recipes::all());
+    let judge_changes = judges::changes(repo, kinds, parent, &source.checks, &files).await?;
+    Ok(Built {
+        commit,
+        flags,
+        judge_changes,
+    })
 }
 
 async fn screen(workspace: &Workspace, parent: &Oid, files: &[ChangedFile]) -> Result<Vec<Flag>> {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::finding::Finding;
 use crate::config::{Config, Flags};
 use crate::error::Error;
 use crate::plan::batch::By;
@@ -138,7 +139,8 @@ pub enum Command {
         task: String,
         handoff: Handoff,
     },
-    /// Runs the config's checks once on the tip. `By::Yes` allows untrusted commands. It ends if the client leaves.
+    /// Runs the config's checks on the tip, then on broken sources. `By::Yes` allows untrusted commands. It ends if the
+    /// client leaves.
     TryChecks,
     Pause,
     /// Acts as if this client had gone. An engine that stays replies; one that ends closes the connection instead.
@@ -199,6 +201,9 @@ pub struct Receipt {
     /// Batches that now wait on a card.
     pub cards: Vec<BatchId>,
     pub path: Option<PathBuf>,
+    /// Of `TryChecks`, on broken sources.
+    #[serde(default)]
+    pub findings: Vec<Finding>,
 }
 
 /// What has changed. Updates merge while a client is slow, and the oldest output is dropped first.

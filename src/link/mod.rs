@@ -3,6 +3,7 @@
 mod board;
 mod client;
 mod connect;
+pub mod finding;
 pub mod frame;
 mod stop;
 pub mod wire;

@@ -1,5 +1,7 @@
 //! The tools that change the plan. Each is one or two commands, which the engine grants or refuses.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::keep_alive::keep_environment;
@@ -16,7 +18,7 @@ use crate::plan::task::{Handoff, Phase};
 
 use crate::text;
 
-const WARNING_BYTES: usize = 200;
+const WARNING_BYTES: usize = 260;
 const HANDOFF_BYTES: usize = 4000;
 
 impl Supervisor {
@@ -76,11 +78,14 @@ impl Supervisor {
             reply["next"] = self.next(&state, task).into();
         }
 
-        let warnings = open
-            .flat_map(|task| &state.batch_of(task).header.warnings)
+        let batches: BTreeSet<_> = open.map(|task| task.batch).collect();
+        let warnings = batches
+            .iter()
+            .filter_map(|batch| state.batches.get(batch))
+            .flat_map(|batch| [batch.header.warnings.clone(), state.check_warnings(batch)].concat())
             .filter(|warning| self.tell(warning));
         let warnings: Vec<_> = warnings
-            .map(|warning| text::clip(&text::one_line(warning), WARNING_BYTES))
+            .map(|warning| text::clip(&text::one_line(&warning), WARNING_BYTES))
             .collect();
         if !warnings.is_empty() {
             reply["warnings"] = warnings.into();

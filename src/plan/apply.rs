@@ -349,8 +349,12 @@ fn apply_to_task(task: &mut Task, event: &Event) -> Option<()> {
         Event::Vouched { .. } => task.vouched = true,
         Event::Rechecked { .. } => task.checks_only = true,
         Event::Reported {
-            profile, report, ..
+            profile,
+            report,
+            ignored,
+            ..
         } => {
+            task.ignored.clone_from(ignored);
             task.attempts.last_mut()?.profile.clone_from(profile);
             task.report = report.clone().or(task.report.take());
         }

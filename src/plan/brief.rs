@@ -33,6 +33,9 @@ pub struct Brief {
     pub files: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub checks: Option<String>,
+    /// On changes to what judges it, and on new files that git ignores.
+    #[serde(skip_serializing_if = "is_default")]
+    pub remarks: Option<String>,
     /// The attempts, as in "cheap > fix > strong".
     #[serde(skip_serializing_if = "is_default")]
     pub trail: Option<String>,
@@ -64,6 +67,7 @@ pub struct Full {
     pub write: Vec<String>,
     pub files: Vec<String>,
     pub checks: Vec<String>,
+    pub remarks: Vec<String>,
     pub evidence: Vec<CheckRun>,
     pub review: Option<Review>,
     pub trail: Vec<String>,
@@ -192,6 +196,7 @@ impl State {
             reason,
             files,
             checks: self.check_tally(task).map(|tally| cut(&tally, 120)),
+            remarks: Some(cut(&view.remarks.join(" "), 300)).filter(|words| !words.is_empty()),
             trail: short_trail(task).map(|trail| cut(&trail, 120)),
             cost: (!is_default(&task.usage)).then(|| task.usage.cost_text()),
             request: self.holding_request(task).map(|request| request.id.clone()),
@@ -268,6 +273,7 @@ impl State {
             commit: view.commit,
             write: view.write,
             checks: view.checks,
+            remarks: view.remarks,
             trail: view.trail,
         }
     }

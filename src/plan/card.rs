@@ -1,6 +1,6 @@
 //! What a person sees before a batch spends anything, and whether the timer may start it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +10,7 @@ use super::id::{BatchId, Oid, TaskKey};
 use super::money::{Usage, short_count};
 use super::packet::Packet;
 use super::scope_index::ScopeIndex;
+use super::script::hidden_status;
 use super::settings::Limit;
 use super::state::State;
 use super::task::Task;
@@ -17,6 +18,7 @@ use super::view::TaskView;
 use crate::text;
 
 pub const DODGES_BUDGET: &str = "it repeats a task that a budget stopped";
+const MOST_CHECK_WARNINGS: usize = 5;
 
 /// Every text but those in `packet` is free of terminal codes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -75,6 +77,7 @@ impl State {
         let brought =
             |instruction: &String| format!("A standing instruction comes with it: {instruction}");
         warnings.extend(batch.header.instructions.iter().map(brought));
+        warnings.extend(self.check_warnings(batch));
         if estimate.unpriced || estimate.subscription {
             let why = if self.has_unknown_price(batch) {
                 "A model's price is unknown"
@@ -114,6 +117,29 @@ impl State {
             countdown_secs: batch.settings.approval.countdown_secs,
             no_timer: self.why_no_timer(batch),
         }
+    }
+
+    /// A sentence, with the next step, for each check of the open tasks that hides an exit status.
+    pub fn check_warnings(&self, batch: &Batch) -> Vec<String> {
+        let checks: BTreeSet<_> = self
+            .still_open(batch)
+            .flat_map(|task| self.checks(task))
+            .collect();
+        let mut hiding = checks
+            .into_iter()
+            .filter_map(|check| Some((check, hidden_status(check)?)));
+        let mut warnings = Vec::new();
+        for (check, hidden) in hiding.by_ref().take(MOST_CHECK_WARNINGS) {
+            warnings.push(format!("{} {}", hidden.sentence(check), hidden.mend()));
+        }
+        match hiding.count() {
+            0 => {}
+            more => warnings.push(format!(
+                "{} can hide a failure too.",
+                text::count(more, "more check")
+            )),
+        }
+        warnings
     }
 
     /// Whether a model has proposed anew, and so with fresh budgets, what a budget stopped.

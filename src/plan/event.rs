@@ -11,6 +11,7 @@ use super::flag::Flag;
 use super::id::{BatchId, CallId, Oid, TaskKey};
 use super::money::{Usage, is_default};
 use super::outcome::{Payer, Wait};
+use super::remark::IgnoredFile;
 use super::settings::{BatchSettings, Limit};
 use super::slice::{Candidate, CheckRun};
 use super::task::{Attempt, AttemptResult, Handoff, Phase, Review, Spec, Work};
@@ -111,6 +112,8 @@ pub enum Event {
         task: TaskKey,
         profile: String,
         report: Option<String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        ignored: Vec<IgnoredFile>,
     },
     /// An answer that was given on another clone.
     Recalled {

@@ -31,6 +31,14 @@ pub enum Concern {
     },
     /// Files inside this submodule were changed, which no slice can hold.
     Submodule(SubmoduleEdit),
+    /// It is a symbolic link that leads out of the repository.
+    Link {
+        target: String,
+    },
+    /// It is the script that this check runs, and the task's scope does not name it.
+    CheckScript {
+        check: String,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,6 +95,19 @@ impl Flag {
                 )
             }
             Concern::Large { megabytes } => format!("{path} is very large: {megabytes} MB."),
+            Concern::Link { target } => format!(
+                "{path} is a link to {}, which is {}, so no other clone could follow it.",
+                text::visible(target),
+                if target.starts_with('/') {
+                    "an absolute path"
+                } else {
+                    "outside the repository"
+                }
+            ),
+            Concern::CheckScript { check } => format!(
+                "{path} is the script of the check `{}`, so this change would judge itself.",
+                text::clip(&text::visible(check), 200)
+            ),
             Concern::Submodule(edit) => format!(
                 "It changed files inside the submodule {path}. `{}` brings that edit into your checkout.",
                 edit.command(&self.path)

@@ -72,6 +72,7 @@ impl State {
                 .unwrap_or(reason)
         });
         lines.extend(reason.map(|reason| text::clip(reason.trim_end(), 1_500)));
+        lines.extend(task.remarks().iter().map(|remark| text::clip(remark, 600)));
         lines.extend(report.map(|report| text::clip(report.trim(), room)));
         text::plain(&lines.join("\n"))
     }

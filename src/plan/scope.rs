@@ -4,6 +4,8 @@
 //! names are one file on some systems. If any path matches two scopes, they overlap.
 //! globset is not used, as it can't tell whether two patterns overlap.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 const MAX_ENTRY_BYTES: usize = 1024;
@@ -115,6 +117,19 @@ impl Scope {
         self.patterns
             .iter()
             .any(|a| other.patterns.iter().any(|b| meet(a, b)))
+    }
+
+    /// The files and folders, as written, outside which it has nothing. The repository's root is empty.
+    pub fn roots(&self) -> BTreeSet<String> {
+        let name = |segment: &Segment| match segment {
+            Segment::Name(tokens) => literal(tokens),
+            Segment::Deep => None,
+        };
+        let root = |pattern: &Pattern| {
+            let names: Vec<_> = pattern.segments.iter().map_while(name).collect();
+            names.join("/")
+        };
+        self.patterns.iter().map(root).collect()
     }
 
     /// Two scopes can overlap only if a stem of one begins with a stem of the other.

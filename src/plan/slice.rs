@@ -6,6 +6,7 @@ use super::flag::Flag;
 use super::gate::Change;
 use super::id::Oid;
 use super::money::is_default;
+use super::remark::JudgeChange;
 
 /// A task's work, stacked on one parent.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +19,8 @@ pub struct Candidate {
     /// What its commit was flagged for, and no person had allowed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub flags: Vec<Flag>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub judge_changes: Vec<JudgeChange>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ use super::id::{BatchId, Oid, TaskKey};
 use super::money::{Usage, is_default};
 use super::outcome::{Verdict, Wait};
 use super::packet::{Kind, Packet};
+use super::remark::IgnoredFile;
 use super::scope::Scope;
 use super::settings::{Limit, Rung};
 use super::slice::{Candidate, CheckRun, Fault, Stage};
@@ -98,6 +99,9 @@ pub struct Task {
     pub checks_only: bool,
     /// What its worker, unconfined, may have changed outside its worktree.
     pub warnings: Vec<String>,
+    /// The new files in its scope that git ignores.
+    #[serde(default)]
+    pub ignored: Vec<IgnoredFile>,
     pub steering: Vec<Steer>,
     pub wait: Option<Wait>,
     /// `setup` is running in a worktree for it.

@@ -87,6 +87,9 @@ pub struct TaskView {
     pub file_count: usize,
     /// The start of the worker's report or answer.
     pub summary: Option<String>,
+    /// Sentences on changes to what judges it, and on new files that git ignores.
+    #[serde(default)]
+    pub remarks: Vec<String>,
     pub steering: Vec<Steer>,
     pub flaky: bool,
     pub usage: Usage,
@@ -182,6 +185,7 @@ impl State {
                 .report
                 .as_deref()
                 .map(|report| text::clip(text::plain(report).trim(), 600)),
+            remarks: task.remarks(),
             steering: steering.collect(),
             flaky: task.evidence.iter().any(|run| run.flaky),
             usage: task.usage,

@@ -9,9 +9,9 @@ use crate::link::frame::{Command, Hello};
 use crate::plan::batch::By;
 use crate::plan::id::Oid;
 use crate::plan::task::{Phase, Task};
+use crate::recipes::kinds::is_named_as_test;
 use crate::text;
 
-const TEST_FOLDERS: [&str; 6] = ["test", "tests", "spec", "specs", "__tests__", "testdata"];
 /// What gives a test away in a file that also holds other code.
 const TEST_MARKS: [&str; 6] = [
     "assert",
@@ -86,27 +86,12 @@ pub fn removed_test_lines(diff: &str) -> Vec<(String, String)> {
             .strip_prefix('-')
             .map(str::trim)
             .filter(|gone| in_hunk && !gone.is_empty())
-            && (is_test_file(path) || TEST_MARKS.iter().any(|mark| gone.starts_with(mark)))
+            && (is_named_as_test(path) || TEST_MARKS.iter().any(|mark| gone.starts_with(mark)))
         {
             removed.push((text::visible(path), text::visible(gone)));
         }
     }
     removed
-}
-
-fn is_test_file(path: &str) -> bool {
-    let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
-    let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
-    folders.split('/').any(|folder| {
-        TEST_FOLDERS
-            .iter()
-            .any(|known| folder.eq_ignore_ascii_case(known))
-    }) || stem
-        .split(['.', '_', '-'])
-        .any(|word| matches!(word, "test" | "tests" | "spec" | "conftest"))
-        || ["Test", "Tests", "Spec"]
-            .iter()
-            .any(|end| stem.ends_with(end))
 }
 
 #[cfg(test)]

@@ -3,6 +3,8 @@
 //!
 //! They are parsed once, on first use, which no front end makes before its first frame.
 
+pub mod kinds;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
@@ -52,6 +54,15 @@ pub struct Recipe {
     pub caches: Vec<Cache>,
     /// What a variable in a cache's path stands for when it is not set.
     pub default_folders: BTreeMap<String, String>,
+    pub files: kinds::Files,
+}
+
+impl Recipe {
+    /// Whether a file of this name makes its folder a project of this ecosystem.
+    pub fn has_manifest(&self, name: &str) -> bool {
+        let is_own = self.inputs.iter().any(|pattern| name_fits(pattern, name));
+        is_own && !name.contains("lock") && !name.starts_with('.')
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]

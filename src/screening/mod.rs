@@ -1,14 +1,19 @@
 //! Finds the files of a change that must not leave the clone unasked: those that hold something of an included file,
-//! and very large ones. It reads git and the included files, and decides nothing.
+//! very large ones, and links that lead out. It also finds changes to what judges a slice.
+//! It reads git and the included files, and decides nothing.
 //!
 //! A commit of saved work lists its flags in its message, so they are known wherever and whenever that commit is.
 
+mod check_scripts;
 pub mod included;
+pub mod judges;
+mod links;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use aho_corasick::AhoCorasick;
+pub use check_scripts::CheckScripts;
 pub use included::Included;
 
 use crate::error::{Context, Result};
@@ -52,8 +57,9 @@ pub async fn screen(
     let blobs = blobs(repo, files).await?;
     let large = grown_large(repo, &blobs).await?;
     let sightings = sightings(repo, included, &blobs).await?;
+    let mut flags = links::flags(repo, base, files).await?;
     if large.is_empty() && sightings.is_empty() {
-        return Ok(Vec::new());
+        return Ok(flags);
     }
 
     let old_blobs = repo.blobs_of(base).await?;
@@ -74,7 +80,6 @@ pub async fn screen(
         concerns.push((blob, Concern::Large { megabytes }));
     }
 
-    let mut flags = Vec::new();
     for (blob, concern) in concerns {
         if !old_blobs.contains(blob.id.as_str()) {
             let path = blob.file.change.path.clone();

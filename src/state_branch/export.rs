@@ -158,6 +158,7 @@ impl JournalExport<'_> {
             commit: self.landed_as(task).cloned(),
             vouched: task.vouched.then(|| header.base.clone()),
             evidence: self.evidence(task),
+            remarks: task.remarks(),
             reason: reason.map(|reason| text::clip(&reason, REASON_BYTES)),
             handoff: task.handoff.clone(),
             ..Record::default()
@@ -282,6 +283,7 @@ fn update(known: &mut Record, mut new: Record, task: &Task, header: &Header) {
         new.profile.clone_from(&known.profile);
         new.files.clone_from(&known.files);
         new.evidence.clone_from(&known.evidence);
+        new.remarks.clone_from(&known.remarks);
         new.reworked = known.reworked;
     }
 

@@ -12,7 +12,8 @@ use crate::secrets::Secrets;
 use crate::text;
 
 /// GitHub takes a body of up to 65,536 characters.
-const TABLE_BYTES: usize = 40_000;
+const TABLE_BYTES: usize = 35_000;
+const REMARKS_BYTES: usize = 5_000;
 const LIST_BYTES: usize = 10_000;
 
 pub struct PullRequest {
@@ -128,6 +129,22 @@ fn body(plan: &Plan, rows: &[Row]) -> String {
     let head = "| task | commit | evidence | cost |\n|---|---|---|---|\n".to_owned();
     let table = within(rows.iter().map(Row::text).collect(), TABLE_BYTES);
     add_titled(&mut parts, "## Slices", [head, table]);
+
+    let mut remarks = Vec::new();
+    for record in rows.iter().filter_map(|row| row.record) {
+        for remark in &record.remarks {
+            remarks.push(format!(
+                "- {}: {}\n",
+                code(record.id()),
+                prose(remark, 1_500)
+            ));
+        }
+    }
+    add_titled(
+        &mut parts,
+        "## Look closely",
+        [within(remarks, REMARKS_BYTES)],
+    );
 
     let mut unfinished = Vec::new();
     for record in plan.current().filter(|record| !record.state.is_success()) {

@@ -77,6 +77,9 @@ pub struct Record {
     pub files: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub evidence: Vec<Evidence>,
+    /// Sentences on changes to what judges it, and on new files that git ignores.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub remarks: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub profile: String,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -261,6 +264,7 @@ impl Record {
                 .answer
                 .as_deref()
                 .map(|answer| text::clip(text::plain(answer).trim(), 600)),
+            remarks: shown(&self.remarks),
             usage: self.usage(),
             since: self.since,
             ..TaskView::default()

@@ -3,6 +3,7 @@
 //! Any step may be cut short by a kill and run again. Work is saved before its worktree is reused.
 
 mod excerpt;
+mod ignored;
 mod inventory;
 mod orphans;
 mod pool;
@@ -27,6 +28,8 @@ use crate::config::{Config, SandboxMode};
 use crate::confinement::{self, Folders};
 use crate::context::BatchContext;
 use crate::error::{Error, Result};
+use crate::plan::scope::Scope;
+use crate::plan::script::with_failing_pipes;
 use crate::process::{End, Finished, Launcher, Pause};
 use crate::recipes;
 use crate::store::layout::make_private;
@@ -41,6 +44,8 @@ pub struct Owner {
     pub attempt: usize,
     /// What a person types once a failed `setup` is mended.
     pub retry: Option<String>,
+    /// What it may write.
+    pub scope: Scope,
 }
 
 impl Owner {
@@ -51,6 +56,7 @@ impl Owner {
             slug: name.into(),
             attempt: 1,
             retry: None,
+            scope: Scope::default(),
         }
     }
 }
@@ -181,11 +187,27 @@ impl Workspace {
 
     /// Runs one of the project's commands, in view of the pane and with a full log.
     pub async fn run(&self, launcher: &Launcher, command: &str, log: &str) -> Result<Finished> {
+        self.run_as(launcher, command, command, log).await
+    }
+
+    /// The same, but a command that fails is not hidden by a pipe.
+    pub async fn run_check(&self, launcher: &Launcher, check: &str, log: &str) -> Result<Finished> {
+        self.run_as(launcher, check, &with_failing_pipes(check), log)
+            .await
+    }
+
+    async fn run_as(
+        &self,
+        launcher: &Launcher,
+        command: &str,
+        script: &str,
+        log: &str,
+    ) -> Result<Finished> {
         self.stop_if_cancelled()?;
         let log = self.open_folder()?.join(log);
         self.print(&format!("$ {}\n", text::visible(command)));
 
-        let shell = launcher.shell(command).limit(self.rules.limit).log(log);
+        let shell = launcher.shell(script).limit(self.rules.limit).log(log);
         let finished = shell.run(&self.cancel, |output| self.print(output)).await?;
         self.stop_if_cancelled()?;
         Ok(finished)

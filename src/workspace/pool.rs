@@ -323,6 +323,11 @@ impl Slot {
         self.folder.join("cache")
     }
 
+    /// Its record is stored last as a worktree is handed over, and not again until it is given back.
+    pub fn record_file(&self) -> PathBuf {
+        self.folder.join(RECORD_FILE)
+    }
+
     pub fn is_made(&self) -> bool {
         self.folder.join(RECORD_FILE).exists()
     }
@@ -362,7 +367,7 @@ impl Lease {
     }
 
     /// Deletes the slot, and stands for one that has yet to be made.
-    pub(super) async fn start_over(&mut self) {
+    pub async fn start_over(&mut self) {
         let mut fresh = self.pool.new_slot(self.slot.record.purpose);
         fresh.record.task.clone_from(&self.slot.record.task);
         let old = std::mem::replace(&mut self.slot, fresh);

@@ -1,5 +1,6 @@
 //! A worker's worktree, and the saving of whatever it leaves there, committed or not.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -7,13 +8,16 @@ use serde::{Deserialize, Serialize};
 use super::pool::{Lease, Purpose};
 use super::reset::{Scan, reset};
 use super::setup::{Inputs, ready};
-use super::{Access, Workspace, submodules};
+use super::{Access, Workspace, ignored, submodules};
 use crate::error::{Context, Result};
-use crate::git::{IndexStamp, Repo, Snapshot};
+use crate::git::{ChangedFile, IndexStamp, Repo, Snapshot};
 use crate::plan::flag::Flag;
 use crate::plan::id::Oid;
+use crate::plan::remark::IgnoredFile;
 use crate::plan::task::Work;
 use crate::process::Launcher;
+use crate::recipes;
+use crate::recipes::kinds::FileKinds;
 use crate::screening::{self, Included};
 use crate::store::remove;
 
@@ -46,6 +50,8 @@ pub struct Saved {
     /// `None` if nothing differs from the base.
     pub work: Option<Work>,
     pub warnings: Vec<String>,
+    /// The new files in its owner's scope that git ignores. Those that the scope names are in `work` all the same.
+    pub ignored: Vec<IgnoredFile>,
 }
 
 impl Worktree {
@@ -161,22 +167,30 @@ impl Worktree {
     pub async fn save(&mut self, workspace: &Workspace) -> Result<Saved> {
         let repo = &workspace.context.repo;
         let base = self.base.clone();
-        let snapshot = self.snapshot(repo).await?;
+        let mut snapshot = self.snapshot(repo).await?;
+        let mut files = self.changed_files(repo, &snapshot).await?;
+        let in_submodules = self.save_submodules(repo).await?;
+        let ignored = self
+            .ignored(workspace, &snapshot, &files, &in_submodules)
+            .await?;
+        if self.take_named(workspace, &ignored).await? {
+            snapshot = self.snapshot(repo).await?;
+            files = self.changed_files(repo, &snapshot).await?;
+        }
         if let Some(index) = self.index {
             let scan = Scan::new(&base, snapshot.touched, snapshot.has_untracked, index);
             self.lease.slot.scan = Some(scan);
         }
 
-        let in_submodules = self.save_submodules(repo).await?;
         let mut saved = Saved {
             work: None,
             warnings: Vec::new(),
+            ignored,
         };
-        if in_submodules.is_empty() && snapshot.tree == repo.tree(&base).await? {
+        if in_submodules.is_empty() && files.is_empty() {
             return Ok(saved);
         }
 
-        let files = repo.changed_files(&base, &snapshot.tree).await?;
         let included = self.included(workspace).await?;
         let mut flags = screening::screen(repo, &included, &base, &files).await?;
         flags.extend(in_submodules);
@@ -196,6 +210,78 @@ impl Worktree {
             flags,
         });
         Ok(saved)
+    }
+
+    async fn changed_files(&self, repo: &Repo, snapshot: &Snapshot) -> Result<Vec<ChangedFile>> {
+        if snapshot.tree == repo.tree(&self.base).await? {
+            return Ok(Vec::new());
+        }
+        repo.changed_files(&self.base, &snapshot.tree).await
+    }
+
+    async fn ignored(
+        &self,
+        workspace: &Workspace,
+        snapshot: &Snapshot,
+        files: &[ChangedFile],
+        in_submodules: &[Flag],
+    ) -> Result<Vec<IgnoredFile>> {
+        let repo = &workspace.context.repo;
+        let slot = &self.lease.slot;
+        let Ok(handover) = slot.record_file().metadata() else {
+            return Ok(Vec::new());
+        };
+        let changed = files.iter().map(|file| &file.change.path);
+        let mut provided = self.provided(repo);
+        provided.extend(in_submodules.iter().map(|flag| format!("{}/", flag.path)));
+        let search = ignored::Search {
+            repo,
+            tree: &slot.tree(repo),
+            kinds: FileKinds::of(recipes::all()),
+            scope: &workspace.owner.scope,
+            handover,
+            saved: changed
+                .chain(&snapshot.touched)
+                .map(String::as_str)
+                .collect(),
+            provided,
+        };
+        search.run(&snapshot.tree).await
+    }
+
+    /// What `setup` and `.worktreeinclude` put here.
+    fn provided(&self, repo: &Repo) -> BTreeSet<String> {
+        let slot = &self.lease.slot;
+        let mut paths = slot.tree(repo).leftovers();
+        paths.extend(
+            slot.record
+                .installed
+                .iter()
+                .chain(&slot.record.included)
+                .cloned(),
+        );
+        paths
+    }
+
+    /// Has git track those that the scope names one by one, and says whether there are any.
+    async fn take_named(&self, workspace: &Workspace, ignored: &[IgnoredFile]) -> Result<bool> {
+        let repo = &workspace.context.repo;
+        let mut named: Vec<_> = ignored.iter().map(|file| file.path.as_str()).collect();
+        named.retain(|path| workspace.owner.scope.names(path) && !ignored::is_lockfile(path));
+        if !named.is_empty() {
+            let provided = self.provided(repo);
+            named.retain(|path| !provided.contains(*path));
+        }
+        if named.is_empty() {
+            return Ok(false);
+        }
+        let add = self
+            .lease
+            .slot
+            .tree(repo)
+            .git(["add", "--force", "--intent-to-add"]);
+        add.paths(named).run().await?;
+        Ok(true)
     }
 
     async fn save_submodules(&mut self, repo: &Repo) -> Result<Vec<Flag>> {

@@ -677,7 +677,14 @@ fn recycling_follows_no_link_that_has_replaced_a_folder() {
         &format!("rm -r vendor && ln -s {} vendor", outside.display()),
     );
     let later = ["b", "c"].map(|id| task(id, id, &format!("touch {id}")) + "after = ['links']\n");
-    project.run(&checked("true", &[links, later.concat()])).ok();
+    let plan = checked("true", &[links, later.concat()]);
+    project.run(&plan).exits(1);
+    project
+        .fanout(&["approve", "links", "--choice", "widen"])
+        .ok();
+    for id in ["b", "c"] {
+        project.wait_for(id, "landed");
+    }
     assert_eq!(project.read("vendor/file"), "mine");
 }
 

@@ -6,6 +6,7 @@ mod clean;
 mod context;
 mod hand_edits;
 mod operator;
+mod prove_checks;
 mod resume;
 mod revert;
 pub mod submit;
@@ -112,7 +113,7 @@ fn receipt(reply: Reply) -> Receipt {
             text,
             tasks,
             cards,
-            path: None,
+            ..Receipt::default()
         },
         _ => Receipt::default(),
     }

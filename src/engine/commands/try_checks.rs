@@ -1,10 +1,11 @@
-//! `doctor --checks`: the config's `setup` and checks, run once on the branch's tip, as they would be for a slice.
+//! `doctor --checks`: the config's `setup` and checks, run on the branch's tip, as they would be for a slice.
 
-use super::{context, said};
+use super::{context, prove_checks, said};
 use crate::context::BatchContext;
 use crate::engine::jobs::check_unplanned;
 use crate::engine::server::Client;
 use crate::error::{Error, Result};
+use crate::link::finding::problem;
 use crate::link::frame::Receipt;
 use crate::plan::batch::By;
 use crate::plan::slice::Fault;
@@ -22,7 +23,7 @@ pub async fn try_checks(client: &Client, by: By) -> Result<Receipt> {
     confinement::check(&context.config)?;
     refuse_untrusted(&engine.layout, &context, by)?;
 
-    let (_, tip) = context
+    let (_, commit) = context
         .repo
         .target(context.config.target.as_deref())
         .await?;
@@ -31,16 +32,20 @@ pub async fn try_checks(client: &Client, by: By) -> Result<Receipt> {
         ..Workspace::new(&context, &engine.pool, Owner::named("doctor"))
     };
     let folder = engine.open_folder(&workspace)?;
-    let checked = check_unplanned(&workspace, &tip).await;
+    let checked = check_unplanned(&workspace, &commit).await;
 
     let has_checks = !context.config.settings.verify.is_empty();
-    let tip = tip.short();
+    let tip = commit.short();
     let why = match checked.fault {
         None if has_checks => {
             let seconds = checked.runs.iter().map(|run| run.millis).sum::<u64>() as f64 / 1e3;
-            return Ok(said(format!(
-                "they pass on {tip} in a worktree, in {seconds:.1} s"
-            )));
+            let proof = prove_checks::prove(&workspace, &commit).await;
+            return Ok(Receipt {
+                findings: proof.unwrap_or_else(|error| vec![problem(prove_checks::NAME, error)]),
+                ..said(format!(
+                    "they pass on {tip} in a worktree, in {seconds:.1} s"
+                ))
+            });
         }
         None => return Ok(said(format!("`setup` passes on {tip} in a worktree"))),
         Some(Fault::Broken(why)) if !has_checks => return Err(Error::new(why)),

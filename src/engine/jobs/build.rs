@@ -20,20 +20,22 @@ pub(super) async fn run_on_tip(job: &RunningJob, work: Oid, parent: Oid) -> Inpu
             parent,
             stage: Stage::Faulty(error.into()),
             flags: Vec::new(),
+            judge_changes: Vec::new(),
         }),
     }
 }
 
 pub(super) async fn run(job: &RunningJob, work: Oid, parent: Oid) -> Input {
-    let (stage, flags) = match build(job, &parent).await {
-        Ok(built) => (Stage::Built(built.commit), built.flags),
-        Err(fault) => (Stage::Faulty(fault), Vec::new()),
+    let (stage, flags, judge_changes) = match build(job, &parent).await {
+        Ok(built) => (Stage::Built(built.commit), built.flags, built.judge_changes),
+        Err(fault) => (Stage::Faulty(fault), Vec::new(), Vec::new()),
     };
     job.done(JobOutcome::Built {
         work,
         parent,
         stage,
         flags,
+        judge_changes,
     })
 }
 
@@ -42,6 +44,7 @@ async fn build(job: &RunningJob, parent: &Oid) -> Result<landing::Built, Fault> 
     let source = SliceSource {
         work: task.work.clone().ok_or(Fault::Empty)?,
         may_hold_markers: task.turn > 1 || task.attempts.len() > 1 || task.spec.reverts.is_some(),
+        checks: job.input.checks.clone(),
         tracked: Tracked {
             id: task.id().to_owned(),
             hash: task.spec.hash.clone(),

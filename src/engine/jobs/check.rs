@@ -47,12 +47,21 @@ async fn check(job: &RunningJob, commit: &Oid, commands: &[String]) -> Option<Ch
 
 /// Runs the config's `setup` and checks for what has no task: it has no pane, and no pause holds it back.
 pub async fn check_unplanned(workspace: &Workspace, commit: &Oid) -> Checked {
+    check_unplanned_with(workspace, commit, &workspace.context.config.settings.verify).await
+}
+
+/// The same, with these checks.
+pub async fn check_unplanned_with(
+    workspace: &Workspace,
+    commit: &Oid,
+    commands: &[String],
+) -> Checked {
     let spec = JobSpec {
         owner: workspace.owner.clone(),
         commit: commit.clone(),
         rules: workspace.rules.clone(),
         kind: JobKind::Check {
-            commands: workspace.context.config.settings.verify.clone(),
+            commands: commands.to_vec(),
         },
     };
     let executor = Executor::new(&workspace.context, &workspace.pool);

@@ -83,6 +83,7 @@ pub fn owner(task: &Task) -> Owner {
         slug: task.slug(),
         attempt: task.attempts.len().max(1),
         retry: None,
+        scope: task.scope.clone(),
     };
     if task.approved {
         owner.retry = Some(format!("fanout retry {}", task.operand()));

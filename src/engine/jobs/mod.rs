@@ -17,7 +17,7 @@ mod work;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use check::check_unplanned;
+pub use check::{check_unplanned, check_unplanned_with};
 pub use input::{JobInput, owner};
 pub use recover::{for_recovery, recover, rescue_orphans};
 use running::RunningJob;

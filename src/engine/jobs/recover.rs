@@ -49,6 +49,7 @@ impl EndFile {
         }
         redact::worker_outcome(&mut end.outcome, &self.secrets);
         let worked = Worked {
+            ignored: Vec::new(),
             turn: self.turn,
             outcome: end.outcome,
             profile: end.profile.unwrap_or_else(|| self.profile.clone()),
@@ -175,11 +176,15 @@ async fn recover_work(engine: &EngineHandle, context: &BatchContext, task: &Task
         turn: task.turn,
         outcome: Outcome::Stopped,
         profile: task.profile().into(),
+        ignored: Vec::new(),
     };
     if (abandoned.is_some() || task.is_explore())
         && let Some(ended) = EndFile::new(&workspace, task).read()
     {
         worked = ended;
+    }
+    if let Some((_, saved)) = &abandoned {
+        worked.ignored.clone_from(&saved.ignored);
     }
     let left = match &abandoned {
         Some((_, saved)) if !task.is_explore() => work::left(Some(saved)),

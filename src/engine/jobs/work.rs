@@ -57,6 +57,10 @@ pub(super) async fn run(job: &RunningJob, turn: u64) {
         turn,
         outcome: end.outcome,
         profile: end.profile.unwrap_or_else(|| task.profile().to_owned()),
+        ignored: saved
+            .iter()
+            .flat_map(|saved| saved.ignored.clone())
+            .collect(),
     };
     report(job, worked, saved).await;
 }
@@ -175,7 +179,7 @@ fn performer(input: &JobInput) -> Performer {
         conversation: conversation(task),
         purpose: TurnPurpose::Attempt {
             cause: cause.into(),
-            message: task.message.clone(),
+            message: task.message_for_worker(),
             predecessor: input.predecessor.clone(),
         },
     })

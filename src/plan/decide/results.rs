@@ -8,6 +8,7 @@ use crate::plan::event::Event;
 use crate::plan::flag::Flag;
 use crate::plan::id::{Oid, TaskKey};
 use crate::plan::outcome::Outcome;
+use crate::plan::remark::{IgnoredFile, JudgeChange};
 use crate::plan::slice::{Candidate, CheckRun, Fault, Stage};
 use crate::plan::task::{AttemptResult, Next, Phase, Review, Work};
 use crate::text;
@@ -24,6 +25,7 @@ pub enum JobOutcome {
         stage: Stage,
         /// Those of the commit, if one was built.
         flags: Vec<Flag>,
+        judge_changes: Vec<JudgeChange>,
     },
     Checked {
         commit: Oid,
@@ -65,6 +67,9 @@ pub struct Worked {
     pub turn: u64,
     pub outcome: Outcome,
     pub profile: String,
+    /// Found as its work was saved.
+    #[serde(skip)]
+    pub ignored: Vec<IgnoredFile>,
 }
 
 #[derive(Debug, Clone)]
@@ -108,7 +113,10 @@ impl Step<'_> {
                 parent,
                 stage,
                 flags,
-            } if is_checking && is_its_work(&work) => self.built(key, parent, stage, flags),
+                judge_changes,
+            } if is_checking && is_its_work(&work) => {
+                self.built(key, parent, stage, flags, judge_changes)
+            }
             JobOutcome::Checked {
                 commit,
                 runs,
@@ -142,8 +150,20 @@ impl Step<'_> {
     }
 
     /// A flag that no person has allowed keeps the slice from its checks, and any other from being stacked on it.
-    fn built(&mut self, task: TaskKey, parent: Oid, stage: Stage, mut flags: Vec<Flag>) {
+    fn built(
+        &mut self,
+        task: TaskKey,
+        parent: Oid,
+        stage: Stage,
+        mut flags: Vec<Flag>,
+        judge_changes: Vec<JudgeChange>,
+    ) {
         let own = self.task(task);
+        flags.extend(
+            judge_changes
+                .iter()
+                .filter_map(|change| own.flag_for(change)),
+        );
         flags.retain(|flag| !own.answered.contains(flag));
         let stage = match stage {
             _ if !flags.is_empty() => Stage::Faulty(Fault::Strays(Vec::new())),
@@ -155,6 +175,7 @@ impl Step<'_> {
             stage,
             reds: Vec::new(),
             flags,
+            judge_changes,
         });
         self.emit(Event::Stacked { task, candidate });
     }
@@ -186,7 +207,10 @@ impl Step<'_> {
 
     fn worked(&mut self, task: TaskKey, worked: Worked) {
         let Worked {
-            outcome, profile, ..
+            outcome,
+            profile,
+            ignored,
+            ..
         } = worked;
         let said = match &outcome {
             Outcome::Done(said)
@@ -201,10 +225,12 @@ impl Step<'_> {
         if !said.is_empty() && !matches!(outcome, Outcome::Failed(_)) {
             report = Some(said.clone());
         }
+        let ignored = self.task(task).ignored_after_turn(ignored);
         self.emit(Event::Reported {
             task,
             profile,
             report,
+            ignored,
         });
 
         let own = self.task(task);

@@ -19,6 +19,8 @@ const STRAY_CHOICES: &str = "`widen` lands them too, `drop` lands the rest witho
 const FILE_CHOICES: &str = "`widen` lands these files too, and so lets them be pushed; `drop` lands the rest without \
                             them; and `redo` sends the task back.";
 const LARGE_FILE_NOTE: &str = "A remote that refuses a large file refuses every later push too. Such a file belongs in .gitignore or Git LFS.";
+const CHECK_SCRIPT_NOTE: &str =
+    "A task whose `write` names a check's script may change it unasked.";
 const SUBMODULE_NOTE: &str =
     "No commit here can hold an edit inside a submodule, so even `widen` leaves that out.";
 const SUBMODULE_CHOICES: &str = "No commit here can hold such an edit. `drop` lands the rest without it, as does \
@@ -47,6 +49,7 @@ fn is_submodule(path: &str, flags: &[Flag]) -> bool {
 fn choices(flags: &[Flag], has_strays: bool) -> String {
     let in_submodules = flags.iter().filter_map(Flag::submodule_edit).count();
     let is_large = |flag: &Flag| matches!(flag.concern, Concern::Large { .. });
+    let is_check_script = |flag: &Flag| matches!(flag.concern, Concern::CheckScript { .. });
     if flags.is_empty() {
         return STRAY_CHOICES.into();
     }
@@ -57,6 +60,9 @@ fn choices(flags: &[Flag], has_strays: bool) -> String {
     let mut sentences = vec![FILE_CHOICES];
     if flags.iter().any(is_large) {
         sentences.push(LARGE_FILE_NOTE);
+    }
+    if flags.iter().any(is_check_script) {
+        sentences.push(CHECK_SCRIPT_NOTE);
     }
     if in_submodules > 0 {
         sentences.push(SUBMODULE_NOTE);
@@ -86,7 +92,7 @@ impl Step<'_> {
 
     fn changed_nothing(&mut self, task: TaskKey) {
         let own = self.task(task);
-        let text = if own.work.is_some() {
+        let mut text = if own.work.is_some() {
             "Without the dropped paths, it has changed nothing.".to_owned()
         } else {
             let who = if own.has_model() {
@@ -102,6 +108,9 @@ impl Step<'_> {
                 None => format!("{who} changed nothing."),
             }
         };
+        if let Some(remark) = own.remark_on_left_out() {
+            text = format!("{text}\n{remark}");
+        }
         self.conclude(task, AttemptResult::ChangedNothing);
         self.need_person(task, Ask::Question, text);
     }

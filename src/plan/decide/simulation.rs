@@ -408,6 +408,7 @@ impl World {
                 };
                 JobOutcome::Worked(
                     Worked {
+                        ignored: Vec::new(),
                         turn,
                         outcome,
                         profile: task.profile().into(),
@@ -453,6 +454,7 @@ impl World {
                     parent,
                     stage,
                     flags,
+                    judge_changes: Vec::new(),
                 }
             }
             Job::Check { commit, reds } => {

@@ -71,6 +71,12 @@ pub fn evidence(task: &Task, removed: &[(String, String)], log: &str) -> Vec<Row
             lines,
         ),
     );
+    let remarks = task.remarks().into_iter();
+    let remarks = remarks.map(|remark| row(StyleRole::Text, remark));
+    sections.insert(
+        0,
+        (row(StyleRole::Warning, "! Look closely"), remarks.collect()),
+    );
     if let Some(review) = &task.review {
         let verdict = match review.verdict {
             Verdict::Approve => "approves",

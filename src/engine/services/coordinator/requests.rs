@@ -138,6 +138,7 @@ fn describe(state: &State, batch: BatchId) -> String {
             "{how}: {}. End your turn; landing notes will wake you.",
             text::some_of(open, 20)
         ));
+        sentences.extend(state.check_warnings(batch));
     }
     sentences.join(" ")
 }

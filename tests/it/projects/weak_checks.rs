@@ -1,1 +1,0 @@
-//! Checks that can't fail, and slices that would get past them, are named.
