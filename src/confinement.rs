@@ -8,7 +8,7 @@ use crate::config::{Config, SandboxMode};
 use crate::context::BatchContext;
 use crate::error::{Error, Result};
 use crate::process::{Env, Launcher, SandboxPolicy, sandbox};
-use crate::recipes::{self, Cache, Recipe};
+use crate::recipes::{Cache, Recipe, Recipes};
 use crate::store::home::Home;
 use crate::store::layout::make_private;
 
@@ -93,14 +93,14 @@ pub fn launcher(
         }
     }
     launcher
-        .allow(usual_writable(&context.env))
+        .allow(usual_writable(&context.config.recipes, &context.env))
         .allow(configured.iter().cloned())
 }
 
 /// The devices, and those of the recipes' package caches that exist or are made here.
-pub fn usual_writable(env: &Env) -> Vec<PathBuf> {
+pub fn usual_writable(recipes: &Recipes, env: &Env) -> Vec<PathBuf> {
     let mut paths = Vec::from(sandbox::DEVICES.map(PathBuf::from));
-    for recipe in recipes::all() {
+    for recipe in recipes.iter() {
         for cache in &recipe.caches {
             if let Some(path) = expand(&cache.path, recipe, env) {
                 make_cache(cache, &path, env);
@@ -159,7 +159,7 @@ mod tests {
             .with("PATH", folder.path())
             .with("GOCACHE", at("go"));
 
-        let mut writable = usual_writable(&env);
+        let mut writable = usual_writable(&Recipes::default(), &env);
         writable.retain(|path| path.starts_with(folder.path()));
         let expected = [
             "home/.cargo/registry",
@@ -171,7 +171,10 @@ mod tests {
         ];
         assert_eq!(writable, expected.map(at));
 
-        let moved = usual_writable(&env.with("CARGO_HOME", at("elsewhere")));
+        let moved = usual_writable(
+            &Recipes::default(),
+            &env.with("CARGO_HOME", at("elsewhere")),
+        );
         assert!(moved.contains(&at("elsewhere/registry")) && !moved.contains(&at(expected[0])));
     }
 }

@@ -47,7 +47,9 @@ impl BatchContext {
 
     /// Found when the first worktree is reset, and so before any command runs in one.
     pub async fn imports(&self) -> &Imports {
-        self.imports.get_or_init(|| Imports::find(&self.repo)).await
+        self.imports
+            .get_or_init(|| Imports::find(&self.repo, &self.config.recipes))
+            .await
     }
 
     /// The included files that the checkout has now.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use crate::git::TreeEntry;
 use crate::plan::gate::CONFIG_FILE;
 use crate::recipes::kinds::{self, FileKinds};
-use crate::recipes::{self, Recipe};
+use crate::recipes::Recipe;
 use crate::screening::CheckScripts;
 
 /// A syntax error in any language. A shell that reads it line by line ends at the first, and PHP reads only its tags.
@@ -175,7 +175,7 @@ fn is_never_broken(path: &str, kinds: FileKinds) -> bool {
     let name = kinds::file_name(path);
     name.starts_with('.')
         || path.starts_with('.')
-        || recipes::is_input(name)
+        || kinds.is_input(name)
         || kinds.is_tooling(path)
         || kinds.is_test_config(path)
         || kinds::is_of_ci(path)

@@ -57,6 +57,14 @@ pub enum Command {
     },
     /// List the profiles with their prices, and what each role, size and preset resolves to
     Models(Output),
+    /// List what is known of each ecosystem, or print one recipe to start your own from
+    Recipes {
+        /// The recipe to print, as it is embedded
+        #[arg(conflicts_with = "json")]
+        name: Option<String>,
+        #[command(flatten)]
+        output: Output,
+    },
     /// Run a TOML plan or a Markdown task list
     Run {
         #[command(flatten)]

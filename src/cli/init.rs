@@ -17,18 +17,21 @@ pub async fn run(force: bool, output: Output) -> Result<Exit> {
             .hint("Run `fanout init` in one of its worktrees."));
     }
     let path = context.repo.checkout.join(CONFIG_FILE);
-    if path.symlink_metadata().is_ok() {
-        if !force {
-            return Err(Error::refused(format!(
-                "{CONFIG_FILE} exists already, and was left as it is"
-            ))
-            .hint("`fanout doctor` checks it, and `fanout init --force` writes it anew."));
-        }
+    let exists = path.symlink_metadata().is_ok();
+    if exists && !force {
+        return Err(Error::refused(format!(
+            "{CONFIG_FILE} exists already, and was left as it is"
+        ))
+        .hint("`fanout doctor` checks it, and `fanout init --force` writes it anew."));
+    }
+    // The file that is there may be broken, and has no say in the recipes.
+    let recipes = models::config_anywhere(None)?.recipes;
+    if exists {
         // It may be a link, which must not be followed.
         std::fs::remove_file(&path).context(format_args!("replace {}", path.display()))?;
     }
 
-    let project = Project::detect(&context.repo.checkout, &context.hello.env);
+    let project = Project::detect(&context.repo.checkout, &context.hello.env, &recipes);
     let tests = ["tests", "test", "spec"]
         .into_iter()
         .find(|folder| context.repo.checkout.join(folder).is_dir());

@@ -18,6 +18,7 @@ mod own_work;
 mod pr;
 mod print;
 mod progress;
+mod recipes;
 mod reference;
 mod repo_context;
 mod report;
@@ -84,6 +85,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
             output,
         } => doctor::run(checks.then(|| run::by(yes)), output).await,
         Command::Models(output) => models::run(output).await,
+        Command::Recipes { name, output } => recipes::run(name, output),
         Command::Completions { shell } => reference::completions(shell),
         Command::Man => reference::man(),
         Command::Schema { of } => reference::schema(of),

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::file::{File, PresetTable, ProfileTable, ProviderTable};
 use super::values::MOST_AT_ONCE;
-use super::{Api, Config, Flags, Preset, Profile, Provider, Runner, detect, links, repository};
+use super::{
+    Api, Config, Flags, Preset, Profile, Provider, Runner, detect, links, recipe_files, repository,
+};
 use crate::error::{Error, Result};
 use crate::plan::gate::CONFIG_FILE;
 use crate::plan::packet::Size;
@@ -12,7 +14,8 @@ use crate::plan::settings::Role;
 use crate::process::Env;
 
 impl Config {
-    /// The settings for the repository whose checkout is `root`. Reads two files, the environment and PATH.
+    /// The settings for the repository whose checkout is `root`. Reads two files, the user's recipes, the
+    /// environment and PATH.
     pub fn load(root: &Path, env: &Env, flags: &Flags) -> Result<Self> {
         let mut config = Self {
             min_free_mb: 200,
@@ -35,6 +38,7 @@ impl Config {
             .flat_map(|file| file.settings.profile.values())
             .any(names_a_runner);
 
+        config.recipes = recipe_files::read(&config.folder.join("recipes"))?;
         config.set_personal(&user, env)?;
         if config.detected {
             config.profiles = detect::profiles(&config.providers, env);

@@ -14,6 +14,7 @@ mod load;
 pub mod price;
 mod profile;
 pub mod project;
+mod recipe_files;
 mod repository;
 mod resolve;
 #[cfg(test)]
@@ -30,6 +31,7 @@ use serde::{Deserialize, Serialize};
 use crate::plan::money::Money;
 use crate::plan::packet::Size;
 use crate::plan::settings::{BatchSettings, Role, Rung};
+use crate::recipes::Recipes;
 
 #[derive(Debug, Clone, Default)]
 pub struct Config {
@@ -56,7 +58,9 @@ pub struct Config {
     pub roles: BTreeMap<Role, String>,
     /// What the repository's own file would run, if anything.
     pub repository_commands: Option<RepositoryCommands>,
-    /// The user's config folder, where `themes/`, `prompts/` and `packets/` override the embedded ones.
+    /// The embedded ones with the user's own. A repository has no say in them, as they widen the sandbox.
+    pub recipes: Recipes,
+    /// The user's config folder, where `themes/`, `prompts/`, `packets/` and `recipes/` override the embedded ones.
     pub folder: PathBuf,
     /// No file defines a profile, so the profiles come from the environment and PATH.
     pub detected: bool,

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::process::Env;
-use crate::recipes::{self, Condition, Lockfile, PackageManager, Recipe, TestsRun};
+use crate::recipes::{self, Condition, Lockfile, PackageManager, Recipe, Recipes, TestsRun};
 
 #[derive(Debug, Clone, Default)]
 pub struct Project {
@@ -16,10 +16,10 @@ pub struct Project {
 }
 
 impl Project {
-    pub fn detect(root: &Path, env: &Env) -> Self {
+    pub fn detect(root: &Path, env: &Env, recipes: &Recipes) -> Self {
         let root = Root { path: root, env };
         let mut project = Self::default();
-        for recipe in recipes::all() {
+        for recipe in recipes.iter() {
             if root.meets_all(&recipe.when) {
                 project.add(&root, recipe);
             }
@@ -130,7 +130,7 @@ mod tests {
             std::fs::create_dir_all(root.path().join(path).parent().unwrap()).unwrap();
             std::fs::write(root.path().join(path), text).unwrap();
         }
-        Project::detect(root.path(), &Env::default())
+        Project::detect(root.path(), &Env::default(), &Recipes::default())
     }
 
     #[test]

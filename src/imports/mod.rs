@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use crate::error::Result;
 use crate::git::Repo;
 use crate::process::Env;
-use crate::recipes;
+use crate::recipes::Recipes;
 use crate::store::layout::make_private;
 use crate::store::{self, entries};
 use crate::text;
@@ -22,6 +22,7 @@ const HOOK: &str = include_str!("sitecustomize.py");
 #[derive(Default)]
 pub struct Imports {
     checkout: PathBuf,
+    recipes: Recipes,
     /// What Python's editable installs import from, by the path that they give for it.
     installed: BTreeMap<PathBuf, PathBuf>,
     /// The installed projects' own folders.
@@ -31,11 +32,12 @@ pub struct Imports {
 }
 
 impl Imports {
-    pub async fn find(repo: &Repo) -> Self {
+    pub async fn find(repo: &Repo, recipes: &Recipes) -> Self {
         let checkout = &repo.checkout;
         let env = repo.env();
         let mut imports = Self {
             checkout: checkout.clone(),
+            recipes: recipes.clone(),
             ..Self::default()
         };
         for prefix in prefixes(checkout, env) {
@@ -49,7 +51,8 @@ impl Imports {
                 imports.read(&entry);
             }
         }
-        let searched = recipes::search_path_variables()
+        let searched = recipes
+            .search_path_variables()
             .filter_map(|name| env.get(name))
             .flat_map(std::env::split_paths);
         let places = searched.filter_map(|path| inside(checkout, &path));
@@ -147,7 +150,7 @@ impl Imports {
             Some(place) => vec![worktree.join(place), path],
             None => vec![path],
         };
-        for variable in recipes::search_path_variables() {
+        for variable in self.recipes.search_path_variables() {
             let mut paths = Vec::new();
             if variable == "PYTHONPATH" {
                 paths.extend(self.hook(slot));

@@ -109,7 +109,7 @@ impl Intake {
             repo.identity(),
             History::read(repo, &branch, &base),
             repo.uncommitted(),
-            Imports::find(repo)
+            Imports::find(repo, &config.recipes)
         );
         let owner = identity?.to_lowercase();
         let history = history?;

@@ -12,7 +12,7 @@ use crate::plan::remark::JudgeChange;
 use crate::plan::settings::Shared;
 use crate::plan::slice::Fault;
 use crate::plan::task::Work;
-use crate::recipes;
+use crate::recipes::Recipes;
 use crate::recipes::kinds::FileKinds;
 use crate::screening::{self, judges};
 use crate::workspace::{Access, Failure, Inputs, Lease, Purpose, Workspace, ready, reset};
@@ -55,9 +55,10 @@ pub async fn build(
     }
 
     let shared = &workspace.context.config.settings.shared;
+    let recipes = &workspace.context.config.recipes;
     let stale: Vec<_> = shared
         .iter()
-        .filter(|file| is_stale(file, source))
+        .filter(|file| is_stale(file, source, recipes))
         .collect();
     let (remade, conflicts): (Vec<_>, Vec<_>) = conflicts
         .into_iter()
@@ -90,7 +91,7 @@ pub async fn build(
         files = repo.changed_files(parent, &commit).await?;
     }
     let flags = screen(workspace, parent, &files).await?;
-    let kinds = FileKinds::of(recipes::all());
+    let kinds = FileKinds::of(&workspace.context.config.recipes);
     let judge_changes = judges::changes(repo, kinds, parent, &source.checks, &files).await?;
     Ok(Built {
         commit,
@@ -188,14 +189,14 @@ fn is_among(shared: &[&Shared], path: &str) -> bool {
 }
 
 /// A package manager's lockfile follows from the manifests. What any other command reads can't be known.
-fn is_stale(shared: &Shared, source: &SliceSource) -> bool {
+fn is_stale(shared: &Shared, source: &SliceSource, recipes: &Recipes) -> bool {
     let Some(command) = &shared.regenerate else {
         return false;
     };
-    if !recipes::is_usual_regenerate(command) {
+    if !recipes.is_usual_regenerate(command) {
         return true;
     }
-    let inputs = Inputs::of([command]);
+    let inputs = Inputs::of(recipes, [command]);
     let paths = source.work.changes.iter().map(|change| &change.path);
     paths
         .filter(|path| !source.draft.dropped.contains(path))

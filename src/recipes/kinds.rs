@@ -167,6 +167,12 @@ impl<'a> FileKinds<'a> {
         self.recipes.iter().map(|recipe| &recipe.files)
     }
 
+    /// Whether a file of this name is a manifest or a lockfile.
+    pub fn is_input(self, name: &str) -> bool {
+        let mut patterns = self.recipes.iter().flat_map(|recipe| &recipe.inputs);
+        patterns.any(|pattern| super::name_fits(pattern, name))
+    }
+
     /// Whether it is code in a known language, of any purpose.
     pub fn is_code(self, path: &str) -> bool {
         is_shell_script(path) || self.each().any(|files| files.has_source(path))

@@ -1,40 +1,24 @@
 //! What is known of each ecosystem, from the files in `recipes/`: how to recognise, set up and test a project, and what
 //! its tools read and write. Nothing here touches a file or starts a program.
-//!
-//! They are parsed once, on first use, which no front end makes before its first frame.
 
+mod files;
 pub mod kinds;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
 
+pub use files::{Origin, Recipes, UserFile, embedded_source};
 use serde::{Deserialize, Serialize};
-
-/// In the order in which a project's commands are listed.
-const SOURCES: [&str; 18] = [
-    include_str!("../../recipes/node.toml"),
-    include_str!("../../recipes/python.toml"),
-    include_str!("../../recipes/rust.toml"),
-    include_str!("../../recipes/go.toml"),
-    include_str!("../../recipes/deno.toml"),
-    include_str!("../../recipes/ruby.toml"),
-    include_str!("../../recipes/php.toml"),
-    include_str!("../../recipes/elixir.toml"),
-    include_str!("../../recipes/jvm.toml"),
-    include_str!("../../recipes/swift.toml"),
-    include_str!("../../recipes/zig.toml"),
-    include_str!("../../recipes/dart.toml"),
-    include_str!("../../recipes/dotnet.toml"),
-    include_str!("../../recipes/make.toml"),
-    include_str!("../../recipes/cmake.toml"),
-    include_str!("../../recipes/haskell.toml"),
-    include_str!("../../recipes/perl.toml"),
-    include_str!("../../recipes/pre-commit.toml"),
-];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Recipe {
+    /// Its file's, without `.toml`.
+    #[serde(skip)]
+    pub name: String,
+    #[serde(skip)]
+    pub origin: Origin,
+    /// A user's file adds to the embedded one of its name, and does not replace it.
+    extends: bool,
     /// Unless all of these hold, none of its managers and tests is tried.
     pub when: Vec<Condition>,
     /// The first that fits is the project's.
@@ -155,14 +139,6 @@ pub struct Cache {
     pub is_lock: bool,
 }
 
-pub fn all() -> &'static [Recipe] {
-    static RECIPES: LazyLock<Vec<Recipe>> = LazyLock::new(|| {
-        let parse = |source| toml::from_str(source).expect("the embedded recipes are valid");
-        SOURCES.into_iter().map(parse).collect()
-    });
-    &RECIPES
-}
-
 /// A pattern is a whole name, or has one `*` for any text.
 pub fn name_fits(pattern: &str, name: &str) -> bool {
     match pattern.split_once('*') {
@@ -173,51 +149,36 @@ pub fn name_fits(pattern: &str, name: &str) -> bool {
     }
 }
 
-/// Whether a file of this name is a manifest or a lockfile.
-pub fn is_input(name: &str) -> bool {
-    // It is asked of every file in a commit.
-    static PATTERNS: LazyLock<BTreeSet<&str>> =
-        LazyLock::new(|| each(|recipe| &recipe.inputs).collect());
-    PATTERNS.iter().any(|pattern| name_fits(pattern, name))
-}
+impl Recipes {
+    /// Whether a file of this name is a manifest or a lockfile.
+    pub fn is_input(&self, name: &str) -> bool {
+        kinds::FileKinds::of(self).is_input(name)
+    }
 
-/// Whether `command` is one that `fanout init` writes for a lockfile.
-pub fn is_usual_regenerate(command: &str) -> bool {
-    all()
-        .iter()
-        .flat_map(|recipe| &recipe.managers)
-        .flat_map(|manager| &manager.lockfile)
-        .any(|lockfile| lockfile.regenerate == command)
-}
+    /// Whether `command` is one that `fanout init` writes for a lockfile.
+    pub fn is_usual_regenerate(&self, command: &str) -> bool {
+        self.iter()
+            .flat_map(|recipe| &recipe.managers)
+            .flat_map(|manager| &manager.lockfile)
+            .any(|lockfile| lockfile.regenerate == command)
+    }
 
-pub fn build_folder_variables() -> impl Iterator<Item = &'static str> {
-    each(|recipe| &recipe.build_folders)
-}
+    pub fn build_folder_variables(&self) -> impl Iterator<Item = &str> {
+        self.each(|recipe| &recipe.build_folders)
+    }
 
-pub fn search_path_variables() -> impl Iterator<Item = &'static str> {
-    each(|recipe| &recipe.search_paths)
-}
+    pub fn search_path_variables(&self) -> impl Iterator<Item = &str> {
+        self.each(|recipe| &recipe.search_paths)
+    }
 
-fn each(list: fn(&Recipe) -> &Vec<String>) -> impl Iterator<Item = &'static str> {
-    all().iter().flat_map(list).map(String::as_str)
+    fn each(&self, list: fn(&Recipe) -> &Vec<String>) -> impl Iterator<Item = &str> {
+        self.iter().flat_map(list).map(String::as_str)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_file_in_the_folder_is_embedded_and_valid() {
-        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/recipes");
-        for entry in std::fs::read_dir(folder).unwrap() {
-            let path = entry.unwrap().path();
-            let source = std::fs::read_to_string(&path).unwrap();
-            assert!(SOURCES.contains(&source.as_str()), "{}", path.display());
-        }
-        for cache in all().iter().flat_map(|recipe| &recipe.caches) {
-            assert!(cache.path.starts_with(['~', '$']), "{}", cache.path);
-        }
-    }
 
     #[test]
     fn manifests_and_lockfiles_are_inputs() {
@@ -228,10 +189,10 @@ mod tests {
             "go.sum",
             "a.csproj",
         ] {
-            assert!(is_input(name), "{name}");
+            assert!(Recipes::default().is_input(name), "{name}");
         }
         for name in ["cargo.toml", "lock", "requirements.md", "main.rs"] {
-            assert!(!is_input(name), "{name}");
+            assert!(!Recipes::default().is_input(name), "{name}");
         }
     }
 }

@@ -250,7 +250,7 @@ fn resolve(folder: &str, path: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::recipes;
+    use crate::recipes::Recipes;
 
     fn own_script(check: &str) -> Option<String> {
         script::calls(check).into_iter().find_map(|call| {
@@ -258,7 +258,7 @@ mod tests {
                 call,
                 may_be_whole_check: true,
             };
-            script_of(&step, FileKinds::of(recipes::all()))
+            script_of(&step, FileKinds::of(&Recipes::default()))
         })
     }
 

@@ -13,7 +13,6 @@ use crate::git::{PoolTree, Repo, lossy};
 use crate::plan::id::Oid;
 use crate::plan::remark::IgnoredFile;
 use crate::plan::scope::Scope;
-use crate::recipes;
 use crate::recipes::kinds::{self, FileKinds};
 
 const MOST_FILES: usize = 200;
@@ -95,7 +94,7 @@ impl Search<'_> {
                 continue;
             }
             let is_at_top =
-                || folder.is_empty() || names.iter().any(|name| recipes::is_input(name));
+                || folder.is_empty() || names.iter().any(|name| self.kinds.is_input(name));
             let is_output = |name: &str| {
                 self.kinds.is_output(name, true)
                     && (self.kinds.is_output(name, false) || is_at_top())
@@ -120,7 +119,7 @@ impl Search<'_> {
                 && self.scope.contains(&path)
                 && !self.provided.contains(&path)
                 && (!is_output(name) || kinds::is_fixture(&path) || self.picks_by_name(folder))
-                && !is_lockfile(name)
+                && !is_lockfile(name, self.kinds)
                 && !is_compiled(&entry.path());
             if is_found && is_doubtful {
                 new.doubtful.insert(path);
@@ -186,9 +185,9 @@ fn first_name(path: &str) -> &str {
 }
 
 /// A library may well ignore its own, and a test run makes it.
-pub(super) fn is_lockfile(path: &str) -> bool {
+pub(super) fn is_lockfile(path: &str, kinds: FileKinds) -> bool {
     let name = kinds::file_name(path);
-    recipes::is_input(name) && name.contains("lock")
+    kinds.is_input(name) && name.contains("lock")
 }
 
 /// A program, which on Unix has no extension to be told by.

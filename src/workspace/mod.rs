@@ -31,7 +31,6 @@ use crate::error::{Error, Result};
 use crate::plan::scope::Scope;
 use crate::plan::script::with_failing_pipes;
 use crate::process::{End, Finished, Launcher, Pause};
-use crate::recipes;
 use crate::store::layout::make_private;
 use crate::text;
 
@@ -177,7 +176,7 @@ impl Workspace {
             .with("FANOUT_ATTEMPT", self.owner.attempt.to_string())
             .with("FANOUT_PORT", lease.port.to_string());
         // A build cache that worktrees share passes broken code, so each gets its own in place of the user's.
-        for name in recipes::build_folder_variables() {
+        for name in context.config.recipes.build_folder_variables() {
             if context.env.get(name).is_some() {
                 launcher.env = launcher.env.with(name, slot.cache().join("target"));
             }

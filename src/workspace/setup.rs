@@ -10,10 +10,10 @@ use super::pool::Lease;
 use super::{Access, Failure, Progress, Workspace, reset};
 use crate::context::BatchContext;
 use crate::error::{Context, Error, Result};
-use crate::git::{PoolTree, Repo, fields, lossy};
+use crate::git::{PoolTree, fields, lossy};
 use crate::plan::id::{Oid, digest};
 use crate::plan::scope::Scope;
-use crate::recipes;
+use crate::recipes::Recipes;
 use crate::store::remove;
 use crate::text;
 
@@ -21,10 +21,10 @@ use crate::text;
 const MOST_LEFTOVERS: usize = 1000;
 
 /// The files on which the outcome of some commands is taken to depend: manifests, lockfiles, and those they name.
-pub struct Inputs(Scope);
+pub struct Inputs(Scope, Recipes);
 
 impl Inputs {
-    pub fn of<'a>(commands: impl IntoIterator<Item = &'a String>) -> Self {
+    pub fn of<'a>(recipes: &Recipes, commands: impl IntoIterator<Item = &'a String>) -> Self {
         let words = commands.into_iter().flat_map(|command| {
             command.split(|c: char| c.is_whitespace() || "\"'=;&|<>()".contains(c))
         });
@@ -36,12 +36,13 @@ impl Inputs {
             paths
                 .filter_map(|path| Scope::parse([path]).ok())
                 .fold(Scope::default(), |all, one| all.with(&one)),
+            recipes.clone(),
         )
     }
 
     pub fn has(&self, path: &str) -> bool {
         let name = path.rsplit('/').next().unwrap_or(path);
-        recipes::is_input(name) || self.0.contains(path)
+        self.1.is_input(name) || self.0.contains(path)
     }
 }
 
@@ -57,7 +58,7 @@ pub async fn ready(workspace: &Workspace, lease: &mut Lease, commit: &Oid) -> Re
     let wanted = if commands.is_empty() {
         None
     } else {
-        Some(setup_digest(&workspace.context.repo, commands, commit).await?)
+        Some(setup_digest(&workspace.context, commands, commit).await?)
     };
     let intact = record
         .installed
@@ -76,10 +77,11 @@ pub async fn ready(workspace: &Workspace, lease: &mut Lease, commit: &Oid) -> Re
     Ok(tree)
 }
 
-async fn setup_digest(repo: &Repo, commands: &[String], commit: &Oid) -> Result<String> {
-    let inputs = Inputs::of(commands);
+async fn setup_digest(context: &BatchContext, commands: &[String], commit: &Oid) -> Result<String> {
+    let inputs = Inputs::of(&context.config.recipes, commands);
     let mut essence = commands.join("\0");
-    let listing = repo
+    let listing = context
+        .repo
         .git(["ls-tree", "-r", "-z", commit.as_str()])
         .bytes()
         .await?;

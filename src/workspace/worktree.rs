@@ -16,7 +16,6 @@ use crate::plan::id::Oid;
 use crate::plan::remark::IgnoredFile;
 use crate::plan::task::Work;
 use crate::process::Launcher;
-use crate::recipes;
 use crate::recipes::kinds::FileKinds;
 use crate::screening::{self, Included};
 use crate::store::remove;
@@ -201,7 +200,7 @@ impl Worktree {
         keep(repo, &workspace.owner.slug, &commit).await?;
 
         let changes: Vec<_> = files.into_iter().map(|file| file.change).collect();
-        let inputs = Inputs::of(&workspace.rules.setup);
+        let inputs = Inputs::of(&workspace.context.config.recipes, &workspace.rules.setup);
         self.setup_is_stale = changes.iter().any(|change| inputs.has(&change.path));
         saved.work = Some(Work {
             base,
@@ -237,7 +236,7 @@ impl Worktree {
         let search = ignored::Search {
             repo,
             tree: &slot.tree(repo),
-            kinds: FileKinds::of(recipes::all()),
+            kinds: FileKinds::of(&workspace.context.config.recipes),
             scope: &workspace.owner.scope,
             handover,
             saved: changed
@@ -267,7 +266,8 @@ impl Worktree {
     async fn take_named(&self, workspace: &Workspace, ignored: &[IgnoredFile]) -> Result<bool> {
         let repo = &workspace.context.repo;
         let mut named: Vec<_> = ignored.iter().map(|file| file.path.as_str()).collect();
-        named.retain(|path| workspace.owner.scope.names(path) && !ignored::is_lockfile(path));
+        let kinds = FileKinds::of(&workspace.context.config.recipes);
+        named.retain(|path| workspace.owner.scope.names(path) && !ignored::is_lockfile(path, kinds));
         if !named.is_empty() {
             let provided = self.provided(repo);
             named.retain(|path| !provided.contains(*path));

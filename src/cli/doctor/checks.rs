@@ -81,7 +81,7 @@ pub async fn commands(context: &RepoContext, config: &Config) -> Vec<Finding> {
         ));
     }
 
-    let imports = Imports::find(&context.repo).await.warning();
+    let imports = Imports::find(&context.repo, &config.recipes).await.warning();
     findings.extend(imports.map(|text| Finding {
         status: Level::Warning,
         ..ok("imports", text)

@@ -14,7 +14,6 @@ use crate::plan::gate::CONFIG_FILE;
 use crate::plan::id::Oid;
 use crate::plan::script::hidden_status;
 use crate::plan::slice::Fault;
-use crate::recipes;
 use crate::recipes::kinds::{self, FileKinds};
 use crate::screening::CheckScripts;
 use crate::text;
@@ -47,9 +46,10 @@ struct Proof<'a> {
 pub async fn prove(workspace: &Workspace, tip: &Oid) -> Result<Vec<Finding>> {
     let repo = &workspace.context.repo;
     let checks = &workspace.context.config.settings.verify;
+    let recipes = &workspace.context.config.recipes;
     let entries = repo.tree_entries(tip).await?;
-    let scripts = CheckScripts::find(repo, FileKinds::of(recipes::all()), tip, checks).await?;
-    let breakable = Breakable::of(&entries, recipes::all(), &scripts);
+    let scripts = CheckScripts::find(repo, FileKinds::of(recipes), tip, checks).await?;
+    let breakable = Breakable::of(&entries, recipes, &scripts);
     if breakable.members.is_empty() {
         return Ok(vec![warning(
             NAME,

@@ -1,1 +1,3 @@
-//! `fanout init` covers each ecosystem and every member of a workspace.
+//! Recipes, and what `init` makes of a project with them.
+
+mod overriding;

@@ -280,7 +280,7 @@ async fn require<R: DeserializeOwned + Default>(
 fn writable_folders(turn: &Turn) -> Vec<String> {
     let usual = || {
         let paths = [
-            crate::confinement::usual_writable(&turn.launcher.env),
+            crate::confinement::usual_writable(&turn.assignment.config.recipes, &turn.launcher.env),
             turn.assignment.config.sandbox.writable.clone(),
         ];
         paths
