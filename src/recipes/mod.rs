@@ -1,12 +1,12 @@
 //! What is known of each ecosystem, from the files in `recipes/`: how to recognise, set up and test a project, and what
 //! its tools read and write. Nothing here touches a file or starts a program.
 
-mod files;
+mod loading;
 pub mod kinds;
 
 use std::collections::BTreeMap;
 
-pub use files::{Origin, Recipes, UserFile, embedded_source};
+pub use loading::{Origin, Recipes, UserFile, embedded_source};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Default, Deserialize)]
