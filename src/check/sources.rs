@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use crate::git::TreeEntry;
 use crate::plan::gate::CONFIG_FILE;
-use crate::recipes::kinds::{self, FileKinds};
 use crate::recipes::Recipe;
+use crate::recipes::kinds::{self, FileKinds};
 use crate::screening::CheckScripts;
 
 /// A syntax error in any language. A shell that reads it line by line ends at the first, and PHP reads only its tags.

@@ -13,6 +13,9 @@ use crate::text;
 struct Listed<'a> {
     name: &'a str,
     origin: Origin,
+    /// Its package managers and wrappers.
+    tools: Vec<&'a str>,
+    registries: &'a [String],
     caches: Vec<&'a str>,
 }
 
@@ -35,7 +38,11 @@ fn source(name: &str) -> Result<String> {
     let config = models::config_anywhere(None)?;
     let names = || config.recipes.iter().map(|recipe| recipe.name.as_str());
     if !names().any(|known| known == name) {
-        let nearest = text::nearest(name, names()).unwrap_or_default();
+        let mut listed = config.recipes.iter().map(Listed::of);
+        let nearest = match listed.find(|recipe| recipe.tools.contains(&name)) {
+            Some(recipe) => recipe.name,
+            None => text::nearest(name, names()).unwrap_or_default(),
+        };
         return Err(
             Error::refused(format!("there is no recipe `{}`", text::visible(name))).hint(format!(
                 "Did you mean `{nearest}`? `fanout recipes` lists them."
@@ -55,7 +62,11 @@ fn list(output: Output) -> Result<()> {
         return Ok(());
     }
 
-    let mut rows = vec![["recipe", "origin", "caches"].map(String::from).to_vec()];
+    let mut rows = vec![
+        ["recipe", "origin", "tools", "registries"]
+            .map(String::from)
+            .to_vec(),
+    ];
     rows.extend(listed.iter().map(Listed::row));
     print::out(print::table(&rows));
     print::out(format!(
@@ -66,9 +77,19 @@ fn list(output: Output) -> Result<()> {
 
 impl<'a> Listed<'a> {
     fn of(recipe: &'a Recipe) -> Self {
+        let managers = recipe.managers.iter().map(|manager| manager.name.as_str());
+        let wrappers = recipe.wrappers.iter().map(|wrapper| wrapper.name.as_str());
+        let mut tools = Vec::new();
+        for name in managers.chain(wrappers) {
+            if !name.is_empty() && !tools.contains(&name) {
+                tools.push(name);
+            }
+        }
         Self {
             name: &recipe.name,
             origin: recipe.origin,
+            tools,
+            registries: &recipe.registries,
             caches: recipe.caches.iter().map(|cache| &*cache.path).collect(),
         }
     }
@@ -77,7 +98,8 @@ impl<'a> Listed<'a> {
         vec![
             text::visible(self.name),
             format!("{:?}", self.origin).to_lowercase(),
-            text::some_of(&self.caches, 2),
+            text::some_of(&self.tools, 8),
+            text::some_of(self.registries, 1),
         ]
     }
 }

@@ -20,7 +20,7 @@ macro_rules! embedded {
     };
 }
 
-/// Names and sources, in the order in which a project's commands are listed.
+/// Names and sources, in the order in which a project's commands are listed and wrappers go around them.
 const EMBEDDED: &[(&str, &str)] = embedded![
     "node",
     "python",
@@ -35,11 +35,16 @@ const EMBEDDED: &[(&str, &str)] = embedded![
     "zig",
     "dart",
     "dotnet",
-    "make",
     "cmake",
+    "make",
     "haskell",
     "perl",
     "pre-commit",
+    "pixi",
+    "mise",
+    "nix",
+    "direnv",
+    "folders",
 ];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]

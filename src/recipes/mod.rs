@@ -1,13 +1,22 @@
 //! What is known of each ecosystem, from the files in `recipes/`: how to recognise, set up and test a project, and what
 //! its tools read and write. Nothing here touches a file or starts a program.
 
-mod loading;
+mod commands;
+mod condition;
 pub mod kinds;
+mod layout;
+mod loading;
+mod registries;
+mod wrapper;
 
 use std::collections::BTreeMap;
 
+pub use commands::{Lockfile, PackageManager, Test, TestsRun, Value};
+pub use condition::Condition;
+pub use layout::{LeaveOut, Workspace};
 pub use loading::{Origin, Recipes, UserFile, embedded_source};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+pub use wrapper::{Wrapper, in_folder};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -19,8 +28,23 @@ pub struct Recipe {
     pub origin: Origin,
     /// A user's file adds to the embedded one of its name, and does not replace it.
     extends: bool,
-    /// Unless all of these hold, none of its managers and tests is tried.
+    /// Patterns for the names of the files that make a folder one of its projects. The root needs none.
+    pub manifests: Vec<String>,
+    /// Unless all of these hold, a folder is none of its projects.
     pub when: Vec<Condition>,
+    /// The first that fits says which other projects are members of this one.
+    #[serde(rename = "workspace")]
+    pub workspaces: Vec<Workspace>,
+    /// Folders in which no recipe's projects are the repository's own.
+    pub leave_out: Vec<LeaveOut>,
+    /// Each that fits goes around the commands of every recipe, the first innermost.
+    #[serde(rename = "wrapper")]
+    pub wrappers: Vec<Wrapper>,
+    /// What `{NAME}` stands for in a command: the first of that name that is not empty.
+    #[serde(rename = "value")]
+    pub values: Vec<Value>,
+    /// The hosts from which its package managers download, unless the user has set others.
+    pub registries: Vec<String>,
     /// The first that fits is the project's.
     #[serde(rename = "manager")]
     pub managers: Vec<PackageManager>,
@@ -44,87 +68,10 @@ pub struct Recipe {
 impl Recipe {
     /// Whether a file of this name makes its folder a project of this ecosystem.
     pub fn has_manifest(&self, name: &str) -> bool {
-        let is_own = self.inputs.iter().any(|pattern| name_fits(pattern, name));
-        is_own && !name.contains("lock") && !name.starts_with('.')
+        self.manifests
+            .iter()
+            .any(|pattern| name_fits(pattern, name))
     }
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct PackageManager {
-    pub when: Vec<Condition>,
-    /// It fits only a project that has this file.
-    pub lockfile: Option<Lockfile>,
-    pub install: Option<String>,
-    /// What `{run}` stands for in a test command.
-    pub run: String,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Lockfile {
-    pub path: String,
-    /// Brings it into line with the manifest, upgrading as little as it can.
-    pub regenerate: String,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Test {
-    pub when: Vec<Condition>,
-    pub command: String,
-}
-
-/// Where its test command goes among those of the project's other ecosystems.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum TestsRun {
-    First,
-    #[default]
-    InOrder,
-    IfNoOther,
-}
-
-/// Paths are from the project's root.
-#[derive(Debug, Deserialize)]
-#[serde(untagged, deny_unknown_fields)]
-pub enum Condition {
-    Exists(String),
-    Not {
-        not: Box<Condition>,
-    },
-    Any {
-        any: Vec<Condition>,
-    },
-    OnPath {
-        program: String,
-    },
-    Contains {
-        file: String,
-        contains: String,
-    },
-    /// A makefile, or the like, defines this rule.
-    DefinesRule {
-        file: String,
-        rule: String,
-    },
-    /// Some entry of the folder has a name that fits one of the patterns, and holds the text if one is given.
-    FolderHas {
-        folder: String,
-        names: Vec<String>,
-        contains: Option<String>,
-    },
-    /// The file is JSON, and has a value at this pointer.
-    JsonHas {
-        json: String,
-        has: String,
-    },
-    /// The value at the pointer `text` is a string, and does not hold `lacks`.
-    JsonTextLacks {
-        json: String,
-        text: String,
-        lacks: String,
-    },
 }
 
 #[derive(Debug, Deserialize)]
@@ -157,6 +104,7 @@ impl Recipes {
 
     /// Whether `command` is one that `fanout init` writes for a lockfile.
     pub fn is_usual_regenerate(&self, command: &str) -> bool {
+        let command = self.unwrapped(command);
         self.iter()
             .flat_map(|recipe| &recipe.managers)
             .flat_map(|manager| &manager.lockfile)

@@ -113,8 +113,11 @@ async fn run_setup(
     for command in &workspace.rules.setup {
         let finished = workspace.run(&launcher, command, "setup.log").await?;
         if let Some(Failure { how, lines }) = workspace.failure(&finished, &tree.path) {
+            let recipes = &workspace.context.config.recipes;
+            let cause = recipes.unreachable_registry(command, &finished.output);
+            let cause = cause.map_or_else(String::new, |cause| format!("\n{cause}"));
             let command = text::visible(command);
-            let error = Error::new(format!("setup `{command}` {how}:\n{lines}"));
+            let error = Error::new(format!("setup `{command}` {how}:\n{lines}{cause}"));
             return Err(match &workspace.owner.retry {
                 Some(retry) => error.hint(format!("Mend it, then run `{retry}`.")),
                 None => error,

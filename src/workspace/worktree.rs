@@ -267,7 +267,8 @@ impl Worktree {
         let repo = &workspace.context.repo;
         let mut named: Vec<_> = ignored.iter().map(|file| file.path.as_str()).collect();
         let kinds = FileKinds::of(&workspace.context.config.recipes);
-        named.retain(|path| workspace.owner.scope.names(path) && !ignored::is_lockfile(path, kinds));
+        named
+            .retain(|path| workspace.owner.scope.names(path) && !ignored::is_lockfile(path, kinds));
         if !named.is_empty() {
             let provided = self.provided(repo);
             named.retain(|path| !provided.contains(*path));

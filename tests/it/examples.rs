@@ -20,6 +20,7 @@ enum Kind {
     List,
     Config,
     Theme,
+    Recipe,
     CodexConfig,
     Json,
     Shell,
@@ -35,6 +36,7 @@ fn kind_of(language: &str, code: &str) -> Kind {
     match language {
         "toml" if code.contains("[[task]]") => Kind::Plan,
         "toml" if code.contains("[styles]") => Kind::Theme,
+        "toml" if code.starts_with("# ~/.config/fanout/recipes/") => Kind::Recipe,
         "toml" if code.contains("[mcp_servers") => Kind::CodexConfig,
         "toml" => Kind::Config,
         "markdown" => Kind::List,
@@ -257,6 +259,11 @@ fn every_example_config_binding_and_theme_loads() {
         project.write(project.home.join(".config/fanout/themes/mine.toml"), &theme);
         assert_eq!(mistakes("theme = 'mine'"), "", "{theme}");
     }
+    for recipe in examples(Kind::Recipe) {
+        let path = recipe.lines().next().unwrap().trim_start_matches("# ~/");
+        project.write(project.home.join(path), &recipe);
+        assert_eq!(mistakes(""), "", "{recipe}");
+    }
     assert!(mistakes("theme = 'yours'").contains("there is no theme `yours`"));
     assert!(mistakes("keys.stear = 's'").contains("has no action `stear`"));
 }
@@ -400,6 +407,7 @@ fn every_example_of_json_has_the_keys_of_a_real_document() {
         "doctor",
         "models",
         "init",
+        "recipes",
     ];
     let mut real: Vec<_> = commands
         .iter()

@@ -81,7 +81,9 @@ pub async fn commands(context: &RepoContext, config: &Config) -> Vec<Finding> {
         ));
     }
 
-    let imports = Imports::find(&context.repo, &config.recipes).await.warning();
+    let imports = Imports::find(&context.repo, &config.recipes)
+        .await
+        .warning();
     findings.extend(imports.map(|text| Finding {
         status: Level::Warning,
         ..ok("imports", text)

@@ -53,6 +53,11 @@ fn a_printed_recipe_can_be_saved_as_ones_own() {
         .fanout(&["recipes", "pyton"])
         .exits(2)
         .says("Did you mean `python`?");
+    project
+        .fanout(&["recipes", "pnpm"])
+        .exits(2)
+        .says("`node`?");
+    project.fanout(&["recipes"]).ok().says("index.crates.io");
 }
 
 #[cfg(target_os = "linux")]
@@ -66,7 +71,7 @@ fn only_the_submitters_own_recipe_widens_the_sandbox() {
     // One engine serves every batch below.
     let _client = crate::support::mcp::Mcp::start(&project, &[]);
     let run = |project: &Project, id: &str| {
-        let ran = project.run(&checked("touch ~/.tool/made", &[adds(id)]));
+        let ran = project.run(&checked("echo >> ~/.tool/made", &[adds(id)]));
         ran.task(id)["state"].clone()
     };
     assert_eq!(run(&project, "a"), "failed");
@@ -86,6 +91,8 @@ fn a_bad_recipe_is_refused_with_its_line_and_the_next_step() {
         ("\ncahces = []", "Did you mean `caches`?"),
         ("\ncaches = [", "Mend line 2"),
         ("\ncaches = [{ path = 'here' }]", "Start it with ~/"),
+        ("\nwhen = [{ programme = 'a' }]", "Did you mean `program`?"),
+        ("\nwhen = [{ files = '*.py' }]", "no regular expression"),
         ("\nextends = true", "no embedded recipe `mine`"),
         ("\ndefault_folders = { A = '$A/a' }", "never ends"),
     ];

@@ -1,0 +1,58 @@
+//! Tells a failed download from a fault of the project's.
+
+use std::collections::BTreeSet;
+
+use super::{Recipe, Recipes};
+use crate::text;
+
+/// What resolvers and HTTP clients say, in lower case.
+const NETWORK_FAILURES: [&str; 17] = [
+    "could not resolve host",
+    "couldn't resolve host",
+    "name or service not known",
+    "failure in name resolution",
+    "no such host",
+    "unknownhostexception",
+    "getaddrinfo",
+    "dns error",
+    "eai_again",
+    "enotfound",
+    "econnrefused",
+    "etimedout",
+    "connection refused",
+    "connection timed out",
+    "failed to establish a new connection",
+    "network is unreachable",
+    "certificate verify failed",
+];
+
+impl Recipes {
+    /// A sentence for a person, if the output of a failed `command` shows that a registry was out of reach.
+    pub fn unreachable_registry(&self, command: &str, output: &str) -> Option<String> {
+        let output = output.to_lowercase();
+        if !NETWORK_FAILURES.iter().any(|words| output.contains(words)) {
+            return None;
+        }
+
+        let known = self.each(|recipe| &recipe.registries);
+        let named: BTreeSet<_> = known.filter(|host| output.contains(host)).collect();
+        let what = if named.is_empty() {
+            let recipe = self.iter().find(|recipe| installs_with(recipe, command))?;
+            let usual = text::some_of(&recipe.registries, 3);
+            format!("A package registry ({usual}, or one that you have set)")
+        } else {
+            format!("The registry {}", text::some_of(named, 3))
+        };
+        Some(format!(
+            "{what} could not be reached, it seems. Check your network, proxy and certificates."
+        ))
+    }
+}
+
+fn installs_with(recipe: &Recipe, command: &str) -> bool {
+    let mut words = command.split([' ', '/', '\'', '(']);
+    !recipe.registries.is_empty()
+        && words.any(|word| {
+            !word.is_empty() && recipe.managers.iter().any(|manager| manager.name == word)
+        })
+}
