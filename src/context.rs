@@ -1,7 +1,7 @@
 //! What a batch works with: its submitter's checkout, config and environment. It is held in memory and never stored.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::{Mutex, OnceCell};
@@ -10,6 +10,7 @@ use crate::config::Config;
 use crate::error::Result;
 use crate::git::Repo;
 use crate::imports::Imports;
+use crate::imports::survey::Surveyor;
 use crate::plan::id::Oid;
 use crate::process::Env;
 use crate::screening::{Included, included};
@@ -23,6 +24,7 @@ pub struct BatchContext {
     pub env: Env,
     pub secrets: Arc<Secrets>,
     imports: Arc<OnceCell<Imports>>,
+    surveyor: Arc<OnceLock<Surveyor>>,
     /// As they were last listed, which takes a walk of the whole checkout.
     included_names: Arc<Mutex<Option<BTreeSet<String>>>>,
     /// Every value that an included file has been seen to hold.
@@ -40,6 +42,7 @@ impl BatchContext {
             config,
             env,
             imports: Arc::default(),
+            surveyor: Arc::default(),
             included_names: Arc::default(),
             included_values: Arc::default(),
         }
@@ -50,6 +53,11 @@ impl BatchContext {
         self.imports
             .get_or_init(|| Imports::find(&self.repo, &self.config.recipes))
             .await
+    }
+
+    pub fn surveyor(&self) -> &Surveyor {
+        self.surveyor
+            .get_or_init(|| Surveyor::new(&self.config.recipes))
     }
 
     /// The included files that the checkout has now.

@@ -48,6 +48,8 @@ pub struct Settings {
     pub push: Option<bool>,
     /// The branch that slices land on, if not the current one.
     pub target: Option<Word>,
+    /// The folder below which worktrees are made.
+    pub worktrees: Option<String>,
     /// New work waits while less disk than this is free.
     pub min_free_mb: Option<Count>,
     /// Days to keep the transcripts and logs of settled tasks.
@@ -113,6 +115,8 @@ pub struct SandboxTable {
     pub mode: Option<SandboxMode>,
     /// Folders that commands may write to, beside the worktree and the usual caches.
     pub writable: Option<List>,
+    /// What a command writes to /tmp is seen by its own task alone, where the kernel allows that.
+    pub private_tmp: Option<bool>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

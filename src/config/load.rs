@@ -40,6 +40,7 @@ impl Config {
 
         config.recipes = recipe_files::read(&config.folder.join("recipes"))?;
         config.set_personal(&user, env)?;
+        config.worktrees = worktrees(&user, root, env)?;
         if config.detected {
             config.profiles = detect::profiles(&config.providers, env);
         }
@@ -76,6 +77,7 @@ impl Config {
         }
         if let Some(table) = &settings.sandbox {
             set(&mut self.sandbox.mode, table.mode);
+            self.sandbox.shares_tmp = table.private_tmp == Some(false);
             for folder in table.writable.iter().flat_map(|folders| folders.iter()) {
                 self.sandbox
                     .writable
@@ -345,6 +347,25 @@ fn set<T>(setting: &mut T, given: Option<T>) {
     if let Some(given) = given {
         *setting = given;
     }
+}
+
+fn worktrees(file: &File, root: &Path, env: &Env) -> Result<Option<PathBuf>> {
+    let Some(given) = &file.settings.worktrees else {
+        return Ok(None);
+    };
+    let error = |problem| file.error(&["worktrees"], format!("{given:?} {problem}"));
+    let Some(folder) = absolute(given, env) else {
+        return Err(error("is not an absolute path").hint("Start it with / or ~/."));
+    };
+    let real = folder
+        .ancestors()
+        .find_map(|above| above.canonicalize().ok());
+    if root.join(".git").exists() && real.is_some_and(|real| real.starts_with(root)) {
+        return Err(error("is inside the repository").hint(
+            "Tools would find your checkout's files above a worktree. Name a folder outside.",
+        ));
+    }
+    Ok(Some(folder))
 }
 
 fn absolute(folder: &str, env: &Env) -> Option<PathBuf> {

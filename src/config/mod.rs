@@ -41,6 +41,8 @@ pub struct Config {
     /// Tasks are started even if another clone has claimed them. Only a flag sets it.
     pub take_over: bool,
     pub sandbox: Sandbox,
+    /// The folder below which worktrees are made, if not the usual one.
+    pub worktrees: Option<PathBuf>,
     /// New work waits while the pool's disk has less than this free.
     pub min_free_mb: u64,
     /// Transcripts and logs of settled tasks are deleted after this many days.
@@ -121,6 +123,8 @@ pub struct Sandbox {
     pub mode: SandboxMode,
     /// Absolute paths.
     pub writable: Vec<PathBuf>,
+    /// Commands write to the machine's own `/tmp`, even where they could have a private one.
+    pub shares_tmp: bool,
 }
 
 #[derive(

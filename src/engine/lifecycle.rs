@@ -118,7 +118,7 @@ async fn start() -> Result<Option<Started>> {
 /// Reads the journal, and starts the loop that owns it. The caller holds the engine's lock.
 pub(super) async fn open(layout: Layout, starter: &BatchContext) -> Result<EngineHandle> {
     let (journal, state) = Journal::open(&layout)?;
-    let home = layout.make_home(&starter.env)?;
+    let home = layout.make_home(&starter.env, starter.config.worktrees.as_deref())?;
     let coordinator = CoordinatorThread::restored(&home);
     landing::recover(&jobs::for_recovery(starter).repo).await?;
     let pool = Pool::open(&starter.repo, &home)?;

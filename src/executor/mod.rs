@@ -106,6 +106,7 @@ impl Executor {
     pub async fn run(&self, spec: JobSpec, events: JobEvents, control: JobControl) -> JobResult {
         let spec = as_if_sent(spec);
         let workspace = Workspace {
+            commands: spec.kind.commands(),
             rules: spec.rules,
             cancel: control.cancel.clone(),
             pause: control.pause.clone(),

@@ -33,6 +33,22 @@ pub enum JobKind {
     Work(Box<WorkSpec>),
 }
 
+impl JobKind {
+    /// The shell commands that it runs, or that its worker is likely to.
+    pub fn commands(&self) -> Vec<String> {
+        match self {
+            Self::Check { commands, .. } => commands.clone(),
+            Self::Work(work) => {
+                let mut commands = work.briefing.checks.clone();
+                if let Performer::Command(script) = &work.performer {
+                    commands.push(script.clone());
+                }
+                commands
+            }
+        }
+    }
+}
+
 /// One turn of a worker, an explorer or a reviewer.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct WorkSpec {

@@ -5,6 +5,7 @@ mod blobs;
 mod branch;
 mod command;
 mod entries;
+mod named_files;
 mod objects;
 mod read;
 mod remote;
@@ -24,6 +25,7 @@ pub use blobs::{ChangedFile, Match};
 pub use branch::{STATE_BRANCH, is_in_the_way_of_state_branch};
 pub use command::Git;
 pub use entries::TreeEntry;
+pub use named_files::NameSearch;
 pub use objects::Merged;
 pub use session::{Session, hung_error};
 pub use slices::{Presence, RevertedBy, Slice, SliceIndex, TaskName};
@@ -31,7 +33,7 @@ use tokio_util::sync::CancellationToken;
 pub use trailers::{
     CHECK_TRAILER, PACKET_TRAILER, REVERT_PREFIX, REVERTS, TASK_TRAILER, WORKER_TRAILER,
 };
-pub use worktree::{IndexStamp, PoolTree, Snapshot, link_index};
+pub use worktree::{IndexStamp, POOL_PREFIX, PoolTree, Snapshot, link_index, pool_root};
 
 use crate::error::{Context, Error, Result};
 use crate::plan::settings::BatchSettings;

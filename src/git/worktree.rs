@@ -42,12 +42,22 @@ pub struct Snapshot {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct IndexStamp(u64, SystemTime);
 
+/// Tells the pool's entries in the git directory from the user's own worktrees.
+pub const POOL_PREFIX: &str = "fanout-pool-";
+
+/// The folder that git names a pool worktree after: itself, or one above if it has dependencies beside it.
+pub fn pool_root(worktree: &Path) -> Option<&Path> {
+    worktree.ancestors().find(|folder| {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        let slot = name.strip_prefix(POOL_PREFIX);
+        slot.is_some_and(|slot| folder.parent().is_some_and(|above| above.ends_with(slot)))
+    })
+}
+
 impl Repo {
     pub fn pool_tree(&self, path: &Path) -> PoolTree {
-        let admin = self
-            .common
-            .join("worktrees")
-            .join(path.file_name().unwrap_or_default());
+        let name = pool_root(path).unwrap_or(path).file_name();
+        let admin = self.common.join("worktrees").join(name.unwrap_or_default());
         PoolTree {
             repo: self.clone(),
             path: path.to_owned(),

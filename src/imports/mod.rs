@@ -4,6 +4,8 @@
 //! The worktree's place must replace the checkout's and not only precede it, or a module that a slice deletes is
 //! still found.
 
+pub mod survey;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -221,7 +223,7 @@ fn name(path: &Path) -> &str {
 }
 
 /// An absolute path in the checkout, from its root. It need not exist.
-fn inside(checkout: &Path, path: &Path) -> Option<PathBuf> {
+pub fn inside(checkout: &Path, path: &Path) -> Option<PathBuf> {
     if !path.is_absolute() {
         return None;
     }

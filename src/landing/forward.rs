@@ -291,7 +291,7 @@ impl Branch {
             changes: changes.to_vec(),
             checkout,
             action: format!("fanout: land {ids}"),
-            pool: self.pool.folder(),
+            pools: self.pool.folders(),
         }
     }
 

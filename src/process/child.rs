@@ -38,9 +38,7 @@ impl Child {
         if let Some(lock) = lock {
             first.extend(["--hold".into(), lock.to_string().into()]);
         }
-        for path in sandbox.writable().unwrap_or_default() {
-            first.extend(["--write".into(), path.into()]);
-        }
+        first.extend(sandbox.options());
         first.extend(["--".into(), invocation.program.clone()]);
 
         let (lifeline, far_end) = UnixStream::pair()?;

@@ -40,7 +40,7 @@ impl Launcher {
 
     /// The same, with these paths writable too. They must exist.
     pub fn allow(mut self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
-        if let SandboxPolicy::Confined { writable } = &mut self.sandbox {
+        if let SandboxPolicy::Confined { writable, .. } = &mut self.sandbox {
             for path in paths {
                 writable.extend(sandbox::around(&path, &self.guarded));
             }

@@ -13,6 +13,8 @@ pub mod family;
 pub mod interactive;
 mod invocation;
 mod launcher;
+#[cfg(target_os = "linux")]
+mod mounts;
 mod patience;
 mod pause;
 mod program;

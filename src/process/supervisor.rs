@@ -15,9 +15,10 @@ use std::time::{Duration, Instant};
 use rustix::io::{Errno, FdFlags};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
-use super::{family, sandbox};
+use super::{SandboxPolicy, family, sandbox};
 
-/// The first argument that makes the binary a supervisor: `[--hold FD] [--write PATH]... -- PROGRAM [ARG]...` follows.
+/// The first argument that makes the binary a supervisor: `[--hold FD] [OPTION PATH]... -- PROGRAM [ARG]...` follows,
+/// with the options of a `SandboxPolicy`.
 pub const ARGUMENT: &str = "__supervise";
 pub(super) const LIFELINE: RawFd = 3;
 pub(super) const FREEZE: u8 = b'S';
@@ -27,13 +28,13 @@ pub(super) const THAW: u8 = b'C';
 pub(super) const GRACE: Duration = Duration::from_millis(500);
 
 pub fn main(mut args: impl Iterator<Item = OsString>) -> ! {
-    let mut writable = Vec::new();
+    let mut policy = SandboxPolicy::Unconfined;
     while let Some(option) = args.next()
         && option != "--"
         && let Some(value) = args.next()
     {
-        if option == "--write" {
-            writable.push(PathBuf::from(value));
+        if option != "--hold" {
+            policy.read_option(&option, PathBuf::from(value));
         } else if let Some(held) = value.to_str().and_then(|number| number.parse().ok()) {
             // SAFETY: the call changes only a flag of the descriptor.
             unsafe { libc::fcntl(held, libc::F_SETFD, libc::FD_CLOEXEC) };
@@ -47,16 +48,13 @@ pub fn main(mut args: impl Iterator<Item = OsString>) -> ! {
     #[cfg(target_os = "linux")]
     let _ = process::set_child_subreaper(Some(process::getpid()));
 
-    let start = || {
-        if !writable.is_empty() {
-            sandbox::confine(&writable).map_err(std::io::Error::other)?;
-        }
-        std::process::Command::new(&program)
-            .args(args.collect::<Vec<_>>())
-            .process_group(0)
-            .spawn()
+    let args: Vec<_> = args.collect();
+    let command = || {
+        let mut command = std::process::Command::new(&program);
+        command.args(&args).process_group(0);
+        command
     };
-    let child = match start() {
+    let child = match sandbox::spawn(&policy, command) {
         Ok(child) => Pid::from_child(&child),
         Err(error) => {
             eprintln!("fanout: could not start {}: {error}", program.display());

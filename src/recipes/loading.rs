@@ -45,6 +45,9 @@ const EMBEDDED: &[(&str, &str)] = embedded![
     "nix",
     "direnv",
     "folders",
+    "bazel",
+    "compiler-caches",
+    "shell",
 ];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]

@@ -3,6 +3,7 @@
 
 mod commands;
 mod condition;
+mod isolation;
 pub mod kinds;
 mod layout;
 mod loading;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 
 pub use commands::{Lockfile, PackageManager, Test, TestsRun, Value};
 pub use condition::Condition;
+pub use isolation::{Isolation, SCRIPTS, SandboxFeature, Setting, Sign, Store};
 pub use layout::{LeaveOut, Workspace};
 pub use loading::{Origin, Recipes, UserFile, embedded_source};
 use serde::Deserialize;
@@ -54,8 +56,10 @@ pub struct Recipe {
     pub tests_run: TestsRun,
     /// Patterns for the names of the manifests and lockfiles from which its package managers work.
     inputs: Vec<String>,
-    /// Variables that name a folder of build output.
-    build_folders: Vec<String>,
+    /// Patterns for the names of its other files that may name a path beside the repository.
+    path_files: Vec<String>,
+    #[serde(rename = "isolate")]
+    pub isolations: Vec<Isolation>,
     /// Variables that list the folders from which code is imported.
     search_paths: Vec<String>,
     /// Where its tools keep downloads. Build output is never shared.
@@ -109,10 +113,6 @@ impl Recipes {
             .flat_map(|recipe| &recipe.managers)
             .flat_map(|manager| &manager.lockfile)
             .any(|lockfile| lockfile.regenerate == command)
-    }
-
-    pub fn build_folder_variables(&self) -> impl Iterator<Item = &str> {
-        self.each(|recipe| &recipe.build_folders)
     }
 
     pub fn search_path_variables(&self) -> impl Iterator<Item = &str> {

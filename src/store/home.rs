@@ -1,4 +1,6 @@
 //! A repository's part of the user's data folder. It follows a repository that moves, and a copy gets one of its own.
+//!
+//! Its worktrees may be elsewhere, and their place is chosen anew whenever an engine starts.
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -12,6 +14,8 @@ use crate::error::{Context, Result};
 use crate::plan::task::Task;
 use crate::process::Env;
 
+/// In the user's home. Some tools ignore or refuse whatever lies below a folder whose name starts with a dot.
+const USUAL_WORKTREES: &str = "fanout-worktrees";
 const RECORD_FILE: &str = "home.json";
 /// In a home that has followed a move: the git directory that has it now. Copies made earlier then know it isn't theirs.
 const OWNER_FILE: &str = "owner";
@@ -24,6 +28,9 @@ pub struct Home {
     #[serde(default)]
     identity: Option<FolderIdentity>,
     pub path: PathBuf,
+    /// Where new worktrees go, then the earlier places that still hold some. Older records have none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pools: Vec<PathBuf>,
 }
 
 /// It stays the same through a rename, and a copy has another.
@@ -49,16 +56,25 @@ impl Layout {
         self.recorded_home().filter(|home| self.owns(home))
     }
 
-    pub fn make_home(&self, env: &Env) -> Result<Home> {
+    /// `worktrees` is the config's.
+    pub fn make_home(&self, env: &Env, worktrees: Option<&Path>) -> Result<Home> {
         let known = self.home();
         let path = match &known {
             Some(home) if make_private(&home.path).is_ok() => home.path.clone(),
             _ => new_folder(env)?,
         };
+        let mut pools = vec![make_pool(&path, env, worktrees)?];
+        for earlier in known.iter().flat_map(Home::pools) {
+            // Only an empty one can be removed like this.
+            if !pools.contains(&earlier) && fs::remove_dir(&earlier).is_err() && earlier.exists() {
+                pools.push(earlier);
+            }
+        }
         let home = Home {
             common: self.common.clone(),
             identity: FolderIdentity::of(&self.common),
             path,
+            pools,
         };
         if known.as_ref() == Some(&home) {
             return Ok(home);
@@ -109,9 +125,46 @@ fn new_folder(env: &Env) -> Result<PathBuf> {
     Ok(path.canonicalize().unwrap_or(path))
 }
 
+/// The folder that has a pool for each repository, or with XDG_DATA_HOME a home for each.
+pub fn worktrees_folder(env: &Env, worktrees: Option<&Path>) -> PathBuf {
+    match (worktrees, chosen_data_folder(env)) {
+        (Some(folder), _) => folder.to_owned(),
+        (None, Some(data)) => data.join("fanout"),
+        (None, None) => env.home().join(USUAL_WORKTREES),
+    }
+}
+
+fn chosen_data_folder(env: &Env) -> Option<&Path> {
+    let folder = Path::new(env.get("XDG_DATA_HOME")?);
+    folder.is_absolute().then_some(folder)
+}
+
+fn make_pool(home: &Path, env: &Env, worktrees: Option<&Path>) -> Result<PathBuf> {
+    let mut pool = worktrees_folder(env, worktrees).join(home.file_name().unwrap_or_default());
+    if worktrees.is_none() && chosen_data_folder(env).is_some() {
+        pool.push("pool");
+    }
+    match make_private(&pool) {
+        Ok(()) => Ok(pool.canonicalize().unwrap_or(pool)),
+        Err(_) if worktrees.is_none() => Ok(home.join("pool")),
+        Err(error) => {
+            Err(error.hint("Set `worktrees` in your config to a folder that you can write."))
+        }
+    }
+}
+
 impl Home {
+    /// Where new worktrees go.
     pub fn pool(&self) -> PathBuf {
-        self.path.join("pool")
+        self.pools().swap_remove(0)
+    }
+
+    /// That, then the earlier places.
+    pub fn pools(&self) -> Vec<PathBuf> {
+        if self.pools.is_empty() {
+            return vec![self.path.join("pool")];
+        }
+        self.pools.clone()
     }
 
     pub fn tasks(&self) -> PathBuf {

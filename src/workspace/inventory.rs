@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use super::mend_pointer;
 use super::orphans::Orphan;
 use super::pool::{Slot, is_of_the_pool};
-use crate::git::Repo;
+use super::scratch;
+use crate::git::{Repo, pool_root};
 use crate::store::entries;
 
 #[derive(Default)]
@@ -25,16 +26,16 @@ pub(super) struct Inventory {
 
 impl Inventory {
     /// It also points each worktree at the repository, which may have moved.
-    pub fn take(repo: &Repo, pool: &Path) -> Self {
+    pub fn take(repo: &Repo, pools: &[PathBuf]) -> Self {
         let mut inventory = Self::default();
-        for folder in entries(pool) {
+        for folder in pools.iter().flat_map(|pool| entries(pool)) {
             inventory.add(repo, Slot::load(&folder));
         }
 
         let mut admins = entries(&repo.common.join("worktrees"));
         admins.retain(|admin| is_of_the_pool(admin));
         for admin in &admins {
-            inventory.add_from_elsewhere(repo, pool, admin);
+            inventory.add_from_elsewhere(repo, pools, admin);
         }
 
         let orphans = inventory.orphans.iter().map(Orphan::slot);
@@ -46,6 +47,7 @@ impl Inventory {
     }
 
     fn add(&mut self, repo: &Repo, slot: Slot) {
+        scratch::remove_abandoned(&slot);
         if slot.is_rubbish() {
             self.rubbish.push(slot.folder);
             return;
@@ -62,15 +64,16 @@ impl Inventory {
 
     /// git may know of worktrees in another data folder: this repository's record of that folder was lost, or this is
     /// a copy of a repository.
-    fn add_from_elsewhere(&mut self, repo: &Repo, pool: &Path, admin: &Path) {
+    fn add_from_elsewhere(&mut self, repo: &Repo, pools: &[PathBuf], admin: &Path) {
         let Some(pointer) = path_in(&admin.join("gitdir"), "") else {
             return;
         };
-        let Some(folder) = pointer.ancestors().nth(2) else {
+        let Some(folder) = pool_root(&pointer).and_then(Path::parent) else {
             return;
         };
         let slot = Slot::load(folder);
-        if folder.starts_with(pool) || slot.is_rubbish() || slot.tree(repo).admin != admin {
+        let is_known = pools.iter().any(|pool| folder.starts_with(pool));
+        if is_known || slot.is_rubbish() || slot.tree(repo).admin != admin {
             return;
         }
 

@@ -2,14 +2,17 @@
 //!
 //! Any step may be cut short by a kill and run again. Work is saved before its worktree is reused.
 
+mod beside;
 mod excerpt;
 mod ignored;
 mod inventory;
 mod orphans;
 mod pool;
 mod reset;
+mod scratch;
 mod setup;
 mod submodules;
+mod surroundings;
 mod worktree;
 
 use std::path::{Path, PathBuf};
@@ -25,7 +28,6 @@ use tokio_util::sync::CancellationToken;
 pub use worktree::{Edits, Saved, Worktree, keep, work_refs};
 
 use crate::config::{Config, SandboxMode};
-use crate::confinement::{self, Folders};
 use crate::context::BatchContext;
 use crate::error::{Error, Result};
 use crate::plan::scope::Scope;
@@ -104,6 +106,8 @@ pub struct Workspace {
     pub pool: Arc<Pool>,
     pub owner: Owner,
     pub rules: CommandRules,
+    /// What the job will run besides `setup`, as far as that is known.
+    pub commands: Vec<String>,
     pub cancel: CancellationToken,
     pub pause: Pause,
     pub report: Arc<dyn Fn(Progress) + Send + Sync>,
@@ -117,6 +121,7 @@ impl Workspace {
             pool: pool.clone(),
             owner,
             rules: CommandRules::of(&context.config),
+            commands: context.config.settings.verify.clone(),
             cancel: CancellationToken::new(),
             pause: Pause::never(),
             report: Arc::new(|_| {}),
@@ -151,37 +156,6 @@ impl Workspace {
             return Err(Error::new("it was cancelled"));
         }
         Ok(())
-    }
-
-    pub async fn launcher(&self, lease: &Lease, access: Access) -> Launcher {
-        let context = &self.context;
-        let slot = &lease.slot;
-        let worktree = slot.path();
-        let folders = Folders {
-            cwd: &worktree,
-            temporary: slot.temporary(),
-            writable: match access {
-                Access::Read => Vec::new(),
-                Access::Write => vec![slot.path(), slot.cache()],
-            },
-        };
-        let mut launcher =
-            confinement::launcher(context, &self.pool.home, self.rules.sandbox, folders);
-        launcher.pause = self.pause.clone();
-
-        let imports = context.imports().await;
-        launcher.env = imports
-            .redirect(launcher.env, &slot.folder, &worktree)
-            .with("FANOUT_TASK", &self.owner.id)
-            .with("FANOUT_ATTEMPT", self.owner.attempt.to_string())
-            .with("FANOUT_PORT", lease.port.to_string());
-        // A build cache that worktrees share passes broken code, so each gets its own in place of the user's.
-        for name in context.config.recipes.build_folder_variables() {
-            if context.env.get(name).is_some() {
-                launcher.env = launcher.env.with(name, slot.cache().join("target"));
-            }
-        }
-        launcher
     }
 
     /// Runs one of the project's commands, in view of the pane and with a full log.

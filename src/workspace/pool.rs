@@ -13,8 +13,9 @@ use serde::{Deserialize, Serialize};
 use super::inventory::Inventory;
 use super::orphans::{LeftAlone, Orphan};
 use super::reset::Scan;
+use super::surroundings::Surroundings;
 use crate::error::{Context, Result};
-use crate::git::{PoolTree, Repo};
+use crate::git::{POOL_PREFIX, PoolTree, Repo};
 use crate::plan::id::Oid;
 use crate::store::home::Home;
 use crate::store::layout::make_private;
@@ -24,8 +25,6 @@ const RECORD_VERSION: u32 = 1;
 const RECORD_FILE: &str = "slot.json";
 /// Is there until a new slot has its record. Without it, a slot with no record may hold work.
 const HALF_MADE_FILE: &str = "half-made";
-/// Tells the pool's entries in the git directory from the user's own worktrees.
-const NAME_PREFIX: &str = "fanout-pool-";
 
 pub struct Pool {
     repo: Repo,
@@ -57,6 +56,8 @@ pub enum Purpose {
 #[derive(Default)]
 pub(super) struct Slot {
     pub folder: PathBuf,
+    /// Where the worktree is, from `root`. It is empty unless dependencies lie beside it.
+    pub place: PathBuf,
     pub record: Record,
     pub scan: Option<Scan>,
 }
@@ -82,13 +83,14 @@ pub struct Lease {
     pool: Arc<Pool>,
     pub(super) slot: Slot,
     pub(super) port: u16,
+    pub(super) surroundings: Surroundings,
 }
 
 impl Pool {
     /// Removes whatever a kill left half made. No process of an earlier engine may still be running.
     pub fn open(repo: &Repo, home: &Home) -> Result<Arc<Self>> {
         make_private(&home.pool())?;
-        let inventory = Inventory::take(repo, &home.pool());
+        let inventory = Inventory::take(repo, &home.pools());
         for admin in &inventory.stale_admins {
             remove(admin);
         }
@@ -129,6 +131,11 @@ impl Pool {
         self.home.pool()
     }
 
+    /// That, and the earlier places that still hold worktrees.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        self.home.pools()
+    }
+
     /// The folder of one owner's packet, conversations and logs.
     pub fn folder_of(&self, slug: &str) -> PathBuf {
         self.home.tasks().join(slug)
@@ -138,7 +145,8 @@ impl Pool {
     pub async fn checkouts_of(&self, repo: &Repo, branch: &str) -> Result<Vec<PathBuf>> {
         let _registry = self.registry.lock().await;
         let mut checkouts = repo.checkouts_of(branch).await?;
-        checkouts.retain(|path| !path.starts_with(self.home.pool()));
+        let pools = self.folders();
+        checkouts.retain(|path| !pools.iter().any(|pool| path.starts_with(pool)));
         Ok(checkouts)
     }
 
@@ -166,6 +174,9 @@ impl Pool {
                 .context("measure a worktree")?;
             self.destroy(slot).await;
         }
+        for earlier in &self.folders()[1..] {
+            let _ = fs::remove_dir(earlier);
+        }
         Ok((slots.len(), bytes))
     }
 
@@ -176,7 +187,11 @@ impl Pool {
     /// The slot that this task had last, else the one used last, else one that has yet to be made.
     pub(super) fn lease(self: &Arc<Self>, purpose: Purpose, task: &str) -> Lease {
         let mut state = self.state();
-        let free = |slot: &Slot| slot.record.purpose == purpose && slot.record.unsaved_on.is_none();
+        let pool = self.folder();
+        let free = |slot: &Slot| {
+            let is_unused = slot.record.purpose == purpose && slot.record.unsaved_on.is_none();
+            is_unused && slot.folder.starts_with(&pool)
+        };
         let own = state
             .idle
             .iter()
@@ -190,6 +205,7 @@ impl Pool {
             pool: self.clone(),
             slot,
             port: free_port(&mut state.ports),
+            surroundings: Surroundings::default(),
         }
     }
 
@@ -233,6 +249,7 @@ impl Pool {
             pool: self.clone(),
             slot: state.idle.remove(at),
             port: free_port(&mut state.ports),
+            surroundings: Surroundings::default(),
         })
     }
 
@@ -240,6 +257,7 @@ impl Pool {
         let folder = self.home.pool().join(format!("{:08x}", fastrand::u32(..)));
         Slot {
             folder,
+            place: PathBuf::new(),
             record: Record {
                 version: RECORD_VERSION,
                 purpose,
@@ -275,6 +293,7 @@ impl Slot {
         };
         Self {
             folder: folder.to_owned(),
+            place: Self::read_place(folder),
             record,
             scan: None,
         }
@@ -292,28 +311,33 @@ impl Slot {
 
     /// Makes its folders. It counts as half made until its record is stored.
     pub fn begin(&self) -> Result<()> {
-        make_private(&self.temporary())?;
         make_private(&self.cache())?;
         let note = self.folder.join(HALF_MADE_FILE);
         fs::write(&note, "").context(format_args!("write {}", note.display()))
     }
 
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         format!(
-            "{NAME_PREFIX}{}",
+            "{POOL_PREFIX}{}",
             self.folder.file_name().unwrap_or_default().display()
         )
     }
 
-    pub fn path(&self) -> PathBuf {
+    pub fn root(&self) -> PathBuf {
         self.folder.join(self.name())
+    }
+
+    pub fn path(&self) -> PathBuf {
+        let mut path = self.root();
+        path.extend(&self.place);
+        path
     }
 
     pub fn tree(&self, repo: &Repo) -> PoolTree {
         repo.pool_tree(&self.path())
     }
 
-    /// Emptied for each use.
+    /// For temporary files, on a machine with no shorter place for them.
     pub fn temporary(&self) -> PathBuf {
         self.folder.join("tmp")
     }
@@ -370,6 +394,7 @@ impl Lease {
     pub async fn start_over(&mut self) {
         let mut fresh = self.pool.new_slot(self.slot.record.purpose);
         fresh.record.task.clone_from(&self.slot.record.task);
+        fresh.place.clone_from(&self.slot.place);
         let old = std::mem::replace(&mut self.slot, fresh);
         self.pool.destroy(&old).await;
     }
@@ -388,7 +413,7 @@ impl Drop for Lease {
 /// Whether this entry of the git directory stands for a worktree of a pool.
 pub fn is_of_the_pool(admin: &Path) -> bool {
     let name = admin.file_name().unwrap_or_default();
-    name.to_string_lossy().starts_with(NAME_PREFIX)
+    name.to_string_lossy().starts_with(POOL_PREFIX)
 }
 
 /// A port that nothing listens on and no other lease has.

@@ -10,7 +10,6 @@ use crate::error::{Context, Error, Result};
 use crate::git::{IndexStamp, PoolTree, Repo};
 use crate::plan::gate::ChangeKind;
 use crate::plan::id::Oid;
-use crate::store::layout::make_private;
 use crate::store::{entries, remove};
 
 /// What an operation that a worker began and never finished leaves in the git directory.
@@ -67,7 +66,9 @@ impl Scan {
 }
 
 pub async fn reset(workspace: &Workspace, lease: &mut Lease, commit: &Oid) -> Result<PoolTree> {
+    let dependencies = workspace.make_room(lease, commit).await?;
     let tree = recycle_or_make(workspace, lease, commit).await?;
+    workspace.surround(lease, &dependencies)?;
     let imports = workspace.context.imports().await;
     imports.write_hook(&lease.slot.folder, &tree.path)?;
     Ok(tree)
@@ -104,9 +105,10 @@ async fn make(workspace: &Workspace, lease: &Lease, commit: &Oid) -> Result<Pool
     let add = repo
         .git(["worktree", "add", "-q", "--no-checkout", "--detach"])
         .without_hooks();
-    add.args([tree.path.as_os_str(), commit.0.as_ref()])
+    add.args([slot.root().as_os_str(), commit.0.as_ref()])
         .run()
         .await?;
+    slot.move_to_place(&tree)?;
     drop(registry);
 
     // git copies the user's sparse patterns, and a check must see every file.
@@ -124,7 +126,6 @@ async fn recycle(repo: &Repo, lease: &Lease, scan: Option<Scan>, commit: &Oid) -
     let slot = &lease.slot;
     let tree = slot.tree(repo);
     remove(&slot.temporary());
-    make_private(&slot.temporary())?;
 
     let locks = entries(&tree.admin).into_iter().filter(|path| {
         path.extension()

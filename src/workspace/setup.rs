@@ -7,7 +7,7 @@ use std::fs;
 use std::path::Path;
 
 use super::pool::Lease;
-use super::{Access, Failure, Progress, Workspace, reset};
+use super::{Failure, Progress, Workspace, reset};
 use crate::context::BatchContext;
 use crate::error::{Context, Error, Result};
 use crate::git::{PoolTree, fields, lossy};
@@ -109,7 +109,7 @@ async fn run_setup(
         return Ok(());
     }
 
-    let launcher = workspace.launcher(lease, Access::Write).await;
+    let launcher = workspace.setup_launcher(lease).await?;
     for command in &workspace.rules.setup {
         let finished = workspace.run(&launcher, command, "setup.log").await?;
         if let Some(Failure { how, lines }) = workspace.failure(&finished, &tree.path) {

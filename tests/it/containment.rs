@@ -124,7 +124,9 @@ fn neither_packet_nor_environment_holds_the_checkouts_path_or_a_key() {
         "{seen}"
     );
     assert!(hook.contains("KEPT=kept") && !(seen + &hook).contains("very-secret"));
-    project.sh("grep -r very-secret .git $HOME/.local").exits(1);
+    project
+        .sh("grep -r very-secret .git $HOME/.local $HOME/fanout-worktrees")
+        .exits(1);
 }
 
 fn stashes(project: &Project) -> crate::support::project::Ran {

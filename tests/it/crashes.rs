@@ -232,9 +232,9 @@ fn our_stale_locks_are_removed_and_the_users_are_not() {
 #[test]
 fn deleted_worktrees_are_made_again() {
     for deleted in [
-        "$HOME/.local/share/fanout",
+        "$HOME/.local/share/fanout $HOME/fanout-worktrees",
         ".git/worktrees",
-        "$HOME/.local/share/fanout/*/pool/*/fanout-*",
+        "$HOME/fanout-worktrees/*/*/fanout-*",
     ] {
         let project = crashed();
         project.sh(&format!("rm -rf {deleted}")).ok();

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::support::model_server::{Hold, ModelServer, Reply};
 use crate::support::project::{Project, Running, adds, checked, latch, task};
 
-const SLOT: &str = "$HOME/.local/share/fanout/*/pool/*";
+const SLOT: &str = "$HOME/fanout-worktrees/*/*";
 
 /// Task `a` has written `a.txt`, and is held.
 fn working(project: &Project) -> Running {

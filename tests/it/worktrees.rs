@@ -72,13 +72,7 @@ fn a_missing_filter_is_named_and_leaves_no_half_made_worktree() {
     let ran = project.run(&checked("true", &[adds("a")])).exits(1);
     assert!(ran.reason("a").contains("absent-filter"), "{ran}");
     assert!(project.pool().is_empty());
-    assert_eq!(
-        project
-            .sh("ls $HOME/.local/share/fanout/*/pool")
-            .ok()
-            .stdout,
-        ""
-    );
+    assert_eq!(project.sh("ls $HOME/fanout-worktrees/*").ok().stdout, "");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //! connects to nothing.
 
 mod checks;
+mod sandbox;
 mod workers;
 
 use std::path::Path;
@@ -9,11 +10,11 @@ use std::path::Path;
 use super::args::Output;
 use super::repo_context::refuse_in_task;
 use super::{Exit, RepoContext, models, print};
-use crate::config::{Config, SandboxMode};
-use crate::error::{Error, Result};
-use crate::link::finding::{Finding, Level, judged, ok, problem, warning};
+use crate::config::Config;
+use crate::error::Result;
+use crate::link::finding::{Finding, Level, judged, ok, problem};
 use crate::plan::batch::By;
-use crate::process::{Env, Program, sandbox};
+use crate::process::{Env, Program};
 use crate::{link, state_branch, text, tui};
 
 /// With `trial`, the checks are run on that word.
@@ -48,7 +49,10 @@ pub async fn run(trial: Option<By>, output: Output) -> Result<Exit> {
                     ..problem("terminal", mistake)
                 });
             }
-            findings.push(confinement(config));
+            findings.push(sandbox::confinement(config).await);
+            if let Ok(context) = &context {
+                findings.push(sandbox::worktrees(context, config));
+            }
             findings.extend(workers::roles(config));
             findings.extend(workers::providers(config, &env));
             findings.extend(workers::agents(config, &env).await);
@@ -147,32 +151,5 @@ fn config_files(context: Option<&RepoContext>, config: &Config) -> String {
     {
         [] => "no file, so the defaults hold".into(),
         files => files.join(" and "),
-    }
-}
-
-fn confinement(config: &Config) -> Finding {
-    let file = config.user_file();
-    match (config.sandbox.mode, sandbox::unavailable()) {
-        (SandboxMode::Off, _) => warning(
-            "sandbox",
-            "not in force, as `sandbox.mode` is \"off\": commands can write wherever you can",
-            format!("Set it to \"auto\" in {}.", file.display()),
-        ),
-        (SandboxMode::Required, Some(why)) => problem(
-            "sandbox",
-            Error::new(format!("required, but {why}")).hint(format!(
-                "Use a Linux with Landlock, or set `sandbox.mode` to \"auto\" in {}.",
-                file.display()
-            )),
-        ),
-        (SandboxMode::Auto, Some(why)) => warning(
-            "sandbox",
-            format!("not in force: {why}"),
-            "Scopes are still held at landing. For confinement, use a Linux with Landlock, or a container.",
-        ),
-        (_, None) => ok(
-            "sandbox",
-            "Landlock confines writes to the worktree, $TMPDIR and package caches",
-        ),
     }
 }

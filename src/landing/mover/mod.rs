@@ -40,8 +40,9 @@ pub(super) struct Move {
     pub checkout: Option<Checkout>,
     /// For the reflog.
     pub action: String,
-    /// Its worktrees are no checkouts of the user's.
-    pub pool: PathBuf,
+    /// Their worktrees are no checkouts of the user's.
+    #[serde(default)]
+    pub pools: Vec<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -273,7 +273,7 @@ impl Steps {
         }
 
         let mut checkouts = listed?;
-        checkouts.retain(|path| !path.starts_with(&self.step.pool));
+        checkouts.retain(|path| !self.step.pools.iter().any(|pool| path.starts_with(pool)));
         Ok(checkouts)
     }
 }

@@ -30,14 +30,14 @@ fn a_users_file_extends_replaces_or_adds_a_recipe() {
     project.commit(&[(".config/nextest.toml", "")]);
     own_recipe(&project, "go.toml", "");
     own_recipe(&project, ".#go.toml", "an editor's lock");
-    let bazel = "[[test]]\nwhen = ['BUILD']\ncommand = 'bazel test //...'\n";
-    own_recipe(&project, "bazel.toml", bazel);
-    assert_eq!(verify(), json!(["cargo nextest run", "bazel test //..."]));
+    let pants = "[[test]]\nwhen = ['BUILD']\ncommand = 'pants test //...'\n";
+    own_recipe(&project, "pants.toml", pants);
+    assert_eq!(verify(), json!(["cargo nextest run", "pants test //..."]));
     assert_eq!(
-        ["rust", "go", "bazel", "node"].map(|name| origin(&project, name)),
+        ["rust", "go", "pants", "node"].map(|name| origin(&project, name)),
         ["extended", "replaced", "added", "embedded"]
     );
-    assert_eq!(project.fanout(&["recipes", "bazel"]).ok().stdout, bazel);
+    assert_eq!(project.fanout(&["recipes", "pants"]).ok().stdout, pants);
 }
 
 #[test]

@@ -2,13 +2,20 @@
 //!
 //! No command gets a provider key. A confined one can't write the user's checkout or another worktree.
 
+mod isolation;
+mod settings;
+mod templates;
+
 use std::path::{Path, PathBuf};
+
+pub use isolation::{Preparation, Situation};
+use templates::Templates;
 
 use crate::config::{Config, SandboxMode};
 use crate::context::BatchContext;
 use crate::error::{Error, Result};
 use crate::process::{Env, Launcher, SandboxPolicy, sandbox};
-use crate::recipes::{Cache, Recipe, Recipes};
+use crate::recipes::{Cache, Recipes};
 use crate::store::home::Home;
 use crate::store::layout::make_private;
 
@@ -72,18 +79,19 @@ pub fn launcher(
         .without(["OLDPWD"])
         .with("TMPDIR", &folders.temporary);
     let mut launcher = Launcher::new(folders.cwd.to_owned(), env);
-    launcher.guarded = vec![
-        context.repo.checkout.clone(),
-        context.repo.common.clone(),
-        home.pool(),
-    ];
+    launcher.guarded = vec![context.repo.checkout.clone(), context.repo.common.clone()];
+    launcher.guarded.extend(home.pools());
+    launcher.guarded.extend(environments(context));
     if !is_in_force(mode) {
         return launcher;
     }
 
     let mut writable = folders.writable;
     writable.push(folders.temporary);
-    launcher.sandbox = SandboxPolicy::Confined { writable };
+    launcher.sandbox = SandboxPolicy::Confined {
+        writable,
+        temporary: None,
+    };
 
     // A rule needs a path that exists, and a tool can't make its folder once it is confined.
     let configured = &context.config.sandbox.writable;
@@ -97,12 +105,47 @@ pub fn launcher(
         .allow(configured.iter().cloned())
 }
 
+/// Lets its commands write to `/tmp` and `/var/tmp`. What they write goes to `layers`, where the kernel allows that.
+pub fn allow_system_tmp(
+    launcher: &mut Launcher,
+    context: &BatchContext,
+    home: &Home,
+    layers: PathBuf,
+) {
+    let SandboxPolicy::Confined { temporary, .. } = &mut launcher.sandbox else {
+        return;
+    };
+    let mut kept = launcher.guarded.clone();
+    kept.push(home.path.clone());
+    // An account with no home is often given `/` or `/tmp` for one.
+    let users = context.env.home().canonicalize().ok();
+    let folders = sandbox::system_folders();
+    kept.extend(users.filter(|users| !folders.iter().any(|it| it.starts_with(users))));
+    *temporary = Some(sandbox::Temporary {
+        layers: (!context.config.sandbox.shares_tmp).then_some(layers),
+        kept,
+    });
+}
+
+/// Those that the user has activated, such as a virtual environment.
+pub fn environments(context: &BatchContext) -> Vec<PathBuf> {
+    let rules = context.config.recipes.isolations();
+    let names = rules.flat_map(|rule| &rule.environments);
+    let folders = names.filter_map(|name| context.env.get(name));
+    folders.flat_map(std::fs::canonicalize).collect()
+}
+
 /// The devices, and those of the recipes' package caches that exist or are made here.
 pub fn usual_writable(recipes: &Recipes, env: &Env) -> Vec<PathBuf> {
     let mut paths = Vec::from(sandbox::DEVICES.map(PathBuf::from));
+    let templates = Templates {
+        recipes,
+        env,
+        placeholders: Vec::new(),
+    };
     for recipe in recipes.iter() {
         for cache in &recipe.caches {
-            if let Some(path) = expand(&cache.path, recipe, env) {
+            if let Some(path) = templates.path(&cache.path) {
                 make_cache(cache, &path, env);
                 paths.push(path);
             }
@@ -110,21 +153,6 @@ pub fn usual_writable(recipes: &Recipes, env: &Env) -> Vec<PathBuf> {
     }
     paths.retain(|path| path.exists());
     paths
-}
-
-/// `None` if it starts with a variable that is not set and has no default.
-fn expand(path: &str, recipe: &Recipe, env: &Env) -> Option<PathBuf> {
-    let mut parts = path.split('/');
-    let mut expanded = match parts.next()?.trim_start_matches('$') {
-        "~" => env.home(),
-        "XDG_CACHE_HOME" => env.xdg("XDG_CACHE_HOME", ".cache"),
-        variable => match env.get(variable) {
-            Some(folder) => PathBuf::from(folder),
-            None => expand(recipe.default_folders.get(variable)?, recipe, env)?,
-        },
-    };
-    expanded.extend(parts);
-    Some(expanded)
 }
 
 /// A rule needs a path that exists.
