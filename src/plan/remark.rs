@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::flag::{Concern, Flag};
-use super::task::Task;
+use super::task::{Task, Work};
 use crate::text;
 
 const MOST_NAMED: usize = 10;
@@ -75,7 +75,10 @@ impl Task {
     /// Sentences, free of terminal codes.
     pub fn remarks(&self) -> Vec<String> {
         let mut remarks = Vec::from_iter(self.remark_on_judges());
-        let taken = self.ignored.iter().filter(|file| self.has_changed(file));
+        let taken = self
+            .ignored
+            .iter()
+            .filter(|file| file.is_in(self.work.as_ref()));
         if let Some(files) = named_with_rules(taken) {
             remarks.push(format!(
                 "Its scope names files that git ignores, so they are part of its work: {files}."
@@ -100,32 +103,22 @@ impl Task {
     }
 
     pub fn remark_on_left_out(&self) -> Option<String> {
-        let files = self.left_out()?;
+        let remark = on_left_out(&self.ignored, self.work.as_ref())?;
         Some(format!(
-            "New files are left out, as git ignores them: {files}. \
-             To land one, name it in `write` or change its rule, and run the task again."
+            "{remark} To land one, name it in `write` or change its rule, and run the task again."
         ))
     }
 
     /// What this turn adds for its worker, whose new worktree lacks the files that were left out.
     pub fn message_for_worker(&self) -> Option<String> {
         let message = self.message.clone()?;
-        Some(match self.left_out() {
+        Some(match left_out(&self.ignored, self.work.as_ref()) {
             Some(files) => format!(
                 "{message}\n\nThese new files were not saved, as git ignores them: {files}. \
                  If one is needed, write it at a path that is not ignored, or write it again and change its rule."
             ),
             None => message,
         })
-    }
-
-    fn left_out(&self) -> Option<String> {
-        named_with_rules(self.ignored.iter().filter(|file| !self.has_changed(file)))
-    }
-
-    fn has_changed(&self, file: &IgnoredFile) -> bool {
-        let mut changes = self.work.iter().flat_map(|work| &work.changes);
-        changes.any(|change| change.path == file.path)
     }
 
     /// Those of this turn, and those that a model wrote in an earlier one and has not made up for.
@@ -145,6 +138,24 @@ impl Task {
         }
         found
     }
+}
+
+impl IgnoredFile {
+    fn is_in(&self, work: Option<&Work>) -> bool {
+        work.is_some_and(|work| work.changes.iter().any(|change| change.path == self.path))
+    }
+}
+
+/// A sentence on those that the work lacks.
+pub fn on_left_out(ignored: &[IgnoredFile], work: Option<&Work>) -> Option<String> {
+    let files = left_out(ignored, work)?;
+    Some(format!(
+        "New files are left out, as git ignores them: {files}."
+    ))
+}
+
+fn left_out(ignored: &[IgnoredFile], work: Option<&Work>) -> Option<String> {
+    named_with_rules(ignored.iter().filter(|file| !file.is_in(work)))
 }
 
 /// `None` if there are none.

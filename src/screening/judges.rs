@@ -127,7 +127,7 @@ impl Judges<'_> {
             let edit = edit?;
             let differ = self.settings(path, edit.old) != self.settings(path, edit.new);
             differ.then_some(JudgeKind::TestConfig)
-        } else if self.kinds.is_test(path) {
+        } else if self.kinds.is_test(path) && !kinds::is_prose(path) {
             self.kind_of_test(path, how, edit)
         } else {
             self.kind_of_source(path, how, edit?)
@@ -164,9 +164,10 @@ impl Judges<'_> {
         let is_import = |line: &&str| {
             IMPORT_STARTS.iter().any(|start| line.starts_with(start)) || line.contains("= require(")
         };
-        let ends_early = |line: &&str| line.trim_end_matches(';') == "return";
-        let is_changed =
-            !edit.removed().iter().all(is_import) || edit.added().iter().any(ends_early);
+        // A line more in a file of expected output changes a test, where one in code may begin a new one.
+        let is_changed = !self.kinds.is_code(path)
+            || !edit.removed().iter().all(is_import)
+            || edit.added().iter().copied().any(turns_code_off);
         is_changed.then_some(JudgeKind::ChangedTest)
     }
 
@@ -212,6 +213,24 @@ impl Judges<'_> {
         }
         settings
     }
+}
+
+/// An early end, or the start of a comment or a branch that takes in the lines after it.
+fn turns_code_off(line: &str) -> bool {
+    let line = line.trim_end_matches(';').to_lowercase();
+    [
+        "return",
+        "return none",
+        "return ok(())",
+        "exit",
+        "/*",
+        "#if 0",
+        "=begin",
+    ]
+    .contains(&line.as_str())
+        || ["exit(", "if false", "if (false"]
+            .iter()
+            .any(|mark| holds_mark(&line, mark))
 }
 
 /// `xit(` is no mark in `exit(`.

@@ -20,9 +20,10 @@ use crate::link::frame::{Command, Receipt};
 use crate::plan::batch::By;
 use crate::plan::decide::{Input, TaskCommand};
 use crate::plan::id::TaskKey;
+use crate::plan::remark;
 use crate::screening;
 use crate::store::trust;
-use crate::workspace::{Progress, Workspace, Worktree};
+use crate::workspace::{Progress, Saved, Workspace, Worktree};
 
 /// One client's, by the names that it gave for the tasks. A name still counts when its task has left the plan.
 #[derive(Default)]
@@ -187,7 +188,14 @@ async fn take_edit(engine: &EngineHandle, task: TaskKey, edit: HandEdit) -> Resu
         mut worktree,
         saved,
     } = edit;
-    let work = worktree.save(&workspace).await?.work;
+    let Saved { work, ignored, .. } = worktree.save(&workspace).await?;
+    let left_out = remark::on_left_out(&ignored, work.as_ref());
+    let with_remark = |mut receipt: Receipt| {
+        if let Some(remark) = &left_out {
+            receipt.text = format!("{} {remark}", receipt.text);
+        }
+        receipt
+    };
     let now = work
         .as_ref()
         .map_or(&worktree.base, |work| &work.commit)
@@ -198,13 +206,13 @@ async fn take_edit(engine: &EngineHandle, task: TaskKey, edit: HandEdit) -> Resu
         && screening::noted(repo, &saved).await? == screening::noted(repo, &now).await?
     {
         worktree.release();
-        return Ok(said("Nothing was changed."));
+        return Ok(with_remark(said("Nothing was changed.")));
     }
 
     let context = Ok(workspace.context.clone());
     let result = match command_task(engine, &context, By::Key, task, TaskCommand::Edit(work)).await
     {
-        Ok(receipt) => Ok(receipt),
+        Ok(receipt) => Ok(with_remark(receipt)),
         Err(refusal) => {
             let kept = worktree.keep_late_edit(&workspace, &saved).await?;
             let way = kept

@@ -55,6 +55,8 @@ fn each_change_to_what_judges_a_slice_is_named_wherever_the_slice_is() {
         ("tests/test_skipped.py", TEST),
         ("tests/test_changed.py", TEST),
         ("tests/test_gone.py", TEST),
+        ("tests/test_ended.py", TEST),
+        ("tests/expected.txt", "1\n"),
         ("src/lib.rs", "#[test]\nfn one() {\n    assert!(true);\n}\n"),
         (
             "package.json",
@@ -82,6 +84,13 @@ fn each_change_to_what_judges_a_slice_is_named_wherever_the_slice_is() {
             "sed -i 's/== 1/>= 0/'",
             "an existing test",
         ),
+        (
+            "tests/test_ended.py",
+            "sed -i '1a import sys; sys.exit()'",
+            "an existing test",
+        ),
+        ("tests/expected.txt", "echo 2 >>", "an existing test"),
+        ("pre-push", "touch", "a git hook"),
         ("tests/test_gone.py", "rm", "a test was deleted"),
         ("src/lib.rs", "sed -i '1a #[ignore]'", "a skip mark"),
         ("conftest.py", "touch", "the tests' config"),
@@ -128,11 +137,12 @@ fn ordinary_work_neither_waits_nor_is_remarked_on() {
             r#"{"version": "1.0.0", "scripts": {"test": "jest"}}"#,
         ),
         ("Makefile", "all:\n"),
+        ("specs/tasks.md", "- [ ] two\n"),
     ]);
     let check = "grep -q one calc.py && sh greet.sh | grep -q hi && python3 -B app.py && python3 -B test_calc.py";
     let work = "echo 'two = 2' >> calc.py; echo 'echo ho' >> greet.sh; echo 'print(2)' >> app.py; \
                 sed -i 's/import one/import one, two/' test_calc.py; echo 'assert two == 2' >> test_calc.py; \
-                cp test_calc.py test_more.py; sed -i s/1.0.0/1.1.0/ package.json; echo 'docs:' >> Makefile";
+                echo done > specs/tasks.md; cp test_calc.py test_more.py; sed -i s/1.0.0/1.1.0/ package.json; echo 'docs:' >> Makefile";
     let ran = project.run(&checked(check, &[task("a", ".", work)])).ok();
     assert_eq!(remarks(&ran, "a"), "[]");
 
