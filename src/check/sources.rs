@@ -1,12 +1,12 @@
 //! Chooses the files that `doctor --checks` breaks: each member's sources, and nothing that would turn a check red
 //! though it never read them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::git::TreeEntry;
 use crate::plan::gate::CONFIG_FILE;
-use crate::recipes::Recipe;
 use crate::recipes::kinds::{self, FileKinds};
+use crate::recipes::{Recipe, Recipes};
 use crate::screening::CheckScripts;
 
 /// A syntax error in any language. A shell that reads it line by line ends at the first, and PHP reads only its tags.
@@ -50,6 +50,8 @@ pub struct Sources<'a> {
 pub struct Breakable<'a> {
     pub members: Vec<Sources<'a>>,
     pub tests: Vec<&'a TreeEntry>,
+    /// The folders of projects that are taken for no members, such as examples.
+    pub passed_over: BTreeSet<&'a str>,
 }
 
 /// The recipes that have a manifest in each folder, by their places among all.
@@ -65,10 +67,11 @@ struct Candidates<'a> {
     loose: Vec<&'a TreeEntry>,
     scripts: Vec<&'a TreeEntry>,
     data: Vec<&'a TreeEntry>,
+    passed_over: BTreeSet<&'a str>,
 }
 
 impl<'a> Breakable<'a> {
-    pub fn of(entries: &'a [TreeEntry], recipes: &[Recipe], scripts: &CheckScripts) -> Self {
+    pub fn of(entries: &'a [TreeEntry], recipes: &Recipes, scripts: &CheckScripts) -> Self {
         let kinds = FileKinds::of(recipes);
         let manifests = manifests(entries, recipes);
         let mut candidates = Candidates::default();
@@ -82,7 +85,7 @@ impl<'a> Breakable<'a> {
             let member = member_of(path, &manifests, recipes);
             if !kinds.is_test(path) {
                 if !scripts.has(path) {
-                    candidates.add(entry, member, kinds);
+                    candidates.add(entry, member, recipes);
                 }
             } else if kinds.is_code(path) && !kinds::is_on_the_side(path) {
                 tested.push(member);
@@ -100,6 +103,7 @@ impl<'a> Breakable<'a> {
                 tested.contains(&Some(member)),
             ));
         }
+        let passed_over = std::mem::take(&mut candidates.passed_over);
         let has_tests = tested.contains(&None);
         let others = if members.is_empty() {
             candidates.best_of_the_rest()
@@ -114,21 +118,41 @@ impl<'a> Breakable<'a> {
         if !others.is_empty() {
             members.push(Sources::new("", others, has_tests));
         }
-        Self { members, tests }
+        Self {
+            members,
+            tests,
+            passed_over,
+        }
     }
 }
 
 impl<'a> Candidates<'a> {
-    fn add(&mut self, entry: &'a TreeEntry, member: Option<(&'a str, usize)>, kinds: FileKinds) {
+    fn add(&mut self, entry: &'a TreeEntry, member: Option<(&'a str, usize)>, recipes: &Recipes) {
         let path = entry.path.as_str();
         let own_path = &path[member.map_or(0, |(folder, _)| folder.len())..];
-        let is_aside = kinds::is_on_the_side(path) || kinds::is_in_script_folder(own_path);
+        let is_left_out = |folder: &str| {
+            kinds::is_on_the_side(folder)
+                || member.is_some_and(|(_, recipe)| {
+                    recipes.why_left_out(&recipes[recipe], folder).is_some()
+                })
+        };
+        if let Some((folder, _)) = member
+            && is_left_out(folder)
+        {
+            self.passed_over.insert(folder);
+            self.scripts.push(entry);
+            return;
+        }
+
+        let top = own_path.find('/').map_or("", |slash| &own_path[..=slash]);
+        let is_aside =
+            kinds::is_on_the_side(path) || is_left_out(top) || kinds::is_in_script_folder(own_path);
         let is_data = kinds::any_fits(&DATA, path)
             || !kinds::file_name(path).contains('.') && !entry.is_executable();
         let list = match member {
             Some(member) if !is_aside => self.of_members.entry(member).or_default(),
-            Some((folder, _)) if !kinds::is_on_the_side(folder) => &mut self.on_the_side,
-            _ if is_aside && kinds.is_code(path) => &mut self.scripts,
+            Some(_) => &mut self.on_the_side,
+            _ if is_aside && FileKinds::of(recipes).is_code(path) => &mut self.scripts,
             _ if is_aside => return,
             _ if is_data => &mut self.data,
             _ => &mut self.loose,

@@ -90,6 +90,13 @@ impl Proof<'_> {
                 None => self.uncovered(member, &covered).await?,
             });
         }
+        if !self.breakable.passed_over.is_empty() {
+            let folders = text::some_of(&self.breakable.passed_over, 10);
+            findings.push(ok(
+                NAME,
+                format!("taken for examples, docs or the like, and no members: {folders}"),
+            ));
+        }
         if !covered.is_empty() {
             let seen_red: BTreeSet<_> = reds.iter().flatten().collect();
             for check in self.checks {

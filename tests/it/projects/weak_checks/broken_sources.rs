@@ -122,7 +122,13 @@ fn each_member_needs_some_check_and_examples_and_fixtures_are_no_members() {
         ("eslint.config.js", "module.exports = [];\n"),
         ("scripts/release.js", "console.log(1);\n"),
     ]);
-    for folder in ["web", "api", "examples/hello", "web/test/fixtures/app"] {
+    for folder in [
+        "web",
+        "api",
+        "examples/hello",
+        "playground",
+        "web/test/fixtures/app",
+    ] {
         project.commit(&[
             (&format!("{folder}/package.json"), manifest),
             (&format!("{folder}/src/one.js"), "module.exports = 1;\n"),
@@ -139,7 +145,29 @@ fn each_member_needs_some_check_and_examples_and_fixtures_are_no_members() {
     );
     assert_sound(&project)
         .says("sources of api/")
-        .says("sources of web/");
+        .says("sources of web/")
+        .says("no members: examples/hello/, playground/");
+}
+
+#[test]
+fn a_crate_that_cargo_test_leaves_out_is_a_problem() {
+    let workspace = "[workspace]\nresolver = '2'\nmembers = ['a', 'b']\ndefault-members = ['a']\n";
+    let files = [
+        ("Cargo.toml", workspace),
+        (".gitignore", "target/\nCargo.lock\n"),
+    ];
+    let project = Project::with(&files).with_tools(&["cargo", "rustc", "rustdoc"]);
+    for name in ["a", "b"] {
+        let manifest = format!("[package]\nname = '{name}'\nedition = '2021'\n");
+        project.commit(&[
+            (&format!("{name}/Cargo.toml"), &manifest),
+            (&format!("{name}/src/lib.rs"), "#[test]\nfn passes() {}\n"),
+        ]);
+    }
+    verify(&project, &["cargo test --lib"]);
+    assert_one_problem(&project, &["b/src/lib.rs"]);
+    verify(&project, &["cargo test --lib --workspace 2>&1 | tail"]);
+    assert_sound(&project);
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! New files in a task's scope that an ignore rule hides.
 
 use crate::support::model_server::Reply;
-use crate::support::project::{Project, checked, task};
+use crate::support::project::{FANOUT, Project, checked, task};
 use crate::support::scene::{CHAT, Scene, steps};
+use crate::support::terminal::{TAB, Terminal};
 
 const WRITES_BOTH: &str = "mkdir -p src/build; echo step > src/build/step.py; echo 2 > src/main.py";
 
@@ -47,6 +48,18 @@ fn a_task_that_wrote_nothing_else_says_why_it_changed_nothing() {
             .contains("src/seed.csv (by .gitignore:1:*.csv)"),
         "{ran}"
     );
+}
+
+#[test]
+fn a_person_is_told_what_their_hand_edit_leaves_out() {
+    let mut project = ignoring("*.csv\n");
+    project.env.insert("SHELL".into(), "/bin/sh".into());
+    project.run(&task("a", "src/", "false")).exits(1);
+    let tui = Terminal::start(&project.command(FANOUT, &[]), 160, 36);
+    tui.wait_for("✗ a");
+    tui.keys(TAB).keys("!").wait_for("The worktree of a.");
+    tui.keys("touch src/seed.csv; exit\r")
+        .wait_for("src/seed.csv (by .gitignore:1:*.csv)");
 }
 
 #[test]
