@@ -4,6 +4,7 @@
 //! shows that the reds came from the breaking, and leaves the worktree and its caches with sound code.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use crate::check::sources::{BROKEN_TEXT, Breakable, Sources};
 use crate::engine::jobs::check_unplanned_with;
@@ -38,12 +39,15 @@ const READS_ANOTHER_COPY: &str = "The tests run, but likely read another copy of
 
 struct Proof<'a> {
     workspace: &'a Workspace,
+    /// For broken trees, on which some test runners never end.
+    hurried: Workspace,
     tip: &'a Oid,
     checks: &'a [String],
     breakable: &'a Breakable<'a>,
 }
 
-pub async fn prove(workspace: &Workspace, tip: &Oid) -> Result<Vec<Finding>> {
+/// `trial` is how long `setup` and the checks took on the tip.
+pub async fn prove(workspace: &Workspace, tip: &Oid, trial: Duration) -> Result<Vec<Finding>> {
     let repo = &workspace.context.repo;
     let checks = &workspace.context.config.settings.verify;
     let recipes = &workspace.context.config.recipes;
@@ -58,8 +62,14 @@ pub async fn prove(workspace: &Workspace, tip: &Oid) -> Result<Vec<Finding>> {
         )]);
     }
 
+    let mut hurried = workspace.clone();
+    hurried.rules.limit = workspace
+        .rules
+        .limit
+        .min(trial * 5 + Duration::from_secs(20));
     let proof = Proof {
         workspace,
+        hurried,
         tip,
         checks,
         breakable: &breakable,
@@ -106,7 +116,7 @@ impl Proof<'_> {
             }
         }
 
-        match self.red_on(self.tip, self.checks).await? {
+        match Self::red_on(self.workspace, self.tip, self.checks).await? {
             None => Ok(findings),
             Some(red) => Err(Error::new(format!(
                 "{red} passed on {}, but fails there after a run on broken sources",
@@ -129,18 +139,20 @@ impl Proof<'_> {
         let commit = repo
             .scratch_commit(&tree, self.tip, "Sources broken on purpose")
             .await?;
-        self.red_on(&commit, checks).await
+        Self::red_on(&self.hurried, &commit, checks).await
     }
 
-    async fn red_on(&self, commit: &Oid, checks: &[String]) -> Result<Option<String>> {
-        let checked = check_unplanned_with(self.workspace, commit, checks).await;
-        self.workspace.stop_if_cancelled()?;
+    async fn red_on(
+        workspace: &Workspace,
+        commit: &Oid,
+        checks: &[String],
+    ) -> Result<Option<String>> {
+        let checked = check_unplanned_with(workspace, commit, checks).await;
+        workspace.stop_if_cancelled()?;
         match checked.fault {
             None => Ok(None),
             Some(Fault::Red { command, .. }) => Ok(Some(quoted(&command))),
-            Some(Fault::Broken(why)) if self.workspace.rules.setup.is_empty() => {
-                Err(Error::new(why))
-            }
+            Some(Fault::Broken(why)) if workspace.rules.setup.is_empty() => Err(Error::new(why)),
             Some(_) => Ok(Some("`setup`".into())),
         }
     }

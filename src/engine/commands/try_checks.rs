@@ -1,5 +1,7 @@
 //! `doctor --checks`: the config's `setup` and checks, run on the branch's tip, as they would be for a slice.
 
+use std::time::Instant;
+
 use super::{context, prove_checks, said};
 use crate::context::BatchContext;
 use crate::engine::jobs::check_unplanned;
@@ -32,6 +34,7 @@ pub async fn try_checks(client: &Client, by: By) -> Result<Receipt> {
         ..Workspace::new(&context, &engine.pool, Owner::named("doctor"))
     };
     let folder = engine.open_folder(&workspace)?;
+    let started = Instant::now();
     let checked = check_unplanned(&workspace, &commit).await;
 
     let has_checks = !context.config.settings.verify.is_empty();
@@ -39,7 +42,7 @@ pub async fn try_checks(client: &Client, by: By) -> Result<Receipt> {
     let why = match checked.fault {
         None if has_checks => {
             let seconds = checked.runs.iter().map(|run| run.millis).sum::<u64>() as f64 / 1e3;
-            let proof = prove_checks::prove(&workspace, &commit).await;
+            let proof = prove_checks::prove(&workspace, &commit, started.elapsed()).await;
             return Ok(Receipt {
                 findings: proof.unwrap_or_else(|error| vec![problem(prove_checks::NAME, error)]),
                 ..said(format!(

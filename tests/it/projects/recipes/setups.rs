@@ -136,3 +136,14 @@ fn a_setup_that_cannot_reach_its_registry_says_so() {
         );
     }
 }
+
+/// As `bun test` does.
+#[test]
+#[ignore = "waits 20 s for a time limit"]
+fn slow_doctor_does_not_wait_for_a_runner_that_hangs_on_a_syntax_error() {
+    let manifest = r#"{"scripts": {"test": "node index.js || sleep 1000"}}"#;
+    let project = Project::with(&[("package.json", manifest), ("index.js", "42;\n")]);
+    project.init_and_commit();
+    let doctor = project.fanout(&["doctor", "--checks", "--yes"]).ok();
+    doctor.says("`npm test` fails with the sources");
+}
