@@ -76,7 +76,8 @@ pub fn launcher(
         .env
         .clone()
         .without(context.config.key_names())
-        .without(["OLDPWD"])
+        // Either could lead a `cd` into the checkout.
+        .without(["OLDPWD", "CDPATH"])
         .with("TMPDIR", &folders.temporary);
     let mut launcher = Launcher::new(folders.cwd.to_owned(), env);
     launcher.guarded = vec![context.repo.checkout.clone(), context.repo.common.clone()];

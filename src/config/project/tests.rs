@@ -103,10 +103,7 @@ fn each_ecosystem_gives_its_test_command() {
         ),
         (
             &[("Gemfile", "gem 'rspec'"), ("spec/a_spec.rb", "")],
-            &[
-                "setup: bundle check || (bundle config set --local path .bundle && bundle install)",
-                "bundle exec rspec",
-            ],
+            &["setup: bundle check || bundle install", "bundle exec rspec"],
         ),
         (
             &[

@@ -124,7 +124,7 @@ fn the_members_of_a_bun_workspace_are_checked_or_named() {
 
 #[test]
 fn projects_side_by_side_are_each_checked_and_the_rest_are_named() {
-    let project = Project::with(&[
+    let mut project = Project::with(&[
         ("web/package.json", NODE_PACKAGE),
         ("web/index.js", NODE_CODE),
         ("web/test.js", NODE_TEST),
@@ -132,6 +132,9 @@ fn projects_side_by_side_are_each_checked_and_the_rest_are_named() {
         ("native/answer", "42\n"),
         ("examples/old/package.json", NODE_PACKAGE),
     ]);
+    // It would send `cd web` into the checkout.
+    let checkout = project.path.display().to_string();
+    project.env.insert("CDPATH".into(), checkout);
     project.init_and_commit();
     let named = "# Left out (an example or a template): examples/old/ (node)\n";
     assert!(project.read("fanout.toml").contains(named));

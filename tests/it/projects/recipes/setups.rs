@@ -99,6 +99,37 @@ fn cmake_tests_behind_an_option_are_run() {
     project.assert_checks_judge("a.h");
 }
 
+/// Its check reads the file that `$ANSWER` names.
+fn with_loader(file: &str, text: &str) -> Project {
+    Project::with(&[
+        (file, text),
+        ("Makefile", "test:\n\tgrep 42 \"$${ANSWER:?}\"\n"),
+        ("answer", "42\n"),
+    ])
+}
+
+#[test]
+#[ignore = "needs mise"]
+fn commands_get_what_the_worktrees_mise_toml_sets() {
+    let mut project = with_loader("mise.toml", "[env]\nANSWER = '{{config_root}}/answer'\n")
+        .with_tools(&["mise"]);
+    project.env.insert("MISE_OFFLINE".into(), "1".into());
+    project.sh("mise trust").ok();
+    assert!(project.init_and_commit().contains("chosen by mise"));
+    project.assert_checks_judge("answer");
+}
+
+#[test]
+#[ignore = "needs direnv"]
+fn commands_get_what_the_worktrees_envrc_sets() {
+    let mut project = with_loader(".envrc", "export ANSWER=$PWD/answer\n").with_tools(&["direnv"]);
+    project.sh("direnv allow").ok();
+    let in_checkout = project.path.join("answer").display().to_string();
+    project.env.insert("ANSWER".into(), in_checkout);
+    assert!(project.init_and_commit().contains("chosen by direnv"));
+    project.assert_checks_judge("answer");
+}
+
 #[test]
 fn a_setup_that_cannot_reach_its_registry_says_so() {
     let cases = [
@@ -108,7 +139,7 @@ fn a_setup_that_cannot_reach_its_registry_says_so() {
             "The registry registry.npmjs.org could not",
         ),
         (
-            "pip",
+            "pipenv",
             "Failed to establish a new connection",
             "A package registry (pypi.org, ",
         ),
