@@ -258,7 +258,7 @@ pub struct Work {
 pub struct Approve {
     /// The request's id, or its task's
     pub id: String,
-    /// An answer, or the words that go with `--choice redo`
+    /// An answer, a commit's subject, or the words that go with `--choice redo`
     pub text: Vec<String>,
     /// Which way, where the request offers several
     #[arg(long)]

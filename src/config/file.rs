@@ -60,6 +60,8 @@ pub struct Settings {
     pub mouse: Option<bool>,
     /// Keys by action name.
     pub keys: Option<BTreeMap<String, List>>,
+    #[serde(default)]
+    pub commit: CommitTable,
     pub approval: Option<ApprovalTable>,
     #[serde(default)]
     pub budget: BudgetTable,
@@ -89,6 +91,13 @@ pub struct ApprovalTable {
     pub require_operator: Option<bool>,
     /// SHA-256 of the token that an operator must give.
     pub operator_token_sha256: Option<Sha256>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "the table [commit], with `subject`")]
+pub struct CommitTable {
+    /// A template of `title`, `id` and `branch`, such as "feat: {{ title }}". Default: the title.
+    pub subject: Option<Subject>,
 }
 
 /// 0 allows no spend.

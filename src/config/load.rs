@@ -165,6 +165,10 @@ impl Config {
             set(&mut limit.tokens, inner!(tokens).map(Some));
         }
         set(&mut self.target, inner!(settings.target).map(Some));
+        set(
+            &mut self.commit_subject,
+            inner!(settings.commit.subject).map(Some),
+        );
         set(&mut self.min_free_mb, inner!(settings.min_free_mb));
         set(&mut self.keep_days, inner!(settings.keep_days));
         set(&mut self.theme, inner!(settings.theme));

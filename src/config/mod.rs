@@ -17,6 +17,7 @@ pub mod project;
 mod recipe_files;
 mod repository;
 mod resolve;
+mod subject;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -27,6 +28,7 @@ use std::path::PathBuf;
 pub use file::read_text;
 pub use profile::{Agent, Api, Billing, Preset, Profile, Provider, Runner, Saver};
 use serde::{Deserialize, Serialize};
+pub use subject::{SubjectFields, render_subject};
 
 use crate::plan::money::Money;
 use crate::plan::packet::Size;
@@ -38,6 +40,8 @@ pub struct Config {
     pub settings: BatchSettings,
     /// The branch that slices land on, if not the current one.
     pub target: Option<String>,
+    /// The template of a commit's subject, if that is not its title.
+    pub commit_subject: Option<String>,
     /// Tasks are started even if another clone has claimed them. Only a flag sets it.
     pub take_over: bool,
     pub sandbox: Sandbox,

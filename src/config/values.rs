@@ -106,6 +106,7 @@ checked!(Paths(Scope), List, "List", |entries| Scope::parse(
     entries.iter()
 ));
 checked!(Script(String), String, "String", script);
+checked!(Subject(String), String, "String", super::subject::check);
 checked!(Scripts(Vec<String>), List, "List", |list| list
     .0
     .into_iter()

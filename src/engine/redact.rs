@@ -109,6 +109,8 @@ fn fault(fault: &mut Fault, secrets: &Secrets) {
     match fault {
         Fault::Red { lines: words, .. }
         | Fault::Hook(words)
+        | Fault::Message(words)
+        | Fault::Branch(words)
         | Fault::Unsigned(words)
         | Fault::Broken(words) => text(words, secrets),
         Fault::Conflict(_) | Fault::Strays(_) | Fault::Empty => {}

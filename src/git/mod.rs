@@ -4,36 +4,47 @@
 mod blobs;
 mod branch;
 mod command;
+mod config;
 mod entries;
+mod filters;
 mod named_files;
 mod objects;
 mod read;
+mod refs;
 mod remote;
 mod session;
 mod slices;
 mod trailers;
 mod trees;
+mod unedited;
 mod worktree;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use blobs::{ChangedFile, Match};
 pub use branch::{STATE_BRANCH, is_in_the_way_of_state_branch};
 pub use command::Git;
+use config::ConfigCache;
+pub use config::{GitConfig, Setting, config_text};
 pub use entries::TreeEntry;
 pub use named_files::NameSearch;
 pub use objects::Merged;
+pub use refs::write_ref;
 pub use session::{Session, hung_error};
 pub use slices::{Presence, RevertedBy, Slice, SliceIndex, TaskName};
 use tokio_util::sync::CancellationToken;
 pub use trailers::{
-    CHECK_TRAILER, PACKET_TRAILER, REVERT_PREFIX, REVERTS, TASK_TRAILER, WORKER_TRAILER,
+    CHECK_TRAILER, MESSAGE_WIDTH, PACKET_TRAILER, REVERT_PREFIX, REVERTS, TASK_TRAILER,
+    WORKER_TRAILER, trailer, unfold_trailers,
 };
-pub use worktree::{IndexStamp, POOL_PREFIX, PoolTree, Snapshot, link_index, pool_root};
+pub use worktree::{
+    IndexStamp, POOL_PREFIX, PoolTree, Snapshot, copy_index, link_index, pool_root,
+};
 
 use crate::error::{Context, Error, Result};
 use crate::plan::settings::BatchSettings;
@@ -47,10 +58,23 @@ pub struct Repo {
     pub common: PathBuf,
     env: Env,
     patience: Patience,
+    config: Arc<ConfigCache>,
 }
 
+/// In the git folder that a worktree's commands get: the checkout that it stands for.
+pub const CHECKOUT_FILE: &str = "fanout-checkout";
+
 impl Repo {
+    /// From a worktree that commands are using, it finds the user's repository and not their own git folder.
     pub async fn discover(cwd: &Path, env: &Env) -> Result<Self> {
+        let repo = Self::nearest(cwd, env).await?;
+        match std::fs::read(repo.common.join(CHECKOUT_FILE)) {
+            Ok(checkout) => Self::nearest(printed_path(&checkout), env).await,
+            Err(_) => Ok(repo),
+        }
+    }
+
+    async fn nearest(cwd: &Path, env: &Env) -> Result<Self> {
         if env.which("git").is_none() {
             return Err(Error::refused("git is not on PATH").hint("Install git 2.39 or later."));
         }
@@ -97,6 +121,7 @@ impl Repo {
             common,
             env,
             patience,
+            config: Arc::default(),
         }
     }
 
@@ -104,6 +129,7 @@ impl Repo {
     pub fn with_env(&self, env: Env) -> Self {
         Self {
             env,
+            config: Arc::default(),
             ..self.clone()
         }
     }
@@ -112,6 +138,7 @@ impl Repo {
     pub fn at(&self, checkout: &Path) -> Self {
         Self {
             checkout: checkout.to_owned(),
+            config: Arc::default(),
             ..self.clone()
         }
     }
@@ -142,6 +169,15 @@ impl Repo {
 
     pub fn git(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Git {
         Git::new(&self.checkout, &self.env, &self.patience).args(args)
+    }
+
+    /// This worktree's own git directory. It starts no process.
+    pub fn git_dir(&self) -> PathBuf {
+        let pointer = std::fs::read(self.checkout.join(".git")).unwrap_or_default();
+        match pointer.strip_prefix(b"gitdir: ") {
+            Some(path) => self.checkout.join(printed_path(path.trim_ascii_end())),
+            None => self.common.clone(),
+        }
     }
 
     /// A file of this worktree's git directory, such as `index` or `hooks`, as git's config places it.

@@ -246,6 +246,16 @@ pub(super) async fn status(git: Git) -> Result<Vec<Change>> {
     fields(&git.bytes().await?).map(change).collect()
 }
 
+/// Reads what a diff printed under `-z --name-status`.
+pub(super) fn name_status(listed: &[u8]) -> Vec<Change> {
+    let fields: Vec<_> = fields(listed).collect();
+    let change = |[status, path]: &[&[u8]; 2]| Change {
+        path: lossy(path),
+        kind: kind(status),
+    };
+    fields.as_chunks().0.iter().map(change).collect()
+}
+
 fn kind(status: &[u8]) -> ChangeKind {
     if status.contains(&b'D') {
         ChangeKind::Deleted

@@ -8,6 +8,7 @@ use super::{Repo, TaskName};
 use crate::error::Result;
 use crate::plan::id::Oid;
 use crate::store::{self, layout::Layout};
+use crate::text;
 
 pub const TASK_TRAILER: &str = "Fanout-Task: ";
 pub const PACKET_TRAILER: &str = "Fanout-Packet: ";
@@ -16,13 +17,17 @@ pub const CHECK_TRAILER: &str = "Fanout-Check: ";
 /// As `git revert` words it, so that both kinds of revert are read alike.
 pub const REVERTS: &str = "This reverts commit ";
 
+/// The longest line of a message that commit linters let pass.
+pub const MESSAGE_WIDTH: usize = 100;
+const OWN_TRAILERS: &str = "Fanout-";
+
 /// What the id of a task that reverts another starts with.
 pub const REVERT_PREFIX: &str = "revert-";
 /// As `git revert` names the parent that a reverted merge goes back to.
 const MAINLINE: &str = "changes made to ";
 
 const CACHE_FILE: &str = "slices.json";
-const CACHE_VERSION: u32 = 3;
+const CACHE_VERSION: u32 = 4;
 
 /// A commit that is a slice or a revert.
 #[derive(Serialize, Deserialize)]
@@ -95,7 +100,8 @@ impl Repo {
     pub(super) async fn entries(&self, range: &str) -> Result<Vec<Entry>> {
         let listed = self
             .git(["rev-list", "--no-commit-header", "--format=%H%n%B%x00"])
-            .args(["--fixed-strings", "--grep", TASK_TRAILER, "--grep", REVERTS])
+            .args(["--fixed-strings", "--grep", TASK_TRAILER.trim_end()])
+            .args(["--grep", REVERTS])
             .args([range, "--"])
             .text()
             .await?;
@@ -105,7 +111,12 @@ impl Repo {
             // The revert of a merge takes back the slices that the merge brought in.
             if let (Some(mainline), [merge]) = (mainline, &entry.reverts[..]) {
                 let brought = self
-                    .git(["rev-list", "--fixed-strings", "--grep", TASK_TRAILER])
+                    .git([
+                        "rev-list",
+                        "--fixed-strings",
+                        "--grep",
+                        TASK_TRAILER.trim_end(),
+                    ])
                     .args([&format!("{mainline}..{merge}"), "--"])
                     .text()
                     .await
@@ -143,6 +154,61 @@ impl Entry {
     }
 }
 
+/// A trailer's lines. A long value goes on after a space, as git folds it; a word that is cut ends in a backslash.
+pub fn trailer(key: &str, value: &str) -> String {
+    let whole = format!("{key}{}", text::visible(value));
+    let mut rest = whole.as_str();
+    let mut lines = String::new();
+    let mut width = MESSAGE_WIDTH;
+    while rest.len() > width {
+        let bytes = rest.as_bytes();
+        // git strips the spaces at the end of a line.
+        let is_break = |at: &usize| {
+            bytes[*at] == b' '
+                && !b" \\".contains(&bytes[at - 1])
+                && bytes.get(at + 1) != Some(&b' ')
+        };
+        if let Some(at) = (1..=width).rfind(is_break) {
+            lines += &format!("{}\n ", &rest[..at]);
+            rest = &rest[at + 1..];
+        } else {
+            let at = rest.floor_char_boundary(width - 1);
+            lines += &format!("{}\\\n ", &rest[..at]);
+            rest = &rest[at..];
+        }
+        width = MESSAGE_WIDTH - 1;
+    }
+    lines + rest + "\n"
+}
+
+/// The message, with each of fanout's trailers on one line. A squash may have indented them.
+pub fn unfold_trailers(message: &str) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    // What the next line starts with, if it continues a trailer.
+    let mut indent: Option<String> = None;
+    for line in message.lines() {
+        let more = indent
+            .as_deref()
+            .and_then(|indent| line.strip_prefix(indent));
+        if let (Some(more), Some(last)) = (more, lines.last_mut())
+            && !more.trim().is_empty()
+        {
+            if last.ends_with('\\') {
+                last.pop();
+            } else {
+                last.push(' ');
+            }
+            last.push_str(more);
+            continue;
+        }
+        let words = line.trim_start();
+        let is_trailer = words.starts_with(OWN_TRAILERS) && !lines.is_empty();
+        indent = is_trailer.then(|| format!("{} ", &line[..line.len() - words.len()]));
+        lines.push(line.to_owned());
+    }
+    lines.join("\n")
+}
+
 /// The commit id, whole or abbreviated, that the text starts with.
 fn leading_commit(text: &str) -> Option<Oid> {
     let digits: String = text.chars().take_while(char::is_ascii_hexdigit).collect();
@@ -151,9 +217,11 @@ fn leading_commit(text: &str) -> Option<Oid> {
 
 /// Also gives the mainline, if it reverts a merge.
 fn parse_entry(printed: &str) -> Option<(Entry, Option<Oid>)> {
-    let mut lines = printed.trim_start().lines().map(str::trim);
+    let (commit, message) = printed.trim_start().split_once('\n')?;
+    let message = unfold_trailers(message);
+    let mut lines = message.lines().map(str::trim);
     let mut entry = Entry {
-        commit: Oid(lines.next()?.to_owned()),
+        commit: Oid(commit.to_owned()),
         // The subject comes from a model or a plan, so it is never read as a trailer.
         subject: lines.next().unwrap_or_default().to_owned(),
         tasks: Vec::new(),
@@ -197,4 +265,28 @@ fn parse_entry(printed: &str) -> Option<(Entry, Option<Oid>)> {
         }
     }
     Some((entry, mainline))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_trailer_fits_the_width_and_is_read_back_whole(
+            value in r"a(b{1,120}|é{1,70}| {1,3}|\\|Fanout-Task: x){0,12}z",
+        ) {
+            let folded = trailer(CHECK_TRAILER, &value);
+            prop_assert!(folded.lines().all(|line| line.len() <= MESSAGE_WIDTH && line == line.trim_end()));
+            for indent in ["", "    "] {
+                let lines: String = folded.lines().map(|line| format!("{indent}{line}\n")).collect();
+                prop_assert_eq!(
+                    unfold_trailers(&format!("Subject\n\n{lines}")),
+                    format!("Subject\n\n{indent}{CHECK_TRAILER}{value}")
+                );
+            }
+        }
+    }
 }

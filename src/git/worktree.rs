@@ -3,14 +3,15 @@
 //! Whatever is in it may have been written by a worker, its `.git` file included, so git is always told where the
 //! git directory is and never looks for it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::read::{STATUS, status};
+use super::read::{STATUS, name_status, status};
+use super::unedited::Files;
 use super::{Git, Repo, fields, lossy};
 use crate::error::{Context, Error, Result};
 use crate::plan::gate::{Change, ChangeKind};
@@ -78,9 +79,15 @@ impl Repo {
             }
         }
 
+        self.config().await?;
         let leftovers = tree.leftovers();
-        for Change { path, kind } in status(tree.git(STATUS).args(["-uall"])).await? {
-            if kind != ChangeKind::Added || !covers(&leftovers, &path) {
+        let shown = status(tree.git(STATUS).args(["-uall"])).await?;
+        let modified = shown.iter().filter(|it| it.kind == ChangeKind::Modified);
+        let modified: Vec<_> = modified.map(|change| change.path.as_bytes()).collect();
+        let unedited = tree.unedited(&modified).await?;
+        for Change { path, kind } in shown.iter().cloned() {
+            let is_leftover = kind == ChangeKind::Added && covers(&leftovers, &path);
+            if !is_leftover && !unedited.contains(path.as_bytes()) {
                 changes.entry(path).or_insert(kind);
             }
         }
@@ -101,7 +108,14 @@ impl PoolTree {
         self.git_of(&self.admin, &self.path, args)
     }
 
-    /// git on the files in `folder`, with the objects and config of `store`.
+    /// Where the git folder that commands get is kept, unless it is in the worktree itself.
+    pub fn commands_git(&self) -> PathBuf {
+        let root = pool_root(&self.path).unwrap_or(&self.path);
+        root.with_file_name("git")
+    }
+
+    /// git on the files in `folder`, with the objects and config of `store`. The worktree's own files pass through the
+    /// filters that `Repo::config` found last.
     pub fn git_of(
         &self,
         store: &Path,
@@ -110,7 +124,12 @@ impl PoolTree {
     ) -> Git {
         let option =
             |name: &str, path: &Path| OsString::from_iter([OsStr::new(name), path.as_os_str()]);
-        let git = self.repo.plain(self.repo.at(folder).git(args));
+        let mut git = self.repo.plain(self.repo.at(folder).git(args));
+        if folder == self.path {
+            for filter in self.repo.last_config().filters() {
+                git = git.set(&filter.key, self.repo.filter_for(folder, filter));
+            }
+        }
         git.option(option("--git-dir=", store))
             .option(option("--work-tree=", folder))
     }
@@ -136,6 +155,15 @@ impl PoolTree {
         self.git(["update-ref", "--no-deref", "HEAD", commit.as_str()])
             .run()
             .await
+    }
+
+    pub async fn head(&self) -> Result<Oid> {
+        let head = std::fs::read_to_string(self.admin.join("HEAD")).unwrap_or_default();
+        if head.is_empty() || head.starts_with("ref:") {
+            self.git(["rev-parse", "HEAD"]).oid().await
+        } else {
+            Ok(Oid(head.trim().to_owned()))
+        }
     }
 
     /// False if its part of the git directory was deleted, as by `git worktree prune`.
@@ -174,7 +202,52 @@ impl PoolTree {
         Ok(fields(&self.git(diff).bytes().await?).map(lossy).collect())
     }
 
-    /// The tracked files that git would commit otherwise than `commit` has them.
+    /// The tracked files that git does not take for clean, whether or not anybody has edited them.
+    pub async fn differing(&self) -> Result<Vec<String>> {
+        let diff = self.git(["diff-files", "-z", "--name-only", "--ignore-submodules=all"]);
+        Ok(fields(&diff.bytes().await?).map(lossy).collect())
+    }
+
+    /// How an index that commands were given differs from `commit`, if they have written it. It is read as a list of
+    /// names, under the user's config.
+    pub async fn staged_in(&self, index: &Path, commit: &Oid) -> Result<Vec<Change>> {
+        let written = |index: &Path| {
+            let found = index.symlink_metadata().ok()?;
+            found.modified().ok().filter(|_| found.is_file())
+        };
+        if written(index).is_none() || written(index) == written(&self.admin.join("index")) {
+            return Ok(Vec::new());
+        }
+        let diff = self
+            .git(["diff-index", "--cached", "-z", "--name-status"])
+            .args(["--no-renames", "--ignore-submodules=all"])
+            .args([commit.as_str(), "--"])
+            .env("GIT_INDEX_FILE", index);
+        Ok(name_status(&diff.bytes().await?))
+    }
+
+    /// The tree that was checked out, with these files as they are now and without the `removed` ones.
+    pub async fn tree_with(&self, files: &[String], removed: &[String]) -> Result<Oid> {
+        let folder = self.repo.scratch_folder()?;
+        let index = folder.path().join("index");
+        link_index(&self.admin.join("index"), &index).context("read a worktree's index")?;
+        let git = |args: &[&str]| self.git(args).env("GIT_INDEX_FILE", &index);
+
+        let files = files.iter().map(String::as_bytes);
+        let (mut gone, written): (Vec<_>, Vec<_>) = files.partition(|path| self.is_gone(path));
+        gone.extend(removed.iter().map(String::as_bytes));
+        write_tree(&git, &gone, &written).await
+    }
+
+    async fn unedited<'a>(&self, differing: &[&'a [u8]]) -> Result<HashSet<&'a [u8]>> {
+        let files = Files {
+            root: &self.path,
+            git: &|args| self.git(args),
+        };
+        self.repo.unedited_among(&files, differing).await
+    }
+
+    /// The tracked files that somebody has edited, so that git would commit them otherwise than `commit` has them.
     pub async fn edited(&self, commit: &Oid) -> Result<Vec<String>> {
         // git notes the files that were only touched as clean, and would then never put them back.
         let folder = self.repo.scratch_folder()?;
@@ -192,7 +265,11 @@ impl PoolTree {
             .args(["--"])
             .set("diff.autoRefreshIndex", "true")
             .env("GIT_INDEX_FILE", index);
-        Ok(fields(&changed.bytes().await?).map(lossy).collect())
+        let changed = changed.bytes().await?;
+        let mut changed: Vec<_> = fields(&changed).collect();
+        let unedited = self.unedited(&changed).await?;
+        changed.retain(|path| !unedited.contains(path));
+        Ok(changed.into_iter().map(lossy).collect())
     }
 
     /// It works on an index of its own, so it disturbs nobody.
@@ -203,6 +280,7 @@ impl PoolTree {
                 self.path.display()
             )));
         }
+        self.repo.config().await?;
         let folder = self.repo.scratch_folder()?;
         let index = folder.path().join("index");
         let store = if self.has_admin() {
@@ -232,31 +310,46 @@ impl PoolTree {
         if has_folders {
             untracked = others().bytes().await?;
         }
-        let has_untracked = has_folders || !untracked.is_empty();
+        let mut has_untracked = has_folders || !untracked.is_empty();
 
         let leftovers = self.leftovers();
         let untracked = fields(&untracked).filter(|path| !covers(&leftovers, &lossy(path)));
-        let (nested, new): (Vec<_>, Vec<_>) = untracked.partition(|path| path.ends_with(b"/"));
-        // Removals go first and by force, as a file may have become a folder, or a folder a file or a link.
-        let (gone, changed): (Vec<_>, Vec<_>) =
+        let (nested, mut new): (Vec<_>, Vec<_>) = untracked.partition(|path| path.ends_with(b"/"));
+        let (mut gone, mut changed): (Vec<_>, Vec<_>) =
             fields(&touched).partition(|path| self.is_gone(path));
-        for (how, paths) in [
-            ("--force-remove", gone),
-            ("--remove", [changed, new].concat()),
-        ] {
-            if !paths.is_empty() {
-                git(&["update-index", "--add", "--replace", how, "-z", "--stdin"])
-                    .input(listing(&paths))
-                    .run()
-                    .await?;
+        let files = Files {
+            root: &self.path,
+            git: &git,
+        };
+        let unedited = self.repo.unedited_among(&files, &changed).await?;
+        changed.retain(|path| !unedited.contains(path));
+
+        // Only the index says that an ignored file was added by force, or is to be tracked no longer.
+        let index = self.commands_git().join("index");
+        let mut staged = self.staged_in(&index, base).await.unwrap_or_default();
+        staged.retain(|change| {
+            let found = self.metadata(change.path.as_ref());
+            found.is_some_and(|found| !found.is_dir()) && !covers(&leftovers, &change.path)
+        });
+        let of_kind = |kind| {
+            let changes = staged.iter().filter(|change| change.kind == kind);
+            changes.map(|it| it.path.as_bytes()).collect::<HashSet<_>>()
+        };
+        new.extend(of_kind(ChangeKind::Added));
+        has_untracked |= !new.is_empty();
+        let untracked_since = of_kind(ChangeKind::Deleted);
+        if !untracked_since.is_empty() {
+            let ignored = git(&["ls-files", "-z", "--cached", "--ignored"]);
+            for path in fields(&ignored.args(["--exclude-standard"]).bytes().await?) {
+                if let Some(path) = untracked_since.get(path) {
+                    changed.retain(|other| other != path);
+                    gone.push(path);
+                }
             }
         }
 
         Ok(Snapshot {
-            tree: git(&["write-tree"])
-                .oid()
-                .await
-                .context("save the worktree")?,
+            tree: write_tree(&git, &gone, &[changed, new].concat()).await?,
             nested: nested
                 .into_iter()
                 .map(|path| self.path.join(OsStr::from_bytes(path)))
@@ -283,16 +376,38 @@ impl PoolTree {
     }
 }
 
-/// It keeps the index's time, by which git knows the files that changed within the same second.
-pub fn link_index(index: &Path, to: &Path) -> std::io::Result<()> {
-    std::fs::hard_link(index, to).or_else(|_| {
-        let written = index.metadata()?.modified()?;
-        std::fs::copy(index, to)?;
-        std::fs::File::open(to)?.set_modified(written)
-    })
+/// Brings these paths of git's index up to date, and gives its tree.
+async fn write_tree(
+    git: &(dyn Fn(&[&str]) -> Git + Sync),
+    gone: &[&[u8]],
+    written: &[&[u8]],
+) -> Result<Oid> {
+    // Removals go first and by force, as a file may have become a folder, or a folder a file or a link.
+    for (how, paths) in [("--force-remove", gone), ("--remove", written)] {
+        if !paths.is_empty() {
+            git(&["update-index", "--add", "--replace", how, "-z", "--stdin"])
+                .input(listing(paths))
+                .run()
+                .await?;
+        }
+    }
+    let tree = git(&["write-tree"]).oid().await;
+    tree.context("save the worktree")
 }
 
-fn listing(paths: &[&[u8]]) -> Vec<u8> {
+/// For git alone, which never writes an index in place.
+pub fn link_index(index: &Path, to: &Path) -> std::io::Result<()> {
+    std::fs::hard_link(index, to).or_else(|_| copy_index(index, to))
+}
+
+/// It keeps the index's time, by which git knows the files that changed within the same second.
+pub fn copy_index(index: &Path, to: &Path) -> std::io::Result<()> {
+    let written = index.metadata()?.modified()?;
+    std::fs::copy(index, to)?;
+    std::fs::File::open(to)?.set_modified(written)
+}
+
+pub(super) fn listing(paths: &[&[u8]]) -> Vec<u8> {
     let mut listing = paths.join(&0);
     listing.push(0);
     listing

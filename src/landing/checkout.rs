@@ -79,6 +79,8 @@ pub(super) async fn state(
         return waits(what, "that is over");
     }
 
+    let unedited = repo.unedited(&in_the_way).await?;
+    in_the_way.retain(|path| !unedited.contains(path));
     for occupied in occupied(&path, changes) {
         // One that has been committed since is a matter for the next merge.
         if repo.git(["ls-files"]).paths([occupied]).text().await? != occupied {

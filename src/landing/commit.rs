@@ -5,21 +5,18 @@
 use std::path::Path;
 use std::time::Duration;
 
-use crate::error::{Context, Error, Result};
-use crate::git::{
-    CHECK_TRAILER, Git, PACKET_TRAILER, REVERTS, Repo, TASK_TRAILER, WORKER_TRAILER, has_hook,
-    hung_error, lossy,
-};
+use super::Message;
+use super::hooks::{self, Hooks, Rewritten};
+use super::refusals::{Inquiry, accepted_message};
+use crate::error::Result;
+use crate::git::{Git, Repo, has_hook, hung_error};
 use crate::plan::gate::{Change, Gate};
 use crate::plan::id::Oid;
 use crate::plan::slice::Fault;
-use crate::plan::task::Task;
 use crate::process::{End, Finished};
 use crate::text;
-use crate::workspace::{Failure, Lease, Purpose, Workspace, mend_pointer, ready};
+use crate::workspace::{Lease, Purpose, Workspace};
 
-/// In the order in which git runs them. `post-commit` waits until the slice has landed.
-const HOOKS: [&str; 3] = ["pre-commit", "prepare-commit-msg", "commit-msg"];
 /// Time enough to touch a key or to answer a dialog.
 const SIGNER_LIMIT: Duration = Duration::from_secs(30);
 
@@ -32,112 +29,114 @@ pub struct Draft {
     pub dropped: Vec<String>,
 }
 
-pub struct Message {
-    /// All that comes before the trailers.
-    words: String,
-    trailers: String,
-}
-
-impl Message {
-    pub fn of_slice(task: &Task, checks: &[String]) -> Self {
-        let mut words = task.spec.packet.subject().to_string();
-        if let Some(slice) = &task.spec.reverts {
-            words.push_str(&format!("\n\n{REVERTS}{slice}."));
-        }
-        let trailers = [
-            trailer(TASK_TRAILER, task.id()),
-            trailer(PACKET_TRAILER, &task.spec.hash),
-            trailer(WORKER_TRAILER, task.profile()),
-            check_trailers(checks),
-        ];
-        Self {
-            words,
-            trailers: trailers.concat(),
-        }
-    }
-
-    /// For a commit that is no task's slice.
-    pub fn plain(subject: String, checks: &[String]) -> Self {
-        Self {
-            words: subject,
-            trailers: check_trailers(checks),
-        }
-    }
-
-    fn text(&self) -> String {
-        format!("{}\n\n{}", self.words, self.trailers)
-    }
-
-    /// Without its trailers a slice would land twice, so they come back if a hook took them out.
-    fn as_edited(&self, edited: &str) -> Result<String> {
-        if edited.is_empty() {
-            return Err(Error::new("a hook left the commit message empty"));
-        }
-        let is_kept = |trailer| edited.lines().skip(1).any(|line| line == trailer);
-        if self.trailers.lines().all(is_kept) {
-            Ok(format!("{edited}\n"))
-        } else {
-            Ok(format!("{edited}\n\n{}", self.trailers))
-        }
-    }
-}
-
-fn trailer(key: &str, value: &str) -> String {
-    format!("{key}{}\n", text::visible(value))
-}
-
-fn check_trailers(checks: &[String]) -> String {
-    checks
-        .iter()
-        .map(|check| trailer(CHECK_TRAILER, check))
-        .collect()
-}
-
 /// `edited` are the files that fanout itself changed in `tree`, which a hook may reformat.
 pub async fn commit(
     workspace: &Workspace,
     lease: Option<Lease>,
     draft: &Draft,
     parent: &Oid,
-    mut tree: Oid,
+    tree: Oid,
     edited: &[String],
 ) -> Result<Oid, Fault> {
     let repo = &workspace.context.repo;
     // A relative `core.hooksPath` is often an ignored folder, which only the user's checkout has.
-    let (hooks, signs) = tokio::join!(
-        repo.git_path("hooks"),
-        repo.git(["config", "--type=bool", "commit.gpgsign"]).text()
-    );
-    let hooks = hooks?;
-    let mut message = draft.message.text();
-
-    if HOOKS.iter().any(|name| has_hook(&hooks, name)) {
-        let mut lease = lease.unwrap_or_else(|| workspace.lease(Purpose::Check));
-        let hooked = run_hooks(workspace, &mut lease, &hooks, parent, &tree, &message).await?;
-        message = draft.message.as_edited(hooked.message.trim())?;
-
-        let is_dropped = |path: &str| draft.dropped.iter().any(|other| other == path);
-        let staged = repo.take_paths(&hooked.tree, &tree, is_dropped).await?;
-        let mut added = repo.changes(&tree, &staged).await?;
-        // A regenerated file may be protected, yet was no stray before the hooks.
-        let ours = repo.changes(parent, &tree).await?;
-        added.retain(|change| {
-            !edited.contains(&change.path) && !ours.iter().any(|own| own.path == change.path)
-        });
-        refuse_strays(&draft.gate, &added)?;
-        if staged == repo.tree(parent).await? {
-            return Err(Fault::Empty);
-        }
-        tree = staged;
-    }
+    let folder = repo.git_path("hooks").await?;
+    let (tree, message) = if hooks::has_any(&folder) {
+        let lease = lease.unwrap_or_else(|| workspace.lease(Purpose::Check));
+        let commit = Unhooked {
+            draft,
+            parent,
+            tree: &tree,
+            edited,
+        };
+        commit.run_hooks(workspace, lease, &folder).await?
+    } else {
+        (tree, draft.message.text(workspace).await?)
+    };
 
     let git = repo
         .git(["commit-tree", "-p", parent.as_str(), tree.as_str()])
         .input(message);
-    if signs.is_ok_and(|signs| signs == "true") {
+    if repo.config().await?.is_on("commit.gpgsign") {
         sign(workspace, git).await
     } else {
         Ok(git.oid().await?)
+    }
+}
+
+/// A draft with its place and its files.
+struct Unhooked<'a> {
+    draft: &'a Draft,
+    parent: &'a Oid,
+    tree: &'a Oid,
+    edited: &'a [String],
+}
+
+impl Unhooked<'_> {
+    /// Gives the tree and the message to commit.
+    async fn run_hooks(
+        &self,
+        workspace: &Workspace,
+        mut lease: Lease,
+        folder: &Path,
+    ) -> Result<(Oid, String), Fault> {
+        let parent = self.parent;
+        let hooks = Hooks::stage(workspace, &mut lease, folder, parent, self.tree).await?;
+        let mut rewritten = hooks.pre_commit().await?;
+        if let Some(refusal) = rewritten.refusal.take() {
+            let inquiry = Inquiry {
+                workspace,
+                folder,
+                parent,
+                tree: &rewritten.tree,
+            };
+            return Err(inquiry.fault(&mut lease, refusal).await?);
+        }
+
+        let tree = self.within_scope(workspace, &rewritten).await?;
+        let message = accepted_message(workspace, &hooks, &self.draft.message, parent, &tree);
+        let message = message.await?;
+        Ok((tree, message))
+    }
+
+    /// What a hook rewrote out of scope is left out. If the hook itself staged that, a person decides.
+    async fn within_scope(
+        &self,
+        workspace: &Workspace,
+        rewritten: &Rewritten,
+    ) -> Result<Oid, Fault> {
+        if rewritten.tree == *self.tree {
+            return Ok(rewritten.tree.clone());
+        }
+        let repo = &workspace.context.repo;
+        let Draft { gate, dropped, .. } = self.draft;
+        // A regenerated file may be protected, yet was no stray before the hooks.
+        let ours = repo.changes(self.parent, self.tree).await?;
+        let mut strays = repo.changes(self.tree, &rewritten.tree).await?;
+        strays.retain(|change| {
+            gate.judge(change).is_some()
+                && !self.edited.contains(&change.path)
+                && !dropped.contains(&change.path)
+                && !ours.iter().any(|own| own.path == change.path)
+        });
+        let (left_out, staged): (Vec<_>, Vec<_>) = strays
+            .into_iter()
+            .partition(|change| rewritten.unstaged.contains(&change.path));
+        refuse_strays(gate, &staged)?;
+
+        let mut left_out: Vec<_> = left_out.into_iter().map(|change| change.path).collect();
+        if !left_out.is_empty() {
+            let paths = text::some_of(left_out.iter().map(|path| text::visible(path)), 8);
+            workspace.print(&format!("Left out, as it is out of scope: {paths}\n"));
+        }
+        left_out.extend_from_slice(dropped);
+        let is_left_out = |path: &str| left_out.iter().any(|other| other == path);
+        let tree = repo.take_paths(&rewritten.tree, self.tree, is_left_out);
+        let tree = tree.await?;
+        if tree == repo.tree(self.parent).await? {
+            return Err(Fault::Empty);
+        }
+        Ok(tree)
     }
 }
 
@@ -165,57 +164,6 @@ async fn sign(workspace: &Workspace, commit_tree: Git) -> Result<Oid, Fault> {
             Err(Fault::Unsigned(text::clip(&said, 400)))
         }
     }
-}
-
-/// What the hooks left staged, and the message as they left it.
-struct Hooked {
-    tree: Oid,
-    message: String,
-}
-
-/// Stages `tree` on `parent` in a worktree and runs the hooks there.
-async fn run_hooks(
-    workspace: &Workspace,
-    lease: &mut Lease,
-    hooks: &Path,
-    parent: &Oid,
-    tree: &Oid,
-    message: &str,
-) -> Result<Hooked, Fault> {
-    let repo = &workspace.context.repo;
-    let staged = repo.scratch_commit(tree, parent, "For the hooks").await?;
-    let worktree = ready(workspace, lease, &staged).await?;
-    worktree.detach_at(parent).await?;
-    mend_pointer(&worktree)?;
-    let file = worktree.admin.join("COMMIT_EDITMSG");
-    std::fs::write(&file, message).context("write the commit message")?;
-
-    let arguments: [&[&Path]; 3] = [&[], &[&file, Path::new("message")], &[&file]];
-    for (name, arguments) in HOOKS.into_iter().zip(arguments) {
-        if !has_hook(hooks, name) {
-            continue;
-        }
-        workspace.print(&format!("$ git hook run {name}\n"));
-        let git = repo
-            .at(&worktree.path)
-            .git(["hook", "run", name, "--"])
-            .args(arguments)
-            .set("core.hooksPath", hooks)
-            .env("GIT_INDEX_FILE", worktree.admin.join("index"))
-            .env("GIT_EDITOR", ":")
-            .env("PWD", &worktree.path);
-        let finished = run_bounded(workspace, git, workspace.rules.limit).await?;
-        workspace.print(&finished.output);
-        if let Some(Failure { how, lines }) = workspace.failure(&finished, &worktree.path) {
-            let said = format!("{name} {how}\n{lines}");
-            return Err(Fault::Hook(said.trim_end().to_owned()));
-        }
-    }
-
-    Ok(Hooked {
-        message: lossy(&std::fs::read(&file).context("read the commit message")?),
-        tree: worktree.git(["write-tree"]).oid().await?,
-    })
 }
 
 pub(super) async fn has_hook_for_each_landing(checkout: &Repo) -> Result<bool> {

@@ -233,7 +233,9 @@ impl Branch {
         let repo = &self.context.repo;
         let _moving = self.state.lock_unless_hurried(repo).await?;
         for checkout in self.pool.checkouts_of(repo, &self.name).await? {
-            if !repo.at(&checkout).edited(&[path]).await?.is_empty() {
+            let repo = repo.at(&checkout);
+            let shown = repo.edited(&[path]).await?;
+            if repo.unedited(&shown).await?.len() < shown.len() {
                 return Ok(true);
             }
         }

@@ -347,6 +347,7 @@ fn apply_to_task(task: &mut Task, event: &Event) -> Option<()> {
         }
         Event::Recalled { report, .. } => task.report = Some(report.clone()),
         Event::Vouched { .. } => task.vouched = true,
+        Event::SubjectGiven { subject, .. } => task.subject = Some(subject.clone()),
         Event::Rechecked { .. } => task.checks_only = true,
         Event::Reported {
             profile,

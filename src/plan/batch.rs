@@ -206,6 +206,8 @@ pub enum Ask {
     Hold,
     Review,
     Signing,
+    /// For a commit whose message a hook refuses.
+    Subject,
     Operator,
     /// It landed as this commit, which the branch no longer has under its trailers.
     Squashed(Oid),
@@ -223,6 +225,7 @@ impl Ask {
             Self::Hold => "hold",
             Self::Review => "review",
             Self::Signing => "signing",
+            Self::Subject => "subject",
             Self::Operator => "operator",
             Self::Squashed(_) => "squashed",
         }
@@ -246,7 +249,7 @@ impl Ask {
             Self::Budget(_) => &["raise"],
             Self::Unchecked => &["land"],
             Self::Hold | Self::Review => &["land", "redo"],
-            Self::Signing => &["retry"],
+            Self::Signing | Self::Subject => &["retry"],
             Self::Operator => &["passed", "failed"],
             Self::Squashed(_) => &["landed", "redo"],
         }

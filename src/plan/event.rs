@@ -170,6 +170,11 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         flags: Vec<Flag>,
     },
+    /// A person has worded its commit.
+    SubjectGiven {
+        task: TaskKey,
+        subject: String,
+    },
     Contended {
         task: TaskKey,
         paths: Vec<String>,
@@ -258,6 +263,7 @@ impl Event {
             | Self::Reported { task, .. }
             | Self::Recalled { task, .. }
             | Self::Vouched { task }
+            | Self::SubjectGiven { task, .. }
             | Self::Rechecked { task }
             | Self::Warned { task, .. }
             | Self::Concluded { task, .. }
@@ -290,8 +296,11 @@ mod tests {
 
     use super::*;
 
-    /// Each shape of each event, as journals of format 1 have it.
-    const STORED: &str = include_str!("../../tests/formats/events-1.jsonl");
+    /// Each shape of each event, as journals have it.
+    const STORED: &str = concat!(
+        include_str!("../../tests/formats/events-1.jsonl"),
+        include_str!("../../tests/formats/events-2.jsonl"),
+    );
 
     fn has_all_of(kept: &Value, stored: &Value) -> bool {
         match stored {

@@ -48,6 +48,10 @@ pub enum Fault {
     },
     Conflict(Vec<String>),
     Hook(String),
+    /// A hook refuses every form of the message, which no worker can change.
+    Message(String),
+    /// A hook refuses commits on the target branch.
+    Branch(String),
     Strays(Vec<Change>),
     /// The branch has this change already.
     Empty,

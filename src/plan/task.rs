@@ -87,6 +87,9 @@ pub struct Task {
     /// The flags of this work on which a person has had their say.
     #[serde(default)]
     pub answered: Vec<Flag>,
+    /// What a person gave as its commit's subject.
+    #[serde(default)]
+    pub subject: Option<String>,
     pub report: Option<String>,
     pub candidate: Option<Candidate>,
     pub evidence: Vec<CheckRun>,
@@ -236,6 +239,7 @@ pub enum AttemptResult {
     CheckFailed,
     RedAlready,
     HookRejected,
+    BranchRefused,
     GaveUp,
     Stuck,
     Failed,
@@ -245,7 +249,7 @@ pub enum AttemptResult {
 }
 
 impl AttemptResult {
-    const KNOWN: [Self; 13] = [
+    const KNOWN: [Self; 14] = [
         Self::Landed,
         Self::LandedElsewhere,
         Self::Answered,
@@ -255,6 +259,7 @@ impl AttemptResult {
         Self::CheckFailed,
         Self::RedAlready,
         Self::HookRejected,
+        Self::BranchRefused,
         Self::GaveUp,
         Self::Stuck,
         Self::Failed,
@@ -272,6 +277,7 @@ impl AttemptResult {
             Self::CheckFailed => "check failed",
             Self::RedAlready => "check was red already",
             Self::HookRejected => "hook rejected it",
+            Self::BranchRefused => "hook refused the branch",
             Self::GaveUp => "gave up",
             Self::Stuck => "stuck",
             Self::Failed => "failed",
@@ -454,6 +460,12 @@ impl Task {
         } else {
             self.id().to_owned()
         }
+    }
+
+    /// Its work is finished, and a hook refuses commits on its branch.
+    pub fn failed_for_its_branch(&self) -> bool {
+        let result = self.attempts.last().and_then(|last| last.result.as_ref());
+        matches!(self.phase, Phase::Failed { .. }) && result == Some(&AttemptResult::BranchRefused)
     }
 
     /// A name for its refs and folders that is valid whatever the id holds.

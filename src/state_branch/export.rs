@@ -216,7 +216,14 @@ impl JournalExport<'_> {
         );
         let is_held_back = matches!(
             self.state.request_of(task.key).map(|request| &request.ask),
-            Some(Ask::Scope(_) | Ask::Unchecked | Ask::Hold | Ask::Review | Ask::Signing)
+            Some(
+                Ask::Scope(_)
+                    | Ask::Unchecked
+                    | Ask::Hold
+                    | Ask::Review
+                    | Ask::Signing
+                    | Ask::Subject
+            )
         );
         Some(Unlanded {
             commit: task.work.as_ref()?.commit.clone(),
@@ -240,6 +247,7 @@ impl JournalExport<'_> {
             Some(ask) => {
                 let command = match ask {
                     Ask::Question => record.command("steer", "") + " ANSWER",
+                    Ask::Subject => record.command("approve", "") + " SUBJECT",
                     _ => record.command("approve", &ask.choice_flag()),
                 };
                 (

@@ -6,7 +6,7 @@ use super::page::{self, add_titled, code, prose, table_row};
 use super::plan::Plan;
 use super::record::Record;
 use crate::error::Result;
-use crate::git::{CHECK_TRAILER, Repo, Slice};
+use crate::git::{CHECK_TRAILER, Repo, Slice, unfold_trailers};
 use crate::plan::money::{Usage, is_default};
 use crate::secrets::Secrets;
 use crate::text;
@@ -94,8 +94,7 @@ impl Row<'_> {
         if let Some(record) = self.record.filter(|record| !record.evidence.is_empty()) {
             return page::evidence(record);
         }
-        let checks: Vec<_> = self
-            .message
+        let checks: Vec<_> = unfold_trailers(self.message)
             .lines()
             .filter_map(|line| line.strip_prefix(CHECK_TRAILER))
             .map(|check| format!("{} passed", code(&text::clip(check, 200))))

@@ -14,7 +14,7 @@ use crate::error::{Context, Error, Result};
 use crate::plan::event::Event;
 use crate::plan::state::State;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 /// A segment is closed at this size, or at the size of the snapshot if that is larger.
 const SEGMENT_BYTES: u64 = 256 * 1024;
 /// The largest step is a batch, which is refused well below this.
@@ -335,7 +335,7 @@ mod tests {
         let good = std::fs::read_to_string(&path).unwrap();
         for (line, said) in [
             ("{\"v\":1,\"at\n", ":2: the journal is damaged"),
-            ("{\"v\":2}\n", ":2: a newer fanout"),
+            ("{\"v\":3}\n", ":2: a newer fanout"),
         ] {
             std::fs::write(&path, format!("{good}{line}{good}")).unwrap();
             assert!(load(&layout).unwrap_err().message.contains(said));

@@ -8,7 +8,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::mend_pointer;
+use super::git_folder::{self, mend_pointer};
 use super::orphans::Orphan;
 use super::pool::{Slot, is_of_the_pool};
 use super::scratch;
@@ -65,7 +65,7 @@ impl Inventory {
     /// git may know of worktrees in another data folder: this repository's record of that folder was lost, or this is
     /// a copy of a repository.
     fn add_from_elsewhere(&mut self, repo: &Repo, pools: &[PathBuf], admin: &Path) {
-        let Some(pointer) = path_in(&admin.join("gitdir"), "") else {
+        let Some(pointer) = path_in(&admin.join("gitdir")) else {
             return;
         };
         let Some(folder) = pool_root(&pointer).and_then(Path::parent) else {
@@ -77,7 +77,7 @@ impl Inventory {
             return;
         }
 
-        let Some(owner) = path_in(&pointer, "gitdir: ") else {
+        let Some(owner) = git_folder::owner(&slot) else {
             return;
         };
         let may_hold_work = !slot.has_record() || slot.record.unsaved_on.is_some();
@@ -91,8 +91,8 @@ impl Inventory {
 }
 
 /// The path that one of git's link files holds.
-fn path_in(file: &Path, prefix: &str) -> Option<PathBuf> {
+fn path_in(file: &Path) -> Option<PathBuf> {
     let content = fs::read(file).ok()?;
-    let path = content.strip_prefix(prefix.as_bytes())?.trim_ascii_end();
+    let path = content.trim_ascii_end();
     Some(file.parent()?.join(OsStr::from_bytes(path)))
 }

@@ -4,6 +4,7 @@
 
 mod beside;
 mod excerpt;
+mod git_folder;
 mod ignored;
 mod inventory;
 mod orphans;
@@ -19,9 +20,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use git_folder::copy_for_hooks;
 pub use orphans::drop_rescued;
 pub use pool::{Lease, Pool, Purpose, is_of_the_pool};
-pub use reset::{Scan, mend_pointer, reset};
+pub use reset::{Scan, reset};
 use serde::{Deserialize, Serialize};
 pub use setup::{Inputs, ready};
 use tokio_util::sync::CancellationToken;
@@ -47,6 +49,10 @@ pub struct Owner {
     pub retry: Option<String>,
     /// What it may write.
     pub scope: Scope,
+    /// The branch that its commands find themselves on. `None` for the one that a new batch would land on.
+    pub branch: Option<String>,
+    /// Its commands are a person's own, and may push to the repository's remotes.
+    pub may_push: bool,
 }
 
 impl Owner {
@@ -58,6 +64,8 @@ impl Owner {
             attempt: 1,
             retry: None,
             scope: Scope::default(),
+            branch: None,
+            may_push: false,
         }
     }
 }
@@ -130,6 +138,15 @@ impl Workspace {
 
     pub fn lease(&self, purpose: Purpose) -> Lease {
         self.pool.lease(purpose, &self.owner.slug)
+    }
+
+    /// The target branch.
+    pub async fn branch(&self) -> String {
+        let named = self.owner.branch.as_ref();
+        match named.or(self.context.config.target.as_ref()) {
+            Some(branch) => branch.trim_start_matches("refs/heads/").to_owned(),
+            None => self.context.repo.head().await.unwrap_or("main".into()),
+        }
     }
 
     /// The owner's packet, conversations and logs.

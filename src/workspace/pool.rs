@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
+use super::git_folder::mend_pointer;
 use super::inventory::Inventory;
 use super::orphans::{LeftAlone, Orphan};
 use super::reset::Scan;
@@ -402,6 +403,8 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
+        // While it is idle, `git worktree` can move, repair or remove it like any other.
+        let _ = mend_pointer(&self.slot.tree(&self.pool.repo));
         let mut state = self.pool.state();
         state.ports.remove(&self.port);
         if self.slot.is_made() {

@@ -1,9 +1,9 @@
 //! Brings a slot to exactly one commit, whatever was done in it. Ignored files and the set-up's leftovers stay.
 
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant, SystemTime};
 
+use super::git_folder::mend_pointer;
 use super::pool::Lease;
 use super::{Workspace, submodules};
 use crate::error::{Context, Error, Result};
@@ -66,6 +66,7 @@ impl Scan {
 }
 
 pub async fn reset(workspace: &Workspace, lease: &mut Lease, commit: &Oid) -> Result<PoolTree> {
+    workspace.context.repo.config().await?;
     let dependencies = workspace.make_room(lease, commit).await?;
     let tree = recycle_or_make(workspace, lease, commit).await?;
     workspace.surround(lease, &dependencies)?;
@@ -262,20 +263,6 @@ pub(super) async fn clean(tree: &PoolTree) -> Result<String> {
         .into_iter()
         .flat_map(|path| ["-e".to_owned(), literal_pattern(&path)]);
     tree.git(["clean", "-ffd"]).args(spared).text().await
-}
-
-/// Commands find the repository through the `.git` file, which any of them can rewrite.
-pub fn mend_pointer(tree: &PoolTree) -> Result<()> {
-    let pointer = tree.path.join(".git");
-    let wanted = [b"gitdir: ", tree.admin.as_os_str().as_bytes(), b"\n"].concat();
-    let is_file = pointer
-        .symlink_metadata()
-        .is_ok_and(|found| found.is_file());
-    if is_file && std::fs::read(&pointer).is_ok_and(|found| found == wanted) {
-        return Ok(());
-    }
-    remove(&pointer);
-    std::fs::write(&pointer, wanted).context(format_args!("write {}", pointer.display()))
 }
 
 /// The ignore pattern that matches this path alone.

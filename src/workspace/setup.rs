@@ -7,7 +7,7 @@ use std::fs;
 use std::path::Path;
 
 use super::pool::Lease;
-use super::{Failure, Progress, Workspace, reset};
+use super::{Failure, Progress, Workspace, git_folder, reset};
 use crate::context::BatchContext;
 use crate::error::{Context, Error, Result};
 use crate::git::{PoolTree, fields, lossy};
@@ -103,6 +103,7 @@ async fn run_setup(
     lease.slot.record.setup = None;
     lease.slot.record.installed.clear();
     lease.slot.store()?;
+    git_folder::forget_setup(&lease.slot);
     if digest.is_none() {
         tree.set_leftovers(&lease.slot.record.included)?;
         reset::clean(tree).await?;
@@ -124,6 +125,8 @@ async fn run_setup(
             });
         }
     }
+
+    git_folder::keep_setup(workspace, &lease.slot).await?;
 
     let untracked = async |how: &[&str]| -> Result<BTreeSet<String>> {
         let listing = tree

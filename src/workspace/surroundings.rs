@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::beside::Dependencies;
+use super::git_folder::{self, mend_pointer};
 use super::pool::{Lease, Slot};
 use super::scratch::Scratch;
-use super::{Access, Failure, Workspace, mend_pointer};
+use super::{Access, Failure, Workspace};
 use crate::confinement::{self, Folders, Preparation, Situation};
 use crate::error::{Context, Error, Result};
 use crate::git::PoolTree;
@@ -128,6 +129,7 @@ impl Workspace {
                 writable.extend(lease.surroundings.copies.iter().cloned());
             }
         }
+        writable.push(git_folder::hand_over(self, lease, access).await);
 
         let folders = Folders {
             cwd: &worktree,

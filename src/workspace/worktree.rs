@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::pool::{Lease, Purpose};
 use super::reset::{Scan, reset};
 use super::setup::{Inputs, ready};
-use super::{Access, Workspace, ignored, submodules};
+use super::{Access, Workspace, git_folder, ignored, submodules};
 use crate::error::{Context, Result};
 use crate::git::{ChangedFile, IndexStamp, Repo, Snapshot};
 use crate::plan::flag::Flag;
@@ -94,6 +94,8 @@ impl Worktree {
         workspace.stop_if_cancelled()?;
 
         let repo = &workspace.context.repo;
+        // What the last worker staged is no part of this work, and a person gets the real repository.
+        git_folder::discard(&lease.slot.tree(repo))?;
         let opening = submodules::Opening {
             commit: edits.map_or(base, |edits| &edits.commit),
             may_be_set_up: !workspace.rules.setup.is_empty(),

@@ -129,32 +129,31 @@ fn neither_packet_nor_environment_holds_the_checkouts_path_or_a_key() {
         .exits(1);
 }
 
-fn stashes(project: &Project) -> crate::support::project::Ran {
-    project.sh("echo mine >> README.md && git stash -q").ok();
-    let stasher = |id: &str| {
-        task(
-            id,
-            id,
-            &format!("touch {id}; git stash -u; git stash pop; git stash drop; touch {id}"),
-        )
-    };
-    project.run(&checked("true", &[stasher("a"), stasher("b")]))
-}
-
 #[test]
-fn confined_workers_cannot_touch_the_stash() {
-    let Some(project) = confined("") else { return };
-    stashes(&project);
-    assert_eq!(project.git(&["stash", "list"]).lines().count(), 1);
-    assert!(project.git(&["stash", "show", "-p"]).contains("+mine"));
+fn workers_have_a_stash_of_their_own() {
+    for config in ["", UNCONFINED] {
+        let project = Project::new();
+        project.user_config(config);
+        project.sh("echo mine >> README.md && git stash -q").ok();
+        let stasher = |id: &str| {
+            let work = format!("touch {id} && git stash -u && git stash pop && ! git stash drop");
+            task(id, id, &work)
+        };
+        let plan = checked("true", &[stasher("a"), stasher("b")]);
+        project.run(&plan).ok();
+        assert_eq!(project.git(&["stash", "list"]).lines().count(), 1);
+        assert!(project.git(&["stash", "show", "-p"]).contains("+mine"));
+    }
 }
 
 #[test]
 fn unconfined_a_changed_stash_is_reported() {
     let project = Project::new();
-    // Two at once can drop the same entry of their own, and leave the user's alone.
-    project.user_config(&format!("workers = 1\n{UNCONFINED}"));
-    stashes(&project).says("Your stash changed");
+    project.user_config(UNCONFINED);
+    project.sh("echo mine >> README.md && git stash -q").ok();
+    let drops = format!("git -C {} stash drop; touch a", project.path.display());
+    let ran = project.run(&checked("true", &[task("a", "a", &drops)]));
+    ran.says("Your stash changed");
 }
 
 #[test]

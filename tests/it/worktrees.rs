@@ -400,7 +400,7 @@ fn a_cherry_pick_that_a_task_leaves_unfinished_is_forgotten() {
 
 #[test]
 fn a_worktree_that_is_used_again_at_once_is_as_exact_as_a_new_one() {
-    let exact = "test -z \"$(git status --porcelain; git symbolic-ref -q HEAD; find kept -perm 444)\" && test ! -e empty \
+    let exact = "test -z \"$(git status --porcelain; git branch --list side; git branch --show-current | grep -vx main; find kept -perm 444)\" && test ! -e empty \
                  && test ! -e $(git rev-parse --git-path MERGE_HEAD) && cmp kept/text kept/copy";
     // None of this changes what git would commit.
     let unseen = "mkdir empty; touch -t 200001010000 kept/copy; chmod 444 kept/copy; printf \"1\\r\\n\" > kept/text";

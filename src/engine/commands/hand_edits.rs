@@ -140,7 +140,7 @@ async fn prepare(
                 pane.print(text);
             }
         }),
-        ..Workspace::new(context, &engine.pool, jobs::owner(task))
+        ..Workspace::new(context, &engine.pool, input.owner())
     };
     engine.open_folder(&workspace)?;
     let tip = jobs::tip(&engine.branch(context, &input.branch), &input).await?;

@@ -53,9 +53,16 @@ impl JobInput {
         input
     }
 
+    pub fn owner(&self) -> Owner {
+        Owner {
+            branch: Some(self.branch.clone()),
+            ..owner(&self.task)
+        }
+    }
+
     pub fn spec(&self, config: &Config, commit: &Oid, kind: JobKind) -> JobSpec {
         JobSpec {
-            owner: owner(&self.task),
+            owner: self.owner(),
             commit: commit.clone(),
             rules: CommandRules::of(config),
             kind,
@@ -84,6 +91,8 @@ pub fn owner(task: &Task) -> Owner {
         attempt: task.attempts.len().max(1),
         retry: None,
         scope: task.scope.clone(),
+        branch: None,
+        may_push: !task.has_model(),
     };
     if task.approved {
         owner.retry = Some(format!("fanout retry {}", task.operand()));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use super::{JobInput, Started, build, check, land, owner, review, work};
+use super::{JobInput, Started, build, check, land, review, work};
 use crate::agent::HostRequest;
 use crate::context::BatchContext;
 use crate::engine::EngineHandle;
@@ -99,7 +99,7 @@ impl RunningJob {
         let workspace = Workspace {
             cancel: started.cancel.clone(),
             pause: pause.clone(),
-            ..Workspace::new(&context, &engine.pool, owner(task))
+            ..Workspace::new(&context, &engine.pool, input.owner())
         };
         if let Err(error) = engine.open_folder(&workspace) {
             tracing::warn!("{error}");

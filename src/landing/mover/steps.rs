@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::git::Repo;
 use crate::landing::checkout::{self, Checkout};
 use crate::landing::undo::Backup;
-use crate::store::entries;
+use crate::store::{entries, remove};
 use crate::workspace::is_of_the_pool;
 
 const POLL: Duration = Duration::from_millis(10);
@@ -111,7 +111,22 @@ impl Steps {
             // git takes a file that was only touched for an edited one, until it has compared them.
             let refresh = repo.git(["update-index", "-q", "--ignore-submodules", "--refresh"]);
             index.on_copy(refresh).output().await?;
-            read_tree().await.map_err(|_| error)?;
+
+            // It would still refuse one that it shows as changed right after checkout, but not one that is gone.
+            let paths: Vec<_> = self.step.changes.iter().map(|it| &*it.path).collect();
+            let unedited = repo.unedited(&repo.edited(&paths).await?).await?;
+            for path in &unedited {
+                remove(&checkout.path.join(path));
+            }
+            if read_tree().await.is_err() {
+                if !unedited.is_empty() {
+                    repo.git(["checkout-index"])
+                        .paths(&unedited)
+                        .output()
+                        .await?;
+                }
+                return Err(error);
+            }
         }
         index.install_copy()
     }

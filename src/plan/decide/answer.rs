@@ -147,6 +147,13 @@ impl Step<'_> {
                 self.recheck(task);
                 "is committed again"
             }
+            (Ask::Subject, _) => {
+                if let Some(subject) = words {
+                    self.emit(Event::SubjectGiven { task, subject });
+                }
+                self.recheck(task);
+                "is committed again"
+            }
             (Ask::Operator, "passed") => {
                 let commit = self.task(task).phase.commit().cloned().unwrap_or_default();
                 self.go(task, Phase::Landed { commit });

@@ -56,6 +56,25 @@ impl Step<'_> {
                 self.conclude(task, AttemptResult::HookRejected);
                 self.fix(task, "A git hook rejected the commit.", &lines);
             }
+            Fault::Message(lines) => {
+                let id = self.task(task).operand();
+                let what = format!(
+                    "A git hook refuses its commit message. Give a subject: `fanout approve {id} \"SUBJECT\"`. \
+                     Or set `commit.subject` in the config, and run `fanout retry {id} --checks`."
+                );
+                self.need_person(task, Ask::Subject, with_lines(&what, &lines));
+            }
+            Fault::Branch(lines) => {
+                self.conclude(task, AttemptResult::BranchRefused);
+                let own = self.task(task);
+                let what = format!(
+                    "A git hook refuses commits on {}. Run the plan again with `--branch NAME`, and this work lands \
+                     there. Or let the hook pass, and run `fanout retry {} --checks`.",
+                    self.state.batch_of(own).header.branch,
+                    own.operand()
+                );
+                self.fail(task, with_lines(&what, &lines));
+            }
             Fault::Conflict(paths) => self.conflict(task, paths),
             Fault::Strays(strays) => self.strayed(task, strays),
             Fault::Empty => {

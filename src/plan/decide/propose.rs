@@ -163,6 +163,12 @@ impl Step<'_> {
         }
         self.set_settings(batch, settings, untrusted, budget);
 
+        let refused = self
+            .state
+            .tasks
+            .values()
+            .filter(|task| task.failed_for_its_branch());
+        let refused: Vec<_> = refused.map(|task| task.key).collect();
         let mut lost_a_task = BTreeSet::new();
         for Placement {
             entry,
@@ -171,7 +177,15 @@ impl Step<'_> {
             needs,
         } in placements
         {
-            let Entry { spec, git_status } = entries[entry].clone();
+            let Entry {
+                spec,
+                mut git_status,
+            } = entries[entry].clone();
+            if git_status == GitStatus::Open
+                && let Some(work) = self.work_refused_elsewhere(&spec, batch, &refused)
+            {
+                git_status = GitStatus::Finished(work);
+            }
             let mut spec = Box::new(spec);
             match fate {
                 Fate::Join(_) => {}
@@ -204,6 +218,23 @@ impl Step<'_> {
         }
         self.present_card(by, batch);
         batch
+    }
+
+    /// The finished work of the same task, which a hook kept off another branch than this batch's.
+    fn work_refused_elsewhere(
+        &self,
+        spec: &Spec,
+        batch: BatchId,
+        refused: &[TaskKey],
+    ) -> Option<Work> {
+        let state = &*self.state;
+        let branch = &state.batches[&batch].header.branch;
+        let earlier = refused.iter().map(|key| self.task(*key)).rfind(|task| {
+            task.id() == spec.packet.id
+                && task.spec.hash == spec.hash
+                && state.batch_of(task).header.branch != *branch
+        });
+        earlier?.work.clone()
     }
 
     /// New keys follow the start order, so that a dependency is always seen before its dependant.

@@ -433,10 +433,12 @@ impl World {
                     Fault::Hook("no".into()),
                     Fault::Empty,
                     Fault::Unsigned("no".into()),
+                    Fault::Message("no".into()),
+                    Fault::Branch("no".into()),
                 ];
                 let mut flags = Vec::new();
                 let stage = if self.trouble(8) {
-                    Stage::Faulty(faults[self.rng.usize(..4)].clone())
+                    Stage::Faulty(faults[self.rng.usize(..faults.len())].clone())
                 } else {
                     let commit = self.commit();
                     if self.bad.contains(task.id()) || self.tainted.contains(&parent) {

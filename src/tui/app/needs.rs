@@ -71,6 +71,11 @@ pub fn asking(request: &RequestView) -> Need {
                 ways.push(("answer…", ask(title, Purpose::Answer(approval))));
                 ways.push(("just continue", yes));
             }
+            ("subject", ..) => {
+                let title = format!("The subject of the commit of {subject}");
+                ways.push(("give a subject…", ask(title, Purpose::Answer(approval))));
+                ways.push(("retry", yes));
+            }
             ("budget", ..) => {
                 let title = "The new limit".into();
                 ways.push(("raise", yes));

@@ -190,9 +190,13 @@ async fn land(
         gate: Gate::default(),
         dropped: Vec::new(),
     };
+    let owner = Owner {
+        branch: Some(branch.name.clone()),
+        ..Owner::named("ticks")
+    };
     let workspace = Workspace {
         cancel: engine.stopping.child_token(),
-        ..Workspace::new(&branch.context, &engine.pool, Owner::named("ticks"))
+        ..Workspace::new(&branch.context, &engine.pool, owner)
     };
     engine.open_folder(&workspace)?;
 
@@ -223,7 +227,13 @@ async fn land(
 fn why_not_landed(fault: Fault) -> Error {
     let why = match fault {
         Fault::Red { command, how, .. } => format!("the check `{}` {how}", text::visible(&command)),
-        Fault::Hook(why) | Fault::Unsigned(why) | Fault::Broken(why) => text::clip(&why, 300),
+        Fault::Hook(why) | Fault::Branch(why) | Fault::Unsigned(why) | Fault::Broken(why) => {
+            text::clip(&why, 300)
+        }
+        Fault::Message(why) => format!(
+            "a git hook refuses the message, which `commit.subject` in the config sets. {}",
+            text::clip(&why, 300)
+        ),
         Fault::Strays(_) | Fault::Conflict(_) | Fault::Empty => {
             "a git hook changed the commit".into()
         }

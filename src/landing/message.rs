@@ -1,0 +1,151 @@
+//! A commit's message. No line that fanout writes is longer than commit linters allow.
+
+use super::subjects::{self, fit};
+use crate::config::{SubjectFields, render_subject};
+use crate::error::{Error, Result};
+use crate::git::{
+    CHECK_TRAILER, MESSAGE_WIDTH, PACKET_TRAILER, REVERTS, TASK_TRAILER, WORKER_TRAILER, trailer,
+    unfold_trailers,
+};
+use crate::plan::id::Oid;
+use crate::plan::task::Task;
+use crate::text;
+use crate::workspace::Workspace;
+
+const RECENT_SUBJECTS: &str = "--max-count=50";
+
+pub struct Message {
+    title: String,
+    /// A person's words, which stand in place of the template's.
+    given: Option<String>,
+    reverts: Option<Oid>,
+    trailers: String,
+}
+
+impl Message {
+    pub fn of_slice(task: &Task, checks: &[String]) -> Self {
+        let trailers = [
+            trailer(TASK_TRAILER, task.id()),
+            trailer(PACKET_TRAILER, &task.spec.hash),
+            trailer(WORKER_TRAILER, task.profile()),
+            check_trailers(checks),
+        ];
+        Self {
+            title: task.spec.packet.subject(),
+            given: task.subject.clone(),
+            reverts: task.spec.reverts.clone(),
+            trailers: trailers.concat(),
+        }
+    }
+
+    /// For a commit that is no task's slice.
+    pub fn plain(title: String, checks: &[String]) -> Self {
+        Self {
+            title,
+            given: None,
+            reverts: None,
+            trailers: check_trailers(checks),
+        }
+    }
+
+    /// The message as the config or a person has it.
+    pub(super) async fn text(&self, workspace: &Workspace) -> Result<String> {
+        Ok(match &self.given {
+            Some(words) => self.with_words(words),
+            None => self.with_words(&templated(workspace, &self.title).await?),
+        })
+    }
+
+    /// What to try if a hook refuses that. A person's words have no other form.
+    pub(super) async fn other_forms(
+        &self,
+        workspace: &Workspace,
+        parent: &Oid,
+        tree: &Oid,
+    ) -> Result<Vec<String>> {
+        if self.given.is_some() {
+            return Ok(Vec::new());
+        }
+        let repo = &workspace.context.repo;
+        let recent = repo
+            .git(["rev-list", "--no-merges", "--no-commit-header"])
+            .args(["--format=%s", RECENT_SUBJECTS, parent.as_str(), "--"]);
+        let (recent, changes) = tokio::try_join!(recent.text(), repo.changes(parent, tree))?;
+        let paths: Vec<_> = changes.iter().map(|change| change.path.as_str()).collect();
+        let subjects = subjects::forms(&subjects::Evidence {
+            title: &self.title,
+            branch: &workspace.branch().await,
+            paths: &paths,
+            recent: &recent,
+        });
+
+        // What a template adds below the subject, such as a sign-off, goes with each of them.
+        let first = templated(workspace, &self.title).await?;
+        let body = first.split_once('\n').map_or("", |(_, body)| body);
+        let lowered = templated(workspace, &subjects::in_mid_sentence(&self.title)).await?;
+        let mut forms = vec![self.with_words(&first)];
+        let others = subjects.iter().map(|subject| format!("{subject}\n{body}"));
+        let has_template = workspace.context.config.commit_subject.is_some();
+        for words in has_template.then_some(lowered).into_iter().chain(others) {
+            let form = self.with_words(&words);
+            if !forms.contains(&form) {
+                forms.push(form);
+            }
+        }
+        Ok(forms.split_off(1))
+    }
+
+    /// `words` are a subject, and perhaps a body below it.
+    fn with_words(&self, words: &str) -> String {
+        let words = text::plain(words.trim());
+        let (subject, body) = words.split_once('\n').unwrap_or((&words, ""));
+        let mut message = fit(&text::one_line(subject), MESSAGE_WIDTH) + "\n\n";
+        if let Some(slice) = &self.reverts {
+            message += &format!("{REVERTS}{slice}.\n\n");
+        }
+        let body = body.trim();
+        if let Some(last) = body.lines().next_back() {
+            // git reads trailers in the last paragraph alone.
+            let is_trailer = last
+                .split_once(": ")
+                .is_some_and(|(key, _)| !key.contains(' '));
+            message += body;
+            message += if is_trailer { "\n" } else { "\n\n" };
+        }
+        message + &self.trailers
+    }
+
+    /// Without its trailers a slice would land twice, so they come back if a hook took them out.
+    pub(super) fn as_edited(&self, edited: &str) -> Result<String> {
+        let edited = edited.trim();
+        if edited.is_empty() {
+            return Err(Error::new("a hook left the commit message empty"));
+        }
+        let kept = unfold_trailers(edited);
+        let is_kept = |trailer| kept.lines().skip(1).any(|line| line == trailer);
+        if unfold_trailers(&self.trailers).lines().all(is_kept) {
+            Ok(format!("{edited}\n"))
+        } else {
+            Ok(format!("{edited}\n\n{}", self.trailers))
+        }
+    }
+}
+
+async fn templated(workspace: &Workspace, title: &str) -> Result<String> {
+    let Some(template) = &workspace.context.config.commit_subject else {
+        return Ok(title.to_owned());
+    };
+    let fields = SubjectFields {
+        title,
+        id: &workspace.owner.id,
+        branch: &workspace.branch().await,
+    };
+    render_subject(template, fields).map_err(|why| Error::new(why).hint("Mend it in the config."))
+}
+
+fn check_trailers(checks: &[String]) -> String {
+    checks
+        .iter()
+        .map(|check| trailer(CHECK_TRAILER, check))
+        .collect()
+}
