@@ -9,10 +9,12 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::git::{PoolTree, lossy};
 use crate::plan::id::Oid;
-use crate::plan::slice::{CheckRun, Fault};
+use crate::plan::slice::{CheckRun, Fault, Reuse};
 use crate::process::End;
 use crate::text;
-use crate::workspace::{Access, Purpose, Scan, Workspace, ready};
+use crate::workspace::{
+    Access, Lease, Purpose, Scan, Start, Unready, Workspace, offer_caches, prepare,
+};
 
 const SEARCHED_LOG_BYTES: u64 = 8 * 1024 * 1024;
 
@@ -20,6 +22,18 @@ const SEARCHED_LOG_BYTES: u64 = 8 * 1024 * 1024;
 pub struct Checked {
     pub runs: Vec<CheckRun>,
     pub fault: Option<Fault>,
+    /// If `setup` failed, the same as a red command, for a caller that can tell whether the commit is to blame.
+    pub red_setup: Option<Fault>,
+    pub reuse: Reuse,
+}
+
+/// Whether the worktree may hold output of earlier runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Tree {
+    Warm,
+    Clean,
+    /// Warm, and then clean if that output could explain a red.
+    CleanIfRed,
 }
 
 impl From<Error> for Fault {
@@ -28,22 +42,82 @@ impl From<Error> for Fault {
     }
 }
 
-/// Sets a worktree up, then runs each command once, in order, up to the first that is red.
-pub async fn run(workspace: &Workspace, commit: &Oid, commands: &[String]) -> Checked {
-    let mut runs = Vec::new();
-    let fault = run_each(workspace, commit, commands, &mut runs).await.err();
-    Checked { runs, fault }
+/// Sets a worktree up, then runs each command, in order, up to the first that is red.
+pub async fn run(workspace: &Workspace, commit: &Oid, commands: &[String], tree: Tree) -> Checked {
+    let mut lease = workspace.lease(Purpose::Check);
+    let mut start = match tree {
+        Tree::Warm | Tree::CleanIfRed => Start::WarmForChecks,
+        Tree::Clean => Start::Clean,
+    };
+    loop {
+        let (checked, had_caches) = run_once(workspace, &mut lease, commit, commands, start).await;
+        let Some(Fault::Red { lines, .. }) = checked.red_setup.as_ref().or(checked.fault.as_ref())
+        else {
+            return checked;
+        };
+        let recipes = &workspace.context.config.recipes;
+        if tree == Tree::CleanIfRed && checked.reuse != Reuse::Nothing {
+            workspace.print("Once more, on a clean tree.\n");
+            start = Start::Clean;
+        } else if start == Start::Clean && had_caches && recipes.suggests_damage(lines) {
+            workspace.print("Once more, with the dependencies built anew.\n");
+            start = Start::Cold;
+        } else {
+            return checked;
+        }
+    }
+}
+
+/// Also says whether the worktree may have begun with caches.
+async fn run_once(
+    workspace: &Workspace,
+    lease: &mut Lease,
+    commit: &Oid,
+    commands: &[String],
+    start: Start,
+) -> (Checked, bool) {
+    let mut checked = Checked::default();
+    let prepared = match prepare(workspace, lease, commit, start).await {
+        Ok(prepared) => prepared,
+        Err(unready) => {
+            if let Unready::Setup {
+                command,
+                failure,
+                reuse,
+            } = &unready
+            {
+                checked.reuse = *reuse;
+                checked.red_setup = Some(Fault::Red {
+                    command: command.clone(),
+                    how: failure.how.clone(),
+                    lines: failure.lines.clone(),
+                    already: false,
+                });
+            }
+            checked.fault = Some(unready.into_error(workspace).into());
+            return (checked, true);
+        }
+    };
+
+    checked.reuse = prepared.reuse;
+    let runs = &mut checked.runs;
+    let ran = run_each(workspace, lease, &prepared.tree, commit, commands, runs).await;
+    if matches!(ran, Ok(()) | Err(Fault::Red { .. })) {
+        offer_caches(workspace, lease, commit, &prepared, ran.is_ok()).await;
+    }
+    checked.fault = ran.err();
+    (checked, prepared.had_caches)
 }
 
 async fn run_each(
     workspace: &Workspace,
+    lease: &mut Lease,
+    tree: &PoolTree,
     commit: &Oid,
     commands: &[String],
     runs: &mut Vec<CheckRun>,
 ) -> Result<(), Fault> {
-    let mut lease = workspace.lease(Purpose::Check);
-    let tree = ready(workspace, &mut lease, commit).await?;
-    let launcher = workspace.launcher(&lease, Access::Write).await;
+    let launcher = workspace.launcher(lease, Access::Write).await;
     let index = tree.index_stamp();
     let folder = workspace.folder();
     let mut untouched = true;
@@ -55,7 +129,7 @@ async fn run_each(
         if how.is_none() {
             untouched = untouched && tree.is_untouched(commit).await?;
             if !untouched {
-                how = tracked_changes(&tree, commit).await?;
+                how = tracked_changes(tree, commit).await?;
             }
         } else if !tree.path.is_dir() {
             // A worktree that was deleted under a check says nothing about the slice.

@@ -38,6 +38,8 @@ pub struct Settings {
     pub hold: Option<bool>,
     /// Commands that prepare a worktree.
     pub setup: Option<Scripts>,
+    /// Ignored paths that may outlive a check, beside those that the recipes know to be sound.
+    pub cache: Option<Paths>,
     /// Files that any task may change. They are merged or regenerated at landing.
     pub shared: Option<Many<SharedEntry>>,
     /// Existing files here change only if a scope names them exactly.

@@ -164,6 +164,7 @@ impl Config {
             set(&mut limit.usd, inner!(usd));
             set(&mut limit.tokens, inner!(tokens).map(Some));
         }
+        set(&mut self.cache, inner!(settings.cache));
         set(&mut self.target, inner!(settings.target).map(Some));
         set(
             &mut self.commit_subject,

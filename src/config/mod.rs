@@ -32,6 +32,7 @@ pub use subject::{SubjectFields, render_subject};
 
 use crate::plan::money::Money;
 use crate::plan::packet::Size;
+use crate::plan::scope::Scope;
 use crate::plan::settings::{BatchSettings, Role, Rung};
 use crate::recipes::Recipes;
 
@@ -47,6 +48,8 @@ pub struct Config {
     pub sandbox: Sandbox,
     /// The folder below which worktrees are made, if not the usual one.
     pub worktrees: Option<PathBuf>,
+    /// Ignored paths that may outlive a check.
+    pub cache: Scope,
     /// New work waits while the pool's disk has less than this free.
     pub min_free_mb: u64,
     /// Transcripts and logs of settled tasks are deleted after this many days.

@@ -115,8 +115,8 @@ impl Executor {
         };
 
         let result = match spec.kind {
-            JobKind::Check { commands } => {
-                JobResult::Checked(check::run(&workspace, &spec.commit, &commands).await)
+            JobKind::Check { commands, tree } => {
+                JobResult::Checked(check::run(&workspace, &spec.commit, &commands, tree).await)
             }
             JobKind::Work(work) => {
                 let turn = work::Turn {

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::check::Checked;
+use crate::check::{Checked, Tree};
 use crate::plan::gate::Gate;
 use crate::plan::id::TaskKey;
 use crate::plan::id::{CallId, Oid};
@@ -29,6 +29,7 @@ pub enum JobKind {
     /// With no command, it tries `setup` alone.
     Check {
         commands: Vec<String>,
+        tree: Tree,
     },
     Work(Box<WorkSpec>),
 }

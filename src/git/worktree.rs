@@ -35,7 +35,7 @@ pub struct Snapshot {
     pub nested: Vec<PathBuf>,
     /// The tracked files that were written or removed, even if their content is the same.
     pub touched: Vec<String>,
-    /// Whether it has any file or folder, even an empty one, that is neither tracked nor ignored.
+    /// Whether it has any file or folder, even an empty one, that is not tracked. Ignored ones count.
     pub has_untracked: bool,
 }
 
@@ -298,19 +298,18 @@ impl PoolTree {
             git(&["read-tree", base.as_str()]).run().await?;
         }
 
-        let others = || git(&["ls-files", "-z", "--others", "--exclude-standard"]);
+        let others = || git(&["ls-files", "-z", "--others"]);
         let differing = git(&["diff-files", "-z", "--name-only"]);
         let (touched, mut untracked) = tokio::try_join!(
             differing.args(["--ignore-submodules=dirty"]).bytes(),
             others().args(["--directory"]).bytes(),
         )?;
         // That listing names empty folders, but enters none, and passes over one that has a tracked file's name.
-        let has_folders = fields(&untracked).any(|path| path.ends_with(b"/"))
+        let mut has_untracked = !untracked.is_empty()
             || fields(&touched).any(|path| self.path.join(OsStr::from_bytes(path)).is_dir());
-        if has_folders {
-            untracked = others().bytes().await?;
+        if has_untracked {
+            untracked = others().args(["--exclude-standard"]).bytes().await?;
         }
-        let mut has_untracked = has_folders || !untracked.is_empty();
 
         let leftovers = self.leftovers();
         let untracked = fields(&untracked).filter(|path| !covers(&leftovers, &lossy(path)));

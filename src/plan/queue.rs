@@ -27,8 +27,11 @@ pub enum Job {
     Check {
         commit: Oid,
         reds: usize,
+        /// The worktree may hold no output of earlier runs.
+        clean: bool,
     },
     /// Runs this many of the checks on the parent of `commit`, to see whether the last was red before the slice.
+    /// With none, it runs `setup` alone.
     CheckParent {
         commit: Oid,
         parent: Oid,
@@ -260,6 +263,7 @@ impl State {
                     Job::Check {
                         commit: commit.clone(),
                         reds: 0,
+                        clean: false,
                     }
                 }
                 (Some(Stage::Suspect(..)), _) if proven && unchecked < slots => {

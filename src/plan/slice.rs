@@ -16,6 +16,9 @@ pub struct Candidate {
     /// The check that was red in each run on it so far.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reds: Vec<String>,
+    /// What the worktree of the last run held of earlier ones.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reuse: Reuse,
     /// What its commit was flagged for, and no person had allowed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub flags: Vec<Flag>,
@@ -31,6 +34,18 @@ pub enum Stage {
     Suspect(Oid, Fault),
     Green(Oid),
     Faulty(Fault),
+}
+
+/// Output of earlier runs in a check's worktree, which could explain a red.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reuse {
+    #[default]
+    Nothing,
+    /// Caches that a recipe knows, or what `setup` made of another commit.
+    Known,
+    /// What `cache` names, which nothing vouches for.
+    Named,
 }
 
 /// Why a candidate can't land.

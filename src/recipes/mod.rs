@@ -8,6 +8,7 @@ pub mod kinds;
 mod layout;
 mod loading;
 mod registries;
+mod reuse;
 mod wrapper;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ pub use condition::Condition;
 pub use isolation::{Isolation, SCRIPTS, SandboxFeature, Setting, Sign, Store};
 pub use layout::{LeaveOut, Workspace};
 pub use loading::{Origin, Recipes, UserFile, embedded_source};
+pub use reuse::{BuildCache, Knowledge};
 use serde::Deserialize;
 pub use wrapper::{Wrapper, in_folder};
 
@@ -67,6 +69,14 @@ pub struct Recipe {
     /// What a variable in a cache's path stands for when it is not set.
     pub default_folders: BTreeMap<String, String>,
     pub files: kinds::Files,
+    /// Build output that may outlive a check.
+    #[serde(rename = "build_cache")]
+    build_caches: Vec<BuildCache>,
+    /// Names of folders in installed packages that checks may fill.
+    bytecode_folders: Vec<String>,
+    installers: Vec<reuse::Installer>,
+    /// Text by which a manifest has an installer run the project's own commands.
+    install_hooks: Vec<String>,
 }
 
 impl Recipe {

@@ -140,8 +140,7 @@ impl Dependencies {
                 _ => true,
             })
         };
-        fs::read_to_string(slot.join(STAMP_FILE)).unwrap_or_default() == self.digest()
-            && self.entries.iter().all(is_intact)
+        digest_in(slot) == self.digest() && self.entries.iter().all(is_intact)
     }
 
     /// Replaces all that lies beside the way from `root` down to `worktree`.
@@ -198,6 +197,11 @@ impl Dependencies {
         }
         digest(listing)
     }
+}
+
+/// Of those that `slot` has.
+pub fn digest_in(slot: &Path) -> String {
+    fs::read_to_string(slot.join(STAMP_FILE)).unwrap_or_default()
 }
 
 /// The folder or file, next to one above the checkout, in which `path` lies. A member needs its workspace's root.

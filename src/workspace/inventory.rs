@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use super::git_folder::{self, mend_pointer};
 use super::orphans::Orphan;
 use super::pool::{Slot, is_of_the_pool};
-use super::scratch;
+use super::{scratch, seeds};
 use crate::git::{Repo, pool_root};
 use crate::store::entries;
 
@@ -29,7 +29,10 @@ impl Inventory {
     pub fn take(repo: &Repo, pools: &[PathBuf]) -> Self {
         let mut inventory = Self::default();
         for folder in pools.iter().flat_map(|pool| entries(pool)) {
-            inventory.add(repo, Slot::load(&folder));
+            // The seeds of an earlier pool are rubbish.
+            if folder != pools[0].join(seeds::FOLDER) {
+                inventory.add(repo, Slot::load(&folder));
+            }
         }
 
         let mut admins = entries(&repo.common.join("worktrees"));

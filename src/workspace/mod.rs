@@ -3,17 +3,28 @@
 //! Any step may be cut short by a kill and run again. Work is saved before its worktree is reused.
 
 mod beside;
+mod build_cache;
+mod copier;
 mod excerpt;
 mod git_folder;
 mod ignored;
+mod include;
+mod installed;
 mod inventory;
 mod orphans;
 mod pool;
+mod reads;
+mod ready;
 mod reset;
 mod scratch;
+mod seeds;
 mod setup;
 mod submodules;
 mod surroundings;
+mod sweep;
+mod tracked;
+mod warm;
+mod watch;
 mod worktree;
 
 use std::path::{Path, PathBuf};
@@ -23,10 +34,12 @@ use std::time::Duration;
 pub use git_folder::copy_for_hooks;
 pub use orphans::drop_rescued;
 pub use pool::{Lease, Pool, Purpose, is_of_the_pool};
+pub use ready::{Start, Unready, prepare, ready};
 pub use reset::{Scan, reset};
 use serde::{Deserialize, Serialize};
-pub use setup::{Inputs, ready};
+pub use setup::Inputs;
 use tokio_util::sync::CancellationToken;
+pub use warm::offer_caches;
 pub use worktree::{Edits, Saved, Worktree, keep, work_refs};
 
 use crate::config::{Config, SandboxMode};
@@ -74,6 +87,8 @@ impl Owner {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct CommandRules {
     pub setup: Vec<String>,
+    /// Ignored paths that may outlive a check.
+    pub cache: Scope,
     pub sandbox: SandboxMode,
     /// For each command.
     pub limit: Duration,
@@ -83,6 +98,7 @@ impl CommandRules {
     pub fn of(config: &Config) -> Self {
         Self {
             setup: config.settings.setup.clone(),
+            cache: config.cache.clone(),
             sandbox: config.sandbox.mode,
             limit: Duration::from_secs(config.settings.check_seconds),
         }

@@ -1,4 +1,4 @@
-//! Worktrees, recycled across tasks and runs. Each keeps its own ignored files, which are its build cache.
+//! Worktrees, recycled across tasks and runs. Each has build caches of its own.
 //!
 //! Workers and checks never share one. A worktree that may hold unsaved work carries its task's mark on disk, and is
 //! neither recycled nor removed while it does.
@@ -14,6 +14,7 @@ use super::git_folder::mend_pointer;
 use super::inventory::Inventory;
 use super::orphans::{LeftAlone, Orphan};
 use super::reset::Scan;
+use super::seeds::{self, Shelf};
 use super::surroundings::Surroundings;
 use crate::error::{Context, Result};
 use crate::git::{POOL_PREFIX, PoolTree, Repo};
@@ -26,6 +27,8 @@ const RECORD_VERSION: u32 = 1;
 const RECORD_FILE: &str = "slot.json";
 /// Is there until a new slot has its record. Without it, a slot with no record may hold work.
 const HALF_MADE_FILE: &str = "half-made";
+/// Where a path begins with this, which none in a worktree can, the rest is from the slot's folder.
+pub(super) const OUTSIDE: &str = ".git";
 
 pub struct Pool {
     repo: Repo,
@@ -33,6 +36,10 @@ pub struct Pool {
     state: Mutex<PoolState>,
     /// git fails now and then if its list of worktrees is read or changed while another is being added.
     pub(super) registry: tokio::sync::Mutex<()>,
+    /// A copy of a check worktree's build caches.
+    pub(super) caches: Shelf,
+    /// A copy of the packages that `setup` installed.
+    pub(super) installed: Shelf,
 }
 
 #[derive(Default)]
@@ -66,15 +73,13 @@ pub(super) struct Slot {
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Record {
     version: u32,
-    purpose: Purpose,
+    pub purpose: Purpose,
     /// The slug of the task that had it last.
     task: String,
     /// The mark: the commit on which that task's work, not known to be saved, is based.
     pub unsaved_on: Option<Oid>,
-    /// A digest of the set-up commands and their inputs, as they last ran to the end here.
+    /// A digest of what `setup` was given when it last ran here. Without it, the record of that run does not count.
     pub setup: Option<String>,
-    /// The ignored files and folders that were there afterwards.
-    pub installed: Vec<String>,
     /// What `.worktreeinclude` brought.
     pub included: BTreeSet<String>,
 }
@@ -95,9 +100,12 @@ impl Pool {
         for admin in &inventory.stale_admins {
             remove(admin);
         }
+        let shelf = |name: &str| Shelf::open(home.pool().join(seeds::FOLDER).join(name));
+        let (caches, old_caches) = shelf("caches");
+        let (installed, old_installed) = shelf("installed");
         // Deleting a large worktree takes seconds, and nothing waits for it.
         std::thread::spawn(move || {
-            for folder in inventory.rubbish {
+            for folder in [inventory.rubbish, old_caches, old_installed].concat() {
                 remove(&folder);
             }
         });
@@ -112,6 +120,8 @@ impl Pool {
             home: home.clone(),
             state,
             registry: Default::default(),
+            caches,
+            installed,
         }))
     }
 
@@ -160,14 +170,14 @@ impl Pool {
         }
     }
 
-    /// Removes the idle worktrees that hold no unsaved work. Gives their number and bytes.
+    /// Removes the idle worktrees that hold no unsaved work, and the copies of caches. Gives their number and bytes.
     pub async fn clean(&self) -> Result<(usize, u64)> {
         let slots: Vec<_> = self
             .state()
             .idle
             .extract_if(.., |slot| slot.record.unsaved_on.is_none())
             .collect();
-        let mut bytes = 0;
+        let mut bytes = self.caches.clear() + self.installed.clear();
         for slot in &slots {
             let folder = slot.folder.clone();
             bytes += tokio::task::spawn_blocking(move || size(&folder))
@@ -351,6 +361,14 @@ impl Slot {
     /// Its record is stored last as a worktree is handed over, and not again until it is given back.
     pub fn record_file(&self) -> PathBuf {
         self.folder.join(RECORD_FILE)
+    }
+
+    /// Where a path of the worktree is, or one that begins with `OUTSIDE`.
+    pub fn locate(&self, path: &Path) -> PathBuf {
+        match path.strip_prefix(OUTSIDE) {
+            Ok(rest) => self.folder.join(rest),
+            Err(_) => self.path().join(path),
+        }
     }
 
     pub fn is_made(&self) -> bool {

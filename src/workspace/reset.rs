@@ -1,15 +1,19 @@
-//! Brings a slot to exactly one commit, whatever was done in it. Ignored files and the set-up's leftovers stay.
+//! Brings a slot to exactly one commit, whatever was done in it. Only what `sweep` spares stays.
 
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::git_folder::mend_pointer;
+use super::installed::{self, Stage};
 use super::pool::Lease;
-use super::{Workspace, submodules};
+use super::ready::{Preparation, Start};
+use super::sweep::{Caches, Swept, outside, sweep};
+use super::{Workspace, build_cache, submodules};
 use crate::error::{Context, Error, Result};
 use crate::git::{IndexStamp, PoolTree, Repo};
 use crate::plan::gate::ChangeKind;
 use crate::plan::id::Oid;
+use crate::plan::slice::Reuse;
 use crate::store::{entries, remove};
 
 /// What an operation that a worker began and never finished leaves in the git directory.
@@ -66,13 +70,56 @@ impl Scan {
 }
 
 pub async fn reset(workspace: &Workspace, lease: &mut Lease, commit: &Oid) -> Result<PoolTree> {
+    Ok(begin(workspace, lease, commit).await?.tree)
+}
+
+/// Resets the slot, and says what it still holds.
+pub(super) async fn begin<'a>(
+    workspace: &'a Workspace,
+    lease: &'a mut Lease,
+    commit: &'a Oid,
+) -> Result<Preparation<'a>> {
     workspace.context.repo.config().await?;
     let dependencies = workspace.make_room(lease, commit).await?;
-    let tree = recycle_or_make(workspace, lease, commit).await?;
+    let (tree, kept) = recycle_or_make(workspace, lease, commit).await?;
     workspace.surround(lease, &dependencies)?;
     let imports = workspace.context.imports().await;
     imports.write_hook(&lease.slot.folder, &tree.path)?;
-    Ok(tree)
+
+    let is_new = kept.is_none();
+    let Kept { stages, swept } = kept.unwrap_or_default();
+    let mut preparation = Preparation {
+        workspace,
+        lease,
+        tree,
+        commit,
+        start: Start::Warm,
+        stages,
+        swept,
+        is_new,
+        is_touched: is_new,
+        cached: Reuse::Nothing,
+    };
+    let record = &preparation.lease.slot.record;
+    // A change in its surroundings withdraws the record.
+    let intact = record
+        .setup
+        .as_ref()
+        .map_or(0, |_| preparation.swept.intact);
+    // A record of `setup` that was withdrawn, or that another version wrote, leaves its list of leftovers behind.
+    let has_stale_leftovers =
+        preparation.stages.is_empty() && !preparation.tree.leftovers().is_subset(&record.included);
+    if intact < preparation.stages.len() || has_stale_leftovers {
+        preparation.keep_stages(intact, Caches::Keep).await?;
+    }
+    Ok(preparation)
+}
+
+/// What a recycled slot holds beside the commit's files.
+#[derive(Default)]
+struct Kept {
+    stages: Vec<Stage>,
+    swept: Swept,
 }
 
 /// A slot that can't be recycled is replaced, and one that can't be made leaves nothing behind.
@@ -80,11 +127,11 @@ async fn recycle_or_make(
     workspace: &Workspace,
     lease: &mut Lease,
     commit: &Oid,
-) -> Result<PoolTree> {
+) -> Result<(PoolTree, Option<Kept>)> {
     let scan = lease.slot.scan.take();
     if lease.slot.is_made() {
-        match recycle(&workspace.context.repo, lease, scan, commit).await {
-            Ok(tree) => return Ok(tree),
+        match recycle(workspace, lease, scan, commit).await {
+            Ok((tree, kept)) => return Ok((tree, Some(kept))),
             Err(error) => tracing::warn!("replacing {}: {error}", lease.slot.path().display()),
         }
         lease.start_over().await;
@@ -93,7 +140,7 @@ async fn recycle_or_make(
     if made.is_err() {
         lease.start_over().await;
     }
-    made.context("make a worktree")
+    Ok((made.context("make a worktree")?, None))
 }
 
 async fn make(workspace: &Workspace, lease: &Lease, commit: &Oid) -> Result<PoolTree> {
@@ -123,7 +170,13 @@ async fn make(workspace: &Workspace, lease: &Lease, commit: &Oid) -> Result<Pool
     Ok(tree)
 }
 
-async fn recycle(repo: &Repo, lease: &Lease, scan: Option<Scan>, commit: &Oid) -> Result<PoolTree> {
+async fn recycle(
+    workspace: &Workspace,
+    lease: &Lease,
+    scan: Option<Scan>,
+    commit: &Oid,
+) -> Result<(PoolTree, Kept)> {
+    let repo = &workspace.context.repo;
     let slot = &lease.slot;
     let tree = slot.tree(repo);
     remove(&slot.temporary());
@@ -152,19 +205,25 @@ async fn recycle(repo: &Repo, lease: &Lease, scan: Option<Scan>, commit: &Oid) -
 
     let had_nothing_untracked = scan.as_ref().is_some_and(|scan| !scan.may_have_untracked);
     let known = known_differences(repo, &tree, scan, commit).await;
-    let ignores_the_same = known
-        .as_ref()
-        .is_some_and(|paths| !paths.iter().any(|path| path.ends_with(".gitignore")));
-    check_out(&tree, known, commit).await?;
-    if !(had_nothing_untracked && ignores_the_same)
-        && clean(&tree).await?.contains(".gitattributes")
-    {
+    let changed = check_out(&tree, known, commit).await?;
+    submodules::fill(repo, &tree, commit).await?;
+
+    let stages = installed::load(slot);
+    let is_bare = had_nothing_untracked
+        && stages.is_empty()
+        && outside(workspace, slot).is_empty()
+        && !submodules::declares_any(&tree);
+    if is_bare {
+        return Ok((tree, Kept::default()));
+    }
+    let swept = sweep(workspace, slot, commit, &stages, Caches::Keep).await?;
+    if swept.had_attributes {
         return Err(Error::new(
             "its files were written under a .gitattributes that the commit lacks",
         ));
     }
-    submodules::fill(repo, &tree, commit).await?;
-    Ok(tree)
+    build_cache::drop_generated(&workspace.context.config.recipes, slot, &swept, &changed)?;
+    Ok((tree, Kept { stages, swept }))
 }
 
 /// The files to write, if they are known without a scan, and few enough to be written by name.
@@ -194,8 +253,13 @@ async fn known_differences(
     )
 }
 
-/// Makes every tracked file as `commit` has it, and so that caches can tell which have changed.
-async fn check_out(tree: &PoolTree, known: Option<Vec<String>>, commit: &Oid) -> Result<()> {
+/// Makes every tracked file as `commit` has it, and so that caches can tell which have changed. Gives those
+/// that it had otherwise.
+async fn check_out(
+    tree: &PoolTree,
+    known: Option<Vec<String>>,
+    commit: &Oid,
+) -> Result<Vec<String>> {
     let stamp = |path: &str| {
         tree.metadata(path.as_ref())
             .map(|file| (file.len(), file.mtime()))
@@ -234,7 +298,7 @@ async fn check_out(tree: &PoolTree, known: Option<Vec<String>>, commit: &Oid) ->
         }
         restore(tree, commit).await?;
     }
-    Ok(())
+    Ok(paths)
 }
 
 async fn write(tree: &PoolTree, commit: &Oid, paths: &[String]) -> Result<()> {
@@ -254,25 +318,4 @@ pub(super) async fn restore(tree: &PoolTree, commit: &Oid) -> Result<()> {
         .run()
         .await?;
     tree.detach_at(commit).await
-}
-
-/// Removes the untracked files, and gives git's words on what they were.
-pub(super) async fn clean(tree: &PoolTree) -> Result<String> {
-    let spared = tree
-        .leftovers()
-        .into_iter()
-        .flat_map(|path| ["-e".to_owned(), literal_pattern(&path)]);
-    tree.git(["clean", "-ffd"]).args(spared).text().await
-}
-
-/// The ignore pattern that matches this path alone.
-fn literal_pattern(path: &str) -> String {
-    let mut pattern = String::from("/");
-    for character in path.chars() {
-        if "\\*?[ ".contains(character) {
-            pattern.push('\\');
-        }
-        pattern.push(character);
-    }
-    pattern
 }

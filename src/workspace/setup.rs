@@ -1,24 +1,47 @@
-//! Makes a checkout ready for use: copies what `.worktreeinclude` lists, and runs `setup` if its inputs have changed.
+//! Runs `setup` when anything that it may have read has changed, on a tree that holds nothing of its last run.
 //!
-//! What these leave is recorded, so that it never becomes part of a slice.
+//! What it leaves is recorded, so that it never becomes part of a slice.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::Path;
+use std::path::PathBuf;
 
-use super::pool::Lease;
-use super::{Failure, Progress, Workspace, git_folder, reset};
-use crate::context::BatchContext;
-use crate::error::{Context, Error, Result};
+use super::installed::{self, Census, Made, Run, Stage};
+use super::pool::Slot;
+use super::reads::Reads;
+use super::ready::{Preparation, Unready};
+use super::sweep::Caches;
+use super::tracked::Tracked;
+use super::watch::Watch;
+use super::{Access, Progress, Workspace, beside, git_folder, reset, warm};
+use crate::error::Result;
 use crate::git::{PoolTree, fields, lossy};
-use crate::plan::id::{Oid, digest};
+use crate::plan::id::digest;
 use crate::plan::scope::Scope;
-use crate::recipes::Recipes;
+use crate::recipes::{Knowledge, Recipes, name_fits};
 use crate::store::remove;
-use crate::text;
 
 /// Past this many, leftovers are recorded by folder.
-const MOST_LEFTOVERS: usize = 1000;
+pub const MOST_LEFTOVERS: usize = 1000;
+/// Variables that differ from one terminal to the next, and say nothing of the project or its tools.
+const OF_THE_TERMINAL: [&str; 17] = [
+    "_",
+    "COLORTERM",
+    "COLUMNS",
+    "GPG_TTY",
+    "ITERM_*",
+    "KITTY_*",
+    "LINES",
+    "OLDPWD",
+    "PWD",
+    "SHLVL",
+    "SSH_*",
+    "TERM*",
+    "TMUX*",
+    "VSCODE_*",
+    "WEZTERM_*",
+    "WINDOWID",
+    "XDG_SESSION_*",
+];
 
 /// The files on which the outcome of some commands is taken to depend: manifests, lockfiles, and those they name.
 pub struct Inputs(Scope, Recipes);
@@ -46,88 +69,213 @@ impl Inputs {
     }
 }
 
-/// A worktree at `commit` in which commands can run.
-pub async fn ready(workspace: &Workspace, lease: &mut Lease, commit: &Oid) -> Result<PoolTree> {
-    let tree = reset::reset(workspace, lease, commit).await?;
-    workspace.stop_if_cancelled()?;
-    let copied = include(&workspace.context, lease, &tree).await?;
-    workspace.context.read_included(commit).await?;
+/// Commands that are run again together.
+pub struct Wanted<'a> {
+    pub commands: &'a [String],
+    pub digest: String,
+}
 
-    let commands = &workspace.rules.setup;
-    let record = &lease.slot.record;
-    let wanted = if commands.is_empty() {
-        None
-    } else {
-        Some(setup_digest(&workspace.context, commands, commit).await?)
-    };
-    let intact = record
-        .installed
-        .iter()
-        .all(|path| tree.path.join(path).symlink_metadata().is_ok());
-    if record.setup != wanted || !intact {
-        (workspace.report)(Progress::SettingUp(wanted.is_some()));
-        let ran = run_setup(workspace, lease, &tree, wanted).await;
-        (workspace.report)(Progress::SettingUp(false));
-        ran?;
-    } else if !copied {
-        return Ok(tree);
+impl Wanted<'_> {
+    pub async fn is_met_by(&self, run: &Run, preparation: &Preparation<'_>) -> bool {
+        let Preparation {
+            workspace,
+            tree,
+            commit,
+            ..
+        } = preparation;
+        run.digest == self.digest
+            && run
+                .holds_at(workspace, self.commands, &tree.path, commit)
+                .await
     }
+}
+
+/// Whether it ran or copied anything.
+pub async fn bring_up_to_date(preparation: &mut Preparation<'_>) -> Result<bool, Unready> {
+    let workspace = preparation.workspace;
+    let wanted = wanted(workspace, &preparation.lease.slot);
+    let mut met = 0;
+    for (wanted, stage) in wanted.iter().zip(&preparation.stages) {
+        if !wanted.is_met_by(&stage.run, preparation).await {
+            break;
+        }
+        met += 1;
+    }
+    if met < preparation.stages.len() {
+        preparation.keep_stages(met, Caches::Keep).await?;
+    }
+    if preparation.stages.len() == wanted.len() {
+        return Ok(false);
+    }
+
+    (workspace.report)(Progress::SettingUp(true));
+    let ran = run_stages(preparation, &wanted[preparation.stages.len()..]).await;
+    (workspace.report)(Progress::SettingUp(false));
+    ran?;
     // An installer may rewrite its lockfile, which is no part of anybody's work.
-    reset::restore(&tree, commit).await?;
-    Ok(tree)
+    reset::restore(&preparation.tree, preparation.commit).await?;
+    Ok(true)
 }
 
-async fn setup_digest(context: &BatchContext, commands: &[String], commit: &Oid) -> Result<String> {
-    let inputs = Inputs::of(&context.config.recipes, commands);
-    let mut essence = commands.join("\0");
-    let listing = context
-        .repo
-        .git(["ls-tree", "-r", "-z", commit.as_str()])
-        .bytes()
-        .await?;
-    let is_input = |entry: &String| {
-        entry
-            .split_once('\t')
-            .is_some_and(|(_, path)| inputs.has(path))
+/// The known installers with which `setup` begins are a stage of their own, so that a build after them can run alone.
+fn wanted<'a>(workspace: &'a Workspace, slot: &Slot) -> Vec<Wanted<'a>> {
+    let commands = &workspace.rules.setup;
+    if commands.is_empty() {
+        return Vec::new();
+    }
+    let recipes = &workspace.context.config.recipes;
+    let installs = |command: &&[String]| {
+        matches!(
+            recipes.knowledge_of(command),
+            Knowledge::Installs | Knowledge::Copied
+        )
     };
-    essence.extend(fields(&listing).map(lossy).filter(is_input));
-    Ok(digest(essence))
+    let mut known = commands.chunks(1).take_while(installs).count();
+    if recipes.knowledge_of(commands) != Knowledge::Unknown {
+        known = commands.len();
+    }
+    let given = given(workspace, slot);
+
+    let stages = [&commands[..known], &commands[known..]].into_iter();
+    let wanted = |commands: &'a [String]| Wanted {
+        commands,
+        digest: digest(format!("{commands:?}{given}")),
+    };
+    stages
+        .filter(|stage| !stage.is_empty())
+        .map(wanted)
+        .collect()
 }
 
-async fn run_setup(
-    workspace: &Workspace,
-    lease: &mut Lease,
-    tree: &PoolTree,
-    digest: Option<String>,
-) -> Result<()> {
-    lease.slot.record.setup = None;
-    lease.slot.record.installed.clear();
-    lease.slot.store()?;
-    git_folder::forget_setup(&lease.slot);
-    if digest.is_none() {
-        tree.set_leftovers(&lease.slot.record.included)?;
-        reset::clean(tree).await?;
-        return Ok(());
+/// What `setup` may read beside the commit: its environment, the included files and the dependencies beside it.
+fn given(workspace: &Workspace, slot: &Slot) -> String {
+    let context = &workspace.context;
+    let mut given = format!("{:?}", workspace.rules.cache.entries());
+    let env = context.env.clone().without(context.config.key_names());
+    for (name, value) in env.iter() {
+        let fits = |pattern: &&str| name_fits(pattern, &name.to_string_lossy());
+        if !OF_THE_TERMINAL.iter().any(fits) {
+            given += &format!("{name:?}{value:?}");
+        }
+    }
+    given += &beside::digest_in(&slot.folder);
+    for path in &slot.record.included {
+        let found = context.repo.checkout.join(path).metadata().ok();
+        let stamp = found.map(|found| (found.len(), found.modified().ok()));
+        given += &format!("{path:?}{stamp:?}");
+    }
+    given
+}
+
+async fn run_stages(
+    preparation: &mut Preparation<'_>,
+    stages: &[Wanted<'_>],
+) -> Result<(), Unready> {
+    if preparation.stages.is_empty() {
+        git_folder::forget_setup(&preparation.lease.slot);
+    }
+    for wanted in stages {
+        match warm::take_installed(preparation, wanted).await? {
+            warm::Installed::Copied(run) => record(preparation, wanted, run).await?,
+            warm::Installed::ToRun(_first) => {
+                let run = run_stage(preparation, wanted).await?;
+                record(preparation, wanted, run).await?;
+                warm::offer_installed(preparation, wanted).await;
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn run_stage(preparation: &mut Preparation<'_>, wanted: &Wanted<'_>) -> Result<Run, Unready> {
+    let workspace = preparation.workspace;
+    let recipes = &workspace.context.config.recipes;
+    // A tool that goes by times opens no source that its cache is newer than. Touching them all makes it, but would
+    // undo the cache of a command that builds.
+    let may_skip_sources = preparation.swept.has_caches()
+        && recipes.knowledge_of(wanted.commands) == Knowledge::Unknown;
+    let tracked = Tracked::list(&preparation.lease.slot, &preparation.swept)?;
+    if !preparation.is_touched {
+        tracked.touch(|name| !may_skip_sources || recipes.is_input(name))?;
+        preparation.note_touch().await?;
     }
 
-    let launcher = workspace.setup_launcher(lease).await?;
-    for command in &workspace.rules.setup {
+    let mut launcher = if preparation.stages.is_empty() {
+        workspace.setup_launcher(preparation.lease).await?
+    } else {
+        workspace.launcher(preparation.lease, Access::Write).await
+    };
+    let trace = workspace
+        .scratch(preparation.lease)
+        .tools()
+        .join("git-trace");
+    launcher.env = launcher.env.with("GIT_TRACE", &trace);
+    let watch = Watch::start(&tracked);
+    for command in wanted.commands {
         let finished = workspace.run(&launcher, command, "setup.log").await?;
-        if let Some(Failure { how, lines }) = workspace.failure(&finished, &tree.path) {
-            let recipes = &workspace.context.config.recipes;
-            let cause = recipes.unreachable_registry(command, &finished.output);
-            let cause = cause.map_or_else(String::new, |cause| format!("\n{cause}"));
-            let command = text::visible(command);
-            let error = Error::new(format!("setup `{command}` {how}:\n{lines}{cause}"));
-            return Err(match &workspace.owner.retry {
-                Some(retry) => error.hint(format!("Mend it, then run `{retry}`.")),
-                None => error,
+        if let Some(mut failure) = workspace.failure(&finished, &tracked.root) {
+            if let Some(cause) = recipes.unreachable_registry(command, &finished.output) {
+                failure.lines += &format!("\n{cause}");
+            }
+            return Err(Unready::Setup {
+                command: command.clone(),
+                failure,
+                reuse: preparation.reuse(),
             });
         }
     }
 
-    git_folder::keep_setup(workspace, &lease.slot).await?;
+    let seen = watch.and_then(|watch| watch.end(&tracked));
+    let git_trace = lossy(&std::fs::read(&trace).unwrap_or_default());
+    remove(&trace);
+    let mut reads = Reads::of(recipes, wanted.commands, &tracked, seen, &git_trace);
+    if may_skip_sources && !reads.is_everything() {
+        reads = Reads::AllFiles;
+    }
+    git_folder::keep_setup(workspace, &preparation.lease.slot).await?;
+    Ok(Run {
+        digest: wanted.digest.clone(),
+        commit: preparation.commit.clone(),
+        reads,
+    })
+}
 
+/// Whatever is untracked now, and no earlier stage left so, is this one's.
+async fn record(preparation: &mut Preparation<'_>, wanted: &Wanted<'_>, run: Run) -> Result<()> {
+    let workspace = preparation.workspace;
+    let slot = &mut preparation.lease.slot;
+    let Census { mut files, swept } = Census::take(workspace, slot, preparation.commit).await?;
+
+    let mut alters_earlier = false;
+    for earlier in &mut preparation.stages {
+        let count = earlier.made.files.len();
+        let own = &mut earlier.made.files;
+        own.retain(|path, stamp| files.get(path) == Some(stamp));
+        files.retain(|path, _| !own.contains_key(path));
+        alters_earlier |= own.len() < count;
+    }
+
+    let recipes = &workspace.context.config.recipes;
+    let may_build = recipes.knowledge_of(wanted.commands) == Knowledge::Unknown;
+    let may_have_filled = |path: &&PathBuf| may_build || !preparation.swept.known.contains(path);
+    let caches = swept.caches().filter(may_have_filled);
+    let caches = caches.map(|path| path.to_string_lossy().into_owned());
+    preparation.stages.push(Stage {
+        run,
+        made: Made {
+            files,
+            caches: caches.collect(),
+        },
+        alters_earlier,
+    });
+    preparation.swept = swept;
+
+    set_leftovers(&preparation.tree, &slot.record.included).await?;
+    installed::save(slot, &preparation.stages)
+}
+
+/// Notes the files that are neither tracked nor ignored, for a snapshot to leave out.
+pub async fn set_leftovers(tree: &PoolTree, included: &BTreeSet<String>) -> Result<()> {
     let untracked = async |how: &[&str]| -> Result<BTreeSet<String>> {
         let listing = tree
             .git(["ls-files", "-z", "--others", "--exclude-standard"])
@@ -140,72 +288,6 @@ async fn run_setup(
     if leftovers.len() > MOST_LEFTOVERS {
         leftovers = untracked(&["--directory"]).await?;
     }
-    let ignored = untracked(&["--directory", "--ignored"]).await?;
-    let record = &mut lease.slot.record;
-    record.installed = ignored
-        .iter()
-        .chain(&leftovers)
-        .take(MOST_LEFTOVERS)
-        .cloned()
-        .collect();
-    record.setup = digest;
-    leftovers.extend(record.included.iter().take(MOST_LEFTOVERS).cloned());
-    tree.set_leftovers(&leftovers)?;
-    lease.slot.store()
-}
-
-/// Whether it changed any file.
-async fn include(context: &BatchContext, lease: &mut Lease, tree: &PoolTree) -> Result<bool> {
-    let wanted = context.list_included().await?;
-    let mut changed = wanted != lease.slot.record.included;
-    if changed {
-        let mut leftovers = tree.leftovers();
-        for path in lease.slot.record.included.difference(&wanted) {
-            make_way(&tree.path, path).context(format_args!("remove {path}"))?;
-            leftovers.remove(path);
-        }
-        leftovers.extend(wanted.iter().take(MOST_LEFTOVERS).cloned());
-        tree.set_leftovers(&leftovers)?;
-        lease.slot.record.included.clone_from(&wanted);
-        lease.slot.store()?;
-    }
-    for path in &wanted {
-        changed |= copy(&context.repo.checkout, &tree.path, path)
-            .context(format_args!("copy {path} into a worktree"))?;
-    }
-    Ok(changed)
-}
-
-/// Whether the copy had to be made.
-fn copy(checkout: &Path, worktree: &Path, path: &str) -> std::io::Result<bool> {
-    let from = checkout.join(path);
-    let to = worktree.join(path);
-    let source = from.metadata()?;
-    let time = source.modified()?;
-    if to.symlink_metadata().is_ok_and(|existing| {
-        existing.is_file()
-            && existing.len() == source.len()
-            && existing.modified().ok() == Some(time)
-    }) {
-        return Ok(false);
-    }
-    make_way(worktree, path)?;
-    fs::copy(from, &to)?;
-    fs::File::open(to)?.set_modified(time)?;
-    Ok(true)
-}
-
-/// Leaves nothing at `path`, and real folders above it: a link that a worker left could lead anywhere.
-fn make_way(worktree: &Path, path: &str) -> std::io::Result<()> {
-    for folder in path
-        .match_indices('/')
-        .map(|(at, _)| worktree.join(&path[..at]))
-    {
-        if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-            remove(&folder);
-            fs::create_dir(folder)?;
-        }
-    }
-    remove(&worktree.join(path));
-    Ok(())
+    leftovers.extend(included.iter().take(MOST_LEFTOVERS).cloned());
+    tree.set_leftovers(&leftovers)
 }

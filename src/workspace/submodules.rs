@@ -76,12 +76,33 @@ pub(super) async fn fill(repo: &Repo, tree: &PoolTree, commit: &Oid) -> Result<(
                 ))
                 .hint("Run `git submodule update --init --recursive`.")
             })?;
-        git(&["clean", "-ffdq"]).run().await?;
         if folder.join(".gitmodules").exists() {
             waiting.extend(submodule.nested(repo, tree).await?);
         }
     }
     Ok(())
+}
+
+/// What `ls-files` lists in each, from the top of the worktree. In one that is not filled, that is all that is there.
+pub(super) async fn list(
+    repo: &Repo,
+    tree: &PoolTree,
+    commit: &Oid,
+    command: &[&str],
+) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    if !declares_any(tree) {
+        return Ok(paths);
+    }
+    for submodule in present(repo, tree, commit).await? {
+        if submodule.store.is_none() {
+            remove(&submodule.index(tree));
+        }
+        let listing = submodule.git(repo, tree, command).bytes().await?;
+        let from_top = |path| Path::new(&submodule.path).join(OsStr::from_bytes(path));
+        paths.extend(fields(&listing).map(from_top));
+    }
+    Ok(paths)
 }
 
 /// Notes how the submodules stand before a worker's turn, and then puts its earlier edits back.
@@ -145,7 +166,7 @@ pub(super) async fn save(repo: &Repo, tree: &PoolTree, base: &Oid) -> Result<Vec
     Ok(flags)
 }
 
-fn declares_any(tree: &PoolTree) -> bool {
+pub(super) fn declares_any(tree: &PoolTree) -> bool {
     tree.path.join(".gitmodules").exists()
 }
 

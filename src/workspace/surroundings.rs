@@ -24,6 +24,7 @@ use crate::store::{self, remove};
 const PLACE_FILE: &str = "place";
 /// In a slot: a digest of the user's environments that were active when it was set up.
 const ACTIVE_FILE: &str = "active";
+pub(super) const ENVIRONMENT_FOLDER: &str = "environment";
 
 /// Of one use of a slot.
 #[derive(Default)]
@@ -108,7 +109,7 @@ impl Workspace {
         launcher
     }
 
-    fn scratch<'a>(&self, lease: &'a Lease) -> &'a Scratch {
+    pub(super) fn scratch<'a>(&self, lease: &'a Lease) -> &'a Scratch {
         let new = || Scratch::new(&lease.slot, &self.context.env);
         lease.surroundings.scratch.get_or_init(new)
     }
@@ -225,7 +226,7 @@ impl Slot {
 
     /// For what `setup` installs outside the worktree. It lasts until `setup` runs again, or without that for one use.
     fn environment(&self) -> PathBuf {
-        self.folder.join("environment")
+        self.folder.join(ENVIRONMENT_FOLDER)
     }
 
     fn forget_setup(&mut self) -> Result<()> {

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::pool::{Lease, Purpose};
+use super::ready::ready;
 use super::reset::{Scan, reset};
-use super::setup::{Inputs, ready};
-use super::{Access, Workspace, git_folder, ignored, submodules};
+use super::setup::Inputs;
+use super::{Access, Workspace, git_folder, ignored, installed, submodules};
 use crate::error::{Context, Result};
 use crate::git::{ChangedFile, IndexStamp, Repo, Snapshot};
 use crate::plan::flag::Flag;
@@ -254,13 +255,13 @@ impl Worktree {
     fn provided(&self, repo: &Repo) -> BTreeSet<String> {
         let slot = &self.lease.slot;
         let mut paths = slot.tree(repo).leftovers();
-        paths.extend(
-            slot.record
-                .installed
-                .iter()
-                .chain(&slot.record.included)
-                .cloned(),
-        );
+        paths.extend(slot.record.included.iter().cloned());
+        for stage in installed::load(slot) {
+            for path in stage.made.topmost() {
+                let end = if slot.locate(&path).is_dir() { "/" } else { "" };
+                paths.insert(format!("{}{end}", path.display()));
+            }
+        }
         paths
     }
 

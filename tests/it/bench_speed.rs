@@ -1,5 +1,7 @@
 //! fanout's own overhead. `just bench` runs these on a release build, one at a time, and they print their figures.
 
+mod warm_start;
+
 use std::fmt::Write;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};

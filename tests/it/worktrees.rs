@@ -208,7 +208,10 @@ fn sixteen_workers_start_at_once_while_their_diffs_are_read() {
 fn disk_use_is_bounded_by_the_pool_and_caches_are_kept() {
     let project = Project::with(&[
         (".gitignore", "out/\n"),
-        ("fanout.toml", "workers = 2\ncheck_slots = 1\n"),
+        (
+            "fanout.toml",
+            "workers = 2\ncheck_slots = 1\ncache = ['out/']\n",
+        ),
     ]);
     let build = "test -e out/big || echo cold >> $NOTES/builds; mkdir -p out; head -c 1000000 /dev/zero > out/big";
     let tasks: Vec<_> = (0..12)

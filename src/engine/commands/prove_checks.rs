@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use crate::check::Tree;
 use crate::check::sources::{BROKEN_TEXT, Breakable, Sources};
 use crate::engine::jobs::check_unplanned_with;
 use crate::error::{Error, Result};
@@ -147,7 +148,8 @@ impl Proof<'_> {
         commit: &Oid,
         checks: &[String],
     ) -> Result<Option<String>> {
-        let checked = check_unplanned_with(workspace, commit, checks).await;
+        // A red on broken sources needs no confirming.
+        let checked = check_unplanned_with(workspace, commit, checks, Tree::Warm).await;
         workspace.stop_if_cancelled()?;
         match checked.fault {
             None => Ok(None),

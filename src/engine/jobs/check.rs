@@ -1,19 +1,24 @@
 //! The jobs that run a slice's checks. Each gives no result if its executor was lost, and is then run again.
 
 use super::{RunningJob, relay};
-use crate::check::Checked;
+use crate::check::{Checked, Tree};
 use crate::executor::{Executor, JobControl, JobEvents, JobKind, JobSpec};
 use crate::plan::decide::{Input, JobOutcome};
 use crate::plan::id::Oid;
 use crate::plan::slice::Fault;
 use crate::workspace::Workspace;
 
-pub(super) async fn run(job: &RunningJob, commit: Oid) -> Option<Input> {
-    let Checked { runs, fault } = check(job, &commit, &job.input.checks).await?;
+pub(super) async fn run(job: &RunningJob, commit: Oid, clean: bool) -> Option<Input> {
+    let tree = if clean { Tree::Clean } else { Tree::Warm };
+    let mut checked = Checked::default();
+    if !job.input.checks.is_empty() {
+        checked = check(job, &commit, &job.input.checks, tree).await?;
+    }
     Some(job.done(JobOutcome::Checked {
         commit,
-        runs,
-        fault,
+        runs: checked.runs,
+        fault: checked.red_setup.or(checked.fault),
+        reuse: checked.reuse,
     }))
 }
 
@@ -26,20 +31,23 @@ pub(super) async fn run_on_parent(
 ) -> Option<Input> {
     job.pane.print("Was it red before this slice?\n");
     let commands: Vec<_> = job.input.checks.iter().take(count).cloned().collect();
-    let Checked { runs, fault } = check(job, parent, &commands).await?;
+    let tree = if count == 0 {
+        Tree::Clean
+    } else {
+        Tree::CleanIfRed
+    };
+    let checked = check(job, parent, &commands, tree).await?;
     Some(job.done(JobOutcome::ParentChecked {
         commit,
-        runs,
-        fault,
+        runs: checked.runs,
+        fault: checked.red_setup.or(checked.fault),
     }))
 }
 
-async fn check(job: &RunningJob, commit: &Oid, commands: &[String]) -> Option<Checked> {
-    if commands.is_empty() {
-        return Some(Checked::default());
-    }
+async fn check(job: &RunningJob, commit: &Oid, commands: &[String], tree: Tree) -> Option<Checked> {
     let kind = JobKind::Check {
         commands: commands.to_vec(),
+        tree,
     };
     let spec = job.input.spec(&job.context.config, commit, kind);
     relay::execute(job, spec, None).await.into_checked()
@@ -47,7 +55,13 @@ async fn check(job: &RunningJob, commit: &Oid, commands: &[String]) -> Option<Ch
 
 /// Runs the config's `setup` and checks for what has no task: it has no pane, and no pause holds it back.
 pub async fn check_unplanned(workspace: &Workspace, commit: &Oid) -> Checked {
-    check_unplanned_with(workspace, commit, &workspace.context.config.settings.verify).await
+    check_unplanned_with(
+        workspace,
+        commit,
+        &workspace.context.config.settings.verify,
+        Tree::CleanIfRed,
+    )
+    .await
 }
 
 /// The same, with these checks.
@@ -55,6 +69,7 @@ pub async fn check_unplanned_with(
     workspace: &Workspace,
     commit: &Oid,
     commands: &[String],
+    tree: Tree,
 ) -> Checked {
     let spec = JobSpec {
         owner: workspace.owner.clone(),
@@ -62,13 +77,14 @@ pub async fn check_unplanned_with(
         rules: workspace.rules.clone(),
         kind: JobKind::Check {
             commands: commands.to_vec(),
+            tree,
         },
     };
     let executor = Executor::new(&workspace.context, &workspace.pool);
     let control = JobControl::cancelled_by(workspace.cancel.clone());
     let result = executor.run(spec, JobEvents::ignored(), control).await;
     result.into_checked().unwrap_or_else(|| Checked {
-        runs: Vec::new(),
         fault: Some(Fault::Broken("the checks were cut short".into())),
+        ..Checked::default()
     })
 }

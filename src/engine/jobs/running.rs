@@ -69,7 +69,7 @@ pub(super) async fn run(
             on_tip: true,
         } => Some(build::run_on_tip(&job, work, parent).await),
         Job::Build { work, parent, .. } => Some(build::run(&job, work, parent).await),
-        Job::Check { commit, .. } => check::run(&job, commit).await,
+        Job::Check { commit, clean, .. } => check::run(&job, commit, clean).await,
         Job::CheckParent {
             commit,
             parent,

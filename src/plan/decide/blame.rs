@@ -46,11 +46,13 @@ impl Step<'_> {
                 ..
             } => {
                 self.conclude(task, AttemptResult::CheckFailed);
-                self.fix(
-                    task,
-                    &format!("The check `{}` {how}.", text::visible(&command)),
-                    &lines,
-                );
+                let kind = if self.state.is_setup(self.task(task), &command) {
+                    "setup command"
+                } else {
+                    "check"
+                };
+                let what = format!("The {kind} `{}` {how}.", text::visible(&command));
+                self.fix(task, &what, &lines);
             }
             Fault::Hook(lines) => {
                 self.conclude(task, AttemptResult::HookRejected);

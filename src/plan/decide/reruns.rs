@@ -1,15 +1,16 @@
-//! Whether a red check is the slice's fault. It may be flaky, or have been red before the slice.
+//! Whether a red check is the slice's fault. It may be flaky, be due to stale output, or have been red before the slice.
 //!
-//! The checks run again, from the first, since a later one may use what an earlier one built. One that stays red is
-//! then run on the slice's parent, unless it is known to pass there.
+//! The checks run again on a clean tree, from the first, since a later one may use what an earlier one built. One that
+//! stays red is then run on the slice's parent, unless it is known to pass there. A failed `setup` is treated alike.
 
 use super::Step;
 use crate::plan::event::Event;
 use crate::plan::id::{Oid, TaskKey};
 use crate::plan::queue::Job;
-use crate::plan::slice::{Candidate, CheckRun, Fault, Stage};
+use crate::plan::slice::{Candidate, CheckRun, Fault, Reuse, Stage};
 use crate::plan::state::State;
 use crate::plan::task::Task;
+use crate::text;
 
 impl State {
     /// The next run that a suspect slice needs. `None` once it is plain that the fault is its own.
@@ -20,10 +21,19 @@ impl State {
         };
 
         let reds = candidate.reds.iter().filter(|red| *red == command).count();
-        if reds <= self.batch_of(task).settings.check_retries as usize {
+        let settings = &self.batch_of(task).settings;
+        if reds <= settings.check_retries as usize || candidate.reuse != Reuse::Nothing {
             return Some(Job::Check {
                 commit: commit.clone(),
                 reds: candidate.reds.len(),
+                clean: true,
+            });
+        }
+        if self.is_setup(task, command) {
+            return Some(Job::CheckParent {
+                commit: commit.clone(),
+                parent: candidate.parent.clone(),
+                checks: 0,
             });
         }
 
@@ -43,6 +53,12 @@ impl State {
             checks: last + 1,
         })
     }
+
+    /// Whether this red command is one of `setup`, and no check.
+    pub(super) fn is_setup(&self, task: &Task, command: &str) -> bool {
+        let setup = &self.batch_of(task).settings.setup;
+        setup.iter().any(|own| own == command) && !self.checks(task).contains(&command)
+    }
 }
 
 impl Step<'_> {
@@ -59,13 +75,16 @@ impl Step<'_> {
         commit: Oid,
         mut runs: Vec<CheckRun>,
         fault: Option<Fault>,
+        reuse: Reuse,
     ) {
         let Some(mut candidate) = self.candidate_of(task, &commit) else {
             return;
         };
+        let was_stale = candidate.reuse == Reuse::Named;
         for run in &mut runs {
-            run.flaky = run.passed && candidate.reds.contains(&run.command);
+            run.flaky = run.passed && candidate.reds.contains(&run.command) && !was_stale;
         }
+        candidate.reuse = reuse;
         if let Some(Fault::Red { command, .. }) = &fault {
             candidate.reds.push(command.clone());
         }
@@ -97,11 +116,20 @@ impl Step<'_> {
             return;
         };
         if let Fault::Red {
-            command, already, ..
+            command,
+            how,
+            lines,
+            already,
         } = &mut fault
         {
             *already =
                 matches!(without, Some(Fault::Red { command: before, .. }) if before == *command);
+            if *already && self.state.is_setup(self.task(task), command) {
+                fault = Fault::Broken(format!(
+                    "setup `{}` {how}, and fails without this task too. Mend it, then retry with --checks.\n{lines}",
+                    text::visible(command)
+                ));
+            }
         }
         candidate.stage = Stage::Faulty(fault);
         self.emit(Event::Stacked {

@@ -9,7 +9,7 @@ use crate::plan::flag::Flag;
 use crate::plan::id::{Oid, TaskKey};
 use crate::plan::outcome::Outcome;
 use crate::plan::remark::{IgnoredFile, JudgeChange};
-use crate::plan::slice::{Candidate, CheckRun, Fault, Stage};
+use crate::plan::slice::{Candidate, CheckRun, Fault, Reuse, Stage};
 use crate::plan::task::{AttemptResult, Next, Phase, Review, Work};
 use crate::text;
 
@@ -29,6 +29,7 @@ pub enum JobOutcome {
     },
     Checked {
         commit: Oid,
+        reuse: Reuse,
         runs: Vec<CheckRun>,
         fault: Option<Fault>,
     },
@@ -121,7 +122,8 @@ impl Step<'_> {
                 commit,
                 runs,
                 fault,
-            } if is_checking => self.checked(key, commit, runs, fault),
+                reuse,
+            } if is_checking => self.checked(key, commit, runs, fault, reuse),
             JobOutcome::ParentChecked { commit, fault, .. } if is_checking => {
                 self.parent_checked(key, &commit, fault)
             }
@@ -174,6 +176,7 @@ impl Step<'_> {
             parent,
             stage,
             reds: Vec::new(),
+            reuse: Reuse::Nothing,
             flags,
             judge_changes,
         });

@@ -18,7 +18,7 @@ use crate::plan::packet::{Kind, Packet};
 use crate::plan::queue::Job;
 use crate::plan::settings::Limit;
 use crate::plan::settings::{BatchSettings, Budget, Role, Rung};
-use crate::plan::slice::{CheckRun, Fault, Stage};
+use crate::plan::slice::{CheckRun, Fault, Reuse, Stage};
 use crate::plan::task::{Review, Spec, Work};
 
 const SCOPES: [&str; 6] = ["a/", "a/x", "b/", "B/y", "c/*.rs", "d"];
@@ -53,6 +53,8 @@ struct World {
     bad: BTreeSet<String>,
     /// Those commits.
     tainted: BTreeSet<Oid>,
+    /// The checks of these tasks are red on any tree but a clean one.
+    stale: BTreeSet<String>,
     /// The most slices that one move of the branch has landed.
     most_together: usize,
 }
@@ -459,17 +461,27 @@ impl World {
                     judge_changes: Vec::new(),
                 }
             }
-            Job::Check { commit, reds } => {
+            Job::Check {
+                commit,
+                reds,
+                clean,
+            } => {
                 let is_rerun = reds > 0;
+                let is_stale = !clean && self.stale.contains(task.id());
                 let is_red = self.tainted.contains(&commit)
+                    || is_stale
                     || self.trouble(3)
                     || is_rerun && self.trouble(2);
                 assert!(
-                    !is_rerun || !self.calm || self.bad.contains(task.id()),
+                    !is_rerun
+                        || !self.calm
+                        || self.bad.contains(task.id())
+                        || self.stale.contains(task.id()),
                     "a good slice was run again"
                 );
                 assert!(
-                    reds <= self.settings.check_retries as usize,
+                    reds <= (self.settings.check_retries as usize)
+                        .max(self.stale.contains(task.id()).into()),
                     "it was run again too often"
                 );
                 if !is_red {
@@ -480,6 +492,11 @@ impl World {
                     runs: vec![run(&commit, is_red)],
                     commit,
                     fault: is_red.then(red),
+                    reuse: if is_stale {
+                        Reuse::Named
+                    } else {
+                        Reuse::Nothing
+                    },
                 }
             }
             Job::CheckParent { commit, parent, .. } => {
@@ -746,6 +763,22 @@ fn a_red_slice_costs_its_rerun_and_at_most_the_runs_that_were_stacked_on_it() {
             "seed {seed}: {} runs",
             world.check_runs
         );
+    }
+}
+
+#[test]
+fn no_slice_is_blamed_for_stale_output_even_with_no_reruns_allowed() {
+    for seed in 0..200 {
+        let mut world = World::new(seed, true);
+        world.settings.check_retries = world.rng.u32(..2);
+        for Entry { spec, .. } in &mut world.entries {
+            (spec.ladder, spec.reviewer) = Default::default();
+            if world.rng.bool() {
+                world.stale.insert(spec.packet.id.clone());
+            }
+        }
+        world.run(0);
+        assert_eq!(world.landed.len(), world.entries.len(), "seed {seed}");
     }
 }
 

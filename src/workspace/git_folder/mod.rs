@@ -24,7 +24,7 @@ use crate::store::{self, entries, remove};
 /// In the slot: what `.git` says while no command is using the worktree.
 const POINTER_FILE: &str = "git-pointer";
 /// In the slot: the config and the hooks that `setup` added.
-const SETUP_FOLDER: &str = "git-setup";
+pub(super) const SETUP_FOLDER: &str = "git-setup";
 const SETUP_SETTINGS_FILE: &str = "settings.json";
 /// The submodules that `setup` cloned. Their files stay in the worktree, and lead here.
 const MODULES: &str = "modules";

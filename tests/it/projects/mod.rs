@@ -14,7 +14,7 @@ use crate::support::project::Project;
 impl Project {
     /// Puts these programs on its PATH, from the folders in `FANOUT_TOOLS` or else from the developer's PATH.
     #[track_caller]
-    fn with_tools(mut self, names: &[&str]) -> Self {
+    pub fn with_tools(mut self, names: &[&str]) -> Self {
         let lists = ["FANOUT_TOOLS", "PATH"].map(|name| std::env::var_os(name).unwrap_or_default());
         for name in names {
             let mut folders = lists.iter().flat_map(std::env::split_paths);
