@@ -130,12 +130,20 @@ fn setup_runs_again_when_the_user_changes_a_dependency() {
 }
 
 #[test]
-fn a_dependency_that_a_slice_adds_through_a_link_resolves_in_a_pool_that_had_none() {
-    let project = Project::with(&[("link", "none yet\n")]);
+fn a_dependency_that_is_added_later_resolves_in_a_pool_that_had_none() {
+    let project = Project::new();
     project.write("../data/word", "good\n");
+    project.write("../more/word", "good\n");
     project.run(&checked("true", &[adds("a")])).ok();
-    let links = task("b", "link", "ln -sf $(printf %s/data/word ..) link");
-    project.run(&checked("grep good link", &[links])).ok();
+
+    let names_it = "printf 'test:\\n\\tgrep good %s/data/word\\n' .. > Makefile";
+    let adds_it = task("b", "Makefile", names_it);
+    let check = "test ! -e Makefile || make test";
+    project.run(&checked(check, &[adds_it])).ok();
+
+    let links = "ln -s ../more/word link && git add link && git commit -qm Link";
+    project.sh(links).ok();
+    project.run(&checked("grep good link", &[adds("c")])).ok();
 }
 
 #[test]
