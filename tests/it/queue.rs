@@ -37,7 +37,7 @@ fn after_landing_of(other: &str, id: &str, write: &str, run: &str) -> String {
         id,
         write,
         &format!(
-            "{run}; until git log --format=%B main | grep -qx 'Fanout-Task: {other}'; do sleep 0.05; done"
+            "{run}; until git -C ~/../repo log --format=%B main | grep -qx 'Fanout-Task: {other}'; do sleep 0.05; done"
         ),
     )
 }

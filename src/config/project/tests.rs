@@ -610,6 +610,10 @@ fn every_expression_in_the_embedded_recipes_compiles() {
     let tree = Tree::new(Path::new(""), &[], &env);
     for recipe in Recipes::default().iter() {
         let source = crate::recipes::embedded_source(&recipe.name).unwrap();
-        compile(&toml::from_str(source).unwrap(), false, &tree);
+        let mut table: toml::Table = toml::from_str(source).unwrap();
+        // These have a key `files` too, which holds names and paths.
+        table.remove("isolate");
+        table.remove("files");
+        compile(&table.into(), false, &tree);
     }
 }
