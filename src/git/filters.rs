@@ -56,13 +56,7 @@ impl Repo {
                 text += &format!("{word} ");
             }
         }
-        for word in path_words(command) {
-            let script = self.env.which(word).unwrap_or(self.checkout.join(word));
-            let found = script.metadata();
-            if found.is_ok_and(|found| found.is_file() && found.len() <= LARGEST_SCRIPT) {
-                text += &std::fs::read_to_string(script).unwrap_or_default();
-            }
-        }
+        text += &self.scripts_of(command);
 
         // What is before a slash may be a variable that holds the top of the worktree.
         let mut paths = path_words(&text).flat_map(|word| {
@@ -73,6 +67,24 @@ impl Repo {
             path.starts_with(".git/")
                 || self.checkout.join(path).is_file() && !worktree.join(path).exists()
         })
+    }
+
+    /// Whether the filter works only where `.git` is a folder.
+    pub fn spells_out_git_folder(&self, filter: &Setting) -> bool {
+        filter.value.contains(".git/") || self.scripts_of(&filter.value).contains(".git/")
+    }
+
+    /// The text of the small files that the command names, on PATH or in the checkout.
+    fn scripts_of(&self, command: &str) -> String {
+        let mut text = String::new();
+        for word in path_words(command) {
+            let script = self.env.which(word).unwrap_or(self.checkout.join(word));
+            let found = script.metadata();
+            if found.is_ok_and(|found| found.is_file() && found.len() <= LARGEST_SCRIPT) {
+                text += &std::fs::read_to_string(script).unwrap_or_default();
+            }
+        }
+        text
     }
 
     /// The filter's command, with each `chosen` word that is a relative path in the checkout made absolute.

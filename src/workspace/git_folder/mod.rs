@@ -86,15 +86,15 @@ async fn write(
         tool_files::copy_all(&from_setup.join("hooks"), &folder.join("hooks"))?;
     }
     fs::write(folder.join("config"), config_text(&settings)).context("write git's config")?;
-    let has_filters = config.filters().next().is_some();
-    if has_filters {
+    if config.filters().next().is_some() {
         tool_files::copy_for_filters(repo, &folder)?;
     }
 
     note_pointer(slot, tree)?;
     // Project scripts, hooks and filters may all spell out a path below `.git`.
-    let must_be_inside =
-        has_filters || settings::moves_hooks(&config) || folder.join(MODULES).exists();
+    let must_be_inside = config.filters().any(|it| repo.spells_out_git_folder(it))
+        || settings::moves_hooks(&config)
+        || folder.join(MODULES).exists();
     let place = tree.path.join(".git");
     if is_for_worker && !must_be_inside {
         point_at(&place, &folder)?;
