@@ -272,7 +272,7 @@ fn a_half_finished_fast_forward_is_undone_and_the_users_edits_stay() {
     let project =
         Project::with(&[&files[..], &[(".gitattributes", "*.slow filter=slow\n")]].concat());
     let stalls = format!(
-        "if [ -d .git ]; then (ps -o ppid= -p $PPID; echo $PPID) > $NOTES/movers; {}; fi; cat",
+        "if [ -e .git/index.lock ]; then (ps -o ppid= -p $PPID; echo $PPID) > $NOTES/movers; {}; fi; cat",
         latch("half")
     );
     project.script("../bin/slow", &stalls);
