@@ -29,6 +29,8 @@ pub enum ErrorKind {
     PushRejected,
     /// A hook, a filter or a merge driver was ended, as git had waited too long for it.
     Hung,
+    /// A command of `setup` failed.
+    SetupFailed,
     Other,
 }
 

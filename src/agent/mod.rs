@@ -14,8 +14,8 @@ pub use assignment::{Assignment, Halt};
 pub use host::{Host, HostRequest, PaneEvent};
 pub use prompt::{render, savers, system_prompt};
 pub use tools::{
-    BuiltIn, Numbering, ToolCall, ToolResult, ToolSource, ToolSources, Worktree, arguments,
-    read_lines, split_range,
+    BuiltIn, IN_SCOPE_ALREADY, Numbering, ToolCall, ToolResult, ToolSource, ToolSources, Worktree,
+    arguments, read_lines, request_scope, split_range,
 };
 pub use turn::run;
 

@@ -1,5 +1,6 @@
 //! Runs checks on one exact commit, in a worktree that no worker wrote to, and reports how each went.
 
+mod machine;
 pub mod sources;
 
 use std::path::Path;
@@ -8,8 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::git::{PoolTree, lossy};
+use crate::plan::decide;
 use crate::plan::id::Oid;
-use crate::plan::slice::{CheckRun, Fault, Reuse};
+use crate::plan::settings::BatchSettings;
+use crate::plan::slice::{CheckRun, Doubts, Fault, MachineFault, Reuse};
 use crate::process::End;
 use crate::text;
 use crate::workspace::{
@@ -17,6 +20,26 @@ use crate::workspace::{
 };
 
 const SEARCHED_LOG_BYTES: u64 = 8 * 1024 * 1024;
+const MOST_PATHS_ASKED: usize = 200;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Check {
+    pub command: String,
+    /// It never runs beside another check with this lock.
+    pub lock: Option<String>,
+    /// It runs beside no other check.
+    pub alone: bool,
+}
+
+impl Check {
+    pub fn new(command: &str, settings: &BatchSettings) -> Self {
+        Self {
+            command: command.to_owned(),
+            lock: settings.lock_of(command).map(String::from),
+            alone: false,
+        }
+    }
+}
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Checked {
@@ -25,6 +48,18 @@ pub struct Checked {
     /// If `setup` failed, the same as a red command, for a caller that can tell whether the commit is to blame.
     pub red_setup: Option<Fault>,
     pub reuse: Reuse,
+    pub doubts: Doubts,
+}
+
+impl From<Checked> for decide::Checked {
+    fn from(checked: Checked) -> Self {
+        Self {
+            runs: checked.runs,
+            fault: checked.red_setup.or(checked.fault),
+            reuse: checked.reuse,
+            doubts: checked.doubts,
+        }
+    }
 }
 
 /// Whether the worktree may hold output of earlier runs.
@@ -32,7 +67,7 @@ pub struct Checked {
 pub enum Tree {
     Warm,
     Clean,
-    /// Warm, and then clean if that output could explain a red.
+    /// Warm, and then clean and alone if that output or another check could explain a red.
     CleanIfRed,
 }
 
@@ -43,21 +78,30 @@ impl From<Error> for Fault {
 }
 
 /// Sets a worktree up, then runs each command, in order, up to the first that is red.
-pub async fn run(workspace: &Workspace, commit: &Oid, commands: &[String], tree: Tree) -> Checked {
+pub async fn run(
+    workspace: &Workspace,
+    commit: &Oid,
+    mut checks: Vec<Check>,
+    tree: Tree,
+) -> Checked {
     let mut lease = workspace.lease(Purpose::Check);
     let mut start = match tree {
         Tree::Warm | Tree::CleanIfRed => Start::WarmForChecks,
         Tree::Clean => Start::Clean,
     };
     loop {
-        let (checked, had_caches) = run_once(workspace, &mut lease, commit, commands, start).await;
+        let (checked, had_caches) = run_once(workspace, &mut lease, commit, &checks, start).await;
         let Some(Fault::Red { lines, .. }) = checked.red_setup.as_ref().or(checked.fault.as_ref())
         else {
             return checked;
         };
         let recipes = &workspace.context.config.recipes;
-        if tree == Tree::CleanIfRed && checked.reuse != Reuse::Nothing {
+        let is_in_doubt = checked.reuse != Reuse::Nothing || checked.doubts.crowded;
+        if tree == Tree::CleanIfRed && is_in_doubt {
             workspace.print("Once more, on a clean tree.\n");
+            for check in &mut checks {
+                check.alone = true;
+            }
             start = Start::Clean;
         } else if start == Start::Clean && had_caches && recipes.suggests_damage(lines) {
             workspace.print("Once more, with the dependencies built anew.\n");
@@ -73,7 +117,7 @@ async fn run_once(
     workspace: &Workspace,
     lease: &mut Lease,
     commit: &Oid,
-    commands: &[String],
+    checks: &[Check],
     start: Start,
 ) -> (Checked, bool) {
     let mut checked = Checked::default();
@@ -87,6 +131,7 @@ async fn run_once(
             } = &unready
             {
                 checked.reuse = *reuse;
+                checked.doubts.machine = machine_fault(workspace, command, None, &failure.lines);
                 checked.red_setup = Some(Fault::Red {
                     command: command.clone(),
                     how: failure.how.clone(),
@@ -100,8 +145,15 @@ async fn run_once(
     };
 
     checked.reuse = prepared.reuse;
-    let runs = &mut checked.runs;
-    let ran = run_each(workspace, lease, &prepared.tree, commit, commands, runs).await;
+    let ran = run_each(
+        workspace,
+        lease,
+        &prepared.tree,
+        commit,
+        checks,
+        &mut checked,
+    )
+    .await;
     if matches!(ran, Ok(()) | Err(Fault::Red { .. })) {
         offer_caches(workspace, lease, commit, &prepared, ran.is_ok()).await;
     }
@@ -114,17 +166,23 @@ async fn run_each(
     lease: &mut Lease,
     tree: &PoolTree,
     commit: &Oid,
-    commands: &[String],
-    runs: &mut Vec<CheckRun>,
+    checks: &[Check],
+    checked: &mut Checked,
 ) -> Result<(), Fault> {
     let launcher = workspace.launcher(lease, Access::Write).await;
     let index = tree.index_stamp();
     let folder = workspace.folder();
     let mut untouched = true;
 
-    for command in commands {
+    for check in checks {
+        let command = &check.command;
+        let turns = &workspace.pool.check_turns;
+        let turn = turns.take(check.lock.as_deref(), check.alone);
+        let turn = workspace.cancel.run_until_cancelled(turn).await;
         let log = unused_log(&folder, commit);
         let finished = workspace.run_check(&launcher, command, &log).await?;
+        let crowded = turn.is_some_and(|turn| turn.had_company());
+
         let mut how = workspace.how_it_failed(&finished);
         if how.is_none() {
             untouched = untouched && tree.is_untouched(commit).await?;
@@ -136,13 +194,14 @@ async fn run_each(
             return Err(Fault::Broken("the check's worktree was deleted".into()));
         }
 
-        runs.push(CheckRun {
+        let status = match finished.end {
+            End::Exited(status) => Some(status),
+            End::TimedOut | End::Cancelled => None,
+        };
+        checked.runs.push(CheckRun {
             command: command.clone(),
             commit: commit.clone(),
-            status: match finished.end {
-                End::Exited(status) => Some(status),
-                End::TimedOut | End::Cancelled => None,
-            },
+            status,
             passed: how.is_none(),
             millis: finished.elapsed.as_millis() as u64,
             flaky: false,
@@ -150,10 +209,18 @@ async fn run_each(
         });
         if let Some(how) = how {
             let output = whole_output(&folder.join(log)).unwrap_or(finished.output);
+            let lines = workspace.failing_lines(&output, &tree.path);
+            if status != Some(0) {
+                checked.doubts = Doubts {
+                    crowded,
+                    lacks_output: names_missing_output(tree, command, &lines).await,
+                    machine: machine_fault(workspace, command, status, &lines),
+                };
+            }
             return Err(Fault::Red {
                 command: command.clone(),
                 how,
-                lines: workspace.failing_lines(&output, &tree.path),
+                lines,
                 already: false,
             });
         }
@@ -161,12 +228,48 @@ async fn run_each(
 
     // With no command, nothing has looked at the files.
     if untouched
-        && !commands.is_empty()
+        && !checks.is_empty()
         && let Some(index) = index
     {
         lease.remember(Scan::new(commit, Vec::new(), true, index));
     }
     Ok(())
+}
+
+fn machine_fault(
+    workspace: &Workspace,
+    command: &str,
+    status: Option<i32>,
+    lines: &str,
+) -> Option<MachineFault> {
+    let config = &workspace.context.config;
+    let failed = machine::Failed {
+        command,
+        status,
+        lines,
+        low_disk: workspace.pool.low_disk(config.min_free_mb),
+    };
+    machine::find(failed, &config.recipes)
+}
+
+/// Whether a failed command, or what it said, names a path that is not there and that git would ignore.
+async fn names_missing_output(tree: &PoolTree, command: &str, lines: &str) -> bool {
+    let is_in_path = |c: char| c.is_alphanumeric() || "/._-+@".contains(c);
+    let said = lines.split(|c| !is_in_path(c));
+    let words = command
+        .split(|c| !is_in_path(c))
+        .chain(said.filter(|word| word.contains(['/', '.'])));
+    let missing = words
+        .map(|word| word.trim_start_matches("./").trim_end_matches(['.', '/']))
+        .filter(|path| !path.is_empty() && !path.starts_with('/') && !path.contains(".."))
+        .filter(|path| !tree.path.join(path).exists());
+    let listing: String = missing
+        .take(MOST_PATHS_ASKED)
+        .map(|path| format!("./{path}\0./{path}/\0"))
+        .collect();
+    let ask = ["check-ignore", "-z", "--no-index", "--stdin"];
+    let ignored = tree.git(ask).input(listing).matches().await;
+    ignored.is_ok_and(|ignored| !ignored.is_empty())
 }
 
 fn unused_log(folder: &Path, commit: &Oid) -> String {

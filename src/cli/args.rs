@@ -152,6 +152,22 @@ pub enum Command {
         #[command(flatten)]
         follow: Follow,
     },
+    /// Change a task that has not landed; it goes on from its saved work
+    Amend(super::amend::Args),
+    /// Land a slice whose only red checks are red without it too
+    Land {
+        /// The task's id
+        task: String,
+        #[command(flatten)]
+        follow: Follow,
+    },
+    /// Propose a task that mends a red branch; the slices that wait for it follow
+    Mend {
+        /// A task that the red branch has stopped
+        task: String,
+        #[command(flatten)]
+        follow: Follow,
+    },
     /// Stop a task and keep its work
     Cancel(OnTask),
     /// Stop a task and drop its work
@@ -232,6 +248,9 @@ pub struct Limits {
     /// Start tasks that another clone has claimed, as after it died
     #[arg(long)]
     take_over: bool,
+    /// Let a scope take in, unasked, any path that is not protected and that no open task holds
+    #[arg(long)]
+    widen: bool,
 }
 
 #[derive(Debug, Clone, Copy, Args)]
@@ -285,6 +304,7 @@ impl Limits {
             budget: self.budget,
             branch: self.branch,
             take_over: self.take_over,
+            widen: self.widen,
         }
     }
 }

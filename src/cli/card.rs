@@ -101,6 +101,7 @@ fn fields(task: &CardTask) -> Vec<(&'static str, Vec<String>)> {
             ),
         ),
         ("after", joined(&view.after)),
+        ("replaces", Vec::from_iter(task.replaces.clone())),
         (
             "order",
             behind

@@ -9,6 +9,9 @@ pub struct Args {
     /// Start the supervisor's batches, and trust the repository's commands, without a card
     #[arg(long, short)]
     yes: bool,
+    /// Let a scope take in, unasked, any path that is not protected and that no open task holds
+    #[arg(long)]
+    widen: bool,
     /// Print the delegation skill, and serve nothing
     #[arg(long, conflicts_with = "yes")]
     skill: bool,
@@ -24,9 +27,10 @@ pub async fn run(args: Args) -> Result<Exit> {
         print::aside("This is an MCP server, for an agent to start. Ctrl+C leaves.");
     }
     // Clients hide why a server did not start, so a folder that is no repository is reported by each tool.
-    let place = RepoContext::find()
-        .await
-        .map(|context| (context.repo, context.hello));
+    let place = RepoContext::find().await.map(|mut context| {
+        context.hello.flags.widen = args.widen;
+        (context.repo, context.hello)
+    });
     let failure = place.as_ref().err().cloned();
     mcp::serve(place, args.yes).await?;
     failure.map_or(Ok(Exit::Done), Err)

@@ -1,6 +1,7 @@
 //! The command line: a thin client of the engine. It ends with status 0 if all went well, 1 if some task or step
 //! did not, and 2 if it was refused before anything started.
 
+mod amend;
 mod answer;
 mod args;
 mod card;
@@ -145,6 +146,15 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
                 ..Flags::default()
             };
             run::named_tasks(tasks.into_iter().map(retry).collect(), flags, follow).await
+        }
+        Command::Amend(args) => amend::run(args).await,
+        Command::Land { task, follow } => {
+            let land = frame::Command::Land { task };
+            run::named_tasks(vec![land], Flags::default(), follow).await
+        }
+        Command::Mend { task, follow } => {
+            let mend = frame::Command::Mend { task };
+            run::named_tasks(vec![mend], Flags::default(), follow).await
         }
         Command::Cancel(on) => {
             control::send(frame::Command::Cancel { task: on.task }, on.output).await

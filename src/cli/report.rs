@@ -10,7 +10,6 @@ use crate::plan::brief::Spend;
 use crate::plan::id::TaskKey;
 use crate::plan::money::Usage;
 use crate::plan::state::State;
-use crate::plan::task::RUN_PROFILE;
 use crate::plan::view::{RequestView, Status, TaskView};
 use crate::secrets::Secrets;
 
@@ -93,7 +92,7 @@ impl Report {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.tasks.iter().all(|task| task.state.is_success())
+        self.tasks.iter().all(TaskView::is_done)
     }
 
     pub fn json(&self) -> Value {
@@ -103,6 +102,7 @@ impl Report {
                 "branch": task.branch, "commit": task.commit, "attempts": task.trail.len(), "reason": task.reason,
                 "next": task.next, "kind": task.kind, "profile": task.profile, "checks": task.checks,
                 "operator": task.operator, "row": task.row, "summary": task.summary, "remarks": task.remarks,
+                "other_ways": task.other_ways, "replaced_by": task.replaced_by,
             })
         };
 
@@ -144,6 +144,48 @@ impl Report {
             .join("\n")
     }
 
+    fn branches(&self) -> BTreeSet<&str> {
+        self.tasks.iter().map(|task| task.branch.as_str()).collect()
+    }
+
+    /// For someone who has been away: what landed, what needs them, and what it cost.
+    pub fn headline(&self) -> String {
+        let named = |is_meant: &dyn Fn(&TaskView) -> bool| {
+            let tasks = self.tasks.iter().filter(|task| is_meant(task));
+            let ids: Vec<_> = tasks.map(|task| &task.id).collect();
+            match ids.len() {
+                0 => "nothing".to_owned(),
+                count => format!("{count} ({})", text::some_of(ids, 8)),
+            }
+        };
+        let needs_person = |task: &TaskView| {
+            task.next.is_some() && !matches!(task.state, Status::Blocked | Status::Cancelled)
+        };
+        let branches = text::some_of(self.branches(), 3);
+        let mut lines = vec![
+            format!(
+                "Landed on {branches}: {}",
+                named(&|task| task.commit.is_some())
+            ),
+            format!("Needs you: {}", named(&needs_person)),
+        ];
+        let is_blocked = |task: &TaskView| task.state == Status::Blocked;
+        let is_under_way = |task: &TaskView| task.moving && task.next.is_none();
+        if self.tasks.iter().any(is_blocked) {
+            lines.push(format!("Blocked: {}", named(&is_blocked)));
+        }
+        if self.tasks.iter().any(is_under_way) {
+            lines.push(format!("Under way: {}", named(&is_under_way)));
+        }
+        let usage: Usage = self.tasks.iter().map(|task| task.usage).sum();
+        lines.push(if usage == Usage::default() {
+            "Cost: no model calls".into()
+        } else {
+            format!("Cost: {usage}")
+        });
+        lines.join("\n") + "\n\n"
+    }
+
     fn remarks(&self) -> String {
         let mut lines = String::new();
         for task in &self.tasks {
@@ -168,6 +210,7 @@ impl Report {
             }
         }
 
+        let has_several_branches = self.branches().len() > 1;
         let line = |name: String, task: &TaskView, about: &str| {
             let commit = task.commit.as_ref().map_or("", |commit| commit.short());
             let flaky = if task.flaky {
@@ -175,12 +218,11 @@ impl Report {
             } else {
                 ""
             };
-            vec![
-                name,
-                task.state.name().into(),
-                commit.into(),
-                text::clip(about, TITLE_BYTES) + flaky,
-            ]
+            let mut about = text::clip(about, TITLE_BYTES) + flaky;
+            if has_several_branches {
+                about = format!("[{}] {about}", text::visible(&task.branch));
+            }
+            vec![name, task.state.name().into(), commit.into(), about]
         };
 
         let mut lines = Vec::new();
@@ -312,21 +354,12 @@ fn explanation(task: &TaskView) -> Option<String> {
         said += &format!("  more: fanout show {} {view}\n", task.id);
     }
 
-    let next = match (&task.next, task.state) {
-        (Some(next), Status::Failed)
-            if next.ends_with(&format!("retry {}", task.id)) && !task.trail.is_empty() =>
-        {
-            let other = match task.profile.as_str() {
-                RUN_PROFILE => "change the task in its plan, and run that again".into(),
-                _ => format!("fanout steer {} 'what to do differently'", task.id),
-            };
-            format!("  next: {next}\n  or: {other}\n")
-        }
-        (Some(next), _) => format!("  next: {next}\n"),
-        (None, Status::Blocked) => {
-            "  next: mend what it depends on, and it follows by itself\n".into()
-        }
-        (None, _) => String::new(),
-    };
+    let mut next = String::new();
+    if let Some(command) = &task.next {
+        next += &format!("  next: {command}\n");
+    }
+    for command in &task.other_ways {
+        next += &format!("  or: {command}\n");
+    }
     Some(format!("{}\n{said}{next}", task.state.name()))
 }

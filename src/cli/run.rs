@@ -40,6 +40,8 @@ pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit>
         // The card's id is made up: nothing is stored under it.
         json["next"] = serde_json::Value::Null;
         json["behind"] = task.behind.clone().into();
+        json["other_ways"] = serde_json::json!([]);
+        json["replaces"] = task.replaces.clone().into();
         json["unchecked"] = task.unchecked.into();
         json["goal"] = task.packet.goal.clone().into();
         json["done"] = task.packet.done.to_vec().into();
@@ -149,7 +151,7 @@ pub async fn resume(from: Option<String>, work: Work) -> Result<Exit> {
     finish(report, followed, options, None)
 }
 
-/// `retry` and `revert`. Whoever types one has chosen its tasks, so it is a person's decision with or without --yes.
+/// `retry`, `land`, `mend` and `revert`. Whoever types one has chosen its tasks, so it is a person's decision with or without --yes.
 pub async fn named_tasks(commands: Vec<Command>, flags: Flags, options: Follow) -> Result<Exit> {
     let context = RepoContext::to_change(flags).await?;
     let mut followed = Follower::attach(&context, options)

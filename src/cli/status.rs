@@ -32,6 +32,8 @@ pub async fn run(output: Output) -> Result<Exit> {
     }
     if report.tasks.is_empty() {
         print::out("The plan is empty. `fanout` opens the TUI, and `fanout run PLAN` runs a plan.");
+    } else {
+        print::out(report.headline());
     }
     print::out(report.text());
     Ok(Exit::Done)

@@ -71,7 +71,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     let fine = report
         .tasks
         .iter()
-        .all(|task| task.state.is_success() || args.any && task.moving);
+        .all(|task| task.is_done() || args.any && task.moving);
     Ok(Exit::done_if(fine && !timed_out))
 }
 

@@ -11,7 +11,7 @@ use super::values::*;
 use super::{Agent, Api, Billing, SandboxMode, Saver};
 use crate::error::{Error, Result};
 use crate::plan::packet::{List, Size};
-use crate::plan::settings::Role;
+use crate::plan::settings::{Role, Widen};
 use crate::plan::toml_text;
 use crate::text;
 
@@ -28,8 +28,8 @@ pub struct Settings {
     pub workers: Option<AtOnce>,
     /// Checks at once.
     pub check_slots: Option<AtOnce>,
-    /// Checks for every slice.
-    pub verify: Option<Scripts>,
+    /// Checks for every slice, or for those that change their `paths`.
+    pub verify: Option<Many<CheckEntry>>,
     /// Reruns of a red check before it is blamed on the slice.
     pub check_retries: Option<Retries>,
     /// The longest that one check, `setup` command or `run` task may run.
@@ -91,6 +91,8 @@ pub struct ApprovalTable {
     pub timer_max_usd: Option<Usd>,
     /// Only a person approves, whatever --yes says.
     pub require_operator: Option<bool>,
+    /// "free": a path that is not protected and that no open task holds joins a scope unasked.
+    pub widen: Option<Widen>,
     /// SHA-256 of the token that an operator must give.
     pub operator_token_sha256: Option<Sha256>,
 }

@@ -10,7 +10,7 @@ use super::{
 use crate::error::{Error, Result};
 use crate::plan::gate::CONFIG_FILE;
 use crate::plan::packet::Size;
-use crate::plan::settings::Role;
+use crate::plan::settings::{CheckRule, Role, Widen};
 use crate::process::Env;
 
 impl Config {
@@ -73,6 +73,7 @@ impl Config {
             set(&mut approval.countdown_secs, inner!(table.countdown_secs));
             set(&mut approval.timer_max, inner!(table.timer_max_usd));
             set(&mut approval.require_operator, table.require_operator);
+            set(&mut approval.widen, table.widen);
             self.operator_token_sha256 = inner!(table.operator_token_sha256);
         }
         if let Some(table) = &settings.sandbox {
@@ -133,7 +134,12 @@ impl Config {
         let batch = &mut self.settings;
         set(&mut batch.workers, inner!(settings.workers));
         set(&mut batch.check_slots, inner!(settings.check_slots));
-        set(&mut batch.verify, inner!(settings.verify));
+        if let Some(checks) = &settings.verify {
+            batch.verify = checks.commands();
+            batch.check_rules = checks.rules();
+            let says_more = |rule: &CheckRule| rule.paths.is_some() || rule.lock.is_some();
+            batch.check_rules.retain(says_more);
+        }
         set(&mut batch.check_retries, inner!(settings.check_retries));
         set(
             &mut batch.check_seconds,
@@ -324,6 +330,9 @@ impl Config {
             return Err(Error::refused(format!("--workers can't be {workers}")).hint(hint));
         }
         self.take_over = flags.take_over;
+        if flags.widen {
+            self.settings.approval.widen = Widen::Free;
+        }
         set(&mut self.settings.workers, flags.workers);
         set(&mut self.settings.budget.batch.usd, flags.budget);
         set(&mut self.target, flags.branch.clone().map(Some));

@@ -116,6 +116,8 @@ pub struct Flags {
     pub budget: Option<Money>,
     pub branch: Option<String>,
     pub take_over: bool,
+    #[serde(default)]
+    pub widen: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

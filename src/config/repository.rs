@@ -221,11 +221,9 @@ fn undercuts(price: Price, known: Price) -> bool {
 pub fn commands(file: &File) -> Option<RepositoryCommands> {
     let settings = &file.settings;
     let presets = settings.preset.values().map(|preset| &preset.verify);
-    let scripts = [&settings.setup, &settings.verify]
-        .into_iter()
-        .chain(presets)
-        .flatten();
-    let mut commands: Vec<String> = scripts.flat_map(|scripts| scripts.0.clone()).collect();
+    let mut commands = inner!(settings.setup).unwrap_or_default();
+    commands.extend(settings.verify.iter().flat_map(|checks| checks.commands()));
+    commands.extend(presets.flatten().flat_map(|scripts| scripts.0.clone()));
     commands.extend(
         settings
             .shared

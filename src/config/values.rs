@@ -11,7 +11,7 @@ use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use crate::plan::money::{Money, Price};
 use crate::plan::packet::List;
 use crate::plan::scope::Scope;
-use crate::plan::settings::Shared;
+use crate::plan::settings::{CheckRule, Shared};
 use crate::text;
 
 /// Any TOML number, with an error in a person's words.
@@ -105,6 +105,12 @@ checked!(Minutes(Duration), Number, "f64", |Number(n)| {
 checked!(Paths(Scope), List, "List", |entries| Scope::parse(
     entries.iter()
 ));
+checked!(SomePaths(Scope), List, "List", |entries| {
+    if entries.is_empty() {
+        return Err("`paths` is empty, so the check would never run".into());
+    }
+    Scope::parse(entries.iter())
+});
 checked!(Script(String), String, "String", script);
 checked!(Subject(String), String, "String", super::subject::check);
 checked!(Scripts(Vec<String>), List, "List", |list| list
@@ -290,5 +296,87 @@ impl<'de> Deserialize<'de> for SharedEntry {
             }
         }
         deserializer.deserialize_any(PathOrTable)
+    }
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CheckTable {
+    run: Script,
+    /// It runs only for slices that change one of these.
+    paths: Option<SomePaths>,
+    /// It never runs beside another check with this lock.
+    lock: Option<Word>,
+}
+
+/// A command, or a command with when it runs.
+#[derive(Debug, Clone, JsonSchema)]
+#[serde(untagged)]
+pub enum CheckEntry {
+    Command(Script),
+    Table(CheckTable),
+}
+
+impl Many<CheckEntry> {
+    /// One for each command. One that is listed twice runs for the paths of both.
+    pub fn rules(&self) -> Vec<CheckRule> {
+        let mut rules = Vec::<CheckRule>::new();
+        for entry in &self.0 {
+            let rule = entry.rule();
+            let Some(earlier) = rules.iter_mut().find(|earlier| earlier.run == rule.run) else {
+                rules.push(rule);
+                continue;
+            };
+            let both = earlier.paths.take().zip(rule.paths);
+            earlier.paths = both.map(|(first, second)| first.with(&second));
+            earlier.lock = earlier.lock.take().or(rule.lock);
+        }
+        rules
+    }
+
+    pub fn commands(&self) -> Vec<String> {
+        self.0.iter().map(|entry| entry.rule().run).collect()
+    }
+}
+
+impl CheckEntry {
+    fn rule(&self) -> CheckRule {
+        match self.clone() {
+            Self::Command(run) => CheckRule {
+                run: run.0,
+                paths: None,
+                lock: None,
+            },
+            Self::Table(table) => CheckRule {
+                run: table.run.0,
+                paths: table.paths.map(|paths| paths.0),
+                lock: table.lock.map(|lock| lock.0),
+            },
+        }
+    }
+}
+
+// Not derived, for the same reason.
+impl<'de> Deserialize<'de> for CheckEntry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct CommandOrTable;
+        impl<'de> Visitor<'de> for CommandOrTable {
+            type Value = CheckEntry;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a command, or a table with `run`, and `paths` or `lock`")
+            }
+
+            fn visit_str<E: de::Error>(self, command: &str) -> Result<CheckEntry, E> {
+                Script::deserialize(de::value::StrDeserializer::new(command))
+                    .map(CheckEntry::Command)
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<CheckEntry, A::Error> {
+                CheckTable::deserialize(de::value::MapAccessDeserializer::new(table))
+                    .map(CheckEntry::Table)
+            }
+        }
+        deserializer.deserialize_any(CommandOrTable)
     }
 }

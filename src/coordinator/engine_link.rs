@@ -7,6 +7,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::agent::ToolResult;
 use crate::config::Config;
+use crate::plan::amendment::Fields;
 use crate::plan::packet::Packet;
 use crate::process::{Env, Launcher};
 
@@ -51,6 +52,10 @@ pub enum CoordinatorRequest {
     Steer {
         task: String,
         text: String,
+    },
+    Amend {
+        task: String,
+        fields: Fields,
     },
     Cancel(String),
     Retry(String),

@@ -13,6 +13,7 @@ use super::engine_link::{CoordinatorRequest, Turn};
 use crate::agent::arguments::{Ask, required_words};
 use crate::agent::{self, Host, PaneEvent, ToolCall, ToolResult, ToolSource, ToolSpec};
 use crate::model::lenient::or_default;
+use crate::plan::amendment::Fields;
 use crate::plan::id::digest;
 use crate::plan::outcome::{Outcome, Payer};
 use crate::plan::packet::{Kind, List, Packet};
@@ -54,6 +55,17 @@ fn specs() -> Vec<ToolSpec> {
             "Redirect a worker, or answer its question",
             &["task", "text"],
         ),
+        tool(
+            "amend",
+            "Change an unlanded task and keep its work. Each list replaces its own",
+            &[
+                "task",
+                "goal?",
+                "write? list",
+                "verify? list",
+                "after? list",
+            ],
+        ),
         tool("retry", "Run a failed or cancelled task again", &["task"]),
         tool("cancel", "Stop a task and keep its work", &["task"]),
         tool(
@@ -73,7 +85,7 @@ struct NewTasks {
     items: Value,
 }
 
-/// The arguments of `plan`, `steer`, `retry`, `cancel` and `remember`.
+/// The arguments of `plan`, `steer`, `amend`, `retry`, `cancel` and `remember`.
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
 struct Instruction {
@@ -165,6 +177,10 @@ impl CoordinatorTools {
             "steer" => CoordinatorRequest::Steer {
                 task: task?,
                 text: text?,
+            },
+            "amend" => CoordinatorRequest::Amend {
+                task: task?,
+                fields: Fields::deserialize(&call.arguments).map_err(|why| format!("{why}."))?,
             },
             "retry" => CoordinatorRequest::Retry(task?),
             "cancel" => CoordinatorRequest::Cancel(task?),
@@ -272,7 +288,11 @@ impl CoordinatorTools {
 
         match worker::run(assignment, host).await.outcome {
             Outcome::Done(answer) | Outcome::Asked(answer) => Ok(answer),
-            Outcome::GaveUp(why) | Outcome::Stuck(why) | Outcome::Failed(why) => Err(why),
+            Outcome::GaveUp(why)
+            | Outcome::Stuck(why)
+            | Outcome::Failed(why)
+            | Outcome::NotSetUp(why)
+            | Outcome::WantsScope { reason: why, .. } => Err(why),
             Outcome::OverBudget => Err("a budget refused the call".into()),
             Outcome::Stopped => Err("it was stopped".into()),
         }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::plan::decide::{Input, JobOutcome, Landing, Proposal, TaskCommand};
 use crate::plan::id::TaskKey;
 use crate::plan::outcome::Outcome;
-use crate::plan::slice::{Fault, Stage};
+use crate::plan::slice::Fault;
 use crate::secrets::Secrets;
 
 /// The task whose batch's secrets the input may hold.
@@ -25,9 +25,9 @@ pub fn task_of(input: &Input) -> Option<TaskKey> {
 
 pub fn input(input: &mut Input, secrets: &Secrets) {
     match input {
-        Input::Propose(_, proposal) | Input::ProposeInTurn(_, proposal) => {
-            note_spelled_out(proposal, secrets)
-        }
+        Input::Propose(_, proposal)
+        | Input::ProposeInTurn(_, proposal)
+        | Input::Amend(_, _, proposal, _) => note_spelled_out(proposal, secrets),
         Input::Import(_, import) => {
             for proposal in &mut import.proposals {
                 note_spelled_out(proposal, secrets);
@@ -81,12 +81,13 @@ fn job_outcome(outcome: &mut JobOutcome, secrets: &Secrets) {
     match outcome {
         JobOutcome::Worked(worked, _) => worker_outcome(&mut worked.outcome, secrets),
         JobOutcome::Built {
-            stage: Stage::Faulty(found),
-            ..
-        }
-        | JobOutcome::Checked {
-            fault: Some(found), ..
+            built: Err(found), ..
         } => fault(found, secrets),
+        JobOutcome::Checked { checked, .. } | JobOutcome::ParentChecked { checked, .. } => {
+            if let Some(found) = &mut checked.fault {
+                fault(found, secrets);
+            }
+        }
         JobOutcome::Reviewed { review, .. } => text(&mut review.findings, secrets),
         JobOutcome::Landing(Landing::Obstructed(words) | Landing::Failed(words))
         | JobOutcome::Crashed(words) => text(words, secrets),
@@ -100,7 +101,9 @@ pub fn worker_outcome(outcome: &mut Outcome, secrets: &Secrets) {
         | Outcome::Asked(words)
         | Outcome::GaveUp(words)
         | Outcome::Stuck(words)
-        | Outcome::Failed(words) => text(words, secrets),
+        | Outcome::Failed(words)
+        | Outcome::NotSetUp(words)
+        | Outcome::WantsScope { reason: words, .. } => text(words, secrets),
         Outcome::OverBudget | Outcome::Stopped => {}
     }
 }
@@ -112,6 +115,7 @@ fn fault(fault: &mut Fault, secrets: &Secrets) {
         | Fault::Message(words)
         | Fault::Branch(words)
         | Fault::Unsigned(words)
+        | Fault::Machine(words)
         | Fault::Broken(words) => text(words, secrets),
         Fault::Conflict(_) | Fault::Strays(_) | Fault::Empty => {}
     }

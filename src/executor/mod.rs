@@ -115,8 +115,8 @@ impl Executor {
         };
 
         let result = match spec.kind {
-            JobKind::Check { commands, tree } => {
-                JobResult::Checked(check::run(&workspace, &spec.commit, &commands, tree).await)
+            JobKind::Check { checks, tree } => {
+                JobResult::Checked(check::run(&workspace, &spec.commit, checks, tree).await)
             }
             JobKind::Work(work) => {
                 let turn = work::Turn {

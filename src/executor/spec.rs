@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::check::{Checked, Tree};
+use crate::check::{Check, Checked, Tree};
 use crate::plan::gate::Gate;
 use crate::plan::id::TaskKey;
 use crate::plan::id::{CallId, Oid};
@@ -26,9 +26,9 @@ pub struct JobSpec {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum JobKind {
-    /// With no command, it tries `setup` alone.
+    /// With no check, it tries `setup` alone.
     Check {
-        commands: Vec<String>,
+        checks: Vec<Check>,
         tree: Tree,
     },
     Work(Box<WorkSpec>),
@@ -38,7 +38,9 @@ impl JobKind {
     /// The shell commands that it runs, or that its worker is likely to.
     pub fn commands(&self) -> Vec<String> {
         match self {
-            Self::Check { commands, .. } => commands.clone(),
+            Self::Check { checks, .. } => {
+                checks.iter().map(|check| check.command.clone()).collect()
+            }
             Self::Work(work) => {
                 let mut commands = work.briefing.checks.clone();
                 if let Performer::Command(script) = &work.performer {

@@ -60,6 +60,9 @@ impl Turn<'_> {
             return (JobResult::Worked { end, saved: None }, Some(worktree));
         }
 
+        if matches!(end.outcome, Outcome::WantsScope { .. }) {
+            self.workspace.pool.expect_back(&self.workspace.owner.slug);
+        }
         match worktree.save(self.workspace).await {
             Ok(saved) => {
                 let saved = Some(saved);
@@ -93,6 +96,8 @@ impl Turn<'_> {
     fn failed(&self, error: &Error) -> TurnEnd {
         let outcome = if self.workspace.cancel.is_cancelled() {
             Outcome::Stopped
+        } else if error.kind == ErrorKind::SetupFailed {
+            Outcome::NotSetUp(error.full())
         } else {
             Outcome::Failed(error.full())
         };

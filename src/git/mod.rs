@@ -39,8 +39,8 @@ pub use session::{Session, hung_error};
 pub use slices::{Presence, RevertedBy, Slice, SliceIndex, TaskName};
 use tokio_util::sync::CancellationToken;
 pub use trailers::{
-    CHECK_TRAILER, MESSAGE_WIDTH, PACKET_TRAILER, REVERT_PREFIX, REVERTS, TASK_TRAILER,
-    WORKER_TRAILER, trailer, unfold_trailers,
+    CHECK_TRAILER, MESSAGE_WIDTH, PACKET_TRAILER, RED_TRAILER, REVERT_PREFIX, REVERTS,
+    TASK_TRAILER, WORKER_TRAILER, trailer, unfold_trailers,
 };
 pub use worktree::{
     IndexStamp, POOL_PREFIX, PoolTree, Snapshot, copy_index, link_index, pool_root,

@@ -142,6 +142,12 @@ impl Intake {
                 GitStatus::Answered(_) if record.cleared => GitStatus::Open,
                 git_status => git_status,
             };
+            // The plan may have been edited to match a task that was amended or widened.
+            if git_status.is_done() {
+                let as_it_ended = TaskName::new(record.id(), record.packet.hash());
+                let known = self.git_statuses.entry(as_it_ended);
+                known.or_insert_with(|| git_status.clone());
+            }
             self.git_statuses.insert(record.name(), git_status);
         }
     }

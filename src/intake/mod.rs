@@ -6,6 +6,7 @@ mod git_status;
 pub mod import;
 pub mod list;
 pub mod other_clones;
+mod replaced;
 pub mod revert;
 
 use std::collections::BTreeMap;
@@ -203,6 +204,9 @@ impl Intake {
         }
         let known = |id: &str| state.find(id).is_ok() || self.history.slices.has_id(id);
         let tasks = file::expand(&draft.plan.tasks, &self.files, known).map_err(&draft.place)?;
+        let (tasks, not_run) = self
+            .without_replaced(tasks, &draft, state)
+            .map_err(&draft.place)?;
 
         let mut entries = Vec::new();
         let mut growth = file::Growth::default();
@@ -219,6 +223,7 @@ impl Intake {
             again: draft.again,
             ..self.header.clone()
         };
+        header.warnings.extend(not_run);
         if !draft.again {
             header
                 .warnings

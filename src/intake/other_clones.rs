@@ -40,9 +40,10 @@ pub struct Starting {
 impl Start {
     pub fn of(command: &Command) -> Option<Self> {
         match command {
-            Command::Retry { task, .. } | Command::Steer { task, .. } => {
-                Some(Self::Task(task.clone()))
-            }
+            Command::Retry { task, .. }
+            | Command::Steer { task, .. }
+            | Command::AmendTask { task, .. }
+            | Command::Land { task } => Some(Self::Task(task.clone())),
             Command::Approve(approval) => Some(Self::Request(approval.request.clone())),
             _ => None,
         }

@@ -5,10 +5,10 @@ use super::tracking::{self, Tracked};
 use super::{Branch, merge};
 use crate::error::Result;
 use crate::git::{ChangedFile, Repo, fields, lossy};
+use crate::plan::decide::Built;
 use crate::plan::flag::Flag;
 use crate::plan::gate::Change;
 use crate::plan::id::Oid;
-use crate::plan::remark::JudgeChange;
 use crate::plan::settings::Shared;
 use crate::plan::slice::Fault;
 use crate::plan::task::Work;
@@ -28,13 +28,6 @@ pub struct SliceSource {
     pub checks: Vec<String>,
     pub tracked: Tracked,
     pub draft: Draft,
-}
-
-pub struct Built {
-    pub commit: Oid,
-    /// Found on the commit itself, so whatever put a file there.
-    pub flags: Vec<Flag>,
-    pub judge_changes: Vec<JudgeChange>,
 }
 
 pub async fn build(
@@ -97,6 +90,7 @@ pub async fn build(
         commit,
         flags,
         judge_changes,
+        added_checks: Vec::new(),
     })
 }
 

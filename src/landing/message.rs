@@ -4,8 +4,8 @@ use super::subjects::{self, fit};
 use crate::config::{SubjectFields, render_subject};
 use crate::error::{Error, Result};
 use crate::git::{
-    CHECK_TRAILER, MESSAGE_WIDTH, PACKET_TRAILER, REVERTS, TASK_TRAILER, WORKER_TRAILER, trailer,
-    unfold_trailers,
+    CHECK_TRAILER, MESSAGE_WIDTH, PACKET_TRAILER, RED_TRAILER, REVERTS, TASK_TRAILER,
+    WORKER_TRAILER, trailer, unfold_trailers,
 };
 use crate::plan::id::Oid;
 use crate::plan::task::Task;
@@ -24,11 +24,16 @@ pub struct Message {
 
 impl Message {
     pub fn of_slice(task: &Task, checks: &[String]) -> Self {
+        let is_waived = |check: &String| task.waived.contains(check);
+        let (red, green): (Vec<_>, Vec<_>) = checks.iter().cloned().partition(is_waived);
         let trailers = [
             trailer(TASK_TRAILER, task.id()),
             trailer(PACKET_TRAILER, &task.spec.hash),
             trailer(WORKER_TRAILER, task.profile()),
-            check_trailers(checks),
+            check_trailers(&green),
+            red.iter()
+                .map(|check| trailer(RED_TRAILER, check))
+                .collect(),
         ];
         Self {
             title: task.spec.packet.subject(),

@@ -17,7 +17,7 @@ mod subjects;
 mod tracking;
 mod undo;
 
-pub use build::{Built, SliceSource, build};
+pub use build::{SliceSource, build};
 pub use checkout::CheckoutSnapshot;
 pub use commit::{Draft, commit};
 pub use forward::{Branch, Landing, SliceName};

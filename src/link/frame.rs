@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::finding::Finding;
 use crate::config::{Config, Flags};
 use crate::error::Error;
+use crate::plan::amendment::Amendment;
 use crate::plan::batch::By;
 pub use crate::plan::decide::Retry;
 use crate::plan::file::PlanFile;
@@ -115,6 +116,19 @@ pub enum Command {
     Retry {
         task: String,
         how: Retry,
+    },
+    /// Changes an unlanded task, which goes on from its saved work.
+    AmendTask {
+        task: String,
+        amendment: Amendment,
+    },
+    /// Lands a slice whose only red checks are red without it too.
+    Land {
+        task: String,
+    },
+    /// Proposes a task that mends the red branch which has stopped this one.
+    Mend {
+        task: String,
     },
     Cancel {
         task: String,

@@ -10,6 +10,7 @@ use super::tools::{How, MAX_TASKS};
 use crate::error::{Error, Result};
 use crate::link::frame::{Approval, Command, Retry, Submission, Tasks};
 use crate::link::{self, Client};
+use crate::plan::amendment::{Amendment, Fields};
 use crate::plan::batch::{Ask, By};
 use crate::plan::file::{self, PlanFile};
 
@@ -180,6 +181,18 @@ impl Supervisor {
     fn line_of(&self, id: &str) -> Result<Value> {
         let state = link::state(&self.layout)?;
         Ok(self.line(&state, state.find(id)?))
+    }
+
+    pub async fn amend(&self, id: String, fields: Fields) -> Result<Value> {
+        link::state(&self.layout)?.find(&id)?;
+        let client = Client::start(&self.hello).await?;
+        let amend = Command::AmendTask {
+            task: id.clone(),
+            amendment: Amendment::Fields(fields),
+        };
+        let receipt = client.call(By::Supervisor, amend).await?;
+        keep_environment(client.clone(), receipt.tasks);
+        self.set_going(&client, &id).await
     }
 
     pub async fn cancel(&self, id: String) -> Result<Value> {

@@ -118,6 +118,7 @@ async fn answer(
             }
             Call::ListTasks { state, page } => supervisor.list(state, page),
             Call::ContinueTask { id, text, how } => supervisor.carry_on(id, text, how).await,
+            Call::AmendTask { id, fields } => supervisor.amend(id, fields).await,
             Call::CancelTask { id } => supervisor.cancel(id).await,
             Call::ApproveTask { id, choice, text } => supervisor.approve(&id, choice, text).await,
             Call::UpdateHandoff {

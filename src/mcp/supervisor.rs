@@ -76,6 +76,10 @@ impl Supervisor {
         Some(match (state.holding_request(task), &task.phase) {
             (Some(request), _) if state.may_answer(self.approver(), request) => match request.ask {
                 Ask::Question => "Answer with continue_task.".into(),
+                Ask::NoChange => format!(
+                    "Answer with continue_task. A person may accept it: `{}`.",
+                    request.command()
+                ),
                 _ => "approve_task starts it.".into(),
             },
             (Some(request), phase) => {
@@ -84,6 +88,7 @@ impl Supervisor {
                     Ask::Scope(_) | Ask::Hold | Ask::Review if task.has_model() => {
                         " Or send it back with continue_task."
                     }
+                    Ask::MoreScope(_) => " Or refuse with continue_task.",
                     _ => " Then wait_task.",
                 };
                 format!(
@@ -96,7 +101,15 @@ impl Supervisor {
             }
             (None, phase) if phase.is_success() => return None,
             (None, Phase::Failed { replan: true, .. }) => {
-                "Split or reword it, and delegate_tasks again.".into()
+                "amend_task it, or delegate_tasks a split that `replaces` it.".into()
+            }
+            _ if !state.successors(task).is_empty() => return None,
+            _ if !task.red_already().is_empty() => format!(
+                "delegate_tasks a mend of the branch, and it follows. Or a person runs `fanout land {}`.",
+                task.operand()
+            ),
+            _ if task.failed_for_the_machine() && task.failed_in_the_queue() => {
+                "Have the machine mended, then continue_task with how: checks.".into()
             }
             (None, Phase::Failed { .. } | Phase::Cancelled { .. })
                 if state.may_rerun_unasked(task) =>

@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 use super::arguments::{conform, shape, shown};
 use crate::agent::ToolSpec;
 use crate::error::{Error, Result};
+use crate::plan::amendment::Fields;
 use crate::plan::packet::{List, Packet};
 use crate::plan::view::Status;
 use crate::query::stats::Group;
@@ -56,6 +57,11 @@ pub enum Call {
         id: String,
         text: Option<String>,
         how: Option<How>,
+    },
+    AmendTask {
+        id: String,
+        #[serde(flatten)]
+        fields: Fields,
     },
     CancelTask {
         id: String,
@@ -139,6 +145,13 @@ static SPECS: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| {
              on a stopped one. how retries only the checks, or with a stronger profile.",
             &["id", "text?", "how?"],
             &[("how", &["checks", "escalate"])],
+        ),
+        tool(
+            "amend_task",
+            "Change an unlanded task and keep its work. Each list replaces its own. A wider write or another verify \
+             waits for a person.",
+            &["id", "goal?", "write? list", "verify? list", "after? list"],
+            &[],
         ),
         tool(
             "cancel_task",

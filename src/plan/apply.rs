@@ -7,7 +7,8 @@ use super::id::{BatchId, TaskKey};
 use super::money::Usage;
 use super::outcome::Payer;
 use super::scope::Scope;
-use super::state::{Push, State};
+use super::settings::Widen;
+use super::state::{Push, RedBranch, State};
 use super::task::{AttemptResult, Phase, Steer, Task};
 
 /// How many check runs a task remembers. The logs of older ones stay on disk.
@@ -81,6 +82,9 @@ impl State {
                 batch.settings.clone_from(settings);
                 batch.untrusted.clone_from(untrusted);
                 batch.has_context = true;
+            }
+            Event::WidensFreely { batch } => {
+                self.batches.get_mut(batch)?.settings.approval.widen = Widen::Free;
             }
             Event::Approved { batch, by } => {
                 let batch = self.batches.get_mut(batch)?;
@@ -156,6 +160,21 @@ impl State {
             Event::Tip { branch, commit } => {
                 self.tips.insert(branch.clone(), commit.clone());
             }
+            Event::BranchRed { branch, checks, .. } if checks.is_empty() => {
+                self.red_branches.remove(branch);
+            }
+            Event::BranchRed {
+                branch,
+                commit,
+                checks,
+            } => {
+                let red = RedBranch {
+                    commit: commit.clone(),
+                    checks: checks.clone(),
+                };
+                self.red_branches.insert(branch.clone(), red);
+            }
+            Event::RunAlone { checks } => self.lone_checks.clone_from(checks),
             Event::PushDue {
                 branch,
                 batch,
@@ -262,6 +281,14 @@ impl State {
             batch.phase = approved.map_or(BatchPhase::Unapproved, BatchPhase::Approved);
         }
 
+        match (&task.phase, phase) {
+            (Phase::Queued(next), Phase::Blocked { .. }) => {
+                task.when_unblocked = Some(next.clone())
+            }
+            (_, Phase::Blocked { .. }) => {}
+            _ => task.when_unblocked = None,
+        }
+        task.reordered &= !phase.is_running();
         task.phase.clone_from(phase);
         task.since = at;
         task.noted = false;
@@ -340,6 +367,19 @@ impl State {
 fn apply_to_task(task: &mut Task, event: &Event) -> Option<()> {
     match event {
         Event::Replaced { .. } => task.replaced = true,
+        Event::Revised {
+            reordered,
+            restored,
+            unvetted,
+            ..
+        } => {
+            task.reordered |= reordered;
+            task.dropped.retain(|path| !restored.contains(path));
+            task.unvetted.extend_from_slice(unvetted);
+        }
+        Event::Superseded { by, .. } => task.successors.clone_from(by),
+        Event::Inherited { inheritance, .. } => task.inherited.clone_from(inheritance),
+        Event::Waived { checks, .. } => task.waived.clone_from(checks),
         Event::Turned { message, .. } => {
             task.turn += 1;
             task.message.clone_from(message);
@@ -366,7 +406,11 @@ fn apply_to_task(task: &mut Task, event: &Event) -> Option<()> {
             task.candidate = None;
             task.review = None;
             task.released = false;
+            task.waived.clear();
             task.answered.clear();
+            if task.has_model() {
+                task.inherited = None;
+            }
         }
         Event::Waited { wait, .. } => task.wait.clone_from(wait),
         Event::SettingUp { running, .. } => task.setting_up = *running,
@@ -379,7 +423,16 @@ fn apply_to_task(task: &mut Task, event: &Event) -> Option<()> {
                 steer.delivered = true;
             }
         }
-        Event::Widened { paths, flags, .. } => {
+        Event::Widened {
+            paths,
+            flags,
+            freely,
+            ..
+        } => {
+            task.unvetted.retain(|path| !paths.contains(path));
+            if *freely {
+                task.unvetted.extend_from_slice(paths);
+            }
             task.answered.extend_from_slice(flags);
             task.scope = std::mem::take(&mut task.scope).with(&Scope::of_paths(paths));
             task.dropped.retain(|path| !paths.contains(path));

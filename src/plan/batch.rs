@@ -83,6 +83,12 @@ pub struct Header {
     /// Its tasks or their work were read from the state branch, where anyone who can push may have put them.
     #[serde(skip_serializing_if = "is_default")]
     pub recalled: bool,
+    /// Its one task is a model's change to a task that was approved, with a wider scope or another command.
+    #[serde(skip_serializing_if = "is_default")]
+    pub amends_task: bool,
+    /// Its one task mends a red branch, for the slices that wait on that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub mends_branch: bool,
     /// Standing instructions from the state branch, which approving the batch keeps.
     #[serde(skip_serializing_if = "is_default")]
     pub instructions: Vec<String>,
@@ -198,8 +204,13 @@ pub struct Request {
 #[serde(rename_all = "snake_case")]
 pub enum Ask {
     Batch(BatchId),
+    /// Its work has changed these paths, and may not.
     Scope(Vec<String>),
+    /// Its worker asks to write these paths.
+    MoreScope(Vec<String>),
     Question,
+    /// Its work is done, and changes nothing.
+    NoChange,
     Permission,
     Budget(Overrun),
     Unchecked,
@@ -217,8 +228,8 @@ impl Ask {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Batch(_) => "batch",
-            Self::Scope(_) => "scope",
-            Self::Question => "question",
+            Self::Scope(_) | Self::MoreScope(_) => "scope",
+            Self::Question | Self::NoChange => "question",
             Self::Permission => "permission",
             Self::Budget(_) => "budget",
             Self::Unchecked => "unchecked",
@@ -231,9 +242,28 @@ impl Ask {
         }
     }
 
+    /// Words for the worker answer it.
+    pub fn is_question(&self) -> bool {
+        matches!(self, Self::Question | Self::NoChange)
+    }
+
+    /// Its worker has finished, so only the way to the branch is left.
+    pub fn is_about_finished_work(&self) -> bool {
+        matches!(
+            self,
+            Self::Scope(_)
+                | Self::Unchecked
+                | Self::Hold
+                | Self::Review
+                | Self::Signing
+                | Self::Subject
+        )
+    }
+
     /// Empty where there is only one way to say yes. It is quoted, or pasting it into a shell would take the first.
     pub fn choice_flag(&self) -> String {
         match self.choices() {
+            _ if *self == Self::NoChange => "--choice accept".into(),
             [_] => String::new(),
             choices => format!("--choice '{}'", choices.join("|")),
         }
@@ -245,6 +275,8 @@ impl Ask {
             Self::Batch(_) => &["start"],
             Self::Scope(_) => &["widen", "drop", "redo"],
             Self::Question => &["continue"],
+            Self::MoreScope(_) => &["widen"],
+            Self::NoChange => &["continue", "accept"],
             Self::Permission => &["allow"],
             Self::Budget(_) => &["raise"],
             Self::Unchecked => &["land"],

@@ -294,6 +294,7 @@ impl State {
                 )),
             ),
             (None, Phase::Landed { .. } | Phase::Answered) => (None, None),
+            _ if !view.replaced_by.is_empty() => (None, None),
             (None, Phase::PendingOperator { .. }) => {
                 (Some("person"), Some("Run the operator's checks.".into()))
             }
@@ -304,9 +305,10 @@ impl State {
             (None, Phase::Blocked { .. }) => {
                 (Some(submitter), Some("Get its dependency landed.".into()))
             }
-            (None, Phase::Failed { replan: true, .. }) => {
-                (Some(submitter), Some("Split or rewrite the task.".into()))
-            }
+            (None, Phase::Failed { replan: true, .. }) => (
+                Some(submitter),
+                Some("Amend the task, or split it with `replaces`.".into()),
+            ),
             (None, Phase::Failed { .. }) => {
                 (Some(submitter), Some("Mend the cause, then retry.".into()))
             }
@@ -338,11 +340,11 @@ impl State {
         }
     }
 
-    /// A blocked task is resumed by whatever resumes the task that blocks it.
+    /// A task that waits behind another is resumed by whatever resumes that one.
     fn resume_command(&self, task: &Task, view: &TaskView) -> Option<String> {
         view.next
             .clone()
-            .or_else(|| self.view(self.blocker(task)?).next)
+            .or_else(|| self.next_command(self.blocker(task)?))
     }
 
     /// The task that must be seen to before this one can move: at the root of its dependencies, or in its turn's way.

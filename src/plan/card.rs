@@ -18,7 +18,10 @@ use super::view::TaskView;
 use crate::text;
 
 pub const DODGES_BUDGET: &str = "it repeats a task that a budget stopped";
+pub const AMENDS_TASK: &str = "a model widens a task's scope or alters its commands";
 const MOST_CHECK_WARNINGS: usize = 5;
+const WIDENS_FREELY: &str =
+    "Scopes widen unasked, to any path that is not protected and that no open task holds.";
 
 /// Every text but those in `packet` is free of terminal codes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -53,6 +56,9 @@ pub struct CardTask {
     pub unchecked: bool,
     /// The nearest earlier task whose scope overlaps its own.
     pub behind: Option<String>,
+    /// The task whose place it takes, and what becomes of that one's work.
+    #[serde(default)]
+    pub replaces: Option<String>,
     pub estimate: Usage,
 }
 
@@ -64,6 +70,7 @@ impl State {
             packet: task.spec.packet.clone(),
             unchecked: !task.is_explore() && self.checks(task).is_empty(),
             behind: behind.get(&task.key).map(|earlier| earlier.id().to_owned()),
+            replaces: self.describe_replacement(task),
             estimate: task.spec.estimate,
         };
         let estimate = self.estimate(batch);
@@ -78,6 +85,9 @@ impl State {
             |instruction: &String| format!("A standing instruction comes with it: {instruction}");
         warnings.extend(batch.header.instructions.iter().map(brought));
         warnings.extend(self.check_warnings(batch));
+        if batch.settings.widens_freely() {
+            warnings.push(WIDENS_FREELY.into());
+        }
         if estimate.unpriced || estimate.subscription {
             let why = if self.has_unknown_price(batch) {
                 "A model's price is unknown"
@@ -119,16 +129,16 @@ impl State {
         }
     }
 
-    /// A sentence, with the next step, for each check of the open tasks that hides an exit status.
+    /// A sentence, with the next step, for each check of the open tasks that is red already or hides an exit status.
     pub fn check_warnings(&self, batch: &Batch) -> Vec<String> {
         let checks: BTreeSet<_> = self
             .still_open(batch)
             .flat_map(|task| self.checks(task))
             .collect();
+        let mut warnings = Vec::from_iter(self.red_branch_warning(batch, &checks));
         let mut hiding = checks
             .into_iter()
             .filter_map(|check| Some((check, hidden_status(check)?)));
-        let mut warnings = Vec::new();
         for (check, hidden) in hiding.by_ref().take(MOST_CHECK_WARNINGS) {
             warnings.push(format!("{} {}", hidden.sentence(check), hidden.mend()));
         }
@@ -142,19 +152,40 @@ impl State {
         warnings
     }
 
+    fn red_branch_warning(&self, batch: &Batch, checks: &BTreeSet<&str>) -> Option<String> {
+        let header = &batch.header;
+        let red = self.red_branches.get(&header.branch)?;
+        let is_due = |check: &&String| checks.contains(check.as_str());
+        let named = red.checks.iter().filter(is_due);
+        let named = text::some_of(
+            named.map(|check| format!("`{}`", text::clip(check, 200))),
+            3,
+        );
+        if red.commit != header.base || named.is_empty() || header.mends_branch {
+            return None;
+        }
+        Some(format!(
+            "{} is already red at {}, on {named}. A slice that doesn't mend that will wait for you.",
+            text::visible(&header.branch),
+            red.commit.short()
+        ))
+    }
+
     /// Whether a model has proposed anew, and so with fresh budgets, what a budget stopped.
     pub fn dodges_budget(&self, batch: &Batch) -> bool {
         let mut stopped = self
             .tasks
             .values()
             .filter(|old| old.phase.is_settled() && !old.replaced);
-        let is_repeated = |old: &Task| {
-            self.still_open(batch).any(|new| {
-                new.batch == batch.id && (new.id(), &new.spec.hash) == (old.id(), &old.spec.hash)
-            })
-        };
+        let own = || self.still_open(batch).filter(|new| new.batch == batch.id);
+        let is_repeated =
+            |old: &Task| own().any(|new| (new.id(), &new.spec.hash) == (old.id(), &old.spec.hash));
+        let mut replaced = own()
+            .filter(|new| !new.approved)
+            .filter_map(|new| self.tasks.get(&new.spec.replaces?));
         batch.header.source.is_model()
-            && stopped.any(|old| self.is_stopped_by_budget(old) && is_repeated(old))
+            && (stopped.any(|old| self.is_stopped_by_budget(old) && is_repeated(old))
+                || replaced.any(|old| self.is_stopped_by_budget(old)))
     }
 
     pub fn why_no_timer(&self, batch: &Batch) -> Option<String> {
@@ -168,6 +199,8 @@ impl State {
             "the countdown is turned off"
         } else if batch.header.source == Source::Supervisor {
             "a supervisor's batch waits for a person"
+        } else if batch.header.amends_task {
+            AMENDS_TASK
         } else if batch.header.recalled {
             "its tasks were read from git"
         } else if batch.untrusted.is_some() {
@@ -203,14 +236,18 @@ impl State {
         self.tasks_of(batch).filter(|task| !task.phase.is_settled())
     }
 
-    /// For each open task, the nearest earlier one that it overlaps.
+    /// For each open task, the nearest earlier one for its branch that it overlaps.
     fn overlap_order(&self) -> BTreeMap<TaskKey, &Task> {
         let mut earlier = ScopeIndex::default();
         let mut behind = BTreeMap::new();
         for task in self.open_tasks() {
             let nearest_of_each = earlier.near(task).filter_map(|keys| {
                 let mut newest_first = keys.iter().rev().map(|key| &self.tasks[key]);
-                newest_first.find(|other| other.scope.overlaps(&task.scope))
+                newest_first.find(|other| {
+                    self.branch_of(other) == self.branch_of(task)
+                        && task.spec.replaces != Some(other.key)
+                        && other.scope.overlaps(&task.scope)
+                })
             });
             if let Some(nearest) = nearest_of_each.max_by_key(|other| other.key) {
                 behind.insert(task.key, nearest);

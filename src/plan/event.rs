@@ -14,7 +14,7 @@ use super::outcome::{Payer, Wait};
 use super::remark::IgnoredFile;
 use super::settings::{BatchSettings, Limit};
 use super::slice::{Candidate, CheckRun};
-use super::task::{Attempt, AttemptResult, Handoff, Phase, Review, Spec, Work};
+use super::task::{Attempt, AttemptResult, Handoff, Inheritance, Phase, Review, Spec, Work};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -71,12 +71,35 @@ pub enum Event {
     Replaced {
         task: TaskKey,
     },
+    /// Follows the `Adopted` of an amendment.
+    Revised {
+        task: TaskKey,
+        /// It must wait for its new dependencies, though it has begun.
+        reordered: bool,
+        /// Dropped paths that its new scope takes back in.
+        restored: Vec<String>,
+        /// New entries of its scope that no person has seen.
+        unvetted: Vec<String>,
+    },
+    /// Other tasks have taken over its work and its dependants.
+    Superseded {
+        task: TaskKey,
+        by: Vec<TaskKey>,
+    },
+    Inherited {
+        task: TaskKey,
+        inheritance: Option<Inheritance>,
+    },
     Supplied {
         batch: BatchId,
         #[serde(rename = "terms")]
         settings: Box<BatchSettings>,
         #[serde(default, skip_serializing_if = "is_default")]
         untrusted: Option<Untrusted>,
+    },
+    /// From now on, its tasks get free paths unasked.
+    WidensFreely {
+        batch: BatchId,
     },
     Approved {
         batch: BatchId,
@@ -162,6 +185,9 @@ pub enum Event {
         /// The flags that the request showed.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         flags: Vec<Flag>,
+        /// No person was asked.
+        #[serde(default, skip_serializing_if = "is_default")]
+        freely: bool,
     },
     Dropped {
         task: TaskKey,
@@ -194,6 +220,11 @@ pub enum Event {
     Released {
         task: TaskKey,
     },
+    /// These are now all the checks that its slice may fail.
+    Waived {
+        task: TaskKey,
+        checks: Vec<String>,
+    },
     Handed {
         task: TaskKey,
         handoff: Handoff,
@@ -205,6 +236,16 @@ pub enum Event {
     Tip {
         branch: String,
         commit: Oid,
+    },
+    /// These are now all the checks that are known to be red on the branch, as of this commit.
+    BranchRed {
+        branch: String,
+        commit: Oid,
+        checks: Vec<String>,
+    },
+    /// These are now all the checks that run with no other beside them.
+    RunAlone {
+        checks: Vec<String>,
     },
     /// A slice landed in a batch that pushes.
     PushDue {
@@ -257,6 +298,10 @@ impl Event {
             Self::Added { task, .. }
             | Self::Adopted { task, .. }
             | Self::Replaced { task }
+            | Self::Revised { task, .. }
+            | Self::Superseded { task, .. }
+            | Self::Inherited { task, .. }
+            | Self::Waived { task, .. }
             | Self::Moved { task, .. }
             | Self::Attempted { task, .. }
             | Self::Turned { task, .. }

@@ -42,11 +42,16 @@ impl Gate {
             None
         } else if !self.write.contains(path) && !self.shared.contains(path) {
             Some(Stray::Outside)
-        } else if path.eq_ignore_ascii_case(CONFIG_FILE) || existed && self.protect.contains(path) {
+        } else if self.protects(path, existed) {
             Some(Stray::Protected)
         } else {
             None
         }
+    }
+
+    /// Whether only a scope that names this very file may change it.
+    pub fn protects(&self, path: &str, existed: bool) -> bool {
+        path.eq_ignore_ascii_case(CONFIG_FILE) || existed && self.protect.contains(path)
     }
 
     pub fn judge(&self, change: &Change) -> Option<Stray> {

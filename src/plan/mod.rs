@@ -1,10 +1,12 @@
 //! Packets, scopes, money, events, state and its rules. Nothing here does I/O, reads a clock or is async.
 
+pub mod amendment;
 mod apply;
 pub mod batch;
 pub mod brief;
 pub mod budget;
 pub mod card;
+pub mod checks;
 pub mod decide;
 pub mod event;
 pub mod file;
@@ -31,6 +33,7 @@ pub mod task;
 pub mod toml_text;
 pub mod view;
 mod waiting;
+mod ways_on;
 
 /// Settings for a property test that runs the same cases every time.
 #[cfg(test)]

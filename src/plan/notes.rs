@@ -48,9 +48,10 @@ impl State {
         let mut lines = vec![format!("{} {}", task.id(), status.name())];
         if let Some(commit) = task.phase.commit() {
             let files = text::some_of(task.changes().map(|change| text::visible(&change.path)), 8);
-            let checks = match self.checks(task).len() {
-                0 => "unchecked".to_owned(),
-                n => format!("{} passed", text::count(n, "check")),
+            let checks = match (self.checks(task).len(), task.waived.len()) {
+                (0, _) => "unchecked".to_owned(),
+                (all, 0) => format!("{} passed", text::count(all, "check")),
+                (all, red) => format!("{red} of {} red, as without it", text::count(all, "check")),
             };
             lines[0] += &format!(" as {}: {files}; {checks}", commit.short());
         }

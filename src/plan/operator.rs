@@ -9,10 +9,23 @@ use super::task::{Phase, Task};
 /// A command that may open a gate. Requests and tasks are named as the client named them.
 #[derive(Debug, Clone)]
 pub enum OperatorAction {
-    Approve { request: String },
-    Retry { task: String },
-    Steer { task: String },
-    Resume { budget: Option<Money> },
+    Approve {
+        request: String,
+    },
+    Retry {
+        task: String,
+    },
+    Steer {
+        task: String,
+    },
+    /// `amend` or `land`.
+    Overrule {
+        task: String,
+    },
+    Resume {
+        budget: Option<Money>,
+        widens: bool,
+    },
 }
 
 #[derive(Debug, Clone)]
@@ -26,13 +39,21 @@ impl State {
     /// The gate that the command would open, if it opens one.
     pub fn operator_gate(&self, by: By, action: &OperatorAction) -> Option<OperatorGate> {
         match action {
-            OperatorAction::Resume { budget } => {
+            OperatorAction::Resume { budget, widens } => {
                 let batches = self.open_tasks().map(|task| self.batch_of(task));
                 let mut approved = batches.filter(|batch| batch.approved_by().is_some());
-                let batch = approved.find(|batch| *budget > Some(batch.limit().usd))?.id;
-                Some(OperatorGate {
-                    batch,
-                    subject: format!("the budget of batch {batch}"),
+                approved.find_map(|batch| {
+                    let what = if *budget > Some(batch.limit().usd) {
+                        "budget"
+                    } else if *widens && !batch.settings.widens_freely() {
+                        "scopes"
+                    } else {
+                        return None;
+                    };
+                    Some(OperatorGate {
+                        batch: batch.id,
+                        subject: format!("the {what} of batch {}", batch.id),
+                    })
                 })
             }
             // The rules themselves refuse anyone else.
@@ -42,6 +63,13 @@ impl State {
                 Some(OperatorGate {
                     batch: self.batch_of_request(request)?,
                     subject: format!("request {}", request.id),
+                })
+            }
+            OperatorAction::Overrule { task } => {
+                let task = self.find(task).ok()?;
+                Some(OperatorGate {
+                    batch: task.batch,
+                    subject: task.id().to_owned(),
                 })
             }
             OperatorAction::Retry { task } => self.gate_of_attempt(self.find(task).ok()?),

@@ -12,12 +12,16 @@ pub enum Outcome {
     Done(String),
     /// A question for a person. The conversation goes on with the answer.
     Asked(String),
+    /// It needs to write these files or folders. The conversation goes on with the answer.
+    WantsScope { paths: Vec<String>, reason: String },
     /// The work is blocked, partial or in need of a split.
     GaveUp(String),
     /// The model could not do it: it repeated itself or ran out of steps or context. A stronger one might.
     Stuck(String),
     /// Trouble that another attempt would not mend, such as a bad key, a time limit or a command's exit status.
     Failed(String),
+    /// `setup` failed before the work began.
+    NotSetUp(String),
     /// A budget refused the next call. The conversation goes on if a person raises it.
     OverBudget,
     /// It was cancelled, or the engine is stopping.

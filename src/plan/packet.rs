@@ -48,6 +48,9 @@ pub struct Packet {
     /// Ids that must land first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub after: List,
+    /// The id of an unlanded task, whose work and dependants this takes over.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replaces: Option<String>,
     /// A command that does the work in place of a model.
     #[serde(default, skip_serializing_if = "is_default")]
     pub run: Option<String>,
@@ -86,6 +89,7 @@ impl Packet {
         self.kind == Kind::Explore
             && self.items.len() <= QUICK_ITEMS
             && self.run.is_none()
+            && self.replaces.is_none()
             && !self.irreversible
             && self.profile.is_none()
             && self.preset.is_none()

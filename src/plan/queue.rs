@@ -23,19 +23,20 @@ pub enum Job {
         parent: Oid,
         on_tip: bool,
     },
-    /// Runs each check once, up to the first that is red. `reds` tells a rerun from the run before it.
+    /// Runs each command once, up to the first that is red. `round` tells a rerun from the run before it.
     Check {
         commit: Oid,
-        reds: usize,
+        commands: Vec<String>,
+        round: usize,
         /// The worktree may hold no output of earlier runs.
         clean: bool,
     },
-    /// Runs this many of the checks on the parent of `commit`, to see whether the last was red before the slice.
+    /// Runs these checks on the parent of `commit`, to see whether the last was red before the slice.
     /// With none, it runs `setup` alone.
     CheckParent {
         commit: Oid,
         parent: Oid,
-        checks: usize,
+        commands: Vec<String>,
     },
     Review {
         work: Oid,
@@ -61,6 +62,23 @@ impl Job {
                 },
             ) => (work, parent) == (same, on),
             _ => self == other,
+        }
+    }
+
+    /// One run on a commit serves all the slices that are built on it.
+    fn finds_the_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (
+                Self::CheckParent {
+                    parent, commands, ..
+                },
+                Self::CheckParent {
+                    parent: on,
+                    commands: same,
+                    ..
+                },
+            ) => (parent, commands.last()) == (on, same.last()),
+            _ => false,
         }
     }
 }
@@ -140,10 +158,12 @@ impl State {
             proven: top.proven,
             stage,
         };
+        let mut excused = candidate.iter().flat_map(|candidate| &candidate.excused);
+        let stays_red = excused.any(|red| !task.waived.contains(&red.command));
 
         match stage {
             // It will leave the queue, so nothing is built on it.
-            _ if self.stop_for_person(task).is_some() => {}
+            _ if self.stop_for_person(task).is_some() || stays_red => {}
             Some(Stage::Faulty(_)) => {}
             Some(Stage::Green(commit)) => top.commit = Some(commit),
             Some(Stage::Built(commit)) => {
@@ -202,7 +222,7 @@ impl State {
     }
 
     pub fn wanted(&self) -> BTreeMap<TaskKey, Job> {
-        let mut jobs = BTreeMap::new();
+        let mut jobs = BTreeMap::<_, Job>::new();
         for task in self.active_tasks() {
             let batch = self.batch_of(task);
             let leads = || {
@@ -255,21 +275,20 @@ impl State {
             let slots = self.batch_of(task).settings.check_slots;
             let job = match (stage, parent) {
                 _ if self.awaits_review(task) => continue,
-                (Some(Stage::Built(commit)), _) => {
+                (Some(Stage::Built(_)), _) => {
                     unchecked += 1;
-                    if unchecked > slots {
-                        continue;
-                    }
-                    Job::Check {
-                        commit: commit.clone(),
-                        reds: 0,
-                        clean: false,
+                    match self.check_job(task) {
+                        Some(job) if unchecked <= slots => job,
+                        _ => continue,
                     }
                 }
                 (Some(Stage::Suspect(..)), _) if proven && unchecked < slots => {
                     let Some(job) = self.job_for_suspect(task) else {
                         continue;
                     };
+                    if jobs.values().any(|other| other.finds_the_same(&job)) {
+                        continue;
+                    }
                     unchecked += 1;
                     job
                 }

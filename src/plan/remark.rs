@@ -59,10 +59,11 @@ impl JudgeKind {
 }
 
 impl Task {
-    /// A check's own script may change unasked only where the scope names that very file.
+    /// A check's own script may change unasked only where a person has let the scope name that very file.
     pub fn flag_for(&self, change: &JudgeChange) -> Option<Flag> {
+        let is_named = self.scope.names(&change.path) && !self.unvetted.contains(&change.path);
         match &change.kind {
-            JudgeKind::OwnScript { check } if !self.scope.names(&change.path) => Some(Flag {
+            JudgeKind::OwnScript { check } if !is_named => Some(Flag {
                 path: change.path.clone(),
                 concern: Concern::CheckScript {
                     check: check.clone(),

@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 
 use super::id::Oid;
-use super::slice::CheckRun;
+use super::slice::{CheckRun, MachineFault};
 use super::waiting::WaitingIndex;
 
 const REMEMBERED_PASSES: usize = 1024;
+const REMEMBERED_REDS: usize = 64;
 
 #[derive(Debug, Clone, Default)]
 pub struct Session {
@@ -20,6 +21,16 @@ pub struct Session {
     pub has_quick_task: bool,
     /// The newest commits, and the checks that passed on them.
     passes: VecDeque<(Oid, String)>,
+    reds: VecDeque<KnownRed>,
+}
+
+/// A check that is red on a commit which slices are built on.
+#[derive(Debug, Clone)]
+pub struct KnownRed {
+    pub commit: Oid,
+    pub command: String,
+    pub lines: String,
+    pub machine: Option<MachineFault>,
 }
 
 /// Two states are the same if their journals say the same.
@@ -39,6 +50,24 @@ impl Session {
         }
         self.passes
             .drain(..self.passes.len().saturating_sub(REMEMBERED_PASSES));
+    }
+
+    pub fn note_red(&mut self, red: KnownRed) {
+        self.passes
+            .retain(|(on, check)| *on != red.commit || *check != red.command);
+        self.reds.push_front(red);
+        self.reds.truncate(REMEMBERED_REDS);
+    }
+
+    pub fn red_on(&self, commit: &Oid, command: &str) -> Option<&KnownRed> {
+        self.reds
+            .iter()
+            .find(|red| red.commit == *commit && red.command == command)
+    }
+
+    /// Someone may have mended what made them red, outside git.
+    pub fn forget_reds(&mut self) {
+        self.reds.clear();
     }
 
     pub fn has_passed(&self, commit: &Oid, command: &str) -> bool {

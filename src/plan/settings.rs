@@ -1,8 +1,9 @@
 //! The part of the config that the rules need. A batch keeps the terms it was submitted under.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::money::Money;
+use super::money::{Money, is_default};
 use super::scope::Scope;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -11,6 +12,9 @@ pub struct BatchSettings {
     pub workers: usize,
     pub check_slots: usize,
     pub verify: Vec<String>,
+    /// For those of `verify` that have `paths` or a `lock`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub check_rules: Vec<CheckRule>,
     pub check_retries: u32,
     pub check_seconds: u64,
     pub hold: bool,
@@ -29,6 +33,7 @@ impl Default for BatchSettings {
             workers: 4,
             check_slots: 2,
             verify: Vec::new(),
+            check_rules: Vec::new(),
             check_retries: 1,
             check_seconds: 30 * 60,
             hold: false,
@@ -41,6 +46,34 @@ impl Default for BatchSettings {
             budget: Budget::default(),
         }
     }
+}
+
+impl BatchSettings {
+    pub fn lock_of(&self, check: &str) -> Option<&str> {
+        self.rule_of(check)?.lock.as_deref()
+    }
+
+    /// `None` if it runs for every slice.
+    pub fn paths_of(&self, check: &str) -> Option<&Scope> {
+        self.rule_of(check)?.paths.as_ref()
+    }
+
+    fn rule_of(&self, check: &str) -> Option<&CheckRule> {
+        self.check_rules.iter().find(|rule| rule.run == check)
+    }
+
+    pub fn widens_freely(&self) -> bool {
+        self.approval.widen == Widen::Free
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckRule {
+    pub run: String,
+    /// It runs only for slices that change one of these.
+    pub paths: Option<Scope>,
+    /// It never runs beside another check with this lock.
+    pub lock: Option<String>,
 }
 
 /// Files that any task may change. They are merged at landing, or made anew by `regenerate`.
@@ -56,6 +89,18 @@ pub struct Approval {
     pub countdown_secs: u64,
     pub timer_max: Money,
     pub require_operator: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub widen: Widen,
+}
+
+/// Who lets a task write a path that is not protected, and that no open task holds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+pub enum Widen {
+    #[default]
+    Ask,
+    Free,
 }
 
 impl Default for Approval {
@@ -64,6 +109,7 @@ impl Default for Approval {
             countdown_secs: 15,
             timer_max: Money(2_000_000_000),
             require_operator: false,
+            widen: Widen::Ask,
         }
     }
 }

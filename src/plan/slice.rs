@@ -24,6 +24,54 @@ pub struct Candidate {
     pub flags: Vec<Flag>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub judge_changes: Vec<JudgeChange>,
+    /// Checks whose `paths` only the commit touches, as through a hook or a regenerated file.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub added_checks: Vec<String>,
+    /// How often its checks have been started.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rounds: usize,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub passed: Vec<String>,
+    /// The checks that are red on its parent too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub excused: Vec<Excused>,
+    /// A check may have lacked what an earlier one builds, so each run has them all, in the order of their lists.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub in_full: bool,
+    /// Of its last red.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub doubts: Doubts,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Excused {
+    pub command: String,
+    pub how: String,
+    /// The failing lines, with the slice and without it.
+    pub lines: String,
+    pub lines_without: String,
+}
+
+/// Signs that a red is not the commit's fault.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Doubts {
+    /// Another check ran beside it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub crowded: bool,
+    /// It names an ignored path that is missing, which another check may build.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lacks_output: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub machine: Option<MachineFault>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MachineFault {
+    /// A sentence.
+    pub cause: String,
+    /// Otherwise a slice could have caused it, and it counts only if the parent shows it too.
+    pub is_certain: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,6 +122,8 @@ pub enum Fault {
     Unsigned(String),
     /// Trouble that is not the worker's to mend, such as a failed `setup`.
     Broken(String),
+    /// The machine failed a check, so the same work may pass once that is mended.
+    Machine(String),
 }
 
 /// One run of one check.
@@ -105,6 +155,35 @@ impl CheckRun {
 }
 
 impl Candidate {
+    pub fn new(parent: Oid, stage: Stage) -> Self {
+        Self {
+            parent,
+            stage,
+            reds: Vec::new(),
+            reuse: Reuse::Nothing,
+            flags: Vec::new(),
+            judge_changes: Vec::new(),
+            added_checks: Vec::new(),
+            rounds: 0,
+            passed: Vec::new(),
+            excused: Vec::new(),
+            in_full: false,
+            doubts: Doubts::default(),
+        }
+    }
+
+    pub fn excuses(&self, check: &str) -> bool {
+        self.excused.iter().any(|red| red.command == check)
+    }
+
+    pub fn has_passed(&self, check: &str) -> bool {
+        self.passed.iter().any(|passed| passed == check)
+    }
+
+    pub fn excused_checks(&self) -> Vec<String> {
+        self.excused.iter().map(|red| red.command.clone()).collect()
+    }
+
     pub fn commit(&self) -> Option<&Oid> {
         match &self.stage {
             Stage::Built(commit) | Stage::Suspect(commit, _) | Stage::Green(commit) => Some(commit),

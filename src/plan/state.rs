@@ -12,7 +12,7 @@ use super::money::Usage;
 use super::scope::Scope;
 use super::session::Session;
 use super::settings::Limit;
-use super::task::{Phase, Task};
+use super::task::{Next, Phase, Task};
 use crate::error::{Error, Result};
 use crate::text;
 
@@ -36,6 +36,12 @@ pub struct State {
     pub requests: Vec<Request>,
     /// Where each target branch was last seen.
     pub tips: BTreeMap<String, Oid>,
+    /// The branches on which a check is known to be red.
+    #[serde(default)]
+    pub red_branches: BTreeMap<String, RedBranch>,
+    /// The checks that have failed beside others, and passed alone.
+    #[serde(default)]
+    pub lone_checks: Vec<String>,
     pub pushes: BTreeMap<String, Push>,
     pub reservations: BTreeMap<CallId, Reservation>,
     pub ledger: Ledger,
@@ -68,6 +74,13 @@ pub struct Ledger {
     pub history: BTreeMap<String, (u64, Usage)>,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RedBranch {
+    /// Where they were last seen to be red.
+    pub commit: Oid,
+    pub checks: Vec<String>,
+}
+
 /// Slices that the remote does not have yet.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Push {
@@ -80,6 +93,10 @@ pub struct Push {
 impl State {
     pub fn batch_of(&self, task: &Task) -> &Batch {
         &self.batches[&task.batch]
+    }
+
+    pub fn branch_of(&self, task: &Task) -> &str {
+        &self.batch_of(task).header.branch
     }
 
     pub fn open_tasks(&self) -> impl Iterator<Item = &Task> {
@@ -110,11 +127,82 @@ impl State {
             if !need.replaced {
                 return need;
             }
-            let mut newest_first = self.tasks.values().rev();
-            newest_first
-                .find(|other| !other.replaced && other.id() == need.id())
+            self.find_on(self.branch_of(need), need.id())
                 .unwrap_or(need)
         })
+    }
+
+    /// Whether `task` waits for `other`, through any number of tasks.
+    pub fn waits_for(&self, task: &Task, other: TaskKey) -> bool {
+        let mut seen = BTreeSet::new();
+        let mut ahead = vec![task];
+        while let Some(task) = ahead.pop() {
+            if task.key == other {
+                return true;
+            }
+            if task.minds_order() && !task.phase.is_success() && seen.insert(task.key) {
+                ahead.extend(self.dependencies(task));
+            }
+        }
+        false
+    }
+
+    /// The open tasks that wait for one of these, through any number of tasks.
+    pub fn dependants(&self, of: impl IntoIterator<Item = TaskKey>) -> BTreeSet<TaskKey> {
+        let mut ahead = Vec::from_iter(of);
+        let mut found = BTreeSet::new();
+        if ahead.is_empty() {
+            return found;
+        }
+        let mut direct = BTreeMap::<_, Vec<_>>::new();
+        for task in self.open_tasks().filter(|task| task.minds_order()) {
+            for need in self.dependencies(task) {
+                direct.entry(need.key).or_default().push(task.key);
+            }
+        }
+        while let Some(task) = ahead.pop() {
+            let next = direct.remove(&task).unwrap_or_default();
+            ahead.extend(next.into_iter().filter(|key| found.insert(*key)));
+        }
+        found
+    }
+
+    /// The newest task with this id that lands on this branch.
+    pub fn find_on(&self, branch: &str, id: &str) -> Option<&Task> {
+        let mut newest_first = self.tasks.values().rev();
+        newest_first
+            .find(|task| !task.replaced && task.id() == id && self.branch_of(task) == branch)
+    }
+
+    /// Those of the tasks that took its place, or theirs in turn, that are still wanted.
+    pub fn successors<'a>(&'a self, task: &'a Task) -> Vec<&'a Task> {
+        let mut found = Vec::new();
+        for next in task.successors.iter().filter_map(|key| self.tasks.get(key)) {
+            if next.key <= task.key {
+                continue;
+            } else if !next.successors.is_empty() {
+                found.extend(self.successors(next));
+            } else if next.replaced {
+                found.extend(self.find_on(self.branch_of(next), next.id()));
+            } else {
+                found.push(next);
+            }
+        }
+        found.retain(|next| !matches!(next.phase, Phase::Cancelled { .. }));
+        found
+    }
+
+    /// Its worker has finished, so only the way to the branch is left.
+    pub fn has_finished_work(&self, task: &Task) -> bool {
+        let request = self.request_of(task.key);
+        let is_finished = match &task.phase {
+            Phase::Queued(next) => *next == Next::Check,
+            Phase::Blocked { .. } => task.when_unblocked == Some(Next::Check),
+            Phase::Checking | Phase::Landing | Phase::Obstructed { .. } => true,
+            Phase::NeedsYou => request.is_some_and(|request| request.ask.is_about_finished_work()),
+            _ => false,
+        };
+        is_finished && task.work.is_some()
     }
 
     pub fn tasks_of<'a>(&'a self, batch: &'a Batch) -> impl Iterator<Item = &'a Task> {
@@ -203,24 +291,6 @@ impl State {
             Ask::Batch(batch) => Some(batch),
             _ => Some(self.tasks.get(&request.task?)?.batch),
         }
-    }
-
-    /// Every check of a task, in the order they run.
-    pub fn checks<'a>(&'a self, task: &'a Task) -> Vec<&'a str> {
-        if task.is_explore() {
-            return Vec::new();
-        }
-        let all = self
-            .batch_of(task)
-            .settings
-            .verify
-            .iter()
-            .chain(&task.spec.checks)
-            .chain(task.spec.packet.verify.iter());
-        let mut seen = BTreeSet::new();
-        all.map(String::as_str)
-            .filter(|command| seen.insert(*command))
-            .collect()
     }
 
     pub fn gate(&self, task: &Task) -> Gate {

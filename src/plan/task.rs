@@ -17,7 +17,7 @@ use super::slice::{Candidate, CheckRun, Fault, Stage};
 /// The name that stands for a profile where a `run` command does the work.
 pub const RUN_PROFILE: &str = "run";
 
-/// A task as its card shows it. Only a new card changes it.
+/// A task as its card shows it. Only a new card or an amendment changes it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Spec {
@@ -49,6 +49,9 @@ pub struct Spec {
     /// The slice that this task takes back.
     #[serde(skip_serializing_if = "is_default")]
     pub reverts: Option<Oid>,
+    /// The task whose place it takes, once its batch is approved.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replaces: Option<TaskKey>,
 }
 
 /// A task's place in an `each` inventory.
@@ -63,12 +66,21 @@ pub struct Task {
     pub key: TaskKey,
     pub batch: BatchId,
     pub spec: Spec,
-    /// The packet's `write`, and whatever a person has added.
+    /// The packet's `write`, and whatever has been added.
     pub scope: Scope,
+    /// The entries of its scope that no person has seen.
+    #[serde(default)]
+    pub unvetted: Vec<String>,
     /// Paths on which it met a conflict. It takes turns on them as if they were in its scope.
     pub contended: Scope,
     pub needs: Vec<TaskKey>,
+    /// It was given other dependencies after it had begun.
+    #[serde(default)]
+    pub reordered: bool,
     pub phase: Phase,
+    /// What it was to do next when it was blocked.
+    #[serde(default)]
+    pub when_unblocked: Option<Next>,
     /// When it was proposed.
     #[serde(default)]
     pub added: u64,
@@ -76,6 +88,12 @@ pub struct Task {
     pub approved: bool,
     /// A later run of the same task stands in its place.
     pub replaced: bool,
+    /// The tasks that have taken over its work and its dependants.
+    #[serde(default)]
+    pub successors: Vec<TaskKey>,
+    /// What its worktree starts with: a model's until it has saved work of its own, and a command's every time.
+    #[serde(default)]
+    pub inherited: Option<Inheritance>,
     pub attempts: Vec<Attempt>,
     /// Counts the times that a worker was given the word. Results name it, so stale ones are dropped.
     pub turn: u64,
@@ -96,6 +114,9 @@ pub struct Task {
     pub review: Option<Review>,
     /// A person has let this work land, past a hold, a review or a lack of checks.
     pub released: bool,
+    /// The checks that a person has let this work fail, as long as they are red without it too.
+    #[serde(default)]
+    pub waived: Vec<String>,
     /// A person has said that it landed, though no commit has its trailers.
     pub vouched: bool,
     /// A person asked for its checks alone, so a red one calls no model.
@@ -183,6 +204,31 @@ impl Next {
         rung: 0,
         message: None,
     };
+
+    /// The same step, with more for the worker to read.
+    pub fn telling(self, words: String) -> Self {
+        let with = |earlier: Option<String>| match earlier {
+            Some(earlier) => Some(format!("{earlier}\n\n{words}")),
+            None => Some(words.clone()),
+        };
+        match self {
+            Self::Attempt {
+                cause,
+                rung,
+                message,
+            } => Self::Attempt {
+                cause,
+                rung,
+                message: with(message),
+            },
+            Self::Continue { message } => Self::Continue {
+                message: with(message),
+            },
+            Self::Interrupted | Self::Check => Self::Continue {
+                message: with(None),
+            },
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -234,10 +280,13 @@ pub enum AttemptResult {
     LandedElsewhere,
     Answered,
     ChangedNothing,
+    /// A person agreed that there was nothing to change.
+    Accepted,
     Strayed,
     Conflict,
     CheckFailed,
     RedAlready,
+    MachineFault,
     HookRejected,
     BranchRefused,
     GaveUp,
@@ -249,15 +298,17 @@ pub enum AttemptResult {
 }
 
 impl AttemptResult {
-    const KNOWN: [Self; 14] = [
+    const KNOWN: [Self; 16] = [
         Self::Landed,
         Self::LandedElsewhere,
         Self::Answered,
         Self::ChangedNothing,
+        Self::Accepted,
         Self::Strayed,
         Self::Conflict,
         Self::CheckFailed,
         Self::RedAlready,
+        Self::MachineFault,
         Self::HookRejected,
         Self::BranchRefused,
         Self::GaveUp,
@@ -272,10 +323,12 @@ impl AttemptResult {
             Self::LandedElsewhere => "had landed elsewhere",
             Self::Answered => "answered",
             Self::ChangedNothing => "changed nothing",
+            Self::Accepted => "had nothing to change",
             Self::Strayed => "strayed",
             Self::Conflict => "conflict",
             Self::CheckFailed => "check failed",
             Self::RedAlready => "check was red already",
+            Self::MachineFault => "the machine failed",
             Self::HookRejected => "hook rejected it",
             Self::BranchRefused => "hook refused the branch",
             Self::GaveUp => "gave up",
@@ -310,6 +363,13 @@ pub struct Work {
     pub changes: Vec<Change>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub flags: Vec<Flag>,
+}
+
+/// Another task's work, as far as this one takes it over.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inheritance {
+    pub work: Work,
+    pub left_out: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -435,15 +495,71 @@ impl Task {
         !self.spec.packet.operator.is_empty() && self.attempts.iter().any(has_landed)
     }
 
-    /// Its check is red without its slice too.
-    pub fn was_red_already(&self) -> bool {
-        matches!(
-            self.candidate,
-            Some(Candidate {
-                stage: Stage::Faulty(Fault::Red { already: true, .. }),
-                ..
-            })
-        )
+    /// Why its slice could not land, as it was last built.
+    fn fault(&self) -> Option<&Fault> {
+        match &self.candidate.as_ref()?.stage {
+            Stage::Faulty(fault) => Some(fault),
+            _ => None,
+        }
+    }
+
+    pub fn last_result(&self) -> Option<&AttemptResult> {
+        self.attempts.last()?.result.as_ref()
+    }
+
+    fn has_failed(&self) -> bool {
+        matches!(self.phase, Phase::Failed { .. })
+    }
+
+    /// The checks for which it has failed, if each of them is red without its slice too.
+    pub fn red_already(&self) -> Vec<String> {
+        match (self.fault(), &self.candidate) {
+            (
+                Some(Fault::Red {
+                    command,
+                    already: true,
+                    ..
+                }),
+                Some(candidate),
+            ) if self.has_failed() => {
+                if candidate.excused.is_empty() {
+                    vec![command.clone()]
+                } else {
+                    candidate.excused_checks()
+                }
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The machine failed it, in its checks or before its work began.
+    pub fn failed_for_the_machine(&self) -> bool {
+        let was_not_set_up = self.last_result() == Some(&AttemptResult::MachineFault);
+        self.has_failed() && (was_not_set_up || matches!(self.fault(), Some(Fault::Machine(_))))
+    }
+
+    /// Its worker had finished when it failed, and no slice of this work has passed.
+    pub fn failed_in_the_queue(&self) -> bool {
+        let was_judged = matches!(
+            self.last_result(),
+            None | Some(
+                AttemptResult::CheckFailed
+                    | AttemptResult::RedAlready
+                    | AttemptResult::HookRejected
+                    | AttemptResult::BranchRefused
+            )
+        );
+        match self.fault() {
+            _ if !self.has_failed() => false,
+            Some(Fault::Machine(_)) => true,
+            Some(_) => was_judged,
+            None => false,
+        }
+    }
+
+    /// It waits for its dependencies before it goes on.
+    pub fn minds_order(&self) -> bool {
+        self.attempts.is_empty() || self.reordered
     }
 
     pub fn undelivered(&self) -> impl Iterator<Item = &str> {
@@ -464,8 +580,7 @@ impl Task {
 
     /// Its work is finished, and a hook refuses commits on its branch.
     pub fn failed_for_its_branch(&self) -> bool {
-        let result = self.attempts.last().and_then(|last| last.result.as_ref());
-        matches!(self.phase, Phase::Failed { .. }) && result == Some(&AttemptResult::BranchRefused)
+        self.has_failed() && self.last_result() == Some(&AttemptResult::BranchRefused)
     }
 
     /// A name for its refs and folders that is valid whatever the id holds.

@@ -72,6 +72,18 @@ pub struct TaskView {
     pub moving: bool,
     /// The command that takes it further, if it needs one.
     pub next: Option<String>,
+    /// Commands that do so in another way.
+    #[serde(default)]
+    pub other_ways: Vec<String>,
+    /// It has failed only on checks that are red without it too.
+    #[serde(default)]
+    pub red_already: bool,
+    /// The machine has failed it.
+    #[serde(default)]
+    pub machine_fault: bool,
+    /// The ids of the tasks that have taken its place.
+    #[serde(default)]
+    pub replaced_by: Vec<String>,
     pub write: Vec<String>,
     pub after: Vec<String>,
     pub checks: Vec<String>,
@@ -98,6 +110,13 @@ pub struct TaskView {
     pub since: u64,
 }
 
+impl TaskView {
+    /// It has succeeded, or other tasks stand for it.
+    pub fn is_done(&self) -> bool {
+        self.state.is_success() || !self.replaced_by.is_empty()
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct RequestView {
     pub id: String,
@@ -122,15 +141,6 @@ pub struct Meter {
     pub batch: Option<(Usage, Limit)>,
 }
 
-impl Request {
-    /// What a person types to say yes.
-    pub fn command(&self) -> String {
-        format!("fanout approve {} {}", self.id, self.ask.choice_flag())
-            .trim_end()
-            .to_owned()
-    }
-}
-
 impl State {
     pub fn view(&self, task: &Task) -> TaskView {
         let (state, reason) = self.status(task);
@@ -152,6 +162,7 @@ impl State {
             text: text::one_line(&steer.text),
             ..*steer
         });
+        let successors = self.successors(task);
         TaskView {
             key: task.key,
             batch: task.batch,
@@ -163,6 +174,10 @@ impl State {
             reason: reason.map(|reason| text::plain(&reason)),
             moving: self.is_moving(task),
             next: self.next_command(task),
+            other_ways: self.other_ways(task),
+            red_already: !task.red_already().is_empty(),
+            machine_fault: task.failed_for_the_machine(),
+            replaced_by: successors.iter().map(|next| next.id().into()).collect(),
             write: shown(task.scope.entries()),
             after: packet.after.to_vec(),
             checks: self.checks(task).into_iter().map(text::visible).collect(),
@@ -256,29 +271,6 @@ impl State {
             .as_ref()
             .is_some_and(|candidate| matches!(candidate.stage, Stage::Green(_)));
         green && task.spec.reviewer.is_some() && task.review.is_none() && !task.released
-    }
-
-    fn next_command(&self, task: &Task) -> Option<String> {
-        let id = task.operand();
-        Some(match (self.holding_request(task), &task.phase) {
-            (
-                Some(Request {
-                    ask: Ask::Question, ..
-                }),
-                _,
-            ) => format!("fanout steer {id} ANSWER"),
-            (Some(request), _) => request.command(),
-            (None, Phase::Failed { .. }) if task.was_red_already() => {
-                format!("fanout retry --checks {id}")
-            }
-            (None, Phase::Failed { .. } | Phase::Cancelled { .. }) if task.approved => {
-                format!("fanout retry {id}")
-            }
-            (None, Phase::Obstructed { .. }) => "fanout resume".into(),
-            (None, Phase::Queued(_)) if !self.is_moving(task) => "fanout resume".into(),
-            _ if self.paused && self.is_moving(task) => "fanout resume".into(),
-            _ => return None,
-        })
     }
 
     pub fn request_view(&self, request: &Request) -> RequestView {

@@ -21,8 +21,10 @@ pub struct WaitingIndex {
     behind: BTreeMap<TaskKey, Vec<TaskKey>>,
     /// For a task, those that can't begin until it has landed.
     dependants: BTreeMap<TaskKey, Vec<TaskKey>>,
-    /// The queued tasks of live batches.
+    /// The queued tasks of live batches, but for those that stand aside.
     queued: ScopeIndex,
+    /// Queued tasks that wait for a later one. They hold up nobody, or that one could be behind them for ever.
+    aside: BTreeSet<TaskKey>,
     running: ScopeIndex,
 }
 
@@ -35,7 +37,7 @@ impl WaitingIndex {
         for task in state
             .tasks
             .values()
-            .filter(|task| task.attempts.is_empty() && !task.replaced)
+            .filter(|task| task.minds_order() && !task.replaced)
         {
             for need in state.dependencies(task) {
                 index.dependants.entry(need.key).or_default().push(task.key);
@@ -52,6 +54,7 @@ impl WaitingIndex {
             | Event::Paused { .. }
             | Event::Added { .. }
             | Event::Adopted { .. }
+            | Event::Revised { .. }
             | Event::Replaced { .. }
             | Event::Supplied { .. }
             | Event::Approved { .. }
@@ -83,6 +86,7 @@ impl WaitingIndex {
     fn file(&mut self, state: &State, task: &Task) {
         self.queued.remove(task);
         self.running.remove(task);
+        self.aside.remove(&task.key);
         let is_live = state.batch_of(task).is_live();
         match &task.phase {
             Phase::Queued(_) if is_live => {
@@ -117,6 +121,23 @@ impl WaitingIndex {
             .pop_first()
     }
 
+    /// Takes a queued task out of the order of scopes while it waits for a later one, and puts it back afterwards.
+    pub fn keep_order(&mut self, state: &State, task: &Task) {
+        let is_later = |need: &Task| {
+            !need.phase.is_success() && (need.key > task.key || self.aside.contains(&need.key))
+        };
+        let stands_aside = task.minds_order() && state.dependencies(task).any(is_later);
+        if stands_aside && self.aside.insert(task.key) {
+            self.queued.remove(task);
+            self.unexamined
+                .extend(self.behind.remove(&task.key).unwrap_or_default());
+            self.look_at_dependants(task.key);
+        } else if !stands_aside && self.aside.remove(&task.key) {
+            self.queued.insert(task);
+            self.look_at_dependants(task.key);
+        }
+    }
+
     pub fn wait_for_slot(&mut self, task: &Task) {
         self.without_slot
             .entry(task.batch)
@@ -128,7 +149,8 @@ impl WaitingIndex {
         self.behind.entry(holder).or_default().push(task);
     }
 
-    /// A task whose turn on part of this one's scope comes first: one that is queued before it, or is running.
+    /// A task whose turn on part of this one's scope comes first: one for the same branch that is queued before it,
+    /// or is running.
     pub fn scope_holder(&self, state: &State, task: &Task) -> Option<TaskKey> {
         // The nearest earlier one, so that each task that ends wakes one follower and not all of them.
         let earlier = self
@@ -136,9 +158,12 @@ impl WaitingIndex {
             .near(task)
             .flat_map(|keys| keys.range(..task.key).rev());
         let running = self.running.near(task).flatten();
+        let contends = |other: &Task| {
+            state.branch_of(other) == state.branch_of(task) && other.contends_with(task)
+        };
         earlier
             .chain(running)
             .copied()
-            .find(|other| state.tasks[other].contends_with(task))
+            .find(|other| contends(&state.tasks[other]))
     }
 }

@@ -22,6 +22,30 @@ pub async fn editor(path: &Path, cwd: &Path, env: &Env) -> Result<ExitStatus> {
     Ok(status)
 }
 
+pub fn has_editor(env: &Env) -> bool {
+    env.get("VISUAL").or(env.get("EDITOR")).is_some()
+}
+
+/// The text as the user saved it. `suffix` ends the name of its file.
+pub async fn edit(text: &str, suffix: &str, cwd: &Path, env: &Env) -> Result<String> {
+    let file = tempfile::Builder::new()
+        .prefix("fanout-")
+        .suffix(suffix)
+        .tempfile()
+        .context("make a file to edit")?;
+    std::fs::write(file.path(), text).context("write the file to edit")?;
+    if !editor(file.path(), cwd, env).await?.success() {
+        return Err(Error::new(
+            "the editor ended with an error, so nothing was changed",
+        ));
+    }
+
+    let bytes = std::fs::read(file.path()).context("read the edited file")?;
+    crate::text::decode(&bytes).map_err(|line| {
+        Error::new(format!("line {line} is not UTF-8 text")).hint("Save it as UTF-8.")
+    })
+}
+
 /// Prints a line, and starts `$SHELL`.
 pub async fn shell(greeting: &str, cwd: &Path, env: &Env) -> Result<ExitStatus> {
     let script = "printf '%s\\n' \"$1\"; exec \"${SHELL:-/bin/sh}\"";

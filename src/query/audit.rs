@@ -133,7 +133,11 @@ impl Audit {
                     Some((_, request)) => self.requests.get(request).cloned().unwrap_or_default(),
                     None => vec![head.to_owned()],
                 };
-                let details = step.iter().find_map(particulars).unwrap_or_default();
+                // These say all in their subjects.
+                let details = match action.as_str() {
+                    "widen" | "amend" | "replace" => String::new(),
+                    _ => step.iter().find_map(particulars).unwrap_or_default(),
+                };
                 entry(*by, action, format!("{subject}{details}"), tasks)
             }
             Event::Proposed { batch, header, .. } => {
@@ -198,7 +202,12 @@ fn particulars(event: &Event) -> Option<String> {
         Event::Raised {
             level, unit, limit, ..
         } => format!("; the {} budget is {}", level.name(), unit.text(*limit)),
-        Event::Widened { paths, .. } | Event::Dropped { paths, .. } => {
+        Event::Widened {
+            paths,
+            freely: false,
+            ..
+        }
+        | Event::Dropped { paths, .. } => {
             format!(": {}", text::some_of(paths, 10))
         }
         _ => return None,

@@ -7,7 +7,7 @@ mod isolation;
 pub mod kinds;
 mod layout;
 mod loading;
-mod registries;
+pub mod registries;
 mod reuse;
 mod wrapper;
 

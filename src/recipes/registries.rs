@@ -26,13 +26,34 @@ const NETWORK_FAILURES: [&str; 17] = [
     "certificate verify failed",
 ];
 
+const DOWNLOADS: [&str; 5] = [
+    "failed to download",
+    "could not transfer artifact",
+    "unable to update registry",
+    "could not fetch url",
+    "no matching distribution",
+];
+
+pub fn names_a_network_failure(output: &str) -> bool {
+    let output = output.to_lowercase();
+    NETWORK_FAILURES.iter().any(|words| output.contains(words))
+}
+
 impl Recipes {
+    /// Whether the output speaks of a download, so that a network failure in it is not just a test's own.
+    pub fn names_a_download(&self, output: &str) -> bool {
+        let output = output.to_lowercase();
+        let mut hosts = self.each(|recipe| &recipe.registries);
+        hosts.any(|host| output.contains(host))
+            || DOWNLOADS.iter().any(|words| output.contains(words))
+    }
+
     /// A sentence for a person, if the output of a failed `command` shows that a registry was out of reach.
     pub fn unreachable_registry(&self, command: &str, output: &str) -> Option<String> {
-        let output = output.to_lowercase();
-        if !NETWORK_FAILURES.iter().any(|words| output.contains(words)) {
+        if !names_a_network_failure(output) {
             return None;
         }
+        let output = output.to_lowercase();
 
         let known = self.each(|recipe| &recipe.registries);
         let named: BTreeSet<_> = known.filter(|host| output.contains(host)).collect();

@@ -10,7 +10,7 @@ use crate::plan::batch::{Ask, Header, Source};
 use crate::plan::id::Oid;
 use crate::plan::money::is_default;
 use crate::plan::state::State;
-use crate::plan::task::{Next, Phase, Task};
+use crate::plan::task::{Phase, Task};
 use crate::plan::view::Status;
 use crate::secrets::Secrets;
 use crate::text;
@@ -177,7 +177,7 @@ impl JournalExport<'_> {
             record.began = began(task);
             record.work = self.unlanded(task);
         }
-        // A person has widened it.
+        // Its scope has been widened.
         if task.scope.entries().len() > record.packet.write.len() {
             record.packet.write = task.scope.entries().iter().collect();
         }
@@ -207,34 +207,28 @@ impl JournalExport<'_> {
     }
 
     fn unlanded(&self, task: &Task) -> Option<Unlanded> {
-        let is_in_queue = matches!(
-            task.phase,
-            Phase::Queued(Next::Check)
-                | Phase::Checking
-                | Phase::Landing
-                | Phase::Obstructed { .. }
-        );
-        let is_held_back = matches!(
-            self.state.request_of(task.key).map(|request| &request.ask),
-            Some(
-                Ask::Scope(_)
-                    | Ask::Unchecked
-                    | Ask::Hold
-                    | Ask::Review
-                    | Ask::Signing
-                    | Ask::Subject
-            )
-        );
+        let finished = self.state.has_finished_work(task);
+        let inherited = task.inherited.as_ref().map(|other| &other.work);
+        // A command that is not finished starts over, from what it took over.
+        let work = if finished || task.has_model() {
+            task.work.as_ref().or(inherited)
+        } else {
+            inherited.or(task
+                .work
+                .as_ref()
+                .filter(|_| !task.starts_from_another_task()))
+        };
         Some(Unlanded {
-            commit: task.work.as_ref()?.commit.clone(),
-            finished: is_in_queue || is_held_back,
+            commit: work?.commit.clone(),
+            finished,
             ..Unlanded::default()
         })
     }
 
     /// A request's id means nothing on another clone, so commands name the task.
     fn step(&self, task: &Task, record: &Record) -> Option<Step> {
-        if matches!(task.phase, Phase::Landed { .. } | Phase::Answered) {
+        let is_done = matches!(task.phase, Phase::Landed { .. } | Phase::Answered);
+        if is_done || !self.state.successors(task).is_empty() {
             return None;
         }
         let own = self.state.record(task, &self.state.view(task));
@@ -253,6 +247,13 @@ impl JournalExport<'_> {
                 (
                     Some(format!("Answer its {} request.", ask.kind())),
                     Some(command),
+                )
+            }
+            None if matches!(task.phase, Phase::Blocked { .. }) => {
+                let names_request = |command: &String| command.starts_with("fanout approve");
+                (
+                    own.next_action,
+                    own.resume.filter(|command| !names_request(command)),
                 )
             }
             None => (own.next_action, own.resume),

@@ -4,6 +4,7 @@
 
 mod beside;
 mod build_cache;
+mod check_turns;
 mod copier;
 mod excerpt;
 mod git_folder;

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
+use super::check_turns::CheckTurns;
 use super::git_folder::mend_pointer;
 use super::inventory::Inventory;
 use super::orphans::{LeftAlone, Orphan};
@@ -40,12 +41,15 @@ pub struct Pool {
     pub(super) caches: Shelf,
     /// A copy of the packages that `setup` installed.
     pub(super) installed: Shelf,
+    pub check_turns: CheckTurns,
 }
 
 #[derive(Default)]
 pub(super) struct PoolState {
     /// The one used last is last.
     idle: Vec<Slot>,
+    /// The tasks whose last slot no other task gets, as they will be back for it. The latest is last.
+    expected: Vec<String>,
     ports: HashSet<u16>,
     /// Found at the start, and not saved yet.
     orphans: Vec<Orphan>,
@@ -122,6 +126,7 @@ impl Pool {
             registry: Default::default(),
             caches,
             installed,
+            check_turns: CheckTurns::default(),
         }))
     }
 
@@ -195,6 +200,14 @@ impl Pool {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Keeps the task's slot for it, unless many tasks have asked for that since.
+    pub fn expect_back(&self, task: &str) {
+        const MOST_EXPECTED: usize = 8;
+        let expected = &mut self.state().expected;
+        expected.push(task.to_owned());
+        expected.drain(..expected.len().saturating_sub(MOST_EXPECTED));
+    }
+
     /// The slot that this task had last, else the one used last, else one that has yet to be made.
     pub(super) fn lease(self: &Arc<Self>, purpose: Purpose, task: &str) -> Lease {
         let mut state = self.state();
@@ -207,7 +220,11 @@ impl Pool {
             .idle
             .iter()
             .rposition(|slot| free(slot) && slot.record.task == task);
-        let mut slot = match own.or_else(|| state.idle.iter().rposition(free)) {
+        state.expected.retain(|expected| expected != task);
+        let is_spare = |slot: &Slot| {
+            free(slot) && (purpose != Purpose::Work || !state.expected.contains(&slot.record.task))
+        };
+        let mut slot = match own.or_else(|| state.idle.iter().rposition(is_spare)) {
             Some(at) => state.idle.remove(at),
             None => self.new_slot(purpose),
         };

@@ -7,7 +7,7 @@ use super::installed::{self, Stage};
 use super::pool::Lease;
 use super::sweep::{Caches, Swept, sweep};
 use super::{Failure, Workspace, git_folder, reset, setup, submodules, warm};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::git::PoolTree;
 use crate::plan::id::Oid;
 use crate::plan::slice::Reuse;
@@ -61,7 +61,8 @@ impl Unready {
             } => (text::visible(&command), failure),
             Self::Other(error) => return error,
         };
-        let error = Error::new(format!("setup `{command}` {how}:\n{lines}"));
+        let error =
+            Error::new(format!("setup `{command}` {how}:\n{lines}")).kind(ErrorKind::SetupFailed);
         match &workspace.owner.retry {
             Some(retry) => error.hint(format!("Mend it, then run `{retry}`.")),
             None => error,

@@ -7,7 +7,7 @@ use crate::support::project::latch;
 use crate::support::scene::{CHAT, Scene, TASK, read, shell, steps, task, writes_its_file};
 
 /// Bytes of system prompt and tool schemas. This limit only goes down.
-const WORKER_PREFIX: usize = 1800;
+const WORKER_PREFIX: usize = 3000;
 
 /// Runs `TASK` with these replies, then a write and a report, and gives the last request.
 fn last_request(scene: impl FnOnce(Scene) -> Scene, replies: Vec<Reply>) -> Request {

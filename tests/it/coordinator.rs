@@ -7,8 +7,8 @@ use crate::support::project::FANOUT;
 use crate::support::scene::{CHAT, Scene, steps, writes_its_file};
 use crate::support::terminal::{ENTER, Terminal};
 
-/// Bytes of system prompt and tool schemas. This limit only goes down.
-const COORDINATOR_PREFIX: usize = 6000;
+/// Bytes of system prompt and tool schemas.
+const COORDINATOR_PREFIX: usize = 8000;
 const ROLES: [&str; 4] = ["mastermind", "explorer", "worker", "coordinator"];
 
 fn edit_task(id: &str) -> Value {

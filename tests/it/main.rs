@@ -46,3 +46,4 @@ mod tui;
 mod two_clones;
 mod users_git;
 mod worktrees;
+mod wrong_plans;

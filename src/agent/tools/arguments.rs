@@ -5,6 +5,7 @@ use serde_json::Value;
 use serde_with::apply;
 
 use crate::model::lenient::or_default;
+use crate::plan::packet::List;
 
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
@@ -16,6 +17,13 @@ pub struct Ask {
 #[derive(Default, Deserialize)]
 pub struct GiveUp {
     pub reason: Option<String>,
+}
+
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+pub struct RequestScope {
+    pub paths: List,
+    pub reason: String,
 }
 
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]

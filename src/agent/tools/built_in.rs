@@ -12,6 +12,7 @@ pub enum BuiltIn {
     Edit,
     Shell,
     Ask,
+    RequestScope,
     GiveUp,
     Tick,
 }
@@ -27,6 +28,7 @@ impl BuiltIn {
                 Self::Shell,
                 Self::Ask,
                 Self::GiveUp,
+                Self::RequestScope,
             ],
             Role::Explorer => &[Self::Read, Self::Search, Self::Tick],
             Role::Coordinator | Role::Mastermind | Role::Reviewer => &[Self::Read, Self::Search],
@@ -46,6 +48,11 @@ impl BuiltIn {
             ),
             Self::Shell => tool("shell", "Run a command", &["command", "minutes? integer"]),
             Self::Ask => tool("ask", "Ask the user, and wait", &["question"]),
+            Self::RequestScope => tool(
+                "request_scope",
+                "Ask to write more paths",
+                &["paths list", "reason"],
+            ),
             Self::GiveUp => tool(
                 "give_up",
                 "Stop: blocked, partial or needs a split",

@@ -5,6 +5,7 @@
 pub mod arguments;
 mod built_in;
 mod files;
+mod scope;
 mod search;
 mod shell;
 mod source;
@@ -17,6 +18,7 @@ use serde_json::Value;
 
 pub use built_in::BuiltIn;
 pub use files::{Numbering, read_lines, split_range};
+pub use scope::{IN_SCOPE_ALREADY, request_scope};
 pub use source::{ToolCall, ToolResult, ToolSource, ToolSources};
 pub use worktree::Worktree;
 
@@ -189,6 +191,13 @@ impl<'a> Tools<'a> {
                 let Ask { question } = call.arguments();
                 step.outcome = Some(Outcome::Asked(required(question, "question")?));
                 Ok("Asked. The answer follows.".into())
+            }
+            BuiltIn::RequestScope => {
+                step.outcome = request_scope(self.assignment, call.arguments())?;
+                Ok(match step.outcome {
+                    Some(_) => "Asked. The answer follows.".into(),
+                    None => IN_SCOPE_ALREADY.into(),
+                })
             }
             BuiltIn::GiveUp => {
                 let GiveUp { reason } = call.arguments();

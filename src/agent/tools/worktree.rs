@@ -46,11 +46,11 @@ impl Place {
         match stray {
             None => Ok(()),
             Some(Stray::Outside) => Err(format!(
-                "{path} is outside your write scope ({}). Stay inside it, or give_up and say which paths you need.",
+                "{path} is outside your write scope ({}). If the task needs it, call request_scope with every path that you lack.",
                 text::some_of(gate.write.entries(), 10)
             )),
             Some(Stray::Protected) => Err(format!(
-                "{path} is protected. Leave it as it is, or give_up and say why it must change."
+                "{path} is protected. Leave it as it is, or call request_scope and say why it must change."
             )),
         }
     }

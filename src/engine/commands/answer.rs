@@ -1,11 +1,13 @@
 //! `approve` and `reject`.
 
+use super::task::command_task;
 use super::{context, receipt, thread};
 use crate::engine::server::Client;
 use crate::error::Result;
 use crate::link::frame::{Approval, Receipt};
 use crate::plan::batch::{Ask, By, Source};
-use crate::plan::decide::{Answer, Input};
+use crate::plan::decide::{Answer, Input, TaskCommand};
+use crate::plan::id::TaskKey;
 use crate::plan::state::State;
 
 pub async fn approve(client: &Client, by: By, approval: Approval) -> Result<Receipt> {
@@ -37,6 +39,21 @@ pub async fn reject(
     words: Option<String>,
 ) -> Result<Receipt> {
     let engine = &client.engine;
+    let name = request.clone();
+    if let Some(task) = engine
+        .read(move |state| asker_for_scope(state, &name))
+        .await
+    {
+        // Its worker goes on, which needs a context as any steering does.
+        let words = words.unwrap_or("The user said no.".into());
+        let context = context::read(client).await;
+        let receipt = command_task(engine, &context, by, task, TaskCommand::Steer(words)).await?;
+        if !client.hello.hosts {
+            client.connections.share();
+        }
+        return Ok(receipt);
+    }
+
     let context = context::read(client).await.ok();
     let name = request.clone();
     let is_for_coordinator = engine.read(move |state| takes_words(state, &name)).await;
@@ -52,6 +69,13 @@ pub async fn reject(
         let _ = thread::queue_message(client, context, by, words).await;
     }
     Ok(receipt(reply))
+}
+
+fn asker_for_scope(state: &State, request: &str) -> Option<TaskKey> {
+    let request = state.request(request).ok()?;
+    request
+        .task
+        .filter(|_| matches!(request.ask, Ask::MoreScope(_)))
 }
 
 /// Whether it is a card that the coordinator can answer with another.

@@ -7,7 +7,7 @@ use crate::engine::server::Client;
 use crate::error::Result;
 use crate::link::frame::Receipt;
 use crate::plan::batch::By;
-use crate::plan::decide::TaskCommand;
+use crate::plan::decide::{Input, TaskCommand};
 use crate::plan::id::TaskKey;
 use crate::plan::state::State;
 use crate::plan::task::Phase;
@@ -39,6 +39,7 @@ pub async fn clean(client: &Client, by: By, drops_unlanded: bool) -> Result<Rece
         }
     }
 
+    client.engine.decide(Input::ForgetLoneChecks).await?;
     let repo = context::repo(client).await?;
     let mut dropped = Vec::new();
     if drops_unlanded {
@@ -86,7 +87,11 @@ fn ids_of(state: &State, slugs: &[String]) -> Vec<String> {
 fn unlanded_work(state: &State) -> Vec<(TaskKey, String)> {
     let mut unlanded = Vec::new();
     for task in state.tasks.values() {
-        if task.work.is_some() && task.phase.is_settled() && !task.phase.is_success() {
+        // A task that took its place may have no ref of its own yet.
+        let mut successors = state.successors(task).into_iter();
+        let is_in_use = successors.any(|next| !next.phase.is_settled());
+        if task.work.is_some() && task.phase.is_settled() && !task.phase.is_success() && !is_in_use
+        {
             let is_newest = state
                 .find(task.id())
                 .is_ok_and(|newest| newest.key == task.key);

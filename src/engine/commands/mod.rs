@@ -1,10 +1,12 @@
 //! What clients ask for. A command reads git and config on its own thread, and then sends the rules an input.
 
-mod amend;
+mod amend_card;
+pub mod amend_task;
 mod answer;
 mod clean;
 mod context;
 mod hand_edits;
+mod mend;
 mod operator;
 mod prove_checks;
 mod resume;
@@ -39,7 +41,13 @@ pub async fn run_command(client: &Client, by: By, command: Command) -> Result<Re
             request,
             plan,
             budget,
-        } => amend::amend(client, by, request, plan, budget).await,
+        } => amend_card::amend(client, by, request, plan, budget).await,
+        Command::AmendTask { task, amendment } => {
+            let context = context::read(client).await?;
+            amend_task::amend_task(engine, context, by, task, amendment).await
+        }
+        Command::Land { task } => task::command(client, by, task, TaskCommand::Land).await,
+        Command::Mend { task } => mend::mend(client, by, task).await,
         Command::Resume => resume::resume(client, by, None).await,
         Command::ResumeFrom { owner } => resume::resume(client, by, Some(&owner)).await,
         Command::CarryOn { task } => resume::carry_on(client, by, task).await,
@@ -96,6 +104,9 @@ fn gives_work(command: &Command) -> bool {
             | Command::CarryOn { .. }
             | Command::Say { .. }
             | Command::Retry { .. }
+            | Command::AmendTask { .. }
+            | Command::Land { .. }
+            | Command::Mend { .. }
             | Command::Revert { .. }
     )
 }

@@ -21,8 +21,12 @@ pub async fn admit(client: &Client, by: By, command: Command) -> Result<Command>
         },
         Command::Retry { task, .. } => OperatorAction::Retry { task: task.clone() },
         Command::Steer { task, .. } => OperatorAction::Steer { task: task.clone() },
+        Command::AmendTask { task, .. } | Command::Land { task } => {
+            OperatorAction::Overrule { task: task.clone() }
+        }
         Command::Resume | Command::ResumeFrom { .. } => OperatorAction::Resume {
             budget: client.hello.flags.budget,
+            widens: client.hello.flags.widen,
         },
         _ => return Ok(command),
     };

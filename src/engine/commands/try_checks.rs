@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::link::finding::problem;
 use crate::link::frame::Receipt;
 use crate::plan::batch::By;
+use crate::plan::decide::Input;
 use crate::plan::slice::Fault;
 use crate::store::layout::Layout;
 use crate::store::trust;
@@ -25,7 +26,7 @@ pub async fn try_checks(client: &Client, by: By) -> Result<Receipt> {
     confinement::check(&context.config)?;
     refuse_untrusted(&engine.layout, &context, by)?;
 
-    let (_, commit) = context
+    let (branch, commit) = context
         .repo
         .target(context.config.target.as_deref())
         .await?;
@@ -36,6 +37,20 @@ pub async fn try_checks(client: &Client, by: By) -> Result<Receipt> {
     let folder = engine.open_folder(&workspace)?;
     let started = Instant::now();
     let checked = check_unplanned(&workspace, &commit).await;
+
+    let red = match &checked.fault {
+        Some(Fault::Red { command, .. }) if checked.doubts.machine.is_none() => {
+            Some(command.clone())
+        }
+        _ => None,
+    };
+    if red.is_some() || checked.fault.is_none() {
+        engine.report(Input::TipChecked {
+            branch,
+            commit: commit.clone(),
+            red,
+        });
+    }
 
     let has_checks = !context.config.settings.verify.is_empty();
     let tip = commit.short();

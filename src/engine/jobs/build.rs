@@ -2,9 +2,9 @@
 
 use super::{RunningJob, relay, tip};
 use crate::landing::{self, Draft, Message, SliceSource, Tracked};
-use crate::plan::decide::{Input, JobOutcome};
+use crate::plan::decide::{Built, Input, JobOutcome};
 use crate::plan::id::Oid;
-use crate::plan::slice::{Fault, Stage};
+use crate::plan::slice::Fault;
 
 /// Builds only if `parent` is still the branch's tip.
 pub(super) async fn run_on_tip(job: &RunningJob, work: Oid, parent: Oid) -> Input {
@@ -18,33 +18,58 @@ pub(super) async fn run_on_tip(job: &RunningJob, work: Oid, parent: Oid) -> Inpu
         Err(error) => job.done(JobOutcome::Built {
             work,
             parent,
-            stage: Stage::Faulty(error.into()),
-            flags: Vec::new(),
-            judge_changes: Vec::new(),
+            built: Err(error.into()),
         }),
     }
 }
 
 pub(super) async fn run(job: &RunningJob, work: Oid, parent: Oid) -> Input {
-    let (stage, flags, judge_changes) = match build(job, &parent).await {
-        Ok(built) => (Stage::Built(built.commit), built.flags, built.judge_changes),
-        Err(fault) => (Stage::Faulty(fault), Vec::new(), Vec::new()),
-    };
+    let built = build(job, &parent).await;
     job.done(JobOutcome::Built {
         work,
         parent,
-        stage,
-        flags,
-        judge_changes,
+        built,
     })
 }
 
-async fn build(job: &RunningJob, parent: &Oid) -> Result<landing::Built, Fault> {
+/// A hook or a regenerated file may touch the `paths` of a further check, which the trailers must then name too.
+async fn build(job: &RunningJob, parent: &Oid) -> Result<Built, Fault> {
+    let input = &job.input;
+    // A check that an earlier build added is in `input.checks` by now, and must stay.
+    let earlier = input.task.candidate.iter();
+    let mut added: Vec<_> = earlier.flat_map(|old| old.added_checks.clone()).collect();
+    let mut checks = input.checks.clone();
+    loop {
+        let built = build_with(job, parent, &checks).await?;
+        let count = checks.len();
+        if !input.other_path_checks.is_empty() {
+            let changes = job.context.repo.changes(parent, &built.commit).await?;
+            for (check, paths) in &input.other_path_checks {
+                let is_touched = changes.iter().any(|change| paths.contains(&change.path));
+                if is_touched && !checks.contains(check) {
+                    checks.push(check.clone());
+                    added.push(check.clone());
+                }
+            }
+        }
+        if checks.len() == count {
+            return Ok(Built {
+                added_checks: added,
+                ..built
+            });
+        }
+    }
+}
+
+async fn build_with(job: &RunningJob, parent: &Oid, checks: &[String]) -> Result<Built, Fault> {
     let task = job.task();
     let source = SliceSource {
         work: task.work.clone().ok_or(Fault::Empty)?,
-        may_hold_markers: task.turn > 1 || task.attempts.len() > 1 || task.spec.reverts.is_some(),
-        checks: job.input.checks.clone(),
+        may_hold_markers: task.turn > 1
+            || task.attempts.len() > 1
+            || task.spec.reverts.is_some()
+            || task.spec.replaces.is_some(),
+        checks: checks.to_vec(),
         tracked: Tracked {
             id: task.id().to_owned(),
             hash: task.spec.hash.clone(),
@@ -52,7 +77,7 @@ async fn build(job: &RunningJob, parent: &Oid) -> Result<landing::Built, Fault> 
             closes: task.spec.packet.closes.to_vec(),
         },
         draft: Draft {
-            message: Message::of_slice(task, &job.input.checks),
+            message: Message::of_slice(task, checks),
             gate: job.input.gate.clone(),
             dropped: task.dropped.clone(),
         },

@@ -1,55 +1,61 @@
 //! The jobs that run a slice's checks. Each gives no result if its executor was lost, and is then run again.
 
 use super::{RunningJob, relay};
-use crate::check::{Checked, Tree};
+use crate::check::{Check, Checked, Tree};
 use crate::executor::{Executor, JobControl, JobEvents, JobKind, JobSpec};
 use crate::plan::decide::{Input, JobOutcome};
 use crate::plan::id::Oid;
 use crate::plan::slice::Fault;
 use crate::workspace::Workspace;
 
-pub(super) async fn run(job: &RunningJob, commit: Oid, clean: bool) -> Option<Input> {
+pub(super) async fn run(
+    job: &RunningJob,
+    commit: Oid,
+    commands: &[String],
+    clean: bool,
+) -> Option<Input> {
     let tree = if clean { Tree::Clean } else { Tree::Warm };
     let mut checked = Checked::default();
-    if !job.input.checks.is_empty() {
-        checked = check(job, &commit, &job.input.checks, tree).await?;
+    if !commands.is_empty() {
+        checked = check(job, &commit, commands, tree).await?;
     }
     Some(job.done(JobOutcome::Checked {
         commit,
-        runs: checked.runs,
-        fault: checked.red_setup.or(checked.fault),
-        reuse: checked.reuse,
+        checked: checked.into(),
     }))
 }
 
-/// Runs the first `count` checks on the parent of `commit`.
 pub(super) async fn run_on_parent(
     job: &RunningJob,
     commit: Oid,
-    parent: &Oid,
-    count: usize,
+    parent: Oid,
+    commands: &[String],
 ) -> Option<Input> {
     job.pane.print("Was it red before this slice?\n");
-    let commands: Vec<_> = job.input.checks.iter().take(count).cloned().collect();
-    let tree = if count == 0 {
+    let tree = if commands.is_empty() {
         Tree::Clean
     } else {
         Tree::CleanIfRed
     };
-    let checked = check(job, parent, &commands, tree).await?;
+    let checked = check(job, &parent, commands, tree).await?;
     Some(job.done(JobOutcome::ParentChecked {
         commit,
-        runs: checked.runs,
-        fault: checked.red_setup.or(checked.fault),
+        parent,
+        checked: checked.into(),
     }))
 }
 
 async fn check(job: &RunningJob, commit: &Oid, commands: &[String], tree: Tree) -> Option<Checked> {
+    let config = &job.context.config;
+    let check = |command: &String| Check {
+        alone: job.input.lone_checks.contains(command),
+        ..Check::new(command, &config.settings)
+    };
     let kind = JobKind::Check {
-        commands: commands.to_vec(),
+        checks: commands.iter().map(check).collect(),
         tree,
     };
-    let spec = job.input.spec(&job.context.config, commit, kind);
+    let spec = job.input.spec(config, commit, kind);
     relay::execute(job, spec, None).await.into_checked()
 }
 
@@ -71,12 +77,16 @@ pub async fn check_unplanned_with(
     commands: &[String],
     tree: Tree,
 ) -> Checked {
+    let settings = &workspace.context.config.settings;
     let spec = JobSpec {
         owner: workspace.owner.clone(),
         commit: commit.clone(),
         rules: workspace.rules.clone(),
         kind: JobKind::Check {
-            commands: commands.to_vec(),
+            checks: commands
+                .iter()
+                .map(|command| Check::new(command, settings))
+                .collect(),
             tree,
         },
     };

@@ -4,6 +4,7 @@ use crate::config::Config;
 use crate::executor::{Briefing, JobKind, JobSpec, Predecessor};
 use crate::plan::gate::Gate;
 use crate::plan::id::Oid;
+use crate::plan::scope::Scope;
 use crate::plan::state::State;
 use crate::plan::task::{Phase, Task};
 use crate::workspace::{CommandRules, Owner};
@@ -14,6 +15,10 @@ pub struct JobInput {
     pub branch: String,
     pub gate: Gate,
     pub checks: Vec<String>,
+    /// Those of them that run beside no other check.
+    pub lone_checks: Vec<String>,
+    /// The checks that would run too, if the slice touched their paths.
+    pub other_path_checks: Vec<(String, Scope)>,
     /// The user's standing instructions.
     pub instructions: Vec<String>,
     pub plan_goal: Option<String>,
@@ -29,11 +34,15 @@ pub struct JobInput {
 impl JobInput {
     pub fn new(state: &State, task: &Task) -> Self {
         let header = &state.batch_of(task).header;
+        let checks: Vec<_> = state.checks(task).into_iter().map(String::from).collect();
+        let lone_checks = checks.iter().filter(|check| state.runs_alone(task, check));
         let mut input = Self {
             task: task.clone(),
             branch: header.branch.clone(),
             gate: state.gate(task),
-            checks: state.checks(task).into_iter().map(String::from).collect(),
+            lone_checks: lone_checks.cloned().collect(),
+            checks,
+            other_path_checks: state.other_path_checks(task),
             instructions: state.instructions.clone(),
             plan_goal: header.goal.clone(),
             predecessor: predecessor(state, task),

@@ -27,9 +27,12 @@ pub(super) async fn run(job: &RunningJob, work: Oid) -> Option<Input> {
         Outcome::Done(findings) => (worker::review::verdict(&findings), findings),
         Outcome::OverBudget => return Some(job.done(JobOutcome::ReviewOverBudget)),
         Outcome::Stopped => (Verdict::Unclear, "the review was stopped".into()),
-        Outcome::Asked(why) | Outcome::GaveUp(why) | Outcome::Stuck(why) | Outcome::Failed(why) => {
-            (Verdict::Unclear, why)
-        }
+        Outcome::Asked(why)
+        | Outcome::GaveUp(why)
+        | Outcome::Stuck(why)
+        | Outcome::Failed(why)
+        | Outcome::NotSetUp(why)
+        | Outcome::WantsScope { reason: why, .. } => (Verdict::Unclear, why),
     };
     let review = Review { verdict, findings };
     Some(job.done(JobOutcome::Reviewed { work, review }))

@@ -69,12 +69,17 @@ pub(super) async fn run(
             on_tip: true,
         } => Some(build::run_on_tip(&job, work, parent).await),
         Job::Build { work, parent, .. } => Some(build::run(&job, work, parent).await),
-        Job::Check { commit, clean, .. } => check::run(&job, commit, clean).await,
+        Job::Check {
+            commit,
+            commands,
+            clean,
+            ..
+        } => check::run(&job, commit, &commands, clean).await,
         Job::CheckParent {
             commit,
             parent,
-            checks,
-        } => check::run_on_parent(&job, commit, &parent, checks).await,
+            commands,
+        } => check::run_on_parent(&job, commit, parent, &commands).await,
         Job::Review { work } => review::run(&job, work).await,
         Job::Await => land::await_checkout(&job).await,
     };

@@ -18,6 +18,7 @@ use crate::plan::decide::{Input, JobOutcome, Left, Worked};
 use crate::plan::id::Oid;
 use crate::plan::outcome::{Outcome, Wait};
 use crate::plan::settings::Role;
+use crate::plan::state::State;
 use crate::plan::task::{Task, Work};
 use crate::workspace::{Edits, Saved, Workspace, Worktree};
 
@@ -135,10 +136,20 @@ async fn prepare(job: &RunningJob) -> Result<JobSpec> {
         work = saved.work.or(work);
         earlier.release();
     }
-    // A command starts over on a clean tree. A model carries on from its saved work.
+    // A command starts over. A model carries on from its saved work.
     if !task.has_model() {
         work = None;
     }
+
+    let mut task = task.clone();
+    if let Some(replaced) = task.spec.replaces {
+        // Its worker may still be saving.
+        job.engine.until_cancelled_job_ends(replaced).await;
+        let key = task.key;
+        let inherited = move |state: &State| state.tasks.get(&key)?.inherited.clone();
+        task.inherited = job.engine.read(inherited).await;
+    }
+    let task = &task;
 
     let tip = tip(&job.branch, &job.input).await?;
     let (role, edits) = if task.is_explore() {
@@ -205,7 +216,7 @@ async fn wait_for_disk_space(job: &RunningJob) -> Result<()> {
     Ok(())
 }
 
-/// What a worktree at `tip` starts with: `work`, or else the revert that the task is.
+/// What a worktree at `tip` starts with: `work`, or else what the task has taken over, or the revert that it is.
 pub async fn saved_edits(
     workspace: &Workspace,
     task: &Task,
@@ -213,10 +224,13 @@ pub async fn saved_edits(
     tip: &Oid,
 ) -> Result<Option<Edits>> {
     let repo = &workspace.context.repo;
-    let merged = match (work, &task.spec.reverts) {
-        (Some(work), _) => landing::work_onto(repo, work, &task.dropped, tip).await?,
-        (None, Some(slice)) => landing::revert_onto(repo, slice, tip).await?,
-        (None, None) => return Ok(None),
+    let merged = match (work, &task.inherited, &task.spec.reverts) {
+        (Some(work), ..) => landing::work_onto(repo, work, &task.dropped, tip).await?,
+        (None, Some(other), _) => {
+            landing::work_onto(repo, &other.work, &other.left_out, tip).await?
+        }
+        (None, None, Some(slice)) => landing::revert_onto(repo, slice, tip).await?,
+        (None, None, None) => return Ok(None),
     };
     let mut submodules = work.map(|work| work.flags.clone()).unwrap_or_default();
     submodules.retain(|flag| flag.submodule_edit().is_some() && !task.answered.contains(flag));

@@ -35,7 +35,10 @@ impl Step<'_> {
         while let Some((task, admission)) = self.next_admission() {
             match admission {
                 Admission::Block { on } => self.go(task, Phase::Blocked { on }),
-                Admission::Unblock => self.queue(task, Next::FIRST),
+                Admission::Unblock => {
+                    let next = self.task(task).when_unblocked.clone();
+                    self.queue(task, next.unwrap_or(Next::FIRST));
+                }
                 Admission::Begin => self.begin(task),
                 Admission::Submit => {
                     self.submit(task);
@@ -147,6 +150,9 @@ fn examine(
     if !waits || !state.batch_of(task).is_live() {
         return None;
     }
+    if matches!(task.phase, Phase::Queued(_)) {
+        waiting.keep_order(state, task);
+    }
     match (needs(state, task), &task.phase) {
         (Needs::Blocked(on), Phase::Blocked { on: known }) if on == *known => return None,
         (Needs::Blocked(on), _) => return Some(Admission::Block { on }),
@@ -176,15 +182,15 @@ fn examine(
 
 fn needs(state: &State, task: &Task) -> Needs {
     let mut needs = Needs::Met;
-    if !task.attempts.is_empty() {
+    if !task.minds_order() {
         return needs;
     }
     for need in state
         .dependencies(task)
         .filter(|need| !need.phase.is_success())
     {
-        // Waiting in turn for a later task could wait for ever, since that one may be behind this one's scope.
-        if !state.is_moving(need) || need.key >= task.key {
+        let is_cycle = || need.key >= task.key && state.waits_for(need, task.key);
+        if !state.is_moving(need) || is_cycle() {
             return Needs::Blocked(need.key);
         }
         needs = Needs::Coming;
@@ -206,6 +212,7 @@ fn predecessor(state: &State, task: &Task, profile: &str) -> Option<TaskKey> {
             && !task.is_explore()
             && landed
             && !other.context_reused
+            && state.branch_of(other) == state.branch_of(task)
             && other.profile() == profile
     };
     recent

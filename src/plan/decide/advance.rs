@@ -1,6 +1,7 @@
 //! Moves the head of each landing queue: to the branch, to a person, or back to its worker.
 
 use super::Step;
+use super::widening::may_free_paths;
 use crate::plan::batch::Ask;
 
 use crate::plan::id::TaskKey;
@@ -25,10 +26,11 @@ enum Move {
 impl Step<'_> {
     pub(super) fn advance(&mut self) {
         self.continue_within_budget();
+        let mut seen = 0;
         loop {
             while let Some((task, next)) = self.next_in_queue() {
                 match next {
-                    Move::Confirm => self.confirm_fault(task, None),
+                    Move::Confirm => self.confirm_fault(task),
                     Move::Blame(fault) => self.blame(task, fault),
                     Move::Stop(ask) => self.stop(task, ask),
                     Move::Land => {
@@ -37,6 +39,10 @@ impl Step<'_> {
                         }
                     }
                 }
+            }
+            let unseen = std::mem::replace(&mut seen, self.events.len())..;
+            if self.events[unseen].iter().any(may_free_paths) {
+                self.grant_freed_paths();
             }
             if !self.admit() {
                 return;
@@ -110,6 +116,9 @@ impl Step<'_> {
                 )
             });
         let own = match ask {
+            Ask::Unchecked if !self.state.other_path_checks(self.task(task)).is_empty() => Some(
+                "No check's `paths` cover its change, so it is unchecked and only a person can land it.",
+            ),
             Ask::Unchecked => {
                 Some("It has no check, so it is unchecked and only a person can land it.")
             }

@@ -9,7 +9,7 @@ use crate::plan::event::Event;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::Money;
 use crate::plan::state::State;
-use crate::plan::task::{Cause, Next, Phase, Task};
+use crate::plan::task::{AttemptResult, Cause, Next, Phase, Task};
 use crate::text;
 
 #[derive(Debug, Clone, Default)]
@@ -26,7 +26,7 @@ impl State {
     pub fn may_answer(&self, by: By, request: &Request) -> bool {
         match request.ask {
             Ask::Batch(batch) => self.why_not_start(by, batch).is_none(),
-            Ask::Question => {
+            Ask::Question | Ask::NoChange => {
                 let task = request.task.and_then(|key| self.tasks.get(&key));
                 is_open_to(by, request) && task.is_some_and(|task| takes_answer_from(by, task))
             }
@@ -37,7 +37,7 @@ impl State {
 
 /// Only a question can be answered without a person.
 fn is_open_to(by: By, request: &Request) -> bool {
-    by.is_person() || request.ask == Ask::Question && by != By::Timer
+    by.is_person() || request.ask.is_question() && by != By::Timer
 }
 
 /// A model goes on with the answer, but a command runs again.
@@ -72,6 +72,9 @@ impl Step<'_> {
         if request.ask != Ask::Operator {
             said.cards = self.ensure_context(by, batch, offer)?;
         }
+        if let (Ask::Batch(_), Ok(context)) = (&request.ask, offer.context()) {
+            self.wake_followers(by, batch, context);
+        }
         Ok(said)
     }
 
@@ -85,7 +88,9 @@ impl Step<'_> {
             return Ok(Said::default());
         };
         self.may_answer(by, &request)?;
-        if request.ask == Ask::Question {
+        if choice == "accept" && !by.is_person() {
+            return Err(self.refuse_answer(by, &request));
+        } else if choice == "continue" {
             self.may_answer_question(by, task)?;
         }
         if answer
@@ -117,7 +122,13 @@ impl Step<'_> {
             (Ask::Scope(paths), "widen") => self.widen(task, paths),
             (Ask::Scope(paths), "drop") => self.drop_paths(task, paths),
             (Ask::Scope(paths), _) => self.redo(task, paths, words),
-            (Ask::Question, _) => self.answer_question(
+            (Ask::MoreScope(paths), _) => self.grant_scope(task, paths, false, words),
+            (Ask::NoChange, "accept") => {
+                self.conclude(task, AttemptResult::Accepted);
+                self.go(task, Phase::Answered);
+                "is done, with nothing to change"
+            }
+            (Ask::Question | Ask::NoChange, _) => self.answer_question(
                 task,
                 words.unwrap_or("Go on, using your own judgement.".into()),
             ),
@@ -252,6 +263,7 @@ impl Step<'_> {
                 "goes on without the permission"
             }
             Ask::Operator => self.fail_operator(task),
+            Ask::MoreScope(_) => self.refuse_scope(task, None),
             ask => {
                 self.go(
                     task,
@@ -270,6 +282,10 @@ impl Step<'_> {
         if is_open_to(by, request) {
             return Ok(());
         }
+        Err(self.refuse_answer(by, request))
+    }
+
+    fn refuse_answer(&mut self, by: By, request: &Request) -> Error {
         self.record(
             by,
             "ask for approval",
@@ -280,10 +296,10 @@ impl Step<'_> {
             request.ask.kind(),
             request.id
         ));
-        Err(error.hint(format!(
+        error.hint(format!(
             "A person answers in the TUI, or with `fanout approve {}`.",
             request.id
-        )))
+        ))
     }
 
     pub(super) fn recheck(&mut self, task: TaskKey) {
@@ -300,8 +316,9 @@ impl Step<'_> {
     }
 
     pub(super) fn answer_question(&mut self, task: TaskKey, words: String) -> &'static str {
-        if !self.task(task).has_model() {
-            return self.send_back(task, None, None);
+        let own = self.task(task);
+        if !own.has_model() || own.attempts.is_empty() {
+            return self.send_back(task, None, Some(words));
         }
         self.queue(
             task,

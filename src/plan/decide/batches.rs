@@ -6,7 +6,7 @@ use super::Step;
 use crate::error::{Error, Result};
 use crate::plan::batch::{Ask, Batch, By, Source, Untrusted};
 use crate::plan::budget::{Level, Unit};
-use crate::plan::card::DODGES_BUDGET;
+use crate::plan::card::{AMENDS_TASK, DODGES_BUDGET};
 use crate::plan::event::Event;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::{Money, Usage};
@@ -26,6 +26,7 @@ impl crate::plan::state::State {
             _ if batch.settings.approval.require_operator => {
                 Some("only an operator may approve".into())
             }
+            _ if batch.header.amends_task => Some(AMENDS_TASK.into()),
             By::Yes | By::Rule if self.dodges_budget(batch) => Some(DODGES_BUDGET.into()),
             By::Yes | By::Rule => None,
             By::Timer => self.why_no_timer(batch),
@@ -149,9 +150,11 @@ impl Step<'_> {
         for instruction in self.state.batches[&batch].header.instructions.clone() {
             self.remember(instruction);
         }
-        for task in self.proposed(batch) {
-            self.queue(task, Next::FIRST);
+        let proposed = self.proposed(batch);
+        for task in &proposed {
+            self.queue(*task, Next::FIRST);
         }
+        self.take_places(by, &proposed);
         self.replace_and_clear(batch);
     }
 
@@ -189,7 +192,8 @@ impl Step<'_> {
                 },
             );
             // The earlier run of it, with whatever work it saved, stands again.
-            if repeats.contains(&task) {
+            let own = self.task(task);
+            if repeats.contains(&task) || self.state.earlier_version(own).is_some() {
                 self.emit(Event::Replaced { task });
             }
         }
@@ -246,8 +250,8 @@ impl Step<'_> {
         }
         let state = &*self.state;
         let header = &state.batches[&batch].header;
-        // What is recalled, or added to a list that is being worked through, is no new beginning.
-        if header.recalled || header.sequel {
+        // What is recalled, or follows from work that is under way, is no new beginning.
+        if header.recalled || header.sequel || header.mends_branch || header.amends_task {
             return;
         }
 

@@ -24,21 +24,7 @@ fn streak(task: &Task) -> &[Attempt] {
 impl Step<'_> {
     pub(super) fn blame(&mut self, task: TaskKey, fault: Fault) {
         match fault {
-            Fault::Red {
-                command,
-                how,
-                lines,
-                already: true,
-            } => {
-                self.conclude(task, AttemptResult::RedAlready);
-                let what = format!(
-                    "The check `{}` {how}, and was already red before this task.",
-                    text::visible(&command)
-                );
-                let mend = "Mend the branch, or give worktrees what it lacks with `setup` or .worktreeinclude; \
-                            then retry with --checks.";
-                self.fail(task, with_lines(&format!("{what} {mend}"), &lines));
-            }
+            Fault::Red { already: true, .. } => self.stop_for_red_branch(task),
             Fault::Red {
                 command,
                 how,
@@ -79,6 +65,10 @@ impl Step<'_> {
             }
             Fault::Conflict(paths) => self.conflict(task, paths),
             Fault::Strays(strays) => self.strayed(task, strays),
+            Fault::Empty if self.task(task).spec.reverts.is_none() => {
+                let text = "The branch has this change already, so there is nothing to land.";
+                self.ask_to_accept(task, text.into());
+            }
             Fault::Empty => {
                 self.conclude(task, AttemptResult::ChangedNothing);
                 self.fail(
@@ -92,6 +82,10 @@ impl Step<'_> {
                 format!("git could not sign its commit: {why}"),
             ),
             Fault::Broken(why) => self.fail(task, why),
+            Fault::Machine(why) => {
+                self.conclude(task, AttemptResult::MachineFault);
+                self.fail(task, why);
+            }
         }
     }
 
@@ -174,7 +168,7 @@ impl Step<'_> {
     }
 }
 
-fn with_lines(what: &str, lines: &str) -> String {
+pub(super) fn with_lines(what: &str, lines: &str) -> String {
     format!("{what}\n{}", text::clip(lines.trim(), 1_000))
         .trim_end()
         .to_owned()

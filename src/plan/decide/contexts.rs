@@ -5,13 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Said, Step};
+use super::{Retry, Said, Step};
 use crate::error::{Error, Result};
 use crate::plan::batch::{By, Untrusted};
 use crate::plan::event::Event;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::{Money, Usage};
-use crate::plan::settings::BatchSettings;
+use crate::plan::settings::{BatchSettings, Widen};
 use crate::plan::task::{Next, Phase, Spec, Task};
 
 /// A client's context, as far as the rules need it. What is wrong with it matters only if a batch would take it.
@@ -137,9 +137,14 @@ impl Step<'_> {
                 self.record(by, "set the budget", format!("batch {batch}: {limit}"));
                 self.set_budget(batch, budget);
             }
+            if let Ok(context) = offer.context() {
+                self.let_widen(by, batch, context);
+                self.wake_followers(by, batch, context);
+            }
             // The user may have cleared the way a moment ago, and this client would leave before the next look.
             self.look_at_checkout_again(batch);
         }
+        self.carry_on_after_machine(by, offer)?;
 
         let on_cards = self
             .state
@@ -151,6 +156,68 @@ impl Step<'_> {
             tasks: self.state.open.iter().copied().collect(),
             cards: on_cards.map(|batch| batch.id).collect(),
         })
+    }
+
+    /// `resume --widen` counts for a batch that never stopped, too.
+    fn let_widen(&mut self, by: By, batch: BatchId, context: &AttachContext) {
+        let own = &self.state.batches[&batch];
+        let is_allowed = by.is_person() || !own.settings.approval.require_operator;
+        if context.settings.widens_freely()
+            && !own.settings.widens_freely()
+            && own.is_live()
+            && is_allowed
+        {
+            self.record(by, "let scopes widen", format!("batch {batch}"));
+            self.emit(Event::WidensFreely { batch });
+        }
+    }
+
+    /// Tries again all that the machine has failed, in the environment as it is now.
+    fn carry_on_after_machine(&mut self, by: By, offer: &ContextOffer) -> Result<()> {
+        let state = &*self.state;
+        let stopped = state.plan().into_iter().filter(|task| {
+            task.failed_for_the_machine() && (by.is_person() || state.may_rerun_unasked(task))
+        });
+        let stopped: Vec<_> = stopped.map(|task| (task.batch, task.key)).collect();
+        let batches: BTreeSet<_> = stopped.iter().map(|(batch, _)| *batch).collect();
+        for batch in batches {
+            self.renew_context(by, batch, offer)?;
+            self.ensure_context(by, batch, offer)?;
+        }
+
+        for (_, task) in stopped {
+            let own = self.task(task);
+            if own.failed_in_the_queue() {
+                self.state.session.forget_reds();
+                self.recheck(task);
+            } else if own.may_be_attempted_by(by) {
+                self.retry(by, task, Retry::Again)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whoever starts a batch also carries on the stopped batches whose tasks are to follow it.
+    pub(super) fn wake_followers(&mut self, by: By, batch: BatchId, context: &AttachContext) {
+        let state = &*self.state;
+        if !state.batches[&batch].is_live() {
+            return;
+        }
+        let followers = state.followers(&state.batches[&batch]).into_iter();
+        let stopped: BTreeSet<_> = followers
+            .map(|task| state.batch_of(&state.tasks[&task]))
+            .filter(|other| !other.has_context && !other.is_on_card())
+            .map(|other| other.id)
+            .collect();
+
+        for other in stopped {
+            let mut context = context.clone();
+            context.settings.budget.batch = self.state.batches[&other].settings.budget.batch;
+            context
+                .untrusted
+                .take_if(|commands| self.effects.trusted.as_ref() == Some(&commands.digest));
+            self.attach(by, other, &context, None, Card::IfUnseen);
+        }
     }
 
     fn attach(
@@ -167,8 +234,12 @@ impl Step<'_> {
         // Only a person's config lifts the operator's gate.
         settings.approval.require_operator |=
             old.settings.approval.require_operator && !by.is_person();
+        if settings.approval.require_operator && !by.is_person() && !old.settings.widens_freely() {
+            settings.approval.widen = Widen::Ask;
+        }
 
-        let has_other_checks = old.settings.verify != settings.verify;
+        let has_other_checks = old.settings.verify != settings.verify
+            || old.settings.check_rules != settings.check_rules;
         let needs_card = if old.is_on_card() {
             // An answer to the card as it was must not count.
             old.settings != settings

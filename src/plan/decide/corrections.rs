@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::plan::batch::{Ask, Batch, By};
 use crate::plan::event::Event;
 use crate::plan::id::{BatchId, Oid, TaskKey};
-use crate::plan::task::{Handoff, Next, Phase, Task};
+use crate::plan::task::{Handoff, Inheritance, Next, Phase, Task};
 
 #[derive(Debug, Clone)]
 pub struct Correction {
@@ -39,7 +39,8 @@ impl Task {
     pub fn is_untouched(&self, starting: bool) -> bool {
         let waits =
             self.attempts.is_empty() && !self.phase.is_settled() && !self.phase.is_running();
-        self.work.is_none() && (waits || starting && self.phase == Phase::Working && self.turn == 1)
+        let has_work = self.work.is_some() || self.inherited.is_some();
+        !has_work && (waits || starting && self.phase == Phase::Working && self.turn == 1)
     }
 }
 
@@ -98,6 +99,11 @@ impl Step<'_> {
     pub(super) fn take_git_status(&mut self, task: TaskKey, git_status: GitStatus) {
         match git_status {
             GitStatus::Open => return,
+            // A command's own work is never gone on from, so this is what it took over.
+            GitStatus::Begun(work) if self.task(task).starts_from_another_task() => {
+                let left_out = self.state.outside_scope(self.task(task), &work);
+                return self.set_inheritance(task, Some(Inheritance { work, left_out }));
+            }
             GitStatus::Begun(work) => {
                 return self.emit(Event::Saved {
                     task,

@@ -20,6 +20,8 @@ pub enum Input {
 
     // From clients.
     Propose(By, Box<Proposal>),
+    /// The proposal's one entry is the task as it is to be.
+    Amend(By, TaskKey, Box<Proposal>, ContextOffer),
     Import(By, Box<Import>),
     Approve(By, Answer, ContextOffer),
     Reject(By, String),
@@ -34,6 +36,7 @@ pub enum Input {
     /// Carries on this task's batch alone.
     CarryOn(By, TaskKey, ContextOffer),
     Pause(By),
+    ForgetLoneChecks,
     /// For the audit log alone.
     Record(By, Audited),
 
@@ -61,6 +64,12 @@ pub enum Input {
         branch: String,
         from: Oid,
         to: Oid,
+    },
+    /// The config's checks were run on a branch's tip, up to the one that is `red`.
+    TipChecked {
+        branch: String,
+        commit: Oid,
+        red: Option<String>,
     },
     Pushed {
         branch: String,

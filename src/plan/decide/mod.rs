@@ -2,6 +2,7 @@
 
 mod admit;
 mod advance;
+mod amend;
 mod answer;
 mod batches;
 mod blame;
@@ -11,6 +12,8 @@ mod input;
 mod money;
 mod progress;
 mod propose;
+mod red_branch;
+mod replace;
 mod reruns;
 mod results;
 mod scope_request;
@@ -18,13 +21,14 @@ mod scope_request;
 mod simulation;
 mod task_commands;
 mod turns;
+mod widening;
 
 pub use answer::Answer;
 pub use contexts::{AttachContext, ContextOffer};
 pub use corrections::{Correction, Edited, Import};
 pub use input::{Audited, Input, Reply, Said, Topic};
 pub use propose::{Entry, GitStatus, Proposal};
-pub use results::{JobOutcome, Landing, Left, Worked};
+pub use results::{Built, Checked, JobOutcome, Landing, Left, Worked};
 pub use task_commands::{Retry, TaskCommand};
 pub use turns::{Turn, TurnCause};
 
@@ -117,6 +121,11 @@ impl Step<'_> {
                 );
             }
             Input::Propose(by, proposal) => return Ok(Reply::Batch(self.propose(by, *proposal))),
+            Input::Amend(by, task, proposal, offer) => {
+                return self
+                    .amend_task(by, task, *proposal, &offer)
+                    .map(Reply::Said);
+            }
             Input::Import(by, import) => return self.import(by, *import).map(Reply::Said),
             Input::Approve(by, answer, offer) => {
                 return self.approve(by, answer, &offer).map(Reply::Said);
@@ -160,6 +169,12 @@ impl Step<'_> {
                 pushes,
             } => self.ticked(batch, commit, pushes),
             Input::Tip { branch, from, to } => self.tip_moved(branch, &from, to),
+            Input::TipChecked {
+                branch,
+                commit,
+                red,
+            } => self.note_red_branch(&branch, commit, Vec::from_iter(red)),
+            Input::ForgetLoneChecks => self.set_lone_checks(Vec::new()),
             Input::Pushed {
                 branch,
                 commit,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Said, Step};
+use super::{AttachContext, Said, Step};
 use crate::plan::batch::{Ask, By, Header, Untrusted};
 use crate::plan::event::Event;
 use crate::plan::file::start_order;
@@ -88,6 +88,17 @@ struct Placement {
 }
 
 impl State {
+    /// The task that each id stands for: one for this branch before any other, and a newer one before an older.
+    pub(super) fn keys_by_id(&self, branch: &str) -> BTreeMap<&str, TaskKey> {
+        let tasks = self.tasks.values().filter(|task| !task.replaced);
+        let own = tasks.clone().filter(|task| self.branch_of(task) == branch);
+        let mut keys = BTreeMap::new();
+        for task in tasks.chain(own) {
+            keys.insert(task.id(), task.key);
+        }
+        keys
+    }
+
     /// What became of a batch that has just been proposed under this budget.
     pub fn describe_proposed(&self, batch: BatchId, budget: Option<Money>) -> Said {
         let Some(batch) = self.batches.get(&batch) else {
@@ -121,9 +132,23 @@ impl State {
             sentences.push(format!("Under way already, and under another budget: {unbound}. `fanout resume --budget` sets that one."));
         }
 
+        if batch.is_live() {
+            for task in self.still_open(batch).filter(|task| task.batch == batch.id) {
+                if let Some(replaced) = self.describe_replacement(task) {
+                    sentences.push(format!("`{}` replaces {replaced}.", task.id()));
+                }
+            }
+        }
+
+        let mut followers = self.followers(batch);
+        let mut tasks: Vec<_> = self.tasks_of(batch).map(|task| task.key).collect();
+        for task in &tasks {
+            followers.remove(task);
+        }
+        tasks.extend(followers);
         Said {
             text: sentences.join("\n"),
-            tasks: self.tasks_of(batch).map(|task| task.key).collect(),
+            tasks,
             cards: if batch.is_on_card() {
                 vec![batch.id]
             } else {
@@ -134,8 +159,14 @@ impl State {
 }
 
 impl Step<'_> {
-    pub(super) fn propose(&mut self, by: By, proposal: Proposal) -> BatchId {
+    pub(super) fn propose(&mut self, by: By, mut proposal: Proposal) -> BatchId {
         let placements = self.place(&proposal);
+        self.state.find_replaced(&mut proposal);
+        let context = AttachContext {
+            settings: proposal.settings.clone(),
+            untrusted: proposal.untrusted.clone(),
+            ..AttachContext::default()
+        };
         let Proposal {
             header,
             settings,
@@ -217,6 +248,9 @@ impl Step<'_> {
             self.revise_card(other);
         }
         self.present_card(by, batch);
+        if self.state.batches.contains_key(&batch) {
+            self.wake_followers(by, batch, &context);
+        }
         batch
     }
 
@@ -266,9 +300,8 @@ impl Step<'_> {
             });
         }
 
-        // The batch's own tasks count before earlier ones of the same id, and newer ones before older.
-        let earlier = self.state.tasks.values().filter(|task| !task.replaced);
-        let mut by_id: BTreeMap<_, _> = earlier.map(|task| (task.id(), task.key)).collect();
+        // The batch's own tasks count before earlier ones of the same id.
+        let mut by_id = self.state.keys_by_id(&proposal.header.branch);
         by_id.extend(
             placements
                 .iter()
@@ -307,7 +340,9 @@ impl Step<'_> {
     fn fates(&self, proposal: &Proposal) -> Vec<Fate> {
         let state = &*self.state;
         let on_branch = |task: &&Task| {
-            !task.replaced && state.batch_of(task).header.branch == proposal.header.branch
+            let header = &state.batch_of(task).header;
+            let is_only_offered = header.amends_task && !task.approved;
+            !task.replaced && !is_only_offered && header.branch == proposal.header.branch
         };
         let local_tasks: BTreeMap<_, _> = state
             .tasks
@@ -328,6 +363,9 @@ impl Step<'_> {
                     Fate::Adopt(task.key)
                 };
             }
+            if proposal.header.amends_task {
+                return Fate::New(None);
+            }
             let Some(local_task) = local_tasks.get(&(spec.packet.id.as_str(), spec.hash.as_str()))
             else {
                 return Fate::New(None);
@@ -338,7 +376,7 @@ impl Step<'_> {
             );
             let accepted =
                 local_task.attempts.is_empty() && matches!(git_status, GitStatus::Squashed(_));
-            let stands = local_task.is_explore()
+            let stands = local_task.phase == Phase::Answered
                 || in_git
                 || accepted
                 || local_task.since >= proposal.read_at;
@@ -356,9 +394,7 @@ impl Step<'_> {
                 {
                     Fate::Join(local_task.key)
                 }
-                _ if in_git && !proposal.again
-                    || local_task.attempts.is_empty() && local_task.work.is_none() =>
-                {
+                _ if in_git && !proposal.again || local_task.is_untouched(false) => {
                     Fate::New(Some(local_task.key))
                 }
                 _ => Fate::Adopt(local_task.key),

@@ -9,7 +9,7 @@ use crate::plan::flag::Flag;
 use crate::plan::id::{Oid, TaskKey};
 use crate::plan::outcome::Outcome;
 use crate::plan::remark::{IgnoredFile, JudgeChange};
-use crate::plan::slice::{Candidate, CheckRun, Fault, Reuse, Stage};
+use crate::plan::slice::{Candidate, CheckRun, Doubts, Fault, Reuse, Stage};
 use crate::plan::task::{AttemptResult, Next, Phase, Review, Work};
 use crate::text;
 
@@ -22,22 +22,17 @@ pub enum JobOutcome {
     Built {
         work: Oid,
         parent: Oid,
-        stage: Stage,
-        /// Those of the commit, if one was built.
-        flags: Vec<Flag>,
-        judge_changes: Vec<JudgeChange>,
+        built: Result<Built, Fault>,
     },
     Checked {
         commit: Oid,
-        reuse: Reuse,
-        runs: Vec<CheckRun>,
-        fault: Option<Fault>,
+        checked: Checked,
     },
-    /// The runs and the fault are those of the parent of `commit`.
+    /// What was found on `parent`, for the sake of `commit`.
     ParentChecked {
         commit: Oid,
-        runs: Vec<CheckRun>,
-        fault: Option<Fault>,
+        parent: Oid,
+        checked: Checked,
     },
     Reviewed {
         work: Oid,
@@ -52,6 +47,25 @@ pub enum JobOutcome {
     Unobstructed,
     /// The job panicked or could not be started, for this reason.
     Crashed(String),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Built {
+    pub commit: Oid,
+    /// Found on the commit itself, so whatever put a file there.
+    pub flags: Vec<Flag>,
+    pub judge_changes: Vec<JudgeChange>,
+    /// Checks whose `paths` the commit touches, and the work does not.
+    pub added_checks: Vec<String>,
+}
+
+/// One run of some checks, up to the first that is red.
+#[derive(Debug, Clone, Default)]
+pub struct Checked {
+    pub runs: Vec<CheckRun>,
+    pub fault: Option<Fault>,
+    pub reuse: Reuse,
+    pub doubts: Doubts,
 }
 
 /// What a worker left in its worktree.
@@ -86,9 +100,10 @@ pub enum Landing {
 
 impl Step<'_> {
     pub(super) fn done(&mut self, key: TaskKey, outcome: JobOutcome) {
-        if let JobOutcome::Checked { runs, .. } | JobOutcome::ParentChecked { runs, .. } = &outcome
+        if let JobOutcome::Checked { checked, .. } | JobOutcome::ParentChecked { checked, .. } =
+            &outcome
         {
-            self.state.session.note_passes(runs);
+            self.state.session.note_passes(&checked.runs);
         }
         let Some(task) = self.state.tasks.get(&key) else {
             return;
@@ -112,21 +127,16 @@ impl Step<'_> {
             JobOutcome::Built {
                 work,
                 parent,
-                stage,
-                flags,
-                judge_changes,
-            } if is_checking && is_its_work(&work) => {
-                self.built(key, parent, stage, flags, judge_changes)
+                built,
+            } if is_checking && is_its_work(&work) => self.built(key, parent, built),
+            JobOutcome::Checked { commit, checked } if is_checking => {
+                self.checked(key, commit, checked)
             }
-            JobOutcome::Checked {
+            JobOutcome::ParentChecked {
                 commit,
-                runs,
-                fault,
-                reuse,
-            } if is_checking => self.checked(key, commit, runs, fault, reuse),
-            JobOutcome::ParentChecked { commit, fault, .. } if is_checking => {
-                self.parent_checked(key, &commit, fault)
-            }
+                parent,
+                checked,
+            } => self.parent_checked(key, &commit, parent, checked),
             JobOutcome::Reviewed { work, review } if is_its_work(&work) => {
                 let review = Review {
                     findings: text::clip(&review.findings, REPORT_BYTES),
@@ -152,35 +162,34 @@ impl Step<'_> {
     }
 
     /// A flag that no person has allowed keeps the slice from its checks, and any other from being stacked on it.
-    fn built(
-        &mut self,
-        task: TaskKey,
-        parent: Oid,
-        stage: Stage,
-        mut flags: Vec<Flag>,
-        judge_changes: Vec<JudgeChange>,
-    ) {
+    fn built(&mut self, task: TaskKey, parent: Oid, built: Result<Built, Fault>) {
         let own = self.task(task);
-        flags.extend(
-            judge_changes
-                .iter()
-                .filter_map(|change| own.flag_for(change)),
-        );
-        flags.retain(|flag| !own.answered.contains(flag));
-        let stage = match stage {
-            _ if !flags.is_empty() => Stage::Faulty(Fault::Strays(Vec::new())),
-            Stage::Built(commit) if self.state.checks(own).is_empty() => Stage::Green(commit),
-            stage => stage,
+        let candidate = match built {
+            Err(fault) => Candidate::new(parent, Stage::Faulty(fault)),
+            Ok(built) => {
+                let mut flags = built.flags;
+                let changes = built.judge_changes.iter();
+                flags.extend(changes.filter_map(|change| own.flag_for(change)));
+                flags.retain(|flag| !own.answered.contains(flag));
+                let stage = if !flags.is_empty() {
+                    Stage::Faulty(Fault::Strays(Vec::new()))
+                } else if self.state.checks(own).is_empty() && built.added_checks.is_empty() {
+                    Stage::Green(built.commit)
+                } else {
+                    Stage::Built(built.commit)
+                };
+                Candidate {
+                    flags,
+                    judge_changes: built.judge_changes,
+                    added_checks: built.added_checks,
+                    ..Candidate::new(parent, stage)
+                }
+            }
         };
-        let candidate = Some(Candidate {
-            parent,
-            stage,
-            reds: Vec::new(),
-            reuse: Reuse::Nothing,
-            flags,
-            judge_changes,
+        self.emit(Event::Stacked {
+            task,
+            candidate: Some(candidate),
         });
-        self.emit(Event::Stacked { task, candidate });
     }
 
     /// A cancelled worker's last edits are kept too.
@@ -191,12 +200,13 @@ impl Step<'_> {
         }
         let work = match left {
             Left::Work(work) => Some(work),
-            Left::NoChange if own.work.is_some() => None,
+            Left::NoChange if own.work.is_some() || own.inherited.is_some() => None,
             Left::NoChange | Left::Unsaved => return,
         };
 
         let had_flags = own.open_flags().next().is_some();
         self.emit(Event::Saved { task, work });
+        self.hand_down(task);
 
         // An answer to the old request must not count for flags that it never showed.
         let has_flags = self.task(task).open_flags().next().is_some();
@@ -220,12 +230,14 @@ impl Step<'_> {
             | Outcome::Asked(said)
             | Outcome::GaveUp(said)
             | Outcome::Stuck(said)
-            | Outcome::Failed(said) => said,
+            | Outcome::Failed(said)
+            | Outcome::NotSetUp(said)
+            | Outcome::WantsScope { reason: said, .. } => said,
             Outcome::OverBudget | Outcome::Stopped => "",
         };
         let said = text::clip(said.trim(), REPORT_BYTES);
         let mut report = None;
-        if !said.is_empty() && !matches!(outcome, Outcome::Failed(_)) {
+        if !said.is_empty() && !matches!(outcome, Outcome::Failed(_) | Outcome::NotSetUp(_)) {
             report = Some(said.clone());
         }
         let ignored = self.task(task).ignored_after_turn(ignored);
@@ -247,6 +259,7 @@ impl Step<'_> {
             }
             Outcome::Done(_) => self.submit(task),
             Outcome::Asked(_) => self.need_person(task, Ask::Question, said),
+            Outcome::WantsScope { paths, .. } => self.scope_wanted(task, paths, &said),
             Outcome::GaveUp(_) => {
                 self.conclude(task, AttemptResult::GaveUp);
                 self.go(
@@ -263,6 +276,10 @@ impl Step<'_> {
             }
             Outcome::Failed(_) => {
                 self.conclude(task, AttemptResult::Failed);
+                self.fail(task, said);
+            }
+            Outcome::NotSetUp(_) => {
+                self.conclude(task, AttemptResult::MachineFault);
                 self.fail(task, said);
             }
             Outcome::OverBudget => self.hold_for_budget(task),
@@ -290,7 +307,8 @@ impl Step<'_> {
                     });
                 }
                 self.conclude(task, AttemptResult::Landed);
-                self.has_landed(task, commit);
+                self.has_landed(task, commit.clone());
+                self.follow_red_branch(task, &commit);
             }
             Landing::Moved(commit) => {
                 self.emit(Event::Tip { branch, commit });

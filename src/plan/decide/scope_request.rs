@@ -111,21 +111,31 @@ impl Step<'_> {
         if let Some(remark) = own.remark_on_left_out() {
             text = format!("{text}\n{remark}");
         }
+        self.ask_to_accept(task, text);
+    }
+
+    pub(super) fn ask_to_accept(&mut self, task: TaskKey, why: String) {
+        let text = format!("{why}\nIf that is right, `accept` counts the task as done.");
         self.conclude(task, AttemptResult::ChangedNothing);
-        self.need_person(task, Ask::Question, text);
+        self.need_person(task, Ask::NoChange, text);
     }
 
     /// Asks about these paths, and about the task's open flags.
     pub(super) fn strayed(&mut self, task: TaskKey, strays: Vec<Change>) {
         let flags = flags_to_show(self.task(task));
+        let mut paths: Vec<_> = strays.iter().map(|change| change.path.clone()).collect();
+        if flags.is_empty() && self.state.may_widen_freely(self.task(task), &paths) {
+            return self.widen_freely(task, paths);
+        }
+
         let mut lines: Vec<_> = flags.iter().map(Flag::sentence).collect();
         if !strays.is_empty() {
             lines.push(self.name_strays(task, &strays));
+            lines.extend(self.state.name_holders(self.task(task), &paths));
             self.conclude(task, AttemptResult::Strayed);
         }
         lines.push(choices(&flags, !strays.is_empty()));
 
-        let mut paths: Vec<_> = strays.into_iter().map(|change| change.path).collect();
         for flag in flags {
             if !paths.contains(&flag.path) {
                 paths.push(flag.path);
@@ -174,7 +184,12 @@ impl Step<'_> {
         } else {
             "goes to its checks with those files"
         };
-        self.emit(Event::Widened { task, paths, flags });
+        self.emit(Event::Widened {
+            task,
+            paths,
+            flags,
+            freely: false,
+        });
         self.recheck(task);
         said
     }

@@ -19,6 +19,8 @@ pub(super) const MAX_WORDS_BYTES: usize = 100_000;
 pub enum TaskCommand {
     Steer(String),
     Retry(Retry),
+    /// Its slice may land, though checks are red that are red without it too.
+    Land,
     Cancel,
     Discard,
     SetHandoff(Handoff),
@@ -106,6 +108,7 @@ impl Step<'_> {
         let (action, said) = match command {
             TaskCommand::Steer(words) => ("steer", self.steer(by, task, words)?),
             TaskCommand::Retry(how) => ("retry", self.retry(by, task, how)?),
+            TaskCommand::Land => ("land anyway", self.land_anyway(by, task)?),
             TaskCommand::Cancel => ("cancel", self.cancel(by, task)?),
             TaskCommand::Discard => ("discard", self.discard(task)?),
             TaskCommand::SetHandoff(handoff) => ("hand over", self.set_handoff(task, handoff)),
@@ -146,12 +149,12 @@ impl Step<'_> {
         Ok("goes to its checks with your edit")
     }
 
-    fn refusal(&self, task: TaskKey, what: &str, hint: &str) -> Error {
+    pub(super) fn refusal(&self, task: TaskKey, what: &str, hint: &str) -> Error {
         Error::refused(format!("`{}` {what}", self.task(task).id())).hint(hint)
     }
 
     /// Whether `by` may have more work done on it.
-    fn may_reopen(&self, by: By, key: TaskKey) -> Result<()> {
+    pub(super) fn may_reopen(&self, by: By, key: TaskKey) -> Result<()> {
         let task = self.task(key);
         let (what, hint) = match &task.phase {
             Phase::Landing | Phase::Landed { .. } | Phase::PendingOperator { .. } => (
@@ -161,6 +164,10 @@ impl Step<'_> {
             Phase::Answered => ("has been answered", "Propose a new task."),
             Phase::Proposed => ("waits for approval", "Answer its card, or change it there."),
             _ if !task.approved => ("was never approved", "Run its plan again."),
+            _ if !self.state.successors(task).is_empty() => (
+                "was replaced",
+                "Go on with the task that took its place, or cancel that one first.",
+            ),
             phase
                 if phase.is_settled() && !by.is_person() && !self.state.may_rerun_unasked(task) =>
             {
@@ -211,7 +218,10 @@ impl Step<'_> {
                 "Retry it first.",
             )));
         }
-        if ask == Some(Ask::Question) {
+        if let Some(Ask::MoreScope(_)) = ask {
+            return Ok(self.refuse_scope(task, Some(words)));
+        }
+        if ask.as_ref().is_some_and(Ask::is_question) {
             self.may_answer_question(by, task)?;
             return Ok(self.answer_question(task, words));
         }
@@ -238,12 +248,12 @@ impl Step<'_> {
         })
     }
 
-    fn retry(&mut self, by: By, key: TaskKey, how: Retry) -> Result<&'static str> {
+    pub(super) fn retry(&mut self, by: By, key: TaskKey, how: Retry) -> Result<&'static str> {
         self.may_reopen(by, key)?;
         let task = self.task(key);
         let rung = task.rung() + usize::from(how == Retry::Escalate);
         if matches!(task.phase, Phase::Blocked { .. }) {
-            return Err(self.refusal(key, "is blocked", "Retry the task that it depends on."));
+            return Err(self.refusal(key, "is blocked", "Retry the task that it depends on, or change its order with `fanout amend --after`."));
         } else if self
             .state
             .request_of(key)
@@ -272,6 +282,8 @@ impl Step<'_> {
                 "Cancel it first, or wait for it.",
             ));
         }
+        self.state.session.forget_reds();
+        let task = self.task(key);
         if how == Retry::Checks {
             self.emit(Event::Rechecked { task: key });
             self.recheck(key);
@@ -329,7 +341,7 @@ impl Step<'_> {
         if by == By::Coordinator {
             self.emit(Event::Noted { task });
         }
-        self.revise_card(self.task(task).batch);
+        self.leave_card(task);
         Ok("is cancelled, and its work is kept")
     }
 
@@ -349,7 +361,18 @@ impl Step<'_> {
             },
         );
         self.emit(Event::Saved { task, work: None });
-        self.revise_card(self.task(task).batch);
+        self.set_inheritance(task, None);
+        self.leave_card(task);
         Ok("is discarded")
+    }
+
+    /// If it was to be a new version of a task, the earlier one stands again.
+    fn leave_card(&mut self, task: TaskKey) {
+        let own = self.task(task);
+        let batch = own.batch;
+        if !own.approved && self.state.earlier_version(own).is_some() {
+            self.emit(Event::Replaced { task });
+        }
+        self.revise_card(batch);
     }
 }

@@ -147,6 +147,7 @@ fn for_row(packet: &Packet, item: &str, is_file: bool) -> Packet {
         debt: all(&packet.debt, item),
         closes: all(&packet.closes, item),
         after: all(&packet.after, &slug),
+        replaces: packet.replaces.as_ref().map(|id| fill(id, &slug)),
         verify: packet.verify.iter().map(command).collect(),
         explore: packet.explore.iter().map(command).collect(),
         operator: packet.operator.iter().map(command).collect(),

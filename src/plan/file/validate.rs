@@ -132,6 +132,21 @@ fn validate_one(packet: &Packet) -> Result<(), (&'static str, Error)> {
     for (key, command) in run.chain(packet.verify.iter().map(|command| ("verify", command))) {
         bad_command(command).map_or(Ok(()), |error| Err((key, error)))?;
     }
+    if let Some(replaced) = &packet.replaces {
+        if *replaced == packet.id {
+            return refuse(
+                "replaces",
+                "replaces itself",
+                "Give it a new id, or change the task with `fanout amend`.",
+            );
+        } else if packet.after.contains(replaced) {
+            return refuse(
+                "after",
+                "is after the task that it replaces",
+                "Take that one out of `after`.",
+            );
+        }
+    }
     if packet.kind == Kind::Explore && !packet.write.is_empty() {
         return refuse(
             "write",

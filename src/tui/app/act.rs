@@ -278,6 +278,7 @@ impl App {
                 task,
                 how: Retry::Escalate,
             }),
+            Action::Amend => self.effects.push(Effect::LoadTaskToEdit(key)),
             Action::OpenEditor => self.open_worktree(task, Program::Editor),
             Action::OpenShell => self.open_worktree(task, Program::Shell),
             Action::Log => self.effects.push(Effect::LoadLog(key)),

@@ -59,6 +59,12 @@ pub enum Effect {
     LoadPacket(TaskKey),
     EditDraft(String),
     EditBatch(String),
+    LoadTaskToEdit(TaskKey),
+    /// Opens the text in the editor, and amends the task of this name with it.
+    EditTask {
+        task: String,
+        text: String,
+    },
     /// Runs the program in a worktree that the engine has opened, and gives that back afterwards.
     EnterWorktree {
         task: String,

@@ -66,6 +66,7 @@ pub fn asking(request: &RequestView) -> Need {
         let yes = Step::Send(Command::Approve(approval.clone()));
         match (request.kind.as_str(), choice.as_str(), request.batch) {
             ("batch", _, Some(batch)) => ways.push(("show the card", Step::ShowCard(batch))),
+            ("question", "accept", _) => ways.push(("accept as done", yes)),
             ("question", ..) => {
                 let title = format!("Answer {subject}");
                 ways.push(("answer…", ask(title, Purpose::Answer(approval))));
@@ -122,6 +123,18 @@ pub fn failure(task: &TaskView) -> Need {
     };
 
     let mut ways = vec![("retry", retry(Retry::Again))];
+    if task.red_already {
+        let task = name_of(task);
+        ways = vec![
+            (
+                "mend the branch",
+                Step::Send(Command::Mend { task: task.clone() }),
+            ),
+            ("land it all the same", Step::Send(Command::Land { task })),
+        ];
+    } else if task.machine_fault {
+        ways = vec![("carry on", Step::Send(Command::Resume))];
+    }
     if task.file_count > 0 {
         ways.push(("retry the checks", retry(Retry::Checks)));
     }

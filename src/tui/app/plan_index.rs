@@ -34,6 +34,7 @@ pub struct PlanIndex {
     ended: BTreeSet<(Recency, usize)>,
     spenders: BTreeSet<(Reverse<Spend>, usize)>,
     pub singles: Singles,
+    pub branches: BTreeSet<String>,
 }
 
 /// Failures come first, then the latest.
@@ -110,6 +111,9 @@ impl PlanIndex {
             index.keys.push(task.key);
             index.places.insert(task.key, place);
             index.add_to_outline(place, task);
+            if !index.branches.contains(&task.branch) {
+                index.branches.insert(task.branch.clone());
+            }
             index.apply(Change::Add, place, task);
         }
         index

@@ -103,6 +103,7 @@ actions! {
         Retry         "retry"          "r"            "retry"      "Retry it"
         RetryChecks   "retry_checks"   "R"            "recheck"    "Run its checks again, with no model call"
         Escalate      "escalate"       "e"            "escalate"   "Retry it on the stronger profile"
+        Amend         "amend"          "A"            "amend"      "Change it in `$EDITOR`, and keep its work"
         OpenEditor    "open_editor"    "o"            "editor"     "Open its worktree in `$EDITOR`"
         OpenShell     "open_shell"     "!"            "shell"      "Open a shell in its worktree"
         Log           "log"            "L"            "log"        "Read its log"

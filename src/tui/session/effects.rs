@@ -47,6 +47,8 @@ impl Session {
                 let edited = self.edit(&text, ".toml").await;
                 self.app.error = edited.and_then(|text| self.app.batch_edited(text)).err();
             }
+            Effect::LoadTaskToEdit(key) => self.load_task_to_edit(key),
+            Effect::EditTask { task, text } => self.app.error = self.amend(task, text).await.err(),
             Effect::EnterWorktree {
                 task,
                 program,

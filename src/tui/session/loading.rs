@@ -161,6 +161,23 @@ impl Session {
         });
     }
 
+    pub(super) fn load_task_to_edit(&mut self, key: TaskKey) {
+        let layout = self.layout.clone();
+        let read = blocking(move || {
+            let state = link::state(&layout)?;
+            let task = task_of(&state, key)?;
+            if task.phase.is_success() {
+                let why = format!("{} is done already", task.id());
+                return Err(Error::refused(why).hint("Ask for a new task."));
+            }
+            Ok(Effect::EditTask {
+                task: format!("{}@{}", task.id(), task.spec.hash),
+                text: task.packet_to_edit()?,
+            })
+        });
+        self.load(read, |app, edit| app.effects.push(edit));
+    }
+
     /// Starts on the first block that the last frame drew plain, unless one is being done.
     pub(super) fn highlight(&mut self) {
         if self.highlighting {

@@ -62,6 +62,8 @@ pub struct Session {
     /// Polled in the order they were added, so commands reach the engine in the order of their keys.
     jobs: FuturesUnordered<LocalBoxFuture<'static, JobCallback>>,
     highlighting: bool,
+    /// The packet that was last opened in the editor, and what the user made of it.
+    last_amendment: Option<(String, String)>,
     /// The engine has been attached once.
     visited: bool,
     ending: Option<Result<()>>,
@@ -113,6 +115,7 @@ impl Session {
             unsent: VecDeque::new(),
             jobs: FuturesUnordered::new(),
             highlighting: false,
+            last_amendment: None,
             visited: false,
             ending: None,
         };

@@ -5,9 +5,11 @@ use std::path::Path;
 use futures_util::FutureExt;
 
 use super::Session;
-use crate::error::{Context, Error, Result};
+use crate::error::Result;
+use crate::link::frame::Command;
+use crate::plan::amendment::Amendment;
+use crate::plan::batch::By;
 use crate::process::interactive;
-use crate::text;
 use crate::tui::app::pending::Program;
 
 impl Session {
@@ -24,25 +26,27 @@ impl Session {
 
     /// The text as the user saved it.
     pub(super) async fn edit(&mut self, text: &str, suffix: &str) -> Result<String> {
-        let file = tempfile::Builder::new()
-            .prefix("fanout-")
-            .suffix(suffix)
-            .tempfile()
-            .context("make a file to edit")?;
-        std::fs::write(file.path(), text).context("write the file to edit")?;
-
         let hello = self.hello.clone();
-        let editor = interactive::editor(file.path(), &hello.checkout, &hello.env);
-        if !self.without_terminal(editor).await?.success() {
-            return Err(Error::new(
-                "the editor ended with an error, so nothing was changed",
-            ));
-        }
+        let edit = interactive::edit(text, suffix, &hello.checkout, &hello.env);
+        self.without_terminal(edit).await
+    }
 
-        let bytes = std::fs::read(file.path()).context("read the edited file")?;
-        text::decode(&bytes).map_err(|line| {
-            Error::new(format!("line {line} is not UTF-8 text")).hint("Save it as UTF-8.")
-        })
+    /// Text that was typed last for this task comes back, as it may have been refused.
+    pub(super) async fn amend(&mut self, task: String, packet: String) -> Result<()> {
+        let typed = self.last_amendment.take();
+        let shown = match typed {
+            Some((over, typed)) if over == packet => typed,
+            _ => packet.clone(),
+        };
+        let edited = self.edit(&shown, ".toml").await?;
+        if edited == packet {
+            return Ok(());
+        }
+        let amendment = Amendment::from_editor(&edited);
+        self.last_amendment = Some((packet, edited));
+        let amendment = amendment?;
+        self.send(By::Key, Command::AmendTask { task, amendment });
+        Ok(())
     }
 
     pub(super) async fn run_in_worktree(

@@ -144,6 +144,12 @@ fn lines(task: &CardTask, behind: Option<&String>) -> Vec<Row> {
             row(StyleRole::Text, earlier).and(StyleRole::Muted, ", as their scopes overlap"),
         ));
     }
+    if let Some(replaced) = &task.replaces {
+        rows.push(field(
+            "note",
+            row(StyleRole::Warning, format!("replaces {replaced}")),
+        ));
+    }
     if task.packet.irreversible {
         rows.push(field("note", row(StyleRole::Warning, "irreversible")));
     }

@@ -53,11 +53,12 @@ fn for_task(task: &TaskView) -> Vec<Action> {
     let has_model = task.profile != RUN_PROFILE;
     let mut actions = match task.state {
         Status::NeedsYou | Status::PendingOperator => {
-            vec![Answer, Review, OpenEditor, OpenShell, Log]
+            vec![Answer, Review, Amend, OpenEditor, OpenShell, Log]
         }
         Status::Failed | Status::Cancelled => {
             vec![
                 Retry,
+                Amend,
                 Escalate,
                 Review,
                 Log,
@@ -70,9 +71,10 @@ fn for_task(task: &TaskView) -> Vec<Action> {
         Status::Landed => vec![Review, Log, Revert],
         Status::Answered => vec![Review, Log],
         Status::Proposed => vec![Packet],
-        Status::Queued | Status::Blocked => vec![Packet, Steer, Cancel],
+        Status::Queued | Status::Blocked => vec![Packet, Amend, Steer, Cancel],
         _ => vec![Review, Steer, Cancel, Escalate, OpenEditor, OpenShell, Log],
     };
+    actions.retain(|action| *action != Amend || !task.state.is_success());
     actions.retain(|action| has_model || !matches!(action, Steer | Escalate));
     actions
 }

@@ -47,7 +47,13 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         StyleRole::Muted,
         format!("{done} of {} done", app.board.order.len()),
     );
-    let mut inner = canvas.frame(area, &row(StyleRole::Strong, "Plan"), &progress, focused);
+    let mut title = row(StyleRole::Strong, "Plan");
+    if let Some(branch) = app.index.branches.first()
+        && app.index.branches.len() == 1
+    {
+        title = title.join_dotted(&row(StyleRole::Muted, branch));
+    }
+    let mut inner = canvas.frame(area, &title, &progress, focused);
     canvas.hit(area, Hit::Part(Part::Plan));
 
     let height = usize::from(inner.height);
@@ -194,6 +200,7 @@ struct Columns {
     state: usize,
     commit: bool,
     cost: bool,
+    branch: bool,
 }
 
 impl Columns {
@@ -204,6 +211,7 @@ impl Columns {
             state: singles.longest_state(),
             commit: width >= 90 && singles.with_commit > 0,
             cost: width >= 70 && singles.with_tokens > 0,
+            branch: app.index.branches.len() > 1,
         }
     }
 }
@@ -214,6 +222,13 @@ fn task_line(canvas: &mut Canvas, mut area: Rect, task: &TaskView, columns: &Col
         role,
         format!("  {}", fit(&state_name(task.state), columns.state)),
     );
+    if columns.branch {
+        aside = row(
+            StyleRole::Muted,
+            format!("  {}", fit(&task.branch, 20).trim_end()),
+        )
+        .join(&aside);
+    }
     if columns.commit {
         let commit = task.commit.as_ref().map_or("", |commit| commit.short());
         aside = aside.and(StyleRole::Muted, format!("  {commit:<8}"));

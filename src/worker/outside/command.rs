@@ -1,7 +1,8 @@
 //! A worker that is any shell command. It gets the packet as a file and on stdin, and reports no usage.
 
 use super::turn::Turn;
-use crate::agent::{Halt, PaneEvent};
+use crate::agent::arguments::RequestScope;
+use crate::agent::{self, Assignment, Halt, PaneEvent};
 use crate::error::{Context, Error};
 use crate::plan::outcome::Outcome;
 use crate::process::End;
@@ -11,6 +12,7 @@ const HISTORY_BYTES: usize = 24 * 1024;
 const REPORT_BYTES: usize = 8 * 1024;
 const ASK: &str = "FANOUT_ASK:";
 const GIVE_UP: &str = "FANOUT_GIVE_UP:";
+const SCOPE: &str = "FANOUT_SCOPE:";
 
 pub async fn run(script: &str, turn: &mut Turn<'_>) -> Result<Halt, Halt> {
     let assignment = turn.assignment;
@@ -71,7 +73,7 @@ pub async fn run(script: &str, turn: &mut Turn<'_>) -> Result<Halt, Halt> {
     });
 
     if turn.writes()
-        && let Some(outcome) = marks.ending()
+        && let Some(outcome) = marks.ending(assignment)
     {
         return Ok(Halt::Ended(outcome));
     }
@@ -86,7 +88,11 @@ pub async fn run(script: &str, turn: &mut Turn<'_>) -> Result<Halt, Halt> {
 /// Earlier replies with no marked line, so that one which is printed again is not taken for an echo of the packet.
 fn retold(history: &str) -> String {
     let retell = |line: &str| {
-        let marks = [(ASK, "You asked:"), (GIVE_UP, "You gave up:")];
+        let marks = [
+            (ASK, "You asked:"),
+            (GIVE_UP, "You gave up:"),
+            (SCOPE, "You asked to write:"),
+        ];
         let retold = marks
             .iter()
             .find_map(|(mark, words)| Some(format!("{words}{}", line.trim().strip_prefix(mark)?)));
@@ -103,6 +109,7 @@ struct Marks<'a> {
     line: String,
     asked: Option<String>,
     gave_up: Option<String>,
+    wanted: Option<String>,
 }
 
 impl Marks<'_> {
@@ -121,7 +128,11 @@ impl Marks<'_> {
         if self.line.contains("FANOUT_") {
             let line = text::plain(&self.line);
             let line = line.trim();
-            for (mark, found) in [(ASK, &mut self.asked), (GIVE_UP, &mut self.gave_up)] {
+            for (mark, found) in [
+                (ASK, &mut self.asked),
+                (GIVE_UP, &mut self.gave_up),
+                (SCOPE, &mut self.wanted),
+            ] {
                 let Some(words) = line.strip_prefix(mark).map(str::trim) else {
                     continue;
                 };
@@ -135,10 +146,23 @@ impl Marks<'_> {
         self.line.clear();
     }
 
-    fn ending(mut self) -> Option<Outcome> {
+    fn ending(mut self, assignment: &Assignment) -> Option<Outcome> {
         self.end_line();
+        let wanted = self.wanted.and_then(|line| scope_wanted(&line, assignment));
         self.gave_up
             .map(Outcome::GaveUp)
+            .or(wanted)
             .or(self.asked.map(Outcome::Asked))
     }
+}
+
+/// Reads `PATH, PATH -- REASON`. A request that can't be granted as it stands goes to a person as a question.
+fn scope_wanted(line: &str, assignment: &Assignment) -> Option<Outcome> {
+    let (paths, reason) = line.split_once(" -- ").unwrap_or((line, ""));
+    let request = RequestScope {
+        paths: paths.split(',').map(str::trim).collect(),
+        reason: reason.into(),
+    };
+    agent::request_scope(assignment, request)
+        .unwrap_or_else(|why| Some(Outcome::Asked(format!("It asks to write {line}\n{why}"))))
 }

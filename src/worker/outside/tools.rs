@@ -1,5 +1,6 @@
-//! The tools that fanout adds to an agent's own: `ask` and `give_up` for a worker, `tick` for an explorer, and the
-//! assignment's sources. What they are told goes into the session, so a restart loses none of it.
+//! The tools that fanout adds to an agent's own: `ask`, `give_up` and `request_scope` for a worker, `tick` for an
+//! explorer, and the assignment's sources.
+//! What they are told goes into the session, so a restart loses none of it.
 
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ pub fn of(assignment: &Assignment, host: &Host, session: &Session) -> ToolSource
     if assignment.role == Role::Worker {
         sources.push(Arc::new(Endings {
             session: session.clone(),
-            turn: assignment.turn,
+            assignment: assignment.clone(),
         }));
     }
     if assignment.role == Role::Explorer && !assignment.items.is_empty() {
@@ -40,12 +41,14 @@ pub fn of(assignment: &Assignment, host: &Host, session: &Session) -> ToolSource
 /// The tools with which a worker ends its turn short of a report.
 struct Endings {
     session: Session,
-    turn: u64,
+    assignment: Assignment,
 }
 
 impl ToolSource for Endings {
     fn specs(&self) -> Vec<ToolSpec> {
-        vec![BuiltIn::Ask.spec(), BuiltIn::GiveUp.spec()]
+        [BuiltIn::Ask, BuiltIn::GiveUp, BuiltIn::RequestScope]
+            .map(BuiltIn::spec)
+            .into()
     }
 
     fn call(&self, calls: Vec<ToolCall>) -> BoxFuture<'_, Vec<ToolResult>> {
@@ -59,12 +62,17 @@ impl Endings {
         let ending = if call.name == "ask" {
             let Ask { question } = call.arguments();
             Outcome::Asked(kept(required_words(question, "question")?))
+        } else if call.name == "request_scope" {
+            match agent::request_scope(&self.assignment, call.arguments())? {
+                Some(ending) => ending,
+                None => return Ok(agent::IN_SCOPE_ALREADY.into()),
+            }
         } else {
             let GiveUp { reason } = call.arguments();
             Outcome::GaveUp(kept(required_words(reason, "reason")?))
         };
         self.session
-            .update(|memory| memory.ending = Some((self.turn, ending)));
+            .update(|memory| memory.ending = Some((self.assignment.turn, ending)));
         Ok("Noted, and your work is kept. End your turn now; any answer comes as the next message.".into())
     }
 }

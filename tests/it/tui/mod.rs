@@ -4,6 +4,7 @@ mod approval;
 mod bench;
 mod screenshot;
 mod terminal;
+mod ways_on;
 mod work;
 
 use serde_json::json;

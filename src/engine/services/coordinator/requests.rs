@@ -5,10 +5,12 @@ use tokio::sync::oneshot;
 use super::{ThreadContext, Words};
 use crate::coordinator::engine_link::CoordinatorRequest;
 use crate::engine::EngineHandle;
+use crate::engine::commands::amend_task::amend_task;
 use crate::engine::commands::task::{command_task, key_of};
 use crate::error::{Context, Error, Result};
 use crate::intake::import::instruction;
 use crate::intake::{Draft, Intake};
+use crate::plan::amendment::Amendment;
 use crate::plan::batch::{By, Source};
 use crate::plan::decide::{Input, Proposal, Reply, Retry, TaskCommand};
 use crate::plan::file::PlanFile;
@@ -66,6 +68,11 @@ pub async fn answer(
             serde_json::to_string(&brief.await?).context("show the task")
         }
         CoordinatorRequest::Steer { task, text } => command(task, TaskCommand::Steer(text)).await,
+        CoordinatorRequest::Amend { task, fields } => {
+            let (context, amendment) = (thread.context.clone(), Amendment::Fields(fields));
+            let receipt = amend_task(engine, context, By::Coordinator, task, amendment).await?;
+            Ok(receipt.text)
+        }
         CoordinatorRequest::Cancel(task) => command(task, TaskCommand::Cancel).await,
         CoordinatorRequest::Retry(task) => command(task, TaskCommand::Retry(Retry::Again)).await,
         CoordinatorRequest::Remember(words) => {

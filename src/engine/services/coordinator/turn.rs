@@ -133,7 +133,11 @@ impl RunningTurn {
                 Voice::Error,
                 "The day's budget has no room for the coordinator. Raise `day_usd` under [budget] in your config.",
             ),
-            Outcome::GaveUp(why) | Outcome::Stuck(why) | Outcome::Failed(why) => feed.say(Voice::Error, &why),
+            Outcome::GaveUp(why)
+            | Outcome::Stuck(why)
+            | Outcome::Failed(why)
+            | Outcome::NotSetUp(why)
+            | Outcome::WantsScope { reason: why, .. } => feed.say(Voice::Error, &why),
         }
     }
 

@@ -105,7 +105,7 @@ impl ListSync {
                     return;
                 };
                 self.due.insert(task.batch);
-                if phase.commit().is_some() {
+                if phase.is_success() {
                     self.look_for_ticks(
                         &state.batch_of(task).header.branch,
                         contexts.get(&task.batch),

@@ -1,4 +1,5 @@
-//! Ticks that their slices could not carry, because the user had uncommitted edits in the list.
+//! Ticks that their slices could not carry, because the user had uncommitted edits in the list, and those of tasks
+//! that had nothing to change.
 //!
 //! They land in a commit of their own, under the config's checks, once the list is committed. What is owed is worked
 //! out from the branch each time, so no kill loses or repeats a tick.
@@ -8,9 +9,10 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use crate::check::Tree;
 use crate::context::BatchContext;
 use crate::engine::EngineHandle;
-use crate::engine::jobs::check_unplanned;
+use crate::engine::jobs::check_unplanned_with;
 use crate::error::{Error, Result};
 use crate::git::{Repo, TaskName};
 use crate::landing::{self, Branch, Draft, Landing, Message, SliceName};
@@ -39,6 +41,8 @@ pub struct EditedList {
 struct LandedTask {
     name: TaskName,
     batch: BatchId,
+    /// Where its batch began, if it is done with no slice.
+    unchanged_since: Option<Oid>,
 }
 
 /// A list with the ticks that it lacked.
@@ -95,7 +99,7 @@ fn landed_on(state: &State, branch: &str) -> BTreeMap<String, Vec<LandedTask>> {
     for task in state
         .tasks
         .values()
-        .filter(|task| !task.replaced && task.phase.commit().is_some())
+        .filter(|task| !task.replaced && task.phase.is_success() && !task.is_explore())
     {
         if let Some(list) = &task.spec.list
             && task.spec.wording.is_some()
@@ -104,6 +108,10 @@ fn landed_on(state: &State, branch: &str) -> BTreeMap<String, Vec<LandedTask>> {
             lists.entry(list.clone()).or_default().push(LandedTask {
                 name: TaskName::of(&task.spec),
                 batch: task.batch,
+                unchanged_since: match task.phase.commit() {
+                    Some(_) => None,
+                    None => Some(state.batch_of(task).header.base.clone()),
+                },
             });
         }
     }
@@ -179,14 +187,19 @@ async fn land(
     tree: Oid,
     lists: &[String],
 ) -> Result<Oid, Fault> {
-    let checks = &branch.context.config.settings.verify;
+    let settings = &branch.context.config.settings;
+    let mut checks = settings.verify.clone();
+    checks.retain(|check| match settings.paths_of(check) {
+        Some(paths) => lists.iter().any(|list| paths.contains(list)),
+        None => true,
+    });
     let subject = Packet {
         title: Some(title),
         ..Packet::default()
     }
     .subject();
     let draft = Draft {
-        message: Message::plain(subject, checks),
+        message: Message::plain(subject, &checks),
         gate: Gate::default(),
         dropped: Vec::new(),
     };
@@ -202,7 +215,9 @@ async fn land(
 
     let commit = landing::commit(&workspace, None, &draft, parent, tree, lists).await?;
     if !checks.is_empty()
-        && let Some(fault) = check_unplanned(&workspace, &commit).await.fault
+        && let Some(fault) = check_unplanned_with(&workspace, &commit, &checks, Tree::CleanIfRed)
+            .await
+            .fault
     {
         return Err(fault);
     }
@@ -227,9 +242,11 @@ async fn land(
 fn why_not_landed(fault: Fault) -> Error {
     let why = match fault {
         Fault::Red { command, how, .. } => format!("the check `{}` {how}", text::visible(&command)),
-        Fault::Hook(why) | Fault::Branch(why) | Fault::Unsigned(why) | Fault::Broken(why) => {
-            text::clip(&why, 300)
-        }
+        Fault::Hook(why)
+        | Fault::Branch(why)
+        | Fault::Unsigned(why)
+        | Fault::Broken(why)
+        | Fault::Machine(why) => text::clip(&why, 300),
         Fault::Message(why) => format!(
             "a git hook refuses the message, which `commit.subject` in the config sets. {}",
             text::clip(&why, 300)
@@ -263,19 +280,17 @@ async fn owed(
         .into_iter()
         .filter(|task| open.contains(&task.name.hash))
     {
-        let Some(slice) = history.slices.find(&task.name).standing() else {
+        let since = match &task.unchanged_since {
+            Some(base) => Some(base.clone()),
+            None => slice_without_tick(repo, history, &task.name, list).await?,
+        };
+        let Some(since) = since else {
             continue;
         };
-        let Ok(parent) = repo.parent(&slice).await else {
-            continue;
-        };
-        if repo.file(&slice, list).await? != repo.file(&parent, list).await? {
-            continue;
-        }
 
         let mut was_ticked = false;
         let later = repo
-            .git(["rev-list", &format!("{slice}..{tip}")])
+            .git(["rev-list", &format!("{since}..{tip}")])
             .paths([list])
             .text()
             .await?;
@@ -300,6 +315,23 @@ async fn owed(
         }
     }
     Ok(Some(owed).filter(|owed| !owed.tasks.is_empty()))
+}
+
+/// The task's slice, if it stands and has left the list as it was.
+async fn slice_without_tick(
+    repo: &Repo,
+    history: &History,
+    task: &TaskName,
+    list: &str,
+) -> Result<Option<Oid>> {
+    let Some(slice) = history.slices.find(task).standing() else {
+        return Ok(None);
+    };
+    let Ok(parent) = repo.parent(&slice).await else {
+        return Ok(None);
+    };
+    let is_untouched = repo.file(&slice, list).await? == repo.file(&parent, list).await?;
+    Ok(is_untouched.then_some(slice))
 }
 
 fn hashes(list: &str, bytes: Vec<u8>, counts: fn(&Status) -> bool) -> BTreeSet<String> {

@@ -55,6 +55,7 @@ for_agents!(
         work::its_shell_lands_nothing_stray_and_reaches_neither_checkout_nor_engine,
         work::cancel_leaves_no_process,
         work::an_answer_continues_the_conversation_in_a_new_engine,
+        work::a_granted_scope_continues_the_conversation,
         work::steering_and_a_fix_round_continue_it_after_the_engine_is_killed,
         work::steering_reaches_it_once_while_it_works,
         work::stopped_during_a_call_it_still_has_the_packet_when_resumed,

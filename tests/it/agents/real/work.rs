@@ -158,6 +158,26 @@ pub fn an_answer_continues_the_conversation_in_a_new_engine(agent: &str) {
     );
 }
 
+pub fn a_granted_scope_continues_the_conversation(agent: &str) {
+    let wish = json!({"paths": ["index.txt"], "reason": "It lists the letters."});
+    let (project, server) = start(agent, "", move |request| match request.results.len() {
+        0 => own(request, "request_scope", wish.clone()),
+        1 if request.mentions("Granted") => write(request, "index.txt", "a"),
+        2 => write(request, "a.txt", "b"),
+        _ => Reply::text("Done."),
+    });
+    let report = project.run();
+    assert_eq!(report["requests"][0]["kind"], "scope", "{report}");
+    project.ok(&["approve", "letter"]);
+    assert_eq!(project.wait()["tasks"][0]["attempts"], 1);
+    assert_eq!(project.base.git(&["show", "main:index.txt"]), "a");
+    let last = main_calls(&server).pop().unwrap();
+    assert_eq!(
+        (last.results.len(), times(&last, "Write the letter")),
+        (3, 1)
+    );
+}
+
 pub fn steering_and_a_fix_round_continue_it_after_the_engine_is_killed(agent: &str) {
     let (project, server) = start(agent, "", |request| {
         match request.mentions("Start with a") {

@@ -89,5 +89,6 @@ fn keep_origin(spec: &mut Spec, old: &Spec) {
         spec.row.clone_from(&old.row);
         spec.list.clone_from(&old.list);
         spec.wording.clone_from(&old.wording);
+        spec.replaces = old.replaces;
     }
 }

@@ -1,0 +1,88 @@
+//! Which checks a task's slice must pass, and in which order they run.
+
+use std::collections::BTreeSet;
+
+use super::scope::Scope;
+use super::slice::Candidate;
+use super::state::State;
+use super::task::Task;
+
+impl State {
+    /// Every check of a task, in the order of their lists: the config's, the plan's and the preset's, then its own.
+    pub fn checks<'a>(&'a self, task: &'a Task) -> Vec<&'a str> {
+        if task.is_explore() {
+            return Vec::new();
+        }
+        let settings = &self.batch_of(task).settings;
+        let applies = |check: &&String| match settings.paths_of(check) {
+            Some(paths) => self.touches(task, check, paths),
+            None => true,
+        };
+        let all = settings
+            .verify
+            .iter()
+            .filter(applies)
+            .chain(&task.spec.checks)
+            .chain(task.spec.packet.verify.iter());
+        let mut seen = BTreeSet::new();
+        all.map(String::as_str)
+            .filter(|command| seen.insert(*command))
+            .collect()
+    }
+
+    /// Until there is work to go by, a check counts if the task's scope reaches its paths.
+    fn touches(&self, task: &Task, check: &String, paths: &Scope) -> bool {
+        if task.work.is_none() {
+            return task.scope.overlaps(paths);
+        }
+        let mut added = task.candidate.iter().flat_map(|built| &built.added_checks);
+        task.changes().any(|change| paths.contains(&change.path))
+            || added.any(|added| added == check)
+    }
+
+    /// The config's checks whose `paths` the task's work does not touch.
+    pub fn other_path_checks(&self, task: &Task) -> Vec<(String, Scope)> {
+        let own = self.checks(task);
+        let rules = self.batch_of(task).settings.check_rules.iter();
+        rules
+            .filter(|rule| !own.contains(&rule.run.as_str()))
+            .filter_map(|rule| Some((rule.run.clone(), rule.paths.clone()?)))
+            .collect()
+    }
+
+    /// The checks that have neither passed on the candidate nor been excused.
+    pub fn checks_left<'a>(&'a self, task: &'a Task, candidate: &Candidate) -> Vec<&'a str> {
+        let mut left = self.checks(task);
+        left.retain(|check| !candidate.has_passed(check) && !candidate.excuses(check));
+        left
+    }
+
+    /// What the candidate's next run holds. The task's own checks go first, as they are the quickest and the likeliest
+    /// to be red.
+    pub fn next_checks(&self, task: &Task, candidate: &Candidate) -> Vec<String> {
+        let mut checks = self.checks(task);
+        if candidate.in_full {
+            checks.retain(|check| !candidate.excuses(check));
+        } else {
+            checks = self.checks_left(task, candidate);
+            checks.sort_by_key(|check| self.is_shared_check(task, check));
+        }
+        checks.into_iter().map(String::from).collect()
+    }
+
+    /// Whether the config, the plan or the preset has it.
+    pub fn is_shared_check(&self, task: &Task, check: &str) -> bool {
+        let config = &self.batch_of(task).settings.verify;
+        let mut shared = config.iter().chain(&task.spec.checks);
+        shared.any(|other| other == check)
+    }
+
+    /// Whether no other check may run beside this one now.
+    pub fn runs_alone(&self, task: &Task, check: &str) -> bool {
+        let was_crowded = task.candidate.as_ref().is_some_and(|candidate| {
+            candidate.doubts.crowded && candidate.reds.last().is_some_and(|red| red == check)
+        });
+        let has_lock = self.batch_of(task).settings.lock_of(check).is_some();
+        was_crowded || !has_lock && self.lone_checks.iter().any(|lone| lone == check)
+    }
+}
