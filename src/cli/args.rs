@@ -120,7 +120,7 @@ pub enum Command {
     Reject {
         /// The request's id, or its task's
         id: String,
-        /// Why; a coordinator whose batch it is gets these words
+        /// Why; a coordinator whose batch it is, or a worker that asked for scope, gets these words
         text: Vec<String>,
         #[command(flatten)]
         output: Output,

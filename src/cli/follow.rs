@@ -193,8 +193,7 @@ impl<'a> Follower<'a> {
     fn pending_permission(&self) -> Option<String> {
         let is_own = |key: Option<TaskKey>| key.is_some_and(|key| self.own.has(key));
         let mut requests = self.board.summary.requests.iter();
-        let request =
-            requests.find(|request| request.kind == "permission" && is_own(request.key))?;
+        let request = requests.find(|request| request.holds_agent && is_own(request.key))?;
         Some(text::one_line(&request.text))
     }
 

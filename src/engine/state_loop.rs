@@ -188,8 +188,9 @@ impl StateLoop {
                 return;
             }
             Message::Permit { task, what, answer } => {
-                if let Some(Reply::Asked(request)) = self.record(Input::Permit(task, what)) {
-                    self.permissions.insert(request, answer);
+                match self.record(Input::Permit(task, what)) {
+                    Some(Reply::Asked(request)) => _ = self.permissions.insert(request, answer),
+                    reply => _ = answer.send(reply == Some(Reply::Permitted)),
                 }
             }
             Message::Watch(outbox) => self.broadcaster.add(outbox),

@@ -126,7 +126,7 @@ fn go_on(mut state: State, choice: usize) {
         let input = if chosen.is_some() {
             Input::Approve(By::Cli, answer, offer.clone())
         } else {
-            Input::Reject(By::Cli, answer.request)
+            Input::Reject(By::Cli, answer.request, None)
         };
         give(&mut state, input);
     }

@@ -379,6 +379,7 @@ fn apply_to_task(task: &mut Task, event: &Event) -> Option<()> {
         }
         Event::Superseded { by, .. } => task.successors.clone_from(by),
         Event::Inherited { inheritance, .. } => task.inherited.clone_from(inheritance),
+        Event::Permitted { what, .. } => task.permitted.clone_from(what),
         Event::Waived { checks, .. } => task.waived.clone_from(checks),
         Event::Turned { message, .. } => {
             task.turn += 1;

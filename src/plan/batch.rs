@@ -212,6 +212,8 @@ pub enum Ask {
     /// Its work is done, and changes nothing.
     NoChange,
     Permission,
+    /// The same, of an agent that was stopped so that other tasks could go on.
+    LatePermission,
     Budget(Overrun),
     Unchecked,
     Hold,
@@ -230,7 +232,7 @@ impl Ask {
             Self::Batch(_) => "batch",
             Self::Scope(_) | Self::MoreScope(_) => "scope",
             Self::Question | Self::NoChange => "question",
-            Self::Permission => "permission",
+            Self::Permission | Self::LatePermission => "permission",
             Self::Budget(_) => "budget",
             Self::Unchecked => "unchecked",
             Self::Hold => "hold",
@@ -277,7 +279,7 @@ impl Ask {
             Self::Question => &["continue"],
             Self::MoreScope(_) => &["widen"],
             Self::NoChange => &["continue", "accept"],
-            Self::Permission => &["allow"],
+            Self::Permission | Self::LatePermission => &["allow"],
             Self::Budget(_) => &["raise"],
             Self::Unchecked => &["land"],
             Self::Hold | Self::Review => &["land", "redo"],

@@ -225,6 +225,11 @@ pub enum Event {
         task: TaskKey,
         checks: Vec<String>,
     },
+    /// `None` once the permission is used.
+    Permitted {
+        task: TaskKey,
+        what: Option<String>,
+    },
     Handed {
         task: TaskKey,
         handoff: Handoff,
@@ -302,6 +307,7 @@ impl Event {
             | Self::Superseded { task, .. }
             | Self::Inherited { task, .. }
             | Self::Waived { task, .. }
+            | Self::Permitted { task, .. }
             | Self::Moved { task, .. }
             | Self::Attempted { task, .. }
             | Self::Turned { task, .. }

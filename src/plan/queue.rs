@@ -2,7 +2,7 @@
 //!
 //! Each slice is built on the one ahead of it. Only a slice that stands on the branch's tip is blamed or landed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::batch::Ask;
 use super::id::{Oid, TaskKey};
@@ -62,23 +62,6 @@ impl Job {
                 },
             ) => (work, parent) == (same, on),
             _ => self == other,
-        }
-    }
-
-    /// One run on a commit serves all the slices that are built on it.
-    fn finds_the_same(&self, other: &Self) -> bool {
-        match (self, other) {
-            (
-                Self::CheckParent {
-                    parent, commands, ..
-                },
-                Self::CheckParent {
-                    parent: on,
-                    commands: same,
-                    ..
-                },
-            ) => (parent, commands.last()) == (on, same.last()),
-            _ => false,
         }
     }
 }
@@ -222,7 +205,7 @@ impl State {
     }
 
     pub fn wanted(&self) -> BTreeMap<TaskKey, Job> {
-        let mut jobs = BTreeMap::<_, Job>::new();
+        let mut jobs = BTreeMap::new();
         for task in self.active_tasks() {
             let batch = self.batch_of(task);
             let leads = || {
@@ -260,6 +243,7 @@ impl State {
         }
 
         let mut unchecked = 0;
+        let mut suspected_on = BTreeSet::new();
         for QueueEntry {
             task,
             parent,
@@ -273,6 +257,8 @@ impl State {
             };
             let work = work.commit.clone();
             let slots = self.batch_of(task).settings.check_slots;
+            let is_behind_suspect =
+                matches!(stage, Some(Stage::Suspect(..))) && !suspected_on.insert(parent);
             let job = match (stage, parent) {
                 _ if self.awaits_review(task) => continue,
                 (Some(Stage::Built(_)), _) => {
@@ -286,7 +272,8 @@ impl State {
                     let Some(job) = self.job_for_suspect(task) else {
                         continue;
                     };
-                    if jobs.values().any(|other| other.finds_the_same(&job)) {
+                    // One run on a commit serves all that are built on it, and the first of them has it.
+                    if matches!(job, Job::CheckParent { .. }) && is_behind_suspect {
                         continue;
                     }
                     unchecked += 1;

@@ -126,6 +126,9 @@ pub struct Task {
     /// The new files in its scope that git ignores.
     #[serde(default)]
     pub ignored: Vec<IgnoredFile>,
+    /// What a person has allowed its agent, which has yet to ask for it again.
+    #[serde(default)]
+    pub permitted: Option<String>,
     pub steering: Vec<Steer>,
     pub wait: Option<Wait>,
     /// `setup` is running in a worktree for it.

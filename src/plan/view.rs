@@ -128,6 +128,9 @@ pub struct RequestView {
     pub choices: Vec<String>,
     /// For a batch: the timer may still start it.
     pub clock: bool,
+    /// A running agent waits for the answer, so the request ends with it.
+    #[serde(default)]
+    pub holds_agent: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -293,6 +296,7 @@ impl State {
                 .iter()
                 .map(|choice| choice.to_string())
                 .collect(),
+            holds_agent: request.ask == Ask::Permission,
             clock: card.is_some_and(|batch| self.why_no_timer(batch).is_none()),
         }
     }

@@ -1,12 +1,11 @@
 //! `approve` and `reject`.
 
-use super::task::command_task;
 use super::{context, receipt, thread};
 use crate::engine::server::Client;
 use crate::error::Result;
 use crate::link::frame::{Approval, Receipt};
 use crate::plan::batch::{Ask, By, Source};
-use crate::plan::decide::{Answer, Input, TaskCommand};
+use crate::plan::decide::{Answer, Input};
 use crate::plan::id::TaskKey;
 use crate::plan::state::State;
 
@@ -39,27 +38,21 @@ pub async fn reject(
     words: Option<String>,
 ) -> Result<Receipt> {
     let engine = &client.engine;
-    let name = request.clone();
-    if let Some(task) = engine
-        .read(move |state| asker_for_scope(state, &name))
-        .await
-    {
-        // Its worker goes on, which needs a context as any steering does.
-        let words = words.unwrap_or("The user said no.".into());
-        let context = context::read(client).await;
-        let receipt = command_task(engine, &context, by, task, TaskCommand::Steer(words)).await?;
-        if !client.hello.hosts {
-            client.connections.share();
-        }
-        return Ok(receipt);
-    }
-
     let context = context::read(client).await.ok();
     let name = request.clone();
     let is_for_coordinator = engine.read(move |state| takes_words(state, &name)).await;
+    let name = request.clone();
+    let goes_on = engine.read(move |state| going_on(state, &name)).await;
     let reply = engine
-        .decide_in(context.as_ref(), Input::Reject(by, request))
+        .decide_in(context.as_ref(), Input::Reject(by, request, words.clone()))
         .await?;
+    if let Some(task) = goes_on {
+        let input = move |offer| Input::CarryOn(by, task, offer);
+        context::decide_offering(engine, &context::read(client).await, input).await?;
+        if by == By::Cli && !client.hello.hosts {
+            client.connections.share();
+        }
+    }
 
     if let Some(words) = words
         && let Some(context) = context
@@ -71,11 +64,11 @@ pub async fn reject(
     Ok(receipt(reply))
 }
 
-fn asker_for_scope(state: &State, request: &str) -> Option<TaskKey> {
+/// The request's task, if its worker goes on after a no.
+fn going_on(state: &State, request: &str) -> Option<TaskKey> {
     let request = state.request(request).ok()?;
-    request
-        .task
-        .filter(|_| matches!(request.ask, Ask::MoreScope(_)))
+    let goes_on = matches!(request.ask, Ask::MoreScope(_) | Ask::LatePermission);
+    request.task.filter(|_| goes_on)
 }
 
 /// Whether it is a card that the coordinator can answer with another.

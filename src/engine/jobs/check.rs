@@ -17,7 +17,7 @@ pub(super) async fn run(
     let tree = if clean { Tree::Clean } else { Tree::Warm };
     let mut checked = Checked::default();
     if !commands.is_empty() {
-        checked = check(job, &commit, commands, tree).await?;
+        checked = check(job, &commit, commands, tree, &job.input.lone_checks).await?;
     }
     Some(job.done(JobOutcome::Checked {
         commit,
@@ -32,12 +32,8 @@ pub(super) async fn run_on_parent(
     commands: &[String],
 ) -> Option<Input> {
     job.pane.print("Was it red before this slice?\n");
-    let tree = if commands.is_empty() {
-        Tree::Clean
-    } else {
-        Tree::CleanIfRed
-    };
-    let checked = check(job, &parent, commands, tree).await?;
+    // Many slices go by this one run, so nothing else may be able to explain a red.
+    let checked = check(job, &parent, commands, Tree::Clean, commands).await?;
     Some(job.done(JobOutcome::ParentChecked {
         commit,
         parent,
@@ -45,10 +41,16 @@ pub(super) async fn run_on_parent(
     }))
 }
 
-async fn check(job: &RunningJob, commit: &Oid, commands: &[String], tree: Tree) -> Option<Checked> {
+async fn check(
+    job: &RunningJob,
+    commit: &Oid,
+    commands: &[String],
+    tree: Tree,
+    alone: &[String],
+) -> Option<Checked> {
     let config = &job.context.config;
     let check = |command: &String| Check {
-        alone: job.input.lone_checks.contains(command),
+        alone: alone.contains(command),
         ..Check::new(command, &config.settings)
     };
     let kind = JobKind::Check {

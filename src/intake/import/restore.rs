@@ -1,13 +1,13 @@
 //! From records to proposals: one for each batch that they came in, validated like any plan.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::compare::{Restored, failed};
 use crate::error::Result;
 use crate::git::STATE_BRANCH;
 use crate::intake::{Draft, Intake, Mark};
 use crate::plan::decide::Proposal;
-use crate::plan::file::{PlanFile, Problem};
+use crate::plan::file::{PlanFile, Problem, start_order};
 use crate::plan::packet::Packet;
 use crate::plan::scope::Scope;
 use crate::plan::state::State;
@@ -24,23 +24,37 @@ pub struct RestoredBatch<'a> {
     tasks: Vec<&'a Restored<'a>>,
 }
 
+/// No batch comes before one that it depends on, so tasks that came together may come back apart.
 pub fn batches<'a>(restored: &'a [Restored<'a>]) -> Vec<RestoredBatch<'a>> {
+    let packets: Vec<_> = restored.iter().map(|task| &task.record.packet).collect();
+    let order = start_order(&packets).unwrap_or_else(|_| (0..packets.len()).collect());
+
     let mut batches = Vec::<RestoredBatch>::new();
-    for task in restored {
-        let origin = &task.record.origin;
-        let id = task.record.id();
-        let fits = |batch: &&mut RestoredBatch| batch.origin == origin && !batch.ids.contains(id);
-        match batches.iter_mut().find(fits) {
-            Some(batch) => {
-                batch.ids.insert(id);
-                batch.tasks.push(task);
-            }
-            None => batches.push(RestoredBatch {
-                origin,
-                ids: [id].into(),
-                tasks: vec![task],
-            }),
+    let mut by_id = BTreeMap::<&str, usize>::new();
+    let mut places = vec![0; restored.len()];
+    for at in order {
+        let record = restored[at].record;
+        let needs = record.packet.after.iter().chain(&record.packet.replaces);
+        let earliest = needs.filter_map(|id| by_id.get(id.as_str())).max();
+        let fits = |place: &usize| {
+            let batch = &batches[*place];
+            *batch.origin == record.origin && !batch.ids.contains(record.id())
+        };
+        let fitting = (earliest.copied().unwrap_or(0)..batches.len()).find(fits);
+        places[at] = fitting.unwrap_or(batches.len());
+        if fitting.is_none() {
+            batches.push(RestoredBatch {
+                origin: &record.origin,
+                ids: BTreeSet::new(),
+                tasks: Vec::new(),
+            });
         }
+        batches[places[at]].ids.insert(record.id());
+        by_id.insert(record.id(), places[at]);
+    }
+
+    for (task, place) in restored.iter().zip(places) {
+        batches[place].tasks.push(task);
     }
     batches
 }

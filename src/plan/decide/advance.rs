@@ -44,7 +44,7 @@ impl Step<'_> {
             if self.events[unseen].iter().any(may_free_paths) {
                 self.grant_freed_paths();
             }
-            if !self.admit() {
+            if !self.admit() && !self.stop_waiting_agent() {
                 return;
             }
         }

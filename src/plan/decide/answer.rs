@@ -181,6 +181,7 @@ impl Step<'_> {
                 self.queue(task, Next::FIRST);
                 "is redone"
             }
+            (Ask::LatePermission, _) => self.answer_late(task, request.text, true),
             (Ask::Permission | Ask::Batch(_), _) => {
                 self.effects.permitted = Some(request.id.clone());
                 self.emit(Event::Closed {
@@ -231,7 +232,7 @@ impl Step<'_> {
         "goes on under the raised budget"
     }
 
-    pub(super) fn reject(&mut self, by: By, request: &str) -> Result<Said> {
+    pub(super) fn reject(&mut self, by: By, request: &str, words: Option<String>) -> Result<Said> {
         let request = self.state.request(request)?.clone();
         self.effects
             .acted_on
@@ -262,8 +263,11 @@ impl Step<'_> {
                 });
                 "goes on without the permission"
             }
+            Ask::LatePermission => self.answer_late(task, request.text, false),
             Ask::Operator => self.fail_operator(task),
-            Ask::MoreScope(_) => self.refuse_scope(task, None),
+            Ask::MoreScope(_) => {
+                self.refuse_scope(task, words.map(|words| text::clip(&words, MAX_WORDS_BYTES)))
+            }
             ask => {
                 self.go(
                     task,

@@ -59,6 +59,7 @@ impl Step<'_> {
             all.tasks.extend(said.tasks);
             all.cards.extend(said.cards);
         }
+        self.recall_successors(&all.tasks);
         for (name, handoff) in import.handoffs {
             let task = self.state.find(&name)?.key;
             self.carry_out(By::Rule, task, TaskCommand::SetHandoff(handoff))?;

@@ -24,7 +24,8 @@ pub enum Input {
     Amend(By, TaskKey, Box<Proposal>, ContextOffer),
     Import(By, Box<Import>),
     Approve(By, Answer, ContextOffer),
-    Reject(By, String),
+    /// A request, and words for the worker that made it.
+    Reject(By, String, Option<String>),
     StopClock(String),
     Command(By, TaskKey, TaskCommand, ContextOffer),
     /// Ends a pause, and carries on every stopped batch. A budget replaces that of each open batch.
@@ -146,6 +147,8 @@ pub enum Reply {
     Turn(Turn),
     /// The id of the request that was made.
     Asked(String),
+    /// A person has allowed this already.
+    Permitted,
     Steering(Vec<String>),
     Granted(CallId),
     /// Calls in flight hold the room, or work is paused.

@@ -10,6 +10,7 @@ mod contexts;
 mod corrections;
 mod input;
 mod money;
+mod permissions;
 mod progress;
 mod propose;
 mod red_branch;
@@ -130,7 +131,9 @@ impl Step<'_> {
             Input::Approve(by, answer, offer) => {
                 return self.approve(by, answer, &offer).map(Reply::Said);
             }
-            Input::Reject(by, request) => return self.reject(by, &request).map(Reply::Said),
+            Input::Reject(by, request, words) => {
+                return self.reject(by, &request, words).map(Reply::Said);
+            }
             Input::StopClock(request) => self.stop_clock(&request),
             Input::Command(by, task, command, offer) => {
                 return self.command(by, task, command, &offer).map(Reply::Said);

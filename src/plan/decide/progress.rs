@@ -1,7 +1,6 @@
 //! What jobs and services report while they run. A report on a task that has moved on, or is gone, is dropped.
 
-use super::{Reply, Step, Topic};
-use crate::plan::batch::Ask;
+use super::{Step, Topic};
 use crate::plan::event::Event;
 use crate::plan::id::{Oid, TaskKey};
 use crate::plan::outcome::Wait;
@@ -44,20 +43,6 @@ impl Step<'_> {
             self.emit(Event::Delivered { task });
         }
         words
-    }
-
-    pub(super) fn permit(&mut self, task: TaskKey, text: String) -> Reply {
-        if self
-            .running(task)
-            .is_none_or(|task| task.phase != Phase::Working)
-        {
-            return Reply::Nothing;
-        }
-        self.ask(Ask::Permission, Some(task), text);
-        self.state
-            .requests
-            .last()
-            .map_or(Reply::Nothing, |request| Reply::Asked(request.id.clone()))
     }
 
     pub(super) fn warn_of_task(&mut self, task: TaskKey, warning: String) {

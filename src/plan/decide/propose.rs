@@ -218,6 +218,9 @@ impl Step<'_> {
                 git_status = GitStatus::Finished(work);
             }
             let mut spec = Box::new(spec);
+            if let Fate::Adopt(same) | Fate::New(Some(same)) = fate {
+                spec.replaces.take_if(|old| *old == same);
+            }
             match fate {
                 Fate::Join(_) => {}
                 Fate::Adopt(_) => {

@@ -77,8 +77,7 @@ impl State {
     }
 
     fn replaced_by<'a>(&'a self, task: &Task) -> Option<&'a Task> {
-        let old = self.tasks.get(&task.spec.replaces?)?;
-        (old.key != task.key).then_some(old)
+        self.tasks.get(&task.spec.replaces?)
     }
 
     /// The task of the same id that it replaces.
@@ -180,7 +179,7 @@ impl Step<'_> {
             };
             if old.can_be_replaced() && !old.replaced {
                 splits.entry(old.key).or_default().push(*task);
-            } else if (old.id(), &old.spec.hash) == (own.id(), &own.spec.hash) {
+            } else if self.state.batch_of(own).header.amends_task {
                 self.withdraw(*task, "The task that it changes has moved on since.");
             }
         }
@@ -261,6 +260,24 @@ impl Step<'_> {
                 && !task.phase.is_settled()
             {
                 self.set_inheritance(key, self.state.inheritance(task, self.task(old)));
+            }
+        }
+    }
+
+    /// Tasks that were read from the state branch say only by their packets which took the place of which.
+    pub(super) fn recall_successors(&mut self, tasks: &[TaskKey]) {
+        for key in tasks {
+            let state = &*self.state;
+            if let Some(task) = state.tasks.get(key)
+                && let Some(id) = &task.spec.packet.replaces
+                && let Some(old) = state.find_on(state.branch_of(task), id)
+                && matches!(old.phase, Phase::Cancelled { .. })
+                && !old.successors.contains(key)
+            {
+                self.emit(Event::Superseded {
+                    task: old.key,
+                    by: [old.successors.as_slice(), &[*key]].concat(),
+                });
             }
         }
     }

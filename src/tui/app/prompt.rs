@@ -90,6 +90,11 @@ impl App {
     pub(super) fn take_step(&mut self, step: Step) {
         match step {
             Step::Send(command @ Command::Amend { .. }) => self.amend(command),
+            // Its card must not come up behind the inbox.
+            Step::Send(command @ Command::Mend { .. }) => {
+                self.views.clear();
+                self.send(command);
+            }
             Step::Send(command) => self.send(command),
             Step::Ask(prompt) => self.prompt = Some(*prompt),
             Step::ShowCard(batch) => self.show_card(batch),

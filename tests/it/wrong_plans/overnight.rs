@@ -1,6 +1,7 @@
 //! A batch that is left alone.
 
 use super::{for_worker, with_worker};
+use crate::support::project::Project;
 
 #[test]
 fn it_uses_its_ways_on_and_status_opens_with_what_landed_what_needs_you_and_the_cost() {
@@ -36,4 +37,40 @@ fn it_uses_its_ways_on_and_status_opens_with_what_landed_what_needs_you_and_the_
         ]
     );
     assert!(opening[3].starts_with("Cost: "), "{status}");
+}
+
+/// An ACP agent. That of task `asks` wants a permission in every turn, and writes its file if it gets that.
+const AGENT: &str = r#"
+answer() { echo "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":$1}"; }
+while read -r line; do
+  id=$(echo "$line" | sed -E 's/.*"id":("[^"]*"|[0-9]+).*/\1/')
+  case $line in
+    *'"initialize"'*) answer '{"protocolVersion":1}' ;;
+    *'"session/new"'*) answer '{"sessionId":"s"}' ;;
+    *'"session/prompt"'*)
+      reply='"yes"'
+      if [ $FANOUT_TASK = asks ]; then
+        echo '{"jsonrpc":"2.0","id":"p","method":"session/request_permission","params":{"sessionId":"s","toolCall":{"toolCallId":"1","kind":"fetch","title":"Fetch a page"},"options":[{"optionId":"yes","name":"Yes","kind":"allow_once"},{"optionId":"no","name":"No","kind":"reject_once"}]}}'
+        read -r reply
+      fi
+      case $reply in *'"yes"'*) echo $FANOUT_TASK >> list ;; esac
+      answer '{"stopReason":"end_turn"}' ;;
+  esac
+done"#;
+
+#[test]
+fn an_agent_that_waits_for_a_permission_makes_way_and_gets_it_later() {
+    let project = Project::new();
+    project.script(project.root.join("bin/agent"), AGENT);
+    project.user_config("[profile.agent]\nacp = ['agent']\n[roles]\nworker = 'agent'");
+    let plan = for_worker("asks", &["list"], "true") + &for_worker("other", &["list"], "true");
+    let run = ["run", project.plan(&plan), "--yes", "--widen", "--json"];
+    let ran = project.fanout(&run).exits(1);
+    assert_eq!(ran.states(), "asks needs_you, other landed");
+
+    project
+        .fanout(&["approve", &ran.request("permission")])
+        .ok();
+    assert_eq!(project.wait_for("asks", "landed")["attempts"], 1);
+    assert_eq!(project.read("list"), "other\nasks\n");
 }

@@ -62,7 +62,7 @@ fn a_deletion_and_a_regenerated_file_touch_their_paths_too() {
 #[test]
 fn a_bad_table_is_refused_at_its_line() {
     for (entry, cause) in [
-        ("{ paths = 'web/' }", "missing field `run`"),
+        ("{ paths = 'web/' }", "missing key `run`"),
         ("{ run = 'x', path = 'web/' }", "`paths`"),
         ("{ run = 'x', paths = [] }", "would never run"),
         ("{ run = 'x', paths = '../web' }", "leaves the repository"),

@@ -147,7 +147,7 @@ fn a_retry_and_a_fresh_clone_both_start_from_the_work_that_was_taken_over() {
     for project in [&clone, &project] {
         project.write(project.notes.join("ready"), "");
     }
-    clone.fanout(&["resume", "--yes"]);
+    clone.fanout(&["resume", "--yes"]).ok();
     assert_eq!(
         clone.slices("main"),
         ["parser-2", "docs", "site"],

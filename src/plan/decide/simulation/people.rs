@@ -8,7 +8,7 @@ impl World {
             return;
         };
         if self.rng.u8(..5) == 0 {
-            return drop(self.give(Input::Reject(by, request.id)));
+            return drop(self.give(Input::Reject(by, request.id, None)));
         }
         let choice = *self.rng.choice(request.ask.choices()).unwrap();
         let _ = self.say_yes(by, request, choice);

@@ -1,0 +1,80 @@
+//! An agent's request for a permission. The agent waits for the answer, unless that would hold up a batch that was
+//! left to itself.
+
+use super::{Reply, Step};
+use crate::plan::batch::{Ask, By, Request};
+use crate::plan::event::Event;
+use crate::plan::id::TaskKey;
+use crate::plan::task::{Next, Phase};
+
+impl Step<'_> {
+    pub(super) fn permit(&mut self, task: TaskKey, text: String) -> Reply {
+        let own = self.state.tasks.get(&task);
+        let Some(own) = own.filter(|own| own.phase == Phase::Working) else {
+            return Reply::Nothing;
+        };
+        if own.permitted.as_ref() == Some(&text) {
+            self.emit(Event::Permitted { task, what: None });
+            return Reply::Permitted;
+        }
+        self.ask(Ask::Permission, Some(task), text);
+        self.state
+            .requests
+            .last()
+            .map_or(Reply::Nothing, |request| Reply::Asked(request.id.clone()))
+    }
+
+    /// Frees a waiting agent's slot and scope, if nothing else can move. True if it did.
+    pub(super) fn stop_waiting_agent(&mut self) -> bool {
+        let state = &*self.state;
+        let is_unattended = |request: &&Request| {
+            let batch = state
+                .batch_of_request(request)
+                .map(|id| &state.batches[&id]);
+            request.ask == Ask::Permission
+                && batch.is_some_and(|batch| {
+                    batch.approved_by() == Some(By::Yes) && batch.settings.widens_freely()
+                })
+        };
+        let Some(request) = state.requests.iter().find(is_unattended) else {
+            return false;
+        };
+        let holds_up_others = !state.paused
+            && state.is_idle()
+            && state.open_tasks().any(|task| state.is_moving(task));
+        match request.task {
+            Some(task) if holds_up_others => {
+                self.need_person(task, Ask::LatePermission, request.text.clone());
+                true
+            }
+            _ => false,
+        }
+    }
+
+    pub(super) fn answer_late(
+        &mut self,
+        task: TaskKey,
+        what: String,
+        allows: bool,
+    ) -> &'static str {
+        let (verdict, said) = if allows {
+            ("allows it, so do exactly that again", "has the permission")
+        } else {
+            (
+                "declines it, so work without it",
+                "goes on without the permission",
+            )
+        };
+        let message = Some(format!(
+            "You were stopped at this request: {what}\nThe user {verdict}."
+        ));
+        if allows {
+            self.emit(Event::Permitted {
+                task,
+                what: Some(what),
+            });
+        }
+        self.queue(task, Next::Continue { message });
+        said
+    }
+}
