@@ -13,13 +13,16 @@ use crate::text;
 
 const KILLED: i32 = 128 + libc::SIGKILL;
 
-/// As shells, `env` and make say it. A name with a slash is a file of the project's.
+/// As shells, `env` and make say it. A relative path is a file of the project's.
 static MISSING_PROGRAM: LazyLock<Regex> = LazyLock::new(|| {
-    let name = r"([\w+][\w.+-]*)";
-    Regex::new(&format!(
-        r"(?m)(?:: |^){name}: (?:command )?not found\s*$|command not found: {name}\s*$|^(?:(?:/usr/bin/)?env|g?make(?:\[\d+\])?): [‘']?{name}[’']?: No such file"
-    ))
-    .expect("it is valid")
+    let name = r"([\w+][\w.+-]*|/[\w./+-]+)";
+    let wordings = [
+        format!(r"(?:sh|sh: \d+|: line \d+|^[./][^\s:]*: \d+): {name}: not found\s*$"),
+        format!(r"(?:: |^){name}: command not found\s*$"),
+        format!(r"command not found: {name}\s*$"),
+        format!(r"^(?:(?:/usr/bin/)?env|g?make(?:\[\d+\])?): [‘']?{name}[’']?: No such file"),
+    ];
+    Regex::new(&format!("(?m){}", wordings.join("|"))).expect("it is valid")
 });
 static DENIAL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("(?i)permission denied|eacces|operation not permitted|read-only file system")
@@ -58,7 +61,8 @@ pub fn find(failed: Failed, recipes: &Recipes) -> Option<MachineFault> {
     if failed.status == Some(KILLED) || says(&["signal: 9, sigkill", "killed signal terminated"]) {
         let cause =
             "It was killed, as happens when memory runs out. A lower `check_slots` needs less.";
-        return fault(cause, true);
+        // `timeout` kills too, and then the slice may be what hangs.
+        return fault(cause, !command.contains("timeout"));
     }
     if says(&["cannot allocate memory", "out of memory"]) {
         return fault("Memory ran out. A lower `check_slots` needs less.", false);
@@ -155,6 +159,13 @@ mod tests {
                 "likely: It was denied",
             ),
             ("make", 137, "", "certain: It was killed"),
+            ("timeout -s KILL 9 make", 137, "", "likely: It was killed"),
+            (
+                "/opt/jq .",
+                127,
+                "sh: 1: /opt/jq: not found",
+                "certain: The program",
+            ),
             (
                 "cargo test",
                 101,
@@ -188,6 +199,8 @@ mod tests {
             (1, "FAIL: expected permission denied, got ok"),
             (1, "Error: connect ECONNREFUSED 127.0.0.1:3000"),
             (1, "error: user 7 was not found"),
+            (1, "Error: test: not found"),
+            (1, "app.js:12: test: not found"),
         ] {
             assert_eq!(found("npm test", status, lines), "none", "{lines}");
         }

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::git::{PoolTree, lossy};
-use crate::plan::decide;
 use crate::plan::id::Oid;
 use crate::plan::settings::BatchSettings;
 use crate::plan::slice::{CheckRun, Doubts, Fault, MachineFault, Reuse};
@@ -21,6 +20,15 @@ use crate::workspace::{
 
 const SEARCHED_LOG_BYTES: u64 = 8 * 1024 * 1024;
 const MOST_PATHS_ASKED: usize = 200;
+/// How programs say that they lack something which a build may make, and which they know by no path.
+const MISSING_BY_NAME: [&str; 6] = [
+    "no module named",
+    "cannot find module",
+    "could not find or load main class",
+    "cannot load such file",
+    "error while loading shared libraries",
+    "could not load cache",
+];
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Check {
@@ -49,17 +57,6 @@ pub struct Checked {
     pub red_setup: Option<Fault>,
     pub reuse: Reuse,
     pub doubts: Doubts,
-}
-
-impl From<Checked> for decide::Checked {
-    fn from(checked: Checked) -> Self {
-        Self {
-            runs: checked.runs,
-            fault: checked.red_setup.or(checked.fault),
-            reuse: checked.reuse,
-            doubts: checked.doubts,
-        }
-    }
 }
 
 /// Whether the worktree may hold output of earlier runs.
@@ -252,15 +249,20 @@ fn machine_fault(
     machine::find(failed, &config.recipes)
 }
 
-/// Whether a failed command, or what it said, names a path that is not there and that git would ignore.
+/// Whether a failed command, or what it said, names a module that is not there, or such a path that git would ignore.
 async fn names_missing_output(tree: &PoolTree, command: &str, lines: &str) -> bool {
+    let lower = lines.to_lowercase();
+    if MISSING_BY_NAME.iter().any(|sign| lower.contains(sign)) {
+        return true;
+    }
     let is_in_path = |c: char| c.is_alphanumeric() || "/._-+@".contains(c);
     let said = lines.split(|c| !is_in_path(c));
     let words = command
         .split(|c| !is_in_path(c))
         .chain(said.filter(|word| word.contains(['/', '.'])));
     let missing = words
-        .map(|word| word.trim_start_matches("./").trim_end_matches(['.', '/']))
+        .map(|word| word.trim_start_matches("./").trim_start_matches("../"))
+        .map(|word| word.trim_end_matches(['.', '/']))
         .filter(|path| !path.is_empty() && !path.starts_with('/') && !path.contains(".."))
         .filter(|path| !tree.path.join(path).exists());
     let listing: String = missing

@@ -1,6 +1,6 @@
 //! Tasks whose place others take. They are left out of a plan, and what came after them comes after those others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Draft, Intake};
 use crate::error::Error;
@@ -27,10 +27,23 @@ impl Intake {
         let mut successors = BTreeMap::<String, Vec<String>>::new();
         for task in tasks.iter().filter(|task| !is_given(task)) {
             if let Some(id) = &task.packet.replaces {
-                self.check_replaces(task, id, written.get(id).copied(), state)?;
+                self.check_replaces(task, id, &written, state)?;
                 let ids = successors.entry(id.clone()).or_default();
                 ids.push(task.packet.id.clone());
             }
+        }
+
+        let in_a_ring = tasks.iter().find(|task| {
+            let next = successors.get(&task.packet.id);
+            next.is_some_and(|next| in_their_place(next, &successors).is_empty())
+        });
+        if let Some(task) = in_a_ring {
+            let why = format!(
+                "task `{}` and the one that it replaces replace each other in turn",
+                task.packet.id
+            );
+            let error = Error::refused(why).hint("Take one `replaces` out.");
+            return Err(Problem::new(task.index, "replaces", error));
         }
 
         let mut warnings = Vec::new();
@@ -72,8 +85,8 @@ impl Intake {
     fn check_replaces(
         &self,
         task: &Expanded,
-        id: &str,
-        in_plan: Option<&Expanded>,
+        id: &String,
+        written: &BTreeMap<&String, &Expanded>,
         state: &State,
     ) -> Result<(), Problem> {
         let is_done = |task: &Expanded| self.git_status(&task.packet, task.packet.hash()).is_done();
@@ -82,6 +95,7 @@ impl Intake {
         }
         let branch = &self.header.branch;
         let earlier = state.find_on(branch, id);
+        let in_plan = written.get(id).copied();
         let has_landed = match (earlier, in_plan) {
             (Some(earlier), _) => earlier.phase.is_success(),
             (None, Some(in_plan)) => is_done(in_plan),
@@ -104,10 +118,12 @@ impl Intake {
                 }
             };
             (format!("is no task for {}", text::visible(branch)), hint)
-        } else if in_plan
-            .is_some_and(|other| other.packet.replaces.as_ref() == Some(&task.packet.id))
+        } else if let Some(dependant) =
+            earlier.and_then(|old| self.awaited_dependant(task, old, written, state))
         {
-            ("replaces it in turn".into(), "Keep one of the two.".into())
+            let hint =
+                format!("`{dependant}` would wait for it in turn, so take that out of `after`.");
+            (format!("`{dependant}` is after"), hint)
         } else {
             return Ok(());
         };
@@ -118,11 +134,35 @@ impl Intake {
         ));
         Err(Problem::new(task.index, "replaces", error.hint(hint)))
     }
+
+    /// A task of an earlier plan that waits for `old`, and that `task` would wait for.
+    fn awaited_dependant<'a>(
+        &self,
+        task: &'a Expanded,
+        old: &Task,
+        written: &BTreeMap<&String, &'a Expanded>,
+        state: &State,
+    ) -> Option<&'a str> {
+        let mut seen = BTreeSet::new();
+        let mut ahead: Vec<_> = task.packet.after.iter().collect();
+        while let Some(id) = ahead.pop() {
+            if !seen.insert(id) {
+                continue;
+            } else if let Some(need) = written.get(id) {
+                ahead.extend(need.packet.after.iter());
+            } else if let Some(need) = state.find_on(&self.header.branch, id)
+                && state.waits_for(need, old.key)
+            {
+                return Some(id);
+            }
+        }
+        None
+    }
 }
 
 /// A task that replaces another may be replaced in turn.
 fn in_their_place(ids: &[String], successors: &BTreeMap<String, Vec<String>>) -> Vec<String> {
-    let mut seen = std::collections::BTreeSet::new();
+    let mut seen = BTreeSet::new();
     let mut ahead: Vec<_> = ids.iter().rev().collect();
     let mut found = Vec::new();
     while let Some(id) = ahead.pop() {

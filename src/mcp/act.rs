@@ -191,8 +191,14 @@ impl Supervisor {
             amendment: Amendment::Fields(fields),
         };
         let receipt = client.call(By::Supervisor, amend).await?;
-        keep_environment(client.clone(), receipt.tasks);
-        self.set_going(&client, &id).await
+        let state = link::state(&self.layout)?;
+        let mut tasks = receipt.tasks.iter().filter_map(|key| state.tasks.get(key));
+        let offered = tasks.find(|task| state.is_only_offered(task));
+        keep_environment(client.clone(), receipt.tasks.clone());
+        match offered {
+            Some(task) => Ok(self.line(&state, task)),
+            None => self.set_going(&client, &id).await,
+        }
     }
 
     pub async fn cancel(&self, id: String) -> Result<Value> {

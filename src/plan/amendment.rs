@@ -41,6 +41,16 @@ impl Task {
     }
 }
 
+impl Packet {
+    /// Whether the two agree in all that chooses who does a task.
+    pub fn is_for_the_same_worker(&self, other: &Self) -> bool {
+        self.profile == other.profile
+            && self.preset == other.preset
+            && self.size == other.size
+            && self.run.is_some() == other.run.is_some()
+    }
+}
+
 impl Amendment {
     pub fn from_editor(text: &str) -> Result<Self> {
         Ok(Self::Packet(Box::new(toml_text::parse("the task", text)?)))

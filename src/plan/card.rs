@@ -199,7 +199,7 @@ impl State {
             "the countdown is turned off"
         } else if batch.header.source == Source::Supervisor {
             "a supervisor's batch waits for a person"
-        } else if batch.header.amends_task {
+        } else if self.loosens_a_task(batch) {
             AMENDS_TASK
         } else if batch.header.recalled {
             "its tasks were read from git"

@@ -191,3 +191,14 @@ impl Candidate {
         }
     }
 }
+
+/// A slice that has been committed on one parent.
+#[derive(Debug, Clone, Default)]
+pub struct Built {
+    pub commit: Oid,
+    /// Found on the commit itself, so whatever put a file there.
+    pub flags: Vec<Flag>,
+    pub judge_changes: Vec<JudgeChange>,
+    /// Checks whose `paths` the commit touches, and the work does not.
+    pub added_checks: Vec<String>,
+}

@@ -192,6 +192,16 @@ impl State {
         found
     }
 
+    /// It has succeeded, or all the tasks that took its place have.
+    pub fn is_done(&self, task: &Task) -> bool {
+        let is_done = |key: &TaskKey| {
+            let next = self.tasks.get(key).filter(|next| next.key > task.key);
+            next.is_some_and(|next| self.is_done(next))
+        };
+        task.phase.is_success()
+            || !task.successors.is_empty() && task.successors.iter().all(is_done)
+    }
+
     /// Its worker has finished, so only the way to the branch is left.
     pub fn has_finished_work(&self, task: &Task) -> bool {
         let request = self.request_of(task.key);
@@ -232,12 +242,18 @@ impl State {
             .collect()
     }
 
+    /// It is a model's amendment that waits on a card, while the task itself goes on.
+    pub fn is_only_offered(&self, task: &Task) -> bool {
+        self.batch_of(task).header.amends_task && !task.approved
+    }
+
     /// The newest task with this id. `ID@HASH` picks an older one by the start of its packet's hash.
     pub fn find(&self, name: &str) -> Result<&Task> {
         let (id, hash) = name.split_once('@').unwrap_or((name, ""));
-        let mut newest_first = self.tasks.values().rev().filter(|task| !task.replaced);
+        let newest_first = self.tasks.values().rev().filter(|task| !task.replaced);
         newest_first
-            .find(|task| task.id() == id && task.spec.hash.starts_with(hash))
+            .filter(|task| task.id() == id && task.spec.hash.starts_with(hash))
+            .find(|task| !self.is_only_offered(task))
             .ok_or_else(|| {
                 let error = Error::refused(format!(
                     "there is no task `{}`",

@@ -52,6 +52,9 @@ pub struct Spec {
     /// The task whose place it takes, once its batch is approved.
     #[serde(skip_serializing_if = "is_default")]
     pub replaces: Option<TaskKey>,
+    /// Its packet as its plan has it, if it has been amended since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub planned: Option<Box<Packet>>,
 }
 
 /// A task's place in an `each` inventory.

@@ -56,7 +56,6 @@ impl State {
             (None, Phase::Failed { .. }) if !task.red_already().is_empty() => {
                 vec![format!("fanout land {id}"), format!("fanout mend {id}")]
             }
-            (None, Phase::Failed { .. }) if task.failed_for_the_machine() => Vec::new(),
             (None, Phase::Failed { .. }) if task.approved && task.spec.reverts.is_none() => {
                 let mut ways = vec![format!("fanout amend {id}")];
                 if task.has_model() {

@@ -34,7 +34,16 @@ fn a_worker_lands_a_slice_on_every_api_with_one_small_prefix() {
         let requests = scene.server.requests();
         assert_eq!(
             requests[0].tools,
-            ["read", "search", "write", "edit", "shell", "ask", "give_up"]
+            [
+                "read",
+                "search",
+                "write",
+                "edit",
+                "shell",
+                "ask",
+                "give_up",
+                "request_scope"
+            ]
         );
         assert_eq!(
             requests[2].results,
@@ -253,13 +262,13 @@ fn tools_refuse_what_is_out_of_scope_outside_protected_or_archived() {
         Reply::call("search", json!({"pattern": r"ne\w+le"})),
     ];
     insta::assert_snapshot!(last_request(setup, replies).results.join("\n"), @r"
-    Error: README.md is outside your write scope (src/). Stay inside it, or give_up and say which paths you need.
+    Error: README.md is outside your write scope (src/). If the task needs it, call request_scope with every path that you lack.
     Error: ../x is outside the worktree. Use a path relative to its root, with no `..`.
     Error: .git is in .git, which is not yours to read or change.
     Error: old/x is archived: it is out of date, so work without it.
-    Error: src/tests/t is protected. Leave it as it is, or give_up and say why it must change.
+    Error: src/tests/t is protected. Leave it as it is, or call request_scope and say why it must change.
     [exit 0]
-    Error: README.md is outside your write scope (src/). Stay inside it, or give_up and say which paths you need.
+    Error: README.md is outside your write scope (src/). If the task needs it, call request_scope with every path that you lack.
     [exit 0]
     Wrote src/tests/new.
     Wrote src/tests/new.

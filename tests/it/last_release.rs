@@ -95,7 +95,10 @@ fn assert_finished(project: &Project) {
 fn its_plan_spend_work_and_logs_are_all_there() {
     let project = unpacked();
     let then = std::fs::read(format!("{FORMATS}/release-0.2.0-status.json")).unwrap();
-    let then: Value = serde_json::from_slice(&then).unwrap();
+    let mut then: Value = serde_json::from_slice(&then).unwrap();
+    // That release left a blocked task's `next` empty.
+    assert_eq!(then["tasks"][4]["state"], "blocked");
+    then["tasks"][4]["next"] = "fanout retry print".into();
     let now = project.status().json();
     assert!(has_all_of(&now, &then), "then: {then}\nnow: {now}");
 

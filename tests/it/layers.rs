@@ -42,7 +42,7 @@ fn sources(module: &str) -> Vec<(String, String)> {
         let Ok(source) = fs::read_to_string(&file) else {
             continue;
         };
-        if !name.contains("/tests") && !name.ends_with("simulation.rs") {
+        if !name.contains("/tests") && !name.contains("/simulation/") {
             let code = source
                 .split("#[cfg(test)]\nmod tests {")
                 .next()

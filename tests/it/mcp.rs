@@ -41,8 +41,8 @@ fn the_tool_list_is_at_most_6000_bytes_and_starts_no_engine() {
         .collect();
     assert_eq!(
         names.join(" "),
-        "delegate_tasks wait_task task_result list_tasks continue_task cancel_task approve_task update_handoff \
-         list_models usage_report"
+        "delegate_tasks wait_task task_result list_tasks continue_task amend_task cancel_task approve_task \
+         update_handoff list_models usage_report"
     );
     for tool in ["list_tasks", "wait_task", "list_models", "usage_report"] {
         mcp.call(tool, json!({}));

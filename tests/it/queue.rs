@@ -108,11 +108,11 @@ fn the_queue_goes_on_during_a_rerun_and_a_flaky_slice_keeps_its_turn() {
                 latch("b-check")
             );
         let running = project.spawn(&["run", project.plan(&(a + &b)), "--yes"]);
-        for (reached, next) in [("check", "work"), ("b-check", "check")] {
+        // A check that had company would be run again alone.
+        for (reached, next) in [("check", "check"), ("rerun", "work")] {
             project.wait_at(reached);
             project.release(next);
         }
-        project.wait_at("rerun");
         wait_until("a check without the red slice", || {
             project.noted("b") == ["alone"]
         });

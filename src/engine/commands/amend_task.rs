@@ -60,11 +60,7 @@ pub async fn amend_task(
 
 /// The config may have changed since the card, and only a change of who does the task takes it anew.
 fn keep_what_was_approved(spec: &mut Spec, old: &Spec) {
-    let who = |Spec { packet, .. }: &Spec| {
-        let names = (packet.profile.clone(), packet.preset.clone());
-        (names, packet.size, packet.run.is_some())
-    };
-    if who(spec) == who(old) {
+    if spec.packet.is_for_the_same_worker(&old.packet) {
         *spec = Spec {
             packet: spec.packet.clone(),
             ..old.clone()

@@ -2,9 +2,9 @@
 
 use super::{RunningJob, relay, tip};
 use crate::landing::{self, Draft, Message, SliceSource, Tracked};
-use crate::plan::decide::{Built, Input, JobOutcome};
+use crate::plan::decide::{Input, JobOutcome};
 use crate::plan::id::Oid;
-use crate::plan::slice::Fault;
+use crate::plan::slice::{Built, Fault};
 
 /// Builds only if `parent` is still the branch's tip.
 pub(super) async fn run_on_tip(job: &RunningJob, work: Oid, parent: Oid) -> Input {

@@ -3,7 +3,7 @@
 use super::{RunningJob, relay};
 use crate::check::{Check, Checked, Tree};
 use crate::executor::{Executor, JobControl, JobEvents, JobKind, JobSpec};
-use crate::plan::decide::{Input, JobOutcome};
+use crate::plan::decide::{self, Input, JobOutcome};
 use crate::plan::id::Oid;
 use crate::plan::slice::Fault;
 use crate::workspace::Workspace;
@@ -21,7 +21,7 @@ pub(super) async fn run(
     }
     Some(job.done(JobOutcome::Checked {
         commit,
-        checked: checked.into(),
+        checked: for_the_rules(checked),
     }))
 }
 
@@ -37,8 +37,17 @@ pub(super) async fn run_on_parent(
     Some(job.done(JobOutcome::ParentChecked {
         commit,
         parent,
-        checked: checked.into(),
+        checked: for_the_rules(checked),
     }))
+}
+
+fn for_the_rules(checked: Checked) -> decide::Checked {
+    decide::Checked {
+        runs: checked.runs,
+        fault: checked.red_setup.or(checked.fault),
+        reuse: checked.reuse,
+        doubts: checked.doubts,
+    }
 }
 
 async fn check(

@@ -128,8 +128,15 @@ pub fn proposal(
 fn obstacle(plan: &Plan, record: &Record, gone: &[String]) -> Option<String> {
     // A list's ticked tasks have no record.
     let was_done = |id: &str| {
-        let is_done = |other: &Record| other.id() == id && other.state.is_success();
-        record.origin.listing.is_some() || plan.tasks.iter().any(is_done)
+        let mut records = plan
+            .tasks
+            .iter()
+            .filter(|other| other.id() == id)
+            .peekable();
+        match records.peek() {
+            Some(_) => records.any(|other| other.state.is_success()),
+            None => record.origin.listing.is_some(),
+        }
     };
     if let Some(id) = gone.iter().find(|id| !was_done(id)) {
         let id = text::visible(id);

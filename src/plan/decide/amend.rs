@@ -3,10 +3,13 @@
 //! A model's change that widens the scope or alters a command is not made here. It goes to a card, as a new version
 //! that would replace the task.
 
-use super::{ContextOffer, Proposal, Said, Step};
+use std::collections::BTreeMap;
+
+use super::{ContextOffer, Entry, Proposal, Said, Step};
 use crate::error::{Error, Result};
 use crate::plan::batch::{Ask, Batch, By};
 use crate::plan::event::Event;
+use crate::plan::file::start_order;
 use crate::plan::id::TaskKey;
 use crate::plan::packet::Packet;
 use crate::plan::scope::Scope;
@@ -55,16 +58,73 @@ impl State {
         if by.is_person() {
             return false;
         }
-        let (_, wider) = self.gains(task, &new.write);
-        let is_plain = |entry: &String| Scope::of_paths([entry]).entries() == [entry.clone()];
-        let is_free = wider.iter().all(is_plain) && self.may_widen_freely(task, &wider);
         let all_else = Packet {
             goal: new.goal.clone(),
             write: new.write.clone(),
             after: new.after.clone(),
             ..task.spec.packet.clone()
         };
-        all_else != *new || !wider.is_empty() && !is_free
+        all_else != *new || self.widens_unasked(task, &new.write)
+    }
+
+    /// Whether `write` lets the task write something new that is not free to take.
+    fn widens_unasked(&self, task: &Task, write: &[String]) -> bool {
+        let (_, wider) = self.gains(task, write);
+        let is_plain = |entry: &String| Scope::of_paths([entry]).entries() == [entry.clone()];
+        let is_free = wider.iter().all(is_plain) && self.may_widen_freely(task, &wider);
+        !wider.is_empty() && !is_free
+    }
+
+    /// Whether by this batch a model would widen a task or alter its commands, with `amend` or with `replaces`.
+    pub fn loosens_a_task(&self, batch: &Batch) -> bool {
+        let loosens = |new: &Task| {
+            let Some(old) = new.spec.replaces.and_then(|key| self.tasks.get(&key)) else {
+                return false;
+            };
+            let header = &self.batch_of(old).header;
+            let is_a_persons = !header.source.is_model() || header.amends_task;
+            let kept = self.checks(new);
+            let mut checks = old.spec.checks.iter().chain(old.spec.packet.verify.iter());
+            is_a_persons
+                && (checks.any(|check| !kept.contains(&check.as_str()))
+                    || self.widens_unasked(old, &new.spec.packet.write))
+        };
+        let mut offered = self.still_open(batch).filter(|task| !task.approved);
+        batch.header.amends_task || batch.header.source.is_model() && offered.any(loosens)
+    }
+
+    /// A plan that is run again as it was does not undo what was amended since.
+    pub(super) fn keep_amendments(&self, proposal: &mut Proposal) {
+        let header = &proposal.header;
+        let amended = self.tasks.values().filter(|task| {
+            task.spec.planned.is_some()
+                && task.approved
+                && !task.replaced
+                && !task.phase.is_success()
+                && self.branch_of(task) == header.branch
+        });
+        let amended: BTreeMap<_, _> = amended.map(|task| (task.id(), &task.spec)).collect();
+        if amended.is_empty() || proposal.again || header.amends_task || header.recalled {
+            return;
+        }
+
+        let mut entries = proposal.entries.clone();
+        for Entry { spec, .. } in &mut entries {
+            let old = amended.get(spec.packet.id.as_str());
+            let Some(old) = old.filter(|old| old.planned.as_deref() == Some(&spec.packet)) else {
+                continue;
+            };
+            if !old.packet.is_for_the_same_worker(&spec.packet) {
+                spec.clone_from(old);
+            }
+            spec.packet.clone_from(&old.packet);
+            spec.planned.clone_from(&old.planned);
+        }
+        // An edit to another task may go against an amended order, and then the plan counts.
+        let packets: Vec<_> = entries.iter().map(|entry| &entry.spec.packet).collect();
+        if start_order(&packets).is_ok() {
+            proposal.entries = entries;
+        }
     }
 
     fn needs_of(&self, task: &Task, after: &[String]) -> Result<Vec<TaskKey>> {
@@ -142,6 +202,8 @@ impl Step<'_> {
         };
         self.may_amend(by, task, &entry.spec)?;
         let needs = self.state.needs_of(task, &entry.spec.packet.after)?;
+        let as_planned = || Box::new(task.spec.packet.clone());
+        entry.spec.planned = Some(task.spec.planned.clone().unwrap_or_else(as_planned));
 
         if self.state.needs_card(by, task, &entry.spec.packet) {
             entry.spec.replaces = Some(key);

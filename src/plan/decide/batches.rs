@@ -26,7 +26,7 @@ impl crate::plan::state::State {
             _ if batch.settings.approval.require_operator => {
                 Some("only an operator may approve".into())
             }
-            _ if batch.header.amends_task => Some(AMENDS_TASK.into()),
+            _ if self.loosens_a_task(batch) => Some(AMENDS_TASK.into()),
             By::Yes | By::Rule if self.dodges_budget(batch) => Some(DODGES_BUDGET.into()),
             By::Yes | By::Rule => None,
             By::Timer => self.why_no_timer(batch),
@@ -255,17 +255,15 @@ impl Step<'_> {
             return;
         }
 
-        let untold: BTreeSet<_> = state
-            .unnoted()
-            .filter(|task| task.approved)
-            .map(|task| task.key)
-            .collect();
+        let untold = state.unnoted().filter(|task| task.approved);
+        let awaited = state.open_tasks().filter_map(|task| state.blocked_on(task));
+        let in_use: BTreeSet<_> = untold.chain(awaited).map(|task| task.key).collect();
         let over = |other: &&Batch| {
             let mut own = state.tasks_of(other).filter(|task| task.batch == other.id);
             other.id != batch
                 && !other.is_cleared()
                 && !other.is_on_card()
-                && own.all(|task| task.phase.is_settled() && !untold.contains(&task.key))
+                && own.all(|task| task.phase.is_settled() && !in_use.contains(&task.key))
         };
         for batch in state
             .batches

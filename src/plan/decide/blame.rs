@@ -21,6 +21,24 @@ fn streak(task: &Task) -> &[Attempt] {
     &task.attempts[start.unwrap_or(0)..]
 }
 
+fn may_try_again(task: &Task) -> bool {
+    streak(task).len() < MOST_ATTEMPTS && !task.checks_only
+}
+
+pub(super) fn has_fix_round_left(task: &Task) -> bool {
+    let rung = task.rung();
+    let fixes = streak(task)
+        .iter()
+        .filter(|attempt| attempt.cause == Cause::Fix && attempt.rung == rung)
+        .count();
+    let allowed = task.spec.ladder.get(rung).map_or(0, |rung| rung.fix_rounds);
+    fixes < allowed as usize && may_try_again(task)
+}
+
+pub(super) fn has_stronger_profile_left(task: &Task) -> bool {
+    task.rung() + 1 < task.spec.ladder.len() && may_try_again(task)
+}
+
 impl Step<'_> {
     pub(super) fn blame(&mut self, task: TaskKey, fault: Fault) {
         match fault {
@@ -93,17 +111,7 @@ impl Step<'_> {
         let task = self.task(key);
         let failure = format!("{what}\n\n{lines}");
         let rung = task.rung();
-        let streak = streak(task);
-        let fixes = streak
-            .iter()
-            .filter(|attempt| attempt.cause == Cause::Fix && attempt.rung == rung)
-            .count();
-        let allowed = task
-            .spec
-            .ladder
-            .get(rung)
-            .map_or(0, |rung| rung.fix_rounds as usize);
-        if fixes < allowed && streak.len() < MOST_ATTEMPTS && !task.checks_only {
+        if has_fix_round_left(task) {
             let message = Some(format!(
                 "{failure}\n\nYour changes are on the branch's new tip. Mend this, within your scope."
             ));
@@ -124,8 +132,7 @@ impl Step<'_> {
     pub(super) fn escalate(&mut self, key: TaskKey, failure: &str, reason: String) {
         let task = self.task(key);
         let rung = task.rung() + 1;
-        if rung < task.spec.ladder.len() && streak(task).len() < MOST_ATTEMPTS && !task.checks_only
-        {
+        if has_stronger_profile_left(task) {
             let message = format!(
                 "You take over from another worker, whose changes are in the worktree.\n\n{failure}"
             );

@@ -29,7 +29,7 @@ pub use contexts::{AttachContext, ContextOffer};
 pub use corrections::{Correction, Edited, Import};
 pub use input::{Audited, Input, Reply, Said, Topic};
 pub use propose::{Entry, GitStatus, Proposal};
-pub use results::{Built, Checked, JobOutcome, Landing, Left, Worked};
+pub use results::{Checked, JobOutcome, Landing, Left, Worked};
 pub use task_commands::{Retry, TaskCommand};
 pub use turns::{Turn, TurnCause};
 

@@ -160,6 +160,7 @@ impl State {
 
 impl Step<'_> {
     pub(super) fn propose(&mut self, by: By, mut proposal: Proposal) -> BatchId {
+        self.state.keep_amendments(&mut proposal);
         let placements = self.place(&proposal);
         self.state.find_replaced(&mut proposal);
         let context = AttachContext {
@@ -343,9 +344,9 @@ impl Step<'_> {
     fn fates(&self, proposal: &Proposal) -> Vec<Fate> {
         let state = &*self.state;
         let on_branch = |task: &&Task| {
-            let header = &state.batch_of(task).header;
-            let is_only_offered = header.amends_task && !task.approved;
-            !task.replaced && !is_only_offered && header.branch == proposal.header.branch
+            !task.replaced
+                && !state.is_only_offered(task)
+                && state.branch_of(task) == proposal.header.branch
         };
         let local_tasks: BTreeMap<_, _> = state
             .tasks

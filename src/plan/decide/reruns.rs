@@ -4,7 +4,7 @@
 //! The check runs again on a clean tree, and alone if it had company. One that stays red is then run on the slice's
 //! parent, unless its verdict there is known. A failed `setup` is treated alike.
 
-use super::blame::with_lines;
+use super::blame::{has_fix_round_left, has_stronger_profile_left, with_lines};
 use super::{Checked, Step};
 use crate::plan::event::Event;
 use crate::plan::id::{Oid, TaskKey};
@@ -44,7 +44,7 @@ impl State {
 
         let reds = candidate.reds.iter().filter(|red| *red == command).count();
         let retries = self.batch_of(task).settings.check_retries as usize;
-        let may_pass_again = if is_known_red && !is_about_its_change(task, command) {
+        let may_pass_again = if is_known_red && !self.is_about_its_change(task, command) {
             candidate.reuse == Reuse::Named
         } else {
             reds <= retries || candidate.reuse != Reuse::Nothing
@@ -56,7 +56,7 @@ impl State {
         let is_settled = match &doubts.machine {
             Some(fault) => fault.is_certain,
             None => {
-                is_about_its_change(task, command)
+                self.is_about_its_change(task, command)
                     || self.session.has_passed(&candidate.parent, command)
             }
         };
@@ -68,6 +68,16 @@ impl State {
             parent: candidate.parent.clone(),
             commands: self.checks_for_parent(task, &candidate.parent, command),
         })
+    }
+
+    /// A task's own checks may well be red without it. One that all tasks share is the branch's once its worker has had
+    /// every try.
+    fn is_about_its_change(&self, task: &Task, check: &String) -> bool {
+        task.spec.packet.verify.contains(check)
+            && (!self.is_shared_check(task, check)
+                || self.batch_of(task).header.mends_branch
+                || has_fix_round_left(task)
+                || has_stronger_profile_left(task))
     }
 
     /// The red check, after those that may build what it uses.
@@ -108,11 +118,6 @@ impl State {
             .filter(|check| !has_run(check) && !old.excuses(check));
         skipped.any(|check| checked.doubts.lacks_output || old.has_passed(check) && !is_as_before)
     }
-}
-
-/// A task's own checks may well be red without it.
-fn is_about_its_change(task: &Task, check: &String) -> bool {
-    task.spec.packet.verify.contains(check)
 }
 
 /// Times, ports and the order of parallel tests differ from run to run.
@@ -203,7 +208,7 @@ impl Step<'_> {
             self.set_lone_checks(checks);
             let warning = format!(
                 "The check `{}` failed beside another and passed alone, so it runs alone from now on. If they share a \
-                 database, a port or a file, give each the same `lock` in the config's `verify`.",
+                 database, a port or a file, list them in the config's `verify` with the same `lock`.",
                 text::clip(&text::visible(&run.command), 200)
             );
             self.warn_of_task(task, warning);
@@ -305,7 +310,7 @@ impl Step<'_> {
                 );
                 Fault::Machine(with_lines(&what, &lines))
             }
-            (None, Some(before)) if !is_about_its_change(own, &command) => {
+            (None, Some(before)) if !self.state.is_about_its_change(own, &command) => {
                 candidate.excused.push(Excused {
                     command,
                     how,

@@ -5,11 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::Step;
 use crate::plan::batch::Ask;
 use crate::plan::event::Event;
-use crate::plan::flag::Flag;
 use crate::plan::id::{Oid, TaskKey};
 use crate::plan::outcome::Outcome;
-use crate::plan::remark::{IgnoredFile, JudgeChange};
-use crate::plan::slice::{Candidate, CheckRun, Doubts, Fault, Reuse, Stage};
+use crate::plan::remark::IgnoredFile;
+use crate::plan::slice::{Built, Candidate, CheckRun, Doubts, Fault, Reuse, Stage};
 use crate::plan::task::{AttemptResult, Next, Phase, Review, Work};
 use crate::text;
 
@@ -47,16 +46,6 @@ pub enum JobOutcome {
     Unobstructed,
     /// The job panicked or could not be started, for this reason.
     Crashed(String),
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Built {
-    pub commit: Oid,
-    /// Found on the commit itself, so whatever put a file there.
-    pub flags: Vec<Flag>,
-    pub judge_changes: Vec<JudgeChange>,
-    /// Checks whose `paths` the commit touches, and the work does not.
-    pub added_checks: Vec<String>,
 }
 
 /// One run of some checks, up to the first that is red.

@@ -75,7 +75,14 @@ impl State {
             && paths.iter().all(|path| wanted.contains(path));
         is_each_a_path
             && self.protected(task, paths).is_empty()
+            && !self.holds_a_list(&wanted)
             && self.holders(task, &wanted).next().is_none()
+    }
+
+    /// Whoever may write a task list can add tasks to a run.
+    fn holds_a_list(&self, scope: &Scope) -> bool {
+        let mut lists = self.batches.values().flat_map(|it| &it.header.listing);
+        lists.any(|list| scope.overlaps(&Scope::of_paths([&list.path])))
     }
 
     /// Only its saved work can show that a file is new, and so not protected.

@@ -183,7 +183,7 @@ fn a_supervisor_changes_a_goal_at_once_but_a_scope_or_a_check_only_on_a_card() {
         let reply = mcp.call("amend_task", change);
         assert_eq!(reply["state"], "proposed", "{reply}");
         assert_eq!(
-            mcp.call("approve_task", json!({"id": "a"}))["approved"],
+            mcp.call("approve_task", json!({"id": reply["request"]}))["approved"],
             false
         );
         project
@@ -277,4 +277,46 @@ fn an_edited_command_starts_afresh_and_an_edited_check_does_not() {
     project.run(&plan("right", "true")).ok();
     assert_eq!(project.read("a.txt"), "right\n");
     assert_eq!(project.noted("work"), ["wrong", "right"]);
+}
+
+#[test]
+fn a_plan_that_is_run_again_as_it_was_undoes_no_amendment() {
+    let project = Project::new();
+    let plan = adds("a") + "verify = 'false'";
+    project.run(&plan).exits(1);
+    let check = "test -e $NOTES/ready";
+    project.fanout(&["amend", "a", "--verify", check]).ok();
+    project.fanout(&["wait"]).exits(1);
+
+    project.write(project.notes.join("ready"), "");
+    project.run(&plan).ok();
+    assert_eq!(trailers(&project, "Fanout-Check"), check);
+}
+
+#[test]
+fn while_a_models_amendment_waits_on_its_card_the_id_still_means_the_task() {
+    let project = half_done();
+    let mut mcp = Mcp::start(&project, &["--yes"]);
+    let reply = mcp.call("amend_task", json!({"id": "a", "verify": ["true"]}));
+    assert_eq!(reply["state"], "proposed", "{reply}");
+    let flags = ["amend", "a", "--write", "a.txt", "--write", "b.txt"];
+    project.fanout(&flags).ok();
+    project.wait_for("c", "landed");
+    assert_eq!(project.read("b.txt"), "second\n");
+}
+
+#[test]
+fn a_model_cannot_shed_a_check_or_widen_a_scope_by_replacing_a_persons_task() {
+    for (write, verify, state) in [
+        ("a.txt", "true", "proposed"),
+        (".", "test -s b.txt", "proposed"),
+        ("a.txt", "test -s b.txt", "needs_you"),
+    ] {
+        let project = half_done();
+        let mut mcp = Mcp::start(&project, &["--yes"]);
+        let new = json!({"id": "z", "goal": "Do a", "write": [write], "verify": [verify], "replaces": "a"});
+        mcp.call("delegate_tasks", json!({"tasks": [new]}));
+        project.wait_for("z", state);
+        assert!(project.slices("main").is_empty());
+    }
 }

@@ -43,7 +43,7 @@ fn it_uses_its_ways_on_and_status_opens_with_what_landed_what_needs_you_and_the_
 const AGENT: &str = r#"
 answer() { echo "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":$1}"; }
 while read -r line; do
-  id=$(echo "$line" | sed -E 's/.*"id":("[^"]*"|[0-9]+).*/\1/')
+  id=$(printf %s "$line" | sed -E 's/.*"id":("[^"]*"|[0-9]+).*/\1/')
   case $line in
     *'"initialize"'*) answer '{"protocolVersion":1}' ;;
     *'"session/new"'*) answer '{"sessionId":"s"}' ;;

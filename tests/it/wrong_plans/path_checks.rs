@@ -109,3 +109,14 @@ fn a_check_that_uses_what_an_earlier_one_builds_still_gets_that() {
     let ran = project.run(&(adds("a") + "verify = 'grep a out/a'")).ok();
     assert_eq!(ran.task("a")["attempts"], 1);
 }
+
+#[test]
+fn a_check_that_lacks_a_built_module_gets_the_check_that_builds_it() {
+    let config = "verify = 'mkdir -p out; touch out/m'";
+    let project = Project::with(&[("fanout.toml", config), (".gitignore", "out/\n")]);
+    project.script(
+        project.root.join("bin/import"),
+        "test -e out/m || ! echo No module named m",
+    );
+    project.run(&(adds("a") + "verify = 'import'")).ok();
+}

@@ -1,6 +1,6 @@
 //! A branch whose checks are red before any slice.
 
-use super::{trailers, with_worker};
+use super::{for_worker, trailers, with_worker};
 use crate::support::project::{Project, adds, task};
 
 /// Red while the file `broken` is there. Each run notes its commit.
@@ -138,4 +138,14 @@ fn a_mend_that_is_in_the_plan_is_followed_too() {
     project.write(project.notes.join("go"), "");
     running.wait().ok();
     assert_eq!(project.slices("main"), ["mend", "a"]);
+}
+
+#[test]
+fn a_task_that_names_the_shared_check_gets_its_fix_round_and_can_then_be_landed() {
+    let project = with_worker("echo more >> a.txt", "verify = 'test ! -e broken'");
+    project.commit(&[("broken", "")]);
+    let ran = project.run(&for_worker("a", &["a.txt"], "test ! -e broken"));
+    assert_eq!(ran.exits(1).task("a")["attempts"], 2);
+    project.fanout(&["land", "a"]);
+    assert_eq!(project.slices("main"), ["a"]);
 }

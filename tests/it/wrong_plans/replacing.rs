@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::support::project::{Project, adds, checked, latch, task};
+use super::with_worker;
+use crate::support::project::{Project, adds, checked, latch, task, wait_until};
 
 fn first_plan() -> String {
     let gives_up = "mkdir src; echo a > src/a; echo b > src/b; exit 1";
@@ -169,6 +170,10 @@ fn it_must_name_an_unlanded_task() {
         ("replaces = 'done'", "is done already"),
         ("replaces = 'next'", "replaces itself"),
         (
+            "replaces = 'parser'\nafter = 'site'",
+            "would wait for it in turn",
+        ),
+        (
             "replaces = 'parser'\nafter = 'parser'",
             "is after the task that it replaces",
         ),
@@ -178,4 +183,34 @@ fn it_must_name_an_unlanded_task() {
             .says(cause)
             .says("second.toml:");
     }
+}
+
+#[test]
+fn tasks_that_replace_each_other_are_refused() {
+    let ring = [("a", "b"), ("b", "c"), ("c", "a")];
+    let ring = ring.map(|(id, old)| adds(id) + &format!("replaces = '{old}'\n"));
+    let ran = Project::new().run(&checked("true", &ring));
+    ran.exits(2).says("replace each other");
+}
+
+#[test]
+fn a_lists_task_is_ticked_once_those_in_its_place_have_landed() {
+    let project = with_worker("echo 'FANOUT_GIVE_UP: It is too hard.'", "verify = 'true'");
+    project.commit(&[("TASKS.md", "- [ ] T1 Write `a.txt`\n")]);
+    project.fanout(&["run", "TASKS.md", "--yes"]).exits(1);
+    run_second(&project, &[adds("a") + "replaces = 'T1'\n"]).ok();
+    wait_until("the tick", || {
+        let list = project.git(&["show", "main:TASKS.md"]);
+        list.starts_with("- [x] T1")
+    });
+    project.wait_for_no_engine();
+}
+
+#[test]
+fn a_later_batch_leaves_in_the_plan_what_a_blocked_task_waits_for() {
+    let project = Project::new();
+    project.run(&(adds("a") + "verify = 'false'")).exits(1);
+    run_second(&project, &[adds("b") + "after = 'a'\n"]).exits(1);
+    project.run(&checked("true", &[adds("c")])).ok();
+    assert_eq!(project.status().states(), "a failed, b blocked, c landed");
 }

@@ -197,3 +197,12 @@ fn resuming_with_widen_answers_what_waits_and_yes_alone_does_not() {
     project.fanout(&["resume", "--yes", "--widen"]).ok();
     assert_eq!(project.git(&["ls-files"]), "README.md\na.txt\nb.txt");
 }
+
+#[test]
+fn the_list_that_is_being_run_is_never_free() {
+    let script = "touch a.txt; echo '- [ ] T2 Write `b.txt`' >> TASKS.md";
+    let project = with_worker(script, "verify = 'true'");
+    project.commit(&[("TASKS.md", "- [ ] T1 Write `a.txt`\n")]);
+    let ran = project.fanout(&["run", "TASKS.md", "--yes", "--widen", "--json"]);
+    assert_eq!(ran.exits(1).states(), "T1 needs_you");
+}

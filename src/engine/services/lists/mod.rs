@@ -100,11 +100,13 @@ impl ListSync {
                 let Some(task) = state
                     .tasks
                     .get(task)
-                    .filter(|task| task.spec.wording.is_some())
+                    .filter(|task| task.spec.wording.is_some() || task.spec.replaces.is_some())
                 else {
                     return;
                 };
-                self.due.insert(task.batch);
+                if task.spec.wording.is_some() {
+                    self.due.insert(task.batch);
+                }
                 if phase.is_success() {
                     self.look_for_ticks(
                         &state.batch_of(task).header.branch,

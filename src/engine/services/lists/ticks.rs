@@ -1,5 +1,5 @@
 //! Ticks that their slices could not carry, because the user had uncommitted edits in the list, and those of tasks
-//! that had nothing to change.
+//! that had nothing to change or that others did.
 //!
 //! They land in a commit of their own, under the config's checks, once the list is committed. What is owed is worked
 //! out from the branch each time, so no kill loses or repeats a tick.
@@ -99,7 +99,7 @@ fn landed_on(state: &State, branch: &str) -> BTreeMap<String, Vec<LandedTask>> {
     for task in state
         .tasks
         .values()
-        .filter(|task| !task.replaced && task.phase.is_success() && !task.is_explore())
+        .filter(|task| !task.replaced && state.is_done(task) && !task.is_explore())
     {
         if let Some(list) = &task.spec.list
             && task.spec.wording.is_some()

@@ -22,7 +22,7 @@ use crate::plan::queue::Job;
 use crate::plan::scope::Scope;
 use crate::plan::settings::Limit;
 use crate::plan::settings::{BatchSettings, Budget, CheckRule, Role, Rung, Widen};
-use crate::plan::slice::{CheckRun, Doubts, Fault, MachineFault, Reuse};
+use crate::plan::slice::{Built, CheckRun, Doubts, Fault, MachineFault, Reuse};
 use crate::plan::task::{Review, Spec, Work};
 
 const SCOPES: [&str; 6] = ["a/", "a/x", "b/", "B/y", "c/*.rs", "d"];
