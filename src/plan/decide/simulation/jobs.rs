@@ -122,6 +122,7 @@ impl World {
 
     /// A check that has been red on the branch or on this commit is likely to be so again.
     fn check(&mut self, task: &Task, commit: &Oid, commands: Vec<String>, is_red: bool) -> Checked {
+        let is_red = is_red || self.is_branch_red && !self.calm;
         let mut checked = Checked::default();
         for command in commands {
             let was_red = |on: &Oid| self.red.contains(&(on.clone(), command.clone()));

@@ -43,6 +43,8 @@ struct World {
     calm: bool,
     /// It was not always calm.
     was_troubled: bool,
+    /// Every check is red on every commit, for as long as it is not calm.
+    is_branch_red: bool,
     events: usize,
     /// Each with whether it has been cancelled.
     running: BTreeMap<TaskKey, (Job, bool)>,
@@ -144,6 +146,7 @@ impl World {
         let mut entries: Vec<_> = (0..rng.usize(1..10)).map(|n| entry(n, &mut rng)).collect();
         rng.shuffle(&mut entries);
         Self {
+            is_branch_red: seed.is_multiple_of(6),
             rng,
             settings,
             entries,
@@ -407,6 +410,8 @@ impl World {
         for step in 0..steps {
             if step < 100 && self.trouble(4) {
                 self.interfere();
+            } else if step < 100 && self.is_branch_red && self.trouble(4) {
+                self.land_red(By::Cli, TaskKey::default());
             } else if !self.running.is_empty() {
                 self.finish_job();
             } else if self.state.paused {

@@ -148,6 +148,17 @@ impl World {
         self.give(Input::Command(By::Cli, task, command, self.offer()))
     }
 
+    /// Types `land` for a task that a red branch has stopped, or else for `other`.
+    pub(super) fn land_red(&mut self, by: By, other: TaskKey) {
+        let stopped = self.state.waiting_for_mend("main").next();
+        let task = stopped.map_or(other, |stopped| stopped.key);
+        if by.is_person() {
+            self.waived.insert(task);
+            self.released.insert(task);
+        }
+        let _ = self.give(Input::Command(by, task, TaskCommand::Land, self.offer()));
+    }
+
     pub(super) fn interfere(&mut self) {
         let id = self.some_id();
         // Now and then the key is of a task that is gone.
@@ -175,16 +186,7 @@ impl World {
             9 => return drop(self.give(Input::Permit(task, "May I?".into()))),
             10..=12 => return self.amend_at_random(by, task),
             13 => return self.replace(&id),
-            14 | 15 => {
-                let stopped = self.state.waiting_for_mend("main").next();
-                let task = stopped.map_or(task, |stopped| stopped.key);
-                if by.is_person() {
-                    self.waived.insert(task);
-                    self.released.insert(task);
-                }
-                let land = Input::Command(by, task, TaskCommand::Land, self.offer());
-                return drop(self.give(land));
-            }
+            14 | 15 => return self.land_red(by, task),
             _ => return self.answer(by),
         };
         let is_known = self.state.tasks.contains_key(&task);
