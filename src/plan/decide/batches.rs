@@ -256,7 +256,8 @@ impl Step<'_> {
         }
 
         let untold = state.unnoted().filter(|task| task.approved);
-        let awaited = state.open_tasks().filter_map(|task| state.blocked_on(task));
+        let awaited = state.open_tasks().flat_map(|task| state.dependencies(task));
+        let awaited = awaited.filter(|need| !need.phase.is_success());
         let in_use: BTreeSet<_> = untold.chain(awaited).map(|task| task.key).collect();
         let over = |other: &&Batch| {
             let mut own = state.tasks_of(other).filter(|task| task.batch == other.id);

@@ -175,8 +175,11 @@ impl Step<'_> {
     /// Tries again all that the machine has failed, in the environment as it is now.
     fn carry_on_after_machine(&mut self, by: By, offer: &ContextOffer) -> Result<()> {
         let state = &*self.state;
+        let repeated = state.repeated();
         let stopped = state.plan().into_iter().filter(|task| {
-            task.failed_for_the_machine() && (by.is_person() || state.may_rerun_unasked(task))
+            task.failed_for_the_machine()
+                && !repeated.contains(&task.key)
+                && (by.is_person() || state.may_rerun_unasked(task))
         });
         let stopped: Vec<_> = stopped.map(|task| (task.batch, task.key)).collect();
         let batches: BTreeSet<_> = stopped.iter().map(|(batch, _)| *batch).collect();

@@ -14,8 +14,12 @@ use crate::text;
 impl State {
     /// The tasks that have failed only because this branch is red.
     pub fn waiting_for_mend<'a>(&'a self, branch: &'a str) -> impl Iterator<Item = &'a Task> {
+        let repeated = self.repeated();
         self.tasks.values().filter(move |task| {
-            !task.replaced && !task.red_already().is_empty() && self.branch_of(task) == branch
+            !task.replaced
+                && !repeated.contains(&task.key)
+                && !task.red_already().is_empty()
+                && self.branch_of(task) == branch
         })
     }
 }

@@ -80,6 +80,33 @@ impl State {
         self.tasks.get(&task.spec.replaces?)
     }
 
+    /// The tasks that have been proposed anew. One that went on would run, and land, beside its repeat.
+    pub(super) fn repeated(&self) -> BTreeSet<TaskKey> {
+        let mut newer = BTreeSet::new();
+        let mut repeated = BTreeSet::new();
+        for task in self.tasks.values().rev() {
+            let name = (task.id(), &task.spec.hash, self.branch_of(task));
+            if task.replaced || self.is_only_offered(task) {
+                continue;
+            } else if !newer.insert(name) {
+                repeated.insert(task.key);
+            }
+        }
+        repeated
+    }
+
+    /// Whether a model's amendment is of a task that has been proposed anew since.
+    fn is_outdated(&self, amended: &Task, old: &Task) -> bool {
+        let is_repeat = |other: &Task| {
+            other.key > old.key
+                && other.id() == old.id()
+                && !other.replaced
+                && !self.batch_of(other).header.amends_task
+                && self.branch_of(other) == self.branch_of(old)
+        };
+        self.batch_of(amended).header.amends_task && self.tasks.values().any(is_repeat)
+    }
+
     /// The task of the same id that it replaces.
     pub(super) fn earlier_version<'a>(&'a self, task: &Task) -> Option<&'a Task> {
         self.replaced_by(task).filter(|old| old.id() == task.id())
@@ -177,7 +204,7 @@ impl Step<'_> {
             let Some(old) = self.state.replaced_by(own) else {
                 continue;
             };
-            if old.can_be_replaced() && !old.replaced {
+            if old.can_be_replaced() && !old.replaced && !self.state.is_outdated(own, old) {
                 splits.entry(old.key).or_default().push(*task);
             } else if self.state.batch_of(own).header.amends_task {
                 self.withdraw(*task, "The task that it changes has moved on since.");
@@ -223,9 +250,15 @@ impl Step<'_> {
         self.go(key, Phase::Cancelled { reason });
         self.emit(Event::Noted { task: key });
         self.pass_dependants(&old, &parts, &ids);
+        // Where a split is run again, the parts that have landed stay.
+        let stands = |part: &&TaskKey| {
+            let part = self.state.tasks.get(part);
+            part.is_some_and(|part| part.phase.is_success())
+        };
+        let landed = old.successors.iter().filter(stands).copied();
         self.emit(Event::Superseded {
             task: key,
-            by: parts,
+            by: landed.chain(parts).collect(),
         });
         self.hand_down(key);
         if is_version {

@@ -164,10 +164,12 @@ impl Step<'_> {
             Phase::Answered => ("has been answered", "Propose a new task."),
             Phase::Proposed => ("waits for approval", "Answer its card, or change it there."),
             _ if !task.approved => ("was never approved", "Run its plan again."),
-            _ if !self.state.successors(task).is_empty() => (
-                "was replaced",
-                "Go on with the task that took its place, or cancel that one first.",
-            ),
+            _ if !self.state.successors(task).is_empty() => {
+                ("was replaced", "Go on with the task that took its place.")
+            }
+            phase if phase.is_settled() && self.state.repeated().contains(&key) => {
+                ("has been proposed anew", "Answer that card first.")
+            }
             phase
                 if phase.is_settled() && !by.is_person() && !self.state.may_rerun_unasked(task) =>
             {

@@ -4,8 +4,10 @@ use super::{for_worker, with_worker};
 use crate::support::project::{Project, adds};
 
 const IDS: [&str; 8] = ["a", "b", "c", "d", "e", "f", "g", "h"];
-/// Holds the database for a while, and fails if another has it.
-const USES_DATABASE: &str = "mkdir $NOTES/db || { echo clash >> $NOTES/clashes; exit 1; }; trap \"rmdir $NOTES/db\" EXIT TERM; sleep 0.3";
+/// Holds the database for a while, and fails if another has it. A run that is cut short lets go of it.
+const USES_DATABASE: &str = r#"exec 9> $NOTES/db
+perl -e 'open(DB, ">&=9"); flock(DB, 6) or exit 1' || { echo clash >> $NOTES/clashes; exit 1; }
+sleep 0.3"#;
 
 fn eight_slices(verify: &str) -> (Project, crate::support::project::Ran) {
     let config = format!("workers = 8\ncheck_slots = 4\nverify = [{verify}]");

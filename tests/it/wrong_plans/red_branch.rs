@@ -149,3 +149,16 @@ fn a_task_that_names_the_shared_check_gets_its_fix_round_and_can_then_be_landed(
     project.fanout(&["land", "a"]);
     assert_eq!(project.slices("main"), ["a"]);
 }
+
+#[test]
+fn a_task_that_is_on_a_card_anew_does_not_also_follow_the_mend() {
+    let project = red_project();
+    project.run(&adds("a")).exits(1);
+    let again = project.fanout(&["run", "../plan.toml", "--json"]).exits(1);
+    project.write("../mend.toml", task("mend", "broken", "rm broken"));
+    project.fanout(&["run", "../mend.toml", "--yes"]).ok();
+    project.fanout(&["approve", &again.request("batch")]).ok();
+    project.wait_for("a", "landed");
+    project.wait_for_no_engine();
+    assert_eq!(project.slices("main"), ["mend", "a"]);
+}

@@ -43,6 +43,7 @@ struct World {
     calm: bool,
     /// It was not always calm.
     was_troubled: bool,
+    journal: Journal,
     /// Every check is red on every commit, for as long as it is not calm.
     is_branch_red: bool,
     events: usize,
@@ -81,6 +82,24 @@ struct World {
     stale: BTreeSet<String>,
     /// The most slices that one move of the branch has landed.
     most_together: usize,
+}
+
+/// It is printed if a test fails.
+#[derive(Clone, Default)]
+struct Journal {
+    seed: u64,
+    events: Vec<Event>,
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!("The journal of seed {}:", self.seed);
+            for event in &self.events {
+                println!("{}", serde_json::json!(event));
+            }
+        }
+    }
 }
 
 impl World {
@@ -146,6 +165,10 @@ impl World {
         let mut entries: Vec<_> = (0..rng.usize(1..10)).map(|n| entry(n, &mut rng)).collect();
         rng.shuffle(&mut entries);
         Self {
+            journal: Journal {
+                seed,
+                events: Vec::new(),
+            },
             is_branch_red: seed.is_multiple_of(6),
             rng,
             settings,
@@ -216,6 +239,7 @@ impl World {
         stored
             .iter()
             .for_each(|event| self.replayed.apply(event, self.now).unwrap());
+        self.journal.events.extend(stored);
         assert_eq!(self.replayed, self.state, "replay differs");
         assert!(self.state.is_sound(), "its journal would not load");
 
@@ -290,7 +314,11 @@ impl World {
                     .insert(if *reordered { "reordered" } else { "amended" });
             }
             Event::Superseded { task, by } => {
-                let old = &self.state.tasks[task];
+                let old = self
+                    .state
+                    .tasks
+                    .get(task)
+                    .unwrap_or_else(|| &before.tasks[task]);
                 if by.iter().any(|new| self.state.tasks[new].id() == old.id()) {
                     self.seen.insert("amended on a card");
                 } else {

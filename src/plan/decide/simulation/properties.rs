@@ -15,11 +15,7 @@ fn the_promises_hold_whatever_fails_and_whenever_the_engine_is_killed() {
     for seed in 0..seeds {
         for kills in [0, 10, 100] {
             let mut world = World::new(seed, false);
-            let run = std::panic::AssertUnwindSafe(|| world.run(kills));
-            assert!(
-                std::panic::catch_unwind(run).is_ok(),
-                "seed {seed}, {kills} kills in a hundred"
-            );
+            world.run(kills);
             landed += world.landed.len();
             together = together.max(world.most_together);
             parent_runs += world.parent_runs;

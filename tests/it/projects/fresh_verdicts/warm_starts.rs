@@ -54,9 +54,9 @@ fn worktrees_that_begin_together_install_once_and_share_no_file() {
         let work = format!("{uses} && echo > node_modules/answers/index.js && touch {id}");
         task(id, id, &work)
     };
-    project
-        .run(&checked(uses, &["a", "b", "c", "d"].map(spoils)))
-        .ok();
+    // A file that the lockfile names is installed for, and its checksum may hold any one letter as a word.
+    let ids = ["north", "south", "eastern", "western"];
+    project.run(&checked(uses, &ids.map(spoils))).ok();
     assert_eq!(project.noted("installs").len(), 1);
 }
 
