@@ -114,16 +114,14 @@ fn sixteen_tasks_on_a_large_repository() {
     let git = r#"flock ../lock git worktree add -q --no-checkout -b t$1 ../t$1 && cd ../t$1 && git reset -q --hard &&
         echo 1 >> src/0/$1.txt && git commit -qam $1 &&
         flock ../lock sh -c "git rebase -q main && true && git -C ../repo merge -q --ff-only t$1""#;
+    let wt = std::env::var("BENCH_WORKTRUNK").ok();
     let script = |body: &str| {
         let project = repository(20_000);
         project.script(project.root.join("bin/one"), body);
-        project.script(
-            project.root.join("bin/wt"),
-            &format!(
-                "exec '{}' \"$@\"",
-                std::env::var("BENCH_WORKTRUNK").unwrap()
-            ),
-        );
+        if let Some(program) = &wt {
+            let link = format!("exec '{program}' \"$@\"");
+            project.script(project.root.join("bin/wt"), &link);
+        }
         let seconds = time(
             project.command("sh", &["-c", "seq 0 15 | xargs -P 4 -n 1 one"]),
             0,
@@ -136,7 +134,8 @@ fn sixteen_tasks_on_a_large_repository() {
         let [cold, warm] =
             [0, 1].map(|round| run(&project, &plan(round, 16, "", |_| "true".into()), 0));
         drop(project);
-        [cold, warm, script(worktrunk), script(git)]
+        let worktrunk = wt.as_ref().map_or(f64::NAN, |_| script(worktrunk));
+        [cold, warm, worktrunk, script(git)]
     };
     let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
     let [cold, warm, worktrunk, git] =

@@ -6,7 +6,7 @@ use crate::support::model_server::{APIS, Hold, ModelServer, Reply, Request};
 use crate::support::project::latch;
 use crate::support::scene::{CHAT, Scene, TASK, read, shell, steps, task, writes_its_file};
 
-/// Bytes of system prompt and tool schemas. This limit only goes down.
+/// Bytes of system prompt and tool schemas.
 const WORKER_PREFIX: usize = 3000;
 
 /// Runs `TASK` with these replies, then a write and a report, and gives the last request.
@@ -49,11 +49,9 @@ fn a_worker_lands_a_slice_on_every_api_with_one_small_prefix() {
             requests[2].results,
             ["Wrote src/a.", "Edited src/a.", "ok\n"]
         );
-        assert!(
-            requests[0].prefix().len() <= WORKER_PREFIX,
-            "{api}: {}",
-            requests[0].prefix().len()
-        );
+        let bytes = requests[0].prefix().len();
+        println!("the prefix on {api}: {bytes} bytes");
+        assert!(bytes <= WORKER_PREFIX);
         assert!(
             requests
                 .iter()

@@ -63,11 +63,9 @@ fn a_question_is_answered_inline_and_changes_nothing() {
                 && requests[1].results[1].contains("no tool")
         );
         assert_eq!(requests[0].prefix(), requests[1].prefix());
-        assert!(
-            requests[0].prefix().len() <= COORDINATOR_PREFIX,
-            "{api}: {}",
-            requests[0].prefix().len()
-        );
+        let bytes = requests[0].prefix().len();
+        println!("the prefix on {api}: {bytes} bytes");
+        assert!(bytes <= COORDINATOR_PREFIX);
     }
 }
 

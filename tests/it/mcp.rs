@@ -28,11 +28,9 @@ fn the_tool_list_is_at_most_6000_bytes_and_starts_no_engine() {
     let project = Project::new();
     let mut mcp = Mcp::start(&project, &[]);
     let list = mcp.request("tools/list", json!({}));
-    assert!(
-        list.to_string().len() <= 6000,
-        "{} bytes",
-        list.to_string().len()
-    );
+    let bytes = list.to_string().len();
+    println!("the tool list: {bytes} bytes");
+    assert!(bytes <= 6000);
     let names: Vec<_> = list["result"]["tools"]
         .as_array()
         .unwrap()
