@@ -79,6 +79,14 @@ bench-prompt base_url model:
     cargo build
     scripts/bench-prompt target/debug/fanout {{base_url}} {{model}}
 
+# Replay a repository's commits through fanout and a single agent, judged by their own tests; it spends on your models
+[no-cd]
+[positional-arguments]
+eval *args:
+    cd {{quote(justfile_directory())}} && cargo build --locked --target-dir target
+    python3 {{quote(justfile_directory() / "scripts/eval/main.py")}} \
+        --fanout {{quote(justfile_directory() / "target/debug/fanout")}} "$@"
+
 # Kill the engine, the client or everything at random instants; nothing may be lost or doubled
 soak kills="1000" seed="1":
     SOAK_KILLS={{kills}} SOAK_SEED={{seed}} cargo test --test it soak:: -- --nocapture

@@ -12,6 +12,7 @@ mod containment;
 mod coordinator;
 mod crashes;
 mod engine_load;
+mod eval;
 mod examples;
 mod first_run;
 mod flagged_work;
