@@ -1,6 +1,7 @@
 //! fanout: a terminal coordinator for parallel coding workers. docs/architecture.md is the map.
 
 mod agent;
+mod attachments;
 mod check;
 mod cli;
 mod config;

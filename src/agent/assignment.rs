@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::ToolSources;
+use super::{Background, Handouts, ToolSources};
 use crate::config::{Config, Profile};
 use crate::error::Error;
 use crate::plan::gate::Gate;
@@ -44,6 +44,9 @@ pub struct Assignment {
     pub items: Vec<String>,
     /// Tools beyond those that the role has anyway.
     pub tools: ToolSources,
+    pub handouts: Handouts,
+    /// The commands that its worker has left running. Whoever made the assignment ends them.
+    pub background: Arc<Background>,
 }
 
 /// Why a driver gave the turn back.

@@ -1,21 +1,26 @@
 //! The built-in tool loop and its context. Roles differ by prompt and tools.
 
 mod assignment;
+mod handouts;
 mod host;
+pub mod house_rules;
 pub mod items;
 mod progress;
 mod prompt;
+mod skills;
 mod tools;
 mod transcript;
 mod turn;
 mod written_calls;
 
 pub use assignment::{Assignment, Halt};
+pub use handouts::{ATTACHMENT, Handouts, NamedFolders};
 pub use host::{Host, HostRequest, PaneEvent};
 pub use prompt::{render, savers, system_prompt};
 pub use tools::{
-    BuiltIn, IN_SCOPE_ALREADY, Numbering, ToolCall, ToolResult, ToolSource, ToolSources, Worktree,
-    arguments, read_lines, request_scope, split_range,
+    Background, BuiltIn, IN_SCOPE_ALREADY, McpServers, Numbering, ShellCall, ToolCall, ToolResult,
+    ToolSource, ToolSources, Worktree, arguments, file_contents, lines_of, read_lines,
+    request_scope, split_range,
 };
 pub use turn::run;
 

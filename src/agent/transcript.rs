@@ -11,16 +11,18 @@ use serde::{Deserialize, Serialize};
 
 use super::Assignment;
 use crate::error::{Context, Error, Result};
-use crate::model::{Call, Message, Reply};
+use crate::model::{Call, Image, Message, Reply};
 use crate::plan::money::is_default;
 use crate::plan::outcome::Outcome;
 
-const VERSION: u32 = 1;
+/// The second added images.
+const VERSION: u32 = 2;
 const FILE: &str = "transcript.jsonl";
 /// How the model names a saved output. The real path is not given, as it may lie in the user's checkout.
 pub const SAVED: &str = "@output/";
 /// A shorter result is not worth a stub.
 const STUB_FROM_BYTES: usize = 400;
+const IMAGE_BYTES: usize = Image::USUAL_TOKENS as usize * 4;
 /// Each stubbing costs one cache miss, so it waits for this many steps and this much old text.
 const STUB_AFTER_STEPS: usize = 10;
 const STUB_AFTER_BYTES: usize = 32 * 1024;
@@ -37,6 +39,8 @@ pub enum Record {
     Turn {
         number: u64,
         text: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        images: Vec<Image>,
     },
     User(String),
     Reply(Reply),
@@ -47,6 +51,8 @@ pub enum Record {
     },
     /// The reasoning of the replies so far is not sent back.
     Forget,
+    /// The provider refused an image, so those so far are not sent.
+    DropImages,
     Ended(Outcome),
 }
 
@@ -65,6 +71,15 @@ pub struct Answer {
     /// The item that it ticked, and the finding.
     #[serde(skip_serializing_if = "is_default")]
     pub tick: Option<(String, String)>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub image: Option<Image>,
+}
+
+impl Answer {
+    /// What it takes of the context, as bytes of text.
+    pub fn size(&self) -> usize {
+        self.text.len() + self.image.as_ref().map_or(0, |_| IMAGE_BYTES)
+    }
 }
 
 /// The lines of a file that a result holds.
@@ -127,7 +142,12 @@ impl Transcript {
                 Some(text) if !text.trim().is_empty() => text.clone(),
                 _ => "Go on.".into(),
             };
-            transcript.push(Record::Turn { number, text })?;
+            let images = assignment.handouts.message_images.clone();
+            transcript.push(Record::Turn {
+                number,
+                text,
+                images,
+            })?;
         }
         Ok(transcript)
     }
@@ -155,20 +175,39 @@ impl Transcript {
 
     pub fn messages(&self) -> Vec<Message<'_>> {
         let (_, before) = self.last_stub();
+        let is_drop = |record: &Record| matches!(record, Record::DropImages);
+        let images_from = self.records.iter().rposition(is_drop).unwrap_or(0);
         let mut messages = Vec::new();
+        // No API takes an image between two results.
+        let mut from_results = Vec::new();
         for (index, record) in self.records.iter().enumerate() {
+            if !matches!(record, Record::Result(_)) {
+                messages.append(&mut from_results);
+            }
             match record {
-                Record::Turn { text, .. } | Record::User(text) => {
+                Record::Turn { text, images, .. } => {
+                    if index >= images_from {
+                        messages.extend(images.iter().map(Message::Image));
+                    }
                     messages.push(Message::User(text));
                 }
+                Record::User(text) => messages.push(Message::User(text)),
+                Record::DropImages => messages.push(Message::User(
+                    "The images are left out, as you can't take them. Say so if the work needs one.",
+                )),
                 Record::Reply(reply) => messages.push(Message::Reply(reply)),
                 Record::Result(answer) => {
-                    let text = if index < before && answer.text.len() >= STUB_FROM_BYTES {
-                        let label = &answer.label;
+                    let label = &answer.label;
+                    let text = if index >= before || answer.size() < STUB_FROM_BYTES {
+                        if index >= images_from {
+                            from_results.extend(answer.image.as_ref().map(Message::Image));
+                        }
+                        Cow::Borrowed(answer.text.as_str())
+                    } else if answer.image.is_some() {
+                        Cow::Owned(format!("[{label}: an image, no longer shown]"))
+                    } else {
                         let lines = answer.text.lines().count();
                         Cow::Owned(format!("[{label}: {lines} lines, now at {SAVED}{index}]"))
-                    } else {
-                        Cow::Borrowed(answer.text.as_str())
                     };
                     messages.push(Message::Result {
                         call: &answer.call,
@@ -179,7 +218,13 @@ impl Transcript {
                 _ => {}
             }
         }
+        messages.append(&mut from_results);
         messages
+    }
+
+    pub fn shows_images(&self) -> bool {
+        let is_image = |message: &Message| matches!(message, Message::Image(_));
+        self.messages().iter().any(is_image)
     }
 
     /// Whether the model still sees these lines as they are now.
@@ -248,13 +293,11 @@ impl Transcript {
     fn old(&self, kept_steps: usize) -> impl Iterator<Item = (usize, &Answer)> {
         let range = self.last_stub().1..self.start_of_last(kept_steps);
         answers(&self.records)
-            .filter(move |(at, answer)| range.contains(at) && answer.text.len() >= STUB_FROM_BYTES)
+            .filter(move |(at, answer)| range.contains(at) && answer.size() >= STUB_FROM_BYTES)
     }
 
     fn old_bytes(&self, kept_steps: usize) -> usize {
-        self.old(kept_steps)
-            .map(|(_, answer)| answer.text.len())
-            .sum()
+        self.old(kept_steps).map(|(_, answer)| answer.size()).sum()
     }
 
     fn start_of_last(&self, steps: usize) -> usize {
@@ -283,12 +326,15 @@ impl Transcript {
 
 /// How a fresh conversation begins.
 fn first_records(assignment: &Assignment, window: u64) -> Vec<Record> {
+    let handouts = &assignment.handouts;
     let mut text = String::new();
     let mut records = vec![Record::Version(VERSION)];
     if let Some(earlier) = inherit(assignment, window) {
         records = earlier;
         text +=
             "That task has landed, and files may have changed since. Only this one counts now:\n\n";
+    } else if !handouts.preface.is_empty() {
+        records.push(Record::User(handouts.preface.clone()));
     }
 
     text += &assignment.opening;
@@ -298,6 +344,7 @@ fn first_records(assignment: &Assignment, window: u64) -> Vec<Record> {
     records.push(Record::Turn {
         number: assignment.turn,
         text,
+        images: [&handouts.opening_images[..], &handouts.message_images].concat(),
     });
     records
 }

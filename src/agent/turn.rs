@@ -95,6 +95,12 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
                     transcript.push(Record::Ended(outcome))?;
                 }
             }
+            Err(failure) if failure.is_about_images() && transcript.shows_images() => {
+                host.show(PaneEvent::Notice(
+                    "The provider refuses the images, so they are left out.",
+                ));
+                transcript.push(Record::DropImages)?;
+            }
             Err(Failure::Overflow) if transcript.shrink()? => {}
             Err(Failure::Overflow) => return Ok(stuck("its context is full", &transcript)),
             Err(Failure::StaleReasoning)

@@ -83,9 +83,12 @@ pub enum Command {
     },
     /// Ask the coordinator without the TUI, and follow the work that comes of it
     Ask {
-        /// The request; `-` reads it from standard input
-        #[arg(required = true)]
+        /// The request, in which @path attaches a file; `-` reads it from standard input
+        #[arg(required_unless_present = "issue")]
         text: Vec<String>,
+        /// Attach this issue and its comments, through gh or glab; with no request, resolve it
+        #[arg(long, value_name = "N")]
+        issue: Vec<u64>,
         /// Start a fresh thread from the plan first, as `/new` does
         #[arg(long)]
         new: bool,

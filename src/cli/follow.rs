@@ -9,7 +9,7 @@ use super::operator::Operator;
 use super::own_work::OwnWork;
 use super::progress::Progress;
 use super::report::Report;
-use super::{RepoContext, card, has_terminal, print};
+use super::{RepoContext, card, has_terminal, look_request, print};
 use crate::error::{Context, Error, Result};
 use crate::link::frame::{Approval, Command, Entry, Hello, Receipt, Update};
 use crate::link::{self, Board, Client};
@@ -20,6 +20,7 @@ use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::Usage;
 use crate::plan::state::State;
 use crate::plan::task::Task;
+use crate::plan::view::RequestView;
 
 use crate::process::clock;
 use crate::secrets::Secrets;
@@ -278,6 +279,17 @@ impl<'a> Follower<'a> {
                 }
                 continue;
             }
+            if let Some(request) = self.next_look() {
+                look_request::answer(
+                    &self.client,
+                    &request,
+                    &self.secrets.redact_values(&request.text),
+                )
+                .await;
+                self.await_answer(&request).await?;
+                update = self.client.take();
+                continue;
+            }
             if self.is_over() {
                 return Ok(End::Over);
             }
@@ -385,6 +397,37 @@ impl<'a> Follower<'a> {
         if !self.options.detach {
             self.progress.note(task);
         }
+    }
+
+    /// A request of its own coordinator or explorers to run a command. A detached one is left for `fanout approve`.
+    fn next_look(&mut self) -> Option<RequestView> {
+        let is_own = |request: &RequestView| {
+            request
+                .key
+                .map_or(self.own.converses, |key| self.own.has(key))
+        };
+        let mut requests = self.board.summary.requests.iter();
+        let request = requests.find(|request| {
+            request.is_look && is_own(request) && !self.shown.contains(&request.id)
+        });
+        let request = request.filter(|_| !self.options.detach)?.clone();
+        self.shown.insert(request.id.clone());
+        Some(request)
+    }
+
+    /// Until the board has the answer, an explorer seems to stand still.
+    async fn await_answer(&mut self, request: &RequestView) -> Result<()> {
+        while self
+            .board
+            .summary
+            .requests
+            .iter()
+            .any(|pending| pending.id == request.id)
+        {
+            let update = self.client.next().await?;
+            self.absorb(update)?;
+        }
+        Ok(())
     }
 
     fn next_card(&mut self) -> Option<(String, BatchId)> {

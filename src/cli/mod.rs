@@ -12,6 +12,7 @@ mod follow;
 mod handoff;
 mod init;
 mod log;
+mod look_request;
 mod mcp;
 mod models;
 mod operator;
@@ -96,13 +97,18 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
             limits,
             output,
         } => run::preview(plan, limits, output).await,
-        Command::Ask { text, new, work } => {
+        Command::Ask {
+            text,
+            issue,
+            new,
+            work,
+        } => {
             let thread = if new {
                 run::Thread::Fresh
             } else {
                 run::Thread::Current
             };
-            run::ask(words(text)?, thread, work).await
+            run::ask(request(text, &issue)?, thread, work).await
         }
         Command::Resume { from, work } => run::resume(from, work).await,
         Command::Handoff(args) => handoff::run(args).await,
@@ -192,6 +198,19 @@ async fn open(limits: args::Limits) -> Result<Exit> {
 fn has_terminal() -> bool {
     use std::io::IsTerminal;
     std::io::stdin().is_terminal() && std::io::stdout().is_terminal()
+}
+
+/// The issues come first, where nothing in the text can make code of them.
+fn request(text: Vec<String>, issues: &[u64]) -> Result<String> {
+    let mentions: Vec<_> = issues
+        .iter()
+        .map(|number| format!("@issue:{number}"))
+        .collect();
+    match (mentions.join(" "), text.is_empty()) {
+        (mentions, true) => Ok(format!("Resolve {mentions}")),
+        (mentions, false) if mentions.is_empty() => words(text),
+        (mentions, false) => Ok(format!("{mentions}\n\n{}", words(text)?)),
+    }
 }
 
 /// Words from the command line as one text. A lone `-` stands for standard input.

@@ -73,6 +73,9 @@ pub struct Settings {
     pub profile: BTreeMap<String, ProfileTable>,
     #[serde(default)]
     pub preset: BTreeMap<String, PresetTable>,
+    /// MCP servers for built-in workers and the coordinator.
+    #[serde(default)]
+    pub mcp: BTreeMap<String, super::mcp::McpTable>,
     /// The profile for each size of task: small, medium, large.
     #[serde(default)]
     pub size: BTreeMap<Size, String>,

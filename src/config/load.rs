@@ -50,6 +50,7 @@ impl Config {
         config.set(&repository, env)?;
         repository::hold_to_budgets(&repository, &own, &mut config)?;
         config.repository_commands = repository::commands(&repository);
+        config.mcp = super::mcp::servers(&user, &repository)?;
 
         config.fill_roles();
         links::check(&config, files)?;

@@ -11,6 +11,7 @@ pub mod detect;
 mod file;
 mod links;
 mod load;
+mod mcp;
 pub mod price;
 mod profile;
 pub mod project;
@@ -26,6 +27,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 pub use file::read_text;
+pub use mcp::{McpServer, McpTransport};
 pub use profile::{Agent, Api, Billing, Preset, Profile, Provider, Runner, Saver};
 use serde::{Deserialize, Serialize};
 pub use subject::{SubjectFields, render_subject};
@@ -65,6 +67,8 @@ pub struct Config {
     pub presets: BTreeMap<String, Preset>,
     pub sizes: BTreeMap<Size, String>,
     pub roles: BTreeMap<Role, String>,
+    /// In the order of their names.
+    pub mcp: Vec<McpServer>,
     /// What the repository's own file would run, if anything.
     pub repository_commands: Option<RepositoryCommands>,
     /// The embedded ones with the user's own. A repository has no say in them, as they widen the sandbox.

@@ -240,6 +240,7 @@ pub fn commands(file: &File) -> Option<RepositoryCommands> {
         };
         commands.extend(inner!(profile.acp).map(words).or(inner!(profile.command)));
     }
+    commands.extend(settings.mcp.values().map(|server| server.shown()));
 
     let mut seen = std::collections::HashSet::new();
     commands.retain(|command| seen.insert(command.clone()));

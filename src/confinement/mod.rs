@@ -92,6 +92,7 @@ pub fn launcher(
     launcher.sandbox = SandboxPolicy::Confined {
         writable,
         temporary: None,
+        is_offline: false,
     };
 
     // A rule needs a path that exists, and a tool can't make its folder once it is confined.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot};
 
-use crate::agent::ToolResult;
+use crate::agent::{Handouts, ToolResult, ToolSource};
 use crate::config::Config;
 use crate::plan::amendment::Fields;
 use crate::plan::packet::Packet;
@@ -28,6 +28,11 @@ pub struct Turn {
     /// `PaneEvent::Context` was past half the window.
     pub conversation: PathBuf,
     pub link: EngineLink,
+    /// The message's images, and where its attachments are.
+    pub handouts: Handouts,
+    pub shell: Arc<dyn ToolSource>,
+    /// The commands of the repository's own config may run.
+    pub is_trusted: bool,
 }
 
 #[derive(Clone)]

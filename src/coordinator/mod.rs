@@ -8,15 +8,11 @@ use std::sync::Arc;
 
 use self::engine_link::Turn;
 use self::tools::CoordinatorTools;
-use crate::agent::{self, Assignment, Host, Numbering, Worktree};
-use crate::config::Profile;
+use crate::agent::{Assignment, Handouts, Host, McpServers, PaneEvent, Worktree, house_rules};
+use crate::config::{McpServer, Profile, Runner};
 use crate::plan::outcome::Outcome;
 use crate::plan::settings::Role;
 use crate::{text, worker};
-
-/// The first of these that the repository has is given to a fresh thread, up to this size.
-const RULES_FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
-const RULES_BYTES: usize = 16 * 1024;
 
 pub async fn turn(turn: Turn, host: Host) -> Outcome {
     let Some(profile) = turn.config.role(Role::Coordinator) else {
@@ -24,14 +20,43 @@ pub async fn turn(turn: Turn, host: Host) -> Outcome {
     };
     let mut assignment = assign(&turn, Role::Coordinator, profile, opening(&turn));
     assignment.message = Some(turn.message.clone());
-    assignment.tools = vec![Arc::new(CoordinatorTools::new(turn, host.clone()))];
+    assignment.handouts = turn.handouts.clone();
+    if let Ok(worktree) = Worktree::new(&turn.launcher.cwd, &turn.config.settings.archive) {
+        assignment.handouts.preface =
+            house_rules::preface(&worktree, &turn.handouts.folders, profile);
+    }
 
-    match worker::run(assignment, host).await.outcome {
+    let configs = mcp_servers(&turn, profile, &host);
+    let servers = Arc::new(McpServers::start(configs, &turn.launcher, &host).await);
+    let shell = turn.shell.clone();
+    let own = Arc::new(CoordinatorTools::new(turn, host.clone()));
+    assignment.tools = vec![own, shell, servers.clone()];
+    let ended = worker::run(assignment, host).await;
+    servers.end().await;
+
+    match ended.outcome {
         Outcome::Stuck(why) => {
             Outcome::Stuck(format!("{why}\n/new starts a fresh thread from the plan."))
         }
         outcome => outcome,
     }
+}
+
+/// Those that may run. An outside agent has servers of its own.
+fn mcp_servers(turn: &Turn, profile: &Profile, host: &Host) -> Vec<McpServer> {
+    if !matches!(profile.runner, Runner::Model { .. }) {
+        return Vec::new();
+    }
+    let all = turn.config.mcp.iter().cloned();
+    let (allowed, waiting): (Vec<_>, Vec<_>) =
+        all.partition(|server| turn.is_trusted || !server.needs_trust);
+    if !waiting.is_empty() {
+        let names = text::some_of(waiting.iter().map(|server| &server.name), 5);
+        host.show(PaneEvent::Notice(&format!(
+            "These MCP servers of fanout.toml start once a card has trusted its commands: {names}."
+        )));
+    }
+    allowed
 }
 
 fn assign(turn: &Turn, role: Role, profile: &Profile, opening: String) -> Assignment {
@@ -51,30 +76,18 @@ fn assign(turn: &Turn, role: Role, profile: &Profile, opening: String) -> Assign
         predecessor: None,
         items: Vec::new(),
         tools: Vec::new(),
+        handouts: Handouts {
+            folders: turn.handouts.folders.clone(),
+            ..Handouts::default()
+        },
+        background: Arc::default(),
     }
 }
 
-/// What a fresh thread knows: the repository's rules, what the config adds to packets, and the plan.
+/// What a fresh thread knows after the house rules: what the config adds to packets, and the plan.
 fn opening(turn: &Turn) -> String {
     let config = &turn.config;
     let settings = &config.settings;
-    let worktree = Worktree::new(&turn.launcher.cwd, &settings.archive);
-    let rules = RULES_FILES.iter().find_map(|name| {
-        let place = worktree.as_ref().ok()?.find(name).ok()?;
-        let (rules, _) = agent::read_lines(
-            &place.full,
-            name,
-            1..=usize::MAX,
-            Numbering::Bare,
-            RULES_BYTES,
-        )
-        .ok()?;
-        Some(format!(
-            "The repository's {name}:\n<rules>\n{}\n</rules>",
-            rules.trim()
-        ))
-    });
-
     let facts = [
         (
             "Checks that every task gets already",
@@ -106,11 +119,7 @@ fn opening(turn: &Turn) -> String {
         .map(|(what, list)| format!("{what}: {list}"))
         .collect();
 
-    let parts = [
-        rules.unwrap_or_default(),
-        facts.join("\n"),
-        turn.opening.clone(),
-    ];
+    let parts = [facts.join("\n"), turn.opening.clone()];
     parts
         .into_iter()
         .filter(|part| !part.trim().is_empty())

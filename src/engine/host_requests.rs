@@ -1,5 +1,7 @@
 //! What running workers and the coordinator ask of the engine: money, steering and permissions.
 
+use std::sync::Arc;
+
 use tokio::sync::{mpsc, oneshot};
 
 use super::EngineHandle;
@@ -12,12 +14,14 @@ use crate::plan::money::Usage;
 use crate::plan::outcome::Payer;
 use crate::plan::settings::{Limit, Role};
 use crate::plan::state::State;
+use crate::secrets::Secrets;
 
 #[derive(Clone)]
 pub struct HostRequests {
     engine: EngineHandle,
     /// The day's limit in the config of whoever asks.
     day: Limit,
+    secrets: Arc<Secrets>,
 }
 
 /// What must change for a call that had to wait to find room: a charge, or the end of a pause.
@@ -43,6 +47,7 @@ impl HostRequests {
         Self {
             engine: engine.clone(),
             day: context.config.settings.budget.day,
+            secrets: context.secrets.clone(),
         }
     }
 
@@ -58,7 +63,7 @@ impl HostRequests {
     }
 
     async fn answer(&self, payer: Payer, request: HostRequest) {
-        // Only a task's own worker is steered, or may ask a person.
+        // Only a task's own worker is steered.
         let is_worker = matches!(payer.role, Role::Worker | Role::Explorer);
         match (request, payer.task) {
             (HostRequest::Reserve(worst, reply), _) => {
@@ -81,7 +86,10 @@ impl HostRequests {
                     let _ = reply.send(words);
                 }
             }
-            (HostRequest::Permit(what, answer), Some(task)) if is_worker => {
+            (HostRequest::Permit(what, answer), task)
+                if is_worker || payer.role == Role::Coordinator =>
+            {
+                let what = self.secrets.redact_values(&what);
                 self.engine.send(Message::Permit { task, what, answer });
             }
             // A reply that is dropped reads as "nothing", or as "no".
@@ -90,7 +98,7 @@ impl HostRequests {
     }
 
     async fn reserve(self, payer: Payer, worst: Usage, mut reply: oneshot::Sender<Option<CallId>>) {
-        let Self { engine, day } = self;
+        let Self { engine, day, .. } = self;
         let call = loop {
             let input = Input::Reserve {
                 payer: payer.clone(),

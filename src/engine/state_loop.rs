@@ -33,9 +33,9 @@ pub enum Message {
     Decide(Decide),
     /// Answered with whether all of them are in the journal.
     Record(Vec<Input>, oneshot::Sender<bool>),
-    /// A worker asks a person for a permission, and waits for the answer.
+    /// A task's worker, or else the coordinator, asks a person for a permission and waits for the answer.
     Permit {
-        task: TaskKey,
+        task: Option<TaskKey>,
         what: String,
         answer: oneshot::Sender<bool>,
     },
@@ -188,7 +188,11 @@ impl StateLoop {
                 return;
             }
             Message::Permit { task, what, answer } => {
-                match self.record(Input::Permit(task, what)) {
+                let input = match task {
+                    Some(task) => Input::Permit(task, what),
+                    None => Input::PermitInTurn(what),
+                };
+                match self.record(input) {
                     Some(Reply::Asked(request)) => _ = self.permissions.insert(request, answer),
                     reply => _ = answer.send(reply == Some(Reply::Permitted)),
                 }

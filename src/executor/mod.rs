@@ -2,7 +2,9 @@
 //!
 //! It knows nothing of the plan or the journal. All that it learns while a job runs comes through `JobControl`.
 
+mod opening;
 mod requests;
+mod shell;
 mod spec;
 mod work;
 
@@ -11,6 +13,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub use shell::ThrowawayShell;
 pub use spec::{
     Answer, Briefing, JobEvent, JobKind, JobResult, JobSpec, ModelTurn, Performer, Predecessor,
     Request, RequestId, TurnEnd, TurnPurpose, WorkSpec,

@@ -13,6 +13,7 @@ use crate::plan::outcome::{Outcome, Payer, Wait};
 use crate::plan::packet::Packet;
 use crate::plan::scope::Scope;
 use crate::plan::settings::Role;
+use crate::worker::packet::EarlierTask;
 use crate::workspace::{CommandRules, Edits, Owner, Saved};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -63,6 +64,8 @@ pub struct WorkSpec {
     pub edits: Option<Edits>,
     pub briefing: Briefing,
     pub performer: Performer,
+    /// A card or `--yes` has covered it, so an explorer's commands need no further yes.
+    pub is_approved: bool,
 }
 
 /// What the packet's text is made from.
@@ -76,6 +79,7 @@ pub struct Briefing {
     pub rules: Vec<String>,
     pub plan_goal: Option<String>,
     pub debt_rows: Vec<String>,
+    pub earlier: Vec<EarlierTask>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

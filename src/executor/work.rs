@@ -6,20 +6,19 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 
 use super::{
-    JobControl, JobEvent, JobEvents, JobResult, ModelTurn, Performer, TurnEnd, TurnPurpose,
-    WorkSpec, requests,
+    JobControl, JobEvent, JobEvents, JobResult, ModelTurn, Performer, ThrowawayShell, TurnEnd,
+    TurnPurpose, WorkSpec, opening, requests,
 };
-use crate::agent::{Assignment, Host, PaneEvent};
-use crate::config::Profile;
+use crate::agent::{Assignment, Host, McpServers, PaneEvent};
+use crate::config::Runner;
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::id::Oid;
 use crate::plan::outcome::{Outcome, Payer};
 use crate::plan::settings::Role;
 use crate::process::{End, Launcher};
 use crate::store::layout::make_private;
-use crate::worker::{self, packet::Brief};
 use crate::workspace::{Workspace, Worktree};
-use crate::{store, text};
+use crate::{store, text, worker};
 
 /// How much of a command's output stands as its report.
 const OUTPUT_BYTES: usize = 1_000;
@@ -45,7 +44,8 @@ impl Turn<'_> {
         };
 
         self.in_use.send_replace(Some(worktree.path()));
-        let performed = self.perform(&worktree, control).await;
+        let mut warnings = Vec::new();
+        let performed = self.perform(&worktree, control, &mut warnings).await;
         self.in_use.send_replace(None);
 
         let mut end = performed.unwrap_or_else(|error| self.failed(&error));
@@ -64,7 +64,8 @@ impl Turn<'_> {
             self.workspace.pool.expect_back(&self.workspace.owner.slug);
         }
         match worktree.save(self.workspace).await {
-            Ok(saved) => {
+            Ok(mut saved) => {
+                saved.warnings.append(&mut warnings);
                 let saved = Some(saved);
                 (JobResult::Worked { end, saved }, Some(worktree))
             }
@@ -107,16 +108,23 @@ impl Turn<'_> {
         }
     }
 
-    async fn perform(&self, worktree: &Worktree, control: JobControl) -> Result<TurnEnd> {
+    async fn perform(
+        &self,
+        worktree: &Worktree,
+        control: JobControl,
+        warnings: &mut Vec<String>,
+    ) -> Result<TurnEnd> {
         let mut launcher = worktree.launcher(self.workspace).await;
         let outcome = match &self.spec.performer {
             Performer::Model(model) => {
                 let assignment = self.assignment(model, launcher).await?;
-                return Ok(self.run_model(assignment, control).await);
+                return Ok(self.run_model(assignment, control, warnings).await);
             }
             Performer::Command(script) => {
-                let packet = self.packet(&launcher.cwd, None)?;
-                self.hand_over(&packet, &mut launcher)?;
+                let opening =
+                    opening::gather(self.workspace, &self.spec.briefing, &launcher.cwd, None)
+                        .await?;
+                self.hand_over(&opening.packet, &mut launcher)?;
                 self.run_command(script, &launcher).await?
             }
             Performer::Revert if self.conflicts().is_empty() => Outcome::Done(String::new()),
@@ -174,9 +182,11 @@ impl Turn<'_> {
         let conversation = self.workspace.folder().join(&model.conversation);
         make_private(&conversation)?;
 
+        let opening =
+            opening::gather(self.workspace, briefing, &launcher.cwd, Some(&profile)).await?;
         let mut assignment = Assignment {
             role: self.spec.role,
-            opening: self.packet(&launcher.cwd, Some(&profile))?,
+            opening: opening.packet,
             profile,
             preset,
             config: context.config.clone(),
@@ -190,6 +200,8 @@ impl Turn<'_> {
             predecessor: None,
             items: Vec::new(),
             tools: Vec::new(),
+            handouts: opening.handouts,
+            background: Arc::default(),
         };
         match &model.purpose {
             TurnPurpose::Review { from } => {
@@ -229,7 +241,12 @@ impl Turn<'_> {
         self.events.line("·", &line);
     }
 
-    async fn run_model(&self, assignment: Assignment, control: JobControl) -> TurnEnd {
+    async fn run_model(
+        &self,
+        assignment: Assignment,
+        control: JobControl,
+        warnings: &mut Vec<String>,
+    ) -> TurnEnd {
         let events = self.events.clone();
         let screen = move |shown: PaneEvent| match shown {
             PaneEvent::Text(text) | PaneEvent::Output(text) => events.print(text),
@@ -251,7 +268,7 @@ impl Turn<'_> {
             engine,
         };
 
-        let worker = worker::run(assignment, host);
+        let worker = self.run_with_tools(assignment, host, warnings);
         let ended = requests::serve(worker, asked, control.answers, self.events).await;
         self.events.send(JobEvent::EndLine);
         TurnEnd {
@@ -260,22 +277,37 @@ impl Turn<'_> {
         }
     }
 
-    fn packet(&self, worktree: &Path, profile: Option<&Profile>) -> Result<String> {
-        let briefing = &self.spec.briefing;
-        worker::packet::render(&Brief {
-            packet: &briefing.packet,
-            write: briefing.scope.entries(),
-            shared: briefing.gate.shared.entries(),
-            protect: briefing.gate.protect.entries(),
-            checks: &briefing.checks,
-            rules: &briefing.rules,
-            plan_goal: briefing.plan_goal.as_deref(),
-            debt_rows: &briefing.debt_rows,
-            worktree,
-            archive: &briefing.archive,
-            profile,
-            folder: &self.workspace.context.config.folder,
-        })
+    /// Whatever its tools have started is gone when it returns, so that nothing writes to work that is being saved.
+    async fn run_with_tools(
+        &self,
+        mut assignment: Assignment,
+        host: Host,
+        warnings: &mut Vec<String>,
+    ) -> worker::Ended {
+        if assignment.role == Role::Explorer {
+            let commit = Some(self.commit.clone());
+            let shell = ThrowawayShell::new(
+                self.workspace.clone(),
+                host.clone(),
+                commit,
+                self.spec.is_approved,
+            );
+            assignment.tools.push(Arc::new(shell));
+        }
+        let mut configs = Vec::new();
+        if assignment.role != Role::Reviewer
+            && matches!(assignment.profile.runner, Runner::Model { .. })
+        {
+            configs.clone_from(&assignment.config.mcp);
+        }
+        let servers = Arc::new(McpServers::start(configs, &assignment.launcher, &host).await);
+        warnings.extend(servers.warnings.iter().cloned());
+        assignment.tools.push(servers.clone());
+
+        let background = assignment.background.clone();
+        let ended = worker::run(assignment, host).await;
+        tokio::join!(background.end(), servers.end());
+        ended
     }
 
     /// Lets the launcher's commands read the packet.

@@ -55,6 +55,8 @@ pub fn run(input: &[u8]) -> bool {
         predecessor: None,
         items: Vec::new(),
         tools: Vec::new(),
+        handouts: Default::default(),
+        background: Arc::default(),
     };
     let (engine, requests) = mpsc::unbounded_channel();
     let payer = Payer {

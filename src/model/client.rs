@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::http::HttpSettings;
+use super::image::Image;
 use super::message::{Message, Request};
 use super::{anthropic, chat, responses};
 use crate::config::{Api, Billing, Profile, Provider, Runner, price};
@@ -54,6 +55,7 @@ struct Size {
     /// The rest.
     bytes: u64,
     messages: u64,
+    images: u64,
 }
 
 impl<'a> Model<'a> {
@@ -133,6 +135,7 @@ fn key<'a>(provider: &Provider, env: &'a Env) -> Result<Option<&'a str>> {
 fn content(message: &Message) -> String {
     match message {
         Message::User(text) => (*text).to_owned(),
+        Message::Image(image) => digest(image.data.as_bytes()),
         Message::Reply(reply) => json!([reply.text, reply.calls]).to_string(),
         Message::Result { call, text, .. } => format!("{call} {text}"),
     }
@@ -186,6 +189,7 @@ impl Prepared<'_> {
                 size.counted = context;
                 return size;
             }
+            size.images += u64::from(matches!(message, Message::Image(_)));
             size.bytes += content(message).len() as u64;
             size.bytes += raw.map_or(0, |raw| raw.to_string().len()) as u64;
         }
@@ -203,6 +207,7 @@ impl Prepared<'_> {
         let size = self.size();
         size.counted
             .saturating_add(size.bytes.div_ceil(BYTES_PER_TOKEN))
+            .saturating_add(size.images * Image::USUAL_TOKENS)
     }
 
     /// The most that the call can use: a token for each byte not yet counted, all at the dearest rate for input,
@@ -211,7 +216,8 @@ impl Prepared<'_> {
         let size = self.size();
         let prompt = size
             .counted
-            .saturating_add(size.bytes + size.messages * FRAMING_TOKENS + HIDDEN_TOKENS);
+            .saturating_add(size.bytes + size.messages * FRAMING_TOKENS + HIDDEN_TOKENS)
+            .saturating_add(size.images * Image::MOST_TOKENS);
         let reply = Tokens {
             output: self.model.max_output,
             ..Tokens::default()

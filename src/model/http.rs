@@ -49,7 +49,7 @@ impl HttpSettings {
         }
     }
 
-    pub(super) fn client(&self) -> Result<Client> {
+    pub fn client(&self) -> Result<Client> {
         let mut clients = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(client) = clients.get(self) {
             return Ok(client.clone());

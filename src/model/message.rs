@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::Image;
 use crate::plan::money::is_default;
 
 #[derive(Debug, Clone)]
@@ -50,6 +51,8 @@ pub struct Request<'a> {
 
 pub enum Message<'a> {
     User(&'a str),
+    /// From the user's side. One that a tool gave comes after all the results of that reply.
+    Image(&'a Image),
     Reply(&'a Reply),
     Result {
         call: &'a str,

@@ -200,6 +200,12 @@ pub struct Request {
     pub text: String,
 }
 
+impl Request {
+    pub fn is_the_coordinators(&self) -> bool {
+        self.ask == Ask::Permission && self.task.is_none()
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ask {

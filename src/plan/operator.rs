@@ -30,7 +30,8 @@ pub enum OperatorAction {
 
 #[derive(Debug, Clone)]
 pub struct OperatorGate {
-    pub batch: BatchId,
+    /// `None` for the coordinator's request.
+    pub batch: Option<BatchId>,
     /// What the audit log calls it.
     pub subject: String,
 }
@@ -51,7 +52,7 @@ impl State {
                         return None;
                     };
                     Some(OperatorGate {
-                        batch: batch.id,
+                        batch: Some(batch.id),
                         subject: format!("the {what} of batch {}", batch.id),
                     })
                 })
@@ -61,14 +62,14 @@ impl State {
             OperatorAction::Approve { request } => {
                 let request = self.request(request).ok()?;
                 Some(OperatorGate {
-                    batch: self.batch_of_request(request)?,
+                    batch: self.batch_of_request(request),
                     subject: format!("request {}", request.id),
                 })
             }
             OperatorAction::Overrule { task } => {
                 let task = self.find(task).ok()?;
                 Some(OperatorGate {
-                    batch: task.batch,
+                    batch: Some(task.batch),
                     subject: task.id().to_owned(),
                 })
             }
@@ -94,7 +95,7 @@ impl State {
             return None;
         }
         Some(OperatorGate {
-            batch: task.batch,
+            batch: Some(task.batch),
             subject: task.id().to_owned(),
         })
     }

@@ -131,6 +131,9 @@ pub struct RequestView {
     /// A running agent waits for the answer, so the request ends with it.
     #[serde(default)]
     pub holds_agent: bool,
+    /// The coordinator or an explorer asks to run a command, and can go on without it.
+    #[serde(default)]
+    pub is_look: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -297,6 +300,7 @@ impl State {
                 .map(|choice| choice.to_string())
                 .collect(),
             holds_agent: request.ask == Ask::Permission,
+            is_look: request.ask == Ask::Permission && task.is_none_or(Task::is_explore),
             clock: card.is_some_and(|batch| self.why_no_timer(batch).is_none()),
         }
     }

@@ -15,6 +15,8 @@ mod invocation;
 mod launcher;
 #[cfg(target_os = "linux")]
 mod mounts;
+#[cfg(target_os = "linux")]
+mod network;
 mod patience;
 mod pause;
 mod program;

@@ -36,7 +36,7 @@ pub(super) fn enter(
     writable: &[PathBuf],
 ) -> Result<Vec<PathBuf>> {
     let cwd = std::env::current_dir()?;
-    unshare()?;
+    unshare(libc::CLONE_NEWNS).or_else(|_| become_own_user(libc::CLONE_NEWNS))?;
     mount("", "/", "", libc::MS_REC | libc::MS_SLAVE, "")?;
 
     let mut overlays = Vec::new();
@@ -185,15 +185,16 @@ fn sockets_below(folder: &Path, upper: &Path) -> Vec<PathBuf> {
 }
 
 /// Whoever may not mount does so in a user namespace, under the same ids.
-fn unshare() -> Result<()> {
+fn unshare(flags: libc::c_int) -> Result<()> {
     // SAFETY: the call takes no pointer.
-    let unshare = |flags| checked(unsafe { libc::unshare(flags) } == 0);
-    if unshare(libc::CLONE_NEWNS).is_ok() {
-        return Ok(());
-    }
+    checked(unsafe { libc::unshare(flags) } == 0)
+}
+
+/// Enters a user namespace in which the ids stay what they are, and with it the namespaces of `flags`.
+pub(super) fn become_own_user(flags: libc::c_int) -> Result<()> {
     let user = rustix::process::geteuid().as_raw();
     let group = rustix::process::getegid().as_raw();
-    unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNS)?;
+    unshare(libc::CLONE_NEWUSER | flags)?;
     fs::write("/proc/self/setgroups", "deny")?;
     fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
     fs::write("/proc/self/gid_map", format!("{group} {group} 1"))

@@ -1,4 +1,4 @@
-//! Confines a command's writes with Landlock. Reads and the network stay open.
+//! Confines a command's writes with Landlock. Reads stay open, and so does the network unless a policy says otherwise.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
@@ -18,6 +18,8 @@ pub enum SandboxPolicy {
     Confined {
         writable: Vec<PathBuf>,
         temporary: Option<Temporary>,
+        /// It has only a loopback of its own. Where that can't be done, it is not started.
+        is_offline: bool,
     },
 }
 
@@ -59,6 +61,16 @@ impl SandboxPolicy {
         }
     }
 
+    fn is_offline(&self) -> bool {
+        matches!(
+            self,
+            Self::Confined {
+                is_offline: true,
+                ..
+            }
+        )
+    }
+
     /// Whether its commands get a mount namespace.
     pub async fn has_mounts(&self) -> bool {
         let is_asked = self.temporary().is_some_and(|it| it.layers.is_some());
@@ -92,6 +104,9 @@ impl SandboxPolicy {
                 options.extend(["--keep".into(), path.into()]);
             }
         }
+        if self.is_offline() {
+            options.extend(["--network".into(), "none".into()]);
+        }
         options
     }
 
@@ -101,17 +116,21 @@ impl SandboxPolicy {
             *self = Self::Confined {
                 writable: Vec::new(),
                 temporary: None,
+                is_offline: false,
             };
         }
         let Self::Confined {
             writable,
             temporary,
+            is_offline,
         } = self
         else {
             return;
         };
         if option == "--write" {
             writable.push(path);
+        } else if option == "--network" {
+            *is_offline = true;
         } else if option == "--keep" {
             temporary.get_or_insert_default().kept.push(path);
         } else {
@@ -132,6 +151,7 @@ pub async fn can_mount() -> bool {
                 layers: Some(folder.clone()),
                 kept: Vec::new(),
             }),
+            is_offline: false,
         };
         // Only a read-only mount changes the answer to this. Landlock does not.
         let command = Command::new("/bin/sh", Path::new("/"), Env::default())
@@ -145,6 +165,23 @@ pub async fn can_mount() -> bool {
     *ANSWER
         .get_or_init(async || try_it().await.unwrap_or(false))
         .await
+}
+
+/// Whether this machine lets a command have a network of its own. It is tried once.
+pub async fn can_go_offline() -> bool {
+    static ANSWER: OnceCell<bool> = OnceCell::const_new();
+    let try_it = async || {
+        let policy = SandboxPolicy::Confined {
+            writable: Vec::new(),
+            temporary: None,
+            is_offline: true,
+        };
+        let command = Command::new("/bin/sh", Path::new("/"), Env::default());
+        let command = command.args(["-c", ":"]).confine(policy);
+        let finished = command.run(&CancellationToken::new(), |_| {}).await;
+        finished.is_ok_and(|finished| finished.ok())
+    };
+    *ANSWER.get_or_init(try_it).await
 }
 
 /// The kernel leaves folders there that nobody may enter.
@@ -242,6 +279,11 @@ pub(super) fn spawn(
         return command().spawn();
     };
     let mut writable = writable.to_vec();
+    // No other system confines a command at all.
+    #[cfg(target_os = "linux")]
+    if policy.is_offline() {
+        super::network::leave()?;
+    }
     if let Some(temporary) = policy.temporary() {
         #[cfg(target_os = "linux")]
         if let Some(child) = spawn_with_mounts(command(), temporary.clone(), writable.clone()) {

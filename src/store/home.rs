@@ -185,4 +185,9 @@ impl Home {
     pub fn threads(&self) -> PathBuf {
         self.path.join("threads")
     }
+
+    /// Copies of what the user attached, where no commit holds it.
+    pub fn attachments(&self) -> PathBuf {
+        self.path.join("attachments")
+    }
 }

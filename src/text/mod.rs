@@ -2,9 +2,11 @@
 
 mod clean;
 mod encoding;
+mod mentions;
 
 pub use clean::{Cleaner, plain, visible};
 pub use encoding::{Encoding, decode, decode_exactly};
+pub use mentions::{Mention, mentions};
 
 /// As `visible` for a script, line by line and with its indentation.
 pub fn visible_lines(script: &str) -> Vec<String> {

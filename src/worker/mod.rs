@@ -2,6 +2,7 @@
 //! only how the turn ended.
 
 mod backoff;
+mod excerpts;
 pub mod outside;
 pub mod packet;
 pub mod review;

@@ -60,6 +60,8 @@ fn assignment(server: &ModelServer, api: &str, settings: &str) -> (tempfile::Tem
         predecessor: None,
         items: Vec::new(),
         tools: Vec::new(),
+        handouts: Default::default(),
+        background: Arc::default(),
     };
     (home, assignment)
 }

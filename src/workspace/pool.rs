@@ -157,6 +157,10 @@ impl Pool {
         self.home.tasks().join(slug)
     }
 
+    pub fn attachments(&self) -> PathBuf {
+        self.home.attachments()
+    }
+
     /// The user's worktrees that have this branch checked out.
     pub async fn checkouts_of(&self, repo: &Repo, branch: &str) -> Result<Vec<PathBuf>> {
         let _registry = self.registry.lock().await;

@@ -70,23 +70,23 @@ fn a_question_is_answered_inline_and_changes_nothing() {
 }
 
 #[test]
-fn inline_reading_past_the_allowance_is_refused_until_the_next_turn() {
-    let search = |n: usize| Reply::call("search", json!({"pattern": format!("word{n}")}));
-    let scene = office(
-        (0..9)
-            .map(search)
-            .chain([Reply::text("Enough"), search(9)])
-            .collect(),
-        admit(),
-    );
+fn looking_up_past_a_quarter_of_the_window_is_refused_until_the_next_turn() {
+    let look = |n: usize| {
+        Reply::call(
+            "read",
+            json!({"path": format!("long:{}-{}", 20 * n + 1, 20 * n + 20)}),
+        )
+    };
+    let replies = (0..16).map(look).chain([Reply::text("Enough"), look(17)]);
+    // Each read gives a little over 2,000 bytes, or 500 tokens.
+    let scene = office(replies.collect(), admit())
+        .settings("context = 30000")
+        .file("long", &format!("{}\n", "x".repeat(99)).repeat(400));
     scene.ask("Look everywhere");
     scene.ask("Once more");
-    let results = thread(&scene).pop().unwrap().results;
-    assert!(
-        results[7].starts_with("No match")
-            && results[8].contains("quick_task")
-            && results[9].starts_with("No match")
-    );
+    let requests = thread(&scene);
+    assert!(requests[15].last().starts_with("281 x") && requests[16].last().contains("quick_task"));
+    assert!(requests[18].last().starts_with("341 x"));
 }
 
 #[test]
@@ -105,8 +105,8 @@ fn the_coordinator_has_the_repositorys_rules_and_code_fills_in_its_excerpts() {
     let packet = &scene.server.requests_to("worker")[0];
     assert!(
         packet.mentions("lib.rs:2-3\n```\ntwo\nthree\n```")
-            && packet.mentions("Use tabs")
-            && !packet.mentions("Sign")
+            && packet.mentions("Rules:\n- Use tabs")
+            && packet.mentions("Sign releases")
     );
     assert!(
         scene.server.requests_to("mastermind").is_empty(),
@@ -136,7 +136,7 @@ fn an_explorer_that_keeps_ticking_is_never_stopped_and_its_answer_wakes_the_coor
         (explorer.step, explorer.last(), explorer.said.len()),
         (45, "Ticked. 0 left.", 1)
     );
-    assert_eq!(explorer.tools, ["read", "search", "tick"]);
+    assert_eq!(explorer.tools, ["read", "search", "tick", "shell"]);
     assert!(
         ["15. item 15", "findings first", "found no Z", "confidence"]
             .iter()

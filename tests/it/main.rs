@@ -6,6 +6,7 @@ mod bad_input;
 mod batch_context;
 mod bench_context;
 mod bench_speed;
+mod briefing;
 mod built_in;
 mod cheap_first;
 mod containment;

@@ -65,3 +65,15 @@ pub fn required(argument: Option<String>, name: &str) -> Result<String, String> 
 pub fn required_words(argument: Option<String>, name: &str) -> Result<String, String> {
     required(argument.filter(|words| !words.trim().is_empty()), name)
 }
+
+/// True or false, which a model may put in quotes.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(from = "Value")]
+pub struct Switch(pub bool);
+
+impl From<Value> for Switch {
+    fn from(written: Value) -> Self {
+        let is_word = |word: &str| word.trim().eq_ignore_ascii_case("true");
+        Self(written == true || written.as_str().is_some_and(is_word))
+    }
+}

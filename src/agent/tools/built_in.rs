@@ -11,6 +11,7 @@ pub enum BuiltIn {
     Write,
     Edit,
     Shell,
+    Background,
     Ask,
     RequestScope,
     GiveUp,
@@ -29,6 +30,7 @@ impl BuiltIn {
                 Self::Ask,
                 Self::GiveUp,
                 Self::RequestScope,
+                Self::Background,
             ],
             Role::Explorer => &[Self::Read, Self::Search, Self::Tick],
             Role::Coordinator | Role::Mastermind | Role::Reviewer => &[Self::Read, Self::Search],
@@ -38,7 +40,11 @@ impl BuiltIn {
     pub fn spec(self) -> ToolSpec {
         let tool = ToolSpec::simple;
         match self {
-            Self::Read => tool("read", "Read a file, file:10-40 or a folder", &["path"]),
+            Self::Read => tool(
+                "read",
+                "Read a file, file:10-40, an image or a folder",
+                &["path"],
+            ),
             Self::Search => tool("search", "Search files by regex", &["pattern", "path?"]),
             Self::Write => tool("write", "Create or replace a file", &["path", "content"]),
             Self::Edit => tool(
@@ -46,7 +52,16 @@ impl BuiltIn {
                 "Replace the one exact match of old",
                 &["path", "old", "new"],
             ),
-            Self::Shell => tool("shell", "Run a command", &["command", "minutes? integer"]),
+            Self::Shell => tool(
+                "shell",
+                "Run a command. With background it stays up, as a server must; $FANOUT_PORT is free",
+                &["command", "minutes? integer", "background? boolean"],
+            ),
+            Self::Background => tool(
+                "background",
+                "Read a background command's new output, or stop it",
+                &["id integer", "stop? boolean"],
+            ),
             Self::Ask => tool("ask", "Ask the user, and wait", &["question"]),
             Self::RequestScope => tool(
                 "request_scope",

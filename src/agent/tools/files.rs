@@ -9,9 +9,10 @@ use serde_with::apply;
 
 use super::arguments::{Number, required};
 use super::worktree::Place;
-use super::{ToolResult, Tools, UNCHANGED};
+use super::{ToolResult, Tools, UNCHANGED, nearest};
 use crate::agent::transcript::{Answer, Excerpt, SAVED, Transcript};
 use crate::config::Saver;
+use crate::model::Image;
 use crate::model::lenient::or_default;
 use crate::plan::id::digest;
 use crate::plan::settings::Role;
@@ -95,12 +96,22 @@ pub fn read_lines(
     numbering: Numbering,
     bytes: usize,
 ) -> Result<(String, Excerpt), String> {
-    let content = contents(file, name)?;
-    if content.iter().take(8000).any(|byte| *byte == 0) {
+    lines_of(&file_contents(file, name)?, name, lines, numbering, bytes)
+}
+
+/// The same, of a file that has been read.
+pub fn lines_of(
+    content: &[u8],
+    name: &str,
+    lines: RangeInclusive<usize>,
+    numbering: Numbering,
+    bytes: usize,
+) -> Result<(String, Excerpt), String> {
+    let (whole, ..) = encoding_rs::UTF_8.decode(content);
+    if whole.bytes().take(8000).any(|byte| byte == 0) {
         return Err(format!("{name} is a binary file."));
     }
 
-    let whole = String::from_utf8_lossy(&content);
     let total = whole.lines().count();
     let first = *lines.start();
     let end = total.min(*lines.end());
@@ -137,12 +148,12 @@ pub fn read_lines(
         path: name.into(),
         first,
         last,
-        digest: digest(&content),
+        digest: digest(content),
     };
     Ok((shown, excerpt))
 }
 
-fn contents(file: &Path, name: &str) -> Result<Vec<u8>, String> {
+pub fn file_contents(file: &Path, name: &str) -> Result<Vec<u8>, String> {
     match fs::metadata(file) {
         Err(_) => match alike_name(file) {
             Some(other) => Err(format!("{name} does not exist. Its folder has {other}.")),
@@ -177,12 +188,15 @@ fn names_in(folder: &Path) -> std::io::Result<Vec<String>> {
     Ok(names)
 }
 
-/// The file behind a name such as `@output/12`.
-pub(super) fn saved_output(name: &str, transcript: &Transcript) -> Option<PathBuf> {
-    Some(transcript.output(name.trim().strip_prefix(SAVED)?.parse().ok()?))
-}
-
 impl Tools<'_> {
+    /// The file behind a name such as `@output/12`, which is not in the worktree.
+    pub(super) fn named_file(&self, name: &str, transcript: &Transcript) -> Option<PathBuf> {
+        match name.trim().strip_prefix(SAVED) {
+            Some(number) => Some(transcript.output(number.parse().ok()?)),
+            None => self.assignment.handouts.folders.find(name),
+        }
+    }
+
     pub(super) fn read(
         &self,
         arguments: Read,
@@ -195,7 +209,7 @@ impl Tools<'_> {
             Ok(place) if place.full.exists() => (written.as_str(), None),
             _ => split_range(&written),
         };
-        let place = match saved_output(name, transcript) {
+        let place = match self.named_file(name, transcript) {
             Some(full) => Place {
                 full,
                 path: name.into(),
@@ -208,13 +222,19 @@ impl Tools<'_> {
                 .map_err(|why| format!("Could not list {name}: {why}."));
         }
 
+        let content = file_contents(&place.full, &place.path)?;
+        if let Some(image) = Image::of(&content, &place.path) {
+            answer.image = Some(image?);
+            return Ok(format!("{} is an image, which follows.", place.path));
+        }
+
         // A worker copies lines into `edit`, where numbers get in the way. The other roles cite them.
         let numbering = match self.assignment.role {
             Role::Worker => Numbering::Bare,
             _ => Numbering::Numbered,
         };
         let lines = lines.unwrap_or(other_lines);
-        let (text, excerpt) = read_lines(&place.full, &place.path, lines, numbering, self.room)?;
+        let (text, excerpt) = lines_of(&content, &place.path, lines, numbering, self.room)?;
         if transcript.shows(&excerpt, &text) {
             return Ok(format!(
                 "{UNCHANGED} {}:{}-{}",
@@ -267,7 +287,7 @@ impl Tools<'_> {
             );
         }
 
-        let before = String::from_utf8(contents(&place.full, name)?)
+        let before = String::from_utf8(file_contents(&place.full, name)?)
             .map_err(|_| format!("{name} is not UTF-8. Use shell."))?;
         // `read` shows every line end as \n.
         let crlf = before.contains("\r\n")
@@ -279,9 +299,14 @@ impl Tools<'_> {
         }
 
         match before.matches(&old).count() {
-            0 => Err(format!(
-                "`old` is not in {name}. Read the file, and copy the text exactly, with its white space."
-            )),
+            0 => Err(
+                match nearest::describe(&before, &old, name, self.room / 3) {
+                    Some(nearest) => format!("`old` is not in {name}. {nearest}"),
+                    None => format!(
+                        "`old` is not in {name}, and nothing like it is. Read the file, and copy the text exactly."
+                    ),
+                },
+            ),
             1 => save(&place, &before.replacen(&old, &new, 1)).map(|()| format!("Edited {name}.")),
             many => Err(format!(
                 "`old` matches {many} places in {name}. Add the lines around the one you mean."

@@ -3,8 +3,11 @@
 //! Every call gets a result of bounded size, and every refusal says what to do instead.
 
 pub mod arguments;
+mod background;
 mod built_in;
 mod files;
+mod mcp;
+mod nearest;
 mod scope;
 mod search;
 mod shell;
@@ -16,9 +19,12 @@ use std::collections::{HashMap, VecDeque};
 
 use serde_json::Value;
 
+pub use background::Background;
 pub use built_in::BuiltIn;
-pub use files::{Numbering, read_lines, split_range};
+pub use files::{Numbering, file_contents, lines_of, read_lines, split_range};
+pub use mcp::McpServers;
 pub use scope::{IN_SCOPE_ALREADY, request_scope};
+pub use shell::ShellCall;
 pub use source::{ToolCall, ToolResult, ToolSource, ToolSources};
 pub use worktree::Worktree;
 
@@ -35,9 +41,6 @@ use crate::text;
 pub const UNCHANGED: &str = "Unchanged since you read it above:";
 /// The most text that one result holds, in a window with room for it.
 const RESULT_BYTES: usize = 24 * 1024;
-/// What the coordinator may read and search in one turn.
-const INLINE_CALLS: usize = 8;
-const INLINE_BYTES: usize = 48 * 1024;
 const READ_ENOUGH: &str = "You have used this turn's allowance for reading. Answer from what you have, or hand the \
                            rest to quick_task with an items list.";
 const MAX_CALLS_A_REPLY: usize = 64;
@@ -52,6 +55,8 @@ pub struct Tools<'a> {
     worktree: Worktree<'a>,
     /// The most bytes in one result.
     room: usize,
+    /// The bytes that the coordinator may look up in one turn. At four a token, they are a quarter of the window.
+    allowance: usize,
     pub specs: Vec<ToolSpec>,
     /// By the tool's name.
     handlers: HashMap<String, Handler>,
@@ -72,6 +77,17 @@ struct Step {
     from_sources: HashMap<usize, VecDeque<ToolResult>>,
 }
 
+impl Step {
+    /// Whether the call that is due ran together with an earlier one.
+    fn has_run(&self, handler: Handler) -> bool {
+        let Handler::Source(place) = handler else {
+            return false;
+        };
+        let results = self.from_sources.get(&place);
+        results.is_some_and(|results| !results.is_empty())
+    }
+}
+
 impl<'a> Tools<'a> {
     pub fn new(assignment: &'a Assignment, host: &'a Host, window: u64) -> Result<Self> {
         let room = usize::try_from(window / 4 * 3).unwrap_or(usize::MAX);
@@ -80,6 +96,7 @@ impl<'a> Tools<'a> {
             host,
             worktree: Worktree::new(&assignment.launcher.cwd, &assignment.archive)?,
             room: room.clamp(1024, RESULT_BYTES),
+            allowance: usize::try_from(window).unwrap_or(usize::MAX),
             specs: Vec::new(),
             handlers: HashMap::new(),
         };
@@ -122,6 +139,13 @@ impl<'a> Tools<'a> {
                 .may_run(reply, index, &step)
                 .and_then(|()| self.resolve(call));
             let result = match admitted {
+                Ok((handler, call))
+                    if is_look_up(&call.name)
+                        && !step.has_run(handler)
+                        && self.has_read_enough(transcript) =>
+                {
+                    Err(READ_ENOUGH.into())
+                }
                 Ok((Handler::BuiltIn(tool), call)) => {
                     self.run(tool, &call, transcript, &mut answer, &mut step)
                         .await
@@ -178,14 +202,12 @@ impl<'a> Tools<'a> {
         step: &mut Step,
     ) -> ToolResult {
         match tool {
-            BuiltIn::Read | BuiltIn::Search if self.has_read_enough(transcript) => {
-                Err(READ_ENOUGH.into())
-            }
             BuiltIn::Read => self.read(call.arguments(), transcript, answer),
             BuiltIn::Search => self.search(call.arguments(), transcript).await,
             BuiltIn::Write => self.write(call.arguments()).await,
             BuiltIn::Edit => self.edit(call.arguments()).await,
             BuiltIn::Shell => self.shell(call.arguments(), transcript).await,
+            BuiltIn::Background => self.look_at_background(call.arguments()).await,
             BuiltIn::Tick => self.tick(call.arguments(), transcript, answer),
             BuiltIn::Ask => {
                 let Ask { question } = call.arguments();
@@ -272,19 +294,20 @@ impl<'a> Tools<'a> {
         if self.assignment.role != Role::Coordinator {
             return false;
         }
-        let mut calls = 0;
         let mut bytes = 0;
         for record in transcript.turn() {
             if let Record::Result(answer) = record
-                && !answer.error
-                && matches!(answer.label.split(' ').next(), Some("read" | "search"))
+                && answer.label.split(' ').next().is_some_and(is_look_up)
             {
-                calls += 1;
-                bytes += answer.text.len();
+                bytes += answer.size();
             }
         }
-        calls >= INLINE_CALLS || bytes >= INLINE_BYTES
+        bytes >= self.allowance
     }
+}
+
+fn is_look_up(tool: &str) -> bool {
+    matches!(tool, "read" | "search" | "shell") || tool.contains(mcp::SEPARATOR)
 }
 
 /// "edit src/a.rs".

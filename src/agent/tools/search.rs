@@ -6,7 +6,6 @@ use serde::Deserialize;
 use serde_with::apply;
 
 use super::arguments::required;
-use super::files::saved_output;
 use super::{ToolResult, Tools};
 use crate::agent::transcript::Transcript;
 use crate::model::lenient::or_default;
@@ -34,7 +33,7 @@ impl Tools<'_> {
             &arguments.path
         };
         let mut launcher = self.assignment.launcher.clone();
-        let (files, pathspec) = match saved_output(within, transcript) {
+        let (files, pathspec) = match self.named_file(within, transcript) {
             Some(file) => {
                 launcher.cwd = file.parent().unwrap_or(&file).into();
                 let name = file.file_name().unwrap_or_default().to_string_lossy();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_with::apply;
 
-use super::arguments::{Number, required};
+use super::arguments::{Number, Switch, required};
 use super::{ToolResult, Tools, head_and_tail};
 use crate::agent::PaneEvent;
 use crate::agent::transcript::Transcript;
@@ -19,18 +19,52 @@ const MAX_MINUTES: u64 = 120;
 
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
-pub(super) struct Shell {
+pub struct ShellCall {
     command: Option<String>,
     minutes: Option<Number>,
+    background: Switch,
+}
+
+impl ShellCall {
+    pub fn script(&self) -> Result<String, String> {
+        required(self.command.clone(), "command")
+    }
+
+    pub fn limit(&self) -> Duration {
+        Duration::from_secs(self.minutes() * 60)
+    }
+
+    fn minutes(&self) -> u64 {
+        match self.minutes {
+            Some(Number(minutes)) => (minutes as u64).clamp(1, MAX_MINUTES),
+            None => DEFAULT_MINUTES,
+        }
+    }
+
+    /// The output, and then how the command ended.
+    pub fn result(&self, output: &str, end: End) -> String {
+        let end = match end {
+            End::Exited(status) => format!("[exit {status}]"),
+            End::TimedOut => {
+                let minutes = self.minutes();
+                format!("[Stopped after {minutes} min. Set `minutes` if it needs longer.]")
+            }
+            End::Cancelled => "[Interrupted.]".into(),
+        };
+        if output.is_empty() {
+            end
+        } else {
+            format!("{output}\n{end}")
+        }
+    }
 }
 
 impl Tools<'_> {
-    pub(super) async fn shell(&self, arguments: Shell, transcript: &Transcript) -> ToolResult {
-        let script = required(arguments.command, "command")?;
-        let minutes = match arguments.minutes {
-            Some(Number(minutes)) => (minutes as u64).clamp(1, MAX_MINUTES),
-            None => DEFAULT_MINUTES,
-        };
+    pub(super) async fn shell(&self, arguments: ShellCall, transcript: &Transcript) -> ToolResult {
+        let script = arguments.script()?;
+        if arguments.background.0 {
+            return self.start_in_background(&script).await;
+        }
         let script = self.through_rtk(&script).await.unwrap_or(script);
 
         let number = transcript.next_output();
@@ -38,7 +72,7 @@ impl Tools<'_> {
             .assignment
             .launcher
             .shell(&script)
-            .limit(Duration::from_secs(minutes * 60))
+            .limit(arguments.limit())
             .log(transcript.output(number));
         let print = |piece: &str| self.host.show(PaneEvent::Output(piece));
         let finished = command.run(&self.host.cancel, print).await;
@@ -49,18 +83,7 @@ impl Tools<'_> {
         if output.len() > room {
             output = head_and_tail(&output, room, number);
         }
-        let end = match finished.end {
-            End::Exited(status) => format!("[exit {status}]"),
-            End::TimedOut => {
-                format!("[Stopped after {minutes} min. Set `minutes` if it needs longer.]")
-            }
-            End::Cancelled => "[Interrupted.]".into(),
-        };
-        Ok(if output.is_empty() {
-            end
-        } else {
-            format!("{output}\n{end}")
-        })
+        Ok(arguments.result(&output, finished.end))
     }
 
     /// The command as `rtk` would have it, if the profile asks for that and `rtk` answers in time.

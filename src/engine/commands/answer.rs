@@ -58,8 +58,7 @@ pub async fn reject(
         && let Some(context) = context
         && is_for_coordinator
     {
-        // The batch is declined even where there is no coordinator to hear why.
-        let _ = thread::queue_message(client, context, by, words).await;
+        thread::pass_on(client, context, by, words).await;
     }
     Ok(receipt(reply))
 }

@@ -38,10 +38,11 @@ pub async fn admit(client: &Client, by: By, command: Command) -> Result<Command>
     };
 
     // The batch's own config counts too, so that a client can't get past it with another.
-    let own = engine
-        .context_of(gate.batch)
-        .await
-        .and_then(|context| context.config.operator_token_sha256.clone());
+    let context = match gate.batch {
+        Some(batch) => engine.context_of(batch).await,
+        None => engine.look(|owner| owner.coordinator().context()).await,
+    };
+    let own = context.and_then(|context| context.config.operator_token_sha256.clone());
     let mut hashes = own
         .into_iter()
         .chain(client.hello.config()?.operator_token_sha256);

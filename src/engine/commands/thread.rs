@@ -1,6 +1,7 @@
 //! Commands for the coordinator's thread.
 
 use super::context;
+use crate::attachments::{self, Attachments};
 use crate::context::BatchContext;
 use crate::engine::EngineHandle;
 use crate::engine::server::Client;
@@ -15,15 +16,27 @@ use crate::store::thread::Voice;
 const MAX_MESSAGE_BYTES: usize = 1024 * 1024;
 
 pub async fn say(client: &Client, by: By, message: String) -> Result<Receipt> {
-    queue_message(client, context::read(client).await?, by, message).await
+    let context = context::read(client).await?;
+    check(&context, &message)?;
+    let attached = attachments::gather(&message, &context, &client.engine.home).await?;
+    queue_message(client, context, by, Words::User(message, attached)).await;
+    Ok(Receipt::default())
 }
 
-pub async fn queue_message(
-    client: &Client,
-    context: BatchContext,
-    by: By,
-    message: String,
-) -> Result<Receipt> {
+/// Passes on why a card was declined. The words are sent even if what they name can't be attached.
+pub async fn pass_on(client: &Client, context: BatchContext, by: By, words: String) {
+    if check(&context, &words).is_err() {
+        return;
+    }
+    let attached = attachments::gather(&words, &context, &client.engine.home).await;
+    let attached = attached.unwrap_or_else(|error| Attachments {
+        notices: vec![format!("Nothing is attached: {}", error.full())],
+        ..Attachments::default()
+    });
+    queue_message(client, context, by, Words::User(words, attached)).await;
+}
+
+fn check(context: &BatchContext, message: &str) -> Result<()> {
     if context.config.role(Role::Coordinator).is_none() {
         return Err(context.config.no_role(Role::Coordinator));
     }
@@ -31,19 +44,17 @@ pub async fn queue_message(
         return Err(Error::refused("the message is empty, or longer than 1 MB")
             .hint("Name a file for it to read."));
     }
+    Ok(())
+}
+
+async fn queue_message(client: &Client, context: BatchContext, by: By, words: Words) {
     let thread = ThreadContext {
         context,
         budget: client.hello.flags.budget,
         by,
     };
-    client
-        .engine
-        .deliver(Message::Prompt(Prompt {
-            thread,
-            words: Words::User(message),
-        }))
-        .await;
-    Ok(Receipt::default())
+    let prompt = Message::Prompt(Prompt { thread, words });
+    client.engine.deliver(prompt).await;
 }
 
 pub async fn interrupt(engine: &EngineHandle) -> Result<Receipt> {

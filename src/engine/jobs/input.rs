@@ -2,12 +2,19 @@
 
 use crate::config::Config;
 use crate::executor::{Briefing, JobKind, JobSpec, Predecessor};
+use crate::plan::batch::By;
 use crate::plan::gate::Gate;
 use crate::plan::id::Oid;
 use crate::plan::scope::Scope;
 use crate::plan::state::State;
 use crate::plan::task::{Phase, Task};
+use crate::text;
+use crate::worker::packet::EarlierTask;
 use crate::workspace::{CommandRules, Owner};
+
+/// Of the tasks that one comes after, the last are described to its worker, each with some of its files.
+const MOST_EARLIER: usize = 12;
+const MOST_FILES: usize = 30;
 
 #[derive(Clone)]
 pub struct JobInput {
@@ -23,6 +30,9 @@ pub struct JobInput {
     pub instructions: Vec<String>,
     pub plan_goal: Option<String>,
     pub predecessor: Option<Predecessor>,
+    pub earlier: Vec<EarlierTask>,
+    /// A card or `--yes` has covered it, as none has a quick task.
+    pub is_approved: bool,
     /// A slice of this task that the branch has gained since this commit is taken for its own.
     pub found_since: Option<Oid>,
     /// Where the branch starts, if the batch is meant to make it.
@@ -46,6 +56,8 @@ impl JobInput {
             instructions: state.instructions.clone(),
             plan_goal: header.goal.clone(),
             predecessor: predecessor(state, task),
+            earlier: earlier_tasks(state, task),
+            is_approved: state.batch_of(task).approved_by() != Some(By::Rule),
             found_since: None,
             branch_start: None,
             behind: Vec::new(),
@@ -89,6 +101,7 @@ impl JobInput {
             rules: [task.spec.rules.as_slice(), &self.instructions].concat(),
             plan_goal: self.plan_goal.clone(),
             debt_rows,
+            earlier: self.earlier.clone(),
         }
     }
 }
@@ -120,6 +133,25 @@ pub fn conversation(task: &Task) -> String {
         .get(number - 1)
         .map_or(0, |attempt| attempt.started);
     format!("conversation-{number}-{started}")
+}
+
+fn earlier_tasks(state: &State, task: &Task) -> Vec<EarlierTask> {
+    let keys = &task.needs[task.needs.len().saturating_sub(MOST_EARLIER)..];
+    let mut described = Vec::new();
+    for earlier in keys.iter().filter_map(|key| state.tasks.get(key)) {
+        let changes = earlier.work.iter().flat_map(|work| &work.changes);
+        let paths = changes.map(|change| &change.path);
+        described.push(EarlierTask {
+            id: earlier.id().to_owned(),
+            title: earlier.spec.packet.subject(),
+            report: earlier.report.clone(),
+            files: text::some_of(
+                paths.filter(|path| !earlier.dropped.contains(path)),
+                MOST_FILES,
+            ),
+        });
+    }
+    described
 }
 
 fn predecessor(state: &State, task: &Task) -> Option<Predecessor> {

@@ -52,6 +52,7 @@ async fn spec(job: &RunningJob) -> Result<Option<JobSpec>> {
         role: Role::Reviewer,
         edits: None,
         briefing: job.input.briefing(config, debt_rows),
+        is_approved: job.input.is_approved,
         performer: Performer::Model(ModelTurn {
             profile: reviewer.clone(),
             turn: task.turn,

@@ -168,6 +168,7 @@ async fn prepare(job: &RunningJob) -> Result<JobSpec> {
         edits,
         briefing: job.input.briefing(config, debt_rows),
         performer: performer(&job.input),
+        is_approved: job.input.is_approved,
     };
     Ok(job.input.spec(config, &tip, JobKind::Work(Box::new(turn))))
 }

@@ -1,9 +1,10 @@
-//! Deletes the transcripts and logs that nothing has touched for `keep_days`, but none of open or unlanded work.
+//! Deletes the transcripts, logs and attachments that nothing has touched for `keep_days`, but none of open or unlanded work.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use crate::agent::{ATTACHMENT, split_range};
 use crate::engine::{EngineHandle, lock};
 use crate::plan::task::Task;
 use crate::store;
@@ -22,6 +23,7 @@ pub async fn expire(engine: EngineHandle, days: u64) {
 
     let mut folders = store::entries(&engine.home.tasks());
     folders.extend(store::entries(&engine.home.threads()));
+    folders.extend(store::entries(&engine.home.attachments()));
     folders.retain(|folder| is_old(folder));
     if folders.is_empty() {
         return;
@@ -36,7 +38,15 @@ pub async fn expire(engine: EngineHandle, days: u64) {
                 .values()
                 .filter(|task| is_unfinished(task));
             let thread = owner.coordinator().folder().map(Path::to_owned);
-            tasks.map(|task| home.task(task)).chain(thread).collect()
+            let mut kept = BTreeSet::from_iter(thread);
+            for task in tasks {
+                kept.insert(home.task(task));
+                let entries = task.spec.packet.read.iter();
+                let attached =
+                    entries.filter_map(|entry| split_range(entry).0.strip_prefix(ATTACHMENT));
+                kept.extend(attached.map(|name| home.attachments().join(name)));
+            }
+            kept
         })
         .await;
     for folder in folders.iter().filter(|folder| !kept.contains(*folder)) {

@@ -52,6 +52,9 @@ enum Block<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         cache_control: Option<CacheControl>,
     },
+    Image {
+        source: ImageSource<'a>,
+    },
     ToolUse {
         id: String,
         name: &'a str,
@@ -66,6 +69,13 @@ enum Block<'a> {
     },
     #[serde(untagged)]
     Replayed(&'a Value),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "base64")]
+struct ImageSource<'a> {
+    media_type: &'a str,
+    data: &'a str,
 }
 
 #[derive(Serialize)]
@@ -84,6 +94,17 @@ enum Thinking {
 #[derive(Serialize)]
 struct OutputConfig<'a> {
     effort: &'a str,
+}
+
+impl Block<'_> {
+    fn cache_mark(&mut self) -> Option<&mut Option<CacheControl>> {
+        match self {
+            Self::Text { cache_control, .. } | Self::ToolResult { cache_control, .. } => {
+                Some(cache_control)
+            }
+            _ => None,
+        }
+    }
 }
 
 pub fn is_budgeted(model: &str) -> bool {
@@ -143,6 +164,15 @@ fn turns<'a>(call: &'a Prepared) -> Vec<Turn<'a>> {
                 role: Role::User,
                 content: text_blocks(text),
             },
+            Message::Image(image) => Turn {
+                role: Role::User,
+                content: vec![Block::Image {
+                    source: ImageSource {
+                        media_type: &image.media_type,
+                        data: &image.data,
+                    },
+                }],
+            },
             Message::Result { call, text, error } => Turn {
                 role: Role::User,
                 content: vec![Block::ToolResult {
@@ -164,13 +194,17 @@ fn turns<'a>(call: &'a Prepared) -> Vec<Turn<'a>> {
         }
     }
 
+    // What a conversation opens with before its task, such as the house rules, is shared with other conversations.
+    if let Some([shared, _, ..]) = turns.first_mut().map(|turn| &mut turn.content[..])
+        && let Some(mark) = shared.cache_mark()
+    {
+        *mark = Some(CacheControl::Ephemeral);
+    }
     // The newest mark writes the cache, and the one before finds it however many blocks lie between them.
     let users = turns.iter_mut().filter(|turn| turn.role == Role::User);
     for turn in users.rev().take(2) {
-        if let Some(Block::Text { cache_control, .. } | Block::ToolResult { cache_control, .. }) =
-            turn.content.last_mut()
-        {
-            *cache_control = Some(CacheControl::Ephemeral);
+        if let Some(mark) = turn.content.iter_mut().rev().find_map(Block::cache_mark) {
+            *mark = Some(CacheControl::Ephemeral);
         }
     }
     turns

@@ -81,6 +81,19 @@ enum ChatMessage<'a> {
 enum Content<'a> {
     Text(Cow<'a, str>),
     Cached([CachedText<'a>; 1]),
+    Parts(Vec<Part<'a>>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Part<'a> {
+    Text { text: Cow<'a, str> },
+    ImageUrl { image_url: ImageUrl },
+}
+
+#[derive(Serialize)]
+struct ImageUrl {
+    url: String,
 }
 
 #[derive(Serialize)]
@@ -172,18 +185,15 @@ fn messages<'a>(call: &'a Prepared) -> Vec<ChatMessage<'a>> {
     }];
     for (message, raw) in call.messages() {
         match message {
-            Message::User(text) => {
-                // Many chat templates refuse two user messages in a row.
-                if let Some(ChatMessage::User {
-                    content: Content::Text(before),
-                }) = messages.last_mut()
-                {
-                    before.to_mut().extend(["\n\n", text]);
-                } else {
-                    messages.push(ChatMessage::User {
-                        content: Content::Text(Cow::Borrowed(text)),
-                    });
-                }
+            Message::User(text) => add_to_user(
+                &mut messages,
+                Part::Text {
+                    text: (*text).into(),
+                },
+            ),
+            Message::Image(image) => {
+                let image_url = ImageUrl { url: image.url() };
+                add_to_user(&mut messages, Part::ImageUrl { image_url });
             }
             Message::Result { call, text, .. } => messages.push(ChatMessage::Tool {
                 tool_call_id: call,
@@ -201,6 +211,26 @@ fn messages<'a>(call: &'a Prepared) -> Vec<ChatMessage<'a>> {
         }
     }
     messages
+}
+
+/// Many chat templates refuse two user messages in a row, and a list of parts that holds only text.
+fn add_to_user<'a>(messages: &mut Vec<ChatMessage<'a>>, part: Part<'a>) {
+    let Some(ChatMessage::User { content }) = messages.last_mut() else {
+        let content = match part {
+            Part::Text { text } => Content::Text(text),
+            image => Content::Parts(vec![image]),
+        };
+        return messages.push(ChatMessage::User { content });
+    };
+    match (&mut *content, part) {
+        (Content::Text(before), Part::Text { text }) => before.to_mut().extend(["\n\n", &text]),
+        (Content::Text(before), image) => {
+            let text = std::mem::take(before);
+            *content = Content::Parts(vec![Part::Text { text }, image]);
+        }
+        (Content::Parts(parts), part) => parts.push(part),
+        (Content::Cached(_), _) => unreachable!("the marks are set last"),
+    }
 }
 
 fn assistant<'a>(reply: &'a Reply, raw: Option<&Value>, model: &Model) -> ChatMessage<'a> {

@@ -54,6 +54,15 @@ enum Item<'a> {
 enum Words<'a> {
     User(&'a str),
     Assistant(&'a str),
+    #[serde(rename = "user")]
+    Image([InputImage; 1]),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "input_image")]
+struct InputImage {
+    image_url: String,
+    detail: &'static str,
 }
 
 #[derive(Serialize)]
@@ -96,6 +105,10 @@ fn input<'a>(call: &'a Prepared) -> Vec<Item<'a>> {
     for (message, raw) in call.messages() {
         match (message, raw) {
             (Message::User(text), _) => input.push(Item::Message(Words::User(text))),
+            (Message::Image(image), _) => input.push(Item::Message(Words::Image([InputImage {
+                image_url: image.url(),
+                detail: "auto",
+            }]))),
             (Message::Result { call, text, .. }, _) => input.push(Item::FunctionCallOutput {
                 call_id: call,
                 output: text,

@@ -59,6 +59,11 @@ impl Step<'_> {
         offer: &ContextOffer,
     ) -> Result<Said> {
         let request = self.state.request(&answer.request)?.clone();
+        if request.is_the_coordinators() {
+            self.may_answer(by, &request)?;
+            choose(&request, answer.choice.as_deref())?;
+            return Ok(self.answer_coordinator(by, request.id, true));
+        }
         let Some(batch) = self.state.batch_of_request(&request) else {
             return Ok(Said::default());
         };
@@ -245,7 +250,7 @@ impl Step<'_> {
             });
         }
         let Some(task) = request.task else {
-            return Ok(Said::default());
+            return Ok(self.answer_coordinator(by, request.id, false));
         };
         if request.ask == Ask::Operator {
             self.may_answer(by, &request)?;

@@ -353,6 +353,7 @@ impl Step<'_> {
 
     pub(super) fn restart(&mut self) {
         self.halt();
+        self.close_turn_requests();
         if self.state.paused {
             self.emit(Event::Paused { paused: false });
         }

@@ -90,6 +90,10 @@ pub enum Input {
     TakeSteering(TaskKey),
     /// A worker asks for a permission.
     Permit(TaskKey, String),
+    /// The coordinator asks to run a command.
+    PermitInTurn(String),
+    /// Its turn is over, and so is whatever it was asking.
+    EndTurn,
     /// `day` is the day's limit for a payer with no task.
     Reserve {
         payer: Payer,

@@ -191,6 +191,8 @@ impl Step<'_> {
             Input::SetUp(task, running) => self.set_up(task, running),
             Input::TakeSteering(task) => return Ok(Reply::Steering(self.take_steering(task))),
             Input::Permit(task, text) => return Ok(self.permit(task, text)),
+            Input::PermitInTurn(text) => return Ok(self.permit_in_turn(text)),
+            Input::EndTurn => self.close_turn_requests(),
             Input::Reserve { payer, worst, day } => return Ok(self.reserve(payer, worst, day)),
             Input::Charge {
                 call,

@@ -1,7 +1,7 @@
-//! An agent's request for a permission. The agent waits for the answer, unless that would hold up a batch that was
+//! An agent's or the coordinator's request for a permission. It waits for the answer, unless that would hold up a batch that was
 //! left to itself.
 
-use super::{Reply, Step};
+use super::{Reply, Said, Step};
 use crate::plan::batch::{Ask, By, Request};
 use crate::plan::event::Event;
 use crate::plan::id::TaskKey;
@@ -22,6 +22,43 @@ impl Step<'_> {
             .requests
             .last()
             .map_or(Reply::Nothing, |request| Reply::Asked(request.id.clone()))
+    }
+
+    /// The coordinator's request has no task, and ends with its turn.
+    pub(super) fn permit_in_turn(&mut self, text: String) -> Reply {
+        self.ask(Ask::Permission, None, text);
+        let asked = self.state.requests.last();
+        asked.map_or(Reply::Nothing, |request| Reply::Asked(request.id.clone()))
+    }
+
+    pub(super) fn close_turn_requests(&mut self) {
+        let open = self
+            .state
+            .requests
+            .iter()
+            .filter(|request| request.is_the_coordinators());
+        for request in open.map(|request| request.id.clone()).collect::<Vec<_>>() {
+            self.emit(Event::Closed { request });
+        }
+    }
+
+    pub(super) fn answer_coordinator(&mut self, by: By, request: String, allows: bool) -> Said {
+        let (action, said) = if allows {
+            self.effects.permitted = Some(request.clone());
+            ("approve", "The coordinator has the permission.")
+        } else {
+            ("reject", "The coordinator goes on without the permission.")
+        };
+        self.record(
+            by,
+            action,
+            format!("coordinator: permission request {request}"),
+        );
+        self.emit(Event::Closed { request });
+        Said {
+            text: said.into(),
+            ..Said::default()
+        }
     }
 
     /// Frees a waiting agent's slot and scope, if nothing else can move. True if it did.

@@ -14,6 +14,8 @@ pub struct Composer {
     /// The place in the history, and the draft that it took the place of.
     browsing: Option<(usize, String)>,
     pub files: Vec<String>,
+    /// Each with a slash at its end.
+    folders: Vec<String>,
     pub completion: Option<Completion>,
 }
 
@@ -26,6 +28,15 @@ pub struct Completion {
 }
 
 impl Composer {
+    pub fn set_files(&mut self, files: Vec<String>) {
+        let mut folders = std::collections::BTreeSet::new();
+        for file in &files {
+            folders.extend(file.match_indices('/').map(|(at, _)| &file[..=at]));
+        }
+        self.folders = folders.into_iter().map(String::from).collect();
+        self.files = files;
+    }
+
     pub fn remember(&mut self, text: &str) {
         self.history.retain(|earlier| earlier != text);
         self.history.push(text.into());
@@ -69,9 +80,9 @@ impl Composer {
         let start = before.len() - word.len();
         let is_plan = |path: &&String| path.ends_with(".md") || path.ends_with(".toml");
         let choices = match (&before[..start], word.strip_prefix('@')) {
-            (_, Some(query)) => ranked(self.files.iter(), query, "@"),
-            ("/run ", _) => ranked(self.files.iter().filter(is_plan), word, ""),
-            ("/theme ", _) => ranked(themes.iter(), word, ""),
+            (_, Some(query)) => attachable(self.files.iter().chain(&self.folders), query),
+            ("/run ", _) => ranked(self.files.iter().filter(is_plan), word),
+            ("/theme ", _) => ranked(themes.iter(), word),
             ("", _) if word.starts_with('/') => {
                 let fitting = slash::COMMANDS
                     .iter()
@@ -113,6 +124,19 @@ impl Composer {
     }
 }
 
+/// A name with a space in it needs quotes.
+fn attachable<'a>(names: impl Iterator<Item = &'a String>, query: &str) -> Vec<(String, String)> {
+    let mut choices = ranked(names, query.trim_start_matches('"'));
+    for (name, _) in &mut choices {
+        *name = if name.contains(char::is_whitespace) {
+            format!("@\"{name}\"")
+        } else {
+            format!("@{name}")
+        };
+    }
+    choices
+}
+
 /// The least is the best match.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Rank<'a> {
@@ -124,11 +148,7 @@ struct Rank<'a> {
 }
 
 /// Names that hold the query's letters in order: first those whose last part starts with it, then those that hold it.
-fn ranked<'a>(
-    names: impl Iterator<Item = &'a String>,
-    query: &str,
-    prefix: &str,
-) -> Vec<(String, String)> {
+fn ranked<'a>(names: impl Iterator<Item = &'a String>, query: &str) -> Vec<(String, String)> {
     let query = query.to_lowercase();
     let rank = |name: &'a String| {
         let small = name.to_lowercase();
@@ -157,6 +177,6 @@ fn ranked<'a>(
     found.sort_unstable();
     found
         .into_iter()
-        .map(|rank| (format!("{prefix}{}", rank.name), String::new()))
+        .map(|rank| (rank.name.to_owned(), String::new()))
         .collect()
 }

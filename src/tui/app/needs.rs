@@ -55,7 +55,11 @@ fn rejection(label: &str, step: Step) -> Answer {
 }
 
 pub fn asking(request: &RequestView) -> Need {
-    let subject = request.task.clone().unwrap_or_default();
+    let subject = match &request.task {
+        Some(task) => task.clone(),
+        None if request.is_look => "coordinator".into(),
+        None => String::new(),
+    };
     let mut ways = Vec::new();
     for choice in &request.choices {
         let approval = Approval {

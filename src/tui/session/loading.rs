@@ -95,7 +95,8 @@ impl Session {
         let list = async move { repo.git(arguments).bytes().await };
         self.load(list, |app, names| {
             let names = String::from_utf8_lossy(&names);
-            app.composer.files = names.split_terminator('\0').map(String::from).collect();
+            app.composer
+                .set_files(names.split_terminator('\0').map(String::from).collect());
             app.composer.complete(&app.settings.themes);
         });
     }

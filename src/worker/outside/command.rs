@@ -27,7 +27,13 @@ pub async fn run(script: &str, turn: &mut Turn<'_>) -> Result<Halt, Halt> {
         .join("\n\n");
     let instructions = turn.instructions()?;
     let history = turn.session.get(|memory| retold(&memory.history));
-    let parts = [&instructions, &assignment.opening, &history, &news];
+    let parts = [
+        &instructions,
+        &assignment.handouts.preface,
+        &assignment.opening,
+        &history,
+        &news,
+    ];
     let packet = parts
         .iter()
         .map(|part| part.trim())

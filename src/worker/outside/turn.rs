@@ -172,6 +172,7 @@ impl<'a> Turn<'a> {
         let heard = self.session.get(|memory| memory.heard);
         let mut parts = Vec::new();
         if start == Start::Fresh {
+            parts.push(assignment.handouts.preface.clone());
             parts.push(assignment.opening.clone());
             if heard.is_some() {
                 let notice = format!("{} starts a fresh conversation", self.name);

@@ -41,9 +41,11 @@ static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
         .map(|entry| entry.path());
     for program in git.into_iter().chain(system) {
         let name = program.file_name().unwrap();
-        if !["claude", "codex", "opencode", "kilo", "gemini", "rtk", "gh"]
-            .iter()
-            .any(|agent| name == *agent)
+        if ![
+            "claude", "codex", "opencode", "kilo", "gemini", "rtk", "gh", "glab",
+        ]
+        .iter()
+        .any(|agent| name == *agent)
         {
             let _ = symlink(&program, tools.join(name));
         }

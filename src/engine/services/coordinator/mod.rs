@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::turn::RunningTurn;
 use super::lists::Offers;
+use crate::attachments::Attachments;
 use crate::context::BatchContext;
 use crate::engine::{EngineHandle, state_loop};
 use crate::plan::batch::{By, Source};
@@ -41,7 +42,7 @@ pub struct Prompt {
 }
 
 pub enum Words {
-    User(String),
+    User(String, Attachments),
     /// fanout asks for the scopes of a list's tasks, and the turn's proposals go there in place of a card.
     ScopeQuestion(String, Offers),
     /// It is woken for landing notes alone.
@@ -81,7 +82,7 @@ pub struct CoordinatorThread {
 impl Prompt {
     pub fn cause(&self) -> TurnCause {
         match self.words {
-            Words::User(_) => TurnCause::UserMessage,
+            Words::User(..) => TurnCause::UserMessage,
             Words::ScopeQuestion(..) => TurnCause::ScopeQuestion,
             Words::None => TurnCause::Wake,
         }
@@ -91,7 +92,7 @@ impl Prompt {
 impl Words {
     fn text(&self) -> Option<&str> {
         match self {
-            Self::User(words) | Self::ScopeQuestion(words, _) => Some(words),
+            Self::User(words, _) | Self::ScopeQuestion(words, _) => Some(words),
             Self::None => None,
         }
     }
@@ -126,6 +127,12 @@ impl CoordinatorThread {
 
     pub fn context_use(&self) -> Option<(u64, u64)> {
         self.context_use
+    }
+
+    /// That of the turn which is running.
+    pub fn context(&self) -> Option<BatchContext> {
+        let (thread, _) = self.turn.as_ref()?;
+        Some(thread.context.clone())
     }
 
     pub fn queued(&self) -> Vec<String> {

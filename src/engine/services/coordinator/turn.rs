@@ -9,17 +9,22 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::{CONTEXT_FILE, Message, ThreadContext, Words, requests};
-use crate::agent::{Host, PaneEvent};
-use crate::coordinator::engine_link::{self, EngineLink};
+use crate::agent::{Handouts, Host, NamedFolders, PaneEvent};
+use crate::attachments::References;
+use crate::coordinator::engine_link::{self, CoordinatorRequest, EngineLink};
 use crate::engine::host_requests::HostRequests;
 use crate::engine::{EngineHandle, own_thread};
 use crate::error::Result;
-use crate::plan::decide::Turn;
+use crate::executor::ThrowawayShell;
+use crate::plan::batch::By;
+use crate::plan::decide::{Input, Turn};
 use crate::plan::outcome::{Outcome, Payer};
 use crate::plan::settings::Role;
 use crate::process::clock;
 use crate::store::layout::make_private;
 use crate::store::thread::Voice;
+use crate::store::trust;
+use crate::workspace::{Owner, Workspace};
 use crate::{confinement, coordinator, store, text};
 
 pub struct RunningTurn {
@@ -43,6 +48,7 @@ impl RunningTurn {
             Ok(Err(error)) => Outcome::Failed(error.full()),
             Err(panic) => Outcome::Failed(own_thread::bug(panic.as_ref()).full()),
         };
+        self.engine.report(Input::EndTurn);
         self.say_how_it_ended(outcome);
         self.store_context_use().await;
     }
@@ -58,8 +64,11 @@ impl RunningTurn {
         if self.turn.shows_notes {
             feed.say(Voice::Note, &self.turn.notes);
         }
-        if let Words::User(words) = &self.words {
+        if let Words::User(words, attached) = &self.words {
             feed.say(Voice::User, words);
+            for notice in &attached.notices {
+                feed.say(Voice::Notice, notice);
+            }
         }
     }
 
@@ -72,6 +81,24 @@ impl RunningTurn {
         }
         message.extend(self.words.text().map(String::from));
 
+        let mut references = References::of_thread(&self.folder);
+        let mut handouts = Handouts {
+            folders: NamedFolders::new(&context.config, self.engine.home.attachments()),
+            ..Handouts::default()
+        };
+        if let Words::User(_, attached) = &self.words {
+            message.extend(attached.parts.iter().cloned());
+            handouts.message_images.clone_from(&attached.images);
+            references.keep(&attached.references, &self.folder)?;
+        }
+
+        let host = self.host();
+        let has_yes =
+            self.thread.by == By::Yes && !context.config.settings.approval.require_operator;
+        let workspace = Workspace {
+            cancel: self.cancel.clone(),
+            ..Workspace::new(context, &self.engine.pool, Owner::named("coordinator"))
+        };
         let (link, mut requests) = mpsc::unbounded_channel();
         let turn = engine_link::Turn {
             config: context.config.clone(),
@@ -83,9 +110,15 @@ impl RunningTurn {
             scopes_only: matches!(self.words, Words::ScopeQuestion(..)),
             conversation: self.folder.clone(),
             link: EngineLink(link),
+            handouts,
+            shell: Arc::new(ThrowawayShell::new(workspace, host.clone(), None, has_yes)),
+            is_trusted: has_yes || trust::untrusted(&self.engine.layout, &context.config).is_none(),
         };
         let answer_requests = async {
-            while let Some((request, reply)) = requests.recv().await {
+            while let Some((mut request, reply)) = requests.recv().await {
+                if let CoordinatorRequest::Propose { packets, .. } = &mut request {
+                    references.fill_in(packets);
+                }
                 let result =
                     requests::answer(&self.engine, &self.thread, &self.words, request).await;
                 let _ = reply.send(result.map_err(|error| error.full()));
@@ -93,7 +126,7 @@ impl RunningTurn {
             std::future::pending().await
         };
         tokio::select! {
-            outcome = coordinator::turn(turn, self.host()) => Ok(outcome),
+            outcome = coordinator::turn(turn, host) => Ok(outcome),
             never = answer_requests => never,
         }
     }
