@@ -65,7 +65,7 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Run a TOML plan or a Markdown task list
+    /// Run a TOML plan or a task list
     Run {
         #[command(flatten)]
         plan: Plan,
@@ -227,7 +227,7 @@ pub struct Output {
 
 #[derive(Debug, Args)]
 pub struct Plan {
-    /// A TOML plan, a Markdown task list, or a folder with one Markdown file per task
+    /// A TOML plan, a Markdown task list, a tasks.json or prd.json, or a folder with one Markdown file per task
     pub plan: PathBuf,
     /// Only these tasks, separated by commas
     #[arg(long, value_name = "IDS", value_delimiter = ',')]

@@ -80,7 +80,7 @@ fn fields(task: &CardTask) -> Vec<(&'static str, Vec<String>)> {
     let write = match view.kind {
         Kind::Explore => vec!["nothing: it explores".into()],
         Kind::Edit if view.write.is_empty() => {
-            vec!["no scope yet: the coordinator will propose one".into()]
+            vec!["UNKNOWN, no scope yet: the coordinator will propose one".into()]
         }
         Kind::Edit => joined(&view.write),
     };

@@ -20,8 +20,21 @@ use crate::store::plan_text::PlanText;
 pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit> {
     let mut context = RepoContext::find().await?;
     context.hello.flags = limits.flags();
-    let (state, batch) = intake::preview(&context.hello, &submission(plan)?).await?;
-    let card = state.card(&state.batches[&batch]);
+    let mut config = context.config()?;
+    let has_coordinator = config.role(Role::Coordinator).is_some();
+    let no_worker = config.stand_in_for_a_worker(&context.hello.env);
+    let (state, batch) = intake::preview(&context.hello, config, &submission(plan)?).await?;
+    let mut card = state.card(&state.batches[&batch]);
+    if let Some(error) = no_worker
+        && card.tasks.iter().any(|task| task.packet.run.is_none())
+    {
+        card.warnings
+            .push(format!("These can't run yet: {}", error.full()));
+    } else if !has_coordinator && card.tasks.iter().any(needs_scope) {
+        card.warnings.push(
+            "There is no coordinator to propose the unknown scopes, so name those tasks' files before you run them.".into(),
+        );
+    }
     if !output.json {
         print::out(card::text(&card));
         return Ok(Exit::Done);
@@ -43,6 +56,7 @@ pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit>
         json["other_ways"] = serde_json::json!([]);
         json["replaces"] = task.replaces.clone().into();
         json["unchecked"] = task.unchecked.into();
+        json["unscoped"] = needs_scope(task).into();
         json["goal"] = task.packet.goal.clone().into();
         json["done"] = task.packet.done.to_vec().into();
     }
@@ -55,11 +69,15 @@ pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit>
     Ok(Exit::Done)
 }
 
+fn needs_scope(task: &CardTask) -> bool {
+    task.view.kind == Kind::Edit && task.view.write.is_empty()
+}
+
 pub async fn run(plan: Plan, work: Work) -> Result<Exit> {
     let context = RepoContext::to_change(work.limits.flags()).await?;
     let options = work.follow;
     let submission = submission(plan)?;
-    let (state, batch) = intake::preview(&context.hello, &submission).await?;
+    let (state, batch) = intake::preview(&context.hello, context.config()?, &submission).await?;
     let card = state.card(&state.batches[&batch]);
     let lists = Vec::from_iter(state.batches[&batch].header.listing.clone());
     drop(state);
@@ -69,7 +87,6 @@ pub async fn run(plan: Plan, work: Work) -> Result<Exit> {
         }
     }
 
-    let needs_scope = |task: &CardTask| task.view.kind == Kind::Edit && task.view.write.is_empty();
     let mut follower = Follower::attach(&context, options).await?;
     if card.tasks.iter().any(needs_scope) {
         follower = follower.conversing();

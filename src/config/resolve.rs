@@ -1,10 +1,11 @@
 //! Which profile does a job: a task's own, then its preset's, then its size's, then its role's.
 
 use super::profile::Link;
-use super::{Config, Preset, Profile, Resolved, detect, links};
+use super::{Config, Preset, Profile, Resolved, Runner, detect, links};
 use crate::error::{Error, Result};
 use crate::plan::packet::{Kind, Packet};
 use crate::plan::settings::{Role, Rung};
+use crate::process::Env;
 use crate::text;
 
 impl Config {
@@ -99,6 +100,24 @@ impl Config {
         name.map(String::as_str)
             .find(|name| !name.is_empty())
             .ok_or_else(|| self.no_role(role))
+    }
+
+    /// Lets tasks be shown with no model set up. Gives what would keep them from running, if there is none.
+    pub fn stand_in_for_a_worker(&mut self, env: &Env) -> Option<Error> {
+        const NONE: &str = "(none)";
+        if self.role(Role::Worker).is_some() {
+            return None;
+        }
+        let missing = self.no_role(Role::Worker);
+        let agents = super::Agent::ALL.map(super::Agent::program);
+        for name in [NONE, "cheap", "strong"].into_iter().chain(agents) {
+            if name == NONE || self.awaits_detection(name) {
+                let profile = Profile::new(name, Runner::Command("false".into()), env);
+                self.profiles.entry(name.into()).or_insert(profile);
+            }
+        }
+        self.roles.insert(Role::Worker, NONE.into());
+        Some(missing)
     }
 
     /// Says what to set when `role` has no profile.

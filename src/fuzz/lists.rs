@@ -1,7 +1,7 @@
-//! A Markdown file, read as a task list and as a debt log.
+//! A file, read as a task list in Markdown or JSON, and as a debt log.
 
 use crate::plan::file;
-use crate::tasklist::{Entry, Status, TaskList, debt, tick};
+use crate::tasklist::{Entry, Files, Status, TaskList, debt, tick};
 
 const FILE: &str = "TASKS.md";
 
@@ -20,6 +20,10 @@ pub fn run(input: &[u8]) -> bool {
     // One task an input keeps a run short; the length chooses it.
     let entry = &list.entries[input.len() % list.entries.len()];
     select(&list, std::slice::from_ref(&entry.packet.id));
+    if let Some(mentions) = &entry.mentions {
+        let paths = ["src/app.py", "文档/说明.md"].map(String::from);
+        mentions.apply(&mut entry.packet.clone(), &Files::new(&paths));
+    }
     tick_one(input, &list, entry);
     true
 }

@@ -6,6 +6,7 @@ use crate::plan::decide::GitStatus;
 use crate::plan::file::{PlanFile, Problem};
 use crate::plan::packet::Packet;
 use crate::plan::task::Row;
+use crate::tasklist::Mentions;
 
 const MOST_NAMED: usize = 50;
 
@@ -32,6 +33,8 @@ pub struct Mark {
     pub list: Option<String>,
     pub wording: Option<String>,
     pub git_status: Option<GitStatus>,
+    /// Where its scope is to be looked for, until that has been done.
+    pub mentions: Option<Mentions>,
 }
 
 impl Draft {
@@ -71,18 +74,24 @@ impl Draft {
         }
     }
 
+    /// The hash of the task that was written at `index`, and is now `packet`.
+    pub fn hash(&self, index: usize, packet: &Packet) -> String {
+        let written = self.marks.get(index).and_then(|mark| mark.hash.clone());
+        written.unwrap_or_else(|| packet.hash())
+    }
+
     /// The tasks that can't start for want of a scope.
     pub fn without_scope(&self, intake: &Intake) -> Vec<usize> {
         if !self.unscoped {
             return Vec::new();
         }
-        let would_run = |packet: &Packet| {
-            let git_status = intake.git_status(packet, packet.hash());
+        let would_run = |at: usize, packet: &Packet| {
+            let git_status = intake.git_status(packet, self.hash(at, packet));
             self.again || matches!(git_status, GitStatus::Open | GitStatus::Squashed(_))
         };
         let tasks = self.plan.tasks.iter().enumerate();
         tasks
-            .filter(|(_, packet)| lacks_scope(packet) && would_run(packet))
+            .filter(|(at, packet)| lacks_scope(packet) && would_run(*at, packet))
             .map(|(at, _)| at)
             .collect()
     }
@@ -103,7 +112,7 @@ impl Draft {
         };
         let lines = lines.join("\n  ");
         Error::refused(format!("{subject} no write scope, and {why}:\n  {lines}")).hint(
-            "Name each one's files, as in `Touch: src/a.rs`, or pick other tasks with --only.",
+            "Name each one's files, as in `Touch: src/a.rs` or in JSON `\"files\": [\"src/a.rs\"]`, or pick other tasks with --only.",
         )
     }
 }

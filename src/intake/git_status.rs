@@ -36,6 +36,7 @@ impl Finding {
 impl Intake {
     /// Reads all that `proposal` needs of git. A task that was given a scope in an earlier run gets it again.
     pub async fn read_history(&mut self, draft: &mut Draft, state: &State) -> Result<()> {
+        super::list::scope_by_mentions(self, draft).await?;
         let tasks = &draft.plan.tasks;
         if tasks.iter().any(|packet| file::each_glob(packet).is_some()) {
             self.files = self.repo.files(&self.header.base).await?;

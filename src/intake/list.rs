@@ -1,4 +1,4 @@
-//! A Markdown task list as a draft, whose tasks may have no scope yet.
+//! A task list as a draft, whose tasks may have no scope yet.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::plan::file::{PlanFile, Problem};
 use crate::plan::id::digest;
 use crate::plan::packet::Packet;
 use crate::store::plan_text::PlanText;
-use crate::tasklist::{Entry, Status, TaskList};
+use crate::tasklist::{Entry, Files, Status, TaskList};
 use crate::text;
 
 pub fn read(text: &PlanText) -> Result<TaskList> {
@@ -27,9 +27,15 @@ pub fn wording(entry: &Entry) -> String {
     digest(serde_json::json!(entry.packet).to_string())[..16].to_owned()
 }
 
-pub fn draft(intake: &mut Intake, text: &PlanText, only: &[String], again: bool) -> Result<Draft> {
+pub fn draft(intake: &mut Intake, text: &PlanText, asked: &[String], again: bool) -> Result<Draft> {
     let list = read(text)?;
-    let selection = list.select(only, |_| again)?;
+    let only = list
+        .within_tag(asked, text.current_tag.as_deref())
+        .map_err(|error| error.at(&text.name))?;
+    let selection = list.select(&only, |_| again)?;
+    let whole_tag = only.first().filter(|_| asked.is_empty());
+    // The other tags are other lists.
+    let (_, listed) = list.covered_by(whole_tag.map_or(&[], std::slice::from_ref))?;
     let inside = |path: &std::path::Path| {
         Some(
             path.strip_prefix(&intake.repo.checkout)
@@ -41,7 +47,7 @@ pub fn draft(intake: &mut Intake, text: &PlanText, only: &[String], again: bool)
     let path = inside(&text.path).map(|path| if path.is_empty() { ".".into() } else { path });
     let listing = Listing {
         path: path.unwrap_or_else(|| text.path.display().to_string()),
-        only: only.to_vec(),
+        only: only.clone(),
     };
 
     let files: BTreeMap<_, _> = text
@@ -58,13 +64,14 @@ pub fn draft(intake: &mut Intake, text: &PlanText, only: &[String], again: bool)
         hash: Some(entry.packet.hash()),
         list: files.get(&entry.file).cloned().flatten(),
         wording: wordings.get(&entry.packet.id).cloned(),
+        mentions: entry.mentions.clone(),
         ..Mark::default()
     };
     let marks = selection.entries.iter().map(mark).collect();
 
-    let ticked: Vec<_> = list
-        .entries
+    let ticked: Vec<_> = listed
         .iter()
+        .map(|at| &list.entries[*at])
         .filter(|entry| entry.status == Status::Done)
         .collect();
     let warnings = &mut intake.header.warnings;
@@ -81,16 +88,17 @@ pub fn draft(intake: &mut Intake, text: &PlanText, only: &[String], again: bool)
     }
     warnings.extend(list.warnings.iter().cloned());
     warnings.extend(selection.left_out.iter().cloned());
+    warnings.extend(whole_tag.and_then(|tag| list.other_tags(tag)));
     intake.header.listing = Some(listing);
 
     let mut nothing = None;
     if selection.entries.is_empty() {
-        let among = if only.is_empty() {
+        let among = if asked.is_empty() {
             ""
         } else {
             " among those named"
         };
-        let all = text::count(list.entries.len(), "task");
+        let all = text::count(listed.len(), "task");
         let held = match selection.left_out.len() {
             0 => String::new(),
             held => format!(", and {held} left out as blocked or deferred"),
@@ -127,6 +135,22 @@ pub fn draft(intake: &mut Intake, text: &PlanText, only: &[String], again: bool)
         nothing,
         ..Draft::given(plan)
     })
+}
+
+/// Gives each task with no scope label the paths that it mentions. Its hash stays that of its wording.
+pub async fn scope_by_mentions(intake: &Intake, draft: &mut Draft) -> Result<()> {
+    if draft.marks.iter().all(|mark| mark.mentions.is_none()) {
+        return Ok(());
+    }
+    let mut paths = intake.repo.files(&intake.header.base).await?;
+    paths.retain(|path| !intake.config.settings.archive.contains(path));
+    let files = Files::new(&paths);
+    for (packet, mark) in draft.plan.tasks.iter_mut().zip(&mut draft.marks) {
+        if let Some(mentions) = mark.mentions.take() {
+            mentions.apply(packet, &files);
+        }
+    }
+    Ok(())
 }
 
 /// Fills in the scope, and the checks and reading that the list does not give.

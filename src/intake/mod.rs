@@ -56,10 +56,13 @@ pub struct Intake {
 }
 
 /// Validates as `Submit` would. The state is a copy with the batch in it.
-pub async fn preview(hello: &Hello, submission: &Submission) -> Result<(State, BatchId)> {
+pub async fn preview(
+    hello: &Hello,
+    config: Config,
+    submission: &Submission,
+) -> Result<(State, BatchId)> {
     let repo = Repo::discover(&hello.checkout, &hello.env).await?;
-    let config = Arc::new(Config::load(&hello.checkout, &hello.env, &hello.flags)?);
-    let mut intake = Intake::open(&repo, config, None, hello.flags.budget).await?;
+    let mut intake = Intake::open(&repo, Arc::new(config), None, hello.flags.budget).await?;
     intake.may_connect = false;
     let mut draft = intake.draft(submission)?;
     let mut state = link::state(&Layout::new(&hello.common))?;
@@ -262,7 +265,7 @@ impl Intake {
 
     fn entry(&self, task: Expanded, draft: &Draft, state: &State) -> Result<Entry> {
         let mark = draft.marks.get(task.index).cloned().unwrap_or_default();
-        let hash = mark.hash.unwrap_or_else(|| task.packet.hash());
+        let hash = draft.hash(task.index, &task.packet);
         let git_status = mark
             .git_status
             .unwrap_or_else(|| self.git_status(&task.packet, hash.clone()));

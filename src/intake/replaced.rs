@@ -56,7 +56,9 @@ impl Intake {
             let ids: Vec<_> = state.successors(old).into_iter().map(Task::id).collect();
             let in_plan = written.get(&old.spec.packet.id);
             let is_wanted = in_plan.is_some_and(|task| {
-                draft.again || is_given(task) || task.packet.hash() != old.spec.hash
+                draft.again
+                    || is_given(task)
+                    || draft.hash(task.index, &task.packet) != old.spec.hash
             });
             if ids.is_empty() || is_wanted || successors.contains_key(old.id()) {
                 continue;

@@ -12,7 +12,7 @@ use crate::tasklist::{self, Status, TaskList, debt};
 pub struct Tracked {
     pub id: String,
     pub hash: String,
-    /// The Markdown list that holds the task.
+    /// The list that holds the task.
     pub list: Option<String>,
     /// The ids of debt rows.
     pub closes: Vec<String>,

@@ -169,7 +169,7 @@ pub enum Command {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Tasks {
-    /// A TOML plan, a Markdown list, or a folder of them.
+    /// A TOML plan, a task list, or a folder of them.
     Files(PlanText),
     /// Tasks that a supervisor or the coordinator gave.
     Given(PlanFile),

@@ -117,7 +117,7 @@ impl Header {
     }
 }
 
-/// The Markdown list, or folder of them, that a batch came from and keeps up with.
+/// The task list, or folder of them, that a batch came from and keeps up with.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Listing {

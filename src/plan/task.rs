@@ -40,7 +40,7 @@ pub struct Spec {
     pub estimate: Usage,
     #[serde(skip_serializing_if = "is_default")]
     pub row: Option<Row>,
-    /// The tracked Markdown list in which its slice ticks it, from the repository's root.
+    /// The tracked list in which its slice ticks it, from the repository's root.
     #[serde(skip_serializing_if = "is_default")]
     pub list: Option<String>,
     /// A digest of all that its list says of it, by which an edit there is noticed.

@@ -15,9 +15,13 @@ pub struct PlanText {
     pub name: String,
     /// Absolute.
     pub path: PathBuf,
+    /// It is a task list, in Markdown or JSON, and no TOML plan.
     pub markdown: bool,
     /// One file, or the Markdown files of a folder.
     pub files: Vec<PlanPart>,
+    /// The tag that Task Master is on, if this is its file.
+    #[serde(default)]
+    pub current_tag: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,13 +38,27 @@ fn is_markdown(path: &Path) -> bool {
         .any(|known| extension == *known)
 }
 
+/// Task Master keeps its list in `.taskmaster/tasks/`, and its state in the folder above.
+fn current_tag(list: &Path) -> Option<String> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct State {
+        current_tag: String,
+    }
+    let folder = list.parent()?.parent()?;
+    let state = Some(folder.join("state.json")).filter(|_| folder.ends_with(".taskmaster"))?;
+    let text = text::decode(&std::fs::read(state).ok()?).ok()?;
+    Some(serde_json::from_str::<State>(&text).ok()?.current_tag)
+}
+
 impl PlanText {
     /// `name` is how messages will call `path`.
     pub fn read(name: &str, path: &Path) -> Result<Self> {
         let name = text::visible(name);
         let unreadable = |name: &str, cause: std::io::Error| {
-            Error::refused(format!("could not read {name}: {cause}"))
-                .hint("Give a TOML plan, a Markdown task list, or a folder of Markdown files.")
+            Error::refused(format!("could not read {name}: {cause}")).hint(
+                "Give a TOML plan, a task list in Markdown or JSON, or a folder of Markdown files.",
+            )
         };
         let path = path
             .canonicalize()
@@ -97,6 +115,7 @@ impl PlanText {
         let markdown = path.is_dir() || is_markdown(&path) || !toml && !has_table();
         Ok(Self {
             name,
+            current_tag: current_tag(&path),
             path,
             markdown,
             files,

@@ -55,7 +55,7 @@ fn in_text(text: &str) -> (Vec<String>, Option<String>) {
             .all(|word| among(FILLER, word))
     });
     let is_file = |span: &str| {
-        !span.contains(' ') && !span.ends_with(".sh") && !super::paths::in_prose(span).0.is_empty()
+        !span.contains(' ') && !span.ends_with(".sh") && !super::paths::spelled_in(span).is_empty()
     };
 
     let spans = code

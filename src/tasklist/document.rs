@@ -1,4 +1,4 @@
-//! A Markdown file as lines that know their place in it, so that an edit changes no other byte.
+//! A list's file as text and as lines that know their place in it, so that an edit changes no other byte.
 //!
 //! Lines are read one by one rather than as CommonMark, which would turn a list indented with tabs into code.
 
@@ -62,7 +62,11 @@ impl Document {
         Ok(Self { text, encoding })
     }
 
-    /// The edit that replaces `part`, which must be a slice of one of this document's lines.
+    pub fn text(&self) -> &str {
+        self.text.trim_start_matches('\u{feff}')
+    }
+
+    /// The edit that replaces `part`, which must be a slice of this document's text.
     pub fn replace(&self, part: &str, text: impl Into<String>) -> Edit {
         let start = part.as_ptr().addr() - self.text.as_ptr().addr();
         Edit {
@@ -100,8 +104,8 @@ impl Document {
     }
 
     pub fn lines(&self) -> Vec<Line<'_>> {
-        let text = self.text.trim_start_matches('\u{feff}');
-        let raw: Vec<&str> = text
+        let raw: Vec<&str> = self
+            .text()
             .split('\n')
             .flat_map(|line| line.trim_end_matches('\r').split('\r'))
             .collect();

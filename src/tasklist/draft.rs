@@ -1,7 +1,11 @@
 //! A task as a list states it, and the packet that it makes.
 
+use std::rc::Rc;
+
 use super::fields::{Body, Item, Key};
+use super::group::Group;
 use super::inline::{self, unmarked, words};
+use super::mentions::Mentions;
 use super::status::Status;
 use super::{commands, paths};
 use crate::plan::packet::{List, Packet, Size};
@@ -33,6 +37,8 @@ pub struct Draft {
     pub body: Body,
     /// The heading or checkbox that it stands under.
     pub group: Option<String>,
+    /// All that hand something down to it, outermost first.
+    pub groups: Vec<Rc<Group>>,
     pub phase: Option<String>,
     /// It is marked `[P]`: it need not wait for the task above it.
     pub parallel: bool,
@@ -92,14 +98,40 @@ impl Draft {
         self.title = title;
     }
 
+    fn title_or<'a>(&'a self, id: &'a str) -> &'a str {
+        if self.title.is_empty() {
+            self.body.texts(Key::Goal).next().unwrap_or(id)
+        } else {
+            &self.title
+        }
+    }
+
+    /// The lines in which its scope is looked for, if it has no label for one.
+    fn prose<'a>(&'a self, id: &'a str) -> Option<impl Iterator<Item = &'a str>> {
+        let details = self.body.details.iter().map(String::as_str);
+        let details = details.filter(|line| self.is_checkbox && !line.starts_with("```"));
+        (!self.body.has(Key::Write)).then(|| details.chain([self.title_or(id)]).rev())
+    }
+
+    pub fn mentions(&self, id: &str) -> Option<Mentions> {
+        let scoped = self.groups.iter().rfind(|group| !group.write.is_empty());
+        Some(Mentions {
+            lines: self.prose(id)?.map(String::from).collect(),
+            inherited: scoped.map(|group| group.write.clone()).unwrap_or_default(),
+        })
+    }
+
+    /// What it says that it depends on, and what its groups say.
+    pub fn depends(&self) -> impl Iterator<Item = &str> {
+        let inherited = self.groups.iter().flat_map(|group| &group.depends);
+        let own = self.body.texts(Key::Depends);
+        own.chain(inherited.map(String::as_str))
+    }
+
     /// Everything but `after`, which takes the whole list to settle.
     pub fn packet(&self, id: &str) -> Packet {
         let body = &self.body;
-        let title = if self.title.is_empty() {
-            body.texts(Key::Goal).next().unwrap_or(id)
-        } else {
-            &self.title
-        };
+        let title = self.title_or(id);
 
         let said: Vec<&str> = body
             .texts(Key::Goal)
@@ -121,23 +153,12 @@ impl Draft {
             .iter()
             .map(|group| format!("In its list it stands under \"{group}\"."))
             .collect();
+        let groups = self.groups.iter();
+        notes.extend(groups.filter_map(|group| group.instructions.clone()));
         let mut write = self.entries(Key::Write, "Scope", &mut notes);
-        let mut read = self.entries(Key::Read, "Read", &mut notes);
-        if !body.has(Key::Write) {
-            let details = body
-                .details
-                .iter()
-                .filter(|line| self.is_checkbox && !line.starts_with("```"));
-            for (changed, seen) in details
-                .map(String::as_str)
-                .chain([title])
-                .rev()
-                .map(paths::in_prose)
-            {
-                write.extend(changed);
-                read.extend(seen);
-            }
-        }
+        let read = self.entries(Key::Read, "Read", &mut notes);
+        let prose = self.prose(id).into_iter().flatten();
+        write.extend(prose.flat_map(paths::spelled_in));
 
         let mut done: Vec<String> = body.texts(Key::Done).map(String::from).collect();
         let (verify, sentences): (Vec<_>, Vec<_>) =
@@ -243,9 +264,5 @@ fn debt_ids(text: &str) -> impl Iterator<Item = String> {
 }
 
 fn unique(items: impl IntoIterator<Item = String>) -> List {
-    let mut seen = std::collections::HashSet::new();
-    items
-        .into_iter()
-        .filter(|item| seen.insert(item.clone()))
-        .collect()
+    List(paths::unique(items))
 }

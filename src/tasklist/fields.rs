@@ -365,7 +365,7 @@ impl Body {
     }
 }
 
-fn respelled(text: &str) -> String {
+pub fn respelled(text: &str) -> String {
     let item = bullet(text).map(|(_, rest)| format!("- {rest}"));
     item.as_deref()
         .unwrap_or(text)

@@ -1,4 +1,4 @@
-//! Markdown task lists and debt logs, as people write them. Nothing here does I/O.
+//! Task lists in Markdown or JSON, and debt logs, as people keep them. Nothing here does I/O.
 //!
 //! A list gives the same packets however it was saved, and whichever of its tasks are ticked. A file that holds no task
 //! is an error, and whatever is passed over in one that does is reported.
@@ -8,7 +8,10 @@ pub mod debt;
 mod document;
 mod draft;
 mod fields;
+mod group;
 mod inline;
+mod json;
+mod mentions;
 mod order;
 mod parsed;
 mod paths;
@@ -23,7 +26,7 @@ mod tick;
 use std::collections::BTreeMap;
 
 use document::{Document, Kind, Line};
-use fields::Key;
+pub use mentions::{Files, Mentions};
 use parsed::{Parsed, too_many};
 pub use status::Status;
 pub use tick::tick;
@@ -46,12 +49,20 @@ pub struct TaskList {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Entry {
-    /// Its `after` has the dependencies that the list states, done or not.
+    /// Its `after` has the dependencies that the list states, done or not. Its hash is the task's.
     pub packet: Packet,
     pub file: String,
     pub line: usize,
     pub status: Status,
+    /// Set if the list gives it no scope. These then give the one that it runs with.
+    pub mentions: Option<Mentions>,
+    /// The ids of the groups that it is part of.
+    groups: Vec<String>,
+    /// Task Master keeps several lists in a file, each under a tag.
+    tag: Option<String>,
     turn: order::Turn,
+    /// Why it can't be run.
+    fault: Option<Error>,
 }
 
 impl Entry {
@@ -70,6 +81,9 @@ impl TaskList {
         let mut first_line = 1;
         for (file, bytes) in files {
             let document = Document::new(file, bytes)?;
+            if files.len() == 1 && json::is_json(file, &document) {
+                return json::read(file, &document);
+            }
             let lines = document.lines();
             let parsed = Parsed::new(file, &document, &lines)?;
             if parsed.drafts.is_empty() {
@@ -107,20 +121,27 @@ impl TaskList {
         let mut disputed = Vec::new();
         let index = order::Index::new(&all.drafts, &all.ids);
         for (at, (draft, (file, whole_file))) in all.drafts.iter().zip(origins).enumerate() {
+            let groups = || draft.groups.iter();
             let turn = order::Turn {
                 phase: draft.phase.clone(),
                 parallel: draft.parallel,
+                is_checkpoint: order::is_checkpoint(&draft.title)
+                    || groups().any(|group| group.is_checkpoint),
             };
             let mut entry = Entry {
                 packet: draft.packet(&all.ids[at]),
                 file: file.clone(),
                 line: draft.line,
                 status: draft.status(),
+                mentions: draft.mentions(&all.ids[at]),
+                groups: groups().filter_map(|group| group.id.clone()).collect(),
+                tag: None,
                 turn,
+                fault: None,
             };
             // What a finished task once waited for no longer matters.
             if entry.status != Status::Done {
-                for statement in draft.body.texts(Key::Depends) {
+                for statement in draft.depends() {
                     let found = index.references(statement, at);
                     let needs = found.tasks.iter().map(|need| all.ids[*need].clone());
                     entry.packet.after.0.extend(needs);
@@ -157,10 +178,7 @@ impl TaskList {
         let id = &entry.packet.id;
         let what = match found.unknown.first() {
             Some(unknown) if !whole_file && entry.status == Status::Open => {
-                let error = Error::refused(format!(
-                    "task `{id}` depends on `{unknown}`, which is not in the list"
-                ));
-                return Err(error.hint("Mend the id, or take it out.").at(entry.place()));
+                return Err(unknown_dependency(id, unknown).at(entry.place()));
             }
             Some(_) => found.unknown.join(", "),
             None if found.is_prose => text::clip(&text::one_line(statement), 200),
@@ -181,16 +199,23 @@ impl TaskList {
             if let Some(earlier) = earlier
                 && (earlier.status != Status::Done || entry.status != Status::Done)
             {
-                let error = Error::refused(format!(
-                    "the id `{}` is also at {}",
-                    entry.packet.id,
-                    earlier.place()
-                ));
-                return Err(error.hint("Give each task its own id.").at(entry.place()));
+                return Err(repeated_id(&entry.packet.id, &earlier.place()).at(entry.place()));
             }
         }
         Ok(())
     }
+}
+
+fn unknown_dependency(id: &str, unknown: &str) -> Error {
+    let unknown = text::visible(&text::clip(unknown, 100));
+    Error::refused(format!(
+        "task `{id}` depends on `{unknown}`, which is not in the list"
+    ))
+    .hint("Mend the id, or take it out.")
+}
+
+fn repeated_id(id: &str, earlier: &str) -> Error {
+    Error::refused(format!("the id `{id}` is also at {earlier}")).hint("Give each task its own id.")
 }
 
 /// The line to blame in a file that has no task: its first list item or table row, else its first text.

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::draft::Draft;
 use super::inline::{self, id_key, id_prefix, words};
 
+pub const MAX_LINKS: usize = 1_000_000;
+
 /// Finds tasks by the ways in which people refer to them.
 pub struct Index<'a> {
     drafts: &'a [Draft],
@@ -210,9 +212,9 @@ fn without_asides(statement: &str) -> String {
 /// For each of `tasks`, the earlier ones that it waits for although it doesn't say so, as positions in `tasks`.
 ///
 /// A phase waits for the phase before. Where a list marks tasks with `[P]`, the unmarked ones of a phase run in turn.
+/// A checkpoint waits for all before it.
 /// `stated` gives each task's own dependencies. The result is `None` if it would be unreasonably large.
 pub fn implied(tasks: &[Turn], stated: &[Vec<usize>], in_turn: bool) -> Option<Vec<Vec<usize>>> {
-    const MAX_LINKS: usize = 1_000_000;
     let mut all = Vec::new();
     let mut links = 0;
     let mut last_phase = Vec::new();
@@ -220,7 +222,7 @@ pub fn implied(tasks: &[Turn], stated: &[Vec<usize>], in_turn: bool) -> Option<V
     let mut last_alone = None;
     let mut since: Vec<usize> = Vec::new();
     // A task that waits for a later one is left out of the implied order, which would close a cycle.
-    let mut looks_ahead = Vec::new();
+    let mut looks_ahead = Vec::<bool>::new();
     for (at, task) in tasks.iter().enumerate() {
         if at > 0 && task.phase != tasks[at - 1].phase {
             if tasks[at - 1].phase.is_some() && !this_phase.is_empty() {
@@ -240,6 +242,9 @@ pub fn implied(tasks: &[Turn], stated: &[Vec<usize>], in_turn: bool) -> Option<V
             if !task.parallel {
                 after.extend(&since);
             }
+        }
+        if task.is_checkpoint {
+            after.extend((0..at).filter(|earlier| !looks_ahead[*earlier]));
         }
         links += after.len();
         if links > MAX_LINKS {
@@ -269,4 +274,16 @@ pub fn implied(tasks: &[Turn], stated: &[Vec<usize>], in_turn: bool) -> Option<V
 pub struct Turn {
     pub phase: Option<String>,
     pub parallel: bool,
+    pub is_checkpoint: bool,
+}
+
+/// "Checkpoint - Ensure all tests pass", "Backend checkpoint" or "Final review", but not "Add checkpoint files".
+pub fn is_checkpoint(title: &str) -> bool {
+    let head = title.split(['-', '–', '—', ':', '(', ',']).next();
+    let head = words(head.unwrap_or_default());
+    let named = head.split(' ').filter(|word| word.parse::<u32>().is_err());
+    matches!(
+        named.take(3).collect::<Vec<_>>()[..],
+        ["checkpoint" | "final", ..] | [_, "checkpoint"]
+    )
 }

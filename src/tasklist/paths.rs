@@ -2,16 +2,16 @@
 
 use super::inline::{among, pieces, unmarked, words};
 
-const EXTENSIONS: &str = "adoc astro bash bat bzl c cc cfg cjs clj cmake conf cpp cs csproj css csv cxx dart el elm env erl \
+pub const EXTENSIONS: &str = "adoc astro bash bat bzl c cc cfg cjs clj cmake conf cpp cs csproj css csv cxx dart el elm env erl \
     ex exs fs gd go gradle graphql h hcl hpp hs htm html ini ipynb java jl js json jsonc jsx kt kts less lock lua md mdx \
     mjs mk ml mod nix php pl png prisma properties proto ps1 py pyi rb rs rst sass scala scss sh sol sql svelte svg swift \
     tex tf toml ts tsx txt vue xml yaml yml zig zsh";
 const BARE_FILES: &str = "Makefile Dockerfile Justfile justfile Gemfile Rakefile Procfile LICENSE README .gitignore .env \
     .gitattributes .editorconfig .dockerignore .env.example";
-const USUAL_FOLDERS: &str =
+pub const USUAL_FOLDERS: &str =
     "src lib app apps tests test docs pkg cmd internal crates packages scripts .github";
 /// After these words a path is something to look at.
-const POINTERS: &str = "per see like following follow";
+pub const POINTERS: &str = "per see like following follow";
 
 fn extension(path: &str) -> Option<&str> {
     let name = path.rsplit('/').next()?;
@@ -24,12 +24,24 @@ fn extension(path: &str) -> Option<&str> {
     })
 }
 
-/// Whether a word in a sentence is surely a path.
-fn is_path(word: &str) -> bool {
+/// Whether it ends in a known extension.
+pub fn is_typed(word: &str) -> bool {
+    extension(word).is_some_and(|extension| among(EXTENSIONS, extension.trim()))
+}
+
+/// Whether nothing in a word rules out a path within the repository.
+pub fn may_be_path(word: &str) -> bool {
     let foreign =
         word.contains("://") || word.starts_with(['/', '~', '@', '-', '$']) || word.contains("..");
+    let spaced = word.replace(", ", ",").contains(char::is_whitespace);
+    let in_git = word.split('/').any(|name| name == ".git");
+    !foreign && !spaced && !in_git && !word.contains(['<', '>', '=', ':', '\\', '"'])
+}
+
+/// Whether a word is spelled like a path.
+pub fn is_path(word: &str) -> bool {
     let name = word.rsplit('/').next().unwrap_or(word);
-    let typed = extension(word).is_some_and(|extension| among(EXTENSIONS, extension.trim()));
+    let typed = is_typed(word);
     let rest = match word.split_once('/') {
         Some((first, _)) => {
             typed || name.is_empty() || name.contains('*') || among(USUAL_FOLDERS, first)
@@ -41,14 +53,7 @@ fn is_path(word: &str) -> bool {
                 && !(word.ends_with(".js") && word.starts_with(char::is_uppercase))
         }
     };
-
-    let spaced = word.replace(", ", ",").contains(char::is_whitespace);
-    let in_git = word.split('/').any(|name| name == ".git");
-    !foreign
-        && !spaced
-        && !in_git
-        && !word.contains(['<', '>', '=', ':', '\\', '"'])
-        && (rest || among(BARE_FILES, name))
+    may_be_path(word) && (rest || among(BARE_FILES, name))
 }
 
 /// Whether a word under a label such as "Touch" is meant as a path. Bad ones pass, to be refused by name later.
@@ -76,7 +81,7 @@ fn is_entry(word: &str, is_code: bool, alone: bool) -> bool {
 }
 
 /// The words of `text`, each with whether it is a code span. Brace sets and link texts stay whole.
-fn tokens(text: &str) -> Vec<(bool, String)> {
+pub fn tokens(text: &str) -> Vec<(bool, String)> {
     let mut tokens = Vec::new();
     for (is_code, piece) in pieces(text) {
         let mut depth = 0usize;
@@ -114,7 +119,7 @@ fn tokens(text: &str) -> Vec<(bool, String)> {
 }
 
 /// A word without the punctuation of its sentence. The brackets of `app/(shop)/[id]` stay.
-fn unwrapped(word: &str) -> &str {
+pub fn unwrapped(word: &str) -> &str {
     let mut word = word.split_once("](").map_or(word, |(_, target)| target);
     for _ in 0..3 {
         word = word
@@ -134,27 +139,33 @@ fn unwrapped(word: &str) -> &str {
     word
 }
 
-/// The paths in a sentence: those to change, and those to look at.
-pub fn in_prose(text: &str) -> (Vec<String>, Vec<String>) {
+/// The words of a sentence that are spelled like paths to change.
+///
+/// They are part of a task's hash, which is stored in trailers, so this rule never changes. Its scope is from `mentions`.
+pub fn spelled_in(text: &str) -> Vec<String> {
     let mut write = Vec::new();
-    let mut read = Vec::new();
     let mut pointed = false;
     for (is_code, word) in tokens(&unmarked(text)) {
-        // In a script without spaces, a bare path can't be told from the words around it.
         if (is_code || word.is_ascii())
             && is_path(&word)
             && crate::plan::scope::Scope::parse([&word]).is_ok()
         {
-            if pointed {
-                read.push(word);
-            } else {
+            if !pointed {
                 write.push(word);
             }
         } else {
             pointed = among(POINTERS, &word.to_lowercase());
         }
     }
-    (write, read)
+    write
+}
+
+pub fn unique(items: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    items
+        .into_iter()
+        .filter(|item| seen.insert(item.clone()))
+        .collect()
 }
 
 /// The paths in one item of a scope, and whether they are all that it says.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::inline::id_key;
+use super::json::MASTER;
 use super::{Entry, Status, TaskList, order};
 use crate::error::{Error, Result};
 use crate::text;
@@ -17,24 +18,116 @@ pub struct Selection {
 
 impl TaskList {
     /// The task that a person means by `id`: "2", "task-2" and "Task 2" are one.
-    pub fn position(&self, id: &str) -> Result<usize> {
+    fn position(&self, id: &str) -> Option<usize> {
         let ids = || self.entries.iter().map(|entry| entry.packet.id.as_str());
         let key = id_key(id);
         ids()
             .position(|own| own == id)
             .or_else(|| ids().position(|own| id_key(own) == key))
-            .ok_or_else(|| {
-                let error = Error::refused(format!("the list has no task `{}`", text::visible(id)));
-                error.hint(format!("Its ids are {}.", text::some_of(ids(), 20)))
-            })
     }
 
-    /// The open tasks, or those in `only` even if they are held. `again` says which ticked ones to take too.
-    pub fn select(&self, only: &[String], again: impl Fn(&Entry) -> bool) -> Result<Selection> {
-        let named = only
+    /// The tasks of the group or tag with this name.
+    fn members(&self, name: &str) -> Vec<usize> {
+        let key = id_key(name);
+        let is_member = |at: &usize| {
+            let entry = &self.entries[*at];
+            entry.tag.as_deref() == Some(name) || entry.groups.iter().any(|id| id_key(id) == key)
+        };
+        (0..self.entries.len()).filter(is_member).collect()
+    }
+
+    /// Whether a task, a group or a tag has this name.
+    pub fn has(&self, name: &str) -> bool {
+        self.position(name).is_some() || !self.members(name).is_empty()
+    }
+
+    fn tags(&self) -> Vec<&str> {
+        let tags = self.entries.iter().filter_map(|entry| entry.tag.as_deref());
+        let mut tags: Vec<_> = tags.collect();
+        tags.dedup();
+        tags
+    }
+
+    /// `only` as it reads while `current` is Task Master's tag. With no ids, that is the whole tag.
+    pub fn within_tag(&self, only: &[String], current: Option<&str>) -> Result<Vec<String>> {
+        let tags = self.tags();
+        let tag = match (current, &tags[..]) {
+            (_, []) => return Ok(only.to_vec()),
+            (Some(current), _) => Some(current).filter(|current| tags.contains(current)),
+            (None, [sole]) => Some(*sole),
+            (None, _) => tags.contains(&MASTER).then_some(MASTER),
+        };
+        if only.is_empty() {
+            let tag = tag.ok_or_else(|| {
+                let current = text::visible(current.unwrap_or(MASTER));
+                Error::refused(format!("the list has no task under the tag `{current}`")).hint(
+                    format!("Pick one with --only: {}.", text::some_of(&tags, 20)),
+                )
+            })?;
+            return Ok(vec![tag.to_owned()]);
+        }
+
+        let qualified = |name: &String| {
+            let in_tag = tag.map(|tag| super::json::id_in(tag, name));
+            let in_master = name.strip_prefix("master-").map(String::from);
+            let mut spellings = [in_tag, Some(name.clone()), in_master]
+                .into_iter()
+                .flatten();
+            spellings
+                .find(|name| self.has(name))
+                .unwrap_or_else(|| name.clone())
+        };
+        Ok(only.iter().map(qualified).collect())
+    }
+
+    /// Says which tag was taken, if the list has others with open tasks.
+    pub fn other_tags(&self, taken: &str) -> Option<String> {
+        let open = self
+            .entries
             .iter()
-            .map(|id| self.position(id))
-            .collect::<Result<BTreeSet<_>>>()?;
+            .filter(|entry| entry.status == Status::Open);
+        let mut others: Vec<_> = open.filter_map(|entry| entry.tag.as_deref()).collect();
+        others.dedup();
+        others.retain(|tag| *tag != taken);
+        (!others.is_empty()).then(|| {
+            format!(
+                "These are the tasks of the tag `{}`. --only picks another: {}.",
+                text::visible(taken),
+                text::some_of(others, 10)
+            )
+        })
+    }
+
+    /// The tasks that `only` names one by one, and all that it covers.
+    pub fn covered_by(&self, only: &[String]) -> Result<(BTreeSet<usize>, BTreeSet<usize>)> {
+        let mut named = BTreeSet::new();
+        let mut covered = BTreeSet::new();
+        if only.is_empty() {
+            covered.extend(0..self.entries.len());
+        }
+        for name in only {
+            let members = self.members(name);
+            match self.position(name) {
+                _ if !members.is_empty() => covered.extend(members),
+                Some(at) => named.extend([at]),
+                None => {
+                    let ids = self.entries.iter().map(|entry| &entry.packet.id);
+                    let mut hint = format!("Its ids are {}.", text::some_of(ids, 20));
+                    if self.tags().len() > 1 {
+                        hint += &format!(" Its tags are {}.", text::some_of(self.tags(), 20));
+                    }
+                    let why = format!("the list has no task `{}`", text::visible(name));
+                    return Err(Error::refused(why).hint(hint));
+                }
+            }
+        }
+        covered.extend(&named);
+        Ok((named, covered))
+    }
+
+    /// The open tasks that `only` covers, and held ones that it names. `again` says which ticked ones to take too.
+    pub fn select(&self, only: &[String], again: impl Fn(&Entry) -> bool) -> Result<Selection> {
+        let (named, covered) = self.covered_by(only)?;
         let by_id: BTreeMap<_, _> = self
             .entries
             .iter()
@@ -51,16 +144,17 @@ impl TaskList {
 
         let mut taken = BTreeSet::new();
         let mut left_out = Vec::new();
-        for (at, entry) in self
-            .entries
-            .iter()
-            .enumerate()
-            .filter(|(at, _)| only.is_empty() || named.contains(at))
-        {
+        for at in covered.iter().copied() {
+            let entry = &self.entries[at];
             match &entry.status {
                 Status::Done if !again(entry) => {}
-                Status::Held(why) if only.is_empty() => left_out.push((at, format!("is {why}"))),
+                Status::Held(why) if !named.contains(&at) => {
+                    left_out.push((at, format!("is {why}")))
+                }
                 _ => {
+                    if let Some(fault) = &entry.fault {
+                        return Err(fault.clone().at(entry.place()));
+                    }
                     taken.insert(at);
                 }
             }
@@ -85,7 +179,7 @@ impl TaskList {
                     continue;
                 }
                 let entry = &self.entries[at];
-                if !only.is_empty() {
+                if named.contains(&at) || !covered.contains(&need) {
                     let error = Error::refused(format!(
                         "task `{}` depends on `{need_id}`, which is not done",
                         entry.packet.id

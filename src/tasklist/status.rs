@@ -144,6 +144,19 @@ fn of_words(text: &str) -> Option<(Status, &str)> {
         .or_else(held)
 }
 
+fn unknown(state: &str) -> Status {
+    Status::Held(format!("in the state \"{}\"", crate::text::clip(state, 60)))
+}
+
+/// The status that a value with no markup names.
+pub fn named(state: &str) -> Status {
+    match of_words(state) {
+        Some((status, _)) => status,
+        None if state.is_empty() => Status::Open,
+        None => unknown(state),
+    }
+}
+
 /// `word` in the letter case of `old`.
 fn in_case_of(old: &str, word: &str) -> String {
     match (
@@ -173,10 +186,7 @@ pub fn stated(document: &Document, value: &str, done: &str) -> Mark {
         (Some(known), _) => known,
         (None, Some(status)) => (status, after_sign),
         (None, None) if words(core).is_empty() => (Status::Open, after_sign),
-        (None, None) => (
-            Status::Held(format!("in the state \"{}\"", crate::text::clip(core, 60))),
-            after_sign,
-        ),
+        (None, None) => (unknown(core), after_sign),
     };
 
     let word = if said.eq_ignore_ascii_case("no") {

@@ -20,7 +20,12 @@ fn open(source: &str) -> Vec<Packet> {
         .unwrap()
         .entries
         .into_iter()
-        .map(|entry| entry.packet)
+        .map(|mut entry| {
+            if let Some(mentions) = &entry.mentions {
+                mentions.apply(&mut entry.packet, &Files::default());
+            }
+            entry.packet
+        })
         .collect()
 }
 
@@ -323,6 +328,26 @@ fn saved_forms_give_the_same_tasks() {
             assert_eq!(read(form), read(source));
         }
     }
+}
+
+#[test]
+fn a_json_list_reads_the_same_however_it_is_saved_and_a_tick_keeps_that_form() {
+    let stories = include_str!("../../tests/tasklists/prd.json");
+    let ticked = stories.replacen("false", "true", 1);
+    for (form, expected) in saved_forms(stories).iter().zip(saved_forms(&ticked)) {
+        assert_eq!(read(form), read(stories));
+        assert_eq!(tick_id(form, "US-002"), Some(expected));
+    }
+}
+
+#[test]
+fn a_hash_stays_that_of_the_words_that_are_spelled_like_paths() {
+    let list = "- [ ] T1 Read process.env 在src/a.py中\n";
+    assert_eq!(
+        read(list).unwrap().entries[0].packet.write.0,
+        ["process.env"]
+    );
+    assert_eq!(open(list)[0].write.0, ["src/a.py"]);
 }
 
 #[test]

@@ -2,15 +2,18 @@
 
 use super::document::{Document, Edit, Kind, Line};
 use super::draft::Draft;
-use super::fields;
 use super::inline::words;
 use super::parsed::Parsed;
 use super::status::Status;
+use super::{fields, json};
 
 /// The list with a task ticked: the one with this packet's hash, by preference under `id`, since numbers shift.
 /// `None` if the list no longer words any task that way, has it ticked already, or would read otherwise with the tick.
 pub fn tick(file: &str, bytes: &[u8], id: &str, hash: &str) -> Option<Vec<u8>> {
     let document = Document::new(file, bytes).ok()?;
+    if json::is_json(file, &document) {
+        return json::tick(file, &document, id, hash);
+    }
     let lines = document.lines();
     let parsed = Parsed::new(file, &document, &lines).ok()?;
     let named = parsed
@@ -126,6 +129,10 @@ fn stated_score<'a>(line: &Line<'a>) -> Option<StatedScore<'a>> {
         stated,
         total,
     })
+}
+
+pub(super) fn is_score(line: &Line) -> bool {
+    stated_score(line).is_some()
 }
 
 /// Whether the line is the whole list's tally. It moves with each tick, so it is no part of the task above it.

@@ -12,7 +12,7 @@ fn with_list(list: &str, held: &str) -> Project {
     project
 }
 
-fn config(held: &str) -> String {
+pub fn config(held: &str) -> String {
     let work = format!(
         "if [ $FANOUT_TASK = \"{held}\" ]; then {}; fi; echo $FANOUT_TASK >> $NOTES/ran; cp $FANOUT_PACKET $FANOUT_TASK.txt",
         latch("held")

@@ -1,13 +1,19 @@
 //! Tasks that are checkboxes, with what is indented below them.
 
+use std::ops::Range;
+use std::rc::Rc;
+
 use super::Reader;
 use crate::tasklist::document::{Kind, Line};
 use crate::tasklist::draft::Draft;
 use crate::tasklist::fields::{self, Body, Key};
+use crate::tasklist::group::Group;
 use crate::tasklist::inline::{self, words};
 use crate::tasklist::status;
 
-impl Reader<'_> {
+const DEEPEST_GROUP: usize = 8;
+
+impl<'a> Reader<'a> {
     /// A checkbox with numbered ones below it is their group. Unnumbered ones below it are its done checks.
     pub(super) fn checkboxes(&self, free: &[bool]) -> Vec<Draft> {
         let title_at = |at: usize| {
@@ -19,7 +25,10 @@ impl Reader<'_> {
         };
 
         let mut drafts = Vec::<Draft>::new();
-        let mut groups = Vec::<(usize, String)>::new();
+        // Those that hold their tasks by indent, each with its end, and those that do so by number alone.
+        let mut groups = Vec::<(usize, Rc<Group>)>::new();
+        let mut flat_groups = Vec::<Rc<Group>>::new();
+        let mut last_body = 0..0;
         let mut in_criteria = false;
         let mut at = 0;
         while let Some(line) = self.lines.get(at) {
@@ -47,8 +56,10 @@ impl Reader<'_> {
                 title_at(at)
                     .is_some_and(|(_, title)| self.lead(title).is_some() && !title.starts_with('#'))
             };
-            if groups.len() < 8 && (at..end).any(has_id) {
-                groups.push((end, title.to_owned()));
+            if groups.len() < DEEPEST_GROUP && (at..end).any(has_id) {
+                let own = self.lines_between_items(at..end, has_id);
+                let head = self.draft(start, title, Body::read(self.document, &own));
+                groups.push((end, Rc::new(Group::new(head, &own))));
                 continue;
             }
             let wraps = |line: &&Line| {
@@ -72,20 +83,46 @@ impl Reader<'_> {
             draft.ordinal = inline::bullet(line.text)
                 .and_then(|(marker, _)| marker.strip_suffix(['.', ')']))
                 .map(String::from);
-            draft.group = groups.last().map(|(_, title)| title.clone());
             draft.is_checkbox = true;
             // "1. Major step" heads "1.1" and "1.2" even when they are not indented.
-            let heads = |last: &mut Draft| {
-                last.id
-                    .as_ref()
+            let heads = |head: &Option<String>| {
+                head.as_ref()
                     .zip(draft.id.as_ref())
-                    .is_some_and(|(last, id)| id.starts_with(&format!("{last}.")))
+                    .is_some_and(|(head, id)| id.starts_with(&format!("{head}.")))
             };
-            drafts.pop_if(heads);
+            flat_groups.retain(|group| heads(&group.id));
+            if let Some(head) = drafts.pop_if(|last| heads(&last.id))
+                && flat_groups.len() < DEEPEST_GROUP
+            {
+                flat_groups.push(Rc::new(Group::new(head, &self.lines[last_body])));
+            }
+            let indented = groups.iter().map(|(_, group)| group);
+            draft.groups = indented.chain(&flat_groups).cloned().collect();
+            draft.group = draft.groups.last().map(|group| group.title.clone());
             drafts.push(draft);
+            last_body = at + wrapped.len()..end;
             at = end;
         }
         drafts
+    }
+
+    /// The lines of `span` that belong to none of the items that `opens_item` finds there.
+    pub(super) fn lines_between_items(
+        &self,
+        span: Range<usize>,
+        opens_item: impl Fn(usize) -> bool,
+    ) -> Vec<Line<'a>> {
+        let mut own = Vec::new();
+        let mut at = span.start;
+        while at < span.end {
+            if opens_item(at) {
+                at = self.item_end(at);
+            } else {
+                own.push(self.lines[at]);
+                at += 1;
+            }
+        }
+        own
     }
 
     /// Where the list item at `start` ends.

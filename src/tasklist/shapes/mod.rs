@@ -6,10 +6,12 @@ mod rows;
 mod sections;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use super::document::{Document, Kind, Line};
 use super::draft::Draft;
 use super::fields::{Body, Key};
+use super::group::{self, Group};
 use super::inline::{self, Lead, id_key, leading_id};
 use super::status::{self, Mark, Status};
 use super::table::tables;
@@ -165,6 +167,7 @@ impl Reader<'_> {
     /// Tells each draft its heading and its phase.
     fn place(&self, drafts: &mut [Draft]) {
         let mut above = Vec::<(usize, &Line)>::new();
+        let mut introductions = BTreeMap::new();
         let mut read = 0;
         for draft in drafts {
             for line in &self.lines[read..draft.line] {
@@ -182,6 +185,29 @@ impl Reader<'_> {
                 draft.phase = titles().find_map(|title| Some(id_key(leading_id(&title)?.id)));
             }
             draft.group = draft.group.take().or_else(|| titles().next_back());
+            if draft.is_checkbox
+                && draft.phase.is_some()
+                && let Some((_, heading)) = above.last()
+            {
+                let introduction = introductions
+                    .entry(heading.number)
+                    .or_insert_with(|| Rc::new(self.introduction(heading)));
+                draft.groups.insert(0, introduction.clone());
+            }
+        }
+    }
+
+    /// What stands between a heading in a phase and its first checkbox.
+    fn introduction(&self, heading: &Line) -> Group {
+        let below = &self.lines[heading.number..];
+        let ends = |line: &Line| {
+            matches!(line.kind, Kind::Heading(_))
+                || status::checkbox(self.document, line.text).is_some()
+        };
+        let own = &below[..below.iter().position(ends).unwrap_or(below.len())];
+        Group {
+            instructions: group::instructions(&inline::unmarked(heading.text), own),
+            ..Group::default()
         }
     }
 }

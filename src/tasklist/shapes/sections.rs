@@ -85,16 +85,8 @@ impl Reader<'_> {
 
     /// A scope that is indented below a checkbox is that checkbox's, and not its section's.
     fn has_own_scope(&self, span: Range<usize>, boxes: &[usize]) -> bool {
-        let mut own = Vec::new();
-        let mut at = span.start;
-        while at < span.end {
-            if boxes.binary_search(&self.lines[at].number).is_ok() {
-                at = self.item_end(at).max(at + 1);
-            } else {
-                own.push(self.lines[at]);
-                at += 1;
-            }
-        }
+        let is_box = |at: usize| boxes.binary_search(&self.lines[at].number).is_ok();
+        let own = self.lines_between_items(span, is_box);
         Body::read(self.document, &own).has(Key::Write)
     }
 }

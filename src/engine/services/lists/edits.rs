@@ -60,17 +60,13 @@ impl Reading {
         let only: Vec<_> = listing
             .only
             .iter()
-            .filter(|id| list.position(id).is_ok())
+            .filter(|id| list.has(id))
             .cloned()
             .collect();
-        let mut taken: BTreeSet<_> = list
-            .select(&only, |_| header.again)?
-            .entries
-            .into_iter()
-            .map(|entry| entry.packet.id)
-            .collect();
-        if only.is_empty() && !listing.only.is_empty() {
-            taken.clear();
+        let mut taken = BTreeSet::new();
+        if !only.is_empty() || listing.only.is_empty() {
+            let selected = list.select(&only, |_| header.again)?.entries;
+            taken.extend(selected.into_iter().map(|entry| entry.packet.id));
         }
 
         let mut contents = ListContents::default();
@@ -167,7 +163,9 @@ impl ListedBatch {
     ) -> Result<(Arc<Reading>, ListEdits)> {
         let repo = &self.context.repo;
         let read = || PlanText::read(&self.listing.path, &repo.checkout.join(&self.listing.path));
-        let text = self.engine.landings.between_landings(read).await?;
+        let mut text = self.engine.landings.between_landings(read).await?;
+        // The batch keeps to the tag that it began with, which its listing names.
+        text.current_tag = None;
 
         let id = self.batch.id;
         let reading = match memory.readings.get(&id) {

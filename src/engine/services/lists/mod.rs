@@ -1,4 +1,4 @@
-//! Keeps a Markdown task list and its batch in step. This file says when a list is read again and when it is ticked.
+//! Keeps a task list and its batch in step. This file says when a list is read again and when it is ticked.
 
 mod edits;
 mod scopes;
