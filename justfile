@@ -74,6 +74,11 @@ bench *name:
 bench-context:
     cargo test --test it bench_context -- --ignored --nocapture
 
+# Measure how well scope hints foretell the commits of any repository; it needs no model
+measure-hints repository commits="200":
+    cargo build --release --locked
+    scripts/measure-hints "${CARGO_TARGET_DIR:-target}/release/fanout" {{quote(repository)}} {{commits}}
+
 # Compare the short worker prompt with the usual one on a local model
 bench-prompt base_url model:
     cargo build

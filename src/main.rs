@@ -24,6 +24,7 @@ mod plan;
 mod process;
 mod query;
 mod recipes;
+mod repo_map;
 mod screening;
 mod secrets;
 mod state_branch;

@@ -65,6 +65,10 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
+    /// Print the map of the repository that a fresh coordinator thread is given
+    Map(Output),
+    /// Name the files that a change to these is likely to need too, from history and references
+    Related(super::map::RelatedArgs),
     /// Run a TOML plan or a task list
     Run {
         #[command(flatten)]
@@ -288,6 +292,9 @@ pub struct Approve {
     /// The new limit of a budget, in its own unit: dollars, or tokens such as 2M
     #[arg(long, value_name = "N", value_parser = amount, allow_negative_numbers = true)]
     pub amount: Option<f64>,
+    /// Of a batch: first add the files that its card says the scopes may miss
+    #[arg(long)]
+    pub add_missed: bool,
     #[command(flatten)]
     pub output: Output,
 }

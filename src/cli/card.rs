@@ -40,7 +40,7 @@ pub fn text(card: &Card) -> String {
         }
     }
 
-    for warning in card.warnings.iter() {
+    for warning in card.all_warnings() {
         lines += &format!("warning: {warning}\n");
     }
     let estimate = if card.estimate == Usage::default() {

@@ -476,10 +476,15 @@ impl<'a> Follower<'a> {
             "There is no terminal to approve it on, and no --yes"
         };
         if let Some(batch) = state.batches.get(&batch) {
-            let card = card::text(&state.card(batch));
+            let card = state.card(batch);
+            let adds = match card.missed().next() {
+                Some(_) => " With --add-missed, its scopes first gain the files above.",
+                None => "",
+            };
+            let card = card::text(&card);
             print::tell(
                 self.options.output.json,
-                format!("{card}{why}: `fanout approve {request}` starts it."),
+                format!("{card}{why}: `fanout approve {request}` starts it.{adds}"),
             );
         }
         Ok(())

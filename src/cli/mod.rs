@@ -13,6 +13,7 @@ mod handoff;
 mod init;
 mod log;
 mod look_request;
+mod map;
 mod mcp;
 mod models;
 mod operator;
@@ -88,6 +89,8 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         } => doctor::run(checks.then(|| run::by(yes)), output).await,
         Command::Models(output) => models::run(output).await,
         Command::Recipes { name, output } => recipes::run(name, output),
+        Command::Map(output) => map::map(output).await,
+        Command::Related(args) => map::related(args).await,
         Command::Completions { shell } => reference::completions(shell),
         Command::Man => reference::man(),
         Command::Schema { of } => reference::schema(of),

@@ -45,7 +45,7 @@ pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit>
         tasks,
         requests: Vec::new(),
         usage: Usage::default(),
-        warnings: card.warnings.clone(),
+        warnings: card.all_warnings(),
     }
     .json();
     for (index, task) in card.tasks.iter().enumerate() {
@@ -57,12 +57,13 @@ pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit>
         json["replaces"] = task.replaces.clone().into();
         json["unchecked"] = task.unchecked.into();
         json["unscoped"] = needs_scope(task).into();
+        json["missed"] = serde_json::json!(task.missed);
         json["goal"] = task.packet.goal.clone().into();
         json["done"] = task.packet.done.to_vec().into();
     }
     json["estimate"] = serde_json::json!(Spend::from(card.estimate));
-    json["done"] = card.done.into();
-    for warning in card.warnings.iter() {
+    json["done"] = card.done.clone().into();
+    for warning in card.all_warnings() {
         print::aside(format!("warning: {warning}"));
     }
     print::json(&json);
@@ -82,7 +83,7 @@ pub async fn run(plan: Plan, work: Work) -> Result<Exit> {
     let lists = Vec::from_iter(state.batches[&batch].header.listing.clone());
     drop(state);
     if options.yes || card.tasks.is_empty() {
-        for warning in card.warnings.iter() {
+        for warning in card.all_warnings() {
             print::aside(format!("warning: {warning}"));
         }
     }

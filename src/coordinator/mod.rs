@@ -90,10 +90,6 @@ fn opening(turn: &Turn) -> String {
     let settings = &config.settings;
     let facts = [
         (
-            "Checks that every task gets already",
-            text::some_of(&settings.verify, 10),
-        ),
-        (
             "Files that any task may change",
             text::some_of(
                 settings

@@ -5,6 +5,7 @@ pub mod estimate;
 mod git_status;
 pub mod import;
 pub mod list;
+pub mod missed;
 pub mod other_clones;
 mod replaced;
 pub mod revert;
@@ -68,8 +69,10 @@ pub async fn preview(
     let mut state = link::state(&Layout::new(&hello.common))?;
     intake.read_history(&mut draft, &state).await?;
     draft.plan.goal = draft.nothing.take().or(draft.plan.goal);
-    let proposal = intake.proposal(draft, &state)?;
+    let mut proposal = intake.proposal(draft, &state)?;
     intake.refuse_unpulled(&proposal).await?;
+    let held = state.held_beside(&proposal);
+    missed::find(&repo, &intake.config, &mut proposal, held).await;
     let propose = Input::Propose(By::Cli, Box::new(proposal));
     match decide::decide(&mut state, propose, &clock::now()).reply? {
         Reply::Batch(batch) => Ok((state, batch)),

@@ -83,7 +83,14 @@ impl Supervisor {
         let warnings = batches
             .iter()
             .filter_map(|batch| state.batches.get(batch))
-            .flat_map(|batch| [batch.header.warnings.clone(), state.check_warnings(batch)].concat())
+            .flat_map(|batch| {
+                [
+                    batch.header.warnings.clone(),
+                    state.check_warnings(batch),
+                    state.missed_warnings(batch),
+                ]
+                .concat()
+            })
             .filter(|warning| self.tell(warning));
         let warnings: Vec<_> = warnings
             .map(|warning| text::clip(&text::one_line(&warning), WARNING_BYTES))

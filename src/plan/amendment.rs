@@ -81,7 +81,7 @@ impl Amendment {
 }
 
 impl Fields {
-    fn applied_to(self, old: Packet) -> Packet {
+    pub fn applied_to(self, old: Packet) -> Packet {
         // An empty word is how a command line gives an empty list.
         let or = |new: Option<List>, old: List| match new {
             Some(new) => new.iter().filter(|word| !word.trim().is_empty()).collect(),

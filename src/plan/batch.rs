@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::budget::{Overrun, Raise};
 use super::id::{BatchId, Oid, TaskKey};
+use super::missed::MissedFile;
 use super::money::{Usage, is_default};
 use super::settings::BatchSettings;
 
@@ -101,6 +102,9 @@ pub struct Header {
     /// Such as uncommitted edits that won't travel, or a sandbox that is not in force.
     #[serde(skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
+    /// Files that its tasks' scopes probably miss.
+    #[serde(skip_serializing_if = "is_default")]
+    pub missed: Vec<MissedFile>,
     /// The submitter's secrets that the batch's own text spells out, so the journal has them anyway. A later engine
     /// lacks that environment, and must still keep them off the state branch.
     #[serde(skip_serializing_if = "is_default")]

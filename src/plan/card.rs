@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::batch::{Batch, Source};
 use super::budget::Level;
 use super::id::{BatchId, Oid, TaskKey};
+use super::missed::{self, MissedFile};
 use super::money::{Usage, short_count};
 use super::packet::Packet;
 use super::scope_index::ScopeIndex;
@@ -60,6 +61,20 @@ pub struct CardTask {
     #[serde(default)]
     pub replaces: Option<String>,
     pub estimate: Usage,
+    /// Files that its scope probably misses.
+    #[serde(default)]
+    pub missed: Vec<MissedFile>,
+}
+
+impl Card {
+    pub fn missed(&self) -> impl Iterator<Item = &MissedFile> {
+        self.tasks.iter().flat_map(|task| &task.missed)
+    }
+
+    /// With a sentence for each of the first files that scopes probably miss.
+    pub fn all_warnings(&self) -> Vec<String> {
+        [self.warnings.clone(), missed::warnings(self.missed())].concat()
+    }
 }
 
 impl State {
@@ -72,6 +87,11 @@ impl State {
             behind: behind.get(&task.key).map(|earlier| earlier.id().to_owned()),
             replaces: self.describe_replacement(task),
             estimate: task.spec.estimate,
+            missed: if task.approved {
+                Vec::new()
+            } else {
+                self.missed_by(batch, task).cloned().collect()
+            },
         };
         let estimate = self.estimate(batch);
         let budget = batch.limit();

@@ -14,6 +14,7 @@ pub mod flag;
 pub mod gate;
 pub mod id;
 pub mod list_edits;
+pub mod missed;
 pub mod money;
 pub mod notes;
 pub mod operator;

@@ -8,8 +8,11 @@ use crate::error::{Error, Result};
 use crate::intake::{Draft, Intake};
 use crate::link::frame::Receipt;
 use crate::plan::batch::{Ask, Batch, By, Header};
+use crate::plan::decide::Entry;
 use crate::plan::file::PlanFile;
+use crate::plan::missed::MissedFile;
 use crate::plan::money::Money;
+use crate::plan::packet::Packet;
 use crate::plan::state::State;
 use crate::plan::task::Spec;
 
@@ -63,10 +66,25 @@ pub async fn amend(
         .still_open(batch)
         .map(|task| (task.id(), &task.spec))
         .collect();
-    for entry in &mut proposal.entries {
-        if let Some(old) = before.get(entry.spec.packet.id.as_str()) {
-            keep_origin(&mut entry.spec, old);
+    let mut has_new_scope = false;
+    for Entry { spec, .. } in &mut proposal.entries {
+        let Some(old) = before.get(spec.packet.id.as_str()) else {
+            has_new_scope = true;
+            continue;
+        };
+        keep_origin(spec, old);
+        if gains_only_missed_files(&spec.packet, &old.packet, &batch.header) {
+            // So that running its plan again does not take them away.
+            spec.planned = Some(old.planned.clone().unwrap_or(Box::new(old.packet.clone())));
+        } else if spec.packet == old.packet {
+            spec.planned.clone_from(&old.planned);
+        } else {
+            has_new_scope |= spec.packet.write != old.packet.write;
         }
+    }
+    // Files that were added on a hint lead to no further ones.
+    if has_new_scope {
+        proposal = submit::with_missed_files(engine, &context, proposal).await;
     }
 
     let is_current = move |state: &State| batch_on_card(state, &request).map(drop);
@@ -79,6 +97,13 @@ fn batch_on_card<'a>(state: &'a State, request: &str) -> Result<&'a Batch> {
         _ => None,
     };
     batch.ok_or_else(|| Error::refused(format!("request {request} is not a batch")))
+}
+
+fn gains_only_missed_files(new: &Packet, old: &Packet, header: &Header) -> bool {
+    let missed = header.missed.iter().filter(|file| file.task == new.id);
+    let missed: Vec<_> = missed.filter_map(MissedFile::entry).collect();
+    let gained = new.write.strip_prefix(old.write.as_slice());
+    gained.is_some_and(|gained| !gained.is_empty() && gained.iter().all(|it| missed.contains(it)))
 }
 
 /// A packet does not say which row, list or slice its task came from.

@@ -7,7 +7,7 @@ use crate::engine::server::Client;
 use crate::engine::services::coordinator::ThreadContext;
 use crate::engine::services::lists;
 use crate::error::Result;
-use crate::intake::Intake;
+use crate::intake::{Intake, missed};
 use crate::link::frame::{Receipt, Submission};
 use crate::plan::batch::By;
 use crate::plan::decide::{Input, Proposal, Reply};
@@ -52,9 +52,28 @@ pub async fn propose(
     engine: &EngineHandle,
     context: &BatchContext,
     by: By,
-    proposal: Proposal,
+    mut proposal: Proposal,
 ) -> Result<Receipt> {
+    // Under --yes no card would show them, and `run` has printed them already.
+    let is_heard = by != By::Yes
+        || proposal.header.source.is_model()
+        || proposal.settings.approval.require_operator;
+    if is_heard {
+        proposal = with_missed_files(engine, context, proposal).await;
+    }
     propose_if(engine, context, by, proposal, |_| Ok(())).await
+}
+
+/// With the files that its scopes probably miss.
+pub async fn with_missed_files(
+    engine: &EngineHandle,
+    context: &BatchContext,
+    proposal: Proposal,
+) -> Proposal {
+    let look = move |state: &State| (state.held_beside(&proposal), proposal);
+    let (held, mut proposal) = engine.read(look).await;
+    missed::find(&context.repo, &context.config, &mut proposal, held).await;
+    proposal
 }
 
 /// `is_current` may refuse at the last instant.

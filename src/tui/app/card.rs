@@ -51,6 +51,8 @@ pub struct ShownCard {
     /// The tasks that are not left out, and what they may cost.
     pub kept_count: usize,
     pub kept_estimate: Usage,
+    /// The scope of one of those probably misses a file.
+    pub misses_files: bool,
     pub pager: Pager,
     pub left_ms: u64,
     seen: bool,
@@ -357,6 +359,19 @@ impl App {
                 words: None,
             }),
             Action::LeaveOut => offer.toggle(),
+            Action::AddMissed if !offer.misses_files => {
+                self.say("No scope is known to miss a file.")
+            }
+            Action::AddMissed => {
+                let mut plan = offer.plan(offer.card.tasks.iter().cloned());
+                for (packet, task) in plan.tasks.iter_mut().zip(&offer.card.tasks) {
+                    if !offer.left_out.contains(&task.view.id) {
+                        *packet = task.packet_with_missed();
+                    }
+                }
+                let amendment = offer.amendment(plan);
+                self.amend(amendment);
+            }
             Action::SendBack => {
                 self.prompt = Some(Prompt::words(
                     "Send the batch back",

@@ -91,6 +91,7 @@ actions! {
         ReadPacket    "read_packet"    "enter"        "packet"     "Read the task's packet"
         Profile       "profile"        "p"            "profile"    "Change the task's profile"
         Budget        "budget"         "b"            "budget"     "Change the batch's budget"
+        AddMissed     "add_missed"     "a"            "add files"  "Add the files that the scopes may miss"
         EditBatch     "edit_batch"     "e"            "edit"       "Edit the batch in `$EDITOR`"
         SendBack      "send_back"      "s"            "send back"  "Send the batch back with words"
     }

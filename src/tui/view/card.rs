@@ -71,6 +71,8 @@ pub fn lay_out(offer: &mut ShownCard) {
     }
     offer.rows = rows;
     offer.kept_count = offer.kept().count();
+    let misses_files = offer.kept().any(|task| !task.missed.is_empty());
+    offer.misses_files = misses_files;
     offer.kept_estimate = offer.kept().map(|task| task.estimate).sum();
 }
 
@@ -92,6 +94,16 @@ fn lines(task: &CardTask, behind: Option<&String>) -> Vec<Row> {
         Kind::Edit if view.write.is_empty() => field("write", row(StyleRole::Warning, "no scope")),
         Kind::Edit => field("write", row(StyleRole::Text, view.write.join(", "))),
     });
+    rows.extend(task.missed.iter().map(|file| {
+        let path = row(
+            StyleRole::Warning,
+            format!("may also need {}", text::visible(&file.path)),
+        );
+        field(
+            "scope",
+            path.and(StyleRole::Muted, format!(": {}", file.evidence)),
+        )
+    }));
     if !task.packet.updates.is_empty() {
         rows.push(field(
             "shared",
@@ -222,6 +234,10 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     let mut keys = key(Action::Start, " start").join_dotted(&key(Action::Decline, " decline"));
     if !focused {
         keys = keys.join_dotted(&key(Action::FocusNext, " edit"));
+    }
+    if offer.misses_files {
+        let lead = row(StyleRole::Text, if focused { "" } else { "then " });
+        keys = keys.join_dotted(&lead.join(&key(Action::AddMissed, " add files")));
     }
 
     let others = if waiting > 1 && !app.card_only {

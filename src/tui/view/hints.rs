@@ -100,16 +100,15 @@ fn possible(app: &App) -> Vec<Action> {
             vec![Newline, EditDraft, Meter],
         ]
         .concat(),
-        Part::Card => vec![
-            CardStart,
-            CardDecline,
-            LeaveOut,
-            ReadPacket,
-            EditBatch,
-            SendBack,
-            Profile,
-            Budget,
-        ],
+        Part::Card => [
+            vec![CardStart, CardDecline],
+            when(
+                app.cards.shown.as_ref().is_some_and(|it| it.misses_files),
+                &[AddMissed],
+            ),
+            vec![LeaveOut, ReadPacket, EditBatch, SendBack, Profile, Budget],
+        ]
+        .concat(),
         Part::Pane(_) if app.zoomed => {
             [vec![Back], answerable(task()), vec![Search, Select, Copy]].concat()
         }

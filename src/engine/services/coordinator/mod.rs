@@ -2,6 +2,7 @@
 //!
 //! A turn runs in the context of the message's sender. A wake runs in that of the turn which proposed the batch.
 
+mod held;
 mod requests;
 mod turn;
 

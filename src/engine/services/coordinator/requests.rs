@@ -1,30 +1,48 @@
 //! What the coordinator's tools do. It proposes and steers under the same rules as anyone, and approves nothing.
 
+use std::collections::BTreeMap;
+
 use tokio::sync::oneshot;
 
+use super::held::Held;
 use super::{ThreadContext, Words};
 use crate::coordinator::engine_link::CoordinatorRequest;
 use crate::engine::EngineHandle;
 use crate::engine::commands::amend_task::amend_task;
+use crate::engine::commands::submit::with_missed_files;
 use crate::engine::commands::task::{command_task, key_of};
 use crate::error::{Context, Error, Result};
 use crate::intake::import::instruction;
 use crate::intake::{Draft, Intake};
-use crate::plan::amendment::Amendment;
+use crate::plan::amendment::{Amendment, Fields};
 use crate::plan::batch::{By, Source};
-use crate::plan::decide::{Input, Proposal, Reply, Retry, TaskCommand};
+use crate::plan::decide::{self, Input, Proposal, Reply, Retry, TaskCommand};
 use crate::plan::file::PlanFile;
 use crate::plan::id::BatchId;
 use crate::plan::packet::{Kind, Packet};
 use crate::plan::state::State;
+use crate::process::clock;
 use crate::text;
 
 pub async fn answer(
     engine: &EngineHandle,
     thread: &ThreadContext,
     words: &Words,
+    held: &mut Held,
     request: CoordinatorRequest,
 ) -> Result<String> {
+    let is_about_held = match &request {
+        CoordinatorRequest::Propose { packets, .. } | CoordinatorRequest::Validate(packets) => {
+            held.is_replaced_by(packets)
+        }
+        CoordinatorRequest::Amend { task, .. } => held.packets().any(|packet| packet.id == *task),
+        _ => false,
+    };
+    if !is_about_held {
+        // Anything else may speak of its tasks, so they must be in the plan.
+        release(engine, thread, held).await?;
+    }
+
     let command = async |task: String, command| {
         let task = key_of(engine, task).await?;
         let context = Ok(thread.context.clone());
@@ -49,14 +67,18 @@ pub async fn answer(
         } => {
             let mut proposal = validate(engine, thread, goal, packets).await?;
             proposal.header.review = review;
-            let input = Input::ProposeInTurn(thread.by, Box::new(proposal));
-            let describe = |state: &State, reply| match reply {
-                Reply::Batch(batch) => describe(state, batch),
-                _ => String::new(),
-            };
-            engine
-                .decide_with(Some(&thread.context), |_| Ok(input), describe)
-                .await
+            let proposal = with_missed_files(engine, &thread.context, proposal).await;
+            if held.would_hold(&proposal) {
+                let warnings = warnings_of(engine, thread, proposal.clone()).await?;
+                return Ok(held.hold(proposal, &warnings));
+            }
+            let said = propose(engine, thread, proposal).await?;
+            held.batch = None;
+            Ok(said)
+        }
+        CoordinatorRequest::Amend { task, fields } if is_about_held => {
+            amend_held(engine, thread, held, &task, fields).await?;
+            Ok("Amended. The batch goes on when you end your turn.".into())
         }
         CoordinatorRequest::Validate(packets) => {
             validate(engine, thread, None, packets).await?;
@@ -82,6 +104,89 @@ pub async fn answer(
             Ok("Kept.".into())
         }
     }
+}
+
+/// Proposes the batch that was held back, if there is one.
+pub async fn release(engine: &EngineHandle, thread: &ThreadContext, held: &mut Held) -> Result<()> {
+    let packets = held.packets().cloned().collect();
+    if let Some(old) = held.batch.take() {
+        let proposal = validate_again(engine, thread, &old, packets).await?;
+        propose(engine, thread, proposal).await?;
+    }
+    Ok(())
+}
+
+async fn propose(
+    engine: &EngineHandle,
+    thread: &ThreadContext,
+    proposal: Proposal,
+) -> Result<String> {
+    let input = Input::ProposeInTurn(thread.by, Box::new(proposal));
+    let describe = |state: &State, reply| match reply {
+        Reply::Batch(batch) => describe(state, batch),
+        _ => String::new(),
+    };
+    engine
+        .decide_with(Some(&thread.context), |_| Ok(input), describe)
+        .await
+}
+
+/// What its card would say of its scopes and checks. It is tried on a copy of the state.
+async fn warnings_of(
+    engine: &EngineHandle,
+    thread: &ThreadContext,
+    proposal: Proposal,
+) -> Result<Vec<String>> {
+    let mut state = engine.read(State::clone).await;
+    let input = Input::ProposeInTurn(thread.by, Box::new(proposal));
+    let batch = match decide::decide(&mut state, input, &clock::now()).reply? {
+        Reply::Batch(batch) => state.batches.get(&batch),
+        _ => None,
+    };
+    let warnings = batch.map(|batch| [state.missed_warnings(batch), state.check_warnings(batch)]);
+    Ok(warnings.unwrap_or_default().concat())
+}
+
+async fn amend_held(
+    engine: &EngineHandle,
+    thread: &ThreadContext,
+    held: &mut Held,
+    task: &str,
+    fields: Fields,
+) -> Result<()> {
+    let mut packets: Vec<_> = held.packets().cloned().collect();
+    if let Some(packet) = packets.iter_mut().find(|packet| packet.id == task) {
+        *packet = fields.applied_to(packet.clone());
+    }
+    if let Some(old) = &mut held.batch {
+        let mut new = validate_again(engine, thread, old, packets).await?;
+        // Files that were added on a hint lead to no further ones.
+        new = with_missed_files(engine, &thread.context, new).await;
+        let was_told = |path: &String| old.header.missed.iter().any(|file| file.path == *path);
+        new.header.missed.retain(|file| was_told(&file.path));
+        *old = new;
+    }
+    Ok(())
+}
+
+/// On the branch as it is now. The division's review stands.
+async fn validate_again(
+    engine: &EngineHandle,
+    thread: &ThreadContext,
+    old: &Proposal,
+    packets: Vec<Packet>,
+) -> Result<Proposal> {
+    let mut new = validate(engine, thread, old.header.goal.clone(), packets).await?;
+    new.header.review.clone_from(&old.header.review);
+    new.header.missed.clone_from(&old.header.missed);
+    let specs = old.entries.iter().map(|entry| &entry.spec);
+    let rows: BTreeMap<_, _> = specs.map(|spec| (&spec.packet.id, &spec.row)).collect();
+    for entry in &mut new.entries {
+        if let Some(row) = rows.get(&entry.spec.packet.id) {
+            entry.spec.row.clone_from(row);
+        }
+    }
+    Ok(new)
 }
 
 async fn validate(

@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::held::Held;
 use super::{CONTEXT_FILE, Message, ThreadContext, Words, requests};
 use crate::agent::{Handouts, Host, NamedFolders, PaneEvent};
 use crate::attachments::References;
@@ -21,11 +22,14 @@ use crate::plan::decide::{Input, Turn};
 use crate::plan::outcome::{Outcome, Payer};
 use crate::plan::settings::Role;
 use crate::process::clock;
+use crate::repo_map::Map;
 use crate::store::layout::make_private;
 use crate::store::thread::Voice;
 use crate::store::trust;
 use crate::workspace::{Owner, Workspace};
 use crate::{confinement, coordinator, store, text};
+
+const MAP_FILE: &str = "map.txt";
 
 pub struct RunningTurn {
     pub engine: EngineHandle,
@@ -81,6 +85,9 @@ impl RunningTurn {
         }
         message.extend(self.words.text().map(String::from));
 
+        let Some(map) = self.cancel.run_until_cancelled(self.map()).await else {
+            return Ok(Outcome::Stopped);
+        };
         let mut references = References::of_thread(&self.folder);
         let mut handouts = Handouts {
             folders: NamedFolders::new(&context.config, self.engine.home.attachments()),
@@ -104,7 +111,7 @@ impl RunningTurn {
             config: context.config.clone(),
             keys: context.env.clone(),
             launcher: confinement::reader(context, &self.engine.home)?,
-            opening: self.opening.clone(),
+            opening: format!("{map}\n\n{}", self.opening).trim().to_owned(),
             message: message.join("\n\n"),
             number: clock::now_ms(),
             scopes_only: matches!(self.words, Words::ScopeQuestion(..)),
@@ -114,21 +121,48 @@ impl RunningTurn {
             shell: Arc::new(ThrowawayShell::new(workspace, host.clone(), None, has_yes)),
             is_trusted: has_yes || trust::untrusted(&self.engine.layout, &context.config).is_none(),
         };
+        let mut held = Held::default();
         let answer_requests = async {
             while let Some((mut request, reply)) = requests.recv().await {
                 if let CoordinatorRequest::Propose { packets, .. } = &mut request {
                     references.fill_in(packets);
                 }
                 let result =
-                    requests::answer(&self.engine, &self.thread, &self.words, request).await;
+                    requests::answer(&self.engine, &self.thread, &self.words, &mut held, request)
+                        .await;
                 let _ = reply.send(result.map_err(|error| error.full()));
             }
             std::future::pending().await
         };
-        tokio::select! {
-            outcome = coordinator::turn(turn, host) => Ok(outcome),
+        let outcome = tokio::select! {
+            outcome = coordinator::turn(turn, host) => outcome,
             never = answer_requests => never,
+        };
+        if !self.cancel.is_cancelled() {
+            requests::release(&self.engine, &self.thread, &mut held).await?;
         }
+        Ok(outcome)
+    }
+
+    /// A thread keeps the map that it began with, so all its calls start with the same bytes.
+    async fn map(&self) -> String {
+        let path = self.folder.join(MAP_FILE);
+        if let Ok(map) = std::fs::read_to_string(&path) {
+            return map;
+        }
+        let map = match Map::read(&self.thread.context).await {
+            Ok(map) => map.text(),
+            Err(error) => {
+                let notice = format!(
+                    "The coordinator has no map of the repository: {}",
+                    error.full()
+                );
+                self.engine.feed.say(Voice::Notice, &notice);
+                String::new()
+            }
+        };
+        let _ = store::replace(&path, map.as_bytes());
+        map
     }
 
     fn host(&self) -> Host {

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::{scopes, start_proposal};
 use crate::context::BatchContext;
 use crate::engine::EngineHandle;
+use crate::engine::commands::submit;
 use crate::engine::services::coordinator::ThreadContext;
 use crate::error::{Error, Result};
 use crate::intake::Intake;
@@ -242,6 +243,7 @@ impl ListedBatch {
         };
         scopes::fill_in(engine, &thread, &intake, &mut draft).await?;
         let proposal = intake.proposal(draft, &engine.read(State::clone).await)?;
+        let proposal = submit::with_missed_files(engine, context, proposal).await;
 
         let id = batch.id;
         let list = reading.text.name.clone();
