@@ -22,6 +22,12 @@ test-mcp: _mcp
 test-mcp-claude: _mcp
     cd tests/mcp && unshare --map-root-user --net sh -c 'ip link set lo up && node --test dist/claude.js'
 
+# Replay public recordings of model streams through the parsers; clones that `folder` lacks are fetched; needs PyYAML
+replay-streams folder="target/streams":
+    mkdir -p target
+    python3 scripts/read_streams.py {{quote(folder)}} > target/streams.json
+    RECORDED_STREAMS=target/streams.json cargo test --bins -- --ignored --nocapture model::recorded
+
 # Count the tokens that a supervisor reads
 bench-mcp: _mcp
     cd tests/mcp && node dist/tokens.js

@@ -70,7 +70,8 @@ impl Secrets {
             named.iter().any(|key| key == name) || names_a_secret(name) && !value.starts_with('/')
         };
         let values = variables.filter(secret).map(|(_, value)| value.to_owned());
-        Self::of_values(values)
+        let providers = config.providers.values();
+        Self::of_values(values.chain(providers.flat_map(|provider| provider.secrets(env))))
     }
 
     /// For a reader in `checkout`. A broken config doesn't keep it from reading.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{Background, Handouts, ToolSources};
 use crate::config::{Config, Profile};
 use crate::error::Error;
+use crate::model::Patience;
 use crate::plan::gate::Gate;
 use crate::plan::outcome::Outcome;
 use crate::plan::scope::Scope;
@@ -57,6 +58,7 @@ pub enum Halt {
     Limited {
         why: String,
         retry_after: Option<std::time::Duration>,
+        patience: Patience,
     },
 }
 

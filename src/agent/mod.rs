@@ -5,6 +5,7 @@ mod handouts;
 mod host;
 pub mod house_rules;
 pub mod items;
+mod output_limit;
 mod progress;
 mod prompt;
 mod skills;

@@ -53,6 +53,12 @@ pub enum Record {
     Forget,
     /// The provider refused an image, so those so far are not sent.
     DropImages,
+    /// The output limit for the rest of the turn.
+    OutputLimit {
+        tokens: u64,
+        /// The model has refused a higher one.
+        is_most: bool,
+    },
     Ended(Outcome),
 }
 

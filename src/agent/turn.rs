@@ -6,12 +6,16 @@ use super::progress::{self, Judgement};
 use super::tools::Tools;
 use super::transcript::{Record, Transcript};
 use super::written_calls::{self, Accept};
-use super::{Assignment, Halt, Host, PaneEvent, prompt};
+use super::{Assignment, Halt, Host, PaneEvent, output_limit, prompt};
 use crate::error::{Error, Result};
 use crate::model::{Failure, Model, Reply, Request, Stop};
 use crate::plan::outcome::Outcome;
 use crate::plan::settings::Role;
 use crate::text;
+
+/// Replies in a row that are of no use, before the model is told so and before it is given up.
+const UNFINISHED_BEFORE_WARNING: u32 = 2;
+const MOST_UNFINISHED: u32 = 5;
 
 /// Runs one turn of a profile that names a provider and a model.
 pub async fn run(assignment: &Assignment, host: &Host) -> Halt {
@@ -19,11 +23,17 @@ pub async fn run(assignment: &Assignment, host: &Host) -> Halt {
 }
 
 async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
-    let model = Model::new(&assignment.profile, &assignment.keys)?;
+    let mut model = match Model::new(&assignment.profile, &assignment.keys) {
+        Ok(model) => model,
+        Err(error) => return Ok(Halt::Ended(Outcome::ProviderStopped(error.full()))),
+    };
+    let usual_output = model.max_output;
+    let output_is_open = assignment.profile.max_output.is_none();
     let system = prompt::system_prompt(assignment)?;
     let tools = Tools::new(assignment, host, model.window)?;
     let mut transcript = Transcript::begin(assignment, model.window)?;
     tools.show_items(&transcript);
+    let mut unfinished = 0;
 
     loop {
         if host.cancel.is_cancelled() {
@@ -42,6 +52,9 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
             Next::Call => {}
         }
 
+        if output_is_open && let Some((tokens, _)) = output_limit::current(transcript.turn()) {
+            model.max_output = tokens;
+        }
         transcript.tidy()?;
         let request = Request {
             system: &system,
@@ -69,6 +82,18 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
         let (reply, usage) = call
             .send(&host.cancel, |piece| host.show(PaneEvent::Text(piece)))
             .await;
+        if reply.as_ref().is_ok_and(|reply| reply.stop == Stop::Cut)
+            && let Some(limit) = output_limit::raised(transcript.turn(), &model, context)
+        {
+            let saved = transcript.push(limit);
+            host.charge(Some(reservation), usage).await;
+            saved?;
+            host.show(PaneEvent::Notice(
+                "The reply was cut off, so it is asked for again with more room.",
+            ));
+            continue;
+        }
+
         // The reply is saved first, so that a kill never loses one that was paid for.
         let saved = reply.map(|mut reply| {
             if reply.calls.is_empty() && reply.stop == Stop::Finished {
@@ -77,6 +102,10 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
                     _ => Accept::Alone,
                 };
                 written_calls::recover(&mut reply, &tools.specs, accept);
+                if reply.calls.is_empty() && written_calls::is_failed_call(&reply.text) {
+                    reply.stop = Stop::Garbled;
+                    reply.raw = None;
+                }
             }
             transcript
                 .push(Record::Reply(reply.clone()))
@@ -84,9 +113,14 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
         });
         host.charge(Some(reservation), usage).await;
 
+        let lowered = |turn: &[Record], words: &str| {
+            output_limit::lowered(turn, model.max_output, usual_output, words)
+                .filter(|_| output_is_open)
+        };
         match saved {
             Ok(reply) => {
                 let reply = reply?;
+                unfinished = 0;
                 host.show(PaneEvent::Context(
                     reply.context.unwrap_or(context),
                     model.window,
@@ -101,8 +135,29 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
                 ));
                 transcript.push(Record::DropImages)?;
             }
+            Err(Failure::Unfinished(why)) => {
+                unfinished += 1;
+                if unfinished == MOST_UNFINISHED {
+                    let why = format!("{unfinished} replies in a row were of no use: {why}");
+                    return Ok(stuck(&why, &transcript));
+                }
+                host.show(PaneEvent::Notice(&format!("Calling again, as {why}.")));
+                if unfinished == UNFINISHED_BEFORE_WARNING {
+                    transcript.push(Record::User(format!(
+                        "Nothing came of your last step: {why}. Go on with a valid tool call, or report if all is done."
+                    )))?;
+                }
+            }
+            Err(Failure::OutputLimit(error)) => match lowered(transcript.turn(), &error.message) {
+                Some(limit) => transcript.push(limit)?,
+                None => return Err(error),
+            },
             Err(Failure::Overflow) if transcript.shrink()? => {}
-            Err(Failure::Overflow) => return Ok(stuck("its context is full", &transcript)),
+            // Some servers count the output limit against the window.
+            Err(Failure::Overflow) => match lowered(transcript.turn(), "") {
+                Some(limit) => transcript.push(limit)?,
+                None => return Ok(stuck("its context is full", &transcript)),
+            },
             Err(Failure::StaleReasoning)
                 if !matches!(transcript.turn().last(), Some(Record::Forget)) =>
             {
@@ -114,8 +169,16 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
                         .hint("Use another profile."),
                 );
             }
-            Err(Failure::Limited { why, retry_after }) => {
-                return Ok(Halt::Limited { why, retry_after });
+            Err(Failure::Limited {
+                why,
+                retry_after,
+                patience,
+            }) => {
+                return Ok(Halt::Limited {
+                    why,
+                    retry_after,
+                    patience,
+                });
             }
             // The fault is the model's, so the same request would fail again.
             Err(Failure::Garbled(text)) => {
@@ -125,7 +188,18 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
                     ..Reply::default()
                 }))?;
             }
-            Err(Failure::Fatal(error)) => return Err(error),
+            // A server may refuse a raised limit in words of its own.
+            Err(Failure::Fatal(error)) => match transcript.turn().last() {
+                Some(Record::OutputLimit { is_most: false, .. })
+                    if let Some(limit) = lowered(transcript.turn(), "") =>
+                {
+                    transcript.push(limit)?;
+                }
+                _ => return Err(error),
+            },
+            Err(Failure::Closed(error)) => {
+                return Ok(Halt::Ended(Outcome::ProviderStopped(error.full())));
+            }
             Err(Failure::Cancelled) => return Ok(Halt::Ended(Outcome::Stopped)),
         }
     }
@@ -157,6 +231,10 @@ fn next_step(assignment: &Assignment, tools: &Tools, transcript: &Transcript) ->
     };
 
     match progress::judge(transcript.turn(), assignment.role, assignment.items.len()) {
+        Judgement::Stop(_) if stop == Some(Stop::Cut) => Next::End(stuck(
+            "its replies keep being cut off. See `max_output` and `context` in its profile",
+            transcript,
+        )),
         Judgement::Stop(why) => Next::End(stuck(&why, transcript)),
         _ if stop == Some(Stop::Garbled) => Next::Warn(format!(
             "That is not a valid tool call. You have only: {}.",

@@ -12,6 +12,8 @@ const WRAPPERS: [&str; 6] = [
     "```json",
     "```",
 ];
+/// How the chat templates of open models begin a call.
+const OPENERS: [&str; 4] = ["<tool_call>", "<function=", "[TOOL_CALLS]", "<invoke name="];
 /// Each start is parsed on its own, so their number bounds the work.
 const MOST_STARTS: usize = 200;
 
@@ -72,6 +74,19 @@ pub fn recover(reply: &mut Reply, tools: &[ToolSpec], accept: Accept) {
     reply.text = prose.trim().to_owned();
     reply.calls = calls;
     reply.raw = None;
+}
+
+/// Whether the text holds a written call that `recover` has left. That is no report.
+pub fn is_failed_call(text: &str) -> bool {
+    let text = text.trim();
+    let mut is_quoted = false;
+    let is_tagged = text.lines().map(str::trim_start).any(|line| {
+        is_quoted ^= line.starts_with("```");
+        !is_quoted && OPENERS.iter().any(|tag| line.starts_with(tag))
+    });
+    let json = text.trim_start_matches("```json").trim_start();
+    let first_key = json.strip_prefix('{').unwrap_or_default().trim_start();
+    is_tagged || first_key.starts_with("\"name\"") && json.contains("\"arguments\"")
 }
 
 fn call(value: &Value, tools: &[ToolSpec]) -> Option<Call> {

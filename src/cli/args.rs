@@ -52,6 +52,9 @@ pub enum Command {
         /// Run them even if the repository's commands are not trusted yet
         #[arg(long, short, requires = "checks")]
         yes: bool,
+        /// Also make one tiny, paid call with a tool to each profile in use
+        #[arg(long)]
+        models: bool,
         #[command(flatten)]
         output: Output,
     },

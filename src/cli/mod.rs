@@ -85,8 +85,9 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Doctor {
             checks,
             yes,
+            models,
             output,
-        } => doctor::run(checks.then(|| run::by(yes)), output).await,
+        } => doctor::run(checks.then(|| run::by(yes)), models, output).await,
         Command::Models(output) => models::run(output).await,
         Command::Recipes { name, output } => recipes::run(name, output),
         Command::Map(output) => map::map(output).await,

@@ -10,6 +10,12 @@ use crate::process::Env;
 pub struct Vendor {
     pub name: &'static str,
     pub key_env: &'static str,
+    /// The variables from which the vendor's own clients take a key, if there are more. The first that is set counts.
+    key_order: &'static [&'static str],
+    /// The variable from which they take headers, one a line.
+    custom_headers: Option<&'static str>,
+    /// Headers that they send, each with the variable that holds its value.
+    usual_headers: &'static [(&'static str, &'static str)],
     api: Api,
     base_url: &'static str,
     /// The variable with which the vendor's own clients are pointed elsewhere, and the path that they add to it.
@@ -18,11 +24,17 @@ pub struct Vendor {
     strong: &'static str,
 }
 
+/// The Messages API gets this one as a bearer token, and any other key as `x-api-key`.
+pub const BEARER_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
+
 /// In order of preference.
 pub const VENDORS: [Vendor; 4] = [
     Vendor {
         name: "anthropic",
         key_env: "ANTHROPIC_API_KEY",
+        key_order: &["ANTHROPIC_API_KEY", BEARER_TOKEN],
+        custom_headers: Some("ANTHROPIC_CUSTOM_HEADERS"),
+        usual_headers: &[],
         api: Api::Anthropic,
         base_url: "https://api.anthropic.com/v1",
         moved_by: Some(("ANTHROPIC_BASE_URL", "/v1")),
@@ -32,6 +44,12 @@ pub const VENDORS: [Vendor; 4] = [
     Vendor {
         name: "openai",
         key_env: "OPENAI_API_KEY",
+        key_order: &[],
+        custom_headers: Some("OPENAI_CUSTOM_HEADERS"),
+        usual_headers: &[
+            ("openai-organization", "OPENAI_ORG_ID"),
+            ("openai-project", "OPENAI_PROJECT_ID"),
+        ],
         api: Api::OpenaiResponses,
         base_url: "https://api.openai.com/v1",
         moved_by: Some(("OPENAI_BASE_URL", "")),
@@ -41,6 +59,9 @@ pub const VENDORS: [Vendor; 4] = [
     Vendor {
         name: "openrouter",
         key_env: "OPENROUTER_API_KEY",
+        key_order: &[],
+        custom_headers: None,
+        usual_headers: &[],
         api: Api::OpenaiChat,
         base_url: "https://openrouter.ai/api/v1",
         moved_by: None,
@@ -50,6 +71,9 @@ pub const VENDORS: [Vendor; 4] = [
     Vendor {
         name: "gemini",
         key_env: "GEMINI_API_KEY",
+        key_order: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
+        custom_headers: None,
+        usual_headers: &[],
         api: Api::OpenaiChat,
         base_url: "https://generativelanguage.googleapis.com/v1beta/openai",
         moved_by: Some(("GOOGLE_GEMINI_BASE_URL", "/v1beta/openai")),
@@ -73,26 +97,56 @@ pub const OTHER_KEYS: [&str; 11] = [
     "XAI_API_KEY",
 ];
 
-pub fn providers(env: &Env) -> BTreeMap<String, Provider> {
-    let provider = |vendor: Vendor| {
-        let moved = vendor.moved_by.and_then(|(variable, path)| {
-            let address = env.get(variable)?.trim_end_matches('/');
-            Some(format!(
-                "{}{path}",
-                address.strip_suffix(path).unwrap_or(address)
-            ))
-        });
-        let base_url = moved.unwrap_or_else(|| vendor.base_url.into());
-        Provider {
-            name: vendor.name.into(),
-            api: vendor.api,
-            base_url,
-            key_env: Some(vendor.key_env.into()),
+impl Vendor {
+    fn provider(self, env: &Env) -> Provider {
+        let mut keys = self.key_order.iter().copied();
+        let key_env = keys.find(|name| env.get(name).is_some());
+        let key_env = key_env.unwrap_or(self.key_env);
+        let mut provider = Provider::new(self.name, self.api, &self.address(env));
+        provider.key_env = Some(key_env.into());
+
+        let mut add = |name: &str, value: &str| {
+            let name = name.trim().to_lowercase();
+            provider.headers.insert(name, value.trim().to_owned());
+        };
+        // A gateway may want the token for itself, and pass the key on.
+        if keys.any(|name| name == BEARER_TOKEN)
+            && let Some(token) = env.get(BEARER_TOKEN)
+        {
+            add("authorization", &format!("Bearer {}", token.trim()));
         }
-    };
+        for (name, variable) in self.usual_headers {
+            if let Some(value) = env.get(variable) {
+                add(name, value);
+            }
+        }
+        let custom = self.custom_headers.and_then(|variable| env.get(variable));
+        for line in custom.unwrap_or_default().lines() {
+            if let Some((name, value)) = line.split_once(':') {
+                add(name, value);
+            }
+        }
+        provider
+    }
+
+    fn address(self, env: &Env) -> String {
+        let moved = self
+            .moved_by
+            .and_then(|(variable, path)| Some((env.get(variable)?.trim(), path)));
+        let Some((address, path)) = moved else {
+            return self.base_url.into();
+        };
+        let (address, query) = address.split_at(address.find('?').unwrap_or(address.len()));
+        let address = address.trim_end_matches('/');
+        let address = address.strip_suffix(path).unwrap_or(address);
+        format!("{address}{path}{query}")
+    }
+}
+
+pub fn providers(env: &Env) -> BTreeMap<String, Provider> {
     VENDORS
         .into_iter()
-        .map(|vendor| (vendor.name.into(), provider(vendor)))
+        .map(|vendor| (vendor.name.into(), vendor.provider(env)))
         .collect()
 }
 

@@ -143,6 +143,17 @@ pub struct ProviderTable {
     pub base_url: Option<BaseUrl>,
     /// The environment variable that holds the key.
     pub key_env: Option<Variable>,
+    /// Headers for every call.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub headers: BTreeMap<HeaderName, HeaderValue>,
+    /// Headers whose values are those of these environment variables.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub header_env: BTreeMap<HeaderName, HeaderVariable>,
+    /// Query parameters for every call.
+    #[serde(default)]
+    pub query: BTreeMap<String, String>,
 }
 
 /// Declares a table that also has the keys that profiles and presets share. (`flatten` would let unknown keys pass.)

@@ -113,20 +113,29 @@ impl Config {
             .api
             .or(known.map(|known| known.api))
             .unwrap_or(Api::OpenaiChat);
-        // A vendor's key goes to another address only if the user names it.
-        let usual_key = known
-            .filter(|known| known.base_url == base_url)
-            .and_then(|known| known.key_env.clone());
-        let key_env = inner!(table.key_env).or(usual_key);
-        self.providers.insert(
-            name.to_owned(),
-            Provider {
-                name: name.to_owned(),
+        // A vendor's key and headers go to another address only if the user names them.
+        let mut provider = match known {
+            Some(known) if known.base_url == base_url => Provider {
                 api,
-                base_url,
-                key_env,
+                ..known.clone()
             },
-        );
+            _ => Provider::new(name, api, &base_url),
+        };
+        if let Some(variable) = inner!(table.key_env) {
+            // The vendor's other credential would win over the one that the user has named.
+            provider.headers.remove("authorization");
+            provider.key_env = Some(variable);
+        }
+        for (header, value) in &table.headers {
+            provider.headers.insert(header.0.clone(), value.0.clone());
+        }
+        for (header, variable) in &table.header_env {
+            provider
+                .header_env
+                .insert(header.0.clone(), variable.0.clone());
+        }
+        provider.query = table.query.clone();
+        self.providers.insert(name.to_owned(), provider);
         Ok(())
     }
 

@@ -15,6 +15,7 @@ mod mcp;
 pub mod price;
 mod profile;
 pub mod project;
+mod provider;
 mod recipe_files;
 mod repository;
 mod resolve;
@@ -28,7 +29,8 @@ use std::path::PathBuf;
 
 pub use file::read_text;
 pub use mcp::{McpServer, McpTransport};
-pub use profile::{Agent, Api, Billing, Preset, Profile, Provider, Runner, Saver};
+pub use profile::{Agent, Api, Billing, Preset, Profile, Runner, Saver};
+pub use provider::Provider;
 use serde::{Deserialize, Serialize};
 pub use subject::{SubjectFields, render_subject};
 
@@ -86,10 +88,7 @@ impl Config {
 
     /// Every variable that may hold a provider's key. Commands don't get them.
     pub fn key_names(&self) -> Vec<String> {
-        let configured = self
-            .providers
-            .values()
-            .filter_map(|provider| provider.key_env.as_deref());
+        let configured = self.providers.values().flat_map(Provider::variables);
         let known = Agent::ALL
             .into_iter()
             .flat_map(|agent| agent.api_keys().into_iter().chain(agent.login_token()));

@@ -3,8 +3,10 @@
 use genai_prices::{Calculator, PriceCalculation, PriceRequest, UsageKey};
 
 use super::{Profile, Runner};
-use crate::plan::money::{Money, Price, Tokens};
+use crate::plan::money::{Money, Price, Tokens, Usage};
 
+/// The day on which the genai-prices release in Cargo.lock was published. The table itself has no date.
+pub const TABLE_DATE: jiff::civil::Date = jiff::civil::date(2026, 10, 30);
 const DEFAULT_WINDOW: u64 = 128_000;
 /// Larger windows are used only when a profile asks: every call pays for the whole context, often at a higher rate.
 const LARGEST_WINDOW: u64 = 200_000;
@@ -45,6 +47,15 @@ pub fn cost(model: &str, profile: &Profile, tokens: Tokens) -> Option<Money> {
     }
 }
 
+/// The use of these tokens, whose `cost` comes from a price.
+pub fn usage(profile: &Profile, tokens: Tokens, cost: Option<Money>) -> Usage {
+    let mut usage = Usage::new(tokens, cost);
+    if profile.price_is_unvouched {
+        usage.ceiling = Money(Price::CEILING.of(tokens).0.saturating_sub(usage.cost.0));
+    }
+    usage
+}
+
 /// How many tokens of context the profile works with.
 pub fn window(profile: &Profile) -> u64 {
     let listed = || {
@@ -82,4 +93,16 @@ fn look_up(model: &str, profile: &Profile, tokens: Tokens) -> Option<PriceCalcul
         None => calculate(PriceRequest::new(model, &usage)),
     };
     at_provider().or_else(at_maker)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_tables_date_is_that_of_the_release_in_use() {
+        let dated = "name = \"genai-prices\"\nversion = \"0.2.1\"";
+        assert!(
+            include_str!("../../Cargo.lock").contains(dated),
+            "set TABLE_DATE to the day of the new release"
+        );
+    }
 }

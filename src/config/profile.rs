@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::detect;
+use super::{Provider, detect};
 use crate::plan::money::{Money, Price};
 use crate::plan::settings::Limit;
 use crate::process::Env;
@@ -19,6 +19,8 @@ pub struct Profile {
     pub max_output: Option<u64>,
     /// The user's own price, which wins over the table.
     pub price: Option<Price>,
+    /// Only the repository's file gives the price, so budgets count the calls as if it were unknown.
+    pub price_is_unvouched: bool,
     pub effort: Option<String>,
     pub billing: Billing,
     pub fix_rounds: u32,
@@ -48,6 +50,7 @@ impl Profile {
             context: None,
             max_output: None,
             price: None,
+            price_is_unvouched: false,
             effort: None,
             billing,
             fix_rounds: 1,
@@ -88,14 +91,6 @@ pub enum Runner {
     Acp(Vec<String>),
     /// A shell command that is given the packet.
     Command(String),
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Provider {
-    pub name: String,
-    pub api: Api,
-    pub base_url: String,
-    pub key_env: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

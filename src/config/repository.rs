@@ -161,6 +161,7 @@ fn hold_to_prices(file: &File, own: &Config, config: &mut Config) -> Result<()> 
             (Some(known), _) if !undercuts(price, known) => {}
             // Nothing vouches for this price, so the budgets for unpriced calls stay in force beside it.
             (None, Runner::Model { .. } | Runner::Acp(_) | Runner::Command(_)) => {
+                profile.price_is_unvouched = true;
                 let budget = &mut config.settings.budget;
                 for (limit, level) in [
                     (&mut budget.task, Level::Task),

@@ -143,11 +143,25 @@ checked!(BaseUrl(String), String, "String", |url| {
 });
 // The value is not repeated in the error: the usual mistake is to write the key itself here.
 checked!(Variable(String), String, "String", |name| {
-    let fit = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if !fit {
+    if !is_variable(&name) {
         return Err("key_env is the name of a variable, such as \"LOCAL_KEY\", not the key".into());
     }
     Ok(name)
+});
+checked!(HeaderVariable(String), String, "String", |name| {
+    if !is_variable(&name) {
+        return Err(
+            "header_env takes the name of a variable, such as \"GATEWAY_KEY\", not its value"
+                .into(),
+        );
+    }
+    Ok(name)
+});
+checked!(HeaderValue(String), String, "String", |value| {
+    if value.trim().contains(char::is_control) {
+        return Err("a header's value can't span lines or hold a control character".into());
+    }
+    Ok(value.trim().to_owned())
 });
 checked!(Sha256(String), String, "String", |hex| {
     let fit = hex.len() == 64 && hex.chars().all(|c| c.is_ascii_hexdigit());
@@ -156,6 +170,22 @@ checked!(Sha256(String), String, "String", |hex| {
     }
     Ok(hex.to_lowercase())
 });
+
+/// In lower case.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HeaderName(pub String);
+
+impl<'de> Deserialize<'de> for HeaderName {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        reqwest::header::HeaderName::try_from(String::deserialize(deserializer)?)
+            .map(|name| Self(name.to_string()))
+            .map_err(|_| de::Error::custom("a header's name is one word, such as \"x-team\""))
+    }
+}
+
+fn is_variable(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
 
 fn script(command: String) -> Result<String, String> {
     if command.trim().is_empty() || command.contains('\0') {

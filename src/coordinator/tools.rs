@@ -292,6 +292,7 @@ impl CoordinatorTools {
             | Outcome::Stuck(why)
             | Outcome::Failed(why)
             | Outcome::NotSetUp(why)
+            | Outcome::ProviderStopped(why)
             | Outcome::WantsScope { reason: why, .. } => Err(why),
             Outcome::OverBudget => Err("a budget refused the call".into()),
             Outcome::Stopped => Err("it was stopped".into()),

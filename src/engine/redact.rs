@@ -103,6 +103,7 @@ pub fn worker_outcome(outcome: &mut Outcome, secrets: &Secrets) {
         | Outcome::Stuck(words)
         | Outcome::Failed(words)
         | Outcome::NotSetUp(words)
+        | Outcome::ProviderStopped(words)
         | Outcome::WantsScope { reason: words, .. } => text(words, secrets),
         Outcome::OverBudget | Outcome::Stopped => {}
     }

@@ -13,12 +13,7 @@ fn reply(input: &[u8]) -> Option<()> {
     let (api, body) = super::headed(input)?;
     let api: Api = serde_json::from_value(api.into()).ok()?;
     let env = Env::default();
-    let provider = Provider {
-        name: "p".into(),
-        api,
-        base_url: String::new(),
-        key_env: None,
-    };
+    let provider = Provider::new("p", api, "");
     let profile = Profile {
         context: Some(100_000),
         price: Some(Price {
@@ -50,7 +45,10 @@ fn reply(input: &[u8]) -> Option<()> {
         "the result depends on how the stream was split"
     );
     if let Err(
-        Failure::Limited { why, .. } | Failure::Fatal(crate::error::Error { message: why, .. }),
+        Failure::Limited { why, .. }
+        | Failure::Unfinished(why)
+        | Failure::Fatal(crate::error::Error { message: why, .. })
+        | Failure::Closed(crate::error::Error { message: why, .. }),
     ) = &reply
     {
         assert!(why.len() < 1000 && !why.contains(char::is_control));

@@ -25,7 +25,8 @@ pub fn of(spec: &Spec, config: &Config, state: &State) -> Usage {
         let Ok(profile) = config.profile(name, None) else {
             return Usage::default();
         };
-        let mut usage = Usage::new(tokens, price::price(&profile).map(|price| price.of(tokens)));
+        let cost = price::price(&profile).map(|price| price.of(tokens));
+        let mut usage = price::usage(&profile, tokens, cost);
         if profile.billing == Billing::Subscription {
             usage = usage.under_subscription();
         }
@@ -62,6 +63,9 @@ pub fn of(spec: &Spec, config: &Config, state: &State) -> Usage {
         mean.cost.0 = mean.cost.0.max(used.cost.0 / tasks);
         mean.unpriced &=
             mean.cost == Money::ZERO || !config.profile(&rung.profile, None).is_ok_and(is_agent);
+        if mean.unpriced != guess.unpriced {
+            mean.ceiling = Money::ZERO;
+        }
     }
 
     if spec.packet.size == Some(Size::Large) && is_dearer(&guess, &mean) && !guess.unpriced {

@@ -1,7 +1,7 @@
 //! Sends one request and reads its stream. Whatever happens, the caller learns what to charge, and a count that the
 //! provider left out is estimated and marked so.
 //!
-//! A key goes to the configured server alone, and is kept out of error messages.
+//! Keys go to the configured server alone, and are kept out of error messages.
 
 use std::time::Duration;
 
@@ -13,8 +13,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::client::{BYTES_PER_TOKEN, Model, Prepared};
 use super::draft::{Draft, Reader};
+use super::ending::Ending;
 use super::events::Events;
-use super::failure::{self, Failure};
+use super::failure::{self, Advice, Failure, Patience};
 use super::http::root_cause;
 use super::message::{Reply, Stop};
 use super::{anthropic, chat, responses};
@@ -23,8 +24,11 @@ use crate::error::Error;
 use crate::plan::money::{Money, Tokens, Usage};
 
 const MAX_BODY_BYTES: usize = 4 << 20;
-/// A shorter key could be any word.
-const SHORTEST_HIDDEN_KEY: usize = 8;
+const UNTRUSTED: &str = if cfg!(target_os = "macos") {
+    "If a proxy or a private authority signs for it, add that authority's certificate to the keychain, and trust it."
+} else {
+    "If a proxy or a private authority signs for it, set SSL_CERT_FILE to a file with that authority's certificate."
+};
 
 impl Prepared<'_> {
     /// Makes the call. `print` gets each new piece of text, and an empty one for any other sign of life.
@@ -67,23 +71,15 @@ impl Prepared<'_> {
 
     async fn post(&self, draft: &mut Draft) -> Result<Response, Failure> {
         let model = self.model;
-        let api = model.provider.api;
-        let path = match api {
-            Api::Anthropic => "messages",
-            Api::OpenaiResponses => "responses",
-            Api::OpenaiChat => "chat/completions",
+        let name = &model.provider.name;
+        let Some(url) = model.provider.url() else {
+            let error = Error::new(format!("the address of {name} is no http or https address"));
+            let hint = "Mend its `base_url`, or the variable that sets it.";
+            return Err(Failure::Closed(error.hint(hint)));
         };
-        let url = format!("{}/{path}", model.provider.base_url.trim_end_matches('/'));
-        let client = model.http.client().map_err(Failure::Fatal)?;
-        let mut post = client.post(&url).json(&self.body());
-        if api == Api::Anthropic {
-            post = post.header("anthropic-version", "2023-06-01");
-        }
-        post = match model.key {
-            Some(key) if api == Api::Anthropic => post.header("x-api-key", key),
-            Some(key) => post.bearer_auth(key),
-            None => post,
-        };
+        let client = model.http.client().map_err(Failure::Closed)?;
+        let post = client.post(url).json(&self.body());
+        let post = post.headers(model.headers.clone());
 
         draft.billed = true;
         let response = match post.send().await {
@@ -97,9 +93,9 @@ impl Prepared<'_> {
 
         draft.billed = false;
         let status = response.status().as_u16();
-        let retry_after = failure::retry_after(response.headers());
+        let advice = Advice::of(response.headers());
         let body = read_body(response.bytes_stream()).await;
-        Err(model.failure(Some(status), &body, retry_after))
+        Err(model.failure(Some(status), &body, advice))
     }
 
     fn conclude(
@@ -122,13 +118,19 @@ impl Prepared<'_> {
         let usage = self.usage(&draft);
 
         let mut reply = draft.reply;
+        reply.stop = match draft.ending.judge(&reply, &self.model.provider.name) {
+            Ok(stop) => stop,
+            Err(failure) => return (Err(failure), usage),
+        };
+        if reply.stop == Stop::Refused {
+            reply.calls.clear();
+        }
         let place = self.request.messages.len();
         reply.origin = self.model.origin();
         reply.prefix = self.prefixes[place].clone();
         reply.context = draft.counts.whole().map(Tokens::total);
-        // Reasoning that leads to nothing, or was cut short, is refused when it is sent back.
-        let empty = reply.calls.is_empty() && reply.text.trim().is_empty();
-        if reply.stop != Stop::Finished || empty {
+        // Reasoning that was cut short is refused when it is sent back.
+        if reply.stop != Stop::Finished {
             reply.raw = None;
         }
         for (index, call) in reply.calls.iter_mut().enumerate() {
@@ -210,7 +212,7 @@ impl<'a, P: Fn(&str)> Receiver<'a, P> {
         }
         if !self.draft.closed {
             self.draft.billed = false;
-            return Err(model.failure(Some(200), &body, None));
+            return Err(model.failure(Some(200), &body, Advice::default()));
         }
         Ok(())
     }
@@ -261,48 +263,63 @@ impl<'a, P: Fn(&str)> Receiver<'a, P> {
         self.reader.take(&event, &mut self.draft);
         (self.print)(&self.draft.reply.text[shown..]);
 
-        if let Some(error) = failure::in_event(&event) {
+        // OpenRouter follows a cut with an error that says the same.
+        if self.draft.ending != Ending::Cut
+            && let Some(error) = failure::in_event(&event)
+        {
             self.draft.billed = false;
-            return Err(self.model.failure(None, &error, None));
+            return Err(self.model.failure(None, &error, Advice::default()));
         }
         Ok(())
     }
 }
 
 impl Model<'_> {
-    fn failure(&self, status: Option<u16>, body: &str, retry_after: Option<Duration>) -> Failure {
-        let body = match self.key {
-            Some(key) if key.len() >= SHORTEST_HIDDEN_KEY => body.replace(key, "[key]"),
-            _ => body.to_owned(),
-        };
-        failure::classify(self.provider, status, &body, retry_after)
+    fn failure(&self, status: Option<u16>, body: &str, advice: Advice) -> Failure {
+        let body = self.secrets.redact_values(body);
+        failure::classify(self.provider, status, &body, advice)
     }
 
     fn broken(&self, cause: &str) -> Failure {
         Failure::Limited {
             why: format!("the connection to {} broke ({cause})", self.provider.name),
             retry_after: None,
+            patience: Patience::USUAL,
         }
     }
 
     /// Why a request got no response.
     fn unanswered(&self, error: &reqwest::Error) -> Failure {
         let name = &self.provider.name;
-        let cause = root_cause(error);
-        if error.is_builder() || error.is_redirect() || cause.contains("certificate") {
-            let error = Error::new(format!("could not call {name}: {cause}"));
-            return Failure::Fatal(error.hint(format!("Check `base_url` in [provider.{name}].")));
-        }
-        if !error.is_connect() {
+        let cause = self.secrets.redact_values(&root_cause(error));
+        let check_address = format!("Check `base_url` in [provider.{name}].");
+        let failed = Error::new(format!("could not call {name}: {cause}"));
+        if cause.contains("not valid for name") || cause.contains("NotValidForName") {
+            return Failure::Closed(failed.hint(check_address));
+        } else if cause.contains("certificate") {
+            return Failure::Closed(failed.hint(UNTRUSTED));
+        } else if cause.contains("proxy auth") {
+            let hint =
+                "Give the proxy's address a user and password: http://USER:PASSWORD@HOST:PORT.";
+            return Failure::Closed(failed.hint(hint));
+        } else if error.is_builder() || error.is_redirect() {
+            return Failure::Fatal(failed.hint(check_address));
+        } else if !error.is_connect() {
             return self.broken(&cause);
         }
 
         // Where nothing listens the address is probably wrong, so the tries are soon used up.
         let refused = cause.contains("refused");
-        let url = &self.provider.base_url;
+        let url = self.provider.shown_url();
+        let way = if self.http.has_proxy() {
+            ", with HTTPS_PROXY or ALL_PROXY set"
+        } else {
+            ""
+        };
         Failure::Limited {
-            why: format!("{name} can't be reached at {url} ({cause})"),
+            why: format!("{name} can't be reached at {url}{way} ({cause})"),
             retry_after: refused.then_some(Duration::from_millis(500)),
+            patience: Patience::USUAL,
         }
     }
 }

@@ -1,20 +1,23 @@
 //! A profile's model, and a call to it before it is sent: what it holds, how large it is and the most that it can cost.
 
-use reqwest::header::HeaderValue;
+use reqwest::header::HeaderMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::http::HttpSettings;
 use super::image::Image;
 use super::message::{Message, Request};
-use super::{anthropic, chat, responses};
+use super::{anthropic, chat, headers, responses};
 use crate::config::{Api, Billing, Profile, Provider, Runner, price};
 use crate::error::{Error, Result};
 use crate::plan::id::digest;
 use crate::plan::money::{Money, Tokens, Usage};
 use crate::process::Env;
+use crate::secrets::Secrets;
 
 const DEFAULT_MAX_OUTPUT: u64 = 16_000;
+/// The price table doesn't say how long a model's replies can be. One that allows less than this refuses the call.
+const LONGEST_OUTPUT: u64 = 128_000;
 /// The most that a provider adds to a prompt, such as its own instructions for tools, and to each message.
 const HIDDEN_TOKENS: u64 = 1000;
 const FRAMING_TOKENS: u64 = 64;
@@ -25,7 +28,8 @@ pub struct Model<'a> {
     pub(super) profile: &'a Profile,
     pub(super) provider: &'a Provider,
     pub(super) name: &'a str,
-    pub(super) key: Option<&'a str>,
+    pub(super) headers: HeaderMap,
+    pub(super) secrets: Secrets,
     pub(super) http: HttpSettings,
     pub window: u64,
     pub max_output: u64,
@@ -75,7 +79,8 @@ impl<'a> Model<'a> {
             profile,
             provider,
             name: model,
-            key: key(provider, env)?,
+            headers: headers::of(provider, env)?,
+            secrets: Secrets::of_values(provider.secrets(env)),
             http: HttpSettings::new(&provider.base_url, env),
             window,
             max_output,
@@ -100,6 +105,16 @@ impl<'a> Model<'a> {
         }
     }
 
+    /// A higher output limit for a reply that was cut off after a prompt of `context` tokens, if there is room for one
+    /// and the user has set none.
+    pub fn more_output(&self, context: u64) -> Option<u64> {
+        let room = (self.window / 10 * 9).saturating_sub(context);
+        let more = self.max_output.saturating_mul(2).min(room);
+        let more = more.min(LONGEST_OUTPUT);
+        let is_worth_a_call = more > self.max_output.saturating_add(self.max_output / 8);
+        (self.profile.max_output.is_none() && is_worth_a_call).then_some(more)
+    }
+
     pub(super) fn origin(&self) -> String {
         format!(
             "{:?} {} {}",
@@ -108,27 +123,17 @@ impl<'a> Model<'a> {
     }
 
     pub(super) fn usage(&self, tokens: Tokens, reported: Option<Money>) -> Usage {
-        let cost = reported.or_else(|| price::cost(self.name, self.profile, tokens));
-        let usage = Usage::new(tokens, cost);
+        let usage = if reported.is_some() {
+            Usage::new(tokens, reported)
+        } else {
+            let cost = price::cost(self.name, self.profile, tokens);
+            price::usage(self.profile, tokens, cost)
+        };
         if self.profile.billing == Billing::Subscription {
             usage.under_subscription()
         } else {
             usage
         }
-    }
-}
-
-fn key<'a>(provider: &Provider, env: &'a Env) -> Result<Option<&'a str>> {
-    let Some(variable) = &provider.key_env else {
-        return Ok(None);
-    };
-    match env.get(variable).map(str::trim) {
-        Some(key) if HeaderValue::from_str(key).is_ok() => Ok(Some(key)),
-        _ => Err(Error::new(format!(
-            "{variable} holds no API key, and provider {} needs one",
-            provider.name
-        ))
-        .hint(format!("Set {variable}, then try again."))),
     }
 }
 
@@ -239,7 +244,7 @@ impl Prepared<'_> {
         cases
             .map(|tokens| self.model.usage(tokens, None))
             .into_iter()
-            .max_by_key(Usage::value)
+            .max_by_key(|usage| (usage.budgeted(), usage.list_cost))
             .unwrap_or_default()
     }
 }

@@ -4,7 +4,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use serde_with::apply;
 
-use super::lenient::or_default;
+use super::ending::Ending;
+use super::lenient::{self, or_default};
 use super::message::Reply;
 use crate::plan::money::{Money, Tokens};
 
@@ -19,6 +20,7 @@ pub(super) trait Reader: Send {
 #[derive(Default)]
 pub(super) struct Draft {
     pub reply: Reply,
+    pub ending: Ending,
     pub counts: Counts,
     /// What the provider says that the call cost.
     pub cost: Option<Money>,
@@ -90,6 +92,36 @@ impl Counts {
             self.output = output.or(self.output);
             self.output_is_final = output.is_some();
         }
+    }
+}
+
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct ReportedCost {
+    /// In dollars, from OpenRouter and other gateways.
+    cost: Option<f64>,
+    is_byok: bool,
+    cost_details: CostDetails,
+    /// From xAI. A dollar has ten billion.
+    cost_in_usd_ticks: Option<u64>,
+}
+
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct CostDetails {
+    upstream_inference_cost: Option<f64>,
+}
+
+/// What a report of usage, in any of the APIs, says that the call cost.
+pub(super) fn reported_cost(usage: &Value) -> Option<Money> {
+    let report: ReportedCost = lenient::read(usage);
+    match report.cost {
+        // With the user's own key at OpenRouter, `cost` is only the fee on top of the maker's bill.
+        Some(fee) if report.is_byok => {
+            Money::from_usd(fee + report.cost_details.upstream_inference_cost?)
+        }
+        Some(cost) => Money::from_usd(cost),
+        None => Some(Money(report.cost_in_usd_ticks?.div_ceil(10))),
     }
 }
 

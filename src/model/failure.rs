@@ -18,7 +18,12 @@ pub enum Failure {
     Limited {
         why: String,
         retry_after: Option<Duration>,
+        patience: Patience,
     },
+    /// The reply is empty, or did not end in a normal way. The model may do better at once.
+    Unfinished(String),
+    /// The model doesn't allow replies as long as the call's limit.
+    OutputLimit(Error),
     /// The context is too long for the model.
     Overflow,
     /// The provider no longer takes the reasoning that was sent back, as after a change of key.
@@ -27,8 +32,87 @@ pub enum Failure {
     Garbled(String),
     /// Another try would end the same way.
     Fatal(Error),
+    /// So would every other call on this account, until a person acts.
+    Closed(Error),
     Cancelled,
 }
+
+/// How long trouble is worth waiting out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Patience {
+    /// The provider says that it is busy or down.
+    Outage,
+    /// The cause may well last, so it gets this many waits in a row.
+    Waits(u32),
+}
+
+impl Patience {
+    pub const USUAL: Self = Self::Waits(8);
+}
+
+/// What the headers of an error say of another try.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Advice {
+    retry_after: Option<Duration>,
+    should_retry: Option<bool>,
+}
+
+impl Advice {
+    pub fn of(headers: &HeaderMap) -> Self {
+        let should_retry = headers.get("x-should-retry");
+        Self {
+            retry_after: retry_after(headers),
+            should_retry: should_retry.and_then(|value| value.to_str().ok()?.parse().ok()),
+        }
+    }
+}
+
+const SPENDING_CAP: [&str; 9] = [
+    "spend_limit",
+    "spend limit",
+    "spending cap",
+    "spending limit",
+    "usage_limit_exceeded",
+    "api usage limits",
+    "budget_exceeded",
+    "budget has been exceeded",
+    "key limit exceeded",
+];
+const POLICY: [&str; 8] = [
+    "cyber_policy",
+    "bio_policy",
+    "misalignment_policy",
+    "data_residency_mismatch",
+    "unsupported_country",
+    "organization_on_hold",
+    "account_deactivated",
+    "access_terminated",
+];
+/// These are about one prompt.
+const FILTERED: [&str; 3] = ["content_filter", "content_policy", "invalid_prompt"];
+const OUTPUT_LIMIT: [&str; 3] = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
+/// Signs of a passing trouble, for an error that has no status.
+const PASSING: [&str; 19] = [
+    "overload",
+    "rate_limit",
+    "rate limit",
+    "too_many_requests",
+    "slow_down",
+    "throttl",
+    "capacity",
+    "unavailable",
+    "server_error",
+    "api_error",
+    "internal",
+    "upstream",
+    "stream_",
+    "connection",
+    "disconnect",
+    "timeout",
+    "timed out",
+    "try again",
+    "retry",
+];
 
 const NO_MONEY: [&str; 7] = [
     "insufficient_quota",
@@ -93,12 +177,34 @@ enum ApiError {
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
 struct ErrorFields {
-    /// Some servers put an HTTP status here.
-    code: Option<u16>,
+    code: Option<Code>,
     message: String,
 }
 
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Code {
+    Number(u16),
+    Word(String),
+}
+
 impl ErrorFields {
+    /// Some servers give an HTTP status as the code.
+    fn status(&self) -> Option<u16> {
+        let code = match self.code.as_ref()? {
+            Code::Number(code) => *code,
+            Code::Word(word) => word.parse().ok()?,
+        };
+        (400..600).contains(&code).then_some(code)
+    }
+
+    fn named_code(&self) -> Option<&str> {
+        match &self.code {
+            Some(Code::Word(word)) if word.contains(char::is_alphabetic) => Some(word),
+            _ => None,
+        }
+    }
+
     fn of(body: &str) -> Self {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         // Gemini wraps its error in a list.
@@ -164,6 +270,10 @@ pub(super) fn in_event(json: &Value) -> Option<String> {
     let choice = event.choices.0.into_iter().next().unwrap_or_default();
     match event.error.or(event.response.error()).or(choice.error()) {
         Some(error) => Some(error.to_string()),
+        // A response repeats the prompt, in which any words may stand.
+        None if event.kind == EventKind::Failed && json.get("response").is_some() => {
+            Some(String::new())
+        }
         None if event.kind == EventKind::Failed => Some(json.to_string()),
         None => None,
     }
@@ -174,54 +284,53 @@ pub(super) fn classify(
     provider: &Provider,
     status: Option<u16>,
     body: &str,
-    retry_after: Option<Duration>,
+    advice: Advice,
 ) -> Failure {
     let error = ErrorFields::of(body);
-    let status = status.or(error.code.filter(|code| (400..600).contains(code)));
+    let status = status.or(error.status());
     let said = [&error.message, body]
         .into_iter()
         .find(|said| !said.is_empty());
     let said = text::clip(&text::one_line(said.unwrap_or("no reason given")), 400);
-    let detail = match status {
-        Some(status) => format!("{status}: {said}"),
-        None => said.clone(),
+    let detail = match (status, error.named_code()) {
+        (Some(status), _) => format!("{status}: {said}"),
+        (None, Some(code)) => format!("{}: {said}", text::clip(&text::one_line(code), 60)),
+        (None, None) => said.clone(),
     };
 
     let name = &provider.name;
     let lower = body.to_lowercase();
     let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
-    let fatal = |what: &str, hint: String| {
-        Failure::Fatal(Error::new(format!("{name} {what} ({detail})")).hint(hint))
+    let told = |what: &str, hint: &str| Error::new(format!("{name} {what} ({detail})")).hint(hint);
+    let is_outage = match status {
+        Some(status) => matches!(status, 408 | 409 | 429 | 500 | 502..=504 | 507..),
+        None => says(&PASSING) && !says(&MISTAKE) && !says(&FILTERED),
     };
-    let may_pass = match status {
-        Some(status) => matches!(status, 408 | 409 | 429 | 500..),
-        None => !says(&MISTAKE),
-    };
+    // Inside a stream, an error that names no cause at all may be anything.
+    let is_vague = status.is_none() && error.named_code().is_none() && !says(&MISTAKE);
+    let insists = advice.should_retry == Some(true);
 
-    if status == Some(402) || says(&NO_MONEY) {
-        fatal(
-            "says that the account is out of credit",
-            "Add credit, or use another profile.".into(),
-        )
-    } else if status == Some(401) || says(&BAD_KEY) {
-        let hint = match &provider.key_env {
-            Some(variable) => format!("Set {variable} to a valid key."),
-            None => {
-                format!("Set `key_env` in [provider.{name}] to the variable that holds the key.")
-            }
-        };
-        fatal("refused the API key", hint)
-    } else if says(&GARBLED) {
-        Failure::Garbled(
-            said.split_once(": ")
-                .map_or(&*said, |(_, written)| written)
-                .to_owned(),
-        )
+    // This one comes first, as its body holds the model's own words.
+    if says(&GARBLED) {
+        let written = said.split_once(": ").map_or(&*said, |(_, written)| written);
+        Failure::Garbled(written.to_owned())
+    } else if says(&SPENDING_CAP) {
+        let hint = "Raise that limit, or use another profile.";
+        Failure::Closed(told("says that a spending limit is reached", hint))
+    } else if status == Some(402) || says(&NO_MONEY) {
+        let hint = "Add credit, or use another profile.";
+        Failure::Closed(told("says that the account is out of credit", hint))
+    } else if says(&POLICY) {
+        let hint =
+            "Settle it with the provider, change the task that it blocked, or use another profile.";
+        Failure::Closed(told("blocked a call by its policy", hint))
+    } else if (status == Some(401) || says(&BAD_KEY)) && !insists {
+        Failure::Closed(told("refused the API key", &how_to_mend_key(provider)))
     } else if status == Some(413) || status != Some(429) && says(&OVERFLOW) {
         Failure::Overflow
     } else if says(&STALE) {
         Failure::StaleReasoning
-    } else if may_pass {
+    } else if advice.should_retry.unwrap_or(is_outage || is_vague) {
         let what = if status == Some(429) || says(&["rate_limit"]) {
             "is rate limited"
         } else {
@@ -229,17 +338,40 @@ pub(super) fn classify(
         };
         Failure::Limited {
             why: format!("{name} {what} ({detail})"),
-            retry_after: retry_after.or(said_delay(&lower)),
+            retry_after: advice.retry_after.or(said_delay(&lower)),
+            patience: if is_outage {
+                Patience::Outage
+            } else {
+                Patience::USUAL
+            },
         }
+    } else if is_outage {
+        let hint = "It says that another try would not help.";
+        Failure::Fatal(told("refused the request", hint))
+    } else if says(&FILTERED) {
+        let hint = "Reword the task, or use another profile.";
+        Failure::Fatal(told("refused the prompt", hint))
+    } else if says(&OUTPUT_LIMIT) {
+        let hint = "Set the profile's `max_output` to what the model allows.";
+        Failure::OutputLimit(told("refused the request", hint))
     } else {
         let hint = format!(
             "Check `base_url` and `api` in [provider.{name}], and the profile's model and limits."
         );
-        fatal("refused the request", hint)
+        Failure::Fatal(told("refused the request", &hint))
     }
 }
 
-pub(super) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+fn how_to_mend_key(provider: &Provider) -> String {
+    let variables: Vec<_> = provider.variables().map(String::as_str).collect();
+    if variables.is_empty() {
+        let name = &provider.name;
+        return format!("Set `key_env` in [provider.{name}] to the variable that holds the key.");
+    }
+    format!("Set {} to a valid key.", variables.join(" or "))
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
     let seconds =
         |text: &str, unit: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok();
@@ -273,15 +405,10 @@ mod tests {
     use crate::config::Api;
 
     fn class(status: Option<u16>, body: &str) -> String {
-        let provider = Provider {
-            name: "p".into(),
-            api: Api::OpenaiChat,
-            base_url: String::new(),
-            key_env: None,
-        };
-        match classify(&provider, status, body, None) {
+        let provider = Provider::new("p", Api::OpenaiChat, "");
+        match classify(&provider, status, body, Advice::default()) {
             Failure::Limited { retry_after, .. } => format!("limited {retry_after:?}"),
-            Failure::Fatal(error) => error.message,
+            Failure::Fatal(error) | Failure::Closed(error) => error.message,
             other => format!("{other:?}"),
         }
     }

@@ -42,11 +42,17 @@ impl HttpSettings {
             proxies: ["HTTPS_PROXY", "ALL_PROXY"]
                 .into_iter()
                 .filter_map(either_case)
+                // GNOME writes this scheme, and the client would pass such a proxy by in silence.
+                .map(|proxy| proxy.replacen("socks://", "socks5h://", 1))
                 .collect(),
             no_proxy: either_case("NO_PROXY"),
             certificate_file: env.get("SSL_CERT_FILE").map(String::from),
             certificate_folders: env.get("SSL_CERT_DIR").map(String::from),
         }
+    }
+
+    pub(super) fn has_proxy(&self) -> bool {
+        matches!(self, Self::Secure { proxies, .. } if !proxies.is_empty())
     }
 
     pub fn client(&self) -> Result<Client> {

@@ -12,13 +12,8 @@ use crate::process::Env;
 const APIS: [Api; 3] = [Api::Anthropic, Api::OpenaiChat, Api::OpenaiResponses];
 
 /// A token of any kind costs one billionth of a dollar.
-fn profile(api: Api, model: &str) -> Profile {
-    let provider = Provider {
-        name: "p".into(),
-        api,
-        base_url: String::new(),
-        key_env: None,
-    };
+pub(super) fn profile(api: Api, model: &str) -> Profile {
+    let provider = Provider::new("p", api, "");
     let runner = Runner::Model {
         provider,
         model: model.into(),
@@ -157,7 +152,7 @@ fn counted(api: Api, input: Value, output: Value) -> Vec<Value> {
             json!({"type": "message_start", "message": {"usage": {"input_tokens": input, "output_tokens": 1}}}),
             json!({"type": "content_block_start", "content_block": {"type": "text"}}),
             json!({"type": "content_block_delta", "index": 0, "delta": {"text": text}}),
-            json!({"type": "message_delta", "usage": {"output_tokens": output}}),
+            json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": output}}),
             json!({"type": "message_stop"}),
         ],
         Api::OpenaiChat => vec![
@@ -202,12 +197,12 @@ async fn an_odd_field_or_event_loses_neither_text_nor_usage() {
         json!({"type": "message_start", "message": {"id": 1, "usage": {"input_tokens": 7, "cache_read_input_tokens": "no"}}}),
         json!({"type": "content_block_start", "index": null, "content_block": {"type": "text", "id": 4, "text": null}}),
         json!({"type": "content_block_delta", "index": 0, "delta": {"type": 1, "thinking": [], "text": "Hi"}}),
-        json!({"type": "message_delta", "delta": {"stop_reason": 3}, "usage": {"input_tokens": null, "output_tokens": 2}}),
+        json!({"type": "message_delta", "delta": {"stop_reason": "end_turn", "stop_details": 3}, "usage": {"input_tokens": null, "output_tokens": 2}}),
         json!({"type": "message_stop", "error": null}),
     ];
     let chat = vec![
         json!({"usage": 0, "choices": [{"finish_reason": 0, "delta": {"content": "Hi", "reasoning": {}, "tool_calls": ""}}, 5]}),
-        json!({"choices": [{"delta": null, "finish_reason": "novelty"}]}),
+        json!({"choices": [{"delta": null, "finish_reason": "stop"}]}),
         json!({"choices": null, "usage": {"prompt_tokens": 7, "completion_tokens": 2, "prompt_tokens_details": 1, "cost": "?"}}),
     ];
     let responses = vec![
@@ -329,22 +324,32 @@ fn long_reply(api: Api, part: Part, pieces: usize) -> String {
             ]
         }
         Api::OpenaiResponses => {
-            let (kind, output) = match part {
-                Part::Text => ("output_text", json!([])),
-                Part::Reasoning => ("reasoning_text", json!([])),
+            let (kind, response) = match part {
+                Part::Text => ("output_text", json!({})),
+                Part::Reasoning => ("reasoning_text", json!({"status": "incomplete"})),
                 Part::Arguments => (
                     "function_call_arguments",
-                    json!([{"type": "function_call", "arguments": whole}]),
+                    json!({"output": [{"type": "function_call", "arguments": whole}]}),
                 ),
             };
             [
                 json!({}),
                 json!({"type": format!("response.{kind}.delta"), "delta": PIECE}),
-                json!({"type": "response.completed", "response": {"output": output}}),
+                json!({"type": "response.completed", "response": response}),
             ]
         }
     };
-    stream(&[start]) + &stream(&[piece]).repeat(pieces) + &stream(&[end])
+    // Reasoning alone is no reply, unless it was cut off.
+    let reason = match part {
+        Part::Reasoning => "max_tokens",
+        Part::Text | Part::Arguments => "end_turn",
+    };
+    let ending = json!({
+        "type": "message_delta",
+        "delta": {"stop_reason": reason},
+        "choices": [{"finish_reason": reason}],
+    });
+    stream(&[start]) + &stream(&[piece]).repeat(pieces) + &stream(&[ending, end])
 }
 
 #[tokio::test]

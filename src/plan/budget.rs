@@ -4,11 +4,13 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use super::batch::Batch;
-use super::money::{Money, Usage, short_count};
+use super::money::{Money, Price, Usage, short_count};
 use super::outcome::Payer;
 use super::settings::Limit;
 use super::state::{Ledger, State};
 use super::task::Task;
+
+pub const GIVE_A_PRICE: &str = "Give its profile a `price` in your own config, 0 if it is free.";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -67,7 +69,7 @@ impl Level {
         }
     }
 
-    /// Holds calls that dollars can't: the default dollar budget at one dollar a million tokens.
+    /// Holds calls whose cost is unknown or not billed: the default dollar budget at one dollar a million tokens.
     pub fn default_tokens(self) -> u64 {
         match self {
             Self::Task => 5_000_000,
@@ -115,7 +117,7 @@ impl Level {
 impl Unit {
     fn of(self, usage: &Usage) -> u64 {
         match self {
-            Self::Usd => usage.cost.0,
+            Self::Usd => usage.budgeted().0,
             Self::Tokens => usage.tokens.total(),
         }
     }
@@ -170,10 +172,17 @@ impl Overrun {
             Some(over @ 1..) => format!("was passed by {}", self.unit.text(over)),
             _ => format!("has no room for the next call ({spent} used)"),
         };
-        format!(
+        let mut text = format!(
             "The {} budget of {limit} {why}. Raising it sets it to {raised}.",
             self.level.name()
-        )
+        );
+        if self.unit == Unit::Usd && (self.worst.unpriced || self.worst.ceiling > Money::ZERO) {
+            text += &format!(
+                " The model's price is unknown, so its calls count at {}. {GIVE_A_PRICE}",
+                Price::CEILING.text()
+            );
+        }
+        text
     }
 }
 

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::batch::{Batch, Source};
-use super::budget::Level;
+use super::budget::{GIVE_A_PRICE, Level};
 use super::id::{BatchId, Oid, TaskKey};
 use super::missed::{self, MissedFile};
-use super::money::{Usage, short_count};
+use super::money::{Money, Price, Usage, short_count};
 use super::packet::Packet;
 use super::scope_index::ScopeIndex;
 use super::script::hidden_status;
@@ -108,15 +108,16 @@ impl State {
         if batch.settings.widens_freely() {
             warnings.push(WIDENS_FREELY.into());
         }
-        if estimate.unpriced || estimate.subscription {
-            let why = if self.has_unknown_price(batch) {
-                "A model's price is unknown"
-            } else {
-                "A subscription pays for some tasks"
-            };
+        if self.has_unknown_price(batch) {
+            warnings.push(format!(
+                "A model's price is unknown. Unless they report a cost, budgets count its calls at {}. {GIVE_A_PRICE}",
+                Price::CEILING.text()
+            ));
+        }
+        if estimate.subscription {
             let tokens = short_count(budget.tokens.unwrap_or(Level::Batch.default_tokens()));
             warnings.push(format!(
-                "{why}, so a budget of {tokens} tokens holds the batch."
+                "A subscription pays for some tasks, so a budget of {tokens} tokens holds the batch."
             ));
         }
         Card {
@@ -244,8 +245,10 @@ impl State {
     }
 
     fn has_unknown_price(&self, batch: &Batch) -> bool {
-        self.still_open(batch)
-            .any(|task| task.spec.estimate.unpriced && !task.spec.estimate.subscription)
+        self.still_open(batch).any(|task| {
+            let estimate = task.spec.estimate;
+            estimate.ceiling > Money::ZERO || estimate.unpriced && !estimate.subscription
+        })
     }
 
     pub fn estimate(&self, batch: &Batch) -> Usage {

@@ -109,6 +109,19 @@ pub struct Price {
 }
 
 impl Price {
+    /// What dollar budgets count for a model whose price is unknown: the dearest rates of today's flagship models.
+    pub const CEILING: Self = Self {
+        input: Money(20_000_000_000),
+        cache_read: Money(2_000_000_000),
+        cache_write: Money(25_000_000_000),
+        output: Money(75_000_000_000),
+    };
+
+    /// "$20.00 a million tokens in and $75.00 out".
+    pub fn text(&self) -> String {
+        format!("{} a million tokens in and {} out", self.input, self.output)
+    }
+
     pub fn of(&self, tokens: Tokens) -> Money {
         let parts = [
             (tokens.input, self.input),
@@ -133,8 +146,11 @@ impl Price {
 #[serde(default)]
 pub struct Usage {
     pub tokens: Tokens,
-    /// Money billed, as far as prices are known. Dollar budgets count this alone.
+    /// Money billed, as far as prices are known.
     pub cost: Money,
+    /// What more may have been billed, at `Price::CEILING`, where they are not. It is never shown as a cost.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ceiling: Money,
     /// What calls under a subscription would have cost at list price.
     #[serde(skip_serializing_if = "is_default")]
     pub list_cost: Money,
@@ -162,6 +178,10 @@ impl Usage {
         Self {
             tokens,
             cost: cost.unwrap_or_default(),
+            ceiling: match cost {
+                Some(_) => Money::ZERO,
+                None => Price::CEILING.of(tokens),
+            },
             unpriced: cost.is_none(),
             ..Self::default()
         }
@@ -171,10 +191,16 @@ impl Usage {
     pub fn under_subscription(self) -> Self {
         Self {
             cost: Money::ZERO,
+            ceiling: Money::ZERO,
             list_cost: self.list_cost + self.cost,
             subscription: true,
             ..self
         }
+    }
+
+    /// What dollar budgets count.
+    pub fn budgeted(&self) -> Money {
+        self.cost + self.ceiling
     }
 
     /// Billed cost plus list-price equivalents, or `None` where a price is unknown.
@@ -222,6 +248,7 @@ impl Add for Usage {
         Self {
             tokens: self.tokens.zip(other.tokens, u64::saturating_add),
             cost: self.cost + other.cost,
+            ceiling: self.ceiling + other.ceiling,
             list_cost: self.list_cost + other.list_cost,
             unpriced: self.unpriced || other.unpriced,
             estimated: self.estimated || other.estimated,

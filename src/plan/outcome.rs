@@ -18,10 +18,12 @@ pub enum Outcome {
     GaveUp(String),
     /// The model could not do it: it repeated itself or ran out of steps or context. A stronger one might.
     Stuck(String),
-    /// Trouble that another attempt would not mend, such as a bad key, a time limit or a command's exit status.
+    /// Trouble that another attempt would not mend, such as a refused request, a time limit or a command's exit status.
     Failed(String),
     /// `setup` failed before the work began.
     NotSetUp(String),
+    /// The provider would not serve it, as with a bad key, a spending cap or a long outage. That is no fault of its own.
+    ProviderStopped(String),
     /// A budget refused the next call. The conversation goes on if a person raises it.
     OverBudget,
     /// It was cancelled, or the engine is stopping.

@@ -293,6 +293,7 @@ pub enum AttemptResult {
     CheckFailed,
     RedAlready,
     MachineFault,
+    ProviderStopped,
     HookRejected,
     BranchRefused,
     GaveUp,
@@ -304,7 +305,7 @@ pub enum AttemptResult {
 }
 
 impl AttemptResult {
-    const KNOWN: [Self; 16] = [
+    const KNOWN: [Self; 17] = [
         Self::Landed,
         Self::LandedElsewhere,
         Self::Answered,
@@ -315,6 +316,7 @@ impl AttemptResult {
         Self::CheckFailed,
         Self::RedAlready,
         Self::MachineFault,
+        Self::ProviderStopped,
         Self::HookRejected,
         Self::BranchRefused,
         Self::GaveUp,
@@ -335,6 +337,7 @@ impl AttemptResult {
             Self::CheckFailed => "check failed",
             Self::RedAlready => "check was red already",
             Self::MachineFault => "the machine failed",
+            Self::ProviderStopped => "the provider stopped it",
             Self::HookRejected => "hook rejected it",
             Self::BranchRefused => "hook refused the branch",
             Self::GaveUp => "gave up",
@@ -538,10 +541,13 @@ impl Task {
         }
     }
 
-    /// The machine failed it, in its checks or before its work began.
+    /// The machine failed it, in its checks or before its work began, or its provider stopped it.
     pub fn failed_for_the_machine(&self) -> bool {
-        let was_not_set_up = self.last_result() == Some(&AttemptResult::MachineFault);
-        self.has_failed() && (was_not_set_up || matches!(self.fault(), Some(Fault::Machine(_))))
+        let could_not_work = matches!(
+            self.last_result(),
+            Some(AttemptResult::MachineFault | AttemptResult::ProviderStopped)
+        );
+        self.has_failed() && (could_not_work || matches!(self.fault(), Some(Fault::Machine(_))))
     }
 
     /// Its worker had finished when it failed, and no slice of this work has passed.

@@ -1,5 +1,7 @@
 //! Waits that all workers on one account share, so that one refusal holds them all back. Batches with different keys
 //! or logins are on different accounts, and so are those that reach the provider by different ways.
+//!
+//! A refusal that waiting can't mend closes the account, so that its other workers stop without a call.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -17,7 +19,10 @@ const SHORTEST: Duration = Duration::from_millis(200);
 const LONGEST_GUESS: Duration = Duration::from_secs(60);
 /// A timer stops while the machine sleeps and a provider's limit doesn't, so the clock is read this often.
 const GLANCE: Duration = Duration::from_secs(5);
+/// The cause may be mended with no word to fanout, so a closed account is tried again after this long.
+const CLOSED_FOR_MS: u64 = 10 * 60 * 1000;
 
+static CLOSED: Mutex<BTreeMap<Account, SharedWait>> = Mutex::new(BTreeMap::new());
 static WAITS: Mutex<BTreeMap<Backoff, SharedWait>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +36,7 @@ pub struct Backoff {
 struct Account {
     /// A server's address, or an agent's command.
     service: String,
-    /// A digest of the variables that say whose account it is.
+    /// A digest of the variables and headers that say whose account it is.
     owner: String,
     http: HttpSettings,
 }
@@ -47,6 +52,15 @@ fn waits() -> MutexGuard<'static, BTreeMap<Backoff, SharedWait>> {
     WAITS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+fn closed() -> MutexGuard<'static, BTreeMap<Account, SharedWait>> {
+    CLOSED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Whoever asks for work may have mended what closed an account, and must not be refused from memory.
+pub fn reopen_accounts() {
+    closed().clear();
+}
+
 impl Account {
     fn of(assignment: &Assignment) -> Self {
         let runner = &assignment.profile.runner;
@@ -57,13 +71,17 @@ impl Account {
             Runner::Command(command) => command.clone(),
         };
         let variables = match runner {
-            Runner::Model { provider, .. } => provider.key_env.iter().cloned().collect(),
+            Runner::Model { provider, .. } => provider.variables().cloned().collect(),
             _ => outside::account_variables(assignment),
         };
         let env = &assignment.keys;
         let values: Vec<_> = variables.iter().map(|name| env.get(name)).collect();
+        let extras = match runner {
+            Runner::Model { provider, .. } => Some((&provider.headers, &provider.query)),
+            _ => None,
+        };
         Self {
-            owner: digest(format!("{values:?}")),
+            owner: digest(format!("{values:?} {extras:?}")),
             http: HttpSettings::new(&service, env),
             service,
         }
@@ -115,15 +133,31 @@ impl Backoff {
         }
     }
 
+    pub fn close_account(&self, why: String) {
+        let until = now_ms().saturating_add(CLOSED_FOR_MS);
+        closed().insert(self.account.clone(), SharedWait { why, until });
+    }
+
+    /// Why the account is closed, if it is.
+    pub fn closure(&self) -> Option<String> {
+        let closure = closed().get(&self.account)?.clone();
+        (closure.until > now_ms()).then_some(closure.why)
+    }
+
+    pub fn holds_back(&self) -> bool {
+        self.pending().is_some() || self.closure().is_some()
+    }
+
     /// Ends the wait early, so that a person who tries again is not refused from memory.
     pub fn clear(&self) {
         waits().remove(self);
     }
 
-    /// Shows the task as waiting until the wait is over or the worker is cancelled.
+    /// Shows the task as waiting until the wait is over, the account is closed or the worker is cancelled.
     pub async fn wait(&self, host: &Host) {
         let mut shown = None;
         while !host.cancel.is_cancelled()
+            && self.closure().is_none()
             && let Some((wait, left)) = self.under_way()
         {
             if shown != Some(wait.until) {

@@ -13,14 +13,19 @@ mod watch;
 use std::time::Duration;
 
 use self::backoff::Backoff;
+pub use self::backoff::reopen_accounts;
 use self::watch::Watched;
 use crate::agent::{self, Assignment, Halt, Host, PaneEvent};
 use crate::config::{Profile, Runner};
+use crate::model::Patience;
 use crate::plan::outcome::Outcome;
+use crate::process::clock::now_ms;
 
-/// Waits in a row before a profile is given up: for its fallback, or for good.
+/// Waits in a row before a profile is given up for its fallback.
 const WAITS_BEFORE_FALLBACK: u32 = 3;
-const MOST_WAITS: u32 = 8;
+/// With no fallback, an outage is waited out for this long, and for at least this many waits.
+const LONGEST_OUTAGE_MS: u64 = 60 * 60 * 1000;
+const FEWEST_WAITS: u32 = 8;
 /// A longer wait is not begun: where there is a fallback, or at all.
 const LONGEST_BEFORE_FALLBACK: Duration = Duration::from_secs(2 * 60);
 const LONGEST_WAIT: Duration = Duration::from_secs(6 * 60 * 60);
@@ -38,8 +43,15 @@ pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
     let mut tried = vec![assignment.profile.name.clone()];
     let mut worked = Duration::ZERO;
     let mut strikes = 0;
+    let mut first_strike = 0;
+    let mut is_exhausted = false;
 
     let outcome = loop {
+        if let Some(why) = backoff.closure()
+            && !host.cancel.is_cancelled()
+        {
+            break Outcome::ProviderStopped(why);
+        }
         if let Some((why, left)) = backoff.pending() {
             match fallback(&assignment, &tried) {
                 Some(next) if strikes > WAITS_BEFORE_FALLBACK || left > LONGEST_BEFORE_FALLBACK => {
@@ -52,16 +64,17 @@ pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
                     assignment.profile = next;
                     backoff = backoff.for_fallback(&assignment);
                     strikes = 0;
+                    is_exhausted = false;
                     continue;
                 }
-                None if strikes > MOST_WAITS || left > LONGEST_WAIT => {
+                None if is_exhausted || left > LONGEST_WAIT => {
                     backoff.clear();
                     let waiting = if left > LONGEST_WAIT {
                         "the wait would take hours"
                     } else {
                         "waiting did not help"
                     };
-                    break Outcome::Failed(format!(
+                    break Outcome::ProviderStopped(format!(
                         "{why}, and {waiting}. Try again later, or set a `fallback` profile."
                     ));
                 }
@@ -75,14 +88,31 @@ pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
         match watch::run(&assignment, &host, &backoff, &mut worked).await {
             Watched::Yielded => {}
             Watched::Halted {
+                halt: Halt::Ended(Outcome::ProviderStopped(why)),
+                ..
+            } => {
+                backoff.close_account(why.clone());
+                break Outcome::ProviderStopped(why);
+            }
+            Watched::Halted {
                 halt: Halt::Ended(outcome),
                 ..
             } => break outcome,
             Watched::Halted {
-                halt: Halt::Limited { why, retry_after },
+                halt:
+                    Halt::Limited {
+                        why,
+                        retry_after,
+                        patience,
+                    },
                 progressed,
             } => {
                 strikes = if progressed { 1 } else { strikes + 1 };
+                if strikes == 1 {
+                    first_strike = now_ms();
+                }
+                is_exhausted =
+                    has_waited_enough(patience, strikes, now_ms().saturating_sub(first_strike));
                 backoff.begin(why, retry_after, strikes);
             }
         }
@@ -90,6 +120,13 @@ pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
     Ended {
         outcome,
         profile: assignment.profile.name,
+    }
+}
+
+fn has_waited_enough(patience: Patience, strikes: u32, waited_ms: u64) -> bool {
+    match patience {
+        Patience::Outage => strikes > FEWEST_WAITS && waited_ms > LONGEST_OUTAGE_MS,
+        Patience::Waits(most) => strikes > most,
     }
 }
 
@@ -103,7 +140,8 @@ fn fallback(assignment: &Assignment, tried: &[String]) -> Option<Profile> {
     assignment.config.profile(name, preset).ok()
 }
 
-async fn drive(assignment: &Assignment, host: &Host) -> Halt {
+/// Runs one turn with no limit, wait or fallback.
+pub async fn drive(assignment: &Assignment, host: &Host) -> Halt {
     match assignment.profile.runner {
         Runner::Model { .. } => agent::run(assignment, host).await,
         Runner::Agent { .. } | Runner::Acp(_) | Runner::Command(_) => {

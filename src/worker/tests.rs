@@ -371,3 +371,14 @@ async fn bench_an_agents_reply_ten_times_as_long() {
         println!("{agent:?} {kind}: 600 kB and 6 MB in {seconds:.2?} s, {ratio:.1} times");
     }
 }
+
+#[test]
+fn an_outage_is_waited_out_for_an_hour_and_a_broken_connection_is_not() {
+    use super::{Patience, has_waited_enough};
+
+    let minutes = |count: u64| count * 60_000;
+    assert!(!has_waited_enough(Patience::Outage, 60, minutes(59)));
+    assert!(!has_waited_enough(Patience::Outage, 2, minutes(300)));
+    assert!(has_waited_enough(Patience::Outage, 60, minutes(61)));
+    assert!(has_waited_enough(Patience::USUAL, 9, minutes(3)));
+}

@@ -15,16 +15,19 @@ use crate::agent::{
     Assignment, Halt, Host, HostRequest, PaneEvent, ToolCall, ToolResult, ToolSource, ToolSpec,
 };
 use crate::config::{Profile, Runner};
+use crate::model::Patience;
 use crate::plan::money::Usage;
 use crate::plan::outcome::{Outcome, Payer};
 use crate::process::Pause;
 
 const TICK: Duration = Duration::from_millis(250);
+/// A model call that goes silent is made again. Each try may be paid for, so there are few.
+const SILENT_CALLS: Patience = Patience::Waits(3);
 
 pub enum Watched {
     /// `progressed` says whether it got as far as a tool call.
     Halted { halt: Halt, progressed: bool },
-    /// It gave up its next call, because another worker on its account has been told to wait.
+    /// It gave up its next call, because another worker on its account has been told to wait or to stop.
     Yielded,
 }
 
@@ -34,6 +37,8 @@ struct Signs {
     progressed: AtomicBool,
     /// The driver has said that it is waiting.
     waiting: AtomicBool,
+    /// The built-in loop has reserved a call, and not yet charged it.
+    calling: AtomicBool,
     /// Questions that the engine or a tool source has yet to answer.
     questions: AtomicUsize,
 }
@@ -105,14 +110,18 @@ pub async fn run(
         tokio::select! {
             halt = &mut driver => break halt,
             Some((payer, request)) = requests.recv() => match request {
-                HostRequest::Reserve(..) if built_in && backoff.pending().is_some() => {
+                HostRequest::Reserve(..) if built_in && backoff.holds_back() => {
                     interruption.get_or_insert(Watched::Yielded);
                     inner.cancel.cancel();
                 }
-                request => forward(host, payer, request, &signs),
+                request => {
+                    let reserves = matches!(request, HostRequest::Reserve(..));
+                    signs.calling.store(built_in && reserves, Relaxed);
+                    forward(host, payer, request, &signs);
+                }
             },
-            why = &mut limit, if interruption.is_none() => {
-                interruption = Some(Watched::Halted { halt: Halt::Ended(Outcome::Failed(why)), progressed: false });
+            halt = &mut limit, if interruption.is_none() => {
+                interruption = Some(Watched::Halted { halt, progressed: signs.progressed.load(Relaxed) });
                 inner.cancel.cancel();
             }
         }
@@ -149,8 +158,8 @@ fn screen(host: &Host, signs: &Arc<Signs>) -> Arc<dyn Fn(PaneEvent) + Send + Syn
     })
 }
 
-/// Returns the reason once a limit is passed.
-async fn limits(profile: &Profile, pause: &Pause, signs: &Signs, worked: &mut Duration) -> String {
+/// Returns once a limit is passed.
+async fn limits(profile: &Profile, pause: &Pause, signs: &Signs, worked: &mut Duration) -> Halt {
     let minutes = |limit: Duration| (limit.as_secs_f64() / 60.0 * 1000.0).round() / 1000.0;
     let mut silent = Duration::ZERO;
     let advice = |key: &str| format!("Retry it, or raise `{key}` in [profile.{}].", profile.name);
@@ -165,19 +174,28 @@ async fn limits(profile: &Profile, pause: &Pause, signs: &Signs, worked: &mut Du
         }
 
         if *worked >= profile.time_limit {
-            return format!(
+            return Halt::Ended(Outcome::Failed(format!(
                 "It reached its time limit of {} min. {}",
                 minutes(profile.time_limit),
                 advice("minutes")
-            );
+            )));
         }
-        if silent >= profile.stall_limit {
-            return format!(
-                "It stalled: no sign of life for {} min. {}",
-                minutes(profile.stall_limit),
-                advice("stall_minutes")
-            );
+        if silent < profile.stall_limit {
+            continue;
         }
+        let stalled = format!(
+            "stalled: no sign of life for {} min",
+            minutes(profile.stall_limit)
+        );
+        if signs.calling.load(Relaxed) {
+            return Halt::Limited {
+                why: format!("the model's reply {stalled} (`stall_minutes`)"),
+                retry_after: Some(Duration::ZERO),
+                patience: SILENT_CALLS,
+            };
+        }
+        let why = format!("It {stalled}. {}", advice("stall_minutes"));
+        return Halt::Ended(Outcome::Failed(why));
     }
 }
 

@@ -639,13 +639,14 @@ fn a_reported_cost_wins_and_an_unknown_price_stays_unknown() {
 }
 
 #[test]
-fn an_unknown_price_is_said_on_the_card_and_held_by_a_token_budget() {
+fn an_unknown_price_is_said_on_the_card_and_held_by_a_token_budget_too() {
     let vast = Bill {
         input: 3_000_000,
         ..Bill::default()
     };
     let scene = Scene::worker(CHAT, move |request| writes_its_file(request).billing(vast));
     let scene = scene.settings("[profile.odd]\nprovider = 'local'\nmodel = 'unheard-of'");
+    let scene = scene.settings("[budget]\ntask_usd = 1000\nbatch_usd = 1000\nday_usd = 1000");
     let plan = format!("{TASK}profile = 'odd'");
     scene
         .fanout(&["preview", scene.plan(&plan)])

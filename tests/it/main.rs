@@ -35,6 +35,7 @@ mod model_accounts;
 mod moving_the_branch;
 mod operator;
 mod projects;
+mod providers;
 mod queue;
 mod redaction_on_state_branch;
 mod repo_map;

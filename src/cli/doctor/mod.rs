@@ -1,7 +1,9 @@
-//! `doctor`: what is missing and how to mend it. Unless it is asked to run the checks, it changes nothing and
-//! connects to nothing.
+//! `doctor`: what is missing and how to mend it. Unless it is asked to run the checks or to call the models, it
+//! changes nothing and connects to nothing.
 
+mod calls;
 mod checks;
+mod prices;
 mod sandbox;
 mod workers;
 
@@ -18,8 +20,8 @@ use crate::process::{Env, Program};
 use crate::{link, state_branch, text, tui};
 
 /// With `trial`, the checks are run on that word.
-pub async fn run(trial: Option<By>, output: Output) -> Result<Exit> {
-    if trial.is_some() {
+pub async fn run(trial: Option<By>, calls_models: bool, output: Output) -> Result<Exit> {
+    if trial.is_some() || calls_models {
         refuse_in_task()?;
     }
     let env = Env::current();
@@ -56,6 +58,10 @@ pub async fn run(trial: Option<By>, output: Output) -> Result<Exit> {
             findings.extend(workers::roles(config));
             findings.extend(workers::providers(config, &env));
             findings.extend(workers::agents(config, &env).await);
+            findings.extend(prices::findings(config));
+            if calls_models {
+                findings.extend(calls::findings(context.as_ref().ok(), config, &env).await);
+            }
         }
         Err(error) => findings.push(problem("config", error.clone())),
     }

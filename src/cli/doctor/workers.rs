@@ -55,7 +55,8 @@ pub fn providers(config: &Config, env: &Env) -> Vec<Finding> {
         let host =
             reqwest::Url::parse(&provider.base_url).map(|url| url.origin().ascii_serialization());
         let host = host.unwrap_or_default();
-        match &provider.key_env {
+        let unset = provider.variables().find(|name| env.get(name).is_none());
+        match unset.or(provider.variables().next()) {
             None => ok(&name, format!("{host}, with no key")),
             Some(key) if env.get(key).is_some() => {
                 ok(&name, format!("{host}, with the key in {key}"))

@@ -33,6 +33,10 @@ pub async fn run_command(client: &Client, by: By, command: Command) -> Result<Re
         client.connections.share();
     }
 
+    if gives_work(&command) || matches!(command, Command::Approve(_) | Command::Steer { .. }) {
+        crate::worker::reopen_accounts();
+    }
+
     let engine = &client.engine;
     match command {
         Command::Watch { panes } => watch::watch(client, panes).await,

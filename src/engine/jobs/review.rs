@@ -32,6 +32,7 @@ pub(super) async fn run(job: &RunningJob, work: Oid) -> Option<Input> {
         | Outcome::Stuck(why)
         | Outcome::Failed(why)
         | Outcome::NotSetUp(why)
+        | Outcome::ProviderStopped(why)
         | Outcome::WantsScope { reason: why, .. } => (Verdict::Unclear, why),
     };
     let review = Review { verdict, findings };

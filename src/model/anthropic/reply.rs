@@ -4,9 +4,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use serde_with::apply;
 
-use crate::model::draft::{Counts, Draft, Reader, extend};
+use crate::model::draft::{Counts, Draft, Reader, extend, reported_cost};
+use crate::model::ending::Ending;
 use crate::model::lenient::{self, or_default};
-use crate::model::message::{Call, Stop};
+use crate::model::message::Call;
 use crate::plan::money::Tokens;
 
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -73,19 +74,14 @@ struct BlockDelta {
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
 struct MessageDelta {
-    stop_reason: StopReason,
+    stop_reason: String,
+    stop_details: StopDetails,
 }
 
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum StopReason {
-    MaxTokens,
-    ModelContextWindowExceeded,
-    PauseTurn,
-    Refusal,
-    #[default]
-    #[serde(other)]
-    Other,
+struct StopDetails {
+    explanation: String,
 }
 
 /// A report of one call's tokens, which Claude Code passes on too. Each is cumulative, and may leave out what an
@@ -149,13 +145,11 @@ impl Reader for Blocks {
             Event::MessageDelta { delta, usage } => {
                 usage.update(&mut draft.counts);
                 draft.counts.output_is_final = usage.output_tokens.is_some();
-                draft.reply.stop = match delta.stop_reason {
-                    StopReason::MaxTokens
-                    | StopReason::ModelContextWindowExceeded
-                    | StopReason::PauseTurn => Stop::Cut,
-                    StopReason::Refusal => Stop::Refused,
-                    StopReason::Other => Stop::Finished,
-                };
+                draft.cost = reported_cost(&event["usage"]);
+                draft.ending.add(Ending::of(&delta.stop_reason));
+                if draft.ending == Ending::Refused && draft.reply.text.is_empty() {
+                    draft.reply.text = delta.stop_details.explanation;
+                }
             }
             Event::MessageStop => self.close(draft),
             Event::Other => {}

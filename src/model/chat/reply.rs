@@ -7,16 +7,23 @@ use serde_json::{Map, Number, Value};
 use serde_with::apply;
 
 use super::Reasoning;
-use crate::model::draft::{Draft, PromptDetails, Reader, extend};
+use crate::model::draft::{Draft, PromptDetails, Reader, extend, reported_cost};
+use crate::model::ending::Ending;
 use crate::model::lenient::{self, List, or_default};
-use crate::model::message::{Call, Stop};
-use crate::plan::money::Money;
+use crate::model::message::Call;
 
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
 struct Chunk {
     choices: List<Choice>,
-    usage: Option<ApiUsage>,
+    usage: Option<Value>,
+    x_groq: GroqFields,
+}
+
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct GroqFields {
+    usage: Option<Value>,
 }
 
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -25,25 +32,34 @@ struct Choice {
     delta: Option<Delta>,
     /// A server that ignores `stream` sends the whole message.
     message: Option<Delta>,
-    finish_reason: FinishReason,
+    finish_reason: String,
+    /// The maker's own, from OpenRouter.
+    native_finish_reason: String,
 }
 
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum FinishReason {
+#[derive(Default, Deserialize)]
+#[serde(untagged)]
+enum Content {
+    Text(String),
+    /// From Mistral's reasoning models.
+    Parts(List<Part>),
     #[default]
-    #[serde(rename = "")]
-    NotYet,
-    ContentFilter,
-    Length,
-    #[serde(other)]
-    Other,
+    None,
+}
+
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+struct Part {
+    #[serde(rename = "type")]
+    kind: String,
+    text: String,
+    thinking: List<Part>,
 }
 
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
 struct Delta {
-    content: String,
+    content: Content,
     refusal: String,
     reasoning: String,
     reasoning_content: Option<String>,
@@ -88,15 +104,6 @@ struct ApiUsage {
     prompt_tokens_details: PromptDetails,
     completion_tokens: Option<u64>,
     total_tokens: Option<u64>,
-    cost: Option<f64>,
-    is_byok: bool,
-    cost_details: CostDetails,
-}
-
-#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
-#[derive(Default, Deserialize)]
-struct CostDetails {
-    upstream_inference_cost: Option<f64>,
 }
 
 #[derive(Default)]
@@ -109,23 +116,25 @@ pub struct Chunks {
 impl Reader for Chunks {
     fn take(&mut self, chunk: &Value, draft: &mut Draft) {
         let chunk: Chunk = lenient::read(chunk);
-        if let Some(usage) = &chunk.usage {
-            count(usage, draft);
+        if let Some(usage) = chunk.usage.or(chunk.x_groq.usage) {
+            count(&usage, draft);
         }
         let Some(choice) = chunk.choices.0.into_iter().next() else {
             return;
         };
-        draft.closed |= choice.finish_reason != FinishReason::NotYet || choice.message.is_some();
-
-        let delta = choice.delta.or(choice.message).unwrap_or_default();
-        if choice.finish_reason == FinishReason::ContentFilter || !delta.refusal.is_empty() {
-            draft.reply.stop = Stop::Refused;
-        } else if choice.finish_reason == FinishReason::Length {
-            draft.reply.stop = Stop::Cut;
+        draft.closed |= !choice.finish_reason.is_empty() || choice.message.is_some();
+        draft.ending.add(Ending::of(&choice.finish_reason));
+        if choice.native_finish_reason == "MALFORMED_FUNCTION_CALL" {
+            draft.ending.add(Ending::of(&choice.native_finish_reason));
         }
 
-        draft.written += delta.content.len() + delta.reasoning.len();
-        draft.reply.text.extend([delta.content, delta.refusal]);
+        let delta = choice.delta.or(choice.message).unwrap_or_default();
+        if !delta.refusal.is_empty() {
+            draft.ending.add(Ending::Refused);
+        }
+        add_content(delta.content, draft);
+        draft.written += delta.reasoning.len();
+        draft.reply.text += &delta.refusal;
         if let Some(piece) = &delta.reasoning_content {
             draft.written += piece.len();
             let so_far = self.reasoning.reasoning_content.get_or_insert_default();
@@ -213,6 +222,25 @@ impl CallPiece {
     }
 }
 
+fn add_content(content: Content, draft: &mut Draft) {
+    match content {
+        Content::Text(text) => {
+            draft.written += text.len();
+            draft.reply.text += &text;
+        }
+        Content::Parts(parts) => {
+            for part in parts.0 {
+                let thoughts = part.thinking.iter().map(|thought| thought.text.len());
+                draft.written += part.text.len() + thoughts.sum::<usize>();
+                if part.kind == "text" {
+                    draft.reply.text += &part.text;
+                }
+            }
+        }
+        Content::None => {}
+    }
+}
+
 fn continues(detail: &Map<String, Value>, piece: &Map<String, Value>) -> bool {
     let same = |field| {
         detail.get(field).unwrap_or(&Value::Null) == piece.get(field).unwrap_or(&Value::Null)
@@ -223,7 +251,8 @@ fn continues(detail: &Map<String, Value>, piece: &Map<String, Value>) -> bool {
     same("type") && same("index") && !encrypted
 }
 
-fn count(usage: &ApiUsage, draft: &mut Draft) {
+fn count(report: &Value, draft: &mut Draft) {
+    let usage: ApiUsage = lenient::read(report);
     // Gemini counts its thinking in the total alone.
     let beyond_prompt = match (usage.total_tokens, usage.prompt_tokens) {
         (Some(total), Some(prompt)) if total > prompt => Some(total - prompt),
@@ -235,14 +264,9 @@ fn count(usage: &ApiUsage, draft: &mut Draft) {
         usage.completion_tokens.max(beyond_prompt),
     );
 
-    if let Some(mut cost) = usage.cost {
-        // With the user's own key at OpenRouter, `cost` is only the fee on top of the maker's bill.
-        if usage.is_byok {
-            cost += usage.cost_details.upstream_inference_cost.unwrap_or(0.0);
-        }
-        draft.cost = Money::from_usd(cost);
-    } else if usage.prompt_tokens.is_some() {
-        // An earlier cost was for fewer tokens.
-        draft.cost = None;
+    // An earlier cost was for fewer tokens.
+    let cost = reported_cost(report);
+    if cost.is_some() || usage.prompt_tokens.is_some() {
+        draft.cost = cost;
     }
 }

@@ -81,6 +81,7 @@ enum ChatMessage<'a> {
 enum Content<'a> {
     Text(Cow<'a, str>),
     Cached([CachedText<'a>; 1]),
+    Null,
     Parts(Vec<Part<'a>>),
 }
 
@@ -199,7 +200,7 @@ fn messages<'a>(call: &'a Prepared) -> Vec<ChatMessage<'a>> {
                 tool_call_id: call,
                 content: Content::Text(Cow::Borrowed(text)),
             }),
-            Message::Reply(reply) if reply.text.is_empty() && reply.calls.is_empty() => {}
+            Message::Reply(reply) if reply.text.trim().is_empty() && reply.calls.is_empty() => {}
             Message::Reply(reply) => messages.push(assistant(reply, raw, call.model)),
         }
     }
@@ -258,8 +259,14 @@ fn assistant<'a>(reply: &'a Reply, raw: Option<&Value>, model: &Model) -> ChatMe
             extra_content,
         });
     }
+    // Bedrock, behind a gateway, refuses a blank block of text.
+    let content = if reply.text.trim().is_empty() {
+        Content::Null
+    } else {
+        Content::Text(Cow::Borrowed(&reply.text))
+    };
     ChatMessage::Assistant {
-        content: Content::Text(Cow::Borrowed(&reply.text)),
+        content,
         reasoning_content: reasoning.reasoning_content,
         reasoning_details: reasoning.reasoning_details,
         tool_calls,

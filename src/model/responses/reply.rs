@@ -5,10 +5,10 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_with::apply;
 
-use crate::model::draft::{Draft, PromptDetails, Reader};
+use crate::model::draft::{Draft, PromptDetails, Reader, reported_cost};
+use crate::model::ending::Ending;
 use crate::model::lenient::{self, List, or_default};
-use crate::model::message::{Call, Stop};
-use crate::plan::money::Money;
+use crate::model::message::Call;
 
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
@@ -28,6 +28,8 @@ enum EventKind {
         alias = "response.refusal.delta"
     )]
     Text,
+    #[serde(rename = "response.function_call_arguments.delta")]
+    Arguments,
     #[serde(rename = "response.output_item.done")]
     ItemDone,
     #[serde(rename = "response.completed")]
@@ -44,34 +46,29 @@ enum EventKind {
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
 struct Response {
-    status: Status,
+    status: String,
     incomplete_details: IncompleteDetails,
     output: Vec<Value>,
-    usage: ApiUsage,
+    usage: Value,
 }
 
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Status {
-    Incomplete,
-    #[default]
-    #[serde(other)]
-    Other,
+impl Response {
+    fn ending(&self) -> Ending {
+        let reason = Ending::of(&self.incomplete_details.reason);
+        match (self.status.as_str(), reason) {
+            ("incomplete", Ending::Unsaid | Ending::Normal | Ending::Calls) => Ending::Cut,
+            // The name of the closing event has said so.
+            ("", Ending::Unsaid) => Ending::Normal,
+            (status, Ending::Unsaid) => Ending::of(status),
+            (_, reason) => reason,
+        }
+    }
 }
 
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
 struct IncompleteDetails {
-    reason: IncompleteReason,
-}
-
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum IncompleteReason {
-    ContentFilter,
-    #[default]
-    #[serde(other)]
-    Other,
+    reason: String,
 }
 
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -80,7 +77,6 @@ struct ApiUsage {
     input_tokens: Option<u64>,
     input_tokens_details: PromptDetails,
     output_tokens: Option<u64>,
-    cost: Option<f64>,
 }
 
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -132,11 +128,12 @@ impl Reader for Items {
         draft.written += event.delta.len();
         match event.kind {
             EventKind::Text => draft.reply.text += &event.delta,
+            EventKind::Arguments => draft.ending.add(Ending::Calls),
             EventKind::ItemDone => self.0.push(event.item),
             EventKind::Completed => self.close(event.response, draft),
             EventKind::Incomplete => {
                 let response = Response {
-                    status: Status::Incomplete,
+                    status: "incomplete".into(),
                     ..event.response
                 };
                 self.close(response, draft);
@@ -150,20 +147,22 @@ impl Reader for Items {
 impl Items {
     fn close(&mut self, response: Response, draft: &mut Draft) {
         count(&response.usage, draft);
+        draft.ending.add(response.ending());
         let mut output = std::mem::take(&mut self.0);
-        if output.is_empty() {
+        if output.len() < response.output.len() {
             output = response.output;
         }
 
         let reply = &mut draft.reply;
         let text_was_streamed = !reply.text.is_empty();
-        let mut refused = response.incomplete_details.reason == IncompleteReason::ContentFilter;
         let mut replayable = true;
         for item in &output {
             match lenient::read(item) {
                 Item::Message { content } => {
                     for part in content.0 {
-                        refused |= part.kind == PartKind::Refusal;
+                        if part.kind == PartKind::Refusal {
+                            draft.ending.add(Ending::Refused);
+                        }
                         if !text_was_streamed {
                             reply.text.extend([part.text, part.refusal]);
                         }
@@ -187,11 +186,6 @@ impl Items {
             }
         }
 
-        if refused {
-            reply.stop = Stop::Refused;
-        } else if response.status == Status::Incomplete {
-            reply.stop = Stop::Cut;
-        }
         if replayable && reply.calls.iter().all(|call| call.parse().is_ok()) {
             reply.raw = Some(output.into());
         }
@@ -199,11 +193,12 @@ impl Items {
     }
 }
 
-fn count(usage: &ApiUsage, draft: &mut Draft) {
+fn count(report: &Value, draft: &mut Draft) {
+    let usage: ApiUsage = lenient::read(report);
     draft.counts.take_openai(
         usage.input_tokens,
         &usage.input_tokens_details,
         usage.output_tokens,
     );
-    draft.cost = usage.cost.and_then(Money::from_usd);
+    draft.cost = reported_cost(report);
 }

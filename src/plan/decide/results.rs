@@ -221,12 +221,18 @@ impl Step<'_> {
             | Outcome::Stuck(said)
             | Outcome::Failed(said)
             | Outcome::NotSetUp(said)
+            | Outcome::ProviderStopped(said)
             | Outcome::WantsScope { reason: said, .. } => said,
             Outcome::OverBudget | Outcome::Stopped => "",
         };
         let said = text::clip(said.trim(), REPORT_BYTES);
         let mut report = None;
-        if !said.is_empty() && !matches!(outcome, Outcome::Failed(_) | Outcome::NotSetUp(_)) {
+        if !said.is_empty()
+            && !matches!(
+                outcome,
+                Outcome::Failed(_) | Outcome::NotSetUp(_) | Outcome::ProviderStopped(_)
+            )
+        {
             report = Some(said.clone());
         }
         let ignored = self.task(task).ignored_after_turn(ignored);
@@ -269,6 +275,10 @@ impl Step<'_> {
             }
             Outcome::NotSetUp(_) => {
                 self.conclude(task, AttemptResult::MachineFault);
+                self.fail(task, said);
+            }
+            Outcome::ProviderStopped(_) => {
+                self.conclude(task, AttemptResult::ProviderStopped);
                 self.fail(task, said);
             }
             Outcome::OverBudget => self.hold_for_budget(task),

@@ -123,7 +123,7 @@ fn budget(level: Level, usage: Usage, limit: Limit) -> Gauge {
     let Some(most) = token_limit else {
         return Gauge::new(
             name.join(&of(usage.cost_text(), limit.usd.to_string())),
-            billed.0,
+            usage.budgeted().0,
             limit.usd.0,
         );
     };
@@ -138,6 +138,15 @@ fn budget(level: Level, usage: Usage, limit: Limit) -> Gauge {
         format!("{about}{}", short_count(used)),
         format!("{} tokens{gap}", short_count(most)),
     );
+    // Dollar budgets count calls with no price too, at the ceiling.
+    let budgeted = usage.budgeted().0;
+    let dollars_are_nearer =
+        u128::from(budgeted) * u128::from(most) > u128::from(used) * u128::from(limit.usd.0);
+    let (part, whole) = if dollars_are_nearer {
+        (budgeted, limit.usd.0)
+    } else {
+        (used, most)
+    };
     if billed == Money::ZERO {
         let price = usage
             .value()
@@ -145,8 +154,8 @@ fn budget(level: Level, usage: Usage, limit: Limit) -> Gauge {
         return Gauge::new(
             name.join(&tokens)
                 .and(StyleRole::Muted, format!(", {price}")),
-            used,
-            most,
+            part,
+            whole,
         );
     }
 
@@ -154,13 +163,7 @@ fn budget(level: Level, usage: Usage, limit: Limit) -> Gauge {
         .join(&of(billed.to_string(), limit.usd.to_string()))
         .and(StyleRole::Muted, " and ")
         .join(&tokens);
-    let dollars_are_nearer =
-        u128::from(billed.0) * u128::from(most) > u128::from(used) * u128::from(limit.usd.0);
-    if dollars_are_nearer {
-        Gauge::new(words, billed.0, limit.usd.0)
-    } else {
-        Gauge::new(words, used, most)
-    }
+    Gauge::new(words, part, whole)
 }
 
 fn context(board: &Board) -> Option<Gauge> {

@@ -287,6 +287,7 @@ impl<'a> Turn<'a> {
                 program::brief(said).trim_end_matches('.')
             ),
             retry_after,
+            patience: crate::model::Patience::Outage,
         }
     }
 
@@ -314,7 +315,8 @@ impl<'a> Turn<'a> {
         if tokens == Tokens::default() {
             return Usage::default();
         }
-        Usage::new(tokens, price::cost(model, self.profile, tokens))
+        let cost = price::cost(model, self.profile, tokens);
+        price::usage(self.profile, tokens, cost)
     }
 
     /// The charge for calls whose tokens the agent did not count. Only a price of nothing says what they cost.

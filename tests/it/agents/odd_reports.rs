@@ -44,6 +44,23 @@ fn a_missing_count_with_no_cost_is_an_unknown_price_and_never_a_free_call() {
 }
 
 #[test]
+fn an_agents_tokens_at_an_unknown_price_count_at_the_ceiling() {
+    for (agent, model) in [("codex", "gpt-"), ("gemini", "gemini-")] {
+        let run = |budget: &str| {
+            let settings =
+                format!("model = 'unlisted'\nbilling = 'api'\n[budget]\ntask_usd = {budget}");
+            let stream = lands(agent).replace(model, "unlisted-");
+            let replay = Replay::new(agent, &settings, &[stream]);
+            replay.run()
+        };
+        let report = run("0.001");
+        super::assert_reason(&report, "needs_you", "price is unknown");
+        assert!(report["usage"]["cost_usd"].is_null(), "{report}");
+        assert_eq!(run("5")["tasks"][0]["state"], "landed");
+    }
+}
+
+#[test]
 fn a_missing_count_leaves_the_cost_that_the_agent_gave_or_an_estimate() {
     let counts = ("Tokens\"", "Units\"");
     for (agent, changes) in [

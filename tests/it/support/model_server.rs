@@ -29,6 +29,14 @@ struct Log {
 impl ModelServer {
     /// `script` runs on each connection's own thread.
     pub fn start(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+        Self::start_behind(|stream| stream, script)
+    }
+
+    /// `wrap` puts a layer such as TLS around each connection.
+    pub fn start_behind<S: Read + Write + Send + 'static>(
+        wrap: impl Fn(TcpStream) -> S + Send + 'static,
+        script: impl Fn(&Request) -> Reply + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = Self {
             address: listener.local_addr().unwrap(),
@@ -44,6 +52,7 @@ impl ModelServer {
             {
                 let log = log.clone();
                 let script = script.clone();
+                let stream = wrap(stream);
                 std::thread::spawn(move || serve(stream, &log, &*script));
             }
         });
@@ -170,6 +179,14 @@ impl Request {
         format!("{}{}", self.system, self.body["tools"])
     }
 
+    /// The most tokens that the reply may have.
+    pub fn output_limit(&self) -> u64 {
+        ["max_tokens", "max_completion_tokens", "max_output_tokens"]
+            .iter()
+            .find_map(|name| self.body[name].as_u64())
+            .unwrap()
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers
             .iter()
@@ -177,7 +194,7 @@ impl Request {
             .map(|(_, value)| value.as_str())
     }
 
-    fn read(stream: &TcpStream) -> Option<Self> {
+    fn read(stream: impl Read) -> Option<Self> {
         let mut reader = BufReader::new(stream);
         let head: Vec<_> = reader
             .by_ref()
@@ -299,10 +316,13 @@ pub struct Reply {
     bill: Option<Bill>,
     cost: Option<f64>,
     at_limit: bool,
+    ending: Option<String>,
+    error: Option<Value>,
     cut: bool,
     piece_bytes: Option<usize>,
     hold: Option<Hold>,
     status: Option<(u16, String)>,
+    is_stream: bool,
     headers: String,
 }
 
@@ -326,6 +346,14 @@ impl Reply {
         Self {
             status: Some((status, body.to_string())),
             ..Self::default()
+        }
+    }
+
+    /// An event stream, sent as it is.
+    pub fn stream(body: String) -> Self {
+        Self {
+            is_stream: true,
+            ..Self::status(200, body)
         }
     }
 
@@ -379,6 +407,22 @@ impl Reply {
         }
     }
 
+    /// Ends with this reason. In the Responses API it is that of an incomplete response.
+    pub fn ending(self, reason: &str) -> Self {
+        Self {
+            ending: Some(reason.into()),
+            ..self
+        }
+    }
+
+    /// Sends this error in place of the closing events.
+    pub fn failing(self, error: Value) -> Self {
+        Self {
+            error: Some(error),
+            ..self
+        }
+    }
+
     /// Closes the connection before the closing events.
     pub fn cut(self) -> Self {
         Self { cut: true, ..self }
@@ -413,14 +457,19 @@ impl Reply {
     }
 }
 
-fn serve(mut stream: TcpStream, log: &Log, script: &dyn Fn(&Request) -> Reply) -> Option<()> {
-    let request = Request::read(&stream)?;
+fn serve(
+    mut stream: impl Read + Write,
+    log: &Log,
+    script: &dyn Fn(&Request) -> Reply,
+) -> Option<()> {
+    let request = Request::read(&mut stream)?;
     log.requests.lock().unwrap().push(request.clone());
     log.changed.notify_all();
     let reply = script(&request);
     let (status, kind) = reply
         .status
         .as_ref()
+        .filter(|_| !reply.is_stream)
         .map_or((200, "text/event-stream"), |(code, _)| {
             (*code, "application/json")
         });
@@ -471,6 +520,14 @@ fn serve(mut stream: TcpStream, log: &Log, script: &dyn Fn(&Request) -> Reply) -
     if reply.cut {
         return None;
     }
+    if let Some(error) = &reply.error {
+        let event = if request.body.get("input").is_some() {
+            json!({"type": "response.failed", "response": {"status": "failed", "error": error}})
+        } else {
+            json!({"type": "error", "error": error})
+        };
+        return stream.write_all(frames(vec![event]).as_bytes()).ok();
+    }
     log.bills.lock().unwrap().push(bill);
     stream.write_all(frames(closing).as_bytes()).ok()
 }
@@ -513,6 +570,7 @@ fn chat(reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
         "completion_tokens": bill.output,
         "cost": reply.cost,
     });
+    let reason = reply.ending.as_deref().unwrap_or(reason);
     let finish = json!({"choices": [{"delta": {}, "finish_reason": reason}]});
     [
         deltas
@@ -559,17 +617,17 @@ fn responses(request: &Request, reply: &Reply, calls: &[Call], bill: Bill) -> [V
         "output_tokens": bill.output,
         "total_tokens": bill.input + bill.cache_read + bill.cache_write + bill.output,
     });
-    let kind = if reply.at_limit {
-        "response.incomplete"
-    } else {
-        "response.completed"
-    };
-    [
-        events,
-        vec![
-            json!({"type": kind, "response": {"id": format!("resp_{}", request.step), "usage": usage}}),
-        ],
-    ]
+    let mut response = json!({"id": format!("resp_{}", request.step), "usage": usage});
+    if let Some(cost) = reply.cost {
+        response["usage"]["cost"] = cost.into();
+    }
+    let at_limit = reply.at_limit.then_some("max_output_tokens");
+    let mut kind = "response.completed";
+    if let Some(reason) = reply.ending.as_deref().or(at_limit) {
+        kind = "response.incomplete";
+        response["incomplete_details"] = json!({"reason": reason});
+    }
+    [events, vec![json!({"type": kind, "response": response})]]
 }
 
 fn anthropic(request: &Request, reply: &Reply, calls: &[Call], bill: Bill) -> [Vec<Value>; 2] {
@@ -616,7 +674,11 @@ fn anthropic(request: &Request, reply: &Reply, calls: &[Call], bill: Bill) -> [V
     } else {
         ["tool_use", "end_turn"][usize::from(calls.is_empty())]
     };
-    let last = json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": bill.output}});
+    let reason = reply.ending.as_deref().unwrap_or(reason);
+    let mut last = json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": bill.output}});
+    if let Some(cost) = reply.cost {
+        last["usage"]["cost"] = cost.into();
+    }
     [events, vec![last, json!({"type": "message_stop"})]]
 }
 

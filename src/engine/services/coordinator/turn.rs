@@ -204,6 +204,7 @@ impl RunningTurn {
             | Outcome::Stuck(why)
             | Outcome::Failed(why)
             | Outcome::NotSetUp(why)
+            | Outcome::ProviderStopped(why)
             | Outcome::WantsScope { reason: why, .. } => feed.say(Voice::Error, &why),
         }
     }

@@ -183,6 +183,7 @@ impl World {
                     Outcome::Stuck,
                     Outcome::Failed,
                     Outcome::NotSetUp,
+                    Outcome::ProviderStopped,
                 ];
                 let outcome = if self.trouble(5) {
                     troubles[self.rng.usize(..troubles.len())]

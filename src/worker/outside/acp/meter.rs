@@ -121,6 +121,7 @@ impl Meter {
         Usage {
             tokens,
             cost: Money(average.cost.0.saturating_mul(calls)),
+            ceiling: Money(average.ceiling.0.saturating_mul(calls)),
             ..average
         }
     }

@@ -65,6 +65,7 @@ for_agents!(
         trouble::a_refused_key_names_the_login_command,
         roles::it_coordinates_from_request_to_slice_and_changes_nothing_itself,
         roles::it_explores_and_ticks,
+        roles::doctor_has_it_call_a_tool,
         roles::it_rules_on_a_division_and_reviews,
         roles::init_and_doctor_find_it,
     ]

@@ -46,6 +46,15 @@ pub fn it_explores_and_ticks(agent: &str) {
     );
 }
 
+pub fn doctor_has_it_call_a_tool(agent: &str) {
+    let (project, _server) = start(agent, "", |request| match own_tool(request, "ping") {
+        Some(tool) if request.results.is_empty() => Reply::call(&tool, json!({"word": "hello"})),
+        _ => Reply::text("Done."),
+    });
+    let doctor = project.base.fanout(&["doctor", "--models"]);
+    doctor.ok().says("it called the tool");
+}
+
 pub fn it_rules_on_a_division_and_reviews(agent: &str) {
     let task = |id| json!({"id": id, "goal": "Write the letter", "write": ["a.txt"], "done": ["a.txt holds b"]});
     let worker =
