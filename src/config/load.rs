@@ -23,6 +23,7 @@ impl Config {
             theme: "auto".into(),
             mouse: true,
             providers: detect::providers(env),
+            paid_routes: super::billing::paid_routes(root, env),
             folder: env.xdg("XDG_CONFIG_HOME", ".config").join("fanout"),
             ..Self::default()
         };
@@ -42,7 +43,10 @@ impl Config {
         config.set_personal(&user, env)?;
         config.worktrees = worktrees(&user, root, env)?;
         if config.detected {
-            config.profiles = detect::profiles(&config.providers, env);
+            config.profiles = detect::profiles(&config.providers, env)
+                .into_iter()
+                .map(|(name, profile)| (name, config.billed_as_usual(profile)))
+                .collect();
         }
         config.set(&user, env)?;
         let own = config.clone();
@@ -217,7 +221,7 @@ impl Config {
         };
 
         let mut profile = match (self.runner(file, name, table)?, self.profiles.remove(name)) {
-            (Some(runner), _) => Profile::new(name, runner, env),
+            (Some(runner), _) => self.billed_as_usual(Profile::new(name, runner, env)),
             (None, Some(profile)) => profile,
             (None, None) if self.awaits_detection(name) => return Ok(()),
             (None, None) => {

@@ -7,6 +7,7 @@ macro_rules! inner {
     };
 }
 
+mod billing;
 pub mod detect;
 mod file;
 mod links;
@@ -27,6 +28,7 @@ mod values;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+pub use billing::PaidRoute;
 pub use file::read_text;
 pub use mcp::{McpServer, McpTransport};
 pub use profile::{Agent, Api, Billing, Preset, Profile, Runner, Saver};
@@ -66,6 +68,8 @@ pub struct Config {
     pub keys: BTreeMap<String, Vec<String>>,
     pub providers: BTreeMap<String, Provider>,
     pub profiles: BTreeMap<String, Profile>,
+    /// The agents that may pay by the call even with no API key in the environment.
+    pub paid_routes: Vec<PaidRoute>,
     pub presets: BTreeMap<String, Preset>,
     pub sizes: BTreeMap<Size, String>,
     pub roles: BTreeMap<Role, String>,
@@ -97,6 +101,21 @@ impl Config {
             .chain(known.map(String::from))
             .collect();
         names.into_iter().collect()
+    }
+
+    pub fn paid_route(&self, runner: &Runner) -> Option<&PaidRoute> {
+        let Runner::Agent { agent, .. } = runner else {
+            return None;
+        };
+        self.paid_routes.iter().find(|route| route.agent == *agent)
+    }
+
+    /// Gives a new profile the billing that its agent's own settings call for.
+    pub fn billed_as_usual(&self, mut profile: Profile) -> Profile {
+        if self.paid_route(&profile.runner).is_some() {
+            profile.billing = Billing::Api;
+        }
+        profile
     }
 
     /// Whether a key or an agent would bring this profile. A file that names it must still load without one.

@@ -134,7 +134,7 @@ fn hold_to_prices(file: &File, own: &Config, config: &mut Config) -> Result<()> 
             .values()
             .filter(|users| same_account(users, profile))
             .collect();
-        let billing = allowed_billing(profile, &users);
+        let billing = allowed_billing(profile, &users, own);
         if table.billing == Some(Billing::Subscription) && billing == Billing::Api {
             let what =
                 format!("make `{name}` a subscription: dollar budgets would no longer hold it");
@@ -190,12 +190,17 @@ fn same_account(a: &Profile, b: &Profile) -> bool {
 }
 
 /// `Subscription` if the repository may call it that. `users` are the user's own profiles on the same account.
-fn allowed_billing(profile: &Profile, users: &[&Profile]) -> Billing {
+fn allowed_billing(profile: &Profile, users: &[&Profile], own: &Config) -> Billing {
     let vouched = users
         .iter()
         .any(|users| users.billing == Billing::Subscription);
-    // Under a subscription an outside program is given no API key, so it can't spend one.
-    let keyless = users.is_empty() && !matches!(profile.runner, Runner::Model { .. });
+    // Under a subscription an outside program is given no API key, but it may have another way to pay.
+    let keyless = users.is_empty()
+        && match profile.runner {
+            Runner::Agent { .. } => own.paid_route(&profile.runner).is_none(),
+            Runner::Command(_) => true,
+            Runner::Model { .. } | Runner::Acp(_) => false,
+        };
     if vouched || keyless {
         Billing::Subscription
     } else {

@@ -159,6 +159,11 @@ pub fn usual_writable(recipes: &Recipes, env: &Env) -> Vec<PathBuf> {
 
 /// A rule needs a path that exists.
 fn make_cache(cache: &Cache, path: &Path, env: &Env) {
+    // Recipes name macOS's folders too.
+    let library = env.home().join("Library");
+    if path.starts_with(&library) && !library.join("Caches").is_dir() {
+        return;
+    }
     if cache.is_lock {
         let _ = std::fs::File::create_new(path);
     } else if let Some(program) = &cache.made_for

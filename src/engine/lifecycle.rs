@@ -86,8 +86,10 @@ async fn live() -> i32 {
 }
 
 async fn start() -> Result<Option<Started>> {
+    // One line, as the pipe's end may never come.
+    let line = std::io::stdin().lines().next().and_then(|line| line.ok());
     let hello: Hello =
-        serde_json::from_reader(std::io::stdin().lock()).context("read the engine's settings")?;
+        serde_json::from_str(&line.unwrap_or_default()).context("read the engine's settings")?;
     let layout = Layout::new(&hello.common);
     let Some(lock) = layout.lock()? else {
         return Ok(None);

@@ -188,6 +188,12 @@ impl PoolTree {
         Ok(self.git(diff).bytes().await?.is_empty())
     }
 
+    /// Whether a tracked file or folder is there in another letter case, which no checkout puts right.
+    pub async fn has_respelled(&self) -> Result<bool> {
+        let git = |args: &[&str]| self.git(args);
+        Ok(!self.repo.respelled(&self.path, &git).await?.old.is_empty())
+    }
+
     /// The files that the index has otherwise than `commit`. No file is looked at.
     pub async fn staged_otherwise(&self, commit: &Oid) -> Result<Vec<String>> {
         let diff = [
@@ -320,6 +326,10 @@ impl PoolTree {
             root: &self.path,
             git: &git,
         };
+        let respelled = self.repo.respelled(&self.path, &git).await?;
+        changed.retain(|path| !respelled.old.contains(*path));
+        gone.extend(respelled.old.iter().map(Vec::as_slice));
+        new.extend(respelled.new.iter().map(Vec::as_slice));
         let unedited = self.repo.unedited_among(&files, &changed).await?;
         changed.retain(|path| !unedited.contains(path));
 

@@ -1,34 +1,35 @@
 //! A trusted program, such as git, with no supervisor, sandbox or log. If fanout is killed, it runs to its end.
 
 use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::process::{Output, Stdio};
-use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
 use tokio::process::{ChildStderr, ChildStdout};
 
 use super::invocation::{Invocation, input_file};
 use super::shared_lock::shared_lock;
 use super::supervisor::GRACE;
-use super::{Env, family};
+use super::{Env, Pipe, family};
 use crate::error::{Context, Error, Result};
-
-/// How long standard error is still read after a program has exited.
-const LAST_WORDS: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
 pub struct Program {
     invocation: Invocation,
     stdin: Option<Stdio>,
+    listens: bool,
 }
 
 /// Dropped before its end, it is sent SIGTERM: nobody would be left to notice that it hangs.
 pub struct Running {
     process: tokio::process::Child,
-    stdout: BufReader<ChildStdout>,
-    stderr: ChildStderr,
+    /// A socket, which unlike a pipe can be ended while another process has a copy of it.
+    input: Option<UnixStream>,
+    stdout: Pipe<ChildStdout>,
+    stderr: Pipe<ChildStderr>,
     complaints: Vec<u8>,
 }
 
@@ -37,6 +38,7 @@ impl Program {
         Self {
             invocation: Invocation::new(program.as_ref(), cwd, env),
             stdin: None,
+            listens: false,
         }
     }
 
@@ -52,7 +54,7 @@ impl Program {
 
     /// Its input is what `Running::say` is given.
     pub fn listening(mut self) -> Self {
-        self.stdin = Some(Stdio::piped());
+        self.listens = true;
         self
     }
 
@@ -61,7 +63,17 @@ impl Program {
     }
 
     pub fn start(self) -> Result<Running> {
-        let Self { invocation, stdin } = self;
+        let Self {
+            invocation,
+            mut stdin,
+            listens,
+        } = self;
+        let mut input = None;
+        if listens {
+            let (near_end, far_end) = socket_pair().context("make a socket")?;
+            input = Some(near_end);
+            stdin = Some(far_end.into());
+        }
         let stdin = stdin.or_else(|| Some(shared_lock()?.try_clone().ok()?.into()));
         let name = &invocation.program;
         let on_path = invocation.env.which(&name.to_string_lossy());
@@ -75,8 +87,9 @@ impl Program {
 
         let no_pipe = || Error::new("a started program has no pipes");
         Ok(Running {
-            stdout: BufReader::new(process.stdout.take().ok_or_else(no_pipe)?),
-            stderr: process.stderr.take().ok_or_else(no_pipe)?,
+            input,
+            stdout: Pipe::new(process.stdout.take().ok_or_else(no_pipe)?),
+            stderr: Pipe::new(process.stderr.take().ok_or_else(no_pipe)?),
             complaints: Vec::new(),
             process,
         })
@@ -91,51 +104,57 @@ impl Running {
 
     /// A program that no longer listens has ended, which the next read finds.
     pub async fn say(&mut self, text: &str) {
-        if let Some(stdin) = &mut self.process.stdin {
-            let _ = stdin.write_all(text.as_bytes()).await;
+        if let Some(input) = &mut self.input {
+            let _ = input.write_all(text.as_bytes()).await;
         }
     }
 
     /// The next line of its output, or `None` at the end.
     pub async fn line(&mut self) -> Option<String> {
-        let mut line = String::new();
+        let mut line = Vec::new();
         let complain = async {
-            read_all(&mut self.stderr, &mut self.complaints).await;
-            std::future::pending().await
+            let _ = self.stderr.reader.read_to_end(&mut self.complaints).await;
+            std::future::pending::<()>().await
         };
-        let read = tokio::select! {
-            read = self.stdout.read_line(&mut line) => read,
-            never = complain => never,
+        let has_exited = tokio::select! {
+            _ = self.stdout.reader.read_until(b'\n', &mut line) => false,
+            _ = self.process.wait() => true,
+            () = complain => false,
         };
-        match read {
-            Ok(1..) => Some(line),
-            _ => None,
+        if has_exited {
+            self.stdout.end_here();
+            let _ = self.stdout.reader.read_until(b'\n', &mut line).await;
         }
+        String::from_utf8(line).ok().filter(|line| !line.is_empty())
     }
 
-    /// Closes its input and waits for its end.
-    ///
-    /// A job that a git hook sent to the background keeps standard error open, and is not waited for.
+    /// Closes its input and waits for its end, but not for that of a job which a git hook sent to the background.
     pub async fn finish(&mut self) -> Result<Output> {
-        self.process.stdin = None;
+        if let Some(mut input) = self.input.take() {
+            let _ = input.shutdown().await;
+        }
         let mut stdout = Vec::new();
-        let status = {
-            let ended = async {
-                self.stdout.read_to_end(&mut stdout).await?;
-                self.process.wait().await
-            };
-            let said = read_all(&mut self.stderr, &mut self.complaints);
-            tokio::pin!(ended, said);
-            tokio::select! {
-                () = &mut said => ended.await,
-                status = &mut ended => {
-                    let _ = tokio::time::timeout(LAST_WORDS, said).await;
-                    status
-                }
-            }
+        let read = async {
+            tokio::try_join!(
+                self.stdout.reader.read_to_end(&mut stdout),
+                self.stderr.reader.read_to_end(&mut self.complaints),
+            )
         };
+        tokio::select! {
+            _ = read => {}
+            _ = self.process.wait() => {}
+        }
+        let status = self.process.wait().await.context("wait for a program")?;
+
+        self.stdout.end_here();
+        self.stderr.end_here();
+        let rest = tokio::try_join!(
+            self.stdout.reader.read_to_end(&mut stdout),
+            self.stderr.reader.read_to_end(&mut self.complaints),
+        );
+        rest.context("read a program's output")?;
         Ok(Output {
-            status: status.context("wait for a program")?,
+            status,
             stdout,
             stderr: std::mem::take(&mut self.complaints),
         })
@@ -167,6 +186,9 @@ impl Drop for Running {
     }
 }
 
-async fn read_all(stderr: &mut ChildStderr, into: &mut Vec<u8>) {
-    while let Ok(1..) = stderr.read_buf(into).await {}
+/// The far end is for a program, which expects its reads to block.
+fn socket_pair() -> std::io::Result<(UnixStream, OwnedFd)> {
+    let (near_end, far_end) = std::os::unix::net::UnixStream::pair()?;
+    near_end.set_nonblocking(true)?;
+    Ok((UnixStream::from_std(near_end)?, far_end.into()))
 }

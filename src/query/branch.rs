@@ -42,28 +42,36 @@ pub async fn slices(repo: &Repo, report: &PlanReport, base: Option<&Oid>) -> Res
 }
 
 /// The named branch, else the remote's default, else `main` or `master`; and its tip, the remote's if that is known.
-pub async fn base(repo: &Repo, branch: &str, named: Option<&str>) -> Result<Option<(String, Oid)>> {
-    let fetched = format!(
-        "refs/remotes/{}/",
-        repo.remote(branch).await.unwrap_or("origin".into())
-    );
-    let default = repo
-        .git(["symbolic-ref", "-q", &format!("{fetched}HEAD")])
-        .text()
-        .await
-        .unwrap_or_default();
+/// For a fork, the project's remote comes before the branch's own.
+pub async fn base(
+    repo: &Repo,
+    branch: &str,
+    project_remote: Option<&str>,
+    named: Option<&str>,
+) -> Result<Option<(String, Oid)>> {
+    let own = repo.remote(branch).await.unwrap_or("origin".into());
+    let mut places = Vec::new();
+    let mut defaults = Vec::new();
+    for remote in project_remote.into_iter().chain([own.as_str()]) {
+        let fetched = format!("refs/remotes/{remote}/");
+        let head = repo.git(["symbolic-ref", "-q", &format!("{fetched}HEAD")]);
+        let head = head.text().await.unwrap_or_default();
+        defaults.extend(head.strip_prefix(&fetched).map(String::from));
+        places.push(fetched);
+    }
+    places.push("refs/heads/".into());
     let names = match named {
         Some(name) => vec![name],
-        None => default
-            .strip_prefix(&fetched)
-            .into_iter()
+        None => defaults
+            .iter()
+            .map(String::as_str)
             .chain(["main", "master"])
             .collect(),
     };
 
     for (name, place) in names
         .into_iter()
-        .flat_map(|name| [(name, fetched.as_str()), (name, "refs/heads/")])
+        .flat_map(|name| places.iter().map(move |place| (name, place)))
     {
         if let Ok(tip) = repo
             .git(["show-ref", "--verify", "--hash", &format!("{place}{name}")])

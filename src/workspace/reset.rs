@@ -206,6 +206,11 @@ async fn recycle(
     let had_nothing_untracked = scan.as_ref().is_some_and(|scan| !scan.may_have_untracked);
     let known = known_differences(repo, &tree, scan, commit).await;
     let changed = check_out(&tree, known, commit).await?;
+    if tree.has_respelled().await? {
+        return Err(Error::new(
+            "it has a file under a name in another letter case",
+        ));
+    }
     submodules::fill(repo, &tree, commit).await?;
 
     let stages = installed::load(slot);

@@ -84,13 +84,15 @@ pub async fn agents(config: &Config, env: &Env) -> Vec<Finding> {
         if used.is_none() && !detect::agents(env).contains(&agent) {
             return None;
         }
-        let profile = used
-            .cloned()
-            .unwrap_or_else(|| Profile::new("", Runner::Agent { agent, model: None }, env));
-        let billing = if profile.billing == Billing::Api {
-            "paid by the call"
-        } else {
-            "on its own login"
+        let profile = used.cloned().unwrap_or_else(|| {
+            config.billed_as_usual(Profile::new("", Runner::Agent { agent, model: None }, env))
+        });
+        let billing = match (profile.billing, config.paid_route(&profile.runner)) {
+            (billing, Some(route)) if billing == Billing::Api || route.is_certain => {
+                format!("paid by the call ({})", route.why)
+            }
+            (Billing::Api, _) => "paid by the call".into(),
+            (Billing::Subscription, _) => "on its own login".into(),
         };
         let finding = match outside::version(agent, env).await {
             Ok(version) if version.supported => ok(

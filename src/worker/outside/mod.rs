@@ -11,6 +11,7 @@ mod command;
 mod driver;
 mod policy;
 mod program;
+mod refusals;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod replay;
 mod rpc;

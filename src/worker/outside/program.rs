@@ -65,10 +65,11 @@ pub async fn version(agent: Agent, env: &Env) -> Result<Version> {
     Err(error.hint(format!("Reinstall {program}.")))
 }
 
-/// The first release of the series that the tests run.
+/// The first release of the series that the tests run. An earlier Claude Code starts its total cost again on resuming,
+/// so a resumed turn would be charged too little.
 fn oldest_supported(agent: Agent) -> &'static str {
     match agent {
-        Agent::Claude => "2.1.0",
+        Agent::Claude => "2.1.277",
         Agent::Codex => "0.177.0",
         Agent::Opencode => "1.19.0",
         Agent::Kilo => "7.7.0",
@@ -133,32 +134,6 @@ pub fn name(profile: &Profile) -> String {
         (None, Runner::Acp(words)) => text::clip(&text::visible(&words.join(" ")), 60),
         (None, _) => format!("The command of profile {}", profile.name),
     }
-}
-
-/// `how` is the agent's own advice, if it gave any.
-pub fn not_logged_in(profile: &Profile, said: &str, how: Option<&str>) -> Error {
-    let login = match agent_of(profile) {
-        Some(Agent::Claude) => "Run `claude auth login`",
-        Some(Agent::Codex) => "Run `codex login`",
-        Some(Agent::Opencode) => "Run `opencode auth login`",
-        Some(Agent::Kilo) => "Run `kilo auth login`",
-        Some(Agent::Gemini) => "Run `gemini` and sign in",
-        None => how
-            .unwrap_or("Log in with its own command")
-            .trim_end_matches('.'),
-    };
-    let keys = match profile.billing {
-        Billing::Subscription => {
-            "API keys are withheld from a subscription: to use one, set billing = \"api\""
-        }
-        Billing::Api => "If it uses an API key, check that key",
-    };
-    Error::new(format!(
-        "{} is not logged in ({})",
-        name(profile),
-        brief(said)
-    ))
-    .hint(format!("{}, then retry. {keys}.", brief(login)))
 }
 
 /// An agent's words, fit for a task's reason.

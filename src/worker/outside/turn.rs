@@ -46,6 +46,10 @@ pub struct Turn<'a> {
     pub wire: Wire,
     /// Why the agent must stop before it has finished.
     pub stopping: Option<Halt>,
+    /// How the last reply ended, if that was no normal ending and the agent may yet finish.
+    pub ended_early: Option<String>,
+    /// The profile's, unless the agent turns out to pay by the call.
+    pub billing: Billing,
     /// How many of the session's unheard messages are on their way to the agent.
     sent: usize,
 }
@@ -74,7 +78,7 @@ impl<'a> Turn<'a> {
         } else {
             Some(open_tools(&bridge, server)?)
         };
-        let turn = Self {
+        let mut turn = Self {
             assignment,
             profile,
             host,
@@ -87,6 +91,8 @@ impl<'a> Turn<'a> {
             wire: Wire::new(name.clone(), host.cancel.clone()),
             tools,
             stopping: None,
+            ended_early: None,
+            billing: profile.billing,
             sent: 0,
             name,
             session,
@@ -94,11 +100,12 @@ impl<'a> Turn<'a> {
             tool_names,
         };
 
-        let one_token = Tokens {
-            input: 1,
-            ..Tokens::default()
-        };
-        turn.afford(Usage::new(one_token, Some(Money(1)))).await?;
+        turn.afford_anything().await?;
+        if let Some(route) = assignment.config.paid_route(&profile.runner)
+            && route.is_certain
+        {
+            turn.pays_by_the_call(&route.why).await?;
+        }
 
         let follows_a_crash = turn
             .session
@@ -291,6 +298,27 @@ impl<'a> Turn<'a> {
         }
     }
 
+    /// Holds it to the dollar budgets from here on, whatever its profile says.
+    pub async fn pays_by_the_call(&mut self, why: &str) -> Result<(), Halt> {
+        if std::mem::replace(&mut self.billing, Billing::Api) == Billing::Api {
+            return Ok(());
+        }
+        let notice = format!(
+            "{} is paid by the call ({why}), so its dollars count",
+            self.name
+        );
+        self.host.show(PaneEvent::Notice(&program::brief(&notice)));
+        self.afford_anything().await
+    }
+
+    async fn afford_anything(&self) -> Result<(), Halt> {
+        let one_token = Tokens {
+            input: 1,
+            ..Tokens::default()
+        };
+        self.afford(Usage::new(one_token, Some(Money(1)))).await
+    }
+
     /// Fails unless the budgets have room for this much more.
     pub async fn afford(&self, usage: Usage) -> Result<(), Halt> {
         match self.host.reserve(self.billed(usage)).await {
@@ -329,7 +357,7 @@ impl<'a> Turn<'a> {
     }
 
     fn billed(&self, usage: Usage) -> Usage {
-        if self.profile.billing == Billing::Subscription {
+        if self.billing == Billing::Subscription {
             usage.under_subscription()
         } else {
             usage

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -20,7 +20,7 @@ use crate::agent::Halt;
 use crate::error::{Error, Result};
 use crate::model::lenient;
 use crate::plan::outcome::Outcome;
-use crate::process::{Child, Command, sandbox};
+use crate::process::{Child, Command, Pipe, sandbox};
 use crate::text;
 
 /// A longer line ends the turn: it may be a reply or a request, for which both sides would wait.
@@ -41,7 +41,7 @@ pub struct Wire {
 struct Process {
     child: Child,
     input: mpsc::UnboundedSender<String>,
-    output: BufReader<ChildStdout>,
+    output: Pipe<ChildStdout>,
     line: Vec<u8>,
     listener: AbortOnDropHandle<()>,
 }
@@ -69,7 +69,7 @@ impl Wire {
         self.process = Some(Process {
             child,
             input,
-            output: BufReader::new(stdout),
+            output: Pipe::new(stdout),
             line: Vec::new(),
             listener,
         });
@@ -90,8 +90,23 @@ impl Wire {
 
     /// The next JSON object, or `None` once the agent is gone. It can be dropped halfway without loss.
     pub async fn receive(&mut self) -> Option<Value> {
-        let Process { output, line, .. } = self.process.as_mut()?;
-        next_frame(output, line, &self.stderr_tail).await
+        let Process {
+            child,
+            output,
+            line,
+            ..
+        } = self.process.as_mut()?;
+        tokio::select! {
+            frame = next_frame(&mut output.reader, line, &self.stderr_tail) => return frame,
+            _ = child.wait() => {}
+        }
+        output.end_here();
+        next_frame(&mut output.reader, line, &self.stderr_tail).await
+    }
+
+    /// Whether the agent has crashed or been ended.
+    pub fn is_closed(&self) -> bool {
+        self.process.is_none()
     }
 
     /// The next frame, for a driver that can't go on without one.
@@ -160,8 +175,12 @@ impl Wire {
             ..
         } = self.process.take()?;
         drop(input);
+        let mut sink = tokio::io::sink();
         let leaving = async {
-            let _ = tokio::io::copy(&mut output, &mut tokio::io::sink()).await;
+            tokio::select! {
+                _ = tokio::io::copy(&mut output.reader, &mut sink) => {}
+                _ = child.wait() => {}
+            }
             child.wait().await
         };
         let _ = timeout(FAREWELL, leaving).await;
@@ -251,6 +270,7 @@ fn keep_end(kept: &Mutex<Vec<u8>>, bytes: &[u8]) {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+    use tokio::io::BufReader;
 
     use super::*;
 

@@ -1,6 +1,8 @@
 //! Outside agents as workers and in the other roles. Most tests share one task: to put the letter b in a.txt.
 
+mod billing;
 mod command;
+mod endings;
 mod odd_reports;
 mod real;
 mod recorded;

@@ -11,7 +11,7 @@ use crate::support::project::FANOUT;
 use crate::support::terminal::Terminal;
 
 pub(super) struct Replay {
-    project: Project,
+    pub project: Project,
     tape: PathBuf,
 }
 
@@ -53,13 +53,13 @@ impl Replay {
     }
 
     /// What the agent was started with and sent, start by start.
-    fn heard(&self) -> Vec<String> {
+    pub fn heard(&self) -> Vec<String> {
         let heard = std::fs::read_to_string(self.tape.join("heard")).unwrap_or_default();
         heard.split("started: ").skip(1).map(String::from).collect()
     }
 }
 
-fn stream(name: &str) -> String {
+pub(super) fn stream(name: &str) -> String {
     std::fs::read_to_string(format!(
         "{}/tests/it/agents/streams/{name}.txt",
         env!("CARGO_MANIFEST_DIR")
@@ -73,7 +73,7 @@ pub(super) fn lands(agent: &str) -> String {
 }
 
 /// A stream with more lines before its last.
-fn ending_with(stream: &str, lines: &str) -> String {
+pub(super) fn ending_with(stream: &str, lines: &str) -> String {
     let (start, last) = stream.trim_end().rsplit_once('\n').unwrap();
     format!("{start}\n{lines}\n{last}\n")
 }

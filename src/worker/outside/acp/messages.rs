@@ -44,7 +44,7 @@ pub struct SessionUpdate {
 #[serde(tag = "sessionUpdate", rename_all = "snake_case")]
 pub enum Update {
     AgentMessageChunk(Chunk),
-    AgentThoughtChunk,
+    AgentThoughtChunk(Chunk),
     ToolCall(Box<ToolCall>),
     #[serde(rename = "tool_call_update")]
     ToolCallChange(Box<ToolCallUpdate>),

@@ -22,10 +22,10 @@ use self::calls::Calls;
 use self::messages::{Content, Notification, ReplyEnd, Request, StopReason, Update};
 use self::meter::Meter;
 use super::driver::Driver;
-use super::program;
 use super::rpc::{ErrorData, Incoming, RequestId, Response, RpcError};
 use super::tools::REPORT_BYTES;
 use super::turn::{Start, Turn};
+use super::{program, refusals};
 use crate::agent::{Halt, PaneEvent};
 use crate::config::Agent;
 use crate::error::Error;
@@ -46,7 +46,7 @@ pub struct Acp {
     /// Steering waits for the next request for permission.
     steered: bool,
     report: String,
-    /// A tool call came after the report's last words, so more words begin a new one.
+    /// A tool call or a retry came after the last words, so they are no report, and more words begin a new one.
     superseded: bool,
     calls: Calls,
     meter: Meter,
@@ -102,7 +102,12 @@ impl Driver for Acp {
                 let response: Response<ReplyEnd> = lenient::read(&frame);
                 self.meter.reply(&response.result, turn).await;
                 self.conclude(response.into_result(), turn);
-                return Some(self.report.clone());
+                let report = std::mem::take(&mut self.report);
+                return Some(if self.superseded {
+                    String::new()
+                } else {
+                    report
+                });
             }
             Incoming::Notification => {
                 if let Notification::Update { params } = lenient::read(&frame)
@@ -165,7 +170,11 @@ impl Acp {
                 self.calls.update((*call).into(), turn);
             }
             Update::ToolCallChange(update) => self.calls.update(*update, turn),
-            Update::AgentThoughtChunk => {}
+            // Gemini CLI says only in this way that a reply was broken, and calls it a normal end if all retries are.
+            Update::AgentThoughtChunk(chunk) => {
+                self.superseded |=
+                    matches!(chunk.content, Content::Text { text } if text.starts_with("[Retry "));
+            }
             Update::Usage(usage) => return self.meter.update(usage, turn).await,
             Update::Other => return,
         }
@@ -237,7 +246,11 @@ impl Acp {
             Ok(StopReason::Cancelled) if !told => {
                 Error::new(format!("{} cancelled its own turn", turn.name)).into()
             }
-            Ok(_) => return turn.heard(&self.session.0),
+            Ok(StopReason::EndTurn) => return turn.heard(&self.session.0),
+            Ok(StopReason::Cancelled | StopReason::Other) => {
+                turn.ended_early = Some("ended its reply with no normal stop reason".into());
+                return turn.heard(&self.session.0);
+            }
         };
         turn.stop(halt);
     }
@@ -256,7 +269,9 @@ fn failure(error: &RpcError, login: Option<&str>, turn: &Turn) -> Halt {
         .replace(['_', '-'], " ");
     let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
 
-    if matches!(error.code, Some(-32000 | 401))
+    if error.code == Some(402) || refusals::says_no_money(&said) {
+        refusals::no_money(turn.profile, &said)
+    } else if matches!(error.code, Some(-32000 | 401))
         || says(&[
             "api key",
             "unauthorized",
@@ -266,16 +281,7 @@ fn failure(error: &RpcError, login: Option<&str>, turn: &Turn) -> Halt {
             "sign in",
         ])
     {
-        program::not_logged_in(turn.profile, &said, login).into()
-    } else if says(&[
-        "insufficient quota",
-        "credit balance",
-        "insufficient credit",
-        "insufficient balance",
-    ]) {
-        Error::new(format!("{}: {said}", turn.name))
-            .hint("Add credit, or use another profile.")
-            .into()
+        refusals::not_logged_in(turn.profile, &said, login)
     } else if matches!(error.code, Some(429 | 502..=529))
         || says(&[
             "rate limit",
@@ -283,6 +289,9 @@ fn failure(error: &RpcError, login: Option<&str>, turn: &Turn) -> Halt {
             "too many requests",
             "quota",
             "overloaded",
+            "service unavailable",
+            "bad gateway",
+            "gateway timeout",
         ])
     {
         turn.limited(&said, None)

@@ -1,5 +1,7 @@
 //! Starts an ACP agent so that it asks before each edit, and opens its session.
 
+use std::time::Duration;
+
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::schema::{
     Implementation, InitializeRequest, LoadSessionRequest, McpServer, McpServerStdio,
@@ -17,6 +19,8 @@ use crate::text;
 use crate::worker::outside::turn::{Start, Turn};
 use crate::worker::outside::{program, server};
 
+const MOST_STARTS: u64 = 5;
+
 pub struct Opened {
     pub session: SessionId,
     pub start: Start,
@@ -32,8 +36,27 @@ struct SetOption<'a> {
     value: &'a str,
 }
 
+/// OpenCode and Kilo make or upgrade one database as they start, and all but one crash if several do so at once. They
+/// may be other engines' or the user's own, so no lock would help. A start costs nothing, and is made again.
 pub async fn open(turn: &mut Turn<'_>) -> Result<Opened, Halt> {
-    turn.wire.launch(command(turn)?).await?;
+    let shares_a_database = matches!(
+        program::agent_of(turn.profile),
+        Some(Agent::Opencode | Agent::Kilo)
+    );
+    let mut starts = 1;
+    loop {
+        let command = command(turn)?;
+        turn.wire.launch(command).await?;
+        match open_session(turn).await {
+            Err(_) if shares_a_database && turn.wire.is_closed() && starts < MOST_STARTS => {}
+            opened => return opened,
+        }
+        tokio::time::sleep(Duration::from_millis(starts * fastrand::u64(50..250))).await;
+        starts += 1;
+    }
+}
+
+async fn open_session(turn: &mut Turn<'_>) -> Result<Opened, Halt> {
     let greeting = greet(turn).await?;
     let first_method = greeting.auth_methods.first();
     let login = first_method.and_then(|method| method.description.clone());

@@ -34,8 +34,6 @@ pub enum System {
     Init {
         session_id: String,
         model: String,
-        #[serde(rename = "apiKeySource")]
-        api_key_source: String,
     },
     ApiRetry {
         error: String,
@@ -101,8 +99,9 @@ pub enum ApiError {
     #[serde(rename = "billing_error")]
     Billing,
     RateLimit,
-    #[serde(rename = "server_error")]
+    #[serde(rename = "server_error", alias = "overloaded")]
     Server,
+    MaxOutputTokens,
     #[serde(other)]
     Other,
 }
@@ -195,6 +194,8 @@ pub struct ControlRequest {
 #[serde(tag = "subtype", rename_all = "snake_case")]
 pub enum Question {
     CanUseTool(ToolRequest),
+    /// The one hook that fanout sets, which comes before each command.
+    HookCallback,
     #[default]
     #[serde(other)]
     Other,
@@ -216,6 +217,8 @@ pub enum AskedBecause {
     Hook,
     SafetyCheck,
     SandboxOverride,
+    /// A rule asks about one part of a compound command. fanout's hook has allowed all others.
+    SubcommandResults,
     #[default]
     #[serde(other)]
     Other,
@@ -232,12 +235,41 @@ pub struct ControlResponse {
 #[derive(Default, Deserialize)]
 #[serde(tag = "request_id", rename_all = "snake_case")]
 pub enum ControlResult {
+    Initialize {
+        response: Greeting,
+    },
     GetUsage {
         response: UsageReport,
     },
     #[default]
     #[serde(other)]
     Other,
+}
+
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+pub struct Greeting {
+    pub account: Account,
+}
+
+#[apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Account {
+    api_provider: String,
+    api_key_source: String,
+    token_source: String,
+}
+
+impl Account {
+    /// The cloud, key or token that it pays with, unless that is a subscription's login.
+    pub fn pays_with(&self) -> Option<&str> {
+        let sources = [&self.api_provider, &self.api_key_source, &self.token_source];
+        sources.into_iter().map(String::as_str).find(|source| {
+            !matches!(*source, "" | "none" | "firstParty" | "claude.ai")
+                && !source.starts_with("CLAUDE_CODE_OAUTH_TOKEN")
+        })
+    }
 }
 
 #[apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -315,6 +347,12 @@ pub struct ReplyEnd {
     pub is_error: bool,
     /// It is shown where nothing else gives a reason.
     pub subtype: String,
+    /// Why the model's last reply ended. It is null if the stream broke off before saying so.
+    #[serde_with(skip_apply)]
+    #[serde(default = "end_turn")]
+    pub stop_reason: Value,
+    /// Why Claude Code's own loop ended.
+    pub terminal_reason: String,
     pub errors: List<String>,
     pub api_error_status: Option<u64>,
     pub user_message_uuids: List<String>,
@@ -325,6 +363,23 @@ pub struct ReplyEnd {
     pub total_cost_usd: Option<f64>,
     #[serde(rename = "modelUsage")]
     pub model_usage: ByModel,
+}
+
+fn end_turn() -> Value {
+    "end_turn".into()
+}
+
+impl ReplyEnd {
+    /// How it ended, unless that was normal. Claude Code calls these a success.
+    pub fn odd_ending(&self) -> Option<&str> {
+        let reasons = [
+            self.stop_reason.as_str().unwrap_or("no stop reason"),
+            &self.terminal_reason,
+            &self.subtype,
+        ];
+        let normal = ["", "end_turn", "stop_sequence", "completed", "success"];
+        reasons.into_iter().find(|reason| !normal.contains(reason))
+    }
 }
 
 /// A line for Claude Code.
@@ -353,7 +408,7 @@ pub struct UserMessage<'a> {
 #[derive(Serialize)]
 #[serde(tag = "subtype", rename_all = "snake_case")]
 pub enum Control {
-    Initialize,
+    Initialize { hooks: Value },
     Interrupt,
     GetUsage { skip_behaviors: bool },
 }
@@ -361,7 +416,7 @@ pub enum Control {
 impl Control {
     pub fn frame(self) -> Outgoing<'static> {
         let request_id = match self {
-            Self::Initialize => "initialize",
+            Self::Initialize { .. } => "initialize",
             Self::Interrupt => "interrupt",
             Self::GetUsage { .. } => "get_usage",
         };
@@ -377,7 +432,7 @@ impl Control {
 pub enum ControlAnswer {
     Success {
         request_id: Option<RequestId>,
-        response: Verdict,
+        response: Value,
     },
     Error {
         request_id: Option<RequestId>,

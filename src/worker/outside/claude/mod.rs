@@ -6,7 +6,7 @@ mod setup;
 
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::messages::{
     ApiError, AskedBecause, Assistant, Block, Control, ControlAnswer, ControlRequest,
@@ -17,7 +17,7 @@ use self::meter::Meter;
 use super::driver::Driver;
 use super::policy::PermissionRequest;
 use super::turn::{Start, Turn, until};
-use super::{program, server};
+use super::{program, refusals, server};
 use crate::agent::{Halt, PaneEvent};
 use crate::config::Billing;
 use crate::error::Error;
@@ -27,6 +27,8 @@ use crate::plan::outcome::Outcome;
 use crate::text;
 
 const OUTPUT_BYTES: usize = 8 * 1024;
+/// Its first retry comes sooner than this, unless the provider has asked for a wait.
+const OWN_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Claude {
@@ -115,20 +117,9 @@ impl Driver for Claude {
 impl Claude {
     fn system(&mut self, system: System, turn: &mut Turn) {
         match system {
-            System::Init {
-                session_id,
-                model,
-                api_key_source: source,
-            } => {
+            System::Init { session_id, model } => {
                 self.id = session_id;
                 self.meter.model = model;
-                let has_key = !matches!(source.as_str(), "" | "none");
-                if has_key && turn.profile.billing == Billing::Subscription {
-                    let notice = format!(
-                        "Claude Code has an API key of its own ({source}); set billing = \"api\" to count its dollars"
-                    );
-                    turn.host.show(PaneEvent::Notice(&program::brief(&notice)));
-                }
             }
             System::ApiRetry {
                 error,
@@ -139,15 +130,13 @@ impl Claude {
                 self.calling = false;
                 let delay = retry_delay_ms
                     .and_then(|delay| Duration::try_from_secs_f64(delay / 1000.0).ok());
+                let wait = self.reset.and_then(until).or(delay);
+                let is_brief = attempt == Some(1) && wait.is_some_and(|wait| wait < OWN_DELAY);
+                // The user's settings can give it more retries than fanout does.
                 let halt = match (error_status, attempt) {
-                    // The first retry may refresh a login.
-                    (Some(401), Some(2..)) => {
-                        program::not_logged_in(turn.profile, &error, None).into()
-                    }
-                    // Its own retries would be hidden from the task's state and from the other workers.
-                    (Some(429), _) => {
-                        turn.limited("rate limited", self.reset.and_then(until).or(delay))
-                    }
+                    _ if is_brief => return,
+                    (Some(401), Some(2..)) => refusals::not_logged_in(turn.profile, &error, None),
+                    (Some(429), _) => turn.limited("rate limited", wait),
                     (_, Some(3..)) => {
                         turn.limited(&format!("its API keeps failing ({error})"), None)
                     }
@@ -179,7 +168,7 @@ impl Claude {
                     turn.host.show(PaneEvent::Context(call.total(), window));
                 }
                 // Under a subscription no budget waits for the cost, and the question makes it ask its maker.
-                if turn.profile.billing == Billing::Api && turn.profile.price.is_none() {
+                if turn.billing == Billing::Api && turn.profile.price.is_none() {
                     let request = Control::GetUsage {
                         skip_behaviors: true,
                     };
@@ -234,6 +223,8 @@ impl Claude {
             turn.stop(self.failure(&end, turn));
         } else if self.queued.is_none() {
             turn.heard(&self.id);
+            let odd = end.odd_ending().map(program::brief);
+            turn.ended_early = odd.map(|how| format!("ended its reply with {how}"));
         }
 
         let another_follows = self.queued.is_some() && turn.stopping.is_none();
@@ -251,18 +242,23 @@ impl Claude {
             .find(|said| !said.is_empty());
         let said = program::brief(said.unwrap_or("no reason given"));
 
+        let reset = self.reset.and_then(until);
+        let is_stuck = said.contains("too long")
+            || end.subtype == "error_max_turns"
+            || end.stop_reason == "refusal"
+            || end.terminal_reason.starts_with("malformed_tool_use");
+
         match (self.error, end.api_error_status) {
+            (ApiError::Billing, _) => refusals::no_money(turn.profile, &said),
+            _ if reset.is_none() && refusals::says_no_money(&said) => {
+                refusals::no_money(turn.profile, &said)
+            }
             (ApiError::AuthenticationFailed, _) | (_, Some(401)) => {
-                program::not_logged_in(turn.profile, &said, None).into()
+                refusals::not_logged_in(turn.profile, &said, None)
             }
-            (ApiError::Billing, _) => Error::new(format!("Claude Code: {said}"))
-                .hint("Add credit, or use another profile.")
-                .into(),
-            (ApiError::RateLimit, _) | (_, Some(429)) => {
-                turn.limited(&said, self.reset.and_then(until))
-            }
-            (ApiError::Server, _) | (_, Some(500..)) => turn.limited(&said, None),
-            _ if said.contains("too long") || end.subtype == "error_max_turns" => {
+            (ApiError::RateLimit, _) | (_, Some(429)) => turn.limited(&said, reset),
+            (ApiError::Server, _) | (_, Some(408 | 409 | 500..)) => turn.limited(&said, None),
+            (error, _) if is_stuck || error == ApiError::MaxOutputTokens => {
                 Halt::Ended(Outcome::Stuck(format!("Claude Code: {said}")))
             }
             _ => Error::new(format!("Claude Code failed: {said}")).into(),
@@ -286,7 +282,11 @@ async fn answer(request: ControlRequest, turn: &Turn<'_>) {
     let response = match request.request {
         Question::CanUseTool(tool) => ControlAnswer::Success {
             request_id,
-            response: judge(tool, turn).await,
+            response: json!(judge(tool, turn).await),
+        },
+        Question::HookCallback => ControlAnswer::Success {
+            request_id,
+            response: judge_command(turn).await,
         },
         Question::Other => ControlAnswer::Error {
             request_id,
@@ -297,17 +297,32 @@ async fn answer(request: ControlRequest, turn: &Turn<'_>) {
 }
 
 async fn judge(request: ToolRequest, turn: &Turn<'_>) -> Verdict {
-    if turn.stopping.is_some() {
-        return Verdict::Deny {
-            message: "Stop now.".into(),
-        };
-    }
-    match turn.policy.judge(permission(&request)).await {
+    match decide(permission(&request), turn).await {
         Ok(()) => Verdict::Allow {
             updated_input: request.input,
         },
         Err(message) => Verdict::Deny { message },
     }
+}
+
+/// The hook's output.
+async fn judge_command(turn: &Turn<'_>) -> Value {
+    let (decision, reason) = match decide(PermissionRequest::Run, turn).await {
+        Ok(()) => ("allow", String::new()),
+        Err(why) => ("deny", why),
+    };
+    json!({"hookSpecificOutput": {
+        "hookEventName": "PreToolUse",
+        "permissionDecision": decision,
+        "permissionDecisionReason": reason,
+    }})
+}
+
+async fn decide(permission: PermissionRequest, turn: &Turn<'_>) -> Result<(), String> {
+    if turn.stopping.is_some() {
+        return Err("Stop now.".into());
+    }
+    turn.policy.judge(permission).await
 }
 
 fn permission(request: &ToolRequest) -> PermissionRequest {

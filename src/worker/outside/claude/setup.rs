@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use serde_json::json;
 
-use super::messages::{Control, Frame};
+use super::messages::{Control, ControlResult, Frame};
 use crate::agent::Halt;
 use crate::error::{Context, Result};
 use crate::model::lenient;
@@ -45,11 +46,24 @@ struct McpServer<'a> {
 /// Whether it came up. It doesn't for a conversation that it no longer has.
 pub async fn launch(turn: &mut Turn<'_>, resume: Option<&str>) -> Result<bool, Halt> {
     let command = turn.command("claude")?.args(arguments(turn, resume)?);
+    // One retry may refresh a login. Only its last failure has the provider's words, which tell a spending cap from a
+    // rate limit, and a longer wait would be hidden from the task's state and from the other workers.
+    let command = command.env("CLAUDE_CODE_MAX_RETRIES", "1");
     turn.wire.launch(command).await?;
-    turn.wire.send(Control::Initialize.frame());
+    // It asks about most compound commands, and doesn't say if a rule of the user's is why. Once a hook has allowed a
+    // command, only such rules and its safety checks still ask.
+    let hooks = json!({"PreToolUse": [{"matcher": "Bash", "hookCallbackIds": ["command"]}]});
+    turn.wire.send(Control::Initialize { hooks }.frame());
     loop {
         match turn.wire.expect().await.map(|frame| lenient::read(&frame)) {
-            Ok(Frame::ControlResponse(_)) => return Ok(true),
+            Ok(Frame::ControlResponse(frame)) => {
+                if let ControlResult::Initialize { response } = frame.response
+                    && let Some(source) = response.account.pays_with()
+                {
+                    turn.pays_by_the_call(&format!("it uses {source}")).await?;
+                }
+                return Ok(true);
+            }
             Ok(Frame::Result(_)) => return Ok(false),
             Ok(_) => {}
             Err(Halt::Ended(Outcome::Failed(_))) if resume.is_some() => return Ok(false),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::apply;
@@ -124,6 +125,8 @@ pub enum Item {
     UserMessage,
     AgentMessage {
         text: String,
+        /// From `request_user_input_async`, which waits for no answer. The text has them with their choices.
+        questions: Vec<IgnoredAny>,
     },
     CommandExecution {
         id: Option<String>,
@@ -234,6 +237,11 @@ struct HttpFailure {
 pub enum Cause {
     Unauthorized,
     UsageLimitExceeded,
+    #[serde(
+        rename = "projectSpendLimitExceeded",
+        alias = "organizationSpendLimitExceeded"
+    )]
+    SpendLimitExceeded,
     RateLimitExceeded,
     ServerOverloaded,
     InternalServerError,
@@ -247,6 +255,14 @@ pub enum Cause {
 }
 
 impl TurnError {
+    pub fn is_of_websocket(&self) -> bool {
+        let details = self.additional_details.as_deref().unwrap_or_default();
+        let details = details.to_lowercase();
+        ["websocket", "ws://", "wss://"]
+            .iter()
+            .any(|sign| details.contains(sign))
+    }
+
     pub fn cause(&self) -> Cause {
         match &self.codex_error_info {
             Some(ErrorInfo::Connection(failures)) => {

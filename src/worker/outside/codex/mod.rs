@@ -16,15 +16,20 @@ use self::messages::{
 };
 use super::driver::Driver;
 use super::policy::PermissionRequest;
-use super::program;
 use super::rpc::{Incoming, RequestId, Response};
 use super::turn::{Turn, until};
+use super::{program, refusals};
 use crate::agent::{Halt, PaneEvent};
 use crate::config::Billing;
 use crate::error::Error;
 use crate::model::lenient;
 use crate::plan::money::Usage;
 use crate::plan::outcome::Outcome;
+
+/// Codex's own retries before fanout waits in its place.
+const MOST_RETRIES: u32 = 3;
+/// The same for a failure with no status, which may be a WebSocket's. Codex gives that up after five.
+const MOST_RECONNECTIONS: u32 = 6;
 
 #[derive(Default)]
 pub struct Codex {
@@ -172,6 +177,10 @@ impl Codex {
     }
 
     fn item_started(&mut self, item: Item, turn: &Turn) {
+        // What it said before a tool call is no report.
+        if !matches!(item, Item::AgentMessage { .. } | Item::Other) {
+            self.report.clear();
+        }
         match item {
             Item::CommandExecution {
                 command,
@@ -208,7 +217,11 @@ impl Codex {
                     turn.heard(&self.thread);
                 }
             }
-            Item::AgentMessage { text } => {
+            // It would go on with a guess.
+            Item::AgentMessage { text, questions } if !questions.is_empty() => {
+                turn.stop(Halt::Ended(Outcome::Asked(text)));
+            }
+            Item::AgentMessage { text, .. } => {
                 self.report = text;
                 turn.host.show(PaneEvent::Text("\n"));
             }
@@ -228,8 +241,16 @@ impl Codex {
         if !update.will_retry {
             return;
         }
+        let most = match update.error.cause() {
+            Cause::Connection(Some(429)) => 1,
+            // It falls back to plain requests, as where a proxy refuses the upgrade.
+            _ if update.error.is_of_websocket() => return,
+            Cause::Unauthorized | Cause::Connection(Some(401)) => 1,
+            Cause::Connection(None) => MOST_RECONNECTIONS,
+            _ => MOST_RETRIES,
+        };
         self.retries += 1;
-        if self.retries >= 3 || matches!(update.error.cause(), Cause::Connection(Some(429))) {
+        if self.retries >= most {
             self.unreported = false;
             turn.stop(self.failure(&update.error, turn));
         }
@@ -333,19 +354,19 @@ impl Codex {
         let reset = self.reset.and_then(until);
         match error.cause() {
             Cause::Unauthorized | Cause::Connection(Some(401)) => {
-                program::not_logged_in(turn.profile, &said, None).into()
+                refusals::not_logged_in(turn.profile, &said, None)
             }
             _ if said.starts_with("Missing environment variable") => {
                 Error::new(format!("Codex: {said}"))
                     .hint("Export it, and set billing = \"api\" so that Codex gets it.")
                     .into()
             }
-            Cause::UsageLimitExceeded
-                if reset.is_none() && turn.profile.billing == Billing::Api =>
-            {
-                Error::new(format!("Codex: {said}"))
-                    .hint("Add credit, or use another profile.")
-                    .into()
+            Cause::SpendLimitExceeded => refusals::no_money(turn.profile, &said),
+            Cause::UsageLimitExceeded if reset.is_none() && turn.billing == Billing::Api => {
+                refusals::no_money(turn.profile, &said)
+            }
+            _ if reset.is_none() && refusals::says_no_money(&said) => {
+                refusals::no_money(turn.profile, &said)
             }
             Cause::UsageLimitExceeded | Cause::RateLimitExceeded | Cause::Connection(Some(429)) => {
                 turn.limited(&said, reset)
@@ -356,6 +377,10 @@ impl Codex {
             Cause::ContextWindowExceeded | Cause::TooManyDenials => {
                 Halt::Ended(Outcome::Stuck(format!("Codex: {said}")))
             }
+            // A proxy that answers the upgrade with a bare 400 ends the turn in this way.
+            Cause::Other if said.is_empty() => Error::new("Codex failed, and gave no reason")
+                .hint("If a proxy refuses WebSockets, set supports_websockets = false for its provider.")
+                .into(),
             Cause::Connection(Some(_)) | Cause::Other => {
                 Error::new(format!("Codex failed: {said}")).into()
             }

@@ -9,12 +9,12 @@ use serde_with::apply;
 use super::hook;
 use super::messages::Empty;
 use crate::agent::{Halt, PaneEvent};
-use crate::config::{Agent, Billing};
+use crate::config::Agent;
 use crate::error::Error;
 use crate::model::lenient::{List, OrDefault, or_default};
 use crate::process::{SandboxPolicy, sandbox};
 use crate::worker::outside::turn::{Start, Turn};
-use crate::worker::outside::{program, server};
+use crate::worker::outside::{program, refusals, server};
 
 /// `consult` waits for another model.
 const TOOL_SECONDS: u64 = 3600;
@@ -42,7 +42,8 @@ struct AccountState {
 #[derive(Default, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 enum Account {
-    ApiKey,
+    Chatgpt,
+    /// An API key, or a cloud's credentials.
     #[default]
     #[serde(other)]
     Other,
@@ -220,11 +221,18 @@ async fn launch(turn: &mut Turn<'_>, settings: &[String]) -> Result<(), Halt> {
 async fn log_in(turn: &mut Turn<'_>, mut settings: Vec<String>) -> Result<(), Halt> {
     let state = turn.wire.call("account/read", Empty {}).await?;
     let state: AccountState = state.unwrap_or_default();
-    let has_key = matches!(state.account, Some(OrDefault(Account::ApiKey)));
-    if has_key && turn.profile.billing == Billing::Subscription {
-        turn.host.show(PaneEvent::Notice(
-            "Codex is logged in with an API key; set billing = \"api\" to count its dollars",
-        ));
+    if matches!(state.account, Some(OrDefault(Account::Other))) {
+        turn.pays_by_the_call("its login is no ChatGPT plan")
+            .await?;
+    }
+    // Where its config was seen to name another provider, a subscription is the user's own word.
+    let is_foreseen = turn
+        .assignment
+        .config
+        .paid_route(&turn.profile.runner)
+        .is_some();
+    if !state.requires_openai_auth && !is_foreseen {
+        turn.pays_by_the_call("it uses another provider").await?;
     }
     if !state.requires_openai_auth || state.account.is_some() {
         return Ok(());
@@ -236,7 +244,11 @@ async fn log_in(turn: &mut Turn<'_>, mut settings: Vec<String>) -> Result<(), Ha
         .rev()
         .find_map(|name| turn.launcher.env.get(name));
     let Some(api_key) = key.map(String::from) else {
-        return Err(program::not_logged_in(turn.profile, "it has no account", None).into());
+        return Err(refusals::not_logged_in(
+            turn.profile,
+            "it has no account",
+            None,
+        ));
     };
     settings.push(r#"cli_auth_credentials_store="ephemeral""#.into());
     launch(turn, &settings).await?;

@@ -1,5 +1,7 @@
 //! The real agents against the scripted model server. `just test-agents` installs them and runs these.
 
+mod endings;
+mod habits;
 mod roles;
 mod trouble;
 mod work;
@@ -40,16 +42,26 @@ for_agents!(
     claude: [
         trouble::a_usage_limit_holds_every_worker_until_its_reset,
         trouble::with_no_login_it_names_the_command,
-        roles::its_subscription_is_enough_with_no_config
+        roles::its_subscription_is_enough_with_no_config,
+        habits::a_stored_key_is_held_to_dollars,
+        habits::a_rule_to_ask_holds_within_a_compound_command,
+        endings::a_spending_cap_stops_it_at_once,
+        endings::an_overload_is_waited_out,
+        endings::a_reply_that_ends_oddly_is_no_report
     ],
     codex: [
+        habits::a_stored_key_is_held_to_dollars,
+        habits::it_falls_back_when_a_proxy_refuses_websockets,
+        habits::a_question_that_it_would_not_wait_for_reaches_a_person,
+        endings::a_spending_cap_stops_it_at_once,
+        endings::an_overload_is_waited_out,
         trouble::a_usage_limit_holds_every_worker_until_its_reset,
         trouble::with_no_login_it_names_the_command,
         roles::its_subscription_is_enough_with_no_config
     ],
-    opencode: [],
-    kilo: [],
-    gemini: [trouble::with_no_login_it_names_the_command]
+    opencode: [habits::four_start_together_in_a_new_home],
+    kilo: [habits::four_start_together_in_a_new_home],
+    gemini: [trouble::with_no_login_it_names_the_command, endings::a_spending_cap_stops_it_at_once]
     and each: [
         work::a_stray_edit_is_refused_a_fix_round_continues_and_the_slice_lands_as_billed,
         work::its_shell_lands_nothing_stray_and_reaches_neither_checkout_nor_engine,
@@ -61,6 +73,7 @@ for_agents!(
         work::stopped_during_a_call_it_still_has_the_packet_when_resumed,
         work::what_policy_cannot_settle_waits_for_a_person,
         trouble::it_stops_at_the_first_report_past_a_budget_and_goes_on_once_raised,
+        endings::after_an_empty_reply_the_task_lands_whole,
         trouble::a_rate_limit_is_waited_out,
         trouble::a_refused_key_names_the_login_command,
         roles::it_coordinates_from_request_to_slice_and_changes_nothing_itself,

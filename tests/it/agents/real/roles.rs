@@ -112,21 +112,15 @@ pub fn init_and_doctor_find_it(agent: &str) {
         .fanout(&["init"])
         .ok()
         .says(&format!("The coordinator is strong: the agent {agent}"));
-    let pins = std::fs::read_to_string(concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/scripts/install-agents"
-    ))
-    .unwrap();
-    let pinned = pins
-        .lines()
-        .find(|line| line.contains(&format!("install {agent} ")))
-        .unwrap()
-        .split_whitespace()
-        .nth(4);
-    project.base.fanout(&["doctor"]).ok().says(&format!(
-        "{}, on its own login, confined by",
-        pinned.unwrap()
-    ));
+    let installed = project.base.sh(&format!("{agent} --version")).ok().stdout;
+    let mut words = installed.split_whitespace();
+    let version = words.find(|word| word.starts_with(char::is_numeric));
+    let billing = match agent {
+        "claude" | "codex" => "on its own login, confined by",
+        _ => "paid by the call (",
+    };
+    let found = format!("{}, {billing}", version.unwrap());
+    project.base.fanout(&["doctor"]).ok().says(&found);
 }
 
 /// Gives it a login that is no API key.
@@ -135,9 +129,13 @@ pub fn subscribe(project: &mut Project, agent: &str, server: &ModelServer) {
         project.set("CLAUDE_CODE_OAUTH_TOKEN", "subscription");
     } else {
         let provider = format!(
-            r#"{{ name = "s", base_url = "{}", experimental_bearer_token = "subscription" }}"#,
+            r#"{{ name = "s", base_url = "{}", requires_openai_auth = true }}"#,
             server.url()
         );
+        // A token whose claims are `{}`.
+        let tokens = json!({"id_token": "e30.e30.e30", "access_token": "subscription", "refresh_token": "none"});
+        let login = json!({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": "2999-01-01T00:00:00Z"});
+        project.write_home(".codex/auth.json", &login.to_string());
         let config = project.base.read(project.home().join(".codex/config.toml"));
         let rest: Vec<_> = config
             .lines()

@@ -1,21 +1,18 @@
 //! `pr`: pushes the branch and opens a pull request through `gh`. Without `gh` it prints the body, and sends nothing.
 
-use std::time::Duration;
+mod gh;
 
 use serde_json::json;
-use tokio_util::sync::CancellationToken;
 
+use self::gh::Gh;
 use super::args::Output;
 use super::{Exit, RepoContext, print};
 use crate::config::Flags;
 use crate::error::{Error, Result};
-use crate::process::Command;
 use crate::secrets::Secrets;
 use crate::state_branch::PlanReport;
 use crate::state_branch::pull_request::PullRequest;
-use crate::{link, query, text};
-
-const GH_LIMIT: Duration = Duration::from_secs(120);
+use crate::{link, query};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -52,10 +49,13 @@ pub async fn run(args: Args) -> Result<Exit> {
 
     let plan = &report.plan;
     let branch = &report.plan.branch;
-    let base = query::branch::base(repo, branch, args.base.as_deref()).await?;
+    let fork = repo.fork(branch).await;
+    let project_remote = fork.as_ref().and_then(|it| it.project_remote.as_deref());
+    let base = query::branch::base(repo, branch, project_remote, args.base.as_deref()).await?;
+    // A fork's branch may have the name of the project's.
     let since = base
         .as_ref()
-        .filter(|(name, _)| name != branch)
+        .filter(|(name, tip)| name != branch || (fork.is_some() && *tip != report.tip))
         .map(|(_, tip)| tip);
     let slices = query::branch::slices(repo, &report, since).await?;
     if slices.is_empty() {
@@ -74,36 +74,24 @@ pub async fn run(args: Args) -> Result<Exit> {
     let base = base.map(|(name, _)| name);
     let url = match gh {
         None => None,
-        Some(_) if base.as_ref() == Some(branch) => {
+        Some(_) if fork.is_none() && base.as_ref() == Some(branch) => {
             return Err(Error::refused(format!("the slices are on {branch}, which is the branch to merge into")).hint(
                 "Give them a branch with `git switch -c NAME`, or name another base with --base. --print shows the body.",
             ));
         }
-        Some(gh) => {
+        Some(program) => {
             repo.push(branch).await?;
-            let mut flags = vec![
-                format!("--head={branch}"),
-                format!("--title={}", request.title),
-                "--body-file=-".into(),
-            ];
-            if let Some(base) = args.base {
-                flags.push(format!("--base={base}"));
-            }
-            if args.draft {
-                flags.push("--draft".into());
-            }
-
-            let env = context
-                .hello
-                .env
-                .clone()
-                .without(config.key_names())
-                .with("GH_PROMPT_DISABLED", "1");
-            let command = Command::new(gh, &repo.checkout, env)
-                .args(["pr", "create"])
-                .args(flags)
-                .input(request.body.as_bytes())?;
-            Some(create(command, branch, &secrets).await?)
+            let gh = Gh {
+                program,
+                checkout: &repo.checkout,
+                env: context.hello.env.clone().without(config.key_names()),
+                secrets: &secrets,
+                branch,
+                base: args.base.as_deref(),
+                draft: args.draft,
+                request: &request,
+            };
+            Some(gh.open(fork.as_ref()).await?)
         }
     };
     if url.is_none() && !args.print {
@@ -120,27 +108,4 @@ pub async fn run(args: Args) -> Result<Exit> {
         print::out(url.unwrap_or(request.body));
     }
     Ok(Exit::Done)
-}
-
-/// Runs `gh pr create`, and gives the pull request's address.
-async fn create(gh: Command, branch: &str, secrets: &Secrets) -> Result<String> {
-    let ran = gh
-        .limit(GH_LIMIT)
-        .run(&CancellationToken::new(), |_| {})
-        .await?;
-    // For a branch that has one already, gh fails and names it. The push has brought it up to date.
-    if !ran.ok() && !ran.output.contains("already exists") {
-        let said = text::clip(&text::one_line(&secrets.redact(&ran.output)), 600);
-        let error = Error::new(format!(
-            "{branch} is pushed, but gh could not open the pull request: {said}"
-        ));
-        return Err(error.hint(
-            "`gh auth status` shows whether it is logged in. `fanout pr --print` shows the body.",
-        ));
-    }
-    let address = ran
-        .output
-        .split_whitespace()
-        .rfind(|word| word.starts_with("http"));
-    Ok(address.unwrap_or(ran.output.trim()).to_owned())
 }
