@@ -158,6 +158,8 @@ impl Probe<'_> {
             predecessor: None,
             items: Vec::new(),
             tools: vec![ping.clone()],
+            handouts: Default::default(),
+            background: Arc::default(),
         };
         match self.run(&assignment).await {
             (Halt::Ended(Outcome::Done(_)), usage) if ping.was_called.load(Relaxed) => {

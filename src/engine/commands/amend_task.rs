@@ -47,6 +47,7 @@ pub async fn amend_task(
         list: old.list.clone(),
         wording: old.wording.clone(),
         git_status: Some(GitStatus::Open),
+        mentions: None,
     });
 
     let mut proposal = intake.proposal(draft, &state)?;

@@ -105,6 +105,7 @@ pub fn proposal(
             list: record.list.clone().filter(|list| is_inside(list)),
             wording: record.wording.clone(),
             git_status: Some(git_status),
+            mentions: None,
         });
     }
 

@@ -230,7 +230,9 @@ fn add_to_user<'a>(messages: &mut Vec<ChatMessage<'a>>, part: Part<'a>) {
             *content = Content::Parts(vec![Part::Text { text }, image]);
         }
         (Content::Parts(parts), part) => parts.push(part),
-        (Content::Cached(_), _) => unreachable!("the marks are set last"),
+        (Content::Cached(_) | Content::Null, _) => {
+            unreachable!("the marks are set last, and only a reply has no content")
+        }
     }
 }
 
