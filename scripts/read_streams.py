@@ -66,7 +66,8 @@ def reading(text: str, calls: list[list[Any]], reason: str, tokens: Json | None,
     dollars = usage.get("cost") or usage.get("cost_in_usd_ticks", 0) / 1e10
     if usage.get("is_byok"):
         dollars += usage["cost_details"]["upstream_inference_cost"]
-    read: Json = {"tokens": tokens, "nanodollars": round(dollars * 1e9) or None}
+    # A report of nothing but zeros is no report.
+    read: Json = {"tokens": tokens if tokens and any(tokens.values()) else None, "nanodollars": round(dollars * 1e9) or None}
     read["ending"] = "error" if reason == "error" else ENDINGS.get(reason, "unfinished")
     if read["ending"] == "normal" and not calls and not text.strip():
         read["ending"] = "unfinished"
@@ -108,7 +109,8 @@ def read_anthropic(events: list[Json]) -> Json:
         "output": usage["output_tokens"],
     }
     text = text or (message.get("stop_details") or {}).get("explanation", "")
-    return reading(text, calls, message["stop_reason"], tokens, usage)
+    is_spliced = len({event["message"]["id"] for event in events if event["type"] == "message_start"}) > 1
+    return reading(text, calls, "" if is_spliced else message["stop_reason"], tokens, usage)
 
 
 def read_responses(events: list[Json]) -> Json:

@@ -15,7 +15,7 @@ use crate::model::{Call, Image, Message, Reply};
 use crate::plan::money::is_default;
 use crate::plan::outcome::Outcome;
 
-/// The second added images.
+/// The second added images and output limits.
 const VERSION: u32 = 2;
 const FILE: &str = "transcript.jsonl";
 /// How the model names a saved output. The real path is not given, as it may lie in the user's checkout.
@@ -456,4 +456,18 @@ fn inherit(assignment: &Assignment, window: u64) -> Option<Vec<Record>> {
         );
     }
     Some(records)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_records_that_format_2_adds_are_read_whole() {
+        let stored = include_str!("../../tests/formats/transcript-2.jsonl");
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, stored).unwrap();
+        let (records, _) = load(file.path()).unwrap();
+        assert_eq!(records.iter().map(line).collect::<String>(), stored);
+    }
 }

@@ -16,6 +16,8 @@ pub(super) enum Ending {
     /// The server failed while it wrote the reply, for this reason.
     Failed(String, Patience),
     Unknown(String),
+    /// Another reply began before it had ended.
+    Spliced,
 }
 
 impl Ending {
@@ -75,6 +77,7 @@ impl Ending {
             Self::Normal => "was empty".into(),
             Self::Calls => "announced a tool call, and held none".into(),
             Self::Unsaid => "ended with no reason given".into(),
+            Self::Spliced => "began again in the middle".into(),
             Self::Unknown(reason) => format!("ended with `{reason}`"),
         };
         Err(Failure::Unfinished(format!("the reply {fault}")))

@@ -38,8 +38,10 @@ pub struct Packet {
     /// Shell commands that must pass.
     #[serde(default, skip_serializing_if = "is_default")]
     pub verify: List,
+    /// What the worker must keep to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rules: List,
+    /// Facts that save the worker a search.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notes: List,
     /// Commands worth using to look around.

@@ -101,7 +101,8 @@ impl Map {
                 text += &format!("\n\n{heading}:\n{}", lines.join("\n"));
             }
         }
-        text
+        // Some APIs join it to the user's words, which are an instruction.
+        text + "\n\nThe map ends here."
     }
 }
 

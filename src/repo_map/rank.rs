@@ -12,7 +12,11 @@ const DAMPING: f64 = 0.85;
 const MOST_DEFINERS: usize = 8;
 /// The share of its file's rank that a symbol has with no use elsewhere.
 const UNUSED_SHARE: f64 = 0.02;
-const SYMBOLS_A_FILE: usize = 12;
+/// How many symbols a source file gets before any gets more, and how many at most.
+const SYMBOLS_AT_FIRST: usize = 12;
+const SYMBOLS_AT_MOST: usize = 60;
+/// A test or an example gets these, from the room that the source files leave.
+const SYMBOLS_ON_THE_SIDE: usize = 3;
 
 /// A file whose text was read.
 pub struct Source {
@@ -61,18 +65,30 @@ pub fn lines(
     order.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
 
     let mut chosen: BTreeMap<FileId, Vec<(usize, String)>> = BTreeMap::new();
-    for Definition { file, symbol } in order.into_iter().map(|at| &definitions[at]) {
-        let entry = format!(" {}:{}", symbol.name, symbol.line);
-        let cost = match chosen.get(file) {
-            Some(entries) if entries.len() == SYMBOLS_A_FILE => continue,
-            Some(_) => entry.len(),
-            None => entry.len() + tree.path(*file).len() + 2,
-        };
-        if cost > bytes {
-            break;
+    let mut is_chosen = vec![false; definitions.len()];
+    for (for_sources, most) in [
+        (true, SYMBOLS_AT_FIRST),
+        (true, SYMBOLS_AT_MOST),
+        (false, SYMBOLS_ON_THE_SIDE),
+    ] {
+        for at in order.iter().copied() {
+            let Definition { file, symbol } = definitions[at];
+            if is_chosen[at] || (weights[file] >= 1.0) != for_sources {
+                continue;
+            }
+            let entry = format!(" {}:{}", symbol.name, symbol.line);
+            let cost = match chosen.get(&file) {
+                Some(entries) if entries.len() >= most => continue,
+                Some(_) => entry.len(),
+                None => entry.len() + tree.path(file).len() + 2,
+            };
+            if cost > bytes {
+                break;
+            }
+            bytes -= cost;
+            is_chosen[at] = true;
+            chosen.entry(file).or_default().push((symbol.line, entry));
         }
-        bytes -= cost;
-        chosen.entry(*file).or_default().push((symbol.line, entry));
     }
 
     let line = |(file, mut entries): (FileId, Vec<(usize, String)>)| {

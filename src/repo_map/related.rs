@@ -98,6 +98,11 @@ impl Tally {
         self.lately >= LEAST_TOGETHER && self.lately * 5 >= latest * 3
     }
 
+    /// Enough for a test that is the likeliest file of all: a change is seldom whole without one.
+    fn is_frequent(&self, latest: usize) -> bool {
+        self.lately >= LEAST_TOGETHER && self.lately * 4 >= latest
+    }
+
     /// A close reference counts, unless the two have mostly changed apart.
     fn is_probable(&self, latest: usize) -> bool {
         let is_close = self.reference >= Some(Reference::OnlyImporter);
@@ -267,14 +272,21 @@ impl Evidence<'_> {
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
 
         let name = text::visible(lone(own).map_or(entry, |file| self.tree.path(file)));
-        let hint = |(score, file, tally): (f64, FileId, Tally)| Hint {
-            path: self.tree.path(file).to_owned(),
-            evidence: self.words(&name, commits, file, &tally),
-            probable: tally.is_probable(commits.min(LATEST))
-                && (tally.is_habit(commits.min(LATEST)) || !is_vendored(self.tree.path(file))),
-            score,
-        };
-        ranked.into_iter().take(MOST_CANDIDATES).map(hint).collect()
+        let latest = commits.min(LATEST);
+        let mut hints = Vec::new();
+        for (score, file, tally) in ranked.into_iter().take(MOST_CANDIDATES) {
+            let path = self.tree.path(file);
+            let is_main_test =
+                hints.is_empty() && self.kinds.is_test(path) && tally.is_frequent(latest);
+            hints.push(Hint {
+                path: path.to_owned(),
+                evidence: self.words(&name, commits, file, &tally),
+                probable: tally.is_habit(latest)
+                    || (is_main_test || tally.is_probable(latest)) && !is_vendored(path),
+                score,
+            });
+        }
+        hints
     }
 
     fn references(&self, own: FileId) -> Vec<(FileId, Reference)> {

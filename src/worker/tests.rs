@@ -288,7 +288,7 @@ async fn a_workers_sources_each_get_their_own_calls_and_outlive_a_rate_limit() {
     let last = server.requests().pop().unwrap();
     assert_eq!(
         last.tools.join(" "),
-        "read search write edit shell ask give_up request_scope one two"
+        "read search write edit shell ask give_up request_scope background one two"
     );
     insta::assert_snapshot!(last.results.join("\n"), @r"
     one 1 among 2

@@ -109,6 +109,17 @@ fn weak_evidence_gives_no_warning() {
 }
 
 #[test]
+fn a_test_needs_less_history_if_it_is_the_likeliest_file() {
+    let project = Project::new();
+    change(&project, &["impl.py tests/test_screen.py"; 3]);
+    change(&project, &["impl.py"; 6]);
+    assert_eq!(
+        missed(&project, &["impl.py"]),
+        ["t1: impl.py changed with tests/test_screen.py in 3 of 9 commits"]
+    );
+}
+
+#[test]
 fn history_follows_a_file_that_moved_and_names_none_that_is_gone() {
     let project = Project::new();
     change(&project, &["a.py notes gone"; 3]);

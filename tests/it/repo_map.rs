@@ -133,6 +133,20 @@ fn a_small_window_gets_a_small_map_of_what_is_used_most() {
 }
 
 #[test]
+fn source_files_get_the_room_before_tests_do() {
+    let functions = |name: &str| -> String {
+        (0..30).map(|n| format!("def {name}_{n}(): pass\n")).collect()
+    };
+    let (core, tests) = (functions("step"), functions("test"));
+    let project = Project::with(&[("core.py", &core), ("tests/test_core.py", &tests)]);
+    let counts: Vec<_> = part(&project, "symbols")
+        .iter()
+        .map(|line| line.split(' ').count() - 1)
+        .collect();
+    assert_eq!(counts, [30, 3]);
+}
+
+#[test]
 fn a_thread_keeps_its_map_and_a_fresh_one_gets_the_present_one() {
     let scene = coordinated().file("a.py", "def first(): pass\n");
     let printed = map(&scene);

@@ -309,7 +309,8 @@ impl Tools<'_> {
             ),
             1 => save(&place, &before.replacen(&old, &new, 1)).map(|()| format!("Edited {name}.")),
             many => Err(format!(
-                "`old` matches {many} places in {name}. Add the lines around the one you mean."
+                "`old` matches {many} places in {name}, at lines {}. Add the lines around the one you mean.",
+                nearest::lines_of(&before, &old)
             )),
         }
     }

@@ -1,4 +1,4 @@
-//! The lines of a file that an `edit` most likely meant, when its `old` is not there.
+//! The lines of a file that an `edit` most likely meant, when its `old` is not there or is there twice.
 
 use std::collections::HashMap;
 
@@ -10,6 +10,7 @@ const MOST_LINES: usize = 200;
 const MOST_OCCURRENCES: usize = 20;
 const COMPARED_BYTES: usize = 200;
 const LEAST_LIKENESS: f64 = 0.5;
+const MOST_NAMED: usize = 10;
 
 /// What to tell the model, in about `bytes` bytes. `None` if nothing is alike.
 pub fn describe(file: &str, old: &str, name: &str, bytes: usize) -> Option<String> {
@@ -30,6 +31,13 @@ pub fn describe(file: &str, old: &str, name: &str, bytes: usize) -> Option<Strin
         "The nearest match is {name}:{}-{end}{how}:\n{found}",
         start + 1
     ))
+}
+
+/// The numbers of the lines on which the first few matches of `old` begin.
+pub fn lines_of(file: &str, old: &str) -> String {
+    let starts = file.match_indices(old).take(MOST_NAMED);
+    let line = |(at, _): (usize, &str)| (file[..at].matches('\n').count() + 1).to_string();
+    starts.map(line).collect::<Vec<_>>().join(", ")
 }
 
 fn squeeze(line: &str) -> String {

@@ -135,7 +135,13 @@ pub struct Blocks(Vec<Block>);
 impl Reader for Blocks {
     fn take(&mut self, event: &Value, draft: &mut Draft) {
         match lenient::read(event) {
-            Event::MessageStart { message } => message.usage.update(&mut draft.counts),
+            Event::MessageStart { message } => {
+                // A gateway that tries again in the middle of a reply splices two of them.
+                if !self.0.is_empty() {
+                    draft.ending = Ending::Spliced;
+                }
+                message.usage.update(&mut draft.counts);
+            }
             Event::ContentBlockStart { content_block } => self.start(content_block, draft),
             Event::ContentBlockDelta { index, delta } => {
                 if let Some(block) = index.and_then(|index| self.0.get_mut(index)) {

@@ -130,6 +130,7 @@ fn an_edit_that_finds_no_match_shows_the_nearest() {
         edit("fn largest(items: &[u32]) -> u32 {\n\titems.max()\n}"),
         edit("items.iter().copied().maximum()"),
         edit("nothing of the kind"),
+        edit("items.iter()"),
         Reply::write("src/a", "ok"),
     ];
     let source = "fn total(items: &[u32]) -> u32 {\n\titems.iter().sum()\n}\n\n\
@@ -142,6 +143,7 @@ fn an_edit_that_finds_no_match_shows_the_nearest() {
         "src/a:5-7:\n```\nfn largest",
         "src/a:6-6:\n```\n\titems.iter().copied().max().unwrap()\n```",
         "nothing like it is",
+        "matches 2 places in src/a, at lines 2, 6.",
     ];
     for (result, part) in results.iter().zip(expected) {
         assert!(result.contains(part), "{part} is not in {result}");

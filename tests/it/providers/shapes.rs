@@ -75,6 +75,24 @@ fn a_malformed_call_that_a_gateway_passes_on_as_a_stop_is_no_report() {
 }
 
 #[test]
+fn two_replies_that_a_gateway_has_spliced_are_no_report() {
+    let mut events = Vec::new();
+    for (id, text) in [("first", "All"), ("second", "All done")] {
+        let usage = json!({"input_tokens": 9, "output_tokens": 1});
+        events.extend([
+            json!({"type": "message_start", "message": {"id": id, "usage": usage}}),
+            json!({"type": "content_block_start", "content_block": {"type": "text", "text": text}}),
+        ]);
+    }
+    events.extend([
+        json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}}),
+        json!({"type": "message_stop"}),
+    ]);
+    let scene = Scene::worker("anthropic", interrupted_by([stream(&events)]));
+    assert_landed_whole(&scene, scene.run(TASK));
+}
+
+#[test]
 fn a_reply_of_calls_alone_goes_back_with_null_content() {
     let scene = Scene::worker(CHAT, writes_two_files);
     scene.run(TASK).expect(&["landed"]);
