@@ -87,7 +87,9 @@ fn looks_like_a_path(written: &str, context: &BatchContext) -> bool {
         && !Path::new(path)
             .ancestors()
             .any(|above| above.parent().is_some() && above.exists());
+    let is_a_call = path.contains("(\"") || path.contains("('");
     !is_alias
+        && !is_a_call
         && (is_in_a_folder
             || ending.is_some_and(is_known)
             || lines.is_some() && path.contains(['.', '/']))

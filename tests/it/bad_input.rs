@@ -34,10 +34,6 @@ fn a_bad_plan_is_refused_with_its_file_and_line() {
             ["plan.toml:5", "nobody"],
         ),
         (
-            "[[task]]\nid = 'a'\ngoal = 'x'\nwrite = 'a'".into(),
-            ["plan.toml:", "ANTHROPIC_API_KEY"],
-        ),
-        (
             good.replace("id = ", "id =\u{a0}"),
             ["plan.toml:2", "U+00A0"],
         ),
@@ -55,6 +51,14 @@ fn a_bad_plan_is_refused_with_its_file_and_line() {
         );
         refused(&project, &["preview", "../plan.toml"], &said);
     }
+    let for_a_model = project.plan("[[task]]\nid = 'a'\ngoal = 'x'\nwrite = 'a'");
+    refused(
+        &project,
+        &["run", for_a_model, "--yes", "--json"],
+        &["plan.toml:", "ANTHROPIC_API_KEY"],
+    );
+    let preview = project.fanout(&["preview", for_a_model]).ok();
+    preview.says("can't run yet").says("ANTHROPIC_API_KEY");
     refused(
         &project,
         &["run", "absent.toml", "--yes"],

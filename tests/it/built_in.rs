@@ -42,7 +42,8 @@ fn a_worker_lands_a_slice_on_every_api_with_one_small_prefix() {
                 "shell",
                 "ask",
                 "give_up",
-                "request_scope"
+                "request_scope",
+                "background"
             ]
         );
         assert_eq!(

@@ -138,7 +138,10 @@ fn the_paths_in_a_sentence_are_those_that_a_person_reads() {
 fn a_task_stays_the_same_task_when_the_files_that_decide_its_scope_change() {
     let project = Project::new();
     project.user_config(&config(""));
-    project.write("../TASKS.md", "- [ ] T1 Write T1.txt from settings.env\n");
+    project.write(
+        "../TASKS.md",
+        "- [ ] T1 Write T1.txt with the values of settings.env\n",
+    );
     let run = || {
         project
             .fanout(&["run", "../TASKS.md", "--yes", "--json"])

@@ -64,6 +64,7 @@ impl Wire {
         let (input, lines) = mpsc::unbounded_channel();
         tokio::spawn(feed(stdin, lines));
         self.stderr_tail = Arc::default();
+        self.requests = 0;
         let listener =
             AbortOnDropHandle::new(tokio::spawn(listen(stderr, self.stderr_tail.clone())));
         self.process = Some(Process {

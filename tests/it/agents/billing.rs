@@ -177,7 +177,8 @@ fn an_agent_that_says_it_has_a_key_or_a_cloud_is_held_to_dollars() {
         let report = replay.run();
         replay.assert_landed(&report);
         let cost = report["usage"]["cost_usd"].as_f64().unwrap();
-        assert_eq!(cost > 0.0, is_billed, "{agent}: {report}");
+        let at_list_price = report["usage"]["list_price_usd"].as_f64().unwrap_or(0.0);
+        assert_eq!(cost > at_list_price, is_billed, "{agent}: {report}");
     }
 }
 

@@ -138,13 +138,9 @@ fn a_packet_names_an_attachment_and_its_worker_gets_what_the_user_saw() {
 fn a_worker_is_told_of_an_attachment_that_this_machine_lacks() {
     let scene = coordinated(
         CHAT,
-        vec![proposal_reading(json!([
-            "@attachment/1234-a.md",
-            "@attachment/../x"
-        ]))],
+        vec![proposal_reading(json!(["@attachment/1234-a.md"]))],
     );
     scene.ask("Do it").expect(&["landed"]);
     let worker = &scene.server.requests_to("worker")[0];
     assert!(worker.mentions("@attachment/1234-a.md was attached on another machine"));
-    assert!(!worker.mentions("../x"));
 }

@@ -54,6 +54,7 @@ while read -r line; do
         read -r reply
       fi
       case $reply in *'"yes"'*) echo $FANOUT_TASK >> list ;; esac
+      echo '{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s","update":{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"Done."}}}}'
       answer '{"stopReason":"end_turn"}' ;;
   esac
 done"#;
