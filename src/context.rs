@@ -48,6 +48,20 @@ impl BatchContext {
         }
     }
 
+    /// The branch whose thread its messages go to.
+    pub async fn branch(&self) -> String {
+        self.repo.target_name(self.config.target.as_deref()).await
+    }
+
+    /// The same, but its work stays on this branch whatever the checkout goes on to.
+    pub fn held_to(&self, branch: &str) -> Self {
+        let mut context = self.clone();
+        if branch != crate::git::NO_BRANCH {
+            Arc::make_mut(&mut context.config).target = Some(branch.into());
+        }
+        context
+    }
+
     /// Found when the first worktree is reset, and so before any command runs in one.
     pub async fn imports(&self) -> &Imports {
         self.imports

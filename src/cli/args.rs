@@ -118,6 +118,8 @@ pub enum Command {
     Wait(super::wait::Args),
     /// Show spend and what it bought, by day, profile, role and task
     Stats(super::stats::Args),
+    /// Find earlier batches and threads, newest first
+    History(super::history::Args),
     /// Show who decided what
     Log(super::log::Args),
     /// Print what a fresh thread or another agent needs to carry on

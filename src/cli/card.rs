@@ -1,4 +1,4 @@
-//! A card as text: all that a person approves, with nothing left out or cut short.
+//! A card as text: all that a person approves. No scope or command is left out or cut short.
 
 use std::fmt::Write;
 
@@ -18,9 +18,13 @@ pub fn text(card: &Card) -> String {
         let _ = write!(lines, ": {goal}");
     }
     lines.push('\n');
+    let common = card.common_checks();
+    for command in &common {
+        let _ = writeln!(lines, "Each must pass: {command}");
+    }
     for task in &card.tasks {
         let _ = write!(lines, "\n{}  {}\n", task.view.id, task.view.title);
-        for (label, values) in fields(task) {
+        for (label, values) in fields(task, &common) {
             for (index, value) in values.iter().enumerate() {
                 let _ = writeln!(lines, "  {:9}{value}", if index == 0 { label } else { "" });
             }
@@ -67,7 +71,8 @@ pub fn done_before(card: &Card) -> String {
     )
 }
 
-fn fields(task: &CardTask) -> Vec<(&'static str, Vec<String>)> {
+/// `common` are the checks that the card has shown already.
+fn fields(task: &CardTask, common: &[String]) -> Vec<(&'static str, Vec<String>)> {
     let view = &task.view;
     let joined = |values: &[String]| {
         if values.is_empty() {
@@ -88,6 +93,7 @@ fn fields(task: &CardTask) -> Vec<(&'static str, Vec<String>)> {
     let unchecked = || vec!["UNCHECKED: it will need a person before it lands".into()];
     let behind = task.behind.iter().filter(|id| !view.after.contains(id));
     vec![
+        ("goal", Vec::from_iter(task.goal())),
         ("write", write),
         (
             "updates",
@@ -121,7 +127,8 @@ fn fields(task: &CardTask) -> Vec<(&'static str, Vec<String>)> {
             if task.unchecked {
                 unchecked()
             } else {
-                view.checks.clone()
+                let own = view.checks.iter().filter(|check| !common.contains(check));
+                own.cloned().collect()
             },
         ),
         ("operator", view.operator.clone()),

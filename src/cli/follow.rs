@@ -305,7 +305,11 @@ impl<'a> Follower<'a> {
 
     fn is_over(&self) -> bool {
         let summary = &self.board.summary;
-        let talking = self.own.converses && (summary.thinking || !summary.idle);
+        let is_branch_moving = || {
+            let mut plan = self.board.plan();
+            !summary.idle && plan.any(|task| task.moving && task.branch == summary.branch)
+        };
+        let talking = self.own.converses && (summary.thinking || is_branch_moving());
         self.options.detach
             || (self.moving.is_empty() || summary.idle) && !talking && !summary.publishing
     }
@@ -360,7 +364,9 @@ impl<'a> Follower<'a> {
     }
 
     fn read_journal(&mut self) -> Result<()> {
-        let proposed = self.own.read_journal(&self.context.layout)?;
+        let proposed = self
+            .own
+            .read_journal(&self.context.layout, &self.board.summary.branch)?;
         self.adopt(proposed);
         Ok(())
     }
@@ -401,10 +407,13 @@ impl<'a> Follower<'a> {
 
     /// A request of its own coordinator or explorers to run a command. A detached one is left for `fanout approve`.
     fn next_look(&mut self) -> Option<RequestView> {
+        let is_own_thread = |request: &RequestView| {
+            self.own.converses && request.branch == self.board.summary.branch
+        };
         let is_own = |request: &RequestView| {
             request
                 .key
-                .map_or(self.own.converses, |key| self.own.has(key))
+                .map_or(is_own_thread(request), |key| self.own.has(key))
         };
         let mut requests = self.board.summary.requests.iter();
         let request = requests.find(|request| {

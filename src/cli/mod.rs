@@ -10,6 +10,7 @@ mod demo;
 mod doctor;
 mod follow;
 mod handoff;
+mod history;
 mod init;
 mod log;
 mod look_request;
@@ -121,6 +122,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Show(args) => show::run(args).await,
         Command::Wait(args) => wait::run(args).await,
         Command::Stats(args) => stats::run(args).await,
+        Command::History(args) => history::run(args).await,
         Command::Log(args) => log::run(args).await,
         Command::Mcp(args) => mcp::run(args).await,
         Command::Token => token::run(),

@@ -7,6 +7,7 @@ use crate::plan::batch::{Listing, Source};
 use crate::plan::event::Event;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::Usage;
+use crate::plan::outcome::Payer;
 use crate::store::journal::{self, Cursor};
 use crate::store::layout::Layout;
 
@@ -54,18 +55,28 @@ impl OwnWork {
     }
 
     /// Takes in the journal's new lines. Gives the tasks that they propose in batches of this command's.
-    pub fn read_journal(&mut self, layout: &Layout) -> Result<Vec<TaskKey>> {
+    /// `branch` is that of its thread.
+    pub fn read_journal(&mut self, layout: &Layout, branch: &str) -> Result<Vec<TaskKey>> {
         let mut proposed = Vec::new();
         journal::read(layout, &mut self.cursor, |line| {
             for event in line.events {
                 match event {
+                    Event::Charged {
+                        payer:
+                            Payer {
+                                branch: Some(other),
+                                ..
+                            },
+                        ..
+                    } if other != branch => {}
                     Event::Charged { payer, usage, .. } => self.charges.push((payer.task, usage)),
                     Event::Proposed {
                         batch,
                         header,
                         tasks,
                     } => {
-                        let of_thread = header.source == Source::Coordinator || header.sequel;
+                        let of_thread = header.branch == branch
+                            && (header.source == Source::Coordinator || header.sequel);
                         let of_lists = header
                             .listing
                             .is_some_and(|listing| self.lists.contains(&listing));

@@ -16,7 +16,7 @@ pub struct Turn {
     /// It has a coordinator profile.
     pub config: Arc<Config>,
     pub keys: Env,
-    /// Its `cwd` is the user's checkout, which is not writable.
+    /// Its `cwd` has the files of the thread's branch, and is not writable.
     pub launcher: Launcher,
     /// The plan and the user's standing instructions, for a fresh thread to start from.
     pub opening: String,

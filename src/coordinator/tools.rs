@@ -274,7 +274,7 @@ impl CoordinatorTools {
             payer: Payer {
                 role: Role::Mastermind,
                 profile: profile.name.clone(),
-                task: None,
+                ..self.host.payer.clone()
             },
             steered: Arc::default(),
             // Its words and the size of its context are not the thread's.

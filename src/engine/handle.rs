@@ -50,7 +50,7 @@ impl EngineHandle {
         let (messages, inbox) = mpsc::channel();
         let handle = Self {
             messages,
-            feed: Arc::new(LiveFeed::new(layout.thread())),
+            feed: Arc::new(LiveFeed::new(layout.clone())),
             place: FolderIdentity::of(&layout.folder),
             layout,
             home,

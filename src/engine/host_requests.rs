@@ -86,11 +86,15 @@ impl HostRequests {
                     let _ = reply.send(words);
                 }
             }
-            (HostRequest::Permit(what, answer), task)
+            (HostRequest::Permit(what, answer), _)
                 if is_worker || payer.role == Role::Coordinator =>
             {
                 let what = self.secrets.redact_values(&what);
-                self.engine.send(Message::Permit { task, what, answer });
+                self.engine.send(Message::Permit {
+                    asker: payer,
+                    what,
+                    answer,
+                });
             }
             // A reply that is dropped reads as "nothing", or as "no".
             _ => {}

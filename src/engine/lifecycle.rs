@@ -8,11 +8,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_appender::rolling::{RollingFileAppender, Rotation};
 
 use super::server::Server;
-use super::services::coordinator::CoordinatorThread;
+use super::services::coordinator::Coordinator;
 use super::services::expiry;
 use super::services::publisher::Publisher;
 use super::state_loop::StateLoop;
 use super::{EngineHandle, jobs, own_thread};
+use crate::config::{Config, Flags};
 use crate::context::BatchContext;
 use crate::error::{Context, Result};
 use crate::git::Repo;
@@ -22,6 +23,7 @@ use crate::link::wire;
 use crate::plan::decide::Input;
 use crate::store::journal::Journal;
 use crate::store::layout::{Layout, make_private};
+use crate::store::thread;
 use crate::workspace::Pool;
 
 const LOG_FILES_KEPT: usize = 7;
@@ -121,7 +123,14 @@ async fn start() -> Result<Option<Started>> {
 pub(super) async fn open(layout: Layout, starter: &BatchContext) -> Result<EngineHandle> {
     let (journal, state) = Journal::open(&layout)?;
     let home = layout.make_home(&starter.env, starter.config.worktrees.as_deref())?;
-    let coordinator = CoordinatorThread::restored(&home);
+    if layout.lone_thread().exists() {
+        // Not the branch of a `--branch`, which may be new to this repository.
+        let config = Config::load(&starter.repo.checkout, &starter.env, &Flags::default());
+        let named = config.ok().and_then(|config| config.target);
+        let branch = starter.repo.target_name(named.as_deref()).await;
+        thread::adopt_lone_thread(&layout, &home.threads(), &branch)?;
+    }
+    let coordinator = Coordinator::restored(&layout, &home);
     landing::recover(&jobs::for_recovery(starter).repo).await?;
     let pool = Pool::open(&starter.repo, &home)?;
     let (engine, inbox) = EngineHandle::new(layout, home, pool);

@@ -13,8 +13,8 @@ use std::time::Instant;
 use tokio::sync::oneshot;
 
 use super::jobs::{self, Jobs};
-use super::server::{Activity, Broadcaster, Outbox};
-use super::services::coordinator::{self, CoordinatorThread};
+use super::server::{Activity, Broadcaster, Interest, Outbox};
+use super::services::coordinator::{self, Coordinator};
 use super::services::lists::{self, ListSync};
 use super::services::publisher::{self, Publisher};
 use super::{EngineHandle, redact};
@@ -22,7 +22,8 @@ use crate::context::BatchContext;
 use crate::error::{Context, Error, Result};
 use crate::plan::decide::{self, Effects, Input, Reply};
 use crate::plan::event::Event;
-use crate::plan::id::{BatchId, TaskKey};
+use crate::plan::id::BatchId;
+use crate::plan::outcome::Payer;
 use crate::plan::state::State;
 use crate::plan::task::Phase;
 use crate::process::clock;
@@ -35,14 +36,14 @@ pub enum Message {
     Record(Vec<Input>, oneshot::Sender<bool>),
     /// A task's worker, or else the coordinator, asks a person for a permission and waits for the answer.
     Permit {
-        task: Option<TaskKey>,
+        asker: Payer,
         what: String,
         answer: oneshot::Sender<bool>,
     },
     Look(Box<dyn FnOnce(&StateLoop) + Send>),
     /// It is called after each change, until it gives true.
     Wait(Waiter),
-    Watch(Weak<Outbox>),
+    Watch(Weak<Outbox>, Interest),
     JobEnded(jobs::Ended),
     Coordinator(coordinator::Message),
     Lists(lists::Message),
@@ -74,7 +75,7 @@ pub struct StateLoop {
     permissions: BTreeMap<String, oneshot::Sender<bool>>,
     waiters: Vec<Waiter>,
     broadcaster: Broadcaster,
-    coordinator: CoordinatorThread,
+    coordinator: Coordinator,
     lists: ListSync,
     publisher: Publisher,
 }
@@ -84,7 +85,7 @@ impl StateLoop {
         engine: EngineHandle,
         journal: Journal,
         state: State,
-        coordinator: CoordinatorThread,
+        coordinator: Coordinator,
         publisher: Publisher,
     ) -> Self {
         Self {
@@ -127,7 +128,7 @@ impl StateLoop {
         &self.jobs
     }
 
-    pub fn coordinator(&self) -> &CoordinatorThread {
+    pub fn coordinator(&self) -> &Coordinator {
         &self.coordinator
     }
 
@@ -187,17 +188,24 @@ impl StateLoop {
                 let _ = answer.send(recorded);
                 return;
             }
-            Message::Permit { task, what, answer } => {
-                let input = match task {
+            Message::Permit {
+                asker,
+                what,
+                answer,
+            } => {
+                let input = match asker.task {
                     Some(task) => Input::Permit(task, what),
-                    None => Input::PermitInTurn(what),
+                    None => Input::PermitInTurn {
+                        branch: asker.branch.unwrap_or_default(),
+                        what,
+                    },
                 };
                 match self.record(input) {
                     Some(Reply::Asked(request)) => _ = self.permissions.insert(request, answer),
                     reply => _ = answer.send(reply == Some(Reply::Permitted)),
                 }
             }
-            Message::Watch(outbox) => self.broadcaster.add(outbox),
+            Message::Watch(outbox, interest) => self.broadcaster.add(outbox, interest),
             Message::JobEnded(ended) => self.end_job(ended),
             Message::Coordinator(message) => self.coordinator.take(message, &self.state),
             Message::Lists(message) => self.lists.take(message, &self.state, &self.engine),
@@ -328,9 +336,9 @@ impl StateLoop {
     fn settle(&mut self) {
         let is_stopping = self.engine.stopping.is_cancelled();
         if is_stopping {
-            self.coordinator.interrupt();
+            self.coordinator.interrupt_all();
         } else {
-            self.start_turn();
+            self.start_turns();
             self.lists.start_what_is_due(&self.state, &self.engine);
         }
         self.jobs
@@ -358,16 +366,16 @@ impl StateLoop {
         self.waiters = waiters;
     }
 
-    fn start_turn(&mut self) {
-        let Some(prompt) = self.coordinator.next_prompt(&self.state) else {
-            return;
-        };
-        if let Some(Reply::Turn(turn)) = self.record(Input::BeginTurn {
-            by: prompt.thread.by,
-            cause: prompt.cause(),
-        }) {
-            self.coordinator
-                .start(prompt, turn, &self.state, &self.engine);
+    fn start_turns(&mut self) {
+        for prompt in self.coordinator.due_prompts(&self.state) {
+            if let Some(Reply::Turn(turn)) = self.record(Input::BeginTurn {
+                by: prompt.thread.by,
+                cause: prompt.cause(),
+                branch: prompt.thread.branch.clone(),
+            }) {
+                self.coordinator
+                    .start(prompt, turn, &self.state, &self.engine);
+            }
         }
     }
 }

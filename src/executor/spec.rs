@@ -123,6 +123,8 @@ pub struct Predecessor {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum JobEvent {
     Output(String),
+    /// What the worker says, as against what its commands print.
+    Words(String),
     /// A line of its own in the pane, after a mark such as `$` or `!`.
     Line {
         mark: String,

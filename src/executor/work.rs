@@ -249,7 +249,8 @@ impl Turn<'_> {
     ) -> TurnEnd {
         let events = self.events.clone();
         let screen = move |shown: PaneEvent| match shown {
-            PaneEvent::Text(text) | PaneEvent::Output(text) => events.print(text),
+            PaneEvent::Text(words) => events.send(JobEvent::Words(words.into())),
+            PaneEvent::Output(text) => events.print(text),
             PaneEvent::Tool(call) => events.line("›", call),
             PaneEvent::Notice(notice) => events.line("!", notice),
             PaneEvent::Items(ticked, total) => events.send(JobEvent::Items { ticked, total }),
@@ -261,6 +262,7 @@ impl Turn<'_> {
                 role: assignment.role,
                 profile: assignment.profile.name.clone(),
                 task: Some(self.spec.task),
+                branch: None,
             },
             cancel: control.cancel,
             steered: control.steered,

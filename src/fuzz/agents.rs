@@ -63,6 +63,7 @@ pub fn run(input: &[u8]) -> bool {
         role: Role::Worker,
         profile: "p".into(),
         task: None,
+        branch: None,
     };
     let host = Host {
         payer,

@@ -63,9 +63,9 @@ fn show(state: &State) {
         .iter()
         .for_each(|request| drop(state.request_view(request)));
     _ = (
-        state.opening(),
+        state.opening("main"),
         state.warnings(),
-        state.meter(Limit::default()),
+        state.meter(Limit::default(), "main"),
         state.wanted(),
     );
     _ = (state.is_idle(), state.wakes());

@@ -12,6 +12,9 @@ pub const STATE_BRANCH: &str = "fanout/state";
 /// The first with `merge-tree --write-tree`.
 const OLDEST_GIT: [u32; 2] = [2, 38];
 
+/// Stands for the branch while HEAD is detached. git allows no branch this name.
+pub const NO_BRANCH: &str = "HEAD";
+
 impl Repo {
     /// The named or current branch, and its tip or, if it is absent, the commit that it would be made from.
     pub async fn target(&self, named: Option<&str>) -> Result<(String, Oid)> {
@@ -46,6 +49,14 @@ impl Repo {
             return Err(error.hint("Choose another name with --branch NAME."));
         }
         Ok((branch, head))
+    }
+
+    /// The name of the branch that `target` would give, even where it refuses that. `HEAD` if there is none.
+    pub async fn target_name(&self, named: Option<&str>) -> String {
+        match named {
+            Some(name) => self.valid_name(name).await.unwrap_or_else(|_| name.into()),
+            None => self.head().await.unwrap_or_else(|| NO_BRANCH.into()),
+        }
     }
 
     /// Refused if a branch of the user's keeps git from making the state branch.

@@ -29,7 +29,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use blobs::{ChangedFile, Match};
-pub use branch::{STATE_BRANCH, is_in_the_way_of_state_branch};
+pub use branch::{NO_BRANCH, STATE_BRANCH, is_in_the_way_of_state_branch};
 pub use command::Git;
 use config::ConfigCache;
 pub use config::{GitConfig, Setting, config_text};

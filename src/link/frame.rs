@@ -14,7 +14,7 @@ use crate::plan::batch::By;
 pub use crate::plan::decide::Retry;
 use crate::plan::file::PlanFile;
 use crate::plan::id::{BatchId, TaskKey};
-use crate::plan::money::Money;
+use crate::plan::money::{Money, Usage};
 use crate::plan::task::Handoff;
 use crate::plan::view::{Meter, RequestView, TaskView};
 use crate::process::Env;
@@ -25,6 +25,10 @@ pub use crate::store::thread::Entry;
 pub const ENGINE_ARGUMENT: &str = "__engine";
 /// How much of a pane's output an update keeps.
 pub const PANE_BYTES: usize = 64 * 1024;
+/// In a pane's output, a worker's own words follow this, up to the next line of fanout's. Terminals show nothing for it.
+pub const WORDS_MARK: &str = "\x1b[0;10m";
+/// Begins a line of fanout's in a pane's output, such as a tool call.
+pub const STEP_MARK: &str = "\x1b[0;2m";
 pub const MAX_FRAME_BYTES: usize = 128 * 1024 * 1024;
 
 /// The engine's first line. Its shape never changes, so that any two versions can tell that they differ.
@@ -63,9 +67,14 @@ pub struct Call {
 /// A task is named by its id, or by `ID@HASH`. Every command answers with a `Receipt`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Command {
-    /// Asks for `Update`s, starting with everything. With `panes`, live files, output and the thread's past come too.
+    /// Asks for `Update`s, starting with everything. With `panes`, live files, output and the thread's past come too,
+    /// and the plan and the requests are those of this client's target branch alone.
     Watch {
         panes: bool,
+    },
+    /// Makes this the client's target branch, and shows it that branch's thread and plan.
+    SwitchThread {
+        branch: String,
     },
     /// Proposes a batch. `By::Yes` approves it too.
     Submit(Submission),
@@ -230,6 +239,8 @@ pub struct Update {
     pub live: BTreeMap<TaskKey, Live>,
     /// More of a pane's output, as it was printed: it may hold any terminal code, and end mid-line.
     pub output: BTreeMap<TaskKey, String>,
+    /// The thread so far is void, as the client now watches another branch's.
+    pub is_other_thread: bool,
     /// Finished entries of the thread.
     pub thread: Vec<Entry>,
     /// What is new of the coordinator's reply.
@@ -282,10 +293,11 @@ impl Update {
             tasks,
             live,
             output,
+            is_other_thread,
             thread,
             streaming,
         } = self;
-        let none = summary.is_none() && order.is_none() && streaming.is_empty();
+        let none = summary.is_none() && order.is_none() && streaming.is_empty() && !is_other_thread;
         none && tasks.is_empty() && live.is_empty() && output.is_empty() && thread.is_empty()
     }
 
@@ -296,6 +308,10 @@ impl Update {
         self.streaming.merge(later.streaming);
         self.tasks.extend(later.tasks);
         self.live.extend(later.live);
+        if later.is_other_thread {
+            self.is_other_thread = true;
+            self.thread.clear();
+        }
         self.thread.extend(later.thread);
         for (task, text) in later.output {
             self.print(task, &text);
@@ -313,6 +329,10 @@ impl Update {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
+    /// Whose thread this client watches.
+    pub branch: String,
+    /// Every branch that has a thread or a plan, by name. Only a client with panes is told.
+    pub branches: Vec<BranchView>,
     pub requests: Vec<RequestView>,
     pub meter: Meter,
     pub paused: bool,
@@ -328,6 +348,17 @@ pub struct Summary {
     pub context: Option<(u64, u64)>,
     /// Troubles that belong to no task, such as a rejected push.
     pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct BranchView {
+    pub name: String,
+    /// Tasks that are being worked on or checked.
+    pub running: usize,
+    /// Requests, and failed tasks that have none.
+    pub needs: usize,
+    pub thinking: bool,
+    pub usage: Usage,
 }
 
 /// What is known of a task only while it runs.

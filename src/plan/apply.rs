@@ -1,6 +1,6 @@
 //! Folds events into state. It holds no policy, so a journal written under older rules loads as it was.
 
-use super::batch::{Ask, Batch, BatchPhase, Request};
+use super::batch::{Ask, Batch, BatchPhase, Request, Source};
 use super::budget::{Level, Raise};
 use super::event::Event;
 use super::id::{BatchId, TaskKey};
@@ -53,6 +53,9 @@ impl State {
                 tasks,
             } => {
                 self.last_batch = *batch;
+                if header.source == Source::Coordinator {
+                    self.note_thread(&header.branch);
+                }
                 self.tips
                     .entry(header.branch.clone())
                     .or_insert_with(|| header.base.clone());
@@ -356,11 +359,28 @@ impl State {
         match payer.task.and_then(|key| self.tasks.get_mut(&key)) {
             Some(task) => {
                 task.usage += usage;
-                self.batches.get_mut(&task.batch)?.usage += usage;
+                let batch = self.batches.get_mut(&task.batch)?;
+                batch.usage += usage;
+                let branch = batch.header.branch.clone();
+                self.ledger.branches.entry(branch).or_default().tasks += usage;
             }
-            None => self.ledger.thread += usage,
+            None => {
+                self.ledger.thread += usage;
+                let branch = payer.branch.as_ref().unwrap_or(&self.ledger.latest_thread);
+                let spend = self.ledger.branches.entry(branch.clone()).or_default();
+                spend.thread += usage;
+            }
         }
         Some(())
+    }
+
+    /// Calls that name no branch, and came before any batch, led to this one.
+    fn note_thread(&mut self, branch: &str) {
+        let ledger = &mut self.ledger;
+        ledger.latest_thread = branch.into();
+        if let Some(earlier) = ledger.branches.remove("") {
+            ledger.branches.entry(branch.into()).or_default().thread += earlier.thread;
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use super::budget::{GIVE_A_PRICE, Level};
 use super::id::{BatchId, Oid, TaskKey};
 use super::missed::{self, MissedFile};
 use super::money::{Money, Price, Usage, short_count};
-use super::packet::Packet;
+use super::packet::{Kind, Packet};
 use super::scope_index::ScopeIndex;
 use super::script::hidden_status;
 use super::settings::Limit;
@@ -20,6 +20,7 @@ use crate::text;
 
 pub const DODGES_BUDGET: &str = "it repeats a task that a budget stopped";
 pub const AMENDS_TASK: &str = "a model widens a task's scope or alters its commands";
+const GOAL_BYTES: usize = 400;
 const MOST_CHECK_WARNINGS: usize = 5;
 const WIDENS_FREELY: &str =
     "Scopes widen unasked, to any path that is not protected and that no open task holds.";
@@ -66,7 +67,35 @@ pub struct CardTask {
     pub missed: Vec<MissedFile>,
 }
 
+impl CardTask {
+    /// What its goal says beyond its title, on one line.
+    pub fn goal(&self) -> Option<String> {
+        let goal = text::one_line(&self.packet.goal);
+        let has_own_title = self.packet.title.is_some();
+        let rest = match goal.strip_prefix(&self.view.title) {
+            Some(rest) if !has_own_title || rest.trim_matches(['.', ' ']).is_empty() => rest,
+            _ => &goal,
+        };
+        let rest = rest.trim_start_matches(['.', ' ']);
+        (!rest.is_empty()).then(|| text::clip(rest, GOAL_BYTES))
+    }
+}
+
 impl Card {
+    /// The checks that every edit task has, where there are several such tasks.
+    pub fn common_checks(&self) -> Vec<String> {
+        let edits = self
+            .tasks
+            .iter()
+            .filter(|task| task.view.kind == Kind::Edit);
+        let checks: Vec<_> = edits.map(|task| &task.view.checks).collect();
+        let [first, _, ..] = checks[..] else {
+            return Vec::new();
+        };
+        let is_common = |check: &&String| checks.iter().all(|own| own.contains(check));
+        first.iter().filter(is_common).cloned().collect()
+    }
+
     pub fn missed(&self) -> impl Iterator<Item = &MissedFile> {
         self.tasks.iter().flat_map(|task| &task.missed)
     }
@@ -186,7 +215,7 @@ impl State {
             return None;
         }
         Some(format!(
-            "{} is already red at {}, on {named}. A slice that doesn't mend that will wait for you.",
+            "{} is already red at {}, on {named}. A task that doesn't mend that will wait for you.",
             text::visible(&header.branch),
             red.commit.short()
         ))

@@ -79,8 +79,8 @@ impl State {
     }
 
     /// One line a task.
-    pub fn rows(&self) -> String {
-        let plan = self.plan();
+    pub fn rows(&self, branch: &str) -> String {
+        let plan = self.plan_on(branch);
         let row = |task: &&Task| {
             let (status, reason) = self.status(task);
             let scope = text::some_of(task.scope.entries(), 4);
@@ -108,13 +108,9 @@ impl State {
     }
 
     /// What a fresh thread starts from.
-    pub fn opening(&self) -> String {
-        let goal = self
-            .batches
-            .values()
-            .rev()
-            .filter(|batch| !batch.is_cleared())
-            .find_map(|batch| batch.header.goal.as_ref());
+    pub fn opening(&self, branch: &str) -> String {
+        let mut newest_first = self.batches_on(branch).into_iter().rev();
+        let goal = newest_first.find_map(|batch| batch.header.goal.as_ref());
         let mut parts = Vec::new();
         if !self.instructions.is_empty() {
             parts.push(format!(
@@ -123,8 +119,8 @@ impl State {
             ));
         }
         parts.extend(goal.map(|goal| format!("Goal: {goal}")));
-        if !self.plan().is_empty() {
-            parts.push(format!("The plan:\n{}", self.rows()));
+        if !self.plan_on(branch).is_empty() {
+            parts.push(format!("The plan:\n{}", self.rows(branch)));
         }
         parts.join("\n\n")
     }

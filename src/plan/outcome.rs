@@ -36,6 +36,9 @@ pub struct Payer {
     pub profile: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<TaskKey>,
+    /// With no task: the branch whose thread makes the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
 }
 
 /// A wait that is not the task's fault, such as a rate limit.

@@ -1,6 +1,6 @@
 //! What the rules keep in mind while one engine runs. None of it is stored, and a new engine does well without it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::id::Oid;
 use super::slice::{CheckRun, MachineFault};
@@ -13,15 +13,23 @@ const REMEMBERED_REDS: usize = 64;
 pub struct Session {
     /// `None` until the rules next need it.
     pub waiting: Option<WaitingIndex>,
+    /// By branch.
+    pub threads: BTreeMap<String, Thread>,
+    /// For each request of a coordinator's, the branch of its thread.
+    pub asking: BTreeMap<String, String>,
+    /// The newest commits, and the checks that passed on them.
+    passes: VecDeque<(Oid, String)>,
+    reds: VecDeque<KnownRed>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Thread {
     /// The coordinator's turns since the user's last word.
     pub wakes: u32,
     /// Its last turn had no room for all the landing notes.
     pub owes_notes: bool,
     /// Each message of the user's allows one small read-only task with no card.
     pub has_quick_task: bool,
-    /// The newest commits, and the checks that passed on them.
-    passes: VecDeque<(Oid, String)>,
-    reds: VecDeque<KnownRed>,
 }
 
 /// A check that is red on a commit which slices are built on.
@@ -43,6 +51,10 @@ impl PartialEq for Session {
 impl Eq for Session {}
 
 impl Session {
+    pub fn thread(&mut self, branch: &str) -> &mut Thread {
+        self.threads.entry(branch.into()).or_default()
+    }
+
     pub fn note_passes(&mut self, runs: &[CheckRun]) {
         for run in runs.iter().filter(|run| run.passed) {
             self.passes

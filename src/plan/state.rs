@@ -63,6 +63,11 @@ pub struct Ledger {
     pub total: Usage,
     /// The part of the total that no task caused: the coordinator and the mastermind.
     pub thread: Usage,
+    #[serde(default)]
+    pub branches: BTreeMap<String, BranchSpend>,
+    /// The branch of the coordinator's latest batch. A call from when there was one thread for all is counted there.
+    #[serde(default)]
+    pub latest_thread: String,
     pub date: String,
     pub today: Usage,
     /// Today's own limits, whatever the config has.
@@ -72,6 +77,26 @@ pub struct Ledger {
     pub raised_over: Vec<(Limit, Raise)>,
     /// For each first profile, how many tasks succeeded and what they used.
     pub history: BTreeMap<String, (u64, Usage)>,
+}
+
+/// What one target branch has cost.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BranchSpend {
+    pub tasks: Usage,
+    pub thread: Usage,
+}
+
+impl Ledger {
+    /// What the coordinator and the mastermind have spent in this branch's thread.
+    pub fn thread_on(&self, branch: &str) -> Usage {
+        let spend = self.branches.get(branch);
+        spend.map(|spend| spend.thread).unwrap_or_default()
+    }
+
+    pub fn total_on(&self, branch: &str) -> Usage {
+        let tasks = self.branches.get(branch).map(|spend| spend.tasks);
+        tasks.into_iter().chain([self.thread_on(branch)]).sum()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -242,17 +267,44 @@ impl State {
             .collect()
     }
 
+    /// The batches of one branch that are not cleared. If work elsewhere has cleared them all, its latest that ran.
+    pub fn batches_on(&self, branch: &str) -> Vec<&Batch> {
+        let all = self.batches.values();
+        let (cleared, listed): (Vec<_>, Vec<_>) = all
+            .filter(|batch| batch.header.branch == branch)
+            .partition(|batch| batch.is_cleared());
+        if !listed.is_empty() {
+            return listed;
+        }
+        let mut newest_first = cleared.into_iter().rev();
+        Vec::from_iter(newest_first.find(|batch| batch.approved_by().is_some()))
+    }
+
+    /// The plan as one branch's thread sees it.
+    pub fn plan_on(&self, branch: &str) -> Vec<&Task> {
+        let mut plan = self.plan();
+        plan.retain(|task| self.branch_of(task) == branch);
+        if plan.is_empty() {
+            let latest = self.batches_on(branch).into_iter();
+            plan.extend(latest.flat_map(|batch| self.tasks_of(batch)));
+        }
+        plan
+    }
+
     /// It is a model's amendment that waits on a card, while the task itself goes on.
     pub fn is_only_offered(&self, task: &Task) -> bool {
         self.batch_of(task).header.amends_task && !task.approved
     }
 
-    /// The newest task with this id. `ID@HASH` picks an older one by the start of its packet's hash.
+    /// The newest task with this id. `ID@HASH` picks an older one by the start of its packet's hash, and
+    /// `ID@HASH:BRANCH` the one on that branch.
     pub fn find(&self, name: &str) -> Result<&Task> {
-        let (id, hash) = name.split_once('@').unwrap_or((name, ""));
+        let (id, which) = name.split_once('@').unwrap_or((name, ""));
+        let (hash, branch) = which.split_once(':').unwrap_or((which, ""));
         let newest_first = self.tasks.values().rev().filter(|task| !task.replaced);
         newest_first
             .filter(|task| task.id() == id && task.spec.hash.starts_with(hash))
+            .filter(|task| branch.is_empty() || self.branch_of(task) == branch)
             .find(|task| !self.is_only_offered(task))
             .ok_or_else(|| {
                 let error = Error::refused(format!(
@@ -306,6 +358,13 @@ impl State {
         match request.ask {
             Ask::Batch(batch) => Some(batch),
             _ => Some(self.tasks.get(&request.task?)?.batch),
+        }
+    }
+
+    pub fn branch_of_request(&self, request: &Request) -> Option<&str> {
+        match self.batch_of_request(request) {
+            Some(batch) => Some(&self.batches.get(&batch)?.header.branch),
+            None => self.session.asking.get(&request.id).map(String::as_str),
         }
     }
 

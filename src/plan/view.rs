@@ -123,6 +123,8 @@ pub struct RequestView {
     pub task: Option<String>,
     pub key: Option<TaskKey>,
     pub batch: Option<BatchId>,
+    #[serde(default)]
+    pub branch: String,
     pub kind: String,
     pub text: String,
     pub choices: Vec<String>,
@@ -143,7 +145,9 @@ pub struct Meter {
     pub thread: Usage,
     pub today: Usage,
     pub day_limit: Limit,
-    /// The newest approved batch's use and limit.
+    /// All that the watcher's branch has cost.
+    pub branch: Usage,
+    /// The use and limit of its newest approved batch.
     pub batch: Option<(Usage, Limit)>,
 }
 
@@ -291,6 +295,7 @@ impl State {
             task: task.map(|task| task.id().to_owned()),
             key: request.task,
             batch: card.map(|batch| batch.id).or(task.map(|task| task.batch)),
+            branch: self.branch_of_request(request).unwrap_or_default().into(),
             kind: request.ask.kind().into(),
             text: text::plain(&request.text),
             choices: request
@@ -328,15 +333,13 @@ impl State {
     }
 
     /// `day_limit` is the config's.
-    pub fn meter(&self, day_limit: Limit) -> Meter {
-        let batch = self
-            .batches
-            .values()
-            .rev()
-            .find(|batch| batch.approved_by().is_some() && !batch.is_cleared());
+    pub fn meter(&self, day_limit: Limit, branch: &str) -> Meter {
+        let mut newest_first = self.batches_on(branch).into_iter().rev();
+        let batch = newest_first.find(|batch| batch.approved_by().is_some());
         Meter {
             total: self.ledger.total,
             thread: self.ledger.thread,
+            branch: self.ledger.total_on(branch),
             today: self.ledger.today,
             day_limit: self.ledger.day_limit(day_limit),
             batch: batch.map(|batch| (batch.usage, batch.limit())),

@@ -5,7 +5,9 @@ pub mod audit;
 pub mod branch;
 mod changes;
 mod diff;
+pub mod history;
 mod logs;
+pub mod review;
 pub mod stats;
 pub mod wait;
 

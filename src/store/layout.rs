@@ -39,8 +39,14 @@ impl Layout {
         self.folder.join("journal")
     }
 
-    pub fn thread(&self) -> PathBuf {
+    /// The one thread of 0.2.0, until an engine has given it to a branch.
+    pub fn lone_thread(&self) -> PathBuf {
         self.folder.join("thread.jsonl")
+    }
+
+    /// A folder for each branch's thread.
+    pub fn threads(&self) -> PathBuf {
+        self.folder.join("threads")
     }
 
     /// The engine's own logs.

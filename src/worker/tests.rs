@@ -92,6 +92,7 @@ fn engine(delay: Duration) -> (Host, Charges) {
         role: Role::Worker,
         profile: "worker".into(),
         task: None,
+        branch: None,
     };
     (
         Host {

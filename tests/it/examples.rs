@@ -408,6 +408,8 @@ fn every_example_of_json_has_the_keys_of_a_real_document() {
         "models",
         "init",
         "recipes",
+        "related a.txt",
+        "history",
     ];
     let mut real: Vec<_> = commands
         .iter()

@@ -133,6 +133,23 @@ fn its_thread_is_shown_and_its_conversation_goes_on() {
 }
 
 #[test]
+fn its_thread_goes_to_the_current_branch_whichever_is_named_first() {
+    let project = unpacked();
+    let server = connect(&project);
+    let threads = || project.fanout(&["history", "--json"]).ok().json()["threads"].take();
+    let before = threads();
+    assert_eq!(before[0]["title"], "Add a greeting, and keep lines short");
+
+    project
+        .fanout(&["ask", "Hello", "--branch", "other"])
+        .says("Noted.");
+    assert!(!server.requests_to("coordinator")[0].mentions("Add a greeting, and keep"));
+    assert_eq!(threads()[1], before[0]);
+    project.fanout(&["ask", "Which mascot?"]).says("Noted.");
+    assert!(server.requests_to("coordinator")[1].mentions("Add a greeting, and keep"));
+}
+
+#[test]
 fn its_plan_is_finished_in_place_with_the_work_that_the_kill_left_unsaved() {
     let project = unpacked();
     let server = connect(&project);

@@ -135,7 +135,9 @@ fn a_small_window_gets_a_small_map_of_what_is_used_most() {
 #[test]
 fn source_files_get_the_room_before_tests_do() {
     let functions = |name: &str| -> String {
-        (0..30).map(|n| format!("def {name}_{n}(): pass\n")).collect()
+        (0..30)
+            .map(|n| format!("def {name}_{n}(): pass\n"))
+            .collect()
     };
     let (core, tests) = (functions("step"), functions("test"));
     let project = Project::with(&[("core.py", &core), ("tests/test_core.py", &tests)]);

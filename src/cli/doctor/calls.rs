@@ -192,6 +192,7 @@ impl Probe<'_> {
                 role: assignment.role,
                 profile: assignment.profile.name.clone(),
                 task: None,
+                branch: None,
             },
             cancel: CancellationToken::new(),
             steered: Arc::default(),

@@ -40,7 +40,9 @@ pub async fn reject(
     let engine = &client.engine;
     let context = context::read(client).await.ok();
     let name = request.clone();
-    let is_for_coordinator = engine.read(move |state| takes_words(state, &name)).await;
+    let thread = engine
+        .read(move |state| thread_for_words(state, &name))
+        .await;
     let name = request.clone();
     let goes_on = engine.read(move |state| going_on(state, &name)).await;
     let reply = engine
@@ -56,9 +58,9 @@ pub async fn reject(
 
     if let Some(words) = words
         && let Some(context) = context
-        && is_for_coordinator
+        && let Some(branch) = thread
     {
-        thread::pass_on(client, context, by, words).await;
+        thread::pass_on(client, context.held_to(&branch), by, words).await;
     }
     Ok(receipt(reply))
 }
@@ -70,13 +72,11 @@ fn going_on(state: &State, request: &str) -> Option<TaskKey> {
     request.task.filter(|_| goes_on)
 }
 
-/// Whether it is a card that the coordinator can answer with another.
-fn takes_words(state: &State, request: &str) -> bool {
-    let Ok(Ask::Batch(batch)) = state.request(request).map(|request| &request.ask) else {
-        return false;
+/// The branch, if it is a card that the coordinator can answer with another.
+fn thread_for_words(state: &State, request: &str) -> Option<String> {
+    let Ask::Batch(batch) = &state.request(request).ok()?.ask else {
+        return None;
     };
-    state
-        .batches
-        .get(batch)
-        .is_some_and(|batch| matches!(batch.header.source, Source::Coordinator | Source::File(_)))
+    let header = &state.batches.get(batch)?.header;
+    matches!(header.source, Source::Coordinator | Source::File(_)).then(|| header.branch.clone())
 }

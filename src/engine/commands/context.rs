@@ -18,7 +18,7 @@ use crate::plan::state::State;
 use crate::store::trust;
 
 pub async fn read(client: &Client) -> Result<BatchContext> {
-    let config = client.hello.config()?;
+    let config = client.config()?;
     *lock(&client.outbox.day_limit) = config.settings.budget.day;
     Ok(BatchContext::new(
         &repo(client).await?,

@@ -37,9 +37,17 @@ pub async fn run_command(client: &Client, by: By, command: Command) -> Result<Re
         crate::worker::reopen_accounts();
     }
 
+    if matches!(
+        command,
+        Command::Submit(_) | Command::Say { .. } | Command::NewThread
+    ) {
+        watch::follow_target(client).await?;
+    }
+
     let engine = &client.engine;
     match command {
         Command::Watch { panes } => watch::watch(client, panes).await,
+        Command::SwitchThread { branch } => watch::switch_thread(client, &branch).await,
         Command::Submit(submission) => submit::submit(client, by, &submission).await,
         Command::Amend {
             request,
@@ -61,8 +69,8 @@ pub async fn run_command(client: &Client, by: By, command: Command) -> Result<Re
             engine.decide(Input::StopClock(request)).await.map(receipt)
         }
         Command::Say { text } => thread::say(client, by, text).await,
-        Command::Interrupt => thread::interrupt(engine).await,
-        Command::NewThread => thread::new_thread(engine).await,
+        Command::Interrupt => thread::interrupt(client).await,
+        Command::NewThread => thread::new_thread(client).await,
         Command::Steer { task, text } => {
             task::command(client, by, task, TaskCommand::Steer(text)).await
         }

@@ -38,14 +38,14 @@ pub async fn admit(client: &Client, by: By, command: Command) -> Result<Command>
     };
 
     // The batch's own config counts too, so that a client can't get past it with another.
-    let context = match gate.batch {
-        Some(batch) => engine.context_of(batch).await,
-        None => engine.look(|owner| owner.coordinator().context()).await,
+    let contexts = match gate.batch {
+        Some(batch) => Vec::from_iter(engine.context_of(batch).await),
+        None => engine.look(|owner| owner.coordinator().contexts()).await,
     };
-    let own = context.and_then(|context| context.config.operator_token_sha256.clone());
-    let mut hashes = own
-        .into_iter()
-        .chain(client.hello.config()?.operator_token_sha256);
+    let own = contexts
+        .iter()
+        .filter_map(|context| context.config.operator_token_sha256.clone());
+    let mut hashes = own.chain(client.hello.config()?.operator_token_sha256);
     if hashes.all(|hash| {
         given
             .as_ref()

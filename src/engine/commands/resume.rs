@@ -48,6 +48,7 @@ pub async fn resume(client: &Client, by: By, from: Option<&str>) -> Result<Recei
     let mut receipt = receipt(context::decide_offering(engine, &Ok(context.clone()), input).await?);
     if context.config.role(Role::Coordinator).is_some() {
         engine.send(coordinator::Message::Resumed(ThreadContext {
+            branch: context.branch().await,
             context: context.clone(),
             budget,
             by,

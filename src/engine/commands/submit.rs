@@ -25,6 +25,7 @@ pub async fn submit(client: &Client, by: By, submission: &Submission) -> Result<
     intake.read_history(&mut draft, &state).await?;
     if !draft.without_scope(&intake).is_empty() {
         let thread = ThreadContext {
+            branch: intake.header.branch.clone(),
             context,
             budget,
             by,

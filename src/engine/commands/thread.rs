@@ -1,17 +1,15 @@
 //! Commands for the coordinator's thread.
 
-use super::context;
+use super::{context, watch};
 use crate::attachments::{self, Attachments};
 use crate::context::BatchContext;
-use crate::engine::EngineHandle;
 use crate::engine::server::Client;
 use crate::engine::services::coordinator::{self, Message, Prompt, ThreadContext, Words};
 use crate::error::{Error, Result};
 use crate::link::frame::Receipt;
 use crate::plan::batch::By;
 use crate::plan::settings::Role;
-use crate::store::layout::make_private;
-use crate::store::thread::Voice;
+use crate::store::thread::{self, Voice};
 
 const MAX_MESSAGE_BYTES: usize = 1024 * 1024;
 
@@ -49,6 +47,7 @@ fn check(context: &BatchContext, message: &str) -> Result<()> {
 
 async fn queue_message(client: &Client, context: BatchContext, by: By, words: Words) {
     let thread = ThreadContext {
+        branch: context.branch().await,
         context,
         budget: client.hello.flags.budget,
         by,
@@ -57,18 +56,24 @@ async fn queue_message(client: &Client, context: BatchContext, by: By, words: Wo
     client.engine.deliver(prompt).await;
 }
 
-pub async fn interrupt(engine: &EngineHandle) -> Result<Receipt> {
-    engine.deliver(Message::Interrupt).await;
+pub async fn interrupt(client: &Client) -> Result<Receipt> {
+    let branch = match client.outbox.branch() {
+        Some(watched) => watched,
+        None => watch::target_of(client).await?,
+    };
+    client.engine.deliver(Message::Interrupt(branch)).await;
     Ok(Receipt::default())
 }
 
-pub async fn new_thread(engine: &EngineHandle) -> Result<Receipt> {
+pub async fn new_thread(client: &Client) -> Result<Receipt> {
+    let engine = &client.engine;
+    let branch = watch::target_of(client).await?;
     // It is made now, so that the next engine starts from it even if no turn does before.
     let folder = coordinator::fresh_folder(&engine.home);
-    make_private(&folder)?;
+    thread::make_folder(&folder, &branch)?;
     engine
         .feed
-        .say(Voice::Notice, "A fresh thread starts from the plan.");
-    engine.deliver(Message::NewThread(folder)).await;
+        .say(&branch, Voice::Notice, thread::BEGUN_AFRESH);
+    engine.deliver(Message::NewThread { branch, folder }).await;
     Ok(Receipt::default())
 }

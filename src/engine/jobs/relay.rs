@@ -56,6 +56,7 @@ async fn relay<F: Future>(
     let pane = job.pane.clone();
     let events = JobEvents::new(move |event| match event {
         JobEvent::Output(text) => pane.print(&text),
+        JobEvent::Words(words) => pane.speak(&words),
         JobEvent::Line { mark, text } => pane.line(&mark, &text),
         JobEvent::EndLine => pane.end_line(),
         JobEvent::TurnEnded(end) => {
@@ -130,6 +131,7 @@ impl Requests<'_> {
             JobEvent::Ask(id, payer, request) => self.ask(id, payer, request),
             // These were dealt with as they came.
             JobEvent::Output(_)
+            | JobEvent::Words(_)
             | JobEvent::Line { .. }
             | JobEvent::EndLine
             | JobEvent::TurnEnded(_) => {}

@@ -1,24 +1,25 @@
 //! Tells watching clients how the plan has changed. It belongs to the loop, and makes only the views that events
 //! have touched.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Weak;
 
 use super::{LiveFeed, Outbox};
 use crate::engine::lock;
-use crate::engine::services::coordinator::CoordinatorThread;
-use crate::link::frame::{Summary, Update};
+use crate::engine::services::coordinator::Coordinator;
+use crate::link::frame::{BranchView, Summary, Update};
 use crate::plan::batch::Ask;
 use crate::plan::event::Event;
 use crate::plan::id::TaskKey;
 use crate::plan::state::State;
+use crate::plan::task::{Phase, Task};
 use crate::plan::view::RequestView;
 
 /// What the engine is doing, beside what the state says.
 pub struct Activity<'a> {
     pub idle: bool,
     pub publishing: bool,
-    pub coordinator: &'a CoordinatorThread,
+    pub coordinator: &'a Coordinator,
 }
 
 #[derive(Default)]
@@ -28,12 +29,25 @@ pub struct Broadcaster {
     /// The tasks and requests as watchers last heard of them.
     listed: BTreeSet<TaskKey>,
     requests: Vec<RequestView>,
+    /// How many of those requests each branch has.
+    request_counts: BTreeMap<String, usize>,
+    /// By branch, the listed tasks that have failed and have no request.
+    failed: BTreeMap<String, BTreeSet<TaskKey>>,
 }
 
 struct Watcher {
     outbox: Weak<Outbox>,
+    interest: Interest,
     /// As it last heard it, less the requests.
     summary: Option<Summary>,
+}
+
+/// What a client watches.
+pub struct Interest {
+    /// Whose thread and meter it is told of.
+    pub branch: String,
+    /// It gets the plan and the requests of that branch alone, and a glance at the others.
+    pub is_narrow: bool,
 }
 
 /// Which views may have changed since watchers were last told.
@@ -46,12 +60,13 @@ struct ChangedViews {
 
 impl Broadcaster {
     /// Its first update has everything.
-    pub fn add(&mut self, outbox: Weak<Outbox>) {
+    pub fn add(&mut self, outbox: Weak<Outbox>, interest: Interest) {
         self.watchers
             .retain(|watcher| !watcher.outbox.ptr_eq(&outbox));
         self.changed.all |= self.watchers.is_empty();
         self.watchers.push(Watcher {
             outbox,
+            interest,
             summary: None,
         });
     }
@@ -94,25 +109,77 @@ impl Broadcaster {
 
         let has_other_requests = self.renew_requests(state, &mut changed);
         let news = self.changed_tasks(state, changed);
+        let branches = self.branches(state, activity);
         for watcher in &mut self.watchers {
             let Some(outbox) = watcher.outbox.upgrade() else {
                 continue;
             };
-            let summary = summary(state, activity, &outbox);
-            let mut update = if watcher.summary.is_some() {
-                news.clone()
-            } else {
-                whole_plan(state)
+            let Interest { branch, is_narrow } = &watcher.interest;
+            let mut summary = summary(state, activity, &outbox, branch);
+            let mut update = match (&watcher.summary, is_narrow) {
+                (Some(_), _) => news.clone(),
+                (None, true) => whole_plan(state, state.plan_on(branch)),
+                (None, false) => whole_plan(state, state.plan()),
             };
+            if *is_narrow {
+                summary.branches.clone_from(&branches);
+                if let Some(order) = &mut update.order {
+                    *order = state.plan_on(branch).iter().map(|task| task.key).collect();
+                }
+            }
             if has_other_requests || watcher.summary.as_ref() != Some(&summary) {
+                let requests = self.requests.iter();
+                let own = requests.filter(|request| !is_narrow || request.branch == *branch);
                 update.summary = Some(Summary {
-                    requests: self.requests.clone(),
+                    requests: own.cloned().collect(),
                     ..summary.clone()
                 });
                 watcher.summary = Some(summary);
             }
             if !update.is_empty() {
                 outbox.update(|pending| pending.merge(update));
+            }
+        }
+    }
+
+    fn branches(&self, state: &State, activity: &Activity) -> Vec<BranchView> {
+        let mut watchers = self.watchers.iter();
+        if !watchers.any(|watcher| watcher.interest.is_narrow) {
+            return Vec::new();
+        }
+        let planned = state.batches.values().filter(|batch| !batch.is_cleared());
+        let planned = planned.map(|batch| batch.header.branch.as_str());
+        let names: BTreeSet<_> = planned.chain(activity.coordinator.branches()).collect();
+        let view = |name: &str| {
+            let is_at_work = |task: &&Task| {
+                task.phase == Phase::Working
+                    && state.branch_of(task) == name
+                    && state.is_moving(task)
+            };
+            BranchView {
+                name: name.into(),
+                running: state.active_tasks().filter(is_at_work).count()
+                    + state.queue_lengths.get(name).unwrap_or(&0),
+                needs: self.request_counts.get(name).unwrap_or(&0)
+                    + self.failed.get(name).map_or(0, BTreeSet::len),
+                thinking: activity.coordinator.is_busy_on(name),
+                usage: state.ledger.total_on(name),
+            }
+        };
+        names.into_iter().map(view).collect()
+    }
+
+    fn count_failures(&mut self, state: &State, changed: &BTreeSet<TaskKey>) {
+        for task in changed.iter().filter_map(|key| state.tasks.get(key)) {
+            let branch = state.branch_of(task);
+            if matches!(task.phase, Phase::Failed { .. })
+                && self.listed.contains(&task.key)
+                && state.request_of(task.key).is_none()
+            {
+                let failed = self.failed.entry(branch.into()).or_default();
+                failed.insert(task.key);
+            } else if let Some(failed) = self.failed.get_mut(branch) {
+                failed.remove(&task.key);
             }
         }
     }
@@ -134,6 +201,13 @@ impl Broadcaster {
             .filter(|request| !pending.contains(&request.id));
         changed.tasks.extend(gone.filter_map(|request| request.key));
 
+        self.request_counts.clear();
+        for request in &requests {
+            *self
+                .request_counts
+                .entry(request.branch.clone())
+                .or_default() += 1;
+        }
         let is_news = requests != self.requests;
         self.requests = requests;
         is_news
@@ -150,7 +224,11 @@ impl Broadcaster {
             tasks.extend(order.iter().filter(|key| all || !self.listed.contains(key)));
             self.listed = order.iter().copied().collect();
             update.order = Some(order);
+            for failed in self.failed.values_mut() {
+                failed.retain(|key| self.listed.contains(key));
+            }
         }
+        self.count_failures(state, &tasks);
         // A watcher that has only just come gets the whole plan instead.
         if self
             .watchers
@@ -164,8 +242,7 @@ impl Broadcaster {
     }
 }
 
-fn whole_plan(state: &State) -> Update {
-    let plan = state.plan();
+fn whole_plan(state: &State, plan: Vec<&Task>) -> Update {
     Update {
         order: Some(plan.iter().map(|task| task.key).collect()),
         tasks: plan
@@ -176,16 +253,19 @@ fn whole_plan(state: &State) -> Update {
     }
 }
 
-fn summary(state: &State, activity: &Activity, outbox: &Outbox) -> Summary {
+fn summary(state: &State, activity: &Activity, outbox: &Outbox, branch: &str) -> Summary {
+    let thread = activity.coordinator.thread(branch);
     Summary {
+        branch: branch.into(),
+        branches: Vec::new(),
         requests: Vec::new(),
-        meter: state.meter(*lock(&outbox.day_limit)),
+        meter: state.meter(*lock(&outbox.day_limit), branch),
         paused: state.paused,
         idle: activity.idle,
         publishing: activity.publishing,
-        thinking: activity.coordinator.is_busy(),
-        queued: activity.coordinator.queued(),
-        context: activity.coordinator.context_use(),
+        thinking: activity.coordinator.is_busy_on(branch),
+        queued: thread.map(|thread| thread.queued()).unwrap_or_default(),
+        context: thread.and_then(|thread| thread.context_use),
         warnings: state.warnings(),
     }
 }

@@ -12,6 +12,7 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::{Connections, Outbox};
+use crate::config::Config;
 use crate::engine::commands::{self, HandEdits};
 use crate::engine::{EngineHandle, lock, own_thread};
 use crate::error::{Error, Result};
@@ -28,6 +29,8 @@ const MOST_WAITING_CALLS: usize = 1024;
 pub struct Client {
     pub engine: EngineHandle,
     pub hello: Hello,
+    /// The target branch that it has switched to, in place of its `hello`'s.
+    pub chosen_branch: Mutex<Option<String>>,
     pub outbox: Arc<Outbox>,
     pub connections: Connections,
     pub hand_edits: HandEdits,
@@ -66,6 +69,7 @@ pub async fn serve_client(engine: EngineHandle, connections: Connections, stream
         leaving: engine.stopping.child_token(),
         engine,
         hello,
+        chosen_branch: Mutex::default(),
         outbox: Arc::default(),
         connections,
         hand_edits: HandEdits::default(),
@@ -119,6 +123,13 @@ async fn is_worker(peer: Option<i32>) -> bool {
 }
 
 impl Client {
+    /// Its config as it stands now.
+    pub fn config(&self) -> Result<Config> {
+        let mut config = self.hello.config()?;
+        config.target = lock(&self.chosen_branch).clone().or(config.target);
+        Ok(config)
+    }
+
     async fn read_calls(&self, mut reader: Reader<OwnedReadHalf>, in_order: mpsc::Sender<Call>) {
         while let Ok(Some(call)) = reader.next::<Call>().await {
             if matches!(call.command, Command::Stop) && !self.is_worker {

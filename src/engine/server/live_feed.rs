@@ -1,4 +1,4 @@
-//! What watching clients see as it happens and the journal does not hold: panes, live files and the thread.
+//! What watching clients see as it happens and the journal does not hold: panes, live files and the threads.
 //!
 //! Output is passed on and written to the attempt's log, and never held in memory. The loop never waits for the
 //! files here.
@@ -13,14 +13,15 @@ use tokio::sync::watch;
 
 use super::Outbox;
 use crate::engine::lock;
-use crate::link::frame::{Live, ReplyDelta, Update};
+use crate::link::frame::{Live, ReplyDelta, STEP_MARK, Update, WORDS_MARK};
 use crate::plan::id::TaskKey;
 use crate::process::{LOG_BYTES, clock};
+use crate::store::layout::Layout;
 use crate::store::thread::{self, Entry, Voice};
 use crate::{store, text};
 
 pub struct LiveFeed {
-    thread_file: PathBuf,
+    layout: Layout,
     /// Shared while text is stored and passed on. A client that attaches takes it alone, and so gets each byte once.
     storing: RwLock<()>,
     /// No I/O is done under it.
@@ -32,8 +33,14 @@ pub struct LiveFeed {
 struct Current {
     watchers: Vec<Watcher>,
     live: BTreeMap<TaskKey, Live>,
-    /// The coordinator's reply so far, as plain text.
-    reply: String,
+    /// By branch.
+    replies: BTreeMap<String, Reply>,
+}
+
+/// A coordinator's reply so far.
+#[derive(Default)]
+struct Reply {
+    plain: String,
     cleaner: text::Cleaner,
 }
 
@@ -57,6 +64,15 @@ impl Current {
         }
     }
 
+    fn stream(&self, branch: &str, delta: &ReplyDelta) {
+        let watchers = self.watchers.iter().filter(|watcher| watcher.shows_panes);
+        for outbox in watchers.filter_map(|watcher| watcher.outbox.upgrade()) {
+            if outbox.is_on(branch) {
+                outbox.update(|pending| pending.streaming.merge(delta.clone()));
+            }
+        }
+    }
+
     fn add(&mut self, watcher: Watcher) {
         self.watchers
             .retain(|other| !other.outbox.ptr_eq(&watcher.outbox));
@@ -65,9 +81,9 @@ impl Current {
 }
 
 impl LiveFeed {
-    pub fn new(thread_file: PathBuf) -> Self {
+    pub fn new(layout: Layout) -> Self {
         Self {
-            thread_file,
+            layout,
             storing: RwLock::default(),
             current: Mutex::default(),
             has_panes: watch::Sender::new(false),
@@ -75,17 +91,20 @@ impl LiveFeed {
     }
 
     /// The client gets the thread's new entries, and nothing else.
-    pub fn watch_thread(&self, outbox: &Arc<Outbox>) {
+    pub fn watch_thread(&self, outbox: &Arc<Outbox>, branch: &str) {
+        outbox.set_branch(branch);
         lock(&self.current).add(Watcher {
             outbox: Arc::downgrade(outbox),
             shows_panes: false,
         });
     }
 
-    pub fn watch_panes(&self, outbox: &Arc<Outbox>, past: &[PastOutput]) {
+    /// A client that had another branch's thread gets this one's in its place.
+    pub fn watch_panes(&self, outbox: &Arc<Outbox>, branch: &str, past: &[PastOutput]) {
         let _nothing_is_stored = self.storing.write().unwrap_or_else(PoisonError::into_inner);
         let mut update = Update {
-            thread: thread::read(&self.thread_file),
+            is_other_thread: outbox.branch().is_some(),
+            thread: thread::read(&thread::file(&self.layout, branch)),
             ..Update::default()
         };
         for PastOutput { task, log, bytes } in past {
@@ -96,13 +115,23 @@ impl LiveFeed {
 
         let mut current = lock(&self.current);
         update.live = current.live.clone();
-        update.streaming = ReplyDelta::start_over(&current.reply);
+        let reply = current.replies.get(branch);
+        update.streaming = ReplyDelta::start_over(reply.map_or("", |reply| &reply.plain));
+        outbox.set_branch(branch);
         outbox.update(|pending| pending.merge(update));
         current.add(Watcher {
             outbox: Arc::downgrade(outbox),
             shows_panes: true,
         });
         self.has_panes.send_replace(true);
+    }
+
+    pub fn shows_panes_to(&self, outbox: &Arc<Outbox>) -> bool {
+        let outbox = Arc::downgrade(outbox);
+        let watchers = &lock(&self.current).watchers;
+        watchers
+            .iter()
+            .any(|watcher| watcher.shows_panes && watcher.outbox.ptr_eq(&outbox))
     }
 
     pub fn forget_those_who_left(&self) {
@@ -139,45 +168,46 @@ impl LiveFeed {
         lock(&self.current).live.get(&task)?.worktree.clone()
     }
 
-    /// Adds a finished entry to the thread.
-    pub fn say(&self, voice: Voice, words: &str) {
+    /// Adds a finished entry to a branch's thread.
+    pub fn say(&self, branch: &str, voice: Voice, words: &str) {
         let entry = Entry {
             at: clock::now_ms(),
             voice,
             text: text::plain(words.trim_end()),
         };
         let _storing = self.begin_storing();
-        if let Err(error) = thread::append(&self.thread_file, &entry) {
+        if let Err(error) = thread::append(&self.layout, branch, &entry) {
             tracing::warn!("could not store the thread: {error}");
         }
         for outbox in lock(&self.current)
             .watchers
             .iter()
             .filter_map(|watcher| watcher.outbox.upgrade())
+            .filter(|outbox| outbox.is_on(branch))
         {
             outbox.update(|pending| pending.thread.push(entry.clone()));
         }
     }
 
-    pub fn stream_reply(&self, piece: &str) {
+    pub fn stream_reply(&self, branch: &str, piece: &str) {
         let mut current = lock(&self.current);
-        let plain = current.cleaner.clean(piece);
-        current.reply.push_str(&plain);
-        current.update_panes(|pending| pending.streaming.merge(ReplyDelta::append(&plain)));
+        let reply = current.replies.entry(branch.into()).or_default();
+        let plain = reply.cleaner.clean(piece);
+        reply.plain.push_str(&plain);
+        current.stream(branch, &ReplyDelta::append(plain));
     }
 
     /// Makes what has been streamed an entry of the thread. False if there was nothing.
-    pub fn finish_reply(&self) -> bool {
+    pub fn finish_reply(&self, branch: &str) -> bool {
         let reply = {
             let mut current = lock(&self.current);
-            current.cleaner = text::Cleaner::default();
-            current.update_panes(|pending| pending.streaming = ReplyDelta::start_over(""));
-            std::mem::take(&mut current.reply)
+            current.stream(branch, &ReplyDelta::start_over(""));
+            current.replies.remove(branch).unwrap_or_default().plain
         };
         if reply.trim().is_empty() {
             return false;
         }
-        self.say(Voice::Coordinator, &reply);
+        self.say(branch, Voice::Coordinator, &reply);
         true
     }
 
@@ -207,6 +237,8 @@ struct Printed {
     log: Option<File>,
     bytes: u64,
     is_mid_line: bool,
+    /// What it printed last was the worker's own words.
+    is_speaking: bool,
 }
 
 impl Pane {
@@ -222,6 +254,17 @@ impl Pane {
         })
     }
 
+    /// The worker's own words, as against what its commands print.
+    pub fn speak(&self, words: &str) {
+        if lock(&self.printed).is_speaking {
+            self.print(words);
+        } else {
+            self.end_line();
+            self.print(&format!("{WORDS_MARK}{words}"));
+        }
+        lock(&self.printed).is_speaking = true;
+    }
+
     pub fn print(&self, text: &str) {
         if text.is_empty() {
             return;
@@ -229,6 +272,7 @@ impl Pane {
         let _storing = self.feed.begin_storing();
         let printed = &mut *lock(&self.printed);
         printed.bytes += text.len() as u64;
+        printed.is_speaking = false;
         printed.is_mid_line = !text.ends_with('\n');
         if let Some(log) = &mut printed.log
             && (printed.bytes > LOG_BYTES || log.write_all(text.as_bytes()).is_err())
@@ -250,7 +294,7 @@ impl Pane {
     pub fn line(&self, mark: &str, text: &str) {
         self.end_line();
         self.print(&format!(
-            "\x1b[0;2m{mark} {}\x1b[0m\n",
+            "{STEP_MARK}{mark} {}\x1b[0m\n",
             text::one_line(text)
         ));
     }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-pub use broadcaster::{Activity, Broadcaster};
+pub use broadcaster::{Activity, Broadcaster, Interest};
 pub use connection::Client;
 pub use live_feed::{LiveFeed, Pane, PastOutput};
 pub use outbox::Outbox;

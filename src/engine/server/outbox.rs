@@ -23,6 +23,8 @@ pub struct Outbox {
     sending: tokio::sync::Mutex<()>,
     /// What this client's meter shows: the day's limit in its own config.
     pub day_limit: Mutex<Limit>,
+    /// Whose thread it watches, once it watches.
+    branch: Mutex<Option<String>>,
 }
 
 #[derive(Default)]
@@ -32,6 +34,18 @@ struct Mail {
 }
 
 impl Outbox {
+    pub fn branch(&self) -> Option<String> {
+        lock(&self.branch).clone()
+    }
+
+    pub fn is_on(&self, branch: &str) -> bool {
+        lock(&self.branch).as_deref() == Some(branch)
+    }
+
+    pub(super) fn set_branch(&self, branch: &str) {
+        *lock(&self.branch) = Some(branch.into());
+    }
+
     pub fn update(&self, change: impl FnOnce(&mut Update)) {
         change(&mut lock(&self.mail).update);
         self.filled.notify_one();

@@ -37,8 +37,7 @@ pub async fn expire(engine: EngineHandle, days: u64) {
                 .tasks
                 .values()
                 .filter(|task| is_unfinished(task));
-            let thread = owner.coordinator().folder().map(Path::to_owned);
-            let mut kept = BTreeSet::from_iter(thread);
+            let mut kept = BTreeSet::from_iter(owner.coordinator().folders().cloned());
             for task in tasks {
                 kept.insert(home.task(task));
                 let entries = task.spec.packet.read.iter();

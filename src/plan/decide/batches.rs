@@ -353,7 +353,7 @@ impl Step<'_> {
 
     pub(super) fn restart(&mut self) {
         self.halt();
-        self.close_turn_requests();
+        self.close_turn_requests(None);
         if self.state.paused {
             self.emit(Event::Paused { paused: false });
         }

@@ -117,7 +117,9 @@ impl Step<'_> {
         offer: &ContextOffer,
     ) -> Result<Said> {
         self.pause(by, false);
-        self.state.session.wakes = 0;
+        for thread in self.state.session.threads.values_mut() {
+            thread.wakes = 0;
+        }
         self.effects.acted_on.extend(self.state.batches.keys());
 
         let open: BTreeSet<_> = self.state.open_tasks().map(|task| task.batch).collect();

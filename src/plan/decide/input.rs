@@ -46,6 +46,7 @@ pub enum Input {
     BeginTurn {
         by: By,
         cause: TurnCause,
+        branch: String,
     },
     ProposeInTurn(By, Box<Proposal>),
     Remember(String),
@@ -90,10 +91,13 @@ pub enum Input {
     TakeSteering(TaskKey),
     /// A worker asks for a permission.
     Permit(TaskKey, String),
-    /// The coordinator asks to run a command.
-    PermitInTurn(String),
-    /// Its turn is over, and so is whatever it was asking.
-    EndTurn,
+    /// The coordinator of this branch's thread asks to run a command.
+    PermitInTurn {
+        branch: String,
+        what: String,
+    },
+    /// The turn in this branch's thread is over, and so is whatever it was asking.
+    EndTurn(String),
     /// `day` is the day's limit for a payer with no task.
     Reserve {
         payer: Payer,

@@ -150,7 +150,9 @@ impl Step<'_> {
                 self.record(by, "give a wrong token", subject)
             }
 
-            Input::BeginTurn { by, cause } => return Ok(Reply::Turn(self.begin_turn(by, cause))),
+            Input::BeginTurn { by, cause, branch } => {
+                return Ok(Reply::Turn(self.begin_turn(by, cause, &branch)));
+            }
             Input::ProposeInTurn(by, proposal) => {
                 return Ok(Reply::Batch(self.propose_in_turn(by, *proposal)));
             }
@@ -191,8 +193,8 @@ impl Step<'_> {
             Input::SetUp(task, running) => self.set_up(task, running),
             Input::TakeSteering(task) => return Ok(Reply::Steering(self.take_steering(task))),
             Input::Permit(task, text) => return Ok(self.permit(task, text)),
-            Input::PermitInTurn(text) => return Ok(self.permit_in_turn(text)),
-            Input::EndTurn => self.close_turn_requests(),
+            Input::PermitInTurn { branch, what } => return Ok(self.permit_in_turn(branch, what)),
+            Input::EndTurn(branch) => self.close_turn_requests(Some(&branch)),
             Input::Reserve { payer, worst, day } => return Ok(self.reserve(payer, worst, day)),
             Input::Charge {
                 call,

@@ -25,21 +25,28 @@ impl Step<'_> {
     }
 
     /// The coordinator's request has no task, and ends with its turn.
-    pub(super) fn permit_in_turn(&mut self, text: String) -> Reply {
+    pub(super) fn permit_in_turn(&mut self, branch: String, text: String) -> Reply {
         self.ask(Ask::Permission, None, text);
-        let asked = self.state.requests.last();
-        asked.map_or(Reply::Nothing, |request| Reply::Asked(request.id.clone()))
+        let Some(request) = self.state.requests.last() else {
+            return Reply::Nothing;
+        };
+        let id = request.id.clone();
+        self.state.session.asking.insert(id.clone(), branch);
+        Reply::Asked(id)
     }
 
-    pub(super) fn close_turn_requests(&mut self) {
-        let open = self
-            .state
-            .requests
-            .iter()
-            .filter(|request| request.is_the_coordinators());
+    /// Those of one branch's thread, or of all.
+    pub(super) fn close_turn_requests(&mut self, branch: Option<&str>) {
+        let state = &*self.state;
+        let open = state.requests.iter().filter(|request| {
+            request.is_the_coordinators()
+                && (branch.is_none() || state.branch_of_request(request) == branch)
+        });
         for request in open.map(|request| request.id.clone()).collect::<Vec<_>>() {
             self.emit(Event::Closed { request });
         }
+        let asking = &mut self.state.session.asking;
+        asking.retain(|_, own| branch.is_some_and(|branch| own != branch));
     }
 
     pub(super) fn answer_coordinator(&mut self, by: By, request: String, allows: bool) -> Said {

@@ -35,28 +35,35 @@ pub struct Turn {
 impl State {
     /// The batches for which the coordinator is to be woken now, newest first.
     pub fn wakes(&self) -> Vec<BatchId> {
-        let is_allowed = self.session.wakes < MOST_WAKES || self.session.owes_notes;
-        if self.paused || !is_allowed {
+        if self.paused {
             return Vec::new();
         }
-        self.batches_to_report()
+        let is_allowed = |batch: &BatchId| {
+            let thread = self.session.threads.get(&self.batches[batch].header.branch);
+            thread.is_none_or(|thread| thread.wakes < MOST_WAKES || thread.owes_notes)
+        };
+        let mut batches = self.batches_to_report();
+        batches.retain(is_allowed);
+        batches
     }
 }
 
 impl Step<'_> {
-    pub(super) fn begin_turn(&mut self, by: By, cause: TurnCause) -> Turn {
-        let session = &mut self.state.session;
+    pub(super) fn begin_turn(&mut self, by: By, cause: TurnCause, branch: &str) -> Turn {
+        let thread = self.state.session.thread(branch);
+        let owed_notes = thread.owes_notes;
         match cause {
-            TurnCause::Wake if session.owes_notes => {}
-            TurnCause::Wake => session.wakes += 1,
+            TurnCause::Wake if owed_notes => {}
+            TurnCause::Wake => thread.wakes += 1,
             TurnCause::UserMessage | TurnCause::ScopeQuestion => {
-                session.wakes = 0;
-                session.has_quick_task = cause == TurnCause::UserMessage;
+                thread.wakes = 0;
+                thread.has_quick_task = cause == TurnCause::UserMessage;
             }
         }
 
         let state = &*self.state;
-        let unnoted: Vec<_> = state.unnoted().collect();
+        let mut unnoted: Vec<_> = state.unnoted().collect();
+        unnoted.retain(|task| state.branch_of(task) == branch);
         let mut notes = Vec::new();
         let mut bytes = 0;
         for task in &unnoted {
@@ -87,13 +94,12 @@ impl Step<'_> {
             },
             notes: notes.join("\n\n"),
             shows_notes: noted.iter().any(|task| task.approved),
-            has_landing: !state.session.owes_notes
-                && noted.iter().any(|task| task.phase.commit().is_some()),
+            has_landing: !owed_notes && noted.iter().any(|task| task.phase.commit().is_some()),
         };
 
         let owes_notes = !later.is_empty();
         let noted: Vec<_> = noted.iter().map(|task| task.key).collect();
-        self.state.session.owes_notes = owes_notes;
+        self.state.session.thread(branch).owes_notes = owes_notes;
         for task in noted {
             self.emit(Event::Noted { task });
         }
@@ -106,10 +112,11 @@ impl Step<'_> {
             [only] => proposal.header.review.is_none() && only.spec.packet.is_quick_task(),
             _ => false,
         };
+        let thread = self.state.session.thread(&proposal.header.branch);
         let by = if by == By::Yes {
             By::Yes
-        } else if is_quick && self.state.session.has_quick_task {
-            self.state.session.has_quick_task = false;
+        } else if is_quick && thread.has_quick_task {
+            thread.has_quick_task = false;
             By::Rule
         } else {
             By::Coordinator

@@ -4,12 +4,13 @@ use crossterm::event::{Event, KeyEvent, KeyEventKind, MouseEventKind};
 
 use super::pending::Program;
 use super::prompt::{Prompt, Purpose, Step};
-use super::{App, Effect, Focus, PageKind, Part, Review, View, name_of, needs};
+use super::review::ReviewOf;
+use super::{App, Effect, Focus, PageKind, Part, View, name_of, needs};
 use crate::link::frame::{Command, Retry};
 use crate::plan::view::TaskView;
 use crate::text;
 use crate::tui::keys::{Action, Scope};
-use crate::tui::text::pager::{Direction, Pager};
+use crate::tui::text::pager::Direction;
 use crate::tui::view;
 
 impl App {
@@ -120,7 +121,15 @@ impl App {
             Action::FocusNext | Action::FocusPrevious => {
                 self.move_focus(Direction::down_if(action == Action::FocusNext))
             }
-            Action::Inbox | Action::Pause if self.card_only => {}
+            Action::Inbox | Action::Pause | Action::Branches | Action::History
+                if self.card_only => {}
+            Action::Branches => self.offer_branches(),
+            Action::History => {
+                let is_history = |view: &mut View| matches!(view, View::Page(page) if page.kind == PageKind::History);
+                if self.views.pop_if(is_history).is_none() {
+                    self.effects.push(Effect::LoadHistory(None));
+                }
+            }
             Action::Inbox => {
                 let was_open = self.part() == Part::Inbox;
                 self.views.clear();
@@ -176,13 +185,29 @@ impl App {
     }
 
     pub(super) fn leave(&mut self) {
+        let unsent = format!(
+            "Your review has {} unsent",
+            text::count(self.comments.len(), "comment")
+        );
         if !self.is_busy() {
-            return self.effects.push(Effect::Quit { stop: false });
+            if self.comments.is_empty() {
+                return self.effects.push(Effect::Quit { stop: false });
+            }
+            let options = vec![
+                ("Leave all the same".into(), Step::Quit { stop: false }),
+                ("Stay".into(), Step::Nothing),
+            ];
+            self.prompt = Some(Prompt::menu(unsent, options));
+            return;
         }
-        let title = match self.index.moving.len() {
+        let elsewhere: usize = self.other_branches().map(|branch| branch.running).sum();
+        let mut title = match self.index.moving.len() + elsewhere {
             0 => "The coordinator is at work".into(),
             tasks => format!("Work is under way on {}", text::count(tasks, "task")),
         };
+        if !self.comments.is_empty() {
+            title += &format!(". {unsent}");
+        }
         let options = [
             ("Leave it running", Step::Quit { stop: false }),
             (
@@ -225,6 +250,7 @@ impl App {
         let id = &view.id;
         let task = name_of(view);
         match action {
+            Action::Open if self.go_to_listed_file() => {}
             Action::Open if self.part() == Part::Pane(key) => self.zoomed ^= true,
             Action::Open => {
                 self.views.clear();
@@ -244,28 +270,35 @@ impl App {
                 }
                 None => self.say(format!("{id} needs nothing from you.")),
             },
-            Action::Review if matches!(self.part(), Part::Diff | Part::Evidence) => {
-                self.views.pop();
-            }
-            Action::Review => {
-                let diff_pager = Pager::at_start();
-                let evidence_pager = Pager::at_start();
-                self.views.push(View::Review(Box::new(Review {
-                    key,
-                    diff_pager,
-                    evidence_pager,
-                    ..Review::default()
-                })));
-                self.effects.push(Effect::LoadReview(key));
+            Action::Review | Action::ReviewBatch => {
+                let is_of_batch = action == Action::ReviewBatch;
+                if self
+                    .review()
+                    .is_some_and(|open| open.of.is_of_batch == is_of_batch)
+                {
+                    self.views.pop();
+                } else {
+                    self.open_review(ReviewOf {
+                        task: key,
+                        is_of_batch,
+                        is_since: false,
+                    });
+                }
             }
             Action::Steer => {
-                let purpose = Purpose::Tell {
-                    task: Some(task),
-                    before: String::new(),
-                };
-                self.prompt = Some(Prompt::words(format!("Steer {id}"), purpose));
+                self.prompt = Some(Prompt::words(
+                    format!("Steer {id}"),
+                    Purpose::Steer { task },
+                ));
             }
-            Action::Cancel => self.send(Command::Cancel { task }),
+            Action::Cancel => {
+                let retry = self.settings.keys.name(Action::Retry);
+                self.prompt = Some(Prompt::confirm(
+                    format!("Cancel {id}?"),
+                    &format!("Cancel it; its work is kept, and {retry} takes it up again"),
+                    Command::Cancel { task },
+                ));
+            }
             Action::Retry => self.send(Command::Retry {
                 task,
                 how: Retry::Again,
@@ -284,71 +317,17 @@ impl App {
             Action::Log => self.effects.push(Effect::LoadLog(key)),
             Action::Packet => self.effects.push(Effect::LoadPacket(key)),
             Action::Revert if view.commit.is_none() => {
-                self.say(format!("{id} has no slice to revert."))
+                self.say(format!("{id} has no commit to revert."))
             }
             Action::Revert => {
-                let title = format!("Revert the slice of {id} on {}?", view.branch);
+                let title = format!("Revert the commit of {id} on {}?", view.branch);
                 self.prompt = Some(Prompt::confirm(
                     title,
-                    "Revert it, as a new checked slice",
+                    "Revert it, as a new checked commit",
                     Command::Revert { task },
                 ));
             }
             _ => self.prompt = Some(needs::discard(view)),
         }
-    }
-
-    fn act_in_review(&mut self, action: Action) {
-        let Some(View::Review(review)) = self.views.last_mut() else {
-            return;
-        };
-        let Review {
-            key,
-            diff,
-            diff_pager: pager,
-            on_evidence,
-            ..
-        } = &mut **review;
-        let current = pager.cursor.or(pager.shown.first().copied()).unwrap_or(0);
-        let marks = match action {
-            Action::NextHunk | Action::PreviousHunk => {
-                diff.hunks.iter().map(|hunk| hunk.rows.start).collect()
-            }
-            Action::NextFile | Action::PreviousFile => diff.files.clone(),
-            _ => {
-                let Some(((place, lines), task)) = diff.quote(current).zip(self.board.task(*key))
-                else {
-                    return self.say("There is no hunk to comment on.");
-                };
-                // A slice that has landed has no worker left, so the coordinator plans the change.
-                let (worker, to) = if task.commit.is_none() {
-                    (Some(name_of(task)), "worker")
-                } else {
-                    (None, "coordinator")
-                };
-                let before = format!(
-                    "On {place} in the change of task {}:\n```diff\n{lines}```\n",
-                    task.id
-                );
-                let title = format!("Comment on {place}, for the {to}");
-                self.prompt = Some(Prompt::words(
-                    title,
-                    Purpose::Tell {
-                        task: worker,
-                        before,
-                    },
-                ));
-                return;
-            }
-        };
-
-        let next = match action {
-            Action::NextHunk | Action::NextFile => marks.into_iter().find(|mark| *mark > current),
-            _ => marks.into_iter().rfind(|mark| *mark < current),
-        };
-        if let Some(line) = next {
-            pager.jump(line);
-        }
-        *on_evidence = false;
     }
 }

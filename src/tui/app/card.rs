@@ -393,7 +393,7 @@ impl App {
             }
             Action::ReadPacket => {
                 if let Some(CardTask { view, packet, .. }) = task {
-                    let title = format!("Packet of {}", view.id);
+                    let title = format!("Brief of {}", view.id);
                     let rows = view::pages::packet(packet, &view.checks);
                     self.open_page(PageKind::Packet, title, rows);
                 }

@@ -1,6 +1,7 @@
 //! What the screen shows and what each key does. Nothing here does I/O or reads a clock: it asks for `Effect`s.
 
 mod act;
+mod branches;
 pub mod card;
 pub mod composer;
 mod inbox;
@@ -10,6 +11,7 @@ pub mod needs;
 pub mod pending;
 pub mod plan_index;
 pub mod prompt;
+pub mod review;
 pub mod slash;
 pub mod thread;
 mod update;
@@ -22,7 +24,7 @@ use ratatui::layout::Rect;
 
 use super::keys::{Action, Scope};
 use super::settings::Settings;
-use super::text::diff::Diff;
+use super::text::activity::Activity;
 use super::text::output::Output;
 use super::text::pager::Pager;
 use super::text::row::{Row, row};
@@ -30,16 +32,18 @@ use super::text::syntax::Highlights;
 use super::theme::StyleRole;
 use crate::error::Error;
 use crate::link::Board;
-use crate::link::frame::{Command, Live};
+use crate::link::frame::{BranchView, Command, Live};
 use crate::plan::batch::By;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::view::TaskView;
+use crate::query::review::Revisions;
 use card::Cards;
 use composer::Composer;
 use inbox::Inbox;
 use pending::{Pending, Program};
 use plan_index::{PlanIndex, PlanLayout};
 use prompt::Prompt;
+use review::{Comment, Review, ReviewOf};
 use thread::Thread;
 pub use update::Visit;
 
@@ -54,7 +58,11 @@ pub enum Effect {
     },
     LoadCard(BatchId),
     LoadFiles,
-    LoadReview(TaskKey),
+    LoadReview(ReviewOf),
+    /// Keeps what was reviewed, for the changes since.
+    MarkReviewed(Revisions),
+    /// The list, or with a number one thread of it.
+    LoadHistory(Option<usize>),
     LoadLog(TaskKey),
     LoadPacket(TaskKey),
     EditDraft(String),
@@ -115,26 +123,14 @@ pub enum PageKind {
     Meter,
     Packet,
     Log,
-}
-
-#[derive(Default)]
-pub struct Review {
-    pub key: TaskKey,
-    pub diff: Diff,
-    pub evidence: Vec<Row>,
-    pub diff_pager: Pager,
-    pub evidence_pager: Pager,
-    pub on_evidence: bool,
-    /// When it was read; `None` while it is being read.
-    pub loaded: Option<u64>,
-    /// The task has changed since.
-    pub stale: bool,
+    History,
 }
 
 #[derive(Default)]
 pub struct Pane {
     pub live: Live,
     pub output: Output,
+    pub activity: Activity,
     pub pager: Pager,
 }
 
@@ -194,6 +190,8 @@ pub struct App {
     pub focus: Focus,
     pub zoomed: bool,
     pub views: Vec<View>,
+    /// Those of reviews that have not been sent.
+    pub comments: Vec<Comment>,
     pub selected: Option<TaskKey>,
     pub plan_query: String,
     pub prompt: Option<Prompt>,
@@ -233,6 +231,7 @@ impl App {
             focus: Focus::default(),
             zoomed: false,
             views: Vec::new(),
+            comments: Vec::new(),
             selected: None,
             plan_query: String::new(),
             prompt: None,
@@ -285,7 +284,7 @@ impl App {
     /// The task that keys act on.
     pub fn task(&self) -> Option<&TaskView> {
         let key = match self.views.last() {
-            Some(View::Review(review)) => review.key,
+            Some(View::Review(review)) => review.task_in_sight(),
             Some(View::Inbox) => self.inbox.current()?.key?,
             _ => self.selected?,
         };
@@ -293,7 +292,11 @@ impl App {
     }
 
     pub fn is_busy(&self) -> bool {
-        !self.detached && (self.board.summary.thinking || !self.index.moving.is_empty())
+        let is_at_work = |branch: &BranchView| branch.thinking || branch.running > 0;
+        !self.detached
+            && (self.board.summary.thinking
+                || !self.index.moving.is_empty()
+                || self.other_branches().any(is_at_work))
     }
 
     /// Some batch was stopped before it finished.
@@ -329,9 +332,9 @@ impl App {
     }
 }
 
-/// How the engine is told which task is meant, even if a later one has its id.
+/// How the engine is told which task is meant, even if a later one, or one on another branch, has its id.
 fn name_of(task: &TaskView) -> String {
-    format!("{}@{}", task.id, task.hash)
+    format!("{}@{}:{}", task.id, task.hash, task.branch)
 }
 
 /// The id in what `name_of` gives.

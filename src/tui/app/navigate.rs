@@ -91,9 +91,11 @@ impl App {
                 .map(|pane| (&mut pane.pager, &pane.output as _))?,
             (Part::Inbox, _) => (&mut self.inbox.pager, &self.inbox.rows),
             (Part::Page, Some(View::Page(page))) => (&mut page.pager, &page.rows),
-            (Part::Diff, Some(View::Review(review))) => (&mut review.diff_pager, &review.diff.rows),
+            (Part::Diff, Some(View::Review(review))) => {
+                (&mut review.diff_pager, &review.read.diff.rows)
+            }
             (Part::Evidence, Some(View::Review(review))) => {
-                (&mut review.evidence_pager, &review.evidence)
+                (&mut review.evidence_pager, &review.side)
             }
             _ => return None,
         })

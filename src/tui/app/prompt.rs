@@ -9,6 +9,7 @@ use crate::link::frame::{Approval, Command};
 use crate::plan::id::BatchId;
 use crate::plan::money::{Money, amount};
 use crate::tui::keys::Action;
+use crate::tui::text::diff::Quote;
 use crate::tui::text::editor::Editor;
 use crate::tui::text::pager::Direction;
 
@@ -29,11 +30,12 @@ pub enum Prompt {
 #[derive(Debug, Clone)]
 pub enum Purpose {
     Search,
-    /// The words follow `before`, and go to the task's worker, or to the coordinator if there is no task.
-    Tell {
-        task: Option<String>,
-        before: String,
+    Steer {
+        task: String,
     },
+    Comment(Quote),
+    /// The name of the branch whose thread to go to.
+    Branch,
     Answer(Approval),
     Amount(Approval),
     Token(Box<Command>),
@@ -180,23 +182,19 @@ impl App {
         // In the history, words outlast a refusal.
         if matches!(
             purpose,
-            Purpose::Tell { .. } | Purpose::Answer(_) | Purpose::SendBack { .. }
+            Purpose::Steer { .. }
+                | Purpose::Comment(_)
+                | Purpose::Answer(_)
+                | Purpose::SendBack { .. }
         ) {
             self.remember(words.clone());
         }
         self.prompt = None;
         let command = match purpose {
             Purpose::Search => return self.search(typed.into()),
-            Purpose::Tell {
-                task: Some(task),
-                before,
-            } => Command::Steer {
-                task,
-                text: before + &words,
-            },
-            Purpose::Tell { task: None, before } => Command::Say {
-                text: before + &words,
-            },
+            Purpose::Steer { task } => Command::Steer { task, text: words },
+            Purpose::Comment(quote) => return self.add_comment(quote, words),
+            Purpose::Branch => Command::SwitchThread { branch: words },
             Purpose::Answer(approval) => Command::Approve(Approval {
                 words: Some(words),
                 ..approval

@@ -7,13 +7,23 @@ use crate::tui::keys::Action;
 use crate::tui::text::pager::Direction;
 
 /// Name, arguments and help.
-pub const COMMANDS: [(&str, &str, &str); 12] = [
+pub const COMMANDS: [(&str, &str, &str); 14] = [
     (
         "/run",
         "FILE [--only IDS] [--again]",
-        "Propose a TOML plan or a Markdown task list",
+        "Propose a TOML plan or a task list",
     ),
     ("/new", "", "Start a fresh thread; the plan stays"),
+    (
+        "/branch",
+        "[NAME]",
+        "Go to another branch's thread, or start one on a new branch",
+    ),
+    (
+        "/history",
+        "[N]",
+        "List earlier batches and threads, or read thread N",
+    ),
     ("/inbox", "", "Open all that needs you"),
     ("/spend", "", "Break down tokens and cost"),
     ("/pause", "", "Freeze all work"),
@@ -76,12 +86,21 @@ impl App {
         };
 
         let usage = || Error::refused(format!("usage: {name} {arguments}").trim_end());
-        if arguments.is_empty() != rest.is_empty() {
+        if !arguments.starts_with('[') && arguments.is_empty() != rest.is_empty() {
             return Err(usage());
         }
         match name {
             "/run" => self.effects.push(run(rest).ok_or_else(usage)?),
             "/new" => self.send(Command::NewThread),
+            "/branch" if rest.is_empty() => self.act(Action::Branches),
+            "/branch" => self.send(Command::SwitchThread {
+                branch: rest.into(),
+            }),
+            "/history" if rest.is_empty() => self.act(Action::History),
+            "/history" => {
+                let number = rest.parse().map_err(|_| usage())?;
+                self.effects.push(Effect::LoadHistory(Some(number)));
+            }
             "/inbox" => self.act(Action::Inbox),
             "/spend" => self.act(Action::Meter),
             "/pause" => self.send(Command::Pause),

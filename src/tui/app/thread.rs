@@ -51,7 +51,7 @@ impl Rows {
     }
 }
 
-fn entry_rows(voice: Voice, text: &str) -> Vec<Row> {
+pub fn entry_rows(voice: Voice, text: &str) -> Vec<Row> {
     let (mark, mark_role, role) = match voice {
         Voice::Coordinator => return markdown::render(text),
         Voice::Tool => {

@@ -7,17 +7,14 @@ use serde::{Deserialize, Serialize};
 use super::needs::Need;
 use super::plan_index::{PlanIndex, PlanLayout};
 use super::prompt::{Prompt, Purpose};
-use super::{App, Effect, Focus, PageKind, Review, View};
+use super::{App, Effect, Focus, PageKind, View};
 use crate::error::ErrorKind;
 use crate::error::{Error, Result};
 use crate::link::frame::{Command, Entry, Receipt, ReplyDelta, Update};
-use crate::plan::id::TaskKey;
 use crate::plan::money::Money;
 use crate::plan::view::Status;
 use crate::store::thread::Voice;
 use crate::text;
-use crate::tui::text::diff::Diff;
-use crate::tui::text::row::Row;
 use crate::tui::view;
 
 /// Panes of tasks that have ended give way beyond this many. Their logs stay on disk.
@@ -34,10 +31,17 @@ pub struct Visit {
 
 impl App {
     pub fn update(&mut self, mut update: Update) {
-        for Review { key, stale, .. } in self.reviews() {
-            *stale |= update.tasks.contains_key(key)
-                || update.live.contains_key(key)
-                || update.output.contains_key(key);
+        if update.is_other_thread {
+            self.leave_thread();
+        }
+        if let Some(summary) = &update.summary {
+            self.ring_for_other_branches(summary);
+        }
+        for review in self.reviews() {
+            let changed = update.tasks.keys().chain(update.live.keys());
+            review.stale |= changed
+                .chain(update.output.keys())
+                .any(|key| review.has(*key));
         }
         for (key, live) in std::mem::take(&mut update.live) {
             self.panes.entry(key).or_default().live = live;
@@ -45,6 +49,7 @@ impl App {
 
         for (key, text) in &update.output {
             let pane = self.panes.entry(*key).or_default();
+            pane.activity.push(text);
             if pane.pager.follows() {
                 pane.output.push(text);
             } else {
@@ -218,6 +223,15 @@ impl App {
             offer.left_ms = offer.left_ms.max(1);
         }
 
+        let needs_token =
+            |error: &Error| matches!(error.kind, ErrorKind::NeedsToken | ErrorKind::WrongToken);
+        if !result.as_ref().is_err_and(needs_token)
+            && self.review_answered(&command, result.is_ok())
+        {
+            self.error = result.err();
+            return;
+        }
+
         match (command, result) {
             (Command::Open { task }, result) => self.worktree_opened(task, result),
             (Command::StopClock { .. }, _) | (Command::Say { .. }, Ok(_)) => {}
@@ -270,29 +284,6 @@ impl App {
         self.prompt = Some(Prompt::words(title, Purpose::Token(command)));
     }
 
-    fn reviews(&mut self) -> impl Iterator<Item = &mut Review> {
-        self.views.iter_mut().filter_map(|view| {
-            if let View::Review(review) = view {
-                Some(&mut **review)
-            } else {
-                None
-            }
-        })
-    }
-
-    pub fn review_loaded(&mut self, key: TaskKey, diff: Diff, evidence: Vec<Row>) {
-        let now = self.now;
-        if let Some(review) = self.reviews().find(|review| review.key == key) {
-            review.diff_pager.cursor = review
-                .diff_pager
-                .cursor
-                .filter(|line| *line < diff.rows.len());
-            review.diff = diff;
-            review.evidence = evidence;
-            review.loaded = Some(now);
-        }
-    }
-
     /// Call it once the keys that have come are handled, so that a key wins over the clock.
     pub fn advance(&mut self, now: u64) {
         let elapsed = now.saturating_sub(std::mem::replace(&mut self.now, now));
@@ -307,7 +298,7 @@ impl App {
                 .is_some()
         {
             review.stale = false;
-            self.effects.push(Effect::LoadReview(review.key));
+            self.effects.push(Effect::LoadReview(review.of));
         }
     }
 

@@ -36,7 +36,11 @@ impl Session {
             Effect::Run { path, only, again } => self.submit_file(path, only, again),
             Effect::LoadCard(batch) => self.load_card(batch),
             Effect::LoadFiles => self.load_files(),
-            Effect::LoadReview(key) => self.load_review(key),
+            Effect::LoadReview(of) => self.load_review(of),
+            Effect::MarkReviewed(revisions) => {
+                history::change(&self.layout, |saved| saved.mark_reviewed(revisions))
+            }
+            Effect::LoadHistory(thread) => self.load_history(thread),
             Effect::LoadLog(key) => self.load_log(key),
             Effect::LoadPacket(key) => self.load_packet(key),
             Effect::EditDraft(text) => match self.edit(&text, ".md").await {

@@ -102,6 +102,10 @@ impl Session {
             if let Some(client) = &session.client {
                 session.app.update(client.take());
             }
+            if matches!(command, Command::SwitchThread { .. }) && result.is_ok() {
+                // A later engine must be told too.
+                session.hello.flags.branch = Some(session.app.board.summary.branch.clone());
+            }
             session.app.replied(command, result);
         });
     }
@@ -151,6 +155,7 @@ impl Session {
         }
 
         let mut summary = Summary {
+            branch: self.app.board.summary.branch.clone(),
             meter: self.app.board.summary.meter.clone(),
             idle: true,
             ..Summary::default()
@@ -160,9 +165,8 @@ impl Session {
             for task in state.plan() {
                 update.tasks.insert(task.key, state.view(task));
             }
-            for request in &state.requests {
-                summary.requests.push(state.request_view(request));
-            }
+            let requests = state.requests.iter().map(|it| state.request_view(it));
+            summary.requests = requests.filter(|it| it.branch == summary.branch).collect();
         }
         update.summary = Some(summary);
         self.app.lost_engine(&why, update);

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::query::review::{Revision, Revisions};
 use crate::store;
 use crate::store::layout::Layout;
 use crate::tui::app::Visit;
@@ -9,6 +10,7 @@ use crate::tui::app::Visit;
 const FORMAT: u32 = 1;
 const FILE: &str = "tui.json";
 const MESSAGES_KEPT: usize = 200;
+const REVIEWS_KEPT: usize = 1_000;
 const HISTORY_BYTES: usize = 512 * 1024;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -17,9 +19,20 @@ pub struct History {
     pub visit: Option<Visit>,
     /// Oldest first.
     pub history: Vec<String>,
+    /// What was last reviewed of each task, by its slug. Oldest first.
+    #[serde(default)]
+    pub reviewed: Vec<(String, Revision)>,
 }
 
 impl History {
+    pub fn mark_reviewed(&mut self, revisions: Revisions) {
+        self.reviewed
+            .retain(|(task, _)| !revisions.contains_key(task));
+        self.reviewed.extend(revisions);
+        let excess = self.reviewed.len().saturating_sub(REVIEWS_KEPT);
+        self.reviewed.drain(..excess);
+    }
+
     pub fn remember(&mut self, text: String) {
         if !text.trim().is_empty() {
             self.history.retain(|earlier| *earlier != text);

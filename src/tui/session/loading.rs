@@ -1,15 +1,20 @@
 //! Reads git, the journal and files for the app. All of it runs on another thread, so keys never wait for it.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::Session;
+use super::{Session, history};
 use crate::error::{Context, Error, Result};
 use crate::link::frame::{Command, Submission, Tasks};
 use crate::plan::batch::By;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::state::State;
 use crate::plan::task::Task;
+use crate::query::history::History;
+use crate::query::review::{self, Revisions, Subject};
+use crate::secrets::Secrets;
 use crate::store::plan_text::PlanText;
+use crate::tui::app::review::{ReviewOf, ReviewRead};
 use crate::tui::app::{App, Effect, PageKind};
 use crate::tui::text::diff::Diff;
 use crate::tui::text::row::row;
@@ -101,34 +106,91 @@ impl Session {
         });
     }
 
-    pub(super) fn load_review(&mut self, key: TaskKey) {
+    pub(super) fn load_review(&mut self, of: ReviewOf) {
         let layout = self.layout.clone();
         let repo = self.repo.clone();
-        let pane = self.app.panes.get(&key);
-        let worktree = pane.and_then(|pane| pane.live.worktree.clone());
+        let panes = self.app.panes.iter();
+        let at_work = panes.filter_map(|(key, pane)| Some((*key, pane.live.worktree.clone()?)));
+        let mut worktrees: BTreeMap<_, _> = at_work.collect();
         let read = async move {
-            let (task, log) = blocking(move || {
-                let task = task_of(&link::state(&layout)?, key)?.clone();
-                let log = query::log(&layout, &task, EVIDENCE_LOG_BYTES);
-                Ok((task, log))
+            let (subjects, log, reviewed) = blocking(move || {
+                let state = link::state(&layout)?;
+                let task = task_of(&state, of.task)?;
+                let (tasks, log) = if of.is_of_batch {
+                    (
+                        state.tasks_of(state.batch_of(task)).collect(),
+                        String::new(),
+                    )
+                } else {
+                    (vec![task], query::log(&layout, task, EVIDENCE_LOG_BYTES))
+                };
+                let subject = |task: &Task| Subject {
+                    worktree: worktrees.remove(&task.key),
+                    task: task.clone(),
+                };
+                let subjects: Vec<_> = tasks.into_iter().map(subject).collect();
+                Ok((
+                    subjects,
+                    log,
+                    Revisions::from_iter(history::read(&layout).reviewed),
+                ))
             })
             .await?;
-            let text = query::diff(&repo, &task, worktree.as_deref()).await;
+            let revisions = review::revisions(&repo, &subjects)
+                .await
+                .unwrap_or_default();
+            let pieces = if of.is_since {
+                review::since(&repo, &subjects, &reviewed, &revisions).await
+            } else {
+                review::whole(&repo, &subjects, &revisions).await
+            };
             blocking(move || {
-                let removed = query::removed_test_lines(text.as_deref().unwrap_or_default());
-                let diff = match text {
-                    Ok(text) => Diff::parse(&text),
+                let texts = pieces.iter().flatten().map(|piece| &piece.text);
+                let removed: Vec<_> = texts.flat_map(|it| query::removed_test_lines(it)).collect();
+                let diff = match pieces {
+                    Ok(pieces) => Diff::new(&pieces, of.is_of_batch),
                     Err(error) => Diff {
                         rows: vec![row(StyleRole::Warning, view::sentence(&error.full()))],
                         ..Diff::default()
                     },
                 };
-                Ok((diff, view::review::evidence(&task, &removed, &log)))
+                let tasks: Vec<_> = subjects.iter().map(|subject| &subject.task).collect();
+                Ok(ReviewRead {
+                    tasks: tasks.iter().map(|task| task.key).collect(),
+                    diff,
+                    evidence: match tasks[..] {
+                        [task] => view::review::evidence(task, &removed, &log),
+                        _ => view::review::batch_evidence(&tasks, &removed),
+                    },
+                    was_reviewed: revisions.keys().any(|task| reviewed.contains_key(task)),
+                    revisions,
+                })
             })
             .await
         };
-        self.load(read, move |app, (diff, evidence)| {
-            app.review_loaded(key, diff, evidence)
+        self.load(read, move |app, read| app.review_loaded(of, read));
+    }
+
+    pub(super) fn load_history(&mut self, thread: Option<usize>) {
+        let (layout, hello) = (self.layout.clone(), self.hello.clone());
+        let branch = self.app.board.summary.branch.clone();
+        let read = blocking(move || {
+            let secrets = Secrets::of(&hello.checkout, &hello.env);
+            let history = History::read(&layout, &secrets, &branch)?;
+            let Some(number) = thread else {
+                return Ok(("History".into(), view::history::list(&history)));
+            };
+            match history.threads.iter().find(|it| it.number == number) {
+                Some(found) => Ok((
+                    format!("Thread {number}, on {}", found.branch),
+                    view::history::thread(found),
+                )),
+                None => Err(Error::refused(format!("there is no thread {number}"))
+                    .hint("/history lists them.")),
+            }
+        });
+        self.load(read, |app, (title, rows)| {
+            app.open_page(PageKind::History, title, rows)
         });
     }
 
@@ -158,7 +220,7 @@ impl Session {
             Ok((task.id().to_owned(), rows))
         });
         self.load(read, |app, (id, rows)| {
-            app.open_page(PageKind::Packet, format!("Packet of {id}"), rows);
+            app.open_page(PageKind::Packet, format!("Brief of {id}"), rows);
         });
     }
 
@@ -172,7 +234,7 @@ impl Session {
                 return Err(Error::refused(why).hint("Ask for a new task."));
             }
             Ok(Effect::EditTask {
-                task: format!("{}@{}", task.id(), task.spec.hash),
+                task: format!("{}@{}:{}", task.id(), task.spec.hash, state.branch_of(task)),
                 text: task.packet_to_edit()?,
             })
         });

@@ -253,6 +253,8 @@ impl Session {
             .draw(mouse, |buffer| view::draw(&mut self.app, buffer));
         if drawn.is_err() {
             self.signalled();
+        } else if !self.app.card_only {
+            self.screen.announce(view::title::of(&self.app));
         }
     }
 

@@ -4,13 +4,14 @@
 
 use std::io::PipeWriter;
 use std::os::fd::AsRawFd;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::colour::Shade;
+use super::paste::Pastes;
 
 #[derive(Debug, PartialEq)]
 pub enum TerminalEvent {
@@ -32,18 +33,21 @@ impl Reader {
             .name("input".into())
             .spawn(move || {
                 let mut answer = Answer::default();
+                let mut pastes = Pastes::default();
                 loop {
+                    let patience = pastes.patience().map_or(-1, |time| time.as_millis() as i32);
                     let mut ready = [0, stopped.as_raw_fd()].map(|fd| libc::pollfd {
                         fd,
                         events: libc::POLLIN,
                         revents: 0,
                     });
                     // SAFETY: it is given two valid `pollfd`s.
-                    unsafe { libc::poll(ready.as_mut_ptr(), 2, -1) };
+                    unsafe { libc::poll(ready.as_mut_ptr(), 2, patience) };
                     if ready[1].revents != 0 {
                         return;
                     }
-                    if ready[0].revents & !libc::POLLIN != 0 || drain(&mut answer, &sender).is_err()
+                    if ready[0].revents & !libc::POLLIN != 0
+                        || drain(&mut answer, &mut pastes, &sender).is_err()
                     {
                         let _ = sender.send(TerminalEvent::Closed);
                         return;
@@ -54,11 +58,20 @@ impl Reader {
     }
 }
 
-fn drain(answer: &mut Answer, sender: &UnboundedSender<TerminalEvent>) -> std::io::Result<()> {
+fn drain(
+    answer: &mut Answer,
+    pastes: &mut Pastes,
+    sender: &UnboundedSender<TerminalEvent>,
+) -> std::io::Result<()> {
+    let mut events = Vec::new();
     while event::poll(Duration::ZERO)? {
-        answer.sift(event::read()?, |event| {
-            let _ = sender.send(event);
+        answer.sift(event::read()?, |sifted| match sifted {
+            TerminalEvent::Event(event) => events.push(event),
+            other => _ = sender.send(other),
         });
+    }
+    for event in pastes.take(events, Instant::now()) {
+        let _ = sender.send(TerminalEvent::Event(event));
     }
     // crossterm reads 1 kB for each wake-up and would leave the rest of a burst unread. This wakes it again.
     let terminal = std::io::stdin();

@@ -2,6 +2,7 @@
 
 pub mod colour;
 mod input;
+mod paste;
 
 use std::io::{IsTerminal, Write};
 use std::sync::Once;
@@ -20,14 +21,56 @@ use crate::process::Env;
 use crate::text;
 use colour::Depth;
 
-/// The other screen, bracketed paste, no wrapping at the edge, and unambiguous keys where the terminal has them.
-const ENTER: &str = "\x1b[?1049h\x1b[?2004h\x1b[?7l\x1b[>1u";
-const LEAVE: &str = "\x1b[?2026l\x1b[<u\x1b[?7h\x1b[?2004l\x1b[0m\x1b[?1049l\x1b[?25h";
+/// The title is saved. Then the other screen, bracketed paste, no wrapping at the edge, and unambiguous keys where the
+/// terminal has them.
+const ENTER: &str = "\x1b[22;2t\x1b[?1049h\x1b[?2004h\x1b[?7l\x1b[>1u";
+const LEAVE: &str = "\x1b[?2026l\x1b[<u\x1b[?7h\x1b[?2004l\x1b[0m\x1b[?1049l\x1b[?25h\x1b[23;2t";
 /// Buttons and drags only: crossterm's own command also reports every move, which would wake an idle client.
 const MOUSE_ON: &str = "\x1b[?1002h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l";
 
 static HELD: AtomicBool = AtomicBool::new(false);
+static SHOWS_PROGRESS: AtomicBool = AtomicBool::new(false);
+
+/// What the terminal shows of fanout outside its screen.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Announcement {
+    /// Free of terminal codes.
+    pub title: String,
+    pub progress: Progress,
+}
+
+/// With how many tasks in a hundred are done.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Progress {
+    None,
+    Unknown,
+    Going(usize),
+    Held(usize),
+}
+
+impl Progress {
+    fn code(self) -> String {
+        let (state, percent) = match self {
+            Self::None => (0, 0),
+            Self::Going(percent) => (1, percent),
+            Self::Unknown => (3, 0),
+            Self::Held(percent) => (4, percent),
+        };
+        format!("\x1b]9;4;{state};{percent}\x1b\\")
+    }
+}
+
+/// Other terminals take the code for a notification.
+fn has_progress_bar(env: &Env) -> bool {
+    let vte = env.get("VTE_VERSION").and_then(|it| it.parse().ok());
+    env.get("WT_SESSION").is_some()
+        || env.get("TERM_PROGRAM") == Some("ghostty")
+        || env
+            .get("TERM_FEATURES")
+            .is_some_and(|all| all.contains('P'))
+        || vte >= Some(8000_u32)
+}
 
 pub struct Screen {
     sender: UnboundedSender<TerminalEvent>,
@@ -36,6 +79,8 @@ pub struct Screen {
     depth: Depth,
     mouse: bool,
     notifies: bool,
+    has_progress_bar: bool,
+    announced: Option<Announcement>,
 }
 
 fn write(bytes: impl AsRef<[u8]>) -> std::io::Result<()> {
@@ -46,6 +91,9 @@ fn write(bytes: impl AsRef<[u8]>) -> std::io::Result<()> {
 
 fn restore() {
     if HELD.swap(false, Ordering::SeqCst) {
+        if SHOWS_PROGRESS.swap(false, Ordering::SeqCst) {
+            let _ = write(Progress::None.code());
+        }
         let _ = write([MOUSE_OFF, LEAVE].concat());
         let _ = terminal::disable_raw_mode();
     }
@@ -82,6 +130,8 @@ impl Screen {
             depth: Depth::of(env),
             mouse: false,
             notifies,
+            has_progress_bar: has_progress_bar(env),
+            announced: None,
         };
         screen.take()?;
         // The Linux console prints a query that it does not know.
@@ -105,6 +155,7 @@ impl Screen {
         self.reader = None;
         self.shown = None;
         self.mouse = false;
+        self.announced = None;
         restore();
     }
 
@@ -151,6 +202,20 @@ impl Screen {
         }
         self.shown = Some((frame, caret));
         Ok(())
+    }
+
+    /// Writes nothing unless it has changed.
+    pub fn announce(&mut self, new: Announcement) {
+        if self.announced.as_ref() == Some(&new) {
+            return;
+        }
+        let mut codes = format!("\x1b]2;{}\x1b\\", new.title);
+        if self.has_progress_bar {
+            SHOWS_PROGRESS.store(true, Ordering::SeqCst);
+            codes += &new.progress.code();
+        }
+        let _ = write(codes);
+        self.announced = Some(new);
     }
 
     /// A desktop notification where the terminal is known to make them, else the bell.

@@ -209,7 +209,7 @@ fn escape_interrupts_only_a_coordinator_that_is_at_work() {
 #[test]
 fn one_key_each_acts_on_the_selected_task() {
     for (keys, parts) in [
-        ("c", ["Cancel", "flag@abc"]),
+        ("c 1", ["Cancel", "flag@abc"]),
         ("r", ["Again", "flag@abc"]),
         ("e", ["Escalate", "flag@abc"]),
         ("s o k enter", ["Steer", "\"ok\""]),
@@ -281,13 +281,15 @@ fn a_comment_takes_its_hunk_to_the_worker_or_once_landed_to_the_coordinator() {
         "-    assert_eq!(parse(",
         "keep it",
     ];
-    for (select, to) in [("tab", "Steer { task: \"flag@abc\""), ("tab k", "Say")] {
+    for (select, to) in [("tab", "Steer { task: \"flag@abc:main\""), ("tab k", "Say")] {
         let mut rig = working();
         rig.press(select)
             .review()
-            .press("} j j j c")
+            .press("} } j j j c")
             .types("keep it")
             .press("enter");
+        assert!(rig.sent().is_empty());
+        rig.press("S");
         sends(&mut rig, &[&quoted[..], &[to]].concat());
     }
 }

@@ -45,7 +45,10 @@ impl Rig {
             buffer,
             caret: None,
         };
-        rig.summary(|summary| summary.meter.day_limit.usd = scenes::usd(100.0));
+        rig.summary(|summary| {
+            summary.branch = "main".into();
+            summary.meter.day_limit.usd = scenes::usd(100.0);
+        });
         rig
     }
 

@@ -12,7 +12,9 @@ use crate::plan::slice::CheckRun;
 use crate::plan::task::{Row, Steer, Task};
 use crate::plan::view::{RequestView, Status, TaskView};
 use crate::query;
+use crate::query::review::Piece;
 use crate::store::thread::Voice;
+use crate::tui::app::review::ReviewRead;
 use crate::tui::app::{PageKind, Visit};
 use crate::tui::text::diff::Diff;
 use crate::tui::view;
@@ -137,12 +139,19 @@ impl Rig {
             report,
             ..Task::default()
         };
-        let key = self.press("d").app.task().unwrap().key;
-        self.app.review_loaded(
-            key,
-            Diff::parse(DIFF),
-            view::review::evidence(&task, &query::removed_test_lines(DIFF), LOG),
-        );
+        let of = self.press("d").app.review().unwrap().of;
+        let piece = Piece {
+            task: of.task,
+            heading: String::new(),
+            text: DIFF.into(),
+        };
+        let read = ReviewRead {
+            tasks: vec![of.task],
+            diff: Diff::new(&[piece], false),
+            evidence: view::review::evidence(&task, &query::removed_test_lines(DIFF), LOG),
+            ..ReviewRead::default()
+        };
+        self.app.review_loaded(of, read);
         self.draw()
     }
 }

@@ -1,5 +1,6 @@
 //! Text on its way to the screen: styled, wrapped, scrolled and edited by whole characters.
 
+pub mod activity;
 pub mod diff;
 pub mod editor;
 pub mod markdown;

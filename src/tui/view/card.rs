@@ -49,6 +49,11 @@ pub fn lay_out(offer: &mut ShownCard) {
             format!("Done already: {}", text::some_of(&card.done, 8)),
         ));
     }
+    let common = card.common_checks();
+    for command in &common {
+        let lead = row(StyleRole::Muted, "Each must pass  ");
+        rows.push(row(StyleRole::Code, command).with_lead(lead));
+    }
     if !rows.is_empty() {
         rows.push(Row::default());
     }
@@ -63,6 +68,7 @@ pub fn lay_out(offer: &mut ShownCard) {
         } else {
             rows.extend(lines(
                 task,
+                &common,
                 task.behind
                     .as_ref()
                     .filter(|id| !offer.left_out.contains(*id)),
@@ -76,7 +82,8 @@ pub fn lay_out(offer: &mut ShownCard) {
     offer.kept_estimate = offer.kept().map(|task| task.estimate).sum();
 }
 
-fn lines(task: &CardTask, behind: Option<&String>) -> Vec<Row> {
+/// `common` are the checks that the card has shown already.
+fn lines(task: &CardTask, common: &[String], behind: Option<&String>) -> Vec<Row> {
     let view = &task.view;
     let field =
         |name: &str, value: Row| value.with_lead(row(StyleRole::Muted, format!("    {name:<7}")));
@@ -89,6 +96,10 @@ fn lines(task: &CardTask, behind: Option<&String>) -> Vec<Row> {
     }
 
     let mut rows = vec![head.with_lead(row(StyleRole::Good, "[x] "))];
+    rows.extend(
+        task.goal()
+            .map(|goal| field("goal", row(StyleRole::Text, goal))),
+    );
     rows.push(match view.kind {
         Kind::Explore => field("write", row(StyleRole::Muted, "nothing: it only reads")),
         Kind::Edit if view.write.is_empty() => field("write", row(StyleRole::Warning, "no scope")),
@@ -127,6 +138,7 @@ fn lines(task: &CardTask, behind: Option<&String>) -> Vec<Row> {
     rows.extend(
         view.checks
             .iter()
+            .filter(|command| !common.contains(command))
             .map(|command| field("check", row(StyleRole::Code, command))),
     );
     if task.unchecked {

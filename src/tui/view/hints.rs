@@ -68,7 +68,7 @@ fn for_task(task: &TaskView) -> Vec<Action> {
                 Discard,
             ]
         }
-        Status::Landed => vec![Review, Log, Revert],
+        Status::Landed => vec![Review, ReviewBatch, Log, Revert],
         Status::Answered => vec![Review, Log],
         Status::Proposed => vec![Packet],
         Status::Queued | Status::Blocked => vec![Packet, Amend, Steer, Cancel],
@@ -95,9 +95,11 @@ fn possible(app: &App) -> Vec<Action> {
             vec![Send],
             when(app.board.summary.thinking, &[Interrupt]),
             when(!app.inbox.needs.is_empty(), &[Inbox]),
+            when(app.other_branches().any(|it| it.needs > 0), &[Branches]),
             vec![FocusNext],
             when(app.is_busy() || app.would_resume(), &[Pause]),
-            vec![Newline, EditDraft, Meter],
+            when(app.other_branches().all(|it| it.needs == 0), &[Branches]),
+            vec![Newline, EditDraft, Meter, History],
         ]
         .concat(),
         Part::Card => [
@@ -128,7 +130,16 @@ fn possible(app: &App) -> Vec<Action> {
         Part::Diff | Part::Evidence => {
             let landed = app.task().is_some_and(|task| task.commit.is_some());
             [
-                vec![Back, Comment, NextHunk, NextFile],
+                vec![Back, Comment, Select],
+                when(
+                    app.waiting_comments().next().is_some(),
+                    &[SendReview, DropComment],
+                ),
+                when(
+                    app.review().is_some_and(|it| it.read.was_reviewed),
+                    &[Since],
+                ),
+                vec![NextHunk, NextFile, Files],
                 when(landed, &[Revert]),
                 vec![FocusNext, Search, Copy],
             ]

@@ -3,12 +3,13 @@
 use ratatui::layout::Rect;
 
 use super::bar;
-use super::canvas::{Canvas, inset};
+use super::canvas::{Canvas, inset, take_left};
 use crate::link::Board;
 use crate::plan::budget::Level;
 use crate::plan::money::{Money, Tokens, Usage, short_count};
 use crate::plan::settings::Limit;
 use crate::plan::view::{Status, TaskView};
+use crate::text;
 use crate::tui::app::plan_index::PlanIndex;
 use crate::tui::app::{App, Hit};
 use crate::tui::keys::Action;
@@ -51,12 +52,36 @@ pub fn header(canvas: &mut Canvas, area: Rect, app: &App) {
         name = name.and(StyleRole::Match, state).and(StyleRole::Text, " ");
     }
 
-    let newest = app.index.keys.last().and_then(|key| app.board.task(*key));
-    let branch = row(StyleRole::Muted, newest.map_or("", |task| &task.branch));
-    canvas.line(
-        area,
-        &name.join(&row(StyleRole::Text, &app.name).join_dotted(&branch)),
-    );
+    let branch = row(StyleRole::Strong, text::visible(&app.board.summary.branch));
+    let others = other_branches(app);
+    let mut place = row(StyleRole::Text, &app.name).join_dotted(&branch);
+    if name.width() + place.width() + others.width() > area.width.into() {
+        place = branch;
+    }
+    let place = name.join(&place);
+    canvas.line(take_left(&mut area, place.width()), &place);
+    let listed = canvas.line(area, &others);
+    canvas.hit(listed, Hit::Action(Action::Branches));
+}
+
+/// Those that need a person, then those that are at work.
+fn other_branches(app: &App) -> Row {
+    let mut listed = Row::default();
+    for branch in app.other_branches().filter(|branch| branch.needs > 0) {
+        listed = listed.and(
+            StyleRole::Warning,
+            format!("  ! {}", text::visible(&branch.name)),
+        );
+    }
+    for branch in app.other_branches().filter(|branch| branch.needs == 0) {
+        if branch.running > 0 || branch.thinking {
+            listed = listed.and(
+                StyleRole::Muted,
+                format!("  ● {}", text::visible(&branch.name)),
+            );
+        }
+    }
+    listed
 }
 
 fn cached(tokens: Tokens) -> Option<u64> {
@@ -288,9 +313,10 @@ pub fn breakdown(board: &Board, index: &PlanIndex) -> Vec<Row> {
     rows.extend([Row::default(), heading("Totals")]);
     rows.extend(meter.batch.map(|(usage, _)| line("this batch", usage)));
     rows.extend([
+        line("this branch", meter.branch),
         line("today", meter.today),
         line("all time", meter.total),
-        line("  the thread's part", meter.thread),
+        line("  the threads' part", meter.thread),
     ]);
 
     let dearest = index.dearest_first().take(TASKS_LISTED);

@@ -4,6 +4,7 @@ mod canvas;
 pub mod card;
 mod composer;
 mod hints;
+pub mod history;
 mod inbox;
 pub mod meter;
 pub mod pages;
@@ -11,6 +12,7 @@ mod panes;
 mod plan;
 pub mod review;
 mod thread;
+pub mod title;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Position, Rect};
@@ -54,7 +56,9 @@ pub fn draw(app: &mut App, buffer: &mut Buffer) -> Option<Position> {
     let prompt = composer::prompt_height(app, body).map(|height| take_bottom(&mut body, height));
     match app.views.last() {
         Some(View::Review(_)) => review::draw(&mut canvas, body, app),
-        Some(View::Page(page)) if page.kind == PageKind::Log => pages::draw(&mut canvas, body, app),
+        Some(View::Page(page)) if matches!(page.kind, PageKind::Log | PageKind::History) => {
+            pages::draw(&mut canvas, body, app)
+        }
         Some(_) => {
             main_screen(&mut canvas, body, app);
             app.drawn.card = false;

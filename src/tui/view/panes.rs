@@ -11,6 +11,7 @@ use crate::plan::view::{Status, TaskView};
 use crate::text;
 use crate::tui::app::plan_index::is_under_way;
 use crate::tui::app::{App, Focus, Hit, Pane, Part};
+use crate::tui::text::activity::Activity;
 use crate::tui::text::pager::Lines;
 use crate::tui::text::row::{Row, row, rows};
 use crate::tui::theme::StyleRole;
@@ -151,9 +152,24 @@ fn pane(
         0
     };
 
-    let mut output = take_bottom(&mut inner, kept);
+    // Zooming or scrolling back unfolds the output.
+    let is_folded = pane.activity.is_an_agents() && !app.zoomed && pane.pager.follows();
+    let is_at_work = matches!(task.state, Status::Working | Status::Checking);
+    let mut output = take_bottom(&mut inner, if is_folded { 0 } else { kept });
     let has_strip = app.zoomed && app.inbox.of(key).is_some();
-    for (line, most) in facts(task, pane, Detail { full, has_strip }) {
+    let mut lines = Vec::new();
+    if is_folded {
+        lines = doing(&pane.activity, is_at_work, inner.height.into());
+    }
+    let facts = facts(task, pane, Detail { full, has_strip });
+    // Why it has stopped matters more than what it did last.
+    let at = if task.reason.is_some() {
+        0
+    } else {
+        lines.len()
+    };
+    lines.splice(at..at, facts);
+    for (line, most) in lines {
         canvas.wrapped(
             &mut inner,
             &if most == 1 { line.fold() } else { line },
@@ -175,8 +191,16 @@ fn pane(
         }
     }
 
-    let at_end =
-        canvas.text(output, &mut pane.pager, &pane.output, focused) && !pane.output.is_held();
+    let at_end = if is_folded {
+        pane.pager.area = output;
+        let steps = pane.activity.earlier_steps(is_at_work);
+        for step in steps.take(output.height.into()) {
+            canvas.line(take_top(&mut output, 1), &step);
+        }
+        true
+    } else {
+        canvas.text(output, &mut pane.pager, &pane.output, focused) && !pane.output.is_held()
+    };
 
     let mut spend = row(StyleRole::Muted, &task.profile);
     if let tokens @ 1.. = task.usage.tokens.total() {
@@ -194,6 +218,21 @@ fn pane(
         &spend,
         &more.or(scrolled).or(items).unwrap_or_default(),
     );
+}
+
+/// The worker's latest words and its current step, each with how many lines it may take.
+fn doing(activity: &Activity, is_at_work: bool, height: usize) -> Vec<(Row, usize)> {
+    let mut lines = Vec::new();
+    let words = activity.words();
+    if !words.is_empty() {
+        lines.push((row(StyleRole::Text, words), (height / 3).clamp(1, 6)));
+    }
+    if is_at_work {
+        let output = activity.current_output((height / 5).min(3));
+        let step = activity.current_step().into_iter();
+        lines.extend(step.chain(output).map(|line| (line, 1)));
+    }
+    lines
 }
 
 struct Detail {
@@ -294,7 +333,7 @@ fn facts(task: &TaskView, pane: &Pane, Detail { full, has_strip }: Detail) -> Ve
             .and(StyleRole::Muted, format!(" on {}", task.branch));
         facts.push((
             field(
-                "slice",
+                "commit",
                 slice.join_dotted(&row(
                     StyleRole::Warning,
                     if task.flaky { "flaky" } else { "" },

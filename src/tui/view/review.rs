@@ -1,4 +1,4 @@
-//! A task's diff beside its evidence.
+//! A task's or a batch's diff beside its evidence.
 
 use ratatui::layout::Rect;
 
@@ -7,7 +7,9 @@ use super::{elapsed, inbox, panes, sign_and_role, state_name};
 use crate::plan::outcome::Verdict;
 use crate::plan::task::Task;
 use crate::text;
+use crate::tui::app::review::Comment;
 use crate::tui::app::{App, Hit, Part, View};
+use crate::tui::keys::{Action, Keymap};
 use crate::tui::text::markdown;
 use crate::tui::text::row::{Row, row, rows};
 use crate::tui::theme::StyleRole;
@@ -51,26 +53,7 @@ pub fn evidence(task: &Task, removed: &[(String, String)], log: &str) -> Vec<Row
     }
     sections.push((row(StyleRole::Accent, "Checks"), checks));
 
-    let mut lines = Vec::new();
-    for file in removed[..removed.len().min(REMOVED_SHOWN)].chunk_by(|one, next| one.0 == next.0) {
-        lines.push(row(StyleRole::Text, &file[0].0));
-        lines.extend(file.iter().map(|(_, line)| {
-            row(StyleRole::Bad, line.trim()).with_lead(row(StyleRole::Bad, "- "))
-        }));
-    }
-    sections.insert(
-        0,
-        (
-            row(
-                StyleRole::Warning,
-                format!(
-                    "! {} removed from existing tests",
-                    text::count(removed.len(), "line")
-                ),
-            ),
-            lines,
-        ),
-    );
+    sections.insert(0, removed_from_tests(removed));
     let remarks = task.remarks().into_iter();
     let remarks = remarks.map(|remark| row(StyleRole::Text, remark));
     sections.insert(
@@ -95,6 +78,65 @@ pub fn evidence(task: &Task, removed: &[(String, String)], log: &str) -> Vec<Row
     ));
     sections.push((row(StyleRole::Accent, "Log"), log_rows(log)));
 
+    joined(sections)
+}
+
+/// What to look at closely in all the tasks, then each one's report.
+pub fn batch_evidence(tasks: &[&Task], removed: &[(String, String)]) -> Vec<Row> {
+    let mut remarks = Vec::new();
+    let mut reports = Vec::new();
+    for task in tasks {
+        let remark = |remark| row(StyleRole::Text, format!("{}: {remark}", task.id()));
+        remarks.extend(task.remarks().into_iter().map(remark));
+        let mut lines = vec![row(StyleRole::Strong, task.spec.packet.subject())];
+        lines.extend(markdown::render(task.report.as_deref().unwrap_or_default()));
+        reports.push((row(StyleRole::Accent, task.id()), lines));
+    }
+    let warnings = vec![
+        (row(StyleRole::Warning, "! Look closely"), remarks),
+        removed_from_tests(removed),
+    ];
+    joined([warnings, reports].concat())
+}
+
+pub fn comments<'a>(comments: impl Iterator<Item = &'a Comment>, keys: &Keymap) -> Vec<Row> {
+    let line = |comment: &Comment| {
+        row(StyleRole::Code, format!("{} ", comment.quote.place))
+            .and(StyleRole::Text, text::one_line(&comment.words))
+            .with_lead(row(StyleRole::Muted, "• "))
+    };
+    let lines: Vec<_> = comments.map(line).collect();
+    if lines.is_empty() {
+        return lines;
+    }
+    let title = format!(
+        "{}, not sent; {} sends them",
+        text::count(lines.len(), "comment"),
+        keys.name(Action::SendReview)
+    );
+    [
+        vec![row(StyleRole::Warning, title)],
+        lines,
+        vec![Row::default()],
+    ]
+    .concat()
+}
+
+fn removed_from_tests(removed: &[(String, String)]) -> (Row, Vec<Row>) {
+    let mut lines = Vec::new();
+    for file in removed[..removed.len().min(REMOVED_SHOWN)].chunk_by(|one, next| one.0 == next.0) {
+        lines.push(row(StyleRole::Text, &file[0].0));
+        lines.extend(file.iter().map(|(_, line)| {
+            row(StyleRole::Bad, line.trim()).with_lead(row(StyleRole::Bad, "- "))
+        }));
+    }
+    let count = text::count(removed.len(), "line");
+    let title = format!("! {count} removed from existing tests");
+    (row(StyleRole::Warning, title), lines)
+}
+
+/// Those that have lines, each under its title.
+fn joined(sections: Vec<(Row, Vec<Row>)>) -> Vec<Row> {
     let mut all = Vec::new();
     for (title, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
         if all.last().is_some_and(|last: &Row| !last.text().is_empty()) {
@@ -125,7 +167,7 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, app: &mut App) {
     let Some(View::Review(review)) = app.views.last_mut() else {
         return;
     };
-    let Some(task) = app.board.task(review.key) else {
+    let Some(task) = app.board.task(review.of.task) else {
         return;
     };
 
@@ -139,21 +181,35 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, app: &mut App) {
         } else {
             height / 4
         };
-        let rows = height_of(&review.evidence, area.width.saturating_sub(4), most);
+        let rows = height_of(&review.side, area.width.saturating_sub(4), most);
         take_bottom(&mut area, rows.max(1) + 2)
     };
 
     let on_diff = !review.on_evidence && app.prompt.is_none();
     let on_evidence = review.on_evidence && app.prompt.is_none();
 
-    let diff = &review.diff;
+    let diff = &review.read.diff;
     let size = row(StyleRole::Good, format!("+{}", diff.added))
         .and(StyleRole::Bad, format!(" -{}", diff.removed));
-    let aside = row(sign_and_role(task.state).1, state_name(task.state)).join_dotted(&row(
+    let (title, mut aside) = if review.of.is_of_batch {
+        let tasks = text::count(review.read.tasks.len(), "task");
+        (
+            row(StyleRole::Strong, format!("The batch, {tasks}")),
+            Row::default(),
+        )
+    } else {
+        (
+            panes::title(task).and(StyleRole::Text, format!("  {}", task.title)),
+            row(sign_and_role(task.state).1, state_name(task.state)),
+        )
+    };
+    if review.of.is_since {
+        aside = row(StyleRole::Warning, "since your review");
+    }
+    let aside = aside.join_dotted(&row(
         StyleRole::Muted,
         text::count(diff.files.len(), "file"),
     ));
-    let title = panes::title(task).and(StyleRole::Text, format!("  {}", task.title));
     let inner = canvas.frame(area, &title, &aside.join_dotted(&size), on_diff);
     canvas.hit(area, Hit::Part(Part::Diff));
     canvas.text(
@@ -163,24 +219,17 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, app: &mut App) {
         !review.on_evidence,
     );
     if diff.rows.is_empty() {
-        canvas.line(
-            inner,
-            &row(
-                StyleRole::Muted,
-                if review.evidence.is_empty() {
-                    "Reading…"
-                } else {
-                    "It has changed nothing."
-                },
-            ),
-        );
+        let why = if review.read.tasks.is_empty() {
+            "Reading…"
+        } else if review.of.is_since {
+            "Nothing has changed since your review."
+        } else {
+            "It has changed nothing."
+        };
+        canvas.line(inner, &row(StyleRole::Muted, why));
     }
 
-    let current = review
-        .diff_pager
-        .cursor
-        .or(review.diff_pager.shown.first().copied())
-        .unwrap_or(0);
+    let current = review.row_in_sight();
     if let Some(at) = diff.hunks.iter().position(|hunk| current < hunk.rows.end) {
         let place = row(
             StyleRole::Muted,
@@ -196,10 +245,5 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, app: &mut App) {
         on_evidence,
     );
     canvas.hit(side, Hit::Part(Part::Evidence));
-    canvas.text(
-        inner,
-        &mut review.evidence_pager,
-        &review.evidence,
-        on_evidence,
-    );
+    canvas.text(inner, &mut review.evidence_pager, &review.side, on_evidence);
 }

@@ -46,10 +46,12 @@ struct Display {
 #[derive(Debug, Clone, Default)]
 pub struct Requests {
     pub bells: usize,
-    pub titles: usize,
+    pub titles: Vec<String>,
     /// Each in base 64.
     pub copies: Vec<String>,
     pub background_queries: usize,
+    /// Each state of the progress bar, such as `1;50`.
+    pub progress: Vec<String>,
     /// What a terminal would say to the queries since this was last emptied.
     answers: String,
 }
@@ -59,8 +61,8 @@ impl vt100::Callbacks for Requests {
         self.bells += 1;
     }
 
-    fn set_window_title(&mut self, _: &mut vt100::Screen, _: &[u8]) {
-        self.titles += 1;
+    fn set_window_title(&mut self, _: &mut vt100::Screen, title: &[u8]) {
+        self.titles.push(String::from_utf8_lossy(title).into());
     }
 
     fn copy_to_clipboard(&mut self, _: &mut vt100::Screen, _: &[u8], data: &[u8]) {
@@ -69,6 +71,10 @@ impl vt100::Callbacks for Requests {
 
     fn unhandled_osc(&mut self, _: &mut vt100::Screen, params: &[&[u8]]) {
         self.background_queries += usize::from(params == [b"11".as_slice(), b"?"]);
+        if let [b"9", b"4", state @ ..] = params {
+            self.progress
+                .push(String::from_utf8_lossy(&state.join(&b';')).into());
+        }
         self.answers += match params {
             [b"10", b"?"] => "\x1b]10;rgb:ffff/ffff/ffff\x07",
             [b"11", b"?"] => "\x1b]11;rgb:0000/0000/0000\x07",
@@ -156,8 +162,18 @@ impl Terminal {
         self.shared.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Types these bytes.
+    /// Types these keys. They come as fast as a paste, so a report of the focus stands for a typist's pauses.
     pub fn keys(&self, keys: &str) -> &Self {
+        const PAUSE: &str = "\x1b[I";
+        let is_held = self.display().parser.screen().bracketed_paste();
+        if !is_held || keys.ends_with('\x1b') {
+            return self.send(keys);
+        }
+        self.send(&(keys.replace(ENTER, &format!("{ENTER}{PAUSE}")) + PAUSE))
+    }
+
+    /// Writes these bytes as they are.
+    pub fn send(&self, keys: &str) -> &Self {
         (&self.master.as_ref().unwrap().1)
             .write_all(keys.as_bytes())
             .unwrap();
@@ -165,7 +181,7 @@ impl Terminal {
     }
 
     pub fn paste(&self, text: &str) -> &Self {
-        self.keys(&format!("\x1b[200~{text}\x1b[201~"))
+        self.send(&format!("\x1b[200~{text}\x1b[201~"))
     }
 
     pub fn resize(&self, cols: u16, rows: u16) {

@@ -2,6 +2,8 @@
 
 mod approval;
 mod bench;
+mod branches;
+mod review;
 mod screenshot;
 mod terminal;
 mod ways_on;

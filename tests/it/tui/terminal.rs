@@ -4,8 +4,8 @@ use rustix::process::Signal;
 use vt100::{Color, Screen};
 
 use super::{open, run};
-use crate::support::project::{FANOUT, Project, latch, task};
-use crate::support::terminal::{CTRL_C, ENTER, TAB, Terminal, text_of};
+use crate::support::project::{FANOUT, Project, adds, checked, latch, task, wait_until};
+use crate::support::terminal::{CTRL_C, CTRL_Y, ENTER, ESC, TAB, Terminal, text_of};
 
 fn cells(screen: &Screen) -> impl Iterator<Item = &vt100::Cell> {
     let (rows, cols) = screen.size();
@@ -145,10 +145,14 @@ fn terminal_codes_in_output_change_only_their_pane() {
     };
     assert_eq!(thread(&after), thread(&before));
     let asked = terminal.requests();
-    assert_eq!(
-        (asked.titles, asked.copies.len(), asked.bells),
-        (0, 0, bells)
+    assert!(
+        asked
+            .titles
+            .iter()
+            .all(|title| title.ends_with(" · repo · fanout")),
+        "{asked:?}"
     );
+    assert_eq!((asked.copies.len(), asked.bells), (0, bells));
 
     terminal
         .keys(TAB)
@@ -277,4 +281,59 @@ fn a_config_folder_that_is_made_or_replaced_while_it_runs_takes_effect() {
             accent(screen) == Color::Idx(colour)
         });
     }
+}
+
+#[test]
+fn lines_pasted_with_no_brackets_are_one_draft_and_one_call() {
+    let (project, server) = super::staffed("");
+    let terminal = open(&project);
+    let lines: String = (1..=200)
+        .map(|n| format!("line {n} of the log\r"))
+        .collect();
+    terminal.send(&lines).wait_for("line 200 of the log");
+    assert!(server.requests().is_empty());
+
+    terminal.keys(ESC).keys(ENTER).wait_for("Noted.");
+    let requests = server.requests();
+    assert_eq!(requests.len(), 1);
+    assert!(requests[0].mentions(lines.replace('\r', "\n").trim_end()));
+}
+
+#[test]
+fn one_line_that_comes_with_its_enter_is_sent() {
+    let (project, _server) = super::staffed("");
+    open(&project).send("Hello there\r").wait_for("Noted.");
+}
+
+#[test]
+fn the_title_and_the_progress_bar_show_the_state_and_are_given_back() {
+    let project = Project::new();
+    let mut command = project.command(FANOUT, &[]);
+    command.env("WT_SESSION", "1");
+    let mut terminal = Terminal::start(&command, 120, 36);
+    let shows = |terminal: &Terminal, title: &str, progress: &str| {
+        wait_until(title, || {
+            let asked = terminal.requests();
+            asked.titles.last() == Some(&format!("{title} · repo · fanout"))
+                && asked.progress.last().is_some_and(|last| last == progress)
+        });
+    };
+    shows(&terminal, "idle", "0;0");
+
+    let slow = task("b", "b.txt", &format!("{}; echo > b.txt", latch("b")));
+    let plan = project.plan(&checked("true", &[adds("a"), slow]));
+    terminal
+        .keys(&format!("/run {plan}{ENTER}"))
+        .wait_for("Ctrl+Y start ·");
+    shows(&terminal, "! 1 needs you", "4;0");
+    terminal.keys(CTRL_Y);
+    shows(&terminal, "● 1 running", "1;50");
+
+    terminal
+        .keys(CTRL_C)
+        .keys(CTRL_C)
+        .wait_for("Leave it running");
+    terminal.keys("2").wait_restored();
+    assert_eq!(terminal.exit(), 0);
+    assert_eq!(terminal.requests().progress.last().unwrap(), "0;0");
 }

@@ -44,7 +44,7 @@ pub async fn answer(
     }
 
     let command = async |task: String, command| {
-        let task = key_of(engine, task).await?;
+        let task = key_of(engine, on_own_branch(engine, thread, task).await).await?;
         let context = Ok(thread.context.clone());
         Ok(
             command_task(engine, &context, By::Coordinator, task, command)
@@ -84,13 +84,18 @@ pub async fn answer(
             validate(engine, thread, None, packets).await?;
             Ok(String::new())
         }
-        CoordinatorRequest::Plan => Ok(engine.read(State::rows).await),
+        CoordinatorRequest::Plan => {
+            let branch = thread.branch.clone();
+            Ok(engine.read(move |state| state.rows(&branch)).await)
+        }
         CoordinatorRequest::Show(task) => {
+            let task = on_own_branch(engine, thread, task).await;
             let brief = engine.read(move |state| state.find(&task).map(|task| state.brief(task)));
             serde_json::to_string(&brief.await?).context("show the task")
         }
         CoordinatorRequest::Steer { task, text } => command(task, TaskCommand::Steer(text)).await,
         CoordinatorRequest::Amend { task, fields } => {
+            let task = on_own_branch(engine, thread, task).await;
             let (context, amendment) = (thread.context.clone(), Amendment::Fields(fields));
             let receipt = amend_task(engine, context, By::Coordinator, task, amendment).await?;
             Ok(receipt.text)
@@ -104,6 +109,13 @@ pub async fn answer(
             Ok("Kept.".into())
         }
     }
+}
+
+/// A name for the task of this id on the thread's own branch, where other branches may have one too.
+async fn on_own_branch(engine: &EngineHandle, thread: &ThreadContext, id: String) -> String {
+    let own = format!("{id}@:{}", thread.branch);
+    let choose = move |state: &State| if state.find(&own).is_ok() { own } else { id };
+    engine.read(choose).await
 }
 
 /// Proposes the batch that was held back, if there is one.

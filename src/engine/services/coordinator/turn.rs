@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::branch_files::BranchFiles;
 use super::held::Held;
 use super::{CONTEXT_FILE, Message, ThreadContext, Words, requests};
 use crate::agent::{Handouts, Host, NamedFolders, PaneEvent};
@@ -23,11 +24,10 @@ use crate::plan::outcome::{Outcome, Payer};
 use crate::plan::settings::Role;
 use crate::process::clock;
 use crate::repo_map::Map;
-use crate::store::layout::make_private;
-use crate::store::thread::Voice;
+use crate::store::thread::{self, Voice};
 use crate::store::trust;
 use crate::workspace::{Owner, Workspace};
-use crate::{confinement, coordinator, store, text};
+use crate::{coordinator, store, text};
 
 const MAP_FILE: &str = "map.txt";
 
@@ -52,32 +52,36 @@ impl RunningTurn {
             Ok(Err(error)) => Outcome::Failed(error.full()),
             Err(panic) => Outcome::Failed(own_thread::bug(panic.as_ref()).full()),
         };
-        self.engine.report(Input::EndTurn);
+        self.engine
+            .report(Input::EndTurn(self.thread.branch.clone()));
         self.say_how_it_ended(outcome);
         self.store_context_use().await;
     }
 
+    fn say(&self, voice: Voice, words: &str) {
+        self.engine.feed.say(&self.thread.branch, voice, words);
+    }
+
     fn say_what_it_is_for(&self) {
-        let feed = &self.engine.feed;
         if self.was_renewed {
-            feed.say(
+            self.say(
                 Voice::Notice,
                 "The context was over half full, so a fresh thread starts from the plan.",
             );
         }
         if self.turn.shows_notes {
-            feed.say(Voice::Note, &self.turn.notes);
+            self.say(Voice::Note, &self.turn.notes);
         }
         if let Words::User(words, attached) = &self.words {
-            feed.say(Voice::User, words);
+            self.say(Voice::User, words);
             for notice in &attached.notices {
-                feed.say(Voice::Notice, notice);
+                self.say(Voice::Notice, notice);
             }
         }
     }
 
     async fn run(&self) -> Result<Outcome> {
-        make_private(&self.folder)?;
+        thread::make_folder(&self.folder, &self.thread.branch)?;
         let context = &self.thread.context;
         let mut message = Vec::new();
         if !self.turn.notes.is_empty() {
@@ -106,11 +110,13 @@ impl RunningTurn {
             cancel: self.cancel.clone(),
             ..Workspace::new(context, &self.engine.pool, Owner::named("coordinator"))
         };
+        let files = BranchFiles::open(&workspace, &self.thread.branch, &self.engine.home).await?;
+        message.extend(files.remark.clone());
         let (link, mut requests) = mpsc::unbounded_channel();
         let turn = engine_link::Turn {
             config: context.config.clone(),
             keys: context.env.clone(),
-            launcher: confinement::reader(context, &self.engine.home)?,
+            launcher: files.launcher.clone(),
             opening: format!("{map}\n\n{}", self.opening).trim().to_owned(),
             message: message.join("\n\n"),
             number: clock::now_ms(),
@@ -157,7 +163,7 @@ impl RunningTurn {
                     "The coordinator has no map of the repository: {}",
                     error.full()
                 );
-                self.engine.feed.say(Voice::Notice, &notice);
+                self.say(Voice::Notice, &notice);
                 String::new()
             }
         };
@@ -170,6 +176,7 @@ impl RunningTurn {
         let profile = context.config.role(Role::Coordinator);
         let engine = self.engine.clone();
         let folder = self.folder.clone();
+        let branch = self.thread.branch.clone();
         Host {
             payer: Payer {
                 role: Role::Coordinator,
@@ -177,26 +184,26 @@ impl RunningTurn {
                     .map(|profile| profile.name.clone())
                     .unwrap_or_default(),
                 task: None,
+                branch: Some(branch.clone()),
             },
             cancel: self.cancel.clone(),
             steered: Arc::default(),
 
-            screen: Arc::new(move |event| show(&engine, &folder, event)),
+            screen: Arc::new(move |event| show(&engine, &branch, &folder, event)),
             engine: HostRequests::new(&self.engine, context).into_channel(),
         }
     }
 
     fn say_how_it_ended(&self, outcome: Outcome) {
-        let feed = &self.engine.feed;
-        let was_streamed = feed.finish_reply();
+        let was_streamed = self.engine.feed.finish_reply(&self.thread.branch);
         match outcome {
             Outcome::Done(reply) | Outcome::Asked(reply) => {
                 if !was_streamed && !reply.trim().is_empty() {
-                    feed.say(Voice::Coordinator, &reply);
+                    self.say(Voice::Coordinator, &reply);
                 }
             }
-            Outcome::Stopped => feed.say(Voice::Notice, "Interrupted."),
-            Outcome::OverBudget => feed.say(
+            Outcome::Stopped => self.say(Voice::Notice, "Interrupted."),
+            Outcome::OverBudget => self.say(
                 Voice::Error,
                 "The day's budget has no room for the coordinator. Raise `day_usd` under [budget] in your config.",
             ),
@@ -205,19 +212,16 @@ impl RunningTurn {
             | Outcome::Failed(why)
             | Outcome::NotSetUp(why)
             | Outcome::ProviderStopped(why)
-            | Outcome::WantsScope { reason: why, .. } => feed.say(Voice::Error, &why),
+            | Outcome::WantsScope { reason: why, .. } => self.say(Voice::Error, &why),
         }
     }
 
     async fn store_context_use(&self) {
         let folder = self.folder.clone();
+        let branch = self.thread.branch.clone();
         let tokens = self.engine.look(move |owner| {
-            let thread = owner.coordinator();
-            if thread.folder() == Some(&folder) {
-                thread.context_use()
-            } else {
-                None
-            }
+            let thread = owner.coordinator().thread(&branch)?;
+            thread.context_use.filter(|_| thread.folder == Some(folder))
         });
         if let Some(tokens) = tokens.await {
             let json = serde_json::json!(tokens).to_string();
@@ -226,9 +230,9 @@ impl RunningTurn {
     }
 }
 
-fn show(engine: &EngineHandle, folder: &Path, event: PaneEvent) {
+fn show(engine: &EngineHandle, branch: &str, folder: &Path, event: PaneEvent) {
     let (voice, line) = match event {
-        PaneEvent::Text(piece) => return engine.feed.stream_reply(piece),
+        PaneEvent::Text(piece) => return engine.feed.stream_reply(branch, piece),
         PaneEvent::Context(used, window) => {
             return engine.send(Message::ContextUse(folder.to_owned(), (used, window)));
         }
@@ -236,6 +240,6 @@ fn show(engine: &EngineHandle, folder: &Path, event: PaneEvent) {
         PaneEvent::Tool(call) => (Voice::Tool, call),
         PaneEvent::Notice(notice) => (Voice::Notice, notice),
     };
-    engine.feed.finish_reply();
-    engine.feed.say(voice, &text::one_line(line));
+    engine.feed.finish_reply(branch);
+    engine.feed.say(branch, voice, &text::one_line(line));
 }

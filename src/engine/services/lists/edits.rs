@@ -237,6 +237,7 @@ impl ListedBatch {
             .read_history(&mut draft, &engine.read(State::clone).await)
             .await?;
         let thread = ThreadContext {
+            branch: intake.header.branch.clone(),
             context: context.clone(),
             budget: batch.raise.usd,
             by: By::Coordinator,

@@ -52,7 +52,7 @@ pub async fn submit_unscoped(
     let own = engine.clone();
     let propose = async move {
         if let Err(error) = scope_and_propose(&own, &thread, &intake, draft).await {
-            own.feed.say(Voice::Error, &error.full());
+            own.feed.say(&thread.branch, Voice::Error, &error.full());
         }
     };
     start_proposal(engine, propose).await;

@@ -185,17 +185,20 @@ impl World {
     }
 
     fn wake_coordinator(&mut self) {
-        while !self.state.wakes().is_empty() {
+        while let Some(batch) = self.state.wakes().first() {
             let state = &self.state;
+            let branch = state.batches[batch].header.branch.clone();
             let was_asked = state.unnoted().any(|task| {
-                state
-                    .batch_of(task)
-                    .approved_by()
-                    .is_some_and(By::is_person)
+                state.branch_of(task) == branch
+                    && state
+                        .batch_of(task)
+                        .approved_by()
+                        .is_some_and(By::is_person)
             });
             let Ok(Reply::Turn(turn)) = self.decide(Input::BeginTurn {
                 by: By::Yes,
                 cause: TurnCause::Wake,
+                branch,
             }) else {
                 panic!("no turn began");
             };

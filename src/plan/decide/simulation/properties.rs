@@ -187,7 +187,13 @@ fn a_message_allows_one_quick_task_and_a_wake_allows_none() {
         (TurnCause::UserMessage, true),
         (TurnCause::ScopeQuestion, false),
     ] {
-        world.give(Input::BeginTurn { by: By::Key, cause }).unwrap();
+        world
+            .give(Input::BeginTurn {
+                by: By::Key,
+                cause,
+                branch: "main".into(),
+            })
+            .unwrap();
         assert_eq!(
             propose(&mut world, &format!("{cause:?}-first")),
             is_allowed,
@@ -223,7 +229,7 @@ proptest! {
                 }
                 _ => {
                     let task = Some(TaskKey(who)).filter(|key| world.state.tasks.contains_key(key));
-                    let payer = Payer { role: Role::Worker, profile: "p".into(), task };
+                    let payer = Payer { role: Role::Worker, profile: "p".into(), task, branch: None };
                     world.give(Input::Reserve { payer, worst: usage(cost, tokens), day }).unwrap();
                 }
             }
