@@ -11,7 +11,7 @@ use crate::plan::packet::List;
 use crate::process::interactive;
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "With no flag, the task's packet opens in your editor.")]
+#[command(after_help = "With no flag, the task's brief opens in your editor.")]
 pub struct Args {
     /// The task's id
     task: String,

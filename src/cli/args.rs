@@ -46,7 +46,7 @@ pub enum Command {
     },
     /// Say what is missing, and how to mend it
     Doctor {
-        /// Also run `setup` and the checks as for a slice, and see that they fail once the sources are broken
+        /// Also run `setup` and the checks as for a task, and see that they fail once the sources are broken
         #[arg(long)]
         checks: bool,
         /// Run them even if the repository's commands are not trusted yet
@@ -137,7 +137,7 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Redirect a worker, answer its question, or send its slice back with a comment
+    /// Redirect a worker, answer its question, or send its work back with a comment
     Steer {
         /// The task's id
         task: String,
@@ -166,14 +166,14 @@ pub enum Command {
     },
     /// Change a task that has not landed; it goes on from its saved work
     Amend(super::amend::Args),
-    /// Land a slice whose only red checks are red without it too
+    /// Land a task whose only red checks are red without it too
     Land {
         /// The task's id
         task: String,
         #[command(flatten)]
         follow: Follow,
     },
-    /// Propose a task that mends a red branch; the slices that wait for it follow
+    /// Propose a task that mends a red branch; the tasks that wait for it follow
     Mend {
         /// A task that the red branch has stopped
         task: String,
@@ -184,7 +184,7 @@ pub enum Command {
     Cancel(OnTask),
     /// Stop a task and drop its work
     Discard(OnTask),
-    /// Take back a landed slice with a new, checked one
+    /// Take back a task's commit with a new, checked one
     Revert {
         /// The task's id
         task: String,

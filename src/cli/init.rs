@@ -56,7 +56,7 @@ pub async fn run(force: bool, output: Output) -> Result<Exit> {
         lines += "The project's files are not committed. Commit them first: a worktree has nothing else.\n";
     }
     if project.verify.is_empty() {
-        lines += "No test command was found. Set `verify`, or each slice will need you before it lands.\n";
+        lines += "No test command was found. Set `verify`, or each task will need you before it lands.\n";
     } else {
         lines += "`fanout doctor --checks --yes` tries these commands in a worktree. Commit the file to share it.\n";
     }
@@ -155,7 +155,7 @@ fn list(commands: &[String]) -> String {
 }
 
 fn config_text(project: &Project, tests: Option<&str>) -> String {
-    let mut text = "# Checks that every slice must pass.\n".to_owned();
+    let mut text = "# Checks that every task must pass.\n".to_owned();
     text += &match project.verify.as_slice() {
         [] => "# verify = [\"make test\"]\n".into(),
         verify => format!("verify = {}\n", list(verify)),
@@ -169,7 +169,7 @@ fn config_text(project: &Project, tests: Option<&str>) -> String {
     }
     if !project.lockfiles.is_empty() {
         text +=
-            "\n# Any task may change these. They are made anew when a slice lands.\nshared = [\n";
+            "\n# Any task may change these. They are made anew when a task lands.\nshared = [\n";
         for lockfile in &project.lockfiles {
             for entry in Scope::of_paths([&lockfile.path]).entries() {
                 let [path, regenerate] =

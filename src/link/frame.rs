@@ -240,6 +240,7 @@ pub struct Update {
     /// More of a pane's output, as it was printed: it may hold any terminal code, and end mid-line.
     pub output: BTreeMap<TaskKey, String>,
     /// The thread so far is void, as the client now watches another branch's.
+    #[serde(default)]
     pub is_other_thread: bool,
     /// Finished entries of the thread.
     pub thread: Vec<Entry>,
@@ -330,8 +331,10 @@ impl Update {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     /// Whose thread this client watches.
+    #[serde(default)]
     pub branch: String,
     /// Every branch that has a thread or a plan, by name. Only a client with panes is told.
+    #[serde(default)]
     pub branches: Vec<BranchView>,
     pub requests: Vec<RequestView>,
     pub meter: Meter,

@@ -70,14 +70,12 @@ pub struct CardTask {
 impl CardTask {
     /// What its goal says beyond its title, on one line.
     pub fn goal(&self) -> Option<String> {
-        let goal = text::one_line(&self.packet.goal);
-        let has_own_title = self.packet.title.is_some();
-        let rest = match goal.strip_prefix(&self.view.title) {
-            Some(rest) if !has_own_title || rest.trim_matches(['.', ' ']).is_empty() => rest,
-            _ => &goal,
-        };
-        let rest = rest.trim_start_matches(['.', ' ']);
-        (!rest.is_empty()).then(|| text::clip(rest, GOAL_BYTES))
+        let goal = self.packet.goal.trim();
+        let (first, later) = goal.split_once('\n').unwrap_or((goal, ""));
+        let is_title =
+            text::one_line(first).trim_end_matches('.') == self.view.title.trim_end_matches('.');
+        let rest = text::one_line(if is_title { later } else { goal });
+        (!rest.is_empty()).then(|| text::clip(&rest, GOAL_BYTES))
     }
 }
 

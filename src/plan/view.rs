@@ -146,6 +146,7 @@ pub struct Meter {
     pub today: Usage,
     pub day_limit: Limit,
     /// All that the watcher's branch has cost.
+    #[serde(default)]
     pub branch: Usage,
     /// The use and limit of its newest approved batch.
     pub batch: Option<(Usage, Limit)>,

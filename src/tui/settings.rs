@@ -44,12 +44,13 @@ impl Settings {
     }
 }
 
-/// Until the background is known, `auto` is the terminal's own colours, which are legible on any.
+/// Until the background is known, `auto` has colours that are legible on any.
 fn choose(name: &str, config: &Config, depth: Depth, shade: Option<Shade>) -> Result<Theme> {
     let load = |name| Theme::load(name, &config.folder);
     match (name, depth, shade) {
         (_, Depth::None, _) => Ok(Theme::basic()),
-        (AUTO, Depth::Sixteen, _) | (AUTO, _, None) => load(BASIC),
+        (AUTO, Depth::Sixteen, _) => load(BASIC),
+        (AUTO, _, None) => load("mid-tone"),
         (AUTO, _, Some(Shade::Dark)) => load("dark").map(Theme::transparent),
         (AUTO, _, Some(Shade::Light)) => load("light").map(Theme::transparent),
         (_, Depth::Sixteen, _) => load(name).map(Theme::without_tints),

@@ -13,7 +13,7 @@ use crate::{config, text};
 pub const AUTO: &str = "auto";
 /// The theme that all others start from.
 pub const BASIC: &str = "16-colour";
-const EMBEDDED: [(&str, &str); 4] = [
+const EMBEDDED: [(&str, &str); 5] = [
     ("dark", include_str!("../../themes/dark.toml")),
     ("light", include_str!("../../themes/light.toml")),
     (
@@ -21,6 +21,7 @@ const EMBEDDED: [(&str, &str); 4] = [
         include_str!("../../themes/high-contrast.toml"),
     ),
     (BASIC, include_str!("../../themes/16-colour.toml")),
+    ("mid-tone", include_str!("../../themes/mid-tone.toml")),
 ];
 
 /// What a piece of text is. The theme says how that looks.
@@ -334,6 +335,19 @@ mod tests {
                     );
                 }
             }
+        }
+    }
+
+    #[test]
+    fn mid_tones_are_legible_on_black_and_on_white() {
+        use StyleRole::*;
+        let theme = Theme::load("mid-tone", Path::new("/nonexistent")).unwrap();
+        for role in [Muted, Accent, Working, Good, Warning, Bad, Code, Keyword] {
+            let Some(Color::Rgb(r, g, b)) = theme.style(role).fg else {
+                panic!("{role:?} has no colour");
+            };
+            let light = luminance([r, g, b]) + 0.05;
+            assert!(light / 0.05 >= 4.0 && 1.05 / light >= 3.0, "{role:?}");
         }
     }
 

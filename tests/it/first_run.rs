@@ -63,7 +63,7 @@ fn doctor_passes_a_sound_repository_and_stores_nothing() {
         .fanout(&["doctor"])
         .ok()
         .says("test@example.com")
-        .says("slices land on main")
+        .says("commits land on main")
         .says("only `run` tasks work");
     assert!(!project.path.join(".git/fanout").exists());
 }

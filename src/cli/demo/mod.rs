@@ -166,7 +166,7 @@ fn lessons(context: &RepoContext) -> Result<String> {
         {
             let earlier = earlier.id();
             lessons
-                .push(format!("An overlap was put in order: {id} waited for {earlier}, and started from its slice."));
+                .push(format!("An overlap was put in order: {id} waited for {earlier}, and started from its commit."));
         }
         let log = text::plain(&query::log(&context.layout, task, 1 << 20));
         if let Some((before, _)) = log.split_once(" is outside your write scope") {

@@ -130,7 +130,7 @@ async fn repository(context: &RepoContext, config: Option<&Config>) -> Vec<Findi
         ok("repository", context.repo.checkout.display().to_string()),
         judged(
             "branch",
-            target.map(|(branch, tip)| format!("slices land on {branch}, now at {}", tip.short())),
+            target.map(|(branch, tip)| format!("commits land on {branch}, now at {}", tip.short())),
         ),
         judged("identity", context.repo.identity().await),
         judged("plan", plan),

@@ -31,7 +31,7 @@ pub(super) async fn run_on_parent(
     parent: Oid,
     commands: &[String],
 ) -> Option<Input> {
-    job.pane.print("Was it red before this slice?\n");
+    job.pane.print("Was it red before this change?\n");
     // Many slices go by this one run, so nothing else may be able to explain a red.
     let checked = check(job, &parent, commands, Tree::Clean, commands).await?;
     Some(job.done(JobOutcome::ParentChecked {

@@ -137,11 +137,14 @@ fn main_screen(canvas: &mut Canvas, mut body: Rect, app: &mut App) {
         _ => height,
     };
     card::draw(canvas, take(room, height), app, has(Focus::Card));
+    // On a narrow screen, the work takes the thread's room while it has the focus.
     if !wide && has_work && (body.height >= 8 || wanted) {
-        work = take_right(&mut body, width * 11 / 20);
+        work = take_right(&mut body, if wanted { width } else { width * 11 / 20 });
     }
 
-    thread::draw(canvas, body, app, has(Focus::Thread));
+    if !body.is_empty() {
+        thread::draw(canvas, body, app, has(Focus::Thread));
+    }
     if !work.is_empty() {
         let side = if width >= THREE_COLUMNS.into() && plan::is_long(app, work) {
             (width / 4).min(64)
