@@ -46,7 +46,7 @@ fn scene(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Scene {
 fn go_to(terminal: &Terminal, branch: &str) {
     terminal
         .keys(&format!("/branch {branch}{ENTER}"))
-        .wait_for(&format!("· {branch} "));
+        .wait_for(&format!("repo · {branch}"));
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn the_thread_follows_the_checkout_until_a_branch_is_chosen() {
     scene.git(&["switch", "-qc", "other"]);
     let screen = terminal.keys("Two\r").wait_for("Heard: Two");
     assert!(
-        screen.contains("· other ") && !screen.contains("One"),
+        screen.contains("repo · other") && !screen.contains("One"),
         "{screen}"
     );
 

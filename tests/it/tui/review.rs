@@ -113,7 +113,7 @@ fn a_pane_leads_with_the_workers_words_and_folds_what_its_commands_print() {
             .unwrap_or_else(|| panic!("{text}\n{screen}"))
     };
     assert!(place("Now the slow part.") < place("› shell echo waiting"));
-    assert!(place("› shell echo waiting") < place("write  a.txt"));
+    assert!(place("› shell echo waiting") < place("a.txt, b.txt"));
     assert!(
         screen.contains("seq 7001 7040 · 40 lines") && !screen.contains("7039"),
         "{screen}"

@@ -130,7 +130,7 @@ fn a_held_slice_goes_back_with_a_comment_lands_on_a_key_and_is_reverted() {
     );
     terminal.wait_for("! a");
     terminal.keys(TAB).keys("d").wait_for("1 + draft");
-    terminal.keys("csay final\r").wait_for("1 + final");
+    terminal.keys("csay final\rS").wait_for("1 + final");
     terminal.wait_for("1 land");
     terminal.keys("1").wait_for("✓ 1 landed");
     assert_eq!(project.read("a.txt"), "final\n");
