@@ -9,7 +9,7 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::git::{REVERT_PREFIX, Repo, Slice};
 use crate::plan::decide::{Entry, GitStatus, Proposal};
-use crate::plan::id::Oid;
+use crate::plan::id::{Oid, split_name};
 use crate::plan::packet::Packet;
 use crate::plan::scope::Scope;
 use crate::plan::state::State;
@@ -22,7 +22,7 @@ const MOST_COMPARED: usize = 200;
 /// What the journal knows of a task that is to be reverted. That may be nothing, as in a fresh clone.
 #[derive(Default)]
 pub struct RevertTarget {
-    /// As it was typed: `ID` or `ID@HASH`.
+    /// As it was typed: `ID`, perhaps with a hash or a branch.
     name: String,
     branch: Option<String>,
     /// Its batch's checks. The packet's own are about its change, and would fail without it.
@@ -41,7 +41,9 @@ impl RevertTarget {
     pub fn look(state: &State, name: &str) -> Self {
         let name = name.to_owned();
         let Ok(task) = state.find(&name) else {
+            let (.., branch) = split_name(&name);
             return Self {
+                branch: (!branch.is_empty()).then(|| branch.into()),
                 name,
                 ..Self::default()
             };
@@ -111,7 +113,7 @@ impl RevertTarget {
 
     /// Where its newest slice is among these.
     fn position(&self, slices: &[Slice], branch: &str) -> Result<usize> {
-        let (id, hash) = self.name.split_once('@').unwrap_or((&self.name, ""));
+        let (id, hash, _) = split_name(&self.name);
         let is_named = |slice: &Slice| slice.name.id == id && slice.name.hash.starts_with(hash);
         let Some(at) = slices.iter().position(is_named) else {
             let name = text::visible(&self.name);

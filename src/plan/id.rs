@@ -61,3 +61,10 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
         .map(|byte| format!("{byte:02x}"))
         .collect()
 }
+
+/// The id, the start of the hash and the branch in `ID@HASH:BRANCH`. Those that are left out are empty.
+pub fn split_name(name: &str) -> (&str, &str, &str) {
+    let (id, which) = name.split_once('@').unwrap_or((name, ""));
+    let (hash, branch) = which.split_once(':').unwrap_or((which, ""));
+    (id, hash, branch)
+}

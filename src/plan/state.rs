@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::batch::{Ask, Batch, Request};
 use super::budget::{Raise, Reservation};
 use super::gate::Gate;
-use super::id::{BatchId, CallId, Oid, TaskKey};
+use super::id::{BatchId, CallId, Oid, TaskKey, split_name};
 use super::money::Usage;
 use super::scope::Scope;
 use super::session::Session;
@@ -299,8 +299,7 @@ impl State {
     /// The newest task with this id. `ID@HASH` picks an older one by the start of its packet's hash, and
     /// `ID@HASH:BRANCH` the one on that branch.
     pub fn find(&self, name: &str) -> Result<&Task> {
-        let (id, which) = name.split_once('@').unwrap_or((name, ""));
-        let (hash, branch) = which.split_once(':').unwrap_or((which, ""));
+        let (id, hash, branch) = split_name(name);
         let newest_first = self.tasks.values().rev().filter(|task| !task.replaced);
         newest_first
             .filter(|task| task.id() == id && task.spec.hash.starts_with(hash))
