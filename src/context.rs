@@ -12,6 +12,7 @@ use crate::git::Repo;
 use crate::imports::Imports;
 use crate::imports::survey::Surveyor;
 use crate::plan::id::Oid;
+use crate::plan::settings::SandboxLevel;
 use crate::process::Env;
 use crate::screening::{Included, included};
 use crate::secrets::Secrets;
@@ -58,6 +59,15 @@ impl BatchContext {
         let mut context = self.clone();
         if branch != crate::git::NO_BRANCH {
             Arc::make_mut(&mut context.config).target = Some(branch.into());
+        }
+        context
+    }
+
+    /// The same, for a batch that keeps its sandbox's level whatever this config says.
+    pub fn at_level(&self, level: SandboxLevel) -> Self {
+        let mut context = self.clone();
+        if self.config.settings.sandbox != level {
+            Arc::make_mut(&mut context.config).settings.sandbox = level;
         }
         context
     }

@@ -44,6 +44,9 @@ fn main() {
     }
     match args.next().as_ref().and_then(|first| first.to_str()) {
         Some(process::supervisor::ARGUMENT) => process::supervisor::main(args),
+        Some(process::probe::ARGUMENT) => process::probe::main(args),
+        #[cfg(target_os = "linux")]
+        Some(process::network::namespace::ARGUMENT) => process::network::namespace::main(args),
         Some(worker::outside::bridge::ARGUMENT) => worker::outside::bridge::main(args),
         Some(landing::mover::ARGUMENT) => landing::mover::main(args),
         Some(link::frame::ENGINE_ARGUMENT) => engine::main(),

@@ -179,6 +179,38 @@ pub fn under_marks<'a>(redacted: &str, plain: &'a str) -> Option<Vec<&'a str>> {
     (rest.len() >= MIN_VALUE_BYTES).then_some(hidden)
 }
 
+/// Whether a variable or a setting is better kept from a command. It errs further towards yes than redaction does,
+/// which would spoil text.
+pub fn looks_secret(name: &str, value: &str) -> bool {
+    const WORDS: [&str; 10] = [
+        "key", "keys", "pass", "pat", "auth", "dsn", "jwt", "cookie", "webhook", "creds",
+    ];
+    const ENDINGS: [&str; 9] = [
+        "apikey",
+        "token",
+        "secret",
+        "secrets",
+        "password",
+        "passwd",
+        "passphrase",
+        "credential",
+        "credentials",
+    ];
+    let name = name.to_ascii_lowercase();
+    let says_so = |word: &str| WORDS.contains(&word) || ENDINGS.iter().any(|it| word.ends_with(it));
+    let has_password = value.split("://").skip(1).any(|rest| {
+        let login = rest
+            .split(['/', ' '])
+            .next()
+            .and_then(|it| it.rsplit_once('@'));
+        login.is_some_and(|(login, _)| login.contains(':'))
+    });
+    name.split(['_', '-', '.']).any(says_so)
+        || name.ends_with("_pwd")
+        || has_password
+        || !value.starts_with('/') && without_tokens(&without_private_keys(value)) != value
+}
+
 fn names_a_secret(name: &str) -> bool {
     let last = name.rsplit(['_', '-', '.']).next().unwrap_or(name);
     // A bare "key" is more often a map's.

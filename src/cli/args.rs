@@ -6,6 +6,7 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::config::Flags;
 use crate::plan::money::{self, Money};
+use crate::plan::settings::SandboxLevel;
 
 /// A terminal coordinator for parallel coding workers.
 ///
@@ -263,6 +264,15 @@ pub struct Limits {
     /// Let a scope take in, unasked, any path that is not protected and that no open task holds
     #[arg(long)]
     widen: bool,
+    #[command(flatten)]
+    sandbox: SandboxFlag,
+}
+
+#[derive(Debug, Default, Args)]
+pub struct SandboxFlag {
+    /// The sandbox's level: `writes`, or `strict`, which also hides credentials and limits the network
+    #[arg(long = "sandbox", value_name = "LEVEL", value_parser = sandbox_level)]
+    pub level: Option<SandboxLevel>,
 }
 
 #[derive(Debug, Clone, Copy, Args)]
@@ -320,12 +330,19 @@ impl Limits {
             branch: self.branch,
             take_over: self.take_over,
             widen: self.widen,
+            sandbox: self.sandbox.level,
         }
     }
 }
 
 fn amount(word: &str) -> Result<f64, &'static str> {
     money::amount(word).ok_or("give a number of 0 or more, such as 2.50")
+}
+
+fn sandbox_level(word: &str) -> Result<SandboxLevel, &'static str> {
+    let mut levels = [SandboxLevel::Writes, SandboxLevel::Strict].into_iter();
+    let found = levels.find(|level| level.name() == word);
+    found.ok_or("give `writes` or `strict`")
 }
 
 fn dollars(word: &str) -> Result<Money, &'static str> {

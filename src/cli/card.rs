@@ -44,6 +44,7 @@ pub fn text(card: &Card) -> String {
         }
     }
 
+    lines += &format!("Sandbox: {}.\n", card.sandbox);
     for warning in card.all_warnings() {
         lines += &format!("warning: {warning}\n");
     }

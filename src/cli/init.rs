@@ -76,6 +76,12 @@ pub async fn run(force: bool, output: Output) -> Result<Exit> {
     if !agents.is_empty() {
         lines += &format!("Agents on PATH: {}.\n", agents.join(", "));
     }
+    if config.strict().is_none() {
+        lines += &format!(
+            "Commands can read your credentials and reach the network. To stop that, put `sandbox.level = \"strict\"` at the top of {}.\n",
+            config.user_file().display()
+        );
+    }
     lines += &match roles[0].1 {
         Some(_) => {
             "Next: `fanout` opens the TUI, and `fanout run PLAN` runs a plan or task list.".into()

@@ -12,6 +12,8 @@ pub struct Args {
     /// Let a scope take in, unasked, any path that is not protected and that no open task holds
     #[arg(long)]
     widen: bool,
+    #[command(flatten)]
+    sandbox: super::args::SandboxFlag,
     /// Print the delegation skill, and serve nothing
     #[arg(long, conflicts_with = "yes")]
     skill: bool,
@@ -29,6 +31,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     // Clients hide why a server did not start, so a folder that is no repository is reported by each tool.
     let place = RepoContext::find().await.map(|mut context| {
         context.hello.flags.widen = args.widen;
+        context.hello.flags.sandbox = args.sandbox.level;
         (context.repo, context.hello)
     });
     let failure = place.as_ref().err().cloned();

@@ -7,8 +7,9 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::sandbox::SandboxTable;
 use super::values::*;
-use super::{Agent, Api, Billing, SandboxMode, Saver};
+use super::{Agent, Api, Billing, Saver};
 use crate::error::{Error, Result};
 use crate::plan::packet::{List, Size};
 use crate::plan::settings::{Role, Widen};
@@ -120,19 +121,6 @@ pub struct BudgetTable {
     pub task_tokens: Option<Count>,
     pub batch_tokens: Option<Count>,
     pub day_tokens: Option<Count>,
-}
-
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "the table [sandbox], with `mode` or `writable`"
-)]
-pub struct SandboxTable {
-    pub mode: Option<SandboxMode>,
-    /// Folders that commands may write to, beside the worktree and the usual caches.
-    pub writable: Option<List>,
-    /// What a command writes to /tmp is seen by its own task alone, where the kernel allows that.
-    pub private_tmp: Option<bool>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

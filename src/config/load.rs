@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use super::file::{File, PresetTable, ProfileTable, ProviderTable};
 use super::values::MOST_AT_ONCE;
 use super::{
-    Api, Config, Flags, Preset, Profile, Provider, Runner, detect, links, recipe_files, repository,
+    Api, Config, Flags, Preset, Profile, Provider, Runner, Sandbox, absolute, detect, links,
+    recipe_files, repository,
 };
 use crate::error::{Error, Result};
 use crate::plan::gate::CONFIG_FILE;
@@ -82,19 +83,8 @@ impl Config {
             self.operator_token_sha256 = inner!(table.operator_token_sha256);
         }
         if let Some(table) = &settings.sandbox {
-            set(&mut self.sandbox.mode, table.mode);
-            self.sandbox.shares_tmp = table.private_tmp == Some(false);
-            for folder in table.writable.iter().flat_map(|folders| folders.iter()) {
-                self.sandbox
-                    .writable
-                    .push(absolute(folder, env).ok_or_else(|| {
-                        file.error(
-                            &["sandbox", "writable"],
-                            format!("{folder:?} is not an absolute path"),
-                        )
-                        .hint("Start it with / or ~/.")
-                    })?);
-            }
+            self.sandbox = Sandbox::read(file, table, env)?;
+            set(&mut self.settings.sandbox, table.level);
         }
         for (name, table) in settings.provider.iter().flatten() {
             self.set_provider(file, name, table)?;
@@ -347,6 +337,8 @@ impl Config {
         if flags.widen {
             self.settings.approval.widen = Widen::Free;
         }
+        set(&mut self.settings.sandbox, flags.sandbox);
+        self.sandbox.is_level_given = flags.sandbox.is_some();
         set(&mut self.settings.workers, flags.workers);
         set(&mut self.settings.budget.batch.usd, flags.budget);
         set(&mut self.target, flags.branch.clone().map(Some));
@@ -394,11 +386,4 @@ fn worktrees(file: &File, root: &Path, env: &Env) -> Result<Option<PathBuf>> {
         ));
     }
     Ok(Some(folder))
-}
-
-fn absolute(folder: &str, env: &Env) -> Option<PathBuf> {
-    match Path::new(folder).strip_prefix("~") {
-        Ok(rest) => Some(env.home().join(rest)),
-        Err(_) => Some(PathBuf::from(folder)).filter(|path| path.is_absolute()),
-    }
 }

@@ -20,6 +20,7 @@ mod provider;
 mod recipe_files;
 mod repository;
 mod resolve;
+mod sandbox;
 mod subject;
 #[cfg(test)]
 mod tests;
@@ -33,13 +34,14 @@ pub use file::read_text;
 pub use mcp::{McpServer, McpTransport};
 pub use profile::{Agent, Api, Billing, Preset, Profile, Runner, Saver};
 pub use provider::Provider;
+pub use sandbox::{Sandbox, SandboxMode, StrictSettings, absolute, allow_always};
 use serde::{Deserialize, Serialize};
 pub use subject::{SubjectFields, render_subject};
 
 use crate::plan::money::Money;
 use crate::plan::packet::Size;
 use crate::plan::scope::Scope;
-use crate::plan::settings::{BatchSettings, Role, Rung};
+use crate::plan::settings::{BatchSettings, Role, Rung, SandboxLevel};
 use crate::recipes::Recipes;
 
 #[derive(Debug, Clone, Default)]
@@ -88,6 +90,12 @@ pub struct Config {
 impl Config {
     pub fn user_file(&self) -> PathBuf {
         self.folder.join("config.toml")
+    }
+
+    /// `None` unless the sandbox is to be strict.
+    pub fn strict(&self) -> Option<&StrictSettings> {
+        let is_strict = self.settings.sandbox == SandboxLevel::Strict;
+        (is_strict && self.sandbox.mode != SandboxMode::Off).then_some(&self.sandbox.strict)
     }
 
     /// Every variable that may hold a provider's key. Commands don't get them.
@@ -140,6 +148,8 @@ pub struct Flags {
     pub take_over: bool,
     #[serde(default)]
     pub widen: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<SandboxLevel>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -147,26 +157,6 @@ pub struct RepositoryCommands {
     /// Names the file's content, whatever its line ends. Trust is given to this.
     pub digest: String,
     pub commands: Vec<String>,
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Sandbox {
-    pub mode: SandboxMode,
-    /// Absolute paths.
-    pub writable: Vec<PathBuf>,
-    /// Commands write to the machine's own `/tmp`, even where they could have a private one.
-    pub shares_tmp: bool,
-}
-
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum SandboxMode {
-    #[default]
-    Auto,
-    Required,
-    Off,
 }
 
 /// What the config adds to one packet.

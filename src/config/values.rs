@@ -12,6 +12,7 @@ use crate::plan::money::{Money, Price};
 use crate::plan::packet::List;
 use crate::plan::scope::Scope;
 use crate::plan::settings::{CheckRule, Shared};
+use crate::process::network::HostPattern;
 use crate::text;
 
 /// Any TOML number, with an error in a person's words.
@@ -110,6 +111,21 @@ checked!(SomePaths(Scope), List, "List", |entries| {
         return Err("`paths` is empty, so the check would never run".into());
     }
     Scope::parse(entries.iter())
+});
+checked!(Hosts(Vec<String>), List, "List", |list| {
+    for host in list.iter() {
+        let parsed = host.parse::<HostPattern>();
+        parsed.map_err(|problem| format!("{host:?} {problem}"))?;
+    }
+    Ok(list.0)
+});
+checked!(Variables(Vec<String>), List, "List", |list| {
+    let is_name = |name: &&String| !name.is_empty() && !name.contains(['=', '$', '*', ' ']);
+    match list.iter().find(|name| !is_name(name)) {
+        // It may be a value.
+        Some(_) => Err("an entry is not a variable's name, such as DATABASE_URL".into()),
+        None => Ok(list.0),
+    }
 });
 checked!(Script(String), String, "String", script);
 checked!(Subject(String), String, "String", super::subject::check);

@@ -42,7 +42,8 @@ pub struct Preparation {
 impl Situation<'_> {
     pub async fn isolate(&self, mut launcher: Launcher) -> (Launcher, Vec<Preparation>) {
         let context = self.context;
-        let templates = Templates {
+        let proxy_port = launcher.gateway.as_ref().map(|gateway| gateway.port());
+        let mut templates = Templates {
             recipes: &context.config.recipes,
             env: &context.env,
             placeholders: vec![
@@ -54,6 +55,8 @@ impl Situation<'_> {
                 ("tmp", self.tmp.clone().into()),
             ],
         };
+        let proxy = proxy_port.map(|port| ("proxy_port", port.to_string().into()));
+        templates.placeholders.extend(proxy);
         let finder = Finder {
             templates: &templates,
             worktree: self.worktree,
@@ -69,6 +72,7 @@ impl Situation<'_> {
                 let is_needless = match rule.unless {
                     Some(SandboxFeature::WritableTmp) => launcher.sandbox.may_write_tmp().await,
                     Some(SandboxFeature::NoHardLinks) => launcher.sandbox.has_mounts().await,
+                    Some(SandboxFeature::OpenNetwork) => proxy_port.is_none(),
                     None => false,
                 };
                 if is_needless {

@@ -4,17 +4,21 @@
 
 mod isolation;
 mod settings;
+mod strict;
 mod templates;
 
 use std::path::{Path, PathBuf};
 
 pub use isolation::{Preparation, Situation};
+pub use strict::{Own, tighten};
 use templates::Templates;
 
 use crate::config::{Config, SandboxMode};
 use crate::context::BatchContext;
 use crate::error::{Error, Result};
-use crate::process::{Env, Launcher, SandboxPolicy, sandbox};
+use crate::plan::settings::SandboxLevel;
+use crate::process::network::Denial;
+use crate::process::{Env, Guards, Launcher, SandboxPolicy, probe, sandbox};
 use crate::recipes::{Cache, Recipes};
 use crate::store::home::Home;
 use crate::store::layout::make_private;
@@ -23,8 +27,8 @@ pub fn is_in_force(mode: SandboxMode) -> bool {
     mode != SandboxMode::Off && sandbox::unavailable().is_none()
 }
 
-/// A warning if the sandbox is not in force. Refused if it is required.
-pub fn check(config: &Config) -> Result<Option<String>> {
+/// A warning if the sandbox is not in force, or lacks a guard of its level. Refused if it is required.
+pub async fn check(config: &Config) -> Result<Option<String>> {
     let why = match (config.sandbox.mode, sandbox::unavailable()) {
         (SandboxMode::Off, _) => "`sandbox.mode` is \"off\"",
         (SandboxMode::Auto, Some(why)) => why,
@@ -35,28 +39,63 @@ pub fn check(config: &Config) -> Result<Option<String>> {
                 config.user_file().display()
             )));
         }
-        (_, None) => return Ok(None),
+        (_, None) => return check_guards(config).await,
+    };
+    let may = match config.settings.sandbox {
+        SandboxLevel::Writes => "write",
+        SandboxLevel::Strict => "read, write and connect",
     };
     Ok(Some(format!(
-        "The sandbox is not in force, as {why}: commands can write wherever you can."
+        "The sandbox is not in force, as {why}: commands can {may} wherever you can."
+    )))
+}
+
+async fn check_guards(config: &Config) -> Result<Option<String>> {
+    if config.strict().is_none() {
+        return Ok(None);
+    }
+    let missing = &probe::support(!config.sandbox.shares_tmp).await.missing;
+    if missing.is_empty() {
+        return Ok(None);
+    }
+    let names: Vec<_> = missing.iter().map(|guard| guard.name()).collect();
+    let lack = format!("this machine has no guard against {}", names.join(", "));
+    if config.sandbox.mode == SandboxMode::Required {
+        let error = Error::refused(format!("the strict sandbox is required, but {lack}"));
+        return Err(error.hint(format!(
+            "`fanout doctor` says what each guard needs. To run without, set `sandbox.mode` to \"auto\" in {}.",
+            config.user_file().display()
+        )));
+    }
+    Ok(Some(format!(
+        "The sandbox is strict, but {lack}. `fanout doctor` says why."
     )))
 }
 
 /// For commands in the user's checkout, which they may only read.
-pub fn reader(context: &BatchContext, home: &Home) -> Result<Launcher> {
+pub async fn reader(
+    context: &BatchContext,
+    home: &Home,
+    conversation: &Path,
+    report: impl Fn(&Denial) + Send + Sync + 'static,
+) -> Result<Launcher> {
     let temporary = home.path.join("tmp");
     make_private(&temporary)?;
+    make_private(conversation)?;
+    let own = Own {
+        readable: vec![temporary.clone(), conversation.to_owned()],
+        sockets: vec![temporary.clone()],
+    };
     let folders = Folders {
         cwd: &context.repo.checkout,
         temporary,
         writable: Vec::new(),
     };
-    Ok(launcher(
-        context,
-        home,
-        context.config.sandbox.mode,
-        folders,
-    ))
+    let mut launcher = launcher(context, home, context.config.sandbox.mode, folders);
+    if let Some(strict) = context.config.strict() {
+        tighten(&mut launcher, context, home, strict, own, report).await;
+    }
+    Ok(launcher)
 }
 
 pub struct Folders<'a> {
@@ -92,7 +131,7 @@ pub fn launcher(
     launcher.sandbox = SandboxPolicy::Confined {
         writable,
         temporary: None,
-        is_offline: false,
+        guards: Guards::default(),
     };
 
     // A rule needs a path that exists, and a tool can't make its folder once it is confined.
@@ -114,11 +153,15 @@ pub fn allow_system_tmp(
     home: &Home,
     layers: PathBuf,
 ) {
-    let SandboxPolicy::Confined { temporary, .. } = &mut launcher.sandbox else {
+    let SandboxPolicy::Confined {
+        temporary, guards, ..
+    } = &mut launcher.sandbox
+    else {
         return;
     };
     let mut kept = launcher.guarded.clone();
     kept.push(home.path.clone());
+    kept.extend_from_slice(guards.hidden());
     // An account with no home is often given `/` or `/tmp` for one.
     let users = context.env.home().canonicalize().ok();
     let folders = sandbox::system_folders();

@@ -21,7 +21,7 @@ pub async fn turn(turn: Turn, host: Host) -> Outcome {
     let mut assignment = assign(&turn, Role::Coordinator, profile, opening(&turn));
     assignment.message = Some(turn.message.clone());
     assignment.handouts = turn.handouts.clone();
-    if let Ok(worktree) = Worktree::new(&turn.launcher.cwd, &turn.config.settings.archive) {
+    if let Ok(worktree) = Worktree::of(&turn.launcher, &turn.config.settings.archive) {
         assignment.handouts.preface =
             house_rules::preface(&worktree, &turn.handouts.folders, profile);
     }

@@ -17,6 +17,7 @@ pub fn task_of(input: &Input) -> Option<TaskKey> {
         Input::Done(task, _)
         | Input::TaskWarning(task, _)
         | Input::Wait(task, _)
+        | Input::HostRefused(task, _)
         | Input::Permit(task, _)
         | Input::Command(_, task, ..) => Some(*task),
         _ => None,
@@ -34,9 +35,10 @@ pub fn input(input: &mut Input, secrets: &Secrets) {
             }
         }
         Input::Done(_, outcome) => job_outcome(outcome, secrets),
-        Input::TaskWarning(_, words) | Input::Permit(_, words) | Input::Remember(words) => {
-            text(words, secrets)
-        }
+        Input::TaskWarning(_, words)
+        | Input::HostRefused(_, words)
+        | Input::Permit(_, words)
+        | Input::Remember(words) => text(words, secrets),
         Input::Wait(_, Some(wait)) => text(&mut wait.why, secrets),
         Input::Command(_, _, TaskCommand::SetHandoff(handoff), _) => {
             for words in [

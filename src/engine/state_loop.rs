@@ -305,7 +305,11 @@ impl StateLoop {
     /// The one way in which a batch gets a context.
     fn attach(&mut self, events: &[Event], context: &BatchContext) {
         for event in events {
-            if let Event::Supplied { batch, .. } = event {
+            if let Event::Supplied {
+                batch, settings, ..
+            } = event
+            {
+                let context = &context.at_level(settings.sandbox);
                 self.contexts.insert(*batch, context.clone());
                 self.publisher.on_context(*batch, context);
                 self.coordinator.on_context(*batch, context);

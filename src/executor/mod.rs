@@ -44,6 +44,12 @@ impl JobEvents {
         let events = self.clone();
         Arc::new(move |progress| match progress {
             Progress::Output(text) => events.print(text),
+            Progress::Denied(denial) => {
+                events.line("!", &denial.to_string());
+                if let Some(host) = denial.entry() {
+                    events.send(JobEvent::HostRefused(host));
+                }
+            }
             Progress::SettingUp(running) => events.send(JobEvent::SettingUp(running)),
         })
     }

@@ -10,7 +10,7 @@ use crate::agent::{Host, PaneEvent, ShellCall, ToolCall, ToolResult, ToolSource,
 use crate::confinement;
 use crate::error::Result;
 use crate::plan::id::Oid;
-use crate::process::{Launcher, SandboxPolicy, sandbox};
+use crate::process::{Launcher, Network, sandbox};
 use crate::store::layout::Layout;
 use crate::store::trust;
 use crate::text;
@@ -168,8 +168,12 @@ impl ThrowawayShell {
         }
 
         let mut launcher = workspace.launcher(&lease, Access::Write).await;
-        if let SandboxPolicy::Confined { is_offline, .. } = &mut launcher.sandbox {
-            *is_offline = is_contained;
+        if is_contained {
+            launcher.gateway = None;
+            launcher.sandbox.change_guards(|guards| {
+                guards.network = Network::Offline;
+                guards.is_apart = true;
+            });
         }
         Ok(Throwaway {
             _lease: lease,

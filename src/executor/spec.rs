@@ -138,6 +138,8 @@ pub enum JobEvent {
         total: usize,
     },
     SettingUp(bool),
+    /// The sandbox has refused a command the host that this entry of `allow_hosts` would allow.
+    HostRefused(String),
     /// The worker is waiting, or is working again.
     Waiting(Payer, Option<Wait>),
     /// It is answered through `JobControl`. Reservations that are open when the job ends are the caller's to free.

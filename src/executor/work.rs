@@ -234,8 +234,14 @@ impl Turn<'_> {
     }
 
     fn announce(&self, assignment: &Assignment, cause: &str) {
-        let profile = &assignment.profile;
-        let held = worker::outside::confinement(profile, assignment.launcher.sandbox.is_confined());
+        let Assignment {
+            profile, launcher, ..
+        } = assignment;
+        let held = worker::outside::confinement(
+            profile,
+            launcher.sandbox.is_confined(),
+            launcher.is_strict(),
+        );
         let attempt = self.workspace.owner.attempt;
         let line = format!("attempt {attempt}, {} ({cause}), {held}", profile.name);
         self.events.line("·", &line);

@@ -128,7 +128,8 @@ impl Intake {
             .filter(|path| path != CONFIG_FILE)
             .collect::<Vec<_>>();
         let imports = imports.warning();
-        let warnings = crate::confinement::check(&config)?
+        let warnings = crate::confinement::check(&config)
+            .await?
             .into_iter()
             .chain(imports)
             .chain(left_behind(&edits))
@@ -140,6 +141,7 @@ impl Intake {
             existed,
             owner,
             warnings,
+            unconfined: !crate::confinement::is_in_force(config.sandbox.mode),
             ..Header::default()
         };
         Ok(Self {

@@ -86,6 +86,12 @@ impl State {
                 batch.untrusted.clone_from(untrusted);
                 batch.has_context = true;
             }
+            Event::HostsAllowed { batch, hosts } => {
+                self.batches
+                    .get_mut(batch)?
+                    .allowed_hosts
+                    .extend_from_slice(hosts);
+            }
             Event::WidensFreely { batch } => {
                 self.batches.get_mut(batch)?.settings.approval.widen = Widen::Free;
             }
@@ -400,6 +406,7 @@ fn apply_to_task(task: &mut Task, event: &Event) -> Option<()> {
         Event::Superseded { by, .. } => task.successors.clone_from(by),
         Event::Inherited { inheritance, .. } => task.inherited.clone_from(inheritance),
         Event::Permitted { what, .. } => task.permitted.clone_from(what),
+        Event::HostsNoted { hosts, .. } => task.hosts.clone_from(hosts),
         Event::Waived { checks, .. } => task.waived.clone_from(checks),
         Event::Turned { message, .. } => {
             task.turn += 1;

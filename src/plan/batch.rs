@@ -6,6 +6,7 @@ use super::budget::{Overrun, Raise};
 use super::id::{BatchId, Oid, TaskKey};
 use super::missed::MissedFile;
 use super::money::{Usage, is_default};
+use super::refusals::RefusedHosts;
 use super::settings::BatchSettings;
 
 /// Who made a decision.
@@ -102,6 +103,9 @@ pub struct Header {
     /// Such as uncommitted edits that won't travel, or a sandbox that is not in force.
     #[serde(skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
+    /// No sandbox was in force when it was proposed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unconfined: bool,
     /// Files that its tasks' scopes probably miss.
     #[serde(skip_serializing_if = "is_default")]
     pub missed: Vec<MissedFile>,
@@ -152,6 +156,9 @@ pub struct Batch {
     pub clock_stopped: bool,
     pub usage: Usage,
     pub raise: Raise,
+    /// What a person has added to `allow_hosts` since it read the config.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allowed_hosts: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -224,6 +231,8 @@ pub enum Ask {
     Permission,
     /// The same, of an agent that was stopped so that other tasks could go on.
     LatePermission,
+    /// It went wrong after the sandbox refused it these.
+    Host(RefusedHosts),
     Budget(Overrun),
     Unchecked,
     Hold,
@@ -243,6 +252,7 @@ impl Ask {
             Self::Scope(_) | Self::MoreScope(_) => "scope",
             Self::Question | Self::NoChange => "question",
             Self::Permission | Self::LatePermission => "permission",
+            Self::Host(_) => "host",
             Self::Budget(_) => "budget",
             Self::Unchecked => "unchecked",
             Self::Hold => "hold",
@@ -261,6 +271,9 @@ impl Ask {
 
     /// Its worker has finished, so only the way to the branch is left.
     pub fn is_about_finished_work(&self) -> bool {
+        if let Self::Host(refused) = self {
+            return !refused.by_worker;
+        }
         matches!(
             self,
             Self::Scope(_)
@@ -290,6 +303,7 @@ impl Ask {
             Self::MoreScope(_) => &["widen"],
             Self::NoChange => &["continue", "accept"],
             Self::Permission | Self::LatePermission => &["allow"],
+            Self::Host(_) => &["once", "always"],
             Self::Budget(_) => &["raise"],
             Self::Unchecked => &["land"],
             Self::Hold | Self::Review => &["land", "redo"],

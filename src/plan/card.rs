@@ -44,6 +44,9 @@ pub struct Card {
     pub untrusted: Vec<String>,
     pub estimate: Usage,
     pub budget: Limit,
+    /// Its level, or `off`.
+    #[serde(default)]
+    pub sandbox: String,
     pub countdown_secs: u64,
     /// Why the clock does not run, if it does not.
     pub no_timer: Option<String>,
@@ -172,6 +175,11 @@ impl State {
                 .collect(),
             estimate,
             budget,
+            sandbox: if batch.header.unconfined {
+                "off".into()
+            } else {
+                batch.settings.sandbox.name().into()
+            },
             countdown_secs: batch.settings.approval.countdown_secs,
             no_timer: self.why_no_timer(batch),
         }

@@ -11,6 +11,7 @@ use super::flag::Flag;
 use super::id::{BatchId, CallId, Oid, TaskKey};
 use super::money::{Usage, is_default};
 use super::outcome::{Payer, Wait};
+use super::refusals::HostRecord;
 use super::remark::IgnoredFile;
 use super::settings::{BatchSettings, Limit};
 use super::slice::{Candidate, CheckRun};
@@ -230,6 +231,15 @@ pub enum Event {
         task: TaskKey,
         what: Option<String>,
     },
+    HostsNoted {
+        task: TaskKey,
+        hosts: HostRecord,
+    },
+    /// A person has allowed these always.
+    HostsAllowed {
+        batch: BatchId,
+        hosts: Vec<String>,
+    },
     Handed {
         task: TaskKey,
         handoff: Handoff,
@@ -308,6 +318,7 @@ impl Event {
             | Self::Inherited { task, .. }
             | Self::Waived { task, .. }
             | Self::Permitted { task, .. }
+            | Self::HostsNoted { task, .. }
             | Self::Moved { task, .. }
             | Self::Attempted { task, .. }
             | Self::Turned { task, .. }

@@ -21,6 +21,7 @@ pub mod operator;
 pub mod outcome;
 pub mod packet;
 pub mod queue;
+pub mod refusals;
 pub mod remark;
 pub mod scope;
 mod scope_index;

@@ -25,6 +25,8 @@ pub struct BatchSettings {
     pub push: bool,
     pub approval: Approval,
     pub budget: Budget,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sandbox: SandboxLevel,
 }
 
 impl Default for BatchSettings {
@@ -44,6 +46,7 @@ impl Default for BatchSettings {
             push: false,
             approval: Approval::default(),
             budget: Budget::default(),
+            sandbox: SandboxLevel::Writes,
         }
     }
 }
@@ -101,6 +104,25 @@ pub enum Widen {
     #[default]
     Ask,
     Free,
+}
+
+/// `writes` confines what commands write. `strict` also hides credentials and other processes, and limits the network.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+pub enum SandboxLevel {
+    #[default]
+    Writes,
+    Strict,
+}
+
+impl SandboxLevel {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Writes => "writes",
+            Self::Strict => "strict",
+        }
+    }
 }
 
 impl Default for Approval {

@@ -9,6 +9,7 @@ use super::id::{BatchId, Oid, TaskKey};
 use super::money::{Usage, is_default};
 use super::outcome::{Verdict, Wait};
 use super::packet::{Kind, Packet};
+use super::refusals::HostRecord;
 use super::remark::IgnoredFile;
 use super::scope::Scope;
 use super::settings::{Limit, Rung};
@@ -132,6 +133,8 @@ pub struct Task {
     /// What a person has allowed its agent, which has yet to ask for it again.
     #[serde(default)]
     pub permitted: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hosts: HostRecord,
     pub steering: Vec<Steer>,
     pub wait: Option<Wait>,
     /// `setup` is running in a worktree for it.

@@ -49,7 +49,7 @@ impl State {
         let steer = format!("fanout steer {id} 'what to do differently'");
         let mut ways = match (ask, &task.phase) {
             (Some(Ask::NoChange), _) if task.has_model() => vec![steer],
-            (Some(Ask::MoreScope(_)), _) => vec![format!("fanout reject {id}")],
+            (Some(Ask::MoreScope(_) | Ask::Host(_)), _) => vec![format!("fanout reject {id}")],
             (None, Phase::Blocked { .. }) => {
                 vec![self.without_dependency(task), format!("fanout cancel {id}")]
             }

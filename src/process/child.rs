@@ -7,10 +7,12 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
+use std::sync::Arc;
 
 use tokio_util::task::AbortOnDropHandle;
 
 use super::invocation::Invocation;
+use super::network::Gateway;
 use super::shared_lock::shared_lock;
 use super::{Pause, SandboxPolicy, own_program, supervisor};
 
@@ -18,6 +20,8 @@ pub struct Child {
     pub(super) process: tokio::process::Child,
     lifeline: UnixStream,
     _freezer: AbortOnDropHandle<()>,
+    /// It stays open for as long as the command may run.
+    gateway: Option<Arc<Gateway>>,
 }
 
 pub(super) struct Streams {
@@ -70,7 +74,20 @@ impl Child {
             process,
             lifeline,
             _freezer: AbortOnDropHandle::new(freezer),
+            gateway: None,
         })
+    }
+
+    pub(super) fn through(
+        mut self,
+        gateway: Option<Arc<Gateway>>,
+        sandbox: &SandboxPolicy,
+    ) -> std::io::Result<Self> {
+        self.gateway = gateway;
+        if let (Some(gateway), Some(guards)) = (&self.gateway, sandbox.guards()) {
+            gateway.watch(&self.lifeline, guards)?;
+        }
+        Ok(self)
     }
 
     /// The exit status, once the program and all its descendants are gone.

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::capture::Capture;
 use super::child::Streams;
 use super::invocation::{Invocation, input_file};
+use super::network::Gateway;
 use super::{Child, Env, Pause, SandboxPolicy, sandbox};
 use crate::error::{Context, Error, Result};
 
@@ -23,6 +24,7 @@ use crate::error::{Context, Error, Result};
 pub struct Command {
     invocation: Invocation,
     sandbox: SandboxPolicy,
+    gateway: Option<Arc<Gateway>>,
     pause: Pause,
     stdin: Option<std::fs::File>,
     limit: Option<Duration>,
@@ -57,6 +59,7 @@ impl Command {
         Self {
             invocation: Invocation::new(program.as_ref(), cwd, env),
             sandbox: SandboxPolicy::Unconfined,
+            gateway: None,
             pause: Pause::never(),
             stdin: None,
             limit: None,
@@ -77,6 +80,11 @@ impl Command {
 
     pub fn confine(self, sandbox: SandboxPolicy) -> Self {
         Self { sandbox, ..self }
+    }
+
+    /// Gives a confined command no other way to the network.
+    pub fn through(self, gateway: Option<Arc<Gateway>>) -> Self {
+        Self { gateway, ..self }
     }
 
     /// Stops the command, and the time that its limit counts, while this says so.
@@ -130,6 +138,7 @@ impl Command {
         };
         let mut capture = Capture::new(self.log.as_deref())?;
         let started = Instant::now();
+        let earlier_denials = self.gateway.as_ref().map_or(0, |it| it.denial_count());
         let mut child = self.supervise(streams)?;
 
         let limit = self.pause.awake(self.limit.unwrap_or(Duration::MAX));
@@ -153,10 +162,23 @@ impl Command {
         while let Ok(n @ 1..) = rustix::io::read(&reader, &mut buffer[..]) {
             print(&capture.push(&buffer[..n]));
         }
-        if self.sandbox.is_confined()
-            && end != End::Exited(0)
-            && let Some(hint) = sandbox::denial_hint(&capture.text())
+        let mut hints = Vec::new();
+        if self.sandbox.is_confined() && end != End::Exited(0) {
+            let output = capture.text();
+            hints.extend(sandbox::denial_hint(&output));
+            if self.gateway.is_some() {
+                hints.extend(sandbox::strict_hint(&output));
+            }
+        }
+        // The gateway has shown these as they came.
+        for denial in self
+            .gateway
+            .iter()
+            .flat_map(|it| it.denials_since(earlier_denials))
         {
+            capture.push(format!("\n{denial}\n").as_bytes());
+        }
+        for hint in hints {
             print(&capture.push(format!("\n{hint}\n").as_bytes()));
         }
         Ok(Finished {
@@ -181,7 +203,13 @@ impl Command {
     }
 
     fn supervise(&self, streams: Streams) -> Result<Child> {
-        let child = Child::start(&self.invocation, &self.sandbox, &self.pause, streams)
+        let mut sandbox = self.sandbox.clone();
+        if let Some(gateway) = &self.gateway {
+            let network = gateway.open().context("set up the sandbox's network")?;
+            sandbox.change_guards(|guards| guards.network = network);
+        }
+        let child = Child::start(&self.invocation, &sandbox, &self.pause, streams)
+            .and_then(|child| child.through(self.gateway.clone(), &sandbox))
             .context(format_args!("start {}", self.invocation.program.display()))?;
         if let Some(announced) = &self.announce
             && let Some(id) = child.process.id()

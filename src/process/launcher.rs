@@ -2,7 +2,9 @@
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use super::network::Gateway;
 use super::{Command, Env, Pause, SandboxPolicy, sandbox};
 
 #[derive(Debug, Clone)]
@@ -14,6 +16,8 @@ pub struct Launcher {
     /// The user's checkout and git directory, which no addition makes writable.
     pub guarded: Vec<PathBuf>,
     pub pause: Pause,
+    /// Its commands' way to the network, if the sandbox is strict.
+    pub gateway: Option<Arc<Gateway>>,
 }
 
 impl Launcher {
@@ -25,7 +29,12 @@ impl Launcher {
             sandbox: SandboxPolicy::Unconfined,
             guarded: Vec::new(),
             pause: Pause::never(),
+            gateway: None,
         }
+    }
+
+    pub fn is_strict(&self) -> bool {
+        self.gateway.is_some()
     }
 
     pub fn shell(&self, script: &str) -> Command {
@@ -35,6 +44,7 @@ impl Launcher {
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         Command::new(program, &self.cwd, self.env.clone().with("PWD", &self.cwd))
             .confine(self.sandbox.clone())
+            .through(self.gateway.clone())
             .pause(self.pause.clone())
     }
 

@@ -10,18 +10,25 @@ mod command;
 mod detached;
 mod env;
 pub mod family;
+mod guards;
 pub mod interactive;
 mod invocation;
 mod launcher;
 #[cfg(target_os = "linux")]
-mod mounts;
+mod linux;
 #[cfg(target_os = "linux")]
-mod network;
+mod masks;
+#[cfg(target_os = "linux")]
+mod mounts;
+pub mod network;
 mod patience;
 mod pause;
 mod pipe;
+pub mod probe;
 mod program;
 pub mod sandbox;
+#[cfg(any(test, not(target_os = "linux")))]
+mod seatbelt;
 mod shared_lock;
 pub mod supervisor;
 
@@ -30,6 +37,7 @@ pub use child::Child;
 pub use command::{Command, End, Finished};
 pub use detached::start_detached;
 pub use env::Env;
+pub use guards::{Guards, Network};
 pub use invocation::own_program;
 pub use launcher::Launcher;
 pub use patience::{Hung, Patience};

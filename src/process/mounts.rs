@@ -4,6 +4,7 @@
 //! Landlock can only allow the whole of it, so what must stay as it is gets a read-only mount on top. The worktree
 //! becomes a mount too, so that no tool can hard-link a file of a shared store into it.
 
+use std::collections::BTreeSet;
 use std::ffi::CString;
 use std::fs::{self, Permissions};
 use std::io::{Error, Result};
@@ -16,9 +17,12 @@ use rustix::fs::{Mode, OFlags};
 
 use super::sandbox::{Temporary, system_folders};
 
+/// An empty file among the layers.
+pub(super) const BLANK: &str = "blank";
+
 /// A file or folder that can still be reached once a mount covers its path.
-struct Held {
-    path: PathBuf,
+pub(super) struct Held {
+    pub path: PathBuf,
     handle: OwnedFd,
 }
 
@@ -34,8 +38,11 @@ pub(super) fn enter(
     temporary: &Temporary,
     layers: &Path,
     writable: &[PathBuf],
+    sockets: &[PathBuf],
 ) -> Result<Vec<PathBuf>> {
     let cwd = std::env::current_dir()?;
+    fs::create_dir_all(layers)?;
+    let _ = fs::File::create_new(layers.join(BLANK));
     unshare(libc::CLONE_NEWNS).or_else(|_| become_own_user(libc::CLONE_NEWNS))?;
     mount("", "/", "", libc::MS_REC | libc::MS_SLAVE, "")?;
 
@@ -43,7 +50,7 @@ pub(super) fn enter(
     for (number, folder) in system_folders().into_iter().enumerate() {
         let mut decided = writable.iter().chain(&temporary.kept);
         if !decided.any(|path| folder.starts_with(path)) {
-            overlays.push(Overlay::new(folder, number, temporary, layers)?);
+            overlays.push(Overlay::new(folder, number, temporary, layers, sockets)?);
         }
     }
     let is_covered = |path: &Path| overlays.iter().any(|over| path.starts_with(&over.folder));
@@ -71,7 +78,13 @@ pub(super) fn enter(
 }
 
 impl Overlay {
-    fn new(folder: PathBuf, number: usize, temporary: &Temporary, layers: &Path) -> Result<Self> {
+    fn new(
+        folder: PathBuf,
+        number: usize,
+        temporary: &Temporary,
+        layers: &Path,
+        sockets: &[PathBuf],
+    ) -> Result<Self> {
         let upper = layers.join(number.to_string());
         fs::create_dir_all(&upper)?;
         fs::set_permissions(&upper, Permissions::from_mode(0o1777))?;
@@ -84,6 +97,7 @@ impl Overlay {
         // An overlay hides the mounts below it, and shows a socket that nothing listens on.
         read_only.extend(mount_points_below(&folder));
         read_only.extend(sockets_below(&folder, &upper));
+        read_only.extend(sockets.iter().filter(|it| it.starts_with(&folder)).cloned());
 
         Ok(Self {
             upper: Held::new(upper)?,
@@ -106,17 +120,17 @@ impl Overlay {
 }
 
 impl Held {
-    fn new(path: PathBuf) -> Result<Self> {
+    pub fn new(path: PathBuf) -> Result<Self> {
         let handle = rustix::fs::open(&path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         Ok(Self { path, handle })
     }
 
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         format!("/proc/self/fd/{}", self.handle.as_raw_fd())
     }
 
     /// Puts it back at its own path. `false` if that has gone meanwhile.
-    fn bind(&self) -> Result<bool> {
+    pub fn bind(&self) -> Result<bool> {
         let flags = libc::MS_BIND | libc::MS_REC;
         match mount(&self.name(), &self.path, "", flags, "") {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),
@@ -125,29 +139,34 @@ impl Held {
     }
 
     fn bind_read_only(&self) -> Result<()> {
-        if !self.bind()? {
-            return Ok(());
+        if self.bind()? {
+            make_read_only(&self.path)?;
         }
-        let path = CString::new(self.path.as_os_str().as_bytes())?;
-        let attributes = libc::mount_attr {
-            attr_set: libc::MOUNT_ATTR_RDONLY,
-            attr_clr: 0,
-            propagation: 0,
-            userns_fd: 0,
-        };
-        // SAFETY: the path and the attributes outlive the call, which is told the attributes' size.
-        let status = unsafe {
-            libc::syscall(
-                libc::SYS_mount_setattr,
-                libc::AT_FDCWD,
-                path.as_ptr(),
-                libc::AT_RECURSIVE,
-                &raw const attributes,
-                size_of_val(&attributes),
-            )
-        };
-        checked(status == 0)
+        Ok(())
     }
+}
+
+/// The mount at `path`, and those below it.
+pub(super) fn make_read_only(path: &Path) -> Result<()> {
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    let attributes = libc::mount_attr {
+        attr_set: libc::MOUNT_ATTR_RDONLY,
+        attr_clr: 0,
+        propagation: 0,
+        userns_fd: 0,
+    };
+    // SAFETY: the path and the attributes outlive the call, which is told the attributes' size.
+    let status = unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            libc::AT_FDCWD,
+            path.as_ptr(),
+            libc::AT_RECURSIVE,
+            &raw const attributes,
+            size_of_val(&attributes),
+        )
+    };
+    checked(status == 0)
 }
 
 /// Those that exist and lie below no other.
@@ -169,23 +188,30 @@ fn mount_points_below(folder: &Path) -> Vec<PathBuf> {
 
 /// Those that are in use, and that the layer `upper` has not replaced. A command may remove one that was left behind.
 fn sockets_below(folder: &Path, upper: &Path) -> Vec<PathBuf> {
-    let table = fs::read("/proc/net/unix").unwrap_or_default();
-    let mut sockets = Vec::new();
-    for line in String::from_utf8_lossy(&table).lines() {
-        if let Some(start) = line.find(" /")
-            && let path = Path::new(&line[start + 1..])
-            && let Ok(below) = path.strip_prefix(folder)
-            && path.metadata().is_ok_and(|it| it.file_type().is_socket())
-            && upper.join(below).symlink_metadata().is_err()
-        {
-            sockets.push(path.to_owned());
-        }
-    }
+    let mut sockets = live_sockets();
+    sockets.retain(|path| {
+        let below = path.strip_prefix(folder);
+        below.is_ok_and(|below| upper.join(below).symlink_metadata().is_err())
+    });
     sockets
 }
 
+/// The Unix sockets that are in use in this network, by their real paths.
+pub(super) fn live_sockets() -> Vec<PathBuf> {
+    let table = fs::read("/proc/net/unix").unwrap_or_default();
+    let table = String::from_utf8_lossy(&table);
+    let names = table
+        .lines()
+        .filter_map(|it| Some(&it[it.find(" /")? + 1..]));
+    let names: BTreeSet<_> = names.collect();
+    let paths = names.into_iter().flat_map(fs::canonicalize);
+    paths
+        .filter(|path| path.metadata().is_ok_and(|it| it.file_type().is_socket()))
+        .collect()
+}
+
 /// Whoever may not mount does so in a user namespace, under the same ids.
-fn unshare(flags: libc::c_int) -> Result<()> {
+pub(super) fn unshare(flags: libc::c_int) -> Result<()> {
     // SAFETY: the call takes no pointer.
     checked(unsafe { libc::unshare(flags) } == 0)
 }
@@ -200,7 +226,7 @@ pub(super) fn become_own_user(flags: libc::c_int) -> Result<()> {
     fs::write("/proc/self/gid_map", format!("{group} {group} 1"))
 }
 
-fn mount(
+pub(super) fn mount(
     source: &str,
     target: impl AsRef<Path>,
     kind: &str,
@@ -224,7 +250,7 @@ fn mount(
     checked(status == 0)
 }
 
-fn checked(has_worked: bool) -> Result<()> {
+pub(super) fn checked(has_worked: bool) -> Result<()> {
     if has_worked {
         Ok(())
     } else {

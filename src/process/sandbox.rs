@@ -1,30 +1,30 @@
-//! Confines a command's writes with Landlock. Reads stay open, and so does the network unless a policy says otherwise.
+//! What a command may do, as data. `linux.rs` and `seatbelt.rs` enforce it.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use super::{Command, Env};
+#[cfg(not(target_os = "linux"))]
+use super::seatbelt;
+use super::{Command, Env, Guards, Network};
 
 /// What a command may do.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum SandboxPolicy {
     Unconfined,
     /// It may write only these paths, and with `temporary` the system's temporary folders.
     Confined {
         writable: Vec<PathBuf>,
         temporary: Option<Temporary>,
-        /// It has only a loopback of its own. Where that can't be done, it is not started.
-        is_offline: bool,
+        guards: Guards,
     },
 }
 
 /// How a command may write to `/tmp` and `/var/tmp`, whatever its `TMPDIR` says.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Temporary {
     /// Takes those writes, where the kernel allows a mount namespace. Otherwise the folders are the machine's own.
     pub layers: Option<PathBuf>,
@@ -61,14 +61,19 @@ impl SandboxPolicy {
         }
     }
 
-    fn is_offline(&self) -> bool {
-        matches!(
-            self,
-            Self::Confined {
-                is_offline: true,
-                ..
-            }
-        )
+    /// `None` if it is unconfined.
+    pub fn guards(&self) -> Option<&Guards> {
+        match self {
+            Self::Unconfined => None,
+            Self::Confined { guards, .. } => Some(guards),
+        }
+    }
+
+    /// An unconfined one stays as it is.
+    pub fn change_guards(&mut self, change: impl FnOnce(&mut Guards)) {
+        if let Self::Confined { guards, .. } = self {
+            change(guards);
+        }
     }
 
     /// Whether its commands get a mount namespace.
@@ -104,9 +109,7 @@ impl SandboxPolicy {
                 options.extend(["--keep".into(), path.into()]);
             }
         }
-        if self.is_offline() {
-            options.extend(["--network".into(), "none".into()]);
-        }
+        options.extend(self.guards().into_iter().flat_map(Guards::options));
         options
     }
 
@@ -116,26 +119,26 @@ impl SandboxPolicy {
             *self = Self::Confined {
                 writable: Vec::new(),
                 temporary: None,
-                is_offline: false,
+                guards: Guards::default(),
             };
         }
         let Self::Confined {
             writable,
             temporary,
-            is_offline,
+            guards,
         } = self
         else {
             return;
         };
         if option == "--write" {
             writable.push(path);
-        } else if option == "--network" {
-            *is_offline = true;
         } else if option == "--keep" {
             temporary.get_or_insert_default().kept.push(path);
-        } else {
+        } else if option == "--layers" {
             let is_private = !path.as_os_str().is_empty();
             temporary.get_or_insert_default().layers = is_private.then_some(path);
+        } else {
+            guards.read_option(&option.to_string_lossy(), path);
         }
     }
 }
@@ -151,7 +154,7 @@ pub async fn can_mount() -> bool {
                 layers: Some(folder.clone()),
                 kept: Vec::new(),
             }),
-            is_offline: false,
+            guards: Guards::default(),
         };
         // Only a read-only mount changes the answer to this. Landlock does not.
         let command = Command::new("/bin/sh", Path::new("/"), Env::default())
@@ -162,30 +165,31 @@ pub async fn can_mount() -> bool {
         remove_layers(&folder);
         Some(finished.ok()?.ok())
     };
-    *ANSWER
-        .get_or_init(async || try_it().await.unwrap_or(false))
-        .await
+    let answer = ANSWER.get_or_init(async || try_it().await.unwrap_or(false));
+    cfg!(target_os = "linux") && *answer.await
 }
 
 /// Whether this machine lets a command have a network of its own. It is tried once.
 pub async fn can_go_offline() -> bool {
     static ANSWER: OnceCell<bool> = OnceCell::const_new();
     let try_it = async || {
+        let mut guards = Guards::default();
+        guards.network = Network::Offline;
         let policy = SandboxPolicy::Confined {
             writable: Vec::new(),
             temporary: None,
-            is_offline: true,
+            guards,
         };
         let command = Command::new("/bin/sh", Path::new("/"), Env::default());
         let command = command.args(["-c", ":"]).confine(policy);
         let finished = command.run(&CancellationToken::new(), |_| {}).await;
         finished.is_ok_and(|finished| finished.ok())
     };
-    *ANSWER.get_or_init(try_it).await
+    cfg!(target_os = "linux") && *ANSWER.get_or_init(try_it).await
 }
 
 /// The kernel leaves folders there that nobody may enter.
-fn remove_layers(folder: &Path) {
+pub(super) fn remove_layers(folder: &Path) {
     let _ = std::fs::set_permissions(folder, std::fs::Permissions::from_mode(0o700));
     for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
         if std::fs::remove_file(entry.path()).is_err() {
@@ -207,8 +211,17 @@ pub const DEVICES: [&str; 8] = [
     "/dev/urandom",
 ];
 
-pub const DENIAL_HINT: &str = "The sandbox allows writes only in the worktree, $TMPDIR and package caches. Add another \
+/// How each line begins that the sandbox adds to a command's output.
+pub const NOTE: &str = "The sandbox ";
+
+const DENIAL_HINT: &str = "The sandbox allows writes only in the worktree, $TMPDIR and package caches. Add another \
                                folder to `sandbox.writable` in the user config, or put HOME=$TMPDIR before the command.";
+
+const HIDDEN_HINT: &str = "The sandbox is strict, so credentials, other processes and their sockets are out of reach. \
+                           `sandbox.readable` in the user config opens a file or a socket.";
+
+const NETWORK_HINT: &str = "The sandbox is strict, so other hosts are reached only through $HTTPS_PROXY, and a local service \
+                            only if `sandbox.allow_hosts` in the user config has it, as in \"127.0.0.1:5432\".";
 
 /// In a user namespace root's files seem to be nobody's, and ssh refuses to include one.
 const OWNER_HINT: &str = "ssh does not trust the system's files while /tmp is private. Set `sandbox.private_tmp = false` \
@@ -231,7 +244,7 @@ pub fn unavailable() -> Option<&'static str> {
         (abi < 2).then_some("this kernel has no usable Landlock (Linux 5.19 or later has)")
     }
     #[cfg(not(target_os = "linux"))]
-    Some("only Linux has Landlock")
+    seatbelt::unavailable()
 }
 
 /// What to allow so that `path` is writable except for the `guarded` folders.
@@ -270,71 +283,40 @@ pub fn denial_hint(output: &str) -> Option<&'static str> {
     is_denied.then_some(DENIAL_HINT)
 }
 
-/// Starts what `command` makes, under this policy. The caller must have one thread, and may be confined afterwards.
+/// The same, of what only the strict level denies.
+pub(super) fn strict_hint(output: &str) -> Option<&'static str> {
+    let lower = output.to_lowercase();
+    let signs = [
+        "connection refused",
+        "econnrefused",
+        "couldn't connect to",
+        "could not connect to",
+        "network is unreachable",
+        "could not resolve host",
+        "failure in name resolution",
+        "eai_again",
+    ];
+    if signs.iter().any(|sign| lower.contains(sign)) {
+        return Some(NETWORK_HINT);
+    }
+    denial_hint(output).map(|_| HIDDEN_HINT)
+}
+
+/// Starts what `command` makes, under this policy. The caller must have one thread.
 pub(super) fn spawn(
     policy: &SandboxPolicy,
     command: impl Fn() -> std::process::Command,
 ) -> std::io::Result<std::process::Child> {
-    let Some(writable) = policy.writable() else {
+    let SandboxPolicy::Confined {
+        writable,
+        temporary,
+        guards,
+    } = policy
+    else {
         return command().spawn();
     };
-    let mut writable = writable.to_vec();
-    // No other system confines a command at all.
     #[cfg(target_os = "linux")]
-    if policy.is_offline() {
-        super::network::leave()?;
-    }
-    if let Some(temporary) = policy.temporary() {
-        #[cfg(target_os = "linux")]
-        if let Some(child) = spawn_with_mounts(command(), temporary.clone(), writable.clone()) {
-            return Ok(child);
-        }
-        let folders = system_folders().into_iter();
-        writable.extend(folders.filter(|folder| temporary.may_share(folder)));
-    }
-    confine(&writable).map_err(std::io::Error::other)?;
-    command().spawn()
-}
-
-/// The child tries it, as no process can leave a namespace in which the kernel then refuses to mount.
-#[cfg(target_os = "linux")]
-fn spawn_with_mounts(
-    mut command: std::process::Command,
-    temporary: Temporary,
-    mut writable: Vec<PathBuf>,
-) -> Option<std::process::Child> {
-    let layers = temporary.layers.clone()?;
-    let enter = move || {
-        let folders = super::mounts::enter(&temporary, &layers, &writable)?;
-        writable.extend(folders);
-        confine(&writable).map_err(std::io::Error::other)
-    };
-    // SAFETY: the parent has one thread, so no lock is held in the child.
-    unsafe { std::os::unix::process::CommandExt::pre_exec(&mut command, enter) };
-    command.spawn().ok()
-}
-
-/// Confines this thread and the processes it starts.
-#[cfg(target_os = "linux")]
-fn confine(writable: &[PathBuf]) -> Result<(), String> {
-    use landlock::{
-        ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, path_beneath_rules,
-    };
-    let writes = AccessFs::from_write(ABI::V3);
-    let status = Ruleset::default()
-        .handle_access(writes)
-        .and_then(Ruleset::create)
-        .and_then(|rules| rules.add_rules(path_beneath_rules(writable, writes)))
-        .and_then(|rules| rules.restrict_self())
-        .map_err(|error| error.to_string())?;
-    if status.ruleset == RulesetStatus::NotEnforced {
-        Err("Landlock is not enforced".into())
-    } else {
-        Ok(())
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn confine(_: &[PathBuf]) -> Result<(), String> {
-    Err("only Linux has Landlock".into())
+    return super::linux::spawn(writable, temporary.as_ref(), guards, command);
+    #[cfg(not(target_os = "linux"))]
+    seatbelt::wrap(writable, temporary.as_ref(), guards, &command()).spawn()
 }

@@ -70,6 +70,8 @@ pub enum SandboxFeature {
     WritableTmp,
     /// No file can be hard-linked into the worktree from outside.
     NoHardLinks,
+    /// Commands need not go through the strict sandbox's proxy.
+    OpenNetwork,
 }
 
 /// The places where a user may have made one setting. The first that has it counts.

@@ -47,6 +47,7 @@ const EMBEDDED: &[(&str, &str)] = embedded![
     "folders",
     "bazel",
     "compiler-caches",
+    "credentials",
     "shell",
 ];
 
@@ -161,6 +162,13 @@ impl UserFile {
                 return Err(self.error(&["caches", &index.to_string()], problem).hint(
                     "Start it with ~/ or a $VARIABLE. Any other folder goes in `sandbox.writable`.",
                 ));
+            }
+        }
+        for (index, store) in recipe.credentials.iter().enumerate() {
+            if !store.starts_with("~/") && !store.starts_with(['/', '$', '{']) {
+                let problem = format!("`{}` is not an absolute path", text::visible(store));
+                let error = self.error(&["credentials", &index.to_string()], problem);
+                return Err(error.hint("Start it with /, ~/ or a $VARIABLE."));
             }
         }
         Ok(())

@@ -49,6 +49,8 @@ pub struct Recipe {
     pub values: Vec<Value>,
     /// The hosts from which its package managers download, unless the user has set others.
     pub registries: Vec<String>,
+    /// Where its tools keep logins, which the strict sandbox hides.
+    pub credentials: Vec<String>,
     /// The first that fits is the project's.
     #[serde(rename = "manager")]
     pub managers: Vec<PackageManager>,

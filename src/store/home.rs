@@ -125,6 +125,12 @@ fn new_folder(env: &Env) -> Result<PathBuf> {
     Ok(path.canonicalize().unwrap_or(path))
 }
 
+/// Whether it is named as `new_folder` names a home, and so that home's pool.
+pub fn is_pool_name(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_bytes();
+    name.len() == 12 && name.iter().all(u8::is_ascii_hexdigit)
+}
+
 /// The folder that has a pool for each repository, or with XDG_DATA_HOME a home for each.
 pub fn worktrees_folder(env: &Env, worktrees: Option<&Path>) -> PathBuf {
     match (worktrees, chosen_data_folder(env)) {

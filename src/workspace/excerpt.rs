@@ -56,11 +56,16 @@ pub(super) fn failing_lines(output: &str, hidden: &[&Path]) -> String {
             .replace(&format!("{folder}/"), "")
             .replace(&folder, ".");
     }
-    // It comes first, as whoever has little room shows only the start.
-    match output.trim_end().strip_suffix(sandbox::DENIAL_HINT) {
-        Some(output) => format!("{}\n{}", sandbox::DENIAL_HINT, excerpt(output)),
-        None => excerpt(&output),
+    // The sandbox's notes come first, as whoever has little room shows only the start.
+    let mut notes = String::new();
+    let mut rest = output.as_str();
+    while let Some((before, last)) = rest.trim_end().rsplit_once('\n')
+        && last.starts_with(sandbox::NOTE)
+    {
+        notes = format!("{last}\n{notes}");
+        rest = before;
     }
+    notes + &excerpt(rest)
 }
 
 /// The first lines that look like errors, and the last lines.

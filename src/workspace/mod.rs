@@ -43,11 +43,12 @@ use tokio_util::sync::CancellationToken;
 pub use warm::offer_caches;
 pub use worktree::{Edits, Saved, Worktree, keep, work_refs};
 
-use crate::config::{Config, SandboxMode};
+use crate::config::{Config, SandboxMode, StrictSettings};
 use crate::context::BatchContext;
 use crate::error::{Error, Result};
 use crate::plan::scope::Scope;
 use crate::plan::script::with_failing_pipes;
+use crate::process::network::Denial;
 use crate::process::{End, Finished, Launcher, Pause};
 use crate::store::layout::make_private;
 use crate::text;
@@ -91,6 +92,8 @@ pub struct CommandRules {
     /// Ignored paths that may outlive a check.
     pub cache: Scope,
     pub sandbox: SandboxMode,
+    /// `None` unless that is the level.
+    pub strict: Option<StrictSettings>,
     /// For each command.
     pub limit: Duration,
 }
@@ -101,6 +104,7 @@ impl CommandRules {
             setup: config.settings.setup.clone(),
             cache: config.cache.clone(),
             sandbox: config.sandbox.mode,
+            strict: config.strict().cloned(),
             limit: Duration::from_secs(config.settings.check_seconds),
         }
     }
@@ -110,6 +114,8 @@ pub enum Progress<'a> {
     Output(&'a str),
     /// `setup` begins in a worktree, or has ended.
     SettingUp(bool),
+    /// The strict sandbox has refused a connection.
+    Denied(&'a Denial),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -183,6 +189,11 @@ impl Workspace {
 
     pub fn print(&self, text: &str) {
         (self.report)(Progress::Output(text));
+    }
+
+    pub fn denial_reporter(&self) -> impl Fn(&Denial) + Send + Sync + 'static {
+        let report = self.report.clone();
+        move |denial| report(Progress::Denied(denial))
     }
 
     pub fn stop_if_cancelled(&self) -> Result<()> {

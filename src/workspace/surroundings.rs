@@ -11,7 +11,7 @@ use super::git_folder::{self, mend_pointer};
 use super::pool::{Lease, Slot};
 use super::scratch::Scratch;
 use super::{Access, Failure, Workspace};
-use crate::confinement::{self, Folders, Preparation, Situation};
+use crate::confinement::{self, Folders, Own, Preparation, Situation};
 use crate::error::{Context, Error, Result};
 use crate::git::PoolTree;
 use crate::plan::id::{Oid, digest};
@@ -132,6 +132,10 @@ impl Workspace {
         }
         writable.push(git_folder::hand_over(self, lease, access).await);
 
+        let own = Own {
+            readable: vec![slot.folder.clone(), self.folder()],
+            sockets: [writable.as_slice(), &[scratch.tmpdir()]].concat(),
+        };
         let folders = Folders {
             cwd: &worktree,
             temporary: scratch.tmpdir(),
@@ -139,6 +143,11 @@ impl Workspace {
         };
         let home = &self.pool.home;
         let mut launcher = confinement::launcher(context, home, self.rules.sandbox, folders);
+        if let Some(strict) = &self.rules.strict {
+            let _ = self.open_folder();
+            let report = self.denial_reporter();
+            confinement::tighten(&mut launcher, context, home, strict, own, report).await;
+        }
         confinement::allow_system_tmp(&mut launcher, context, home, scratch.layers());
         launcher.pause = self.pause.clone();
         let imports = context.imports().await;

@@ -24,6 +24,7 @@ use crate::agent::{Host, PaneEvent};
 use crate::config::{McpServer, McpTransport};
 use crate::model::{HttpSettings, ToolSpec};
 use crate::plan::id::digest;
+use crate::process::network::{Gateway, Target};
 use crate::process::{Child, Launcher};
 use crate::text;
 
@@ -238,7 +239,16 @@ impl Server {
                 ().serve((output, input)).await
             }
             McpTransport::Url { url, header_env } => {
-                let client = HttpSettings::new(url, &self.launcher.env).client();
+                let mut env = &self.launcher.env;
+                if let Some(gateway) = &self.launcher.gateway {
+                    let target = Target::of_url(url).ok_or("has no usable address")?;
+                    let admitted = gateway.admit(&target);
+                    admitted.map_err(|_| {
+                        format!("is at {target}, which `sandbox.allow_hosts` lacks")
+                    })?;
+                    env = gateway.users_env();
+                }
+                let client = HttpSettings::new(url, env).client();
                 let client = client.map_err(|error| format!("can't be reached: {error}"))?;
                 let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
                     .custom_headers(self.headers(header_env)?);
@@ -259,9 +269,14 @@ impl Server {
         for (name, variable) in variables {
             let value = self.launcher.env.get(variable).map(str::trim);
             let Some(Ok(mut value)) = value.map(HeaderValue::from_str) else {
-                return Err(format!(
-                    "needs {variable}, which holds no value for a header"
-                ));
+                let is_withheld = |it: &Arc<Gateway>| it.users_env().get(variable).is_some();
+                return Err(
+                    if value.is_none() && self.launcher.gateway.iter().any(is_withheld) {
+                        format!("needs {variable}, which `sandbox.pass_env` lacks")
+                    } else {
+                        format!("needs {variable}, which holds no value for a header")
+                    },
+                );
             };
             value.set_sensitive(true);
             let name = name

@@ -94,7 +94,7 @@ impl<'a> Tools<'a> {
         let mut tools = Self {
             assignment,
             host,
-            worktree: Worktree::new(&assignment.launcher.cwd, &assignment.archive)?,
+            worktree: Worktree::of(&assignment.launcher, &assignment.archive)?,
             room: room.clamp(1024, RESULT_BYTES),
             allowance: usize::try_from(window).unwrap_or(usize::MAX),
             specs: Vec::new(),

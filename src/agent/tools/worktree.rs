@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::error::{Context, Result};
 use crate::plan::gate::{Gate, Stray};
 use crate::plan::scope::Scope;
-use crate::process::Launcher;
+use crate::process::{Guards, Launcher};
 use crate::text;
 
 const GIT_LIMIT: Duration = Duration::from_secs(60);
@@ -19,6 +19,8 @@ const MAX_PATH_BYTES: usize = 1024;
 pub struct Worktree<'a> {
     root: PathBuf,
     archive: &'a Scope,
+    /// File tools run in fanout's own process, which no sandbox confines.
+    guards: Option<&'a Guards>,
 }
 
 /// A place in the worktree, with no link on the way to it.
@@ -77,6 +79,15 @@ impl<'a> Worktree<'a> {
                 .canonicalize()
                 .context(format_args!("open {}", root.display()))?,
             archive,
+            guards: None,
+        })
+    }
+
+    /// The launcher's folder, less what its commands can't read either.
+    pub fn of(launcher: &'a Launcher, archive: &'a Scope) -> Result<Self> {
+        Ok(Self {
+            guards: launcher.sandbox.guards(),
+            ..Self::new(&launcher.cwd, archive)?
         })
     }
 
@@ -137,6 +148,11 @@ impl<'a> Worktree<'a> {
         {
             return Err(format!(
                 "{shown} is in .git, which is not yours to read or change."
+            ));
+        }
+        if self.guards.is_some_and(|guards| guards.hides(&full)) {
+            return Err(format!(
+                "{shown} is hidden by the sandbox, so work without it."
             ));
         }
         Ok(Place {

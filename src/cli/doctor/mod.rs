@@ -52,6 +52,7 @@ pub async fn run(trial: Option<By>, calls_models: bool, output: Output) -> Resul
                 });
             }
             findings.push(sandbox::confinement(config).await);
+            findings.extend(sandbox::strict(config).await);
             if let Ok(context) = &context {
                 findings.push(sandbox::worktrees(context, config));
             }

@@ -2,8 +2,10 @@
 
 use crate::cli::RepoContext;
 use crate::config::{Config, SandboxMode};
+use crate::confinement::is_in_force;
 use crate::error::Error;
 use crate::link::finding::{Finding, ok, problem, warning};
+use crate::process::probe::{self, Guard};
 use crate::process::sandbox;
 use crate::store::entries;
 use crate::store::home::worktrees_folder;
@@ -29,6 +31,10 @@ pub async fn confinement(config: &Config) -> Finding {
             format!("not in force: {why}"),
             "Scopes are still held at landing. For confinement, use a Linux with Landlock, or a container.",
         ),
+        (_, None) if cfg!(target_os = "macos") => ok(
+            "sandbox",
+            "Seatbelt confines writes to the worktree, temporary folders and package caches",
+        ),
         (_, None) if !config.sandbox.shares_tmp && sandbox::can_mount().await => ok(
             "sandbox",
             "Landlock confines writes to the worktree, package caches and a private /tmp",
@@ -39,6 +45,48 @@ pub async fn confinement(config: &Config) -> Finding {
              /tmp is shared, and read-only while it holds your home, the repository or the worktrees",
         ),
     }
+}
+
+/// Each guard is tried, also where the level is not strict yet.
+pub async fn strict(config: &Config) -> Option<Finding> {
+    if !is_in_force(config.sandbox.mode) {
+        return None;
+    }
+    let support = probe::support(!config.sandbox.shares_tmp).await;
+    let is_set = config.strict().is_some();
+    let mut text = if is_set {
+        format!("in force, and {} fences the network", support.fence.name())
+    } else {
+        format!(
+            "not set; `sandbox.level = \"strict\"` in {} would give these guards",
+            config.user_file().display()
+        )
+    };
+    for guard in Guard::ALL {
+        text += &if support.missing.contains(&guard) {
+            format!(
+                "\n{}: no guard, which needs {}",
+                guard.name(),
+                guard.needs()
+            )
+        } else {
+            format!("\n{}: guarded", guard.name())
+        };
+    }
+
+    const NAME: &str = "strict";
+    Some(if !is_set || support.missing.is_empty() {
+        ok(NAME, text)
+    } else if config.sandbox.mode == SandboxMode::Required {
+        let hint = "Nothing starts without every guard while `sandbox.mode` is \"required\".";
+        problem(NAME, Error::new(text).hint(hint))
+    } else {
+        warning(
+            NAME,
+            text,
+            "A container or a virtual machine closes the rest.",
+        )
+    })
 }
 
 pub fn worktrees(context: &RepoContext, config: &Config) -> Finding {

@@ -76,7 +76,8 @@ pub fn providers(config: &Config, env: &Env) -> Vec<Finding> {
 /// Those that a profile uses, and those on PATH.
 pub async fn agents(config: &Config, env: &Env) -> Vec<Finding> {
     let is_confined = config.sandbox.mode != SandboxMode::Off && sandbox::unavailable().is_none();
-    let held = |profile: &Profile| outside::confinement(profile, is_confined);
+    let held =
+        |profile: &Profile| outside::confinement(profile, is_confined, config.strict().is_some());
     let examine = async |agent: Agent| {
         let runs_it = |profile: &&Profile| matches!(profile.runner, Runner::Agent { agent: its, .. } if its == agent);
         let name = format!("agent {}", agent.program());

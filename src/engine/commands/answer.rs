@@ -1,6 +1,7 @@
 //! `approve` and `reject`.
 
 use super::{context, receipt, thread};
+use crate::config::allow_always;
 use crate::engine::server::Client;
 use crate::error::Result;
 use crate::link::frame::{Approval, Receipt};
@@ -16,6 +17,12 @@ pub async fn approve(client: &Client, by: By, approval: Approval) -> Result<Rece
         words,
         amount,
     } = approval;
+    let name = request.clone();
+    let is_for_always = choice.as_deref() == Some("always");
+    let hosts = client
+        .engine
+        .read(move |state| hosts_of(state, &name))
+        .await;
     let answer = Answer {
         request,
         choice,
@@ -28,7 +35,25 @@ pub async fn approve(client: &Client, by: By, approval: Approval) -> Result<Rece
     if by == By::Cli && !client.hello.hosts {
         client.connections.share();
     }
-    Ok(receipt(reply))
+    let mut receipt = receipt(reply);
+    if is_for_always && let Some(hosts) = hosts {
+        let kept = context.and_then(|it| allow_always(&it.config.user_file(), &hosts));
+        receipt.text += &match kept {
+            Ok(()) => format!(" Your config now allows {}.", hosts.join(", ")),
+            Err(error) => format!(
+                " That holds only for the present batches: {}. Add it to `sandbox.allow_hosts` yourself.",
+                error.message
+            ),
+        };
+    }
+    Ok(receipt)
+}
+
+fn hosts_of(state: &State, request: &str) -> Option<Vec<String>> {
+    match &state.request(request).ok()?.ask {
+        Ask::Host(refused) => Some(refused.hosts.clone()),
+        _ => None,
+    }
 }
 
 pub async fn reject(
@@ -68,7 +93,10 @@ pub async fn reject(
 /// The request's task, if its worker goes on after a no.
 fn going_on(state: &State, request: &str) -> Option<TaskKey> {
     let request = state.request(request).ok()?;
-    let goes_on = matches!(request.ask, Ask::MoreScope(_) | Ask::LatePermission);
+    let goes_on = match &request.ask {
+        Ask::Host(refused) => !refused.by_checks && state.tasks.get(&request.task?)?.has_model(),
+        ask => matches!(ask, Ask::MoreScope(_) | Ask::LatePermission),
+    };
     request.task.filter(|_| goes_on)
 }
 

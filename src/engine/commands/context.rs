@@ -46,7 +46,7 @@ pub async fn decide_offering(
                 .await;
         }
     };
-    if let Err(error) = confinement::check(&context.config) {
+    if let Err(error) = confinement::check(&context.config).await {
         return engine
             .decide_in(Some(context), input(ContextOffer::Forbidden(error)))
             .await;
@@ -60,6 +60,7 @@ pub async fn decide_offering(
             settings: config.settings.clone(),
             untrusted,
             secret_values,
+            is_level_given: config.sandbox.is_level_given,
             dearer: dearer(state, &config),
         };
         Ok(input(ContextOffer::Ready(Box::new(offer))))

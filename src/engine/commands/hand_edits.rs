@@ -135,6 +135,7 @@ async fn prepare(
     let pane = Pane::new(&engine.feed, key, None);
     let workspace = Workspace {
         cancel,
+        rules: input.rules(&context.config),
         report: Arc::new(move |progress| {
             if let Progress::Output(text) = progress {
                 pane.print(text);

@@ -3,14 +3,16 @@
 use std::time::Instant;
 
 use super::{context, prove_checks, said};
+use crate::check::Tree;
 use crate::context::BatchContext;
-use crate::engine::jobs::check_unplanned;
+use crate::engine::jobs::{check_unplanned, check_unplanned_with};
 use crate::engine::server::Client;
 use crate::error::{Error, Result};
-use crate::link::finding::problem;
+use crate::link::finding::{Finding, ok, problem, warning};
 use crate::link::frame::Receipt;
 use crate::plan::batch::By;
 use crate::plan::decide::Input;
+use crate::plan::id::Oid;
 use crate::plan::slice::Fault;
 use crate::store::layout::Layout;
 use crate::store::trust;
@@ -23,7 +25,7 @@ pub async fn try_checks(client: &Client, by: By) -> Result<Receipt> {
         return Err(Error::refused("all work is paused").hint("Run `fanout resume` first."));
     }
     let context = context::read(client).await?;
-    confinement::check(&context.config)?;
+    confinement::check(&context.config).await?;
     refuse_untrusted(&engine.layout, &context, by)?;
 
     let (branch, commit) = context
@@ -58,14 +60,22 @@ pub async fn try_checks(client: &Client, by: By) -> Result<Receipt> {
         None if has_checks => {
             let seconds = checked.runs.iter().map(|run| run.millis).sum::<u64>() as f64 / 1e3;
             let proof = prove_checks::prove(&workspace, &commit, started.elapsed()).await;
+            let mut findings =
+                proof.unwrap_or_else(|error| vec![problem(prove_checks::NAME, error)]);
+            findings.extend(try_strict(&workspace, &commit).await);
             return Ok(Receipt {
-                findings: proof.unwrap_or_else(|error| vec![problem(prove_checks::NAME, error)]),
+                findings,
                 ..said(format!(
                     "they pass on {tip} in a worktree, in {seconds:.1} s"
                 ))
             });
         }
-        None => return Ok(said(format!("`setup` passes on {tip} in a worktree"))),
+        None => {
+            return Ok(Receipt {
+                findings: Vec::from_iter(try_strict(&workspace, &commit).await),
+                ..said(format!("`setup` passes on {tip} in a worktree"))
+            });
+        }
         Some(Fault::Broken(why)) if !has_checks => return Err(Error::new(why)),
         Some(Fault::Broken(why)) => why,
         Some(Fault::Red {
@@ -81,6 +91,39 @@ pub async fn try_checks(client: &Client, by: By) -> Result<Receipt> {
          The logs are in {}.",
         folder.display()
     )))
+}
+
+/// Whether what has just passed does so under the strict sandbox too.
+async fn try_strict(passed: &Workspace, commit: &Oid) -> Option<Finding> {
+    const NAME: &str = "under strict";
+    if !confinement::is_in_force(passed.rules.sandbox) {
+        return None;
+    }
+    if passed.rules.strict.is_some() {
+        return Some(ok(NAME, "that is the level at which they passed"));
+    }
+    let config = &passed.context.config;
+    let mut workspace = passed.clone();
+    workspace.rules.strict = Some(config.sandbox.strict.clone());
+    let checks = &config.settings.verify;
+    let checked = check_unplanned_with(&workspace, commit, checks, Tree::Clean).await;
+
+    let why = match checked.fault {
+        None => return Some(ok(NAME, "they pass too")),
+        Some(Fault::Red {
+            command,
+            how,
+            lines,
+            ..
+        }) => format!("`{}` {how}\n{lines}", text::visible(&command)),
+        Some(Fault::Broken(why)) => why,
+        Some(other) => format!("{other:?}"),
+    };
+    let mend = format!(
+        "Before you set that level, give them what they need with `allow_hosts`, `readable` or `pass_env` under [sandbox] in {}.",
+        config.user_file().display()
+    );
+    Some(warning(NAME, why, mend))
 }
 
 fn refuse_untrusted(layout: &Layout, context: &BatchContext, by: By) -> Result<()> {

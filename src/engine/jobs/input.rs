@@ -39,6 +39,8 @@ pub struct JobInput {
     pub branch_start: Option<Oid>,
     /// The tasks whose slices are landing behind this one's, in order.
     pub behind: Vec<Task>,
+    /// What a person has allowed it, beside the config's `allow_hosts`.
+    pub allowed_hosts: Vec<String>,
 }
 
 impl JobInput {
@@ -61,6 +63,7 @@ impl JobInput {
             found_since: None,
             branch_start: None,
             behind: Vec::new(),
+            allowed_hosts: [&*state.batch_of(task).allowed_hosts, &task.hosts.allowed].concat(),
         };
         if !header.again && !task.is_explore() && !task.follows_own_slice() {
             input.found_since = Some(header.base.clone());
@@ -81,11 +84,19 @@ impl JobInput {
         }
     }
 
+    pub fn rules(&self, config: &Config) -> CommandRules {
+        let mut rules = CommandRules::of(config);
+        if let Some(strict) = &mut rules.strict {
+            strict.allow_hosts.extend_from_slice(&self.allowed_hosts);
+        }
+        rules
+    }
+
     pub fn spec(&self, config: &Config, commit: &Oid, kind: JobKind) -> JobSpec {
         JobSpec {
             owner: self.owner(),
             commit: commit.clone(),
-            rules: CommandRules::of(config),
+            rules: self.rules(config),
             kind,
         }
     }

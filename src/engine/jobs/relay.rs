@@ -124,6 +124,10 @@ impl Requests<'_> {
                     .record(vec![Input::SetUp(job.task().key, running)])
                     .await;
             }
+            JobEvent::HostRefused(host) => {
+                let input = Input::HostRefused(job.task().key, host);
+                job.engine.record(vec![input]).await;
+            }
             JobEvent::Items { ticked, total } => {
                 job.show_live(|live| live.items = Some((ticked, total)));
             }

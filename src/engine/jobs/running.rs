@@ -104,6 +104,7 @@ impl RunningJob {
         let workspace = Workspace {
             cancel: started.cancel.clone(),
             pause: pause.clone(),
+            rules: input.rules(&context.config),
             ..Workspace::new(&context, &engine.pool, input.owner())
         };
         if let Err(error) = engine.open_folder(&workspace) {

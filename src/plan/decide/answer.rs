@@ -137,6 +137,8 @@ impl Step<'_> {
                 task,
                 words.unwrap_or("Go on, using your own judgement.".into()),
             ),
+            (Ask::Host(asked), "always") => self.allow_hosts_always(task, asked),
+            (Ask::Host(asked), _) => self.allow_hosts_once(task, asked),
             (Ask::Budget(overrun), _) => self.raise_budget(task, overrun, limit),
             (Ask::Unchecked | Ask::Hold | Ask::Review, "land") => {
                 self.emit(Event::Released { task });
@@ -269,6 +271,7 @@ impl Step<'_> {
                 "goes on without the permission"
             }
             Ask::LatePermission => self.answer_late(task, request.text, false),
+            Ask::Host(asked) => self.decline_hosts(task, asked, &request.text),
             Ask::Operator => self.fail_operator(task),
             Ask::MoreScope(_) => {
                 self.refuse_scope(task, words.map(|words| text::clip(&words, MAX_WORDS_BYTES)))

@@ -41,6 +41,9 @@ pub(super) fn has_stronger_profile_left(task: &Task) -> bool {
 
 impl Step<'_> {
     pub(super) fn blame(&mut self, task: TaskKey, fault: Fault) {
+        if self.ask_for_hosts_after(task, &fault) {
+            return;
+        }
         match fault {
             Fault::Red { already: true, .. } => self.stop_for_red_branch(task),
             Fault::Red {

@@ -11,7 +11,7 @@ use crate::plan::batch::{By, Untrusted};
 use crate::plan::event::Event;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::{Money, Usage};
-use crate::plan::settings::{BatchSettings, Widen};
+use crate::plan::settings::{BatchSettings, SandboxLevel, Widen};
 use crate::plan::task::{Next, Phase, Spec, Task};
 
 /// A client's context, as far as the rules need it. What is wrong with it matters only if a batch would take it.
@@ -32,6 +32,8 @@ pub struct AttachContext {
     pub dearer: BTreeMap<TaskKey, Usage>,
     /// The secrets that its settings spell out.
     pub secret_values: Vec<String>,
+    /// A flag gave the sandbox's level.
+    pub is_level_given: bool,
 }
 
 impl ContextOffer {
@@ -241,6 +243,11 @@ impl Step<'_> {
             old.settings.approval.require_operator && !by.is_person();
         if settings.approval.require_operator && !by.is_person() && !old.settings.widens_freely() {
             settings.approval.widen = Widen::Ask;
+        }
+        // The command that answers a request seldom repeats the flag that the batch was started with.
+        let may_lower = context.is_level_given && (by.is_person() || by == By::Yes);
+        if old.settings.sandbox == SandboxLevel::Strict && !may_lower {
+            settings.sandbox = SandboxLevel::Strict;
         }
 
         let has_other_checks = old.settings.verify != settings.verify

@@ -88,6 +88,8 @@ pub enum Input {
     Wait(TaskKey, Option<Wait>),
     /// Whether `setup` is running for the task.
     SetUp(TaskKey, bool),
+    /// The sandbox has refused one of its commands this host.
+    HostRefused(TaskKey, String),
     TakeSteering(TaskKey),
     /// A worker asks for a permission.
     Permit(TaskKey, String),

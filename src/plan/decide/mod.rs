@@ -14,6 +14,7 @@ mod permissions;
 mod progress;
 mod propose;
 mod red_branch;
+mod refused_hosts;
 mod replace;
 mod reruns;
 mod results;
@@ -191,6 +192,7 @@ impl Step<'_> {
             Input::TaskWarning(task, warning) => self.warn_of_task(task, warning),
             Input::Wait(task, wait) => self.wait(task, wait),
             Input::SetUp(task, running) => self.set_up(task, running),
+            Input::HostRefused(task, host) => self.note_refusal(task, host),
             Input::TakeSteering(task) => return Ok(Reply::Steering(self.take_steering(task))),
             Input::Permit(task, text) => return Ok(self.permit(task, text)),
             Input::PermitInTurn { branch, what } => return Ok(self.permit_in_turn(branch, what)),
@@ -248,6 +250,9 @@ impl Step<'_> {
             self.emit(Event::Closed {
                 request: request.id.clone(),
             });
+        }
+        if phase.is_success() {
+            self.warn_of_hosts(task);
         }
         self.emit(Event::Moved { task, phase });
     }

@@ -173,6 +173,14 @@ impl Step<'_> {
             runs: checked.runs,
         });
 
+        // It would be red again, and red without the slice too.
+        if let Some(fault) = &checked.fault
+            && self.task(task).hosts.open.by_checks
+            && self.ask_for_hosts_after(task, fault)
+        {
+            return;
+        }
+
         candidate.rounds += 1;
         candidate.reuse = checked.reuse;
         if out_of_order {

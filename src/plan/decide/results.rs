@@ -244,6 +244,18 @@ impl Step<'_> {
         });
 
         let own = self.task(task);
+        let has_gone_wrong = match outcome {
+            Outcome::Done(_) => {
+                own.work.is_none() && !own.is_explore() && own.undelivered().next().is_none()
+            }
+            Outcome::WantsScope { .. } | Outcome::OverBudget | Outcome::Stopped => false,
+            _ => true,
+        };
+        if has_gone_wrong && self.ask_for_hosts(task, &said) {
+            return;
+        }
+
+        let own = self.task(task);
         match outcome {
             Outcome::Done(_) if own.undelivered().next().is_some() => {
                 self.queue(task, Next::Continue { message: None })

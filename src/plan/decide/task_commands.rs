@@ -285,6 +285,7 @@ impl Step<'_> {
             ));
         }
         self.state.session.forget_reds();
+        self.forget_refusals(key);
         let task = self.task(key);
         if how == Retry::Checks {
             self.emit(Event::Rechecked { task: key });

@@ -220,7 +220,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     canvas.line(take_bottom(&mut inner, 1), &clock);
     canvas.line(
         take_bottom(&mut inner, 1),
-        &estimate(card, offer.kept_estimate),
+        &estimate(card, offer.kept_estimate)
+            .join_dotted(&row(StyleRole::Muted, format!("sandbox {}", card.sandbox))),
     );
     let mut rule = take_bottom(&mut inner, 1);
     app.drawn.card = inner.height >= 2 && inner.width >= 30;

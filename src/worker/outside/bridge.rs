@@ -15,7 +15,7 @@ use tokio::net::{UnixListener, UnixStream};
 
 use super::side_tasks::SideTasks;
 use crate::error::{Context, Result};
-use crate::process::family;
+use crate::process::{Launcher, family};
 use crate::text;
 
 /// The first argument that makes the binary a pipe: a socket's path follows.
@@ -65,6 +65,16 @@ impl Bridge {
             family: Arc::default(),
             tasks,
         })
+    }
+
+    /// Opens the way for the commands of a strict launcher.
+    pub fn let_in(&self, launcher: &mut Launcher) {
+        if launcher.is_strict() {
+            launcher.sandbox.change_guards(|guards| {
+                guards.open_sockets([self.folder.path().to_owned()]);
+                guards.show(std::env::current_exe());
+            });
+        }
     }
 
     pub fn open<F>(

@@ -3,6 +3,7 @@
 //! Each runs for one turn, under a supervisor, and is gone with all its descendants when the turn ends. Its
 //! conversation lives on in its own store, under an id that is kept here. docs/agents.md says what holds for each.
 
+mod access;
 mod acp;
 pub mod bridge;
 mod claude;

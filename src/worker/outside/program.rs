@@ -33,8 +33,12 @@ pub struct Version {
 }
 
 /// What holds the agent's writes, given whether fanout's sandbox is in force.
-pub fn confinement(profile: &Profile, sandboxed: bool) -> &'static str {
+pub fn confinement(profile: &Profile, sandboxed: bool, is_strict: bool) -> &'static str {
     match profile.runner {
+        Runner::Agent { .. } | Runner::Acp(_) if sandboxed && is_strict => {
+            "confined by fanout's strict sandbox, with its own folders and API open"
+        }
+        _ if sandboxed && is_strict => "confined by fanout's strict sandbox",
         Runner::Agent {
             agent: Agent::Codex,
             ..
@@ -162,7 +166,8 @@ pub fn launcher(assignment: &Assignment) -> Launcher {
     if !launcher.sandbox.is_confined() {
         return launcher;
     }
-    let folders = own_folders(profile, &launcher.env);
+    let folders = own_folders(profile, &launcher);
+    super::access::grant(&mut launcher, assignment, &folders);
     launcher.allow(folders)
 }
 
@@ -217,7 +222,8 @@ fn codex_provider_keys(env: &Env) -> Vec<String> {
 }
 
 /// Where it keeps conversations and logins. A refreshed login replaces its file, so whole folders are needed.
-fn own_folders(profile: &Profile, env: &Env) -> Vec<PathBuf> {
+fn own_folders(profile: &Profile, launcher: &Launcher) -> Vec<PathBuf> {
+    let env = &launcher.env;
     let home = env.home();
     let cache = env.xdg("XDG_CACHE_HOME", ".cache");
     let state = env.xdg("XDG_STATE_HOME", ".local/state");
@@ -235,6 +241,9 @@ fn own_folders(profile: &Profile, env: &Env) -> Vec<PathBuf> {
                 moved("CLAUDE_CONFIG_DIR").unwrap_or(home.join(".claude")),
                 cache.join("claude-cli-nodejs"),
             ]
+        }
+        (Some(Agent::Codex), _) if launcher.is_strict() => {
+            vec![moved("CODEX_HOME").unwrap_or(home.join(".codex"))]
         }
         (Some(Agent::Opencode), _) => usual("opencode"),
         (Some(Agent::Kilo), _) => [usual("kilo"), vec![state.join("kilo-sandbox-policy")]].concat(),

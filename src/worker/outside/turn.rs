@@ -78,11 +78,13 @@ impl<'a> Turn<'a> {
         } else {
             Some(open_tools(&bridge, server)?)
         };
+        let mut launcher = program::launcher(assignment);
+        bridge.let_in(&mut launcher);
         let mut turn = Self {
             assignment,
             profile,
             host,
-            launcher: program::launcher(assignment),
+            launcher,
             policy: Policy {
                 assignment: assignment.clone(),
                 host: host.clone(),

@@ -1,6 +1,7 @@
 //! The config of a slot's git folder: the repository's, less what would lead a command back to the user's files.
 
 use crate::git::{GitConfig, PoolTree, Setting};
+use crate::secrets::looks_secret;
 use crate::workspace::Workspace;
 
 /// The folder is a whole, plain checkout, and no git lingers in it.
@@ -22,6 +23,9 @@ pub(super) fn for_commands(
 ) -> Vec<Setting> {
     let mut settings = config.local.clone();
     settings.retain(carries_over);
+    if workspace.rules.strict.is_some() {
+        settings.retain_mut(remove_credentials);
+    }
 
     let mut own = Vec::from(FIXED.map(|(key, value)| Setting::new(key, value)));
     if moves_hooks(config) {
@@ -66,6 +70,28 @@ fn carries_over(setting: &Setting) -> bool {
         ("index", _, "sparse") => false,
         _ => true,
     }
+}
+
+/// False if nothing would be left of it.
+fn remove_credentials(setting: &mut Setting) -> bool {
+    if let Some(bare) = without_login(&setting.value) {
+        setting.value = bare;
+    }
+    let (section, address, name) = setting.parts();
+    let is_header = section == "http" && name == "extraheader";
+    // Such as `user.signingkey`, which only names one.
+    let name = if name.ends_with("key") { "" } else { name };
+    !is_header
+        && section != "credential"
+        && address.and_then(without_login).is_none()
+        && (section == "filter" || !looks_secret(name, &setting.value))
+}
+
+/// `None` unless it is a web address with a name or a token before its host.
+fn without_login(address: &str) -> Option<String> {
+    let (scheme, rest) = address.split_once("://")?;
+    let host = rest[..rest.find('/').unwrap_or(rest.len())].rfind('@')? + 1;
+    matches!(scheme, "http" | "https").then(|| format!("{scheme}://{}", &rest[host..]))
 }
 
 /// Whether the user's hooks are in a folder outside the worktree, where an installer would overwrite them.

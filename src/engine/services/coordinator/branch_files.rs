@@ -1,5 +1,7 @@
 //! Where a coordinator reads: the user's checkout, or a worktree if that does not hold its thread's branch.
 
+use std::path::Path;
+
 use crate::config::Runner;
 use crate::confinement;
 use crate::error::Result;
@@ -16,11 +18,17 @@ pub struct BranchFiles {
 }
 
 impl BranchFiles {
-    pub async fn open(workspace: &Workspace, branch: &str, home: &Home) -> Result<Self> {
+    pub async fn open(
+        workspace: &Workspace,
+        branch: &str,
+        home: &Home,
+        conversation: &Path,
+    ) -> Result<Self> {
         let context = &workspace.context;
         let repo = &context.repo;
+        let report = workspace.denial_reporter();
         let checkout = Self {
-            launcher: confinement::reader(context, home)?,
+            launcher: confinement::reader(context, home, conversation, report).await?,
             remark: None,
             _lease: None,
         };
@@ -48,8 +56,12 @@ impl BranchFiles {
         context.read_included(&tip).await?;
         let mut lease = workspace.lease(Purpose::Work);
         reset(workspace, &mut lease, &tip).await?;
+        let mut launcher = workspace.launcher(&lease, Access::Read).await;
+        launcher
+            .sandbox
+            .change_guards(|guards| guards.show([conversation.to_owned()]));
         Ok(Self {
-            launcher: workspace.launcher(&lease, Access::Read).await,
+            launcher,
             remark: None,
             _lease: Some(lease),
         })

@@ -26,7 +26,7 @@ use crate::process::clock;
 use crate::repo_map::Map;
 use crate::store::thread::{self, Voice};
 use crate::store::trust;
-use crate::workspace::{Owner, Workspace};
+use crate::workspace::{Owner, Progress, Workspace};
 use crate::{coordinator, store, text};
 
 const MAP_FILE: &str = "map.txt";
@@ -106,11 +106,23 @@ impl RunningTurn {
         let host = self.host();
         let has_yes =
             self.thread.by == By::Yes && !context.config.settings.approval.require_operator;
+        let screen = host.screen.clone();
         let workspace = Workspace {
             cancel: self.cancel.clone(),
+            report: Arc::new(move |progress| {
+                if let Progress::Denied(denial) = progress {
+                    screen(PaneEvent::Notice(&denial.to_string()));
+                }
+            }),
             ..Workspace::new(context, &self.engine.pool, Owner::named("coordinator"))
         };
-        let files = BranchFiles::open(&workspace, &self.thread.branch, &self.engine.home).await?;
+        let files = BranchFiles::open(
+            &workspace,
+            &self.thread.branch,
+            &self.engine.home,
+            &self.folder,
+        )
+        .await?;
         message.extend(files.remark.clone());
         let (link, mut requests) = mpsc::unbounded_channel();
         let turn = engine_link::Turn {

@@ -1,4 +1,5 @@
 //! Codex, through its app server. Its own sandbox confines it, as that can't start inside fanout's.
+//! The strict level has it the other way round: fanout's confines it, and its own is off.
 //!
 //! It runs with approvals `on-request`, under which it asks only to leave that sandbox. The stricter `untrusted` is no
 //! use: a command approved there is run again unconfined when the sandbox stops it. Patches are judged by a hook.

@@ -184,6 +184,9 @@ pub async fn open(turn: &mut Turn<'_>) -> Result<(Opened, Start), Halt> {
             hooks: trust_hook(&command, turn).await?,
         });
     }
+    if turn.launcher.is_strict() {
+        params.sandbox = "danger-full-access";
+    }
 
     if let Some(thread_id) = turn.session.get(|memory| memory.id.clone()) {
         let resume = ResumeThread {
@@ -201,10 +204,10 @@ pub async fn open(turn: &mut Turn<'_>) -> Result<(Opened, Start), Halt> {
 }
 
 async fn launch(turn: &mut Turn<'_>, settings: &[String]) -> Result<(), Halt> {
-    let command = turn
-        .command("codex")?
-        .confine(SandboxPolicy::Unconfined)
-        .args(["app-server"]);
+    let mut command = turn.command("codex")?.args(["app-server"]);
+    if !turn.launcher.is_strict() {
+        command = command.confine(SandboxPolicy::Unconfined);
+    }
     let command = command.args(settings.iter().flat_map(|setting| ["-c", setting]));
     turn.wire.launch(command).await?;
 
