@@ -14,6 +14,11 @@ test-agents *agents:
 test-projects which="all":
     scripts/test-projects {{which}}
 
+# Run the tests of real tools, Claude Code and Codex again, under the strict sandbox
+test-strict which="all":
+    FANOUT_TEST_STRICT=1 scripts/test-projects {{which}}
+    FANOUT_TEST_STRICT=1 scripts/test-agents claude codex
+
 # Drive `fanout mcp` with the official TypeScript SDK; needs Node.js
 test-mcp: _mcp
     cd tests/mcp && node --test dist/sdk.js

@@ -57,6 +57,8 @@ pub enum Command {
         #[arg(long)]
         models: bool,
         #[command(flatten)]
+        sandbox: SandboxFlag,
+        #[command(flatten)]
         output: Output,
     },
     /// List the profiles with their prices, and what each role, size and preset resolves to
@@ -268,7 +270,7 @@ pub struct Limits {
     sandbox: SandboxFlag,
 }
 
-#[derive(Debug, Default, Args)]
+#[derive(Debug, Args)]
 pub struct SandboxFlag {
     /// The sandbox's level: `writes`, or `strict`, which also hides credentials and limits the network
     #[arg(long = "sandbox", value_name = "LEVEL", value_parser = sandbox_level)]

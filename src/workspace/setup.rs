@@ -158,6 +158,10 @@ fn given(workspace: &Workspace, slot: &Slot) -> String {
             given += &format!("{name:?}{value:?}");
         }
     }
+    // What it made with a secret, or made do without one, must not serve another level.
+    if let Some(strict) = &workspace.rules.strict {
+        given += &format!("{:?}", [&strict.hidden, &strict.readable, &strict.pass_env]);
+    }
     given += &beside::digest_in(&slot.folder);
     for path in &slot.record.included {
         let found = context.repo.checkout.join(path).metadata().ok();

@@ -1,6 +1,7 @@
 //! fanout's own overhead. `just bench` runs these on a release build, one at a time, and they print their figures.
 
 mod map;
+mod strict;
 mod warm_start;
 
 use std::fmt::Write;

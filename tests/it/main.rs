@@ -44,6 +44,7 @@ mod repo_map;
 mod reports;
 mod reverted_while_landing;
 mod reverts;
+mod sandbox;
 mod scopes;
 mod slow_engine;
 mod soak;

@@ -16,16 +16,25 @@ use crate::config::Config;
 use crate::error::Result;
 use crate::link::finding::{Finding, Level, judged, ok, problem};
 use crate::plan::batch::By;
+use crate::plan::settings::SandboxLevel;
 use crate::process::{Env, Program};
 use crate::{link, state_branch, text, tui};
 
 /// With `trial`, the checks are run on that word.
-pub async fn run(trial: Option<By>, calls_models: bool, output: Output) -> Result<Exit> {
+pub async fn run(
+    trial: Option<By>,
+    calls_models: bool,
+    level: Option<SandboxLevel>,
+    output: Output,
+) -> Result<Exit> {
     if trial.is_some() || calls_models {
         refuse_in_task()?;
     }
     let env = Env::current();
-    let context = RepoContext::find().await;
+    let context = RepoContext::find().await.map(|mut context| {
+        context.hello.flags.sandbox = level;
+        context
+    });
     let config = models::config_anywhere(context.as_ref().ok());
     let mut findings = vec![judged("git", git(&env).await)];
     match &context {

@@ -136,14 +136,18 @@ impl Project {
             ("LANG", "C.UTF-8".into()),
             ("TZ", "UTC".into()),
         ];
-        Self {
+        let project = Self {
             root,
             path,
             home,
             notes,
             env: env.map(|(name, value)| (name.into(), value)).into(),
             _folder: folder,
+        };
+        if is_all_strict() {
+            project.user_config("");
         }
+        project
     }
 
     /// Writes a file, by a path that is absolute or from the checkout, and makes its folders.
@@ -188,6 +192,12 @@ impl Project {
     }
 
     pub fn user_config(&self, text: &str) {
+        let mut text = text.to_owned();
+        if is_all_strict() && text.contains("[sandbox]\n") {
+            text = text.replace("[sandbox]\n", "[sandbox]\nlevel = 'strict'\n");
+        } else if is_all_strict() {
+            text.insert_str(0, "sandbox.level = 'strict'\n");
+        }
         self.write(self.home.join(".config/fanout/config.toml"), text);
     }
 
@@ -396,6 +406,11 @@ impl Drop for Project {
             signal(engine, libc::SIGKILL);
         }
     }
+}
+
+/// `just test-strict` runs the tests of real tools and agents at that level.
+pub fn is_all_strict() -> bool {
+    std::env::var_os("FANOUT_TEST_STRICT").is_some()
 }
 
 /// Shell text that says it was reached, then waits for `Project::release`. It holds no quotes of TOML's literal kind.

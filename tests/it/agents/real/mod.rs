@@ -3,6 +3,7 @@
 mod endings;
 mod habits;
 mod roles;
+mod strict;
 mod trouble;
 mod work;
 
@@ -81,6 +82,7 @@ for_agents!(
         roles::doctor_has_it_call_a_tool,
         roles::it_rules_on_a_division_and_reviews,
         roles::init_and_doctor_find_it,
+        strict::it_lands_a_slice_and_reads_no_store_but_its_own,
     ]
 );
 

@@ -2,11 +2,10 @@
 
 use std::io::Write;
 use std::os::unix::net::UnixListener;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 
 use super::SHARED_TMP;
-use crate::support::project::{FANOUT, Project, Running, adds, checked, latch, task};
+use crate::support::project::{Project, adds, checked, latch, task};
 
 const TMPFILE: &str = "#include <stdio.h>\nint main(void) { FILE *f = tmpfile(); return !f || fputs(\"x\", f) < 0; }\n";
 const USES_TMPFILE: &str = "cc -o $TMPDIR/t t.c && $TMPDIR/t";
@@ -101,44 +100,11 @@ client = socket.socket(socket.AF_UNIX); client.connect({live:?}); print(client.r
     assert_eq!(project.read("a.txt"), "served\n");
 }
 
-/// As in a container, whose filter refuses `unshare`.
-#[cfg(target_os = "linux")]
-fn without_namespaces(project: &Project, args: &[&str]) -> Running {
-    let step = |code: u32, jf, k: u32| libc::sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf,
-        k,
-    };
-    let mut filter = [
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(libc::BPF_JMP | libc::BPF_JEQ, 1, libc::SYS_unshare as u32),
-        step(
-            libc::BPF_RET,
-            0,
-            libc::SECCOMP_RET_ERRNO | libc::EPERM as u32,
-        ),
-        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
-    ];
-    let mut command = project.command(FANOUT, args);
-    // SAFETY: the closure neither allocates nor locks, and the filter outlives the call.
-    unsafe {
-        command.pre_exec(move || {
-            let program = libc::sock_fprog {
-                len: filter.len() as u16,
-                filter: filter.as_mut_ptr(),
-            };
-            libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-            libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program);
-            Ok(())
-        })
-    };
-    Running::start(command)
-}
-
 #[cfg(target_os = "linux")]
 #[test]
 fn with_landlock_alone_tmp_is_the_machines_and_the_checkout_stays_read_only() {
+    use crate::support::kernel::without_namespaces;
+
     let mut project = Project::with(&[("t.c", TMPFILE)]);
     if !project.has_private_tmp() {
         return;
