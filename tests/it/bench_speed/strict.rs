@@ -39,7 +39,10 @@ fn checks(project: &Project, level: &str, has_namespaces: bool) -> [f64; 2] {
     let whole = started.elapsed().as_secs_f64() * 1e3;
     project.wait_for_no_engine();
 
-    let shown = project.fanout(&["show", &id, "--json"]).ok().json();
+    let shown = project
+        .fanout(&["show", &id, "--json", "--full"])
+        .ok()
+        .json();
     let first = shown["evidence"][0]["millis"].as_f64().unwrap();
     [first, whole / COMMANDS as f64]
 }
