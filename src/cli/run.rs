@@ -61,6 +61,7 @@ pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit>
         json["goal"] = task.packet.goal.clone().into();
         json["done"] = task.packet.done.to_vec().into();
     }
+    json["sandbox"] = card.sandbox.as_str().into();
     json["estimate"] = serde_json::json!(Spend::from(card.estimate));
     json["done"] = card.done.clone().into();
     for warning in card.all_warnings() {

@@ -51,6 +51,10 @@ pub async fn tighten(
     launcher.sandbox.change_guards(|guards| {
         guards.hide(credential_stores(config, &context.env));
         guards.hide(fanouts_own(context, home));
+        // Agents make worktrees in their own folders, and start fanout there.
+        let mut repository = vec![context.repo.checkout.clone(), common.clone()];
+        repository.retain(|folder| guards.hides(folder));
+        guards.show(repository);
         // A remote's address may hold a token. A worktree has a copy without those, but the checkout's git needs this.
         guards.hide((!is_in_checkout).then(|| common.join("config")));
         guards.hide(paths(&settings.hidden));

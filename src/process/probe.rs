@@ -64,7 +64,7 @@ impl Guard {
             _ if !cfg!(target_os = "linux") => "Linux",
             Self::Files | Self::Memory => "Landlock",
             Self::Signals => "Linux 6.12",
-            Self::Sockets => "Linux 7.1, or Linux 6.12 and a private /tmp",
+            Self::Sockets => "Linux 7.1, or a private /tmp",
             Self::Hosts | Self::Services => "user namespaces, or seccomp's notifications",
         }
     }

@@ -86,6 +86,8 @@ pub fn asking(request: &RequestView) -> Need {
                 ways.push(("raise", yes));
                 ways.push(("raise to…", ask(title, Purpose::Amount(approval))));
             }
+            ("host", "once", _) => ways.push(("allow once", yes)),
+            ("host", "always", _) => ways.push(("allow always", yes)),
             ("hold", "redo", _) => {
                 let title = format!("What should {subject} change?");
                 ways.push(("redo…", ask(title, Purpose::Answer(approval))));

@@ -1,4 +1,4 @@
-//! One test for each row of the table of strict guards in docs/security.md.
+//! A test for each row of the table of strict guards in docs/security.md.
 
 use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixListener;
@@ -240,4 +240,28 @@ fn local_services_cannot_be_reached_unless_allowed_and_a_tests_own_servers_can()
         reach("own", "127.0.0.1"),
     ];
     assert_guarded(&project, &guarded, &open);
+}
+
+/// Before Linux 7.1 Landlock does not guard sockets, and these stand alone.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_socket_is_also_covered_by_a_mount_or_refused_by_the_filter() {
+    let project = project();
+    let _agent = UnixListener::bind(project.home.join("agent")).unwrap();
+    project.write(project.home.join(".ssh/id_test"), "made-up\n");
+    let commands = [
+        "test -S ~/agent".into(),
+        "test -e ~/.ssh/id_test".into(),
+        reach("unix", "~/agent"),
+    ];
+    for machine in super::Machine::all() {
+        let has_mounts = machine == super::Machine::AsItIs;
+        let (succeeded, log) = machine.tries(&project, "strict", &commands);
+        assert_eq!(succeeded, [!has_mounts, !has_mounts, false], "{log}");
+        assert_eq!(
+            log.contains("refused a connection to the socket"),
+            !has_mounts,
+            "{log}"
+        );
+    }
 }

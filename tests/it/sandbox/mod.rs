@@ -2,6 +2,7 @@
 
 mod guards;
 mod levels;
+mod projects;
 mod proxy;
 mod requests;
 mod workers;

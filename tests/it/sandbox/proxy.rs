@@ -1,10 +1,6 @@
 //! What the gateway passes on, and to whom.
 
-use super::{Machine, STRICT, Server, can_be_strict, fetch, fetch_through_tunnel, project};
-use crate::support::project::{Project, adds, checked};
-
-const FETCHES: &str = "class Fetch { public static void main(String[] a) throws Exception {
-    java.net.URI.create(\"http://allowed.test/\").toURL().openStream().read(); } }\n";
+use super::{Machine, Server, can_be_strict, fetch, fetch_through_tunnel, project};
 
 #[test]
 fn the_users_proxy_gets_its_password_and_what_is_allowed_and_commands_get_neither() {
@@ -65,18 +61,4 @@ fn with_no_proxy_of_the_users_it_connects_by_itself_and_says_why_it_cannot() {
     let requests = server.requests();
     assert!(requests[0].starts_with("POST /a ") && requests[0].ends_with("body"));
     assert!(requests[1].starts_with("GET /b "), "{requests:?}");
-}
-
-#[test]
-#[ignore = "needs java"]
-fn projects_on_the_jvm_are_led_to_the_proxy() {
-    if !can_be_strict() {
-        return;
-    }
-    let mut project = Project::with(&[("Fetch.java", FETCHES)]);
-    let proxy = Server::start();
-    project.env.extend(proxy.as_proxy());
-    project.user_config(&format!("{STRICT}allow_hosts = 'allowed.test'\n"));
-    project.run(&checked("java Fetch.java", &[adds("a")])).ok();
-    assert!(proxy.requests()[0].starts_with("GET http://allowed.test/ "));
 }

@@ -147,3 +147,21 @@ fn the_throwaway_shell_reaches_no_unix_socket_at_either_level() {
         );
     }
 }
+
+#[test]
+fn a_repository_inside_an_agents_folder_is_not_hidden_with_it() {
+    for machine in Machine::all() {
+        let mut project = super::project();
+        project
+            .sh("mkdir ~/.codex && echo made-up > ~/.codex/auth.json && mv ../repo ~/.codex/")
+            .ok();
+        project.path = project.home.join(".codex/repo");
+        let commands = [
+            "git show HEAD",
+            "cat ~/.codex/repo/reach.py",
+            "grep made-up ~/.codex/auth.json",
+        ];
+        let (succeeded, log) = machine.tries(&project, "strict", &commands.map(String::from));
+        assert_eq!(succeeded, [true, true, false], "{log}");
+    }
+}
