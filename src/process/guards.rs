@@ -50,6 +50,7 @@ impl Guards {
         &self.hidden
     }
 
+    #[cfg(target_os = "linux")]
     pub(super) fn readable(&self) -> &[PathBuf] {
         &self.readable
     }

@@ -221,7 +221,8 @@ const HIDDEN_HINT: &str = "The sandbox is strict, so credentials, other processe
                            `sandbox.readable` in the user config opens a file or a socket.";
 
 const NETWORK_HINT: &str = "The sandbox is strict, so other hosts are reached only through $HTTPS_PROXY, and a local service \
-                            only if `sandbox.allow_hosts` in the user config has it, as in \"127.0.0.1:5432\".";
+                            only if `sandbox.allow_hosts` in the user config has it, as in \"127.0.0.1:5432\", or \
+                            `sandbox.readable` its socket.";
 
 /// In a user namespace root's files seem to be nobody's, and ssh refuses to include one.
 const OWNER_HINT: &str = "ssh does not trust the system's files while /tmp is private. Set `sandbox.private_tmp = false` \

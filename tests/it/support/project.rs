@@ -193,9 +193,10 @@ impl Project {
 
     pub fn user_config(&self, text: &str) {
         let mut text = text.to_owned();
-        if is_all_strict() && text.contains("[sandbox]\n") {
+        let lacks_level = is_all_strict() && !text.contains("level = ");
+        if lacks_level && text.contains("[sandbox]\n") {
             text = text.replace("[sandbox]\n", "[sandbox]\nlevel = 'strict'\n");
-        } else if is_all_strict() {
+        } else if lacks_level {
             text.insert_str(0, "sandbox.level = 'strict'\n");
         }
         self.write(self.home.join(".config/fanout/config.toml"), text);

@@ -205,7 +205,10 @@ pub async fn open(turn: &mut Turn<'_>) -> Result<(Opened, Start), Halt> {
 
 async fn launch(turn: &mut Turn<'_>, settings: &[String]) -> Result<(), Halt> {
     let mut command = turn.command("codex")?.args(["app-server"]);
-    if !turn.launcher.is_strict() {
+    if turn.launcher.is_strict() {
+        // It fetches their list from github.com at each start, and a person would be asked about that host.
+        command = command.args(["-c", "features.plugins=false"]);
+    } else {
         command = command.confine(SandboxPolicy::Unconfined);
     }
     let command = command.args(settings.iter().flat_map(|setting| ["-c", setting]));

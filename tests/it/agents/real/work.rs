@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{call, main_calls, own, shell, start, times, write};
 use crate::agents::NEEDS_B;
 use crate::support::model_server::{Bill, Hold, Reply, Request};
-use crate::support::project::latch;
+use crate::support::project::{is_all_strict, latch};
 
 /// What one call costs at the prices that OpenCode and Kilo are given.
 const CALL_USD: f64 = 0.00195;
@@ -250,6 +250,10 @@ pub fn stopped_during_a_call_it_still_has_the_packet_when_resumed(agent: &str) {
 }
 
 pub fn what_policy_cannot_settle_waits_for_a_person(agent: &str) {
+    // It asks only to leave its own sandbox, which is off at that level.
+    if agent == "codex" && is_all_strict() {
+        return;
+    }
     let is_kilo = agent == "kilo";
     let asking = move |request: &Request, command: &str| {
         let server = request.header("host").unwrap();

@@ -99,6 +99,7 @@ fn no_tool_can_link_a_file_of_a_writable_store_into_a_worktree() {
 fn a_store_in_the_checkout_is_replaced_and_one_that_a_file_has_moved_is_opened() {
     let mut project = Project::with(&[("package.json", "{}")]).with_tools(&["node", "npm"]);
     project.write(project.home.join(".npmrc"), "cache=${HOME}/moved\n");
+    project.user_config("[sandbox]\nreadable = '~/.npmrc'\n");
     let check = "cache=$(npm config get cache) && mkdir -p $cache && touch $cache/$FANOUT_TASK";
     project.run(&checked(check, &[adds("a")])).ok();
     assert!(project.home.join("moved/a").exists());

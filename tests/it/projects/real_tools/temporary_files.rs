@@ -95,6 +95,7 @@ os.remove({dead:?}); socket.socket(socket.AF_UNIX).bind({dead:?})
 client = socket.socket(socket.AF_UNIX); client.connect({live:?}); print(client.recv(9).decode())"
     );
     project.commit(&[("ask.py", &script)]);
+    project.user_config(&format!("[sandbox]\nreadable = {live:?}\n"));
     let asks = task("a", "a.txt", "python3 ask.py > a.txt");
     project.run(&checked("true", &[asks])).ok();
     assert_eq!(project.read("a.txt"), "served\n");
