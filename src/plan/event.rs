@@ -362,6 +362,7 @@ mod tests {
     const STORED: &str = concat!(
         include_str!("../../tests/formats/events-1.jsonl"),
         include_str!("../../tests/formats/events-2.jsonl"),
+        include_str!("../../tests/formats/events-2-hosts.jsonl"),
     );
 
     fn has_all_of(kept: &Value, stored: &Value) -> bool {

@@ -212,16 +212,18 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         StyleRole::Strong,
         format!("Start {}?", text::count(offer.kept_count, "task")),
     );
-    let base = row(StyleRole::Muted, "on ")
+    let mut base = row(StyleRole::Muted, "on ")
         .and(StyleRole::Text, &card.branch)
         .and(StyleRole::Muted, format!(" at {}", card.base.short()));
+    if !card.sandbox.is_empty() {
+        base = base.join_dotted(&row(StyleRole::Muted, format!("sandbox {}", card.sandbox)));
+    }
     let mut inner = canvas.frame_in(area, &title, &base, focused, StyleRole::Warning);
     canvas.hit(area, Hit::Part(Part::Card));
     canvas.line(take_bottom(&mut inner, 1), &clock);
     canvas.line(
         take_bottom(&mut inner, 1),
-        &estimate(card, offer.kept_estimate)
-            .join_dotted(&row(StyleRole::Muted, format!("sandbox {}", card.sandbox))),
+        &estimate(card, offer.kept_estimate),
     );
     let mut rule = take_bottom(&mut inner, 1);
     app.drawn.card = inner.height >= 2 && inner.width >= 30;

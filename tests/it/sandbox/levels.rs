@@ -1,7 +1,10 @@
 //! What a person is told of the level, and of the guards that a machine lacks.
 
 use super::{Machine, STRICT, Server, can_be_strict, fetch, project};
-use crate::support::project::{adds, checked};
+use crate::support::project::{FANOUT, adds, checked, task};
+use crate::support::terminal::{CTRL_Y, Terminal};
+
+const CTRL_O: &str = "\x0f";
 
 #[test]
 fn the_card_shows_the_level_and_init_recommends_strict() {
@@ -20,6 +23,33 @@ fn the_card_shows_the_level_and_init_recommends_strict() {
     project.user_config(&format!("{STRICT}mode = 'off'\n"));
     let card = project.fanout(&["preview", plan]).says("Sandbox: off.");
     card.says("commands can read, write and connect wherever you can");
+}
+
+#[test]
+fn the_terminal_shows_the_level_on_the_card_and_a_refused_host_in_the_inbox() {
+    if !can_be_strict() {
+        return;
+    }
+    let mut project = project();
+    project.env.extend(Server::start().as_proxy());
+    project.user_config(STRICT);
+    let fetches = task("a", "a", &format!("{} > a", fetch("wanted.test")));
+    project.fanout(&[
+        "run",
+        project.plan(&checked("true", &[fetches])),
+        "--detach",
+    ]);
+
+    let mut terminal = Terminal::start(&project.command(FANOUT, &[]), 120, 36);
+    terminal.wait_for("sandbox strict");
+    terminal.keys(CTRL_Y);
+    project.wait_for("a", "needs_you");
+    terminal.wait_for("wanted.test");
+    terminal.keys(CTRL_O);
+    let screen = terminal.wait_for("allow always");
+    assert!(screen.contains("allow once"), "{screen}");
+    terminal.keys("1");
+    project.wait_for("a", "landed");
 }
 
 #[cfg(target_os = "linux")]
@@ -41,7 +71,7 @@ fn doctor_finds_every_guard_with_and_without_namespaces() {
 #[test]
 fn a_guard_that_is_missing_is_named_and_refused_where_the_sandbox_is_required() {
     use crate::support::kernel::{lacking_namespaces, refusing};
-    use crate::support::project::{FANOUT, Running};
+    use crate::support::project::Running;
 
     if !can_be_strict() {
         return;

@@ -183,11 +183,10 @@ impl World {
             6 => return drop(self.give(Input::Pause(by))),
             7 => return self.tip = self.commit(),
             8 => return self.propose(),
-            9 if self.rng.bool() => {
-                let host = format!("{}.test", self.rng.u8(..2));
-                return drop(self.give(Input::HostRefused(task, host)));
+            9 => {
+                let _ = self.give(Input::HostRefused(task, "a.test".into()));
+                return drop(self.give(Input::Permit(task, "May I?".into())));
             }
-            9 => return drop(self.give(Input::Permit(task, "May I?".into()))),
             10..=12 => return self.amend_at_random(by, task),
             13 => return self.replace(&id),
             14 | 15 => return self.land_red(by, task),
