@@ -34,7 +34,7 @@ pub use file::read_text;
 pub use mcp::{McpServer, McpTransport};
 pub use profile::{Agent, Api, Billing, Preset, Profile, Runner, Saver};
 pub use provider::Provider;
-pub use sandbox::{Sandbox, SandboxMode, StrictSettings, absolute, allow_always};
+pub use sandbox::{Sandbox, SandboxMode, StrictSettings, absolute};
 use serde::{Deserialize, Serialize};
 pub use subject::{SubjectFields, render_subject};
 

@@ -1,18 +1,16 @@
-//! The table `[sandbox]`, and the one change that fanout makes to the user's file: a host that is always allowed.
+//! The table `[sandbox]`.
 
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use toml_edit::{Array, DocumentMut, Item, Value};
 
 use super::file::File;
 use super::values::{Hosts, Variables};
-use crate::error::{Context, Error, Result};
+use crate::error::Result;
 use crate::plan::packet::List;
 use crate::plan::settings::SandboxLevel;
 use crate::process::Env;
-use crate::store;
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(
@@ -102,68 +100,5 @@ pub fn absolute(folder: &str, env: &Env) -> Option<PathBuf> {
     match Path::new(folder).strip_prefix("~") {
         Ok(rest) => Some(env.home().join(rest)),
         Err(_) => Some(PathBuf::from(folder)).filter(|path| path.is_absolute()),
-    }
-}
-
-/// Adds them to `sandbox.allow_hosts`. The rest of the file stays as it is, and so does a link to it.
-pub fn allow_always(user_file: &Path, hosts: &[String]) -> Result<()> {
-    static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let _turn = ONE_AT_A_TIME.lock();
-    let file = user_file.canonicalize().unwrap_or(user_file.to_owned());
-    let old = match std::fs::read_to_string(&file) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
-        read => read.context(format_args!("read {}", file.display()))?,
-    };
-    let new = with_hosts(&old, hosts)
-        .ok_or_else(|| Error::new(format!("{} is not a valid config", file.display())))?;
-    store::layout::make_private(file.parent().unwrap_or(&file))?;
-    store::replace_synced(&file, new.as_bytes())
-}
-
-fn with_hosts(config: &str, hosts: &[String]) -> Option<String> {
-    let mut document: DocumentMut = config.parse().ok()?;
-    let sandbox = document.entry("sandbox").or_insert_with(toml_edit::table);
-    let entry = sandbox.as_table_like_mut()?.entry("allow_hosts");
-    let list = entry.or_insert(Item::Value(Array::new().into()));
-    if let Some(one) = list.as_str() {
-        *list = Item::Value(Value::from_iter([one]));
-    }
-    let list = list.as_array_mut()?;
-    for host in hosts {
-        if !list.iter().any(|known| known.as_str() == Some(host)) {
-            list.push(host);
-        }
-    }
-    let new = document.to_string();
-    Some(if config.contains("\r\n") {
-        new.replace("\r\n", "\n").replace('\n', "\r\n")
-    } else {
-        new
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_host_is_added_however_the_table_is_written() {
-        for (old, new) in [
-            ("", "[sandbox]\nallow_hosts = [\"a.test\"]\n"),
-            (
-                "# mine\r\n[sandbox]\r\nlevel = 'strict' # why\r\n",
-                "# mine\r\n[sandbox]\r\nlevel = 'strict' # why\r\nallow_hosts = [\"a.test\"]\r\n",
-            ),
-            (
-                "sandbox.allow_hosts = 'b.test'\n",
-                "sandbox.allow_hosts = [\"b.test\", \"a.test\"]\n",
-            ),
-            (
-                "sandbox = { allow_hosts = ['a.test'] }\n",
-                "sandbox = { allow_hosts = ['a.test'] }\n",
-            ),
-        ] {
-            assert_eq!(with_hosts(old, &["a.test".into()]).as_deref(), Some(new));
-        }
     }
 }

@@ -1,5 +1,6 @@
 //! What fanout keeps on disk outside git's objects.
 
+pub mod allowed_hosts;
 mod files;
 pub mod home;
 pub mod journal;

@@ -222,13 +222,15 @@ fn doctor_tries_setup_and_the_checks_in_a_worktree_only_on_the_users_word() {
         .says("`cat needed` failed")
         .says("No such file");
     project.commit(&[("needed", "")]);
-    project
+    let ran = project
         .fanout(&["doctor", "--checks", "--yes"])
         .ok()
         .says("they pass");
+    // Where there is a sandbox, once more under strict.
+    let setups = 1 + usize::from(ran.text().contains("under strict"));
     assert_eq!(
         (project.noted("setup").len(), project.status().tasks().len()),
-        (1, 0)
+        (setups, 0)
     );
 }
 

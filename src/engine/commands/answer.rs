@@ -1,7 +1,6 @@
 //! `approve` and `reject`.
 
 use super::{context, receipt, thread};
-use crate::config::allow_always;
 use crate::engine::server::Client;
 use crate::error::Result;
 use crate::link::frame::{Approval, Receipt};
@@ -9,6 +8,7 @@ use crate::plan::batch::{Ask, By, Source};
 use crate::plan::decide::{Answer, Input};
 use crate::plan::id::TaskKey;
 use crate::plan::state::State;
+use crate::store::allowed_hosts::allow_always;
 
 pub async fn approve(client: &Client, by: By, approval: Approval) -> Result<Receipt> {
     let Approval {

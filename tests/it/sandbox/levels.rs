@@ -40,7 +40,7 @@ fn the_terminal_shows_the_level_on_the_card_and_a_refused_host_in_the_inbox() {
         "--detach",
     ]);
 
-    let mut terminal = Terminal::start(&project.command(FANOUT, &[]), 120, 36);
+    let terminal = Terminal::start(&project.command(FANOUT, &[]), 120, 36);
     terminal.wait_for("sandbox strict");
     terminal.keys(CTRL_Y);
     project.wait_for("a", "needs_you");

@@ -60,7 +60,8 @@ impl Machine {
             .iter()
             .map(|it| format!("({it}); echo $? >> {id}\n"));
         let plan = checked("true", &[task(&id, &id, &tries.collect::<String>())]);
-        let args = ["run", project.plan(&plan), "--yes", "--sandbox", level];
+        project.write("../plan.toml", plan);
+        let args = ["run", "../plan.toml", "--yes", "--sandbox", level];
         self.fanout(project, &args).ok();
         let statuses = project.read(&id);
         let log = project.fanout(&["show", &id, "--log"]).text();
