@@ -11,6 +11,7 @@ mod coordinator;
 mod engine;
 mod error;
 mod executor;
+mod forge;
 #[cfg(any(test, feature = "fuzz"))]
 mod fuzz;
 mod git;

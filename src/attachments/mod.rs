@@ -99,6 +99,9 @@ pub async fn gather(message: &str, context: &BatchContext, home: &Home) -> Resul
     for (left, number) in (1..=issues.len()).rev().zip(issues) {
         gatherer.add_issue(number, gatherer.room / left).await?;
     }
+    for number in issue::to_resolve(message) {
+        gatherer.attached.references.add_to_resolve(number);
+    }
     Ok(gatherer.finish())
 }
 

@@ -124,7 +124,7 @@ pub enum Command {
     Log(super::log::Args),
     /// Print what a fresh thread or another agent needs to carry on
     Handoff(super::handoff::Args),
-    /// Push the branch and open a pull request through gh, or print its body
+    /// Push the branch and open or update its pull request through gh or glab, or print the text
     Pr(super::pr::Args),
     /// Say yes to a pending request
     Approve(Approve),
@@ -328,6 +328,6 @@ fn amount(word: &str) -> Result<f64, &'static str> {
     money::amount(word).ok_or("give a number of 0 or more, such as 2.50")
 }
 
-fn dollars(word: &str) -> Result<Money, &'static str> {
+pub fn dollars(word: &str) -> Result<Money, &'static str> {
     amount(word).map(|usd| Money::from_usd(usd).unwrap_or_default())
 }

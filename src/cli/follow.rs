@@ -10,7 +10,7 @@ use super::own_work::OwnWork;
 use super::progress::Progress;
 use super::report::Report;
 use super::{RepoContext, card, has_terminal, look_request, print};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::link::frame::{Approval, Command, Entry, Hello, Receipt, Update};
 use crate::link::{self, Board, Client};
 use crate::plan::batch::{By, Listing};
@@ -44,6 +44,16 @@ pub struct Followed {
 impl Followed {
     pub fn report(&mut self) -> Report {
         Report::of_tasks(&mut self.state, &self.tasks, self.usage, &self.secrets)
+    }
+
+    /// Something had started by then, so it is no refusal.
+    pub fn redacted_failure(&self) -> Option<Error> {
+        let failure = self.failure.clone()?;
+        Some(Error {
+            message: self.secrets.redact(&failure.message),
+            kind: ErrorKind::Other,
+            ..failure
+        })
     }
 }
 
@@ -80,12 +90,7 @@ pub struct Follower<'a> {
 impl<'a> Follower<'a> {
     pub async fn attach(context: &'a RepoContext, options: Follow) -> Result<Self> {
         let own = OwnWork::from_now_on(&context.layout)?;
-        let listen = |kind| signal(kind).context("listen for signals");
-        let mut signals = [
-            listen(SignalKind::interrupt())?,
-            listen(SignalKind::terminate())?,
-            listen(SignalKind::hangup())?,
-        ];
+        let mut signals = listen()?;
         let hello = Hello {
             hosts: !options.detach,
             ..context.hello.clone()
@@ -506,6 +511,26 @@ impl<'a> Follower<'a> {
                 reply = self.client.call(By::Cli, Command::Leave) => reply.is_ok(),
                 () = signalled(&mut self.signals) => false,
             }
+    }
+}
+
+fn listen() -> Result<[Signal; 3]> {
+    let listen = |kind| signal(kind).context("listen for signals");
+    Ok([
+        listen(SignalKind::interrupt())?,
+        listen(SignalKind::terminate())?,
+        listen(SignalKind::hangup())?,
+    ])
+}
+
+/// Once a follower has listened for signals, they no longer end the process by themselves.
+pub async fn interrupted() -> Error {
+    match listen() {
+        Ok(mut signals) => {
+            signalled(&mut signals).await;
+            Error::new("interrupted")
+        }
+        Err(error) => error,
     }
 }
 

@@ -33,7 +33,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     let report = match (named, args.from.as_deref()) {
         (None, None) => {
             query::branch::latest(&context.repo, &state, &secrets, |plan| {
-                plan.current().next().is_none()
+                plan.counted().next().is_none()
             })
             .await?
         }
@@ -64,7 +64,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     };
 
     let plan = &report.plan;
-    let text = match plan.current().next() {
+    let text = match plan.counted().next() {
         Some(_) => handoff.text(),
         None => format!(
             "There is no plan for {} to hand over. `fanout run PLAN` starts one.\n",
@@ -85,7 +85,7 @@ pub async fn run(args: Args) -> Result<Exit> {
 
     let mut document = json!({
         "branch": plan.branch, "owner": plan.owner, "goal": plan.goal(), "read": handoff.reading_order(),
-        "tasks": plan.current().map(task).collect::<Value>(),
+        "tasks": plan.counted().map(task).collect::<Value>(),
         "off_limits": handoff.off_limits().into_iter().flat_map(|(_, paths)| paths).collect::<Vec<_>>(),
         "instructions": plan.instructions, "usage": Spend::from(plan.usage()), "text": text,
     });

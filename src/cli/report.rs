@@ -91,6 +91,10 @@ impl Report {
         }
     }
 
+    pub fn has_started(&self) -> bool {
+        self.tasks.iter().any(|task| task.state != Status::Proposed)
+    }
+
     pub fn is_complete(&self) -> bool {
         self.tasks.iter().all(TaskView::is_done)
     }

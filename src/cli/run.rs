@@ -5,7 +5,7 @@ use super::follow::{Followed, Follower};
 use super::report::Report;
 use super::{Exit, RepoContext, card, print};
 use crate::config::Flags;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::intake;
 use crate::link::frame::{Command, Submission, Tasks};
 use crate::plan::batch::By;
@@ -14,7 +14,6 @@ use crate::plan::card::CardTask;
 use crate::plan::money::Usage;
 use crate::plan::packet::Kind;
 use crate::plan::settings::Role;
-use crate::plan::view::Status;
 use crate::store::plan_text::PlanText;
 
 pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit> {
@@ -209,11 +208,7 @@ fn finish(
         );
     } else if report.tasks.is_empty() {
         print::aside(report.text());
-    } else if report
-        .tasks
-        .iter()
-        .any(|task| task.state != Status::Proposed)
-    {
+    } else if report.has_started() {
         // Otherwise the card has said it all.
         print::aside("\n");
         print::tell(json, report.text());
@@ -226,12 +221,8 @@ fn finish(
         print::json(&document);
     }
 
-    match followed.failure {
-        Some(failure) => Err(Error {
-            message: followed.secrets.redact(&failure.message),
-            kind: ErrorKind::Other,
-            ..failure
-        }),
+    match followed.redacted_failure() {
+        Some(failure) => Err(failure),
         None => Ok(Exit::done_if(goes_on || report.is_complete())),
     }
 }

@@ -1,11 +1,13 @@
-//! Which repository on the forge takes a branch's pull request, and from which. The choice is the one that `gh` makes.
+//! Which repository on the forge takes a branch's pull request, and from which. The choice is the one that `gh` or `glab` makes.
 
 use super::Repo;
+use crate::error::Result;
 
 /// A repository on a forge, as a remote's address names it.
 #[derive(Debug, Clone)]
 pub struct Hosted {
     host: String,
+    /// On GitLab, a group with its subgroups.
     pub owner: String,
     pub name: String,
 }
@@ -31,8 +33,8 @@ impl Hosted {
             return None;
         }
         let path = path.trim_matches('/');
-        let (owner, name) = path.strip_suffix(".git").unwrap_or(path).split_once('/')?;
-        (!name.contains('/')).then(|| Self {
+        let (owner, name) = path.strip_suffix(".git").unwrap_or(path).rsplit_once('/')?;
+        Some(Self {
             host: host.to_lowercase(),
             owner: owner.into(),
             name: name.into(),
@@ -41,9 +43,15 @@ impl Hosted {
 
     /// `name` is `OWNER/NAME`, `HOST/OWNER/NAME` or an address.
     fn named(name: &str, host: &str) -> Option<Self> {
-        Self::at(name)
-            .or_else(|| Self::at(&format!("{host}:{name}")))
-            .or_else(|| Self::at(&format!("https://{name}")))
+        let (first, rest) = name.split_once('/')?;
+        if first.contains('.') && rest.contains('/') && !name.contains(':') {
+            return Self::at(&format!("https://{name}"));
+        }
+        Self::at(name).or_else(|| Self::at(&format!("{host}:{name}")))
+    }
+
+    pub fn path(&self) -> String {
+        format!("{}/{}", self.owner, self.name)
     }
 
     pub fn has_owner_of(&self, other: &Self) -> bool {
@@ -62,6 +70,19 @@ impl Hosted {
 }
 
 impl Repo {
+    /// That of the remote which the current branch is pushed to comes first.
+    pub async fn remote_hosts(&self) -> Result<Vec<String>> {
+        let pushed_to = self.remote(&self.head().await.unwrap_or_default()).await;
+        let listed = self.git(["remote"]).text().await?;
+        let mut remotes: Vec<_> = listed.lines().collect();
+        remotes.sort_by_key(|remote| pushed_to.as_deref().ok() != Some(remote));
+        let mut hosts = Vec::new();
+        for remote in remotes {
+            hosts.extend(self.hosted(remote, &[], &["url"]).await.map(|it| it.host));
+        }
+        Ok(hosts)
+    }
+
     pub async fn fork(&self, branch: &str) -> Option<Fork> {
         let pushed_to = self.remote(branch).await.ok()?;
         let hosted = match Hosted::at(&pushed_to) {
@@ -81,7 +102,7 @@ impl Repo {
             }
         }
         remotes.sort_by_key(|(remote, _)| {
-            let mut preferred = ["upstream", "github", "origin"].iter();
+            let mut preferred = ["upstream", "github", "gitlab", "origin"].iter();
             let rank = preferred.position(|name| name.eq_ignore_ascii_case(remote));
             rank.unwrap_or(usize::MAX)
         });
@@ -101,14 +122,21 @@ impl Repo {
         })
     }
 
-    /// The one chosen with `gh repo set-default`, else the first remote's.
+    /// The one chosen with `gh repo set-default` or at glab's prompt, else the first remote's.
     async fn default_project(&self, remotes: &[(String, Hosted)]) -> Option<Hosted> {
         for (remote, hosted) in remotes {
-            let chosen = self.setting(&format!("remote.{remote}.gh-resolved")).await;
+            let mut chosen = self.setting(&format!("remote.{remote}.gh-resolved")).await;
+            if chosen.is_none() {
+                let key = format!("remote.{remote}.glab-resolved");
+                chosen = self
+                    .setting(&key)
+                    .await
+                    .filter(|it| !it.starts_with("head"));
+            }
             match chosen.as_deref() {
                 None | Some("") => {}
                 Some("base") => return Some(hosted.clone()),
-                Some(name) => return Hosted::named(name, &hosted.host),
+                Some(name) => return Hosted::named(name.trim_start_matches("base:"), &hosted.host),
             }
         }
         remotes.first().map(|(_, hosted)| hosted.clone())

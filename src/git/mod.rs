@@ -5,6 +5,7 @@ mod blobs;
 mod branch;
 mod command;
 mod config;
+mod copies;
 mod entries;
 mod filters;
 mod forge;
@@ -43,7 +44,7 @@ pub use slices::{Presence, RevertedBy, Slice, SliceIndex, TaskName};
 use tokio_util::sync::CancellationToken;
 pub use trailers::{
     CHECK_TRAILER, MESSAGE_WIDTH, PACKET_TRAILER, RED_TRAILER, REVERT_PREFIX, REVERTS,
-    TASK_TRAILER, WORKER_TRAILER, trailer, unfold_trailers,
+    TASK_TRAILER, WORKER_TRAILER, is_read_as_a_record, trailer, unfold_trailers,
 };
 pub use worktree::{
     IndexStamp, POOL_PREFIX, PoolTree, Snapshot, copy_index, link_index, pool_root,

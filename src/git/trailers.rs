@@ -210,6 +210,12 @@ pub fn unfold_trailers(message: &str) -> String {
     lines.join("\n")
 }
 
+/// Whether a line of a message, less its indent, would say something about slices.
+pub fn is_read_as_a_record(line: &str) -> bool {
+    let names_commit = |start| line.strip_prefix(start).and_then(leading_commit).is_some();
+    line.starts_with(OWN_TRAILERS) || [REVERTS, MAINLINE, "commit "].into_iter().any(names_commit)
+}
+
 /// The commit id, whole or abbreviated, that the text starts with.
 fn leading_commit(text: &str) -> Option<Oid> {
     let digits: String = text.chars().take_while(char::is_ascii_hexdigit).collect();

@@ -163,8 +163,11 @@ impl Intake {
         let again = submission.again;
         let text = match &submission.tasks {
             Tasks::Files(text) => text,
-            Tasks::Given(plan) => {
-                self.header.source = Source::Supervisor;
+            Tasks::Given(plan) | Tasks::FromForge(plan) => {
+                self.header.from_forge = matches!(submission.tasks, Tasks::FromForge(_));
+                if !self.header.from_forge {
+                    self.header.source = Source::Supervisor;
+                }
                 return Ok(Draft {
                     only,
                     again,

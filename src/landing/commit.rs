@@ -51,7 +51,7 @@ pub async fn commit(
         };
         commit.run_hooks(workspace, lease, &folder).await?
     } else {
-        (tree, draft.message.text(workspace).await?)
+        (tree, draft.message.first_form(workspace).await?.whole)
     };
 
     let git = repo

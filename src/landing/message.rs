@@ -1,5 +1,6 @@
 //! A commit's message. No line that fanout writes is longer than commit linters allow.
 
+use super::body;
 use super::subjects::{self, fit};
 use crate::config::{SubjectFields, render_subject};
 use crate::error::{Error, Result};
@@ -9,21 +10,33 @@ use crate::git::{
 };
 use crate::plan::id::Oid;
 use crate::plan::task::Task;
-use crate::text;
+use crate::secrets::Secrets;
+use crate::text::{self, prose};
 use crate::workspace::Workspace;
 
 const RECENT_SUBJECTS: &str = "--max-count=50";
+/// A goal's first line that is longer gives only its first sentence.
+const USUAL_SUBJECT: usize = 72;
+
+/// One wording of a message.
+#[derive(PartialEq)]
+pub(super) struct Form {
+    pub whole: String,
+    /// Without the body that fanout wrote.
+    pub short: String,
+}
 
 pub struct Message {
     title: String,
     /// A person's words, which stand in place of the template's.
     given: Option<String>,
     reverts: Option<Oid>,
+    body: String,
     trailers: String,
 }
 
 impl Message {
-    pub fn of_slice(task: &Task, checks: &[String]) -> Self {
+    pub fn of_slice(task: &Task, checks: &[String], secrets: &Secrets) -> Self {
         let is_waived = |check: &String| task.waived.contains(check);
         let (red, green): (Vec<_>, Vec<_>) = checks.iter().cloned().partition(is_waived);
         let trailers = [
@@ -35,8 +48,19 @@ impl Message {
                 .map(|check| trailer(RED_TRAILER, check))
                 .collect(),
         ];
+        let mut title = task.spec.packet.subject();
+        if task.spec.packet.title.is_none() && title.chars().count() > USUAL_SUBJECT {
+            title = prose::first_sentence(&title).to_owned();
+        }
+        let has_own_body = |words: &String| words.trim().contains('\n');
+        let body = if task.subject.as_ref().is_some_and(has_own_body) {
+            String::new()
+        } else {
+            body::of(task, &title, secrets)
+        };
         Self {
-            title: task.spec.packet.subject(),
+            title,
+            body,
             given: task.subject.clone(),
             reverts: task.spec.reverts.clone(),
             trailers: trailers.concat(),
@@ -49,15 +73,16 @@ impl Message {
             title,
             given: None,
             reverts: None,
+            body: String::new(),
             trailers: check_trailers(checks),
         }
     }
 
     /// The message as the config or a person has it.
-    pub(super) async fn text(&self, workspace: &Workspace) -> Result<String> {
+    pub(super) async fn first_form(&self, workspace: &Workspace) -> Result<Form> {
         Ok(match &self.given {
-            Some(words) => self.with_words(words),
-            None => self.with_words(&templated(workspace, &self.title).await?),
+            Some(words) => self.form(words),
+            None => self.form(&templated(workspace, &self.title).await?),
         })
     }
 
@@ -67,7 +92,7 @@ impl Message {
         workspace: &Workspace,
         parent: &Oid,
         tree: &Oid,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Vec<Form>> {
         if self.given.is_some() {
             return Ok(Vec::new());
         }
@@ -88,11 +113,11 @@ impl Message {
         let first = templated(workspace, &self.title).await?;
         let body = first.split_once('\n').map_or("", |(_, body)| body);
         let lowered = templated(workspace, &subjects::in_mid_sentence(&self.title)).await?;
-        let mut forms = vec![self.with_words(&first)];
+        let mut forms = vec![self.form(&first)];
         let others = subjects.iter().map(|subject| format!("{subject}\n{body}"));
         let has_template = workspace.context.config.commit_subject.is_some();
         for words in has_template.then_some(lowered).into_iter().chain(others) {
-            let form = self.with_words(&words);
+            let form = self.form(&words);
             if !forms.contains(&form) {
                 forms.push(form);
             }
@@ -100,13 +125,23 @@ impl Message {
         Ok(forms.split_off(1))
     }
 
-    /// `words` are a subject, and perhaps a body below it.
-    fn with_words(&self, words: &str) -> String {
+    fn form(&self, words: &str) -> Form {
+        Form {
+            whole: self.with_words(words, &self.body),
+            short: self.with_words(words, ""),
+        }
+    }
+
+    /// `words` are a subject, and perhaps lines that go below `own_body`.
+    fn with_words(&self, words: &str, own_body: &str) -> String {
         let words = text::plain(words.trim());
         let (subject, body) = words.split_once('\n').unwrap_or((&words, ""));
         let mut message = fit(&text::one_line(subject), MESSAGE_WIDTH) + "\n\n";
         if let Some(slice) = &self.reverts {
             message += &format!("{REVERTS}{slice}.\n\n");
+        }
+        if !own_body.is_empty() {
+            message += &format!("{own_body}\n\n");
         }
         let body = body.trim();
         if let Some(last) = body.lines().next_back() {

@@ -2,6 +2,7 @@
 //!
 //! Any step may be cut short by a kill and run again. A slice that is on the branch already is never landed twice.
 
+mod body;
 mod build;
 mod checkout;
 mod commit;

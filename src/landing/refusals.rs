@@ -79,26 +79,38 @@ pub(super) async fn accepted_message(
     parent: &Oid,
     tree: &Oid,
 ) -> Result<String, Fault> {
-    let first = message.text(workspace).await?;
-    let refusal = match hooks.judge(&first).await? {
+    let first = message.first_form(workspace).await?;
+    let mut refusal = match hooks.judge(&first.whole).await? {
         Ok(edited) => return Ok(message.as_edited(&edited)?),
         Err(refusal) if refusal.was_denied => return Err(denied(workspace, &refusal)),
         Err(refusal) => refusal,
     };
 
+    if !refusal.has_hung() && first.short != first.whole {
+        workspace.print("Trying the message without its body\n");
+        match hooks.judge(&first.short).await? {
+            Ok(edited) => return Ok(message.as_edited(&edited)?),
+            // This one is about the subject alone.
+            Err(again) => refusal = again,
+        }
+    }
     if !refusal.has_hung() {
         for form in message.other_forms(workspace, parent, tree).await? {
-            workspace.print(&format!("Trying the subject: {}\n", subject(&form)));
-            match hooks.judge(&form).await? {
-                Ok(edited) => return Ok(message.as_edited(&edited)?),
+            workspace.print(&format!("Trying the subject: {}\n", subject(&form.short)));
+            let mut edited = match hooks.judge(&form.short).await? {
+                Ok(edited) => edited,
                 Err(refusal) if refusal.has_hung() => break,
-                Err(_) => {}
+                Err(_) => continue,
+            };
+            if form.whole != form.short {
+                edited = hooks.judge(&form.whole).await?.unwrap_or(edited);
             }
+            return Ok(message.as_edited(&edited)?);
         }
     }
     Err(Fault::Message(format!(
         "For `{}`, {}",
-        subject(&first),
+        subject(&first.short),
         text::clip(&refusal.said, SHOWN_BYTES)
     )))
 }

@@ -25,13 +25,8 @@ pub async fn debt_rows(
     commit: &Oid,
 ) -> Result<Vec<String>> {
     let mut ids = packet.debt.to_vec();
-    ids.extend(
-        packet
-            .closes
-            .iter()
-            .filter(|id| !packet.debt.contains(id))
-            .cloned(),
-    );
+    let closed = packet.closed_debt().map(String::from);
+    ids.extend(closed.filter(|id| !packet.debt.contains(id)));
 
     let mut rows = Vec::new();
     for id in &ids {

@@ -182,6 +182,8 @@ pub enum Tasks {
     Files(PlanText),
     /// Tasks that a supervisor or the coordinator gave.
     Given(PlanFile),
+    /// Tasks that quote a pull request's CI and reviewers.
+    FromForge(PlanFile),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

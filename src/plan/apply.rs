@@ -298,6 +298,9 @@ impl State {
         task.wait = None;
         task.setting_up = false;
         task.vouched &= phase.is_success();
+        if phase.is_success() {
+            task.reports.clear();
+        }
         self.list_task(key)
     }
 
@@ -413,17 +416,28 @@ fn apply_to_task(task: &mut Task, event: &Event) -> Option<()> {
         Event::Reported {
             profile,
             report,
+            adds,
             ignored,
             ..
         } => {
             task.ignored.clone_from(ignored);
             task.attempts.last_mut()?.profile.clone_from(profile);
             task.report = report.clone().or(task.report.take());
+            if *adds {
+                let news = report.iter().filter(|new| !task.reports.contains(new));
+                task.reports.extend(news.cloned().collect::<Vec<_>>());
+                if !task.reports.is_empty() {
+                    task.report = Some(task.reports.join("\n\n"));
+                }
+            }
         }
         Event::Concluded { result, .. } => task.attempts.last_mut()?.result = Some(result.clone()),
         // What was said of the old work says nothing of the new.
         Event::Saved { work, .. } => {
             task.work.clone_from(work);
+            if work.is_none() {
+                task.reports.clear();
+            }
             task.candidate = None;
             task.review = None;
             task.released = false;

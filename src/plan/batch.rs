@@ -84,6 +84,9 @@ pub struct Header {
     /// Its tasks or their work were read from the state branch, where anyone who can push may have put them.
     #[serde(skip_serializing_if = "is_default")]
     pub recalled: bool,
+    /// Its tasks quote what others wrote on a pull request.
+    #[serde(skip_serializing_if = "is_default")]
+    pub from_forge: bool,
     /// Its one task is a model's change to a task that was approved, with a wider scope or another command.
     #[serde(skip_serializing_if = "is_default")]
     pub amends_task: bool,

@@ -251,6 +251,8 @@ impl State {
             AMENDS_TASK
         } else if batch.header.recalled {
             "its tasks were read from git"
+        } else if batch.header.from_forge {
+            "its tasks quote a pull request"
         } else if batch.untrusted.is_some() {
             "this repository's commands are not trusted yet"
         } else if any(|packet| packet.irreversible) {

@@ -135,6 +135,9 @@ pub enum Event {
         task: TaskKey,
         profile: String,
         report: Option<String>,
+        /// It describes finished work, so it joins the earlier reports of that work.
+        #[serde(default, skip_serializing_if = "is_default")]
+        adds: bool,
         #[serde(default, skip_serializing_if = "is_default")]
         ignored: Vec<IgnoredFile>,
     },

@@ -7,6 +7,7 @@ pub mod brief;
 pub mod budget;
 pub mod card;
 pub mod checks;
+pub mod closes;
 pub mod decide;
 pub mod event;
 pub mod file;

@@ -68,7 +68,7 @@ pub struct Packet {
     /// Debt rows to quote in the packet.
     #[serde(default, skip_serializing_if = "is_default")]
     pub debt: List,
-    /// Debt rows that the slice closes.
+    /// Debt rows that it closes, and issue:N.
     #[serde(default, skip_serializing_if = "is_default")]
     pub closes: List,
     /// Tracking documents that it keeps true.

@@ -111,7 +111,11 @@ pub struct Task {
     /// What a person gave as its commit's subject.
     #[serde(default)]
     pub subject: Option<String>,
+    /// What its worker last said. Once the work is finished, that is all of `reports`.
     pub report: Option<String>,
+    /// What its workers said each time that they finished this work: at first, and after each round of fixes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reports: Vec<String>,
     pub candidate: Option<Candidate>,
     pub evidence: Vec<CheckRun>,
     pub review: Option<Review>,

@@ -132,7 +132,7 @@ impl Handoff<'_> {
         let order = (1..).zip(self.reading_order());
         let order = order.map(|(n, what)| format!("{n}. {}", cut(&what, 80)));
         let (done, left): (Vec<_>, Vec<_>) = plan
-            .current()
+            .counted()
             .partition(|record| matches!(record.state, Status::Landed | Status::Answered));
         for (title, items) in [
             ("Read in this order", order.collect()),

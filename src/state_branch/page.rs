@@ -65,10 +65,10 @@ fn table(plan: &Plan) -> String {
 /// "3 of 10 tasks done. Spent $0.42."
 pub(super) fn progress(plan: &Plan) -> String {
     let done = plan
-        .current()
+        .counted()
         .filter(|record| record.state.is_success())
         .count();
-    let all = text::count(plan.current().count(), "task");
+    let all = text::count(plan.counted().count(), "task");
     let usage = plan.usage();
     if is_default(&usage) {
         format!("{done} of {all} done.")
@@ -171,16 +171,20 @@ pub(super) fn code(words: &str) -> String {
 }
 
 pub(super) fn prose(words: &str, bytes: usize) -> String {
+    escaped(&text::clip(
+        &text::prose::inert(&text::one_line(words)),
+        bytes,
+    ))
+}
+
+pub(super) fn escaped(words: &str) -> String {
     let escaped = |c: char| match c {
         '\\' | '`' | '*' | '[' | '<' | '&' => format!("\\{c}"),
         // A word joiner keeps a host from notifying a user or closing an issue.
         '@' | '#' => format!("{c}\u{2060}"),
         _ => c.to_string(),
     };
-    text::clip(&text::one_line(words), bytes)
-        .chars()
-        .map(escaped)
-        .collect()
+    words.chars().map(escaped).collect()
 }
 
 #[cfg(test)]

@@ -22,7 +22,7 @@ pub struct Plan {
     pub owner: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub instructions: Vec<String>,
-    /// What each journal's coordinator spent, which can't be split by plan.
+    /// What each journal's coordinator spent on this branch.
     #[serde(default, skip_serializing_if = "is_default")]
     pub coordinator: Tally,
     /// In plan order.
@@ -134,6 +134,14 @@ impl Plan {
     /// The tasks that have not been cleared.
     pub fn current(&self) -> impl DoubleEndedIterator<Item = &Record> + Clone {
         self.tasks.iter().filter(|record| !record.cleared)
+    }
+
+    /// Those, and the tasks of earlier batches whose slices stand.
+    pub fn counted(&self) -> impl Iterator<Item = &Record> + Clone {
+        let counts = |record: &&Record| {
+            !record.cleared || record.state.is_success() && record.commit.is_some()
+        };
+        self.tasks.iter().filter(counts)
     }
 
     pub fn goal(&self) -> Option<&str> {

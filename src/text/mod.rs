@@ -3,6 +3,7 @@
 mod clean;
 mod encoding;
 mod mentions;
+pub mod prose;
 
 pub use clean::{Cleaner, plain, visible};
 pub use encoding::{Encoding, decode, decode_exactly};

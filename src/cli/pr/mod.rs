@@ -1,18 +1,21 @@
-//! `pr`: pushes the branch and opens a pull request through `gh`. Without `gh` it prints the body, and sends nothing.
+//! `pr`: pushes a branch and opens its pull request, or one for each slice, and follows them. Without `gh` or `glab`
+//! it prints their text, and sends nothing.
 
-mod gh;
+mod each;
+mod feedback;
+mod follow;
+mod publish;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use self::gh::Gh;
-use super::args::Output;
+use self::publish::{Published, Publisher};
+use super::args::{Output, dollars};
 use super::{Exit, RepoContext, print};
 use crate::config::Flags;
 use crate::error::{Error, Result};
+use crate::forge::{Kind, Tool};
+use crate::plan::money::Money;
 use crate::secrets::Secrets;
-use crate::state_branch::PlanReport;
-use crate::state_branch::pull_request::PullRequest;
-use crate::{link, query};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -25,87 +28,108 @@ pub struct Args {
     /// Open it as a draft
     #[arg(long)]
     draft: bool,
-    /// Only print the body, even if gh is installed
-    #[arg(long, conflicts_with = "draft")]
+    /// Follow this one of the repository's templates, and not its default
+    #[arg(long, value_name = "NAME")]
+    template: Option<String>,
+    /// Only print the text, even if gh or glab is installed
+    #[arg(long, conflicts_with_all = ["draft", "follow"])]
     print: bool,
+    /// Open one for each slice, stacked where they depend on each other
+    #[arg(long)]
+    each: bool,
+    /// Wait for CI, propose a batch for red checks and review comments, then push it and update the text
+    #[arg(long)]
+    follow: bool,
+    /// With --follow: don't wait for checks that are still running
+    #[arg(long, requires = "follow")]
+    no_wait: bool,
+    /// With --follow: also take the comments of people who are not members of the project
+    #[arg(long, requires = "follow")]
+    all_comments: bool,
+    /// With --follow: approve up to three batches and trust the repository's commands, without a card
+    #[arg(long, short, requires = "follow")]
+    yes: bool,
+    /// With --follow: the most that a batch may spend, in US dollars
+    #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true, requires = "follow")]
+    budget: Option<Money>,
+    /// With --follow: let a scope take in, unasked, any path that is not protected and that no open task holds
+    #[arg(long, requires = "follow")]
+    widen: bool,
     #[command(flatten)]
     output: Output,
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let context = RepoContext::to_change(Flags {
-        branch: args.branch,
+    let mut context = RepoContext::to_change(Flags {
+        branch: args.branch.clone(),
+        budget: args.budget,
+        widen: args.widen,
         ..Flags::default()
     })
     .await?;
-    let repo = &context.repo;
     let config = context.config()?;
-    let state = link::state(&context.layout)?;
     let secrets = Secrets::new(&config, &context.hello.env);
-    let report = match config.target.as_deref() {
-        None => query::branch::latest(repo, &state, &secrets, |plan| plan.tasks.is_empty()).await?,
-        named => PlanReport::take(repo, &state, &secrets, named, None).await?,
-    };
+    let branch = publish::branch(&context, config.target.as_deref(), &secrets).await?;
+    context.hello.flags.branch = Some(branch.clone());
 
-    let plan = &report.plan;
-    let branch = &report.plan.branch;
-    let fork = repo.fork(branch).await;
-    let project_remote = fork.as_ref().and_then(|it| it.project_remote.as_deref());
-    let base = query::branch::base(repo, branch, project_remote, args.base.as_deref()).await?;
-    // A fork's branch may have the name of the project's.
-    let since = base
-        .as_ref()
-        .filter(|(name, tip)| name != branch || (fork.is_some() && *tip != report.tip))
-        .map(|(_, tip)| tip);
-    let slices = query::branch::slices(repo, &report, since).await?;
-    if slices.is_empty() {
-        let error = Error::refused(format!("{branch} has no slice to put in a pull request"));
-        return Err(error
-            .hint("Run a plan first, or name the branch that has the slices with --branch NAME."));
+    let kinds = Kind::of_remotes(&context.repo).await?;
+    let env = context.hello.env.clone().without(config.key_names());
+    let find = |kind: &Kind| Tool::find(*kind, &context.repo.checkout, &env, &secrets);
+    let tool = kinds.iter().find_map(find).filter(|_| !args.print);
+    let missing = format!("{} is not installed", kinds[0].program());
+    let publisher = Publisher::new(&context, &args, &secrets, branch, tool).await;
+
+    match &publisher.forge {
+        Some(forge) if args.follow => return follow::run(&publisher, forge).await,
+        None if args.follow => {
+            let error = Error::refused(format!("{missing}, and --follow needs it"));
+            return Err(error.hint("Install it and log in."));
+        }
+        _ => {}
     }
 
-    let request = PullRequest::write(repo, plan, &slices, &secrets).await?;
-
-    let gh = if args.print {
-        None
-    } else {
-        context.hello.env.which("gh")
-    };
-    let base = base.map(|(name, _)| name);
-    let url = match gh {
-        None => None,
-        Some(_) if fork.is_none() && base.as_ref() == Some(branch) => {
-            return Err(Error::refused(format!("the slices are on {branch}, which is the branch to merge into")).hint(
-                "Give them a branch with `git switch -c NAME`, or name another base with --base. --print shows the body.",
-            ));
-        }
-        Some(program) => {
-            repo.push(branch).await?;
-            let gh = Gh {
-                program,
-                checkout: &repo.checkout,
-                env: context.hello.env.clone().without(config.key_names()),
-                secrets: &secrets,
-                branch,
-                base: args.base.as_deref(),
-                draft: args.draft,
-                request: &request,
-            };
-            Some(gh.open(fork.as_ref()).await?)
-        }
-    };
-    if url.is_none() && !args.print {
-        print::aside(format!(
-            "gh is not installed, so nothing was pushed. The title is: {}",
-            request.title
-        ));
+    let published = publisher.publish().await?;
+    if publisher.forge.is_none() && !args.print {
+        let title = match &published.pulls[..] {
+            [only] => format!(" The title is: {}", only.title),
+            _ => String::new(),
+        };
+        print::aside(format!("{missing}, so nothing was pushed.{title}"));
     }
     if args.output.json {
-        print::json(
-            &json!({"branch": branch, "base": base, "title": request.title, "body": request.body, "url": url}),
-        );
+        print::json(&document(&published, args.each));
     } else {
-        print::out(url.unwrap_or(request.body));
+        for pull in &published.pulls {
+            match &pull.url {
+                Some(url) => print::out(url),
+                None if args.each => print::out(format!(
+                    "# {}\n\nFrom {} into {}.\n\n{}\n",
+                    pull.title,
+                    pull.branch,
+                    pull.base.as_deref().unwrap_or_default(),
+                    pull.body
+                )),
+                None => print::out(&pull.body),
+            };
+        }
     }
-    Ok(Exit::Done)
+    Ok(Exit::done_if(published.is_whole))
+}
+
+fn document(published: &Published, each: bool) -> Value {
+    let pulls = published.pulls.iter().map(|pull| {
+        let tasks: Vec<_> = pull.slices.iter().map(|slice| &slice.name.id).collect();
+        json!({
+            "branch": pull.branch, "base": pull.base, "title": pull.title, "body": pull.body, "url": pull.url,
+            "slices": tasks,
+        })
+    });
+    let mut pulls: Vec<_> = pulls.collect();
+    match pulls.pop() {
+        Some(only) if !each => only,
+        last => {
+            pulls.extend(last);
+            json!({"branch": published.plan.branch, "pull_requests": pulls})
+        }
+    }
 }

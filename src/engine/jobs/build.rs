@@ -74,10 +74,10 @@ async fn build_with(job: &RunningJob, parent: &Oid, checks: &[String]) -> Result
             id: task.id().to_owned(),
             hash: task.spec.hash.clone(),
             list: task.spec.list.clone(),
-            closes: task.spec.packet.closes.to_vec(),
+            closes: task.spec.packet.closed_debt().map(String::from).collect(),
         },
         draft: Draft {
-            message: Message::of_slice(task, checks),
+            message: Message::of_slice(task, checks, &job.context.secrets),
             gate: job.input.gate.clone(),
             dropped: task.dropped.clone(),
         },

@@ -235,11 +235,14 @@ impl Step<'_> {
         {
             report = Some(said.clone());
         }
-        let ignored = self.task(task).ignored_after_turn(ignored);
+        let own = self.task(task);
+        let ignored = own.ignored_after_turn(ignored);
+        let adds = matches!(outcome, Outcome::Done(_)) && own.has_model() && own.work.is_some();
         self.emit(Event::Reported {
             task,
             profile,
             report,
+            adds,
             ignored,
         });
 

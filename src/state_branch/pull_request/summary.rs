@@ -1,0 +1,183 @@
+//! What a reviewer reads first: the goal, each commit in its own words, and what needs their attention.
+
+use std::collections::BTreeSet;
+
+use super::{Contents, Extent, Row, within};
+use crate::git::is_read_as_a_record;
+use crate::state_branch::page::{self, add_titled, code};
+use crate::state_branch::record::Record;
+use crate::text;
+use crate::text::prose::{self, Block};
+
+/// With the evidence and a template, all of it stays within GitHub's 65,536 characters.
+const GOALS_BYTES: usize = 3_000;
+const COMMITS_BYTES: usize = 10_000;
+const LIST_BYTES: usize = 5_000;
+const COMMIT_BYTES: usize = 700;
+/// Of more commits, only the subjects are given.
+const MOST_DESCRIBED: usize = 12;
+
+pub(super) fn of(contents: &Contents, rows: &[Row], title: &str) -> String {
+    let mut parts = Vec::new();
+    if let Extent::Layer { needs, .. } = contents.extent
+        && !needs.is_empty()
+    {
+        parts.push(format!("Merge {} first.\n", needs.join(" and ")));
+    }
+    parts.push(within(goals(contents, rows, title), GOALS_BYTES));
+
+    let (follow_ups, commits): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.is_follow_up());
+    parts.push(match commits[..] {
+        [only] => markdown(&prose::opening(body(only), COMMITS_BYTES), ""),
+        _ => list(&commits, COMMITS_BYTES),
+    });
+    let follow_ups = list(&follow_ups, LIST_BYTES);
+    add_titled(&mut parts, "### After CI and review", [follow_ups]);
+
+    let records = rows.iter().filter_map(|row| row.record);
+    let mut remarks = Vec::new();
+    for record in records.clone() {
+        for remark in &record.remarks {
+            let remark = page::prose(remark, 1_500);
+            remarks.push(format!("- {}: {remark}\n", code(record.id())));
+        }
+    }
+    let remarks = within(remarks, LIST_BYTES);
+    add_titled(&mut parts, "### Look closely", [remarks]);
+
+    if let Extent::Branch(_) = contents.extent {
+        let open = contents.plan.current().filter(|it| !it.state.is_success());
+        let open = within(open.map(unfinished).collect(), LIST_BYTES);
+        add_titled(&mut parts, "### Not done", [open]);
+    }
+    let commands = within(records.filter_map(page::operator).collect(), LIST_BYTES);
+    add_titled(&mut parts, "### For an operator", [commands]);
+
+    let parts = parts.iter().map(|part| part.trim_end());
+    let parts: Vec<_> = parts.filter(|part| !part.is_empty()).collect();
+    if parts.is_empty() {
+        return format!("{}.", inline(title.trim_end_matches('.')));
+    }
+    parts.join("\n\n")
+}
+
+/// Of each batch, unless the title has said it.
+fn goals(contents: &Contents, rows: &[Row], title: &str) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    let mut goals = Vec::new();
+    for goal in rows.iter().filter_map(Row::goal) {
+        let bare = goal.trim_end_matches('.').to_lowercase();
+        if title.to_lowercase().ends_with(&bare) || !seen.insert(bare) {
+            continue;
+        }
+        let words = markdown(&prose::opening(prose::blocks(goal), GOALS_BYTES / 2), "");
+        goals.push(match contents.extent {
+            Extent::Branch(_) => format!("{words}\n"),
+            Extent::Layer { .. } => format!("One of several changes for this goal: {words}\n"),
+        });
+    }
+    goals
+}
+
+fn unfinished(record: &Record) -> String {
+    let subject = page::prose(&record.packet.subject(), 120);
+    let state = record.state.name();
+    format!("- {} {subject}: {state}\n", code(record.id()))
+}
+
+/// What stands between the subject and the trailers.
+fn body(row: &Row) -> Vec<Block> {
+    let is_trailer = |line: &str| {
+        let key = line.split_once(": ").map(|(key, _)| key);
+        line.starts_with(' ') || key.is_some_and(|key| key.contains('-') && !key.contains(' '))
+    };
+    let is_words = |paragraph: &&str| {
+        let is_record = paragraph.lines().any(is_read_as_a_record);
+        !is_record && (paragraph.starts_with(' ') || !paragraph.lines().all(is_trailer))
+    };
+    let paragraphs = row.message.trim().split("\n\n").skip(1).filter(is_words);
+    prose::blocks(&paragraphs.collect::<Vec<_>>().join("\n\n"))
+}
+
+fn list(rows: &[&Row], bytes: usize) -> String {
+    let item = |row: &&Row| {
+        let subject = inline(&prose::inert(&text::one_line(row.subject())));
+        let words = prose::opening(body(row), COMMIT_BYTES);
+        if words.is_empty() || rows.len() > MOST_DESCRIBED {
+            format!("- {subject}\n")
+        } else {
+            format!("- **{subject}**\n\n{}\n", markdown(&words, "  "))
+        }
+    };
+    within(rows.iter().map(item).collect(), bytes)
+}
+
+fn markdown(blocks: &[Block], indent: &str) -> String {
+    let mut lines = Vec::new();
+    let mut follows_item = false;
+    for block in blocks {
+        let is_item = matches!(block, Block::Item(_));
+        if !lines.is_empty() && !(is_item && follows_item) {
+            lines.push("\n".to_owned());
+        }
+        follows_item = is_item;
+        let words = match block {
+            Block::Paragraph(words) => inline(words),
+            Block::Item(words) => format!("- {}", inline(words)),
+            Block::Code(code) => text::fenced("", &code.join("\n")),
+        };
+        lines.extend(words.lines().map(|line| format!("{indent}{line}\n")));
+    }
+    lines.concat()
+}
+
+/// One line, in which code spans stay what they are.
+fn inline(words: &str) -> String {
+    let pieces: Vec<_> = words.split('`').collect();
+    let is_balanced = pieces.len() % 2 == 1 && !words.contains("``");
+    let line = if is_balanced {
+        let piece = |(at, piece): (usize, &&str)| match at % 2 {
+            0 => page::escaped(piece),
+            _ => format!("`{piece}`"),
+        };
+        pieces.iter().enumerate().map(piece).collect()
+    } else {
+        page::escaped(words)
+    };
+    // GitLab would run `/merge`, and `~~~` would start a block of code.
+    if line.starts_with(['/', '~']) {
+        format!("\u{2060}{line}")
+    } else {
+        line
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use pulldown_cmark::{Event, Parser, Tag};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::plan::seeded(256))]
+
+        #[test]
+        fn a_report_adds_no_html_link_mention_or_command(
+            report in r"(a| |\n|\n\n|    |- |`|```|~~~|\\|<b>|\[a\]\(b\)|@all|#1|/merge|> ){0,24}",
+        ) {
+            let written = markdown(&prose::blocks(&report), "");
+            let mut in_code = false;
+            for event in Parser::new(&written) {
+                match event {
+                    Event::Start(Tag::CodeBlock(_)) => in_code = true,
+                    Event::End(_) => in_code = false,
+                    Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Link { .. }) => prop_assert!(false, "{written}"),
+                    Event::Text(words) if !in_code => prop_assert!(!words.contains("@all") && !words.contains("#1"), "{written}"),
+                    _ => {}
+                }
+            }
+            prop_assert!(written.contains("```") || !written.lines().any(|line| line.starts_with('/')), "{written}");
+        }
+    }
+}
