@@ -48,6 +48,7 @@ fn main() {
         Some(worker::outside::bridge::ARGUMENT) => worker::outside::bridge::main(args),
         Some(landing::mover::ARGUMENT) => landing::mover::main(args),
         Some(link::frame::ENGINE_ARGUMENT) => engine::main(),
+        Some(link::notice::ARGUMENT) => cli::notify::main(),
         _ => cli::main(),
     }
 }

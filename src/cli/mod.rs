@@ -17,6 +17,7 @@ mod look_request;
 mod map;
 mod mcp;
 mod models;
+pub mod notify;
 mod operator;
 mod own_work;
 mod pr;

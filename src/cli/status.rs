@@ -10,26 +10,45 @@ use crate::plan::state::State;
 use crate::secrets::Secrets;
 use crate::state_branch::{self, PlanReport};
 
-pub async fn run(output: Output) -> Result<Exit> {
-    let context = RepoContext::find().await?;
-    let mut state = link::state(&context.layout)?;
-    let compared = state_branch::as_in_git(&context.repo, &mut state).await;
-    let secrets = context.secrets();
-    let mut report = Report::of_plan(&mut state, &secrets);
-    let read_git = if report.tasks.is_empty() {
-        fill_from_git(&mut report, &context, &state, &secrets).await
-    } else {
-        compared
-    };
-    if let Err(error) = read_git {
-        report.warnings.push(secrets.redact(&error.full()));
+pub struct Status {
+    report: Report,
+    paused: bool,
+}
+
+impl Status {
+    pub async fn read(context: &RepoContext) -> Result<Self> {
+        let mut state = link::state(&context.layout)?;
+        let compared = state_branch::as_in_git(&context.repo, &mut state).await;
+        let secrets = context.secrets();
+        let mut report = Report::of_plan(&mut state, &secrets);
+        let read_git = if report.tasks.is_empty() {
+            fill_from_git(&mut report, context, &state, &secrets).await
+        } else {
+            compared
+        };
+        if let Err(error) = read_git {
+            report.warnings.push(secrets.redact(&error.full()));
+        }
+        Ok(Self {
+            report,
+            paused: state.paused,
+        })
     }
+
+    pub fn json(&self) -> serde_json::Value {
+        let mut json = self.report.json();
+        json["paused"] = self.paused.into();
+        json
+    }
+}
+
+pub async fn run(output: Output) -> Result<Exit> {
+    let status = Status::read(&RepoContext::find().await?).await?;
     if output.json {
-        let mut json = report.json();
-        json["paused"] = state.paused.into();
-        print::json(&json);
+        print::json(&status.json());
         return Ok(Exit::Done);
     }
+    let report = status.report;
     if report.tasks.is_empty() {
         print::out("The plan is empty. `fanout` opens the TUI, and `fanout run PLAN` runs a plan.");
     } else {

@@ -48,6 +48,8 @@ pub struct Settings {
     pub archive: Option<Paths>,
     /// Push the target branch and fanout/state after landing.
     pub push: Option<bool>,
+    /// A command that is run when something needs you, fails or settles.
+    pub notify: Option<String>,
     /// The branch that slices land on, if not the current one.
     pub target: Option<Word>,
     /// The folder below which worktrees are made.

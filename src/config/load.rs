@@ -66,6 +66,7 @@ impl Config {
     fn set_personal(&mut self, file: &File, env: &Env) -> Result<()> {
         let settings = &file.settings;
         set(&mut self.settings.push, settings.push);
+        self.notify = settings.notify.clone().filter(|it| !it.trim().is_empty());
         self.keys.extend(
             settings
                 .keys

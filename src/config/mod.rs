@@ -49,6 +49,8 @@ pub struct Config {
     pub target: Option<String>,
     /// The template of a commit's subject, if that is not its title.
     pub commit_subject: Option<String>,
+    /// The command that is run when something needs a person, fails or settles.
+    pub notify: Option<String>,
     /// Tasks are started even if another clone has claimed them. Only a flag sets it.
     pub take_over: bool,
     pub sandbox: Sandbox,

@@ -53,6 +53,11 @@ pub fn refuse_personal_keys(file: &File, own: &Config) -> Result<()> {
             "it is your own choice",
         ),
         (
+            "notify",
+            settings.notify.is_some(),
+            "it runs outside the sandbox, with no card",
+        ),
+        (
             "keys",
             settings.keys.is_some(),
             "it decides which keys approve a batch",

@@ -183,5 +183,7 @@ async fn wind_down(engine: &EngineHandle) {
         .await;
 
     engine.report(Input::Restart);
-    engine.until_true(|owner| !owner.is_publishing()).await;
+    engine
+        .until_true(|owner| !owner.is_publishing() && !owner.is_notifying())
+        .await;
 }

@@ -16,6 +16,7 @@ use super::jobs::{self, Jobs};
 use super::server::{Activity, Broadcaster, Interest, Outbox};
 use super::services::coordinator::{self, Coordinator};
 use super::services::lists::{self, ListSync};
+use super::services::notifier::Notifier;
 use super::services::publisher::{self, Publisher};
 use super::{EngineHandle, redact};
 use crate::context::BatchContext;
@@ -48,6 +49,8 @@ pub enum Message {
     Coordinator(coordinator::Message),
     Lists(lists::Message),
     Publisher(publisher::Message),
+    /// The `notify` command has run, or is left to run on.
+    Notified,
 }
 
 type Waiter = Box<dyn FnMut(&StateLoop) -> bool + Send>;
@@ -78,6 +81,7 @@ pub struct StateLoop {
     coordinator: Coordinator,
     lists: ListSync,
     publisher: Publisher,
+    notifier: Notifier,
 }
 
 impl StateLoop {
@@ -101,6 +105,7 @@ impl StateLoop {
             coordinator,
             lists: ListSync::default(),
             publisher,
+            notifier: Notifier::default(),
         }
     }
 
@@ -146,6 +151,10 @@ impl StateLoop {
 
     pub fn is_publishing(&self) -> bool {
         self.publisher.is_busy() || self.lists.is_busy()
+    }
+
+    pub fn is_notifying(&self) -> bool {
+        self.notifier.is_busy()
     }
 
     pub fn has_work(&self) -> bool {
@@ -210,6 +219,7 @@ impl StateLoop {
             Message::Coordinator(message) => self.coordinator.take(message, &self.state),
             Message::Lists(message) => self.lists.take(message, &self.state, &self.engine),
             Message::Publisher(message) => self.publisher.take(message, &self.state),
+            Message::Notified => self.notifier.delivered(),
         }
         self.settle();
     }
@@ -330,6 +340,7 @@ impl StateLoop {
         self.coordinator.on_event(event);
         self.lists.on_event(event, &self.state, &self.contexts);
         self.publisher.on_event(event, &self.state);
+        self.notifier.on_event(event, &self.state);
     }
 
     /// Brings all that runs, and all who watch or wait, into line with the state.
@@ -351,6 +362,8 @@ impl StateLoop {
             };
             self.publisher
                 .start_what_is_due(&self.state, is_still, &self.engine);
+            self.notifier
+                .start_what_is_due(&self.state, &self.contexts, &self.engine);
         }
 
         let activity = Activity {
@@ -373,6 +386,7 @@ impl StateLoop {
                 cause: prompt.cause(),
                 branch: prompt.thread.branch.clone(),
             }) {
+                self.notifier.on_turn(&prompt.thread.context);
                 self.coordinator
                     .start(prompt, turn, &self.state, &self.engine);
             }

@@ -12,6 +12,7 @@ mod forge;
 mod letter_case;
 mod named_files;
 mod objects;
+mod patch_names;
 mod read;
 mod refs;
 mod remote;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
+use super::patch_names::as_written;
 use super::{Git, Repo, fields, lossy};
 use crate::error::{Error, Result};
 use crate::plan::gate::{Change, ChangeKind};
@@ -178,7 +179,11 @@ impl Repo {
                 if matches!(line.origin(), '+' | '-' | ' ') {
                     patch.push(line.origin() as u8);
                 }
-                patch.extend(line.content());
+                match line.origin() {
+                    // The lines that name a file, and the one that says it is binary.
+                    'F' | 'B' => patch.extend(as_written(&lossy(line.content())).bytes()),
+                    _ => patch.extend(line.content()),
+                }
                 true
             })?;
             Ok(patch)
@@ -196,7 +201,7 @@ impl Repo {
             from.as_str(),
             to.as_str(),
         ]);
-        Ok(lossy(&git.bytes().await?))
+        Ok(lossy(&git.set("core.quotePath", "false").bytes().await?))
     }
 
     /// Staged, unstaged and untracked files in the user's checkout.

@@ -83,7 +83,8 @@ pub(super) async fn state(
     in_the_way.retain(|path| !unedited.contains(path));
     for occupied in occupied(&path, changes) {
         // One that has been committed since is a matter for the next merge.
-        if repo.git(["ls-files"]).paths([occupied]).text().await? != occupied {
+        let listed = repo.git(["ls-files", "-z"]).paths([occupied]).text();
+        if listed.await?.trim_end_matches('\0') != occupied {
             in_the_way.push(occupied.to_owned());
         }
     }

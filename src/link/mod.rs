@@ -5,6 +5,7 @@ mod client;
 mod connect;
 pub mod finding;
 pub mod frame;
+pub mod notice;
 mod stop;
 pub mod wire;
 

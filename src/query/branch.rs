@@ -1,9 +1,12 @@
 //! A branch's plan and slices, for a handoff or a pull request.
 
+use std::collections::BTreeSet;
+
 use crate::error::{Error, Result};
-use crate::git::{Repo, Slice, SliceIndex};
+use crate::git::{Repo, Slice, SliceIndex, TaskName};
 use crate::plan::id::Oid;
 use crate::plan::state::State;
+use crate::plan::task::Task;
 use crate::secrets::Secrets;
 use crate::state_branch::{Plan, PlanReport};
 use crate::text;
@@ -39,6 +42,31 @@ pub async fn slices(repo: &Repo, report: &PlanReport, base: Option<&Oid>) -> Res
     }
     slices.reverse();
     Ok(slices)
+}
+
+/// Adds to the plan, as cleared, the records of those slices that first landed on another branch.
+pub async fn borrow_records(
+    repo: &Repo,
+    state: &State,
+    secrets: &Secrets,
+    plan: &mut Plan,
+    slices: &[Slice],
+) {
+    let known = plan.index();
+    let mut missing: BTreeSet<_> = slices.iter().map(|slice| slice.name.clone()).collect();
+    missing.retain(|name| !known.contains_key(name));
+    let is_missing = |task: &&Task| missing.contains(&TaskName::of(&task.spec));
+    let tasks = state.tasks.values().filter(is_missing);
+    let branches: BTreeSet<_> = tasks.map(|task| state.branch_of(task)).collect();
+    for branch in branches {
+        let other = PlanReport::take(repo, state, secrets, Some(branch), None).await;
+        for mut record in other.into_iter().flat_map(|other| other.plan.tasks) {
+            if record.state.is_success() && missing.remove(&record.name()) {
+                record.cleared = true;
+                plan.tasks.push(record);
+            }
+        }
+    }
 }
 
 /// The named branch, else the remote's default, else `main` or `master`; and its tip, the remote's if that is known.

@@ -111,8 +111,9 @@ impl JournalExport<'_> {
             let header = &state.batch_of(task).header;
             header.source == Source::Coordinator || header.listing.is_some()
         });
-        if is_coordinated && !is_default(&state.ledger.thread) {
-            let spend = [(self.journal, state.ledger.thread)].into();
+        let planning = state.ledger.thread_on(&plan.branch);
+        if is_coordinated && !is_default(&planning) {
+            let spend = [(self.journal, planning)].into();
             merge_spend(&mut plan.coordinator, &spend);
         }
     }

@@ -34,6 +34,7 @@ mod memory;
 mod missed_files;
 mod model_accounts;
 mod moving_the_branch;
+mod notify;
 mod operator;
 mod projects;
 mod providers;

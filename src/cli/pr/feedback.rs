@@ -177,11 +177,11 @@ impl<'a> Feedback<'a> {
             "Mend the cause, and weaken no test or check. If CI's own machine failed, change nothing and say so.".into(),
         );
         let names = self.names(CheckState::Failed);
-        let title = format!("Fix the failure of {names} in CI");
+        let title = format!("Fix the failing {names} check");
         Packet {
             id: self.ci_task_id(),
             goal: format!("Make CI pass on {}, where this failed: {names}.", self.name),
-            title: Some(if title.chars().count() <= 72 {
+            title: Some(if title.chars().count() <= 72 && !names.contains(',') {
                 title
             } else {
                 "Fix the failures in CI".into()

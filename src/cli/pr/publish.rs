@@ -67,7 +67,16 @@ pub async fn branch(
     let state = link::state(&context.layout)?;
     let is_empty = |plan: &Plan| plan.tasks.is_empty();
     let report = query::branch::latest(&context.repo, &state, secrets, is_empty).await?;
-    Ok(report.plan.branch)
+    let (repo, landed_on) = (&context.repo, report.plan.branch);
+    // Slices that landed on the base have been given a branch since.
+    let base = query::branch::base(repo, &landed_on, None, None).await?;
+    if base.is_some_and(|(name, _)| name == landed_on)
+        && let Ok((current, tip)) = repo.target(None).await
+        && repo.is_ancestor(&report.tip, &tip).await
+    {
+        return Ok(current);
+    }
+    Ok(landed_on)
 }
 
 impl<'a> Publisher<'a> {
@@ -118,7 +127,7 @@ impl<'a> Publisher<'a> {
     pub async fn survey(&self) -> Result<Survey> {
         let (repo, branch) = (self.repo, &self.branch);
         let state = link::state(&self.context.layout)?;
-        let report = PlanReport::take(repo, &state, self.secrets, Some(branch), None).await?;
+        let mut report = PlanReport::take(repo, &state, self.secrets, Some(branch), None).await?;
         let base = self.base().await?;
         // A fork's branch may have the name of the project's, and `--each` makes branches of its own.
         let may_be_base = self.fork.is_some() || self.args.each;
@@ -133,6 +142,7 @@ impl<'a> Publisher<'a> {
                 "Run a plan first, or name the branch that has the slices with --branch NAME.",
             ));
         }
+        query::branch::borrow_records(repo, &state, self.secrets, &mut report.plan, &slices).await;
 
         // A forge takes its templates from the branch that is merged into.
         let with_templates = since.as_ref().unwrap_or(&report.tip);

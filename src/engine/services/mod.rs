@@ -6,4 +6,5 @@
 pub mod coordinator;
 pub mod expiry;
 pub mod lists;
+pub mod notifier;
 pub mod publisher;

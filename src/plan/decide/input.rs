@@ -123,6 +123,7 @@ pub enum Topic {
     StateBranch,
     /// Worktrees that no task accounts for.
     Orphans,
+    Notify,
 }
 
 impl Topic {
@@ -135,6 +136,7 @@ impl Topic {
             Self::TickHooks => "tick-hooks",
             Self::StateBranch => "state",
             Self::Orphans => "orphans",
+            Self::Notify => "notify",
         }
     }
 }
