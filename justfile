@@ -10,6 +10,10 @@ test *args:
 test-agents *agents:
     scripts/test-agents {{agents}}
 
+# Test pull requests with the real gh and glab in this folder, against a forge on loopback
+test-forges folder:
+    scripts/test-forges {{quote(folder)}}
+
 # Install real package managers, hook runners and build tools, and test with them; `quick` leaves out the slow tests
 test-projects which="all":
     scripts/test-projects {{which}}

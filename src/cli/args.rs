@@ -114,6 +114,26 @@ pub enum Command {
     Status(Output),
     /// Show one task: its brief view, or everything, its diff or its logs
     Show(super::show::Args),
+    /// Print the path of a worktree that holds a task's work
+    Path {
+        /// The task's id
+        task: String,
+    },
+    /// Run a command on a set-up copy of a task's work, and pass on its output and exit status
+    Try {
+        /// The task's id
+        task: String,
+        /// The command and its arguments, after `--`
+        #[arg(last = true, required = true)]
+        command: Vec<std::ffi::OsString>,
+    },
+    /// Take over a task in its agent's own conversation; what you hand back is checked as usual
+    Attach {
+        /// The task's id
+        task: String,
+        #[command(flatten)]
+        follow: Follow,
+    },
     /// Block until tasks settle or need an answer
     Wait(super::wait::Args),
     /// Show spend and what it bought, by day, profile, role and task

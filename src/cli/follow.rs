@@ -151,6 +151,25 @@ impl<'a> Follower<'a> {
         commands: impl IntoIterator<Item = Command>,
     ) -> Result<Followed> {
         let receipts = self.send_all(by, commands).await?;
+        self.follow_receipts(by, receipts).await
+    }
+
+    /// For a command whose receipt decides what is sent next.
+    pub async fn call(&mut self, command: Command) -> Result<Receipt> {
+        let mut operator = Operator::default();
+        tokio::select! {
+            receipt = operator.call(&self.client, By::Cli, command) => receipt,
+            () = signalled(&mut self.signals) => Err(Error::new("interrupted")),
+        }
+    }
+
+    /// Those that came while another program had the terminal were meant for that.
+    pub fn forget_signals(&mut self) -> Result<()> {
+        self.signals = listen()?;
+        Ok(())
+    }
+
+    pub async fn follow_receipts(mut self, by: By, receipts: Vec<Receipt>) -> Result<Followed> {
         let end = self.watch(by, receipts).await;
         let permission = self.pending_permission();
         let engine_stays = self.leave().await;

@@ -32,6 +32,7 @@ mod show;
 mod stats;
 mod status;
 mod token;
+mod try_it;
 mod wait;
 
 use clap::Parser;
@@ -121,6 +122,9 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Pr(args) => pr::run(args).await,
         Command::Status(output) => status::run(output).await,
         Command::Show(args) => show::run(args).await,
+        Command::Path { task } => try_it::path(task).await,
+        Command::Try { task, command } => try_it::try_command(task, command).await,
+        Command::Attach { task, follow } => try_it::attach(task, follow).await,
         Command::Wait(args) => wait::run(args).await,
         Command::Stats(args) => stats::run(args).await,
         Command::History(args) => history::run(args).await,

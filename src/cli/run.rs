@@ -193,7 +193,7 @@ pub fn by(yes: bool) -> By {
 }
 
 /// `answer` is given for `ask`, and is the coordinator's last reply, or null.
-fn finish(
+pub fn finish(
     report: Report,
     followed: Followed,
     options: Follow,

@@ -152,6 +152,18 @@ pub enum Command {
     Open {
         task: String,
     },
+    /// As `Open`, with its agent's conversation or else a shell in `Receipt::invitation`. No worker may be running.
+    Attach {
+        task: String,
+    },
+    /// As `Open`, of a set-up copy whose changes are thrown away. `Receipt::invitation` has its environment.
+    Try {
+        task: String,
+    },
+    /// Gives its worker's worktree, or else a copy of its work that stays, in `Receipt::path`.
+    Path {
+        task: String,
+    },
     /// Gives the worktree back, or ends its `setup` if it is not ready. A hand edit in it is saved, gated and
     /// checked like any other.
     Close {
@@ -226,9 +238,18 @@ pub struct Receipt {
     /// Batches that now wait on a card.
     pub cards: Vec<BatchId>,
     pub path: Option<PathBuf>,
+    #[serde(default)]
+    pub invitation: Option<Invitation>,
     /// Of `TryChecks`, on broken sources.
     #[serde(default)]
     pub findings: Vec<Finding>,
+}
+
+/// What a client runs on its terminal, in a worktree that it was given.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Invitation {
+    pub words: Vec<String>,
+    pub env: Env,
 }
 
 /// What has changed. Updates merge while a client is slow, and the oldest output is dropped first.

@@ -1,11 +1,15 @@
-//! Runs the user's own editor or shell on the terminal, until it ends.
+//! Runs the user's own editor, shell or command on the terminal, until it ends.
 //!
-//! These are the user's programs, started by a key, so they have no supervisor, sandbox or time limit. The caller
+//! These are the user's programs, started on their word, so they have no supervisor, sandbox or time limit. The caller
 //! gives up the terminal first.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
+
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::Env;
 use crate::error::{Context, Error, Result};
@@ -50,6 +54,40 @@ pub async fn edit(text: &str, suffix: &str, cwd: &Path, env: &Env) -> Result<Str
 pub async fn shell(greeting: &str, cwd: &Path, env: &Env) -> Result<ExitStatus> {
     let script = "printf '%s\\n' \"$1\"; exec \"${SHELL:-/bin/sh}\"";
     run(script, greeting.as_ref(), cwd, env).await
+}
+
+/// Gives its exit status as a shell would. The terminal's own signals are the program's to act on, and others are
+/// passed on to it.
+pub async fn program(words: &[OsString], cwd: &Path, env: &Env) -> Result<i32> {
+    let listen = |kind| signal(kind).context("listen for signals");
+    let _ignored = [
+        listen(SignalKind::interrupt())?,
+        listen(SignalKind::quit())?,
+    ];
+    let mut terminate = listen(SignalKind::terminate())?;
+    let mut hangup = listen(SignalKind::hangup())?;
+    let mut child = tokio::process::Command::new("/bin/sh")
+        .args(["-c", "exec \"$@\"", "fanout"])
+        .args(words)
+        .current_dir(cwd)
+        .env_clear()
+        .envs(env.iter())
+        .env("PWD", cwd)
+        .spawn()
+        .context("start the command")?;
+    loop {
+        let passed_on = tokio::select! {
+            status = child.wait() => {
+                let status = status.context("wait for the command")?;
+                return Ok(status.code().unwrap_or(128 + status.signal().unwrap_or_default()));
+            }
+            _ = terminate.recv() => Signal::TERM,
+            _ = hangup.recv() => Signal::HUP,
+        };
+        if let Some(id) = child.id().and_then(|id| Pid::from_raw(id as i32)) {
+            let _ = kill_process(id, passed_on);
+        }
+    }
 }
 
 async fn run(script: &str, argument: &OsStr, cwd: &Path, env: &Env) -> Result<ExitStatus> {

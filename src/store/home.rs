@@ -186,6 +186,11 @@ impl Home {
         self.path.join("threads")
     }
 
+    /// The worktrees that `fanout path` gives.
+    pub fn copies(&self) -> PathBuf {
+        self.path.join("copies")
+    }
+
     /// Copies of what the user attached, where no commit holds it.
     pub fn attachments(&self) -> PathBuf {
         self.path.join("attachments")

@@ -6,6 +6,7 @@ mod beside;
 mod build_cache;
 mod check_turns;
 mod copier;
+mod copies;
 mod excerpt;
 mod git_folder;
 mod ignored;

@@ -396,6 +396,7 @@ fn every_example_of_json_has_the_keys_of_a_real_document() {
     let fixed = "[[task]]\nid = 'a'\ngoal = 'Write a.txt'\nwrite = 'a.txt'\n\
                  verify = 'grep good a.txt || { echo needs good | tr -s [:blank:] -; false; }'\n";
     let rows = task("row", "{item}.txt", "echo > stray.txt") + "each = ['b']\nverify = 'true'\n";
+    project.git(&["branch", "start"]);
     let run = project.run(&format!("{fixed}{rows}"));
     assert_eq!(run.states(), "a landed, row-b needs_you");
     let commands = [
@@ -404,6 +405,7 @@ fn every_example_of_json_has_the_keys_of_a_real_document() {
         "stats",
         "handoff",
         "pr --print",
+        "pr --each --print --base start",
         "doctor",
         "models",
         "init",

@@ -52,6 +52,7 @@ mod state_branch_name;
 mod submodule_edits;
 mod support;
 mod tool_programs;
+mod try_it;
 mod tui;
 mod two_clones;
 mod users_git;

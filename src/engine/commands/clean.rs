@@ -53,6 +53,15 @@ pub async fn clean(client: &Client, by: By, drops_unlanded: bool) -> Result<Rece
         text::count(worktrees, "idle worktree"),
         bytes as f64 / 1e6
     );
+    let (copies, changed) = client.engine.pool.remove_copies(&repo).await;
+    if copies > 0 {
+        let noun = if copies == 1 { "copy" } else { "copies" };
+        text += &format!(" Removed {copies} {noun} that `fanout path` made.");
+    }
+    if !changed.is_empty() {
+        let paths = text::some_of(changed.iter().map(|path| path.to_string_lossy()), 5);
+        text += &format!(" Kept {paths}, which you have changed.");
+    }
     if !unlanded.is_empty() {
         let ids = text::some_of(unlanded.iter().map(|(_, name)| name), 10);
         text += &if drops_unlanded {

@@ -10,20 +10,20 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::task::{command_task, key_of};
-use super::{context, said};
+use super::{context, copies, said};
 use crate::context::BatchContext;
 use crate::engine::jobs::{self, HandEdit, JobInput, LiveEdit};
 use crate::engine::server::{Client, Pane};
 use crate::engine::{EngineHandle, lock};
 use crate::error::{Error, Result};
-use crate::link::frame::{Command, Receipt};
+use crate::link::frame::{Command, Invitation, Receipt};
 use crate::plan::batch::By;
 use crate::plan::decide::{Input, TaskCommand};
 use crate::plan::id::TaskKey;
 use crate::plan::remark;
 use crate::screening;
-use crate::store::trust;
-use crate::workspace::{Progress, Saved, Workspace, Worktree};
+use crate::worker::outside::takeover;
+use crate::workspace::{Lease, Progress, Saved, Workspace, Worktree};
 
 /// One client's, by the names that it gave for the tasks. A name still counts when its task has left the plan.
 #[derive(Default)]
@@ -43,6 +43,10 @@ enum Place {
     Own(Box<HandEdit>),
     /// An edit there is saved with the worker's.
     WithWorker(Arc<LiveEdit>),
+    /// An edit there is thrown away.
+    Copy {
+        _lease: Box<Lease>,
+    },
 }
 
 impl HandEdits {
@@ -50,7 +54,7 @@ impl HandEdits {
     pub fn announce(&self, command: &Command, leaving: &CancellationToken) {
         let mut opening = lock(&self.opening);
         match command {
-            Command::Open { task } => {
+            Command::Open { task } | Command::Attach { task } | Command::Try { task } => {
                 opening
                     .entry(task.clone())
                     .or_insert_with(|| leaving.child_token());
@@ -64,6 +68,24 @@ impl HandEdits {
         }
     }
 
+    /// What ends the wait for this task's worktree.
+    fn cancel_of(&self, name: &str) -> Result<CancellationToken> {
+        let cancel = lock(&self.opening).get(name).cloned();
+        let cancel = cancel.filter(|cancel| !cancel.is_cancelled());
+        cancel.ok_or_else(|| Error::new("it was cancelled"))
+    }
+
+    /// The worktree is the client's until it closes it or leaves.
+    fn lend(&self, name: String, open: OpenEdit, invitation: Option<Invitation>) -> Receipt {
+        let receipt = Receipt {
+            path: Some(open.path.clone()),
+            invitation,
+            ..Receipt::default()
+        };
+        lock(&self.open).insert(name, open);
+        receipt
+    }
+
     pub fn is_empty(&self) -> bool {
         lock(&self.open).is_empty()
     }
@@ -72,20 +94,15 @@ impl HandEdits {
 pub async fn open_edit(client: &Client, name: String) -> Result<Receipt> {
     let engine = &client.engine;
     let edits = &client.hand_edits;
-    let at = |path: &PathBuf| Receipt {
-        path: Some(path.clone()),
-        ..Receipt::default()
-    };
     if let Some(open) = lock(&edits.open).get(&name) {
-        return Ok(at(&open.path));
+        return Ok(Receipt {
+            path: Some(open.path.clone()),
+            ..Receipt::default()
+        });
     }
 
     let token = engine.hand_edits.token();
-    let cancel = lock(&edits.opening)
-        .get(&name)
-        .cloned()
-        .filter(|cancel| !cancel.is_cancelled());
-    let cancel = cancel.ok_or_else(|| Error::new("it was cancelled"))?;
+    let cancel = edits.cancel_of(&name)?;
     let task = key_of(engine, name.clone()).await?;
     let (path, place) = match engine.live_edits.enter(task, &engine.feed) {
         Some((path, edit)) => (path, Place::WithWorker(edit)),
@@ -94,17 +111,98 @@ pub async fn open_edit(client: &Client, name: String) -> Result<Receipt> {
             (edit.worktree.path(), Place::Own(Box::new(edit)))
         }
     };
-    let receipt = at(&path);
-    lock(&edits.open).insert(
-        name,
-        OpenEdit {
-            task,
-            path,
-            place,
-            _saved_before_the_end: token,
+    let open = OpenEdit {
+        task,
+        path,
+        place,
+        _saved_before_the_end: token,
+    };
+    Ok(edits.lend(name, open, None))
+}
+
+pub async fn open_copy(client: &Client, name: String) -> Result<Receipt> {
+    let (engine, edits) = (&client.engine, &client.hand_edits);
+    let token = engine.hand_edits.token();
+    let cancel = edits.cancel_of(&name)?;
+    let task = key_of(engine, name.clone()).await?;
+    let context = context::read(client).await?;
+    let (lease, path, env) = copies::throwaway(engine, &context, task, cancel).await?;
+    let open = OpenEdit {
+        task,
+        path,
+        place: Place::Copy {
+            _lease: Box::new(lease),
         },
-    );
-    Ok(receipt)
+        _saved_before_the_end: token,
+    };
+    let words = Vec::new();
+    Ok(edits.lend(name, open, Some(Invitation { words, env })))
+}
+
+pub async fn attach(client: &Client, name: String) -> Result<Receipt> {
+    let (engine, edits) = (&client.engine, &client.hand_edits);
+    let token = engine.hand_edits.token();
+    let cancel = edits.cancel_of(&name)?;
+    let task = key_of(engine, name.clone()).await?;
+    let edit = prepare(engine, &context::read(client).await?, task, cancel).await?;
+    let (invitation, text) = match invite(engine, task, &edit).await {
+        Ok(invited) => invited,
+        Err(error) => {
+            edit.worktree.release();
+            return Err(error);
+        }
+    };
+    let open = OpenEdit {
+        task,
+        path: edit.worktree.path(),
+        place: Place::Own(Box::new(edit)),
+        _saved_before_the_end: token,
+    };
+    Ok(Receipt {
+        text,
+        ..edits.lend(name, open, Some(invitation))
+    })
+}
+
+/// The worker's own agent, or else the person's shell, and what to tell them first.
+async fn invite(
+    engine: &EngineHandle,
+    key: TaskKey,
+    edit: &HandEdit,
+) -> Result<(Invitation, String)> {
+    const HAND_BACK: &str =
+        "Leave it to hand the work back; what you changed then goes to the checks.";
+    let task = engine.read(move |state| state.task(key).cloned()).await?;
+    let workspace = copies::unconfined(&edit.workspace);
+    let (cwd, env) = {
+        let launcher = edit.worktree.launcher(&workspace).await;
+        (launcher.cwd, launcher.env)
+    };
+    let context = &workspace.context;
+    let conversation = workspace.folder().join(jobs::conversation(&task));
+    let mut taken = None;
+    if let Ok(profile) = context.config.profile(task.profile(), None) {
+        taken = takeover::prepare(&profile, &conversation, &cwd, env.clone(), &context.env)?;
+    }
+    Ok(match taken {
+        Some(agent) => {
+            let caveat = agent.caveat.map(|words| words + " ").unwrap_or_default();
+            let invitation = Invitation {
+                words: agent.words,
+                env: agent.env,
+            };
+            let text = format!("Opening the agent of `{}`. {caveat}{HAND_BACK}", task.id());
+            (invitation, text)
+        }
+        None => {
+            let words = vec![env.get("SHELL").unwrap_or("/bin/sh").to_owned()];
+            let text = format!(
+                "`{}` has no agent to talk to, so this is a shell in its work. {HAND_BACK}",
+                task.id()
+            );
+            (Invitation { words, env }, text)
+        }
+    })
 }
 
 /// A person is waiting for it, so no pause holds its `setup` back.
@@ -122,13 +220,7 @@ async fn prepare(
     });
     let input = input.await?;
     let task = &input.task;
-    if trust::untrusted(&engine.layout, &context.config).is_some() {
-        let message = format!(
-            "`{}` needs this repository's commands, which are not trusted yet",
-            task.id()
-        );
-        return Err(Error::refused(message).hint("Resume or retry it first."));
-    }
+    copies::refuse_untrusted(engine, context, &input)?;
     // A worker that was cancelled a moment ago may still be saving.
     engine.until_cancelled_job_ends(key).await;
 
@@ -166,6 +258,7 @@ pub async fn close_edit(client: &Client, name: String) -> Result<Receipt> {
     };
     match open.place {
         Place::Own(edit) => take_edit(&client.engine, open.task, *edit).await,
+        Place::Copy { .. } => Ok(Receipt::default()),
         Place::WithWorker(edit) => match edit.leave() {
             Some(edit) => keep_late_edit(&client.engine, open.task, edit).await,
             None => Ok(Receipt::default()),

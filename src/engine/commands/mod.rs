@@ -5,6 +5,7 @@ pub mod amend_task;
 mod answer;
 mod clean;
 mod context;
+mod copies;
 mod hand_edits;
 mod mend;
 mod operator;
@@ -83,6 +84,9 @@ pub async fn run_command(client: &Client, by: By, command: Command) -> Result<Re
         Command::Clean { unlanded } => clean::clean(client, by, unlanded).await,
         Command::Revert { task } => revert::revert(client, by, task).await,
         Command::Open { task } => hand_edits::open_edit(client, task).await,
+        Command::Attach { task } => hand_edits::attach(client, task).await,
+        Command::Try { task } => hand_edits::open_copy(client, task).await,
+        Command::Path { task } => copies::path(client, task).await,
         Command::Close { task } => hand_edits::close_edit(client, task).await,
         Command::TryChecks => try_checks::try_checks(client, by).await,
         Command::Pause => {

@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use check::{check_unplanned, check_unplanned_with};
-pub use input::{JobInput, owner};
+pub use input::{JobInput, conversation, owner};
 pub use recover::{for_recovery, recover, rescue_orphans};
 use running::RunningJob;
 use tokio::sync::{Notify, watch};

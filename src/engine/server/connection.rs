@@ -157,6 +157,9 @@ impl Client {
                     }
                 }
                 Command::Open { .. }
+                | Command::Attach { .. }
+                | Command::Try { .. }
+                | Command::Path { .. }
                 | Command::Close { .. }
                 | Command::TryChecks
                 | Command::Clean { .. } => {

@@ -117,7 +117,8 @@ fn markdown(blocks: &[Block], indent: &str) -> String {
     let mut follows_item = false;
     for block in blocks {
         let is_item = matches!(block, Block::Item(_));
-        if !lines.is_empty() && !(is_item && follows_item) {
+        let goes_on = is_item && follows_item;
+        if !lines.is_empty() && !goes_on {
             lines.push("\n".to_owned());
         }
         follows_item = is_item;

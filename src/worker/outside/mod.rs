@@ -18,6 +18,7 @@ mod rpc;
 mod server;
 mod session;
 mod side_tasks;
+pub mod takeover;
 mod tools;
 mod turn;
 mod wire;

@@ -190,7 +190,7 @@ fn api_keys(assignment: &Assignment) -> Vec<String> {
 }
 
 /// The variables that may hold a subscription's login.
-fn login_tokens(profile: &Profile) -> Vec<String> {
+pub fn login_tokens(profile: &Profile) -> Vec<String> {
     let agents = match agent_of(profile) {
         Some(agent) => vec![agent],
         None => Agent::ALL.into(),
@@ -200,7 +200,7 @@ fn login_tokens(profile: &Profile) -> Vec<String> {
 }
 
 /// The variables that the user's Codex config names as the keys of other providers.
-fn codex_provider_keys(env: &Env) -> Vec<String> {
+pub fn codex_provider_keys(env: &Env) -> Vec<String> {
     let folder = env
         .get("CODEX_HOME")
         .map_or_else(|| env.home().join(".codex"), PathBuf::from);

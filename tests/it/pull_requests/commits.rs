@@ -1,7 +1,7 @@
 //! What a slice's message says.
 
 use crate::support::model_server::Reply;
-use crate::support::project::{Project, adds, checked};
+use crate::support::project::{Project, adds, checked, task};
 use crate::support::scene::{CHAT, Scene, TASK, steps};
 
 const REPORT: &str = "Done! I added `src/a`, which the loader reads at start, so that a missing file no longer stops it.\n\n\
@@ -112,7 +112,7 @@ fn the_state_page_and_the_handoff_count_the_slices_of_earlier_batches() {
 fn paths_are_printed_as_written_and_the_diff_still_applies() {
     let project = Project::new();
     let run = "mkdir 文档 && echo a > 文档/说明.md && echo b > '文档/é b.md' && printf '\\0' > 文档/图.bin";
-    let plan = checked("true", &[crate::support::project::task("a", "文档/", run)]);
+    let plan = checked("true", &[task("a", "文档/", run)]);
     project.run(&plan).ok();
     let diff = project.fanout(&["show", "a", "--diff"]).ok().stdout;
     let by_git = "git -c core.quotePath=false diff HEAD~ | grep 文档";

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::{Host, on_topic};
 use crate::support::forge::Forge;
 use crate::support::model_server::{Reply, Request};
-use crate::support::project::{Project, adds, checked};
-use crate::support::scene::{CHAT, Scene};
+use crate::support::project::{FANOUT, Project, adds, checked};
+use crate::support::scene::{CHAT, Scene, shell};
 use crate::support::terminal::{CTRL_Y, Terminal};
 
 const CI: &str =
@@ -14,12 +14,14 @@ const CI: &str =
 
 /// It acts only on what it has been shown of CI and the review.
 fn mender(request: &Request) -> Reply {
-    let is_review = request.mentions("Say it in French");
-    match request.step {
-        0 if is_review => Reply::write("b.txt", "bonjour\n"),
-        0 if request.mentions("a.txt is not mended") => Reply::write("a.txt", "mended\n"),
-        _ if is_review => Reply::text("The greeting is French now."),
-        _ => Reply::text("CI needs the word in a.txt."),
+    if request.last().contains("Say it in French") {
+        Reply::write("b.txt", "bonjour\n")
+    } else if request.last().contains("a.txt is not mended") {
+        Reply::write("a.txt", "mended\n")
+    } else if request.mentions("Say it in French") {
+        Reply::text("The greeting is French now.")
+    } else {
+        Reply::text("CI needs the word in a.txt.")
     }
 }
 
@@ -105,7 +107,7 @@ fn on_a_terminal_it_waits_for_ci_shows_the_card_and_goes_on_to_green() {
     let unfinished = scene.fanout(&["pr", "--follow", "--no-wait"]).exits(1);
     unfinished.says("Still running: CI / test.");
 
-    let command = scene.command(crate::support::project::FANOUT, &["pr", "--follow"]);
+    let command = scene.command(FANOUT, &["pr", "--follow"]);
     let mut terminal = Terminal::start(&command, 100, 40);
     terminal.wait_for("Waiting for CI on #1");
     forge.hold_ci(false);
@@ -169,9 +171,9 @@ fn with_each_a_fix_goes_to_the_pull_request_that_it_mends() {
 
 #[test]
 fn ci_that_stays_red_gets_three_batches_unseen_and_no_more() {
-    let in_vain = |request: &Request| match request.step {
-        0 => crate::support::scene::shell("echo more >> a.txt"),
-        _ => Reply::text("Done"),
+    let in_vain = |request: &Request| match request.last().contains("is not mended") {
+        true => shell("echo more >> a.txt"),
+        false => Reply::text("Done"),
     };
     let (scene, _forge) = with_two_slices(in_vain, Forge::github);
     let followed = scene

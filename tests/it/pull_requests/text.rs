@@ -35,7 +35,53 @@ fn it_follows_the_template_closes_its_issue_and_keeps_a_persons_edits() {
             "{pull}"
         );
         insta::allow_duplicates! {
-            insta::assert_snapshot!(as_read(&forge.body(1)).replace('\u{2060}', "~"), @"");
+            insta::assert_snapshot!(as_read(&forge.body(1)).replace('\u{2060}', "~"), @r"
+            ## Description
+            <!-- What and why? -->
+
+            Load both files. Users asked for it.
+
+            - **Add a**
+
+              The `loader` needs it, says @~all.
+
+              Made by running:
+
+              ```
+              echo a > a.txt
+              ```
+
+            - **Do b**
+
+              Made by running:
+
+              ```
+              echo b > b.txt
+              ```
+
+            - Add files
+
+            Closes #7
+
+            ## Testing
+
+            <details>
+            <summary>Checks: 2 commits passed, 1 commit not checked by fanout</summary>
+
+            | task | commit | evidence | cost |
+            |---|---|---|---|
+            | `a` Add a | COMMIT | `true` passed | $0.00 |
+            | `b` Do b | COMMIT | `true` passed | $0.00 |
+
+            ### Cost
+
+            These commits called no model.
+
+            </details>
+
+            ## Checklist
+            - [ ] I read the guide
+            ");
         }
 
         let edit = |from: &str, to: &str| {
@@ -148,10 +194,11 @@ fn each_branch_is_billed_its_own_planning() {
     scene.wait_for_no_engine();
     let page = scene.git(&["show", "fanout/state:STATE.md"]);
     for (branch, cost) in [("a", "$0.27"), ("b", "$0.52")] {
-        let body = scene.fanout(&["pr", "--print", "--branch", branch]).ok();
-        body.says("These commits: $0.02")
-            .says(&format!("with their planning: {cost}"));
-        assert!(page.contains(&format!("Spent {cost}")), "{page}");
+        let body = scene.ok(&["pr", "--print", "--branch", branch]);
+        let costs = body.lines().find(|line| line.starts_with("These commits"));
+        let costs = Vec::from_iter(costs.unwrap().split(' ').filter(|it| it.starts_with('$')));
+        assert_eq!(costs, ["$0.02.", &format!("{cost}.")]);
+        assert!(page.contains(&format!("tokens, {cost}.")), "{page}");
     }
 }
 

@@ -112,6 +112,8 @@ class Forge:
             page = self.threads(self.pulls[variables["number"] - 1], int(variables["after"] or 0))
             return {"repository": {"pullRequest": page}}
         # Only the real gh asks what follows.
+        if "__type(" in query:
+            return {}
         if name == "RepositoryInfo":
             about = {"id": "R", "name": "tool", "owner": {"login": "acme"}, "viewerPermission": "WRITE"}
             return {"repository": about | {"defaultBranchRef": {"name": "main"}}}
@@ -291,6 +293,11 @@ def real(forge: Forge, program: Path, args: list[str]) -> int:
     class Handler(http.server.BaseHTTPRequestHandler):
         def answer(self) -> None:
             sent = self.rfile.read(int(self.headers["Content-Length"] or 0))
+            while self.headers["Transfer-Encoding"] == "chunked":
+                size = int(self.rfile.readline(), 16)
+                sent += self.rfile.read(size + 2)[:size]
+                if not size:
+                    break
             assert not sent or "json" in self.headers["Content-Type"], self.headers
             address = re.sub(r"^/api/(v\d/)?", "", self.path)
             status, body = forge.answer(self.command, address, json.loads(sent or "null"))
@@ -318,6 +325,7 @@ def real(forge: Forge, program: Path, args: list[str]) -> int:
             server = socketserver.TCPServer(("127.0.0.1", 0), Handler)
             place = f"127.0.0.1:{server.server_address[1]}"
             config = f"hosts:\n  {forge.host}:\n    api_host: {place}\n    api_protocol: http\n    token: none\n"
+            config += "check_update: false\ntelemetry: false\n"
         Path(home, "config.yml").touch(0o600)
         Path(home, "config.yml").write_text(config)
         threading.Thread(target=server.serve_forever, daemon=True).start()

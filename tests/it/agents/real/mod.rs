@@ -66,6 +66,7 @@ for_agents!(
         work::a_stray_edit_is_refused_a_fix_round_continues_and_the_slice_lands_as_billed,
         work::its_shell_lands_nothing_stray_and_reaches_neither_checkout_nor_engine,
         work::cancel_leaves_no_process,
+        work::attach_opens_its_conversation,
         work::an_answer_continues_the_conversation_in_a_new_engine,
         work::a_granted_scope_continues_the_conversation,
         work::steering_and_a_fix_round_continue_it_after_the_engine_is_killed,

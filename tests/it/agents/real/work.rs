@@ -7,7 +7,8 @@ use serde_json::json;
 use super::{call, main_calls, own, shell, start, times, write};
 use crate::agents::NEEDS_B;
 use crate::support::model_server::{Bill, Hold, Reply, Request};
-use crate::support::project::latch;
+use crate::support::project::{FANOUT, latch};
+use crate::support::terminal::Terminal;
 
 /// What one call costs at the prices that OpenCode and Kilo are given.
 const CALL_USD: f64 = 0.00195;
@@ -314,4 +315,32 @@ pub fn what_policy_cannot_settle_waits_for_a_person(agent: &str) {
         "{:?}",
         last.results
     );
+}
+
+pub fn attach_opens_its_conversation(agent: &str) {
+    const REPORT: &str = "The kumquat is written.";
+    let (project, _server) = start(agent, "", |request| match request.step {
+        0 => write(request, "a.txt", "b"),
+        _ => Reply::text(REPORT),
+    });
+    project.base.commit(&[("fanout.toml", "hold = true\n")]);
+    project.run();
+    // A person would answer these questions of the agent's.
+    let mut claude = json!({"hasCompletedOnboarding": true, "customApiKeyResponses": {"approved": ["scripted"]}});
+    let config = project.home().join(".codex/config.toml");
+    let mut codex = std::fs::read_to_string(config).unwrap_or_default();
+    codex += "check_for_update_on_startup = false\n";
+    for worktree in project.base.pool() {
+        let worktree = worktree.to_str().unwrap();
+        claude["projects"][worktree] = json!({"hasTrustDialogAccepted": true});
+        codex += &format!("projects.'{worktree}'.trust_level = 'trusted'\n");
+    }
+    project.write_home(".claude.json", &claude.to_string());
+    project.write_home(".codex/config.toml", &codex);
+
+    let command = project.base.command(FANOUT, &["attach", "letter"]);
+    let mut terminal = Terminal::start_answering(&command, 120, 50);
+    terminal.wait_for(REPORT);
+    terminal.signal(rustix::process::Signal::TERM);
+    assert_eq!(terminal.exit(), 0);
 }
