@@ -86,7 +86,7 @@ fn assert_finished(project: &Project) {
     assert_eq!(project.git(&["status", "--porcelain"]), "");
     let page = project.git(&["show", "origin/fanout/state:STATE.md"]);
     assert!(
-        page.contains("7 of 7 tasks done") && page.contains("Use short lines"),
+        page.contains("8 of 8 tasks done") && page.contains("Use short lines"),
         "{page}"
     );
 }

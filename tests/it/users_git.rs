@@ -47,7 +47,8 @@ fn a_slice_is_one_commit_by_the_user_with_its_trailers() {
     assert_eq!(
         lines,
         [
-            &["test@example.com test@example.com", "Fanout-Task: b", ""],
+            &["test@example.com test@example.com", "Fanout-Task: b", ""][..],
+            &["Do a", "", "Made by running:", "", "    echo a > a.txt", ""],
             &trailers[..]
         ]
         .concat()
