@@ -11,6 +11,7 @@ mod coordinator;
 mod engine;
 mod error;
 mod executor;
+mod forge;
 #[cfg(any(test, feature = "fuzz"))]
 mod fuzz;
 mod git;
@@ -50,6 +51,7 @@ fn main() {
         Some(worker::outside::bridge::ARGUMENT) => worker::outside::bridge::main(args),
         Some(landing::mover::ARGUMENT) => landing::mover::main(args),
         Some(link::frame::ENGINE_ARGUMENT) => engine::main(),
+        Some(link::notice::ARGUMENT) => cli::notify::main(),
         _ => cli::main(),
     }
 }

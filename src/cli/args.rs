@@ -117,6 +117,26 @@ pub enum Command {
     Status(Output),
     /// Show one task: its brief view, or everything, its diff or its logs
     Show(super::show::Args),
+    /// Print the path of a worktree that holds a task's work
+    Path {
+        /// The task's id
+        task: String,
+    },
+    /// Run a command on a set-up copy of a task's work, and pass on its output and exit status
+    Try {
+        /// The task's id
+        task: String,
+        /// The command and its arguments, after `--`
+        #[arg(last = true, required = true)]
+        command: Vec<std::ffi::OsString>,
+    },
+    /// Take over a task in its agent's own conversation; what you hand back is checked as usual
+    Attach {
+        /// The task's id
+        task: String,
+        #[command(flatten)]
+        follow: Follow,
+    },
     /// Block until tasks settle or need an answer
     Wait(super::wait::Args),
     /// Show spend and what it bought, by day, profile, role and task
@@ -127,7 +147,7 @@ pub enum Command {
     Log(super::log::Args),
     /// Print what a fresh thread or another agent needs to carry on
     Handoff(super::handoff::Args),
-    /// Push the branch and open a pull request through gh, or print its body
+    /// Push the branch and open or update its pull request through gh or glab, or print the text
     Pr(super::pr::Args),
     /// Say yes to a pending request
     Approve(Approve),
@@ -347,6 +367,6 @@ fn sandbox_level(word: &str) -> Result<SandboxLevel, &'static str> {
     found.ok_or("give `writes` or `strict`")
 }
 
-fn dollars(word: &str) -> Result<Money, &'static str> {
+pub fn dollars(word: &str) -> Result<Money, &'static str> {
     amount(word).map(|usd| Money::from_usd(usd).unwrap_or_default())
 }

@@ -125,6 +125,7 @@ pub enum Topic {
     StateBranch,
     /// Worktrees that no task accounts for.
     Orphans,
+    Notify,
 }
 
 impl Topic {
@@ -137,6 +138,7 @@ impl Topic {
             Self::TickHooks => "tick-hooks",
             Self::StateBranch => "state",
             Self::Orphans => "orphans",
+            Self::Notify => "notify",
         }
     }
 }

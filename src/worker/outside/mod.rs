@@ -19,6 +19,7 @@ mod rpc;
 mod server;
 mod session;
 mod side_tasks;
+pub mod takeover;
 mod tools;
 mod turn;
 mod wire;
