@@ -102,6 +102,20 @@ eval *args:
 soak kills="1000" seed="1":
     SOAK_KILLS={{kills}} SOAK_SEED={{seed}} cargo test --test it soak:: -- --nocapture
 
+# Kill and freeze runners, links and the engine, with ssh hosts in network namespaces; needs root on Linux
+soak-hosts faults="300" seed="1":
+    cargo test --locked --test it --no-run
+    SOAK_NAMESPACES=1 SOAK_FAULTS={{faults}} SOAK_SEED={{seed}} unshare --net --mount sh -ec \
+        'mount -t tmpfs none /run; ip link set lo up; cargo test --offline --test it hosts::soak -- --nocapture'
+
+# Land batches through a private Slurm of two nodes; needs root on Linux, slurmctld, slurmd, slurm-client and munge
+test-slurm:
+    scripts/test-slurm
+
+# Have the simulation estimate batches on 1,000 slots
+estimate-slots:
+    cargo test --release --bins -- --ignored --nocapture a_thousand_slots
+
 # Measure the terminal UI on a release build, beside Claude Code and Codex (Linux and npm; about four minutes)
 bench-tui *name:
     cargo build --release --locked

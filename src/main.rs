@@ -14,6 +14,7 @@ mod executor;
 #[cfg(any(test, feature = "fuzz"))]
 mod fuzz;
 mod git;
+mod hosts;
 mod imports;
 mod intake;
 mod landing;
@@ -46,6 +47,7 @@ fn main() {
         Some(process::supervisor::ARGUMENT) => process::supervisor::main(args),
         Some(worker::outside::bridge::ARGUMENT) => worker::outside::bridge::main(args),
         Some(landing::mover::ARGUMENT) => landing::mover::main(args),
+        Some(hosts::runner::ARGUMENT) => hosts::runner::main(args),
         Some(link::frame::ENGINE_ARGUMENT) => engine::main(),
         _ => cli::main(),
     }

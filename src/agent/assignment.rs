@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Background, Handouts, ToolSources};
+use super::{Background, Handouts, RemoteTools, ToolSources};
 use crate::config::{Config, Profile};
 use crate::error::Error;
 use crate::model::Patience;
@@ -45,6 +45,8 @@ pub struct Assignment {
     pub items: Vec<String>,
     /// Tools beyond those that the role has anyway.
     pub tools: ToolSources,
+    /// Its worktree is on another host, and so are all its tools.
+    pub remote_tools: Option<Arc<RemoteTools>>,
     pub handouts: Handouts,
     /// The commands that its worker has left running. Whoever made the assignment ends them.
     pub background: Arc<Background>,

@@ -19,9 +19,9 @@ pub use handouts::{ATTACHMENT, Handouts, NamedFolders};
 pub use host::{Host, HostRequest, PaneEvent};
 pub use prompt::{render, savers, system_prompt};
 pub use tools::{
-    Background, BuiltIn, IN_SCOPE_ALREADY, McpServers, Numbering, ShellCall, ToolCall, ToolResult,
-    ToolSource, ToolSources, Worktree, arguments, file_contents, lines_of, read_lines,
-    request_scope, split_range,
+    Background, BuiltIn, IN_SCOPE_ALREADY, McpServers, Numbering, RemoteTools, ShellCall, ToolCall,
+    ToolOrder, ToolReport, ToolResult, ToolSource, ToolSources, ToolsOffer, Worktree, arguments,
+    file_contents, lines_of, read_lines, request_scope, serve_tools, split_range,
 };
 pub use turn::run;
 

@@ -158,6 +158,33 @@ impl Transcript {
         Ok(transcript)
     }
 
+    /// A copy for tools whose conversation is on another machine. Only long outputs are written to `folder`.
+    pub fn mirror(folder: &Path) -> Result<Self> {
+        let action = format!("write to {}", folder.display());
+        fs::create_dir_all(folder.join("output")).context(&action)?;
+        Ok(Self {
+            folder: folder.to_owned(),
+            file: File::create("/dev/null").context(&action)?,
+            records: Vec::new(),
+        })
+    }
+
+    pub fn records(&self) -> &[Record] {
+        &self.records
+    }
+
+    /// Gives a mirror the records of its conversation, from the one numbered `first` on.
+    pub fn catch_up(&mut self, first: usize, records: Vec<Record>) -> Result<()> {
+        self.records.truncate(first);
+        for record in records {
+            if let Record::Stub { before } = record {
+                self.save_stubbed(before)?;
+            }
+            self.records.push(record);
+        }
+        Ok(())
+    }
+
     pub fn push(&mut self, record: Record) -> Result<()> {
         self.file
             .write_all(line(&record).as_bytes())
@@ -283,27 +310,32 @@ impl Transcript {
     }
 
     fn stub(&mut self, kept_steps: usize) -> Result<()> {
-        for (index, answer) in self.old(kept_steps) {
+        let before = self.start_of_last(kept_steps);
+        self.save_stubbed(before)?;
+        self.push(Record::Stub { before })
+    }
+
+    fn save_stubbed(&self, before: usize) -> Result<()> {
+        for (index, answer) in self.old(before) {
             // A command's whole output is there already.
             let path = self.output(index);
             if !path.exists() {
                 fs::write(&path, &answer.text).context(format_args!("write {}", path.display()))?;
             }
         }
-        self.push(Record::Stub {
-            before: self.start_of_last(kept_steps),
-        })
+        Ok(())
     }
 
-    /// The long results that are still whole, outside the last `kept_steps` steps.
-    fn old(&self, kept_steps: usize) -> impl Iterator<Item = (usize, &Answer)> {
-        let range = self.last_stub().1..self.start_of_last(kept_steps);
+    /// The long results that are still whole, among the first `before` records.
+    fn old(&self, before: usize) -> impl Iterator<Item = (usize, &Answer)> {
+        let range = self.last_stub().1..before;
         answers(&self.records)
             .filter(move |(at, answer)| range.contains(at) && answer.size() >= STUB_FROM_BYTES)
     }
 
     fn old_bytes(&self, kept_steps: usize) -> usize {
-        self.old(kept_steps).map(|(_, answer)| answer.size()).sum()
+        let old = self.old(self.start_of_last(kept_steps));
+        old.map(|(_, answer)| answer.size()).sum()
     }
 
     fn start_of_last(&self, steps: usize) -> usize {

@@ -4,6 +4,7 @@ mod machine;
 pub mod sources;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -57,6 +58,8 @@ pub struct Checked {
     pub red_setup: Option<Fault>,
     pub reuse: Reuse,
     pub doubts: Doubts,
+    /// The checks that passed beside a run of themselves.
+    pub passed_in_company: Vec<String>,
 }
 
 /// Whether the worktree may hold output of earlier runs.
@@ -174,11 +177,11 @@ async fn run_each(
     for check in checks {
         let command = &check.command;
         let turns = &workspace.pool.check_turns;
-        let turn = turns.take(check.lock.as_deref(), check.alone);
+        let turn = turns.take(command, check.lock.as_deref(), check.alone);
         let turn = workspace.cancel.run_until_cancelled(turn).await;
         let log = unused_log(&folder, commit);
         let finished = workspace.run_check(&launcher, command, &log).await?;
-        let crowded = turn.is_some_and(|turn| turn.had_company());
+        let company = turn.map(|turn| turn.company()).unwrap_or_default();
 
         let mut how = workspace.how_it_failed(&finished);
         if how.is_none() {
@@ -203,13 +206,19 @@ async fn run_each(
             millis: finished.elapsed.as_millis() as u64,
             flaky: false,
             log: log.clone(),
+            host: workspace.context.config.runs_on.clone(),
         });
+        if how.is_none() && company.contains(command.as_str()) {
+            checked.passed_in_company.push(command.clone());
+        }
         if let Some(how) = how {
             let output = whole_output(&folder.join(log)).unwrap_or(finished.output);
             let lines = workspace.failing_lines(&output, &tree.path);
             if status != Some(0) {
+                let is_its_like = |other: &Arc<str>| checks.iter().any(|it| it.command == **other);
                 checked.doubts = Doubts {
-                    crowded,
+                    crowded: !company.is_empty(),
+                    among_its_like: !company.is_empty() && company.iter().all(is_its_like),
                     lacks_output: names_missing_output(tree, command, &lines).await,
                     machine: machine_fault(workspace, command, status, &lines),
                 };
@@ -274,7 +283,7 @@ async fn names_missing_output(tree: &PoolTree, command: &str, lines: &str) -> bo
     ignored.is_ok_and(|ignored| !ignored.is_empty())
 }
 
-fn unused_log(folder: &Path, commit: &Oid) -> String {
+pub fn unused_log(folder: &Path, commit: &Oid) -> String {
     (1..)
         .map(|number| format!("check-{}-{number}.log", commit.short()))
         .find(|name| !folder.join(name).exists())

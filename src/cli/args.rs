@@ -60,6 +60,8 @@ pub enum Command {
     },
     /// List the profiles with their prices, and what each role, size and preset resolves to
     Models(Output),
+    /// Reach each host, and say what it has and what it lacks
+    Hosts(Output),
     /// List what is known of each ecosystem, or print one recipe to start your own from
     Recipes {
         /// The recipe to print, as it is embedded

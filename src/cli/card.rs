@@ -107,6 +107,10 @@ fn fields(task: &CardTask, common: &[String]) -> Vec<(&'static str, Vec<String>)
             ),
         ),
         ("after", joined(&view.after)),
+        (
+            "host",
+            Vec::from_iter(task.packet.host.as_deref().map(text::visible)),
+        ),
         ("replaces", Vec::from_iter(task.replaces.clone())),
         (
             "order",

@@ -11,6 +11,7 @@ mod doctor;
 mod follow;
 mod handoff;
 mod history;
+mod hosts;
 mod init;
 mod log;
 mod look_request;
@@ -90,6 +91,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
             output,
         } => doctor::run(checks.then(|| run::by(yes)), models, output).await,
         Command::Models(output) => models::run(output).await,
+        Command::Hosts(output) => hosts::run(output).await,
         Command::Recipes { name, output } => recipes::run(name, output),
         Command::Map(output) => map::map(output).await,
         Command::Related(args) => map::related(args).await,

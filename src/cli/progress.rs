@@ -62,5 +62,11 @@ fn line_of(task: &TaskView) -> String {
         _ if task.state == Status::Working => format!(": {}", task.profile),
         _ => String::new(),
     };
-    format!("{} {}{detail}", task.id, task.state.name())
+    let host = task.host.as_ref().map(|host| format!(" on {host}"));
+    format!(
+        "{} {}{}{detail}",
+        task.id,
+        task.state.name(),
+        host.unwrap_or_default()
+    )
 }

@@ -102,7 +102,7 @@ impl Report {
                 "branch": task.branch, "commit": task.commit, "attempts": task.trail.len(), "reason": task.reason,
                 "next": task.next, "kind": task.kind, "profile": task.profile, "checks": task.checks,
                 "operator": task.operator, "row": task.row, "summary": task.summary, "remarks": task.remarks,
-                "other_ways": task.other_ways, "replaced_by": task.replaced_by,
+                "other_ways": task.other_ways, "replaced_by": task.replaced_by, "host": task.host,
             })
         };
 

@@ -69,6 +69,8 @@ pub struct Settings {
     pub budget: BudgetTable,
     pub sandbox: Option<SandboxTable>,
     pub provider: Option<BTreeMap<String, ProviderTable>>,
+    /// Machines that run checks and workers. `local` is this one.
+    pub host: Option<BTreeMap<String, super::hosts::HostTable>>,
     #[serde(default)]
     pub profile: BTreeMap<String, ProfileTable>,
     #[serde(default)]
@@ -276,6 +278,8 @@ impl File {
         };
         file.check_names("profile", file.settings.profile.keys())?;
         file.check_names("preset", file.settings.preset.keys())?;
+        let hosts = file.settings.host.iter().flat_map(BTreeMap::keys);
+        file.check_names("host", hosts)?;
         Ok(file)
     }
 

@@ -19,6 +19,7 @@ impl Config {
     pub fn load(root: &Path, env: &Env, flags: &Flags) -> Result<Self> {
         let mut config = Self {
             min_free_mb: 200,
+            min_free_memory_mb: super::hosts::USUAL_MIN_FREE_MEMORY_MB,
             keep_days: 30,
             theme: "auto".into(),
             mouse: true,
@@ -59,11 +60,15 @@ impl Config {
         config.fill_roles();
         links::check(&config, files)?;
         config.set_flags(flags)?;
+        config.set_hosts(files, flags)?;
+        if !config.hosts.is_empty() {
+            config.sandbox_table = super::for_runner::sandbox_table(&user);
+        }
         Ok(config)
     }
 
     /// The keys that only the user's file may hold.
-    fn set_personal(&mut self, file: &File, env: &Env) -> Result<()> {
+    pub(super) fn set_personal(&mut self, file: &File, env: &Env) -> Result<()> {
         let settings = &file.settings;
         set(&mut self.settings.push, settings.push);
         self.keys.extend(

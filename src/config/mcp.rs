@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::file::File;
 use super::values::{Argv, Seconds, Word};
@@ -33,7 +33,7 @@ pub struct McpTable {
     pub timeout_secs: Option<Seconds>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct McpServer {
     pub name: String,
     pub transport: McpTransport,
@@ -43,7 +43,7 @@ pub struct McpServer {
     pub needs_trust: bool,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum McpTransport {
     /// Never empty.
     Command(Vec<String>),

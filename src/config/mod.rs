@@ -10,6 +10,8 @@ macro_rules! inner {
 mod billing;
 pub mod detect;
 mod file;
+mod for_runner;
+mod hosts;
 mod links;
 mod load;
 mod mcp;
@@ -30,12 +32,15 @@ use std::path::PathBuf;
 
 pub use billing::PaidRoute;
 pub use file::read_text;
+pub use for_runner::{FOLDERS_FOR_RUNNER, RunnerConfig};
+pub use hosts::{Host, Launch};
 pub use mcp::{McpServer, McpTransport};
 pub use profile::{Agent, Api, Billing, Preset, Profile, Runner, Saver};
 pub use provider::Provider;
 use serde::{Deserialize, Serialize};
 pub use subject::{SubjectFields, render_subject};
 
+use crate::plan::hosts::HostName;
 use crate::plan::money::Money;
 use crate::plan::packet::Size;
 use crate::plan::scope::Scope;
@@ -52,6 +57,14 @@ pub struct Config {
     /// Tasks are started even if another clone has claimed them. Only a flag sets it.
     pub take_over: bool,
     pub sandbox: Sandbox,
+    /// The user's `[sandbox]` as TOML, for hosts.
+    pub sandbox_table: String,
+    /// The other machines, in the order of their names.
+    pub hosts: Vec<Host>,
+    /// Where this process is, which is another host for a runner alone.
+    pub runs_on: HostName,
+    /// This machine gets one job at a time while less memory than this is free.
+    pub min_free_memory_mb: u64,
     /// The folder below which worktrees are made, if not the usual one.
     pub worktrees: Option<PathBuf>,
     /// Ignored paths that may outlive a check.

@@ -10,7 +10,7 @@ use crate::plan::money::{Money, Price};
 use crate::plan::settings::Limit;
 use crate::process::Env;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
     pub name: String,
     pub runner: Runner,
@@ -70,13 +70,18 @@ impl Profile {
         }
     }
 
+    /// Whether its tool loop is fanout's own.
+    pub fn is_built_in(&self) -> bool {
+        matches!(self.runner, Runner::Model { .. })
+    }
+
     /// Whether it can hold the coordinator's thread.
     pub fn can_converse(&self) -> bool {
         !matches!(self.runner, Runner::Command(_))
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Runner {
     /// The built-in tool loop.
     Model {
@@ -172,7 +177,7 @@ pub enum Saver {
     Rtk,
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Preset {
     pub profile: Option<String>,
     pub verify: Vec<String>,
@@ -195,7 +200,7 @@ impl Preset {
 }
 
 /// Changes to a profile's settings. An empty name removes a link.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tuning {
     pub fix_rounds: Option<u32>,
     pub escalate_to: Option<String>,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use reqwest::Url;
+use serde::{Deserialize, Serialize};
 
 use super::Api;
 use crate::process::Env;
@@ -20,7 +21,7 @@ const SECRET_WORDS: [&str; 9] = [
     "token",
 ];
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Provider {
     pub name: String,
     pub api: Api,

@@ -33,6 +33,11 @@ pub fn refuse_personal_keys(file: &File, own: &Config) -> Result<()> {
             "it decides what commands may write to",
         ),
         (
+            "host",
+            settings.host.is_some(),
+            "it decides where your code is sent",
+        ),
+        (
             "worktrees",
             settings.worktrees.is_some(),
             "it decides where your files are written",

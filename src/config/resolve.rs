@@ -41,6 +41,9 @@ impl Config {
     }
 
     pub fn resolve(&self, packet: &Packet) -> Result<Resolved> {
+        if let Some(host) = &packet.host {
+            self.check_host(host)?;
+        }
         let none = Preset::default();
         let preset = packet
             .preset

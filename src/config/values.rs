@@ -83,6 +83,9 @@ checked!(AtOnce(usize), Number, "u64", |n| whole(
     MOST_AT_ONCE as u64
 )
 .map(|n| n as usize));
+checked!(Slots(usize), Number, "u64", |n| {
+    whole(n, 0, MOST_AT_ONCE as u64).map(|n| n as usize)
+});
 checked!(Retries(u32), Number, "u64", |n| whole(n, 0, 100)
     .map(|n| n as u32));
 checked!(FixRounds(u32), Number, "u64", |n| {
@@ -152,6 +155,15 @@ checked!(HeaderVariable(String), String, "String", |name| {
     if !is_variable(&name) {
         return Err(
             "header_env takes the name of a variable, such as \"GATEWAY_KEY\", not its value"
+                .into(),
+        );
+    }
+    Ok(name)
+});
+checked!(PassedVariable(String), String, "String", |name| {
+    if !is_variable(&name) {
+        return Err(
+            "pass_env takes the names of variables, such as \"DATABASE_URL\", not their values"
                 .into(),
         );
     }

@@ -80,6 +80,7 @@ fn assign(turn: &Turn, role: Role, profile: &Profile, opening: String) -> Assign
             folders: turn.handouts.folders.clone(),
             ..Handouts::default()
         },
+        remote_tools: None,
         background: Arc::default(),
     }
 }

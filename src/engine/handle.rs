@@ -17,6 +17,7 @@ use super::{lock, own_thread};
 use crate::context::BatchContext;
 use crate::error::Result;
 use crate::git::Repo;
+use crate::hosts::Links;
 use crate::landing::{Branch, LandingState};
 use crate::plan::decide::{Input, Reply};
 use crate::plan::id::{BatchId, TaskKey};
@@ -33,6 +34,7 @@ pub struct EngineHandle {
     place: Option<FolderIdentity>,
     pub home: Home,
     pub pool: Arc<Pool>,
+    pub links: Arc<Links>,
     pub landings: Arc<LandingState>,
     pub feed: Arc<LiveFeed>,
     pub live_edits: Arc<LiveEdits>,
@@ -55,6 +57,7 @@ impl EngineHandle {
             layout,
             home,
             pool,
+            links: Arc::default(),
             landings: Arc::default(),
             live_edits: Arc::default(),
             lists: Arc::default(),

@@ -9,7 +9,6 @@ mod handle;
 mod host_requests;
 mod jobs;
 mod lifecycle;
-mod own_thread;
 mod redact;
 mod server;
 mod services;
@@ -21,6 +20,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use handle::EngineHandle;
 pub use lifecycle::main;
+
+use crate::process::own_thread;
 
 /// A panic under a lock has failed its own job, and the others go on.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -15,6 +15,7 @@ use tokio::sync::oneshot;
 use super::jobs::{self, Jobs};
 use super::server::{Activity, Broadcaster, Interest, Outbox};
 use super::services::coordinator::{self, Coordinator};
+use super::services::hosts::HostKeepers;
 use super::services::lists::{self, ListSync};
 use super::services::publisher::{self, Publisher};
 use super::{EngineHandle, redact};
@@ -45,6 +46,7 @@ pub enum Message {
     Wait(Waiter),
     Watch(Weak<Outbox>, Interest),
     JobEnded(jobs::Ended),
+    ProbeEnded(jobs::Ended),
     Coordinator(coordinator::Message),
     Lists(lists::Message),
     Publisher(publisher::Message),
@@ -71,6 +73,7 @@ pub struct StateLoop {
     /// They are never stored.
     contexts: BTreeMap<BatchId, BatchContext>,
     jobs: Jobs,
+    hosts: HostKeepers,
     /// The workers that wait for a permission, by request.
     permissions: BTreeMap<String, oneshot::Sender<bool>>,
     waiters: Vec<Waiter>,
@@ -95,6 +98,7 @@ impl StateLoop {
             failure: None,
             contexts: BTreeMap::new(),
             jobs: Jobs::default(),
+            hosts: HostKeepers::default(),
             permissions: BTreeMap::new(),
             waiters: Vec::new(),
             broadcaster: Broadcaster::default(),
@@ -206,7 +210,14 @@ impl StateLoop {
                 }
             }
             Message::Watch(outbox, interest) => self.broadcaster.add(outbox, interest),
-            Message::JobEnded(ended) => self.end_job(ended),
+            Message::JobEnded(ended) => {
+                self.jobs.remove(ended.task);
+                self.take_result(ended);
+            }
+            Message::ProbeEnded(ended) => {
+                self.jobs.remove_probe(ended.task);
+                self.take_result(ended);
+            }
             Message::Coordinator(message) => self.coordinator.take(message, &self.state),
             Message::Lists(message) => self.lists.take(message, &self.state, &self.engine),
             Message::Publisher(message) => self.publisher.take(message, &self.state),
@@ -237,8 +248,7 @@ impl StateLoop {
             .ok()
     }
 
-    fn end_job(&mut self, ended: jobs::Ended) {
-        self.jobs.remove(ended.task);
+    fn take_result(&mut self, ended: jobs::Ended) {
         if let Some(input) = ended.input {
             self.record(*input);
         }
@@ -341,6 +351,8 @@ impl StateLoop {
             self.start_turns();
             self.lists.start_what_is_due(&self.state, &self.engine);
         }
+        self.hosts
+            .reconcile(&self.state, &self.contexts, &self.engine);
         self.jobs
             .reconcile(&self.state, &self.contexts, &self.engine);
         if self.failure.is_none() {

@@ -3,6 +3,7 @@
 //! It knows nothing of the plan or the journal. All that it learns while a job runs comes through `JobControl`.
 
 mod opening;
+mod remote_loop;
 mod requests;
 mod shell;
 mod spec;
@@ -11,6 +12,7 @@ mod work;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub use remote_loop::run_loop;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use shell::ThrowawayShell;
@@ -21,6 +23,7 @@ pub use spec::{
 use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+use crate::agent::ToolOrder;
 use crate::check;
 use crate::context::BatchContext;
 use crate::process::Pause;
@@ -48,7 +51,7 @@ impl JobEvents {
         })
     }
 
-    fn send(&self, event: JobEvent) {
+    pub fn send(&self, event: JobEvent) {
         (self.0)(as_if_sent(event));
     }
 
@@ -72,6 +75,8 @@ pub struct JobControl {
     /// Signalled when `Request::Steering` has something new.
     pub steered: Arc<Notify>,
     pub answers: mpsc::UnboundedReceiver<(RequestId, Answer)>,
+    /// On a runner, from the loop of a built-in worker, which stays with the engine.
+    pub tool_orders: Option<mpsc::UnboundedReceiver<ToolOrder>>,
 }
 
 impl JobControl {
@@ -82,6 +87,7 @@ impl JobControl {
             pause: Pause::never(),
             steered: Arc::default(),
             answers: mpsc::unbounded_channel().1,
+            tool_orders: None,
         }
     }
 }

@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::agent::ToolReport;
 use crate::check::{Check, Checked, Tree};
 use crate::plan::gate::Gate;
 use crate::plan::id::TaskKey;
@@ -142,6 +143,8 @@ pub enum JobEvent {
     Waiting(Payer, Option<Wait>),
     /// It is answered through `JobControl`. Reservations that are open when the job ends are the caller's to free.
     Ask(RequestId, Payer, Request),
+    /// On a runner, for the loop of a built-in worker.
+    Tools(ToolReport),
     /// The turn is over, and its work is about to be saved.
     TurnEnded(TurnEnd),
 }

@@ -9,10 +9,12 @@ use super::{
     JobControl, JobEvent, JobEvents, JobResult, ModelTurn, Performer, ThrowawayShell, TurnEnd,
     TurnPurpose, WorkSpec, opening, requests,
 };
-use crate::agent::{Assignment, Host, McpServers, PaneEvent};
+use crate::agent::{
+    self, Assignment, Handouts, Host, HostRequest, McpServers, PaneEvent, ToolOrder,
+};
 use crate::config::Runner;
 use crate::error::{Error, ErrorKind, Result};
-use crate::plan::id::Oid;
+use crate::plan::id::{Oid, TaskKey};
 use crate::plan::outcome::{Outcome, Payer};
 use crate::plan::settings::Role;
 use crate::process::{End, Launcher};
@@ -172,61 +174,20 @@ impl Turn<'_> {
     }
 
     async fn assignment(&self, model: &ModelTurn, launcher: Launcher) -> Result<Assignment> {
-        let context = &self.workspace.context;
-        let briefing = &self.spec.briefing;
-        let preset = match model.purpose {
-            TurnPurpose::Attempt { .. } => briefing.packet.preset.clone(),
-            TurnPurpose::Review { .. } => None,
-        };
-        let profile = context.config.profile(&model.profile, preset.as_deref())?;
-        let conversation = self.workspace.folder().join(&model.conversation);
-        make_private(&conversation)?;
-
-        let opening =
-            opening::gather(self.workspace, briefing, &launcher.cwd, Some(&profile)).await?;
-        let mut assignment = Assignment {
-            role: self.spec.role,
-            opening: opening.packet,
-            profile,
-            preset,
-            config: context.config.clone(),
-            keys: context.env.clone(),
-            launcher,
-            gate: None,
-            archive: briefing.archive.clone(),
-            message: None,
-            turn: model.turn,
-            conversation,
-            predecessor: None,
-            items: Vec::new(),
-            tools: Vec::new(),
-            handouts: opening.handouts,
-            background: Arc::default(),
-        };
+        let mut assignment = assignment(self.workspace, self.spec, model, launcher)?;
+        let (root, profile) = (&assignment.launcher.cwd, Some(&assignment.profile));
+        let opening = opening::gather(self.workspace, &self.spec.briefing, root, profile).await?;
+        assignment.opening = opening.packet;
+        assignment.handouts = opening.handouts;
         match &model.purpose {
             TurnPurpose::Review { from } => {
-                let diff = context.repo.diff(from, self.commit).await?;
+                let diff = self.workspace.context.repo.diff(from, self.commit).await?;
                 assignment.opening = worker::review::prompt(&assignment.opening, &diff);
                 self.events.line("·", &format!("review, {}", model.profile));
             }
-            TurnPurpose::Attempt {
-                cause,
-                message,
-                predecessor,
-            } => {
+            TurnPurpose::Attempt { cause, message, .. } => {
                 self.hand_over(&assignment.opening, &mut assignment.launcher)?;
                 assignment.message = self.with_conflicts(message.as_deref());
-                assignment.items = briefing.packet.items.to_vec();
-                if self.spec.role == Role::Worker {
-                    assignment.gate = Some(briefing.gate.clone());
-                }
-                if let Some(earlier) = predecessor {
-                    let folder = self.workspace.pool.folder_of(&earlier.slug);
-                    let folder = folder.join(&earlier.conversation);
-                    if folder.exists() {
-                        assignment.predecessor = Some(folder);
-                    }
-                }
                 self.announce(&assignment, cause);
             }
         }
@@ -247,30 +208,8 @@ impl Turn<'_> {
         control: JobControl,
         warnings: &mut Vec<String>,
     ) -> TurnEnd {
-        let events = self.events.clone();
-        let screen = move |shown: PaneEvent| match shown {
-            PaneEvent::Text(words) => events.send(JobEvent::Words(words.into())),
-            PaneEvent::Output(text) => events.print(text),
-            PaneEvent::Tool(call) => events.line("›", call),
-            PaneEvent::Notice(notice) => events.line("!", notice),
-            PaneEvent::Items(ticked, total) => events.send(JobEvent::Items { ticked, total }),
-            PaneEvent::Context(..) => {}
-        };
-        let (engine, asked) = mpsc::unbounded_channel();
-        let host = Host {
-            payer: Payer {
-                role: assignment.role,
-                profile: assignment.profile.name.clone(),
-                task: Some(self.spec.task),
-                branch: None,
-            },
-            cancel: control.cancel,
-            steered: control.steered,
-            screen: Arc::new(screen),
-            engine,
-        };
-
-        let worker = self.run_with_tools(assignment, host, warnings);
+        let (host, asked) = line_to_engine(&assignment, self.spec.task, self.events, &control);
+        let worker = self.run_with_tools(assignment, host, control.tool_orders, warnings);
         let ended = requests::serve(worker, asked, control.answers, self.events).await;
         self.events.send(JobEvent::EndLine);
         TurnEnd {
@@ -284,6 +223,7 @@ impl Turn<'_> {
         &self,
         mut assignment: Assignment,
         host: Host,
+        tool_orders: Option<mpsc::UnboundedReceiver<ToolOrder>>,
         warnings: &mut Vec<String>,
     ) -> worker::Ended {
         if assignment.role == Role::Explorer {
@@ -307,9 +247,36 @@ impl Turn<'_> {
         assignment.tools.push(servers.clone());
 
         let background = assignment.background.clone();
-        let ended = worker::run(assignment, host).await;
+        let ended = match tool_orders {
+            Some(orders) if assignment.profile.is_built_in() => {
+                self.serve_tools(assignment, host, orders).await
+            }
+            Some(_) => {
+                assignment.config =
+                    Arc::new(assignment.config.with_profiles_like(&assignment.profile));
+                worker::run(assignment, host).await
+            }
+            None => worker::run(assignment, host).await,
+        };
         tokio::join!(background.end(), servers.end());
         ended
+    }
+
+    async fn serve_tools(
+        &self,
+        assignment: Assignment,
+        host: Host,
+        orders: mpsc::UnboundedReceiver<ToolOrder>,
+    ) -> worker::Ended {
+        let events = self.events.clone();
+        let report = move |report| events.send(JobEvent::Tools(report));
+        let served = agent::serve_tools(&assignment, &host, orders, report).await;
+        let profile = assignment.profile.name;
+        let (outcome, profile) = match served {
+            Ok(ended) => ended.unwrap_or((Outcome::Stopped, profile)),
+            Err(error) => (Outcome::Failed(error.full()), profile),
+        };
+        worker::Ended { outcome, profile }
     }
 
     /// Lets the launcher's commands read the packet.
@@ -356,4 +323,88 @@ impl Turn<'_> {
             .iter()
             .find(|path| std::fs::read_to_string(worktree.join(path)).is_ok_and(has_markers))
     }
+}
+
+/// All of a turn's assignment that needs no look at its worktree.
+pub(super) fn assignment(
+    workspace: &Workspace,
+    spec: &WorkSpec,
+    model: &ModelTurn,
+    launcher: Launcher,
+) -> Result<Assignment> {
+    let context = &workspace.context;
+    let briefing = &spec.briefing;
+    let preset = match model.purpose {
+        TurnPurpose::Attempt { .. } => briefing.packet.preset.clone(),
+        TurnPurpose::Review { .. } => None,
+    };
+    let conversation = workspace.folder().join(&model.conversation);
+    let mut assignment = Assignment {
+        role: spec.role,
+        opening: String::new(),
+        profile: context.config.profile(&model.profile, preset.as_deref())?,
+        preset,
+        config: context.config.clone(),
+        keys: context.env.clone(),
+        launcher,
+        gate: None,
+        archive: briefing.archive.clone(),
+        message: None,
+        turn: model.turn,
+        conversation,
+        predecessor: None,
+        items: Vec::new(),
+        tools: Vec::new(),
+        remote_tools: None,
+        handouts: Handouts::default(),
+        background: Arc::default(),
+    };
+    make_private(&assignment.conversation)?;
+
+    if let TurnPurpose::Attempt { predecessor, .. } = &model.purpose {
+        assignment.items = briefing.packet.items.to_vec();
+        if spec.role == Role::Worker {
+            assignment.gate = Some(briefing.gate.clone());
+        }
+        if let Some(earlier) = predecessor {
+            let folder = workspace.pool.folder_of(&earlier.slug);
+            let folder = folder.join(&earlier.conversation);
+            if folder.exists() {
+                assignment.predecessor = Some(folder);
+            }
+        }
+    }
+    Ok(assignment)
+}
+
+/// What the worker shows becomes events. What it asks comes out of the receiver.
+pub(super) fn line_to_engine(
+    assignment: &Assignment,
+    task: TaskKey,
+    events: &JobEvents,
+    control: &JobControl,
+) -> (Host, mpsc::UnboundedReceiver<(Payer, HostRequest)>) {
+    let events = events.clone();
+    let screen = move |shown: PaneEvent| match shown {
+        PaneEvent::Text(words) => events.send(JobEvent::Words(words.into())),
+        PaneEvent::Output(text) => events.print(text),
+        PaneEvent::Tool(call) => events.line("›", call),
+        PaneEvent::Notice(notice) => events.line("!", notice),
+        PaneEvent::Items(ticked, total) => events.send(JobEvent::Items { ticked, total }),
+        PaneEvent::Context(..) => {}
+    };
+    let (engine, asked) = mpsc::unbounded_channel();
+    let host = Host {
+        payer: Payer {
+            role: assignment.role,
+            profile: assignment.profile.name.clone(),
+            task: Some(task),
+            branch: None,
+        },
+        cancel: control.cancel.clone(),
+        steered: control.steered.clone(),
+        screen: Arc::new(screen),
+        engine,
+    };
+    (host, asked)
 }

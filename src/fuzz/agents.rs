@@ -56,6 +56,7 @@ pub fn run(input: &[u8]) -> bool {
         items: Vec::new(),
         tools: Vec::new(),
         handouts: Default::default(),
+        remote_tools: None,
         background: Arc::default(),
     };
     let (engine, requests) = mpsc::unbounded_channel();

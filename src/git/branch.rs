@@ -15,6 +15,21 @@ const OLDEST_GIT: [u32; 2] = [2, 38];
 /// Stands for the branch while HEAD is detached. git allows no branch this name.
 pub const NO_BRANCH: &str = "HEAD";
 
+/// `version` is what `git version` printed.
+pub fn check_version(version: &str) -> Result<()> {
+    let numbers: Vec<u32> = version
+        .split([' ', '.'])
+        .filter_map(|word| word.parse().ok())
+        .take(2)
+        .collect();
+    if numbers.len() == 2 && numbers[..] < OLDEST_GIT[..] {
+        return Err(
+            Error::refused(format!("{version} is too old")).hint("Install git 2.39 or later.")
+        );
+    }
+    Ok(())
+}
+
 impl Repo {
     /// The named or current branch, and its tip or, if it is absent, the commit that it would be made from.
     pub async fn target(&self, named: Option<&str>) -> Result<(String, Oid)> {
@@ -154,17 +169,7 @@ impl Repo {
             ask("GIT_COMMITTER_IDENT")
         );
 
-        let version = version?;
-        let numbers: Vec<u32> = version
-            .split([' ', '.'])
-            .filter_map(|word| word.parse().ok())
-            .take(2)
-            .collect();
-        if numbers.len() == 2 && numbers[..] < OLDEST_GIT[..] {
-            return Err(
-                Error::refused(format!("{version} is too old")).hint("Install git 2.39 or later.")
-            );
-        }
+        check_version(&version?)?;
 
         let email = |ident: String| Some(ident.split_once('<')?.1.split_once('>')?.0.to_owned());
         match committer.and(author).ok().and_then(email) {

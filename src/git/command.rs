@@ -146,6 +146,18 @@ impl Git {
         self.start()?.finish().await
     }
 
+    /// For output that may not fit in memory.
+    pub(super) async fn save_to(self, file: &mut std::fs::File) -> Result<()> {
+        let mut session = self.start()?;
+        session.running.save_to(file).await?;
+        session.finish().await
+    }
+
+    /// For input that may not fit in memory.
+    pub(super) async fn read_from(self, file: std::fs::File) -> Result<()> {
+        self.watch(self.program().input_from(file))?.finish().await
+    }
+
     /// For a git that takes its commands one at a time.
     pub fn session(self) -> Result<Session> {
         self.watch(self.program().listening())

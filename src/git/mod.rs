@@ -11,6 +11,7 @@ mod forge;
 mod letter_case;
 mod named_files;
 mod objects;
+mod packs;
 mod read;
 mod refs;
 mod remote;
@@ -29,7 +30,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use blobs::{ChangedFile, Match};
-pub use branch::{NO_BRANCH, STATE_BRANCH, is_in_the_way_of_state_branch};
+pub use branch::{NO_BRANCH, STATE_BRANCH, check_version, is_in_the_way_of_state_branch};
 pub use command::Git;
 use config::ConfigCache;
 pub use config::{GitConfig, Setting, config_text};
@@ -37,13 +38,14 @@ pub use entries::TreeEntry;
 pub use forge::Fork;
 pub use named_files::NameSearch;
 pub use objects::Merged;
+pub use packs::{Origin, lfs_path};
 pub use refs::write_ref;
 pub use session::{Session, hung_error};
 pub use slices::{Presence, RevertedBy, Slice, SliceIndex, TaskName};
 use tokio_util::sync::CancellationToken;
 pub use trailers::{
-    CHECK_TRAILER, MESSAGE_WIDTH, PACKET_TRAILER, RED_TRAILER, REVERT_PREFIX, REVERTS,
-    TASK_TRAILER, WORKER_TRAILER, trailer, unfold_trailers,
+    CHECK_TRAILER, HOST_TRAILER, MESSAGE_WIDTH, PACKET_TRAILER, RED_TRAILER, REVERT_PREFIX,
+    REVERTS, TASK_TRAILER, WORKER_TRAILER, trailer, unfold_trailers,
 };
 pub use worktree::{
     IndexStamp, POOL_PREFIX, PoolTree, Snapshot, copy_index, link_index, pool_root,

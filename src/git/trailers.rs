@@ -14,6 +14,7 @@ pub const TASK_TRAILER: &str = "Fanout-Task: ";
 pub const PACKET_TRAILER: &str = "Fanout-Packet: ";
 pub const WORKER_TRAILER: &str = "Fanout-Worker: ";
 pub const CHECK_TRAILER: &str = "Fanout-Check: ";
+pub const HOST_TRAILER: &str = "Fanout-Host: ";
 pub const RED_TRAILER: &str = "Fanout-Red: ";
 /// As `git revert` words it, so that both kinds of revert are read alike.
 pub const REVERTS: &str = "This reverts commit ";

@@ -89,7 +89,7 @@ pub async fn build(
         commit,
         flags,
         judge_changes,
-        added_checks: Vec::new(),
+        ..Built::default()
     })
 }
 

@@ -4,9 +4,10 @@ use super::subjects::{self, fit};
 use crate::config::{SubjectFields, render_subject};
 use crate::error::{Error, Result};
 use crate::git::{
-    CHECK_TRAILER, MESSAGE_WIDTH, PACKET_TRAILER, RED_TRAILER, REVERTS, TASK_TRAILER,
+    CHECK_TRAILER, HOST_TRAILER, MESSAGE_WIDTH, PACKET_TRAILER, RED_TRAILER, REVERTS, TASK_TRAILER,
     WORKER_TRAILER, trailer, unfold_trailers,
 };
+use crate::plan::hosts::HostName;
 use crate::plan::id::Oid;
 use crate::plan::task::Task;
 use crate::text;
@@ -23,7 +24,7 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn of_slice(task: &Task, checks: &[String]) -> Self {
+    pub fn of_slice(task: &Task, checks: &[String], host: &HostName) -> Self {
         let is_waived = |check: &String| task.waived.contains(check);
         let (red, green): (Vec<_>, Vec<_>) = checks.iter().cloned().partition(is_waived);
         let trailers = [
@@ -34,6 +35,10 @@ impl Message {
             red.iter()
                 .map(|check| trailer(RED_TRAILER, check))
                 .collect(),
+            match host.remote() {
+                Some(host) if !checks.is_empty() => trailer(HOST_TRAILER, host),
+                _ => String::new(),
+            },
         ];
         Self {
             title: task.spec.packet.subject(),

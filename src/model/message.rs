@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::Image;
 use crate::plan::money::is_default;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,

@@ -297,6 +297,7 @@ impl State {
         task.noted = false;
         task.wait = None;
         task.setting_up = false;
+        task.is_placed = false;
         task.vouched &= phase.is_success();
         self.list_task(key)
     }
@@ -434,6 +435,10 @@ fn apply_to_task(task: &mut Task, event: &Event) -> Option<()> {
             }
         }
         Event::Waited { wait, .. } => task.wait.clone_from(wait),
+        Event::Placed { host, .. } => {
+            task.host = Some(host.clone());
+            task.is_placed = true;
+        }
         Event::SettingUp { running, .. } => task.setting_up = *running,
         Event::Steered { text, .. } => task.steering.push(Steer {
             text: text.clone(),

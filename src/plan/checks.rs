@@ -77,10 +77,19 @@ impl State {
         shared.any(|other| other == check)
     }
 
+    /// Whether the checks that ran beside its last red may explain that. They don't if it has often passed among them.
+    pub fn suspects_company(&self, candidate: &Candidate) -> bool {
+        let is_used_to_it = |red: &String| self.session.bears_company(red);
+        let doubts = &candidate.doubts;
+        doubts.crowded
+            && !(doubts.among_its_like && candidate.reds.last().is_some_and(is_used_to_it))
+    }
+
     /// Whether no other check may run beside this one now.
     pub fn runs_alone(&self, task: &Task, check: &str) -> bool {
         let was_crowded = task.candidate.as_ref().is_some_and(|candidate| {
-            candidate.doubts.crowded && candidate.reds.last().is_some_and(|red| red == check)
+            self.suspects_company(candidate)
+                && candidate.reds.last().is_some_and(|red| red == check)
         });
         let has_lock = self.batch_of(task).settings.lock_of(check).is_some();
         was_crowded || !has_lock && self.lone_checks.iter().any(|lone| lone == check)

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::batch::{By, Header, Request, Untrusted};
 use super::budget::{Level, Overrun, Reservation, Unit};
 use super::flag::Flag;
+use super::hosts::HostName;
 use super::id::{BatchId, CallId, Oid, TaskKey};
 use super::money::{Usage, is_default};
 use super::outcome::{Payer, Wait};
@@ -164,6 +165,11 @@ pub enum Event {
         task: TaskKey,
         work: Option<Work>,
     },
+    /// Its worker's turn runs on this host.
+    Placed {
+        task: TaskKey,
+        host: HostName,
+    },
     Waited {
         task: TaskKey,
         wait: Option<Wait>,
@@ -319,6 +325,7 @@ impl Event {
             | Self::Warned { task, .. }
             | Self::Concluded { task, .. }
             | Self::Saved { task, .. }
+            | Self::Placed { task, .. }
             | Self::Waited { task, .. }
             | Self::SettingUp { task, .. }
             | Self::Steered { task, .. }

@@ -80,6 +80,8 @@ pub struct Packet {
     pub preset: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub size: Option<Size>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host: Option<String>,
     /// Never starts by timer.
     #[serde(default, skip_serializing_if = "is_default")]
     pub irreversible: bool,
@@ -95,6 +97,7 @@ impl Packet {
             && !self.irreversible
             && self.profile.is_none()
             && self.preset.is_none()
+            && self.host.is_none()
             && self.size != Some(Size::Large)
     }
 

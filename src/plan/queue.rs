@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::batch::Ask;
+use super::hosts::{Duty, HostName, Load};
 use super::id::{Oid, TaskKey};
 use super::outcome::Verdict;
 use super::slice::Stage;
@@ -16,12 +17,15 @@ use super::task::{Phase, Task};
 pub enum Job {
     Work {
         turn: u64,
+        host: HostName,
     },
     /// `on_tip` says that `parent` is taken for the branch's tip, which the job must confirm.
     Build {
         work: Oid,
         parent: Oid,
         on_tip: bool,
+        /// Where it will be checked.
+        host: HostName,
     },
     /// Runs each command once, up to the first that is red. `round` tells a rerun from the run before it.
     Check {
@@ -30,6 +34,9 @@ pub enum Job {
         round: usize,
         /// The worktree may hold no output of earlier runs.
         clean: bool,
+        /// The check that was red runs beside no other.
+        alone: bool,
+        host: HostName,
     },
     /// Runs these checks on the parent of `commit`, to see whether the last was red before the slice.
     /// With none, it runs `setup` alone.
@@ -37,6 +44,7 @@ pub enum Job {
         commit: Oid,
         parent: Oid,
         commands: Vec<String>,
+        host: HostName,
     },
     Review {
         work: Oid,
@@ -50,7 +58,25 @@ pub enum Job {
 }
 
 impl Job {
-    /// Whether a build's parent is the tip may change while it runs, and its result is good either way.
+    pub fn host(&self) -> Option<&HostName> {
+        match self {
+            Self::Work { host, .. } => Some(host),
+            _ => self.check_host(),
+        }
+    }
+
+    /// The host on which it takes a check's slot, or will.
+    pub fn check_host(&self) -> Option<&HostName> {
+        match self {
+            Self::Build { host, .. }
+            | Self::Check { host, .. }
+            | Self::CheckParent { host, .. } => Some(host),
+            _ => None,
+        }
+    }
+
+    /// Whether a build's parent is the tip, and which host is the best, may change while it runs. Its result is good
+    /// either way.
     pub fn is(&self, other: &Self) -> bool {
         match (self, other) {
             (
@@ -148,6 +174,15 @@ impl State {
             // It will leave the queue, so nothing is built on it.
             _ if self.stop_for_person(task).is_some() || stays_red => {}
             Some(Stage::Faulty(_)) => {}
+            // The host that it names may be away for hours.
+            None if task.spec.packet.host.is_some() && self.lacks_check_host(task) => {}
+            // It is likely to be red, and keeps its turn until that is plain.
+            None if self.red_probe(task).is_some() => top.bypasses = true,
+            Some(Stage::Built(commit) | Stage::Suspect(commit, _))
+                if self.red_probe(task).is_some() && !self.has_passed_on(commit) =>
+            {
+                top.bypasses = true
+            }
             Some(Stage::Green(commit)) => top.commit = Some(commit),
             Some(Stage::Built(commit)) => {
                 top.commit = Some(commit);
@@ -162,7 +197,7 @@ impl State {
         entry
     }
 
-    fn stacked_tasks(&self) -> impl Iterator<Item = &Task> {
+    pub fn stacked_tasks(&self) -> impl Iterator<Item = &Task> {
         self.stacked.iter().map(|key| &self.tasks[key])
     }
 
@@ -214,7 +249,13 @@ impl State {
                     .is_some_and(|first| first.key == task.key)
             };
             let job = match (&task.phase, task.slice()) {
-                (Phase::Working, _) => Job::Work { turn: task.turn },
+                (Phase::Working, _) => match self.worker_host(task) {
+                    Some(host) => Job::Work {
+                        turn: task.turn,
+                        host,
+                    },
+                    None => continue,
+                },
                 (Phase::Obstructed { .. }, _) => Job::Await,
                 (Phase::Landing, Some((_, commit))) if leads() => Job::Land {
                     commit: commit.clone(),
@@ -243,6 +284,7 @@ impl State {
         }
 
         let mut unchecked = 0;
+        let mut load = Load::default();
         let mut suspected_on = BTreeSet::new();
         for QueueEntry {
             task,
@@ -280,13 +322,25 @@ impl State {
                     job
                 }
                 // One slice is built ahead of the checks, so that a slot never waits for git.
-                (None, Some(parent)) if unchecked <= slots => Job::Build {
-                    work,
-                    parent: parent.clone(),
-                    on_tip,
-                },
+                (None, Some(parent)) if unchecked <= slots => {
+                    let Some(host) = self.choose_host(task, Duty::Check, &load) else {
+                        continue;
+                    };
+                    Job::Build {
+                        work,
+                        parent: parent.clone(),
+                        on_tip,
+                        host,
+                    }
+                }
                 _ => continue,
             };
+            if let Some(host) = job.check_host() {
+                if !self.has_check_slot(task, host, &load) {
+                    continue;
+                }
+                load.add(host);
+            }
             jobs.insert(task.key, job);
         }
         jobs

@@ -2,12 +2,16 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::id::Oid;
+use super::hosts::HostKnowledge;
+use super::id::{BatchId, Oid, TaskKey};
+use super::probes::Probed;
 use super::slice::{CheckRun, MachineFault};
 use super::waiting::WaitingIndex;
 
 const REMEMBERED_PASSES: usize = 1024;
 const REMEMBERED_REDS: usize = 64;
+/// After this many passes beside itself, a check is taken not to mind that company.
+const PASSES_IN_COMPANY: u32 = 4;
 
 #[derive(Debug, Clone, Default)]
 pub struct Session {
@@ -17,6 +21,13 @@ pub struct Session {
     pub threads: BTreeMap<String, Thread>,
     /// For each request of a coordinator's, the branch of its thread.
     pub asking: BTreeMap<String, String>,
+    pub hosts: HostKnowledge,
+    /// Of the tasks in the landing queue.
+    pub probes: BTreeMap<TaskKey, Probed>,
+    /// The batch that last had a red check.
+    pub batch_with_red: Option<BatchId>,
+    /// How often each check has passed beside itself. `None` once it has been red in company and then passed.
+    passes_in_company: BTreeMap<String, Option<u32>>,
     /// The newest commits, and the checks that passed on them.
     passes: VecDeque<(Oid, String)>,
     reds: VecDeque<KnownRed>,
@@ -62,6 +73,34 @@ impl Session {
         }
         self.passes
             .drain(..self.passes.len().saturating_sub(REMEMBERED_PASSES));
+    }
+
+    pub fn note_passes_in_company(&mut self, checks: &[String]) {
+        for check in checks {
+            if let Some(count) = self
+                .passes_in_company
+                .entry(check.clone())
+                .or_insert(Some(0))
+            {
+                *count = count.saturating_add(1);
+            }
+        }
+    }
+
+    pub fn note_upset_by_company(&mut self, check: &str) {
+        self.passes_in_company.insert(check.to_owned(), None);
+    }
+
+    pub fn bears_company(&self, check: &str) -> bool {
+        let count = self.passes_in_company.get(check).copied().flatten();
+        count.is_some_and(|count| count >= PASSES_IN_COMPANY)
+    }
+
+    /// The check has passed on the task's slice, whatever its probe said.
+    pub fn clear_probe(&mut self, task: TaskKey, check: &str) {
+        if let Some(probed) = self.probes.get_mut(&task) {
+            probed.red.take_if(|red| red == check);
+        }
     }
 
     pub fn note_red(&mut self, red: KnownRed) {

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::hosts::HostOffer;
 use super::money::{Money, is_default};
 use super::scope::Scope;
 
@@ -11,6 +12,9 @@ use super::scope::Scope;
 pub struct BatchSettings {
     pub workers: usize,
     pub check_slots: usize,
+    /// This machine and the others. Empty if the config has no `[host]`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hosts: Vec<HostOffer>,
     pub verify: Vec<String>,
     /// For those of `verify` that have `paths` or a `lock`.
     #[serde(skip_serializing_if = "is_default")]
@@ -32,6 +36,7 @@ impl Default for BatchSettings {
         Self {
             workers: 4,
             check_slots: 2,
+            hosts: Vec::new(),
             verify: Vec::new(),
             check_rules: Vec::new(),
             check_retries: 1,

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::flag::Flag;
 use super::gate::Change;
+use super::hosts::HostName;
 use super::id::Oid;
 use super::money::is_default;
 use super::remark::JudgeChange;
@@ -13,6 +14,9 @@ use super::remark::JudgeChange;
 pub struct Candidate {
     pub parent: Oid,
     pub stage: Stage,
+    /// Where its checks must pass, as its commit's trailers say.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host: HostName,
     /// The check that was red in each run on it so far.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reds: Vec<String>,
@@ -59,6 +63,9 @@ pub struct Doubts {
     /// Another check ran beside it.
     #[serde(skip_serializing_if = "is_default")]
     pub crowded: bool,
+    /// Each of those was one of its own slice's checks, run for another.
+    #[serde(skip_serializing_if = "is_default")]
+    pub among_its_like: bool,
     /// It names an ignored path that is missing, which another check may build.
     #[serde(skip_serializing_if = "is_default")]
     pub lacks_output: bool,
@@ -140,16 +147,22 @@ pub struct CheckRun {
     pub flaky: bool,
     /// The log's file name in the task's folder.
     pub log: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host: HostName,
 }
 
 impl CheckRun {
     pub fn outcome(&self) -> String {
-        match self.status {
+        let outcome = match self.status {
             _ if self.flaky => "passed on a rerun, so flaky".into(),
             _ if self.passed => "passed".into(),
             None => "ran out of time".into(),
             Some(0) => "changed tracked files".into(),
             Some(status) => format!("failed with status {status}"),
+        };
+        match self.host.remote() {
+            Some(host) => format!("{outcome} (on {host})"),
+            None => outcome,
         }
     }
 }
@@ -159,6 +172,7 @@ impl Candidate {
         Self {
             parent,
             stage,
+            host: HostName::default(),
             reds: Vec::new(),
             reuse: Reuse::Nothing,
             flags: Vec::new(),
@@ -196,6 +210,7 @@ impl Candidate {
 #[derive(Debug, Clone, Default)]
 pub struct Built {
     pub commit: Oid,
+    pub host: HostName,
     /// Found on the commit itself, so whatever put a file there.
     pub flags: Vec<Flag>,
     pub judge_changes: Vec<JudgeChange>,

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::budget::{Overrun, Raise};
 use super::flag::Flag;
 use super::gate::Change;
+use super::hosts::HostName;
 use super::id::{BatchId, Oid, TaskKey};
 use super::money::{Usage, is_default};
 use super::outcome::{Verdict, Wait};
@@ -102,6 +103,12 @@ pub struct Task {
     pub turn: u64,
     /// What that turn adds: failing lines, an answer, the user's words.
     pub message: Option<String>,
+    /// Where its worker runs, or ran last, in a batch with hosts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host: Option<HostName>,
+    /// `host` was chosen since it last began to work.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_placed: bool,
     pub work: Option<Work>,
     /// Stray paths that a person chose to leave out of the slice.
     pub dropped: Vec<String>,
@@ -548,6 +555,12 @@ impl Task {
             Some(AttemptResult::MachineFault | AttemptResult::ProviderStopped)
         );
         self.has_failed() && (could_not_work || matches!(self.fault(), Some(Fault::Machine(_))))
+    }
+
+    /// The machine failed its latest attempt, or the one before.
+    pub fn was_failed_by_its_host(&self) -> bool {
+        let mut latest = self.attempts.iter().rev().take(2);
+        latest.any(|attempt| attempt.result == Some(AttemptResult::MachineFault))
     }
 
     /// Its worker had finished when it failed, and no slice of this work has passed.

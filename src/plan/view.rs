@@ -92,6 +92,9 @@ pub struct TaskView {
     pub branch: String,
     pub commit: Option<Oid>,
     pub profile: String,
+    /// The other machine on which its worker or its checks are running.
+    #[serde(default)]
+    pub host: Option<String>,
     /// One entry an attempt, such as "cheap (fix): check failed".
     pub trail: Vec<String>,
     /// The first of the saved changes, and how many there are.
@@ -200,6 +203,7 @@ impl State {
             branch: self.batch_of(task).header.branch.clone(),
             commit: task.phase.commit().cloned(),
             profile: text::one_line(task.profile()),
+            host: self.host_at_work(task).map(String::from),
             trail: trail.collect(),
             files: task
                 .changes()

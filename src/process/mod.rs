@@ -13,10 +13,12 @@ pub mod family;
 pub mod interactive;
 mod invocation;
 mod launcher;
+pub mod memory;
 #[cfg(target_os = "linux")]
 mod mounts;
 #[cfg(target_os = "linux")]
 mod network;
+pub mod own_thread;
 mod patience;
 mod pause;
 mod pipe;

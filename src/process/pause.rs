@@ -32,12 +32,12 @@ impl Pause {
     }
 
     /// Waits for a pause. False if none can come.
-    pub(super) async fn began(&self) -> bool {
+    pub async fn began(&self) -> bool {
         let mut paused = self.0.clone();
         paused.has_changed().is_ok() && paused.wait_for(|paused| *paused).await.is_ok()
     }
 
-    pub(super) async fn ended(&self) {
+    pub async fn ended(&self) {
         let _ = self.0.clone().wait_for(|paused| !paused).await;
     }
 }

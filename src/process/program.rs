@@ -52,6 +52,11 @@ impl Program {
         Ok(self)
     }
 
+    pub fn input_from(mut self, file: std::fs::File) -> Self {
+        self.stdin = Some(file.into());
+        self
+    }
+
     /// Its input is what `Running::say` is given.
     pub fn listening(mut self) -> Self {
         self.listens = true;
@@ -126,6 +131,22 @@ impl Running {
             let _ = self.stdout.reader.read_until(b'\n', &mut line).await;
         }
         String::from_utf8(line).ok().filter(|line| !line.is_empty())
+    }
+
+    /// Writes its output to `file` as it comes, up to the end.
+    pub async fn save_to(&mut self, file: &mut std::fs::File) -> Result<()> {
+        let save = async {
+            let mut buffer = vec![0; 64 * 1024];
+            loop {
+                match self.stdout.reader.read(&mut buffer).await? {
+                    0 => return Ok(()),
+                    read => std::io::Write::write_all(file, &buffer[..read])?,
+                }
+            }
+        };
+        let complain = self.stderr.reader.read_to_end(&mut self.complaints);
+        let saved: std::io::Result<_> = tokio::try_join!(save, complain);
+        saved.map(drop).context("save a program's output")
     }
 
     /// Closes its input and waits for its end, but not for that of a job which a git hook sent to the background.

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::git::{Match, Repo, fields, lossy};
 use crate::plan::id::Oid;
 
-const INCLUDE_FILE: &str = ".worktreeinclude";
+pub const INCLUDE_FILE: &str = ".worktreeinclude";
 /// A larger file is known only by its whole contents.
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 const MAX_TOTAL_BYTES: u64 = 8 << 20;

@@ -61,6 +61,7 @@ fn assignment(server: &ModelServer, api: &str, settings: &str) -> (tempfile::Tem
         items: Vec::new(),
         tools: Vec::new(),
         handouts: Default::default(),
+        remote_tools: None,
         background: Arc::default(),
     };
     (home, assignment)

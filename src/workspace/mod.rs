@@ -32,6 +32,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use check_turns::HeldLock;
 pub use git_folder::copy_for_hooks;
 pub use orphans::drop_rescued;
 pub use pool::{Lease, Pool, Purpose, is_of_the_pool};
@@ -39,9 +40,10 @@ pub use ready::{Start, Unready, prepare, ready};
 pub use reset::{Scan, reset};
 use serde::{Deserialize, Serialize};
 pub use setup::Inputs;
+pub use submodules::submodule_stores;
 use tokio_util::sync::CancellationToken;
 pub use warm::offer_caches;
-pub use worktree::{Edits, Saved, Worktree, keep, work_refs};
+pub use worktree::{Edits, Saved, Worktree, keep, keep_work, work_refs};
 
 use crate::config::{Config, SandboxMode};
 use crate::context::BatchContext;

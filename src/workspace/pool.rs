@@ -241,6 +241,10 @@ impl Pool {
         }
     }
 
+    pub fn has_idle_worktree(&self) -> bool {
+        !self.state().idle.is_empty()
+    }
+
     /// Whether a worktree that nobody is using may hold this task's unsaved work.
     pub fn holds(&self, task: &str) -> bool {
         self.state()

@@ -69,18 +69,17 @@ pub(super) async fn fill(repo: &Repo, tree: &PoolTree, commit: &Oid) -> Result<(
         git(&["read-tree", "--reset", "-u", &submodule.commit])
             .run()
             .await
-            .map_err(|error| {
-                Error::new(format!(
-                    "could not fill the submodule {}: {error}",
-                    submodule.path
-                ))
-                .hint("Run `git submodule update --init --recursive`.")
-            })?;
+            .map_err(|error| unfillable(&submodule.path, &error))?;
         if folder.join(".gitmodules").exists() {
             waiting.extend(submodule.nested(repo, tree).await?);
         }
     }
     Ok(())
+}
+
+fn unfillable(path: &str, cause: &Error) -> Error {
+    Error::new(format!("could not fill the submodule {path}: {cause}"))
+        .hint("Run `git submodule update --init --recursive`.")
 }
 
 /// What `ls-files` lists in each, from the top of the worktree. In one that is not filled, that is all that is there.
@@ -164,6 +163,39 @@ pub(super) async fn save(repo: &Repo, tree: &PoolTree, base: &Oid) -> Result<Vec
         }
     }
     Ok(flags)
+}
+
+/// Where a submodule's objects are.
+pub struct SubmoduleStore {
+    /// From the top of the worktree.
+    pub path: String,
+    pub git_dir: PathBuf,
+    pub commit: Oid,
+}
+
+/// The commit's submodules at any depth that the user has initialised, each after the one that holds it.
+pub async fn submodule_stores(repo: &Repo, commit: &Oid) -> Result<Vec<SubmoduleStore>> {
+    let mut stores = Vec::new();
+    if repo.file(commit, ".gitmodules").await?.is_none() {
+        return Ok(stores);
+    }
+    let mut waiting = top_level(repo, commit).await?;
+    while let Some(submodule) = waiting.pop() {
+        let Some(git_dir) = submodule.store else {
+            continue;
+        };
+        let list = ["ls-tree", "-r", "-z", "--full-tree", &submodule.commit];
+        let listing = repo.git_in(&git_dir, list).bytes().await;
+        let listing = listing.map_err(|error| unfillable(&submodule.path, &error))?;
+        let prefix = format!("{}/", submodule.path);
+        waiting.extend(listed(repo, &listing, &prefix, &git_dir));
+        stores.push(SubmoduleStore {
+            path: submodule.path,
+            git_dir,
+            commit: Oid(submodule.commit),
+        });
+    }
+    Ok(stores)
 }
 
 pub(super) fn declares_any(tree: &PoolTree) -> bool {

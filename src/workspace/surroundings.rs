@@ -146,6 +146,7 @@ impl Workspace {
             .redirect(launcher.env, &slot.folder, &worktree)
             .with("FANOUT_TASK", &self.owner.id)
             .with("FANOUT_ATTEMPT", self.owner.attempt.to_string())
+            .with("FANOUT_HOST", &context.config.runs_on.0)
             .with("FANOUT_PORT", lease.port.to_string());
 
         let files = lease.surroundings.files.iter().chain(&slot.record.included);

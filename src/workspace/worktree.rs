@@ -194,23 +194,18 @@ impl Worktree {
         }
 
         let included = self.included(workspace).await?;
-        let mut flags = screening::screen(repo, &included, &base, &files).await?;
-        flags.extend(in_submodules);
-
-        let subject = format!("Unlanded work of {}", workspace.owner.id);
-        let message = screening::message(&subject, &flags)?;
-        let commit = repo.scratch_commit(&snapshot.tree, &base, &message).await?;
-        keep(repo, &workspace.owner.slug, &commit).await?;
-
-        let changes: Vec<_> = files.into_iter().map(|file| file.change).collect();
+        let work = keep_work(
+            workspace,
+            &included,
+            &base,
+            &snapshot.tree,
+            files,
+            in_submodules,
+        )
+        .await?;
         let inputs = Inputs::of(&workspace.context.config.recipes, &workspace.rules.setup);
-        self.setup_is_stale = changes.iter().any(|change| inputs.has(&change.path));
-        saved.work = Some(Work {
-            base,
-            commit,
-            changes,
-            flags,
-        });
+        self.setup_is_stale = work.changes.iter().any(|change| inputs.has(&change.path));
+        saved.work = Some(work);
         Ok(saved)
     }
 
@@ -383,6 +378,31 @@ async fn ready_with_edits(
         .run()
         .await?;
     tree.detach_at(base).await
+}
+
+/// Screens `files`, by which `tree` differs from `base`, and keeps the tree as its owner's work.
+pub async fn keep_work(
+    workspace: &Workspace,
+    included: &Included,
+    base: &Oid,
+    tree: &Oid,
+    files: Vec<ChangedFile>,
+    in_submodules: Vec<Flag>,
+) -> Result<Work> {
+    let repo = &workspace.context.repo;
+    let mut flags = screening::screen(repo, included, base, &files).await?;
+    flags.extend(in_submodules);
+
+    let subject = format!("Unlanded work of {}", workspace.owner.id);
+    let message = screening::message(&subject, &flags)?;
+    let commit = repo.scratch_commit(tree, base, &message).await?;
+    keep(repo, &workspace.owner.slug, &commit).await?;
+    Ok(Work {
+        base: base.clone(),
+        commit,
+        changes: files.into_iter().map(|file| file.change).collect(),
+        flags,
+    })
 }
 
 /// Keeps saved work under a ref of its owner's.

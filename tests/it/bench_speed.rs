@@ -1,5 +1,6 @@
 //! fanout's own overhead. `just bench` runs these on a release build, one at a time, and they print their figures.
 
+mod hosts;
 mod map;
 mod warm_start;
 

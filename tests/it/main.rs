@@ -19,6 +19,7 @@ mod first_run;
 mod flagged_work;
 mod handover;
 mod headless;
+mod hosts;
 mod hung_hooks;
 mod jobs;
 mod json_lists;

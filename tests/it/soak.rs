@@ -179,7 +179,7 @@ fn kill(project: &Project, client: &crate::support::project::Running, victim: Vi
 }
 
 /// The live processes that work in this round's own temporary folder, with their arguments.
-fn processes(root: &Path) -> Vec<(i32, String)> {
+pub fn processes(root: &Path) -> Vec<(i32, String)> {
     let process = |entry: std::fs::DirEntry| {
         let pid = entry.file_name().to_str()?.parse().ok()?;
         std::fs::read_link(entry.path().join("cwd"))

@@ -8,6 +8,7 @@ mod built_in;
 mod files;
 mod mcp;
 mod nearest;
+mod remote;
 mod scope;
 mod search;
 mod shell;
@@ -23,6 +24,7 @@ pub use background::Background;
 pub use built_in::BuiltIn;
 pub use files::{Numbering, file_contents, lines_of, read_lines, split_range};
 pub use mcp::McpServers;
+pub use remote::{RemoteTools, ToolOrder, ToolReport, ToolsOffer, serve_tools};
 pub use scope::{IN_SCOPE_ALREADY, request_scope};
 pub use shell::ShellCall;
 pub use source::{ToolCall, ToolResult, ToolSource, ToolSources};
@@ -53,6 +55,8 @@ pub struct Tools<'a> {
     assignment: &'a Assignment,
     host: &'a Host,
     worktree: Worktree<'a>,
+    /// The model's, in tokens.
+    window: u64,
     /// The most bytes in one result.
     room: usize,
     /// The bytes that the coordinator may look up in one turn. At four a token, they are a quarter of the window.
@@ -95,12 +99,17 @@ impl<'a> Tools<'a> {
             assignment,
             host,
             worktree: Worktree::new(&assignment.launcher.cwd, &assignment.archive)?,
+            window,
             room: room.clamp(1024, RESULT_BYTES),
             allowance: usize::try_from(window).unwrap_or(usize::MAX),
             specs: Vec::new(),
             handlers: HashMap::new(),
         };
 
+        if let Some(remote) = &assignment.remote_tools {
+            tools.specs.clone_from(&remote.specs);
+            return Ok(tools);
+        }
         for tool in BuiltIn::of(assignment.role) {
             tools.add(tool.spec(), Handler::BuiltIn(*tool));
         }
@@ -126,6 +135,9 @@ impl<'a> Tools<'a> {
         reply: &Reply,
         transcript: &mut Transcript,
     ) -> Result<Option<Outcome>> {
+        if let Some(remote) = &self.assignment.remote_tools {
+            return remote.answer(self, reply, transcript).await;
+        }
         let mut step = Step::default();
         for (index, call) in reply.calls.iter().enumerate() {
             let mut answer = Answer {

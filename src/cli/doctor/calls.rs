@@ -159,6 +159,7 @@ impl Probe<'_> {
             items: Vec::new(),
             tools: vec![ping.clone()],
             handouts: Default::default(),
+            remote_tools: None,
             background: Arc::default(),
         };
         match self.run(&assignment).await {

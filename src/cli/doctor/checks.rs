@@ -9,7 +9,7 @@ use crate::imports::Imports;
 use crate::link::finding::{Finding, Level, ok, problem, warning};
 use crate::link::frame::{Command, Receipt};
 use crate::plan::batch::By;
-use crate::plan::script::hidden_status;
+use crate::plan::script::{first_programs, hidden_status};
 use crate::store::trust;
 use crate::text;
 
@@ -54,24 +54,9 @@ pub async fn commands(context: &RepoContext, config: &Config) -> Vec<Finding> {
         }
     }
 
-    // Only a plain first word is judged: anything else takes a shell to understand.
-    let is_plain = |word: &&str| {
-        word.chars()
-            .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-    };
-
-    let programs = settings
-        .verify
-        .iter()
-        .chain(&settings.setup)
-        .filter_map(|command| command.split_whitespace().next());
-    let builtins = [
-        "cd", "if", "for", "while", "case", "export", "set", "exec", "exit", "command", "ulimit",
-        "umask",
-    ];
-    let is_missing =
-        |word: &&str| !builtins.contains(word) && context.hello.env.which(word).is_none();
-    let missing: BTreeSet<_> = programs.filter(is_plain).filter(is_missing).collect();
+    let programs = first_programs(settings.verify.iter().chain(&settings.setup));
+    let is_missing = |word: &&str| context.hello.env.which(word).is_none();
+    let missing: BTreeSet<_> = programs.filter(is_missing).collect();
     if !missing.is_empty() {
         let text = format!("not on PATH: {}", text::some_of(missing, 5));
         findings.push(warning(

@@ -1,5 +1,5 @@
 //! `doctor`: what is missing and how to mend it. Unless it is asked to run the checks or to call the models, it
-//! changes nothing and connects to nothing.
+//! changes nothing here, and connects to nothing but the hosts of the config.
 
 mod calls;
 mod checks;
@@ -11,7 +11,7 @@ use std::path::Path;
 
 use super::args::Output;
 use super::repo_context::refuse_in_task;
-use super::{Exit, RepoContext, models, print};
+use super::{Exit, RepoContext, hosts, models, print};
 use crate::config::Config;
 use crate::error::Result;
 use crate::link::finding::{Finding, Level, judged, ok, problem};
@@ -54,6 +54,10 @@ pub async fn run(trial: Option<By>, calls_models: bool, output: Output) -> Resul
             findings.push(sandbox::confinement(config).await);
             if let Ok(context) = &context {
                 findings.push(sandbox::worktrees(context, config));
+            }
+            // A task's command has no business on the user's other machines.
+            if refuse_in_task().is_ok() {
+                findings.extend(hosts::findings(context.as_ref().ok(), config).await);
             }
             findings.extend(workers::roles(config));
             findings.extend(workers::providers(config, &env));

@@ -55,6 +55,7 @@ async fn build(job: &RunningJob, parent: &Oid) -> Result<Built, Fault> {
         if checks.len() == count {
             return Ok(Built {
                 added_checks: added,
+                host: job.host.clone(),
                 ..built
             });
         }
@@ -77,7 +78,7 @@ async fn build_with(job: &RunningJob, parent: &Oid, checks: &[String]) -> Result
             closes: task.spec.packet.closes.to_vec(),
         },
         draft: Draft {
-            message: Message::of_slice(task, checks),
+            message: Message::of_slice(task, checks, &job.host),
             gate: job.input.gate.clone(),
             dropped: task.dropped.clone(),
         },

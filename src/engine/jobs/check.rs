@@ -21,7 +21,7 @@ pub(super) async fn run(
     }
     Some(job.done(JobOutcome::Checked {
         commit,
-        checked: for_the_rules(checked),
+        checked: for_the_rules(job, checked),
     }))
 }
 
@@ -37,16 +37,18 @@ pub(super) async fn run_on_parent(
     Some(job.done(JobOutcome::ParentChecked {
         commit,
         parent,
-        checked: for_the_rules(checked),
+        checked: for_the_rules(job, checked),
     }))
 }
 
-fn for_the_rules(checked: Checked) -> decide::Checked {
+fn for_the_rules(job: &RunningJob, checked: Checked) -> decide::Checked {
     decide::Checked {
         runs: checked.runs,
         fault: checked.red_setup.or(checked.fault),
         reuse: checked.reuse,
         doubts: checked.doubts,
+        passed_in_company: checked.passed_in_company,
+        host: job.host.clone(),
     }
 }
 

@@ -72,7 +72,7 @@ async fn follow(job: &RunningJob, root: &Path, base: &Oid) -> Infallible {
 }
 
 /// `flagged` are the strays that the pane has named already.
-fn show_changes(job: &RunningJob, changes: &[Change], flagged: &mut BTreeSet<String>) {
+pub(super) fn show_changes(job: &RunningJob, changes: &[Change], flagged: &mut BTreeSet<String>) {
     let mut files = Vec::new();
     for change in changes {
         let is_stray = job.input.gate.judge(change).is_some();

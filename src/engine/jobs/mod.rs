@@ -1,12 +1,15 @@
-//! Starts the jobs that the rules want and cancels the rest. A task has one job at a time, and each runs to its end.
+//! Starts the jobs that the rules want and cancels the rest. A task has one job at a time, beside a probe, and
+//! each runs to its end.
 //!
 //! A job turns its input into a spec or a landing call, and the result into an input for the rules.
 
 mod build;
 mod check;
+mod hosts;
 mod input;
 mod land;
 mod live_files;
+mod probe;
 mod recover;
 mod relay;
 mod review;
@@ -19,6 +22,7 @@ use std::sync::Arc;
 
 pub use check::{check_unplanned, check_unplanned_with};
 pub use input::{JobInput, owner};
+use probe::Probes;
 pub use recover::{for_recovery, recover, rescue_orphans};
 use running::RunningJob;
 use tokio::sync::{Notify, watch};
@@ -39,6 +43,7 @@ use crate::process::Pause;
 #[derive(Default)]
 pub struct Jobs {
     running: BTreeMap<TaskKey, Started>,
+    probes: Probes,
     /// Stops the jobs' commands, and the time that their limits count.
     paused: watch::Sender<bool>,
 }
@@ -78,6 +83,10 @@ impl Jobs {
                 started.cancel.cancel();
             }
         }
+
+        let pause = Pause::new(self.paused.subscribe());
+        self.probes
+            .reconcile(state, &wanted, contexts, engine, &pause);
 
         // A turn that has ended still has its worktree for a moment. The next waits for that, and makes no new one.
         let is_turn = |job: &Job| matches!(job, Job::Work { .. });
@@ -124,6 +133,10 @@ impl Jobs {
         self.running.remove(&task);
     }
 
+    pub fn remove_probe(&mut self, task: TaskKey) {
+        self.probes.remove(task);
+    }
+
     pub fn on_steered(&self, task: TaskKey) {
         if let Some(started) = self.running.get(&task) {
             started.steered.notify_one();
@@ -131,7 +144,7 @@ impl Jobs {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.running.is_empty()
+        self.running.is_empty() && self.probes.is_empty()
     }
 
     pub fn has(&self, task: TaskKey) -> bool {

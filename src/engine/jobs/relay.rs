@@ -9,8 +9,8 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::RunningJob;
 use super::recover::EndFile;
+use super::{RunningJob, hosts};
 use crate::agent::HostRequest;
 use crate::executor::{
     Answer, JobControl, JobEvent, JobEvents, JobResult, JobSpec, Request, RequestId,
@@ -21,14 +21,17 @@ use crate::plan::money::Usage;
 use crate::plan::outcome::Payer;
 use crate::workspace::Workspace;
 
-/// Has the executor run `spec`. A worker's turn is noted in `end_file` before its work is saved.
+/// Has the executor of the job's host run `spec`. A worker's turn is noted in `end_file` before its work is saved.
 pub(super) async fn execute(
     job: &RunningJob,
     spec: JobSpec,
     end_file: Option<EndFile>,
 ) -> JobResult {
-    relay(job, end_file, |events, control| {
-        job.executor.run(spec, events, control)
+    relay(job, end_file, |events, control| async {
+        match job.host.remote() {
+            Some(_) => hosts::run(job, spec, events, control).await,
+            None => job.executor.run(spec, events, control).await,
+        }
     })
     .await
 }
@@ -74,6 +77,7 @@ async fn relay<F: Future>(
         pause: job.pause.clone(),
         steered: job.steered.clone(),
         answers: answered,
+        tool_orders: None,
     };
 
     let mut requests = Requests {
@@ -134,6 +138,7 @@ impl Requests<'_> {
             | JobEvent::Words(_)
             | JobEvent::Line { .. }
             | JobEvent::EndLine
+            | JobEvent::Tools(_)
             | JobEvent::TurnEnded(_) => {}
         }
     }

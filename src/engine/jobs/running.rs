@@ -15,6 +15,7 @@ use crate::executor::Executor;
 use crate::landing::Branch;
 use crate::link::frame::Live;
 use crate::plan::decide::{Input, JobOutcome};
+use crate::plan::hosts::HostName;
 use crate::plan::id::Oid;
 use crate::plan::outcome::Payer;
 use crate::plan::queue::Job;
@@ -27,6 +28,8 @@ pub struct RunningJob {
     pub input: Arc<JobInput>,
     pub context: BatchContext,
     pub branch: Branch,
+    /// Where its worker or its checks run, or where the slice that it builds will be checked.
+    pub host: HostName,
     pub executor: Executor,
     /// For what the job does locally. It reports to nobody.
     pub workspace: Workspace,
@@ -55,7 +58,7 @@ pub(super) async fn run(
 
     let result = match started.job {
         // These two report for themselves, even if they were cancelled, and tidy up afterwards.
-        Job::Work { turn } => {
+        Job::Work { turn, .. } => {
             work::run(&job, turn).await;
             None
         }
@@ -67,6 +70,7 @@ pub(super) async fn run(
             work,
             parent,
             on_tip: true,
+            ..
         } => Some(build::run_on_tip(&job, work, parent).await),
         Job::Build { work, parent, .. } => Some(build::run(&job, work, parent).await),
         Job::Check {
@@ -79,6 +83,7 @@ pub(super) async fn run(
             commit,
             parent,
             commands,
+            ..
         } => check::run_on_parent(&job, commit, parent, &commands).await,
         Job::Review { work } => review::run(&job, work).await,
         Job::Await => land::await_checkout(&job).await,
@@ -116,6 +121,7 @@ impl RunningJob {
         Self {
             pane: Pane::new(&engine.feed, task.key, log.as_deref()),
             branch: engine.branch(&context, &input.branch),
+            host: started.job.host().cloned().unwrap_or_default(),
             executor: Executor::new(&context, &engine.pool),
             requests: HostRequests::new(&engine, &context).into_channel(),
             cancel: started.cancel.clone(),

@@ -49,8 +49,9 @@ pub(super) async fn run(job: &RunningJob, turn: u64) {
         }
     });
 
-    let JobResult::Worked { mut end, saved } = result else {
-        return;
+    let (mut end, saved) = match result {
+        JobResult::Worked { end, saved } => (end, saved),
+        JobResult::Checked(_) | JobResult::Lost => (lost(job), None),
     };
     // The batch may have been given a new context meanwhile, which has not read the included files yet.
     redact::worker_outcome(&mut end.outcome, &job.context.secrets);
@@ -64,6 +65,24 @@ pub(super) async fn run(job: &RunningJob, turn: u64) {
             .collect(),
     };
     report(job, worked, saved).await;
+}
+
+/// The same turn goes on elsewhere from the work that had come, unless it may have done what can't be done twice.
+fn lost(job: &RunningJob) -> TurnEnd {
+    let task = job.task();
+    let mut outcome = Outcome::Stopped;
+    if task.spec.packet.irreversible && !task.has_model() && !job.cancel.is_cancelled() {
+        outcome = Outcome::Failed(format!(
+            "The host {} was lost, and its command, which is irreversible, may have run. If it has not, run \
+             `fanout retry {}`.",
+            job.host,
+            task.operand()
+        ));
+    }
+    TurnEnd {
+        outcome,
+        profile: None,
+    }
 }
 
 async fn report(job: &RunningJob, worked: Worked, saved: Option<Saved>) {
@@ -101,7 +120,8 @@ pub(super) fn left(saved: Option<&Saved>) -> Left {
 async fn execute(job: &RunningJob, spec: JobSpec, end_file: EndFile) -> JobResult {
     let snapshot = || CheckoutSnapshot::take(&job.context.repo, &job.branch.state);
     let mut before = None;
-    if !job.task().is_explore() && !confinement::is_in_force(spec.rules.sandbox) {
+    let may_write_here = !job.task().is_explore() && job.host.remote().is_none();
+    if may_write_here && !confinement::is_in_force(spec.rules.sandbox) {
         before = snapshot().await.ok();
     }
 
@@ -128,7 +148,9 @@ async fn prepare(job: &RunningJob) -> Result<JobSpec> {
         lists::sync_list(job.engine.clone(), task.batch, Some(task.key)).await;
         job.workspace.stop_if_cancelled()?;
     }
-    wait_for_disk_space(job).await?;
+    if job.host.remote().is_none() {
+        wait_for_disk_space(job).await?;
+    }
 
     // The last turn's work may have been left unsaved, as on a full disk.
     let mut work = task.work.clone();

@@ -5,5 +5,6 @@
 
 pub mod coordinator;
 pub mod expiry;
+pub mod hosts;
 pub mod lists;
 pub mod publisher;

@@ -3,6 +3,7 @@
 
 use super::Step;
 use crate::plan::event::Event;
+use crate::plan::hosts::LOCAL;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::state::State;
 use crate::plan::task::{Attempt, Cause, Next, Phase, RUN_PROFILE, Task};
@@ -56,7 +57,12 @@ impl Step<'_> {
             .active_tasks()
             .filter(|task| task.phase == Phase::Working)
             .count();
-        let has_slot = |batch: BatchId| working < state.batches[&batch].settings.workers;
+        let has_slot = |batch: BatchId| {
+            let settings = &state.batches[&batch].settings;
+            // With hosts, memory is heeded when the task is given one.
+            let is_held = settings.hosts.is_empty() && state.is_short_of_memory(LOCAL);
+            working < if is_held { 1 } else { settings.workers }
+        };
 
         while let Some(key) = waiting.next(has_slot) {
             let task = &state.tasks[&key];

@@ -5,6 +5,7 @@ use super::{
     TurnCause,
 };
 use crate::plan::batch::By;
+use crate::plan::hosts::{HostName, HostState};
 use crate::plan::id::{BatchId, CallId, Oid, TaskKey};
 use crate::plan::money::{Money, Usage};
 use crate::plan::outcome::{Payer, Wait};
@@ -80,6 +81,18 @@ pub enum Input {
     },
     /// What is wrong, or no longer is, with something that belongs to no task.
     Warning(Topic, Option<String>),
+    /// A host has come or gone, or its memory has.
+    Host {
+        key: String,
+        name: HostName,
+        state: HostState,
+    },
+    /// What its launcher says while it is being reached.
+    HostIsSlow {
+        key: String,
+        name: HostName,
+        words: String,
+    },
 
     // From jobs.
     Done(TaskKey, JobOutcome),
@@ -123,6 +136,7 @@ pub enum Topic {
     StateBranch,
     /// Worktrees that no task accounts for.
     Orphans,
+    Hosts,
 }
 
 impl Topic {
@@ -135,6 +149,7 @@ impl Topic {
             Self::TickHooks => "tick-hooks",
             Self::StateBranch => "state",
             Self::Orphans => "orphans",
+            Self::Hosts => "hosts",
         }
     }
 }

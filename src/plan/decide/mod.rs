@@ -11,6 +11,7 @@ mod corrections;
 mod input;
 mod money;
 mod permissions;
+mod placement;
 mod progress;
 mod propose;
 mod red_branch;
@@ -92,7 +93,9 @@ pub fn decide(state: &mut State, input: Input, now: &Now) -> Decision {
         });
     }
     let reply = step.take(input);
+    step.leave_lost_hosts();
     step.advance();
+    step.place_on_hosts();
     step.state.session.waiting = step.waiting;
     Decision {
         events: step.events,
@@ -110,7 +113,10 @@ impl Step<'_> {
     fn take(&mut self, input: Input) -> Result<Reply> {
         match input {
             Input::Halt => self.halt(),
-            Input::Restart => self.restart(),
+            Input::Restart => {
+                self.warn(Topic::Hosts, None);
+                self.restart()
+            }
 
             Input::Propose(_, proposal)
                 if proposal
@@ -186,6 +192,9 @@ impl Step<'_> {
                 error,
             } => self.pushed(branch, commit, error),
             Input::Warning(topic, warning) => self.warn(topic, warning),
+
+            Input::Host { key, name, state } => self.host_changed(key, name, state),
+            Input::HostIsSlow { key, name, words } => self.host_is_slow(key, name, words),
 
             Input::Done(task, outcome) => self.done(task, outcome),
             Input::TaskWarning(task, warning) => self.warn_of_task(task, warning),

@@ -1,8 +1,8 @@
 //! Whether a red check is the slice's fault. It may be flaky, be due to stale output, to another check that ran beside
 //! it or to the machine, or have been red before the slice.
 //!
-//! The check runs again on a clean tree, and alone if it had company. One that stays red is then run on the slice's
-//! parent, unless its verdict there is known. A failed `setup` is treated alike.
+//! The check runs again on a clean tree, on another host if there is one, and alone if company may explain it. One that
+//! stays red is then run on the slice's parent, unless its verdict there is known. A failed `setup` is treated alike.
 
 use super::blame::{has_fix_round_left, has_stronger_profile_left, with_lines};
 use super::{Checked, Step};
@@ -23,13 +23,20 @@ impl State {
     pub fn check_job(&self, task: &Task) -> Option<Job> {
         let candidate = task.candidate.as_ref()?;
         let commands = self.next_checks(task, candidate);
-        let is_rerun = matches!(candidate.stage, Stage::Suspect(..))
-            || candidate.reds.iter().any(|red| commands.contains(red));
+        let is_suspect = matches!(candidate.stage, Stage::Suspect(..));
+        let is_rerun = is_suspect || candidate.reds.iter().any(|red| commands.contains(red));
+        let host = if is_suspect {
+            self.rerun_host(task, &candidate.host)
+        } else {
+            candidate.host.clone()
+        };
         Some(Job::Check {
             commit: candidate.commit()?.clone(),
             commands,
             round: candidate.rounds,
-            clean: is_rerun,
+            clean: is_rerun || self.red_probe(task).is_some(),
+            alone: self.suspects_company(candidate),
+            host,
         })
     }
 
@@ -43,13 +50,14 @@ impl State {
         let is_known_red = self.session.red_on(&candidate.parent, command).is_some();
 
         let reds = candidate.reds.iter().filter(|red| *red == command).count();
+        let reds = reds + usize::from(self.was_red_in_probe(task, command, &candidate.host));
         let retries = self.batch_of(task).settings.check_retries as usize;
         let may_pass_again = if is_known_red && !self.is_about_its_change(task, command) {
             candidate.reuse == Reuse::Named
         } else {
             reds <= retries || candidate.reuse != Reuse::Nothing
         };
-        if may_pass_again || doubts.crowded {
+        if may_pass_again || self.suspects_company(candidate) {
             return self.check_job(task);
         }
 
@@ -67,6 +75,7 @@ impl State {
             commit: commit.clone(),
             parent: candidate.parent.clone(),
             commands: self.checks_for_parent(task, &candidate.parent, command),
+            host: candidate.host.clone(),
         })
     }
 
@@ -159,11 +168,20 @@ impl Step<'_> {
         let Some(mut candidate) = self.candidate_of(task, &commit) else {
             return;
         };
+        let is_on_its_host = checked.host == candidate.host;
+        if !is_on_its_host && !self.take_second_opinion(task, &candidate, &checked) {
+            return;
+        }
         let out_of_order = self
             .state
             .ran_out_of_order(self.task(task), &candidate, &checked);
-        for run in checked.runs.iter_mut().filter(|run| run.passed) {
+        for run in checked
+            .runs
+            .iter_mut()
+            .filter(|run| run.passed && is_on_its_host)
+        {
             self.explain_pass(task, &candidate, run);
+            self.state.session.clear_probe(task, &run.command);
             if !candidate.has_passed(&run.command) {
                 candidate.passed.push(run.command.clone());
             }
@@ -187,6 +205,7 @@ impl Step<'_> {
                 Fault::Red { command, .. } => {
                     candidate.passed.retain(|passed| passed != command);
                     candidate.reds.push(command.clone());
+                    self.state.session.batch_with_red = Some(self.task(task).batch);
                     Stage::Suspect(commit, fault)
                 }
                 _ => Stage::Faulty(fault),
@@ -200,7 +219,11 @@ impl Step<'_> {
         if !before.reds.contains(&run.command) || before.reuse == Reuse::Named {
             return;
         }
-        if !before.doubts.crowded || before.reds.last() != Some(&run.command) {
+        let ran_alone = self.state.suspects_company(before);
+        if before.doubts.crowded {
+            self.state.session.note_upset_by_company(&run.command);
+        }
+        if !ran_alone || before.reds.last() != Some(&run.command) {
             run.flaky = true;
         } else if !self.state.lone_checks.contains(&run.command) {
             let mut checks = self.state.lone_checks.clone();

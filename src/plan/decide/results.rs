@@ -5,8 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::Step;
 use crate::plan::batch::Ask;
 use crate::plan::event::Event;
+use crate::plan::hosts::HostName;
 use crate::plan::id::{Oid, TaskKey};
 use crate::plan::outcome::Outcome;
+use crate::plan::probes::Probed;
 use crate::plan::remark::IgnoredFile;
 use crate::plan::slice::{Built, Candidate, CheckRun, Doubts, Fault, Reuse, Stage};
 use crate::plan::task::{AttemptResult, Next, Phase, Review, Work};
@@ -18,6 +20,16 @@ const REPORT_BYTES: usize = 16 * 1024;
 #[derive(Debug, Clone)]
 pub enum JobOutcome {
     Worked(Worked, Left),
+    /// What a worker on another host has done so far in this turn.
+    Progressed {
+        turn: u64,
+        left: Left,
+    },
+    /// `passed_in_company` are as in `Checked`.
+    Probed {
+        probed: Probed,
+        passed_in_company: Vec<String>,
+    },
     Built {
         work: Oid,
         parent: Oid,
@@ -55,6 +67,9 @@ pub struct Checked {
     pub fault: Option<Fault>,
     pub reuse: Reuse,
     pub doubts: Doubts,
+    /// The checks that passed beside a run of themselves.
+    pub passed_in_company: Vec<String>,
+    pub host: HostName,
 }
 
 /// What a worker left in its worktree.
@@ -92,7 +107,9 @@ impl Step<'_> {
         if let JobOutcome::Checked { checked, .. } | JobOutcome::ParentChecked { checked, .. } =
             &outcome
         {
-            self.state.session.note_passes(&checked.runs);
+            let session = &mut self.state.session;
+            session.note_passes(&checked.runs);
+            session.note_passes_in_company(&checked.passed_in_company);
         }
         let Some(task) = self.state.tasks.get(&key) else {
             return;
@@ -112,6 +129,19 @@ impl Step<'_> {
                 if is_current {
                     self.worked(key, worked);
                 }
+            }
+            JobOutcome::Progressed { turn, left }
+                if task.phase == Phase::Working && task.turn == turn =>
+            {
+                self.keep(key, left)
+            }
+            JobOutcome::Probed {
+                probed,
+                passed_in_company,
+            } => {
+                let session = &mut self.state.session;
+                session.note_passes_in_company(&passed_in_company);
+                session.probes.insert(key, probed);
             }
             JobOutcome::Built {
                 work,
@@ -168,6 +198,7 @@ impl Step<'_> {
                     Stage::Built(built.commit)
                 };
                 Candidate {
+                    host: built.host,
                     flags,
                     judge_changes: built.judge_changes,
                     added_checks: built.added_checks,

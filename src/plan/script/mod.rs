@@ -126,6 +126,20 @@ impl Stage {
     }
 }
 
+/// The program that each command starts with. Only a plain first word counts: anything else takes a shell to understand.
+pub fn first_programs<'a>(
+    commands: impl IntoIterator<Item = &'a String>,
+) -> impl Iterator<Item = &'a str> {
+    const BUILTINS: [&str; 12] = [
+        "cd", "if", "for", "while", "case", "export", "set", "exec", "exit", "command", "ulimit",
+        "umask",
+    ];
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+    let words = commands.into_iter();
+    let words = words.filter_map(|command| command.split_whitespace().next());
+    words.filter(move |word| word.chars().all(is_plain) && !BUILTINS.contains(word))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -132,6 +132,7 @@ impl Rig {
             millis,
             flaky: false,
             log: String::new(),
+            host: Default::default(),
         };
         let report = Some("Added `parts` and a test for 1h30m.".into());
         let task = Task {

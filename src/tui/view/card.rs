@@ -95,6 +95,10 @@ fn lines(task: &CardTask, common: &[String], behind: Option<&String>) -> Vec<Row
             .join_dotted(&row(StyleRole::Muted, task.estimate.cost_text()));
     }
 
+    if let Some(host) = &task.packet.host {
+        head = head.join_dotted(&row(StyleRole::Muted, format!("on {host}")));
+    }
+
     let mut rows = vec![head.with_lead(row(StyleRole::Good, "[x] "))];
     rows.extend(
         task.goal()

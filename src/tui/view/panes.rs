@@ -203,6 +203,9 @@ fn pane(
     };
 
     let mut spend = row(StyleRole::Muted, &task.profile);
+    if let Some(host) = &task.host {
+        spend = spend.join_dotted(&row(StyleRole::Muted, format!("on {host}")));
+    }
     if let tokens @ 1.. = task.usage.tokens.total() {
         spend = spend
             .join_dotted(&row(StyleRole::Muted, short_count(tokens)))

@@ -1,5 +1,6 @@
 //! What the tests stand on.
 
+pub mod hosts;
 pub mod mcp;
 pub mod model_server;
 pub mod project;

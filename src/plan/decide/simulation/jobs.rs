@@ -56,6 +56,10 @@ impl World {
             self.seen.insert("path check");
         }
         let is_checked = !checks.is_empty();
+        let host = &self.named_hosts[&commit];
+        if host.remote().is_some() {
+            self.seen.insert("landed from a host");
+        }
         let marked_red = &self.marked_red[&commit];
         for check in checks {
             if marked_red.contains(&check) {
@@ -67,8 +71,8 @@ impl World {
                 self.seen.insert("landed red");
             } else {
                 assert!(
-                    self.green.contains(&(commit.clone(), check)),
-                    "it landed on a tree that was not checked"
+                    self.green.contains(&(commit.clone(), check, host.clone())),
+                    "it landed on a tree that was not checked, or not where it says"
                 );
             }
         }
@@ -121,9 +125,19 @@ impl World {
     }
 
     /// A check that has been red on the branch or on this commit is likely to be so again.
-    fn check(&mut self, task: &Task, commit: &Oid, commands: Vec<String>, is_red: bool) -> Checked {
+    fn check(
+        &mut self,
+        task: &Task,
+        commit: &Oid,
+        commands: Vec<String>,
+        is_red: bool,
+        host: HostName,
+    ) -> Checked {
         let is_red = is_red || self.is_branch_red && !self.calm;
-        let mut checked = Checked::default();
+        let mut checked = Checked {
+            host: host.clone(),
+            ..Checked::default()
+        };
         for command in commands {
             let was_red = |on: &Oid| self.red.contains(&(on.clone(), command.clone()));
             let was_red = was_red(commit) || was_red(&self.tip);
@@ -136,9 +150,10 @@ impl World {
                 millis: 0,
                 flaky: false,
                 log: String::new(),
+                host: host.clone(),
             });
             if !is_red {
-                self.green.insert((commit.clone(), command));
+                self.green.insert((commit.clone(), command, host.clone()));
                 continue;
             }
 
@@ -149,6 +164,7 @@ impl World {
             };
             checked.doubts = Doubts {
                 crowded: !self.state.runs_alone(task, &command) && self.trouble(4),
+                among_its_like: false,
                 lacks_output: self.trouble(8),
                 machine: self.trouble(10).then_some(machine),
             };
@@ -176,7 +192,7 @@ impl World {
         );
         let done = match job {
             _ if !stale && self.trouble(60) => JobOutcome::Crashed("a panic".into()),
-            Job::Work { turn } => {
+            Job::Work { turn, .. } => {
                 let troubles = [
                     Outcome::Asked,
                     Outcome::GaveUp,
@@ -222,7 +238,9 @@ impl World {
                     to: self.tip.clone(),
                 }));
             }
-            Job::Build { work, parent, .. } => {
+            Job::Build {
+                work, parent, host, ..
+            } => {
                 let faults = [
                     Fault::Conflict(vec!["lock".into()]),
                     Fault::Hook("no".into()),
@@ -245,7 +263,9 @@ impl World {
                     flags.retain(|flag| !task.dropped.contains(&flag.path));
                     self.flagged.insert(commit.clone(), flags.clone());
                     self.marked_red.insert(commit.clone(), task.waived.clone());
+                    self.named_hosts.insert(commit.clone(), host.clone());
                     Ok(Built {
+                        host,
                         commit,
                         flags,
                         ..Built::default()
@@ -266,6 +286,8 @@ impl World {
                 commands,
                 round,
                 clean,
+                host,
+                ..
             } => {
                 let is_stale = !clean && self.stale.contains(task.id());
                 assert!(
@@ -283,7 +305,7 @@ impl World {
                 };
                 assert!(round <= reruns, "it was run again too often");
                 let is_red = self.tainted.contains(&commit) || is_stale;
-                let mut checked = self.check(&task, &commit, commands, is_red);
+                let mut checked = self.check(&task, &commit, commands, is_red, host);
                 if is_stale {
                     checked.reuse = Reuse::Named;
                 }
@@ -294,6 +316,7 @@ impl World {
                 commit,
                 parent,
                 commands,
+                host,
             } => {
                 let doubts = task.candidate.as_ref().map(|built| &built.doubts);
                 assert!(
@@ -305,7 +328,7 @@ impl World {
                 self.parent_runs += 1;
                 let is_red = self.trouble(2);
                 JobOutcome::ParentChecked {
-                    checked: self.check(&task, &parent, commands, is_red),
+                    checked: self.check(&task, &parent, commands, is_red, host),
                     commit,
                     parent,
                 }

@@ -1,8 +1,10 @@
 //! The rules against a made-up world, in which jobs end in any order, people interfere and the engine is killed.
 
+mod hosts;
 mod jobs;
 mod people;
 mod properties;
+mod timing;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,12 +14,14 @@ use super::*;
 use crate::plan::batch::{Header, Source};
 use crate::plan::flag::{Concern, Flag};
 use crate::plan::gate::{CONFIG_FILE, Change, ChangeKind};
+use crate::plan::hosts::HostName;
 use crate::plan::id::Oid;
 use crate::plan::money::Tokens;
 use crate::plan::money::{Money, Usage};
 use crate::plan::outcome::Payer;
 use crate::plan::outcome::{Outcome, Verdict};
 use crate::plan::packet::{Kind, Packet};
+use crate::plan::probes::Probe;
 use crate::plan::queue::Job;
 use crate::plan::scope::Scope;
 use crate::plan::settings::Limit;
@@ -49,10 +53,13 @@ struct World {
     events: usize,
     /// Each with whether it has been cancelled.
     running: BTreeMap<TaskKey, (Job, bool)>,
+    probes: BTreeMap<TaskKey, Probe>,
     tip: Oid,
     commits: u64,
-    /// Each commit, with a check that has passed on it, or failed.
-    green: BTreeSet<(Oid, String)>,
+    /// The host that each commit's trailers name.
+    named_hosts: BTreeMap<Oid, HostName>,
+    /// Each commit, with a check that has passed on it and where, or failed.
+    green: BTreeSet<(Oid, String, HostName)>,
     red: BTreeSet<(Oid, String)>,
     /// The checks that each commit's trailers call red.
     marked_red: BTreeMap<Oid, Vec<String>>,
@@ -333,6 +340,9 @@ impl World {
             Event::Inherited { .. } => {
                 self.seen.insert("inherited");
             }
+            Event::Warned { warning, .. } if warning.contains("and green on") => {
+                self.seen.insert("hosts disagreed");
+            }
             Event::RunAlone { .. } => {
                 self.seen.insert("interference");
             }
@@ -345,7 +355,9 @@ impl World {
         let checks = wanted
             .values()
             .filter(|job| matches!(job, Job::Check { .. } | Job::CheckParent { .. }));
-        assert!(checks.count() <= self.settings.check_slots);
+        self.probes = self.state.wanted_probes(&wanted, &self.probes);
+        assert!(checks.count() + self.probes.len() <= self.settings.check_slots);
+        self.assert_placed_well(&wanted);
         self.running.iter_mut().for_each(|(key, (job, stale))| {
             *stale |= !wanted.get(key).is_some_and(|current| current.is(job))
         });
@@ -439,7 +451,9 @@ impl World {
 
     fn take_steps(&mut self, steps: usize, kills: u8) {
         for step in 0..steps {
-            if step < 100 && self.trouble(4) {
+            if self.step_hosts(step < 200) {
+                continue;
+            } else if step < 100 && self.trouble(4) {
                 self.interfere();
             } else if step < 100 && self.is_branch_red && self.trouble(4) {
                 self.land_red(By::Cli, TaskKey::default());
@@ -469,11 +483,15 @@ impl World {
             .any(|task| !self.state.batch_of(task).is_live())
         {
             self.resume();
-            while !self.running.is_empty() || !self.state.requests.is_empty() {
-                if self.running.is_empty() {
+            loop {
+                if self.step_hosts(false) {
+                    continue;
+                } else if !self.running.is_empty() {
+                    self.finish_job()
+                } else if !self.state.requests.is_empty() {
                     self.answer(By::Cli)
                 } else {
-                    self.finish_job()
+                    break;
                 }
             }
         }
