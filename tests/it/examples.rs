@@ -221,6 +221,10 @@ fn the_manual_names_every_key_of_a_task() {
 #[test]
 fn every_example_config_binding_and_theme_loads() {
     let project = Project::no_repository();
+    // `doctor` tries each host, and the manual's are nobody's to reach.
+    for launcher in ["ssh", "srun", "docker", "devcontainer", "kubectl"] {
+        project.script(project.root.join("bin").join(launcher), "exit 1");
+    }
     let mistakes = |config: &str| {
         project.user_config(config);
         let findings = project.fanout(&["doctor", "--json"]).json()["findings"]
@@ -406,6 +410,7 @@ fn every_example_of_json_has_the_keys_of_a_real_document() {
         "pr --print",
         "doctor",
         "models",
+        "hosts",
         "init",
         "recipes",
         "related a.txt",
