@@ -150,7 +150,7 @@ impl Config {
     }
 
     /// Refuses a name that a task can't run on.
-    pub(super) fn check_host(&self, name: &str) -> Result<()> {
+    pub fn check_host(&self, name: &str) -> Result<()> {
         let offers = &self.settings.hosts;
         let shown = text::visible(&text::clip(name, 100));
         let file = self.user_file();

@@ -12,7 +12,8 @@ use super::protocol::{Call, Facts};
 use super::wire::closed;
 use crate::config::{Config, Host, Launch, Runner, SandboxMode};
 use crate::error::{Error, Result};
-use crate::git::{self, Repo};
+use crate::git::{self, Repo, Setting};
+use crate::plan::id::Oid;
 use crate::plan::script::first_programs;
 use crate::plan::settings::Role;
 use crate::process::Env;
@@ -66,20 +67,14 @@ pub(super) async fn examine_link(
     repo: Option<&Repo>,
 ) -> Result<Examined> {
     let mut programs = programs(host, config);
-    let mut filter = None;
+    let mut stays_here = None;
     if let Some(repo) = repo
         && let Ok((_, tip)) = repo.target(config.target.as_deref()).await
     {
         if uses_lfs(repo, &tip).await? {
             programs.insert(LFS.into());
         }
-        let git_config = repo.config().await?;
-        let drivers = git_config.filters().filter_map(|setting| setting.parts().1);
-        for driver in drivers.collect::<BTreeSet<_>>() {
-            if repo.uses_filter(&tip, driver).await? {
-                filter = Some(text::visible(driver));
-            }
-        }
+        stays_here = why_it_stays_here(repo, &tip).await?;
     }
     let programs = programs.into_iter().collect();
     let facts: Facts = link.call(Call::Examine { programs }).await?;
@@ -97,7 +92,7 @@ pub(super) async fn examine_link(
     summary.extend(facts.git.as_ref().map(|it| it.replace("version ", "")));
     Ok(Examined {
         summary: text::one_line(&summary.join(", ")),
-        unfit: unfit(&facts, config, filter),
+        unfit: unfit(&facts, config).or(stays_here),
         lacks,
     })
 }
@@ -123,7 +118,7 @@ fn programs(host: &Host, config: &Config) -> BTreeSet<String> {
     programs
 }
 
-fn unfit(facts: &Facts, config: &Config, filter: Option<String>) -> Option<Error> {
+fn unfit(facts: &Facts, config: &Config) -> Option<Error> {
     let Some(version) = &facts.git else {
         return Some(Error::new("it has no git").hint("Install git 2.39 or later there."));
     };
@@ -142,10 +137,30 @@ fn unfit(facts: &Facts, config: &Config, filter: Option<String>) -> Option<Error
             error.hint("Use a Linux with Landlock there, or set `sandbox.mode` to \"auto\"."),
         );
     }
-    // Without it a check would see other files than a checkout has.
-    let error = Error::new(format!(
-        "the repository's files pass through the git filter `{}`, whose keys and scripts stay here",
-        filter?
-    ));
-    Some(error.hint("Work on this repository with this machine alone."))
+    None
+}
+
+/// Why no host could have the files that a checkout has here.
+async fn why_it_stays_here(repo: &Repo, tip: &Oid) -> Result<Option<Error>> {
+    let config = repo.config().await?;
+    let is_promisor = |setting: &Setting| matches!(setting.parts(), ("remote", _, "promisor"));
+    if config.all().iter().any(is_promisor) {
+        let error = Error::new("this is a partial clone, which lacks objects that a host needs");
+        return Ok(Some(
+            error.hint("Use a clone that was made with no --filter."),
+        ));
+    }
+    let drivers = config.filters().filter_map(|setting| setting.parts().1);
+    for driver in drivers.collect::<BTreeSet<_>>() {
+        if repo.uses_filter(tip, driver).await? {
+            let error = Error::new(format!(
+                "the repository's files pass through the git filter `{}`, whose keys and scripts stay here",
+                text::visible(driver)
+            ));
+            return Ok(Some(
+                error.hint("Work on this repository with this machine alone."),
+            ));
+        }
+    }
+    Ok(None)
 }

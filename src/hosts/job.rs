@@ -165,7 +165,7 @@ impl RemoteJob<'_> {
     ) -> Result<JobResult> {
         match (result, &spec.kind) {
             (JobResult::Checked(checked), JobKind::Check { checks, .. })
-                if taking::is_verdict_on(&checked, &spec.commit, checks) =>
+                if taking::is_verdict_on(&checked, &spec.commit, checks, &spec.rules.setup) =>
             {
                 taking::verdict(self, checked, logs).map(JobResult::Checked)
             }

@@ -1,7 +1,7 @@
 //! Brings a host what a job needs, and only what it lacks: commits, submodules, LFS objects, included files, and the
 //! batch's config.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::path::Path;
 use std::sync::Arc;
@@ -169,8 +169,7 @@ impl Link {
 
         // Commands may ask for these, as `git describe` and a diff against origin/main do.
         let refs = repo.ref_tips(&["refs/tags/", "refs/remotes/"]).await?;
-        let objects = refs.values().cloned().collect();
-        self.send_commits(sent, repo, "", &repo.common, objects)
+        self.send_refs(sent, repo, refs.values().cloned().collect())
             .await?;
         let lines = refs
             .iter()
@@ -204,6 +203,28 @@ impl Link {
         Ok(number)
     }
 
+    /// They may be thousands, so they count among no tips.
+    async fn send_refs(&self, sent: &Sent, repo: &Repo, mut wanted: BTreeSet<Oid>) -> Result<()> {
+        let mut had: Vec<Oid> = self.call(Call::Refs).await?;
+        for object in &had {
+            wanted.remove(object);
+        }
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        had.extend(sent.tips.get("").into_iter().flatten().cloned());
+        let had = repo.present(&repo.common, &had).await?;
+        let pack = repo
+            .pack(&repo.common, &Vec::from_iter(wanted), &had)
+            .await?;
+        let unpack = Call::Unpack {
+            store: StoreName::new(),
+            pack: self.wire.send_file(pack).await?,
+            tips: Vec::new(),
+        };
+        self.call(unpack).await
+    }
+
     async fn send_commits(
         &self,
         sent: &mut Sent,
@@ -231,8 +252,6 @@ impl Link {
                 repo.pack(git_dir, &wanted, tips).await?
             }
         };
-        // Tags may be thousands, and must not push the branch out.
-        wanted.truncate(MOST_TIPS / 2);
         let unpack = Call::Unpack {
             store: store.into(),
             pack: self.wire.send_file(pack).await?,

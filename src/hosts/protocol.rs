@@ -54,6 +54,8 @@ pub enum Call {
     Open(Opening),
     /// Gives some commits of which the store has the whole history.
     Tips(StoreName),
+    /// Gives what the tags and remote-tracking branches of the last context led to.
+    Refs,
     Unpack {
         store: StoreName,
         pack: FileId,

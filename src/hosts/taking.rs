@@ -18,13 +18,21 @@ use crate::plan::task::Work;
 use crate::workspace::{Workspace, keep_work, submodule_stores, work_refs};
 
 /// Whether each run is of this commit, and of the next of these checks, and only a fault has kept one from passing.
-pub fn is_verdict_on(checked: &Checked, commit: &Oid, checks: &[Check]) -> bool {
+/// A red command may be run again, so it too must be one that was asked for.
+pub fn is_verdict_on(checked: &Checked, commit: &Oid, checks: &[Check], setup: &[String]) -> bool {
     let runs = &checked.runs;
     let is_as_asked = runs.len() <= checks.len()
         && std::iter::zip(runs, checks)
             .all(|(run, check)| run.commit == *commit && run.command == check.command);
     let is_green = runs.len() == checks.len() && runs.iter().all(|run| run.passed);
-    is_as_asked && (is_green || checked.fault.is_some())
+    let is_known = |fault: &Fault| match fault {
+        Fault::Red { command, .. } => {
+            setup.contains(command) || checks.iter().any(|check| check.command == *command)
+        }
+        other => matches!(other, Fault::Broken(_)),
+    };
+    let mut faults = checked.fault.iter().chain(&checked.red_setup);
+    is_as_asked && faults.all(is_known) && (is_green || checked.fault.is_some())
 }
 
 /// Keeps its logs under names of this machine's choosing.
@@ -156,7 +164,7 @@ mod tests {
                 fault,
                 ..Checked::default()
             };
-            is_verdict_on(&checked, &Oid("a".into()), &checks)
+            is_verdict_on(&checked, &Oid("a".into()), &checks, &[])
         };
         let fault = || Some(Fault::Broken(String::new()));
         assert!(counts(&[("a", "lint", true), ("a", "test", true)], None));
@@ -166,5 +174,14 @@ mod tests {
         assert!(!counts(&[("a", "lint", true), ("a", "test", false)], None));
         assert!(!counts(&[("a", "lint", true)], None));
         assert!(!counts(&[("b", "lint", false)], fault()));
+        for (command, is_known) in [("lint", true), ("another", false)] {
+            let red = Fault::Red {
+                command: command.into(),
+                how: String::new(),
+                lines: String::new(),
+                already: false,
+            };
+            assert_eq!(counts(&[("a", "lint", false)], Some(red)), is_known);
+        }
     }
 }

@@ -358,6 +358,7 @@ mod tests {
     const STORED: &str = concat!(
         include_str!("../../tests/formats/events-1.jsonl"),
         include_str!("../../tests/formats/events-2.jsonl"),
+        include_str!("../../tests/formats/events-hosts.jsonl"),
     );
 
     fn has_all_of(kept: &Value, stored: &Value) -> bool {

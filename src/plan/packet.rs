@@ -80,6 +80,7 @@ pub struct Packet {
     pub preset: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub size: Option<Size>,
+    /// Only a machine that the user names.
     #[serde(default, skip_serializing_if = "is_default")]
     pub host: Option<String>,
     /// Never starts by timer.

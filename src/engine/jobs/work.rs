@@ -148,6 +148,10 @@ async fn prepare(job: &RunningJob) -> Result<JobSpec> {
         lists::sync_list(job.engine.clone(), task.batch, Some(task.key)).await;
         job.workspace.stop_if_cancelled()?;
     }
+    // The batch may have been resumed under a config that has lost it.
+    if let Some(host) = &task.spec.packet.host {
+        job.context.config.check_host(host)?;
+    }
     if job.host.remote().is_none() {
         wait_for_disk_space(job).await?;
     }

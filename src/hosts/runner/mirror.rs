@@ -93,6 +93,12 @@ impl Mirror {
         self.repo.present(&git_dir(&self.repo, store), &tips).await
     }
 
+    pub fn refs(&self) -> Vec<Oid> {
+        let packed = fs::read_to_string(self.repo.common.join("packed-refs")).unwrap_or_default();
+        let refs = packed.lines().filter_map(|line| line.split_once(" refs/"));
+        refs.map(|(object, _)| Oid(object.into())).collect()
+    }
+
     pub async fn unpack(&self, store: &str, pack: File, tips: &[Oid]) -> Result<()> {
         let git_dir = git_dir(&self.repo, store);
         self.repo.take_pack(&git_dir, pack, Origin::User).await?;

@@ -134,6 +134,7 @@ impl Runner {
                 reply(pool.has_idle_worktree())
             }
             (Call::Tips(store), Some(mirror)) => reply(mirror.tips(&store).await?),
+            (Call::Refs, Some(mirror)) => reply(mirror.refs()),
             (Call::Unpack { store, pack, tips }, Some(mirror)) => reply(
                 mirror
                     .unpack(&store, self.wire.take_file(pack)?, &tips)

@@ -28,6 +28,7 @@ impl Step<'_> {
         self.continue_within_budget();
         let mut seen = 0;
         loop {
+            self.leave_lost_hosts();
             while let Some((task, next)) = self.next_in_queue() {
                 match next {
                     Move::Confirm => self.confirm_fault(task),

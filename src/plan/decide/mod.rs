@@ -93,7 +93,6 @@ pub fn decide(state: &mut State, input: Input, now: &Now) -> Decision {
         });
     }
     let reply = step.take(input);
-    step.leave_lost_hosts();
     step.advance();
     step.place_on_hosts();
     step.state.session.waiting = step.waiting;

@@ -1,10 +1,8 @@
 //! Batches on four hosts of 16 slots, through real sshds on loopback. Checks sleep, so that two cores suffice.
 
-use std::time::SystemTime;
-
 use super::{ROUNDS, median, plan, repository, run};
 use crate::support::hosts::SshHost;
-use crate::support::project::Project;
+use crate::support::project::{Project, task};
 
 /// Workers run here, and checks there.
 fn on_hosts(project: &Project, count: usize, workers: usize) -> Vec<SshHost> {
@@ -58,32 +56,22 @@ fn sixteen_slices_with_four_red_on_four_hosts() {
     );
 }
 
-/// The time from one slice's landing to the next's, where each waits for the one before and its work takes none.
+/// The time from the end of a task's work to its landing, for tasks that run one at a time.
 #[test]
 #[ignore = "a benchmark"]
 fn a_warm_remote_check_beside_a_local_one() {
-    const SLICES: usize = 40;
+    const SLICES: usize = 23;
     let measure = |project: &Project| {
-        let one = |n| {
-            let task = crate::support::project::task(
-                &format!("t{n}"),
-                "a.txt",
-                "date +%s%N | tee -a a.txt >> $NOTES/times",
-            );
-            task + "verify = 'true'\n"
-        };
+        project.script(".git/hooks/post-commit", "date +%s%N >> $NOTES/landed");
+        let work = "echo >> a.txt; date +%s%N >> $NOTES/worked";
+        let one = |n| task(&format!("t{n}"), "a.txt", work) + "verify = 'true'\n";
         run(project, &(0..SLICES).map(one).collect::<String>(), 0);
-        let times = project.noted("times");
-        let time = |line: &String| {
-            SystemTime::UNIX_EPOCH + std::time::Duration::from_nanos(line.parse().unwrap())
+        let millis = |name| {
+            let lines = project.noted(name).into_iter();
+            lines.map(|line| line.parse::<f64>().unwrap() / 1e6)
         };
-        let gap = |pair: &[String]| time(&pair[1]).duration_since(time(&pair[0])).unwrap();
-        median(
-            times
-                .windows(2)
-                .skip(2)
-                .map(|pair| gap(pair).as_secs_f64() * 1e3),
-        )
+        let spans = std::iter::zip(millis("worked"), millis("landed"));
+        median(spans.skip(2).map(|(worked, landed)| landed - worked))
     };
     let local = measure(&repository(1_000));
     let project = repository(1_000);

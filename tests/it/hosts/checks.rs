@@ -34,7 +34,10 @@ fn each_commit_is_checked_on_the_host_that_it_names_with_hooks_and_the_environme
         );
     }
     assert_eq!(project.noted("hooks"), ["local", "local"]);
-    project.fanout(&["show", "a"]).ok().says("passed (on big)");
+    project
+        .fanout(&["show", "a", "--full"])
+        .ok()
+        .says("passed (on big)");
     project
         .fanout(&["show", "a", "--log"])
         .ok()

@@ -95,6 +95,28 @@ fn a_repository_whose_files_pass_through_a_filter_is_checked_here() {
 }
 
 #[test]
+fn a_partial_clone_uses_no_host() {
+    let project = on_big(Project::new());
+    project.git(&["config", "remote.origin.promisor", "true"]);
+    project.fanout(&["hosts"]).exits(1).says("a partial clone");
+}
+
+#[test]
+fn a_task_whose_host_has_left_the_config_runs_nowhere_else() {
+    let project = on_big(Project::new());
+    project.set_down("big", true);
+    let plan = project.plan(&checked("true", &[adds("a") + "host = 'big'\n"]));
+    project.fanout(&["run", plan, "--yes", "--detach"]).ok();
+    project.wait_for("a", "waiting");
+    project.kill_engine();
+    project.user_config("");
+    project
+        .fanout(&["resume", "--yes"])
+        .says("unknown host `big`");
+    assert_eq!(project.slices("main"), [""; 0]);
+}
+
+#[test]
 fn a_mistake_in_a_host_is_refused_with_its_line() {
     let project = Project::new();
     for (config, said) in [

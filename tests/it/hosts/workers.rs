@@ -67,7 +67,7 @@ fn a_built_in_workers_tools_run_there_and_its_loop_and_key_stay_here() {
     }
     assert_eq!(results.len(), 6);
     let billed = server.billed();
-    assert_eq!(ran.json()["usage"]["output_tokens"], billed.output);
+    assert_eq!(ran.json()["usage"]["output"], billed.output);
     project
         .fanout(&["show", "a", "--log"])
         .ok()
