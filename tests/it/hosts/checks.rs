@@ -1,7 +1,6 @@
 //! Where checks run, and what their verdicts count for.
 
 use super::{on_big, sorted, start};
-use crate::support::hosts::NOTHING_HERE;
 use crate::support::project::{Project, adds, checked, latch, task, wait_until};
 
 const CHECKS_ONLY: &str = "runs = ['checks']\n";
@@ -148,43 +147,29 @@ fn the_hosts_say_how_many_checks_run_at_once() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_host_that_is_short_of_memory_takes_one_job_at_a_time() {
-    let project = Project::new();
     let short = "slots = 4\nmin_free_memory_mb = 999_999_999\n";
-    project.hosts_config(&format!("[host.local]\n{short}"));
     let work =
-        |id: &str| task(id, id, &format!("{}; echo > {id}", latch(id))) + "after = ['first']\n";
-    let running = start(
-        &project,
-        &checked("true", &[adds("first"), work("a"), work("b")]),
-    );
-    if cfg!(target_os = "linux") {
+        |id: &str| task(id, id, &format!("{}; echo > {id}", latch("work"))) + "after = ['first']\n";
+    for host in ["local", "big"] {
+        let project = Project::new();
+        project.hosts_config(&match host {
+            "local" => format!("[host.local]\n{short}"),
+            _ => project.launched_host(host) + short + crate::support::hosts::NOTHING_HERE,
+        });
+        let running = start(
+            &project,
+            &checked("true", &[adds("first"), work("a"), work("b")]),
+        );
         let waiting = project.wait_for("b", "waiting");
         assert_eq!(
             waiting["reason"],
-            "It waits for a host: local is short of memory."
+            format!("It waits for a host: {host} is short of memory.")
         );
+        project.release("work");
+        running.wait().ok();
     }
-    project.release("a");
-    project.release("b");
-    running.wait().ok();
-
-    let project = Project::new();
-    project.hosts_config(&(project.launched_host("big") + short + NOTHING_HERE));
-    let running = start(
-        &project,
-        &checked("true", &[adds("first"), work("a"), work("b")]),
-    );
-    if cfg!(target_os = "linux") {
-        let waiting = project.wait_for("b", "waiting");
-        assert_eq!(
-            waiting["reason"],
-            "It waits for a host: big is short of memory."
-        );
-    }
-    project.release("a");
-    project.release("b");
-    running.wait().ok();
 }
 
 #[test]
@@ -222,6 +207,51 @@ fn spare_slots_check_slices_alone_on_the_tip_and_only_a_slices_own_check_lands_i
         "base landed, red failed, needy landed"
     );
     assert!(has_run_alone("base.txt needy.txt"));
+}
+
+#[test]
+fn a_check_that_has_often_passed_beside_itself_is_not_rerun_alone() {
+    let project = Project::new();
+    project.user_config("workers = 6\ncheck_slots = 6\n");
+    // A run alone would wait for `slow`, whose check waits for the red one's rerun.
+    let check = format!(
+        "if [ $FANOUT_TASK = red ]; then echo >> $NOTES/red; {}; exit 1; fi; echo >> $NOTES/began; {}",
+        latch("red"),
+        latch("$FANOUT_TASK")
+    );
+    let gated = |id: &str| {
+        task(
+            id,
+            id,
+            &format!("{}; echo > {id}", latch(&format!("work-{id}"))),
+        )
+    };
+    let tasks = [
+        adds("a"),
+        adds("b"),
+        adds("c"),
+        adds("d"),
+        gated("red"),
+        gated("slow"),
+    ];
+    let running = start(&project, &checked(&check, &tasks));
+    wait_until("four checks", || project.noted("began").len() == 4);
+    for id in ["a", "b", "c", "d"] {
+        project.release(id);
+    }
+    for id in ["a", "b", "c", "d"] {
+        project.wait_for(id, "landed");
+    }
+    project.release("work-red");
+    project.wait_at("red");
+    project.release("work-slow");
+    project.wait_at("slow");
+    project.release("red");
+
+    project.wait_for("red", "failed");
+    assert_eq!(project.noted("red").len(), 2);
+    project.release("slow");
+    assert_eq!(running.wait().task("slow")["state"], "landed");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::plan::hosts::HostState;
 use crate::plan::probes::Probed;
 
 const CHECK: &str = "check";
-/// What the engine's own steps take, in milliseconds, going by the benchmark.
+/// What the engine's own steps are assumed to take, in milliseconds. docs/performance.md gives them too.
 const BUILD_MS: u64 = 40;
 const LAND_MS: u64 = 100;
 

@@ -2,6 +2,7 @@
 
 mod endings;
 mod habits;
+mod hosts;
 mod roles;
 mod trouble;
 mod work;
@@ -65,6 +66,7 @@ for_agents!(
     and each: [
         work::a_stray_edit_is_refused_a_fix_round_continues_and_the_slice_lands_as_billed,
         work::its_shell_lands_nothing_stray_and_reaches_neither_checkout_nor_engine,
+        hosts::on_a_host_it_has_its_tools_its_policy_and_its_conversation,
         work::cancel_leaves_no_process,
         work::an_answer_continues_the_conversation_in_a_new_engine,
         work::a_granted_scope_continues_the_conversation,
