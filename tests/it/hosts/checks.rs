@@ -213,10 +213,9 @@ fn spare_slots_check_slices_alone_on_the_tip_and_only_a_slices_own_check_lands_i
 fn a_check_that_has_often_passed_beside_itself_is_not_rerun_alone() {
     let project = Project::new();
     project.user_config("workers = 6\ncheck_slots = 6\n");
-    // A run alone would wait for `slow`, whose check waits for the red one's rerun.
     let check = format!(
         "if [ $FANOUT_TASK = red ]; then echo >> $NOTES/red; {}; exit 1; fi; echo >> $NOTES/began; {}",
-        latch("red"),
+        latch("red$(grep -c ^ $NOTES/red)"),
         latch("$FANOUT_TASK")
     );
     let gated = |id: &str| {
@@ -243,10 +242,14 @@ fn a_check_that_has_often_passed_beside_itself_is_not_rerun_alone() {
         project.wait_for(id, "landed");
     }
     project.release("work-red");
-    project.wait_at("red");
+    project.wait_at("red1");
     project.release("work-slow");
     project.wait_at("slow");
-    project.release("red");
+    project.release("red1");
+    // `slow` is built anew without the red slice, and its check runs while the rerun does.
+    project.wait_at("red2");
+    wait_until("its second check", || project.noted("began").len() >= 6);
+    project.release("red2");
 
     project.wait_for("red", "failed");
     assert_eq!(project.noted("red").len(), 2);
