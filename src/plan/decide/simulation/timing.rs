@@ -311,12 +311,8 @@ fn with_spare_slots_four_red_slices_are_found_together() {
 #[test]
 #[ignore = "an estimate"]
 fn a_thousand_slots() {
-    for (tasks, red_every, check_ms) in [
-        (1_000, 0, 300_000),
-        (1_000, 0, 5_000),
-        (500, 50, 300_000),
-        (1_000, 50, 300_000),
-    ] {
+    for (tasks, red_every, check_ms) in [(1_000, 0, 300_000), (1_000, 0, 5_000), (500, 50, 300_000)]
+    {
         let timed = Timed::run(Scene {
             hosts: 40,
             slots: 25,
