@@ -15,6 +15,7 @@ mod forge;
 #[cfg(any(test, feature = "fuzz"))]
 mod fuzz;
 mod git;
+mod hosts;
 mod imports;
 mod intake;
 mod landing;
@@ -50,6 +51,7 @@ fn main() {
         Some(process::network::namespace::ARGUMENT) => process::network::namespace::main(args),
         Some(worker::outside::bridge::ARGUMENT) => worker::outside::bridge::main(args),
         Some(landing::mover::ARGUMENT) => landing::mover::main(args),
+        Some(hosts::runner::ARGUMENT) => hosts::runner::main(args),
         Some(link::frame::ENGINE_ARGUMENT) => engine::main(),
         Some(link::notice::ARGUMENT) => cli::notify::main(),
         _ => cli::main(),

@@ -5,9 +5,10 @@ use super::subjects::{self, fit};
 use crate::config::{SubjectFields, render_subject};
 use crate::error::{Error, Result};
 use crate::git::{
-    CHECK_TRAILER, MESSAGE_WIDTH, PACKET_TRAILER, RED_TRAILER, REVERTS, TASK_TRAILER,
+    CHECK_TRAILER, HOST_TRAILER, MESSAGE_WIDTH, PACKET_TRAILER, RED_TRAILER, REVERTS, TASK_TRAILER,
     WORKER_TRAILER, trailer, unfold_trailers,
 };
+use crate::plan::hosts::HostName;
 use crate::plan::id::Oid;
 use crate::plan::task::Task;
 use crate::secrets::Secrets;
@@ -36,7 +37,7 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn of_slice(task: &Task, checks: &[String], secrets: &Secrets) -> Self {
+    pub fn of_slice(task: &Task, checks: &[String], host: &HostName, secrets: &Secrets) -> Self {
         let is_waived = |check: &String| task.waived.contains(check);
         let (red, green): (Vec<_>, Vec<_>) = checks.iter().cloned().partition(is_waived);
         let trailers = [
@@ -47,6 +48,10 @@ impl Message {
             red.iter()
                 .map(|check| trailer(RED_TRAILER, check))
                 .collect(),
+            match host.remote() {
+                Some(host) if !checks.is_empty() => trailer(HOST_TRAILER, host),
+                _ => String::new(),
+            },
         ];
         let mut title = task.spec.packet.subject();
         if task.spec.packet.title.is_none() && title.chars().count() > USUAL_SUBJECT {

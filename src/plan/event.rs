@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::batch::{By, Header, Request, Untrusted};
 use super::budget::{Level, Overrun, Reservation, Unit};
 use super::flag::Flag;
+use super::hosts::HostName;
 use super::id::{BatchId, CallId, Oid, TaskKey};
 use super::money::{Usage, is_default};
 use super::outcome::{Payer, Wait};
@@ -167,6 +168,11 @@ pub enum Event {
     Saved {
         task: TaskKey,
         work: Option<Work>,
+    },
+    /// Its worker's turn runs on this host.
+    Placed {
+        task: TaskKey,
+        host: HostName,
     },
     Waited {
         task: TaskKey,
@@ -333,6 +339,7 @@ impl Event {
             | Self::Warned { task, .. }
             | Self::Concluded { task, .. }
             | Self::Saved { task, .. }
+            | Self::Placed { task, .. }
             | Self::Waited { task, .. }
             | Self::SettingUp { task, .. }
             | Self::Steered { task, .. }
@@ -366,6 +373,7 @@ mod tests {
         include_str!("../../tests/formats/events-1.jsonl"),
         include_str!("../../tests/formats/events-2.jsonl"),
         include_str!("../../tests/formats/events-2-hosts.jsonl"),
+        include_str!("../../tests/formats/events-hosts.jsonl"),
     );
 
     fn has_all_of(kept: &Value, stored: &Value) -> bool {

@@ -18,9 +18,11 @@ mod launcher;
 mod linux;
 #[cfg(target_os = "linux")]
 mod masks;
+pub mod memory;
 #[cfg(target_os = "linux")]
 mod mounts;
 pub mod network;
+pub mod own_thread;
 mod patience;
 mod pause;
 mod pipe;

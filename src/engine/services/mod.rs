@@ -5,6 +5,7 @@
 
 pub mod coordinator;
 pub mod expiry;
+pub mod hosts;
 pub mod lists;
 pub mod notifier;
 pub mod publisher;

@@ -1,6 +1,7 @@
 //! What the tests stand on.
 
 pub mod forge;
+pub mod hosts;
 pub mod kernel;
 pub mod mcp;
 pub mod model_server;

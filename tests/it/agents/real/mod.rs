@@ -2,6 +2,7 @@
 
 mod endings;
 mod habits;
+mod hosts;
 mod roles;
 mod strict;
 mod trouble;
@@ -66,6 +67,7 @@ for_agents!(
     and each: [
         work::a_stray_edit_is_refused_a_fix_round_continues_and_the_slice_lands_as_billed,
         work::its_shell_lands_nothing_stray_and_reaches_neither_checkout_nor_engine,
+        hosts::on_a_host_it_has_its_tools_its_policy_and_its_conversation,
         work::cancel_leaves_no_process,
         work::attach_opens_its_conversation,
         work::an_answer_continues_the_conversation_in_a_new_engine,
