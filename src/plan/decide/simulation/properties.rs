@@ -191,7 +191,7 @@ fn a_message_allows_one_quick_task_and_a_wake_allows_none() {
             .give(Input::BeginTurn {
                 by: By::Key,
                 cause,
-                branch: "main".into(),
+                branch: String::new(),
             })
             .unwrap();
         assert_eq!(
