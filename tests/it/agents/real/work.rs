@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{call, main_calls, own, shell, start, times, write};
 use crate::agents::NEEDS_B;
 use crate::support::model_server::{Bill, Hold, Reply, Request};
-use crate::support::project::{FANOUT, latch};
+use crate::support::project::{FANOUT, latch, wait_until};
 use crate::support::terminal::Terminal;
 
 /// What one call costs at the prices that OpenCode and Kilo are given.
@@ -319,9 +319,13 @@ pub fn what_policy_cannot_settle_waits_for_a_person(agent: &str) {
 
 pub fn attach_opens_its_conversation(agent: &str) {
     const REPORT: &str = "The kumquat is written.";
-    let (project, _server) = start(agent, "", |request| match request.step {
-        0 => write(request, "a.txt", "b"),
-        _ => Reply::text(REPORT),
+    let has_written = AtomicBool::new(false);
+    let (project, _server) = start(agent, "", move |request| {
+        if has_written.swap(true, Ordering::SeqCst) {
+            Reply::text(REPORT)
+        } else {
+            write(request, "a.txt", "b")
+        }
     });
     project.base.commit(&[("fanout.toml", "hold = true\n")]);
     project.run();
@@ -340,7 +344,14 @@ pub fn attach_opens_its_conversation(agent: &str) {
 
     let command = project.base.command(FANOUT, &["attach", "letter"]);
     let mut terminal = Terminal::start_answering(&command, 120, 50);
-    terminal.wait_for(REPORT);
+    wait_until("the conversation", || {
+        let screen = terminal.wait_until("a screen", |_, _| true).contents();
+        // Codex offers a newer model, and drops the keys that come too early.
+        if screen.contains("2. Use existing model") {
+            terminal.keys("2");
+        }
+        screen.contains(REPORT)
+    });
     terminal.signal(rustix::process::Signal::TERM);
     assert_eq!(terminal.exit(), 0);
 }
