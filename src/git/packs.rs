@@ -56,7 +56,7 @@ impl Repo {
         let [.., a, b, c, d] = header;
         let mut git = match u32::from_be_bytes([a, b, c, d]) {
             0 => return Ok(()),
-            ..UNPACKED_BELOW => self.git_in(store, ["unpack-objects", "-q"]),
+            1..UNPACKED_BELOW => self.git_in(store, ["unpack-objects", "-q"]),
             _ => self.git_in(store, ["index-pack", "--stdin", "--fix-thin"]),
         };
         if origin == Origin::Host {

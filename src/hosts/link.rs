@@ -203,9 +203,9 @@ impl Link {
                 }
             }
             Report::Job(id, report) => {
-                let is_last = matches!(report, JobReport::Ended { .. } | JobReport::Failed(_));
+                let is_last = matches!(*report, JobReport::Ended { .. } | JobReport::Failed(_));
                 if let Some(job) = pending.jobs.get(&id) {
-                    let _ = job.send(report);
+                    let _ = job.send(*report);
                 }
                 if is_last {
                     pending.jobs.remove(&id);

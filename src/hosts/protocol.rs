@@ -106,7 +106,7 @@ pub struct Facts {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
     Reply(Id, Result<Value>),
-    Job(Id, JobReport),
+    Job(Id, Box<JobReport>),
     Lock(Id, String),
     /// It no longer holds the lock, or no longer waits for it.
     Unlock(Id),

@@ -86,7 +86,7 @@ pub fn start(
     tokio::spawn(async move {
         let report = ended.await.flatten().unwrap_or_else(JobReport::Failed);
         lock(&runner.jobs).remove(&id);
-        runner.wire.send(&Report::Job(id, report));
+        runner.wire.send(&Report::Job(id, report.into()));
     });
 }
 
@@ -147,7 +147,7 @@ fn events(wire: Arc<Wire>, id: Id, steps: mpsc::UnboundedSender<JobEvent>) -> Jo
             }
             other => other,
         };
-        wire.send(&Report::Job(id, JobReport::Event(event)));
+        wire.send(&Report::Job(id, JobReport::Event(event).into()));
     })
 }
 
@@ -263,6 +263,6 @@ impl<'a> Parcels<'a> {
     }
 
     fn report(&self, report: JobReport) {
-        self.wire.send(&Report::Job(self.job, report));
+        self.wire.send(&Report::Job(self.job, report.into()));
     }
 }

@@ -83,7 +83,7 @@ async fn serve(folder: PathBuf, timeout: Duration) {
         Order::Start { job, context, spec } => {
             let Some((context, pool)) = lock(&runner.contexts).get(&context).cloned() else {
                 let failed = JobReport::Failed(Error::new("its batch is unknown there"));
-                return runner.wire.send(&Report::Job(job, failed));
+                return runner.wire.send(&Report::Job(job, failed.into()));
             };
             job::start(&runner, job, context, pool, *spec);
         }
