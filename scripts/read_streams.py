@@ -67,7 +67,10 @@ def reading(text: str, calls: list[list[Any]], reason: str, tokens: Json | None,
     if usage.get("is_byok"):
         dollars += usage["cost_details"]["upstream_inference_cost"]
     # A report of nothing but zeros is no report.
-    read: Json = {"tokens": tokens if tokens and any(tokens.values()) else None, "nanodollars": round(dollars * 1e9) or None}
+    read: Json = {
+        "tokens": tokens if tokens and any(tokens.values()) else None,
+        "nanodollars": round(dollars * 1e9) or None,
+    }
     read["ending"] = "error" if reason == "error" else ENDINGS.get(reason, "unfinished")
     if read["ending"] == "normal" and not calls and not text.strip():
         read["ending"] = "unfinished"
