@@ -67,6 +67,8 @@ pub struct Config {
     pub hosts: Vec<Host>,
     /// Where this process is, which is another host for a runner alone.
     pub runs_on: HostName,
+    /// For a runner alone: the folder that has its host's copies of every repository.
+    pub clones: Option<PathBuf>,
     /// This machine gets one job at a time while less memory than this is free.
     pub min_free_memory_mb: u64,
     /// The folder below which worktrees are made, if not the usual one.

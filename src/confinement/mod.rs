@@ -29,7 +29,6 @@ pub fn is_in_force(mode: SandboxMode) -> bool {
 
 /// A warning if the sandbox is not in force, or lacks a guard of its level. Refused if it is required.
 pub async fn check(config: &Config) -> Result<Option<String>> {
-    refuse_strict_with_hosts(config)?;
     let why = match (config.sandbox.mode, sandbox::unavailable()) {
         (SandboxMode::Off, _) => "`sandbox.mode` is \"off\"",
         (SandboxMode::Auto, Some(why)) => why,
@@ -49,23 +48,6 @@ pub async fn check(config: &Config) -> Result<Option<String>> {
     Ok(Some(format!(
         "The sandbox is not in force, as {why}: commands can {may} wherever you can."
     )))
-}
-
-/// Nothing tries the guards on a host, or brings its refused connections to the inbox.
-fn refuse_strict_with_hosts(config: &Config) -> Result<()> {
-    let mut offers = config.hosts.iter().map(|host| &host.offer);
-    match offers.find(|offer| offer.workers + offer.checks > 0) {
-        Some(offer) if config.settings.sandbox == SandboxLevel::Strict => {
-            let name = &offer.name;
-            let error =
-                Error::refused(format!("the strict sandbox does not reach the host {name}"));
-            Err(error.hint(format!(
-                "Set `slots = 0` under [host.{name}] in {}, or use the level \"writes\".",
-                config.user_file().display()
-            )))
-        }
-        _ => Ok(()),
-    }
 }
 
 async fn check_guards(config: &Config) -> Result<Option<String>> {

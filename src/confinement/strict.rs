@@ -111,6 +111,7 @@ fn fanouts_own(context: &BatchContext, home: &Home) -> Vec<PathBuf> {
         home.path.clone(),
     ];
     paths.extend(home.pools());
+    paths.extend(context.config.clones.clone());
     // A folder that the user has chosen may hold anything else.
     let chosen = context.config.worktrees.iter().flat_map(|it| entries(it));
     paths.extend(chosen.filter(|path| is_pool_name(path)));

@@ -17,6 +17,7 @@ use crate::plan::id::Oid;
 use crate::plan::script::first_programs;
 use crate::plan::settings::Role;
 use crate::process::Env;
+use crate::process::probe::{self, Guard};
 use crate::text;
 
 const LFS: &str = "git-lfs";
@@ -92,9 +93,33 @@ pub(super) async fn examine_link(
     summary.extend(facts.git.as_ref().map(|it| it.replace("version ", "")));
     Ok(Examined {
         summary: text::one_line(&summary.join(", ")),
-        unfit: unfit(&facts, config).or(stays_here),
+        unfit: unfit(&facts, config)
+            .or(stays_here)
+            .or(weaker_sandbox(link, config).await?),
         lacks,
     })
+}
+
+/// The card names the guards that this machine lacks, so a strict batch uses no host that lacks more.
+pub(super) async fn weaker_sandbox(link: &Link, config: &Config) -> Result<Option<Error>> {
+    if config.strict().is_none() {
+        return Ok(None);
+    }
+    let may_mount = !config.sandbox.shares_tmp;
+    let missing_here = &probe::support(may_mount).await.missing;
+    let mut missing: Vec<Guard> = link.call(Call::MissingGuards { may_mount }).await?;
+    missing.retain(|guard| !missing_here.contains(guard));
+    if missing.is_empty() {
+        return Ok(None);
+    }
+    let names: Vec<_> = missing.iter().map(|guard| guard.name()).collect();
+    let error = Error::new(format!(
+        "the sandbox is strict, but it has no guard against {}",
+        names.join(", ")
+    ));
+    Ok(Some(error.hint(
+        "`fanout doctor` there says what each guard needs. To do without the host, set its `slots` to 0.",
+    )))
 }
 
 /// Those that its checks and its usual workers start with.

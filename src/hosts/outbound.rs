@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::examine::examine_link;
+use super::examine::{examine_link, weaker_sandbox};
 use super::files::{self, Area, Listing};
 use super::link::Link;
 use super::protocol::{Call, Opening, StoreName, Supplies};
@@ -155,6 +155,10 @@ impl Link {
         let (repo, config) = (&context.repo, &context.config);
         if let Some(number) = sent.contexts.iter().position(|it| Arc::ptr_eq(it, config)) {
             return Ok(number);
+        }
+        // The link may have been opened for a batch that was not strict.
+        if let Some(lack) = weaker_sandbox(self, config).await? {
+            return Err(lack);
         }
         let number = sent.contexts.len();
         let names = FOLDERS_FOR_RUNNER.into_iter().flat_map(|folder| {

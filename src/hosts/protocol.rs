@@ -50,6 +50,10 @@ pub enum Call {
     Examine {
         programs: Vec<String>,
     },
+    /// Gives the guards of the strict sandbox that don't hold there.
+    MissingGuards {
+        may_mount: bool,
+    },
     /// Makes or takes up the host's copy of the repository. Gives whether it has a worktree.
     Open(Opening),
     /// Gives some commits of which the store has the whole history.

@@ -26,7 +26,7 @@ const SOCKET: &str = "socket";
 const USABLE: &str = "usable";
 const LIMIT: Duration = Duration::from_secs(60);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Guard {
     Files,
     Memory,

@@ -31,6 +31,8 @@ const MOST_COPIES: usize = 100;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub struct Mirror {
+    /// It has this copy and those of other clones.
+    clones: PathBuf,
     place: PathBuf,
     repo: Repo,
     pub pool: Arc<Pool>,
@@ -38,7 +40,8 @@ pub struct Mirror {
 
 impl Mirror {
     pub async fn open(folder: &Path, env: &Env, opening: &Opening) -> Result<Self> {
-        let place = claim(&folder.join("clones").join(&opening.clone), &opening.host).await?;
+        let clones = folder.join("clones");
+        let place = claim(&clones.join(&opening.clone), &opening.host).await?;
         let checkout = place.join("checkout").join(&opening.checkout_name);
         init(&checkout, env, &opening.object_format).await?;
         let repo = Repo::discover(&checkout, env).await?;
@@ -65,7 +68,12 @@ impl Mirror {
             }
         }
 
-        let mirror = Self { place, repo, pool };
+        let mirror = Self {
+            clones,
+            place,
+            repo,
+            pool,
+        };
         mirror.tips("").await?;
         let tidy = mirror.repo.git(["gc", "--auto", "-q"]).without_hooks();
         let tidy = tidy
@@ -154,7 +162,8 @@ impl Mirror {
 
         let env: Env = repo.env().iter().chain(supplies.env.iter()).collect();
         let folder = self.folder_of(Area::Config(number));
-        let config = supplies.config.load(&repo.checkout, &folder, &env)?;
+        let mut config = supplies.config.load(&repo.checkout, &folder, &env)?;
+        config.clones = Some(self.clones.clone());
         Ok(BatchContext::new(repo, Arc::new(config), env))
     }
 

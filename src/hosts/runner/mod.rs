@@ -26,7 +26,7 @@ use super::protocol::{Call, Facts, Id, JobReport, Order, Report};
 use super::wire::Wire;
 use crate::context::BatchContext;
 use crate::error::{Context, Error, Result};
-use crate::process::{Env, Program, memory, own_thread, sandbox};
+use crate::process::{Env, Program, memory, own_thread, probe, sandbox};
 use crate::workspace::{HeldLock, Pool};
 
 /// The first argument that makes the binary a runner. Its folder and its timeout in seconds follow.
@@ -120,6 +120,9 @@ impl Runner {
     async fn answer(self: &Arc<Self>, call: Call, mirror: &mut Option<Mirror>) -> Result<Value> {
         match (call, mirror) {
             (Call::Examine { programs }, _) => reply(self.facts(programs).await),
+            (Call::MissingGuards { may_mount }, _) => {
+                reply(&probe::support(may_mount).await.missing)
+            }
             (Call::Open(opening), place @ None) => {
                 let pool = &place
                     .insert(Mirror::open(&self.folder, &self.env, &opening).await?)

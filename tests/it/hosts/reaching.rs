@@ -32,16 +32,6 @@ fn a_host_of_this_platform_gets_one_copy_of_fanout() {
 }
 
 #[test]
-fn a_strict_batch_is_refused_and_never_runs_on_a_host_with_fewer_guards() {
-    let project = on_big(Project::new());
-    let plan = project.plan(&checked("true", &[adds("a")]));
-    project
-        .fanout(&["run", plan, "--yes", "--sandbox", "strict"])
-        .exits(2)
-        .says("the strict sandbox does not reach the host big");
-}
-
-#[test]
 fn a_host_that_can_take_no_copy_needs_the_same_version() {
     let project = on_big(Project::new());
     let own = project.host_home("big").join("bin/fanout");

@@ -1,6 +1,7 @@
 //! The strict sandbox. All that a command reaches for here was made by its test, in a scratch home or on loopback.
 
 mod guards;
+mod hosts;
 mod levels;
 mod projects;
 mod proxy;
