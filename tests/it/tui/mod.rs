@@ -3,6 +3,7 @@
 mod approval;
 mod bench;
 mod branches;
+mod daily;
 mod review;
 mod screenshot;
 mod terminal;
