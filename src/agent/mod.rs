@@ -8,7 +8,7 @@ pub mod items;
 mod output_limit;
 mod progress;
 mod prompt;
-mod skills;
+pub mod skills;
 mod tools;
 mod transcript;
 mod turn;

@@ -91,7 +91,7 @@ fn add(lines: &mut BTreeMap<String, String>, file: &Path, folder_name: &str, sho
 }
 
 /// The top-level keys, with their lines joined. Many skills are not valid YAML, for a colon in a bare description.
-fn front_matter(source: &str) -> BTreeMap<String, String> {
+pub fn front_matter(source: &str) -> BTreeMap<String, String> {
     let mut fields = BTreeMap::new();
     let mut lines = source.trim_start().lines().map(str::trim_end);
     if lines.next() != Some("---") {

@@ -8,7 +8,7 @@ const GITHUB_ERROR: &str = "##[error]";
 /// The section of a GitLab job that runs its `script`. What follows is the runner tidying up.
 const GITLAB_SCRIPT: &str = ":step_script";
 
-pub(super) fn excerpt(log: &str, secrets: &Secrets, bytes: usize) -> String {
+pub fn excerpt(log: &str, secrets: &Secrets, bytes: usize) -> String {
     let lines: Vec<_> = log.lines().map(without_time).collect();
     let is_last = |line: &&str| {
         line.starts_with(GITHUB_ERROR)

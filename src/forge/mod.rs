@@ -4,7 +4,7 @@
 mod github;
 mod github_feedback;
 mod gitlab;
-mod job_log;
+pub mod job_log;
 mod tool;
 
 pub use tool::{Kind, Tool};

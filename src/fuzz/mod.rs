@@ -6,23 +6,27 @@ mod agents;
 #[cfg(feature = "fuzz")]
 pub mod driver;
 mod frames;
+mod hosts;
 mod journal;
 mod lists;
 mod models;
 #[cfg(feature = "fuzz")]
 mod mutate;
 mod scopes;
+mod texts;
 
 /// Says whether the parser accepted the input, by which the suite knows that a seed is still of use.
 type Target = fn(&[u8]) -> bool;
 
-const TARGETS: [(&str, Target); 6] = [
+const TARGETS: [(&str, Target); 8] = [
     ("scopes", scopes::run),
     ("lists", lists::run),
     ("models", models::run),
     ("agents", agents::run),
     ("frames", frames::run),
     ("journal", journal::run),
+    ("texts", texts::run),
+    ("hosts", hosts::run),
 ];
 
 fn block_on<T>(work: impl Future<Output = T>) -> T {

@@ -10,10 +10,10 @@ mod job;
 mod launch;
 mod link;
 mod outbound;
-mod protocol;
+pub mod protocol;
 pub mod runner;
 mod taking;
-mod wire;
+pub mod wire;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

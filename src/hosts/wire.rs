@@ -20,7 +20,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::lock;
 use crate::error::{Context, Error, Result};
 
-const MESSAGE: u8 = b'M';
+pub const MESSAGE: u8 = b'M';
 const PIECE: u8 = b'F';
 const HEARTBEAT: u8 = b'H';
 const MAX_FRAME_BYTES: usize = 128 << 20;

@@ -8,7 +8,7 @@ mod check_scripts;
 pub mod included;
 pub mod judges;
 mod links;
-mod values;
+pub mod values;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 

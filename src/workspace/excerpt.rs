@@ -48,7 +48,7 @@ const HINTS: [&str; 8] = [
 ];
 
 /// Paths in the `hidden` folders are given from their root.
-pub(super) fn failing_lines(output: &str, hidden: &[&Path]) -> String {
+pub fn failing_lines(output: &str, hidden: &[&Path]) -> String {
     let mut output = output.to_owned();
     for folder in hidden {
         let folder = folder.display().to_string();

@@ -7,7 +7,7 @@ mod build_cache;
 mod check_turns;
 mod copier;
 mod copies;
-mod excerpt;
+pub mod excerpt;
 mod git_folder;
 mod ignored;
 mod include;

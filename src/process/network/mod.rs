@@ -9,7 +9,7 @@ pub(super) mod filter;
 mod hosts;
 #[cfg(target_os = "linux")]
 pub mod namespace;
-mod proxy;
+pub mod proxy;
 mod rules;
 mod upstream;
 #[cfg(target_os = "linux")]

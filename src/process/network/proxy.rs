@@ -66,8 +66,8 @@ async fn forward(mut client: TcpStream, service: &Target, rules: &Rules) -> std:
     Ok(())
 }
 
-struct Request {
-    target: Target,
+pub struct Request {
+    pub target: Target,
     /// `None` for a tunnel.
     plain: Option<Plain>,
 }
@@ -180,7 +180,7 @@ async fn read_request(client: &mut BufReader<TcpStream>) -> Result<Request, Refu
     parse(&head).ok_or(Refusal::Unreadable(NO_REQUEST))
 }
 
-fn parse(head: &[u8]) -> Option<Request> {
+pub fn parse(head: &[u8]) -> Option<Request> {
     let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
     let mut request = httparse::Request::new(&mut headers);
     request.parse(head).ok()?;
