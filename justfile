@@ -50,6 +50,15 @@ lint:
     cargo fmt --check
     cargo clippy --locked --all-targets -- -D warnings
 
+# Check the dependencies' licences and sources, and that each is used; needs cargo-deny and cargo-machete
+audit:
+    cargo deny check licenses sources bans
+    cargo machete
+
+# Build a release archive and its checksum for a target that this machine runs, into target/dist/
+pack target:
+    scripts/pack-release {{quote(target)}} target/dist
+
 # Nothing is linked, so the three build scripts that need Apple's compiler and SDK are skipped.
 # Type-check for macOS from any system, with warnings denied; first run `rustup target add aarch64-apple-darwin`
 check-macos:
@@ -66,7 +75,7 @@ fmt:
 snapshots:
     INSTA_UPDATE=always cargo test
 
-# Fuzz one parser: scopes, lists, models, agents, frames or journal; it needs a C++ compiler
+# Fuzz one parser: scopes, lists, models, agents, frames, journal, texts or hosts; it needs a C++ compiler
 fuzz target seconds="600":
     cargo rustc --locked --features fuzz -- -Copt-level=1 -Cdebug-assertions=on -Cpasses=sancov-module \
         -Cllvm-args=-sanitizer-coverage-level=3 -Cllvm-args=-sanitizer-coverage-inline-8bit-counters \

@@ -1,5 +1,9 @@
 //! What version 0.2.0 really left on disk still opens, and its plan can be finished. See tests/formats/README.md.
 
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::net::UnixListener;
+
 use serde_json::Value;
 
 use crate::support::model_server::{ModelServer, Reply, Request};
@@ -183,4 +187,28 @@ fn its_plan_is_finished_in_a_fresh_clone() {
     clone.fanout(&["resume", "--yes"]).ok();
     assert!(server.requests_to("worker")[0].mentions("Use short lines"));
     assert_finished(&clone);
+}
+
+#[test]
+fn its_running_engine_is_named_and_left_alone() {
+    let project = unpacked();
+    let folder = project.path.join(".git/fanout");
+    let lock = File::create(folder.join("engine.lock")).unwrap();
+    lock.lock().unwrap();
+    let _ = std::fs::remove_file(folder.join("socket"));
+    let socket = UnixListener::bind(folder.join("socket")).unwrap();
+    let journal = || project.sh("cat .git/fanout/journal/*").ok().stdout;
+    let before = journal();
+
+    let client = project.spawn(&["resume", "--yes"]);
+    let (mut engine, _) = socket.accept().unwrap();
+    writeln!(engine, r#"{{"version":"0.2.0","pid":4321}}"#).unwrap();
+    client
+        .wait()
+        .exits(2)
+        .says("the running engine is 0.2.0")
+        .says("`kill 4321` saves its work and ends it; then run `fanout resume`.");
+    let mut told = String::new();
+    engine.read_to_string(&mut told).unwrap();
+    assert_eq!((told.as_str(), journal()), ("", before));
 }
