@@ -106,7 +106,7 @@ impl Supervisor {
             _ if !state.successors(task).is_empty() => return None,
             _ if !task.red_already().is_empty() => format!(
                 "delegate_tasks a mend of the branch, and it follows. Or a person runs `fanout land {}`.",
-                task.operand()
+                state.operand(task)
             ),
             _ if task.failed_for_the_machine() && task.failed_in_the_queue() => {
                 "Have the machine mended, then continue_task with how: checks.".into()

@@ -1,5 +1,6 @@
 //! Folds events into state. It holds no policy, so a journal written under older rules loads as it was.
 
+use super::attempt::AttemptResult;
 use super::batch::{Ask, Batch, BatchPhase, Request, Source};
 use super::budget::{Level, Raise};
 use super::event::Event;
@@ -9,7 +10,7 @@ use super::outcome::Payer;
 use super::scope::Scope;
 use super::settings::Widen;
 use super::state::{Push, RedBranch, State};
-use super::task::{AttemptResult, Phase, Steer, Task};
+use super::task::{Phase, Steer, Task};
 
 /// How many check runs a task remembers. The logs of older ones stay on disk.
 const EVIDENCE_KEPT: usize = 40;

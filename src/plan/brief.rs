@@ -3,13 +3,14 @@
 
 use serde::Serialize;
 
+use super::attempt::Cause;
 use super::batch::Source;
 use super::id::Oid;
 use super::money::{Usage, is_default};
 use super::packet::Packet;
 use super::slice::{CheckRun, Fault, Stage};
 use super::state::State;
-use super::task::{Cause, Phase, Review, Task};
+use super::task::{Phase, Review, Task};
 use super::view::{Status, TaskView};
 use crate::text;
 
@@ -328,7 +329,7 @@ impl State {
         };
         let wait = || {
             view.moving
-                .then(|| format!("fanout wait {}", task.operand()))
+                .then(|| format!("fanout wait {}", self.operand(task)))
         };
         Record {
             state: view.state,
@@ -448,9 +449,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::plan::attempt::Attempt;
     use crate::plan::batch::Batch;
     use crate::plan::gate::{Change, ChangeKind};
-    use crate::plan::task::{Attempt, Work};
+    use crate::plan::task::Work;
 
     proptest! {
             #![proptest_config(crate::plan::seeded(48))]

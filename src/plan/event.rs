@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::attempt::{Attempt, AttemptResult};
 use super::batch::{By, Header, Request, Untrusted};
 use super::budget::{Level, Overrun, Reservation, Unit};
 use super::flag::Flag;
@@ -16,7 +17,7 @@ use super::refusals::HostRecord;
 use super::remark::IgnoredFile;
 use super::settings::{BatchSettings, Limit};
 use super::slice::{Candidate, CheckRun};
-use super::task::{Attempt, AttemptResult, Handoff, Inheritance, Phase, Review, Spec, Work};
+use super::task::{Handoff, Inheritance, Phase, Review, Spec, Work};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -2,6 +2,7 @@
 
 pub mod amendment;
 mod apply;
+pub mod attempt;
 pub mod batch;
 pub mod brief;
 pub mod budget;

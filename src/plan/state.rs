@@ -194,9 +194,10 @@ impl State {
 
     /// The newest task with this id that lands on this branch.
     pub fn find_on(&self, branch: &str, id: &str) -> Option<&Task> {
-        let mut newest_first = self.tasks.values().rev();
+        let newest_first = self.tasks.values().rev().filter(|task| !task.replaced);
         newest_first
-            .find(|task| !task.replaced && task.id() == id && self.branch_of(task) == branch)
+            .filter(|task| task.id() == id && self.branch_of(task) == branch)
+            .find(|task| !self.is_only_offered(task))
     }
 
     /// Those of the tasks that took its place, or theirs in turn, that are still wanted.

@@ -3,6 +3,7 @@
 use super::batch::{Ask, Request};
 use super::state::State;
 use super::task::{Phase, Task};
+use crate::text;
 
 /// How far a chain of blocked tasks is followed for each of them, so that a long one costs no more than its length.
 const LONGEST_CHAIN: usize = 100;
@@ -17,9 +18,26 @@ impl Request {
 }
 
 impl State {
+    /// The task as a command's argument. Its id alone would mean a newer task of that id on another branch.
+    pub fn operand(&self, task: &Task) -> String {
+        let branch = self.branch_of(task);
+        let elsewhere = self
+            .batches
+            .values()
+            .filter(|batch| batch.header.branch != branch);
+        let is_shadowed = elsewhere
+            .flat_map(|batch| self.tasks_of(batch))
+            .any(|other| other.key > task.key && other.id() == task.id());
+        if is_shadowed {
+            format!("{}@:{}", task.operand(), text::shell_word(branch))
+        } else {
+            task.operand()
+        }
+    }
+
     /// The command that takes it further, if it needs one.
     pub fn next_command(&self, task: &Task) -> Option<String> {
-        let id = task.operand();
+        let id = self.operand(task);
         Some(match (self.holding_request(task), &task.phase) {
             (Some(request), _) if request.ask == Ask::Question => {
                 format!("fanout steer {id} ANSWER")
@@ -44,7 +62,7 @@ impl State {
 
     /// Commands that take it further in another way.
     pub fn other_ways(&self, task: &Task) -> Vec<String> {
-        let id = task.operand();
+        let id = self.operand(task);
         let ask = self.holding_request(task).map(|request| &request.ask);
         let steer = format!("fanout steer {id} 'what to do differently'");
         let mut ways = match (ask, &task.phase) {
@@ -113,6 +131,6 @@ impl State {
         if flags.is_empty() {
             flags = " --after=".into();
         }
-        format!("fanout amend{flags} {}", task.operand())
+        format!("fanout amend{flags} {}", self.operand(task))
     }
 }

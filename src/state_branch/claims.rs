@@ -8,10 +8,11 @@ use super::branch::StateBranch;
 use super::export::began;
 use super::plan::Plan;
 use crate::git::TaskName;
+use crate::plan::attempt::Cause;
 use crate::plan::event::Event;
 use crate::plan::id::BatchId;
 use crate::plan::state::State;
-use crate::plan::task::{Cause, Next, Phase};
+use crate::plan::task::{Next, Phase};
 use crate::process::clock;
 use crate::text;
 

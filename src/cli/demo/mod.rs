@@ -12,7 +12,7 @@ use crate::error::{Context, Error, Result};
 use crate::git::Repo;
 use crate::link;
 use crate::link::frame::{Command, Hello};
-use crate::plan::task::Cause;
+use crate::plan::attempt::Cause;
 use crate::process::{self, Env};
 use crate::{query, text};
 

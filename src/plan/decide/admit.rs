@@ -2,11 +2,12 @@
 //! running or queued before them has part of their scope.
 
 use super::Step;
+use crate::plan::attempt::{Attempt, Cause};
 use crate::plan::event::Event;
 use crate::plan::hosts::LOCAL;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::state::State;
-use crate::plan::task::{Attempt, Cause, Next, Phase, RUN_PROFILE, Task};
+use crate::plan::task::{Next, Phase, RUN_PROFILE, Task};
 use crate::plan::waiting::WaitingIndex;
 
 /// How far back a worker's predecessor is looked for.

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use super::{ContextOffer, Entry, Proposal, Said, Step};
 use crate::error::{Error, Result};
+use crate::plan::attempt::{AttemptResult, Cause};
 use crate::plan::batch::{Ask, Batch, By};
 use crate::plan::event::Event;
 use crate::plan::file::start_order;
@@ -14,7 +15,7 @@ use crate::plan::id::TaskKey;
 use crate::plan::packet::Packet;
 use crate::plan::scope::Scope;
 use crate::plan::state::State;
-use crate::plan::task::{AttemptResult, Cause, Next, Phase, Spec, Task};
+use crate::plan::task::{Next, Phase, Spec, Task};
 use crate::text;
 
 impl State {

@@ -3,13 +3,14 @@
 use super::task_commands::MAX_WORDS_BYTES;
 use super::{ContextOffer, Said, Step};
 use crate::error::{Error, Result};
+use crate::plan::attempt::{AttemptResult, Cause};
 use crate::plan::batch::{Ask, By, Request};
 use crate::plan::budget::{Level, Overrun, Unit};
 use crate::plan::event::Event;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::Money;
 use crate::plan::state::State;
-use crate::plan::task::{AttemptResult, Cause, Next, Phase, Task};
+use crate::plan::task::{Next, Phase, Task};
 use crate::text;
 
 #[derive(Debug, Clone, Default)]

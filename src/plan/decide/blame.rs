@@ -1,12 +1,13 @@
 //! What follows when a slice can't land on the tip: a fix round, a stronger profile, a person, or the end.
 
 use super::Step;
+use crate::plan::attempt::AttemptResult;
+use crate::plan::attempt::{Attempt, Cause};
 use crate::plan::batch::Ask;
 use crate::plan::event::Event;
 use crate::plan::id::TaskKey;
 use crate::plan::slice::Fault;
-use crate::plan::task::AttemptResult;
-use crate::plan::task::{Attempt, Cause, Next, Task};
+use crate::plan::task::{Next, Task};
 use crate::text;
 
 /// Attempts that follow one another with no word from a person.
@@ -66,7 +67,7 @@ impl Step<'_> {
                 self.fix(task, "A git hook rejected the commit.", &lines);
             }
             Fault::Message(lines) => {
-                let id = self.task(task).operand();
+                let id = self.state.operand(self.task(task));
                 let what = format!(
                     "A git hook refuses its commit message. Give a subject: `fanout approve {id} \"SUBJECT\"`. \
                      Or set `commit.subject` in the config, and run `fanout retry {id} --checks`."
@@ -80,7 +81,7 @@ impl Step<'_> {
                     "A git hook refuses commits on {}. Run the plan again with `--branch NAME`, and this work lands \
                      there. Or let the hook pass, and run `fanout retry {} --checks`.",
                     self.state.batch_of(own).header.branch,
-                    own.operand()
+                    self.state.operand(own)
                 );
                 self.fail(task, with_lines(&what, &lines));
             }

@@ -39,8 +39,9 @@ use super::batch::{Ask, By, Request};
 use super::event::Event;
 use super::id::{BatchId, TaskKey, digest};
 
+use super::attempt::AttemptResult;
 use super::state::State;
-use super::task::{AttemptResult, Next, Phase, Task};
+use super::task::{Next, Phase, Task};
 use super::waiting::WaitingIndex;
 use crate::error::{Error, Result};
 

@@ -3,12 +3,13 @@
 use super::Step;
 use super::blame::with_lines;
 use crate::error::Result;
+use crate::plan::attempt::AttemptResult;
 use crate::plan::batch::{Ask, By};
 use crate::plan::event::Event;
 use crate::plan::id::{Oid, TaskKey};
 use crate::plan::session::KnownRed;
 use crate::plan::state::{RedBranch, State};
-use crate::plan::task::{AttemptResult, Next, Task};
+use crate::plan::task::{Next, Task};
 use crate::text;
 
 impl State {
@@ -41,7 +42,7 @@ impl Step<'_> {
 
     pub(super) fn stop_for_red_branch(&mut self, task: TaskKey) {
         let own = self.task(task);
-        let id = own.operand();
+        let id = self.state.operand(own);
         let mut sentences = Vec::new();
         let mut evidence = Vec::new();
         for red in own.candidate.iter().flat_map(|built| &built.excused) {

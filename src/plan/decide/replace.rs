@@ -6,12 +6,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{GitStatus, Proposal, Step};
+use crate::plan::attempt::AttemptResult;
 use crate::plan::batch::{Batch, By, Source};
 use crate::plan::event::Event;
 use crate::plan::id::TaskKey;
 use crate::plan::scope::Scope;
 use crate::plan::state::State;
-use crate::plan::task::{AttemptResult, Inheritance, Next, Phase, Spec, Task, Work};
+use crate::plan::task::{Inheritance, Next, Phase, Spec, Task, Work};
 use crate::text;
 
 impl Task {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Step;
+use crate::plan::attempt::AttemptResult;
 use crate::plan::batch::Ask;
 use crate::plan::event::Event;
 use crate::plan::hosts::HostName;
@@ -11,7 +12,7 @@ use crate::plan::outcome::Outcome;
 use crate::plan::probes::Probed;
 use crate::plan::remark::IgnoredFile;
 use crate::plan::slice::{Built, Candidate, CheckRun, Doubts, Fault, Reuse, Stage};
-use crate::plan::task::{AttemptResult, Next, Phase, Review, Work};
+use crate::plan::task::{Next, Phase, Review, Work};
 use crate::text;
 
 /// Reports are kept in memory and in the journal. The whole text is in the attempt's log.

@@ -4,12 +4,13 @@
 //! showed, until the work is saved anew.
 
 use super::Step;
+use crate::plan::attempt::AttemptResult;
 use crate::plan::batch::Ask;
 use crate::plan::event::Event;
 use crate::plan::flag::{Concern, Flag};
 use crate::plan::gate::{Change, Stray};
 use crate::plan::id::TaskKey;
-use crate::plan::task::{AttemptResult, Phase, Task};
+use crate::plan::task::{Phase, Task};
 use crate::text;
 
 /// Any further flags make the next request.

@@ -5,12 +5,13 @@ use serde::{Deserialize, Serialize};
 use super::blame::MOST_ATTEMPTS;
 use super::{ContextOffer, Said, Step};
 use crate::error::{Error, ErrorKind, Result};
+use crate::plan::attempt::AttemptResult;
+use crate::plan::attempt::Cause;
 use crate::plan::batch::{Ask, By};
 use crate::plan::event::Event;
 use crate::plan::id::TaskKey;
 use crate::plan::state::State;
-use crate::plan::task::AttemptResult;
-use crate::plan::task::{Cause, Handoff, Next, Phase, Task, Work};
+use crate::plan::task::{Handoff, Next, Phase, Task, Work};
 use crate::text;
 
 pub(super) const MAX_WORDS_BYTES: usize = 100_000;

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::open;
 use crate::support::model_server::{Hold, Reply, Request};
-use crate::support::project::FANOUT;
+use crate::support::project::{FANOUT, Project, checked, task};
 use crate::support::scene::{CHAT, Scene, read};
 use crate::support::terminal::{CTRL_Y, ENTER, ESC, TAB, Terminal};
 
@@ -243,4 +243,27 @@ fn history_finds_batches_and_threads_newest_first() {
         .fanout(&["history", "--thread", "9"])
         .exits(2)
         .says("no thread 9");
+}
+
+#[test]
+fn what_to_type_next_names_the_branch_if_a_newer_task_elsewhere_has_the_same_id() {
+    let project = Project::new();
+    for (branch, file) in [("it's-first", "a.txt"), ("second", "b.txt")] {
+        let work = task("a", file, &format!("touch {file}"));
+        let plan = checked("test -e $NOTES/mended", &[work]);
+        let args = ["run", project.plan(&plan), "--yes", "--branch", branch];
+        project.fanout(&args).exits(1);
+    }
+    let next = |at: usize| {
+        project.status().tasks()[at]["next"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    };
+    assert!(next(1).ends_with(" a"), "{}", next(1));
+
+    project.write(project.notes.join("mended"), "");
+    project.sh(&next(0)).ok();
+    assert_eq!(project.slices("it's-first"), ["a"]);
+    assert!(project.slices("second").is_empty());
 }
