@@ -47,7 +47,9 @@ pub(super) fn of(task: &Task, subject: &str, secrets: &Secrets) -> String {
             } else {
                 ROUND_BYTES
             };
-            let news = read(report).into_iter().filter_map(without_fillers);
+            let news = read(&without_form(report))
+                .into_iter()
+                .filter_map(without_fillers);
             let news = news.filter(|block| !blocks.contains(block)).collect();
             blocks.extend(prose::opening(news, room));
         }
@@ -80,6 +82,27 @@ fn without_credits(text: &str) -> String {
         !key.contains(' ') && key.to_lowercase().ends_with("-by")
     };
     let lines: Vec<_> = text.lines().filter(|line| !is_credit(line)).collect();
+    lines.join("\n")
+}
+
+/// A worker is asked for files, behaviour, checks and blockers, and may answer as on a form. The commit itself has the
+/// files and the checks.
+fn without_form(report: &str) -> String {
+    const MARKS: [char; 4] = ['-', '*', '.', ' '];
+    let mut lines = Vec::new();
+    for line in report.lines() {
+        let (label, answer) = line.split_once(':').unwrap_or_default();
+        let label = label.trim_matches(MARKS).to_lowercase();
+        let answer = answer.trim_start_matches(['*', ' ']);
+        match label.as_str() {
+            _ if answer.is_empty() => lines.push(line),
+            "files" | "files changed" | "checks" | "checks run" => lines.push(""),
+            "blockers" if answer.trim_matches(MARKS).eq_ignore_ascii_case("none") => lines.push(""),
+            "blockers" => lines.extend(["", line]),
+            "behaviour" | "behavior" => lines.extend(["", answer]),
+            _ => lines.push(line),
+        }
+    }
     lines.join("\n")
 }
 
@@ -184,6 +207,17 @@ mod tests {
         assert_eq!(body("Add a", "Add a.rs", &["ok.rs"]), "Add a.rs\n\nok.rs");
         let report = "Perfect! It parses.\n\nLet me know if not.\n\nCo-Authored-By: X <x@y>";
         assert_eq!(body("Add a", "Add a", &[report, report]), "It parses.");
+    }
+
+    #[test]
+    fn of_a_report_in_form_only_the_behaviour_and_real_blockers_stay() {
+        let plain = "Files: a.py\nBehaviour: It parses.\nChecks run: pytest\nBlockers: none";
+        assert_eq!(body("Add a", "Add a", &[plain]), "It parses.");
+        let bold = "It parses.\n- **Files changed:** a.py\n- **Blockers**: None.";
+        assert_eq!(body("Add a", "Add a", &[bold]), "It parses.");
+        let blocked = "It parses.\nBlockers: b is slow.";
+        let expected = "It parses.\n\nBlockers: b is slow.";
+        assert_eq!(body("Add a", "Add a", &[blocked]), expected);
     }
 
     proptest! {

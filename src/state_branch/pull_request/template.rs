@@ -174,7 +174,25 @@ fn classified(template: &str) -> Vec<(Line, &str)> {
         // A comment that opens after other words must not be split either.
         lines.push((if closer.is_some() { Line::Aside } else { kind }, line));
     }
+
+    // Such as "Changes in this pull request:", above a list that is to be filled in.
+    for at in 0..lines.len() {
+        let (kind, line) = lines[at];
+        if kind == Line::Words && line.trim_end().ends_with(':') {
+            let mut below = lines[at + 1..].iter().map(|(_, line)| line.trim());
+            if below
+                .find(|line| !line.is_empty())
+                .is_some_and(is_empty_bullet)
+            {
+                lines[at].0 = Line::Heading;
+            }
+        }
+    }
     lines
+}
+
+fn is_empty_bullet(line: &str) -> bool {
+    matches!(line.trim(), "*" | "-")
 }
 
 fn heading(
@@ -203,6 +221,7 @@ fn answer(lines: &mut [(Line, &str)], heading: usize) -> usize {
         let words = line.trim_start_matches(['_', '*', '>', ' ']).to_lowercase();
         match kind {
             Line::Words if PROMPTS.iter().any(|prompt| words.starts_with(prompt)) => *line = "",
+            Line::Words if is_empty_bullet(line) => *line = "",
             Line::Words if words.is_empty() => {}
             Line::Aside if !words.starts_with("```") => {}
             _ => break,
@@ -243,6 +262,11 @@ mod tests {
         for (template, issues, expected) in [
             ("", "I", "S|I|E"),
             ("- [ ] I ran it\n", "", "S|- [ ] I ran it|E"),
+            (
+                "Fixes #\n\nChanges made:\n\n* \n-\n\nI have tested:\n- [ ] A\n",
+                "I",
+                "I|Changes made:|S|I have tested:|- [ ] A|E",
+            ),
             (
                 "# Description\n\nPlease include a summary.\n\nFixes # (issue)\n\n## Type of change\n- [ ] Bug\n\
                  # How Has This Been Tested?\n- [ ] Test A\n",
