@@ -46,6 +46,7 @@ impl JobEvents {
     pub fn reporter(&self) -> Arc<dyn Fn(Progress) + Send + Sync> {
         let events = self.clone();
         Arc::new(move |progress| match progress {
+            Progress::Command(command) => events.line("$", command),
             Progress::Output(text) => events.print(text),
             Progress::Denied(denial) => {
                 events.line("!", &denial.to_string());

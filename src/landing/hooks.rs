@@ -194,7 +194,7 @@ impl<'a> Hooks<'a> {
             return Ok(None);
         }
         let workspace = self.workspace;
-        workspace.print(&format!("$ git hook run {name}\n"));
+        workspace.announce(&format!("git hook run {name}"));
         let hook = self.launcher.program("/bin/sh").args(["-c", AS_GIT_DOES]);
         let finished = hook
             .args([self.program(name)])

@@ -114,6 +114,8 @@ impl CommandRules {
 }
 
 pub enum Progress<'a> {
+    /// It is about to run, and is safe to show.
+    Command(&'a str),
     Output(&'a str),
     /// `setup` begins in a worktree, or has ended.
     SettingUp(bool),
@@ -194,6 +196,10 @@ impl Workspace {
         (self.report)(Progress::Output(text));
     }
 
+    pub fn announce(&self, command: &str) {
+        (self.report)(Progress::Command(&text::visible(command)));
+    }
+
     pub fn denial_reporter(&self) -> impl Fn(&Denial) + Send + Sync + 'static {
         let report = self.report.clone();
         move |denial| report(Progress::Denied(denial))
@@ -226,7 +232,7 @@ impl Workspace {
     ) -> Result<Finished> {
         self.stop_if_cancelled()?;
         let log = self.open_folder()?.join(log);
-        self.print(&format!("$ {}\n", text::visible(command)));
+        self.announce(command);
 
         let shell = launcher.shell(script).limit(self.rules.limit).log(log);
         let finished = shell.run(&self.cancel, |output| self.print(output)).await?;

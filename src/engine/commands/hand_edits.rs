@@ -228,10 +228,10 @@ async fn prepare(
     let workspace = Workspace {
         cancel,
         rules: input.rules(&context.config),
-        report: Arc::new(move |progress| {
-            if let Progress::Output(text) = progress {
-                pane.print(text);
-            }
+        report: Arc::new(move |progress| match progress {
+            Progress::Command(command) => pane.line("$", command),
+            Progress::Output(text) => pane.print(text),
+            Progress::SettingUp(_) | Progress::Denied(_) => {}
         }),
         ..Workspace::new(context, &engine.pool, input.owner())
     };

@@ -124,6 +124,21 @@ fn a_pane_leads_with_the_workers_words_and_folds_what_its_commands_print() {
 }
 
 #[test]
+fn what_a_check_prints_is_not_taken_for_the_workers_words() {
+    let scene = Scene::worker(CHAT, |request| match request.step {
+        0 => Reply::write("a.txt", "one\n"),
+        _ => Reply::text("The poem has one line."),
+    })
+    .top("hold = true");
+    let terminal = run(&scene, &TASK.replace("'true'", "'seq 7001 7400'"));
+    let screen = terminal.wait_for("$ seq 7001 7400 · 400 lines");
+    assert!(
+        screen.contains("The poem has one line.") && !screen.contains("7399"),
+        "{screen}"
+    );
+}
+
+#[test]
 fn cancelling_asks_first_and_enter_alone_keeps_the_task() {
     let project = Project::new();
     let terminal = run(
