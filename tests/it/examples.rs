@@ -1,4 +1,4 @@
-//! The demo, and every example in the manual.
+//! The demo, and every example in the manual. `manual/` runs the tutorial and the how-to recipes.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -164,7 +164,8 @@ fn leaving_the_demos_tui_halfway_leaves_no_engine() {
 
 #[test]
 fn every_example_plan_previews() {
-    let project = Project::new();
+    // A glob under `each` must match a file.
+    let project = Project::with(&[("README.md", "# Sample\n"), ("handlers/orders.py", "")]);
     project.user_config("[profile.only]\ncommand = 'true'");
     let mut plans: Vec<_> = files_in("packets/examples").collect();
     for (kind, extension) in [(Kind::Plan, "toml"), (Kind::List, "md")] {
@@ -187,11 +188,8 @@ fn every_example_plan_previews() {
 }
 
 #[test]
-fn the_plans_that_need_no_model_land_in_any_repository() {
+fn the_example_plan_that_needs_no_model_lands_in_any_repository() {
     let project = Project::new();
-    project
-        .run(&on_page("docs/getting-started.md".as_ref(), Kind::Plan)[0])
-        .ok();
     project
         .fanout(&[
             "run",
@@ -199,7 +197,7 @@ fn the_plans_that_need_no_model_land_in_any_repository() {
             "--yes",
         ])
         .ok();
-    assert_eq!(project.slices("main"), ["notes", "notes", "first-note"]);
+    assert_eq!(project.slices("main"), ["notes", "first-note"]);
 }
 
 #[test]

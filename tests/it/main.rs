@@ -30,6 +30,7 @@ mod list_scopes;
 mod lists;
 mod lost_worktrees;
 mod macos;
+mod manual;
 mod mcp;
 mod memory;
 mod missed_files;
