@@ -75,7 +75,14 @@ impl State {
         lines.extend(reason.map(|reason| text::clip(reason.trim_end(), 1_500)));
         lines.extend(task.remarks().iter().map(|remark| text::clip(remark, 600)));
         lines.extend(report.map(|report| text::clip(report.trim(), room)));
-        text::plain(&lines.join("\n"))
+
+        // An empty line stands only between two notes.
+        let note = text::plain(&lines.join("\n"));
+        let lines: Vec<_> = note
+            .lines()
+            .filter(|line| !line.trim().is_empty())
+            .collect();
+        lines.join("\n")
     }
 
     /// One line a task.
