@@ -1,4 +1,4 @@
-# This workflow has never been run. docs/install.md says which of its builds have been made by hand.
+# This workflow has never been run.
 name: Release
 
 on:

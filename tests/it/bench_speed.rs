@@ -153,6 +153,22 @@ fn sixteen_tasks_on_a_large_repository() {
 
 #[test]
 #[ignore = "a benchmark"]
+fn sixteen_tasks_on_ten_times_the_files() {
+    let measure = |files: usize| {
+        let project = repository(files);
+        let round = |round| run(&project, &plan(round, 16, "", |_| "true".into()), 0);
+        round(0);
+        median((1..=3).map(round)) * 1e3 / 16.0
+    };
+    let [few, many] = [20_000, 200_000].map(measure);
+    println!(
+        "a task with a warm pool: {many:.0} ms on 200,000 files and {few:.0} ms on 20,000, {:.1}x",
+        many / few
+    );
+}
+
+#[test]
+#[ignore = "a benchmark"]
 fn sixteen_slices_through_the_speculative_queue() {
     let project = repository(1_000);
     project.user_config("workers = 16\ncheck_slots = 16\n");
@@ -277,7 +293,13 @@ fn status_and_attaching_after_a_long_past() {
 
 #[test]
 #[ignore = "a benchmark"]
-fn thirty_two_built_in_workers_streaming() {
+fn built_in_workers_streaming() {
+    for workers in [32, 100] {
+        stream_with(workers);
+    }
+}
+
+fn stream_with(workers: usize) {
     let hold = crate::support::model_server::Hold::default();
     let all_began = hold.clone();
     let server = ModelServer::start(move |request| {
@@ -297,20 +319,20 @@ fn thirty_two_built_in_workers_streaming() {
     });
     let project = repository(1_000);
     project.user_config(&format!(
-        "workers = 32\n{}",
+        "workers = {workers}\n{}",
         server.config("openai-chat", &["worker"])
     ));
     let one =
         |n| format!("[[task]]\nid = 'w{n}'\ngoal = 'Write'\nwrite = 'new/w{n}'\nverify = 'true'\n");
     let (_, megabytes) = std::thread::scope(|scope| {
         scope.spawn(|| {
-            server.wait_for(32, |request| request.step == 0);
+            server.wait_for(workers, |request| request.step == 0);
             hold.release();
         });
-        run_watched(&project, &(0..32).map(one).collect::<String>())
+        run_watched(&project, &(0..workers).map(one).collect::<String>())
     });
     println!(
-        "32 workers, {} calls: engine {megabytes:.0} MB at its peak",
+        "{workers} workers, {} calls: engine {megabytes:.0} MB at its peak",
         server.requests().len()
     );
 }
