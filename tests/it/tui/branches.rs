@@ -254,16 +254,15 @@ fn what_to_type_next_names_the_branch_if_a_newer_task_elsewhere_has_the_same_id(
         let args = ["run", project.plan(&plan), "--yes", "--branch", branch];
         project.fanout(&args).exits(1);
     }
-    let next = |at: usize| {
-        project.status().tasks()[at]["next"]
-            .as_str()
-            .unwrap()
-            .to_owned()
+    let next = |name: &str| {
+        let shown = project.fanout(&["show", name]).stdout;
+        let mut lines = shown.lines().filter_map(|it| it.strip_prefix("  next "));
+        lines.next().unwrap().trim().to_owned()
     };
-    assert!(next(1).ends_with(" a"), "{}", next(1));
+    assert!(next("a").ends_with(" a"), "{}", next("a"));
 
     project.write(project.notes.join("mended"), "");
-    project.sh(&next(0)).ok();
+    project.sh(&next("a@:it's-first")).ok();
     assert_eq!(project.slices("it's-first"), ["a"]);
     assert!(project.slices("second").is_empty());
 }

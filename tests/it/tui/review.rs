@@ -131,6 +131,7 @@ fn what_a_check_prints_is_not_taken_for_the_workers_words() {
     })
     .top("hold = true");
     let terminal = run(&scene, &TASK.replace("'true'", "'seq 7001 7400'"));
+    terminal.wait_for("keeps it for a person");
     let screen = terminal.wait_for("$ seq 7001 7400 · 400 lines");
     assert!(
         screen.contains("The poem has one line.") && !screen.contains("7399"),
