@@ -319,7 +319,7 @@ fn stream_with(workers: usize) {
     });
     let project = repository(1_000);
     project.user_config(&format!(
-        "workers = {workers}\n{}",
+        "workers = {workers}\nbudget = {{ batch_usd = 1000.0, day_usd = 1000.0 }}\n{}",
         server.config("openai-chat", &["worker"])
     ));
     let one =
