@@ -237,7 +237,7 @@ async fn run_each(
         && !checks.is_empty()
         && let Some(index) = index
     {
-        lease.remember(Scan::new(commit, Vec::new(), true, index));
+        lease.remember(Scan::new(commit, Vec::new(), index));
     }
     Ok(())
 }

@@ -79,7 +79,9 @@ async fn a_panic_in_a_job_fails_its_task_alone_and_keeps_its_work() {
     let workspace = Workspace::new(&context, &engine.pool, jobs::owner(&input.task));
     let job = async move {
         let tip = workspace.context.repo.tip("main").await.unwrap().unwrap();
-        let worktree = Worktree::for_writing(&workspace, &tip, None).await.unwrap();
+        let worktree = Worktree::for_writing(&workspace, &tip, None, None)
+            .await
+            .unwrap();
         std::fs::write(worktree.path().join("a"), "begun").unwrap();
         panic!("out of range");
     };

@@ -6,9 +6,9 @@ use super::Briefing;
 use crate::agent::{Handouts, NamedFolders, Worktree, house_rules};
 use crate::config::Profile;
 use crate::error::Result;
-use crate::git;
 use crate::worker::packet::{self, Brief};
 use crate::workspace::Workspace;
+use crate::{git, text};
 
 pub struct Opening {
     pub packet: String,
@@ -53,10 +53,15 @@ pub async fn gather(
         folder: &config.folder,
     })?;
     handouts.opening_images = rendered.images;
-    Ok(Opening {
-        packet: rendered.text,
-        handouts,
-    })
+    let mut packet = rendered.text;
+    let left_out = workspace.context.repo.pool_tree(root).left_out();
+    if !left_out.is_empty() {
+        packet += &format!(
+            "\n\nThe checkout is sparse, and lacks {}. `git show HEAD:PATH` reads a file there.\n",
+            text::some_of(left_out.iter().map(|folder| text::visible(folder)), 10)
+        );
+    }
+    Ok(Opening { packet, handouts })
 }
 
 async fn rules_files(workspace: &Workspace, root: &Path) -> Result<Vec<String>> {

@@ -14,12 +14,14 @@ use crate::agent::{
 };
 use crate::config::Runner;
 use crate::error::{Error, ErrorKind, Result};
+use crate::git::Cone;
 use crate::plan::id::{Oid, TaskKey};
 use crate::plan::outcome::{Outcome, Payer};
+use crate::plan::scope::Scope;
 use crate::plan::settings::Role;
 use crate::process::{End, Launcher};
 use crate::store::layout::make_private;
-use crate::workspace::{Workspace, Worktree};
+use crate::workspace::{Inputs, Workspace, Worktree};
 use crate::{store, text, worker};
 
 /// How much of a command's output stands as its report.
@@ -90,10 +92,34 @@ impl Turn<'_> {
     async fn open(&self) -> Result<Worktree> {
         self.workspace.open_folder()?;
         if self.spec.role == Role::Worker {
-            Worktree::for_writing(self.workspace, self.commit, self.spec.edits.as_ref()).await
+            let (edits, cone) = (self.spec.edits.as_ref(), self.cone().await?);
+            Worktree::for_writing(self.workspace, self.commit, edits, cone).await
         } else {
             Worktree::for_reading(self.workspace, self.commit).await
         }
+    }
+
+    /// The user's sparse checkout, unless the task names something that it leaves out.
+    async fn cone(&self) -> Result<Option<Cone>> {
+        let Workspace { context, rules, .. } = self.workspace;
+        let Some(cone) = context.repo.cone(self.commit).await else {
+            return Ok(None);
+        };
+        let briefing = &self.spec.briefing;
+        let packet = &briefing.packet;
+        let texts = packet.read.iter().chain(&packet.run);
+        let texts = texts.chain(&briefing.checks).chain(&rules.setup);
+        let mut needed = Inputs::of(&context.config.recipes, texts)
+            .named
+            .with(&briefing.scope);
+        if let Some(edits) = &self.spec.edits {
+            let changes = context.repo.changes(self.commit, &edits.commit).await?;
+            needed = needed.with(&Scope::of_paths(changes.iter().map(|it| &it.path)));
+        }
+        if needed.overlaps(&Scope::of_paths(&cone.left_out)) {
+            return Ok(None);
+        }
+        Ok(Some(cone))
     }
 
     fn failed(&self, error: &Error) -> TurnEnd {

@@ -19,9 +19,11 @@ mod refs;
 mod remote;
 mod session;
 mod slices;
+mod sparse;
 mod trailers;
 mod trees;
 mod unedited;
+mod untracked;
 mod worktree;
 
 use std::ffi::OsStr;
@@ -44,11 +46,13 @@ pub use packs::{Origin, lfs_path};
 pub use refs::write_ref;
 pub use session::{Session, hung_error};
 pub use slices::{Presence, RevertedBy, Slice, SliceIndex, TaskName};
+pub use sparse::Cone;
 use tokio_util::sync::CancellationToken;
 pub use trailers::{
     CHECK_TRAILER, HOST_TRAILER, MESSAGE_WIDTH, PACKET_TRAILER, RED_TRAILER, REVERT_PREFIX,
     REVERTS, TASK_TRAILER, WORKER_TRAILER, is_read_as_a_record, trailer, unfold_trailers,
 };
+pub use untracked::{SeenFolders, Untracked};
 pub use worktree::{
     IndexStamp, POOL_PREFIX, PoolTree, Snapshot, copy_index, link_index, pool_root,
 };
@@ -70,6 +74,9 @@ pub struct Repo {
 
 /// In the git folder that a worktree's commands get: the checkout that it stands for.
 pub const CHECKOUT_FILE: &str = "fanout-checkout";
+
+/// git compares every path that it is given with every file, so for more of them a scan is quicker.
+pub const MOST_PATHS: usize = 64;
 
 impl Repo {
     /// From a worktree that commands are using, it finds the user's repository and not their own git folder.
@@ -187,11 +194,19 @@ impl Repo {
         }
     }
 
-    /// A file of this worktree's git directory, such as `index` or `hooks`, as git's config places it.
+    /// A file of this worktree's git directory, such as `HEAD`, as git's config places it.
     pub async fn git_path(&self, name: &str) -> Result<PathBuf> {
         Ok(self.checkout.join(printed_path(
             &self.git(["rev-parse", "--git-path", name]).bytes().await?,
         )))
+    }
+
+    /// The folder of the hooks. It starts no process unless the config has moved that.
+    pub async fn hooks(&self) -> Result<PathBuf> {
+        match self.config().await?.get("core.hookspath") {
+            Some(_) => self.git_path("hooks").await,
+            None => Ok(self.common.join("hooks")),
+        }
     }
 
     pub async fn setting(&self, key: &str) -> Option<String> {

@@ -95,7 +95,7 @@ impl Repo {
     pub async fn push_to(&self, remote: &str, refspec: &str) -> Result<()> {
         let unforced = refspec.trim_start_matches('+');
         let push = self.git(["push", "--quiet", "--", remote, unforced]);
-        let pushed = if has_hook(&self.git_path("hooks").await?, "pre-push") {
+        let pushed = if has_hook(&self.hooks().await?, "pre-push") {
             self.push_with_hook(push).await?
         } else {
             push.bounded(TRANSFER_LIMIT, &CancellationToken::new())

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 
 use super::read::{STATUS, name_status, status};
 use super::unedited::Files;
-use super::{Git, Repo, fields, lossy};
+use super::{Git, Repo, Untracked, fields, lossy};
 use crate::error::{Context, Error, Result};
 use crate::plan::gate::{Change, ChangeKind};
 use crate::plan::id::Oid;
@@ -35,8 +35,6 @@ pub struct Snapshot {
     pub nested: Vec<PathBuf>,
     /// The tracked files that were written or removed, even if their content is the same.
     pub touched: Vec<String>,
-    /// Whether it has any file or folder, even an empty one, that is not tracked. Ignored ones count.
-    pub has_untracked: bool,
 }
 
 /// Changes whenever git writes a worktree's index.
@@ -129,6 +127,11 @@ impl PoolTree {
             for filter in self.repo.last_config().filters() {
                 git = git.set(&filter.key, self.repo.filter_for(folder, filter));
             }
+            if store == self.admin && self.is_sparse() {
+                git = git
+                    .set("core.sparseCheckout", "true")
+                    .set("core.sparseCheckoutCone", "true");
+            }
         }
         git.option(option("--git-dir=", store))
             .option(option("--work-tree=", folder))
@@ -152,6 +155,14 @@ impl PoolTree {
     /// Moves `HEAD` alone, and no branch that a worker has switched to. `checkout` and `reset` would also take the
     /// whole repository's `packed-refs.lock`, which a kill would leave in the user's way.
     pub async fn detach_at(&self, commit: &Oid) -> Result<()> {
+        let is_shared = self
+            .repo
+            .last_config()
+            .get("core.sharedrepository")
+            .is_some();
+        if !is_shared && !self.repo.common.join("reftable").exists() {
+            return store::replace(&self.admin.join("HEAD"), format!("{commit}\n").as_bytes());
+        }
         self.git(["update-ref", "--no-deref", "HEAD", commit.as_str()])
             .run()
             .await
@@ -280,6 +291,11 @@ impl PoolTree {
 
     /// It works on an index of its own, so it disturbs nobody.
     pub async fn snapshot(&self, base: &Oid) -> Result<Snapshot> {
+        self.snapshot_with(base, &Untracked::Anywhere).await
+    }
+
+    /// The same, for a caller that knows where its new files can be.
+    pub async fn snapshot_with(&self, base: &Oid, new_files: &Untracked) -> Result<Snapshot> {
         if !self.path.is_dir() {
             return Err(Error::new(format!(
                 "the worktree {} was deleted",
@@ -304,24 +320,19 @@ impl PoolTree {
             git(&["read-tree", base.as_str()]).run().await?;
         }
 
-        let others = || git(&["ls-files", "-z", "--others"]);
         let differing = git(&["diff-files", "-z", "--name-only"]);
-        let (touched, mut untracked) = tokio::try_join!(
+        let (touched, untracked) = tokio::try_join!(
             differing.args(["--ignore-submodules=dirty"]).bytes(),
-            others().args(["--directory"]).bytes(),
+            new_files.list(git(&["ls-files", "-z", "--others", "--exclude-standard"])),
         )?;
-        // That listing names empty folders, but enters none, and passes over one that has a tracked file's name.
-        let mut has_untracked = !untracked.is_empty()
-            || fields(&touched).any(|path| self.path.join(OsStr::from_bytes(path)).is_dir());
-        if has_untracked {
-            untracked = others().args(["--exclude-standard"]).bytes().await?;
-        }
 
         let leftovers = self.leftovers();
         let untracked = fields(&untracked).filter(|path| !covers(&leftovers, &lossy(path)));
         let (nested, mut new): (Vec<_>, Vec<_>) = untracked.partition(|path| path.ends_with(b"/"));
         let (mut gone, mut changed): (Vec<_>, Vec<_>) =
             fields(&touched).partition(|path| self.is_gone(path));
+        let left_out = self.left_out();
+        gone.retain(|path| !covers(&left_out, &lossy(path)));
         let files = Files {
             root: &self.path,
             git: &git,
@@ -345,7 +356,6 @@ impl PoolTree {
             changes.map(|it| it.path.as_bytes()).collect::<HashSet<_>>()
         };
         new.extend(of_kind(ChangeKind::Added));
-        has_untracked |= !new.is_empty();
         let untracked_since = of_kind(ChangeKind::Deleted);
         if !untracked_since.is_empty() {
             let ignored = git(&["ls-files", "-z", "--cached", "--ignored"]);
@@ -364,7 +374,6 @@ impl PoolTree {
                 .map(|path| self.path.join(OsStr::from_bytes(path)))
                 .collect(),
             touched: fields(&touched).map(lossy).collect(),
-            has_untracked,
         })
     }
 

@@ -40,7 +40,7 @@ pub async fn commit(
 ) -> Result<Oid, Fault> {
     let repo = &workspace.context.repo;
     // A relative `core.hooksPath` is often an ignored folder, which only the user's checkout has.
-    let folder = repo.git_path("hooks").await?;
+    let folder = repo.hooks().await?;
     let (tree, message) = if hooks::has_any(&folder) {
         let lease = lease.unwrap_or_else(|| workspace.lease(Purpose::Check));
         let commit = Unhooked {
@@ -167,13 +167,13 @@ async fn sign(workspace: &Workspace, commit_tree: Git) -> Result<Oid, Fault> {
 }
 
 pub(super) async fn has_hook_for_each_landing(checkout: &Repo) -> Result<bool> {
-    let hooks = checkout.git_path("hooks").await?;
+    let hooks = checkout.hooks().await?;
     Ok(has_hook(&hooks, "post-merge") || has_hook(&hooks, "post-commit"))
 }
 
 /// Its status changes nothing, as after `git commit`. It is an error only if it hangs.
 pub(super) async fn run_post_commit(workspace: &Workspace, checkout: &Repo) -> Result<()> {
-    if !has_hook(&checkout.git_path("hooks").await?, "post-commit") {
+    if !has_hook(&checkout.hooks().await?, "post-commit") {
         return Ok(());
     }
     let git = checkout.git(["hook", "run", "post-commit"]);

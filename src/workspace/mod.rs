@@ -21,6 +21,7 @@ mod reset;
 mod scratch;
 mod seeds;
 mod setup;
+mod shortage;
 mod submodules;
 mod surroundings;
 mod sweep;

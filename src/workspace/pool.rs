@@ -16,9 +16,10 @@ use super::inventory::Inventory;
 use super::orphans::{LeftAlone, Orphan};
 use super::reset::Scan;
 use super::seeds::{self, Shelf};
+use super::shortage::{Shortage, cost_of_a_worktree};
 use super::surroundings::Surroundings;
 use crate::error::{Context, Result};
-use crate::git::{POOL_PREFIX, PoolTree, Repo};
+use crate::git::{Cone, POOL_PREFIX, PoolTree, Repo, SeenFolders};
 use crate::plan::id::Oid;
 use crate::store::home::Home;
 use crate::store::layout::make_private;
@@ -42,6 +43,8 @@ pub struct Pool {
     /// A copy of the packages that `setup` installed.
     pub(super) installed: Shelf,
     pub check_turns: CheckTurns,
+    /// One for each purpose.
+    shortages: [Shortage; 3],
 }
 
 #[derive(Default)]
@@ -61,6 +64,8 @@ pub(super) struct PoolState {
 pub enum Purpose {
     #[default]
     Work,
+    /// Work that needs no more than the user's sparse checkout has.
+    Sparse,
     Check,
 }
 
@@ -72,6 +77,7 @@ pub(super) struct Slot {
     pub place: PathBuf,
     pub record: Record,
     pub scan: Option<Scan>,
+    pub folders: SeenFolders,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -94,6 +100,8 @@ pub struct Lease {
     pub(super) slot: Slot,
     pub(super) port: u16,
     pub(super) surroundings: Surroundings,
+    /// `None` unless its purpose is `Sparse`.
+    pub(super) cone: Option<Cone>,
 }
 
 impl Pool {
@@ -127,6 +135,7 @@ impl Pool {
             caches,
             installed,
             check_turns: CheckTurns::default(),
+            shortages: Default::default(),
         }))
     }
 
@@ -212,8 +221,24 @@ impl Pool {
         expected.drain(..expected.len().saturating_sub(MOST_EXPECTED));
     }
 
-    /// The slot that this task had last, else the one used last, else one that has yet to be made.
+    /// An idle slot, or one that has yet to be made.
     pub(super) fn lease(self: &Arc<Self>, purpose: Purpose, task: &str) -> Lease {
+        let slot = self.take_idle(purpose, task);
+        self.lend(slot.unwrap_or_else(|| self.new_slot(purpose, task)))
+    }
+
+    fn lend(self: &Arc<Self>, slot: Slot) -> Lease {
+        Lease {
+            pool: self.clone(),
+            slot,
+            port: free_port(&mut self.state().ports),
+            surroundings: Surroundings::default(),
+            cone: None,
+        }
+    }
+
+    /// The slot that this task had last, else the one used last.
+    fn take_idle(&self, purpose: Purpose, task: &str) -> Option<Slot> {
         let mut state = self.state();
         let pool = self.folder();
         let free = |slot: &Slot| {
@@ -226,19 +251,13 @@ impl Pool {
             .rposition(|slot| free(slot) && slot.record.task == task);
         state.expected.retain(|expected| expected != task);
         let is_spare = |slot: &Slot| {
-            free(slot) && (purpose != Purpose::Work || !state.expected.contains(&slot.record.task))
+            free(slot) && (purpose == Purpose::Check || !state.expected.contains(&slot.record.task))
         };
-        let mut slot = match own.or_else(|| state.idle.iter().rposition(is_spare)) {
-            Some(at) => state.idle.remove(at),
-            None => self.new_slot(purpose),
-        };
+        let at = own.or_else(|| state.idle.iter().rposition(is_spare))?;
+        let mut slot = state.idle.remove(at);
         task.clone_into(&mut slot.record.task);
-        Lease {
-            pool: self.clone(),
-            slot,
-            port: free_port(&mut state.ports),
-            surroundings: Surroundings::default(),
-        }
+        self.shortages[purpose as usize].note_handover();
+        Some(slot)
     }
 
     pub fn has_idle_worktree(&self) -> bool {
@@ -281,25 +300,21 @@ impl Pool {
             .idle
             .iter()
             .position(|slot| slot.record.unsaved_on.is_some() && slot.record.task == task)?;
-        Some(Lease {
-            pool: self.clone(),
-            slot: state.idle.remove(at),
-            port: free_port(&mut state.ports),
-            surroundings: Surroundings::default(),
-        })
+        let slot = state.idle.remove(at);
+        drop(state);
+        Some(self.lend(slot))
     }
 
-    fn new_slot(&self, purpose: Purpose) -> Slot {
-        let folder = self.home.pool().join(format!("{:08x}", fastrand::u32(..)));
+    fn new_slot(&self, purpose: Purpose, task: &str) -> Slot {
         Slot {
-            folder,
-            place: PathBuf::new(),
+            folder: self.home.pool().join(format!("{:08x}", fastrand::u32(..))),
             record: Record {
                 version: RECORD_VERSION,
                 purpose,
+                task: task.to_owned(),
                 ..Record::default()
             },
-            scan: None,
+            ..Slot::default()
         }
     }
 
@@ -331,7 +346,7 @@ impl Slot {
             folder: folder.to_owned(),
             place: Self::read_place(folder),
             record,
-            scan: None,
+            ..Self::default()
         }
     }
 
@@ -434,10 +449,27 @@ impl Lease {
         self.slot.scan = Some(scan);
     }
 
+    /// If its slot has yet to be made, takes one that is given back soon enough in its place.
+    pub(super) async fn wait_if_that_pays(&mut self) {
+        if self.slot.is_made() {
+            return;
+        }
+        let record = &self.slot.record;
+        let cost = cost_of_a_worktree(&self.pool.repo);
+        let take_idle = || self.pool.take_idle(record.purpose, &record.task);
+        if let Some(slot) = self.shortage().wait(cost, take_idle).await {
+            self.slot = slot;
+        }
+    }
+
+    pub(super) fn shortage(&self) -> &Shortage {
+        &self.pool.shortages[self.slot.record.purpose as usize]
+    }
+
     /// Deletes the slot, and stands for one that has yet to be made.
     pub async fn start_over(&mut self) {
-        let mut fresh = self.pool.new_slot(self.slot.record.purpose);
-        fresh.record.task.clone_from(&self.slot.record.task);
+        let record = &self.slot.record;
+        let mut fresh = self.pool.new_slot(record.purpose, &record.task);
         fresh.place.clone_from(&self.slot.place);
         let old = std::mem::replace(&mut self.slot, fresh);
         self.pool.destroy(&old).await;
@@ -451,6 +483,7 @@ impl Drop for Lease {
         let mut state = self.pool.state();
         state.ports.remove(&self.port);
         if self.slot.is_made() {
+            self.shortage().note_return();
             state.idle.push(std::mem::take(&mut self.slot));
         }
     }

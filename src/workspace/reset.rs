@@ -7,21 +7,20 @@ use super::git_folder::mend_pointer;
 use super::installed::{self, Stage};
 use super::pool::Lease;
 use super::ready::{Preparation, Start};
-use super::sweep::{Caches, Swept, outside, sweep};
+use super::sweep::{Caches, Swept, sweep};
 use super::{Workspace, build_cache, submodules};
 use crate::error::{Context, Error, Result};
-use crate::git::{IndexStamp, PoolTree, Repo};
+use crate::git::{IndexStamp, MOST_PATHS, PoolTree, Repo};
 use crate::plan::gate::ChangeKind;
 use crate::plan::id::Oid;
 use crate::plan::slice::Reuse;
 use crate::store::{entries, remove};
 
 /// What an operation that a worker began and never finished leaves in the git directory.
-const UNFINISHED: [&str; 8] = [
+const UNFINISHED: [&str; 7] = [
     "rebase-merge",
     "rebase-apply",
     "sequencer",
-    "info/sparse-checkout",
     "MERGE_HEAD",
     "MERGE_MODE",
     "MERGE_MSG",
@@ -36,8 +35,6 @@ const UNFINISHED_REFS: [&str; 4] = [
 ];
 /// A worktree that has lain idle for longer is scanned again, as anything may have touched it.
 const SCAN_HOLDS: Duration = Duration::from_secs(10);
-/// git compares every path that it is given with every file, so for more of them a scan is quicker.
-const MOST_PATHS: usize = 64;
 /// The clock that stamps files lags a little behind the one that is read.
 const A_FILES_SECOND: Duration = Duration::from_millis(1_020);
 
@@ -46,23 +43,16 @@ pub struct Scan {
     commit: Oid,
     /// The files that are not as they were checked out.
     touched: Vec<String>,
-    may_have_untracked: bool,
     /// From before the first command, which may have run git.
     index: IndexStamp,
     at: Instant,
 }
 
 impl Scan {
-    pub fn new(
-        commit: &Oid,
-        touched: Vec<String>,
-        may_have_untracked: bool,
-        index: IndexStamp,
-    ) -> Self {
+    pub fn new(commit: &Oid, touched: Vec<String>, index: IndexStamp) -> Self {
         Self {
             commit: commit.clone(),
             touched,
-            may_have_untracked,
             index,
             at: Instant::now(),
         }
@@ -80,6 +70,15 @@ pub(super) async fn begin<'a>(
     commit: &'a Oid,
 ) -> Result<Preparation<'a>> {
     workspace.context.repo.config().await?;
+    let cancel = &workspace.cancel;
+    if cancel
+        .run_until_cancelled(lease.wait_if_that_pays())
+        .await
+        .is_none()
+        && !lease.slot.is_made()
+    {
+        workspace.stop_if_cancelled()?;
+    }
     let dependencies = workspace.make_room(lease, commit).await?;
     let (tree, kept) = recycle_or_make(workspace, lease, commit).await?;
     workspace.surround(lease, &dependencies)?;
@@ -137,6 +136,7 @@ async fn recycle_or_make(
         lease.start_over().await;
     }
     let made = make(workspace, lease, commit).await;
+    lease.shortage().note_handover();
     if made.is_err() {
         lease.start_over().await;
     }
@@ -160,7 +160,7 @@ async fn make(workspace: &Workspace, lease: &Lease, commit: &Oid) -> Result<Pool
     drop(registry);
 
     // git copies the user's sparse patterns, and a check must see every file.
-    remove(&tree.admin.join("info/sparse-checkout"));
+    tree.follow(lease.cone.as_ref())?;
     tree.git(["read-tree", "--reset", "-u", commit.as_str()])
         .set("checkout.workers", "0")
         .run()
@@ -202,8 +202,10 @@ async fn recycle(
             .await?;
     }
     mend_pointer(&tree)?;
+    tree.follow(lease.cone.as_ref())?;
 
-    let had_nothing_untracked = scan.as_ref().is_some_and(|scan| !scan.may_have_untracked);
+    // Only a checkout of everything applies a cone.
+    let scan = scan.filter(|_| lease.cone.is_none());
     let known = known_differences(repo, &tree, scan, commit).await;
     let changed = check_out(&tree, known, commit).await?;
     if tree.has_respelled().await? {
@@ -214,13 +216,6 @@ async fn recycle(
     submodules::fill(repo, &tree, commit).await?;
 
     let stages = installed::load(slot);
-    let is_bare = had_nothing_untracked
-        && stages.is_empty()
-        && outside(workspace, slot).is_empty()
-        && !submodules::declares_any(&tree);
-    if is_bare {
-        return Ok((tree, Kept::default()));
-    }
     let swept = sweep(workspace, slot, commit, &stages, Caches::Keep).await?;
     if swept.had_attributes {
         return Err(Error::new(

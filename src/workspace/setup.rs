@@ -44,7 +44,11 @@ const OF_THE_TERMINAL: [&str; 17] = [
 ];
 
 /// The files on which the outcome of some commands is taken to depend: manifests, lockfiles, and those they name.
-pub struct Inputs(Scope, Recipes);
+pub struct Inputs {
+    /// Every word of theirs that could be a path.
+    pub named: Scope,
+    recipes: Recipes,
+}
 
 impl Inputs {
     pub fn of<'a>(recipes: &Recipes, commands: impl IntoIterator<Item = &'a String>) -> Self {
@@ -55,17 +59,17 @@ impl Inputs {
         let paths = words
             .map(|word| word.trim_start_matches("./"))
             .filter(|word| word.contains(char::is_alphanumeric));
-        Self(
-            paths
+        Self {
+            named: paths
                 .filter_map(|path| Scope::parse([path]).ok())
                 .fold(Scope::default(), |all, one| all.with(&one)),
-            recipes.clone(),
-        )
+            recipes: recipes.clone(),
+        }
     }
 
     pub fn has(&self, path: &str) -> bool {
         let name = path.rsplit('/').next().unwrap_or(path);
-        self.1.is_input(name) || self.0.contains(path)
+        self.recipes.is_input(name) || self.named.contains(path)
     }
 }
 
@@ -163,6 +167,7 @@ fn given(workspace: &Workspace, slot: &Slot) -> String {
         given += &format!("{:?}", [&strict.hidden, &strict.readable, &strict.pass_env]);
     }
     given += &beside::digest_in(&slot.folder);
+    given.extend(slot.tree(&context.repo).left_out());
     for path in &slot.record.included {
         let found = context.repo.checkout.join(path).metadata().ok();
         let stamp = found.map(|found| (found.len(), found.modified().ok()));

@@ -99,7 +99,7 @@ pub async fn untracked(workspace: &Workspace, slot: &Slot, commit: &Oid) -> Resu
     Ok(paths)
 }
 
-pub fn outside(workspace: &Workspace, slot: &Slot) -> Vec<PathBuf> {
+fn outside(workspace: &Workspace, slot: &Slot) -> Vec<PathBuf> {
     let mut paths = build_cache::outside(&workspace.context.config.recipes, slot);
     // With no `setup`, it is emptied for each use anyway.
     if !workspace.rules.setup.is_empty() {
@@ -117,7 +117,8 @@ async fn others(
     let repo = &workspace.context.repo;
     let tree = slot.tree(repo);
     let command = ["ls-files", "-z", "--others", how];
-    let listing = tree.git(command).bytes().await?;
+    let untracked = slot.folders.untracked(repo, &tree.path, commit).await;
+    let listing = untracked.list(tree.git(command)).await?;
     let mut paths: Vec<_> = fields(&listing)
         .map(|path| PathBuf::from(OsStr::from_bytes(path)))
         .collect();

@@ -172,7 +172,7 @@ pub async fn take_installed(
     let workspace = preparation.workspace;
     let shelf = &workspace.pool.installed;
     let is_warm = matches!(preparation.start, Start::Warm | Start::WarmForChecks);
-    if !is_warm || !is_copied(workspace, wanted) {
+    if !is_warm || !is_copied(preparation, wanted) {
         return Ok(Installed::ToRun(None));
     }
 
@@ -208,7 +208,7 @@ pub async fn take_installed(
 /// Renews the pool's copy from the stage that has just run.
 pub async fn offer_installed(preparation: &Preparation<'_>, wanted: &Wanted<'_>) {
     let workspace = preparation.workspace;
-    if !is_copied(workspace, wanted) || !may_give(preparation) {
+    if !is_copied(preparation, wanted) || !may_give(preparation) {
         return;
     }
     let _filling = workspace.pool.installed.filling.lock().await;
@@ -255,9 +255,10 @@ fn copy_installed(preparation: &Preparation) -> Result<()> {
     shelf.put(seed)
 }
 
-fn is_copied(workspace: &Workspace, wanted: &Wanted) -> bool {
-    let recipes = &workspace.context.config.recipes;
-    recipes.knowledge_of(wanted.commands) == Knowledge::Copied
+/// An installer may do less in a sparse worktree.
+fn is_copied(preparation: &Preparation, wanted: &Wanted) -> bool {
+    let recipes = &preparation.workspace.context.config.recipes;
+    recipes.knowledge_of(wanted.commands) == Knowledge::Copied && preparation.lease.cone.is_none()
 }
 
 /// Whether no worker has written to it.

@@ -11,7 +11,7 @@ use super::reset::{Scan, reset};
 use super::setup::Inputs;
 use super::{Access, Workspace, git_folder, ignored, installed, submodules};
 use crate::error::{Context, Result};
-use crate::git::{ChangedFile, IndexStamp, Repo, Snapshot};
+use crate::git::{ChangedFile, Cone, IndexStamp, Repo, Snapshot, Untracked};
 use crate::plan::flag::Flag;
 use crate::plan::id::Oid;
 use crate::plan::remark::IgnoredFile;
@@ -74,17 +74,22 @@ impl Worktree {
         Ok(Self::new(lease, commit.clone(), Access::Read))
     }
 
-    /// A set-up worktree at `base`.
+    /// A set-up worktree at `base`. With no cone, it has every file.
     pub async fn for_writing(
         workspace: &Workspace,
         base: &Oid,
         edits: Option<&Edits>,
+        cone: Option<Cone>,
     ) -> Result<Self> {
         if let Some((earlier, _)) = Self::save_abandoned(workspace).await? {
             earlier.release();
         }
 
-        let mut lease = workspace.lease(Purpose::Work);
+        let mut lease = workspace.lease(match cone {
+            Some(_) => Purpose::Sparse,
+            None => Purpose::Work,
+        });
+        lease.cone = cone;
         if let Some(edits) = edits {
             // A value is no less secret for being among the edits.
             workspace.context.read_included(base).await?;
@@ -180,7 +185,7 @@ impl Worktree {
             files = self.changed_files(repo, &snapshot).await?;
         }
         if let Some(index) = self.index {
-            let scan = Scan::new(&base, snapshot.touched, snapshot.has_untracked, index);
+            let scan = Scan::new(&base, snapshot.touched, index);
             self.lease.slot.scan = Some(scan);
         }
 
@@ -343,7 +348,12 @@ impl Worktree {
         let tree = slot.tree(repo);
         let mut moved = 0;
         loop {
-            let snapshot = tree.snapshot(&self.base).await?;
+            let new_files = if self.index.is_some() && self.index == tree.index_stamp() {
+                slot.folders.untracked(repo, &tree.path, &self.base).await
+            } else {
+                Untracked::Anywhere
+            };
+            let snapshot = tree.snapshot_with(&self.base, &new_files).await?;
             if snapshot.nested.is_empty() {
                 return Ok(snapshot);
             }

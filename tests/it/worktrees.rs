@@ -134,6 +134,112 @@ fn a_sparse_checkout_works_and_stays_sparse() {
     assert!(!project.path.join("out").exists());
 }
 
+fn sparse_project() -> Project {
+    let paths = ["top", "a/above", "a/in/file", "a/out/file", "b/file"];
+    let project = Project::with(&paths.map(|path| (path, "old\n")));
+    project.git(&["sparse-checkout", "set", "--cone", "a/in"]);
+    project
+}
+
+/// A command that notes the files in its worktree, without naming any.
+fn lists_files(note: &str) -> String {
+    format!("find * -type f | sort | xargs >> $NOTES/{note}")
+}
+
+#[test]
+fn a_worker_gets_only_the_users_cone_and_a_check_gets_every_file() {
+    let project = sparse_project();
+    let appends = |id: &str, scope: &str| {
+        let run = format!("{}; echo {id} >> a/in/file", lists_files("work"));
+        task(id, scope, &run)
+    };
+    let check = lists_files("check");
+    let tasks = [appends("one", "a/in/"), appends("two", "a/in/file")];
+    project.run(&checked(&check, &tasks)).ok();
+    let whole = "a/above a/in/file a/out/file b/file top";
+    assert_eq!(project.noted("work"), ["a/above a/in/file top"; 2]);
+    assert_eq!(project.noted("check"), [whole; 2]);
+
+    project.git(&["sparse-checkout", "add", "b"]);
+    let tasks = [
+        appends("wider", "a/in/"),
+        appends("writes", "a/"),
+        appends("reads", "a/in/") + "read = 'a/out/file'\n",
+        task("copies", "a/in/", "cat a/out/file >> a/in/file"),
+    ];
+    project.run(&checked(&check, &tasks)).ok();
+    assert_eq!(
+        project.noted("work")[2..],
+        ["a/above a/in/file b/file top", whole, whole]
+    );
+    assert_eq!(
+        project.git(&["diff", "--name-status", "HEAD~6", "HEAD"]),
+        "M\ta/in/file"
+    );
+}
+
+#[test]
+fn a_write_outside_the_cone_is_saved_and_gated_like_any_other() {
+    let project = sparse_project();
+    let run = "echo new > a/in/file; f=b; mkdir $f; echo new > $f/file; echo new > $f/more";
+    let run = run.replace("f=b", "f=$(echo c | tr c b-c)");
+    let ran = project.run(&checked("true", &[task("t", "a/in/", &run)]));
+    let reason = ran.reason("t");
+    assert!(
+        reason.contains("b/file") && reason.contains("b/more"),
+        "{ran}"
+    );
+    assert_eq!(project.saved("b/file"), ["new\n"]);
+    assert_eq!(project.saved("a/out/file"), ["old\n"]);
+
+    let next = task(
+        "u",
+        "top",
+        &format!("{}; echo new > top", lists_files("work")),
+    );
+    project.run(&checked("true", &[next]));
+    assert_eq!(project.noted("work"), ["a/above a/in/file top"]);
+}
+
+#[test]
+fn a_sparse_worktree_that_git_has_forgotten_is_saved_with_no_deletions() {
+    let project = sparse_project();
+    let run = format!("echo new > a/in/file; rm top; {}", latch("work"));
+    let tasks = [task("t", "a/in/", &run).replace("'a/in/'", "['a/in/', 'top']")];
+    let running = project.spawn(&["run", project.plan(&checked("true", &tasks)), "--yes"]);
+    project.wait_at("work");
+    project.sh("rm -r .git/worktrees").ok();
+    project.release("work");
+    running.wait().ok();
+    assert_eq!(
+        project.git(&["diff", "--name-status", "HEAD~", "HEAD"]),
+        "M\ta/in/file\nD\ttop"
+    );
+}
+
+#[test]
+fn a_write_that_no_watcher_of_folders_would_report_is_seen() {
+    let project = Project::with(&[("a/file", "old\n"), ("b/file", "old\n")]);
+    // Where it has namespaces, the sandbox lets no link out of a worktree.
+    project.user_config("sandbox = 'off'\n");
+    let through_a_link = |file: &str| {
+        format!("ln {file} $TMPDIR/link && echo more >> $TMPDIR/link && rm $TMPDIR/link")
+    };
+    let tasks = [
+        adds("first"),
+        task("worker", "a/", &through_a_link("a/file")) + "after = 'first'\n",
+        adds("check")
+            + &format!(
+                "after = 'worker'\nverify = '{}'\n",
+                through_a_link("b/file")
+            ),
+    ];
+    let ran = project.run(&checked("true", &tasks)).exits(1);
+    assert_eq!(project.read("a/file"), "old\nmore\n");
+    let reason = ran.reason("check");
+    assert!(reason.contains("changed tracked files: b/file"), "{ran}");
+}
+
 #[test]
 fn sha256_reftable_and_split_index_repositories_work() {
     for format in ["--object-format=sha256", "--ref-format=reftable", "--quiet"] {

@@ -238,7 +238,7 @@ async fn prepare(
     engine.open_folder(&workspace)?;
     let tip = jobs::tip(&engine.branch(context, &input.branch), &input).await?;
     let edits = jobs::saved_edits(&workspace, task, task.work.as_ref(), &tip).await?;
-    let mut worktree = Worktree::for_writing(&workspace, &tip, edits.as_ref())
+    let mut worktree = Worktree::for_writing(&workspace, &tip, edits.as_ref(), None)
         .await?
         .for_a_person();
     let saved = worktree
