@@ -65,7 +65,7 @@ pub fn text(card: &Card) -> String {
         )
 }
 
-pub fn done_before(card: &Card) -> String {
+fn done_before(card: &Card) -> String {
     format!(
         "Already landed or answered, so not run again (--again repeats them): {}.",
         text::some_of(&card.done, 10)

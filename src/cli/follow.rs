@@ -2,29 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
-
 use super::args::Follow;
 use super::operator::Operator;
 use super::own_work::OwnWork;
 use super::progress::Progress;
 use super::report::Report;
+use super::signals::Signals;
 use super::{RepoContext, card, has_terminal, look_request, print};
-use crate::error::{Context, Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::link::frame::{Approval, Command, Entry, Hello, Receipt, Update};
 use crate::link::{self, Board, Client};
 use crate::plan::batch::{By, Listing};
 use crate::plan::decide;
-
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::Usage;
 use crate::plan::state::State;
 use crate::plan::task::Task;
 use crate::plan::view::RequestView;
-
 use crate::process::clock;
 use crate::secrets::Secrets;
-
 use crate::store::thread::Voice;
 use crate::text;
 
@@ -77,7 +73,7 @@ pub struct Follower<'a> {
     client: Client,
     board: Board,
     progress: Progress,
-    signals: [Signal; 3],
+    signals: Signals,
     own: OwnWork,
     /// Those of its tasks that move.
     moving: BTreeSet<TaskKey>,
@@ -90,7 +86,7 @@ pub struct Follower<'a> {
 impl<'a> Follower<'a> {
     pub async fn attach(context: &'a RepoContext, options: Follow) -> Result<Self> {
         let own = OwnWork::from_now_on(&context.layout)?;
-        let mut signals = listen()?;
+        let mut signals = Signals::listen()?;
         let hello = Hello {
             hosts: !options.detach,
             ..context.hello.clone()
@@ -106,7 +102,7 @@ impl<'a> Follower<'a> {
 
         let client = tokio::select! {
             client = watch => client?,
-            () = signalled(&mut signals) => return Err(Error::new("interrupted before anything started")),
+            () = signals.received() => return Err(Error::new("interrupted before anything started")),
         };
 
         let mut board = Board::default();
@@ -159,13 +155,13 @@ impl<'a> Follower<'a> {
         let mut operator = Operator::default();
         tokio::select! {
             receipt = operator.call(&self.client, By::Cli, command) => receipt,
-            () = signalled(&mut self.signals) => Err(Error::new("interrupted")),
+            () = self.signals.received() => Err(Error::new("interrupted")),
         }
     }
 
     /// Those that came while another program had the terminal were meant for that.
     pub fn forget_signals(&mut self) -> Result<()> {
-        self.signals = listen()?;
+        self.signals = Signals::listen()?;
         Ok(())
     }
 
@@ -319,7 +315,7 @@ impl<'a> Follower<'a> {
             }
             update = tokio::select! {
                 update = self.client.next() => update?,
-                () = signalled(&mut self.signals) => {
+                () = self.signals.received() => {
                     print::aside("Saving the work...");
                     return Ok(End::Interrupted);
                 }
@@ -528,35 +524,7 @@ impl<'a> Follower<'a> {
         self.options.detach
             || tokio::select! {
                 reply = self.client.call(By::Cli, Command::Leave) => reply.is_ok(),
-                () = signalled(&mut self.signals) => false,
+                () = self.signals.received() => false,
             }
-    }
-}
-
-fn listen() -> Result<[Signal; 3]> {
-    let listen = |kind| signal(kind).context("listen for signals");
-    Ok([
-        listen(SignalKind::interrupt())?,
-        listen(SignalKind::terminate())?,
-        listen(SignalKind::hangup())?,
-    ])
-}
-
-/// Once a follower has listened for signals, they no longer end the process by themselves.
-pub async fn interrupted() -> Error {
-    match listen() {
-        Ok(mut signals) => {
-            signalled(&mut signals).await;
-            Error::new("interrupted")
-        }
-        Err(error) => error,
-    }
-}
-
-async fn signalled([interrupt, terminate, hangup]: &mut [Signal; 3]) {
-    tokio::select! {
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
-        _ = hangup.recv() => {}
     }
 }

@@ -4,8 +4,8 @@ use futures_util::future::join_all;
 use serde::Serialize;
 
 use super::args::Output;
-use super::repo_context::refuse_in_task;
-use super::{Exit, RepoContext, models, print};
+use super::repo_context::{config_anywhere, refuse_in_task};
+use super::{Exit, RepoContext, print};
 use crate::config::{Config, Host};
 use crate::error::{Error, Result};
 use crate::hosts::{self, Examined};
@@ -33,7 +33,7 @@ struct Reached {
 pub async fn run(output: Output) -> Result<Exit> {
     refuse_in_task()?;
     let context = RepoContext::find().await.ok();
-    let config = models::config_anywhere(context.as_ref())?;
+    let config = config_anywhere(context.as_ref())?;
     let settings = &config.settings;
     let alone = HostOffer {
         name: Default::default(),

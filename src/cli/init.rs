@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::args::Output;
+use super::repo_context::config_anywhere;
 use super::{Exit, RepoContext, models, print};
 use crate::config::project::{Member, Project};
 use crate::config::{Flags, detect};
@@ -34,7 +35,7 @@ pub async fn run(force: bool, output: Output) -> Result<Exit> {
         .hint("`fanout doctor` checks it, and `fanout init --force` writes it anew."));
     }
     // The file that is there may be broken, and has no say in the recipes.
-    let recipes = models::config_anywhere(None)?.recipes;
+    let recipes = config_anywhere(None)?.recipes;
     let (project, is_tracked) = detect_project(&context, &recipes).await?;
     if exists {
         // It may be a link, which must not be followed.

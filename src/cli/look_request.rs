@@ -13,21 +13,15 @@ use crate::plan::view::RequestView;
 /// With no terminal the answer is no, so that the model goes on without it.
 pub async fn answer(client: &Client, request: &RequestView, text: &str) {
     print::aside(text);
-    let command = if !has_terminal() {
+    if !has_terminal() {
         print::aside(
             "There is no terminal to ask on, so it is declined. --yes allows those that are confined.",
         );
-        None
     } else if is_allowed().unwrap_or(false) {
-        Some(Command::Approve(Approval {
+        let approve = Command::Approve(Approval {
             request: request.id.clone(),
             ..Approval::default()
-        }))
-    } else {
-        None
-    };
-
-    if let Some(approve) = command {
+        });
         match Operator::default().call(client, By::Cli, approve).await {
             Ok(_) => return,
             Err(error) => print::error(&error),

@@ -30,6 +30,7 @@ mod repo_context;
 mod report;
 mod run;
 mod show;
+mod signals;
 mod stats;
 mod status;
 mod token;

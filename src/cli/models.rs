@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 
 use super::args::Output;
+use super::repo_context::config_anywhere;
 use super::{Exit, RepoContext, print};
-use crate::config::{Billing, Config, Flags, Profile, Runner, price};
+use crate::config::{Billing, Config, Profile, Runner, price};
 use crate::error::Result;
 use crate::plan::money::{Price, short_count};
 use crate::plan::packet::{Packet, Size};
 use crate::plan::settings::Role;
-use crate::process::Env;
 use crate::text;
 
 pub async fn run(output: Output) -> Result<Exit> {
@@ -66,14 +66,6 @@ pub async fn run(output: Output) -> Result<Exit> {
         }
     }
     Ok(Exit::Done)
-}
-
-/// Outside a repository, the user's file alone.
-pub fn config_anywhere(context: Option<&RepoContext>) -> Result<Config> {
-    context.map_or_else(
-        || Config::load("/dev/null".as_ref(), &Env::current(), &Flags::default()),
-        RepoContext::config,
-    )
 }
 
 /// What does the work, in a few words.

@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::args::Output;
-use super::{Exit, models, print};
+use super::repo_context::config_anywhere;
+use super::{Exit, print};
 use crate::config::read_text;
 use crate::error::{Error, Result};
 use crate::recipes::{self, Origin, Recipe};
@@ -35,7 +36,7 @@ fn source(name: &str) -> Result<String> {
     if let Some(source) = recipes::embedded_source(name) {
         return Ok(source.to_owned());
     }
-    let config = models::config_anywhere(None)?;
+    let config = config_anywhere(None)?;
     let names = || config.recipes.iter().map(|recipe| recipe.name.as_str());
     if !names().any(|known| known == name) {
         let mut listed = config.recipes.iter().map(Listed::of);
@@ -54,7 +55,7 @@ fn source(name: &str) -> Result<String> {
 }
 
 fn list(output: Output) -> Result<()> {
-    let config = models::config_anywhere(None)?;
+    let config = config_anywhere(None)?;
     let folder = config.folder.join("recipes").display().to_string();
     let listed: Vec<_> = config.recipes.iter().map(Listed::of).collect();
     if output.json {

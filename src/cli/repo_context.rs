@@ -65,6 +65,14 @@ impl RepoContext {
     }
 }
 
+/// Outside a repository, the user's file alone.
+pub fn config_anywhere(context: Option<&RepoContext>) -> Result<Config> {
+    context.map_or_else(
+        || Config::load("/dev/null".as_ref(), &Env::current(), &Flags::default()),
+        RepoContext::config,
+    )
+}
+
 pub fn refuse_in_task() -> Result<()> {
     match Env::current().get("FANOUT_TASK") {
         None => Ok(()),

@@ -12,7 +12,6 @@ use crate::plan::money::Usage;
 use crate::plan::state::State;
 use crate::plan::view::{RequestView, Status, TaskView};
 use crate::secrets::Secrets;
-
 use crate::text;
 
 const TITLE_BYTES: usize = 72;
@@ -20,6 +19,7 @@ const TITLE_BYTES: usize = 72;
 const REASON_LINES: usize = 30;
 const LINE_BYTES: usize = 600;
 
+#[derive(Default)]
 pub struct Report {
     pub tasks: Vec<TaskView>,
     pub requests: Vec<RequestView>,

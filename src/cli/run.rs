@@ -11,7 +11,6 @@ use crate::link::frame::{Command, Submission, Tasks};
 use crate::plan::batch::By;
 use crate::plan::brief::Spend;
 use crate::plan::card::CardTask;
-use crate::plan::money::Usage;
 use crate::plan::packet::Kind;
 use crate::plan::settings::Role;
 use crate::store::plan_text::PlanText;
@@ -42,9 +41,8 @@ pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit>
     let tasks = card.tasks.iter().map(|task| task.view.clone()).collect();
     let mut json = Report {
         tasks,
-        requests: Vec::new(),
-        usage: Usage::default(),
         warnings: card.all_warnings(),
+        ..Report::default()
     }
     .json();
     for (index, task) in card.tasks.iter().enumerate() {

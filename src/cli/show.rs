@@ -116,32 +116,30 @@ pub async fn run(args: Args) -> Result<Exit> {
 }
 
 fn brief_fields(brief: &Brief, full: &Full, removed: &[(String, String)]) -> Fields {
-    let or_none = |value: &Option<String>| value.clone().unwrap_or_default();
     let latest = full.steering.len().saturating_sub(2);
     vec![
         ("state", state_line(full)),
-        ("reason", or_none(&brief.reason)),
-        ("summary", or_none(&brief.summary)),
+        ("reason", or_empty(&brief.reason)),
+        ("summary", or_empty(&brief.summary)),
         ("files", brief.files.join(", ")),
-        ("checks", or_none(&brief.checks)),
+        ("checks", or_empty(&brief.checks)),
         ("remarks", full.remarks.join("\n")),
         ("tests", removed_lines(removed, REMOVED_LINES_SHOWN)),
-        ("trail", or_none(&brief.trail)),
+        ("trail", or_empty(&brief.trail)),
         (
             "steering",
             lines(&full.steering[latest..], |message| {
                 format!("{}: {}", message.receipt, text::clip(&message.text, 70))
             }),
         ),
-        ("cost", or_none(&brief.cost)),
-        ("owner", or_none(&brief.owner)),
-        ("next action", or_none(&brief.next_action)),
-        ("next", or_none(&brief.next)),
+        ("cost", or_empty(&brief.cost)),
+        ("owner", or_empty(&brief.owner)),
+        ("next action", or_empty(&brief.next_action)),
+        ("next", or_empty(&brief.next)),
     ]
 }
 
 fn all_fields(task: &Task, full: &Full, removed: &[(String, String)]) -> Fields {
-    let or_none = |value: &Option<String>| value.clone().unwrap_or_default();
     let packet = &full.packet;
     let record = &full.handoff;
     let evidence = lines(&full.evidence, |run| {
@@ -184,7 +182,7 @@ fn all_fields(task: &Task, full: &Full, removed: &[(String, String)]) -> Fields 
     });
     vec![
         ("state", state_line(full)),
-        ("reason", or_none(&full.reason)),
+        ("reason", or_empty(&full.reason)),
         ("request", request),
         ("goal", packet.goal.clone()),
         ("done", packet.done.join("\n")),
@@ -209,7 +207,7 @@ fn all_fields(task: &Task, full: &Full, removed: &[(String, String)]) -> Fields 
             "operator",
             lines(&packet.operator, |command| text::visible(command)),
         ),
-        ("report", or_none(&full.report)),
+        ("report", or_empty(&full.report)),
         ("files", full.files.join("\n")),
         (
             "saved as",
@@ -235,10 +233,10 @@ fn all_fields(task: &Task, full: &Full, removed: &[(String, String)]) -> Fields 
                 task.usage.to_string()
             },
         ),
-        ("owner", or_none(&record.owner)),
-        ("notes", or_none(&record.notes)),
-        ("next action", or_none(&record.next_action)),
-        ("resume", or_none(&record.resume)),
+        ("owner", or_empty(&record.owner)),
+        ("notes", or_empty(&record.notes)),
+        ("next action", or_empty(&record.next_action)),
+        ("resume", or_empty(&record.resume)),
     ]
 }
 
@@ -266,6 +264,10 @@ fn removed_lines(removed: &[(String, String)], most: usize) -> String {
         "{} removed from existing tests\n{shown}{rest}",
         text::count(removed.len(), "line")
     )
+}
+
+fn or_empty(value: &Option<String>) -> String {
+    value.clone().unwrap_or_default()
 }
 
 fn lines<T>(items: &[T], line: impl Fn(&T) -> String) -> String {

@@ -12,7 +12,7 @@ const KEY: &str = "operator_token_sha256";
 pub fn run() -> Result<Exit> {
     repo_context::refuse_in_task()?;
     // The token is the user's own, so no repository's file has a say.
-    let config = super::models::config_anywhere(None)?;
+    let config = repo_context::config_anywhere(None)?;
     let path = config
         .user_file()
         .canonicalize()

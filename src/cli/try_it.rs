@@ -51,8 +51,8 @@ pub async fn try_command(task: String, command: Vec<OsString>) -> Result<Exit> {
 pub async fn attach(task: String, options: Follow) -> Result<Exit> {
     let context = RepoContext::to_change(Flags::default()).await?;
     let mut follower = Follower::attach(&context, options).await?;
-    let was_working = link::state(&context.layout)?.find(&task)?.clone();
-    let was_working = was_working.phase == Phase::Working && !was_working.is_explore();
+    let before = link::state(&context.layout)?.find(&task)?.clone();
+    let was_working = before.phase == Phase::Working && !before.is_explore();
     if was_working {
         print::aside("Stopping its worker, and saving the work...");
         follower

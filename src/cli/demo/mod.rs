@@ -188,9 +188,8 @@ fn lessons(context: &RepoContext) -> Result<String> {
             ));
         }
     }
-    Ok(lessons
-        .iter()
-        .map(|lesson| format!("{lesson}\n"))
-        .collect::<String>()
-        + if lessons.is_empty() { "" } else { "\n" })
+    if lessons.is_empty() {
+        return Ok(String::new());
+    }
+    Ok(lessons.join("\n") + "\n\n")
 }

@@ -10,8 +10,8 @@ mod workers;
 use std::path::Path;
 
 use super::args::Output;
-use super::repo_context::refuse_in_task;
-use super::{Exit, RepoContext, hosts, models, print};
+use super::repo_context::{config_anywhere, refuse_in_task};
+use super::{Exit, RepoContext, hosts, print};
 use crate::config::Config;
 use crate::error::Result;
 use crate::link::finding::{Finding, Level, judged, ok, problem};
@@ -35,7 +35,7 @@ pub async fn run(
         context.hello.flags.sandbox = level;
         context
     });
-    let config = models::config_anywhere(context.as_ref().ok());
+    let config = config_anywhere(context.as_ref().ok());
     let mut findings = vec![judged("git", git(&env).await)];
     match &context {
         Ok(context) => findings.extend(repository(context, config.as_ref().ok()).await),

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use futures_util::future::join_all;
 
 use crate::cli::models;
-use crate::config::{Agent, Billing, Config, Profile, Provider, Runner, SandboxMode, detect};
+use crate::config::{Agent, Billing, Config, Profile, Provider, Runner, detect};
+use crate::confinement::is_in_force;
 use crate::error::Error;
 use crate::link::finding::{Finding, Level, judged, ok, problem, warning};
 use crate::plan::settings::Role;
-use crate::process::{Env, sandbox};
+use crate::process::Env;
 use crate::worker::outside;
 
 pub fn roles(config: &Config) -> Vec<Finding> {
@@ -75,7 +76,7 @@ pub fn providers(config: &Config, env: &Env) -> Vec<Finding> {
 
 /// Those that a profile uses, and those on PATH.
 pub async fn agents(config: &Config, env: &Env) -> Vec<Finding> {
-    let is_confined = config.sandbox.mode != SandboxMode::Off && sandbox::unavailable().is_none();
+    let is_confined = is_in_force(config.sandbox.mode);
     let held =
         |profile: &Profile| outside::confinement(profile, is_confined, config.strict().is_some());
     let examine = async |agent: Agent| {
@@ -114,7 +115,7 @@ pub async fn agents(config: &Config, env: &Env) -> Vec<Finding> {
         let is_needed = Role::ALL
             .iter()
             .filter_map(|role| config.role(*role))
-            .any(|text| runs_it(&text));
+            .any(|profile| runs_it(&profile));
         let is_harmless =
             finding.status == Level::Problem && !is_needed && (config.detected || used.is_none());
         Some(Finding {

@@ -10,14 +10,14 @@ use super::document;
 use super::feedback::Feedback;
 use super::publish::{Published, Publisher};
 use crate::cli::args::Follow;
-use crate::cli::follow::{Follower, interrupted};
+use crate::cli::follow::Follower;
 use crate::cli::report::Report;
+use crate::cli::signals::interrupted;
 use crate::cli::{Exit, print, run};
 use crate::error::{Error, Result};
 use crate::forge::{CheckState, Forge, PullState};
 use crate::link::frame::{Command, Submission, Tasks};
 use crate::plan::file::PlanFile;
-use crate::plan::money::Usage;
 use crate::plan::packet::Packet;
 use crate::text;
 
@@ -45,12 +45,7 @@ struct Round {
 
 pub async fn run(publisher: &Publisher<'_>, forge: &Forge<'_>) -> Result<Exit> {
     let args = publisher.args;
-    let mut report = Report {
-        tasks: Vec::new(),
-        requests: Vec::new(),
-        usage: Usage::default(),
-        warnings: Vec::new(),
-    };
+    let mut report = Report::default();
     let mut batches = 0;
     let (round, is_done) = loop {
         let mut round = tokio::select! {

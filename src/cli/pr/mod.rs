@@ -125,11 +125,8 @@ fn document(published: &Published, each: bool) -> Value {
         })
     });
     let mut pulls: Vec<_> = pulls.collect();
-    match pulls.pop() {
-        Some(only) if !each => only,
-        last => {
-            pulls.extend(last);
-            json!({"branch": published.plan.branch, "pull_requests": pulls})
-        }
+    if !each && let Some(only) = pulls.pop() {
+        return only;
     }
+    json!({"branch": published.plan.branch, "pull_requests": pulls})
 }
