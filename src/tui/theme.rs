@@ -13,6 +13,7 @@ use crate::{config, text};
 pub const AUTO: &str = "auto";
 /// The theme that all others start from.
 pub const BASIC: &str = "16-colour";
+const BASIC_SOURCE: &str = include_str!("../../themes/16-colour.toml");
 const EMBEDDED: [(&str, &str); 5] = [
     ("dark", include_str!("../../themes/dark.toml")),
     ("light", include_str!("../../themes/light.toml")),
@@ -20,7 +21,7 @@ const EMBEDDED: [(&str, &str); 5] = [
         "high-contrast",
         include_str!("../../themes/high-contrast.toml"),
     ),
-    (BASIC, include_str!("../../themes/16-colour.toml")),
+    (BASIC, BASIC_SOURCE),
     ("mid-tone", include_str!("../../themes/mid-tone.toml")),
 ];
 
@@ -104,7 +105,7 @@ impl Theme {
             next = layer.file.inherits.clone();
             layers.push(layer);
         }
-        layers.push(Layer::parse(BASIC.into(), EMBEDDED[3].1.into())?);
+        layers.push(Layer::parse(BASIC.into(), BASIC_SOURCE.into())?);
 
         let mut palette = BTreeMap::new();
         for layer in layers.iter().rev() {

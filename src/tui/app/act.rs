@@ -64,7 +64,7 @@ impl App {
 
     fn key(&mut self, key: KeyEvent) {
         let action = self.settings.keys.action(key, self.scopes());
-        self.leaving &= action == Some(Action::Quit);
+        self.quit_was_pressed &= action == Some(Action::Quit);
         match action {
             _ if self.prompt.is_some() => self.prompt_key(key, action),
             Some(action) => self.act(action),
@@ -175,7 +175,7 @@ impl App {
             Action::Redraw => self.effects.push(Effect::Redraw),
             Action::Suspend => self.effects.push(Effect::Suspend),
             Action::Quit if self.card_only => self.effects.push(Effect::Quit { stop: false }),
-            Action::Quit if std::mem::replace(&mut self.leaving, true) => self.leave(),
+            Action::Quit if std::mem::replace(&mut self.quit_was_pressed, true) => self.leave(),
             Action::Quit => self.say(format!(
                 "Press {} again to leave.",
                 self.settings.keys.name(Action::Quit)
@@ -208,18 +208,14 @@ impl App {
         if !self.comments.is_empty() {
             title += &format!(". {unsent}");
         }
-        let options = [
-            ("Leave it running", Step::Quit { stop: false }),
-            (
-                "Stop it, keeping all work, and leave",
-                Step::Quit { stop: true },
-            ),
-            ("Stay", Step::Nothing),
-        ];
-        self.prompt = Some(Prompt::menu(
-            title,
-            options.map(|(label, step)| (label.into(), step)).into(),
-        ));
+        let mut options = Vec::new();
+        if !self.hosts_engine {
+            options.push(("Leave it running".into(), Step::Quit { stop: false }));
+        }
+        let stop = "Stop it, keeping all work, and leave";
+        options.push((stop.into(), Step::Quit { stop: true }));
+        options.push(("Stay".into(), Step::Nothing));
+        self.prompt = Some(Prompt::menu(title, options));
     }
 
     fn act_in_composer(&mut self, action: Action) {
@@ -327,7 +323,8 @@ impl App {
                     Command::Revert { task },
                 ));
             }
-            _ => self.prompt = Some(needs::discard(view)),
+            Action::Discard => self.prompt = Some(needs::discard(view)),
+            _ => {}
         }
     }
 }

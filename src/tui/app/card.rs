@@ -85,6 +85,25 @@ impl ShownCard {
         }
     }
 
+    /// Offers to give the current task another of these profiles, unless a command does it.
+    fn profile_menu(&self, profiles: &[String]) -> Option<Prompt> {
+        let task = self.card.tasks.get(self.at)?;
+        if task.packet.run.is_some() || profiles.is_empty() {
+            return None;
+        }
+        let option = |name: &String| {
+            let mut plan = self.plan(self.card.tasks.iter().cloned());
+            plan.tasks[self.at].profile = Some(name.clone());
+            (name.clone(), Step::Send(self.amendment(plan)))
+        };
+        let current = profiles.iter().position(|name| *name == task.view.profile);
+        Some(Prompt::Menu {
+            title: format!("The profile of {}", task.view.id),
+            options: profiles.iter().map(option).collect(),
+            at: current.unwrap_or(0),
+        })
+    }
+
     pub fn select(&mut self, at: usize) {
         self.at = at.min(self.starts.len().saturating_sub(1));
         let Some(start) = self.starts.get(self.at).copied() else {
@@ -126,6 +145,13 @@ impl ShownCard {
         }
         view::card::lay_out(self);
     }
+}
+
+fn approval_of(card: &Card) -> Command {
+    Command::Approve(Approval {
+        request: card.request.clone(),
+        ..Approval::default()
+    })
 }
 
 /// Whether approving `new` allows nothing that `shown` did not show.
@@ -176,12 +202,12 @@ impl App {
         let request = self
             .card_request()
             .and_then(|request| Some((request.id.clone(), request.batch?)));
-        let shown = request.as_ref().map(|(_, batch)| *batch);
-        self.cards.wanted = shown.or(self.cards.wanted);
+        let due = request.as_ref().map(|(_, batch)| *batch);
+        self.cards.wanted = due.or(self.cards.wanted);
         if self
             .cards
             .shown
-            .take_if(|offer| Some(offer.card.batch) != shown)
+            .take_if(|shown| Some(shown.card.batch) != due)
             .is_some()
         {
             self.cards.starting = None;
@@ -206,10 +232,7 @@ impl App {
             .take()
             .is_some_and(|shown| allows_the_same(&shown, &card))
         {
-            self.send(Command::Approve(Approval {
-                request: card.request.clone(),
-                ..Approval::default()
-            }));
+            self.send(approval_of(&card));
         }
 
         let ShownCard {
@@ -218,7 +241,7 @@ impl App {
         left_out.retain(|id| card.tasks.iter().any(|task| task.view.id == *id));
         let left_ms = card.countdown_secs.saturating_mul(1000);
         let at = at.min(card.tasks.len().saturating_sub(1));
-        let mut offer = ShownCard {
+        let mut shown = ShownCard {
             card,
             verify,
             left_out,
@@ -227,8 +250,8 @@ impl App {
             pager: Pager::at_start(),
             ..ShownCard::default()
         };
-        view::card::lay_out(&mut offer);
-        self.cards.shown = Some(offer);
+        view::card::lay_out(&mut shown);
+        self.cards.shown = Some(shown);
         self.cards.counting = false;
     }
 
@@ -273,8 +296,8 @@ impl App {
     pub fn frame_drawn(&mut self) {
         let typing = !self.composer.editor.text().is_empty() || self.prompt.is_some();
         self.cards.counting = self.drawn.card && self.has_clock() && !typing;
-        if let Some(offer) = &mut self.cards.shown {
-            offer.seen |= self.drawn.card;
+        if let Some(shown) = &mut self.cards.shown {
+            shown.seen |= self.drawn.card;
         }
     }
 
@@ -283,21 +306,17 @@ impl App {
         if !running {
             return;
         }
-        let Some(offer) = &mut self.cards.shown else {
+        let Some(shown) = &mut self.cards.shown else {
             return;
         };
         if elapsed_ms > ABSENCE_MS {
             return self.stop_clock();
         }
-        offer.left_ms = offer.left_ms.saturating_sub(elapsed_ms);
-        if offer.left_ms == 0 {
-            self.cards.stopped.insert(offer.card.batch);
-            let approval = Approval {
-                request: offer.card.request.clone(),
-                ..Approval::default()
-            };
+        shown.left_ms = shown.left_ms.saturating_sub(elapsed_ms);
+        if shown.left_ms == 0 {
+            self.cards.stopped.insert(shown.card.batch);
             self.effects
-                .push(Effect::Send(By::Timer, Command::Approve(approval)));
+                .push(Effect::Send(By::Timer, approval_of(&shown.card)));
         }
     }
 
@@ -315,61 +334,58 @@ impl App {
     }
 
     pub fn batch_edited(&mut self, text: String) -> Result<()> {
-        let Some(offer) = &mut self.cards.shown else {
+        let Some(shown) = &mut self.cards.shown else {
             return Ok(());
         };
-        let plan = PlanFile::parse("the batch", offer.edited.insert(text))?;
-        let amendment = offer.amendment(plan);
+        let plan = PlanFile::parse("the batch", shown.edited.insert(text))?;
+        let amendment = shown.amendment(plan);
         self.amend(amendment);
         Ok(())
     }
 
     pub(super) fn act_on_card(&mut self, action: Action) -> Result<()> {
-        let Some(offer) = &mut self.cards.shown else {
+        let Some(shown) = &mut self.cards.shown else {
             self.say("No batch is waiting.");
             return Ok(());
         };
-        let request = offer.card.request.clone();
-        let task = offer.card.tasks.get(offer.at);
+        let request = shown.card.request.clone();
         match action {
             _ if self.cards.amending => {}
-            _ if !offer.seen => {
-                let batch = offer.card.batch;
+            _ if !shown.seen => {
+                let batch = shown.card.batch;
                 self.show_card(batch);
             }
-            Action::Start | Action::CardStart if offer.left_out.is_empty() => {
-                self.send(Command::Approve(Approval {
-                    request,
-                    ..Approval::default()
-                }));
+            Action::Start | Action::CardStart if shown.left_out.is_empty() => {
+                let approval = approval_of(&shown.card);
+                self.send(approval);
             }
-            Action::Start | Action::CardStart if offer.kept().next().is_none() => {
+            Action::Start | Action::CardStart if shown.kept().next().is_none() => {
                 self.say("Every task is left out.")
             }
             Action::Start | Action::CardStart => {
                 self.cards.starting = Some(Card {
-                    tasks: offer.kept().cloned().collect(),
-                    ..offer.card.clone()
+                    tasks: shown.kept().cloned().collect(),
+                    ..shown.card.clone()
                 });
-                let amendment = offer.amendment(offer.plan(offer.kept().cloned()));
+                let amendment = shown.amendment(shown.plan(shown.kept().cloned()));
                 self.amend(amendment);
             }
             Action::Decline | Action::CardDecline => self.send(Command::Reject {
                 request,
                 words: None,
             }),
-            Action::LeaveOut => offer.toggle(),
-            Action::AddMissed if !offer.misses_files => {
+            Action::LeaveOut => shown.toggle(),
+            Action::AddMissed if !shown.misses_files => {
                 self.say("No scope is known to miss a file.")
             }
             Action::AddMissed => {
-                let mut plan = offer.plan(offer.card.tasks.iter().cloned());
-                for (packet, task) in plan.tasks.iter_mut().zip(&offer.card.tasks) {
-                    if !offer.left_out.contains(&task.view.id) {
+                let mut plan = shown.plan(shown.card.tasks.iter().cloned());
+                for (packet, task) in plan.tasks.iter_mut().zip(&shown.card.tasks) {
+                    if !shown.left_out.contains(&task.view.id) {
                         *packet = task.packet_with_missed();
                     }
                 }
-                let amendment = offer.amendment(plan);
+                let amendment = shown.amendment(plan);
                 self.amend(amendment);
             }
             Action::SendBack => {
@@ -381,47 +397,28 @@ impl App {
             Action::Budget => {
                 let title = format!(
                     "The batch's budget in dollars, now {}",
-                    offer.card.budget.usd
+                    shown.card.budget.usd
                 );
                 self.prompt = Some(Prompt::words(title, Purpose::Budget { request }));
             }
             Action::EditBatch => {
-                let plan = toml::to_string(&offer.plan(offer.kept().cloned()))
+                let plan = toml::to_string(&shown.plan(shown.kept().cloned()))
                     .context("write the batch")?;
                 self.effects
-                    .push(Effect::EditBatch(offer.edited.clone().unwrap_or(plan)));
+                    .push(Effect::EditBatch(shown.edited.clone().unwrap_or(plan)));
             }
             Action::ReadPacket => {
-                if let Some(CardTask { view, packet, .. }) = task {
+                if let Some(CardTask { view, packet, .. }) = shown.card.tasks.get(shown.at) {
                     let title = format!("Brief of {}", view.id);
                     let rows = view::pages::packet(packet, &view.checks);
                     self.open_page(PageKind::Packet, title, rows);
                 }
             }
-            _ => match task
-                .filter(|task| task.packet.run.is_none() && !self.settings.profiles.is_empty())
-            {
-                Some(task) => {
-                    let option = |name: &String| {
-                        let mut plan = offer.plan(offer.card.tasks.iter().cloned());
-                        plan.tasks[offer.at].profile = Some(name.clone());
-                        (name.clone(), Step::Send(offer.amendment(plan)))
-                    };
-                    let at = self
-                        .settings
-                        .profiles
-                        .iter()
-                        .position(|name| *name == task.view.profile)
-                        .unwrap_or(0);
-                    let options = self.settings.profiles.iter().map(option).collect();
-                    self.prompt = Some(Prompt::Menu {
-                        title: format!("The profile of {}", task.view.id),
-                        options,
-                        at,
-                    });
-                }
+            Action::Profile => match shown.profile_menu(&self.settings.profiles) {
+                Some(menu) => self.prompt = Some(menu),
                 None => self.say("A command does this task, so it has no profile."),
             },
+            _ => {}
         }
         Ok(())
     }

@@ -17,7 +17,6 @@ pub mod thread;
 mod update;
 
 use std::collections::BTreeMap;
-
 use std::path::PathBuf;
 
 use ratatui::layout::Rect;
@@ -205,6 +204,8 @@ pub struct App {
     pub detached: bool,
     /// Only a card is shown, for a command that runs without the TUI.
     pub card_only: bool,
+    /// The engine ends with this process, as in the demo, so no work can be left running.
+    pub hosts_engine: bool,
     pub highlights: Highlights,
     pub drawn: Drawn,
     /// Milliseconds since 1970.
@@ -212,7 +213,8 @@ pub struct App {
     pub effects: Vec<Effect>,
     /// A new need rings. Those that were there on attaching are on screen already.
     rings: bool,
-    leaving: bool,
+    /// The last key was the one that leaves when it is pressed twice.
+    quit_was_pressed: bool,
     dragging: Option<mouse::Drag>,
 }
 
@@ -241,12 +243,13 @@ impl App {
             given_up: Vec::new(),
             detached: false,
             card_only: false,
+            hosts_engine: false,
             highlights: Highlights::default(),
             drawn: Drawn::default(),
             now,
             effects: Vec::new(),
             rings: false,
-            leaving: false,
+            quit_was_pressed: false,
             dragging: None,
         }
     }

@@ -157,8 +157,8 @@ impl App {
                         self.inbox.select(self.inbox.at.saturating_add_signed(by))
                     }
                     // What stands above the first task can be reached too.
-                    Some(offer) if by < 0 && offer.at == 0 => offer.pager.scroll(&offer.rows, -1),
-                    Some(offer) => offer.select(offer.at.saturating_add_signed(by)),
+                    Some(shown) if by < 0 && shown.at == 0 => shown.pager.scroll(&shown.rows, -1),
+                    Some(shown) => shown.select(shown.at.saturating_add_signed(by)),
                     None => {}
                 }
             }
@@ -268,7 +268,7 @@ impl App {
         let item = |starts: &[usize]| starts.iter().rposition(|start| *start <= line).unwrap_or(0);
         match (part, &mut self.cards.shown) {
             (Part::Inbox, _) => self.inbox.select(item(&self.inbox.starts)),
-            (Part::Card, Some(offer)) => offer.at = item(&offer.starts),
+            (Part::Card, Some(shown)) => shown.at = item(&shown.starts),
             _ => {}
         }
     }

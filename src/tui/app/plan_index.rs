@@ -224,6 +224,14 @@ impl PlanIndex {
         sets.map(BTreeSet::len).sum()
     }
 
+    pub fn count_running(&self) -> usize {
+        self.count(&[Status::Working, Status::Checking, Status::Reviewing])
+    }
+
+    pub fn count_done(&self) -> usize {
+        self.count(&[Status::Landed, Status::Answered, Status::PendingOperator])
+    }
+
     /// The first task that moves or is proposed.
     pub fn first_active(&self) -> Option<usize> {
         let proposed = self

@@ -169,7 +169,7 @@ impl App {
             }
             Action::SendReview => return self.send_review(),
             Action::DropComment => return self.drop_comment(),
-            _ => {
+            Action::Comment => {
                 let other_end = review.diff_pager.anchor.take().unwrap_or(current);
                 let Some(quote) = diff.quote(current.min(other_end)..=current.max(other_end))
                 else {
@@ -179,6 +179,7 @@ impl App {
                 self.prompt = Some(Prompt::words(title, Purpose::Comment(quote)));
                 return;
             }
+            _ => return,
         };
         if let Some(line) = next {
             review.diff_pager.jump(line);

@@ -110,7 +110,8 @@ impl App {
             "/theme" => self.effects.push(Effect::Theme(rest.into())),
             "/mouse" => self.act(Action::Mouse),
             "/help" => self.act(Action::Help),
-            _ => self.leave(),
+            "/quit" => self.leave(),
+            _ => {}
         }
         Ok(())
     }

@@ -217,10 +217,10 @@ impl App {
             self.amended(result.is_ok());
         }
         if result.is_err()
-            && let Some(offer) = &mut self.cards.shown
+            && let Some(shown) = &mut self.cards.shown
         {
             // The timer's approval, if this was it, is no longer on its way.
-            offer.left_ms = offer.left_ms.max(1);
+            shown.left_ms = shown.left_ms.max(1);
         }
 
         let needs_token =

@@ -1,6 +1,6 @@
 //! Does what the app asks. Only the user's editor or shell holds up the event loop; all else is a job beside it.
 
-use super::{JobCallback, Session, history};
+use super::{JobCallback, Session, saved};
 use crate::error::{Context, Result};
 use crate::link::frame::Command;
 use crate::plan::batch::By;
@@ -38,7 +38,7 @@ impl Session {
             Effect::LoadFiles => self.load_files(),
             Effect::LoadReview(of) => self.load_review(of),
             Effect::MarkReviewed(revisions) => {
-                history::change(&self.layout, |saved| saved.mark_reviewed(revisions))
+                saved::change(&self.layout, |saved| saved.mark_reviewed(revisions))
             }
             Effect::LoadHistory(thread) => self.load_history(thread),
             Effect::LoadLog(key) => self.load_log(key),
@@ -64,7 +64,7 @@ impl Session {
                     .err();
                 self.send(By::Key, Command::Close { task });
             }
-            Effect::Remember(text) => history::change(&self.layout, |saved| saved.remember(text)),
+            Effect::Remember(text) => saved::change(&self.layout, |saved| saved.remember(text)),
             Effect::Copy(text) => self.screen.copy(&text),
             Effect::Notify(text) => self.screen.notify(&text),
             Effect::Theme(name) => {
@@ -80,13 +80,13 @@ impl Session {
             Effect::Quit { .. } if self.app.card_only => self.decline_card(),
             Effect::Quit { stop: true } => self.stop_and_leave(),
             Effect::Quit { stop: false } => self.ending = Some(Ok(())),
-            Effect::Abandon => self.signalled(),
+            Effect::Abandon => self.leave_at_once(),
         }
     }
 
     /// Records the time for the next visit, and keeps a draft that was not sent in the history.
     pub(super) fn save_visit(&self) {
-        history::change(&self.layout, |saved| {
+        saved::change(&self.layout, |saved| {
             saved.remember(self.app.composer.editor.text().into());
             if self.visited {
                 saved.visit = Some(Visit {

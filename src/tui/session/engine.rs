@@ -1,6 +1,6 @@
 //! The connection. An engine that was stopped is started again only by a command of the user's.
 
-use super::{Session, history};
+use super::{Session, saved};
 use crate::error::{Error, Result};
 use crate::link::frame::{Command, Summary, Update};
 use crate::link::{self, Client};
@@ -51,7 +51,7 @@ impl Session {
                 self.client = Some(client);
                 if !self.visited {
                     self.visited = true;
-                    if let Some(visit) = history::read(&self.layout).visit {
+                    if let Some(visit) = saved::read(&self.layout).visit {
                         self.app.welcome_back(visit);
                     }
                     self.offer_what_is_left();

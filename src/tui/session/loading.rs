@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::{Session, history};
+use super::{Session, saved};
 use crate::error::{Context, Error, Result};
 use crate::link::frame::{Command, Submission, Tasks};
 use crate::plan::batch::By;
@@ -132,7 +132,7 @@ impl Session {
                 Ok((
                     subjects,
                     log,
-                    Revisions::from_iter(history::read(&layout).reviewed),
+                    Revisions::from_iter(saved::read(&layout).reviewed),
                 ))
             })
             .await?;

@@ -5,9 +5,9 @@
 
 mod effects;
 mod engine;
-mod history;
 mod loading;
 mod programs;
+mod saved;
 mod watch;
 
 use std::collections::VecDeque;
@@ -119,6 +119,7 @@ impl Session {
             visited: false,
             ending: None,
         };
+        session.app.hosts_engine = session.hello.hosts;
         session.apply_settings();
         session.app.settings.mouse = session.config.mouse;
         Ok(session)
@@ -126,7 +127,7 @@ impl Session {
 
     pub async fn run_full_screen(mut self, first: Option<Command>) -> Result<()> {
         self.draw();
-        self.app.composer.history = history::read(&self.layout).history;
+        self.app.composer.history = saved::read(&self.layout).history;
         if let Some(command) = first {
             self.unsent.push_back((By::Key, command));
         }
@@ -197,9 +198,9 @@ impl Session {
             let [terminated, hung_up] = &mut self.signals.ends;
             tokio::select! {
                 biased;
-                _ = terminated.recv() => self.signalled(),
-                _ = hung_up.recv() => self.signalled(),
-                _ = self.signals.interrupt.recv() => self.signalled(),
+                _ = terminated.recv() => self.leave_at_once(),
+                _ = hung_up.recv() => self.leave_at_once(),
+                _ = self.signals.interrupt.recv() => self.leave_at_once(),
                 _ = self.signals.continued.recv() => self.continued(),
                 Some(event) = self.events.recv() => self.on_terminal_event(event),
                 _ = self.signals.resized.recv() => self.screen.forget(),
@@ -224,12 +225,12 @@ impl Session {
                 self.shade = Some(shade);
                 self.apply_settings();
             }
-            TerminalEvent::Closed => self.signalled(),
+            TerminalEvent::Closed => self.leave_at_once(),
         }
     }
 
     /// The engine goes on without the TUI, but a command that waits on a card must not.
-    fn signalled(&mut self) {
+    fn leave_at_once(&mut self) {
         self.ending = Some(if self.app.card_only {
             Err(Error::new("interrupted before the card was answered"))
         } else {
@@ -242,7 +243,7 @@ impl Session {
         self.app.stop_clock();
         // A hang-up sends this signal too, and then there is no terminal to take.
         if self.screen.take().is_err() {
-            self.signalled();
+            self.leave_at_once();
         }
     }
 
@@ -252,7 +253,7 @@ impl Session {
             .screen
             .draw(mouse, |buffer| view::draw(&mut self.app, buffer));
         if drawn.is_err() {
-            self.signalled();
+            self.leave_at_once();
         } else if !self.app.card_only {
             self.screen.announce(view::title::of(&self.app));
         }

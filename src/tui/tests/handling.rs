@@ -363,6 +363,23 @@ fn leaving_takes_two_presses_and_asks_while_work_runs() {
 }
 
 #[test]
+fn the_demo_does_not_offer_to_leave_work_running_that_ends_with_it() {
+    for key in ["enter", "ctrl+c"] {
+        let mut rig = working();
+        rig.app.hosts_engine = true;
+        rig.press("ctrl+c ctrl+c")
+            .hides("Leave it running")
+            .shows("1 Stop it")
+            .shows("2 Stay")
+            .press(key);
+        assert!(matches!(
+            rig.app.effects.last(),
+            Some(Effect::Quit { stop: true })
+        ));
+    }
+}
+
+#[test]
 fn nothing_asks_for_a_tick_unless_a_clock_is_on_screen() {
     assert_eq!(long_thread().app.next_tick(), None);
     assert!(working().app.next_tick().is_some());

@@ -70,7 +70,7 @@ fn every_view_outlasts_any_size() {
 }
 
 #[test]
-fn code_is_drawn_plain_at_once_and_highlighted_once_its_inks_are_known() {
+fn code_is_drawn_plain_at_once_and_highlighted_once_its_colours_are_known() {
     let mut rig = Rig::new();
     rig.app.settings.theme = theme("dark");
     rig.says(

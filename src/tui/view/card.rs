@@ -18,8 +18,8 @@ use crate::tui::theme::StyleRole;
 /// The borders, a rule, the estimate and the clock.
 const CHROME: usize = 5;
 
-pub fn lay_out(offer: &mut ShownCard) {
-    let card = &offer.card;
+pub fn lay_out(shown: &mut ShownCard) {
+    let card = &shown.card;
     let warning =
         |text: &str| row(StyleRole::Warning, text).with_lead(row(StyleRole::Warning, "! "));
     let mut rows: Vec<_> = card
@@ -57,10 +57,10 @@ pub fn lay_out(offer: &mut ShownCard) {
     if !rows.is_empty() {
         rows.push(Row::default());
     }
-    offer.starts.clear();
+    shown.starts.clear();
     for task in &card.tasks {
-        offer.starts.push(rows.len());
-        if offer.left_out.contains(&task.view.id) {
+        shown.starts.push(rows.len());
+        if shown.left_out.contains(&task.view.id) {
             rows.push(
                 row(StyleRole::Muted, format!("{}  left out", task.view.id))
                     .with_lead(row(StyleRole::Muted, "[ ] ")),
@@ -71,15 +71,15 @@ pub fn lay_out(offer: &mut ShownCard) {
                 &common,
                 task.behind
                     .as_ref()
-                    .filter(|id| !offer.left_out.contains(*id)),
+                    .filter(|id| !shown.left_out.contains(*id)),
             ));
         }
     }
-    offer.rows = rows;
-    offer.kept_count = offer.kept().count();
-    let misses_files = offer.kept().any(|task| !task.missed.is_empty());
-    offer.misses_files = misses_files;
-    offer.kept_estimate = offer.kept().map(|task| task.estimate).sum();
+    shown.rows = rows;
+    shown.kept_count = shown.kept().count();
+    let misses_files = shown.kept().any(|task| !task.missed.is_empty());
+    shown.misses_files = misses_files;
+    shown.kept_estimate = shown.kept().map(|task| task.estimate).sum();
 }
 
 /// `common` are the checks that the card has shown already.
@@ -185,11 +185,11 @@ fn lines(task: &CardTask, common: &[String], behind: Option<&String>) -> Vec<Row
 }
 
 pub fn height(app: &App, room: Rect) -> usize {
-    let Some(offer) = &app.cards.shown else {
+    let Some(shown) = &app.cards.shown else {
         return 0;
     };
     height_of(
-        &offer.rows,
+        &shown.rows,
         room.width.saturating_sub(4),
         room.height.into(),
     ) + CHROME
@@ -208,13 +208,13 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
         return;
     }
 
-    let Some(offer) = &mut app.cards.shown else {
+    let Some(shown) = &mut app.cards.shown else {
         return;
     };
-    let card = &offer.card;
+    let card = &shown.card;
     let title = row(
         StyleRole::Strong,
-        format!("Start {}?", text::count(offer.kept_count, "task")),
+        format!("Start {}?", text::count(shown.kept_count, "task")),
     );
     let mut base = row(StyleRole::Muted, "on ")
         .and(StyleRole::Text, &card.branch)
@@ -227,17 +227,17 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     canvas.line(take_bottom(&mut inner, 1), &clock);
     canvas.line(
         take_bottom(&mut inner, 1),
-        &estimate(card, offer.kept_estimate),
+        &estimate(card, shown.kept_estimate),
     );
     let mut rule = take_bottom(&mut inner, 1);
     app.drawn.card = inner.height >= 2 && inner.width >= 30;
 
-    offer.pager.cursor = offer.starts.get(offer.at).copied();
-    if !canvas.text(inner, &mut offer.pager, &offer.rows, focused) {
-        let shown = offer
+    shown.pager.cursor = shown.starts.get(shown.at).copied();
+    if !canvas.text(inner, &mut shown.pager, &shown.rows, focused) {
+        let begun = shown
             .starts
-            .partition_point(|start| Some(start) <= offer.pager.shown.last());
-        let below = offer.starts.len() - shown;
+            .partition_point(|start| Some(start) <= shown.pager.shown.last());
+        let below = shown.starts.len() - begun;
         let more = if below == 0 {
             " ↓ more".into()
         } else {
@@ -254,7 +254,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
     if !focused {
         keys = keys.join_dotted(&key(Action::FocusNext, " edit"));
     }
-    if offer.misses_files {
+    if shown.misses_files {
         let lead = row(StyleRole::Text, if focused { "" } else { "then " });
         keys = keys.join_dotted(&lead.join(&key(Action::AddMissed, " add files")));
     }

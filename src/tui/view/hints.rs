@@ -83,7 +83,7 @@ fn possible(app: &App) -> Vec<Action> {
     use Action::*;
     let task = || app.task().map(for_task).unwrap_or_default();
     let when = |holds: bool, actions: &[Action]| if holds { actions.to_vec() } else { Vec::new() };
-    let answerable = |mut actions: Vec<Action>| {
+    let without_answer = |mut actions: Vec<Action>| {
         actions.retain(|action| *action != Answer);
         actions
     };
@@ -111,9 +111,12 @@ fn possible(app: &App) -> Vec<Action> {
             vec![LeaveOut, ReadPacket, EditBatch, SendBack, Profile, Budget],
         ]
         .concat(),
-        Part::Pane(_) if app.zoomed => {
-            [vec![Back], answerable(task()), vec![Search, Select, Copy]].concat()
-        }
+        Part::Pane(_) if app.zoomed => [
+            vec![Back],
+            without_answer(task()),
+            vec![Search, Select, Copy],
+        ]
+        .concat(),
         Part::Plan | Part::Pane(_) => {
             [vec![Open], task(), vec![Search, Zoom, FocusNext, Back]].concat()
         }

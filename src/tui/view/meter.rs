@@ -37,9 +37,7 @@ pub fn header(canvas: &mut Canvas, area: Rect, app: &App) {
         .index
         .count(&[Status::Queued, Status::Waiting, Status::Blocked]);
     show(canvas, waiting, StyleRole::Muted, "○", "to go");
-    let running = app
-        .index
-        .count(&[Status::Working, Status::Checking, Status::Reviewing]);
+    let running = app.index.count_running();
     show(canvas, running, StyleRole::Working, "●", "running");
 
     let mut name = row(StyleRole::Accent, "fanout ");

@@ -6,7 +6,7 @@ use ratatui::layout::{Rect, Size};
 use super::canvas::{Canvas, take_left, take_top};
 use super::{sign_and_role, state_name};
 use crate::plan::id::TaskKey;
-use crate::plan::view::{Status, TaskView};
+use crate::plan::view::TaskView;
 use crate::text;
 use crate::tui::app::plan_index::{Inventory, LineKind, PlanLine};
 use crate::tui::app::{App, Focus, Hit, Part};
@@ -40,9 +40,7 @@ pub fn height(app: &App, room: Rect, focused: bool) -> usize {
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App, focused: bool) {
-    let done = app
-        .index
-        .count(&[Status::Landed, Status::Answered, Status::PendingOperator]);
+    let done = app.index.count_done();
     let progress = row(
         StyleRole::Muted,
         format!("{done} of {} done", app.board.order.len()),

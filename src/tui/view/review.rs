@@ -16,9 +16,8 @@ use crate::tui::theme::StyleRole;
 
 const REMOVED_SHOWN: usize = 200;
 
-/// `removed` has the lines that the diff takes from existing tests, each with its file.
-pub fn evidence(task: &Task, removed: &[(String, String)], log: &str) -> Vec<Row> {
-    let mut sections: Vec<(Row, Vec<Row>)> = Vec::new();
+/// Newest first.
+fn check_runs(task: &Task) -> Vec<Row> {
     let mut checks = Vec::new();
     for run in task.evidence.iter().rev() {
         let (sign, role) = if run.passed {
@@ -51,15 +50,18 @@ pub fn evidence(task: &Task, removed: &[(String, String)], log: &str) -> Vec<Row
     if checks.is_empty() {
         checks.push(row(StyleRole::Muted, "None has run."));
     }
-    sections.push((row(StyleRole::Accent, "Checks"), checks));
+    checks
+}
 
-    sections.insert(0, removed_from_tests(removed));
+/// `removed` has the lines that the diff takes from existing tests, each with its file.
+pub fn evidence(task: &Task, removed: &[(String, String)], log: &str) -> Vec<Row> {
     let remarks = task.remarks().into_iter();
     let remarks = remarks.map(|remark| row(StyleRole::Text, remark));
-    sections.insert(
-        0,
+    let mut sections = vec![
         (row(StyleRole::Warning, "! Look closely"), remarks.collect()),
-    );
+        removed_from_tests(removed),
+        (row(StyleRole::Accent, "Checks"), check_runs(task)),
+    ];
     if let Some(review) = &task.review {
         let verdict = match review.verdict {
             Verdict::Approve => "approves",

@@ -1,6 +1,5 @@
 //! The state of all branches in a few words, for the terminal's title and its progress bar.
 
-use crate::plan::view::Status;
 use crate::text;
 use crate::tui::app::App;
 use crate::tui::terminal::{Announcement, Progress};
@@ -8,13 +7,8 @@ use crate::tui::terminal::{Announcement, Progress};
 pub fn of(app: &App) -> Announcement {
     let others = || app.other_branches();
     let needs = app.inbox.needs.len() + others().map(|it| it.needs).sum::<usize>();
-    let running = app
-        .index
-        .count(&[Status::Working, Status::Checking, Status::Reviewing])
-        + others().map(|it| it.running).sum::<usize>();
-    let done = app
-        .index
-        .count(&[Status::Landed, Status::Answered, Status::PendingOperator]);
+    let running = app.index.count_running() + others().map(|it| it.running).sum::<usize>();
+    let done = app.index.count_done();
     let percent = (done * 100).checked_div(app.index.keys.len()).unwrap_or(0);
 
     let (state, progress) = if app.detached {

@@ -14,17 +14,17 @@ const REVIEWS_KEPT: usize = 1_000;
 const HISTORY_BYTES: usize = 512 * 1024;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct History {
+pub struct Saved {
     format: u32,
     pub visit: Option<Visit>,
-    /// Oldest first.
+    /// What was typed, oldest first.
     pub history: Vec<String>,
     /// What was last reviewed of each task, by its slug. Oldest first.
     #[serde(default)]
     pub reviewed: Vec<(String, Revision)>,
 }
 
-impl History {
+impl Saved {
     pub fn mark_reviewed(&mut self, revisions: Revisions) {
         self.reviewed
             .retain(|(task, _)| !revisions.contains_key(task));
@@ -47,17 +47,17 @@ impl History {
     }
 }
 
-pub fn read(layout: &Layout) -> History {
+pub fn read(layout: &Layout) -> Saved {
     let bytes = std::fs::read(layout.folder.join(FILE)).unwrap_or_default();
     serde_json::from_slice(&bytes)
         .ok()
-        .filter(|saved: &History| saved.format == FORMAT)
+        .filter(|saved: &Saved| saved.format == FORMAT)
         .unwrap_or_default()
 }
 
 /// Reads the file again first, as another terminal may have written it.
-pub fn change(layout: &Layout, change: impl FnOnce(&mut History)) {
-    let mut saved = History {
+pub fn change(layout: &Layout, change: impl FnOnce(&mut Saved)) {
+    let mut saved = Saved {
         format: FORMAT,
         ..read(layout)
     };
