@@ -89,14 +89,17 @@ pub fn amount(words: &str) -> Option<f64> {
         .into_iter()
         .find_map(|(unit, scale)| Some((words.strip_suffix(unit)?, scale)));
     let (digits, scale) = scale.unwrap_or((&words, 1.0));
-    let grouped = digits
-        .split('.')
-        .next()?
-        .split(',')
-        .skip(1)
-        .all(|group| group.len() == 3);
     let amount = digits.trim().replace(',', "").parse::<f64>().ok()? * scale;
-    (grouped && amount.is_finite() && amount >= 0.0).then_some(amount)
+    (commas_group_thousands(digits) && amount.is_finite() && amount >= 0.0).then_some(amount)
+}
+
+fn commas_group_thousands(digits: &str) -> bool {
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let is_grouped = whole.split_once(',').is_none_or(|(first, later)| {
+        first.contains(|digit| matches!(digit, '1'..='9'))
+            && later.split(',').all(|group| group.len() == 3)
+    });
+    is_grouped && !fraction.contains(',')
 }
 
 /// The price of a million tokens of each kind.
@@ -303,6 +306,12 @@ mod tests {
             [2.5, 1e6, 5e5, 2e6].map(Some)
         );
         assert_eq!(["2,50", "-1", "inf", "five"].map(amount), [None; 4]);
+    }
+
+    #[test]
+    fn a_decimal_comma_is_not_taken_for_one_that_groups_thousands() {
+        assert_eq!(["0,500", ",500", "1.000,50"].map(amount), [None; 3]);
+        assert_eq!(amount("1,000.50"), Some(1000.5));
     }
 
     #[test]
