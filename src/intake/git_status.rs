@@ -39,9 +39,7 @@ impl Intake {
         super::list::scope_by_mentions(self, draft).await?;
         let tasks = &draft.plan.tasks;
         if tasks.iter().any(|packet| file::each_glob(packet).is_some()) {
-            self.files = self.repo.files(&self.header.base).await?;
-            self.files
-                .retain(|file| !self.config.settings.archive.contains(file));
+            self.files = self.unarchived_files().await?;
         }
         self.warn_of_uncommitted_lists(draft).await?;
 
@@ -110,13 +108,18 @@ impl Intake {
         let mut plan = stored
             .plan(branch, owner)
             .unwrap_or_else(|_| Plan::new(branch, owner));
+        self.merge_journal_into(&mut plan, state);
+        plan
+    }
+
+    /// Nothing is redacted, so the plan is not to be stored or shown.
+    pub(super) fn merge_journal_into(&self, plan: &mut Plan, state: &State) {
         let export = JournalExport {
             state,
             journal: self.journal,
             secrets: &Secrets::default(),
         };
-        export.merge_into(&mut plan);
-        plan
+        export.merge_into(plan);
     }
 
     fn own_plans_elsewhere(&self, stored: &StateBranch, state: &State) -> Vec<Plan> {
@@ -137,9 +140,7 @@ impl Intake {
             let is_left_elsewhere =
                 record.journal != self.journal && !record.cleared && !record.is_settled();
             let git_status = match self.examine(record).await.git_status() {
-                GitStatus::Begun(_) | GitStatus::Finished(_) if !is_left_elsewhere => {
-                    GitStatus::Open
-                }
+                git_status if git_status.has_work() && !is_left_elsewhere => GitStatus::Open,
                 GitStatus::Answered(_) if record.cleared => GitStatus::Open,
                 git_status => git_status,
             };

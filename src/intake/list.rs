@@ -142,8 +142,7 @@ pub async fn scope_by_mentions(intake: &Intake, draft: &mut Draft) -> Result<()>
     if draft.marks.iter().all(|mark| mark.mentions.is_none()) {
         return Ok(());
     }
-    let mut paths = intake.repo.files(&intake.header.base).await?;
-    paths.retain(|path| !intake.config.settings.archive.contains(path));
+    let paths = intake.unarchived_files().await?;
     let files = Files::new(&paths);
     for (packet, mark) in draft.plan.tasks.iter_mut().zip(&mut draft.marks) {
         if let Some(mentions) = mark.mentions.take() {

@@ -200,6 +200,13 @@ impl Intake {
         })
     }
 
+    /// The files of the base commit, but for those that `archive` names.
+    async fn unarchived_files(&self) -> Result<Vec<String>> {
+        let mut files = self.repo.files(&self.header.base).await?;
+        files.retain(|file| !self.config.settings.archive.contains(file));
+        Ok(files)
+    }
+
     pub async fn refuse_unpulled(&self, proposal: &Proposal) -> Result<()> {
         if proposal.again {
             return Ok(());
@@ -240,12 +247,7 @@ impl Intake {
                 .warnings
                 .extend(self.heed_claims(&unfinished(&entries))?);
         }
-        let brought = entries.iter().filter(|entry| {
-            matches!(
-                entry.git_status,
-                GitStatus::Begun(_) | GitStatus::Finished(_)
-            )
-        });
+        let brought = entries.iter().filter(|entry| entry.git_status.has_work());
         let brought = text::some_of(brought.map(|entry| &entry.spec.packet.id), 10);
         if !brought.is_empty() {
             header.warnings.push(format!(

@@ -168,12 +168,14 @@ impl State {
         let cut =
             |words: &str, bytes: usize| text::clip(&text::one_line(words), bytes * percent / 100);
         let mut room = 160 * percent / 100;
-        let fitting = |path: &&String| {
-            room.checked_sub(path.len() + 8)
-                .map(|left| room = left)
-                .is_some()
-        };
-        let mut files: Vec<_> = view.files.iter().take_while(fitting).cloned().collect();
+        let mut files = Vec::new();
+        for path in &view.files {
+            let Some(left) = room.checked_sub(path.len() + 8) else {
+                break;
+            };
+            room = left;
+            files.push(path.clone());
+        }
         if view.file_count > files.len() {
             files.push(format!("+{}", view.file_count - files.len()));
         }
@@ -455,38 +457,38 @@ mod tests {
     use crate::plan::task::Work;
 
     proptest! {
-            #![proptest_config(crate::plan::seeded(48))]
+        #![proptest_config(crate::plan::seeded(48))]
 
-            #[test]
-            fn a_brief_is_under_a_kilobyte_whatever_the_task_holds(
-                id in "[a-z-]{1,100}",
-                words in "[\"\\\\a한\u{1b}\n ]{0,1500}",
-                count in 0usize..300,
-            ) {
-                let attempt = Attempt {
-                    cause: Cause::Fix, rung: 0, profile: words.clone(), conversation: 1, predecessor: None, started: 0, result: None,
-                };
-                let path = text::clip(&words, count);
-                let changes = vec![Change { path, kind: ChangeKind::Added }; count];
-                let run = CheckRun {
-    host: Default::default(),
-                    command: words.clone(), commit: Oid::default(), status: None, passed: false, millis: 0, flaky: false, log: String::new(),
-                };
-                let mut task = Task {
-                    approved: true,
-                    phase: Phase::Failed { reason: format!("x{words}"), replan: false },
-                    report: Some(format!("y{words}")),
-                    attempts: vec![attempt; count % 9],
-                    work: Some(Work { base: Oid::default(), commit: Oid::default(), changes, flags: Vec::new() }),
-                    evidence: vec![run],
-                    ..Task::default()
-                };
-                task.spec.packet.id = id;
-                task.spec.checks = vec![words];
-                let state = State { batches: [(task.batch, Batch::default())].into(), ..State::default() };
-                let json = serde_json::to_string(&state.brief(&task)).unwrap();
-                prop_assert!(json.len() <= BRIEF_BYTES, "{} bytes: {json}", json.len());
-                prop_assert!(!json.contains("\\u001b"));
-            }
+        #[test]
+        fn a_brief_is_under_a_kilobyte_whatever_the_task_holds(
+            id in "[a-z-]{1,100}",
+            words in "[\"\\\\a한\u{1b}\n ]{0,1500}",
+            count in 0usize..300,
+        ) {
+            let attempt = Attempt {
+                cause: Cause::Fix, rung: 0, profile: words.clone(), conversation: 1, predecessor: None, started: 0, result: None,
+            };
+            let path = text::clip(&words, count);
+            let changes = vec![Change { path, kind: ChangeKind::Added }; count];
+            let run = CheckRun {
+                command: words.clone(), commit: Oid::default(), status: None, passed: false, millis: 0, flaky: false, log: String::new(),
+                host: Default::default(),
+            };
+            let mut task = Task {
+                approved: true,
+                phase: Phase::Failed { reason: format!("x{words}"), replan: false },
+                report: Some(format!("y{words}")),
+                attempts: vec![attempt; count % 9],
+                work: Some(Work { base: Oid::default(), commit: Oid::default(), changes, flags: Vec::new() }),
+                evidence: vec![run],
+                ..Task::default()
+            };
+            task.spec.packet.id = id;
+            task.spec.checks = vec![words];
+            let state = State { batches: [(task.batch, Batch::default())].into(), ..State::default() };
+            let json = serde_json::to_string(&state.brief(&task)).unwrap();
+            prop_assert!(json.len() <= BRIEF_BYTES, "{} bytes: {json}", json.len());
+            prop_assert!(!json.contains("\\u001b"));
         }
+    }
 }

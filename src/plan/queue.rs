@@ -154,7 +154,7 @@ impl State {
 
     fn put_on<'a>(&'a self, top: &mut Top<'a>, task: &'a Task) -> QueueEntry<'a> {
         let parent = top.commit;
-        let tip = self.tips.get(&self.batch_of(task).header.branch);
+        let tip = self.tips.get(self.branch_of(task));
         let candidate = task
             .candidate
             .as_ref()
@@ -206,6 +206,15 @@ impl State {
         candidates.any(|other| other.parent == *parent && matches!(other.stage, Stage::Green(_)))
     }
 
+    /// Its slice is green, and its reviewer has not spoken.
+    pub fn awaits_review(&self, task: &Task) -> bool {
+        let green = task
+            .candidate
+            .as_ref()
+            .is_some_and(|candidate| matches!(candidate.stage, Stage::Green(_)));
+        green && task.spec.reviewer.is_some() && task.review.is_none() && !task.released
+    }
+
     /// What a person must be asked before this work may land, however its checks turn out.
     pub fn stop_for_person(&self, task: &Task) -> Option<Ask> {
         if task.released || task.spec.reverts.is_some() {
@@ -227,9 +236,8 @@ impl State {
 
     /// The slices for which the branch is about to move, in the order of their commits.
     pub fn landing_on(&self, branch: &str) -> impl Iterator<Item = &Task> {
-        let lands = move |task: &&Task| {
-            task.phase == Phase::Landing && self.batch_of(task).header.branch == branch
-        };
+        let lands =
+            move |task: &&Task| task.phase == Phase::Landing && self.branch_of(task) == branch;
         // They are at the head of the queue, so the rest of it is not looked at.
         let count = self.active_tasks().filter(lands).count();
         self.queued().filter(lands).take(count)
@@ -241,6 +249,14 @@ impl State {
 
     pub fn wanted(&self) -> BTreeMap<TaskKey, Job> {
         let mut jobs = BTreeMap::new();
+        self.add_active_jobs(&mut jobs);
+        self.add_reviews(&mut jobs);
+        self.add_builds_and_checks(&mut jobs);
+        jobs
+    }
+
+    /// For the tasks that are working, landing or obstructed.
+    fn add_active_jobs(&self, jobs: &mut BTreeMap<TaskKey, Job>) {
         for task in self.active_tasks() {
             let batch = self.batch_of(task);
             let leads = || {
@@ -266,8 +282,10 @@ impl State {
                 jobs.insert(task.key, job);
             }
         }
+    }
 
-        // A review is of the work, so it is not paid for again when the stack changes.
+    /// A review is of the work, so it is not paid for again when the stack changes.
+    fn add_reviews(&self, jobs: &mut BTreeMap<TaskKey, Job>) {
         for task in self.stacked_tasks() {
             if let Some(work) = &task.work
                 && task.phase == Phase::Checking
@@ -282,7 +300,9 @@ impl State {
                 );
             }
         }
+    }
 
+    fn add_builds_and_checks(&self, jobs: &mut BTreeMap<TaskKey, Job>) {
         let mut unchecked = 0;
         let mut load = Load::default();
         let mut suspected_on = BTreeSet::new();
@@ -343,6 +363,5 @@ impl State {
             }
             jobs.insert(task.key, job);
         }
-        jobs
     }
 }

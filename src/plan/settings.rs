@@ -101,6 +101,17 @@ pub struct Approval {
     pub widen: Widen,
 }
 
+impl Default for Approval {
+    fn default() -> Self {
+        Self {
+            countdown_secs: 15,
+            timer_max: Money(2_000_000_000),
+            require_operator: false,
+            widen: Widen::Ask,
+        }
+    }
+}
+
 /// Who lets a task write a path that is not protected, and that no open task holds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -126,17 +137,6 @@ impl SandboxLevel {
         match self {
             Self::Writes => "writes",
             Self::Strict => "strict",
-        }
-    }
-}
-
-impl Default for Approval {
-    fn default() -> Self {
-        Self {
-            countdown_secs: 15,
-            timer_max: Money(2_000_000_000),
-            require_operator: false,
-            widen: Widen::Ask,
         }
     }
 }

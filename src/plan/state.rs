@@ -148,13 +148,16 @@ impl State {
     /// The tasks that must land before this one begins. A later run of one stands in its place.
     pub fn dependencies<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
         let needs = task.needs.iter().filter_map(|key| self.tasks.get(key));
-        needs.map(|need| {
-            if !need.replaced {
-                return need;
-            }
-            self.find_on(self.branch_of(need), need.id())
-                .unwrap_or(need)
-        })
+        needs.map(|need| self.latest_run_of(need))
+    }
+
+    /// The task itself, unless a later run stands in its place.
+    pub fn latest_run_of<'a>(&'a self, task: &'a Task) -> &'a Task {
+        if !task.replaced {
+            return task;
+        }
+        self.find_on(self.branch_of(task), task.id())
+            .unwrap_or(task)
     }
 
     /// Whether `task` waits for `other`, through any number of tasks.
@@ -192,7 +195,7 @@ impl State {
         found
     }
 
-    /// The newest task with this id that lands on this branch.
+    /// The newest task with this id that lands on this branch. An amendment that is only on offer does not count.
     pub fn find_on(&self, branch: &str, id: &str) -> Option<&Task> {
         let newest_first = self.tasks.values().rev().filter(|task| !task.replaced);
         newest_first
@@ -323,15 +326,23 @@ impl State {
     /// A pending request by its id, or by the id of its task.
     pub fn request(&self, name: &str) -> Result<&Request> {
         let by_task = || self.request_of(self.find(name).ok()?.key);
-        self.requests.iter().find(|request| request.id == name).or_else(by_task).ok_or_else(|| {
-            let error = Error::refused(format!("no request `{}` is pending", text::visible(&text::clip(name, 100))));
-            error.hint(match self.find(name).ok().and_then(|task| self.card_of(task.batch)) {
-                Some(card) => format!("That task waits with its whole batch, which is request {}.", card.id),
-                None => {
-                    "It was answered, or it changed and has a new id. `fanout status` lists the pending ones.".into()
-                }
-            })
-        })
+        let by_id = self.requests.iter().find(|request| request.id == name);
+        if let Some(request) = by_id.or_else(by_task) {
+            return Ok(request);
+        }
+
+        let task = self.find(name).ok();
+        let hint = match task.and_then(|task| self.card_of(task.batch)) {
+            Some(card) => format!(
+                "That task waits with its whole batch, which is request {}.",
+                card.id
+            ),
+            None => String::from(
+                "It was answered, or it changed and has a new id. `fanout status` lists the pending ones.",
+            ),
+        };
+        let name = text::visible(&text::clip(name, 100));
+        Err(Error::refused(format!("no request `{name}` is pending")).hint(hint))
     }
 
     pub fn request_of(&self, task: TaskKey) -> Option<&Request> {

@@ -7,7 +7,6 @@ use super::id::{BatchId, Oid, TaskKey};
 use super::money::Usage;
 use super::packet::Kind;
 use super::settings::Limit;
-use super::slice::Stage;
 use super::state::State;
 use super::task::{Phase, Row, Steer, Task};
 use crate::text;
@@ -277,15 +276,6 @@ impl State {
             "Its worktree is being set up: {}",
             text::clip(&setup, 200)
         ))
-    }
-
-    /// Its slice is green, and its reviewer has not spoken.
-    pub fn awaits_review(&self, task: &Task) -> bool {
-        let green = task
-            .candidate
-            .as_ref()
-            .is_some_and(|candidate| matches!(candidate.stage, Stage::Green(_)));
-        green && task.spec.reviewer.is_some() && task.review.is_none() && !task.released
     }
 
     pub fn request_view(&self, request: &Request) -> RequestView {

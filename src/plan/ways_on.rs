@@ -109,15 +109,11 @@ impl State {
         .unwrap_or_else(|| self.without_dependency(task))
     }
 
-    pub fn blocked_on<'a>(&'a self, task: &'a Task) -> Option<&'a Task> {
+    fn blocked_on<'a>(&'a self, task: &'a Task) -> Option<&'a Task> {
         let Phase::Blocked { on } = &task.phase else {
             return None;
         };
-        let need = self.tasks.get(on)?;
-        if !need.replaced {
-            return Some(need);
-        }
-        self.find_on(self.branch_of(need), need.id()).or(Some(need))
+        Some(self.latest_run_of(self.tasks.get(on)?))
     }
 
     fn without_dependency(&self, task: &Task) -> String {

@@ -18,7 +18,7 @@ use crate::plan::state::State;
 use crate::plan::task::Handoff;
 use crate::process::clock;
 use crate::secrets::{self, Secrets};
-use crate::state_branch::{Claims, JournalExport, Plan, StateBranch, remote};
+use crate::state_branch::{Claims, Plan, StateBranch, remote};
 use crate::text;
 
 const INSTRUCTION_BYTES: usize = 1_000;
@@ -134,12 +134,7 @@ fn chosen_plan(
         plan => plan?,
     };
     if plan.owner == header.owner {
-        let export = JournalExport {
-            state,
-            journal: intake.journal,
-            secrets: &Secrets::default(),
-        };
-        export.merge_into(&mut plan);
+        intake.merge_journal_into(&mut plan, state);
     }
     Ok(plan)
 }

@@ -3,12 +3,10 @@
 use super::Step;
 use super::widening::may_free_paths;
 use crate::plan::batch::Ask;
-
 use crate::plan::id::TaskKey;
 use crate::plan::outcome::Verdict;
 use crate::plan::queue::QueueEntry;
 use crate::plan::slice::{Fault, Stage};
-
 use crate::plan::task::Phase;
 use crate::text;
 
@@ -59,7 +57,7 @@ impl Step<'_> {
             .filter(|entry| entry.task.phase == Phase::Checking)
             .find_map(|entry| {
                 let task = entry.task;
-                let branch = &state.batch_of(task).header.branch;
+                let branch = state.branch_of(task);
                 let next = match (entry.stage?, state.stop_for_person(task)) {
                     (Stage::Suspect(..), _)
                         if entry.proven && state.job_for_suspect(task).is_none() =>

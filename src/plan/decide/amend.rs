@@ -36,8 +36,8 @@ impl State {
         !task.has_model() || has_same_job && (has_other_checks || !is_red)
     }
 
-    /// The entries of `write` that the task's scope lacks, and those of them that let it write something new.
-    fn gains(&self, task: &Task, write: &[String]) -> (Vec<String>, Vec<String>) {
+    /// The entries of `write` that let the task write something new.
+    fn wider_entries(&self, task: &Task, write: &[String]) -> Vec<String> {
         let gate = self.gate(task);
         let is_within = |entry: &String| {
             let is_plain = !entry.contains(['*', '?', '{', '\\']);
@@ -49,10 +49,9 @@ impl State {
                 && task.scope.contains(&format!("{path}/any/file"))
                 && !gate.protects(path, true)
         };
-        let mut new = write.to_vec();
-        new.retain(|entry| !task.scope.entries().contains(entry));
-        let wider = new.iter().filter(|it| !is_within(it)).cloned().collect();
-        (new, wider)
+        let mut wider = new_entries(task, write);
+        wider.retain(|entry| !is_within(entry));
+        wider
     }
 
     fn needs_card(&self, by: By, task: &Task, new: &Packet) -> bool {
@@ -70,7 +69,7 @@ impl State {
 
     /// Whether `write` lets the task write something new that is not free to take.
     fn widens_unasked(&self, task: &Task, write: &[String]) -> bool {
-        let (_, wider) = self.gains(task, write);
+        let wider = self.wider_entries(task, write);
         let is_plain = |entry: &String| Scope::of_paths([entry]).entries() == [entry.clone()];
         let is_free = wider.iter().all(is_plain) && self.may_widen_freely(task, &wider);
         !wider.is_empty() && !is_free
@@ -150,6 +149,12 @@ impl State {
     }
 }
 
+/// The entries of `write` that the task's scope lacks, though it may cover them.
+fn new_entries(task: &Task, write: &[String]) -> Vec<String> {
+    let is_new = |entry: &&String| !task.scope.entries().contains(entry);
+    write.iter().filter(is_new).cloned().collect()
+}
+
 /// What its worker is told.
 fn news(old: &Packet, new: &Packet) -> String {
     let mut lines = vec!["Your task has changed. Your work so far is in the worktree.".to_owned()];
@@ -222,18 +227,8 @@ impl Step<'_> {
             offer.context()?;
         }
         self.effects.acted_on.push(batch);
-        if !proposal.header.secret_values.is_empty() {
-            let Batch {
-                mut header, tasks, ..
-            } = self.state.batches[&batch].clone();
-            header.note_secrets(&proposal.header.secret_values);
-            self.emit(Event::Amended {
-                batch,
-                header,
-                tasks,
-            });
-        }
-        let said = self.change(by, key, spec, needs);
+        self.note_secrets(batch, &proposal.header.secret_values);
+        let said = self.make_amendment(by, key, spec, needs);
         Ok(Said {
             cards: self.ensure_context(by, batch, offer)?,
             ..Said::of_task(
@@ -279,7 +274,13 @@ impl Step<'_> {
         Err(self.refusal(key, what, hint))
     }
 
-    fn change(&mut self, by: By, key: TaskKey, spec: Spec, needs: Vec<TaskKey>) -> &'static str {
+    fn make_amendment(
+        &mut self,
+        by: By,
+        key: TaskKey,
+        spec: Spec,
+        needs: Vec<TaskKey>,
+    ) -> &'static str {
         let task = self.task(key);
         let old = task.current_packet();
         let batch = task.batch;
@@ -288,10 +289,11 @@ impl Step<'_> {
         let scope = Scope::parse(spec.packet.write.iter()).unwrap_or_default();
         let is_taken_in = |path: &&String| scope.contains(path) && !task.scope.contains(path);
         let restored = task.dropped.iter().filter(is_taken_in).cloned().collect();
-        let mut unvetted = Vec::new();
-        if !by.is_person() {
-            (unvetted, _) = self.state.gains(task, &spec.packet.write);
-        }
+        let unvetted = if by.is_person() {
+            Vec::new()
+        } else {
+            new_entries(task, &spec.packet.write)
+        };
         let reordered = needs.iter().any(|need| !task.needs.contains(need));
 
         let subject = format!("{}: {}", old.id, changed_keys(&old, &spec.packet));

@@ -46,12 +46,6 @@ fn takes_answer_from(by: By, task: &Task) -> bool {
     task.has_model() || task.may_be_attempted_by(by)
 }
 
-impl Task {
-    pub(super) fn may_be_attempted_by(&self, by: By) -> bool {
-        by.is_person() || !self.next_attempt_needs_person()
-    }
-}
-
 impl Step<'_> {
     pub(super) fn approve(
         &mut self,
@@ -141,11 +135,7 @@ impl Step<'_> {
             (Ask::Host(asked), "always") => self.allow_hosts_always(task, asked),
             (Ask::Host(asked), _) => self.allow_hosts_once(task, asked),
             (Ask::Budget(overrun), _) => self.raise_budget(task, overrun, limit),
-            (Ask::Unchecked | Ask::Hold | Ask::Review, "land") => {
-                self.emit(Event::Released { task });
-                self.queue(task, Next::Check);
-                "goes on to land"
-            }
+            (Ask::Unchecked | Ask::Hold | Ask::Review, "land") => self.release(task),
             (Ask::Review, _) => {
                 let findings = self
                     .task(task)
@@ -278,12 +268,7 @@ impl Step<'_> {
                 self.refuse_scope(task, words.map(|words| text::clip(&words, MAX_WORDS_BYTES)))
             }
             ask => {
-                self.go(
-                    task,
-                    Phase::Cancelled {
-                        reason: format!("Its {} request was rejected.", ask.kind()),
-                    },
-                );
+                self.cancel(task, format!("Its {} request was rejected.", ask.kind()));
                 "is cancelled, and its work is kept"
             }
         };
@@ -315,9 +300,11 @@ impl Step<'_> {
         ))
     }
 
-    pub(super) fn recheck(&mut self, task: TaskKey) {
-        self.unstack(task);
+    /// Lets its work land past a hold, a review or a lack of checks.
+    pub(super) fn release(&mut self, task: TaskKey) -> &'static str {
+        self.emit(Event::Released { task });
         self.queue(task, Next::Check);
+        "goes on to land"
     }
 
     pub(super) fn may_answer_question(&self, by: By, task: TaskKey) -> Result<()> {

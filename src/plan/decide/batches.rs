@@ -11,13 +11,14 @@ use crate::plan::event::Event;
 use crate::plan::id::{BatchId, TaskKey};
 use crate::plan::money::{Money, Usage};
 use crate::plan::settings::BatchSettings;
+use crate::plan::state::State;
 use crate::plan::task::{Next, Phase, Task};
 use crate::text;
 
 /// Tasks of cleared batches that stay in memory, for `show` and `revert`.
 const REMEMBERED_TASKS: usize = 200;
 
-impl crate::plan::state::State {
+impl State {
     /// Why `by` can't approve the batch, if that is so.
     pub(super) fn why_not_start(&self, by: By, batch: BatchId) -> Option<String> {
         let batch = &self.batches[&batch];
@@ -62,6 +63,21 @@ impl Step<'_> {
                 configured: None,
             });
         }
+    }
+
+    pub(super) fn note_secrets(&mut self, batch: BatchId, values: &[String]) {
+        if values.is_empty() {
+            return;
+        }
+        let Batch {
+            mut header, tasks, ..
+        } = self.state.batches[&batch].clone();
+        header.note_secrets(values);
+        self.emit(Event::Amended {
+            batch,
+            header,
+            tasks,
+        });
     }
 
     /// Puts the batch on a card under a new id, or starts it if `by` needs no card.
@@ -121,17 +137,18 @@ impl Step<'_> {
     }
 
     pub(super) fn may_start(&self, by: By, batch: BatchId) -> Result<()> {
-        let why = self.state.why_not_start(by, batch);
+        let Some(why) = self.state.why_not_start(by, batch) else {
+            return Ok(());
+        };
         let id = self.state.card_of(batch).map_or("ID", |card| &card.id);
-        why.map_or(Ok(()), |why| {
-            let error = Error::new(format!(
-                "the batch can't be started by {}: {why}",
-                by.name()
-            ));
-            Err(error.hint(format!(
-                "A person starts it in the TUI, or with `fanout approve {id}`."
-            )))
-        })
+
+        let error = Error::new(format!(
+            "the batch can't be started by {}: {why}",
+            by.name()
+        ));
+        Err(error.hint(format!(
+            "A person starts it in the TUI, or with `fanout approve {id}`."
+        )))
     }
 
     pub(super) fn start(&mut self, by: By, batch: BatchId) {
@@ -144,7 +161,7 @@ impl Step<'_> {
             .untrusted
             .as_ref()
             .map(|untrusted| untrusted.digest.clone());
-        self.record(by, "approve", self.subject(batch));
+        self.record(by, "approve", self.audit_subject(batch));
         self.close_card(batch);
         self.emit(Event::Approved { batch, by });
         for instruction in self.state.batches[&batch].header.instructions.clone() {
@@ -165,7 +182,7 @@ impl Step<'_> {
     }
 
     pub(super) fn decline(&mut self, by: By, batch: BatchId) {
-        self.record(by, "reject", self.subject(batch));
+        self.record(by, "reject", self.audit_subject(batch));
         self.close_card(batch);
         self.emit(Event::Declined { batch });
         let own = &self.state.batches[&batch];
@@ -185,12 +202,7 @@ impl Step<'_> {
             .map(|(_, newer)| newer)
             .collect();
         for task in self.proposed(batch) {
-            self.go(
-                task,
-                Phase::Cancelled {
-                    reason: "Its batch was declined.".into(),
-                },
-            );
+            self.cancel(task, "Its batch was declined.".into());
             // The earlier run of it, with whatever work it saved, stands again.
             let own = self.task(task);
             if repeats.contains(&task) || self.state.earlier_version(own).is_some() {
@@ -199,7 +211,7 @@ impl Step<'_> {
         }
     }
 
-    fn subject(&self, batch: BatchId) -> String {
+    fn audit_subject(&self, batch: BatchId) -> String {
         let ids = self
             .state
             .still_open(&self.state.batches[&batch])
@@ -222,7 +234,7 @@ impl Step<'_> {
             (
                 task.id().to_owned(),
                 task.spec.hash.clone(),
-                &state.batch_of(task).header.branch,
+                state.branch_of(task),
             )
         };
         let own: BTreeMap<_, _> = state
@@ -239,6 +251,7 @@ impl Step<'_> {
             .collect()
     }
 
+    /// The batch takes the place of its tasks' earlier runs, and of the batches that are over.
     fn replace_and_clear(&mut self, batch: BatchId) {
         for (task, _) in self.earlier_runs(batch) {
             if let Some(request) = self.state.request_of(task) {
@@ -248,6 +261,10 @@ impl Step<'_> {
             }
             self.emit(Event::Replaced { task });
         }
+        self.clear_other_batches(batch);
+    }
+
+    fn clear_other_batches(&mut self, batch: BatchId) {
         let state = &*self.state;
         let header = &state.batches[&batch].header;
         // What is recalled, or follows from work that is under way, is no new beginning.
@@ -275,11 +292,11 @@ impl Step<'_> {
         {
             self.emit(Event::Cleared { batch });
         }
-        self.forget();
+        self.forget_old_batches();
     }
 
     /// Drops the oldest cleared batches that nothing refers to, so that state stays small.
-    fn forget(&mut self) {
+    fn forget_old_batches(&mut self) {
         let state = &*self.state;
         let listed = state
             .batches

@@ -1,8 +1,7 @@
 //! What follows when a slice can't land on the tip: a fix round, a stronger profile, a person, or the end.
 
 use super::Step;
-use crate::plan::attempt::AttemptResult;
-use crate::plan::attempt::{Attempt, Cause};
+use crate::plan::attempt::{Attempt, AttemptResult, Cause};
 use crate::plan::batch::Ask;
 use crate::plan::event::Event;
 use crate::plan::id::TaskKey;
@@ -80,23 +79,21 @@ impl Step<'_> {
                 let what = format!(
                     "A git hook refuses commits on {}. Run the plan again with `--branch NAME`, and this work lands \
                      there. Or let the hook pass, and run `fanout retry {} --checks`.",
-                    self.state.batch_of(own).header.branch,
+                    self.state.branch_of(own),
                     self.state.operand(own)
                 );
                 self.fail(task, with_lines(&what, &lines));
             }
             Fault::Conflict(paths) => self.conflict(task, paths),
             Fault::Strays(strays) => self.strayed(task, strays),
-            Fault::Empty if self.task(task).spec.reverts.is_none() => {
-                let text = "The branch has this change already, so there is nothing to land.";
-                self.ask_to_accept(task, text.into());
-            }
             Fault::Empty => {
-                self.conclude(task, AttemptResult::ChangedNothing);
-                self.fail(
-                    task,
-                    "The branch has this change already, so there is nothing to land.".into(),
-                );
+                let why = "The branch has this change already, so there is nothing to land.";
+                if self.task(task).spec.reverts.is_none() {
+                    self.ask_to_accept(task, why.into());
+                } else {
+                    self.conclude(task, AttemptResult::ChangedNothing);
+                    self.fail(task, why.into());
+                }
             }
             Fault::Unsigned(why) => self.need_person(
                 task,
@@ -158,8 +155,8 @@ impl Step<'_> {
         self.conclude(key, AttemptResult::Conflict);
         let task = self.task(key);
         // A command that runs again starts from a clean tree, which would lose a hand edit.
-        let repeatable = (task.has_model() || !task.spec.packet.irreversible) && !task.checks_only;
-        if repeatable && streak(task).len() < MOST_ATTEMPTS {
+        let repeatable = task.has_model() || !task.spec.packet.irreversible;
+        if repeatable && may_try_again(task) {
             let message = format!(
                 "The branch has moved, and your changes conflict with it. Resolve the markers in: {named}"
             );

@@ -262,16 +262,7 @@ impl Step<'_> {
             card == Card::Always || old.approved_by().is_none() || context.untrusted.is_some()
         };
 
-        if !context.secret_values.is_empty() {
-            let mut header = old.header.clone();
-            header.note_secrets(&context.secret_values);
-            let tasks = old.tasks.clone();
-            self.emit(Event::Amended {
-                batch,
-                header,
-                tasks,
-            });
-        }
+        self.note_secrets(batch, &context.secret_values);
         self.set_settings(batch, settings, context.untrusted.clone(), budget);
         for task in open {
             if let Some(estimate) = context.dearer.get(&task) {

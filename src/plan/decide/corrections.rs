@@ -84,7 +84,7 @@ impl Step<'_> {
             return;
         };
         let batch = own.batch;
-        if matches!(git_status, GitStatus::Begun(_) | GitStatus::Finished(_)) {
+        if git_status.has_work() {
             if self.state.is_moving(own) || !own.approved {
                 return;
             }

@@ -35,11 +35,11 @@ pub use results::{Checked, JobOutcome, Landing, Left, Worked};
 pub use task_commands::{Retry, TaskCommand};
 pub use turns::{Turn, TurnCause};
 
+use super::attempt::AttemptResult;
 use super::batch::{Ask, By, Request};
 use super::event::Event;
 use super::id::{BatchId, TaskKey, digest};
-
-use super::attempt::AttemptResult;
+use super::slice::Candidate;
 use super::state::State;
 use super::task::{Next, Phase, Task};
 use super::waiting::WaitingIndex;
@@ -280,6 +280,10 @@ impl Step<'_> {
         );
     }
 
+    fn cancel(&mut self, task: TaskKey, reason: String) {
+        self.go(task, Phase::Cancelled { reason });
+    }
+
     fn need_person(&mut self, task: TaskKey, ask: Ask, text: String) {
         self.go(task, Phase::NeedsYou);
         self.ask(ask, Some(task), text);
@@ -307,6 +311,19 @@ impl Step<'_> {
         if latest.is_some_and(|attempt| attempt.result.as_ref() != Some(&result)) {
             self.emit(Event::Concluded { task, result });
         }
+    }
+
+    /// Sends the saved work to be built and checked afresh.
+    fn recheck(&mut self, task: TaskKey) {
+        self.unstack(task);
+        self.queue(task, Next::Check);
+    }
+
+    fn stack(&mut self, task: TaskKey, candidate: Candidate) {
+        self.emit(Event::Stacked {
+            task,
+            candidate: Some(candidate),
+        });
     }
 
     /// Drops a candidate, so that the work is built and checked afresh.

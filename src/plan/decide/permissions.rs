@@ -1,5 +1,5 @@
-//! An agent's or the coordinator's request for a permission. It waits for the answer, unless that would hold up a batch that was
-//! left to itself.
+//! An agent's or the coordinator's request for a permission. It waits for the answer, unless that would hold up a
+//! batch that was left to itself.
 
 use super::{Reply, Said, Step};
 use crate::plan::batch::{Ask, By, Request};

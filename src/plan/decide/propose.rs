@@ -64,6 +64,11 @@ impl GitStatus {
         )
     }
 
+    /// It brings work that was saved earlier.
+    pub fn has_work(&self) -> bool {
+        matches!(self, Self::Begun(_) | Self::Finished(_))
+    }
+
     /// Approving its batch sets it going.
     pub fn is_unfinished(&self) -> bool {
         matches!(self, Self::Open | Self::Begun(_) | Self::Finished(_))
@@ -161,7 +166,7 @@ impl State {
 impl Step<'_> {
     pub(super) fn propose(&mut self, by: By, mut proposal: Proposal) -> BatchId {
         self.state.keep_amendments(&mut proposal);
-        let placements = self.place(&proposal);
+        let placements = self.place_entries(&proposal);
         self.state.find_replaced(&mut proposal);
         let context = AttachContext {
             settings: proposal.settings.clone(),
@@ -186,7 +191,7 @@ impl Step<'_> {
 
         self.take_base_for_tip(&header);
         match amends {
-            Some(_) => self.amend(by, batch, header, &keys),
+            Some(_) => self.amend_batch(by, batch, header, &keys),
             None => self.emit(Event::Proposed {
                 batch,
                 header,
@@ -270,13 +275,13 @@ impl Step<'_> {
         let earlier = refused.iter().map(|key| self.task(*key)).rfind(|task| {
             task.id() == spec.packet.id
                 && task.spec.hash == spec.hash
-                && state.batch_of(task).header.branch != *branch
+                && state.branch_of(task) != branch
         });
         earlier?.work.clone()
     }
 
     /// New keys follow the start order, so that a dependency is always seen before its dependant.
-    fn place(&self, proposal: &Proposal) -> Vec<Placement> {
+    fn place_entries(&self, proposal: &Proposal) -> Vec<Placement> {
         let fates = self.fates(proposal);
         let packets: Vec<_> = proposal
             .entries
@@ -325,9 +330,9 @@ impl Step<'_> {
     /// Unless slices are on their way there, the branch is where the proposer has just seen it.
     fn take_base_for_tip(&mut self, header: &Header) {
         let state = &*self.state;
-        let is_quiet = !state.open_tasks().any(|task| {
-            task.phase.is_running() && state.batch_of(task).header.branch == header.branch
-        });
+        let is_quiet = !state
+            .open_tasks()
+            .any(|task| task.phase.is_running() && state.branch_of(task) == header.branch);
         if is_quiet
             && state
                 .tips
@@ -407,7 +412,7 @@ impl Step<'_> {
         proposal.entries.iter().map(fate).collect()
     }
 
-    fn amend(&mut self, by: By, batch: BatchId, header: Header, keys: &[TaskKey]) {
+    fn amend_batch(&mut self, by: By, batch: BatchId, header: Header, keys: &[TaskKey]) {
         let kept: BTreeSet<_> = keys.iter().collect();
         let mut tasks = Vec::new();
         let mut left_out = Vec::new();
@@ -434,12 +439,7 @@ impl Step<'_> {
         let reason = "It was left out on the card.";
         for task in left_out {
             if self.task(task).approved {
-                self.go(
-                    task,
-                    Phase::Cancelled {
-                        reason: reason.into(),
-                    },
-                );
+                self.cancel(task, reason.into());
             } else {
                 self.withdraw(task, reason);
             }
@@ -447,12 +447,7 @@ impl Step<'_> {
     }
 
     pub(super) fn withdraw(&mut self, task: TaskKey, reason: &str) {
-        self.go(
-            task,
-            Phase::Cancelled {
-                reason: reason.into(),
-            },
-        );
+        self.cancel(task, reason.into());
         self.emit(Event::Replaced { task });
     }
 

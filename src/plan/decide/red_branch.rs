@@ -9,7 +9,7 @@ use crate::plan::event::Event;
 use crate::plan::id::{Oid, TaskKey};
 use crate::plan::session::KnownRed;
 use crate::plan::state::{RedBranch, State};
-use crate::plan::task::{Next, Task};
+use crate::plan::task::Task;
 use crate::text;
 
 impl State {
@@ -83,9 +83,7 @@ impl Step<'_> {
         let own = self.task(task);
         let ask = self.state.request_of(task).map(|request| &request.ask);
         if matches!(ask, Some(Ask::Unchecked | Ask::Hold | Ask::Review)) {
-            self.emit(Event::Released { task });
-            self.queue(task, Next::Check);
-            return Ok("goes on to land");
+            return Ok(self.release(task));
         }
         let checks = own.red_already();
         if checks.is_empty() {

@@ -77,7 +77,7 @@ impl State {
         }
     }
 
-    fn replaced_by<'a>(&'a self, task: &Task) -> Option<&'a Task> {
+    fn task_it_replaces<'a>(&'a self, task: &Task) -> Option<&'a Task> {
         self.tasks.get(&task.spec.replaces?)
     }
 
@@ -110,7 +110,8 @@ impl State {
 
     /// The task of the same id that it replaces.
     pub(super) fn earlier_version<'a>(&'a self, task: &Task) -> Option<&'a Task> {
-        self.replaced_by(task).filter(|old| old.id() == task.id())
+        self.task_it_replaces(task)
+            .filter(|old| old.id() == task.id())
     }
 
     /// Tasks of other batches that will go on once this one has done its work.
@@ -167,7 +168,7 @@ impl State {
 
     /// For the card, after the word "replaces".
     pub fn describe_replacement(&self, task: &Task) -> Option<String> {
-        let old = self.replaced_by(task)?;
+        let old = self.task_it_replaces(task)?;
         let is_version = old.id() == task.id();
         let name = if is_version {
             "its earlier version".to_owned()
@@ -202,7 +203,7 @@ impl Step<'_> {
         let mut splits = BTreeMap::<_, Vec<_>>::new();
         for task in tasks {
             let own = self.task(*task);
-            let Some(old) = self.state.replaced_by(own) else {
+            let Some(old) = self.state.task_it_replaces(own) else {
                 continue;
             };
             if old.can_be_replaced() && !old.replaced && !self.state.is_outdated(own, old) {
@@ -248,7 +249,7 @@ impl Step<'_> {
         if old.phase.is_running() {
             self.conclude(key, AttemptResult::Cancelled);
         }
-        self.go(key, Phase::Cancelled { reason });
+        self.cancel(key, reason);
         self.emit(Event::Noted { task: key });
         self.pass_dependants(&old, &parts, &ids);
         // Where a split is run again, the parts that have landed stay.

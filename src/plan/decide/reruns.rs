@@ -157,13 +157,6 @@ impl Step<'_> {
             .filter(|candidate| candidate.commit() == Some(commit))
     }
 
-    fn stack(&mut self, task: TaskKey, candidate: Candidate) {
-        self.emit(Event::Stacked {
-            task,
-            candidate: Some(candidate),
-        });
-    }
-
     pub(super) fn checked(&mut self, task: TaskKey, commit: Oid, mut checked: Checked) {
         let Some(mut candidate) = self.candidate_of(task, &commit) else {
             return;

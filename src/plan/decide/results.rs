@@ -126,7 +126,7 @@ impl Step<'_> {
         match outcome {
             JobOutcome::Worked(worked, left) => {
                 let is_current = task.phase == Phase::Working && task.turn == worked.turn;
-                self.keep(key, left);
+                self.keep_work(key, left);
                 if is_current {
                     self.worked(key, worked);
                 }
@@ -134,7 +134,7 @@ impl Step<'_> {
             JobOutcome::Progressed { turn, left }
                 if task.phase == Phase::Working && task.turn == turn =>
             {
-                self.keep(key, left)
+                self.keep_work(key, left)
             }
             JobOutcome::Probed {
                 probed,
@@ -207,14 +207,11 @@ impl Step<'_> {
                 }
             }
         };
-        self.emit(Event::Stacked {
-            task,
-            candidate: Some(candidate),
-        });
+        self.stack(task, candidate);
     }
 
     /// A cancelled worker's last edits are kept too.
-    fn keep(&mut self, task: TaskKey, left: Left) {
+    fn keep_work(&mut self, task: TaskKey, left: Left) {
         let own = self.task(task);
         if own.phase.is_success() || own.phase.is_in_landing_queue() {
             return;
@@ -403,11 +400,9 @@ impl Step<'_> {
             .find(|task| task.phase.commit() == Some(slice))
             .map(|task| task.key)
         {
-            self.go(
+            self.cancel(
                 task,
-                Phase::Cancelled {
-                    reason: format!("Its slice was reverted by {}.", commit.short()),
-                },
+                format!("Its slice was reverted by {}.", commit.short()),
             );
             self.emit(Event::Saved { task, work: None });
             self.emit(Event::Noted { task });

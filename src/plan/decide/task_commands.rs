@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::blame::MOST_ATTEMPTS;
 use super::{ContextOffer, Said, Step};
 use crate::error::{Error, ErrorKind, Result};
-use crate::plan::attempt::AttemptResult;
-use crate::plan::attempt::Cause;
+use crate::plan::attempt::{AttemptResult, Cause};
 use crate::plan::batch::{Ask, By};
 use crate::plan::event::Event;
 use crate::plan::id::TaskKey;
@@ -39,12 +38,16 @@ pub enum Retry {
 
 impl Task {
     pub fn next_attempt_needs_person(&self) -> bool {
-        self.attempts.len()
-            >= if self.spec.packet.irreversible {
-                1
-            } else {
-                MOST_ATTEMPTS
-            }
+        let most = if self.spec.packet.irreversible {
+            1
+        } else {
+            MOST_ATTEMPTS
+        };
+        self.attempts.len() >= most
+    }
+
+    pub(super) fn may_be_attempted_by(&self, by: By) -> bool {
+        by.is_person() || !self.next_attempt_needs_person()
     }
 }
 
@@ -110,7 +113,7 @@ impl Step<'_> {
             TaskCommand::Steer(words) => ("steer", self.steer(by, task, words)?),
             TaskCommand::Retry(how) => ("retry", self.retry(by, task, how)?),
             TaskCommand::Land => ("land anyway", self.land_anyway(by, task)?),
-            TaskCommand::Cancel => ("cancel", self.cancel(by, task)?),
+            TaskCommand::Cancel => ("cancel", self.cancel_on_command(by, task)?),
             TaskCommand::Discard => ("discard", self.discard(task)?),
             TaskCommand::SetHandoff(handoff) => ("hand over", self.set_handoff(task, handoff)),
             TaskCommand::Edit(work) => ("edit", self.take_edit(by, task, work)?),
@@ -186,7 +189,7 @@ impl Step<'_> {
 
     /// Whether `by` may begin another attempt at it.
     pub(super) fn may_attempt(&self, by: By, task: TaskKey) -> Result<()> {
-        if !by.is_person() && self.task(task).next_attempt_needs_person() {
+        if !self.task(task).may_be_attempted_by(by) {
             return Err(self.refusal(
                 task,
                 "may be run again only by a person",
@@ -251,49 +254,47 @@ impl Step<'_> {
         })
     }
 
-    pub(super) fn retry(&mut self, by: By, key: TaskKey, how: Retry) -> Result<&'static str> {
+    fn may_retry(&self, by: By, key: TaskKey, how: Retry) -> Result<()> {
         self.may_reopen(by, key)?;
         let task = self.task(key);
-        let rung = task.rung() + usize::from(how == Retry::Escalate);
-        if matches!(task.phase, Phase::Blocked { .. }) {
-            return Err(self.refusal(key, "is blocked", "Retry the task that it depends on, or change its order with `fanout amend --after`."));
-        } else if self
-            .state
-            .request_of(key)
-            .is_some_and(|request| matches!(request.ask, Ask::Squashed(_)))
-        {
-            return Err(self.refusal(key, "may have landed already", "Answer its request."));
-        } else if how == Retry::Escalate && rung >= task.spec.ladder.len() {
-            return Err(self.refusal(
-                key,
+        let ask = self.state.request_of(key).map(|request| &request.ask);
+        let is_under_way = self.state.is_moving(task) && !matches!(task.phase, Phase::Queued(_));
+        let (what, hint) = if matches!(task.phase, Phase::Blocked { .. }) {
+            (
+                "is blocked",
+                "Retry the task that it depends on, or change its order with `fanout amend --after`.",
+            )
+        } else if matches!(ask, Some(Ask::Squashed(_))) {
+            ("may have landed already", "Answer its request.")
+        } else if how == Retry::Escalate && task.rung() + 1 >= task.spec.ladder.len() {
+            (
                 "has no profile to escalate to",
                 "Set `escalate_to` on its profile.",
-            ));
+            )
         } else if how == Retry::Checks && task.work.is_none() {
-            return Err(self.refusal(
-                key,
-                "has no saved work to check",
-                "Retry it without --checks.",
-            ));
-        } else if how != Retry::Escalate
-            && self.state.is_moving(task)
-            && !matches!(task.phase, Phase::Queued(_))
-        {
-            return Err(self.refusal(
-                key,
-                "is still under way",
-                "Cancel it first, or wait for it.",
-            ));
-        }
+            ("has no saved work to check", "Retry it without --checks.")
+        } else if how != Retry::Escalate && is_under_way {
+            ("is still under way", "Cancel it first, or wait for it.")
+        } else if how == Retry::Checks {
+            return Ok(());
+        } else {
+            return self.may_attempt(by, key);
+        };
+        Err(self.refusal(key, what, hint))
+    }
+
+    pub(super) fn retry(&mut self, by: By, key: TaskKey, how: Retry) -> Result<&'static str> {
+        self.may_retry(by, key, how)?;
         self.state.session.forget_reds();
         self.forget_refusals(key);
-        let task = self.task(key);
         if how == Retry::Checks {
             self.emit(Event::Rechecked { task: key });
             self.recheck(key);
             return Ok("goes to its checks");
         }
-        self.may_attempt(by, key)?;
+
+        let task = self.task(key);
+        let rung = task.rung() + usize::from(how == Retry::Escalate);
         let ended = match task.phase {
             Phase::Queued(_) => None,
             _ => self.state.status(task).1,
@@ -324,7 +325,7 @@ impl Step<'_> {
         })
     }
 
-    fn cancel(&mut self, by: By, task: TaskKey) -> Result<&'static str> {
+    fn cancel_on_command(&mut self, by: By, task: TaskKey) -> Result<&'static str> {
         match self.task(task).phase.clone() {
             Phase::Cancelled { .. } | Phase::Failed { .. } => return Ok("had ended already"),
             Phase::Answered => {
@@ -336,12 +337,7 @@ impl Step<'_> {
             phase if phase.is_running() => self.conclude(task, AttemptResult::Cancelled),
             _ => {}
         }
-        self.go(
-            task,
-            Phase::Cancelled {
-                reason: format!("It was cancelled by {}.", by.name()),
-            },
-        );
+        self.cancel(task, format!("It was cancelled by {}.", by.name()));
         if by == By::Coordinator {
             self.emit(Event::Noted { task });
         }
@@ -358,12 +354,7 @@ impl Step<'_> {
                 "`fanout revert` takes a slice back.",
             ));
         }
-        self.go(
-            task,
-            Phase::Cancelled {
-                reason: "Its work was discarded.".into(),
-            },
-        );
+        self.cancel(task, "Its work was discarded.".into());
         self.emit(Event::Saved { task, work: None });
         self.set_inheritance(task, None);
         self.leave_card(task);

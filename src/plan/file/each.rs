@@ -95,8 +95,18 @@ pub fn expand(
     if tasks.len() > MAX_TASKS {
         return Err(too_many_tasks().into());
     }
-    // A dependency on an inventory is a dependency on every row.
-    for task in &mut tasks {
+    depend_on_rows(&mut tasks, &groups, &mut growth)?;
+    validate(&tasks, known)?;
+    Ok(tasks)
+}
+
+/// A dependency on an inventory is a dependency on every row. `groups` has the ids of each inventory's rows.
+fn depend_on_rows(
+    tasks: &mut [Expanded],
+    groups: &BTreeMap<&str, Vec<String>>,
+    growth: &mut Growth,
+) -> Result<(), Problem> {
+    for task in tasks {
         for rows in task
             .packet
             .after
@@ -116,8 +126,7 @@ pub fn expand(
         };
         task.packet.after = task.packet.after.iter().flat_map(rows).collect();
     }
-    validate(&tasks, known)?;
-    Ok(tasks)
+    Ok(())
 }
 
 fn for_row(packet: &Packet, item: &str, is_file: bool) -> Packet {

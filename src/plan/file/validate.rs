@@ -130,7 +130,9 @@ fn validate_one(packet: &Packet) -> Result<(), (&'static str, Error)> {
     }
     let run = packet.run.iter().map(|command| ("run", command));
     for (key, command) in run.chain(packet.verify.iter().map(|command| ("verify", command))) {
-        bad_command(command).map_or(Ok(()), |error| Err((key, error)))?;
+        if let Some(error) = bad_command(command) {
+            return Err((key, error));
+        }
     }
     if let Some(replaced) = &packet.replaces {
         if *replaced == packet.id {

@@ -43,8 +43,12 @@ pub fn with_failing_pipes(check: &str) -> String {
 
 /// A here-document's lines lie outside its command, and a closing backslash would take in what follows.
 pub(super) fn may_rewrite(check: &str) -> bool {
-    let reads_statuses = check.contains("pipefail") || check.contains("PIPESTATUS");
-    check.contains('|') && !reads_statuses && !check.contains("<<") && !check.ends_with('\\')
+    check.contains('|') && !reads_statuses(check) && !check.contains("<<") && !check.ends_with('\\')
+}
+
+/// Whether the check sees to the statuses inside its pipes itself.
+pub(super) fn reads_statuses(check: &str) -> bool {
+    check.contains("pipefail") || check.contains("PIPESTATUS")
 }
 
 fn add_insertions(statements: &[Statement], insertions: &mut Vec<(usize, &'static str)>) {

@@ -70,7 +70,7 @@ pub fn hidden_status(check: &str) -> Option<HiddenStatus> {
     let reading = Reading {
         script: check,
         stops_on_error: false,
-        pipes_fail: check.contains("pipefail") || check.contains("PIPESTATUS"),
+        pipes_fail: pipes::reads_statuses(check),
         is_rewritten: pipes::may_rewrite(check),
     };
     let statements = parse(check)?;

@@ -142,16 +142,9 @@ impl World {
             let was_red = |on: &Oid| self.red.contains(&(on.clone(), command.clone()));
             let was_red = was_red(commit) || was_red(&self.tip);
             let is_red = is_red || self.trouble(3) || was_red && self.trouble(2);
-            checked.runs.push(CheckRun {
-                command: command.clone(),
-                commit: commit.clone(),
-                status: Some(is_red.into()),
-                passed: !is_red,
-                millis: 0,
-                flaky: false,
-                log: String::new(),
-                host: host.clone(),
-            });
+            checked
+                .runs
+                .push(check_run(&command, commit, &host, is_red));
             if !is_red {
                 self.green.insert((commit.clone(), command, host.clone()));
                 continue;

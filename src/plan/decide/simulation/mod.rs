@@ -16,16 +16,13 @@ use crate::plan::flag::{Concern, Flag};
 use crate::plan::gate::{CONFIG_FILE, Change, ChangeKind};
 use crate::plan::hosts::HostName;
 use crate::plan::id::Oid;
-use crate::plan::money::Tokens;
-use crate::plan::money::{Money, Usage};
-use crate::plan::outcome::Payer;
-use crate::plan::outcome::{Outcome, Verdict};
+use crate::plan::money::{Money, Tokens, Usage};
+use crate::plan::outcome::{Outcome, Payer, Verdict};
 use crate::plan::packet::{Kind, Packet};
 use crate::plan::probes::Probe;
 use crate::plan::queue::Job;
 use crate::plan::scope::Scope;
-use crate::plan::settings::Limit;
-use crate::plan::settings::{BatchSettings, Budget, CheckRule, Role, Rung, Widen};
+use crate::plan::settings::{BatchSettings, Budget, CheckRule, Limit, Role, Rung, Widen};
 use crate::plan::slice::{Built, CheckRun, Doubts, Fault, MachineFault, Reuse};
 use crate::plan::task::{Review, Spec, Work};
 
@@ -89,6 +86,19 @@ struct World {
     stale: BTreeSet<String>,
     /// The most slices that one move of the branch has landed.
     most_together: usize,
+}
+
+fn check_run(command: &str, commit: &Oid, host: &HostName, is_red: bool) -> CheckRun {
+    CheckRun {
+        command: command.into(),
+        commit: commit.clone(),
+        status: Some(is_red.into()),
+        passed: !is_red,
+        millis: 0,
+        flaky: false,
+        log: String::new(),
+        host: host.clone(),
+    }
 }
 
 /// It is printed if a test fails.

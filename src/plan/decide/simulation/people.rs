@@ -200,3 +200,37 @@ impl World {
         );
     }
 }
+
+#[test]
+fn an_amendment_on_offer_does_not_stand_for_its_task() {
+    let mut world = World::new(0, true);
+    world.propose();
+    let task = world.state.find("t0").unwrap().key;
+    let add_check = |packet: &mut Packet| packet.verify.0.push("check more".into());
+    world.amend(By::Supervisor, task, add_check).unwrap();
+
+    let state = &world.state;
+    let newest = &state.tasks[&state.last_task];
+    assert!(newest.id() == "t0" && state.is_only_offered(newest));
+    assert_eq!(state.find("t0").unwrap().key, task);
+    assert_eq!(state.find_on("main", "t0").unwrap().key, task);
+}
+
+#[test]
+fn a_refused_retry_keeps_the_hosts_that_a_person_is_yet_to_be_asked_about() {
+    let mut world = World::new(0, true);
+    for entry in &mut world.entries {
+        entry.spec.packet.irreversible = true;
+    }
+    world.propose();
+    let task = *world.running.keys().next().unwrap();
+    world
+        .give(Input::HostRefused(task, "a.test".into()))
+        .unwrap();
+    world.give(Input::Permit(task, "May I?".into())).unwrap();
+
+    let retry = TaskCommand::Retry(Retry::Again);
+    let reply = world.give(Input::Command(By::Supervisor, task, retry, world.offer()));
+    assert!(reply.unwrap_err().message.contains("only by a person"));
+    assert_eq!(world.state.tasks[&task].hosts.open.hosts, ["a.test"]);
+}

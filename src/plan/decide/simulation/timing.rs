@@ -251,16 +251,7 @@ impl Timed {
 }
 
 fn verdict(commit: &Oid, host: HostName, is_red: bool, was_alone: bool) -> Checked {
-    let run = CheckRun {
-        command: CHECK.into(),
-        commit: commit.clone(),
-        status: Some(is_red.into()),
-        passed: !is_red,
-        millis: 0,
-        flaky: false,
-        log: String::new(),
-        host: host.clone(),
-    };
+    let run = check_run(CHECK, commit, &host, is_red);
     let fault = Fault::Red {
         command: CHECK.into(),
         how: "failed".into(),
