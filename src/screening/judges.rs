@@ -12,7 +12,7 @@ use crate::plan::id::Oid;
 use crate::plan::remark::{JudgeChange, JudgeKind};
 use crate::recipes::kinds::{self, FileKinds};
 
-/// A larger file counts as changed, unread.
+/// A larger test or manifest counts as changed, unread.
 const MAX_READ_BYTES: u64 = 1 << 20;
 /// How many files' contents are held at a time.
 const FILES_AT_ONCE: usize = 32;
@@ -124,9 +124,9 @@ impl Judges<'_> {
         } else if how == ChangeKind::Added {
             None
         } else if self.is_manifest_with_settings(path) {
-            let edit = edit?;
-            let differ = self.settings(path, edit.old) != self.settings(path, edit.new);
-            differ.then_some(JudgeKind::TestConfig)
+            let differ =
+                |edit: Edit| self.settings(path, edit.old) != self.settings(path, edit.new);
+            edit.is_none_or(differ).then_some(JudgeKind::TestConfig)
         } else if self.kinds.is_test(path) && !kinds::is_prose(path) {
             self.kind_of_test(path, how, edit)
         } else {
@@ -283,4 +283,35 @@ fn lines_only_in<'a>(text: &'a str, other: &str) -> Vec<&'a str> {
         }
     }
     lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::gate::Change;
+    use crate::recipes::Recipes;
+
+    #[test]
+    fn a_manifest_that_is_too_large_to_read_counts_as_a_change_to_the_tests_config() {
+        let recipes = Recipes::default();
+        let judges = Judges {
+            kinds: FileKinds::of(&recipes),
+            scripts: CheckScripts::default(),
+        };
+        let file = ChangedFile {
+            change: Change {
+                path: "package.json".into(),
+                kind: ChangeKind::Modified,
+            },
+            old: Some(Oid("a".into())),
+            new: Some(Oid("b".into())),
+            is_link: false,
+        };
+        let renamed = Edit {
+            old: r#"{"name": "a"}"#,
+            new: r#"{"name": "b"}"#,
+        };
+        assert_eq!(judges.kind_of(&file, Some(renamed)), None);
+        assert_eq!(judges.kind_of(&file, None), Some(JudgeKind::TestConfig));
+    }
 }
