@@ -17,7 +17,7 @@ use crate::plan::toml_text;
 use crate::text;
 
 const MAX_BYTES: u64 = 1 << 20;
-/// Of profiles, and of presets. Each pair of them is examined.
+/// Of profiles, of presets, and of hosts. Each pair of profiles and presets is examined.
 const MAX_NAMES: usize = 200;
 
 /// fanout's settings.

@@ -75,16 +75,16 @@ pub enum Launch {
 }
 
 impl HostTable {
-    fn offer(&self, name: &str, key: String, usual: [usize; 2]) -> HostOffer {
+    /// `usual`, with the table's own `slots` and `runs`.
+    fn adjust(&self, usual: HostOffer) -> HostOffer {
         let slots = |kind, usual| match &self.runs {
             Some(runs) if !runs.0.contains(&kind) => 0,
             _ => inner!(self.slots).unwrap_or(usual),
         };
         HostOffer {
-            name: HostName(name.into()),
-            key,
-            workers: slots(Runs::Workers, usual[0]),
-            checks: slots(Runs::Checks, usual[1]),
+            workers: slots(Runs::Workers, usual.workers),
+            checks: slots(Runs::Checks, usual.checks),
+            ..usual
         }
     }
 }
@@ -120,7 +120,7 @@ impl Config {
         };
         if let Some(table) = tables.get(LOCAL) {
             refuse_remote_keys(user, table)?;
-            local = table.offer(LOCAL, local.key, [local.workers, local.checks]);
+            local = table.adjust(local);
             if let Some(megabytes) = inner!(table.min_free_memory_mb) {
                 self.min_free_memory_mb = megabytes;
             }
@@ -214,11 +214,12 @@ fn remote(file: &File, name: &str, table: &HostTable) -> Result<Host> {
     let definition = digest(format!("{launch:?} {dir} {seconds} {min_free_memory_mb}"));
     let passed = table.pass_env.iter().flat_map(|names| &names.0);
     Ok(Host {
-        offer: table.offer(
-            name,
-            format!("{name}-{}", &definition[..12]),
-            [USUAL_SLOTS; 2],
-        ),
+        offer: table.adjust(HostOffer {
+            name: HostName(name.into()),
+            key: format!("{name}-{}", &definition[..12]),
+            workers: USUAL_SLOTS,
+            checks: USUAL_SLOTS,
+        }),
         launch,
         dir,
         pass_env: passed.map(|name| name.0.clone()).collect(),

@@ -13,6 +13,7 @@ use crate::plan::gate::CONFIG_FILE;
 use crate::plan::packet::Size;
 use crate::plan::settings::{CheckRule, Role, Widen};
 use crate::process::Env;
+use crate::text;
 
 impl Config {
     /// The settings for the repository whose checkout is `root`. Reads two files, the user's recipes, the
@@ -252,51 +253,44 @@ impl Config {
 
     fn runner(&self, file: &File, name: &str, table: &ProfileTable) -> Result<Option<Runner>> {
         let error = |key: &str, problem: String| file.error(&["profile", name, key], problem);
-        Ok(Some(
-            match (
-                &table.provider,
-                table.agent,
-                inner!(table.acp),
-                inner!(table.command),
-            ) {
-                (None, None, None, None) => return Ok(None),
-                (Some(provider), None, None, None) => {
-                    let provider = self.providers.get(provider).cloned().ok_or_else(|| {
-                        let known = crate::text::some_of(self.providers.keys(), 12);
-                        let hint = format!(
-                            "Use one of {known}, or define it in {}.",
-                            self.user_file().display()
-                        );
-                        error(
-                            "provider",
-                            format!("unknown provider `{}`", crate::text::visible(provider)),
-                        )
-                        .hint(hint)
-                    })?;
-                    let missing = || {
-                        error("", format!("profile `{name}` has no model"))
-                            .hint("Add model = \"NAME\".")
-                    };
-                    Runner::Model {
-                        provider,
-                        model: inner!(table.model).ok_or_else(missing)?,
-                    }
-                }
-                (None, Some(agent), None, None) => Runner::Agent {
-                    agent,
-                    model: inner!(table.model),
-                },
-                (None, None, Some(argv), None) => Runner::Acp(argv),
-                (None, None, None, Some(command)) => Runner::Command(command),
-                _ => {
-                    let problem = format!(
-                        "profile `{name}` has more than one of provider, agent, acp and command"
-                    );
-                    return Err(error("", problem)
-                        .hint("Keep one, and make a profile of its own for the other."));
-                }
+        let given = (
+            &table.provider,
+            table.agent,
+            inner!(table.acp),
+            inner!(table.command),
+        );
+        let runner = match given {
+            (None, None, None, None) => return Ok(None),
+            (Some(provider), None, None, None) => {
+                let Some(provider) = self.providers.get(provider).cloned() else {
+                    let problem = format!("unknown provider `{}`", text::visible(provider));
+                    return Err(error("provider", problem).hint(format!(
+                        "Use one of {}, or define it in {}.",
+                        text::some_of(self.providers.keys(), 12),
+                        self.user_file().display()
+                    )));
+                };
+                let Some(model) = inner!(table.model) else {
+                    let problem = format!("profile `{name}` has no model");
+                    return Err(error("", problem).hint("Add model = \"NAME\"."));
+                };
+                Runner::Model { provider, model }
+            }
+            (None, Some(agent), None, None) => Runner::Agent {
+                agent,
+                model: inner!(table.model),
             },
-        ))
+            (None, None, Some(argv), None) => Runner::Acp(argv),
+            (None, None, None, Some(command)) => Runner::Command(command),
+            _ => {
+                let problem = format!(
+                    "profile `{name}` has more than one of provider, agent, acp and command"
+                );
+                return Err(error("", problem)
+                    .hint("Keep one, and make a profile of its own for the other."));
+            }
+        };
+        Ok(Some(runner))
     }
 
     fn fill_roles(&mut self) {

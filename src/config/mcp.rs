@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::file::File;
-use super::values::{Argv, Seconds, Word};
+use super::values::{Argv, Seconds, Word, is_web_address};
 use crate::error::Result;
 use crate::text;
 
@@ -58,7 +58,7 @@ pub fn servers(user: &File, repository: &File) -> Result<Vec<McpServer>> {
     let mut servers = BTreeMap::new();
     for (file, needs_trust) in [(user, false), (repository, true)] {
         for (name, table) in &file.settings.mcp {
-            if servers.len() >= MAX_SERVERS {
+            if servers.len() >= MAX_SERVERS && !servers.contains_key(name) {
                 let error = file.error(
                     &["mcp", name],
                     format!("more than {MAX_SERVERS} MCP servers"),
@@ -101,9 +101,6 @@ fn transport(file: &File, name: &str, table: &McpTable) -> Result<McpTransport> 
         );
     }
 
-    let is_web = |url: &str| {
-        reqwest::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
-    };
     match (inner!(table.command), inner!(table.url)) {
         (Some(_), None) if !table.header_env.is_empty() => refuse(
             "header_env",
@@ -111,7 +108,7 @@ fn transport(file: &File, name: &str, table: &McpTable) -> Result<McpTransport> 
             "Remove `header_env`: a command gets your environment.",
         ),
         (Some(words), None) => Ok(McpTransport::Command(words)),
-        (None, Some(url)) if is_web(&url) => {
+        (None, Some(url)) if is_web_address(&url) => {
             let pairs = table.header_env.iter();
             let header_env = pairs.map(|(header, variable)| (header.clone(), variable.0.clone()));
             Ok(McpTransport::Url {
@@ -135,8 +132,7 @@ fn transport(file: &File, name: &str, table: &McpTable) -> Result<McpTransport> 
 impl McpTable {
     /// What a person is asked to trust.
     pub fn shown(&self) -> String {
-        let words = inner!(self.command).unwrap_or_default();
-        let mut shown: Vec<_> = words.iter().map(|word| text::shell_word(word)).collect();
+        let mut shown = Vec::from_iter(self.command.as_ref().map(Argv::shown));
         shown.extend(inner!(self.url).map(|url| format!("MCP at {url}")));
         let sent = self.header_env.values();
         shown.extend(sent.map(|variable| format!("with ${}", variable.0)));

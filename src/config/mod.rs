@@ -31,6 +31,8 @@ mod values;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
+
 pub use billing::PaidRoute;
 pub use file::read_text;
 pub use for_runner::{FOLDERS_FOR_RUNNER, RunnerConfig};
@@ -39,7 +41,6 @@ pub use mcp::{McpServer, McpTransport};
 pub use profile::{Agent, Api, Billing, Preset, Profile, Runner, Saver};
 pub use provider::Provider;
 pub use sandbox::{Sandbox, SandboxMode, StrictSettings, absolute};
-use serde::{Deserialize, Serialize};
 pub use subject::{SubjectFields, render_subject};
 
 use crate::plan::hosts::HostName;

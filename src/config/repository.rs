@@ -2,13 +2,13 @@
 //! loosen approval or the sandbox, or run a command that the user hasn't been shown.
 
 use super::file::File;
+use super::values::{Argv, Count, Usd};
 use super::{Billing, Config, Profile, RepositoryCommands, Runner};
 use crate::error::{Error, Result};
 use crate::plan::budget::Level;
 use crate::plan::id::digest;
 use crate::plan::money::{Money, Price};
 use crate::plan::settings::Limit;
-use crate::text;
 
 fn refusal(file: &File, own: &Config, path: &[&str], what: String) -> Error {
     file.error(path, format!("a repository's file can't {what}"))
@@ -76,61 +76,73 @@ pub fn refuse_personal_keys(file: &File, own: &Config) -> Result<()> {
 
 /// Refuses whatever in `config` would let more be spent than `own` allows.
 pub fn hold_to_budgets(file: &File, own: &Config, config: &mut Config) -> Result<()> {
-    let within =
-        |table: &[&str], level: Level, given: (Option<Money>, Option<u64>), limit: Limit| {
-            let span = level.name();
-            let tokens = limit.tokens.unwrap_or(level.default_tokens());
-            let (key, from, to) = match given {
-                (Some(usd), _) if usd > limit.usd => (
-                    format!("{span}_usd"),
-                    limit.usd.to_string(),
-                    usd.to_string(),
-                ),
-                (_, Some(more)) if more > tokens => (
-                    format!("{span}_tokens"),
-                    tokens.to_string(),
-                    more.to_string(),
-                ),
-                _ => return Ok(()),
-            };
+    let refuse_raise = |table: &[&str], level: Level, given: Given, allowed: Limit| match given
+        .raise_over(level, allowed)
+    {
+        Some(Raise { key, from, to }) => {
             let what = format!("raise a budget: `{key}` would go from {from} to {to}");
             Err(refusal(file, own, &[table, &[&key]].concat(), what))
-        };
-    let given = &file.settings.budget;
+        }
+        None => Ok(()),
+    };
+
+    let table = &file.settings.budget;
     let allowed = own.settings.budget;
-    within(
-        &["budget"],
-        Level::Task,
-        (inner!(given.task_usd), inner!(given.task_tokens)),
-        allowed.task,
-    )?;
-    within(
-        &["budget"],
-        Level::Batch,
-        (inner!(given.batch_usd), inner!(given.batch_tokens)),
-        allowed.batch,
-    )?;
-    within(
-        &["budget"],
-        Level::Day,
-        (inner!(given.day_usd), inner!(given.day_tokens)),
-        allowed.day,
-    )?;
+    let task = Given::of(&table.task_usd, &table.task_tokens);
+    let batch = Given::of(&table.batch_usd, &table.batch_tokens);
+    let day = Given::of(&table.day_usd, &table.day_tokens);
+    refuse_raise(&["budget"], Level::Task, task, allowed.task)?;
+    refuse_raise(&["budget"], Level::Batch, batch, allowed.batch)?;
+    refuse_raise(&["budget"], Level::Day, day, allowed.day)?;
     for (name, table) in &file.settings.preset {
         let limit = own
             .presets
             .get(name)
             .and_then(|preset| preset.budget(allowed.task))
             .unwrap_or(allowed.task);
-        within(
-            &["preset", name],
-            Level::Task,
-            (inner!(table.task_usd), inner!(table.task_tokens)),
-            limit,
-        )?;
+        let given = Given::of(&table.task_usd, &table.task_tokens);
+        refuse_raise(&["preset", name], Level::Task, given, limit)?;
     }
 
     hold_to_prices(file, own, config)
+}
+
+/// One budget, as far as the file sets it.
+struct Given {
+    usd: Option<Money>,
+    tokens: Option<u64>,
+}
+
+struct Raise {
+    key: String,
+    from: String,
+    to: String,
+}
+
+impl Given {
+    fn of(usd: &Option<Usd>, tokens: &Option<Count>) -> Self {
+        Self {
+            usd: inner!(usd),
+            tokens: inner!(tokens),
+        }
+    }
+
+    fn raise_over(&self, level: Level, allowed: Limit) -> Option<Raise> {
+        let allowed_tokens = allowed.tokens.unwrap_or(level.default_tokens());
+        match (self.usd, self.tokens) {
+            (Some(usd), _) if usd > allowed.usd => Some(Raise {
+                key: format!("{}_usd", level.name()),
+                from: allowed.usd.to_string(),
+                to: usd.to_string(),
+            }),
+            (_, Some(tokens)) if tokens > allowed_tokens => Some(Raise {
+                key: format!("{}_tokens", level.name()),
+                from: allowed_tokens.to_string(),
+                to: tokens.to_string(),
+            }),
+            _ => None,
+        }
+    }
 }
 
 /// Refuses a billing or a price under which budgets would count less than is spent.
@@ -248,13 +260,8 @@ pub fn commands(file: &File) -> Option<RepositoryCommands> {
             .filter_map(|entry| entry.shared().regenerate),
     );
     for profile in settings.profile.values() {
-        let words = |argv: Vec<String>| {
-            argv.iter()
-                .map(|word| text::shell_word(word))
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
-        commands.extend(inner!(profile.acp).map(words).or(inner!(profile.command)));
+        let acp = profile.acp.as_ref().map(Argv::shown);
+        commands.extend(acp.or(inner!(profile.command)));
     }
     commands.extend(settings.mcp.values().map(|server| server.shown()));
 

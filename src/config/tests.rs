@@ -453,6 +453,14 @@ fn a_vendors_key_follows_it_to_another_address_only_when_named() {
 }
 
 #[test]
+fn an_mcp_server_that_replaces_another_does_not_count_towards_the_limit() {
+    let server = |number: u32| format!("[mcp.s{number}]\ncommand = 'c'\n");
+    let user: String = (0..20).map(server).collect();
+    assert_eq!(load(&user, &server(0)).unwrap().mcp.len(), 20);
+    assert_refused(&user, &server(20), "more than 20 MCP servers");
+}
+
+#[test]
 fn the_schema_describes_the_keys_and_forbids_others() {
     let schema = schema();
     assert_eq!(

@@ -78,17 +78,15 @@ checked!(Count(u64), Number, "u64", |n| whole(n, 0, LARGEST));
 checked!(Positive(u64), Number, "u64", |n| whole(n, 1, LARGEST));
 checked!(Seconds(u64), Number, "u64", |n| whole(n, 0, 86_400));
 checked!(Days(u64), Number, "u64", |n| whole(n, 0, 36_500));
-checked!(AtOnce(usize), Number, "u64", |n| whole(
-    n,
-    1,
-    MOST_AT_ONCE as u64
-)
-.map(|n| n as usize));
+checked!(AtOnce(usize), Number, "u64", |n| {
+    whole(n, 1, MOST_AT_ONCE as u64).map(|n| n as usize)
+});
 checked!(Slots(usize), Number, "u64", |n| {
     whole(n, 0, MOST_AT_ONCE as u64).map(|n| n as usize)
 });
-checked!(Retries(u32), Number, "u64", |n| whole(n, 0, 100)
-    .map(|n| n as u32));
+checked!(Retries(u32), Number, "u64", |n| {
+    whole(n, 0, 100).map(|n| n as u32)
+});
 checked!(FixRounds(u32), Number, "u64", |n| {
     whole(n, 0, 3)
         .map(|n| n as u32)
@@ -106,9 +104,9 @@ checked!(Minutes(Duration), Number, "f64", |Number(n)| {
     }
     Ok(Duration::from_secs_f64(n * 60.0))
 });
-checked!(Paths(Scope), List, "List", |entries| Scope::parse(
-    entries.iter()
-));
+checked!(Paths(Scope), List, "List", |entries| {
+    Scope::parse(entries.iter())
+});
 checked!(SomePaths(Scope), List, "List", |entries| {
     if entries.is_empty() {
         return Err("`paths` is empty, so the check would never run".into());
@@ -132,11 +130,9 @@ checked!(Variables(Vec<String>), List, "List", |list| {
 });
 checked!(Script(String), String, "String", script);
 checked!(Subject(String), String, "String", super::subject::check);
-checked!(Scripts(Vec<String>), List, "List", |list| list
-    .0
-    .into_iter()
-    .map(script)
-    .collect());
+checked!(Scripts(Vec<String>), List, "List", |list| {
+    list.0.into_iter().map(script).collect()
+});
 checked!(Argv(Vec<String>), List, "List", |list| {
     script(list.first().cloned().unwrap_or_default()).map(|_| list.0)
 });
@@ -153,9 +149,8 @@ checked!(Word(String), String, "String", |word| {
     }
 });
 checked!(BaseUrl(String), String, "String", |url| {
-    let web = reqwest::Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
     let example = "base_url is not an http or https address such as \"http://127.0.0.1:8080/v1\"";
-    if !web {
+    if !is_web_address(&url) {
         return Err(example.into());
     }
     Ok(url.trim().trim_end_matches('/').to_owned())
@@ -209,6 +204,18 @@ impl<'de> Deserialize<'de> for HeaderName {
             .map(|name| Self(name.to_string()))
             .map_err(|_| de::Error::custom("a header's name is one word, such as \"x-team\""))
     }
+}
+
+impl Argv {
+    /// As a person would type it.
+    pub fn shown(&self) -> String {
+        let words: Vec<_> = self.0.iter().map(|word| text::shell_word(word)).collect();
+        words.join(" ")
+    }
+}
+
+pub fn is_web_address(url: &str) -> bool {
+    reqwest::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
 }
 
 fn is_variable(name: &str) -> bool {
