@@ -108,7 +108,7 @@ impl Secrets {
 
     /// Redact before clipping: half a key has no shape.
     pub fn redact(&self, text: &str) -> String {
-        without_tokens(&without_private_keys(&self.redact_values(text)))
+        without_secret_shapes(&self.redact_values(text))
     }
 
     /// Leaves what only looks like a secret, for text that must otherwise stay exact.
@@ -208,7 +208,7 @@ pub fn looks_secret(name: &str, value: &str) -> bool {
     name.split(['_', '-', '.']).any(says_so)
         || name.ends_with("_pwd")
         || has_password
-        || !value.starts_with('/') && without_tokens(&without_private_keys(value)) != value
+        || !value.starts_with('/') && without_secret_shapes(value) != value
 }
 
 fn names_a_secret(name: &str) -> bool {
@@ -218,6 +218,10 @@ fn names_a_secret(name: &str) -> bool {
         && SECRET_NAMES
             .iter()
             .any(|word| last.eq_ignore_ascii_case(word))
+}
+
+fn without_secret_shapes(text: &str) -> String {
+    without_tokens(&without_private_keys(text))
 }
 
 fn without_private_keys(text: &str) -> String {

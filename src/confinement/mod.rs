@@ -183,11 +183,7 @@ pub fn environments(context: &BatchContext) -> Vec<PathBuf> {
 /// The devices, and those of the recipes' package caches that exist or are made here.
 pub fn usual_writable(recipes: &Recipes, env: &Env) -> Vec<PathBuf> {
     let mut paths = Vec::from(sandbox::DEVICES.map(PathBuf::from));
-    let templates = Templates {
-        recipes,
-        env,
-        placeholders: Vec::new(),
-    };
+    let templates = Templates::new(recipes, env);
     for recipe in recipes.iter() {
         for cache in &recipe.caches {
             if let Some(path) = templates.path(&cache.path) {

@@ -122,10 +122,10 @@ fn value_of(text: &str, key: &str) -> Option<String> {
     None
 }
 
-fn value_after(key: &str) -> Option<&str> {
-    let rest = key.trim_start_matches(['"', '\'']).trim_start();
+fn value_after(after_key: &str) -> Option<&str> {
+    let rest = after_key.trim_start_matches(['"', '\'']).trim_start();
     // Yarn has only a space between a key and its value.
-    let is_bare = key.starts_with(' ') && rest.starts_with('"');
+    let is_bare = after_key.starts_with(' ') && rest.starts_with('"');
     let value = match rest.strip_prefix(['=', ':', '>']) {
         Some(value) => value.trim_start(),
         None if is_bare => rest,

@@ -86,11 +86,7 @@ pub async fn tighten(
 }
 
 fn credential_stores(config: &Config, env: &Env) -> Vec<PathBuf> {
-    let templates = Templates {
-        recipes: &config.recipes,
-        env,
-        placeholders: Vec::new(),
-    };
+    let templates = Templates::new(&config.recipes, env);
     let named = config.recipes.iter().flat_map(|recipe| &recipe.credentials);
     // A variable such as KUBECONFIG may hold a list.
     let lists = named.filter_map(|template| templates.fill(template));
@@ -126,17 +122,11 @@ fn without_secrets(env: &Env, passed: &[String]) -> Env {
         if passed.iter().any(|it| *it == shown) {
             continue;
         }
+        let is_key = shown.starts_with("GIT_CONFIG_KEY_");
         // git refuses to run if one of these is missing.
-        if shown.starts_with("GIT_CONFIG_KEY_") || shown.starts_with("GIT_CONFIG_VALUE_") {
+        if is_key || shown.starts_with("GIT_CONFIG_VALUE_") {
             if looks_secret("", &value) {
-                kept = kept.with(
-                    name,
-                    if shown.contains("KEY") {
-                        "fanout.withheld"
-                    } else {
-                        ""
-                    },
-                );
+                kept = kept.with(name, if is_key { "fanout.withheld" } else { "" });
             }
         } else if looks_secret(&shown, &value) {
             kept = kept.without([name]);

@@ -25,7 +25,16 @@ pub struct Templates<'a> {
     pub placeholders: Vec<(&'static str, OsString)>,
 }
 
-impl Templates<'_> {
+impl<'a> Templates<'a> {
+    /// With no worktree's placeholders.
+    pub fn new(recipes: &'a Recipes, env: &'a Env) -> Self {
+        Self {
+            recipes,
+            env,
+            placeholders: Vec::new(),
+        }
+    }
+
     /// `None` if it has a variable that is not set and has no default.
     pub fn fill(&self, template: &str) -> Option<OsString> {
         self.fill_within(template, MOST_STEPS)

@@ -14,6 +14,21 @@ use crate::plan::id::Oid;
 /// Newer versions of gh print a log with colours only if they are given this, and older ones don't know it.
 const ESCAPES_FLAG: &str = "--allow-escape-sequences";
 
+struct Query {
+    text: &'static str,
+    /// To the part of the answer that is wanted, from the pull request.
+    pointer: &'static str,
+}
+
+const CHECKS: Query = Query {
+    text: include_str!("checks.graphql"),
+    pointer: "/commits/nodes/0/commit",
+};
+const THREADS: Query = Query {
+    text: include_str!("threads.graphql"),
+    pointer: "",
+};
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Page<T> {
@@ -125,30 +140,28 @@ impl PageInfo {
     }
 }
 
-/// Gives what the answer has at `pointer`, below the pull request.
 async fn ask<T: DeserializeOwned>(
     tool: &Tool<'_>,
     pull: &Pull,
-    (query, pointer): (&str, &str),
+    query: &Query,
     after: Option<&str>,
 ) -> Result<T> {
     let place = Place::at(&pull.url)?;
     let variables =
         json!({"owner": place.owner, "name": place.name, "number": pull.number, "after": after});
-    let input = json!({"query": query, "variables": variables}).to_string();
+    let input = json!({"query": query.text, "variables": variables}).to_string();
     let what = format!("read pull request {}", pull.number);
     let args = ["api", &place.hostname, "graphql", "--input=-"];
     let answer: Value = tool.json(&what, &args, Some(&input)).await?;
-    let found = answer.pointer(&format!("/data/repository/pullRequest{pointer}"));
+    let found = answer.pointer(&format!("/data/repository/pullRequest{}", query.pointer));
     T::deserialize(found.unwrap_or(&Value::Null)).map_err(|why| tool.odd_answer(&what, why))
 }
 
 pub(super) async fn checks(tool: &Tool<'_>, pull: &Pull) -> Result<Checks> {
-    let query = (include_str!("checks.graphql"), "/commits/nodes/0/commit");
     let mut reported = Vec::new();
     let mut after = None;
     let head = loop {
-        let commit: Commit = ask(tool, pull, query, after.as_deref()).await?;
+        let commit: Commit = ask(tool, pull, &CHECKS, after.as_deref()).await?;
         after = commit.status_check_rollup.and_then(|rollup| {
             reported.extend(rollup.contexts.nodes);
             rollup.contexts.page_info.next()
@@ -240,11 +253,10 @@ pub(super) async fn log(tool: &Tool<'_>, pull: &Pull, path: &str) -> Result<Stri
 }
 
 pub(super) async fn threads(tool: &Tool<'_>, pull: &Pull) -> Result<Vec<Thread>> {
-    let query = (include_str!("threads.graphql"), "");
     let mut threads = Vec::new();
     let mut after = None;
     loop {
-        let page: Reviewed = ask(tool, pull, query, after.as_deref()).await?;
+        let page: Reviewed = ask(tool, pull, &THREADS, after.as_deref()).await?;
         let author = page.author.as_ref();
         if after.is_none() {
             threads.extend(review_texts(&page.reviews.nodes, author));

@@ -6,7 +6,7 @@ use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 
 use tokio_util::task::AbortOnDropHandle;
@@ -92,11 +92,7 @@ impl Child {
 
     /// The exit status, once the program and all its descendants are gone.
     pub async fn wait(&mut self) -> i32 {
-        let Ok(status) = self.process.wait().await else {
-            return 1;
-        };
-        let signalled = status.signal().map(|signal| 128 + signal);
-        status.code().or(signalled).unwrap_or(1)
+        self.process.wait().await.map_or(1, shell_status)
     }
 
     /// Ends the program and its descendants, and waits until they are gone.
@@ -110,6 +106,12 @@ impl Drop for Child {
     fn drop(&mut self) {
         let _ = self.lifeline.shutdown(Shutdown::Both);
     }
+}
+
+/// A signal gives 128 plus its number, as in a shell.
+pub(super) fn shell_status(status: ExitStatus) -> i32 {
+    let signalled = status.signal().map(|signal| 128 + signal);
+    status.code().or(signalled).unwrap_or(1)
 }
 
 async fn pass_on_pauses(pause: Pause, mut lifeline: UnixStream) {

@@ -15,9 +15,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::capture::Capture;
 use super::child::Streams;
+use super::denial_hints::{denial_hint, strict_hint};
 use super::invocation::{Invocation, input_file};
 use super::network::Gateway;
-use super::{Child, Env, Pause, SandboxPolicy, sandbox};
+use super::{Child, Env, Pause, SandboxPolicy};
 use crate::error::{Context, Error, Result};
 
 #[derive(Debug)]
@@ -165,9 +166,9 @@ impl Command {
         let mut hints = Vec::new();
         if self.sandbox.is_confined() && end != End::Exited(0) {
             let output = capture.text();
-            hints.extend(sandbox::denial_hint(&output));
+            hints.extend(denial_hint(&output));
             if self.gateway.is_some() {
-                hints.extend(sandbox::strict_hint(&output));
+                hints.extend(strict_hint(&output));
             }
         }
         // The gateway has shown these as they came.

@@ -4,7 +4,6 @@
 //! gives up the terminal first.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
 
@@ -12,11 +11,12 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Env;
+use super::child::shell_status;
 use crate::error::{Context, Error, Result};
 
 /// Opens a file or folder in `$VISUAL` or `$EDITOR`, which may hold arguments.
 pub async fn editor(path: &Path, cwd: &Path, env: &Env) -> Result<ExitStatus> {
-    let editor = env.get("VISUAL").or(env.get("EDITOR")).unwrap_or("vi");
+    let editor = chosen_editor(env).unwrap_or("vi");
     let status = run(&format!("{editor} \"$1\""), path.as_os_str(), cwd, env).await?;
     // The statuses with which `sh` says that it could not run a command.
     if matches!(status.code(), Some(126 | 127)) {
@@ -27,7 +27,11 @@ pub async fn editor(path: &Path, cwd: &Path, env: &Env) -> Result<ExitStatus> {
 }
 
 pub fn has_editor(env: &Env) -> bool {
-    env.get("VISUAL").or(env.get("EDITOR")).is_some()
+    chosen_editor(env).is_some()
+}
+
+fn chosen_editor(env: &Env) -> Option<&str> {
+    env.get("VISUAL").or(env.get("EDITOR"))
 }
 
 /// The text as the user saved it. `suffix` ends the name of its file.
@@ -77,10 +81,7 @@ pub async fn program(words: &[OsString], cwd: &Path, env: &Env) -> Result<i32> {
         .context("start the command")?;
     loop {
         let passed_on = tokio::select! {
-            status = child.wait() => {
-                let status = status.context("wait for the command")?;
-                return Ok(status.code().unwrap_or(128 + status.signal().unwrap_or_default()));
-            }
+            status = child.wait() => return status.map(shell_status).context("wait for the command"),
             _ = terminate.recv() => Signal::TERM,
             _ = hangup.recv() => Signal::HUP,
         };

@@ -14,7 +14,7 @@ use landlock::{
 
 use super::network::{filter, namespace};
 use super::sandbox::{Temporary, system_folders};
-use super::{Guards, Network, masks, mounts};
+use super::{Guards, Network, masks, mounts, syscalls};
 
 /// The capabilities that root keeps, by their bits: those over files, ids, signals and low ports.
 const HARMLESS_CAPABILITIES: u32 = 0b100_1111_1011;
@@ -171,5 +171,5 @@ fn drop_capabilities() -> Result<()> {
             libc::syscall(libc::SYS_capset, header.as_mut_ptr(), kept.as_ptr()) == 0
         }
     };
-    mounts::checked(has_worked)
+    syscalls::checked(has_worked)
 }

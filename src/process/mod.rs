@@ -7,6 +7,7 @@ mod capture;
 mod child;
 pub mod clock;
 mod command;
+mod denial_hints;
 mod detached;
 mod env;
 pub mod family;
@@ -33,6 +34,8 @@ pub mod sandbox;
 mod seatbelt;
 mod shared_lock;
 pub mod supervisor;
+#[cfg(target_os = "linux")]
+mod syscalls;
 
 pub use capture::LOG_BYTES;
 pub use child::Child;

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 use std::ffi::CString;
 use std::fs::{self, Permissions};
-use std::io::{Error, Result};
+use std::io::Result;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Mode, OFlags};
 
 use super::sandbox::{Temporary, system_folders};
+use super::syscalls::{checked, unshare};
 
 /// An empty file among the layers.
 pub(super) const BLANK: &str = "blank";
@@ -43,7 +44,7 @@ pub(super) fn enter(
     let cwd = std::env::current_dir()?;
     fs::create_dir_all(layers)?;
     let _ = fs::File::create_new(layers.join(BLANK));
-    unshare(libc::CLONE_NEWNS).or_else(|_| become_own_user(libc::CLONE_NEWNS))?;
+    unshare(libc::CLONE_NEWNS)?;
     mount("", "/", "", libc::MS_REC | libc::MS_SLAVE, "")?;
 
     let mut overlays = Vec::new();
@@ -210,22 +211,6 @@ pub(super) fn live_sockets() -> Vec<PathBuf> {
         .collect()
 }
 
-/// Whoever may not mount does so in a user namespace, under the same ids.
-pub(super) fn unshare(flags: libc::c_int) -> Result<()> {
-    // SAFETY: the call takes no pointer.
-    checked(unsafe { libc::unshare(flags) } == 0)
-}
-
-/// Enters a user namespace in which the ids stay what they are, and with it the namespaces of `flags`.
-pub(super) fn become_own_user(flags: libc::c_int) -> Result<()> {
-    let user = rustix::process::geteuid().as_raw();
-    let group = rustix::process::getegid().as_raw();
-    unshare(libc::CLONE_NEWUSER | flags)?;
-    fs::write("/proc/self/setgroups", "deny")?;
-    fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
-    fs::write("/proc/self/gid_map", format!("{group} {group} 1"))
-}
-
 pub(super) fn mount(
     source: &str,
     target: impl AsRef<Path>,
@@ -248,12 +233,4 @@ pub(super) fn mount(
         )
     };
     checked(status == 0)
-}
-
-pub(super) fn checked(has_worked: bool) -> Result<()> {
-    if has_worked {
-        Ok(())
-    } else {
-        Err(Error::last_os_error())
-    }
 }

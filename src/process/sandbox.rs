@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
+pub use super::denial_hints::{NOTE, denial_hint};
 #[cfg(not(target_os = "linux"))]
 use super::seatbelt;
 use super::{Command, Env, Guards, Network};
@@ -211,23 +212,6 @@ pub const DEVICES: [&str; 8] = [
     "/dev/urandom",
 ];
 
-/// How each line begins that the sandbox adds to a command's output.
-pub const NOTE: &str = "The sandbox ";
-
-const DENIAL_HINT: &str = "The sandbox allows writes only in the worktree, $TMPDIR and package caches. Add another \
-                               folder to `sandbox.writable` in the user config, or put HOME=$TMPDIR before the command.";
-
-const HIDDEN_HINT: &str = "The sandbox is strict, so credentials, other processes and their sockets are out of reach. \
-                           `sandbox.readable` in the user config opens a file or a socket.";
-
-const NETWORK_HINT: &str = "The sandbox is strict, so other hosts are reached only through $HTTPS_PROXY, and a local service \
-                            only if `sandbox.allow_hosts` in the user config has it, as in \"127.0.0.1:5432\", or \
-                            `sandbox.readable` its socket.";
-
-/// In a user namespace root's files seem to be nobody's, and ssh refuses to include one.
-const OWNER_HINT: &str = "ssh does not trust the system's files while /tmp is private. Set `sandbox.private_tmp = false` \
-                          in the user config.";
-
 /// Why writes can't be confined on this machine, if they can't.
 pub fn unavailable() -> Option<&'static str> {
     #[cfg(target_os = "linux")]
@@ -266,41 +250,6 @@ pub fn around(path: &Path, guarded: &[PathBuf]) -> Vec<PathBuf> {
         .filter(|entry| !entry.path().is_symlink())
         .flat_map(|entry| around(&entry.path(), guarded))
         .collect()
-}
-
-/// A line to add to the output of a confined command that failed, if a write seems to have been denied.
-pub fn denial_hint(output: &str) -> Option<&'static str> {
-    let output = output.to_lowercase();
-    if output.contains("bad owner or permissions on /etc/") {
-        return Some(OWNER_HINT);
-    }
-    let signs = [
-        "permission denied",
-        "eacces",
-        "operation not permitted",
-        "read-only file system",
-    ];
-    let is_denied = signs.iter().any(|sign| output.contains(sign));
-    is_denied.then_some(DENIAL_HINT)
-}
-
-/// The same, of what only the strict level denies.
-pub(super) fn strict_hint(output: &str) -> Option<&'static str> {
-    let lower = output.to_lowercase();
-    let signs = [
-        "connection refused",
-        "econnrefused",
-        "couldn't connect to",
-        "could not connect to",
-        "network is unreachable",
-        "could not resolve host",
-        "failure in name resolution",
-        "eai_again",
-    ];
-    if signs.iter().any(|sign| lower.contains(sign)) {
-        return Some(NETWORK_HINT);
-    }
-    denial_hint(output).map(|_| HIDDEN_HINT)
 }
 
 /// Starts what `command` makes, under this policy. The caller must have one thread.

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::kinds::file_name;
 use super::{Recipes, name_fits};
 
 /// What `prepare` finds in `$FANOUT_SCRIPTS`.
@@ -128,7 +129,7 @@ impl Isolation {
 
 impl Sign {
     pub fn fits_file(&self, path: &str) -> bool {
-        let name = path.rsplit('/').next().unwrap_or(path);
+        let name = file_name(path);
         self.files.iter().any(|pattern| name_fits(pattern, name))
     }
 }

@@ -13,13 +13,14 @@ mod wrapper;
 
 use std::collections::BTreeMap;
 
+use serde::Deserialize;
+
 pub use commands::{Lockfile, PackageManager, Test, TestsRun, Value};
 pub use condition::Condition;
 pub use isolation::{Isolation, SCRIPTS, SandboxFeature, Setting, Sign, Store};
 pub use layout::{LeaveOut, Workspace};
 pub use loading::{Origin, Recipes, UserFile, embedded_source};
 pub use reuse::{BuildCache, Knowledge};
-use serde::Deserialize;
 pub use wrapper::{Wrapper, in_folder};
 
 #[derive(Debug, Default, Deserialize)]

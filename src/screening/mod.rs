@@ -1,13 +1,12 @@
 //! Finds the files of a change that must not leave the clone unasked: those that hold something of an included file,
 //! very large ones, and links that lead out. It also finds changes to what judges a slice.
 //! It reads git and the included files, and decides nothing.
-//!
-//! A commit of saved work lists its flags in its message, so they are known wherever and whenever that commit is.
 
 mod check_scripts;
 pub mod included;
 pub mod judges;
 mod links;
+mod saved;
 pub mod values;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -15,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use aho_corasick::AhoCorasick;
 pub use check_scripts::CheckScripts;
 pub use included::Included;
+pub use saved::{may_travel, message, noted, screen_saved};
 
 use crate::error::{Context, Result};
 use crate::git::{ChangedFile, Match, Repo};
@@ -31,7 +31,6 @@ const CHUNK_BYTES: u64 = 32 * MB;
 /// Shorter contents, such as a version number, are the same by chance.
 const MIN_COPY_BYTES: u64 = 8;
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
-const FLAG_TRAILER: &str = "Fanout-Flag: ";
 
 /// A file's new contents.
 struct Blob<'a> {
@@ -238,51 +237,4 @@ impl Sighting<'_> {
             })
             .collect()
     }
-}
-
-/// The message for a commit of saved work.
-pub fn message(subject: &str, flags: &[Flag]) -> Result<String> {
-    let mut message = format!("{subject}\n");
-    if !flags.is_empty() {
-        message.push('\n');
-    }
-    for flag in flags {
-        let json = serde_json::to_string(flag).context("note a flag")?;
-        message.push_str(&format!("{FLAG_TRAILER}{json}\n"));
-    }
-    Ok(message)
-}
-
-/// The flags with which this commit was saved.
-pub async fn noted(repo: &Repo, commit: &Oid) -> Result<Vec<Flag>> {
-    let message = repo.commit_message(commit).await?;
-    message
-        .lines()
-        .filter_map(|line| line.strip_prefix(FLAG_TRAILER))
-        .map(|json| serde_json::from_str(json).context("read the flags of saved work"))
-        .collect()
-}
-
-/// The flags of work that was saved at another time or place: those it came with, and those that this clone finds.
-pub async fn screen_saved(repo: &Repo, base: &Oid, commit: &Oid) -> Result<Vec<Flag>> {
-    let mut flags = noted(repo, commit).await?;
-    let files = repo.changed_files(base, commit).await?;
-    for flag in screen(repo, &Included::of(repo).await?, base, &files).await? {
-        if !flags.contains(&flag) {
-            flags.push(flag);
-        }
-    }
-    Ok(flags)
-}
-
-/// Whether saved work may be pushed with no one asked. It may not if that can't be found out.
-///
-/// Its history counts too: a large file in there would stay on the state branch after the user has taken it off theirs.
-pub async fn may_travel(repo: &Repo, base: &Oid, commit: &Oid) -> bool {
-    let is_clear = async || -> Result<bool> {
-        Ok(noted(repo, commit).await?.is_empty()
-            && !repo.has_unpushed_blob_from(commit, LARGE_BYTES + 1).await?
-            && screen_saved(repo, base, commit).await?.is_empty())
-    };
-    is_clear().await.unwrap_or(false)
 }

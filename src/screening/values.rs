@@ -74,7 +74,8 @@ pub fn of(text: &str) -> Vec<Value> {
 
     // A file that is one word is a key or a password.
     let whole = text.trim();
-    if found.0.is_empty() && !whole.contains(char::is_whitespace) && setting(whole).is_none() {
+    if found.0.is_empty() && !whole.contains(char::is_whitespace) && name_and_value(whole).is_none()
+    {
         let is_version = whole
             .chars()
             .all(|c| c.is_ascii_digit() || "v.".contains(c));
@@ -122,7 +123,7 @@ impl Found {
     fn line(&mut self, line: &str) {
         // A setting that is commented out is as secret as it was.
         let line = line.trim_start_matches(['#', ' ']);
-        if let Some((name, value)) = setting(line) {
+        if let Some((name, value)) = name_and_value(line) {
             self.setting(name, value);
             let is_short = (1..MIN_SECRET_BYTES).contains(&value.len()) && !is_stand_in(value);
             if is_short && names_a_secret(name) && line.len() >= MIN_RANDOM_BYTES {
@@ -187,7 +188,7 @@ impl Found {
 }
 
 /// The name and the value, if the line sets one to a literal.
-fn setting(line: &str) -> Option<(&str, &str)> {
+fn name_and_value(line: &str) -> Option<(&str, &str)> {
     if let Some((name, rest)) = line.strip_prefix('<').and_then(|tag| tag.split_once('>')) {
         return Some((name, rest.split_once("</")?.0));
     }

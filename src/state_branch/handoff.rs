@@ -85,12 +85,6 @@ impl Handoff<'_> {
 
     /// Each kind of path that is off limits, with its entries.
     pub fn off_limits(&self) -> Vec<(&'static str, Vec<String>)> {
-        let busy = |record: &&Record| {
-            matches!(
-                record.state,
-                Status::Working | Status::Checking | Status::Reviewing
-            )
-        };
         let protected = self
             .settings
             .protect
@@ -109,7 +103,7 @@ impl Handoff<'_> {
                 self.report
                     .plan
                     .current()
-                    .filter(busy)
+                    .filter(|record| record.is_under_way())
                     .flat_map(|record| record.packet.write.to_vec())
                     .collect(),
             ),

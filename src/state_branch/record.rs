@@ -147,6 +147,14 @@ impl Record {
         self.state.is_success() || matches!(self.state, Status::Failed | Status::Cancelled)
     }
 
+    /// Whether its work is being written, checked or reviewed.
+    pub(super) fn is_under_way(&self) -> bool {
+        matches!(
+            self.state,
+            Status::Working | Status::Checking | Status::Reviewing
+        )
+    }
+
     /// The record that moved last wins, unless the other outranks it.
     pub(super) fn merge(&mut self, mut other: Self) {
         let is_later = (other.since, other.written) > (self.since, self.written);

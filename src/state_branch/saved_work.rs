@@ -5,7 +5,6 @@ use super::plan::Plan;
 use super::record::{Record, Unlanded};
 use crate::git::Repo;
 use crate::plan::id::Oid;
-use crate::plan::view::Status;
 use crate::screening;
 use crate::secrets::Secrets;
 
@@ -21,7 +20,7 @@ pub(super) struct Outgoing {
 impl Outgoing {
     /// Takes the task's work if it is at rest, is not flagged and holds no key.
     pub async fn add(&mut self, repo: &Repo, record: &mut Record, secrets: &Secrets) {
-        if !is_at_rest(record) {
+        if record.is_under_way() {
             return screen_once(repo, record, secrets).await;
         }
         let Some(work) = record.work.as_mut().filter(|work| !work.carried) else {
@@ -63,7 +62,7 @@ pub(super) async fn screen_once(repo: &Repo, record: &mut Record, secrets: &Secr
 pub(super) fn withhold_unscreened(plan: &mut Plan, journal: u64) {
     for record in &mut plan.tasks {
         if record.journal == journal
-            && is_at_rest(record)
+            && !record.is_under_way()
             && let Some(work) = &mut record.work
             && !work.carried
             && !work.screened
@@ -71,13 +70,6 @@ pub(super) fn withhold_unscreened(plan: &mut Plan, journal: u64) {
             work.withheld.get_or_insert_with(|| work.commit.clone());
         }
     }
-}
-
-fn is_at_rest(record: &Record) -> bool {
-    !matches!(
-        record.state,
-        Status::Working | Status::Checking | Status::Reviewing
-    )
 }
 
 async fn screen(repo: &Repo, work: &mut Unlanded, secrets: &Secrets) {

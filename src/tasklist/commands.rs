@@ -68,6 +68,16 @@ fn in_text(text: &str) -> (Vec<String>, Option<String>) {
     (commands, sentence)
 }
 
+/// Whether the command goes on in the next line.
+fn is_unfinished(line: &str) -> bool {
+    line.ends_with(['\\', '|', '&', '{', '('])
+}
+
+/// Whether the next lines may be a here-document's or a quotation's text.
+fn opens_text(line: &str) -> bool {
+    line.contains("<<") || line.matches(['"', '\'']).count() % 2 == 1
+}
+
 fn in_block(lines: &[String]) -> Vec<String> {
     let prompted = lines.iter().any(|line| line.starts_with("$ "));
     let mut kept = Vec::new();
@@ -90,20 +100,16 @@ fn in_block(lines: &[String]) -> Vec<String> {
     let commands: Vec<_> = commands.collect();
     let joins = |line: &&str| {
         let first = line.split_whitespace().next().unwrap_or_default();
-        let unfinished = line.ends_with(['\\', '|', '&', '{', '('])
-            || line.matches(['"', '\'']).count() % 2 == 1;
-        among(STATEFUL, first) || first.contains('=') || line.contains("<<") || unfinished
+        among(STATEFUL, first) || first.contains('=') || opens_text(line) || is_unfinished(line)
     };
     if commands.len() < 2 || !commands.iter().any(joins) {
         return commands.into_iter().map(String::from).collect();
     }
 
     // `set -e` overlooks a failure on the left of `&&`, so such a line gets a test of its own.
-    let plain = !kept
-        .iter()
-        .any(|line| line.contains("<<") || line.matches(['"', '\'']).count() % 2 == 1);
+    let plain = !kept.iter().any(|line| opens_text(line));
     let guard = |line: &&str| {
-        let chained = plain && line.contains("&&") && !line.ends_with(['\\', '|', '&', '{', '(']);
+        let chained = plain && line.contains("&&") && !is_unfinished(line);
         let opens = ["then", "do"].iter().any(|word| line.ends_with(word));
         if chained && !opens {
             format!("{line}\ntest $? = 0")

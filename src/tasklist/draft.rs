@@ -7,7 +7,7 @@ use super::group::Group;
 use super::inline::{self, unmarked, words};
 use super::mentions::Mentions;
 use super::status::Status;
-use super::{commands, paths};
+use super::{commands, paths, score};
 use crate::plan::packet::{List, Packet, Size};
 
 /// The phrases that open a remark in a title, and the field that it fills.
@@ -58,8 +58,13 @@ impl Draft {
             .unwrap_or_default()
     }
 
+    pub fn has_undone_mark(&self) -> bool {
+        let mut marks = self.body.marks.iter();
+        marks.any(|mark| mark.status != Status::Done)
+    }
+
     pub fn points(&self) -> Option<f64> {
-        super::tick::number(self.body.texts(Key::Score).next()?)?
+        score::number(self.body.texts(Key::Score).next()?)?
             .parse()
             .ok()
     }

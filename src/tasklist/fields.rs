@@ -2,6 +2,7 @@
 
 use super::document::{Document, Kind, Line};
 use super::inline::{bullet, is_ornament, without_bullet, words};
+use super::score;
 use super::status::{self, Mark, Status};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -155,8 +156,8 @@ pub struct Body {
     /// The lines under no label, in one spelling whatever bullets and indents they had.
     pub details: Vec<String>,
     pub marks: Vec<Mark>,
-    /// Every checkbox: its line's number, and whether it is ticked.
-    pub boxes: Vec<(usize, bool)>,
+    /// The status of every checkbox.
+    pub boxes: Vec<Status>,
     /// The lines of the checkboxes that stand under no label.
     pub loose_boxes: Vec<usize>,
 }
@@ -168,7 +169,9 @@ struct Open {
     /// The indent of its label, if that is a list item: only what lies deeper belongs to it.
     bullet_indent: Option<usize>,
     is_heading: bool,
+    /// Its label has a value on the same line.
     inline: bool,
+    /// It has some value by now.
     filled: bool,
 }
 
@@ -183,6 +186,13 @@ impl Open {
             None if line.kind == Kind::Fence => self.key == Key::Verify || !self.filled,
             None if self.inline && is_box => false,
             None => !after_blank || !self.filled || is_item && !self.inline,
+        }
+    }
+
+    fn fill(self) -> Self {
+        Self {
+            filled: true,
+            ..self
         }
     }
 
@@ -203,7 +213,7 @@ impl Body {
             match line.kind {
                 Kind::Blank => {}
                 Kind::Rule => open = None,
-                Kind::Text | Kind::Heading(_) if super::tick::is_tally(line) => open = None,
+                Kind::Text | Kind::Heading(_) if score::is_tally(line) => open = None,
                 Kind::Heading(_) => {
                     let key = key(line.text);
                     open = key.map(|key| Open {
@@ -219,10 +229,7 @@ impl Body {
                     }
                 }
                 Kind::Fence => {
-                    open = taken.map(|open| Open {
-                        filled: true,
-                        ..open
-                    });
+                    open = taken.map(Open::fill);
                     body.add_code(open.map(|open| open.key), &lines[index..]);
                 }
                 Kind::Text => open = body.add_text(document, line, taken, after_blank),
@@ -243,7 +250,7 @@ impl Body {
     ) -> Option<Open> {
         let is_item = bullet(line.text).is_some();
         if let Some((mark, rest)) = status::checkbox(document, line.text) {
-            self.boxes.push((line.number, mark.status == Status::Done));
+            self.boxes.push(mark.status);
             if open.is_none() {
                 self.loose_boxes.push(line.number);
             }
@@ -255,10 +262,7 @@ impl Body {
                 open.map_or(Key::Done, |open| open.key),
                 unnumbered.trim_start(),
             );
-            return open.map(|open| Open {
-                filled: true,
-                ..open
-            });
+            return open.map(Open::fill);
         }
 
         // Under "Files:", an item such as "Test: tests/a.py" is one more file.
@@ -301,10 +305,7 @@ impl Body {
                     }
                     _ => self.add(document, open.key, without_bullet(line.text)),
                 }
-                Some(Open {
-                    filled: true,
-                    ..open
-                })
+                Some(open.fill())
             }
             _ => {
                 self.details.push(respelled(line.text));

@@ -3,7 +3,7 @@
 use super::document::{Kind, Line};
 use super::draft::Draft;
 use super::fields::{self, Key};
-use super::{order, paths};
+use super::{order, paths, score};
 use crate::text;
 
 pub const PART_OF: &str = "It is one part of this, whose instructions hold for it too";
@@ -41,7 +41,7 @@ impl Group {
 /// The title and its lines as a note. A score is left out, as ticks move it.
 pub fn instructions(title: &str, lines: &[Line]) -> Option<String> {
     let said = |line: &Line| match line.kind {
-        Kind::Text if !super::tick::is_score(line) => Some(fields::respelled(line.text)),
+        Kind::Text if !score::is_score(line) => Some(fields::respelled(line.text)),
         Kind::Fence | Kind::Code | Kind::FenceEnd => Some(line.text.to_owned()),
         _ => None,
     };

@@ -7,6 +7,7 @@ use super::inline::{among, is_emoji, unmarked};
 use super::paths::{self, EXTENSIONS, POINTERS, USUAL_FOLDERS};
 use crate::plan::packet::{List, Packet};
 use crate::plan::scope::Scope;
+use crate::recipes::kinds::file_name;
 
 /// Extensions that are also usual names of attributes, as in `process.env`, and of methods, as in `reply.json`.
 const ATTRIBUTES: &str = "env lock properties conf cfg mod el fs ex less proto";
@@ -52,10 +53,6 @@ impl Mentions {
         packet.write = List(paths::unique(write));
         packet.read = List(paths::unique(read));
     }
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// Scripts that put no space between words.

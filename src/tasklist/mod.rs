@@ -15,6 +15,7 @@ mod mentions;
 mod order;
 mod parsed;
 mod paths;
+mod score;
 mod select;
 mod shapes;
 mod status;
@@ -26,6 +27,7 @@ mod tick;
 use std::collections::BTreeMap;
 
 use document::{Document, Kind, Line};
+use draft::Draft;
 pub use mentions::{Files, Mentions};
 use parsed::{Parsed, too_many};
 pub use status::Status;
@@ -66,6 +68,27 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// With no `after` yet.
+    fn new(draft: &Draft, id: &str, file: &str) -> Self {
+        let groups = || draft.groups.iter();
+        Self {
+            packet: draft.packet(id),
+            file: file.to_owned(),
+            line: draft.line,
+            status: draft.status(),
+            mentions: draft.mentions(id),
+            groups: groups().filter_map(|group| group.id.clone()).collect(),
+            tag: None,
+            turn: order::Turn {
+                phase: draft.phase.clone(),
+                parallel: draft.parallel,
+                is_checkpoint: order::is_checkpoint(&draft.title)
+                    || groups().any(|group| group.is_checkpoint),
+            },
+            fault: None,
+        }
+    }
+
     pub fn place(&self) -> String {
         format!("{}:{}", self.file, self.line)
     }
@@ -121,24 +144,7 @@ impl TaskList {
         let mut disputed = Vec::new();
         let index = order::Index::new(&all.drafts, &all.ids);
         for (at, (draft, (file, whole_file))) in all.drafts.iter().zip(origins).enumerate() {
-            let groups = || draft.groups.iter();
-            let turn = order::Turn {
-                phase: draft.phase.clone(),
-                parallel: draft.parallel,
-                is_checkpoint: order::is_checkpoint(&draft.title)
-                    || groups().any(|group| group.is_checkpoint),
-            };
-            let mut entry = Entry {
-                packet: draft.packet(&all.ids[at]),
-                file: file.clone(),
-                line: draft.line,
-                status: draft.status(),
-                mentions: draft.mentions(&all.ids[at]),
-                groups: groups().filter_map(|group| group.id.clone()).collect(),
-                tag: None,
-                turn,
-                fault: None,
-            };
+            let mut entry = Entry::new(draft, &all.ids[at], file);
             // What a finished task once waited for no longer matters.
             if entry.status != Status::Done {
                 for statement in draft.depends() {
@@ -147,12 +153,7 @@ impl TaskList {
                     entry.packet.after.0.extend(needs);
                     list.unresolved(&mut entry, statement, &found, whole_file)?;
                 }
-            } else if draft
-                .body
-                .marks
-                .iter()
-                .any(|mark| mark.status != Status::Done)
-            {
+            } else if draft.has_undone_mark() {
                 disputed.push(entry.packet.id.clone());
             }
             list.entries.push(entry);

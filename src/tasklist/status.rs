@@ -1,7 +1,7 @@
 //! How lists say that a task is done, and the smallest edit that says so.
 
 use super::document::{Document, Edit};
-use super::inline::{is_emoji, is_ornament, without_bullet, words};
+use super::inline::{is_emoji, is_ornament, leading_id, without_bullet, words};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Status {
@@ -70,6 +70,16 @@ const HELD: &[&str] = &[
     "dropped",
     "on hold",
     "wontfix",
+];
+/// With `HELD`, the words that could hardly end a title: "Mark it done" and "Dialog (new)" say nothing of the task.
+const IN_TITLES: &[&str] = &[
+    "done",
+    "complete",
+    "completed",
+    "todo",
+    "to do",
+    "in progress",
+    "wip",
 ];
 const DONE_SIGNS: &str = "✅✔☑✓☒";
 const OPEN_SIGNS: &str = "⬜🔲☐⏳🚧🔄🟡⚪◻";
@@ -218,71 +228,15 @@ pub fn in_title(document: &Document, title: &str) -> (Option<Mark>, String) {
         return (Some(mark), in_title(document, rest).1);
     }
 
-    let bare = title.trim_end_matches(is_ornament);
-    let enclosed = [('(', ')'), ('[', ']')]
-        .iter()
-        .find_map(|(open, close)| bare.strip_suffix(*close)?.rsplit_once(*open));
-    let dashed = || {
-        [" — ", " – ", " - ", "✅"]
-            .iter()
-            .find_map(|dash| bare.rsplit_once(dash))
-    };
-
-    let opening = || {
-        bare.strip_prefix('[')?
-            .split_once(']')
-            .map(|(word, rest)| (rest, word))
-    };
-    // Only words that could hardly end a title: "Mark it done" and "Dialog (new)" say nothing of the task.
-    let worded = [enclosed, dashed(), opening()]
-        .into_iter()
-        .flatten()
-        .find(|(_, word)| {
-            let word = words(word);
-            [
-                "done",
-                "complete",
-                "completed",
-                "todo",
-                "to do",
-                "in progress",
-                "wip",
-            ]
-            .iter()
-            .chain(HELD)
-            .any(|w| *w == word)
-        });
-    let signed = title
-        .char_indices()
-        .filter_map(|(at, c)| Some((&title[at..at + c.len_utf8()], of_sign(c)?)));
-    let at_an_end = |(sign, _): &(&str, Status)| {
-        let at = sign.as_ptr().addr() - title.as_ptr().addr();
-        let before = &title[..at];
-        let after_id = super::inline::leading_id(before)
-            .is_some_and(|lead| lead.rest.chars().all(is_ornament));
-        // "✅ DONE, and superseded" and "— ✅ behoben" say so too, whatever follows.
-        let next = of_words(title[at + sign.len()..].trim_start_matches(is_ornament));
-        let announced = before.trim_end().ends_with(['—', '–'])
-            || next.is_some_and(|(said, _)| said == Status::Done);
-        at >= bare.len()
-            || before.chars().all(is_ornament)
-            || after_id
-            || *sign == "✅" && announced
-    };
-
-    let sign = signed
-        .take(8)
-        .filter(at_an_end)
-        .max_by_key(|(_, status)| *status == Status::Done);
-    let struck =
-        title.contains("~~") && bare.len() < title.len() && title[bare.len()..].contains("~~");
-    let mark = match (worded, sign) {
+    let worded = word_in_title(title);
+    let is_struck = title[without_closing_ornaments(title).len()..].contains("~~");
+    let mark = match (worded, sign_in_title(title)) {
         (Some((_, word)), _) => Some(stated(document, word, "Done")),
         (None, Some((sign, status))) => Some(Mark {
             status,
             tick: document.replace(sign, "✅"),
         }),
-        (None, None) => struck.then(|| Mark {
+        (None, None) => is_struck.then(|| Mark {
             status: Status::Done,
             tick: document.append(title, ""),
         }),
@@ -294,4 +248,53 @@ pub fn in_title(document: &Document, title: &str) -> (Option<Mark>, String) {
         .filter(|c| !is_emoji(*c))
         .collect();
     (mark, rest.trim().to_owned())
+}
+
+fn without_closing_ornaments(title: &str) -> &str {
+    title.trim_end_matches(is_ornament)
+}
+
+/// The rest of the title, and the status that it has in brackets or after a dash.
+fn word_in_title(title: &str) -> Option<(&str, &str)> {
+    let bare = without_closing_ornaments(title);
+    let enclosed = [('(', ')'), ('[', ']')]
+        .iter()
+        .find_map(|(open, close)| bare.strip_suffix(*close)?.rsplit_once(*open));
+    let dashed = [" — ", " – ", " - ", "✅"]
+        .iter()
+        .find_map(|dash| bare.rsplit_once(dash));
+    let opening = bare
+        .strip_prefix('[')
+        .and_then(|rest| rest.split_once(']'))
+        .map(|(word, rest)| (rest, word));
+
+    let mut places = [enclosed, dashed, opening].into_iter().flatten();
+    places.find(|(_, word)| {
+        let word = words(word);
+        IN_TITLES.iter().chain(HELD).any(|known| *known == word)
+    })
+}
+
+/// A sign that stands apart from the title's words, with its status. One for done wins.
+fn sign_in_title(title: &str) -> Option<(&str, Status)> {
+    let signs = title
+        .char_indices()
+        .filter_map(|(at, c)| Some((at, &title[at..at + c.len_utf8()], of_sign(c)?)));
+    let stands_apart = |(at, sign, _): &(usize, &str, Status)| {
+        let before = &title[..*at];
+        let after_id = leading_id(before).is_some_and(|lead| lead.rest.chars().all(is_ornament));
+        // "✅ DONE, and superseded" and "— ✅ behoben" say so too, whatever follows.
+        let next = of_words(title[at + sign.len()..].trim_start_matches(is_ornament));
+        let announced = before.trim_end().ends_with(['—', '–'])
+            || next.is_some_and(|(said, _)| said == Status::Done);
+        *at >= without_closing_ornaments(title).len()
+            || before.chars().all(is_ornament)
+            || after_id
+            || *sign == "✅" && announced
+    };
+    signs
+        .take(8)
+        .filter(stands_apart)
+        .map(|(_, sign, status)| (sign, status))
+        .max_by_key(|(_, status)| *status == Status::Done)
 }

@@ -540,8 +540,8 @@ proptest! {
             prop_assert_eq!((&after[at].status, after[at].packet.hash()), (&Status::Done, before[at].packet.hash()));
             prop_assert_eq!((&after[..at], &after[at + 1..]), (&before[..at], &before[at + 1..]));
             let lines = |bytes: &[u8]| bytes.split_inclusive(|byte| b"\r\n".contains(byte)).map(<[u8]>::to_vec).collect::<Vec<_>>();
-let old = lines(&bytes);
-let new = lines(&ticked);
+            let old = lines(&bytes);
+            let new = lines(&ticked);
             let changed = old.iter().zip(&new).filter(|(old, new)| old != new).count();
             let has_score = [PHASES, TABLE].contains(&ALL[list]);
             prop_assert_eq!((old.len(), changed), (new.len(), 1 + usize::from(has_score)));

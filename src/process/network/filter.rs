@@ -7,8 +7,8 @@ use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd};
 use libc::sock_filter;
 
 use super::descriptors;
-use crate::process::mounts::checked;
 use crate::process::supervisor::LIFELINE;
+use crate::process::syscalls::checked;
 
 /// As the kernel's audit headers number them. Each is little-endian and has no `socketcall`.
 const ARCHITECTURE: Option<u32> = if cfg!(target_arch = "x86_64") {

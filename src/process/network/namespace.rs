@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::descriptors;
-use crate::process::mounts::{become_own_user, checked, unshare};
 use crate::process::own_program;
+use crate::process::syscalls::{become_own_user, checked, unshare};
 
 /// The first argument that has the binary make a namespace, which a process with threads can't. Addresses follow.
 pub const ARGUMENT: &str = "__network";
@@ -58,8 +58,7 @@ impl Namespace {
 /// Sends the listeners, and then the namespace, to its standard input.
 pub fn main(addresses: impl Iterator<Item = OsString>) -> ! {
     let make = || {
-        // Root would lose its rights over other users' files in a user namespace.
-        unshare(libc::CLONE_NEWNET).or_else(|_| become_own_user(libc::CLONE_NEWNET))?;
+        unshare(libc::CLONE_NEWNET)?;
         raise_loopback()?;
         let handle = File::open("/proc/self/ns/net")?;
         for address in addresses {

@@ -23,6 +23,7 @@ const MAX_HEADERS: usize = 200;
 const PATIENCE: Duration = Duration::from_secs(60);
 /// After this, the next address of a name is tried beside the earlier ones.
 const HEAD_START: Duration = Duration::from_millis(250);
+const ACCEPT_AGAIN_AFTER: Duration = Duration::from_millis(250);
 const NOT_PASSED_ON: [&str; 5] = [
     "host",
     "connection",
@@ -42,7 +43,7 @@ pub(super) async fn serve(listener: TcpListener, service: Option<Target>, rules:
     let mut connections = JoinSet::new();
     loop {
         let Ok((client, _)) = listener.accept().await else {
-            tokio::time::sleep(HEAD_START).await;
+            tokio::time::sleep(ACCEPT_AGAIN_AFTER).await;
             continue;
         };
         let room = ROOM.acquire().await;
@@ -82,6 +83,16 @@ struct Plain {
     length: Option<u64>,
 }
 
+/// A connection to the server.
+enum Opened {
+    Tunnel(TcpStream),
+    /// It has been sent the request's head, which up to `length` bytes may follow.
+    Plain {
+        server: TcpStream,
+        length: u64,
+    },
+}
+
 enum Refusal {
     Unreadable(&'static str),
     Denied(Denial),
@@ -91,11 +102,11 @@ enum Refusal {
 async fn answer(mut client: BufReader<TcpStream>, rules: &Rules) -> std::io::Result<()> {
     let opened = timeout(PATIENCE, open(&mut client, rules)).await;
     let refusal = match opened {
-        Ok(Ok((mut server, None))) => {
+        Ok(Ok(Opened::Tunnel(mut server))) => {
             client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
             return copy_bidirectional(&mut client, &mut server).await.map(drop);
         }
-        Ok(Ok((server, Some(length)))) => return exchange(client, server, length).await,
+        Ok(Ok(Opened::Plain { server, length })) => return exchange(client, server, length).await,
         Ok(Err(refusal)) => refusal,
         Err(_) => Refusal::Failed("it took too long".into()),
     };
@@ -119,11 +130,7 @@ async fn answer(mut client: BufReader<TcpStream>, rules: &Rules) -> std::io::Res
     Ok(())
 }
 
-/// Gives the server, and for a plain request, whose head it has been sent, how much may follow that.
-async fn open(
-    client: &mut BufReader<TcpStream>,
-    rules: &Rules,
-) -> Result<(TcpStream, Option<u64>), Refusal> {
+async fn open(client: &mut BufReader<TcpStream>, rules: &Rules) -> Result<Opened, Refusal> {
     let Request { target, plain } = read_request(client).await?;
     rules.admit(&target).map_err(Refusal::Denied)?;
     let proxy = rules.upstream.proxy_for(&target, plain.is_none());
@@ -142,11 +149,12 @@ async fn open(
         (None, None) => connect_directly(&target, rules).await?,
     };
     let Some(plain) = plain else {
-        return Ok((server, None));
+        return Ok(Opened::Tunnel(server));
     };
     let sent = server.write_all(&plain.head(relay)).await;
     sent.map_err(|error| Refusal::Failed(error.into()))?;
-    Ok((server, Some(plain.length.unwrap_or(u64::MAX))))
+    let length = plain.length.unwrap_or(u64::MAX);
+    Ok(Opened::Plain { server, length })
 }
 
 async fn exchange(

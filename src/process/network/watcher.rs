@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 use libc::seccomp_notif as Call;
 
 use super::{Denial, Rules, Target, descriptors, lock};
-use crate::process::mounts::checked;
+use crate::process::syscalls::checked;
 use crate::text;
 
 /// How long a port counts as a command's own before the kernel's tables, which are slow to read, are read again.

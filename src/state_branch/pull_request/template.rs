@@ -6,6 +6,7 @@ use super::parts::{Part, Parts};
 use crate::error::{Error, Result};
 use crate::git::Repo;
 use crate::plan::id::Oid;
+use crate::recipes::kinds::stem;
 use crate::text;
 
 const MOST_BYTES: usize = 10_000;
@@ -83,11 +84,6 @@ async fn list(repo: &Repo, commit: &Oid, folder: &str) -> Result<Vec<String>> {
         .text()
         .await?;
     Ok(listed.split_terminator('\0').map(String::from).collect())
-}
-
-fn stem(path: &str) -> &str {
-    let name = path.rsplit('/').next().unwrap_or(path);
-    name.rsplit_once('.').map_or(name, |(stem, _)| stem)
 }
 
 #[derive(Clone, Copy, PartialEq)]

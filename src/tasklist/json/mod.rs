@@ -20,16 +20,21 @@ use crate::text;
 /// Task Master's default tag, which a file with no tags has too. Its ids need no prefix.
 pub const MASTER: &str = "master";
 const LISTS: &str = "userstories stories tasks features";
+/// The fields that a tick adds where there is no status.
+const TASK_DONE: &str = "\"status\": \"done\"";
+const STORY_DONE: &str = "\"passes\": true";
 const FORMS: &str = "A JSON list is Task Master's, with \"tasks\" at the top or under each tag, or Ralph's, with \
     \"userStories\".";
 
-/// An entry, and the edits that tick it.
-struct Ticked(Entry, Vec<Edit>);
+struct Tickable {
+    entry: Entry,
+    tick: Vec<Edit>,
+}
 
 struct Reader<'a> {
     file: &'a str,
     document: &'a Document,
-    tasks: Vec<Ticked>,
+    tasks: Vec<Tickable>,
     warnings: Vec<String>,
     links: usize,
 }
@@ -52,15 +57,15 @@ pub fn is_json(file: &str, document: &Document) -> bool {
 pub fn read(file: &str, document: &Document) -> Result<TaskList> {
     let reader = Reader::read(file, document)?;
     Ok(TaskList {
-        entries: reader.tasks.into_iter().map(|task| task.0).collect(),
+        entries: reader.tasks.into_iter().map(|task| task.entry).collect(),
         warnings: reader.warnings,
     })
 }
 
 pub fn tick(file: &str, document: &Document, id: &str, hash: &str) -> Option<Vec<u8>> {
     let mut tasks = Reader::read(file, document).ok()?.tasks.into_iter();
-    let Ticked(entry, edits) = tasks.find(|task| task.0.packet.id == id)?;
-    (entry.status != Status::Done && entry.packet.hash() == hash).then(|| document.edited(edits))
+    let Tickable { entry, tick } = tasks.find(|task| task.entry.packet.id == id)?;
+    (entry.status != Status::Done && entry.packet.hash() == hash).then(|| document.edited(tick))
 }
 
 fn too_many_links() -> Error {
@@ -134,10 +139,7 @@ impl<'a> Reader<'a> {
         let are_stories = has(FLAGS) && !has("subtasks");
         // Ralph takes one story at a time, so a story may rest on any before it.
         let in_turn = are_stories && !has(DEPENDENCIES);
-        let new_status = match are_stories {
-            true => "\"passes\": true",
-            false => "\"status\": \"done\"",
-        };
+        let new_status = if are_stories { STORY_DONE } else { TASK_DONE };
 
         let read = |item| Task::read(self.document, item, new_status);
         let mut tasks = items.into_iter().map(read).collect::<Result<Vec<_>>>()?;
@@ -188,7 +190,10 @@ impl<'a> Reader<'a> {
                 fault,
                 packet,
             };
-            self.tasks.push(Ticked(entry, task.tick));
+            self.tasks.push(Tickable {
+                entry,
+                tick: task.tick,
+            });
         }
         Ok(())
     }
@@ -212,7 +217,7 @@ impl<'a> Reader<'a> {
             }]);
         }
 
-        let read = |item| Task::read(self.document, item, "\"status\": \"done\"");
+        let read = |item| Task::read(self.document, item, TASK_DONE);
         let subtasks = items.into_iter().map(read).collect::<Result<Vec<_>>>()?;
         let unfinished = subtasks.iter().filter(|task| task.status != Status::Done);
         let unfinished = unfinished.count();
@@ -266,7 +271,7 @@ impl<'a> Reader<'a> {
     /// Task Master itself has written subtasks that share a number, so those are left out and not refused.
     fn set_repeated_ids_apart(&mut self) {
         let mut seen = BTreeMap::<String, (usize, String)>::new();
-        for Ticked(entry, _) in &mut self.tasks {
+        for Tickable { entry, .. } in &mut self.tasks {
             let id = entry.packet.id.clone();
             let (count, first) = seen.entry(id.clone()).or_insert((0, entry.place()));
             *count += 1;

@@ -150,8 +150,8 @@ impl Reader<'_> {
     fn mark_title(&self, draft: &mut Draft, title: &str, mark: Option<Mark>) {
         draft.body.marks.extend(mark);
         if draft.body.marks.is_empty() {
-            let all_ticked =
-                !draft.body.boxes.is_empty() && draft.body.boxes.iter().all(|(_, ticked)| *ticked);
+            let boxes = &draft.body.boxes;
+            let all_ticked = !boxes.is_empty() && boxes.iter().all(|it| *it == Status::Done);
             let status = if all_ticked {
                 Status::Done
             } else {
