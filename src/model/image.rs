@@ -57,18 +57,33 @@ impl Image {
 impl Failure {
     /// No provider has a code for a model that takes no images, and some say it with a status that is retried.
     pub fn is_about_images(&self) -> bool {
-        const SIGNS: [&str; 5] = [
-            "image",
-            "vision",
-            "multimodal",
-            "multi-modal",
-            "must be a string",
-        ];
+        const SIGNS: [&str; 4] = ["image", "multimodal", "multi-modal", "must be a string"];
         let words = match self {
             Self::Limited { why, .. } => why.to_lowercase(),
             Self::Fatal(error) => error.message.to_lowercase(),
             _ => return false,
         };
-        SIGNS.iter().any(|sign| words.contains(sign))
+        // As a whole word, since a rate limit may speak of provisioned throughput.
+        let mut whole_words = words.split(|c: char| !c.is_alphabetic());
+        whole_words.any(|word| word == "vision") || SIGNS.iter().any(|sign| words.contains(sign))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Patience;
+
+    #[test]
+    fn a_limit_on_provisioned_throughput_is_not_about_images() {
+        let limited = |why: &str| Failure::Limited {
+            why: why.into(),
+            retry_after: None,
+            patience: Patience::Outage,
+        };
+        assert!(
+            !limited("p is rate limited (429: over the provisioned throughput)").is_about_images()
+        );
+        assert!(limited("p is unavailable (500: Vision is not enabled)").is_about_images());
     }
 }
