@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path};
 
 use super::{NamedFolders, Numbering, Worktree, read_lines, skills};
-use crate::config::{Profile, Runner, price};
+use crate::config::{Profile, price};
 use crate::plan::scope::Scope;
 use crate::text;
 
@@ -40,8 +40,7 @@ struct Reader<'a> {
 pub fn preface(worktree: &Worktree, folders: &NamedFolders, profile: &Profile) -> String {
     let mut reader = Reader::new(worktree, profile);
     reader.first_of("", &ROOT_FILES);
-    let is_built_in = matches!(profile.runner, Runner::Model { .. });
-    let list = skills::list(worktree, folders, is_built_in, room(profile) / 2);
+    let list = skills::list(worktree, folders, profile.is_built_in(), room(profile) / 2);
     reader.parts.extend(list);
     reader.parts.join("\n\n")
 }
@@ -72,9 +71,10 @@ pub fn nested(
 }
 
 fn room(profile: &Profile) -> usize {
-    match profile.runner {
-        Runner::Model { .. } => MAX_BYTES.min(price::window(profile) / 2) as usize,
-        _ => MAX_BYTES as usize,
+    if profile.is_built_in() {
+        MAX_BYTES.min(price::window(profile) / 2) as usize
+    } else {
+        MAX_BYTES as usize
     }
 }
 

@@ -7,21 +7,27 @@ use crate::model::Model;
 /// A smaller number in a refusal is a status or a part of a name.
 const LEAST: u64 = 1024;
 
-/// The limit that the turn has come to, and whether the model allows no more.
-pub fn current(turn: &[Record]) -> Option<(u64, bool)> {
-    changes(turn).next_back()
+struct Change {
+    tokens: u64,
+    /// The model allows no more.
+    is_most: bool,
 }
 
-fn changes(turn: &[Record]) -> impl DoubleEndedIterator<Item = (u64, bool)> {
-    turn.iter().filter_map(|record| match record {
-        Record::OutputLimit { tokens, is_most } => Some((*tokens, *is_most)),
+/// The limit that the turn has come to, if it has changed.
+pub fn current(turn: &[Record]) -> Option<u64> {
+    Some(changes(turn).next_back()?.tokens)
+}
+
+fn changes(turn: &[Record]) -> impl DoubleEndedIterator<Item = Change> {
+    turn.iter().filter_map(|record| match *record {
+        Record::OutputLimit { tokens, is_most } => Some(Change { tokens, is_most }),
         _ => None,
     })
 }
 
 /// For a reply that was cut off after a prompt of `context` tokens.
 pub fn raised(turn: &[Record], model: &Model, context: u64) -> Option<Record> {
-    if current(turn).is_some_and(|(_, is_most)| is_most) {
+    if changes(turn).next_back().is_some_and(|last| last.is_most) {
         return None;
     }
     Some(Record::OutputLimit {
@@ -37,7 +43,7 @@ pub fn lowered(turn: &[Record], sent: u64, usual: u64, words: &str) -> Option<Re
         .split(|c: char| !c.is_alphanumeric() && !"-_".contains(c))
         .filter_map(|word| word.parse::<u64>().ok());
     let named = numbers.filter(|number| (LEAST..sent).contains(number));
-    let earlier = changes(turn).map(|(tokens, _)| tokens).chain([usual]);
+    let earlier = changes(turn).map(|change| change.tokens).chain([usual]);
     let earlier = earlier.filter(|tokens| *tokens < sent);
     Some(Record::OutputLimit {
         tokens: named.max().or(earlier.max())?,

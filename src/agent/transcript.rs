@@ -98,6 +98,13 @@ pub struct Excerpt {
     pub digest: String,
 }
 
+/// A `Record::Stub`, and its place among the records.
+#[derive(Default)]
+struct Stubbing {
+    recorded_at: usize,
+    before: usize,
+}
+
 pub struct Transcript {
     folder: PathBuf,
     file: File,
@@ -113,7 +120,6 @@ impl Transcript {
         fs::create_dir_all(folder.join("output")).context(&action)?;
 
         let (mut records, mut sound_bytes) = load(&path)?;
-        let is_turn = |record: &Record| matches!(record, Record::Turn { .. });
         if !records.iter().any(is_turn) {
             records = first_records(assignment, window);
             let lines: String = records.iter().map(line).collect();
@@ -198,7 +204,6 @@ impl Transcript {
 
     /// The records of the current turn.
     pub fn turn(&self) -> &[Record] {
-        let is_turn = |record: &Record| matches!(record, Record::Turn { .. });
         &self.records[self.records.iter().rposition(is_turn).unwrap_or(0)..]
     }
 
@@ -207,7 +212,7 @@ impl Transcript {
     }
 
     pub fn messages(&self) -> Vec<Message<'_>> {
-        let (_, before) = self.last_stub();
+        let before = self.last_stub().before;
         let is_drop = |record: &Record| matches!(record, Record::DropImages);
         let images_from = self.records.iter().rposition(is_drop).unwrap_or(0);
         let mut messages = Vec::new();
@@ -262,7 +267,7 @@ impl Transcript {
 
     /// Whether the model still sees these lines as they are now.
     pub fn shows(&self, wanted: &Excerpt, text: &str) -> bool {
-        let (_, before) = self.last_stub();
+        let before = self.last_stub().before;
         let seen = answers(&self.records).filter(|(index, _)| *index >= before);
         seen.filter_map(|(_, answer)| Some((answer.excerpt.as_ref()?, &answer.text)))
             .any(|(had, had_text)| {
@@ -284,7 +289,7 @@ impl Transcript {
 
     /// Stubs old results if enough of them have gathered.
     pub fn tidy(&mut self) -> Result<()> {
-        let (at, _) = self.last_stub();
+        let at = self.last_stub().recorded_at;
         let steps = self.records[at..]
             .iter()
             .filter(|record| matches!(record, Record::Reply(_)))
@@ -328,7 +333,7 @@ impl Transcript {
 
     /// The long results that are still whole, among the first `before` records.
     fn old(&self, before: usize) -> impl Iterator<Item = (usize, &Answer)> {
-        let range = self.last_stub().1..before;
+        let range = self.last_stub().before..before;
         answers(&self.records)
             .filter(move |(at, answer)| range.contains(at) && answer.size() >= STUB_FROM_BYTES)
     }
@@ -351,14 +356,16 @@ impl Transcript {
             .unwrap_or(0)
     }
 
-    /// Where the last stubbing is recorded, and how far it reached.
-    fn last_stub(&self) -> (usize, usize) {
+    fn last_stub(&self) -> Stubbing {
         for (index, record) in self.records.iter().enumerate().rev() {
             if let Record::Stub { before } = record {
-                return (index, *before);
+                return Stubbing {
+                    recorded_at: index,
+                    before: *before,
+                };
             }
         }
-        (0, 0)
+        Stubbing::default()
     }
 }
 
@@ -385,6 +392,10 @@ fn first_records(assignment: &Assignment, window: u64) -> Vec<Record> {
         images: [&handouts.opening_images[..], &handouts.message_images].concat(),
     });
     records
+}
+
+fn is_turn(record: &Record) -> bool {
+    matches!(record, Record::Turn { .. })
 }
 
 fn answers(records: &[Record]) -> impl Iterator<Item = (usize, &Answer)> {

@@ -52,7 +52,7 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
             Next::Call => {}
         }
 
-        if output_is_open && let Some((tokens, _)) = output_limit::current(transcript.turn()) {
+        if output_is_open && let Some(tokens) = output_limit::current(transcript.turn()) {
             model.max_output = tokens;
         }
         transcript.tidy()?;
@@ -96,17 +96,7 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
 
         // The reply is saved first, so that a kill never loses one that was paid for.
         let saved = reply.map(|mut reply| {
-            if reply.calls.is_empty() && reply.stop == Stop::Finished {
-                let accept = match assignment.role {
-                    Role::Worker => Accept::AmongProse,
-                    _ => Accept::Alone,
-                };
-                written_calls::recover(&mut reply, &tools.specs, accept);
-                if reply.calls.is_empty() && written_calls::is_failed_call(&reply.text) {
-                    reply.stop = Stop::Garbled;
-                    reply.raw = None;
-                }
-            }
+            take_written_calls(&mut reply, &tools, assignment.role);
             transcript
                 .push(Record::Reply(reply.clone()))
                 .map(|()| reply)
@@ -114,8 +104,10 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
         host.charge(Some(reservation), usage).await;
 
         let lowered = |turn: &[Record], words: &str| {
+            if !output_is_open {
+                return None;
+            }
             output_limit::lowered(turn, model.max_output, usual_output, words)
-                .filter(|_| output_is_open)
         };
         match saved {
             Ok(reply) => {
@@ -129,80 +121,113 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
                     transcript.push(Record::Ended(outcome))?;
                 }
             }
-            Err(failure) if failure.is_about_images() && transcript.shows_images() => {
-                host.show(PaneEvent::Notice(
-                    "The provider refuses the images, so they are left out.",
-                ));
-                transcript.push(Record::DropImages)?;
-            }
-            Err(Failure::Unfinished(why)) => {
-                unfinished += 1;
-                if unfinished == MOST_UNFINISHED {
-                    let why = format!("{unfinished} replies in a row were of no use: {why}");
-                    return Ok(stuck(&why, &transcript));
-                }
-                host.show(PaneEvent::Notice(&format!("Calling again, as {why}.")));
-                if unfinished == UNFINISHED_BEFORE_WARNING {
-                    transcript.push(Record::User(format!(
-                        "Nothing came of your last step: {why}. Go on with a valid tool call, or report if all is done."
-                    )))?;
+            Err(failure) => {
+                let halt = after_failure(failure, &mut transcript, host, &mut unfinished, lowered)?;
+                if let Some(halt) = halt {
+                    return Ok(halt);
                 }
             }
-            Err(Failure::OutputLimit(error)) => match lowered(transcript.turn(), &error.message) {
-                Some(limit) => transcript.push(limit)?,
-                None => return Err(error),
-            },
-            Err(Failure::Overflow) if transcript.shrink()? => {}
-            // Some servers count the output limit against the window.
-            Err(Failure::Overflow) => match lowered(transcript.turn(), "") {
-                Some(limit) => transcript.push(limit)?,
-                None => return Ok(stuck("its context is full", &transcript)),
-            },
-            Err(Failure::StaleReasoning)
-                if !matches!(transcript.turn().last(), Some(Record::Forget)) =>
-            {
-                transcript.push(Record::Forget)?;
+        }
+    }
+}
+
+/// A reply that would be the report may hold calls as text, or an attempt at one.
+fn take_written_calls(reply: &mut Reply, tools: &Tools, role: Role) {
+    if !reply.calls.is_empty() || reply.stop != Stop::Finished {
+        return;
+    }
+    let accept = match role {
+        Role::Worker => Accept::AmongProse,
+        _ => Accept::Alone,
+    };
+    written_calls::recover(reply, &tools.specs, accept);
+    if reply.calls.is_empty() && written_calls::is_failed_call(&reply.text) {
+        reply.stop = Stop::Garbled;
+        reply.raw = None;
+    }
+}
+
+/// Records what the next call must do differently, or gives the end of the turn.
+///
+/// `unfinished` counts the useless replies in a row. `lowered` gives a lower output limit, if one may be tried.
+fn after_failure(
+    failure: Failure,
+    transcript: &mut Transcript,
+    host: &Host,
+    unfinished: &mut u32,
+    lowered: impl Fn(&[Record], &str) -> Option<Record>,
+) -> Result<Option<Halt>> {
+    match failure {
+        _ if failure.is_about_images() && transcript.shows_images() => {
+            host.show(PaneEvent::Notice(
+                "The provider refuses the images, so they are left out.",
+            ));
+            transcript.push(Record::DropImages)?;
+        }
+        Failure::Unfinished(why) => {
+            *unfinished += 1;
+            if *unfinished == MOST_UNFINISHED {
+                let why = format!("{unfinished} replies in a row were of no use: {why}");
+                return Ok(Some(stuck(&why, transcript)));
             }
-            Err(Failure::StaleReasoning) => {
-                return Err(
-                    Error::new("the provider refuses this conversation's reasoning")
-                        .hint("Use another profile."),
-                );
+            host.show(PaneEvent::Notice(&format!("Calling again, as {why}.")));
+            if *unfinished == UNFINISHED_BEFORE_WARNING {
+                transcript.push(Record::User(format!(
+                    "Nothing came of your last step: {why}. Go on with a valid tool call, or report if all is done."
+                )))?;
             }
-            Err(Failure::Limited {
+        }
+        Failure::OutputLimit(error) => match lowered(transcript.turn(), &error.message) {
+            Some(limit) => transcript.push(limit)?,
+            None => return Err(error),
+        },
+        Failure::Overflow if transcript.shrink()? => {}
+        // Some servers count the output limit against the window.
+        Failure::Overflow => match lowered(transcript.turn(), "") {
+            Some(limit) => transcript.push(limit)?,
+            None => return Ok(Some(stuck("its context is full", transcript))),
+        },
+        Failure::StaleReasoning if !matches!(transcript.turn().last(), Some(Record::Forget)) => {
+            transcript.push(Record::Forget)?;
+        }
+        Failure::StaleReasoning => {
+            let error = Error::new("the provider refuses this conversation's reasoning");
+            return Err(error.hint("Use another profile."));
+        }
+        Failure::Limited {
+            why,
+            retry_after,
+            patience,
+        } => {
+            return Ok(Some(Halt::Limited {
                 why,
                 retry_after,
                 patience,
-            }) => {
-                return Ok(Halt::Limited {
-                    why,
-                    retry_after,
-                    patience,
-                });
-            }
-            // The fault is the model's, so the same request would fail again.
-            Err(Failure::Garbled(text)) => {
-                transcript.push(Record::Reply(Reply {
-                    text,
-                    stop: Stop::Garbled,
-                    ..Reply::default()
-                }))?;
-            }
-            // A server may refuse a raised limit in words of its own.
-            Err(Failure::Fatal(error)) => match transcript.turn().last() {
-                Some(Record::OutputLimit { is_most: false, .. })
-                    if let Some(limit) = lowered(transcript.turn(), "") =>
-                {
-                    transcript.push(limit)?;
-                }
-                _ => return Err(error),
-            },
-            Err(Failure::Closed(error)) => {
-                return Ok(Halt::Ended(Outcome::ProviderStopped(error.full())));
-            }
-            Err(Failure::Cancelled) => return Ok(Halt::Ended(Outcome::Stopped)),
+            }));
         }
+        // The fault is the model's, so the same request would fail again.
+        Failure::Garbled(text) => {
+            transcript.push(Record::Reply(Reply {
+                text,
+                stop: Stop::Garbled,
+                ..Reply::default()
+            }))?;
+        }
+        // A server may refuse a raised limit in words of its own.
+        Failure::Fatal(error) => match transcript.turn().last() {
+            Some(Record::OutputLimit { is_most: false, .. })
+                if let Some(limit) = lowered(transcript.turn(), "") =>
+            {
+                transcript.push(limit)?;
+            }
+            _ => return Err(error),
+        },
+        Failure::Closed(error) => {
+            return Ok(Some(Halt::Ended(Outcome::ProviderStopped(error.full()))));
+        }
+        Failure::Cancelled => return Ok(Some(Halt::Ended(Outcome::Stopped))),
     }
+    Ok(None)
 }
 
 /// What the last record of the turn leads to.

@@ -127,7 +127,7 @@ impl Gatherer<'_> {
         let ending = image.media_type.trim_start_matches("image/");
         let copy = self.keep_copy(&format!("{stem}.{ending}"), bytes)?;
         let committed = self.committed(named).await;
-        self.refer(named, &copy, committed.is_none());
+        self.refer_to_copy(named, &copy, committed.as_deref());
 
         self.attached.images.push(image);
         let place = if self.is_built_in {
@@ -145,9 +145,8 @@ impl Gatherer<'_> {
         let (name, _) = split_range(&named.written);
         let lines = named.lines.clone().unwrap_or(1..=usize::MAX);
         let read = |numbering, room| agent::lines_of(bytes, name, lines.clone(), numbering, room);
-        // With twice the room, a text that had to be cut is sure to be too long.
         let (numbered, excerpt) =
-            read(Numbering::Numbered, 2 * self.limit + 8192).map_err(|why| {
+            read(Numbering::Numbered, self.bytes_to_read()).map_err(|why| {
                 refusal(&why).hint(format!(
                     "Attach lines of text, or a PNG, JPEG, GIF or WebP image. {AS_TEXT}"
                 ))
@@ -169,13 +168,13 @@ impl Gatherer<'_> {
         let mut heading = format!("@{}", named.written);
         match &named.inside {
             Some(path) if committed.as_deref() == Some(bytes) => {
-                self.refer(named, &format!("{path}:{first}-{}", last.max(first)), false);
+                self.refer(named, &format!("{path}:{first}-{}", last.max(first)));
             }
             _ => {
                 let (bare, _) = read(Numbering::Bare, usize::MAX / 2).map_err(Error::new)?;
                 let file = named.full.file_name().unwrap_or_default().to_string_lossy();
                 let copy = self.keep_copy(&file, self.context.secrets.redact(&bare).as_bytes())?;
-                self.refer(named, &copy, committed.is_none());
+                self.refer_to_copy(named, &copy, committed.as_deref());
                 heading += ", which is not committed as it stands here";
             }
         }
@@ -218,7 +217,7 @@ impl Gatherer<'_> {
                 &place.path,
                 1..=usize::MAX,
                 Numbering::Numbered,
-                2 * self.limit + 8192,
+                self.bytes_to_read(),
             );
             if let Ok((content, _)) = read {
                 fits = content.len() <= room;
@@ -240,11 +239,15 @@ impl Gatherer<'_> {
         self.refer(
             named,
             &format!("{}/", if folder.is_empty() { "." } else { folder }),
-            false,
         );
         self.summaries
             .push(format!("{} ({count}{how})", named.written));
         Ok(())
+    }
+
+    /// With twice the room, a text that had to be cut is sure to be too long.
+    fn bytes_to_read(&self) -> usize {
+        2 * self.limit + 8192
     }
 
     /// The file as the target branch has it.
@@ -254,12 +257,16 @@ impl Gatherer<'_> {
         repo.file(&tip, named.inside.as_ref()?).await.ok()?
     }
 
-    /// Without its sign, a name means the worker's own file, if a worktree has one.
-    fn refer(&mut self, named: &Named, entry: &str, is_only_here: bool) {
-        let references = &mut self.attached.references;
-        references.add(format!("@{}", named.written), entry);
-        if is_only_here {
-            references.add(named.written.clone(), entry);
+    fn refer(&mut self, named: &Named, entry: &str) {
+        let name = format!("@{}", named.written);
+        self.attached.references.add(name, entry);
+    }
+
+    /// Without its sign, a name means the worker's own file, if one is committed.
+    fn refer_to_copy(&mut self, named: &Named, copy: &str, committed: Option<&[u8]>) {
+        self.refer(named, copy);
+        if committed.is_none() {
+            self.attached.references.add(named.written.clone(), copy);
         }
     }
 }

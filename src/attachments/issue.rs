@@ -79,12 +79,9 @@ pub fn number(mention: &Mention) -> Result<Option<u64>> {
 
 /// Those with which the message opens, as `--issue` has it, alone or after a word such as "fix".
 pub fn to_resolve(message: &str) -> Vec<u64> {
-    let is_verb = |word: &&str| VERBS.iter().any(|verb| word.eq_ignore_ascii_case(verb));
     let line = message.trim().lines().next().unwrap_or_default();
-    let has_verb = line
-        .split_whitespace()
-        .next()
-        .is_some_and(|it| is_verb(&it));
+    let first = line.split_whitespace().next().unwrap_or_default();
+    let has_verb = VERBS.iter().any(|verb| first.eq_ignore_ascii_case(verb));
     let issue = |word: &str| match Closes::parse(word.trim_end_matches([',', '.'])) {
         Closes::Issue(number) if word.starts_with('@') => Some(number),
         _ => None,

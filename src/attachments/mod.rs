@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 pub use references::References;
 
 use crate::agent::ATTACHMENT;
-use crate::config::{Runner, price};
+use crate::config::price;
 use crate::context::BatchContext;
 use crate::error::{Error, Result};
 use crate::model::Image;
@@ -35,7 +35,7 @@ pub struct Attachments {
     pub parts: Vec<String>,
     pub images: Vec<Image>,
     pub references: References,
-    /// For the thread: what was attached, and what was not.
+    /// For the thread: what was attached.
     pub notices: Vec<String>,
 }
 
@@ -53,14 +53,13 @@ struct Gatherer<'a> {
 
 pub async fn gather(message: &str, context: &BatchContext, home: &Home) -> Result<Attachments> {
     let mentions = text::mentions(message);
-    let Some(profile) = context
-        .config
-        .role(Role::Coordinator)
-        .filter(|_| !mentions.is_empty())
-    else {
+    if mentions.is_empty() {
+        return Ok(Attachments::default());
+    }
+    let Some(profile) = context.config.role(Role::Coordinator) else {
         return Ok(Attachments::default());
     };
-    let is_built_in = matches!(profile.runner, Runner::Model { .. });
+    let is_built_in = profile.is_built_in();
     let mut limit = MAX_BYTES;
     if is_built_in {
         limit = limit.min(price::window(profile));

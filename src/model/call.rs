@@ -20,7 +20,7 @@ use super::http::root_cause;
 use super::message::{Reply, Stop};
 use super::{anthropic, chat, responses};
 use crate::config::Api;
-use crate::error::Error;
+use crate::error::{Context, Error};
 use crate::plan::money::{Money, Tokens, Usage};
 
 const MAX_BODY_BYTES: usize = 4 << 20;
@@ -78,8 +78,13 @@ impl Prepared<'_> {
             return Err(Failure::Closed(error.hint(hint)));
         };
         let client = model.http.client().map_err(Failure::Closed)?;
-        let post = client.post(url).json(&self.body());
-        let post = post.headers(model.headers.clone());
+        let mut body = serde_json::to_vec(&self.body())
+            .context("write the request")
+            .map_err(Failure::Fatal)?;
+        // It is held until the response begins, and growing has left up to half of it unused.
+        body.shrink_to_fit();
+        let post = client.post(url).header(CONTENT_TYPE, "application/json");
+        let post = post.headers(model.headers.clone()).body(body);
 
         draft.billed = true;
         let response = match post.send().await {

@@ -104,9 +104,9 @@ impl Tally {
     }
 
     /// A close reference counts, unless the two have mostly changed apart.
-    fn is_probable(&self, latest: usize) -> bool {
+    fn is_tied_by_reference(&self, latest: usize) -> bool {
         let is_close = self.reference >= Some(Reference::OnlyImporter);
-        self.is_habit(latest) || is_close && (self.lately + 1) * 3 > latest
+        is_close && (self.lately + 1) * 3 > latest
     }
 }
 
@@ -282,7 +282,7 @@ impl Evidence<'_> {
                 path: path.to_owned(),
                 evidence: self.words(&name, commits, file, &tally),
                 probable: tally.is_habit(latest)
-                    || (is_main_test || tally.is_probable(latest)) && !is_vendored(path),
+                    || (is_main_test || tally.is_tied_by_reference(latest)) && !is_vendored(path),
                 score,
             });
         }
@@ -322,12 +322,9 @@ impl Evidence<'_> {
     /// `commits` is how many have changed the entry, whose name is `own`.
     fn words(&self, own: &str, commits: usize, file: FileId, tally: &Tally) -> String {
         let other = text::visible(self.tree.path(file));
-        let is_habit = tally.is_habit(commits.min(LATEST));
         let changed = format!("{own} changed with {other} in");
         match tally.reference {
-            Some(reference) if !is_habit && tally.lately < LEAST_TOGETHER => {
-                reference.words(own, &other)
-            }
+            Some(reference) if tally.lately < LEAST_TOGETHER => reference.words(own, &other),
             _ if commits > LATEST && tally.lately > 0 => {
                 format!("{changed} {} of its last {LATEST} commits", tally.lately)
             }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::packet::Brief;
 use crate::agent::{self, ATTACHMENT, Numbering, Worktree};
-use crate::config::Runner;
+use crate::config::Profile;
 use crate::error::Result;
 use crate::model::Image;
 use crate::plan::packet::Kind;
@@ -28,9 +28,7 @@ pub struct Excerpts {
 impl Excerpts {
     pub fn of(brief: &Brief) -> Result<Self> {
         let worktree = Worktree::new(brief.worktree, brief.archive)?;
-        let is_built_in = brief
-            .profile
-            .is_some_and(|profile| matches!(profile.runner, Runner::Model { .. }));
+        let is_built_in = brief.profile.is_some_and(Profile::is_built_in);
         let mut excerpts = Self {
             unread: Vec::new(),
             quoted: Vec::new(),

@@ -16,7 +16,7 @@ use self::backoff::Backoff;
 pub use self::backoff::reopen_accounts;
 use self::watch::Watched;
 use crate::agent::{self, Assignment, Halt, Host, PaneEvent};
-use crate::config::{Profile, Runner};
+use crate::config::Profile;
 use crate::model::Patience;
 use crate::plan::outcome::Outcome;
 use crate::process::clock::now_ms;
@@ -85,7 +85,7 @@ pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
             break Outcome::Stopped;
         }
 
-        match watch::run(&assignment, &host, &backoff, &mut worked).await {
+        match watch::run(&mut assignment, &host, &backoff, &mut worked).await {
             Watched::Yielded => {}
             Watched::Halted {
                 halt: Halt::Ended(Outcome::ProviderStopped(why)),
@@ -142,10 +142,10 @@ fn fallback(assignment: &Assignment, tried: &[String]) -> Option<Profile> {
 
 /// Runs one turn with no limit, wait or fallback.
 pub async fn drive(assignment: &Assignment, host: &Host) -> Halt {
-    match assignment.profile.runner {
-        Runner::Model { .. } => agent::run(assignment, host).await,
-        Runner::Agent { .. } | Runner::Acp(_) | Runner::Command(_) => {
-            outside::run(assignment, host).await
-        }
+    // Boxed, so that neither kind of worker holds room for the other's state.
+    if assignment.profile.is_built_in() {
+        Box::pin(agent::run(assignment, host)).await
+    } else {
+        Box::pin(outside::run(assignment, host)).await
     }
 }

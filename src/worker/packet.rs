@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::excerpts::Excerpts;
 use crate::agent::{self, NamedFolders};
-use crate::config::{Profile, Runner, Saver};
+use crate::config::{Profile, Saver};
 use crate::error::Result;
 use crate::model::Image;
 use crate::plan::packet::{Kind, Packet};
@@ -72,7 +72,7 @@ pub fn render(brief: &Brief) -> Result<Rendered> {
     // They go among the excerpts, which a user's own template has already.
     let excerpts = [brief.nested_rules, &earlier_tasks(brief), &quoted].concat();
     // The built-in loop has its savers in the system prompt.
-    let outside = profile.filter(|profile| !matches!(profile.runner, Runner::Model { .. }));
+    let outside = profile.filter(|profile| !profile.is_built_in());
     let savers = match outside {
         Some(profile) => agent::savers(folder, profile)?,
         None => Vec::new(),

@@ -14,7 +14,7 @@ use super::backoff::Backoff;
 use crate::agent::{
     Assignment, Halt, Host, HostRequest, PaneEvent, ToolCall, ToolResult, ToolSource, ToolSpec,
 };
-use crate::config::{Profile, Runner};
+use crate::config::Profile;
 use crate::model::Patience;
 use crate::plan::money::Usage;
 use crate::plan::outcome::{Outcome, Payer};
@@ -74,14 +74,34 @@ impl ToolSource for OffTheClock {
     }
 }
 
-/// `worked` is the attempt's working time so far.
+/// `worked` is the attempt's working time so far. The assignment's sources are wrapped in place and then put back, as
+/// a copy of it would double the packet, the house rules and two environments.
 pub async fn run(
-    assignment: &Assignment,
+    assignment: &mut Assignment,
     host: &Host,
     backoff: &Backoff,
     worked: &mut Duration,
 ) -> Watched {
     let signs = Arc::new(Signs::default());
+    let sources = assignment.tools.clone();
+    for source in &mut assignment.tools {
+        *source = Arc::new(OffTheClock {
+            source: source.clone(),
+            signs: signs.clone(),
+        });
+    }
+    let watched = watch(assignment, host, backoff, worked, signs).await;
+    assignment.tools = sources;
+    watched
+}
+
+async fn watch(
+    assignment: &Assignment,
+    host: &Host,
+    backoff: &Backoff,
+    worked: &mut Duration,
+    signs: Arc<Signs>,
+) -> Watched {
     let (engine, mut requests) = mpsc::unbounded_channel();
     let inner = Host {
         cancel: host.cancel.child_token(),
@@ -89,16 +109,9 @@ pub async fn run(
         engine,
         ..host.clone()
     };
-    let mut assignment = assignment.clone();
-    for source in &mut assignment.tools {
-        *source = Arc::new(OffTheClock {
-            source: source.clone(),
-            signs: signs.clone(),
-        });
-    }
-    let built_in = matches!(assignment.profile.runner, Runner::Model { .. });
+    let built_in = assignment.profile.is_built_in();
 
-    let mut driver = Box::pin(super::drive(&assignment, &inner));
+    let mut driver = std::pin::pin!(super::drive(assignment, &inner));
     let mut limit = std::pin::pin!(limits(
         &assignment.profile,
         &assignment.launcher.pause,

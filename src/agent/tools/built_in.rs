@@ -1,6 +1,9 @@
 //! The loop's own tools, and which role has which. Unlike a source, they see and add to the transcript. An outside
 //! agent brings tools of its own in their place.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
 use crate::model::ToolSpec;
 use crate::plan::settings::Role;
 
@@ -34,6 +37,18 @@ impl BuiltIn {
             ],
             Role::Explorer => &[Self::Read, Self::Search, Self::Tick],
             Role::Coordinator | Role::Mastermind | Role::Reviewer => &[Self::Read, Self::Search],
+        }
+    }
+
+    /// In the order of `of`. Workers are many, so they share theirs.
+    pub fn specs(role: Role) -> Cow<'static, [ToolSpec]> {
+        fn build(role: Role) -> Vec<ToolSpec> {
+            BuiltIn::of(role).iter().map(|tool| tool.spec()).collect()
+        }
+        static WORKERS: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| build(Role::Worker));
+        match role {
+            Role::Worker => Cow::Borrowed(WORKERS.as_slice()),
+            _ => Cow::Owned(build(role)),
         }
     }
 

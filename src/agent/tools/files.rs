@@ -310,7 +310,7 @@ impl Tools<'_> {
             1 => save(&place, &before.replacen(&old, &new, 1)).map(|()| format!("Edited {name}.")),
             many => Err(format!(
                 "`old` matches {many} places in {name}, at lines {}. Add the lines around the one you mean.",
-                nearest::lines_of(&before, &old)
+                nearest::matching_lines(&before, &old)
             )),
         }
     }

@@ -16,6 +16,7 @@ mod source;
 mod tick;
 mod worktree;
 
+use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
 
 use serde_json::Value;
@@ -45,6 +46,7 @@ pub const UNCHANGED: &str = "Unchanged since you read it above:";
 const RESULT_BYTES: usize = 24 * 1024;
 const READ_ENOUGH: &str = "You have used this turn's allowance for reading. Answer from what you have, or hand the \
                            rest to quick_task with an items list.";
+const ASKED: &str = "Asked. The answer follows.";
 const MAX_CALLS_A_REPLY: usize = 64;
 /// The first of these arguments that a call has is shown with its tool's name.
 const SUBJECTS: [&str; 8] = [
@@ -61,7 +63,7 @@ pub struct Tools<'a> {
     room: usize,
     /// The bytes that the coordinator may look up in one turn. At four a token, they are a quarter of the window.
     allowance: usize,
-    pub specs: Vec<ToolSpec>,
+    pub specs: Cow<'a, [ToolSpec]>,
     /// By the tool's name.
     handlers: HashMap<String, Handler>,
 }
@@ -102,16 +104,18 @@ impl<'a> Tools<'a> {
             window,
             room: room.clamp(1024, RESULT_BYTES),
             allowance: usize::try_from(window).unwrap_or(usize::MAX),
-            specs: Vec::new(),
+            specs: BuiltIn::specs(assignment.role),
             handlers: HashMap::new(),
         };
 
         if let Some(remote) = &assignment.remote_tools {
-            tools.specs.clone_from(&remote.specs);
+            tools.specs = Cow::Borrowed(&remote.specs);
             return Ok(tools);
         }
-        for tool in BuiltIn::of(assignment.role) {
-            tools.add(tool.spec(), Handler::BuiltIn(*tool));
+        for (tool, spec) in BuiltIn::of(assignment.role).iter().zip(tools.specs.iter()) {
+            tools
+                .handlers
+                .insert(spec.name.clone(), Handler::BuiltIn(*tool));
         }
         for (place, source) in assignment.tools.iter().enumerate() {
             for spec in source.specs() {
@@ -125,7 +129,7 @@ impl<'a> Tools<'a> {
     fn add(&mut self, spec: ToolSpec, handler: Handler) {
         if !self.handlers.contains_key(&spec.name) {
             self.handlers.insert(spec.name.clone(), handler);
-            self.specs.push(spec);
+            self.specs.to_mut().push(spec);
         }
     }
 
@@ -224,12 +228,12 @@ impl<'a> Tools<'a> {
             BuiltIn::Ask => {
                 let Ask { question } = call.arguments();
                 step.outcome = Some(Outcome::Asked(required(question, "question")?));
-                Ok("Asked. The answer follows.".into())
+                Ok(ASKED.into())
             }
             BuiltIn::RequestScope => {
                 step.outcome = request_scope(self.assignment, call.arguments())?;
                 Ok(match step.outcome {
-                    Some(_) => "Asked. The answer follows.".into(),
+                    Some(_) => ASKED.into(),
                     None => IN_SCOPE_ALREADY.into(),
                 })
             }
@@ -294,7 +298,7 @@ impl<'a> Tools<'a> {
     /// "read(path), search(pattern), …", with the required arguments.
     pub fn signatures(&self) -> String {
         let mut signatures = Vec::new();
-        for spec in &self.specs {
+        for spec in self.specs.iter() {
             let required = spec.parameters["required"].as_array().into_iter().flatten();
             let required: Vec<_> = required.filter_map(Value::as_str).collect();
             signatures.push(format!("{}({})", spec.name, required.join(", ")));

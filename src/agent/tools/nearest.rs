@@ -34,7 +34,7 @@ pub fn describe(file: &str, old: &str, name: &str, bytes: usize) -> Option<Strin
 }
 
 /// The numbers of the lines on which the first few matches of `old` begin.
-pub fn lines_of(file: &str, old: &str) -> String {
+pub fn matching_lines(file: &str, old: &str) -> String {
     let starts = file.match_indices(old).take(MOST_NAMED);
     let line = |(at, _): (usize, &str)| (file[..at].matches('\n').count() + 1).to_string();
     starts.map(line).collect::<Vec<_>>().join(", ")

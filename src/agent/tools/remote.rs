@@ -139,7 +139,7 @@ pub async fn serve_tools(
 ) -> Result<Option<(Outcome, String)>> {
     let mut transcript = Transcript::mirror(&assignment.conversation)?;
     report(ToolReport::Ready(Box::new(ToolsOffer {
-        specs: Tools::new(assignment, host, 0)?.specs,
+        specs: Tools::new(assignment, host, 0)?.specs.into_owned(),
         opening: assignment.opening.clone(),
         message: assignment.message.clone(),
         preface: assignment.handouts.preface.clone(),

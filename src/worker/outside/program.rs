@@ -141,7 +141,7 @@ pub fn name(profile: &Profile) -> String {
 }
 
 /// An agent's words, fit for a task's reason.
-pub fn brief(said: &str) -> String {
+pub fn shorten(said: &str) -> String {
     text::clip(&text::one_line(said), 400)
 }
 
@@ -157,11 +157,7 @@ pub fn launcher(assignment: &Assignment) -> Launcher {
     if profile.billing == Billing::Api {
         given.extend(api_keys);
     }
-    for name in given {
-        if let Some(key) = assignment.keys.get(&name) {
-            launcher.env = launcher.env.with(name, key);
-        }
-    }
+    launcher.env = with_keys(launcher.env, given, &assignment.keys);
 
     if !launcher.sandbox.is_confined() {
         return launcher;
@@ -169,6 +165,16 @@ pub fn launcher(assignment: &Assignment) -> Launcher {
     let folders = own_folders(profile, &launcher);
     super::access::grant(&mut launcher, assignment, &folders);
     launcher.allow(folders)
+}
+
+/// `env`, with each of these variables that `keys` has.
+pub fn with_keys(mut env: Env, names: Vec<String>, keys: &Env) -> Env {
+    for name in names {
+        if let Some(key) = keys.get(&name) {
+            env = env.with(name, key);
+        }
+    }
+    env
 }
 
 /// The variables that decide whose account the agent works on.

@@ -1,6 +1,6 @@
 //! What an agent's provider refuses for the whole account, so that waiting can't mend it.
 
-use super::program::{agent_of, brief, name};
+use super::program::{agent_of, name, shorten};
 use crate::agent::Halt;
 use crate::config::{Agent, Billing, Profile};
 use crate::error::Error;
@@ -26,7 +26,7 @@ pub fn says_no_money(said: &str) -> bool {
 }
 
 pub fn no_money(profile: &Profile, said: &str) -> Halt {
-    let error = Error::new(format!("{}: {}", name(profile), brief(said)));
+    let error = Error::new(format!("{}: {}", name(profile), shorten(said)));
     stop_account(error.hint("Add credit or raise the limit, or use another profile."))
 }
 
@@ -51,9 +51,9 @@ pub fn not_logged_in(profile: &Profile, said: &str, how: Option<&str>) -> Halt {
     let error = Error::new(format!(
         "{} is not logged in ({})",
         name(profile),
-        brief(said)
+        shorten(said)
     ));
-    stop_account(error.hint(format!("{}, then retry. {keys}.", brief(login))))
+    stop_account(error.hint(format!("{}, then retry. {keys}.", shorten(login))))
 }
 
 fn stop_account(error: Error) -> Halt {

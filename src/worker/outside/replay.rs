@@ -1,4 +1,4 @@
-//! Gives a driver any bytes as its agent's output after the handshake, with no process. It is for fuzzing.
+//! Gives a driver any bytes as its agent's output after the handshake, with no process. It is for tests and fuzzing.
 
 use super::acp::Acp;
 use super::claude::Claude;

@@ -1,6 +1,6 @@
 //! The envelopes of JSON-RPC, for Codex and for ACP agents.
 //!
-//! The connection of agent-client-protocol 5.2 was tried for ACP, and only that crate's message types are used:
+//! Only the message types of agent-client-protocol 5.2 are used, and not its connection:
 //! - It refuses a request that lacks `"jsonrpc"`, as in `a_permission_that_policy_cannot_settle_waits_for_a_person`.
 //! - Its ids are random, so it never hears the answers in the recorded streams.
 //! - It reads all that an agent prints into a queue with no limit, even while a handler waits for a person.

@@ -20,7 +20,7 @@ pub fn prepare(
     profile: &Profile,
     conversation: &Path,
     worktree: &Path,
-    mut env: Env,
+    env: Env,
     keys: &Env,
 ) -> Result<Option<Takeover>> {
     let Some(agent) = program::agent_of(profile) else {
@@ -53,18 +53,11 @@ pub fn prepare(
     let mut given = program::login_tokens(profile);
     if profile.billing == Billing::Api {
         given.extend(agent.api_keys().into_iter().map(String::from));
-        given.extend(
-            (agent == Agent::Codex)
-                .then(|| program::codex_provider_keys(keys))
-                .into_iter()
-                .flatten(),
-        );
-    }
-    for name in given {
-        if let Some(key) = keys.get(&name) {
-            env = env.with(name, key);
+        if agent == Agent::Codex {
+            given.extend(program::codex_provider_keys(keys));
         }
     }
+    let env = program::with_keys(env, given, keys);
 
     let caveat = match id {
         None => Some(format!(

@@ -293,7 +293,7 @@ impl<'a> Turn<'a> {
             why: format!(
                 "{}: {}",
                 self.name,
-                program::brief(said).trim_end_matches('.')
+                program::shorten(said).trim_end_matches('.')
             ),
             retry_after,
             patience: crate::model::Patience::Outage,
@@ -309,7 +309,8 @@ impl<'a> Turn<'a> {
             "{} is paid by the call ({why}), so its dollars count",
             self.name
         );
-        self.host.show(PaneEvent::Notice(&program::brief(&notice)));
+        self.host
+            .show(PaneEvent::Notice(&program::shorten(&notice)));
         self.afford_anything().await
     }
 

@@ -263,7 +263,7 @@ fn failure(error: &RpcError, login: Option<&str>, turn: &Turn) -> Halt {
         Some(ErrorData::Fields(fields)) => (fields.details.as_str(), fields.error_name.as_str()),
         None => ("", ""),
     };
-    let said = program::brief(&format!("{} {details}", error.message));
+    let said = program::shorten(&format!("{} {details}", error.message));
     let lower = format!("{said}\n{name}")
         .to_lowercase()
         .replace(['_', '-'], " ");

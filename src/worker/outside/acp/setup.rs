@@ -99,7 +99,7 @@ async fn greet(turn: &mut Turn<'_>) -> Result<Greeting, Halt> {
         let why = format!(
             "{} speaks version {} of ACP, and fanout version 1",
             turn.name,
-            program::brief(&greeting.protocol_version.to_string())
+            program::shorten(&greeting.protocol_version.to_string())
         );
         let error = Error::new(why).hint("Use a release of it that speaks version 1.");
         return Err(error.into());
@@ -150,7 +150,8 @@ async fn choose(
 ) -> Result<SessionState, Halt> {
     let Some(option) = state.option(category) else {
         let notice = format!("{} has no setting that takes {value}", turn.name);
-        turn.host.show(PaneEvent::Notice(&program::brief(&notice)));
+        turn.host
+            .show(PaneEvent::Notice(&program::shorten(&notice)));
         return Ok(state);
     };
 
@@ -161,7 +162,7 @@ async fn choose(
     };
     let changed = turn.wire.call("session/set_config_option", params).await?;
     changed.map_err(|error| {
-        let why = program::brief(&format!("{} refused {value}: {}", turn.name, error.message));
+        let why = program::shorten(&format!("{} refused {value}: {}", turn.name, error.message));
         let offered = text::some_of(option.options.iter().map(|choice| &choice.value), 10);
         let profile = &turn.profile.name;
         let hint = format!("Mend [profile.{profile}]; it offers: {offered}.");

@@ -223,7 +223,7 @@ impl Claude {
             turn.stop(self.failure(&end, turn));
         } else if self.queued.is_none() {
             turn.heard(&self.id);
-            let odd = end.odd_ending().map(program::brief);
+            let odd = end.odd_ending().map(program::shorten);
             turn.ended_early = odd.map(|how| format!("ended its reply with {how}"));
         }
 
@@ -240,7 +240,7 @@ impl Claude {
         let said = [end.result.as_str(), first_error, &end.subtype]
             .into_iter()
             .find(|said| !said.is_empty());
-        let said = program::brief(said.unwrap_or("no reason given"));
+        let said = program::shorten(said.unwrap_or("no reason given"));
 
         let reset = self.reset.and_then(until);
         let is_stuck = said.contains("too long")

@@ -133,7 +133,7 @@ impl Codex {
         match response.into_result() {
             Ok(started) => self.reply = started.turn.id,
             Err(error) => {
-                let said = program::brief(&error.message);
+                let said = program::shorten(&error.message);
                 turn.stop(Error::new(format!("Codex refused the prompt: {said}")).into());
                 return Some(String::new());
             }
@@ -351,7 +351,7 @@ impl Codex {
     }
 
     fn failure(&self, error: &TurnError, turn: &Turn) -> Halt {
-        let said = program::brief(error.additional_details.as_ref().unwrap_or(&error.message));
+        let said = program::shorten(error.additional_details.as_ref().unwrap_or(&error.message));
         let reset = self.reset.and_then(until);
         match error.cause() {
             Cause::Unauthorized | Cause::Connection(Some(401)) => {

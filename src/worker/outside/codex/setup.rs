@@ -287,7 +287,7 @@ async fn require<R: DeserializeOwned + Default>(
     params: impl Serialize,
 ) -> Result<R, Halt> {
     turn.wire.call(method, params).await?.map_err(|error| {
-        let said = program::brief(&error.message);
+        let said = program::shorten(&error.message);
         Error::new(format!("Codex refused {method}: {said}"))
             .hint("Check it with `fanout doctor`.")
             .into()
