@@ -9,7 +9,7 @@ use std::sync::Arc;
 use self::engine_link::Turn;
 use self::tools::CoordinatorTools;
 use crate::agent::{Assignment, Handouts, Host, McpServers, PaneEvent, Worktree, house_rules};
-use crate::config::{McpServer, Profile, Runner};
+use crate::config::{McpServer, Profile};
 use crate::plan::outcome::Outcome;
 use crate::plan::settings::Role;
 use crate::{text, worker};
@@ -44,7 +44,7 @@ pub async fn turn(turn: Turn, host: Host) -> Outcome {
 
 /// Those that may run. An outside agent has servers of its own.
 fn mcp_servers(turn: &Turn, profile: &Profile, host: &Host) -> Vec<McpServer> {
-    if !matches!(profile.runner, Runner::Model { .. }) {
+    if !profile.is_built_in() {
         return Vec::new();
     }
     let all = turn.config.mcp.iter().cloned();

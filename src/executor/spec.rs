@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::agent::ToolReport;
 use crate::check::{Check, Checked, Tree};
 use crate::plan::gate::Gate;
-use crate::plan::id::TaskKey;
-use crate::plan::id::{CallId, Oid};
+use crate::plan::id::{CallId, Oid, TaskKey};
 use crate::plan::money::Usage;
 use crate::plan::outcome::{Outcome, Payer, Wait};
 use crate::plan::packet::Packet;
@@ -37,6 +36,14 @@ pub enum JobKind {
 }
 
 impl JobKind {
+    /// What its worktree starts with beyond the job's commit.
+    pub fn edits(&self) -> Option<&Edits> {
+        match self {
+            Self::Check { .. } => None,
+            Self::Work(work) => work.edits.as_ref(),
+        }
+    }
+
     /// The shell commands that it runs, or that its worker is likely to.
     pub fn commands(&self) -> Vec<String> {
         match self {
@@ -180,6 +187,15 @@ pub struct TurnEnd {
     pub outcome: Outcome,
     /// The profile that did the last of the work, which may be a fallback. `None` if no model began.
     pub profile: Option<String>,
+}
+
+impl TurnEnd {
+    pub fn without_profile(outcome: Outcome) -> Self {
+        Self {
+            outcome,
+            profile: None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

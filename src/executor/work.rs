@@ -12,7 +12,6 @@ use super::{
 use crate::agent::{
     self, Assignment, Handouts, Host, HostRequest, McpServers, PaneEvent, ToolOrder,
 };
-use crate::config::Runner;
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::id::{Oid, TaskKey};
 use crate::plan::outcome::{Outcome, Payer};
@@ -104,10 +103,7 @@ impl Turn<'_> {
         } else {
             Outcome::Failed(error.full())
         };
-        TurnEnd {
-            outcome,
-            profile: None,
-        }
+        TurnEnd::without_profile(outcome)
     }
 
     async fn perform(
@@ -135,10 +131,7 @@ impl Turn<'_> {
                 self.conflict_names()
             )),
         };
-        Ok(TurnEnd {
-            outcome,
-            profile: None,
-        })
+        Ok(TurnEnd::without_profile(outcome))
     }
 
     async fn run_command(&self, script: &str, launcher: &Launcher) -> Result<Outcome> {
@@ -243,9 +236,7 @@ impl Turn<'_> {
             assignment.tools.push(Arc::new(shell));
         }
         let mut configs = Vec::new();
-        if assignment.role != Role::Reviewer
-            && matches!(assignment.profile.runner, Runner::Model { .. })
-        {
+        if assignment.role != Role::Reviewer && assignment.profile.is_built_in() {
             configs.clone_from(&assignment.config.mcp);
         }
         let servers = Arc::new(McpServers::start(configs, &assignment.launcher, &host).await);

@@ -235,10 +235,7 @@ fn failed(spec: &JobSpec, error: &Error) -> JobResult {
             ..Checked::default()
         }),
         JobKind::Work(_) => JobResult::Worked {
-            end: TurnEnd {
-                outcome: Outcome::Failed(why),
-                profile: None,
-            },
+            end: TurnEnd::without_profile(Outcome::Failed(why)),
             saved: None,
         },
     }

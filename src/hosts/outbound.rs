@@ -88,10 +88,7 @@ impl Link {
         spec: &JobSpec,
     ) -> Result<usize> {
         let repo = &context.repo;
-        let edits = match &spec.kind {
-            JobKind::Work(work) => work.edits.as_ref(),
-            JobKind::Check { .. } => None,
-        };
+        let edits = spec.kind.edits();
         let mut commits = vec![spec.commit.clone()];
         commits.extend(edits.map(|edits| edits.commit.clone()));
 
@@ -119,7 +116,17 @@ impl Link {
         commits.extend(submodule_edits(None));
 
         let sent = &mut *self.sent.lock().await;
-        let number = self.send_context(sent, host, context).await?;
+        let is_own = |config: &Arc<Config>| Arc::ptr_eq(config, &context.config);
+        let number = match sent.contexts.iter().position(is_own) {
+            Some(number) => number,
+            None => {
+                // The link may have been opened for a batch that was not strict.
+                if let Some(lack) = weaker_sandbox(self, &context.config).await? {
+                    return Err(lack);
+                }
+                self.send_context(sent, host, context).await?
+            }
+        };
         self.send_commits(sent, repo, "", &repo.common, commits)
             .await?;
         for store in stores {
@@ -146,6 +153,7 @@ impl Link {
         Ok(number)
     }
 
+    /// For one that the runner lacks, and whose sandbox the host has been found fit for. Gives its number.
     async fn send_context(
         &self,
         sent: &mut Sent,
@@ -153,13 +161,6 @@ impl Link {
         context: &BatchContext,
     ) -> Result<usize> {
         let (repo, config) = (&context.repo, &context.config);
-        if let Some(number) = sent.contexts.iter().position(|it| Arc::ptr_eq(it, config)) {
-            return Ok(number);
-        }
-        // The link may have been opened for a batch that was not strict.
-        if let Some(lack) = weaker_sandbox(self, config).await? {
-            return Err(lack);
-        }
         let number = sent.contexts.len();
         let names = FOLDERS_FOR_RUNNER.into_iter().flat_map(|folder| {
             let below = files::names_below(&config.folder.join(folder));

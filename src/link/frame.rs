@@ -46,7 +46,8 @@ pub struct Hello {
     pub checkout: PathBuf,
     pub env: Env,
     pub flags: Flags,
-    /// If this client starts the engine, the work stops when it leaves, unless others need the engine.
+    /// If this client starts the engine, the work stops when it leaves, unless others need the engine. It has nothing
+    /// to do with other machines.
     pub hosts: bool,
 }
 
@@ -64,7 +65,7 @@ pub struct Call {
     pub command: Command,
 }
 
-/// A task is named by its id, or by `ID@HASH`. Every command answers with a `Receipt`.
+/// A task is named by its id, `ID@HASH` or `ID@:BRANCH`. Every command answers with a `Receipt`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Command {
     /// Asks for `Update`s, starting with everything. With `panes`, live files, output and the thread's past come too,
@@ -240,7 +241,7 @@ pub struct Receipt {
     pub path: Option<PathBuf>,
     #[serde(default)]
     pub invitation: Option<Invitation>,
-    /// Of `TryChecks`, on broken sources.
+    /// Of `TryChecks`, on broken sources and under the strict sandbox.
     #[serde(default)]
     pub findings: Vec<Finding>,
 }
@@ -366,7 +367,7 @@ pub struct Summary {
     pub idle: bool,
     /// A push, the state branch or a task list is being seen to.
     pub publishing: bool,
-    /// The coordinator is at work, or has a message or a note to answer.
+    /// The coordinator is in a turn, in that branch's thread.
     pub thinking: bool,
     /// Messages that wait for the coordinator's next turn.
     pub queued: Vec<String>,

@@ -15,7 +15,7 @@ pub use board::TASKS_READ;
 pub use client::Client;
 pub use stop::stop_engine;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::decide;
 use crate::plan::state::State;
 use crate::process::clock;
@@ -29,4 +29,9 @@ pub fn state(layout: &Layout) -> Result<State> {
         decide::as_stopped(&mut state, &clock::now());
     }
     Ok(state)
+}
+
+/// The answer to a command from a process that descends from the engine.
+pub fn refusal_for_worker() -> Error {
+    Error::refused("a worker can't give fanout orders").hint("Report what is needed.")
 }

@@ -33,9 +33,7 @@ pub async fn stop_engine(hello: &Hello) -> Result<Option<Receipt>> {
 async fn terminate(engine: Pid, layout: &Layout) -> Result<()> {
     let id = engine.as_raw_nonzero().get();
     if family::descends_from(std::process::id() as i32, id) {
-        return Err(
-            Error::refused("a worker can't give fanout orders").hint("Report what is needed.")
-        );
+        return Err(super::refusal_for_worker());
     }
 
     // A process that was suspended takes the first signal only once the second has woken it.

@@ -13,10 +13,8 @@ use crate::link::{self, Client};
 use crate::plan::amendment::{Amendment, Fields};
 use crate::plan::batch::{Ask, By};
 use crate::plan::file::{self, PlanFile};
-
 use crate::plan::packet::{List, Packet};
 use crate::plan::task::{Handoff, Phase};
-
 use crate::text;
 
 const WARNING_BYTES: usize = 260;

@@ -21,6 +21,7 @@ use self::supervisor::Supervisor;
 use crate::error::{Context, Error, Result};
 use crate::git::Repo;
 use crate::link::frame::Hello;
+use crate::plan::task::Handoff;
 use crate::secrets::Secrets;
 use crate::text;
 
@@ -127,16 +128,12 @@ async fn answer(
                 notes,
                 next_action,
             } => {
-                supervisor
-                    .set_handoff(
-                        id,
-                        crate::plan::task::Handoff {
-                            owner,
-                            notes,
-                            next_action,
-                        },
-                    )
-                    .await
+                let handoff = Handoff {
+                    owner,
+                    notes,
+                    next_action,
+                };
+                supervisor.set_handoff(id, handoff).await
             }
             Call::ListModels {} => supervisor.models(),
             Call::UsageReport { by } => supervisor.usage(by),

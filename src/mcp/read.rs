@@ -160,19 +160,18 @@ impl Supervisor {
         tasks.retain(|task| wanted.is_none_or(|wanted| state.status(task).0 == wanted));
         let pages = tasks.len().div_ceil(ROWS).max(1);
         let number = page_number(number.unwrap_or(1), pages)?;
-        let line = |task: &&Task| json!({"id": task.id(), "state": state.status(task).0, "title": text::clip(&task.spec.packet.subject(), 80)});
-        let mut reply = json!({"tasks": tasks.iter().skip((number - 1) * ROWS).take(ROWS).map(line).collect::<Value>()});
+        let line = |task: &&Task| {
+            let title = text::clip(&task.spec.packet.subject(), 80);
+            json!({"id": task.id(), "state": state.status(task).0, "title": title})
+        };
+        let page = tasks.iter().skip((number - 1) * ROWS).take(ROWS);
+        let mut reply = json!({"tasks": page.map(line).collect::<Value>()});
         if !state.requests.is_empty() {
-            let requests = state
-                .requests
-                .iter()
-                .take(ROWS)
-                .map(|request| state.request_view(request));
-            reply["requests"] = requests
-                .map(
-                    |request| json!({"id": request.id, "kind": request.kind, "task": request.task}),
-                )
-                .collect();
+            let requests = state.requests.iter().take(ROWS).map(|request| {
+                let view = state.request_view(request);
+                json!({"id": view.id, "kind": view.kind, "task": view.task})
+            });
+            reply["requests"] = requests.collect();
         }
         if state.paused {
             reply["paused"] = true.into();

@@ -61,7 +61,7 @@ impl Audit {
         let mut entries = Vec::new();
         let mut cursor = self.cursor;
         journal::read(layout, &mut cursor, |line| {
-            let at = jiff::Timestamp::from_millisecond(line.at.try_into().ok()?).ok()?;
+            let at = line.time()?;
             self.learn(&line.events);
             for event in &line.events {
                 let Some(mut entry) = self.entry_for(at, event, &line.events) else {

@@ -22,7 +22,7 @@ pub async fn latest(
     let report = PlanReport::take(repo, state, secrets, None, None).await?;
     match state.plan().last() {
         Some(task) if is_empty(&report.plan) => {
-            let branch = &state.batch_of(task).header.branch;
+            let branch = state.branch_of(task);
             PlanReport::take(repo, state, secrets, Some(branch), None).await
         }
         _ => Ok(report),

@@ -121,7 +121,7 @@ impl Stats {
         let mut charges = Vec::new();
         let zone = jiff::tz::TimeZone::system();
         journal::read(layout, &mut { Cursor::START }, |line| {
-            let at = jiff::Timestamp::from_millisecond(line.at.try_into().ok()?).ok()?;
+            let at = line.time()?;
             let date = || zone.to_datetime(at).date().to_string();
             for event in line.events {
                 match (event.task().map(|key| tasks.entry(key).or_default()), event) {

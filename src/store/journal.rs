@@ -29,6 +29,13 @@ pub struct Line {
     pub events: Vec<Event>,
 }
 
+impl Line {
+    /// `None` if `at` is out of range.
+    pub fn time(&self) -> Option<jiff::Timestamp> {
+        jiff::Timestamp::from_millisecond(self.at.try_into().ok()?).ok()
+    }
+}
+
 /// The state before the first line of `segment`.
 #[derive(Serialize, Deserialize)]
 struct Snapshot<S> {

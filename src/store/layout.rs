@@ -1,5 +1,5 @@
 //! Where things are. Decisions live in the git common directory. Whatever a worker may see or write lives in the
-//! user's data folder, so that no path given to a worker leads into the checkout.
+//! user's data folder or the pool of worktrees, so that no path given to a worker leads into the checkout.
 
 use std::fs::File;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};

@@ -32,8 +32,8 @@ pub async fn approve(client: &Client, by: By, approval: Approval) -> Result<Rece
     let context = context::read(client).await;
     let input = move |offer| Input::Approve(by, answer, offer);
     let reply = context::decide_offering(&client.engine, &context, input).await?;
-    if by == By::Cli && !client.hello.hosts {
-        client.connections.share();
+    if by == By::Cli {
+        client.rely_on_engine();
     }
     let mut receipt = receipt(reply);
     if is_for_always && let Some(hosts) = hosts {
@@ -76,8 +76,8 @@ pub async fn reject(
     if let Some(task) = goes_on {
         let input = move |offer| Input::CarryOn(by, task, offer);
         context::decide_offering(engine, &context::read(client).await, input).await?;
-        if by == By::Cli && !client.hello.hosts {
-            client.connections.share();
+        if by == By::Cli {
+            client.rely_on_engine();
         }
     }
 

@@ -68,7 +68,7 @@ impl HandEdits {
         }
     }
 
-    /// What ends the wait for this task's worktree.
+    /// What ends the wait for this task's worktree. An error if a `Close` has done so already.
     fn cancel_of(&self, name: &str) -> Result<CancellationToken> {
         let cancel = lock(&self.opening).get(name).cloned();
         let cancel = cancel.filter(|cancel| !cancel.is_cancelled());

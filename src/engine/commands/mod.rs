@@ -30,8 +30,8 @@ use crate::plan::decide::{Input, Reply, Said, TaskCommand};
 pub async fn run_command(client: &Client, by: By, command: Command) -> Result<Receipt> {
     let command = operator::admit(client, by, command).await?;
     check_other_clones(client, &command).await?;
-    if gives_work(&command) && !client.hello.hosts {
-        client.connections.share();
+    if gives_work(&command) {
+        client.rely_on_engine();
     }
 
     if gives_work(&command) || matches!(command, Command::Approve(_) | Command::Steer { .. }) {

@@ -88,7 +88,7 @@ async fn import_all(
         .read(|state| {
             state
                 .open_tasks()
-                .map(|task| state.batch_of(task).header.branch.clone())
+                .map(|task| state.branch_of(task).to_owned())
                 .collect()
         })
         .await;
@@ -139,24 +139,18 @@ pub async fn import_task(
     let own_name = name.to_owned();
     let known = engine.read(move |state| {
         let task = state.find(&own_name).ok()?;
-        let is_enough =
-            task.phase.commit().is_none() && (task.approved || !task.phase.is_settled());
-        Some((state.batch_of(task).header.branch.clone(), is_enough))
+        Some((task.clone(), state.branch_of(task).to_owned()))
     });
-    let branch = match known.await {
-        Some((_, true)) => return Ok(None),
-        Some((branch, false)) => Some(branch),
-        None => None,
-    };
+    let (task, branch) = known.await.unzip();
+    if let Some(task) = task
+        && task.phase.commit().is_none()
+        && (task.approved || !task.phase.is_settled())
+    {
+        return Ok(None);
+    }
 
-    let Ok(intake) = Intake::open(
-        &context.repo,
-        context.config.clone(),
-        branch.as_deref(),
-        None,
-    )
-    .await
-    else {
+    let config = context.config.clone();
+    let Ok(intake) = Intake::open(&context.repo, config, branch.as_deref(), None).await else {
         return Ok(None);
     };
     let selection = Selection {

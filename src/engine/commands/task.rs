@@ -1,4 +1,4 @@
-//! Commands for one task: steer, retry, cancel and hand over.
+//! Commands for one task: steer, retry, land, cancel and hand over.
 
 use super::{context, receipt, resume};
 use crate::context::BatchContext;

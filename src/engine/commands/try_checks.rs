@@ -77,14 +77,7 @@ pub async fn try_checks(client: &Client, by: By) -> Result<Receipt> {
             });
         }
         Some(Fault::Broken(why)) if !has_checks => return Err(Error::new(why)),
-        Some(Fault::Broken(why)) => why,
-        Some(Fault::Red {
-            command,
-            how,
-            lines,
-            ..
-        }) => format!("`{}` {how}\n{lines}", text::visible(&command)),
-        Some(other) => format!("{other:?}"),
+        Some(fault) => describe(fault),
     };
     Err(Error::new(why).hint(format!(
         "A worktree has only committed files, what `setup` makes and what .worktreeinclude lists. \
@@ -108,22 +101,27 @@ async fn try_strict(passed: &Workspace, commit: &Oid) -> Option<Finding> {
     let checks = &config.settings.verify;
     let checked = check_unplanned_with(&workspace, commit, checks, Tree::Clean).await;
 
-    let why = match checked.fault {
-        None => return Some(ok(NAME, "they pass too")),
-        Some(Fault::Red {
-            command,
-            how,
-            lines,
-            ..
-        }) => format!("`{}` {how}\n{lines}", text::visible(&command)),
-        Some(Fault::Broken(why)) => why,
-        Some(other) => format!("{other:?}"),
+    let Some(fault) = checked.fault else {
+        return Some(ok(NAME, "they pass too"));
     };
     let mend = format!(
         "Before you set that level, give them what they need with `allow_hosts`, `readable` or `pass_env` under [sandbox] in {}.",
         config.user_file().display()
     );
-    Some(warning(NAME, why, mend))
+    Some(warning(NAME, describe(fault), mend))
+}
+
+fn describe(fault: Fault) -> String {
+    match fault {
+        Fault::Red {
+            command,
+            how,
+            lines,
+            ..
+        } => format!("`{}` {how}\n{lines}", text::visible(&command)),
+        Fault::Broken(why) => why,
+        other => format!("{other:?}"),
+    }
 }
 
 fn refuse_untrusted(layout: &Layout, context: &BatchContext, by: By) -> Result<()> {

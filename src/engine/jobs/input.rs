@@ -19,6 +19,8 @@ const MOST_FILES: usize = 30;
 #[derive(Clone)]
 pub struct JobInput {
     pub task: Task,
+    /// The task as a command's argument.
+    pub operand: String,
     pub branch: String,
     pub gate: Gate,
     pub checks: Vec<String>,
@@ -50,6 +52,7 @@ impl JobInput {
         let lone_checks = checks.iter().filter(|check| state.runs_alone(task, check));
         let mut input = Self {
             task: task.clone(),
+            operand: state.operand(task),
             branch: header.branch.clone(),
             gate: state.gate(task),
             lone_checks: lone_checks.cloned().collect(),
@@ -78,8 +81,10 @@ impl JobInput {
     }
 
     pub fn owner(&self) -> Owner {
+        let retry = || format!("fanout retry {}", self.operand);
         Owner {
             branch: Some(self.branch.clone()),
+            retry: self.task.approved.then(retry),
             ..owner(&self.task)
         }
     }
@@ -117,8 +122,9 @@ impl JobInput {
     }
 }
 
+/// Enough to find and save the task's worktree. Commands need `JobInput::owner`.
 pub fn owner(task: &Task) -> Owner {
-    let mut owner = Owner {
+    Owner {
         id: task.id().to_owned(),
         slug: task.slug(),
         attempt: task.attempts.len().max(1),
@@ -126,11 +132,7 @@ pub fn owner(task: &Task) -> Owner {
         scope: task.scope.clone(),
         branch: None,
         may_push: !task.has_model(),
-    };
-    if task.approved {
-        owner.retry = Some(format!("fanout retry {}", task.operand()));
     }
-    owner
 }
 
 /// The name of the conversation that the task's latest attempt holds.
@@ -182,4 +184,51 @@ fn unmoved_start(state: &State, branch: &str) -> Option<Oid> {
         .map(|batch| &batch.header)
         .find(|header| header.branch == branch && !header.existed && header.base == *tip)
         .map(|header| header.base.clone())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::batch::Header;
+    use crate::plan::event::Event;
+    use crate::plan::id::{BatchId, TaskKey};
+    use crate::plan::task::Spec;
+
+    #[test]
+    fn a_hint_to_retry_names_the_branch_where_the_id_alone_means_another_task() {
+        let mut state = State::default();
+        for (number, branch) in [(1, "old"), (2, "new")] {
+            let (batch, task) = (BatchId(number), TaskKey(number));
+            let header = Header {
+                branch: branch.into(),
+                ..Header::default()
+            };
+            let mut spec = Box::<Spec>::default();
+            spec.packet.id = "a".into();
+            for event in [
+                Event::Proposed {
+                    batch,
+                    header,
+                    tasks: vec![task],
+                },
+                Event::Added {
+                    task,
+                    batch,
+                    spec,
+                    needs: Vec::new(),
+                },
+                Event::Approved { batch, by: By::Yes },
+            ] {
+                state.apply(&event, 0).unwrap();
+            }
+        }
+
+        let retry = |key| {
+            JobInput::new(&state, &state.tasks[&TaskKey(key)])
+                .owner()
+                .retry
+        };
+        assert_eq!(retry(1).as_deref(), Some("fanout retry a@:old"));
+        assert_eq!(retry(2).as_deref(), Some("fanout retry a"));
+    }
 }

@@ -68,8 +68,7 @@ async fn rest(job: &RunningJob, most: Duration) {
 /// Whether a slice for the branch has yet to be built or checked.
 fn is_being_checked(state: &State, branch: &str) -> bool {
     state.stack().iter().any(|entry| {
-        matches!(entry.stage, None | Some(Stage::Built(_)))
-            && state.batch_of(entry.task).header.branch == branch
+        matches!(entry.stage, None | Some(Stage::Built(_))) && state.branch_of(entry.task) == branch
     })
 }
 

@@ -23,7 +23,9 @@ use crate::workspace::Workspace;
 /// The probes that are running. It belongs to the loop.
 #[derive(Default)]
 pub struct Probes {
+    /// Those that are still wanted.
     running: BTreeMap<TaskKey, Probe>,
+    /// Of those, and of the cancelled ones that have not ended yet.
     cancels: BTreeMap<TaskKey, CancellationToken>,
 }
 

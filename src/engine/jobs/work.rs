@@ -35,10 +35,7 @@ pub(super) async fn run(job: &RunningJob, turn: u64) {
             } else {
                 Outcome::Failed(error.full())
             };
-            let end = TurnEnd {
-                outcome,
-                profile: None,
-            };
+            let end = TurnEnd::without_profile(outcome);
             JobResult::Worked { end, saved: None }
         }
     };
@@ -75,14 +72,10 @@ fn lost(job: &RunningJob) -> TurnEnd {
         outcome = Outcome::Failed(format!(
             "The host {} was lost, and its command, which is irreversible, may have run. If it has not, run \
              `fanout retry {}`.",
-            job.host,
-            task.operand()
+            job.host, job.input.operand
         ));
     }
-    TurnEnd {
-        outcome,
-        profile: None,
-    }
+    TurnEnd::without_profile(outcome)
 }
 
 async fn report(job: &RunningJob, worked: Worked, saved: Option<Saved>) {

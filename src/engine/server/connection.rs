@@ -17,6 +17,7 @@ use crate::engine::commands::{self, HandEdits};
 use crate::engine::{EngineHandle, lock, own_thread};
 use crate::error::{Error, Result};
 use crate::link::frame::{Call, Command, Frame, Greeting, Hello, Receipt};
+use crate::link::refusal_for_worker;
 use crate::link::wire::{self, Reader};
 use crate::plan::decide::{Audited, Input};
 use crate::process::family;
@@ -32,7 +33,7 @@ pub struct Client {
     /// The target branch that it has switched to, in place of its `hello`'s.
     pub chosen_branch: Mutex<Option<String>>,
     pub outbox: Arc<Outbox>,
-    pub connections: Connections,
+    connections: Connections,
     pub hand_edits: HandEdits,
     /// Cancelled when it leaves or the engine stops. That ends what runs only for its sake.
     pub leaving: CancellationToken,
@@ -130,6 +131,13 @@ impl Client {
         Ok(config)
     }
 
+    /// It has set work going. If it does not host the engine, the engine then outlives the client that does.
+    pub fn rely_on_engine(&self) {
+        if !self.hello.hosts {
+            self.connections.share();
+        }
+    }
+
     async fn read_calls(&self, mut reader: Reader<OwnedReadHalf>, in_order: mpsc::Sender<Call>) {
         while let Ok(Some(call)) = reader.next::<Call>().await {
             if matches!(call.command, Command::Stop) && !self.is_worker {
@@ -193,7 +201,7 @@ impl Client {
         if matches!(command, Command::Watch { .. }) {
             Ok(())
         } else if self.is_worker {
-            Err(Error::refused("a worker can't give fanout orders").hint("Report what is needed."))
+            Err(refusal_for_worker())
         } else if self.engine.stopping.is_cancelled() {
             Err(Error::new("the engine is stopping").hint("Try again."))
         } else {

@@ -4,6 +4,7 @@ mod broadcaster;
 mod connection;
 mod live_feed;
 mod outbox;
+mod pane;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -13,8 +14,9 @@ use std::time::Duration;
 
 pub use broadcaster::{Activity, Broadcaster, Interest};
 pub use connection::Client;
-pub use live_feed::{LiveFeed, Pane, PastOutput};
+pub use live_feed::{LiveFeed, PastOutput};
 pub use outbox::Outbox;
+pub use pane::Pane;
 use rustix::process::{Resource, getrlimit};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
@@ -138,7 +140,7 @@ fn most_clients() -> usize {
 
 impl Connections {
     /// The engine then outlives the client that hosts it.
-    pub fn share(&self) {
+    fn share(&self) {
         self.shared.store(true, Ordering::SeqCst);
     }
 

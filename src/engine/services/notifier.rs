@@ -177,7 +177,7 @@ fn what_is_asked(state: &State, request: &Request) -> String {
     }
 }
 
-/// "Finished: 3 landed, 1 failed. Spent $0.42."
+/// "Finished: 3 landed, 1 failed. Cost: $0.42."
 fn how_it_ended(state: &State, batch: BatchId) -> Option<String> {
     let batch = state.batches.get(&batch)?;
     let mut counts: Vec<(Status, usize)> = Vec::new();

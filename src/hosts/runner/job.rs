@@ -171,10 +171,7 @@ struct Parcels<'a> {
 
 impl<'a> Parcels<'a> {
     fn new(wire: &'a Wire, job: Id, repo: &'a Repo, spec: &'a JobSpec) -> Self {
-        let edits = match &spec.kind {
-            JobKind::Work(work) => work.edits.as_ref(),
-            JobKind::Check { .. } => None,
-        };
+        let edits = spec.kind.edits();
         Self {
             wire,
             job,

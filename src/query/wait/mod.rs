@@ -14,7 +14,6 @@ use crate::link::Client;
 use crate::link::frame::{Command, Hello, Update};
 use crate::plan::batch::By;
 use crate::plan::decide;
-
 use crate::plan::id::TaskKey;
 use crate::plan::state::State;
 use crate::plan::task::Task;

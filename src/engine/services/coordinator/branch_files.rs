@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use crate::config::Runner;
 use crate::confinement;
 use crate::error::Result;
 use crate::plan::settings::Role;
@@ -42,7 +41,7 @@ impl BranchFiles {
 
         // An outside agent finds its conversation by its folder, so that must stay the same.
         let profile = context.config.role(Role::Coordinator);
-        if !profile.is_some_and(|profile| matches!(profile.runner, Runner::Model { .. })) {
+        if !profile.is_some_and(|profile| profile.is_built_in()) {
             let remark = format!(
                 "This thread's branch is {branch}, at {}. The files here are another branch's, so read those that may differ with shell.",
                 tip.short()

@@ -171,18 +171,13 @@ impl ListedBatch {
         let id = self.batch.id;
         let reading = match memory.readings.get(&id) {
             Some(last) if last.text == text => last.clone(),
-            Some(last) => Arc::new(Reading::new(
-                text,
-                last.head.clone(),
-                &self.batch.header,
-                &self.listing,
-            )?),
-            None => Arc::new(Reading::new(
-                text,
-                repo.head().await,
-                &self.batch.header,
-                &self.listing,
-            )?),
+            last => {
+                let head = match last {
+                    Some(last) => last.head.clone(),
+                    None => repo.head().await,
+                };
+                Arc::new(Reading::new(text, head, &self.batch.header, &self.listing)?)
+            }
         };
         memory.readings.insert(id, reading.clone());
 

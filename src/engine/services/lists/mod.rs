@@ -108,10 +108,7 @@ impl ListSync {
                     self.due.insert(task.batch);
                 }
                 if phase.is_success() {
-                    self.look_for_ticks(
-                        &state.batch_of(task).header.branch,
-                        contexts.get(&task.batch),
-                    );
+                    self.look_for_ticks(state.branch_of(task), contexts.get(&task.batch));
                 }
             }
             _ => {}

@@ -103,7 +103,7 @@ fn landed_on(state: &State, branch: &str) -> BTreeMap<String, Vec<LandedTask>> {
     {
         if let Some(list) = &task.spec.list
             && task.spec.wording.is_some()
-            && state.batch_of(task).header.branch == branch
+            && state.branch_of(task) == branch
         {
             lists.entry(list.clone()).or_default().push(LandedTask {
                 name: TaskName::of(&task.spec),
