@@ -31,6 +31,7 @@ mod screening;
 mod secrets;
 mod state_branch;
 mod store;
+mod sync;
 mod tasklist;
 mod text;
 mod tui;

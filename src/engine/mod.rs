@@ -16,14 +16,8 @@ mod state_loop;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use handle::EngineHandle;
 pub use lifecycle::main;
 
 use crate::process::own_thread;
-
-/// A panic under a lock has failed its own job, and the others go on.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::sync::lock;

@@ -10,7 +10,7 @@ mod spec;
 mod work;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 pub use remote_loop::run_loop;
 use serde::Serialize;
@@ -27,6 +27,7 @@ use crate::agent::ToolOrder;
 use crate::check;
 use crate::context::BatchContext;
 use crate::process::Pause;
+use crate::sync::lock;
 use crate::workspace::{Pool, Progress, Workspace, Worktree};
 
 /// Takes each event before the job goes on, so output that nobody can keep up with holds its command back.
@@ -143,7 +144,7 @@ impl Executor {
                     in_use: &self.in_use,
                 };
                 let (result, worktree) = turn.run(control).await;
-                *self.saved.lock().unwrap_or_else(PoisonError::into_inner) = worktree;
+                *lock(&self.saved) = worktree;
                 result
             }
         };
@@ -157,7 +158,7 @@ impl Executor {
 
     /// The worktree that the last job saved, to be released once its result is in the journal.
     pub fn take_saved_worktree(&self) -> Option<Worktree> {
-        let mut saved = self.saved.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut saved = lock(&self.saved);
         saved.take()
     }
 }

@@ -2,13 +2,14 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Repo, lossy};
 use crate::error::Result;
+use crate::sync::lock;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Setting {
@@ -61,15 +62,13 @@ impl Repo {
         config.read(&lossy(&list.bytes().await?), &self.checkout);
 
         let config = Arc::new(config);
-        let last = self.config.last.lock();
-        *last.unwrap_or_else(PoisonError::into_inner) = config.clone();
+        *lock(&self.config.last) = config.clone();
         Ok(config)
     }
 
     /// What `config` gave last. Empty before that.
     pub(super) fn last_config(&self) -> Arc<GitConfig> {
-        let last = self.config.last.lock();
-        last.unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.config.last).clone()
     }
 
     /// What one file says. Nothing in it is obeyed, and no include is followed.

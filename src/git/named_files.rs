@@ -2,11 +2,12 @@
 //! read again.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::{Repo, fields, lossy};
 use crate::error::Result;
 use crate::plan::id::Oid;
+use crate::sync::lock;
 
 const LINK_MODE: i32 = 0o120000;
 const MOST_REMEMBERED_FOLDERS: usize = 100_000;
@@ -34,7 +35,7 @@ impl NameSearch {
 
     fn search(&self, repo: &git2::Repository, commit: &Oid) -> Result<Vec<NamedFile>, git2::Error> {
         let root = repo.find_object(commit.0.parse()?, None)?.peel_to_tree()?;
-        let mut found = self.found.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut found = lock(&self.found);
         if found.len() > MOST_REMEMBERED_FOLDERS {
             found.clear();
         }

@@ -3,13 +3,14 @@
 
 use std::cmp::Ordering;
 use std::collections::HashSet;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 use super::read::tree_of;
 use super::{Repo, fields, lossy};
 use crate::error::{Error, Result};
 use crate::plan::gate::{Change, ChangeKind};
 use crate::plan::id::Oid;
+use crate::sync::lock;
 
 pub(super) const GITLINK_MODE: i32 = 0o160000;
 pub(super) const LINK_MODE: i32 = 0o120000;
@@ -151,9 +152,7 @@ fn compare(repo: &git2::Repository, from: &Oid, to: &Oid) -> Result<Vec<Differen
 }
 
 fn has_gitlinks(repo: &git2::Repository, commit: &Oid) -> Result<bool, git2::Error> {
-    let mut known = WITHOUT_GITLINKS
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner);
+    let mut known = lock(&WITHOUT_GITLINKS);
     let mut waiting = vec![tree_of(repo, commit)?.id()];
     let mut read = HashSet::new();
     while let Some(id) = waiting.pop() {

@@ -9,13 +9,14 @@ use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use super::read::tree_of;
 use super::{Git, MOST_PATHS, Repo};
 use crate::error::Result;
 use crate::plan::id::Oid;
+use crate::sync::lock;
 
 /// A folder that changed less long ago may change again within the same tick of the kernel's clock.
 const TICK: Duration = Duration::from_millis(20);
@@ -82,7 +83,7 @@ impl SeenFolders {
         worktree: &Path,
         root: git2::Oid,
     ) -> Option<Vec<PathBuf>> {
-        let mut seen = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut seen = lock(&self.0);
         let mut earlier = std::mem::take(&mut *seen);
         let now = SystemTime::UNIX_EPOCH.elapsed().ok()?;
 

@@ -15,12 +15,8 @@ pub mod runner;
 mod taking;
 pub mod wire;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use examine::{Examined, examine};
 pub use job::RemoteJob;
 pub use link::{Link, Links};
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::sync::lock;

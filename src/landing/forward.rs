@@ -41,13 +41,14 @@ pub struct SliceName {
 }
 
 impl SliceName {
-    pub fn of(task: &Task) -> Self {
+    /// `operand` is the task as a command's argument.
+    pub fn of(task: &Task, operand: &str) -> Self {
         let flag = if task.work.is_some() { "--checks " } else { "" };
         Self {
             id: task.id().to_owned(),
             task: Some(TaskName::of(&task.spec)),
             slug: task.slug(),
-            retry: format!("fanout retry {flag}{}", task.operand()),
+            retry: format!("fanout retry {flag}{operand}"),
         }
     }
 
@@ -187,7 +188,8 @@ impl Branch {
         if self.tip().await?.is_none() {
             return Ok(None);
         }
-        match self.settled(&SliceName::of(task), parent, commit).await? {
+        let name = SliceName::of(task, &task.operand());
+        match self.settled(&name, parent, commit).await? {
             Some(Landing::Landed(commit, _)) => Ok(Some(commit)),
             _ => Ok(None),
         }

@@ -129,7 +129,10 @@ fn denied(workspace: &Workspace, refusal: &Refusal) -> Fault {
 
 fn for_the_user(workspace: &Workspace, what: &str, mend: &str, refusal: &Refusal) -> Fault {
     let then = match &workspace.owner.retry {
-        Some(retry) => format!(", then run `{retry} --checks`"),
+        Some(retry) => format!(
+            ", then run `{}`",
+            retry.replacen("retry", "retry --checks", 1)
+        ),
         None => String::new(),
     };
     let said = text::clip(&refusal.said, SHOWN_BYTES);

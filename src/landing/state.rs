@@ -3,13 +3,14 @@
 //! None of it is stored. Without it, the next engine only reads more history.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::recovery::StepNote;
 use crate::error::{Error, Result};
 use crate::git::Repo;
 use crate::plan::id::Oid;
+use crate::sync::lock;
 use crate::workspace::work_refs;
 
 const REMEMBERED_LANDINGS: usize = 20_000;
@@ -56,7 +57,7 @@ impl Known {
 
 impl LandingState {
     fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.known)
     }
 
     /// A job that is cancelled does not wait for a landing that waits for a hook.

@@ -1,7 +1,7 @@
 //! One connection to the repository's engine. Calls may overlap, and updates merge until they are taken.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{Notify, oneshot};
@@ -11,6 +11,7 @@ use super::frame::{Call, Command, Frame, Receipt, Update};
 use super::wire::{self, Reader};
 use crate::error::{Error, Result};
 use crate::plan::batch::By;
+use crate::sync::lock;
 
 /// Clones share the connection, which closes with the last of them.
 #[derive(Clone)]
@@ -36,7 +37,7 @@ struct Mail {
 
 impl Inbox {
     fn mail(&self) -> MutexGuard<'_, Mail> {
-        self.mail.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.mail)
     }
 
     async fn listen(self: Arc<Self>, mut reader: Reader<OwnedReadHalf>) {

@@ -1,7 +1,7 @@
 //! One supervisor's session: where it works, and what it has been told.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use serde_json::{Value, json};
 
@@ -11,6 +11,7 @@ use crate::plan::batch::{Ask, By};
 use crate::plan::state::State;
 use crate::plan::task::{Phase, Task};
 use crate::store::layout::Layout;
+use crate::sync::lock;
 use crate::text;
 
 pub struct Supervisor {
@@ -34,7 +35,7 @@ impl Supervisor {
     }
 
     fn told(&self) -> MutexGuard<'_, BTreeSet<String>> {
-        self.told.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.told)
     }
 
     /// True the first time.

@@ -2,13 +2,14 @@
 //! and certificates. Batches whose settings are equal share a client, and so its connections.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy, redirect};
 
 use crate::error::{Error, Result};
 use crate::process::Env;
+use crate::sync::lock;
 
 /// More settings than this in one engine's life start the sharing afresh.
 const MAX_CLIENTS: usize = 32;
@@ -56,7 +57,7 @@ impl HttpSettings {
     }
 
     pub fn client(&self) -> Result<Client> {
-        let mut clients = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut clients = lock(&CLIENTS);
         if let Some(client) = clients.get(self) {
             return Ok(client.clone());
         }

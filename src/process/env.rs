@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +22,7 @@ const GIT_LOCATION: [&str; 8] = [
 
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Vec<(OsString, OsString)>", into = "Vec<(OsString, OsString)>")]
-pub struct Env(BTreeMap<OsString, OsString>);
+pub struct Env(Arc<BTreeMap<OsString, OsString>>);
 
 impl Env {
     pub fn current() -> Self {
@@ -37,13 +38,13 @@ impl Env {
     }
 
     pub fn with(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
-        self.0.insert(name.into(), value.into());
+        Arc::make_mut(&mut self.0).insert(name.into(), value.into());
         self
     }
 
     pub fn without(mut self, names: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         for name in names {
-            self.0.remove(name.as_ref());
+            Arc::make_mut(&mut self.0).remove(name.as_ref());
         }
         self
     }
@@ -81,12 +82,8 @@ impl Env {
 
 impl<K: Into<OsString>, V: Into<OsString>> FromIterator<(K, V)> for Env {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        Self(
-            pairs
-                .into_iter()
-                .map(|(name, value)| (name.into(), value.into()))
-                .collect(),
-        )
+        let owned = |(name, value): (K, V)| (name.into(), value.into());
+        Self(Arc::new(pairs.into_iter().map(owned).collect()))
     }
 }
 
@@ -98,7 +95,7 @@ impl From<Vec<(OsString, OsString)>> for Env {
 
 impl From<Env> for Vec<(OsString, OsString)> {
     fn from(env: Env) -> Self {
-        env.0.into_iter().collect()
+        Arc::unwrap_or_clone(env.0).into_iter().collect()
     }
 }
 

@@ -4,7 +4,7 @@
 //! A refusal that waiting can't mend closes the account, so that its other workers stop without a call.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::outside;
@@ -14,6 +14,7 @@ use crate::model::HttpSettings;
 use crate::plan::id::digest;
 use crate::plan::outcome::Wait;
 use crate::process::clock::now_ms;
+use crate::sync::lock;
 
 const SHORTEST: Duration = Duration::from_millis(200);
 const LONGEST_GUESS: Duration = Duration::from_secs(60);
@@ -49,11 +50,11 @@ struct SharedWait {
 }
 
 fn waits() -> MutexGuard<'static, BTreeMap<Backoff, SharedWait>> {
-    WAITS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&WAITS)
 }
 
 fn closed() -> MutexGuard<'static, BTreeMap<Account, SharedWait>> {
-    CLOSED.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&CLOSED)
 }
 
 /// Whoever asks for work may have mended what closed an account, and must not be refused from memory.

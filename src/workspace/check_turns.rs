@@ -1,10 +1,12 @@
 //! Which checks may run side by side, and what company each had.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use futures_util::future::BoxFuture;
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use crate::sync;
 
 /// A named lock, until it is dropped.
 pub type HeldLock = Box<dyn Send + Sync>;
@@ -72,7 +74,7 @@ impl CheckTurns {
         if let Some(take) = self.engines_locks.get() {
             return take(name);
         }
-        let mut locks = self.locks.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut locks = sync::lock(&self.locks);
         let lock = locks.entry(name.to_owned()).or_default().clone();
         Box::pin(async { Box::new(lock.lock_owned().await) as HeldLock })
     }
@@ -82,7 +84,7 @@ impl CheckTurns {
     }
 
     fn running(&self) -> MutexGuard<'_, Running> {
-        self.running.lock().unwrap_or_else(PoisonError::into_inner)
+        sync::lock(&self.running)
     }
 }
 

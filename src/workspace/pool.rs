@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,7 @@ use crate::plan::id::Oid;
 use crate::store::home::Home;
 use crate::store::layout::make_private;
 use crate::store::{self, remove, size};
+use crate::sync::lock;
 
 const RECORD_VERSION: u32 = 1;
 const RECORD_FILE: &str = "slot.json";
@@ -210,7 +211,7 @@ impl Pool {
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, PoolState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// Keeps the task's slot for it, unless many tasks have asked for that since.

@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -15,6 +15,7 @@ use super::installed::Run;
 use crate::error::{Context, Result};
 use crate::store::layout::make_private;
 use crate::store::{self, entries, remove, size};
+use crate::sync::lock;
 
 /// In the pool's folder.
 pub const FOLDER: &str = "seeds";
@@ -127,10 +128,6 @@ impl Shelf {
             old.is_wanted.store(false, Ordering::Relaxed);
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Seed {

@@ -3,12 +3,13 @@
 //! In a large repository, making one takes longer than several quick jobs. So a job waits while worktrees change hands
 //! faster than one is made, until the waiting has cost more than another worktree would.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
 use crate::git::Repo;
+use crate::sync::lock;
 
 /// git writes a file in about 25 µs, and its entry in an index has about 80 bytes.
 const NANOS_PER_INDEX_BYTE: u64 = 300;
@@ -81,8 +82,7 @@ impl Shortage {
     }
 
     fn last_handover(&self) -> MutexGuard<'_, Option<Instant>> {
-        let locked = self.last_handover.lock();
-        locked.unwrap_or_else(PoisonError::into_inner)
+        lock(&self.last_handover)
     }
 }
 

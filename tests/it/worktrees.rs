@@ -221,7 +221,7 @@ fn a_sparse_worktree_that_git_has_forgotten_is_saved_with_no_deletions() {
 fn a_write_that_no_watcher_of_folders_would_report_is_seen() {
     let project = Project::with(&[("a/file", "old\n"), ("b/file", "old\n")]);
     // Where it has namespaces, the sandbox lets no link out of a worktree.
-    project.user_config("sandbox = 'off'\n");
+    project.user_config("[sandbox]\nmode = 'off'\n");
     let through_a_link = |file: &str| {
         format!("ln {file} $TMPDIR/link && echo more >> $TMPDIR/link && rm $TMPDIR/link")
     };

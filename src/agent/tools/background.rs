@@ -1,6 +1,6 @@
 //! Commands that a worker leaves running, such as a server. They end with its turn, before its work is saved.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -13,6 +13,7 @@ use super::{ToolResult, Tools};
 use crate::agent::PaneEvent;
 use crate::model::lenient::or_default;
 use crate::process::{Command, End};
+use crate::sync::lock;
 use crate::text;
 
 const MOST_AT_ONCE: usize = 8;
@@ -57,7 +58,7 @@ impl Background {
     }
 
     fn all(&self) -> MutexGuard<'_, Vec<Started>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

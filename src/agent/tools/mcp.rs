@@ -3,7 +3,7 @@
 //! A turn has servers of its own, confined like its commands. One that dies or hangs costs a call, and never the turn.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
@@ -26,6 +26,7 @@ use crate::model::{HttpSettings, ToolSpec};
 use crate::plan::id::digest;
 use crate::process::network::{Gateway, Target};
 use crate::process::{Child, Launcher};
+use crate::sync::lock;
 use crate::text;
 
 pub const SEPARATOR: &str = "__";
@@ -317,8 +318,7 @@ impl Line {
         };
         process.child.end().await;
         let _ = tokio::time::timeout(LAST_WORDS_WAIT, process.listener).await;
-        let words = process.last_words.lock();
-        words.unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&process.last_words).clone()
     }
 }
 
@@ -329,7 +329,7 @@ impl ServerProcess {
         let listener = tokio::spawn(async move {
             let mut buffer = vec![0; 4096];
             while let Ok(read @ 1..) = errors.read(&mut buffer).await {
-                let mut words = kept.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut words = lock(&kept);
                 *words += &String::from_utf8_lossy(&buffer[..read]);
                 *words = text::tail(&words, LAST_WORDS_BYTES).to_owned();
             }

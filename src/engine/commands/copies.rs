@@ -60,6 +60,7 @@ pub(super) async fn throwaway(
     };
     let workspace = Workspace {
         cancel,
+        rules: input.rules(&context.config),
         ..Workspace::new(context, &engine.pool, owner)
     };
     engine.open_folder(&workspace)?;

@@ -91,7 +91,7 @@ async fn move_branch(
         }
     }
 
-    let name = SliceName::of(job.task());
+    let name = SliceName::of(job.task(), &job.input.operand);
     let step = |workspace| async move { job.branch.land(&workspace, &name, parent, commit).await };
     let first = match relay::locally(job, step).await {
         Ok(landing::Landing::Landed(commit, said)) => {

@@ -269,7 +269,7 @@ pub async fn tip(branch: &Branch, input: &JobInput) -> Result<Oid> {
         return Ok(tip);
     }
     let Some(start) = &input.branch_start else {
-        return Err(branch.is_gone(&SliceName::of(&input.task)));
+        return Err(branch.is_gone(&SliceName::of(&input.task, &input.operand)));
     };
     branch.context.repo.make_branch(&branch.name, start).await?;
     Ok(branch.tip().await?.unwrap_or_else(|| start.clone()))

@@ -69,7 +69,7 @@ impl Step<'_> {
                 let id = self.state.operand(self.task(task));
                 let what = format!(
                     "A git hook refuses its commit message. Give a subject: `fanout approve {id} \"SUBJECT\"`. \
-                     Or set `commit.subject` in the config, and run `fanout retry {id} --checks`."
+                     Or set `commit.subject` in the config, and run `fanout retry --checks {id}`."
                 );
                 self.need_person(task, Ask::Subject, with_lines(&what, &lines));
             }
@@ -78,7 +78,7 @@ impl Step<'_> {
                 let own = self.task(task);
                 let what = format!(
                     "A git hook refuses commits on {}. Run the plan again with `--branch NAME`, and this work lands \
-                     there. Or let the hook pass, and run `fanout retry {} --checks`.",
+                     there. Or let the hook pass, and run `fanout retry --checks {}`.",
                     self.state.branch_of(own),
                     self.state.operand(own)
                 );

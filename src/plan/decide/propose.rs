@@ -95,7 +95,8 @@ struct Placement {
 impl State {
     /// The task that each id stands for: one for this branch before any other, and a newer one before an older.
     pub(super) fn keys_by_id(&self, branch: &str) -> BTreeMap<&str, TaskKey> {
-        let tasks = self.tasks.values().filter(|task| !task.replaced);
+        let stands = |task: &&Task| !task.replaced && !self.is_only_offered(task);
+        let tasks = self.tasks.values().filter(stands);
         let own = tasks.clone().filter(|task| self.branch_of(task) == branch);
         let mut keys = BTreeMap::new();
         for task in tasks.chain(own) {

@@ -18,7 +18,7 @@ mod watcher;
 use std::io::Result;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 pub use hosts::{HostPattern, Target};
 pub use rules::Denial;
@@ -26,6 +26,8 @@ use rules::Rules;
 use tokio::task::JoinSet;
 
 use super::{Env, Guards, Network};
+
+use crate::sync::lock;
 
 /// The proxy's in a namespace. It is below those that the kernel hands out, and no well-known server's.
 const PORT_IN_NAMESPACE: u16 = 23_128;
@@ -217,8 +219,4 @@ impl std::fmt::Debug for Gateway {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Gateway({:?}, port {})", self.fence, self.port)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

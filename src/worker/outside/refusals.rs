@@ -27,7 +27,9 @@ pub fn says_no_money(said: &str) -> bool {
 
 pub fn no_money(profile: &Profile, said: &str) -> Halt {
     let error = Error::new(format!("{}: {}", name(profile), shorten(said)));
-    stop_account(error.hint("Add credit or raise the limit, or use another profile."))
+    error
+        .hint("Add credit or raise the limit, or use another profile.")
+        .into()
 }
 
 /// `how` is the agent's own advice, if it gave any.
@@ -53,9 +55,7 @@ pub fn not_logged_in(profile: &Profile, said: &str, how: Option<&str>) -> Halt {
         name(profile),
         shorten(said)
     ));
-    stop_account(error.hint(format!("{}, then retry. {keys}.", shorten(login))))
-}
-
-fn stop_account(error: Error) -> Halt {
-    error.into()
+    error
+        .hint(format!("{}, then retry. {keys}.", shorten(login)))
+        .into()
 }

@@ -2,12 +2,13 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
 use crate::plan::money::{Money, Tokens};
 use crate::plan::outcome::Outcome;
+use crate::sync::lock;
 
 const FILE: &str = "agent.json";
 const VERSION: u32 = 1;
@@ -76,12 +77,12 @@ impl Session {
     }
 
     pub fn get<T>(&self, read: impl FnOnce(&Memory) -> T) -> T {
-        read(&self.memory.lock().unwrap_or_else(PoisonError::into_inner))
+        read(&lock(&self.memory))
     }
 
     /// A change that can't be stored costs only a fresh start after a restart, so it doesn't stop the work.
     pub fn update<T>(&self, change: impl FnOnce(&mut Memory) -> T) -> T {
-        let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut memory = lock(&self.memory);
         let before = memory.clone();
         let result = change(&mut memory);
         if *memory != before

@@ -21,6 +21,7 @@ use crate::error::{Error, Result};
 use crate::model::lenient;
 use crate::plan::outcome::Outcome;
 use crate::process::{Child, Command, Pipe, sandbox};
+use crate::sync::lock;
 use crate::text;
 
 /// A longer line ends the turn: it may be a reply or a request, for which both sides would wait.
@@ -262,7 +263,7 @@ async fn listen(mut stderr: ChildStderr, stderr_tail: Arc<Mutex<Vec<u8>>>) {
 
 fn keep_end(kept: &Mutex<Vec<u8>>, bytes: &[u8]) {
     const KEPT: usize = 4 * STDERR_BYTES;
-    let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut kept = lock(kept);
     kept.extend_from_slice(&bytes[bytes.len().saturating_sub(KEPT)..]);
     let excess = kept.len().saturating_sub(KEPT);
     kept.drain(..excess);

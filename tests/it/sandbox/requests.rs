@@ -110,6 +110,19 @@ fn a_refusal_in_setup_a_check_or_a_hook_costs_no_fix_round() {
 }
 
 #[test]
+fn a_host_that_was_allowed_for_a_tasks_setup_serves_a_try_of_it_too() {
+    if !can_be_strict() {
+        return;
+    }
+    let (project, _proxy) = behind_proxy(&format!("setup = '{}'\n{STRICT}", fetch(HOST)));
+    asked(&project.run(&checked("false", &[adds("a")])));
+    let status = answer(&project, &["approve", "a", "--choice", "once"]);
+    assert_eq!(status.states(), "a failed");
+    project.fanout(&["clean"]).ok();
+    project.fanout(&["try", "a", "--", "cat", "a.txt"]).ok();
+}
+
+#[test]
 fn a_no_to_a_checks_host_fails_the_task_with_no_model_call_and_a_retry_asks_again() {
     if !can_be_strict() {
         return;

@@ -214,6 +214,7 @@ fn an_amendment_on_offer_does_not_stand_for_its_task() {
     assert!(newest.id() == "t0" && state.is_only_offered(newest));
     assert_eq!(state.find("t0").unwrap().key, task);
     assert_eq!(state.find_on("main", "t0").unwrap().key, task);
+    assert_eq!(state.keys_by_id("main")["t0"], task);
 }
 
 #[test]
