@@ -85,7 +85,13 @@ async fn a_panic_in_a_job_fails_its_task_alone_and_keeps_its_work() {
         std::fs::write(worktree.path().join("a"), "begun").unwrap();
         panic!("out of range");
     };
-    jobs::supervise(engine.clone(), context.clone(), Arc::new(input), job).await;
+    jobs::supervise(
+        engine.clone(),
+        context.clone(),
+        Arc::new(input),
+        Box::pin(job),
+    )
+    .await;
 
     let state = engine.read(State::clone).await;
     let failed = state.find("a").unwrap();

@@ -13,6 +13,7 @@ mod letter_case;
 mod named_files;
 mod objects;
 mod packs;
+mod patch;
 mod patch_names;
 mod read;
 mod refs;

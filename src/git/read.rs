@@ -3,13 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use super::patch_names::as_written;
 use super::{Git, Repo, fields, lossy};
 use crate::error::{Error, Result};
 use crate::plan::gate::{Change, ChangeKind};
 use crate::plan::id::Oid;
-
-const ABBREVIATION: u16 = 8;
 
 impl Repo {
     /// `None` where libgit2 has no answer: it can't open reftable or SHA-256 repositories, or fetch absent objects.
@@ -157,51 +154,6 @@ impl Repo {
             [_, "blob", blob] => self.git(["cat-file", "blob", blob]).bytes().await.map(Some),
             _ => Ok(None),
         }
-    }
-
-    /// A unified diff, in which a rename is a deletion and an addition.
-    pub async fn diff(&self, from: &Oid, to: &Oid) -> Result<String> {
-        let old = from.clone();
-        let new = to.clone();
-        let patch = self.in_process(move |repo| {
-            let mut options = git2::DiffOptions::new();
-            options
-                .id_abbrev(ABBREVIATION)
-                .indent_heuristic(true)
-                .old_prefix("a/")
-                .new_prefix("b/");
-            let old = tree_of(repo, &old)?;
-            let new = tree_of(repo, &new)?;
-            let diff = repo.diff_tree_to_tree(Some(&old), Some(&new), Some(&mut options))?;
-
-            let mut patch = Vec::new();
-            diff.print(git2::DiffFormat::Patch, |_, _, line| {
-                if matches!(line.origin(), '+' | '-' | ' ') {
-                    patch.push(line.origin() as u8);
-                }
-                match line.origin() {
-                    // The lines that name a file, and the one that says it is binary.
-                    'F' | 'B' => patch.extend(as_written(&lossy(line.content())).bytes()),
-                    _ => patch.extend(line.content()),
-                }
-                true
-            })?;
-            Ok(patch)
-        });
-        if let Some(patch) = patch.await {
-            return Ok(lossy(&patch));
-        }
-        let abbreviate = format!("--abbrev={ABBREVIATION}");
-        let git = self.git([
-            "diff-tree",
-            "-r",
-            "-p",
-            "--no-renames",
-            &abbreviate,
-            from.as_str(),
-            to.as_str(),
-        ]);
-        Ok(lossy(&git.set("core.quotePath", "false").bytes().await?))
     }
 
     /// Staged, unstaged and untracked files in the user's checkout.

@@ -105,7 +105,11 @@ fn parse_raw(sides: &str, path: &[u8]) -> Option<Difference> {
 }
 
 /// libgit2's own diff reads every folder, even those that are the same in both trees.
-fn compare(repo: &git2::Repository, from: &Oid, to: &Oid) -> Result<Vec<Difference>, git2::Error> {
+pub(super) fn compare(
+    repo: &git2::Repository,
+    from: &Oid,
+    to: &Oid,
+) -> Result<Vec<Difference>, git2::Error> {
     let (from, to) = (tree_of(repo, from)?.id(), tree_of(repo, to)?.id());
     let mut folders = vec![(Vec::new(), Some(from), Some(to))];
     let mut differences = Vec::new();
@@ -210,6 +214,12 @@ mod tests {
             let [from, to] = [(); 2].map(|()| Oid(random_tree(&store, &mut random, 2).to_string()));
             let by_git = repo.differences_by_git(&from, &to).await.unwrap();
             assert_eq!(compare(&store, &from, &to).unwrap(), by_git);
+
+            let patch = repo.diff(&from, &to).await.unwrap();
+            for difference in by_git {
+                let header = format!("diff --git a/{0} b/{0}\n", lossy(&difference.path));
+                assert!(patch.contains(&header), "{header} is not in {patch}");
+            }
 
             let listed = repo.git(["ls-tree", "-r", to.as_str()]).text().await;
             let expected = listed.unwrap().contains("160000 commit");

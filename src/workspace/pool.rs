@@ -261,6 +261,15 @@ impl Pool {
         Some(slot)
     }
 
+    /// Of those that have been made, whether in use or not.
+    fn count(&self, purpose: Purpose) -> usize {
+        let folders = store::entries(&self.folder());
+        let slots = folders.iter().map(|folder| Slot::load(folder));
+        slots
+            .filter(|slot| slot.has_record() && slot.record.purpose == purpose)
+            .count()
+    }
+
     pub fn has_idle_worktree(&self) -> bool {
         !self.state().idle.is_empty()
     }
@@ -458,7 +467,8 @@ impl Lease {
         let record = &self.slot.record;
         let cost = cost_of_a_worktree(&self.pool.repo);
         let take_idle = || self.pool.take_idle(record.purpose, &record.task);
-        if let Some(slot) = self.shortage().wait(cost, take_idle).await {
+        let count = || self.pool.count(record.purpose);
+        if let Some(slot) = self.shortage().wait(cost, count, take_idle).await {
             self.slot = slot;
         }
     }

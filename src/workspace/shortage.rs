@@ -16,7 +16,8 @@ const NANOS_PER_INDEX_BYTE: u64 = 300;
 /// One that is made sooner is never waited for.
 const LEAST_COST: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
-/// Another is made once jobs have waited for this many times its cost.
+/// Another is made once jobs have waited for this many times its cost, for each that there is: each saves less than the
+/// one before.
 const PAYBACK: u32 = 2;
 
 /// Of the worktrees for one purpose.
@@ -37,13 +38,19 @@ pub fn cost_of_a_worktree(repo: &Repo) -> Duration {
 }
 
 impl Shortage {
-    /// What `take_idle` gives in time. With `None`, the caller makes a worktree.
-    pub async fn wait<T>(&self, cost: Duration, take_idle: impl Fn() -> Option<T>) -> Option<T> {
+    /// What `take_idle` gives in time. With `None`, the caller makes one more than the `count` that there are.
+    pub async fn wait<T>(
+        &self,
+        cost: Duration,
+        count: impl FnOnce() -> usize,
+        take_idle: impl Fn() -> Option<T>,
+    ) -> Option<T> {
         if cost < LEAST_COST {
             return None;
         }
         let latest = Instant::now() + LONGEST_WAIT;
         let mut waited = self.queue.lock().await;
+        let worth = cost * PAYBACK * count().max(1) as u32;
         loop {
             if let Some(idle) = take_idle() {
                 return Some(idle);
@@ -56,7 +63,7 @@ impl Shortage {
             let counts = handover <= now;
             let mut deadline = latest.min(handover + cost);
             if counts {
-                deadline = deadline.min(now + (cost * PAYBACK).saturating_sub(*waited));
+                deadline = deadline.min(now + worth.saturating_sub(*waited));
             }
             if deadline <= now {
                 break;
@@ -95,7 +102,10 @@ mod tests {
     const COST: Duration = Duration::from_secs(5);
 
     fn makes_one_at_once(shortage: &Shortage, cost: Duration) -> bool {
-        shortage.wait(cost, || None::<()>).now_or_never().is_some()
+        shortage
+            .wait(cost, || 2, || None::<()>)
+            .now_or_never()
+            .is_some()
     }
 
     #[tokio::test]
@@ -104,7 +114,7 @@ mod tests {
         assert!(makes_one_at_once(&shortage, COST));
 
         let idle = Mutex::new(None);
-        let mut next = Box::pin(shortage.wait(COST, || idle.lock().unwrap().take()));
+        let mut next = Box::pin(shortage.wait(COST, || 1, || idle.lock().unwrap().take()));
         assert_eq!((&mut next).now_or_never(), None);
         shortage.note_handover();
         assert_eq!((&mut next).now_or_never(), None);
@@ -122,6 +132,8 @@ mod tests {
         assert!(makes_one_at_once(&shortage, LEAST_COST / 2));
 
         *shortage.queue.lock().await = COST * PAYBACK;
+        assert!(!makes_one_at_once(&shortage, COST));
+        *shortage.queue.lock().await = COST * PAYBACK * 2;
         assert!(makes_one_at_once(&shortage, COST));
         assert!(!makes_one_at_once(&shortage, COST));
 

@@ -21,6 +21,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use check::{check_unplanned, check_unplanned_with};
+use futures_util::future::BoxFuture;
 pub use input::{JobInput, conversation, owner};
 use probe::Probes;
 pub use recover::{for_recovery, recover, rescue_orphans};
@@ -126,7 +127,12 @@ impl Jobs {
             started,
             pause,
         );
-        tokio::spawn(supervise(engine.clone(), context.clone(), input, run));
+        tokio::spawn(supervise(
+            engine.clone(),
+            context.clone(),
+            input,
+            Box::pin(run),
+        ));
     }
 
     pub fn remove(&mut self, task: TaskKey) {
@@ -171,7 +177,7 @@ pub(super) async fn supervise(
     engine: EngineHandle,
     context: BatchContext,
     input: Arc<JobInput>,
-    job: impl Future<Output = Option<Input>> + Send + 'static,
+    job: BoxFuture<'static, Option<Input>>,
 ) {
     let task = input.task.key;
     let result = match own_thread::run(job).await {

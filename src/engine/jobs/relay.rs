@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -27,13 +27,12 @@ pub(super) async fn execute(
     spec: JobSpec,
     end_file: Option<EndFile>,
 ) -> JobResult {
-    relay(job, end_file, |events, control| async {
-        match job.host.remote() {
-            Some(_) => hosts::run(job, spec, events, control).await,
-            None => job.executor.run(spec, events, control).await,
-        }
-    })
-    .await
+    // Boxed, so that a job holds no room for the way that it does not take.
+    let start = |events, control| match job.host.remote() {
+        Some(_) => hosts::run(job, spec, events, control).boxed(),
+        None => job.executor.run(spec, events, control).boxed(),
+    };
+    relay(job, end_file, start).await
 }
 
 /// Runs a local step whose commands show in the task's pane.
