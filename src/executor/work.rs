@@ -261,11 +261,15 @@ impl Turn<'_> {
             );
             assignment.tools.push(Arc::new(shell));
         }
-        let mut configs = Vec::new();
-        if assignment.role != Role::Reviewer && assignment.profile.is_built_in() {
-            configs.clone_from(&assignment.config.mcp);
+        let configs = &assignment.config.mcp;
+        let mut servers = McpServers::default();
+        if !configs.is_empty()
+            && assignment.role != Role::Reviewer
+            && assignment.profile.is_built_in()
+        {
+            servers = McpServers::start(configs.clone(), &assignment.launcher, &host).await;
         }
-        let servers = Arc::new(McpServers::start(configs, &assignment.launcher, &host).await);
+        let servers = Arc::new(servers);
         warnings.extend(servers.warnings.iter().cloned());
         assignment.tools.push(servers.clone());
 

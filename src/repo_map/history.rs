@@ -68,12 +68,12 @@ impl Log {
     }
 }
 
-/// Only exact renames are followed, as they need no file's content.
+/// Only exact renames are followed, as they need no file's content. A first commit is left out, as it is an import.
 async fn changes(repo: &Repo, tip: &Oid, commits: usize) -> Result<Vec<u8>> {
     let list = repo.git(["rev-list", "--no-merges", &format!("--max-count={commits}")]);
     let commits = list.args([tip.as_str(), "--"]).bytes().await?;
     let git = repo
-        .git(["diff-tree", "--stdin", "--root", "-r", "-z"])
+        .git(["diff-tree", "--stdin", "-r", "-z"])
         .args(["--name-status", "--find-renames=100%"]);
     git.input(commits).bytes().await
 }

@@ -16,7 +16,7 @@ use super::inventory::Inventory;
 use super::orphans::{LeftAlone, Orphan};
 use super::reset::Scan;
 use super::seeds::{self, Shelf};
-use super::shortage::{Shortage, cost_of_a_worktree};
+use super::shortage::{Found, Making, Shortage, cost_of_a_worktree};
 use super::surroundings::Surroundings;
 use crate::error::{Context, Result};
 use crate::git::{Cone, POOL_PREFIX, PoolTree, Repo, SeenFolders};
@@ -44,8 +44,7 @@ pub struct Pool {
     /// A copy of the packages that `setup` installed.
     pub(super) installed: Shelf,
     pub check_turns: CheckTurns,
-    /// One for each purpose.
-    shortages: [Shortage; 3],
+    shortage: Shortage,
 }
 
 #[derive(Default)]
@@ -136,7 +135,7 @@ impl Pool {
             caches,
             installed,
             check_turns: CheckTurns::default(),
-            shortages: Default::default(),
+            shortage: Shortage::default(),
         }))
     }
 
@@ -257,8 +256,26 @@ impl Pool {
         let at = own.or_else(|| state.idle.iter().rposition(is_spare))?;
         let mut slot = state.idle.remove(at);
         task.clone_into(&mut slot.record.task);
-        self.shortages[purpose as usize].note_handover();
+        self.shortage.note_handover(purpose);
         Some(slot)
+    }
+
+    /// If the lease's slot has yet to be made, it gets one that is given back soon enough in its place.
+    pub(super) async fn wait_if_that_pays(&self, lease: &mut Lease) -> Option<Making<'_>> {
+        if lease.slot.is_made() {
+            return None;
+        }
+        let Record { purpose, task, .. } = &lease.slot.record;
+        let cost = cost_of_a_worktree(&self.repo);
+        let count = || self.count(*purpose);
+        let take_idle = || self.take_idle(*purpose, task);
+        match self.shortage.wait(*purpose, cost, count, take_idle).await {
+            Found::Idle(slot) => {
+                lease.slot = slot;
+                None
+            }
+            Found::Nothing(making) => Some(making),
+        }
     }
 
     /// Of those that have been made, whether in use or not.
@@ -459,24 +476,6 @@ impl Lease {
         self.slot.scan = Some(scan);
     }
 
-    /// If its slot has yet to be made, takes one that is given back soon enough in its place.
-    pub(super) async fn wait_if_that_pays(&mut self) {
-        if self.slot.is_made() {
-            return;
-        }
-        let record = &self.slot.record;
-        let cost = cost_of_a_worktree(&self.pool.repo);
-        let take_idle = || self.pool.take_idle(record.purpose, &record.task);
-        let count = || self.pool.count(record.purpose);
-        if let Some(slot) = self.shortage().wait(cost, count, take_idle).await {
-            self.slot = slot;
-        }
-    }
-
-    pub(super) fn shortage(&self) -> &Shortage {
-        &self.pool.shortages[self.slot.record.purpose as usize]
-    }
-
     /// Deletes the slot, and stands for one that has yet to be made.
     pub async fn start_over(&mut self) {
         let record = &self.slot.record;
@@ -494,8 +493,8 @@ impl Drop for Lease {
         let mut state = self.pool.state();
         state.ports.remove(&self.port);
         if self.slot.is_made() {
-            self.shortage().note_return();
             state.idle.push(std::mem::take(&mut self.slot));
+            self.pool.shortage.note_return();
         }
     }
 }

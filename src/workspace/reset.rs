@@ -70,17 +70,14 @@ pub(super) async fn begin<'a>(
     commit: &'a Oid,
 ) -> Result<Preparation<'a>> {
     workspace.context.repo.config().await?;
-    let cancel = &workspace.cancel;
-    if cancel
-        .run_until_cancelled(lease.wait_if_that_pays())
-        .await
-        .is_none()
-        && !lease.slot.is_made()
-    {
+    let waiting = workspace.pool.wait_if_that_pays(lease);
+    let making = workspace.cancel.run_until_cancelled(waiting).await;
+    if !lease.slot.is_made() {
         workspace.stop_if_cancelled()?;
     }
     let dependencies = workspace.make_room(lease, commit).await?;
     let (tree, kept) = recycle_or_make(workspace, lease, commit).await?;
+    drop(making);
     workspace.surround(lease, &dependencies)?;
     let imports = workspace.context.imports().await;
     imports.write_hook(&lease.slot.folder, &tree.path)?;
@@ -136,7 +133,6 @@ async fn recycle_or_make(
         lease.start_over().await;
     }
     let made = make(workspace, lease, commit).await;
-    lease.shortage().note_handover();
     if made.is_err() {
         lease.start_over().await;
     }

@@ -3,11 +3,12 @@
 //! In a large repository, making one takes longer than several quick jobs. So a job waits while worktrees change hands
 //! faster than one is made, until the waiting has cost more than another worktree would.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
+use super::pool::Purpose;
 use crate::git::Repo;
 use crate::sync::lock;
 
@@ -18,16 +19,37 @@ const LEAST_COST: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// Another is made once jobs have waited for this many times its cost, for each that there is: each saves less than the
 /// one before.
-const PAYBACK: u32 = 2;
+const PAYBACK: u32 = 3;
+/// Jobs are long if no worktree has changed hands for this many times its cost. The first use of one is slow.
+const LONG_JOB: u32 = 2;
 
-/// Of the worktrees for one purpose.
+/// Its arrays have a place for each purpose.
 #[derive(Default)]
 pub struct Shortage {
-    /// The job that holds it is next. It counts the time that jobs have waited since a worktree was last made.
-    queue: tokio::sync::Mutex<Duration>,
-    /// When a job last got a worktree, or should at the latest get the first.
-    last_handover: Mutex<Option<Instant>>,
+    /// The job that holds one is next. It counts the time that jobs have waited since a worktree was last made.
+    queues: [tokio::sync::Mutex<Duration>; 3],
+    times: Mutex<Times>,
     changed: Notify,
+}
+
+#[derive(Default)]
+struct Times {
+    /// When a job last got a worktree.
+    handover: [Option<Instant>; 3],
+    being_made: [usize; 3],
+    /// When one was last made, for whatever purpose.
+    made: Option<Instant>,
+}
+
+/// A job's decision to make a worktree, until it has one or has failed.
+pub struct Making<'a> {
+    shortage: &'a Shortage,
+    purpose: Purpose,
+}
+
+pub enum Found<'a, T> {
+    Idle(T),
+    Nothing(Making<'a>),
 }
 
 /// About the time that a new worktree takes, going by the size of the user's index.
@@ -38,58 +60,92 @@ pub fn cost_of_a_worktree(repo: &Repo) -> Duration {
 }
 
 impl Shortage {
-    /// What `take_idle` gives in time. With `None`, the caller makes one more than the `count` that there are.
+    /// What `take_idle` gives in time. `count` gives the number of worktrees that there are for the purpose.
     pub async fn wait<T>(
         &self,
+        purpose: Purpose,
         cost: Duration,
         count: impl FnOnce() -> usize,
         take_idle: impl Fn() -> Option<T>,
-    ) -> Option<T> {
+    ) -> Found<'_, T> {
         if cost < LEAST_COST {
-            return None;
+            return Found::Nothing(self.begin_making(purpose));
         }
         let latest = Instant::now() + LONGEST_WAIT;
-        let mut waited = self.queue.lock().await;
+        let mut waited = self.queues[purpose as usize].lock().await;
         let worth = cost * PAYBACK * count().max(1) as u32;
         loop {
+            let changed = self.changed.notified();
             if let Some(idle) = take_idle() {
-                return Some(idle);
+                return Found::Idle(idle);
             }
             let now = Instant::now();
-            let Some(handover) = *self.last_handover() else {
-                break;
+            let (deadline, counts) = match lock(&self.times).outlook(purpose) {
+                Outlook::NoneToWaitFor => break,
+                Outlook::HeldUp => (latest, false),
+                Outlook::InUseSince(since) => {
+                    let paid = now + worth.saturating_sub(*waited);
+                    (latest.min(paid).min(since + cost * LONG_JOB), true)
+                }
             };
-            // Nothing can be given back before the first is made, and a second would be no sooner.
-            let counts = handover <= now;
-            let mut deadline = latest.min(handover + cost);
-            if counts {
-                deadline = deadline.min(now + worth.saturating_sub(*waited));
-            }
             if deadline <= now {
                 break;
             }
-            let _ = tokio::time::timeout_at(deadline.into(), self.changed.notified()).await;
+            let _ = tokio::time::timeout_at(deadline.into(), changed).await;
             if counts {
                 *waited += now.elapsed();
             }
         }
         *waited = Duration::ZERO;
-        self.last_handover().get_or_insert(latest);
-        None
+        Found::Nothing(self.begin_making(purpose))
     }
 
-    /// A job has got a worktree, or has failed to make one.
-    pub fn note_handover(&self) {
-        *self.last_handover() = Some(Instant::now());
-        self.changed.notify_one();
+    fn begin_making(&self, purpose: Purpose) -> Making<'_> {
+        lock(&self.times).being_made[purpose as usize] += 1;
+        self.changed.notify_waiters();
+        Making {
+            shortage: self,
+            purpose,
+        }
+    }
+
+    pub fn note_handover(&self, purpose: Purpose) {
+        lock(&self.times).handover[purpose as usize] = Some(Instant::now());
     }
 
     pub fn note_return(&self) {
-        self.changed.notify_one();
+        self.changed.notify_waiters();
     }
+}
 
-    fn last_handover(&self) -> MutexGuard<'_, Option<Instant>> {
-        lock(&self.last_handover)
+enum Outlook {
+    NoneToWaitFor,
+    /// The first has yet to be made, or the making of one for another purpose slows every job down.
+    HeldUp,
+    InUseSince(Instant),
+}
+
+impl Times {
+    fn outlook(&self, purpose: Purpose) -> Outlook {
+        let own = self.being_made[purpose as usize];
+        let others = self.being_made.iter().sum::<usize>() - own;
+        match self.handover[purpose as usize] {
+            None if own == 0 => Outlook::NoneToWaitFor,
+            Some(handover) if others == 0 => {
+                Outlook::InUseSince(handover.max(self.made.unwrap_or(handover)))
+            }
+            _ => Outlook::HeldUp,
+        }
+    }
+}
+
+impl Drop for Making<'_> {
+    fn drop(&mut self) {
+        let mut times = lock(&self.shortage.times);
+        times.being_made[self.purpose as usize] -= 1;
+        times.made = Some(Instant::now());
+        times.handover[self.purpose as usize] = times.made;
+        self.shortage.changed.notify_waiters();
     }
 }
 
@@ -101,43 +157,58 @@ mod tests {
 
     const COST: Duration = Duration::from_secs(5);
 
-    fn makes_one_at_once(shortage: &Shortage, cost: Duration) -> bool {
-        shortage
-            .wait(cost, || 2, || None::<()>)
-            .now_or_never()
-            .is_some()
+    /// `None` if the job waits.
+    fn making(shortage: &Shortage, purpose: Purpose, cost: Duration) -> Option<Making<'_>> {
+        match shortage
+            .wait(purpose, cost, || 2, || None::<()>)
+            .now_or_never()?
+        {
+            Found::Nothing(making) => Some(making),
+            Found::Idle(()) => unreachable!(),
+        }
     }
 
     #[tokio::test]
     async fn the_first_job_makes_a_worktree_and_the_next_gets_it_when_it_is_given_back() {
         let shortage = Shortage::default();
-        assert!(makes_one_at_once(&shortage, COST));
+        let first = making(&shortage, Purpose::Work, COST).unwrap();
 
         let idle = Mutex::new(None);
-        let mut next = Box::pin(shortage.wait(COST, || 1, || idle.lock().unwrap().take()));
-        assert_eq!((&mut next).now_or_never(), None);
-        shortage.note_handover();
-        assert_eq!((&mut next).now_or_never(), None);
+        let mut next = Box::pin(shortage.wait(Purpose::Work, COST, || 1, || lock(&idle).take()));
+        assert!((&mut next).now_or_never().is_none());
+        drop(first);
+        assert!((&mut next).now_or_never().is_none());
 
-        *idle.lock().unwrap() = Some("the first");
+        *lock(&idle) = Some("the first");
         shortage.note_return();
-        assert_eq!(next.await, Some("the first"));
+        assert!(matches!(next.await, Found::Idle("the first")));
     }
 
     #[tokio::test]
-    async fn nobody_waits_for_a_cheap_worktree_a_long_job_or_more_than_another_would_cost() {
+    async fn nobody_waits_for_a_cheap_worktree_or_for_more_than_another_would_cost() {
         let shortage = Shortage::default();
-        shortage.note_handover();
-        assert!(!makes_one_at_once(&shortage, COST));
-        assert!(makes_one_at_once(&shortage, LEAST_COST / 2));
+        let makes_one = |cost| making(&shortage, Purpose::Work, cost).is_some();
+        shortage.note_handover(Purpose::Work);
+        assert!(!makes_one(COST));
+        assert!(makes_one(LEAST_COST / 2));
 
-        *shortage.queue.lock().await = COST * PAYBACK;
-        assert!(!makes_one_at_once(&shortage, COST));
-        *shortage.queue.lock().await = COST * PAYBACK * 2;
-        assert!(makes_one_at_once(&shortage, COST));
-        assert!(!makes_one_at_once(&shortage, COST));
+        let waited = &shortage.queues[Purpose::Work as usize];
+        *waited.lock().await = COST * PAYBACK;
+        assert!(!makes_one(COST));
+        *waited.lock().await = COST * PAYBACK * 2;
+        assert!(makes_one(COST));
+        assert!(!makes_one(COST));
+    }
 
-        *shortage.last_handover() = Some(Instant::now() - COST);
-        assert!(makes_one_at_once(&shortage, COST));
+    #[tokio::test]
+    async fn behind_long_jobs_all_make_their_own_at_once_unless_the_machine_is_held_up() {
+        let shortage = Shortage::default();
+        let long_ago = Instant::now() - COST * LONG_JOB;
+        lock(&shortage.times).handover[Purpose::Work as usize] = Some(long_ago);
+        let for_workers = [(); 3].map(|()| making(&shortage, Purpose::Work, COST));
+        assert!(for_workers.iter().all(Option::is_some));
+
+        let _for_a_check = making(&shortage, Purpose::Check, COST).unwrap();
+        assert!(making(&shortage, Purpose::Work, COST).is_none());
     }
 }

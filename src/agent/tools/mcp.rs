@@ -40,6 +40,7 @@ const MAX_STARTS: usize = 3;
 const LAST_WORDS_BYTES: usize = 500;
 const LAST_WORDS_WAIT: Duration = Duration::from_millis(200);
 
+#[derive(Default)]
 pub struct McpServers {
     servers: Vec<Server>,
     /// By the name that the model sees: the server's place, and its own name for the tool.

@@ -123,7 +123,7 @@ fn ask_for_a_change(guide: &mut Guide, project: &Project) -> String {
 fn leave(mut terminal: Terminal) {
     terminal.keys(CTRL_C).keys(CTRL_C);
     let screen = terminal.wait_until("the shell, or a question", |screen, _| {
-        !screen.alternate_screen() || text_of(screen).contains("Leave it running")
+        !screen.alternate_screen() || text_of(screen).contains("keeping all work")
     });
     if screen.alternate_screen() {
         terminal.keys(ENTER);

@@ -108,14 +108,14 @@ pub async fn sync_list(engine: EngineHandle, id: BatchId, starting: Option<TaskK
         && let Some(listing) = batch.header.listing.clone()
         && let Some(context) = engine.context_of(id).await
     {
-        ListedBatch {
+        let listed = ListedBatch {
             engine,
             context,
             batch,
             listing,
-        }
-        .sync(starting)
-        .await;
+        };
+        // Every worker's job would otherwise hold room for it.
+        Box::pin(listed.sync(starting)).await;
     }
 }
 
