@@ -17,7 +17,7 @@ pub struct Host {
     /// Signalled when `steering` has something new.
     pub steered: Arc<Notify>,
     pub screen: Arc<dyn Fn(PaneEvent) + Send + Sync>,
-    pub engine: mpsc::UnboundedSender<(Payer, HostRequest)>,
+    pub engine: mpsc::UnboundedSender<PaidRequest>,
 }
 
 /// What a pane, or the thread, shows as it happens.
@@ -36,6 +36,9 @@ pub enum PaneEvent<'a> {
     /// Tokens in the context, and the window's size.
     Context(u64, u64),
 }
+
+/// Boxed, as each of a worker's channels keeps room for dozens.
+pub type PaidRequest = Box<(Payer, HostRequest)>;
 
 #[derive(Debug)]
 pub enum HostRequest {
@@ -73,7 +76,7 @@ impl Host {
     pub fn wait(&self, wait: Option<Wait>) {
         let _ = self
             .engine
-            .send((self.payer.clone(), HostRequest::Wait(wait)));
+            .send(Box::new((self.payer.clone(), HostRequest::Wait(wait))));
     }
 
     /// Takes the messages that people have sent since the last time. They count as delivered.
@@ -93,7 +96,7 @@ impl Host {
     async fn ask<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> HostRequest) -> Option<T> {
         let (reply, answer) = oneshot::channel();
         self.engine
-            .send((self.payer.clone(), request(reply)))
+            .send(Box::new((self.payer.clone(), request(reply))))
             .ok()?;
         answer.await.ok()
     }

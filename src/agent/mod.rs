@@ -16,7 +16,7 @@ mod written_calls;
 
 pub use assignment::{Assignment, Halt};
 pub use handouts::{ATTACHMENT, Handouts, NamedFolders};
-pub use host::{Host, HostRequest, PaneEvent};
+pub use host::{Host, HostRequest, PaidRequest, PaneEvent};
 pub use prompt::{render, savers, system_prompt};
 pub use tools::{
     Background, BuiltIn, IN_SCOPE_ALREADY, McpServers, Numbering, RemoteTools, ShellCall, ToolCall,

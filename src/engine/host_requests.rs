@@ -6,7 +6,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::EngineHandle;
 use super::state_loop::Message;
-use crate::agent::HostRequest;
+use crate::agent::{HostRequest, PaidRequest};
 use crate::context::BatchContext;
 use crate::plan::decide::{Input, Reply};
 use crate::plan::id::CallId;
@@ -52,10 +52,11 @@ impl HostRequests {
     }
 
     /// Answers until the last sender has gone.
-    pub fn into_channel(self) -> mpsc::UnboundedSender<(Payer, HostRequest)> {
+    pub fn into_channel(self) -> mpsc::UnboundedSender<PaidRequest> {
         let (sender, mut requests) = mpsc::unbounded_channel();
         tokio::spawn(async move {
-            while let Some((payer, request)) = requests.recv().await {
+            while let Some(asked) = requests.recv().await {
+                let (payer, request) = *asked;
                 self.answer(payer, request).await;
             }
         });

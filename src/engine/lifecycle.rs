@@ -48,6 +48,7 @@ pub fn main() -> ! {
     // Its one thread only drives sockets, pipes and timers. This thread starts and ends the engine.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
+        .thread_keep_alive(std::time::Duration::from_millis(500))
         .enable_all()
         .build();
     let status = runtime

@@ -133,7 +133,8 @@ impl Executor {
 
         let result = match spec.kind {
             JobKind::Check { checks, tree } => {
-                JobResult::Checked(check::run(&workspace, &spec.commit, checks, tree).await)
+                let checking = check::run(&workspace, &spec.commit, checks, tree);
+                JobResult::Checked(Box::pin(checking).await)
             }
             JobKind::Work(work) => {
                 let turn = work::Turn {

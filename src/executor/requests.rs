@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Answer, JobEvent, JobEvents, Request, RequestId, as_if_sent};
-use crate::agent::HostRequest;
+use crate::agent::{HostRequest, PaidRequest};
 use crate::plan::id::CallId;
 use crate::plan::money::Usage;
 use crate::plan::outcome::Payer;
@@ -26,7 +26,7 @@ struct OpenRequests<'a> {
 /// Runs `worker` to its end. Every request that it made has been sent by then.
 pub(super) async fn serve<T>(
     worker: impl Future<Output = T>,
-    mut requests: mpsc::UnboundedReceiver<(Payer, HostRequest)>,
+    mut requests: mpsc::UnboundedReceiver<PaidRequest>,
     mut answers: mpsc::UnboundedReceiver<(RequestId, Answer)>,
     events: &JobEvents,
 ) -> T {
@@ -39,13 +39,13 @@ pub(super) async fn serve<T>(
     let ended = loop {
         tokio::select! {
             ended = &mut worker => break ended,
-            Some((payer, request)) = requests.recv() => open.send(payer, request),
+            Some(asked) = requests.recv() => open.send(asked.0, asked.1),
             Some((id, answer)) = answers.recv() => open.answer(id, as_if_sent(answer)),
         }
     };
 
-    while let Ok((payer, request)) = requests.try_recv() {
-        open.send(payer, request);
+    while let Ok(asked) = requests.try_recv() {
+        open.send(asked.0, asked.1);
     }
     ended
 }

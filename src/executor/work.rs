@@ -10,7 +10,7 @@ use super::{
     TurnPurpose, WorkSpec, opening, requests,
 };
 use crate::agent::{
-    self, Assignment, Handouts, Host, HostRequest, McpServers, PaneEvent, ToolOrder,
+    self, Assignment, Handouts, Host, McpServers, PaidRequest, PaneEvent, ToolOrder,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::git::Cone;
@@ -36,8 +36,10 @@ pub(super) struct Turn<'a> {
 
 impl Turn<'_> {
     /// Gives the worktree too, unless its work could not be saved. A worker's still has its mark.
+    ///
+    /// Each step is boxed, or a worker would hold room for the largest for as long as it runs.
     pub async fn run(&self, control: JobControl) -> (JobResult, Option<Worktree>) {
-        let mut worktree = match self.open().await {
+        let mut worktree = match Box::pin(self.open()).await {
             Ok(worktree) => worktree,
             Err(error) => {
                 let end = self.failed(&error);
@@ -66,7 +68,7 @@ impl Turn<'_> {
         if matches!(end.outcome, Outcome::WantsScope { .. }) {
             self.workspace.pool.expect_back(&self.workspace.owner.slug);
         }
-        match worktree.save(self.workspace).await {
+        match Box::pin(worktree.save(self.workspace)).await {
             Ok(mut saved) => {
                 saved.warnings.append(&mut warnings);
                 let saved = Some(saved);
@@ -142,7 +144,7 @@ impl Turn<'_> {
         let outcome = match &self.spec.performer {
             Performer::Model(model) => {
                 let assignment = self.assignment(model, launcher).await?;
-                return Ok(self.run_model(assignment, control, warnings).await);
+                return Ok(Box::pin(self.run_model(assignment, control, warnings)).await);
             }
             Performer::Command(script) => {
                 let opening =
@@ -276,14 +278,14 @@ impl Turn<'_> {
         let background = assignment.background.clone();
         let ended = match tool_orders {
             Some(orders) if assignment.profile.is_built_in() => {
-                self.serve_tools(assignment, host, orders).await
+                Box::pin(self.serve_tools(assignment, host, orders)).await
             }
             Some(_) => {
                 assignment.config =
                     Arc::new(assignment.config.with_profiles_like(&assignment.profile));
-                worker::run(assignment, host).await
+                Box::pin(worker::run(assignment, host)).await
             }
-            None => worker::run(assignment, host).await,
+            None => Box::pin(worker::run(assignment, host)).await,
         };
         tokio::join!(background.end(), servers.end());
         ended
@@ -410,7 +412,7 @@ pub(super) fn line_to_engine(
     task: TaskKey,
     events: &JobEvents,
     control: &JobControl,
-) -> (Host, mpsc::UnboundedReceiver<(Payer, HostRequest)>) {
+) -> (Host, mpsc::UnboundedReceiver<PaidRequest>) {
     let events = events.clone();
     let screen = move |shown: PaneEvent| match shown {
         PaneEvent::Text(words) => events.send(JobEvent::Words(words.into())),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
-use crate::agent::{Assignment, Halt, Host, HostRequest, PaneEvent};
+use crate::agent::{Assignment, Halt, Host, HostRequest, PaidRequest, PaneEvent};
 use crate::config::{Billing, Profile, Runner};
 use crate::plan::gate::Gate;
 use crate::plan::id::CallId;
@@ -93,10 +93,11 @@ fn show(shown: PaneEvent) {
 }
 
 /// Says whether it told the driver that the budget was passed.
-async fn play_engine(mut requests: mpsc::UnboundedReceiver<(Payer, HostRequest)>) -> bool {
+async fn play_engine(mut requests: mpsc::UnboundedReceiver<PaidRequest>) -> bool {
     let mut used = Usage::default();
     let within = |used: Usage| used.tokens.total() < 1 << 40;
-    while let Some((_, request)) = requests.recv().await {
+    while let Some(asked) = requests.recv().await {
+        let (_, request) = *asked;
         match request {
             HostRequest::Reserve(worst, reply) => {
                 _ = reply.send(within(used + worst).then_some(CallId(1)))

@@ -77,7 +77,8 @@ fn engine(delay: Duration) -> (Host, Charges) {
     let seen = calls.clone();
     tokio::spawn(async move {
         let mut reserved = Usage::default();
-        while let Some((_, request)) = requests.recv().await {
+        while let Some(asked) = requests.recv().await {
+            let (_, request) = *asked;
             match request {
                 HostRequest::Reserve(worst, reply) => {
                     reserved = worst;

@@ -122,12 +122,12 @@ async fn watch(
     let halt = loop {
         tokio::select! {
             halt = &mut driver => break halt,
-            Some((payer, request)) = requests.recv() => match request {
-                HostRequest::Reserve(..) if built_in && backoff.holds_back() => {
+            Some(asked) = requests.recv() => match *asked {
+                (_, HostRequest::Reserve(..)) if built_in && backoff.holds_back() => {
                     interruption.get_or_insert(Watched::Yielded);
                     inner.cancel.cancel();
                 }
-                request => {
+                (payer, request) => {
                     let reserves = matches!(request, HostRequest::Reserve(..));
                     signs.calling.store(built_in && reserves, Relaxed);
                     forward(host, payer, request, &signs);
@@ -140,7 +140,8 @@ async fn watch(
         }
     };
 
-    while let Ok((payer, request)) = requests.try_recv() {
+    while let Ok(asked) = requests.try_recv() {
+        let (payer, request) = *asked;
         forward(host, payer, request, &signs);
     }
     match interruption {
@@ -220,10 +221,8 @@ fn forward(host: &Host, payer: Payer, request: HostRequest, signs: &Arc<Signs>) 
             // The driver may be cancelled just as its reservation is granted.
             let free = move |call: Option<_>| {
                 if call.is_some() {
-                    let _ = engine.send((
-                        payer,
-                        HostRequest::Charge(call, Usage::default(), oneshot::channel().0),
-                    ));
+                    let free = HostRequest::Charge(call, Usage::default(), oneshot::channel().0);
+                    let _ = engine.send(Box::new((payer, free)));
                 }
             };
             HostRequest::Reserve(worst, relay(reply, signs, free))
@@ -235,7 +234,7 @@ fn forward(host: &Host, payer: Payer, request: HostRequest, signs: &Arc<Signs>) 
         }
         other => other,
     };
-    let _ = host.engine.send((payer, request));
+    let _ = host.engine.send(Box::new((payer, request)));
 }
 
 /// Stops the clock until the answer comes. `unwanted` gets an answer that the driver no longer waits for.

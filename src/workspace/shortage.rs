@@ -19,7 +19,7 @@ const LEAST_COST: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// Another is made once jobs have waited for this many times its cost, for each that there is: each saves less than the
 /// one before.
-const PAYBACK: u32 = 3;
+const PAYBACK: u32 = 2;
 /// Jobs are long if no worktree has changed hands for this many times its cost. The first use of one is slow.
 const LONG_JOB: u32 = 2;
 

@@ -207,7 +207,7 @@ impl Probe<'_> {
         loop {
             let request = tokio::select! {
                 halt = &mut turn => return (halt, used),
-                Some((_, request)) = requests.recv() => request,
+                Some(asked) = requests.recv() => asked.1,
             };
             match request {
                 HostRequest::Reserve(worst, reply) => {

@@ -67,7 +67,7 @@ async fn relay<F: Future>(
             }
         }
         for_the_engine => {
-            let _ = queue.send(for_the_engine);
+            let _ = queue.send(Box::new(for_the_engine));
         }
     });
     let (answers, answered) = mpsc::unbounded_channel();
@@ -89,7 +89,7 @@ async fn relay<F: Future>(
     let result = loop {
         tokio::select! {
             result = &mut running => break result,
-            Some(event) = queued.recv() => requests.pass_on(event).await,
+            Some(event) = queued.recv() => requests.pass_on(*event).await,
             Some(answered) = requests.waiting.next() => {
                 requests.note(&answered);
                 let _ = answers.send((answered.id, answered.answer));
@@ -98,7 +98,7 @@ async fn relay<F: Future>(
     };
 
     while let Ok(event) = queued.try_recv() {
-        requests.pass_on(event).await;
+        requests.pass_on(*event).await;
     }
     requests.close().await;
     result

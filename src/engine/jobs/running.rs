@@ -6,7 +6,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::{JobInput, Started, build, check, land, review, work};
-use crate::agent::HostRequest;
+use crate::agent::{HostRequest, PaidRequest};
 use crate::context::BatchContext;
 use crate::engine::EngineHandle;
 use crate::engine::host_requests::HostRequests;
@@ -37,7 +37,7 @@ pub struct RunningJob {
     pub cancel: CancellationToken,
     pub steered: Arc<Notify>,
     pub pause: Pause,
-    requests: mpsc::UnboundedSender<(Payer, HostRequest)>,
+    requests: mpsc::UnboundedSender<PaidRequest>,
 }
 
 /// Gives the job's result, unless the job has reported for itself or was cancelled.
@@ -144,7 +144,7 @@ impl RunningJob {
     }
 
     pub fn ask(&self, payer: Payer, request: HostRequest) {
-        let _ = self.requests.send((payer, request));
+        let _ = self.requests.send(Box::new((payer, request)));
     }
 
     pub fn show_live(&self, change: impl FnOnce(&mut Live)) {
