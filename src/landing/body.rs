@@ -14,6 +14,9 @@ const GOAL_BYTES: usize = 900;
 const REPORT_BYTES: usize = 1_500;
 const ROUND_BYTES: usize = 500;
 const MOST_ROUNDS: usize = 5;
+/// What stands round a form's label, and the bytes that the longest takes with it.
+const MARKS: [char; 5] = ['-', '*', '#', '.', ' '];
+const LONGEST_LABEL: usize = 20;
 
 /// Whole sentences that say nothing of the change.
 const FILLERS: [&str; 10] = [
@@ -85,25 +88,108 @@ fn without_credits(text: &str) -> String {
     lines.join("\n")
 }
 
-/// A worker is asked for files, behaviour, checks and blockers, and may answer as on a form. The commit itself has the
-/// files and the checks.
+/// What a worker is asked to report, which it may answer as on a form.
+#[derive(Clone, Copy, PartialEq)]
+enum Field {
+    Files,
+    Behaviour,
+    Checks,
+    Blockers,
+}
+
+impl Field {
+    fn named(label: &str) -> Option<Self> {
+        match label.trim_matches(MARKS).to_lowercase().as_str() {
+            "files" | "files changed" => Some(Self::Files),
+            "behaviour" | "behavior" => Some(Self::Behaviour),
+            "checks" | "checks run" => Some(Self::Checks),
+            "blockers" => Some(Self::Blockers),
+            _ => None,
+        }
+    }
+
+    /// With its answer, which is empty if that stands below.
+    fn starting(line: &str) -> Option<(Self, &str)> {
+        let is_heading = line.starts_with(['#', '*']);
+        let (label, answer) = line.split_once(':').or(is_heading.then_some((line, "")))?;
+        Some((Self::named(label)?, answer.trim_start_matches(['*', ' '])))
+    }
+
+    /// Of a line below its label. A file's line stays if it says what changed there.
+    fn says_nothing_in(self, line: &str) -> bool {
+        let words = line.trim_matches(MARKS);
+        let is_path = |word: &str| word.contains(['.', '/']);
+        match self {
+            Self::Files => is_none(line) || words.split(' ').all(is_path),
+            Self::Behaviour => false,
+            Self::Checks => true,
+            Self::Blockers => is_none(line),
+        }
+    }
+}
+
+fn is_none(answer: &str) -> bool {
+    answer.trim_matches(MARKS).eq_ignore_ascii_case("none")
+}
+
+/// The commit itself has the files and the checks.
 fn without_form(report: &str) -> String {
-    const MARKS: [char; 4] = ['-', '*', '.', ' '];
     let mut lines = Vec::new();
+    let mut in_code = false;
+    // The field whose answer is the next list or paragraph, and whether that has begun.
+    let mut below: Option<Field> = None;
+    let mut has_begun = false;
     for line in report.lines() {
-        let (label, answer) = line.split_once(':').unwrap_or_default();
-        let label = label.trim_matches(MARKS).to_lowercase();
-        let answer = answer.trim_start_matches(['*', ' ']);
-        match label.as_str() {
-            _ if answer.is_empty() => lines.push(line),
-            "files" | "files changed" | "checks" | "checks run" => lines.push(""),
-            "blockers" if answer.trim_matches(MARKS).eq_ignore_ascii_case("none") => lines.push(""),
-            "blockers" => lines.extend(["", line]),
-            "behaviour" | "behavior" => lines.extend(["", answer]),
-            _ => lines.push(line),
+        let is_fence = line.trim_start().starts_with("```");
+        in_code ^= is_fence;
+        if in_code || is_fence {
+            below = None;
+            lines.push(line);
+            continue;
+        }
+        if line.trim().is_empty() {
+            below = below.filter(|_| !has_begun);
+            lines.push(line);
+            continue;
+        }
+        for part in split_at_fields(line) {
+            let Some((field, answer)) = Field::starting(part) else {
+                below = below.filter(|_| !part.starts_with('#'));
+                let is_first = !std::mem::replace(&mut has_begun, true);
+                match below {
+                    Some(field) if field.says_nothing_in(part) => {}
+                    Some(Field::Blockers) if is_first => lines.extend(["Blockers:", part]),
+                    _ => lines.push(part),
+                }
+                continue;
+            };
+            below = answer.is_empty().then_some(field);
+            has_begun = false;
+            lines.push("");
+            match field {
+                Field::Behaviour => lines.push(answer),
+                Field::Blockers if !answer.is_empty() && !is_none(answer) => lines.push(part),
+                _ => {}
+            }
         }
     }
     lines.join("\n")
+}
+
+/// A field may also follow a sentence, on the same line.
+fn split_at_fields(line: &str) -> Vec<&str> {
+    let mut parts = Vec::new();
+    let mut start = 0;
+    for (stop, _) in line.match_indices(". ") {
+        let rest = &line[stop + 2..];
+        let near = &rest[..rest.floor_char_boundary(LONGEST_LABEL)];
+        if near.contains(':') && Field::starting(near).is_some() {
+            parts.push(&line[start..=stop]);
+            start = stop + 2;
+        }
+    }
+    parts.push(&line[start..]);
+    parts
 }
 
 fn without_fillers(block: Block) -> Option<Block> {
@@ -177,12 +263,20 @@ fn wrap(words: &str, first: &str, further: &str) -> Vec<String> {
     lines
 }
 
-fn in_pieces(mut word: &str) -> Vec<&str> {
+/// A word, or a line of code, which is broken between words where it has any.
+fn in_pieces(mut text: &str) -> Vec<&str> {
     let mut pieces = Vec::new();
-    while !word.is_empty() {
-        let (piece, rest) = word.split_at(word.floor_char_boundary(LONGEST_WORD));
+    while !text.is_empty() {
+        let mut end = text.floor_char_boundary(LONGEST_WORD);
+        if end < text.len()
+            && let Some(space) = text[..end].rfind(' ')
+            && !text[..space].trim().is_empty()
+        {
+            end = space + 1;
+        }
+        let (piece, rest) = text.split_at(end);
         pieces.push(piece);
-        word = rest;
+        text = rest;
     }
     pieces
 }
@@ -218,6 +312,39 @@ mod tests {
         let blocked = "It parses.\nBlockers: b is slow.";
         let expected = "It parses.\n\nBlockers: b is slow.";
         assert_eq!(body("Add a", "Add a", &[blocked]), expected);
+    }
+
+    #[test]
+    fn a_form_is_also_known_by_headings_and_within_a_line() {
+        for report in [
+            "Files changed:\n- a.py\n- b/c\n\nBehaviour:\nIt parses.\n\nChecks run:\n- pytest\n\nBlockers:\n- None",
+            "## Summary\nIt parses.\n\n## Files\n\n- `a.py`\n\n## Checks run\nNone.\n## Blockers\nNone.",
+            "**Checks**\n\n- pytest\n\nIt parses.",
+            "It parses. Checks run: pytest, 9 passed. No blockers.",
+            "Files: a.py. Behaviour: It parses. Checks: pytest. Blockers: none.",
+        ] {
+            assert_eq!(body("Add a", "Add a", &[report]), "It parses.", "{report}");
+        }
+    }
+
+    #[test]
+    fn what_a_form_says_of_the_change_stays() {
+        for (report, expected) in [
+            ("Files:\n- a.py now parses", "- a.py now parses"),
+            ("## Blockers\n- b is slow", "Blockers:\n\n- b is slow"),
+            ("Files: a.py. Blockers: b is slow.", "Blockers: b is slow."),
+            ("```\nfiles: all\n```", "    files: all"),
+        ] {
+            assert_eq!(body("Add a", "Add a", &[report]), expected);
+        }
+    }
+
+    #[test]
+    fn a_long_line_of_code_is_broken_between_words() {
+        let (first, second) = ("a".repeat(60), "b".repeat(60));
+        let report = format!("```\nsed {first} {second}\n```");
+        let expected = format!("    sed {first}\n    {second}");
+        assert_eq!(body("Add a", "Add a", &[&report]), expected);
     }
 
     proptest! {
