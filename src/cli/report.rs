@@ -165,7 +165,12 @@ impl Report {
         let needs_person = |task: &TaskView| {
             task.next.is_some() && !matches!(task.state, Status::Blocked | Status::Cancelled)
         };
-        let branches = text::some_of(self.branches(), 3);
+        let landed = self.tasks.iter().filter(|task| task.commit.is_some());
+        let mut branches: BTreeSet<_> = landed.map(|task| task.branch.as_str()).collect();
+        if branches.is_empty() {
+            branches = self.branches();
+        }
+        let branches = text::some_of(branches, 3);
         let mut lines = vec![
             format!(
                 "Landed on {branches}: {}",
@@ -266,17 +271,28 @@ impl Report {
 
     /// Why each task is where it is, and what to type. Tasks with the same story share one.
     fn explanations(&self) -> String {
-        let mut stories = Vec::<(Vec<&str>, String)>::new();
+        let mut branches_of = BTreeMap::<&str, BTreeSet<&str>>::new();
+        for task in &self.tasks {
+            branches_of
+                .entry(&task.id)
+                .or_default()
+                .insert(&task.branch);
+        }
+        let mut stories = Vec::<(Vec<String>, String)>::new();
         let mut places = BTreeMap::new();
         for task in &self.tasks {
-            let Some(story) = explanation(task) else {
+            let name = match branches_of[task.id.as_str()].len() {
+                1 => task.id.clone(),
+                _ => format!("{}@:{}", task.id, text::shell_word(&task.branch)),
+            };
+            let Some(story) = explanation(task, &name) else {
                 continue;
             };
             let place = *places.entry(story.clone()).or_insert(stories.len());
             if place == stories.len() {
                 stories.push((Vec::new(), story));
             }
-            stories[place].0.push(&task.id);
+            stories[place].0.push(name);
         }
 
         let mut told: Vec<_> = stories
@@ -333,7 +349,7 @@ impl Report {
 }
 
 /// Why the task is where it is, and what to type.
-fn explanation(task: &TaskView) -> Option<String> {
+fn explanation(task: &TaskView, name: &str) -> Option<String> {
     let said = if task.state == Status::Answered {
         &task.summary
     } else {
@@ -355,7 +371,7 @@ fn explanation(task: &TaskView) -> Option<String> {
         } else {
             "--log"
         };
-        said += &format!("  more: fanout show {} {view}\n", task.id);
+        said += &format!("  more: fanout show {name} {view}\n");
     }
 
     let mut next = String::new();
@@ -366,4 +382,46 @@ fn explanation(task: &TaskView) -> Option<String> {
         next += &format!("  or: {command}\n");
     }
     Some(format!("{}\n{said}{next}", task.state.name()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::id::Oid;
+
+    #[test]
+    fn an_id_that_two_branches_have_is_explained_with_its_branch() {
+        let failed = |id: &str, branch: &str| TaskView {
+            id: id.into(),
+            branch: branch.into(),
+            state: Status::Failed,
+            reason: Some(format!("{id} broke on {branch}…")),
+            ..TaskView::default()
+        };
+        let report = Report {
+            tasks: vec![failed("x", "a"), failed("x", "b"), failed("y", "b")],
+            ..Report::default()
+        };
+        let text = report.explanations();
+        for name in ["x@:a", "x@:b", "y"] {
+            assert!(text.contains(&format!("{name}: failed\n")), "{text}");
+            assert!(text.contains(&format!("show {name} --log\n")), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_headline_names_only_the_branches_on_which_work_has_landed() {
+        let task = |branch: &str| TaskView {
+            id: format!("{branch}1"),
+            branch: branch.into(),
+            ..TaskView::default()
+        };
+        let mut report = Report {
+            tasks: vec![task("a"), task("b")],
+            ..Report::default()
+        };
+        assert!(report.headline().starts_with("Landed on a, b: nothing\n"));
+        report.tasks[1].commit = Some(Oid("5f2c91ab".repeat(5)));
+        assert!(report.headline().starts_with("Landed on b: 1 (b1)\n"));
+    }
 }

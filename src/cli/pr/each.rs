@@ -74,6 +74,11 @@ pub async fn publish(publisher: &Publisher<'_>) -> Result<Published> {
     for at in 0..layers.len() {
         is_whole &= stack.add(at).await?;
     }
+    if !is_whole {
+        print::aside(
+            "hint: Run this again once what it builds on is merged, or send the whole branch with `fanout pr`.",
+        );
+    }
     Ok(Published {
         pulls: stack.sent.into_values().collect(),
         plan: survey.report.plan,
@@ -307,7 +312,5 @@ impl Stack<'_> {
 fn left_out(slice: &Slice, error: &Error) {
     let id = text::visible(&slice.name.id);
     let error = Error::new(format!("`{id}` is in no pull request: {}", error.message));
-    print::error(&error.hint(
-        "Run this again once what it builds on is merged, or send the whole branch with `fanout pr`.",
-    ));
+    print::error(&error);
 }

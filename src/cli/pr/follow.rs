@@ -47,10 +47,11 @@ pub async fn run(publisher: &Publisher<'_>, forge: &Forge<'_>) -> Result<Exit> {
     let args = publisher.args;
     let mut report = Report::default();
     let mut batches = 0;
+    let again = args.follow_command();
     let (round, is_done) = loop {
         let mut round = tokio::select! {
             round = look(publisher, forge) => round?,
-            error = interrupted() => return Err(error.hint("`fanout pr --follow` carries on.")),
+            error = interrupted() => return Err(error.hint(format!("`{again}` carries on."))),
         };
         if round.tasks.is_empty() {
             let is_green = matches!(round.ci, None | Some(CheckState::Passed));
@@ -65,7 +66,9 @@ pub async fn run(publisher: &Publisher<'_>, forge: &Forge<'_>) -> Result<Exit> {
         }
         batches += 1;
         if !mend(publisher, std::mem::take(&mut round.tasks), &mut report).await? {
-            print::aside("Once these have landed, `fanout pr --follow` pushes them and goes on.");
+            print::aside(format!(
+                "Once these have landed, `{again}` pushes them and goes on."
+            ));
             break (round, false);
         }
     };

@@ -16,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::forge::{Kind, Tool};
 use crate::plan::money::Money;
 use crate::secrets::Secrets;
+use crate::text;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -57,6 +58,27 @@ pub struct Args {
     widen: bool,
     #[command(flatten)]
     output: Output,
+}
+
+impl Args {
+    /// What to type to follow the same pull requests again.
+    fn follow_command(&self) -> String {
+        let mut command = String::from("fanout pr --follow");
+        for (flag, name) in [("--branch", &self.branch), ("--base", &self.base)] {
+            if let Some(name) = name {
+                command += &format!(" {flag} {}", text::shell_word(name));
+            }
+        }
+        for (flag, is_set) in [
+            (" --each", self.each),
+            (" --all-comments", self.all_comments),
+        ] {
+            if is_set {
+                command += flag;
+            }
+        }
+        command
+    }
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
@@ -129,4 +151,27 @@ fn document(published: &Published, each: bool) -> Value {
         return only;
     }
     json!({"branch": published.plan.branch, "pull_requests": pulls})
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Typed {
+        #[command(flatten)]
+        args: Args,
+    }
+
+    #[test]
+    fn the_command_that_carries_on_means_the_same_pull_requests() {
+        let again = |typed: &str| Typed::parse_from(typed.split(' ')).args.follow_command();
+        assert_eq!(again("pr --follow --yes"), "fanout pr --follow");
+        assert_eq!(
+            again("pr --each --follow --base v2 --branch a;b"),
+            "fanout pr --follow --branch 'a;b' --base v2 --each"
+        );
+    }
 }

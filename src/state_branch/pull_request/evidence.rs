@@ -1,11 +1,12 @@
 //! Each slice's checks and cost, folded under a line that sums them up.
 
+use super::summary::inline;
 use super::{Contents, Extent, Row, within};
 use crate::git::{CHECK_TRAILER, RED_TRAILER, unfold_trailers};
 use crate::plan::money::{Usage, is_default};
-use crate::state_branch::page::{self, code, prose, table_row};
+use crate::state_branch::page::{self, code, table_row};
 use crate::state_branch::record::Record;
-use crate::text;
+use crate::text::{self, prose};
 
 const TABLE_BYTES: usize = 20_000;
 
@@ -52,8 +53,9 @@ fn line(row: &Row) -> String {
         Some(record) => record.usage().cost_text(),
         None => "not on record".into(),
     };
+    let subject = text::clip(&prose::inert(&text::one_line(row.subject())), 120);
     table_row(&[
-        format!("{} {}", code(id), prose(row.subject(), 120)),
+        format!("{} {}", code(id), inline(&subject)),
         row.commit.short().into(),
         checks(row),
         cost,
@@ -90,4 +92,25 @@ fn cost(contents: &Contents, rows: &[Row]) -> String {
         cost += &format!(" All of this branch's tasks, with their planning: {whole}.");
     }
     cost
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::id::Oid;
+
+    #[test]
+    fn a_subject_keeps_its_code_spans_and_stays_in_its_cell() {
+        let row = Row {
+            commit: Oid("5f2c91ab".repeat(5)),
+            slice: None,
+            message: "Fix `a | b` for <i>".into(),
+            record: None,
+        };
+        let line = line(&row);
+        assert!(
+            line.contains(r" Fix `a \| b` for \<i> | 5f2c91ab |"),
+            "{line}"
+        );
+    }
 }

@@ -61,15 +61,20 @@ pub(super) fn of(contents: &Contents, rows: &[Row], title: &str) -> String {
     parts.join("\n\n")
 }
 
-/// Of each batch, unless the title has said it.
-fn goals(contents: &Contents, rows: &[Row], title: &str) -> Vec<String> {
+/// Each once. The title's is left out only if there is no other, which would then pass for the goal of the whole.
+fn goals_to_tell<'a>(all: impl Iterator<Item = &'a str>, title: &str) -> Vec<&'a str> {
+    let bare = |goal: &str| goal.trim_end_matches('.').to_lowercase();
     let mut seen = BTreeSet::new();
+    let goals: Vec<_> = all.filter(|goal| seen.insert(bare(goal))).collect();
+    match goals[..] {
+        [only] if title.to_lowercase().ends_with(&bare(only)) => Vec::new(),
+        _ => goals,
+    }
+}
+
+fn goals(contents: &Contents, rows: &[Row], title: &str) -> Vec<String> {
     let mut goals = Vec::new();
-    for goal in rows.iter().filter_map(Row::goal) {
-        let bare = goal.trim_end_matches('.').to_lowercase();
-        if title.to_lowercase().ends_with(&bare) || !seen.insert(bare) {
-            continue;
-        }
+    for goal in goals_to_tell(rows.iter().filter_map(Row::goal), title) {
         let words = markdown(&prose::opening(prose::blocks(goal), GOALS_BYTES / 2), "");
         goals.push(match contents.extent {
             Extent::Branch(_) => format!("{words}\n"),
@@ -133,17 +138,19 @@ fn markdown(blocks: &[Block], indent: &str) -> String {
 }
 
 /// One line, in which code spans stay what they are.
-fn inline(words: &str) -> String {
+pub(super) fn inline(words: &str) -> String {
+    // `__eq__` would be a bold "eq".
+    let escaped = |words: &str| page::escaped(words).replace("__", r"\_\_");
     let pieces: Vec<_> = words.split('`').collect();
     let is_balanced = pieces.len() % 2 == 1 && !words.contains("``");
     let line = if is_balanced {
-        let piece = |(at, piece): (usize, &&str)| match at % 2 {
-            0 => page::escaped(piece),
+        let piece = |(at, piece): (usize, &str)| match at % 2 {
+            0 => escaped(piece),
             _ => format!("`{piece}`"),
         };
-        pieces.iter().enumerate().map(piece).collect()
+        pieces.into_iter().enumerate().map(piece).collect()
     } else {
-        page::escaped(words)
+        escaped(words)
     };
     // GitLab would run `/merge`, and `~~~` would start a block of code.
     if line.starts_with(['/', '~']) {
@@ -159,6 +166,19 @@ mod tests {
     use pulldown_cmark::{Event, Parser, Tag};
 
     use super::*;
+
+    #[test]
+    fn the_goal_in_the_title_is_told_again_only_beside_others() {
+        let told = |goals: &[&'static str]| goals_to_tell(goals.iter().copied(), "feat: add a");
+        assert!(told(&["Add a.", "Add a"]).is_empty());
+        assert_eq!(told(&["Add b"]), ["Add b"]);
+        assert_eq!(told(&["Add a", "Mend it", "Add a"]), ["Add a", "Mend it"]);
+    }
+
+    #[test]
+    fn a_name_in_double_underscores_is_not_made_bold() {
+        assert_eq!(inline("__eq__ `__ne__` a_b"), r"\_\_eq\_\_ `__ne__` a_b");
+    }
 
     proptest! {
         #![proptest_config(crate::plan::seeded(256))]

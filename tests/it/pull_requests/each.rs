@@ -121,11 +121,12 @@ fn a_slice_that_needs_the_users_own_commit_is_named_and_the_others_go() {
     land(&project, task("a", "mine", "echo 2 > mine"));
     land(&project, adds("b"));
     land(&project, adds("c") + "after = 'a'\n");
-    project
+    let ran = project
         .fanout(&["pr", "--each"])
         .exits(1)
         .says("these commits are no slices")
         .says("`a` is in no pull request: it conflicts in mine")
         .says("`c` is in no pull request: it depends on `a`");
+    assert_eq!(ran.text().matches("hint: Run this again").count(), 1);
     assert_eq!(stack(&project, &forge), ["b into main: b"]);
 }
