@@ -94,11 +94,10 @@ impl App {
             Scope::Browse => self.navigate(action),
             Scope::Review => self.act_in_review(action),
             Scope::Answer => {
-                let answer = self
-                    .need()
-                    .and_then(|need| need.answers.iter().find(|answer| answer.action == action));
-                if let Some(answer) = answer {
-                    self.take_step(answer.step.clone());
+                if let Some(need) = self.need()
+                    && let Some(answer) = need.answers.iter().find(|it| it.action == action)
+                {
+                    self.take_step(self.minding_comments(need, answer.step.clone()));
                 }
             }
             Scope::Task => match self.task().cloned() {

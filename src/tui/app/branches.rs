@@ -17,6 +17,17 @@ impl App {
     /// Enter alone goes to the branch that most wants a look.
     pub(super) fn offer_branches(&mut self) {
         let mut others: Vec<_> = self.other_branches().collect();
+        // The engine lists only those with a thread or a plan.
+        let first = self.first_branch.clone().map(|name| BranchView {
+            name,
+            ..BranchView::default()
+        });
+        if let Some(first) = &first
+            && first.name != self.board.summary.branch
+            && others.iter().all(|branch| branch.name != first.name)
+        {
+            others.insert(0, first);
+        }
         others.sort_by_key(|branch| (branch.needs == 0, branch.running == 0 && !branch.thinking));
         let widest = others.iter().map(|branch| width(&branch.name)).max();
         let columns = widest.unwrap_or(0).min(40) + 2;
@@ -43,6 +54,11 @@ impl App {
 
     /// What the engine says next is of another branch.
     pub(super) fn leave_thread(&mut self) {
+        let branch = &self.board.summary.branch;
+        // A detached HEAD is no branch to go back to.
+        if self.first_branch.is_none() && !matches!(branch.as_str(), "" | "HEAD") {
+            self.first_branch = Some(branch.clone());
+        }
         self.thread = Default::default();
         self.views.clear();
         self.set_focus(Focus::Composer);

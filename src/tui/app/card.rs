@@ -85,11 +85,14 @@ impl ShownCard {
         }
     }
 
-    /// Offers to give the current task another of these profiles, unless a command does it.
-    fn profile_menu(&self, profiles: &[String]) -> Option<Prompt> {
-        let task = self.card.tasks.get(self.at)?;
-        if task.packet.run.is_some() || profiles.is_empty() {
-            return None;
+    /// Offers to give the current task another of these profiles, or says why not.
+    fn profile_menu(&self, profiles: &[String]) -> Result<Prompt, &'static str> {
+        let task = self.card.tasks.get(self.at).ok_or("There is no task.")?;
+        if task.packet.run.is_some() {
+            return Err("A command does this task, so it has no profile.");
+        }
+        if profiles.is_empty() {
+            return Err("There is no profile to choose; `fanout doctor` says how to add one.");
         }
         let option = |name: &String| {
             let mut plan = self.plan(self.card.tasks.iter().cloned());
@@ -97,7 +100,7 @@ impl ShownCard {
             (name.clone(), Step::Send(self.amendment(plan)))
         };
         let current = profiles.iter().position(|name| *name == task.view.profile);
-        Some(Prompt::Menu {
+        Ok(Prompt::Menu {
             title: format!("The profile of {}", task.view.id),
             options: profiles.iter().map(option).collect(),
             at: current.unwrap_or(0),
@@ -415,8 +418,8 @@ impl App {
                 }
             }
             Action::Profile => match shown.profile_menu(&self.settings.profiles) {
-                Some(menu) => self.prompt = Some(menu),
-                None => self.say("A command does this task, so it has no profile."),
+                Ok(menu) => self.prompt = Some(menu),
+                Err(why) => self.say(why),
             },
             _ => {}
         }

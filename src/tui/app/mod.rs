@@ -213,6 +213,8 @@ pub struct App {
     pub effects: Vec<Effect>,
     /// A new need rings. Those that were there on attaching are on screen already.
     rings: bool,
+    /// The one whose thread was on screen at the start, once another's has been.
+    first_branch: Option<String>,
     /// The last key was the one that leaves when it is pressed twice.
     quit_was_pressed: bool,
     dragging: Option<mouse::Drag>,
@@ -249,6 +251,7 @@ impl App {
             now,
             effects: Vec::new(),
             rings: false,
+            first_branch: None,
             quit_was_pressed: false,
             dragging: None,
         }

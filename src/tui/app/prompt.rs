@@ -200,10 +200,13 @@ impl App {
                 ..approval
             }),
             Purpose::Amount(approval) => Command::Approve(Approval { amount, ..approval }),
-            Purpose::Token(command) => Command::WithToken {
-                token: words,
-                command,
-            },
+            Purpose::Token(command) => {
+                self.set_review_awaits_reply(&command, true);
+                Command::WithToken {
+                    token: words,
+                    command,
+                }
+            }
             Purpose::SendBack { request } => Command::Reject {
                 request,
                 words: Some(words),

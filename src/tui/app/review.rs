@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::prompt::{Prompt, Purpose};
+use super::needs::Need;
+use super::prompt::{Prompt, Purpose, Step};
 use super::{App, Effect, View, name_of};
 use crate::link::frame::Command;
 use crate::plan::id::TaskKey;
@@ -53,6 +54,8 @@ pub struct Comment {
     pub words: String,
     /// The message that it has gone out in. It stays until the engine has taken that.
     sent_in: Option<String>,
+    /// The engine has yet to reply to that message.
+    awaits_reply: bool,
 }
 
 impl Review {
@@ -192,8 +195,30 @@ impl App {
             quote,
             words,
             sent_in: None,
+            awaits_reply: false,
         });
         self.show_comments();
+    }
+
+    /// Asks before a task lands whose worker has not had its comments.
+    pub(super) fn minding_comments(&self, need: &Need, step: Step) -> Step {
+        let is_own = |comment: &&Comment| Some(comment.quote.task) == need.key;
+        let unsent = self.comments.iter().filter(is_own).count();
+        match step {
+            Step::Send(Command::Approve(approval))
+                if unsent > 0 && approval.choice.as_deref() == Some("land") =>
+            {
+                let unsent = text::count(unsent, "comment");
+                let title = format!("Your review of {} has {unsent} unsent", need.subject);
+                let land = Command::Approve(approval);
+                Step::Ask(Box::new(Prompt::confirm(
+                    title,
+                    "Land it all the same",
+                    land,
+                )))
+            }
+            step => step,
+        }
     }
 
     fn drop_comment(&mut self) {
@@ -214,6 +239,9 @@ impl App {
 
     fn send_review(&mut self) {
         let Some(review) = self.review() else { return };
+        if self.waiting_comments().any(|it| it.awaits_reply) {
+            return self.say("The review is on its way.");
+        }
         let revisions = review.read.revisions.clone();
         // What has landed has no worker left, so the coordinator plans the change.
         let mut by_worker: BTreeMap<Option<String>, Vec<usize>> = BTreeMap::new();
@@ -234,6 +262,7 @@ impl App {
             let text = message(&comments, worker.is_some());
             for at in places {
                 self.comments[at].sent_in = Some(text.clone());
+                self.comments[at].awaits_reply = true;
             }
             self.send(match worker {
                 Some(task) => Command::Steer { task, text },
@@ -246,12 +275,22 @@ impl App {
         }
     }
 
+    /// While the operator token is asked for, no reply is due: the question may be dismissed.
+    pub(super) fn set_review_awaits_reply(&mut self, command: &Command, awaits_reply: bool) {
+        let Some(text) = message_in(command) else {
+            return;
+        };
+        for comment in &mut self.comments {
+            if comment.sent_in.as_ref() == Some(text) {
+                comment.awaits_reply = awaits_reply;
+            }
+        }
+    }
+
     /// Comments that the engine has refused can be sent again. True if the command was a review's.
     pub(super) fn review_answered(&mut self, command: &Command, was_taken: bool) -> bool {
-        let text = match command {
-            Command::WithToken { command, .. } => return self.review_answered(command, was_taken),
-            Command::Steer { text, .. } | Command::Say { text } => text,
-            _ => return false,
+        let Some(text) = message_in(command) else {
+            return false;
         };
         let is_in_it = |comment: &Comment| comment.sent_in.as_ref() == Some(text);
         let count = self.comments.iter().filter(|it| is_in_it(it)).count();
@@ -269,6 +308,14 @@ impl App {
             self.show_comments();
         }
         count > 0
+    }
+}
+
+fn message_in(command: &Command) -> Option<&String> {
+    match command {
+        Command::WithToken { command, .. } => message_in(command),
+        Command::Steer { text, .. } | Command::Say { text } => Some(text),
+        _ => None,
     }
 }
 

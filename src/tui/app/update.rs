@@ -15,6 +15,7 @@ use crate::plan::money::Money;
 use crate::plan::view::Status;
 use crate::store::thread::Voice;
 use crate::text;
+use crate::tui::keys::Action;
 use crate::tui::view;
 
 /// Panes of tasks that have ended give way beyond this many. Their logs stay on disk.
@@ -207,6 +208,12 @@ impl App {
             news += &format!("\nspent: {}", Money(spent));
         }
         if !news.is_empty() {
+            let needing = self.other_branches().filter(|branch| branch.needs > 0);
+            let names = text::some_of(needing.map(|branch| &branch.name), 6);
+            if !names.is_empty() {
+                let key = self.settings.keys.name(Action::Branches);
+                news += &format!("\nother branches that need you ({key}): {names}");
+            }
             let away = view::elapsed(self.now.saturating_sub(visit.at));
             self.tell(Voice::Note, format!("While you were away ({away}):{news}"));
         }
@@ -223,6 +230,7 @@ impl App {
             shown.left_ms = shown.left_ms.max(1);
         }
 
+        self.set_review_awaits_reply(&command, false);
         let needs_token =
             |error: &Error| matches!(error.kind, ErrorKind::NeedsToken | ErrorKind::WrongToken);
         if !result.as_ref().is_err_and(needs_token)
@@ -235,6 +243,14 @@ impl App {
         match (command, result) {
             (Command::Open { task }, result) => self.worktree_opened(task, result),
             (Command::StopClock { .. }, _) | (Command::Say { .. }, Ok(_)) => {}
+            // The engine's own words for these name a command for the shell.
+            (Command::Pause, Ok(_)) => {
+                let key = self.settings.keys.name(Action::Pause);
+                self.say(format!("All work is paused. {key} carries on."));
+            }
+            (Command::Stop, Ok(_)) => {
+                self.say("The engine has stopped, and all work is saved. /resume carries on.");
+            }
             (_, Ok(receipt)) => {
                 if let Some(batch) = receipt.cards.first() {
                     self.cards.wanted = Some(*batch);

@@ -283,3 +283,15 @@ fn the_operator_token_is_asked_for_and_never_shown_or_kept() {
         matches!(&rig.sent()[..], [(_, Command::WithToken { token, .. })] if token == "s3cret")
     );
 }
+
+#[test]
+fn a_task_whose_profile_cannot_be_changed_says_why() {
+    let mut rig = offered();
+    rig.app.settings.profiles.clear();
+    rig.press("tab p").shows("There is no profile to choose");
+
+    let mut card = card();
+    card.tasks[0].packet.run = Some("cargo fmt".into());
+    let mut rig = Rig::new();
+    rig.offer(card).press("tab p").shows("A command does this");
+}

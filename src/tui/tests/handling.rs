@@ -6,11 +6,11 @@ use ratatui::buffer::CellWidth;
 
 use super::Rig;
 use super::scenes::{self, request, task, working};
-use crate::error::Error;
-use crate::link::frame::Update;
+use crate::error::{Error, ErrorKind};
+use crate::link::frame::{BranchView, Command, Update};
 use crate::plan::view::Status;
 use crate::store::thread::Voice;
-use crate::tui::app::Effect;
+use crate::tui::app::{Effect, Visit};
 use crate::tui::keys::TABLE;
 
 const CLICK: MouseEventKind = MouseEventKind::Down(MouseButton::Left);
@@ -292,6 +292,128 @@ fn a_comment_takes_its_hunk_to_the_worker_or_once_landed_to_the_coordinator() {
         rig.press("S");
         sends(&mut rig, &[&quoted[..], &[to]].concat());
     }
+}
+
+#[test]
+fn a_review_is_sent_again_only_once_the_engine_has_refused_it() {
+    let send_twice = |rig: &mut Rig, keys| {
+        let mut sent = rig.press(keys).press("S").shows("on its way").sent();
+        assert_eq!(sent.len(), 1, "{sent:?}");
+        sent.remove(0).1
+    };
+    let needs_token = || Err(Error::new("no token").kind(ErrorKind::NeedsToken));
+    let mut rig = working();
+    rig.press("tab").review().press("} } j j j c n o enter");
+
+    let steer = send_twice(&mut rig, "S");
+    rig.app.replied(steer, Err(Error::new("not now")));
+    let steer = send_twice(&mut rig, "S");
+    rig.app.replied(steer, needs_token());
+    let steer = send_twice(&mut rig, "esc S");
+    rig.app.replied(steer, needs_token());
+    let with_token = send_twice(&mut rig, "t enter");
+    rig.app.replied(with_token, Ok(Default::default()));
+    assert!(
+        rig.draw()
+            .shows("Sent a review")
+            .press("S")
+            .sent()
+            .is_empty()
+    );
+}
+
+#[test]
+fn a_task_with_unsent_comments_lands_only_after_a_question() {
+    let held = task(1, "a", "A", "a", Status::NeedsYou);
+    let hold = request("r1", &held, "hold", "Held.", &["land", "redo"]);
+    let mut rig = Rig::new();
+    rig.plan(vec![held])
+        .summary(|summary| summary.requests = vec![hold]);
+    rig.press("tab").review().press("} } j j j c n o enter");
+    rig.shows("1 comment, not sent; S sends it")
+        .press("1")
+        .shows("Your review of a has 1 comment unsent");
+    assert!(rig.press("enter").sent().is_empty());
+    sends(rig.press("1 1"), &["r1", "land"]);
+}
+
+fn branch(name: &str, needs: usize) -> BranchView {
+    BranchView {
+        name: name.into(),
+        needs,
+        running: 1,
+        ..BranchView::default()
+    }
+}
+
+#[test]
+fn branches_that_the_top_line_cannot_name_are_counted() {
+    let mut rig = Rig::new();
+    rig.summary(|summary| {
+        summary.branches = vec![
+            branch("locale-headers", 0),
+            branch("number-fixes", 1),
+            branch("time-fixes", 2),
+        ];
+    });
+    rig.shows("main  ! number-fixes  ! time-fixes  ● locale-headers\n");
+    rig.resize(44, 24)
+        .shows("main  ! number-fixes  ! +1  ● +1\n");
+    rig.resize(30, 24).shows("main  ! +2  ● +1\n");
+}
+
+#[test]
+fn an_empty_inbox_names_the_branches_that_need_a_person() {
+    Rig::new()
+        .press("ctrl+o")
+        .shows("Nothing needs you. ")
+        .summary(|summary| summary.branches = vec![branch("a", 0), branch("b", 1)])
+        .shows("on this branch, but on b. Ctrl+S goes there.");
+}
+
+#[test]
+fn the_news_on_coming_back_names_the_branches_that_need_a_person() {
+    let mut rig = Rig::new();
+    rig.summary(|summary| {
+        summary.branches = vec![branch("a", 0), branch("b", 1)];
+        summary.meter.total.cost = scenes::usd(2.0);
+    });
+    rig.app.welcome_back(Visit {
+        at: 0,
+        cost: scenes::usd(1.0),
+    });
+    rig.draw()
+        .shows("other branches that need you (Ctrl+S): b ");
+}
+
+#[test]
+fn a_pause_and_a_stop_say_what_carries_on_here() {
+    for (command, way) in [(Command::Pause, "Ctrl+P"), (Command::Stop, "/resume")] {
+        let mut rig = working();
+        rig.app.replied(command, Ok(Default::default()));
+        rig.draw().shows(&format!("{way} carries on."));
+    }
+}
+
+#[test]
+fn the_first_branch_can_be_gone_back_to_though_it_has_no_thread() {
+    let mut rig = Rig::new();
+    let mut summary = rig.app.board.summary.clone();
+    summary.branch = "topic".into();
+    rig.update(Update {
+        is_other_thread: true,
+        summary: Some(summary),
+        ..Update::default()
+    });
+    sends(rig.press("ctrl+s enter"), &["SwitchThread", "main"]);
+}
+
+#[test]
+fn a_small_pane_counts_the_files_that_it_cannot_name() {
+    let mut landed = task(1, "a", "A", "po/", Status::Landed);
+    landed.files = (0..20).map(|n| format!("po/{n}.po")).collect();
+    landed.file_count = 35;
+    Rig::new().plan(vec![landed]).shows("35 files po/0.po, ");
 }
 
 #[test]

@@ -11,6 +11,7 @@ use crate::tui::theme::StyleRole;
 const STEPS_KEPT: usize = 30;
 /// Of the latest words, of the latest step's output, and of a step's own line.
 const KEPT_BYTES: usize = 1024;
+const LONGEST_CODE: usize = 64;
 const TOOL_SIGN: char = '›';
 
 #[derive(Default)]
@@ -67,10 +68,12 @@ impl Activity {
         self.has_called_a_tool
     }
 
-    /// The last paragraph of what it said last, on one line.
+    /// The last paragraph of what it said last, on one line. A report's closing form is passed over.
     pub fn words(&self) -> String {
         let plain = text::plain(&self.words);
-        text::one_line(plain.trim_end().rsplit("\n\n").next().unwrap_or_default())
+        let mut paragraphs = plain.trim_end().rsplit("\n\n");
+        let telling = paragraphs.clone().find(|it| !is_form(it));
+        text::one_line(telling.or(paragraphs.next()).unwrap_or_default())
     }
 
     pub fn current_step(&self) -> Option<Row> {
@@ -110,9 +113,77 @@ impl Step {
     }
 }
 
+/// It lists files or checks, which the pane has already, or says that nothing is in the way.
+fn is_form(paragraph: &str) -> bool {
+    const MARKS: [char; 6] = ['#', '*', '-', '.', ' ', '\n'];
+    let (label, answer) = paragraph.split_once([':', '\n']).unwrap_or_default();
+    match label.trim_matches(MARKS).to_lowercase().as_str() {
+        "files" | "files changed" | "checks" | "checks run" => {
+            // Blockers may follow in the same paragraph.
+            answer
+                .find("Blockers")
+                .is_none_or(|at| is_form(&answer[at..]))
+        }
+        "blockers" => answer.trim_matches(MARKS).eq_ignore_ascii_case("none"),
+        _ => false,
+    }
+}
+
 fn keep_end(kept: &mut String, more: &str) {
-    kept.push_str(text::tail(more, KEPT_BYTES));
+    kept.push_str(&more[start_of_end(more)..]);
     if kept.len() > 2 * KEPT_BYTES {
-        kept.drain(..kept.ceil_char_boundary(kept.len() - KEPT_BYTES));
+        kept.drain(..start_of_end(kept));
+    }
+}
+
+/// Never within a colour's code, whose rest would show as text.
+fn start_of_end(text: &str) -> usize {
+    let cut = text.ceil_char_boundary(text.len().saturating_sub(KEPT_BYTES));
+    let before = text[..cut].trim_end_matches(|c: char| c.is_ascii_digit() || c == ';');
+    let before_code = before
+        .strip_suffix('[')
+        .unwrap_or(before)
+        .strip_suffix('\x1b');
+    match before_code {
+        Some(before) if cut - before.len() <= LONGEST_CODE => before.len(),
+        _ => cut,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_line_of_output_is_not_cut_within_a_colour() {
+        for padding in 0..12 {
+            let mut kept = String::new();
+            for _ in 0..300 {
+                keep_end(&mut kept, &"\x1b[32m.\x1b[0m".repeat(7));
+                keep_end(&mut kept, &".".repeat(padding));
+                assert!(kept.starts_with(['\x1b', '.']), "{kept:?}");
+                assert!(kept.len() <= 2 * KEPT_BYTES);
+            }
+        }
+    }
+
+    #[test]
+    fn the_latest_words_are_not_the_form_that_ends_a_report() {
+        for (report, expected) in [
+            (
+                "It parses.\n\n**Files:** a.py\n**Blockers:** None.",
+                "It parses.",
+            ),
+            (
+                "It parses.\n\n## Checks\npytest\n\n## Blockers\nNone.",
+                "It parses.",
+            ),
+            ("It parses.\n\nBlockers: b is slow", "Blockers: b is slow"),
+            ("Files: a.py", "Files: a.py"),
+        ] {
+            let mut activity = Activity::default();
+            activity.push(&format!("{WORDS_MARK}{report}\n"));
+            assert_eq!(activity.words(), expected);
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Earlier batches and threads, as pages.
 
-use super::sign_and_role;
+use super::{sign_and_role, state_name};
 use crate::plan::money::Usage;
 use crate::query::history::{History, PastThread, when};
 use crate::text;
@@ -22,9 +22,12 @@ pub fn list(history: &History) -> Vec<Row> {
         let mut rows = vec![head];
         for task in &batch.tasks {
             let (sign, role) = sign_and_role(task.state);
-            let commit = task.commit.as_ref().map(|commit| commit.short());
+            let end = match &task.commit {
+                Some(commit) => commit.short().into(),
+                None => state_name(task.state),
+            };
             let line = row(StyleRole::Text, format!("{}  {}", task.id, task.title))
-                .join_dotted(&row(StyleRole::Muted, commit.unwrap_or(task.state.name())));
+                .join_dotted(&row(StyleRole::Muted, end));
             rows.push(line.with_lead(row(role, format!("  {sign} "))));
         }
         blocks.push((batch.at, rows));
@@ -51,4 +54,28 @@ pub fn thread(thread: &PastThread) -> Vec<Row> {
     let entries = thread.entries.iter();
     let blocks: Vec<_> = entries.map(|it| entry_rows(it.voice, &it.text)).collect();
     blocks.join(&Row::default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::view::Status;
+    use crate::query::history::{PastBatch, PastTask};
+
+    #[test]
+    fn a_state_is_named_as_in_the_plan() {
+        let task = PastTask {
+            state: Status::NeedsYou,
+            ..PastTask::default()
+        };
+        let batch = PastBatch {
+            tasks: vec![task],
+            ..PastBatch::default()
+        };
+        let rows = list(&History {
+            batches: vec![batch],
+            threads: Vec::new(),
+        });
+        assert!(rows[1].text().ends_with("needs you"));
+    }
 }

@@ -3,9 +3,10 @@
 use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, height_of, take_bottom};
+use crate::text;
 use crate::tui::app::App;
 use crate::tui::app::needs::Need;
-use crate::tui::keys::Keymap;
+use crate::tui::keys::{Action, Keymap};
 use crate::tui::text::row::{Row, row, rows};
 use crate::tui::theme::StyleRole;
 
@@ -29,6 +30,11 @@ fn answers(need: &Need, keys: &Keymap) -> Row {
 
 /// The current need is whole, with its answers; the others have one line of text.
 pub fn lay_out(app: &mut App) -> &[Row] {
+    if app.inbox.needs.is_empty() {
+        app.inbox.rows = vec![row(StyleRole::Muted, nothing_here(app))];
+        app.inbox.starts.clear();
+        return &app.inbox.rows;
+    }
     let inbox = &mut app.inbox;
     if inbox.laid_out == Some(inbox.at) {
         return &inbox.rows;
@@ -58,13 +64,17 @@ pub fn lay_out(app: &mut App) -> &[Row] {
             );
         }
     }
-    if inbox.needs.is_empty() {
-        inbox.rows.push(row(
-            StyleRole::Muted,
-            "Nothing needs you. Questions, requests and failures will wait here.",
-        ));
-    }
     &inbox.rows
+}
+
+fn nothing_here(app: &App) -> String {
+    let needing = app.other_branches().filter(|branch| branch.needs > 0);
+    let names = text::some_of(needing.map(|branch| &branch.name), 3);
+    if names.is_empty() {
+        return "Nothing needs you. Questions, requests and failures will wait here.".into();
+    }
+    let key = app.settings.keys.name(Action::Branches);
+    format!("Nothing needs you on this branch, but on {names}. {key} goes there.")
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {

@@ -51,35 +51,47 @@ pub fn header(canvas: &mut Canvas, area: Rect, app: &App) {
     }
 
     let branch = row(StyleRole::Strong, text::visible(&app.board.summary.branch));
-    let others = other_branches(app);
+    let others = other_branches(app, usize::MAX);
     let mut place = row(StyleRole::Text, &app.name).join_dotted(&branch);
     if name.width() + place.width() + others.width() > area.width.into() {
         place = branch;
     }
     let place = name.join(&place);
     canvas.line(take_left(&mut area, place.width()), &place);
-    let listed = canvas.line(area, &others);
+    let listed = canvas.line(area, &other_branches(app, area.width.into()));
     canvas.hit(listed, Hit::Action(Action::Branches));
 }
 
-/// Those that need a person, then those that are at work.
-fn other_branches(app: &App) -> Row {
-    let mut listed = Row::default();
-    for branch in app.other_branches().filter(|branch| branch.needs > 0) {
-        listed = listed.and(
-            StyleRole::Warning,
-            format!("  ! {}", text::visible(&branch.name)),
-        );
-    }
-    for branch in app.other_branches().filter(|branch| branch.needs == 0) {
-        if branch.running > 0 || branch.thinking {
-            listed = listed.and(
-                StyleRole::Muted,
-                format!("  ● {}", text::visible(&branch.name)),
-            );
+/// Those that need a person, then those that are at work. Those whose names have no room are counted.
+fn other_branches(app: &App, room: usize) -> Row {
+    let mut branches: Vec<_> = app
+        .other_branches()
+        .filter(|branch| branch.needs > 0 || branch.running > 0 || branch.thinking)
+        .collect();
+    branches.sort_by_key(|branch| branch.needs == 0);
+    let marked = |needs: bool, words: String| {
+        if needs {
+            row(StyleRole::Warning, format!("  ! {words}"))
+        } else {
+            row(StyleRole::Muted, format!("  ● {words}"))
         }
-    }
-    listed
+    };
+    let naming = |count: usize| {
+        let (named, others) = branches.split_at(count);
+        let mut listed = Row::default();
+        for branch in named {
+            listed = listed.join(&marked(branch.needs > 0, text::visible(&branch.name)));
+        }
+        for needs in [true, false] {
+            if let more @ 1.. = others.iter().filter(|it| (it.needs > 0) == needs).count() {
+                listed = listed.join(&marked(needs, format!("+{more}")));
+            }
+        }
+        listed
+    };
+    let mut ways = (1..=branches.len()).rev().map(naming);
+    ways.find(|listed| listed.width() <= room)
+        .unwrap_or_else(|| naming(0))
 }
 
 fn cached(tokens: Tokens) -> Option<u64> {

@@ -308,13 +308,18 @@ fn facts(task: &TaskView, pane: &Pane, Detail { full, has_strip }: Detail) -> Ve
         ));
     }
 
-    let files = if named(false).next().is_some() {
-        text::some_of(named(false), 20)
-    } else {
-        text::some_of(&task.files, 20)
+    let (count, files) = match named(false).count() {
+        0 => (task.file_count, text::some_of(&task.files, 20)),
+        count => (count, text::some_of(named(false), 20)),
     };
     if !files.is_empty() {
-        facts.push((field("files", row(StyleRole::Text, files)), lines));
+        // One line seldom holds more than two paths.
+        let name = if count > 2 && !full {
+            format!("{count} files")
+        } else {
+            "files".into()
+        };
+        facts.push((field(&name, row(StyleRole::Text, files)), lines));
     }
     if task.trail.len() > 1 || full && !task.trail.is_empty() {
         // The latest attempt matters most where only one line fits.

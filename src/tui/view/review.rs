@@ -112,9 +112,10 @@ pub fn comments<'a>(comments: impl Iterator<Item = &'a Comment>, keys: &Keymap) 
         return lines;
     }
     let title = format!(
-        "{}, not sent; {} sends them",
+        "{}, not sent; {} sends {}",
         text::count(lines.len(), "comment"),
-        keys.name(Action::SendReview)
+        keys.name(Action::SendReview),
+        if lines.len() == 1 { "it" } else { "them" }
     );
     [
         vec![row(StyleRole::Warning, title)],

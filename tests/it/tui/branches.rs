@@ -65,9 +65,10 @@ fn two_features_go_side_by_side_each_with_its_own_thread_plan_and_spend() {
     // The second thread does not wait for the first.
     terminal
         .keys(CTRL_S)
-        .wait_for("Another branch, or a new one");
+        .wait_for("2 Another branch, or a new one");
+    terminal.wait_for("1 main");
     terminal
-        .keys("1search\r")
+        .keys("2search\r")
         .wait_for("search will be made from");
     let screen = terminal.keys("Add search\r").wait_for("Start 1 task?");
     assert!(
