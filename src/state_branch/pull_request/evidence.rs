@@ -106,6 +106,7 @@ mod tests {
             slice: None,
             message: "Fix `a | b` for <i>".into(),
             record: None,
+            cancels_out: false,
         };
         let line = line(&row);
         assert!(

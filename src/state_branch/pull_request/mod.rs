@@ -56,6 +56,8 @@ struct Row<'a> {
     slice: Option<&'a Slice>,
     message: String,
     record: Option<&'a Record>,
+    /// It reverts a commit of the same pull request, so the two change nothing.
+    cancels_out: bool,
 }
 
 impl PullRequest {
@@ -115,20 +117,38 @@ async fn rows<'a>(repo: &Repo, contents: &Contents<'a>, secrets: &Secrets) -> Re
         .filter_map(|entry| entry.trim_start().split_once('\n'))
         .collect();
 
+    let mut in_range = String::new();
+    if let Extent::Branch(Some(range)) = &contents.extent
+        && log.contains(REVERTS)
+    {
+        in_range = repo.git(["rev-list", range.as_str(), "--"]).text().await?;
+    }
+
     let plan = contents.plan;
     let index = plan.index();
-    let row = |(commit, slice): (Oid, Option<&'a Slice>)| Row {
-        message: secrets.redact(messages.get(commit.as_str()).unwrap_or(&"")),
-        record: slice.and_then(|slice| Some(&plan.tasks[*index.get(&slice.name)?])),
-        commit,
-        slice,
+    let row = |(commit, slice): (Oid, Option<&'a Slice>)| {
+        let message = messages.get(commit.as_str()).unwrap_or(&"");
+        Row {
+            message: secrets.redact(message),
+            record: slice.and_then(|slice| Some(&plan.tasks[*index.get(&slice.name)?])),
+            cancels_out: cancels_out(message, &in_range),
+            commit,
+            slice,
+        }
     };
     Ok(commits.into_iter().map(row).collect())
 }
 
+/// `commits` has one full id a line. The revert of a revert brings a change back.
+fn cancels_out(message: &str, commits: &str) -> bool {
+    let reverted = message.lines().find_map(|line| line.strip_prefix(REVERTS));
+    let is_own = |id: &str| commits.lines().any(|own| own == id.trim_end_matches('.'));
+    reverted.is_some_and(is_own) && !message.contains("Revert \"Revert")
+}
+
 /// One commit's subject, or else the first batch's goal, or else what the first subjects say.
 fn title(contents: &Contents, rows: &[Row]) -> String {
-    let is_main = |row: &&Row| row.slice.is_some() && !row.is_follow_up();
+    let is_main = |row: &&Row| row.slice.is_some() && !row.is_follow_up() && !row.cancels_out;
     let subjects: Vec<_> = rows.iter().filter(is_main).map(Row::subject).collect();
     let [first, others @ ..] = &subjects[..] else {
         return rows.first().map_or("", Row::subject).to_owned();
@@ -149,7 +169,7 @@ fn title(contents: &Contents, rows: &[Row]) -> String {
     };
     let mut wordings = goal.map(String::from).into_iter().chain(pair);
     let Some(words) = wordings.find(|words| words.chars().count() <= TITLE_CHARS) else {
-        return (*first).to_owned();
+        return format!("{first}, and {}", text::count(others.len(), "more change"));
     };
     // A project that gives its subjects a type often wants one in the title, which a squash makes a subject.
     let mut types = subjects.iter().map(|subject| split_type(subject).0);
@@ -218,4 +238,42 @@ fn within(items: Vec<String>, bytes: usize) -> String {
         text += item;
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_revert_of_a_commit_in_the_same_pull_request_cancels_out() {
+        let revert = |subject: &str| format!("Revert \"{subject}\"\n\n{REVERTS}abc1.\n");
+        assert!(cancels_out(&revert("Add a"), "def2\nabc1"));
+        assert!(!cancels_out(&revert("Add a"), "def2"));
+        assert!(!cancels_out(&revert("Revert \"Add a\""), "abc1"));
+        assert!(!cancels_out("Add a", "abc1"));
+    }
+
+    #[test]
+    fn with_no_goal_the_title_of_several_slices_is_not_that_of_the_first_alone() {
+        let slice = Slice {
+            name: TaskName {
+                id: "a".into(),
+                hash: "abc".into(),
+            },
+            commit: Oid("5f2c91ab".repeat(5)),
+        };
+        let rows = ["Add a", "Add b", "Add c"].map(|subject| Row {
+            commit: slice.commit.clone(),
+            slice: Some(&slice),
+            message: subject.into(),
+            record: None,
+            cancels_out: false,
+        });
+        let contents = Contents {
+            plan: &Plan::default(),
+            slices: &[],
+            extent: Extent::Branch(None),
+        };
+        assert_eq!(title(&contents, &rows), "Add a, and 2 more changes");
+    }
 }

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{Contents, Extent, Row, within};
 use crate::git::is_read_as_a_record;
+use crate::plan::view::Status;
 use crate::state_branch::page::{self, add_titled, code};
+use crate::state_branch::plan::Plan;
 use crate::state_branch::record::Record;
 use crate::text;
 use crate::text::prose::{self, Block};
@@ -26,7 +28,8 @@ pub(super) fn of(contents: &Contents, rows: &[Row], title: &str) -> String {
     }
     parts.push(within(goals(contents, rows, title), GOALS_BYTES));
 
-    let (follow_ups, commits): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.is_follow_up());
+    let changes = rows.iter().filter(|row| !row.cancels_out);
+    let (follow_ups, commits): (Vec<_>, Vec<_>) = changes.partition(|row| row.is_follow_up());
     parts.push(match commits[..] {
         [only] => markdown(&prose::opening(body(only), COMMITS_BYTES), ""),
         _ => list(&commits, COMMITS_BYTES),
@@ -46,8 +49,8 @@ pub(super) fn of(contents: &Contents, rows: &[Row], title: &str) -> String {
     add_titled(&mut parts, "### Look closely", [remarks]);
 
     if let Extent::Branch(_) = contents.extent {
-        let open = contents.plan.current().filter(|it| !it.state.is_success());
-        let open = within(open.map(unfinished).collect(), LIST_BYTES);
+        let open = not_done(contents.plan).map(unfinished).collect();
+        let open = within(open, LIST_BYTES);
         add_titled(&mut parts, "### Not done", [open]);
     }
     let commands = within(records.filter_map(page::operator).collect(), LIST_BYTES);
@@ -82,6 +85,18 @@ fn goals(contents: &Contents, rows: &[Row], title: &str) -> Vec<String> {
         });
     }
     goals
+}
+
+/// Where a task was replaced, its successor says whether the work is done.
+fn not_done(plan: &Plan) -> impl Iterator<Item = &Record> {
+    let packets = plan.counted().map(|record| &record.packet);
+    let replaced: BTreeSet<_> = packets
+        .filter_map(|packet| packet.replaces.as_deref().filter(|id| *id != packet.id))
+        .collect();
+    plan.current().filter(move |record| match record.state {
+        Status::Cancelled => !replaced.contains(record.id()),
+        state => !state.is_success(),
+    })
 }
 
 fn unfinished(record: &Record) -> String {
@@ -173,6 +188,29 @@ mod tests {
         assert!(told(&["Add a.", "Add a"]).is_empty());
         assert_eq!(told(&["Add b"]), ["Add b"]);
         assert_eq!(told(&["Add a", "Mend it", "Add a"]), ["Add a", "Mend it"]);
+    }
+
+    #[test]
+    fn a_task_that_was_replaced_is_not_listed_as_not_done() {
+        let record = |id: &str, state, replaces: Option<&str>| {
+            let mut record = Record {
+                state,
+                ..Record::default()
+            };
+            record.packet.id = id.into();
+            record.packet.replaces = replaces.map(String::from);
+            record
+        };
+        let plan = Plan {
+            tasks: vec![
+                record("a", Status::Cancelled, None),
+                record("a2", Status::Landed, Some("a")),
+                record("b", Status::Cancelled, Some("b")),
+                record("c", Status::Failed, None),
+            ],
+            ..Plan::default()
+        };
+        assert_eq!(Vec::from_iter(not_done(&plan).map(Record::id)), ["b", "c"]);
     }
 
     #[test]

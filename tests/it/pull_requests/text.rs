@@ -136,6 +136,22 @@ fn the_title_is_one_subject_or_the_goal_or_two_subjects() {
 }
 
 #[test]
+fn a_slice_and_its_revert_are_in_neither_the_title_nor_the_summary() {
+    let project = Project::new();
+    project.git(&["switch", "-qc", "topic"]);
+    project.run(&checked("true", &[adds("a"), adds("b")])).ok();
+    project.fanout(&["revert", "b"]).ok();
+    let pull = project.fanout(&["pr", "--print", "--json"]).ok().json();
+    assert_eq!(pull["title"], "Do a");
+    let (summary, _) = pull["body"]
+        .as_str()
+        .unwrap()
+        .split_once("<details>")
+        .unwrap();
+    assert!(!summary.contains("Do b"), "{summary}");
+}
+
+#[test]
 fn an_issue_with_a_task_left_stays_open_and_a_template_can_be_named() {
     let project = Project::with(&[(".github/PULL_REQUEST_TEMPLATE/bug.md", "## The bug\n")]);
     project.git(&["switch", "-qc", "topic"]);
