@@ -52,13 +52,15 @@ impl Inbox {
             .keys
             .iter()
             .filter_map(|key| self.failure_of(board, *key));
-        let needs = requests.iter().map(asking).chain(tasks).collect();
+        let asked = requests.iter().map(|request| asking(request, board));
+        let needs = asked.chain(tasks).collect();
         self.replace(0..self.needs.len(), needs)
     }
 
     pub fn follow_requests(&mut self, board: &Board, index: &PlanIndex) -> Vec<Need> {
         let requests = &board.summary.requests;
-        let mut new = self.replace(0..self.requests, requests.iter().map(asking).collect());
+        let asked = requests.iter().map(|request| asking(request, board));
+        let mut new = self.replace(0..self.requests, asked.collect());
         self.requests = requests.len();
 
         let asking: BTreeSet<_> = requests.iter().filter_map(|request| request.key).collect();

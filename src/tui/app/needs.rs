@@ -3,6 +3,7 @@
 use super::prompt::{Prompt, Purpose, Step};
 use super::{App, Part, name_of};
 
+use crate::link::Board;
 use crate::link::frame::{Approval, Command, Retry};
 use crate::plan::id::TaskKey;
 use crate::plan::task::RUN_PROFILE;
@@ -18,6 +19,8 @@ pub struct Need {
     pub key: Option<TaskKey>,
     pub kind: String,
     pub subject: String,
+    /// Its task's, if it has one.
+    pub title: String,
     pub text: String,
     pub answers: Vec<Answer>,
 }
@@ -54,7 +57,7 @@ fn rejection(label: &str, step: Step) -> Answer {
     }
 }
 
-pub fn asking(request: &RequestView) -> Need {
+pub fn asking(request: &RequestView, board: &Board) -> Need {
     let subject = match &request.task {
         Some(task) => task.clone(),
         None if request.is_look => "coordinator".into(),
@@ -110,11 +113,13 @@ pub fn asking(request: &RequestView) -> Need {
         Some(batch) if request.kind == "batch" => format!("batch {batch}"),
         _ => request.id.clone(),
     };
+    let task = request.key.and_then(|key| board.task(key));
     Need {
         id,
         key: request.key,
         kind: request.kind.clone(),
         subject,
+        title: task.map(|task| task.title.clone()).unwrap_or_default(),
         text: request.text.clone(),
         answers,
     }
@@ -156,6 +161,7 @@ pub fn failure(task: &TaskView) -> Need {
         key: Some(task.key),
         kind: "failed".into(),
         subject: task.id.clone(),
+        title: task.title.clone(),
         text: task.reason.clone().unwrap_or_default(),
         answers,
     }

@@ -195,10 +195,15 @@ impl App {
             Purpose::Steer { task } => Command::Steer { task, text: words },
             Purpose::Comment(quote) => return self.add_comment(quote, words),
             Purpose::Branch => Command::SwitchThread { branch: words },
-            Purpose::Answer(approval) => Command::Approve(Approval {
-                words: Some(words),
-                ..approval
-            }),
+            Purpose::Answer(approval) => {
+                if approval.choice.as_deref() == Some("redo") {
+                    self.sent_back_from_review();
+                }
+                Command::Approve(Approval {
+                    words: Some(words),
+                    ..approval
+                })
+            }
             Purpose::Amount(approval) => Command::Approve(Approval { amount, ..approval }),
             Purpose::Token(command) => {
                 self.set_review_awaits_reply(&command, true);

@@ -275,6 +275,16 @@ impl App {
         }
     }
 
+    /// To send a task back while its diff is on screen is to have reviewed that.
+    pub(super) fn sent_back_from_review(&mut self) {
+        if let Some(review) = self.review()
+            && !review.of.is_of_batch
+        {
+            let revisions = review.read.revisions.clone();
+            self.effects.push(Effect::MarkReviewed(revisions));
+        }
+    }
+
     /// While the operator token is asked for, no reply is due: the question may be dismissed.
     pub(super) fn set_review_awaits_reply(&mut self, command: &Command, awaits_reply: bool) {
         let Some(text) = message_in(command) else {

@@ -337,6 +337,44 @@ fn a_task_with_unsent_comments_lands_only_after_a_question() {
     sends(rig.press("1 1"), &["r1", "land"]);
 }
 
+#[test]
+fn sending_a_task_back_from_its_diff_marks_that_as_reviewed() {
+    let held = task(1, "a", "A", "a", Status::NeedsYou);
+    let hold = request("r1", &held, "hold", "Held.", &["land", "redo"]);
+    let is_marked = |rig: &Rig| {
+        let mut effects = rig.app.effects.iter();
+        effects.any(|effect| matches!(effect, Effect::MarkReviewed(_)))
+    };
+    let mut rig = Rig::new();
+    rig.plan(vec![held])
+        .summary(|summary| summary.requests = vec![hold]);
+    assert!(!is_marked(rig.press("ctrl+o 2 n o enter")));
+    assert!(is_marked(rig.review().press("2 n o enter")));
+}
+
+#[test]
+fn the_answers_to_a_long_failure_stay_in_sight() {
+    let mut failed = task(1, "a", "A", "a", Status::Failed);
+    failed.reason = Some("a line of the log\n".repeat(40));
+    Rig::new()
+        .plan(vec![failed])
+        .press("ctrl+o")
+        .shows("┗ 1 retry · ");
+}
+
+#[test]
+fn the_inbox_says_what_a_task_is_and_what_to_look_at_before_it_lands() {
+    let mut held = task(1, "a", "Parse durations", "a", Status::NeedsYou);
+    held.remarks = vec!["A skip mark was added.".into()];
+    let hold = request("r1", &held, "hold", "Held.", &["land", "redo"]);
+    Rig::new()
+        .plan(vec![held])
+        .summary(|summary| summary.requests = vec![hold])
+        .press("ctrl+o")
+        .shows("! a · hold · Parse durations")
+        .shows("A skip mark was added.");
+}
+
 fn branch(name: &str, needs: usize) -> BranchView {
     BranchView {
         name: name.into(),

@@ -28,7 +28,7 @@ fn answers(need: &Need, keys: &Keymap) -> Row {
     line
 }
 
-/// The current need is whole, with its answers; the others have one line of text.
+/// The current need is whole, with what to look at closely and its answers; the others have one line of text.
 pub fn lay_out(app: &mut App) -> &[Row] {
     if app.inbox.needs.is_empty() {
         app.inbox.rows = vec![row(StyleRole::Muted, nothing_here(app))];
@@ -49,10 +49,15 @@ pub fn lay_out(app: &mut App) -> &[Row] {
             inbox.rows.push(Row::default());
         }
         inbox.starts.push(inbox.rows.len());
-        inbox.rows.push(heading(need));
+        let title = row(StyleRole::Muted, &need.title);
+        inbox.rows.push(heading(need).join_dotted(&title).fold());
         if at == inbox.at {
+            let task = need.key.and_then(|key| app.board.task(key));
+            let remarks = task.iter().flat_map(|task| &task.remarks);
+            let remarks = remarks.filter(|remark| !need.text.contains(*remark));
             inbox.rows.extend(
                 rows(StyleRole::Text, &need.text)
+                    .chain(remarks.map(|remark| row(StyleRole::Warning, remark)))
                     .chain([answers(need, &app.settings.keys)])
                     .map(indent),
             );
@@ -94,14 +99,21 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
     );
     inbox.pager.area = inner;
     inbox.pager.cursor = inbox.starts.get(inbox.at).copied();
-    if let Some(start) = inbox.pager.cursor
-        && std::mem::take(&mut inbox.moved)
-    {
+    if let Some(start) = inbox.pager.cursor {
         let end = inbox
             .starts
             .get(inbox.at + 1)
             .map_or(inbox.rows.len() - 1, |next| next - 2);
-        inbox.pager.reveal(&inbox.rows, start..=end);
+        if std::mem::take(&mut inbox.moved) {
+            inbox.pager.reveal(&inbox.rows, start..=end);
+        }
+        // A long text pushes its answers out of sight.
+        let room = usize::from(inner.height);
+        if height_of(&inbox.rows[start..=end], inner.width, room + 1) > room
+            && let Some(need) = inbox.current()
+        {
+            canvas.footer(area, &answers(need, &app.settings.keys), &Row::default());
+        }
     }
     canvas.text(inner, &mut inbox.pager, &inbox.rows, true);
 }
