@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{Contents, Extent, Row, within};
 use crate::git::is_read_as_a_record;
+use crate::plan::view::Status;
 use crate::state_branch::page::{self, add_titled, code};
+use crate::state_branch::plan::Plan;
 use crate::state_branch::record::Record;
 use crate::text;
 use crate::text::prose::{self, Block};
@@ -26,7 +28,8 @@ pub(super) fn of(contents: &Contents, rows: &[Row], title: &str) -> String {
     }
     parts.push(within(goals(contents, rows, title), GOALS_BYTES));
 
-    let (follow_ups, commits): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.is_follow_up());
+    let changes = rows.iter().filter(|row| !row.cancels_out);
+    let (follow_ups, commits): (Vec<_>, Vec<_>) = changes.partition(|row| row.is_follow_up());
     parts.push(match commits[..] {
         [only] => markdown(&prose::opening(body(only), COMMITS_BYTES), ""),
         _ => list(&commits, COMMITS_BYTES),
@@ -46,8 +49,8 @@ pub(super) fn of(contents: &Contents, rows: &[Row], title: &str) -> String {
     add_titled(&mut parts, "### Look closely", [remarks]);
 
     if let Extent::Branch(_) = contents.extent {
-        let open = contents.plan.current().filter(|it| !it.state.is_success());
-        let open = within(open.map(unfinished).collect(), LIST_BYTES);
+        let open = not_done(contents.plan).map(unfinished).collect();
+        let open = within(open, LIST_BYTES);
         add_titled(&mut parts, "### Not done", [open]);
     }
     let commands = within(records.filter_map(page::operator).collect(), LIST_BYTES);
@@ -61,15 +64,20 @@ pub(super) fn of(contents: &Contents, rows: &[Row], title: &str) -> String {
     parts.join("\n\n")
 }
 
-/// Of each batch, unless the title has said it.
-fn goals(contents: &Contents, rows: &[Row], title: &str) -> Vec<String> {
+/// Each once. The title's is left out only if there is no other, which would then pass for the goal of the whole.
+fn goals_to_tell<'a>(all: impl Iterator<Item = &'a str>, title: &str) -> Vec<&'a str> {
+    let bare = |goal: &str| goal.trim_end_matches('.').to_lowercase();
     let mut seen = BTreeSet::new();
+    let goals: Vec<_> = all.filter(|goal| seen.insert(bare(goal))).collect();
+    match goals[..] {
+        [only] if title.to_lowercase().ends_with(&bare(only)) => Vec::new(),
+        _ => goals,
+    }
+}
+
+fn goals(contents: &Contents, rows: &[Row], title: &str) -> Vec<String> {
     let mut goals = Vec::new();
-    for goal in rows.iter().filter_map(Row::goal) {
-        let bare = goal.trim_end_matches('.').to_lowercase();
-        if title.to_lowercase().ends_with(&bare) || !seen.insert(bare) {
-            continue;
-        }
+    for goal in goals_to_tell(rows.iter().filter_map(Row::goal), title) {
         let words = markdown(&prose::opening(prose::blocks(goal), GOALS_BYTES / 2), "");
         goals.push(match contents.extent {
             Extent::Branch(_) => format!("{words}\n"),
@@ -77,6 +85,18 @@ fn goals(contents: &Contents, rows: &[Row], title: &str) -> Vec<String> {
         });
     }
     goals
+}
+
+/// Where a task was replaced, its successor says whether the work is done.
+fn not_done(plan: &Plan) -> impl Iterator<Item = &Record> {
+    let packets = plan.counted().map(|record| &record.packet);
+    let replaced: BTreeSet<_> = packets
+        .filter_map(|packet| packet.replaces.as_deref().filter(|id| *id != packet.id))
+        .collect();
+    plan.current().filter(move |record| match record.state {
+        Status::Cancelled => !replaced.contains(record.id()),
+        state => !state.is_success(),
+    })
 }
 
 fn unfinished(record: &Record) -> String {
@@ -133,17 +153,19 @@ fn markdown(blocks: &[Block], indent: &str) -> String {
 }
 
 /// One line, in which code spans stay what they are.
-fn inline(words: &str) -> String {
+pub(super) fn inline(words: &str) -> String {
+    // `__eq__` would be a bold "eq".
+    let escaped = |words: &str| page::escaped(words).replace("__", r"\_\_");
     let pieces: Vec<_> = words.split('`').collect();
     let is_balanced = pieces.len() % 2 == 1 && !words.contains("``");
     let line = if is_balanced {
-        let piece = |(at, piece): (usize, &&str)| match at % 2 {
-            0 => page::escaped(piece),
+        let piece = |(at, piece): (usize, &str)| match at % 2 {
+            0 => escaped(piece),
             _ => format!("`{piece}`"),
         };
-        pieces.iter().enumerate().map(piece).collect()
+        pieces.into_iter().enumerate().map(piece).collect()
     } else {
-        page::escaped(words)
+        escaped(words)
     };
     // GitLab would run `/merge`, and `~~~` would start a block of code.
     if line.starts_with(['/', '~']) {
@@ -159,6 +181,42 @@ mod tests {
     use pulldown_cmark::{Event, Parser, Tag};
 
     use super::*;
+
+    #[test]
+    fn the_goal_in_the_title_is_told_again_only_beside_others() {
+        let told = |goals: &[&'static str]| goals_to_tell(goals.iter().copied(), "feat: add a");
+        assert!(told(&["Add a.", "Add a"]).is_empty());
+        assert_eq!(told(&["Add b"]), ["Add b"]);
+        assert_eq!(told(&["Add a", "Mend it", "Add a"]), ["Add a", "Mend it"]);
+    }
+
+    #[test]
+    fn a_task_that_was_replaced_is_not_listed_as_not_done() {
+        let record = |id: &str, state, replaces: Option<&str>| {
+            let mut record = Record {
+                state,
+                ..Record::default()
+            };
+            record.packet.id = id.into();
+            record.packet.replaces = replaces.map(String::from);
+            record
+        };
+        let plan = Plan {
+            tasks: vec![
+                record("a", Status::Cancelled, None),
+                record("a2", Status::Landed, Some("a")),
+                record("b", Status::Cancelled, Some("b")),
+                record("c", Status::Failed, None),
+            ],
+            ..Plan::default()
+        };
+        assert_eq!(Vec::from_iter(not_done(&plan).map(Record::id)), ["b", "c"]);
+    }
+
+    #[test]
+    fn a_name_in_double_underscores_is_not_made_bold() {
+        assert_eq!(inline("__eq__ `__ne__` a_b"), r"\_\_eq\_\_ `__ne__` a_b");
+    }
 
     proptest! {
         #![proptest_config(crate::plan::seeded(256))]
