@@ -1,5 +1,8 @@
 //! fanout: a terminal coordinator for parallel coding workers. docs/architecture.md is the map.
 
+// To see that a job's nested futures are `Send`.
+#![recursion_limit = "256"]
+
 mod agent;
 mod attachments;
 mod check;

@@ -53,7 +53,7 @@ impl HostRequests {
 
     /// Answers until the last sender has gone.
     pub fn into_channel(self) -> mpsc::UnboundedSender<PaidRequest> {
-        let (sender, mut requests) = mpsc::unbounded_channel();
+        let (sender, mut requests) = mpsc::unbounded_channel::<PaidRequest>();
         tokio::spawn(async move {
             while let Some(asked) = requests.recv().await {
                 let (payer, request) = *asked;

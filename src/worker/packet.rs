@@ -91,9 +91,13 @@ pub fn render(brief: &Brief) -> Result<Rendered> {
         .filter(|path| !packet.updates.contains(path))
         .collect();
 
+    let title = packet.subject();
+    let says_more = packet.title.is_some() && !packet.goal.contains(&title);
+
     let variables = json!({
         "id": packet.id,
-        "title": packet.subject(),
+        "title": title,
+        "own_title": says_more.then_some(&title),
         "goal": packet.goal.trim(),
         "plan_goal": brief.plan_goal,
         "done": packet.done,
@@ -188,6 +192,16 @@ mod tests {
             folder: folder.path(),
         })
         .map(|rendered| rendered.text)
+    }
+
+    #[test]
+    fn a_packet_has_the_title_unless_the_goal_says_it_too() {
+        let with =
+            |title: &str| rendered(&format!("title = '{title}'\nwrite = 'a'"), None).unwrap();
+        assert!(
+            with("Round the hours").starts_with("# Task a\nRound the hours\n\nMend {{ it }}.\n")
+        );
+        assert!(with("Mend").starts_with("# Task a\nMend {{ it }}.\n"));
     }
 
     #[test]

@@ -72,7 +72,7 @@ type Charges = Arc<Mutex<Vec<(Usage, Usage)>>>;
 
 /// Grants each reservation after `delay`, and lists it with its charge.
 fn engine(delay: Duration) -> (Host, Charges) {
-    let (engine, mut requests) = mpsc::unbounded_channel();
+    let (engine, mut requests) = mpsc::unbounded_channel::<crate::agent::PaidRequest>();
     let calls = Arc::new(Mutex::new(Vec::new()));
     let seen = calls.clone();
     tokio::spawn(async move {
