@@ -27,6 +27,7 @@ use crate::agent::ToolOrder;
 use crate::check;
 use crate::context::BatchContext;
 use crate::process::Pause;
+use crate::process::own_thread::step;
 use crate::sync::lock;
 use crate::workspace::{Pool, Progress, Workspace, Worktree};
 
@@ -133,8 +134,8 @@ impl Executor {
 
         let result = match spec.kind {
             JobKind::Check { checks, tree } => {
-                let checking = check::run(&workspace, &spec.commit, checks, tree);
-                JobResult::Checked(Box::pin(checking).await)
+                let checking = || check::run(&workspace, &spec.commit, checks, tree);
+                JobResult::Checked(step(checking).await)
             }
             JobKind::Work(work) => {
                 let turn = work::Turn {
@@ -144,7 +145,7 @@ impl Executor {
                     events: &events,
                     in_use: &self.in_use,
                 };
-                let (result, worktree) = turn.run(control).await;
+                let (result, worktree) = step(|| turn.run(control)).await;
                 *lock(&self.saved) = worktree;
                 result
             }

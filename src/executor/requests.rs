@@ -35,7 +35,7 @@ pub(super) async fn serve<T>(
         last_id: 0,
         replies: HashMap::new(),
     };
-    let mut worker = Box::pin(worker);
+    let mut worker = std::pin::pin!(worker);
     let ended = loop {
         tokio::select! {
             ended = &mut worker => break ended,

@@ -18,6 +18,7 @@ use crate::plan::id::{Oid, TaskKey};
 use crate::plan::outcome::{Outcome, Payer};
 use crate::plan::scope::Scope;
 use crate::plan::settings::Role;
+use crate::process::own_thread::step;
 use crate::process::{End, Launcher};
 use crate::store::layout::make_private;
 use crate::workspace::{Inputs, Workspace, Worktree};
@@ -36,10 +37,8 @@ pub(super) struct Turn<'a> {
 
 impl Turn<'_> {
     /// Gives the worktree too, unless its work could not be saved. A worker's still has its mark.
-    ///
-    /// Each step is boxed, or a worker would hold room for the largest for as long as it runs.
     pub async fn run(&self, control: JobControl) -> (JobResult, Option<Worktree>) {
-        let mut worktree = match Box::pin(self.open()).await {
+        let mut worktree = match step(|| self.open()).await {
             Ok(worktree) => worktree,
             Err(error) => {
                 let end = self.failed(&error);
@@ -68,7 +67,7 @@ impl Turn<'_> {
         if matches!(end.outcome, Outcome::WantsScope { .. }) {
             self.workspace.pool.expect_back(&self.workspace.owner.slug);
         }
-        match Box::pin(worktree.save(self.workspace)).await {
+        match step(|| worktree.save(self.workspace)).await {
             Ok(mut saved) => {
                 saved.warnings.append(&mut warnings);
                 let saved = Some(saved);
@@ -143,15 +142,15 @@ impl Turn<'_> {
         let mut launcher = worktree.launcher(self.workspace).await;
         let outcome = match &self.spec.performer {
             Performer::Model(model) => {
-                let assignment = self.assignment(model, launcher).await?;
-                return Ok(Box::pin(self.run_model(assignment, control, warnings)).await);
+                let assignment = step(|| self.assignment(model, launcher)).await?;
+                return Ok(step(|| self.run_model(assignment, control, warnings)).await);
             }
             Performer::Command(script) => {
                 let opening =
                     opening::gather(self.workspace, &self.spec.briefing, &launcher.cwd, None)
                         .await?;
                 self.hand_over(&opening.packet, &mut launcher)?;
-                self.run_command(script, &launcher).await?
+                step(|| self.run_command(script, &launcher)).await?
             }
             Performer::Revert if self.conflicts().is_empty() => Outcome::Done(String::new()),
             Performer::Revert => Outcome::Failed(format!(
@@ -236,7 +235,7 @@ impl Turn<'_> {
         warnings: &mut Vec<String>,
     ) -> TurnEnd {
         let (host, asked) = line_to_engine(&assignment, self.spec.task, self.events, &control);
-        let worker = self.run_with_tools(assignment, host, control.tool_orders, warnings);
+        let worker = step(|| self.run_with_tools(assignment, host, control.tool_orders, warnings));
         let ended = requests::serve(worker, asked, control.answers, self.events).await;
         self.events.send(JobEvent::EndLine);
         TurnEnd {
@@ -269,7 +268,8 @@ impl Turn<'_> {
             && assignment.role != Role::Reviewer
             && assignment.profile.is_built_in()
         {
-            servers = McpServers::start(configs.clone(), &assignment.launcher, &host).await;
+            servers =
+                step(|| McpServers::start(configs.clone(), &assignment.launcher, &host)).await;
         }
         let servers = Arc::new(servers);
         warnings.extend(servers.warnings.iter().cloned());
@@ -278,14 +278,14 @@ impl Turn<'_> {
         let background = assignment.background.clone();
         let ended = match tool_orders {
             Some(orders) if assignment.profile.is_built_in() => {
-                Box::pin(self.serve_tools(assignment, host, orders)).await
+                step(|| self.serve_tools(assignment, host, orders)).await
             }
             Some(_) => {
                 assignment.config =
                     Arc::new(assignment.config.with_profiles_like(&assignment.profile));
-                Box::pin(worker::run(assignment, host)).await
+                step(|| worker::run(assignment, host)).await
             }
-            None => Box::pin(worker::run(assignment, host)).await,
+            None => step(|| worker::run(assignment, host)).await,
         };
         tokio::join!(background.end(), servers.end());
         ended

@@ -5,6 +5,7 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
 
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
@@ -35,6 +36,13 @@ where
             .await
             .unwrap_or_else(|_| Err(Error::new("a thread ended with no result")))
     }
+}
+
+/// A step of a job, kept on the heap. Its caller's future then holds no room for it, and unlike with `Box::pin` nor does
+/// its caller's frame, which every poll puts on the thread's stack.
+#[inline(never)]
+pub fn step<F: Future>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
+    Box::pin(make())
 }
 
 pub fn bug(panic: &(dyn Any + Send)) -> Error {

@@ -20,6 +20,7 @@ use crate::config::Profile;
 use crate::model::Patience;
 use crate::plan::outcome::Outcome;
 use crate::process::clock::now_ms;
+use crate::process::own_thread::step;
 
 /// Waits in a row before a profile is given up for its fallback.
 const WAITS_BEFORE_FALLBACK: u32 = 3;
@@ -142,10 +143,9 @@ fn fallback(assignment: &Assignment, tried: &[String]) -> Option<Profile> {
 
 /// Runs one turn with no limit, wait or fallback.
 pub async fn drive(assignment: &Assignment, host: &Host) -> Halt {
-    // Boxed, so that neither kind of worker holds room for the other's state.
     if assignment.profile.is_built_in() {
-        Box::pin(agent::run(assignment, host)).await
+        step(|| agent::run(assignment, host)).await
     } else {
-        Box::pin(outside::run(assignment, host)).await
+        step(|| outside::run(assignment, host)).await
     }
 }

@@ -97,8 +97,8 @@ pub fn render(brief: &Brief) -> Result<Rendered> {
     let variables = json!({
         "id": packet.id,
         "title": title,
-        "own_title": says_more.then_some(&title),
         "goal": packet.goal.trim(),
+        "own_title": says_more.then_some(&title),
         "plan_goal": brief.plan_goal,
         "done": packet.done,
         "write": brief.write,

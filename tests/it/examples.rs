@@ -398,6 +398,7 @@ fn every_example_of_json_has_the_keys_of_a_real_document() {
     let fixed = "[[task]]\nid = 'a'\ngoal = 'Write a.txt'\nwrite = 'a.txt'\n\
                  verify = 'grep good a.txt || { echo needs good | tr -s [:blank:] -; false; }'\n";
     let rows = task("row", "{item}.txt", "echo > stray.txt") + "each = ['b']\nverify = 'true'\n";
+    project.commit(&[("often-changed.txt", "A hint for `related`.\n")]);
     project.git(&["branch", "start"]);
     let run = project.run(&format!("{fixed}{rows}"));
     assert_eq!(run.states(), "a landed, row-b needs_you");

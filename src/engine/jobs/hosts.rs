@@ -42,7 +42,7 @@ pub(super) async fn run(
         workspace: &job.workspace,
         on_progress: &on_progress,
     };
-    let result = Box::pin(remote.run(spec, events, control)).await;
+    let result = remote.run(spec, events, control).await;
     if matches!(result, JobResult::Lost) && !job.cancel.is_cancelled() {
         job.pane.line("!", &format!("{} was lost", job.host));
     }

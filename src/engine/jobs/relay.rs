@@ -19,6 +19,7 @@ use crate::plan::decide::Input;
 use crate::plan::id::CallId;
 use crate::plan::money::Usage;
 use crate::plan::outcome::Payer;
+use crate::process::own_thread;
 use crate::workspace::Workspace;
 
 /// Has the executor of the job's host run `spec`. A worker's turn is noted in `end_file` before its work is saved.
@@ -27,10 +28,9 @@ pub(super) async fn execute(
     spec: JobSpec,
     end_file: Option<EndFile>,
 ) -> JobResult {
-    // Boxed, so that a job holds no room for the way that it does not take.
     let start = |events, control| match job.host.remote() {
-        Some(_) => hosts::run(job, spec, events, control).boxed(),
-        None => job.executor.run(spec, events, control).boxed(),
+        Some(_) => own_thread::step(|| hosts::run(job, spec, events, control)).left_future(),
+        None => own_thread::step(|| job.executor.run(spec, events, control)).right_future(),
     };
     relay(job, end_file, start).await
 }

@@ -21,6 +21,7 @@ use crate::plan::outcome::Payer;
 use crate::plan::queue::Job;
 use crate::plan::task::Task;
 use crate::process::Pause;
+use crate::process::own_thread::step;
 use crate::workspace::Workspace;
 
 pub struct RunningJob {
@@ -59,11 +60,11 @@ pub(super) async fn run(
     let result = match started.job {
         // These two report for themselves, even if they were cancelled, and tidy up afterwards.
         Job::Work { turn, .. } => {
-            work::run(&job, turn).await;
+            step(|| work::run(&job, turn)).await;
             None
         }
         Job::Land { .. } => {
-            land::run(&job).await;
+            step(|| land::run(&job)).await;
             None
         }
         Job::Build {
@@ -71,22 +72,22 @@ pub(super) async fn run(
             parent,
             on_tip: true,
             ..
-        } => Some(build::run_on_tip(&job, work, parent).await),
-        Job::Build { work, parent, .. } => Some(build::run(&job, work, parent).await),
+        } => Some(step(|| build::run_on_tip(&job, work, parent)).await),
+        Job::Build { work, parent, .. } => Some(step(|| build::run(&job, work, parent)).await),
         Job::Check {
             commit,
             commands,
             clean,
             ..
-        } => check::run(&job, commit, &commands, clean).await,
+        } => step(|| check::run(&job, commit, &commands, clean)).await,
         Job::CheckParent {
             commit,
             parent,
             commands,
             ..
-        } => check::run_on_parent(&job, commit, parent, &commands).await,
-        Job::Review { work } => review::run(&job, work).await,
-        Job::Await => land::await_checkout(&job).await,
+        } => step(|| check::run_on_parent(&job, commit, parent, &commands)).await,
+        Job::Review { work } => step(|| review::run(&job, work)).await,
+        Job::Await => step(|| land::await_checkout(&job)).await,
     };
     if job.cancel.is_cancelled() {
         None

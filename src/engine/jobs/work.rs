@@ -20,6 +20,7 @@ use crate::plan::outcome::{Outcome, Wait};
 use crate::plan::settings::Role;
 use crate::plan::state::State;
 use crate::plan::task::{Task, Work};
+use crate::process::own_thread::step;
 use crate::workspace::{Edits, Saved, Workspace, Worktree};
 
 const DISK_POLL: Duration = Duration::from_secs(2);
@@ -27,7 +28,7 @@ const DISK_POLL: Duration = Duration::from_secs(2);
 pub(super) async fn run(job: &RunningJob, turn: u64) {
     let task = job.task();
     let end_file = EndFile::new(&job.workspace, task);
-    let result = match prepare(job).await {
+    let result = match step(|| prepare(job)).await {
         Ok(spec) => execute(job, spec, end_file).await,
         Err(error) => {
             let outcome = if job.cancel.is_cancelled() {
@@ -120,7 +121,7 @@ async fn execute(job: &RunningJob, spec: JobSpec, end_file: EndFile) -> JobResul
 
     let base = spec.commit.clone();
     let mut result = tokio::select! {
-        result = relay::execute(job, spec, Some(end_file)) => result,
+        result = step(|| relay::execute(job, spec, Some(end_file))) => result,
         never = live_files::show(job, &base) => match never {},
     };
 
