@@ -59,9 +59,10 @@ audit:
 pack target:
     scripts/pack-release {{quote(target)}} target/dist
 
-# Nothing is linked, so the three build scripts that need Apple's compiler and SDK are skipped.
+# Nothing is linked, so no C is compiled, and the three build scripts that need Apple's SDK are skipped.
 # Type-check for macOS from any system, with warnings denied; first run `rustup target add aarch64-apple-darwin`
 check-macos:
+    CC_aarch64_apple_darwin=true AR_aarch64_apple_darwin=true \
     cargo clippy --locked --all-targets --target aarch64-apple-darwin \
         --config 'target.aarch64-apple-darwin.git2.skipped="yes"' \
         --config 'target.aarch64-apple-darwin.z.skipped="yes"' \

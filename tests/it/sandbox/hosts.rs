@@ -2,7 +2,7 @@
 
 use super::{STRICT, Server, assert_guarded, can_be_strict, fetch, project, reach};
 use crate::support::hosts::NOTHING_HERE;
-use crate::support::project::{Project, adds, checked, task};
+use crate::support::project::{Project, checked, task};
 
 /// Everything runs on the host `big`, which gets the user's proxy.
 fn on_big(project: &Project, sandbox: &str) {
@@ -57,6 +57,8 @@ fn a_connection_that_is_refused_on_a_host_is_asked_about_here() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_host_that_lacks_a_guard_is_named_and_gets_no_job() {
+    use crate::support::project::adds;
+
     if !can_be_strict() {
         return;
     }

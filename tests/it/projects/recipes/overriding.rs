@@ -2,9 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::project::{Project, adds, checked};
-
-const TOOL: &str = "caches = [{ path = '~/.tool' }]\n";
+use crate::support::project::{Project, adds};
 
 fn own_recipe(project: &Project, file: &str, text: &str) {
     project.write(project.home.join(".config/fanout/recipes").join(file), text);
@@ -63,6 +61,9 @@ fn a_printed_recipe_can_be_saved_as_ones_own() {
 #[cfg(target_os = "linux")]
 #[test]
 fn only_the_submitters_own_recipe_widens_the_sandbox() {
+    use crate::support::project::checked;
+
+    const TOOL: &str = "caches = [{ path = '~/.tool' }]\n";
     let mut project = Project::with(&[
         ("recipes/tool.toml", TOOL),
         (".config/fanout/recipes/tool.toml", TOOL),
