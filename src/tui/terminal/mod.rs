@@ -76,6 +76,8 @@ pub struct Screen {
     sender: UnboundedSender<TerminalEvent>,
     reader: Option<input::Reader>,
     shown: Option<(Buffer, Option<Position>)>,
+    /// The frame before that one, whose memory the next is painted in.
+    spare: Buffer,
     depth: Depth,
     mouse: bool,
     notifies: bool,
@@ -127,6 +129,7 @@ impl Screen {
             sender,
             reader: None,
             shown: None,
+            spare: Buffer::default(),
             depth: Depth::of(env),
             mouse: false,
             notifies,
@@ -164,14 +167,15 @@ impl Screen {
         self.shown = None;
     }
 
-    /// Writes what differs from the last frame, in one piece, and nothing if nothing does.
+    /// Writes what differs from the last frame, in one piece, and nothing if nothing does. `paint` must paint every cell.
     pub fn draw(
         &mut self,
         mouse: bool,
         paint: impl FnOnce(&mut Buffer) -> Option<Position>,
     ) -> std::io::Result<()> {
         let (width, height) = terminal::size()?;
-        let mut frame = Buffer::empty(Rect::new(0, 0, width, height));
+        let mut frame = std::mem::take(&mut self.spare);
+        frame.resize(Rect::new(0, 0, width, height));
         let caret = paint(&mut frame);
         self.depth.reduce(&mut frame);
 
@@ -201,6 +205,7 @@ impl Screen {
             write(out)?;
         }
         self.shown = Some((frame, caret));
+        self.spare = before.unwrap_or_default();
         Ok(())
     }
 

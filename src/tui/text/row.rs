@@ -169,15 +169,21 @@ impl Row {
 
 /// Each character as a person sees it, with its offset and its width in cells.
 pub fn cells(text: &str) -> impl Iterator<Item = (usize, &str, usize)> {
-    let width = |glyph: &str| {
-        if glyph.len() == 1 {
-            1
-        } else {
-            usize::from(glyph.cell_width())
-        }
-    };
-    text.grapheme_indices(true)
-        .map(move |(at, glyph)| (at, glyph, width(glyph)))
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let rest = &text[at..];
+        let (glyph, width) = match rest.as_bytes() {
+            // A row has no line end, and nothing else joins two ASCII characters. Unicode's rules are slow to say so.
+            [_] | [..0x80, ..0x80, ..] => (&rest[..1], 1),
+            _ => match rest.graphemes(true).next()? {
+                glyph if glyph.len() == 1 => (glyph, 1),
+                glyph => (glyph, usize::from(glyph.cell_width())),
+            },
+        };
+        let start = at;
+        at += glyph.len();
+        Some((start, glyph, width))
+    })
 }
 
 pub fn width(text: &str) -> usize {
@@ -245,6 +251,7 @@ mod tests {
         fn wrapping_keeps_every_character_and_fits(text in "([a-c ]|한|👩‍👩‍👧|\u{202f}|e\u{301}){0,40}", columns in 2usize..12) {
             let lines: Vec<_> = wrap(&text, columns).into_iter().map(|line| &text[line]).collect();
             prop_assert_eq!(lines.concat(), text.clone());
+            prop_assert!(cells(&text).map(|(at, glyph, _)| (at, glyph)).eq(text.grapheme_indices(true)));
             prop_assert_eq!(lines.iter().map(|line| cells(line).count()).sum::<usize>(), cells(&text).count());
             prop_assert!(lines.iter().all(|line| width(line.strip_suffix(' ').unwrap_or(line)) <= columns));
             prop_assert_eq!(width(&fit(&text, columns)), columns);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ratatui::buffer::{Buffer, CellWidth};
+use ratatui::buffer::{Buffer, Cell, CellWidth};
 use ratatui::layout::{Position, Rect};
 use ratatui::style::Style;
 use ratatui::widgets::{Block, BorderType, Widget};
@@ -74,6 +74,12 @@ pub fn height_of(rows: &[Row], width: u16, most: usize) -> usize {
         .min(most)
 }
 
+/// Those of the area's first line, which must not be empty.
+fn cells_of(buffer: &mut Buffer, area: Rect) -> &mut [Cell] {
+    let start = buffer.index_of(area.x, area.y);
+    &mut buffer.content[start..][..area.width.into()]
+}
+
 impl Canvas<'_> {
     pub fn hit(&mut self, area: Rect, hit: Hit) {
         self.hits.push((area, hit));
@@ -84,15 +90,16 @@ impl Canvas<'_> {
             .theme
             .style(StyleRole::Background)
             .patch(self.theme.style(StyleRole::Text));
-        for position in area.positions() {
-            self.buffer[position].reset();
-            self.buffer[position].set_style(style);
+        let mut blank = Cell::EMPTY;
+        blank.set_style(style);
+        for line in area.rows().filter(|line| !line.is_empty()) {
+            for cell in cells_of(self.buffer, line) {
+                cell.reset();
+                (cell.fg, cell.bg, cell.modifier) = (blank.fg, blank.bg, blank.modifier);
+            }
             // A wide character just outside would cover the first column.
-            if position.x == area.x
-                && area.x > 0
-                && self.buffer[(area.x - 1, position.y)].cell_width() > 1
-            {
-                self.buffer[(area.x - 1, position.y)].set_symbol(" ");
+            if line.x > 0 && self.buffer[(line.x - 1, line.y)].cell_width() > 1 {
+                self.buffer[(line.x - 1, line.y)].set_symbol(" ");
             }
         }
     }
@@ -117,13 +124,13 @@ impl Canvas<'_> {
         }
         let roles = row.code.as_ref().and_then(|code| self.highlights.of(code));
         let found = pager::matches(row.text(), query);
-        let mut x = area.x;
+        let mut room = cells_of(self.buffer, area);
         let mut runs = row.runs();
         for (at, glyph, width) in cells(&row.text()[part.clone()]).filter(|(.., width)| *width > 0)
         {
-            if usize::from(area.right() - x) < width {
+            let Some([cell, covered @ ..]) = room.split_off_mut(..width) else {
                 break;
-            }
+            };
             let at = part.start + at;
             while runs.len() > 1 && runs[0].end <= at {
                 runs = &runs[1..];
@@ -137,13 +144,11 @@ impl Canvas<'_> {
             } else {
                 role
             };
-            self.buffer[(x, area.y)]
-                .set_symbol(glyph)
+            cell.set_symbol(glyph)
                 .set_style(self.theme.style(role).patch(extra));
-            for more in 1..width as u16 {
-                self.buffer[(x + more, area.y)].set_symbol(" ");
+            for cell in covered {
+                cell.set_symbol(" ");
             }
-            x += width as u16;
         }
     }
 
