@@ -1,14 +1,17 @@
-//! The repository. The git program makes every change, so the user's hooks, filters and signing apply. git2 serves
-//! reads, and where it can't, the same answer comes from git.
+//! The repository. The git program moves every ref, converts every file and makes every commit that lands, so the user's
+//! hooks, filters and signing apply. git2 serves reads, and writes trees and scratch commits. Where it can't, the same
+//! result comes from git.
 
 mod blobs;
 mod branch;
+mod checked_out;
 mod command;
 mod config;
 mod copies;
 mod entries;
 mod filters;
 mod forge;
+mod index_file;
 mod letter_case;
 mod named_files;
 mod objects;
@@ -21,7 +24,9 @@ mod remote;
 mod session;
 mod slices;
 mod sparse;
+mod touched;
 mod trailers;
+mod tree_edits;
 mod trees;
 mod unedited;
 mod untracked;
@@ -36,6 +41,7 @@ use std::time::Duration;
 
 pub use blobs::{ChangedFile, Match};
 pub use branch::{NO_BRANCH, STATE_BRANCH, check_version, is_in_the_way_of_state_branch};
+pub use checked_out::CheckedOut;
 pub use command::Git;
 use config::ConfigCache;
 pub use config::{GitConfig, Setting, config_text};

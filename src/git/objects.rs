@@ -3,11 +3,15 @@
 use std::path::PathBuf;
 
 use super::command::complaint;
+use super::read::tree_of;
 use super::trees::{Difference, Entry};
 use super::{Git, Repo, fields, lossy};
 use crate::error::{Context, Error, Result};
 use crate::plan::id::Oid;
 use crate::store::layout::{Layout, make_private};
+
+const SCRATCH_NAME: &str = "fanout";
+const SCRATCH_EMAIL: &str = "fanout@localhost";
 
 pub struct Merged {
     /// With markers in the files that conflict.
@@ -18,14 +22,25 @@ pub struct Merged {
 impl Repo {
     /// A commit for fanout's own use: unsigned, and in nobody's name.
     pub async fn scratch_commit(&self, tree: &Oid, parent: &Oid, message: &str) -> Result<Oid> {
+        let own = (tree.clone(), parent.clone(), message.to_owned());
+        let write = move |repo: &git2::Repository| {
+            let (tree, parent, message) = own;
+            let nobody = git2::Signature::now(SCRATCH_NAME, SCRATCH_EMAIL)?;
+            let (tree, parent) = (tree_of(repo, &tree)?, repo.find_commit(parent.0.parse()?)?);
+            repo.commit(None, &nobody, &nobody, &message, &tree, &[&parent])
+        };
+        if let Some(commit) = self.write_in_process(write).await {
+            return Ok(Oid(commit.to_string()));
+        }
+
         let tree = format!("{tree}^{{tree}}");
         let mut git = self
             .git(["commit-tree", "--no-gpg-sign", "-p", parent.as_str(), &tree])
             .input(message);
         for who in ["AUTHOR", "COMMITTER"] {
             git = git
-                .env(format!("GIT_{who}_NAME"), "fanout")
-                .env(format!("GIT_{who}_EMAIL"), "fanout@localhost");
+                .env(format!("GIT_{who}_NAME"), SCRATCH_NAME)
+                .env(format!("GIT_{who}_EMAIL"), SCRATCH_EMAIL);
         }
         git.oid().await
     }
@@ -38,6 +53,19 @@ impl Repo {
                 conflicts: Vec::new(),
             });
         }
+        if let Some(tree) = self.plain_merge(base, change, onto).await {
+            let conflicts = Vec::new();
+            return Ok(Merged { tree, conflicts });
+        }
+        self.merge_by_git(base, change, onto).await
+    }
+
+    pub(super) async fn merge_by_git(
+        &self,
+        base: &Oid,
+        change: &Oid,
+        onto: &Oid,
+    ) -> Result<Merged> {
         // git 2.39 can't be told the merge base. With both sides as its children, there is only one to find.
         let ours = if self.known_merge_base(onto, change).await.as_ref() == Some(base) {
             onto.clone()
@@ -148,9 +176,10 @@ impl Repo {
         Layout::new(&self.common).folder.join("scratch")
     }
 
-    /// Turns off the settings under which an index or a worktree is not the whole, literal truth.
+    /// Turns off the settings under which an index or a worktree is not the whole, literal truth, in the plainest form.
     pub(super) fn plain(&self, git: Git) -> Git {
-        const OFF: [&str; 6] = [
+        const OFF: [&str; 7] = [
+            "index.skipHash",
             "core.sparseCheckout",
             "index.sparse",
             "core.splitIndex",
@@ -158,7 +187,7 @@ impl Repo {
             "submodule.recurse",
             "maintenance.auto",
         ];
-        OFF.iter()
-            .fold(git.without_hooks(), |git, key| git.set(key, "false"))
+        let git = git.without_hooks().set("index.version", "2");
+        OFF.iter().fold(git, |git, key| git.set(key, "false"))
     }
 }

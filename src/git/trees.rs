@@ -180,12 +180,16 @@ fn has_gitlinks(repo: &git2::Repository, commit: &Oid) -> Result<bool, git2::Err
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
     use crate::process::Env;
 
     /// Names that sort around a folder's slash, each as a file, a program, a link, a submodule or a folder.
-    fn random_tree(repo: &git2::Repository, random: &mut fastrand::Rng, depth: u32) -> git2::Oid {
+    pub fn random_tree(
+        repo: &git2::Repository,
+        random: &mut fastrand::Rng,
+        depth: u32,
+    ) -> git2::Oid {
         let mut tree = repo.treebuilder(None).unwrap();
         for name in ["a", "a.b", "a0", "a-", "é"] {
             let blob = repo.blob(&[random.u8(..2)]).unwrap();

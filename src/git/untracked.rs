@@ -150,7 +150,7 @@ impl Folder {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use std::fs;
 
     use super::*;
@@ -160,7 +160,7 @@ mod tests {
     const NAMES: [&str; 4] = ["a", "b", "*", "é.log"];
 
     /// Makes a file, a folder or a link at a random path, or removes what is there.
-    fn meddle(root: &Path, random: &mut fastrand::Rng) {
+    pub fn meddle(root: &Path, random: &mut fastrand::Rng) {
         let mut place = root.to_owned();
         for _ in 0..random.usize(1..4) {
             if !place.symlink_metadata().is_ok_and(|found| found.is_dir()) {
@@ -174,7 +174,7 @@ mod tests {
             0 => {}
             1 => fs::create_dir(&place).unwrap(),
             2 => std::os::unix::fs::symlink("b", &place).unwrap(),
-            _ => fs::write(&place, "text").unwrap(),
+            _ => fs::write(&place, [random.u8(b'a'..=b'c')]).unwrap(),
         }
     }
 

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 
 use super::read::{STATUS, name_status, status};
 use super::unedited::Files;
-use super::{Git, Repo, Untracked, fields, lossy};
+use super::{CheckedOut, Git, Repo, Untracked, fields, lossy};
 use crate::error::{Context, Error, Result};
 use crate::plan::gate::{Change, ChangeKind};
 use crate::plan::id::Oid;
@@ -22,7 +22,7 @@ const LEFTOVERS_FILE: &str = "fanout-leftovers";
 
 #[derive(Debug, Clone)]
 pub struct PoolTree {
-    repo: Repo,
+    pub(super) repo: Repo,
     pub path: PathBuf,
     /// Its own part of the git directory. The pool's names are unique, so git names it after the worktree.
     pub admin: PathBuf,
@@ -189,6 +189,10 @@ impl PoolTree {
 
     /// Whether every tracked file is as `commit` was checked out, down to its time and permissions.
     pub async fn is_untouched(&self, commit: &Oid) -> Result<bool> {
+        let checked_out = self.checked_out().filter(|it| it.commit == *commit);
+        if let Some(touched) = checked_out.as_ref().and_then(CheckedOut::touched) {
+            return Ok(touched.is_empty());
+        }
         let diff = [
             "diff-index",
             "--name-only",
@@ -320,10 +324,17 @@ impl PoolTree {
             git(&["read-tree", base.as_str()]).run().await?;
         }
 
-        let differing = git(&["diff-files", "-z", "--name-only"]);
-        let (touched, untracked) = tokio::try_join!(
-            differing.args(["--ignore-submodules=dirty"]).bytes(),
+        let checked_out = self.checked_out().filter(|it| it.commit == *base);
+        let differing = async {
+            if let Some(touched) = checked_out.as_ref().and_then(CheckedOut::touched) {
+                return Ok(listing(&touched));
+            }
+            let diff = git(&["diff-files", "-z", "--name-only"]);
+            diff.args(["--ignore-submodules=dirty"]).bytes().await
+        };
+        let (untracked, touched) = tokio::try_join!(
             new_files.list(git(&["ls-files", "-z", "--others", "--exclude-standard"])),
+            differing,
         )?;
 
         let leftovers = self.leftovers();
@@ -367,8 +378,16 @@ impl PoolTree {
             }
         }
 
+        let written = [changed, new].concat();
+        let mut tree = None;
+        if let Some(checked_out) = &checked_out {
+            tree = checked_out.tree_with(&gone, &written).await?;
+        }
         Ok(Snapshot {
-            tree: write_tree(&git, &gone, &[changed, new].concat()).await?,
+            tree: match tree {
+                Some(tree) => tree,
+                None => write_tree(&git, &gone, &written).await?,
+            },
             nested: nested
                 .into_iter()
                 .map(|path| self.path.join(OsStr::from_bytes(path)))

@@ -10,7 +10,7 @@ use super::ready::{Preparation, Start};
 use super::sweep::{Caches, Swept, sweep};
 use super::{Workspace, build_cache, submodules};
 use crate::error::{Context, Error, Result};
-use crate::git::{IndexStamp, MOST_PATHS, PoolTree, Repo};
+use crate::git::{CheckedOut, IndexStamp, MOST_PATHS, PoolTree, Repo, lossy};
 use crate::plan::gate::ChangeKind;
 use crate::plan::id::Oid;
 use crate::plan::slice::Reuse;
@@ -161,6 +161,7 @@ async fn make(workspace: &Workspace, lease: &Lease, commit: &Oid) -> Result<Pool
         .set("checkout.workers", "0")
         .run()
         .await?;
+    tree.note_checkout(commit);
     submodules::fill(repo, &tree, commit).await?;
     slot.store()?;
     Ok(tree)
@@ -202,8 +203,9 @@ async fn recycle(
 
     // Only a checkout of everything applies a cone.
     let scan = scan.filter(|_| lease.cone.is_none());
-    let known = known_differences(repo, &tree, scan, commit).await;
-    let changed = check_out(&tree, known, commit).await?;
+    let checked_out = tree.checked_out();
+    let known = known_differences(repo, &tree, scan, checked_out.as_ref(), commit).await;
+    let changed = check_out(&tree, known, checked_out, commit).await?;
     if tree.has_respelled().await? {
         return Err(Error::new(
             "it has a file under a name in another letter case",
@@ -222,31 +224,35 @@ async fn recycle(
     Ok((tree, Kept { stages, swept }))
 }
 
-/// The files to write, if they are known without a scan, and few enough to be written by name.
+/// The files to write, if they are known without git's scan, and few enough to be written by name.
 async fn known_differences(
     repo: &Repo,
     tree: &PoolTree,
     scan: Option<Scan>,
+    checked_out: Option<&CheckedOut<'_>>,
     commit: &Oid,
 ) -> Option<Vec<String>> {
-    let scan = scan
-        .filter(|scan| scan.at.elapsed() < SCAN_HOLDS && Some(scan.index) == tree.index_stamp())?;
-    let changes = repo.changes(&scan.commit, commit).await.ok()?;
+    let holds =
+        |scan: &Scan| scan.at.elapsed() < SCAN_HOLDS && Some(scan.index) == tree.index_stamp();
+    let (old, touched) = match scan.filter(holds) {
+        Some(scan) => (scan.commit, scan.touched),
+        None => {
+            let checked_out = checked_out?;
+            let touched = checked_out.touched()?.into_iter().map(lossy);
+            (checked_out.commit.clone(), touched.collect())
+        }
+    };
+    let changes = repo.changes(&old, commit).await.ok()?;
     // With a deletion, a file may become a folder or change its case, and then the order of the writes matters.
-    if changes.len() + scan.touched.len() > MOST_PATHS
+    if changes.len() + touched.len() > MOST_PATHS
         || changes
             .iter()
             .any(|change| change.kind == ChangeKind::Deleted)
     {
         return None;
     }
-    Some(
-        changes
-            .into_iter()
-            .map(|change| change.path)
-            .chain(scan.touched)
-            .collect(),
-    )
+    let changed = changes.into_iter().map(|change| change.path);
+    Some(changed.chain(touched).collect())
 }
 
 /// Makes every tracked file as `commit` has it, and so that caches can tell which have changed. Gives those
@@ -254,6 +260,7 @@ async fn known_differences(
 async fn check_out(
     tree: &PoolTree,
     known: Option<Vec<String>>,
+    checked_out: Option<CheckedOut<'_>>,
     commit: &Oid,
 ) -> Result<Vec<String>> {
     let stamp = |path: &str| {
@@ -268,7 +275,7 @@ async fn check_out(
         .iter()
         .filter_map(|path| Some((path, stamp(path)?)))
         .collect();
-    if known.is_some() && write(tree, commit, &paths).await.is_ok() {
+    if known.is_some() && write(tree, checked_out, commit, &paths).await.is_ok() {
         tree.detach_at(commit).await?;
     } else {
         restore(tree, commit).await?;
@@ -297,7 +304,17 @@ async fn check_out(
     Ok(paths)
 }
 
-async fn write(tree: &PoolTree, commit: &Oid, paths: &[String]) -> Result<()> {
+async fn write(
+    tree: &PoolTree,
+    checked_out: Option<CheckedOut<'_>>,
+    commit: &Oid,
+    paths: &[String],
+) -> Result<()> {
+    if let Some(checked_out) = checked_out
+        && checked_out.move_to(commit, paths).await.is_some()
+    {
+        return Ok(());
+    }
     if paths.is_empty() {
         Ok(())
     } else {
@@ -313,5 +330,6 @@ pub(super) async fn restore(tree: &PoolTree, commit: &Oid) -> Result<()> {
     tree.git(["read-tree", "--reset", "-u", commit.as_str()])
         .run()
         .await?;
+    tree.note_checkout(commit);
     tree.detach_at(commit).await
 }
