@@ -6,9 +6,9 @@ use super::Briefing;
 use crate::agent::{Handouts, NamedFolders, Worktree, house_rules};
 use crate::config::Profile;
 use crate::error::Result;
+use crate::git;
 use crate::worker::packet::{self, Brief};
 use crate::workspace::Workspace;
-use crate::{git, text};
 
 pub struct Opening {
     pub packet: String,
@@ -47,20 +47,14 @@ pub async fn gather(
         plan_goal: briefing.plan_goal.as_deref(),
         debt_rows: &briefing.debt_rows,
         worktree: root,
+        left_out: &workspace.context.repo.pool_tree(root).left_out(),
         archive: &briefing.archive,
         named: &handouts.folders,
         profile,
         folder: &config.folder,
     })?;
     handouts.opening_images = rendered.images;
-    let mut packet = rendered.text;
-    let left_out = workspace.context.repo.pool_tree(root).left_out();
-    if !left_out.is_empty() {
-        packet += &format!(
-            "\n\nThe checkout is sparse, and lacks {}. `git show HEAD:PATH` reads a file there.\n",
-            text::some_of(left_out.iter().map(|folder| text::visible(folder)), 10)
-        );
-    }
+    let packet = rendered.text;
     Ok(Opening { packet, handouts })
 }
 

@@ -128,11 +128,8 @@ fn denied(workspace: &Workspace, refusal: &Refusal) -> Fault {
 }
 
 fn for_the_user(workspace: &Workspace, what: &str, mend: &str, refusal: &Refusal) -> Fault {
-    let then = match &workspace.owner.retry {
-        Some(retry) => format!(
-            ", then run `{}`",
-            retry.replacen("retry", "retry --checks", 1)
-        ),
+    let then = match &workspace.owner.operand {
+        Some(task) => format!(", then run `fanout retry --checks {task}`"),
         None => String::new(),
     };
     let said = text::clip(&refusal.said, SHOWN_BYTES);

@@ -1,5 +1,6 @@
 //! The text that a worker is given. It names files from the worktree's root, and never the user's checkout.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -48,6 +49,8 @@ pub struct Brief<'a> {
     pub plan_goal: Option<&'a str>,
     pub debt_rows: &'a [String],
     pub worktree: &'a Path,
+    /// The folders that a sparse worktree lacks.
+    pub left_out: &'a BTreeSet<String>,
     pub archive: &'a Scope,
     pub named: &'a NamedFolders,
     /// `None` for a `run` command.
@@ -70,7 +73,13 @@ pub fn render(brief: &Brief) -> Result<Rendered> {
         ..
     } = Excerpts::of(brief)?;
     // They go among the excerpts, which a user's own template has already.
-    let excerpts = [brief.nested_rules, &earlier_tasks(brief), &quoted].concat();
+    let mut excerpts = [brief.nested_rules, &earlier_tasks(brief), &quoted].concat();
+    if !brief.left_out.is_empty() {
+        excerpts.push(format!(
+            "The checkout is sparse, and lacks {}. `git show HEAD:PATH` reads a file there.",
+            text::some_of(brief.left_out, 10)
+        ));
+    }
     // The built-in loop has its savers in the system prompt.
     let outside = profile.filter(|profile| !profile.is_built_in());
     let savers = match outside {
@@ -187,6 +196,7 @@ mod tests {
             plan_goal: None,
             debt_rows: &[],
             worktree: folder.path(),
+            left_out: &BTreeSet::new(),
             archive: &Scope::parse(["old/"]).unwrap(),
             profile: None,
             folder: folder.path(),

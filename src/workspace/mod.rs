@@ -64,8 +64,8 @@ pub struct Owner {
     /// Names its refs, its folder of logs and its mark on a worktree.
     pub slug: String,
     pub attempt: usize,
-    /// What a person types once a failed `setup` is mended.
-    pub retry: Option<String>,
+    /// The task as the argument of `fanout retry`, if that is what a person runs once they have mended a fault.
+    pub operand: Option<String>,
     /// What it may write.
     pub scope: Scope,
     /// The branch that its commands find themselves on. `None` for the one that a new batch would land on.
@@ -81,7 +81,7 @@ impl Owner {
             id: name.into(),
             slug: name.into(),
             attempt: 1,
-            retry: None,
+            operand: None,
             scope: Scope::default(),
             branch: None,
             may_push: false,

@@ -63,8 +63,8 @@ impl Unready {
         };
         let error =
             Error::new(format!("setup `{command}` {how}:\n{lines}")).kind(ErrorKind::SetupFailed);
-        match &workspace.owner.retry {
-            Some(retry) => error.hint(format!("Mend it, then run `{retry}`.")),
+        match &workspace.owner.operand {
+            Some(task) => error.hint(format!("Mend it, then run `fanout retry {task}`.")),
             None => error,
         }
     }

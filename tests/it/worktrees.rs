@@ -179,6 +179,37 @@ fn a_worker_gets_only_the_users_cone_and_a_check_gets_every_file() {
 }
 
 #[test]
+fn a_model_is_told_what_its_sparse_worktree_lacks() {
+    let server = ModelServer::start(|request| match request.step {
+        0 => Reply::write("top", "new\n"),
+        _ => Reply::text("Done."),
+    });
+    let project = sparse_project();
+    project.user_config(&server.config("openai-chat", &["worker"]));
+    let plan = "verify = 'true'\n[[task]]\nid = 'a'\ngoal = 'Do a'\nwrite = 'top'\n";
+    project.run(plan).ok();
+    let packet = &server.requests()[0].said[0];
+    assert!(packet.contains("sparse, and lacks a/out/, b/."), "{packet}");
+}
+
+#[test]
+fn in_a_large_repository_no_worker_waits_for_good_for_anothers_worktree() {
+    let project = Project::new();
+    // A worktree's cost is judged by the size of the index.
+    for n in 0..1_500 {
+        project.write(format!("many/{n:0>200}"), "");
+    }
+    project.sh("git add . && git commit -qm Many").ok();
+    let ids = ["a", "b", "c"];
+    let held = ids.map(|id| task(id, id, &format!("touch {id}; {}", latch(id))));
+    let running = project.spawn(&["run", project.plan(&checked("true", &held)), "--yes"]);
+    ids.iter().for_each(|id| project.wait_at(id));
+    ids.iter().for_each(|id| project.release(id));
+    running.wait().ok();
+    assert_eq!(project.slices("main").len(), 3);
+}
+
+#[test]
 fn a_write_outside_the_cone_is_saved_and_gated_like_any_other() {
     let project = sparse_project();
     let run = "echo new > a/in/file; f=b; mkdir $f; echo new > $f/file; echo new > $f/more";

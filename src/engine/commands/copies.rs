@@ -55,7 +55,7 @@ pub(super) async fn throwaway(
     // Under its own name it would take the worktree that the task's worker comes back to.
     let owner = Owner {
         slug: format!("try-{}", own.slug),
-        retry: None,
+        operand: None,
         ..own
     };
     let workspace = Workspace {

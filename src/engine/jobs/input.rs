@@ -81,10 +81,9 @@ impl JobInput {
     }
 
     pub fn owner(&self) -> Owner {
-        let retry = || format!("fanout retry {}", self.operand);
         Owner {
             branch: Some(self.branch.clone()),
-            retry: self.task.approved.then(retry),
+            operand: self.task.approved.then(|| self.operand.clone()),
             ..owner(&self.task)
         }
     }
@@ -128,7 +127,7 @@ pub fn owner(task: &Task) -> Owner {
         id: task.id().to_owned(),
         slug: task.slug(),
         attempt: task.attempts.len().max(1),
-        retry: None,
+        operand: None,
         scope: task.scope.clone(),
         branch: None,
         may_push: !task.has_model(),
@@ -223,12 +222,12 @@ mod tests {
             }
         }
 
-        let retry = |key| {
+        let operand = |key| {
             JobInput::new(&state, &state.tasks[&TaskKey(key)])
                 .owner()
-                .retry
+                .operand
         };
-        assert_eq!(retry(1).as_deref(), Some("fanout retry a@:old"));
-        assert_eq!(retry(2).as_deref(), Some("fanout retry a"));
+        assert_eq!(operand(1).as_deref(), Some("a@:old"));
+        assert_eq!(operand(2).as_deref(), Some("a"));
     }
 }

@@ -62,7 +62,9 @@ fn a_hook_is_confined_and_the_user_is_told_the_key_that_allows_more() {
     if ran.text().contains("sandbox is not in force") {
         return skipped_without("Landlock");
     }
-    assert!(ran.reason("a").contains("`sandbox.writable`"), "{ran}");
+    for advice in ["`sandbox.writable`", "`fanout retry --checks a`"] {
+        assert!(ran.reason("a").contains(advice), "{ran}");
+    }
     assert_eq!(project.read(project.home.join("state/log")), "");
 
     let allowed = "[sandbox]\nwritable = ['~/state']\n";
@@ -80,7 +82,9 @@ fn a_hook_that_guards_the_branch_costs_no_fix_round_and_the_work_lands_on_anothe
         let project = with_pre_commit(guard);
         let (server, plan) = model_writing(&project, "a.txt", "a\n");
         let ran = project.run(&plan).exits(1);
-        assert!(ran.reason("a").contains("refuses commits on main"), "{ran}");
+        for words in ["refuses commits on main", "`fanout retry --checks a`"] {
+            assert!(ran.reason("a").contains(words), "{ran}");
+        }
         assert!(project.slices("main").is_empty());
 
         project
