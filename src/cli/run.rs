@@ -21,7 +21,9 @@ pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit>
     let mut config = context.config()?;
     let has_coordinator = config.role(Role::Coordinator).is_some();
     let no_worker = config.stand_in_for_a_worker(&context.hello.env);
-    let (state, batch) = intake::preview(&context.hello, config, &submission(plan)?).await?;
+    let submission = submission(plan)?;
+    let (state, batch) =
+        intake::preview(&context.repo, &context.hello, config, &submission).await?;
     let mut card = state.card(&state.batches[&batch]);
     if let Some(error) = no_worker
         && card.tasks.iter().any(|task| task.packet.run.is_none())
@@ -76,7 +78,13 @@ pub async fn run(plan: Plan, work: Work) -> Result<Exit> {
     let context = RepoContext::to_change(work.limits.flags()).await?;
     let options = work.follow;
     let submission = submission(plan)?;
-    let (state, batch) = intake::preview(&context.hello, context.config()?, &submission).await?;
+    let (state, batch) = intake::preview(
+        &context.repo,
+        &context.hello,
+        context.config()?,
+        &submission,
+    )
+    .await?;
     let card = state.card(&state.batches[&batch]);
     let lists = Vec::from_iter(state.batches[&batch].header.listing.clone());
     drop(state);

@@ -58,12 +58,12 @@ pub struct Intake {
 
 /// Validates as `Submit` would. The state is a copy with the batch in it.
 pub async fn preview(
+    repo: &Repo,
     hello: &Hello,
     config: Config,
     submission: &Submission,
 ) -> Result<(State, BatchId)> {
-    let repo = Repo::discover(&hello.checkout, &hello.env).await?;
-    let mut intake = Intake::open(&repo, Arc::new(config), None, hello.flags.budget).await?;
+    let mut intake = Intake::open(repo, Arc::new(config), None, hello.flags.budget).await?;
     intake.may_connect = false;
     let mut draft = intake.draft(submission)?;
     let mut state = link::state(&Layout::new(&hello.common))?;
@@ -72,7 +72,7 @@ pub async fn preview(
     let mut proposal = intake.proposal(draft, &state)?;
     intake.refuse_unpulled(&proposal).await?;
     let held = state.held_beside(&proposal);
-    missed::find(&repo, &intake.config, &mut proposal, held).await;
+    missed::find(repo, &intake.config, &mut proposal, held).await;
     let propose = Input::Propose(By::Cli, Box::new(proposal));
     match decide::decide(&mut state, propose, &clock::now()).reply? {
         Reply::Batch(batch) => Ok((state, batch)),

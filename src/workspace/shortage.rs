@@ -1,7 +1,8 @@
 //! Whether a job that finds no idle worktree makes one, or waits for one to be given back.
 //!
 //! In a large repository, making one takes longer than several quick jobs. So a job waits while worktrees change hands
-//! faster than one is made, until the waiting has cost more than another worktree would.
+//! faster than one is made, until the waiting has cost more than another worktree would. It costs nothing while every
+//! core is busy.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -10,6 +11,7 @@ use tokio::sync::Notify;
 
 use super::pool::Purpose;
 use crate::git::Repo;
+use crate::process::clock::processor_time;
 use crate::sync::lock;
 
 /// git writes a file in about 25 µs, and its entry in an index has about 80 bytes.
@@ -26,10 +28,26 @@ const LONG_JOB: u32 = 2;
 /// Its arrays have a place for each purpose.
 #[derive(Default)]
 pub struct Shortage {
-    /// The job that holds one is next. It counts the time that jobs have waited since a worktree was last made.
-    queues: [tokio::sync::Mutex<Duration>; 3],
+    /// The job that holds one is next.
+    queues: [tokio::sync::Mutex<Waited>; 3],
     times: Mutex<Times>,
     changed: Notify,
+}
+
+/// How long jobs have waited since a worktree was last made.
+#[derive(Default)]
+struct Waited {
+    time: Duration,
+    /// What fanout and its commands used in that time.
+    processor: Duration,
+}
+
+impl Waited {
+    /// The time for which one more job would have had a core.
+    fn lost(&self, cores: u32) -> Duration {
+        let idle = (self.time * cores).saturating_sub(self.processor);
+        self.time.min(idle)
+    }
 }
 
 #[derive(Default)]
@@ -74,17 +92,18 @@ impl Shortage {
         let latest = Instant::now() + LONGEST_WAIT;
         let mut waited = self.queues[purpose as usize].lock().await;
         let worth = cost * PAYBACK * count().max(1) as u32;
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
         loop {
             let changed = self.changed.notified();
             if let Some(idle) = take_idle() {
                 return Found::Idle(idle);
             }
-            let now = Instant::now();
+            let (now, used) = (Instant::now(), processor_time());
             let (deadline, counts) = match lock(&self.times).outlook(purpose) {
                 Outlook::NoneToWaitFor => break,
                 Outlook::HeldUp => (latest, false),
                 Outlook::InUseSince(since) => {
-                    let paid = now + worth.saturating_sub(*waited);
+                    let paid = now + worth.saturating_sub(waited.lost(cores));
                     (latest.min(paid).min(since + cost * LONG_JOB), true)
                 }
             };
@@ -93,10 +112,11 @@ impl Shortage {
             }
             let _ = tokio::time::timeout_at(deadline.into(), changed).await;
             if counts {
-                *waited += now.elapsed();
+                waited.time += now.elapsed();
+                waited.processor += processor_time().saturating_sub(used);
             }
         }
-        *waited = Duration::ZERO;
+        *waited = Waited::default();
         Found::Nothing(self.begin_making(purpose))
     }
 
@@ -193,11 +213,25 @@ mod tests {
         assert!(makes_one(LEAST_COST / 2));
 
         let waited = &shortage.queues[Purpose::Work as usize];
-        *waited.lock().await = COST * PAYBACK;
+        waited.lock().await.time = COST * PAYBACK;
         assert!(!makes_one(COST));
-        *waited.lock().await = COST * PAYBACK * 2;
+        waited.lock().await.time = COST * PAYBACK * 2;
         assert!(makes_one(COST));
         assert!(!makes_one(COST));
+    }
+
+    #[tokio::test]
+    async fn waiting_while_every_core_was_busy_pays_for_no_worktree() {
+        let shortage = Shortage::default();
+        shortage.note_handover(Purpose::Work);
+        let time = COST * PAYBACK * 2;
+        let processor = time * 10_000;
+        *shortage.queues[Purpose::Work as usize].lock().await = Waited { time, processor };
+        assert!(making(&shortage, Purpose::Work, COST).is_none());
+
+        let processor = time * 3 / 2;
+        let lost_on = |cores| Waited { time, processor }.lost(cores);
+        assert_eq!([1, 2, 8].map(lost_on), [Duration::ZERO, time / 2, time]);
     }
 
     #[tokio::test]
