@@ -42,6 +42,13 @@ mod worker;
 mod workspace;
 
 fn main() {
+    // glibc would give each thread a heap of its own, and keep what is freed in each.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it only sets a limit of the allocator's, and no other thread exists yet.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+
     let mut args = std::env::args_os().skip(1);
     // The condition leaves the rest out of the fuzzer, which then builds and runs faster, without making it dead code.
     #[cfg(feature = "fuzz")]

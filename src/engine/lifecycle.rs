@@ -38,13 +38,6 @@ struct Started {
 
 /// Reads its starter's `Hello`, and reports whether it has become the engine.
 pub fn main() -> ! {
-    // glibc would give each job's thread a heap of its own, and keep what is freed in each.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it only sets a limit of the allocator's, and no other thread exists yet.
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-    }
-
     // Its one thread only drives sockets, pipes and timers. This thread starts and ends the engine.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)

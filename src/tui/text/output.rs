@@ -2,6 +2,8 @@
 //! Of all terminal codes, colours alone have an effect.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 use ansi_to_tui::IntoText;
 use ratatui::style::{Color, Modifier, Style};
@@ -14,6 +16,8 @@ use crate::tui::theme::StyleRole;
 const KEPT_BYTES: usize = 96 * 1024;
 /// A longer line shows only its end.
 const LINE_BYTES: usize = 4096;
+/// More than a pane shows.
+const MOST_READ_ROWS: usize = 200;
 
 /// A line's number is the offset of its start in all that was ever printed.
 #[derive(Default)]
@@ -22,11 +26,13 @@ pub struct Output {
     dropped: usize,
     /// What has come while the reader was scrolled back.
     held: String,
+    /// The lines that have been read since the text last changed. Each key draws them again.
+    read: RefCell<BTreeMap<usize, Row>>,
 }
 
 /// Gives how much it dropped.
 fn append(kept: &mut String, more: &str) -> usize {
-    const ROOM: usize = KEPT_BYTES * 4 / 3;
+    const ROOM: usize = KEPT_BYTES * 9 / 8;
     let before = kept.len() + more.len();
     if before > ROOM {
         let more = text::tail(more, KEPT_BYTES);
@@ -47,6 +53,7 @@ fn append(kept: &mut String, more: &str) -> usize {
 impl Output {
     /// Adds the text, after any that was held back.
     pub fn push(&mut self, more: &str) {
+        self.read.get_mut().clear();
         let held = std::mem::take(&mut self.held);
         self.dropped += append(&mut self.text, &held) + append(&mut self.text, more);
     }
@@ -94,9 +101,12 @@ impl Lines for Output {
     }
 
     fn row(&self, line: usize) -> Cow<'_, Row> {
-        Cow::Owned(printed(
-            self.rest(line).split('\n').next().unwrap_or_default(),
-        ))
+        let mut read = self.read.borrow_mut();
+        if read.len() == MOST_READ_ROWS {
+            read.clear();
+        }
+        let text = || self.rest(line).split('\n').next().unwrap_or_default();
+        Cow::Owned(read.entry(line).or_insert_with(|| printed(text())).clone())
     }
 }
 
@@ -171,6 +181,15 @@ mod tests {
                 extra: Style::new().add_modifier(Modifier::BOLD)
             }
         );
+    }
+
+    #[test]
+    fn a_line_that_has_been_shown_is_read_again_when_it_grows() {
+        let mut output = Output::default();
+        for (more, shown) in [("1", "1"), ("0%", "10%"), ("\r20%", "20%")] {
+            output.push(more);
+            assert_eq!(output.row(0).text(), shown);
+        }
     }
 
     #[test]

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use ratatui::buffer::{Buffer, Cell, CellWidth};
-use ratatui::layout::{Position, Rect};
+use ratatui::layout::{Margin, Position, Rect};
 use ratatui::style::Style;
-use ratatui::widgets::{Block, BorderType, Widget};
+use ratatui::symbols::border;
 
 use crate::tui::app::Hit;
 use crate::tui::text::pager::{self, Lines, Pager};
@@ -308,18 +308,41 @@ impl Canvas<'_> {
             return area;
         }
 
-        let (kind, role) = if focused {
-            (BorderType::Thick, StyleRole::Focus)
+        if focused {
+            self.outline(area, border::THICK, StyleRole::Focus);
         } else {
-            (BorderType::Rounded, role)
-        };
-        let block = Block::bordered()
-            .border_type(kind)
-            .border_style(self.theme.style(role));
-        let inner = inset(block.inner(area), 1);
-        block.render(area, self.buffer);
+            self.outline(area, border::ROUNDED, role);
+        }
         self.labels(Rect { height: 1, ..area }, title, aside);
-        inner
+        area.inner(Margin::new(2, 1))
+    }
+
+    /// ratatui's `Block` is slow to draw, as it visits every cell inside too.
+    fn outline(&mut self, area: Rect, signs: border::Set, role: StyleRole) {
+        let style = self.theme.style(role);
+        for line in area.rows() {
+            let (left, along, right) = if line.y == area.y {
+                (signs.top_left, Some(signs.horizontal_top), signs.top_right)
+            } else if line.bottom() == area.bottom() {
+                (
+                    signs.bottom_left,
+                    Some(signs.horizontal_bottom),
+                    signs.bottom_right,
+                )
+            } else {
+                (signs.vertical_left, None, signs.vertical_right)
+            };
+            let [first, between @ .., last] = cells_of(self.buffer, line) else {
+                return;
+            };
+            first.set_symbol(left).set_style(style);
+            last.set_symbol(right).set_style(style);
+            if let Some(sign) = along {
+                for cell in between {
+                    cell.set_symbol(sign).set_style(style);
+                }
+            }
+        }
     }
 
     /// Writes on a box's bottom border.
