@@ -104,7 +104,7 @@ fn a_task_cancelled_in_its_check_never_lands() {
 fn an_attempt_that_had_finished_is_not_run_again() {
     // While its work is being saved, and while it is being checked.
     for (pattern, check) in [
-        ("*write-tree*", "true".to_owned()),
+        ("*update-index*", "true".to_owned()),
         ("never", latch("crash")),
     ] {
         let project = Project::new();
@@ -318,7 +318,7 @@ fn a_branch_that_git_refuses_to_move_leaves_the_checkout_as_it_was() {
 fn work_that_could_not_be_saved_on_a_full_disk_is_saved_later() {
     let project = Project::new();
     let full = "[ -e $NOTES/freed ] || { echo 'fatal: No space left on device' >&2; exit 128; }";
-    intercept_git(&project, "*write-tree*", full);
+    intercept_git(&project, "*update-index*", full);
     project
         .run(&checked("true", &[task("a", "a.txt", COUNTED)]))
         .exits(1)
