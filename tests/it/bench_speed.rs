@@ -50,7 +50,10 @@ fn repository(files: usize) -> Project {
             format!("line {n}\n").repeat(20),
         )
     });
-    project.sh("git add -A && git commit -qm Files && git repack -adq && sleep 1 && git status && sync").ok();
+    // On a slow disk this takes longer than `Project::sh` waits.
+    let pack =
+        "git add -A && git commit -qm Files && git repack -adq && sleep 1 && git status && sync";
+    time(project.command("sh", &["-c", pack]), 0);
     project
 }
 
@@ -69,7 +72,7 @@ fn plan(round: usize, tasks: usize, work: &str, check: impl Fn(usize) -> String)
 
 fn run(project: &Project, plan: &str, status: i32) -> f64 {
     // Otherwise a run pays for writing out what the one before it left in the page cache.
-    project.sh("sync").ok();
+    time(project.command("sync", &[]), 0);
     time(
         fanout(project, &["run", project.plan(plan), "--yes"]),
         status,
