@@ -1,7 +1,7 @@
 //! git's index, in the one plain form that a fresh checkout has. Any other is left to git.
 //!
-//! git and libgit2 both take longer to load and store an index than a task's other steps together, so here an entry stays
-//! the bytes that it is. gitformat-index(5) has the layout.
+//! git and libgit2 decode and encode every entry to change one, so here an entry stays the bytes that it is.
+//! gitformat-index(5) has the layout.
 
 use std::fs::File;
 use std::io::Read;
