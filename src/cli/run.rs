@@ -21,9 +21,8 @@ pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit>
     let mut config = context.config()?;
     let has_coordinator = config.role(Role::Coordinator).is_some();
     let no_worker = config.stand_in_for_a_worker(&context.hello.env);
-    let submission = submission(plan)?;
-    let (state, batch) =
-        intake::preview(&context.repo, &context.hello, config, &submission).await?;
+    let budget = context.hello.flags.budget;
+    let (state, batch) = intake::preview(&context.repo, config, budget, &submission(plan)?).await?;
     let mut card = state.card(&state.batches[&batch]);
     if let Some(error) = no_worker
         && card.tasks.iter().any(|task| task.packet.run.is_none())
@@ -78,13 +77,8 @@ pub async fn run(plan: Plan, work: Work) -> Result<Exit> {
     let context = RepoContext::to_change(work.limits.flags()).await?;
     let options = work.follow;
     let submission = submission(plan)?;
-    let (state, batch) = intake::preview(
-        &context.repo,
-        &context.hello,
-        context.config()?,
-        &submission,
-    )
-    .await?;
+    let (config, budget) = (context.config()?, context.hello.flags.budget);
+    let (state, batch) = intake::preview(&context.repo, config, budget, &submission).await?;
     let card = state.card(&state.batches[&batch]);
     let lists = Vec::from_iter(state.batches[&batch].header.listing.clone());
     drop(state);

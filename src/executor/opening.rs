@@ -54,8 +54,10 @@ pub async fn gather(
         folder: &config.folder,
     })?;
     handouts.opening_images = rendered.images;
-    let packet = rendered.text;
-    Ok(Opening { packet, handouts })
+    Ok(Opening {
+        packet: rendered.text,
+        handouts,
+    })
 }
 
 async fn rules_files(workspace: &Workspace, root: &Path) -> Result<Vec<String>> {

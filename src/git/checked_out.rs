@@ -10,6 +10,7 @@ use std::path::Path;
 use super::index_file::{HASH_BYTES, IndexFile, index_of};
 use super::read::tree_of;
 use super::touched::touched;
+use super::tree_edits::{FOLDER_MODE, entry_at};
 use super::trees::{Entry, GITLINK_MODE};
 use super::worktree::listing;
 use super::{Git, PoolTree};
@@ -39,7 +40,11 @@ impl PoolTree {
         }
     }
 
-    /// `None` if git has changed the index since then.
+    pub(super) fn checked_out_at(&self, commit: &Oid) -> Option<CheckedOut<'_>> {
+        self.checked_out().filter(|it| it.commit == *commit)
+    }
+
+    /// `None` if git has changed the index since `note_checkout`.
     pub fn checked_out(&self) -> Option<CheckedOut<'_>> {
         let note = fs::read(self.admin.join(NOTE_FILE)).ok()?;
         let (checksum, commit) = note.split_at_checked(HASH_BYTES)?;
@@ -116,12 +121,10 @@ impl CheckedOut<'_> {
             let tree = tree_of(repo, &commit)?;
             let mut entries = Vec::new();
             for path in &paths {
-                let entry = tree.get_path(Path::new(path))?;
-                if entry.filemode() == GITLINK_MODE || entry.kind() == Some(git2::ObjectType::Tree)
-                {
-                    return Ok(None);
+                match entry_at(&tree, Path::new(path))? {
+                    None | Some((GITLINK_MODE | FOLDER_MODE, _)) => return Ok(None),
+                    Some(entry) => entries.push(entry),
                 }
-                entries.push((entry.filemode(), entry.id()));
             }
             Ok(Some(entries))
         };

@@ -4,12 +4,12 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use super::trees::LINK_MODE;
 use super::{Repo, fields, lossy};
 use crate::error::Result;
 use crate::plan::id::Oid;
 use crate::sync::lock;
 
-const LINK_MODE: i32 = 0o120000;
 const MOST_REMEMBERED_FOLDERS: usize = 100_000;
 
 #[derive(Debug, Clone)]

@@ -10,7 +10,7 @@ use super::read::tree_of;
 use super::trees::{Entry, compare};
 use crate::plan::id::Oid;
 
-const FOLDER_MODE: i32 = 0o040000;
+pub(super) const FOLDER_MODE: i32 = 0o040000;
 
 /// A path, and what is to be there. Of two for one path, the last counts.
 pub(super) type Edit = (Vec<u8>, Option<Entry>);
@@ -65,7 +65,10 @@ impl Repo {
     }
 }
 
-fn entry_at(tree: &git2::Tree, path: &Path) -> Result<Option<(i32, git2::Oid)>, git2::Error> {
+pub(super) fn entry_at(
+    tree: &git2::Tree,
+    path: &Path,
+) -> Result<Option<(i32, git2::Oid)>, git2::Error> {
     match tree.get_path(path) {
         Ok(entry) => Ok(Some((entry.filemode(), entry.id()))),
         Err(error) if error.class() == git2::ErrorClass::Tree => Ok(None),

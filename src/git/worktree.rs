@@ -189,7 +189,7 @@ impl PoolTree {
 
     /// Whether every tracked file is as `commit` was checked out, down to its time and permissions.
     pub async fn is_untouched(&self, commit: &Oid) -> Result<bool> {
-        let checked_out = self.checked_out().filter(|it| it.commit == *commit);
+        let checked_out = self.checked_out_at(commit);
         if let Some(touched) = checked_out.as_ref().and_then(CheckedOut::touched) {
             return Ok(touched.is_empty());
         }
@@ -324,7 +324,7 @@ impl PoolTree {
             git(&["read-tree", base.as_str()]).run().await?;
         }
 
-        let checked_out = self.checked_out().filter(|it| it.commit == *base);
+        let checked_out = self.checked_out_at(base);
         let differing = async {
             if let Some(touched) = checked_out.as_ref().and_then(CheckedOut::touched) {
                 return Ok(listing(&touched));

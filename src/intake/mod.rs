@@ -19,7 +19,7 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::git::{Repo, TaskName};
 use crate::imports::Imports;
-use crate::link::frame::{Hello, Submission, Tasks};
+use crate::link::frame::{Submission, Tasks};
 use crate::plan::batch::{By, Header, Source};
 use crate::plan::decide::{self, Entry, GitStatus, Input, Proposal, Reply};
 use crate::plan::file::{self, Expanded, PlanFile, Problem};
@@ -59,14 +59,14 @@ pub struct Intake {
 /// Validates as `Submit` would. The state is a copy with the batch in it.
 pub async fn preview(
     repo: &Repo,
-    hello: &Hello,
     config: Config,
+    budget: Option<Money>,
     submission: &Submission,
 ) -> Result<(State, BatchId)> {
-    let mut intake = Intake::open(repo, Arc::new(config), None, hello.flags.budget).await?;
+    let mut intake = Intake::open(repo, Arc::new(config), None, budget).await?;
     intake.may_connect = false;
     let mut draft = intake.draft(submission)?;
-    let mut state = link::state(&Layout::new(&hello.common))?;
+    let mut state = link::state(&Layout::new(&repo.common))?;
     intake.read_history(&mut draft, &state).await?;
     draft.plan.goal = draft.nothing.take().or(draft.plan.goal);
     let mut proposal = intake.proposal(draft, &state)?;
