@@ -76,7 +76,7 @@ fmt:
 snapshots:
     INSTA_UPDATE=always cargo test
 
-# Fuzz one parser: scopes, lists, models, agents, frames, journal, texts or hosts; it needs a C++ compiler
+# Fuzz one parser: scopes, lists, models, agents, frames, journal, texts, hosts or index; it needs a C++ compiler
 fuzz target seconds="600":
     cargo rustc --locked --features fuzz -- -Copt-level=1 -Cdebug-assertions=on -Cpasses=sancov-module \
         -Cllvm-args=-sanitizer-coverage-level=3 -Cllvm-args=-sanitizer-coverage-inline-8bit-counters \

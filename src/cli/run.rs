@@ -22,7 +22,8 @@ pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit>
     let has_coordinator = config.role(Role::Coordinator).is_some();
     let no_worker = config.stand_in_for_a_worker(&context.hello.env);
     let budget = context.hello.flags.budget;
-    let (state, batch) = intake::preview(&context.repo, config, budget, &submission(plan)?).await?;
+    let (state, batch) =
+        intake::preview(&context.repo, config, budget, &mut submission(plan)?).await?;
     let mut card = state.card(&state.batches[&batch]);
     if let Some(error) = no_worker
         && card.tasks.iter().any(|task| task.packet.run.is_none())
@@ -76,20 +77,25 @@ fn needs_scope(task: &CardTask) -> bool {
 pub async fn run(plan: Plan, work: Work) -> Result<Exit> {
     let context = RepoContext::to_change(work.limits.flags()).await?;
     let options = work.follow;
-    let submission = submission(plan)?;
+    let mut submission = submission(plan)?;
     let (config, budget) = (context.config()?, context.hello.flags.budget);
-    let (state, batch) = intake::preview(&context.repo, config, budget, &submission).await?;
-    let card = state.card(&state.batches[&batch]);
-    let lists = Vec::from_iter(state.batches[&batch].header.listing.clone());
-    drop(state);
-    if options.yes || card.tasks.is_empty() {
-        for warning in card.all_warnings() {
+    let (state, batch) = intake::preview(&context.repo, config, budget, &mut submission).await?;
+    let batch = &state.batches[&batch];
+    let open: Vec<_> = state.still_open(batch).collect();
+    if options.yes || open.is_empty() {
+        for warning in state.all_warnings_of(batch) {
             print::aside(format!("warning: {warning}"));
         }
     }
+    let converses = open
+        .iter()
+        .any(|it| !it.is_explore() && it.scope.is_empty());
+    let lists = Vec::from_iter(batch.header.listing.clone());
+    // A large plan takes a while to free, and the engine need not wait for that.
+    tokio::task::spawn_blocking(move || drop(state));
 
     let mut follower = Follower::attach(&context, options).await?;
-    if card.tasks.iter().any(needs_scope) {
+    if converses {
         follower = follower.conversing();
     }
     let mut followed = follower
@@ -186,6 +192,7 @@ fn submission(plan: Plan) -> Result<Submission> {
         tasks,
         only,
         again: plan.again,
+        uncommitted: None,
     })
 }
 

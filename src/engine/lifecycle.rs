@@ -16,7 +16,6 @@ use super::{EngineHandle, jobs, own_thread};
 use crate::config::{Config, Flags};
 use crate::context::BatchContext;
 use crate::error::{Context, Result};
-use crate::git::Repo;
 use crate::landing;
 use crate::link::frame::Hello;
 use crate::link::wire;
@@ -95,7 +94,7 @@ async fn start() -> Result<Option<Started>> {
     // A broken config must not keep work from being recovered, cancelled or discarded.
     let config = hello.config().ok();
     let keep_days = config.as_ref().map(|config| config.keep_days);
-    let repo = Repo::discover(&hello.checkout, &hello.env).await?;
+    let repo = hello.repo();
     // It serves to save what a dead engine left, and no batch runs in it.
     let starter = BatchContext::new(&repo, Arc::new(config.unwrap_or_default()), hello.env);
 

@@ -7,6 +7,7 @@ mod agents;
 pub mod driver;
 mod frames;
 mod hosts;
+mod index;
 mod journal;
 mod lists;
 mod models;
@@ -18,7 +19,7 @@ mod texts;
 /// Says whether the parser accepted the input, by which the suite knows that a seed is still of use.
 type Target = fn(&[u8]) -> bool;
 
-const TARGETS: [(&str, Target); 8] = [
+const TARGETS: [(&str, Target); 9] = [
     ("scopes", scopes::run),
     ("lists", lists::run),
     ("models", models::run),
@@ -27,6 +28,7 @@ const TARGETS: [(&str, Target); 8] = [
     ("journal", journal::run),
     ("texts", texts::run),
     ("hosts", hosts::run),
+    ("index", index::run),
 ];
 
 fn block_on<T>(work: impl Future<Output = T>) -> T {

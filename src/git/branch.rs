@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Repo, fields, printed_path};
+use super::{Repo, fields, is_of_the_pool, printed_path};
 use crate::error::{Error, Result};
 use crate::plan::id::Oid;
 use crate::{store, text};
@@ -215,6 +215,9 @@ impl Repo {
 
     /// The worktrees that have the branch checked out.
     pub async fn checkouts_of(&self, branch: &str) -> Result<Vec<PathBuf>> {
+        if self.is_only_checkout_and_on(branch) {
+            return Ok(vec![self.checkout.clone()]);
+        }
         let listing = self
             .git(["worktree", "list", "--porcelain", "-z"])
             .bytes()
@@ -238,6 +241,15 @@ impl Repo {
         }
         found.retain(|path| path.join(".git").exists());
         Ok(found)
+    }
+
+    /// The usual case, which needs no process: the user has no other worktree.
+    fn is_only_checkout_and_on(&self, branch: &str) -> bool {
+        let head = std::fs::read_to_string(self.common.join("HEAD")).unwrap_or_default();
+        let linked = store::entries(&self.common.join("worktrees"));
+        self.checkout.join(".git") == self.common
+            && head == format!("ref: refs/heads/{branch}\n")
+            && linked.iter().all(|admin| is_of_the_pool(admin))
     }
 }
 

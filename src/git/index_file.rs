@@ -4,10 +4,11 @@
 //! gitformat-index(5) has the layout.
 
 use std::fs::File;
-use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use bytes::Bytes;
+use memmap2::Mmap;
 use sha1::{Digest, Sha1};
 
 use super::trees::GITLINK_MODE;
@@ -31,8 +32,8 @@ const LONGEST_PATH: usize = 0xffe;
 /// Seconds and nanoseconds, cut to the size that an index has for them.
 pub(super) type Time = (u32, u32);
 
-pub(super) struct IndexFile {
-    bytes: Vec<u8>,
+pub struct IndexFile {
+    bytes: Bytes,
     /// Where each entry begins, and then where the last one ends.
     starts: Vec<usize>,
     pub written: Time,
@@ -40,11 +41,11 @@ pub(super) struct IndexFile {
 
 /// With its padding.
 #[derive(Clone, Copy)]
-pub(super) struct IndexEntry<'a>(&'a [u8]);
+pub struct IndexEntry<'a>(&'a [u8]);
 
 /// What an index notes of a file, to tell later whether it has changed.
 #[derive(PartialEq, Eq)]
-pub(super) struct FileStatus {
+pub struct FileStatus {
     pub changed: Time,
     pub modified: Time,
     pub inode: u32,
@@ -55,14 +56,14 @@ impl IndexFile {
     /// `None` if it is of another version, is split or sparse, or has a submodule or an entry with a flag. It must be of
     /// a SHA-1 repository.
     pub fn read(path: &Path) -> Option<Self> {
-        let mut file = File::open(path).ok()?;
+        let file = File::open(path).ok()?;
         let found = file.metadata().ok()?;
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).ok()?;
+        // SAFETY: an index is only ever replaced, and never written in place. git maps it too.
+        let bytes = Bytes::from_owner(unsafe { Mmap::map(&file) }.ok()?);
         Self::parse(bytes, (found.mtime() as u32, found.mtime_nsec() as u32))
     }
 
-    fn parse(bytes: Vec<u8>, written: Time) -> Option<Self> {
+    pub fn parse(bytes: Bytes, written: Time) -> Option<Self> {
         let body = &bytes[..bytes.len().checked_sub(HASH_BYTES)?];
         let count = body.strip_prefix(SIGNATURE)?.first_chunk()?;
 
@@ -102,6 +103,7 @@ impl IndexFile {
     }
 
     /// They are in the order of their paths.
+    #[inline(always)]
     pub fn entry(&self, number: usize) -> IndexEntry<'_> {
         IndexEntry(&self.bytes[self.starts[number]..self.starts[number + 1]])
     }
@@ -136,7 +138,7 @@ impl IndexFile {
 }
 
 /// An index of these paths, modes and objects, which git takes for changed. `None` if a path is too long.
-pub(super) fn index_of(mut files: Vec<(&[u8], i32, git2::Oid)>) -> Option<Vec<u8>> {
+pub fn index_of(mut files: Vec<(&[u8], i32, git2::Oid)>) -> Option<Vec<u8>> {
     files.sort();
     files.dedup();
     let mut entries = Vec::new();
@@ -172,10 +174,12 @@ fn padded_length(path: usize) -> usize {
 }
 
 impl<'a> IndexEntry<'a> {
+    #[inline(always)]
     pub fn path(self) -> &'a [u8] {
         &self.0[PATH_AT..][..self.flags()]
     }
 
+    #[inline(always)]
     pub fn mode(self) -> i32 {
         self.number(MODE_AT) as i32
     }
@@ -184,6 +188,7 @@ impl<'a> IndexEntry<'a> {
         git2::Oid::from_bytes(&self.0[OBJECT_AT..FLAGS_AT]).expect("it has an id's length")
     }
 
+    #[inline(always)]
     pub fn status(self) -> FileStatus {
         let time = |at| (self.number(at), self.number(at + 4));
         FileStatus {
@@ -194,12 +199,15 @@ impl<'a> IndexEntry<'a> {
         }
     }
 
+    #[inline(always)]
     fn flags(self) -> usize {
         u16::from_be_bytes([self.0[FLAGS_AT], self.0[FLAGS_AT + 1]]).into()
     }
 
+    #[inline(always)]
     fn number(self, at: usize) -> u32 {
-        u32::from_be_bytes([self.0[at], self.0[at + 1], self.0[at + 2], self.0[at + 3]])
+        let bytes = &self.0[at..at + 4];
+        u32::from_be_bytes([bytes[0], bytes[1], bytes[2], bytes[3]])
     }
 }
 
@@ -212,7 +220,7 @@ mod tests {
     fn of(paths: &[String], mode: i32) -> IndexFile {
         let object = git2::Oid::from_bytes(&[7; HASH_BYTES]).unwrap();
         let files = paths.iter().map(|path| (path.as_bytes(), mode, object));
-        IndexFile::parse(index_of(files.collect()).unwrap(), (0, 0)).unwrap()
+        IndexFile::parse(index_of(files.collect()).unwrap().into(), (0, 0)).unwrap()
     }
 
     proptest! {
@@ -240,13 +248,13 @@ mod tests {
             damage in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 0..9),
             cut in 0..90usize,
         ) {
-            let mut bytes = of(&paths, 0o100644).bytes;
+            let mut bytes = of(&paths, 0o100644).bytes.to_vec();
             for (at, byte) in damage {
                 *at.get_mut(&mut bytes) = byte;
             }
             bytes.truncate(bytes.len() - cut * (cut % 2));
             let length = bytes.len();
-            if let Some(index) = IndexFile::parse(bytes, (0, 0)) {
+            if let Some(index) = IndexFile::parse(bytes.into(), (0, 0)) {
                 prop_assert!(index.entries().map(|entry| entry.path().len()).sum::<usize>() < length);
             }
         }

@@ -11,6 +11,7 @@ mod copies;
 mod entries;
 mod filters;
 mod forge;
+mod handles;
 mod index_file;
 mod letter_case;
 mod named_files;
@@ -47,6 +48,9 @@ use config::ConfigCache;
 pub use config::{GitConfig, Setting, config_text};
 pub use entries::TreeEntry;
 pub use forge::Fork;
+use handles::Handles;
+#[cfg(any(test, feature = "fuzz"))]
+pub use index_file::{IndexFile, index_of};
 pub use named_files::NameSearch;
 pub use objects::Merged;
 pub use packs::{Origin, lfs_path};
@@ -61,7 +65,7 @@ pub use trailers::{
 };
 pub use untracked::{SeenFolders, Untracked};
 pub use worktree::{
-    IndexStamp, POOL_PREFIX, PoolTree, Snapshot, copy_index, link_index, pool_root,
+    IndexStamp, POOL_PREFIX, PoolTree, Snapshot, copy_index, is_of_the_pool, link_index, pool_root,
 };
 
 use crate::error::{Context, Error, Result};
@@ -77,6 +81,7 @@ pub struct Repo {
     env: Env,
     patience: Patience,
     config: Arc<ConfigCache>,
+    handles: Arc<Handles>,
 }
 
 /// In the git folder that a worktree's commands get: the checkout that it stands for.
@@ -99,10 +104,7 @@ impl Repo {
         if env.which("git").is_none() {
             return Err(Error::refused("git is not on PATH").hint("Install git 2.39 or later."));
         }
-        let patience = Patience {
-            limit: Duration::from_secs(BatchSettings::default().check_seconds),
-            hurry: CancellationToken::new(),
-        };
+        let patience = usual_patience();
         let ask = |question| {
             Git::new(cwd, env, &patience)
                 .args(["rev-parse", question])
@@ -143,6 +145,7 @@ impl Repo {
             env,
             patience,
             config: Arc::default(),
+            handles: Arc::default(),
         }
     }
 
@@ -157,6 +160,9 @@ impl Repo {
 
     /// The same repository, seen from another of its worktrees.
     pub fn at(&self, checkout: &Path) -> Self {
+        if checkout == self.checkout {
+            return self.clone();
+        }
         Self {
             checkout: checkout.to_owned(),
             config: Arc::default(),
@@ -218,6 +224,14 @@ impl Repo {
 
     pub async fn setting(&self, key: &str) -> Option<String> {
         self.git(["config", "--get", key]).text().await.ok()
+    }
+}
+
+/// For hooks and filters, until a config has been read.
+pub fn usual_patience() -> Patience {
+    Patience {
+        limit: Duration::from_secs(BatchSettings::default().check_seconds),
+        hurry: CancellationToken::new(),
     }
 }
 

@@ -14,8 +14,8 @@ impl Repo {
         &self,
         read: impl FnOnce(&git2::Repository) -> Result<T, git2::Error> + Send + 'static,
     ) -> Option<T> {
-        let common = self.common.clone();
-        tokio::task::spawn_blocking(move || read(&git2::Repository::open_bare(common)?))
+        let (handles, common) = (self.handles.clone(), self.common.clone());
+        tokio::task::spawn_blocking(move || handles.with_one(&common, read))
             .await
             .ok()?
             .ok()

@@ -1,13 +1,17 @@
-//! Copies the user's refs into another git directory, as one packed file.
+//! Refs as files: a copy of the user's in another git directory, and those that fanout keeps work under.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use tempfile::NamedTempFile;
+
 use super::Repo;
 use crate::error::{Context, Result};
+use crate::plan::id::Oid;
 use crate::store::entries;
 
 /// fanout's own, the user's stash, and those that belong to one worktree.
@@ -48,6 +52,26 @@ impl Repo {
             }
         }
         fs::write(git_dir.join("packed-refs"), listing).context("copy the refs")
+    }
+
+    /// Makes a ref of fanout's own whose name says which commit it holds. No two writers can disagree, so it needs no lock.
+    pub async fn pin(&self, name: &str, commit: &Oid) -> Result<()> {
+        let write = || {
+            let file = self.common.join(name);
+            let mut draft = NamedTempFile::new_in(self.scratch())?;
+            writeln!(draft, "{commit}")?;
+            let like_head = self.common.join("HEAD").metadata()?.permissions();
+            draft.as_file().set_permissions(like_head)?;
+            fs::create_dir_all(file.parent().unwrap_or(&self.common))?;
+            draft.persist(file)?;
+            std::io::Result::Ok(())
+        };
+        let has_ref_files = !self.common.join("reftable").exists();
+        if has_ref_files && self.may_write_itself() && write().is_ok() {
+            return Ok(());
+        }
+        let update = self.git(["update-ref", name, commit.as_str()]);
+        update.without_hooks().run().await
     }
 
     fn list_loose(&self, folder: &Path, listing: &mut Vec<u8>) {

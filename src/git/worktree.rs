@@ -44,6 +44,12 @@ pub struct IndexStamp(u64, SystemTime);
 /// Tells the pool's entries in the git directory from the user's own worktrees.
 pub const POOL_PREFIX: &str = "fanout-pool-";
 
+/// Whether this entry of the git directory stands for a worktree of a pool.
+pub fn is_of_the_pool(admin: &Path) -> bool {
+    let name = admin.file_name().unwrap_or_default();
+    name.to_string_lossy().starts_with(POOL_PREFIX)
+}
+
 /// The folder that git names a pool worktree after: itself, or one above if it has dependencies beside it.
 pub fn pool_root(worktree: &Path) -> Option<&Path> {
     worktree.ancestors().find(|folder| {

@@ -35,6 +35,8 @@ use crate::store::layout::Layout;
 use crate::store::{journal, trust};
 use crate::{link, text};
 
+const MOST_EDITS_SENT: usize = 1_000;
+
 /// A batch in the making: whose it is, and where it would land.
 pub struct Intake {
     pub repo: Repo,
@@ -56,15 +58,16 @@ pub struct Intake {
     pub git_statuses: BTreeMap<TaskName, GitStatus>,
 }
 
-/// Validates as `Submit` would. The state is a copy with the batch in it.
+/// Validates as `Submit` would, and notes the uncommitted paths in `submission`. The state is a copy with the batch in it.
 pub async fn preview(
     repo: &Repo,
     config: Config,
     budget: Option<Money>,
-    submission: &Submission,
+    submission: &mut Submission,
 ) -> Result<(State, BatchId)> {
     let mut intake = Intake::open(repo, Arc::new(config), None, budget).await?;
     intake.may_connect = false;
+    submission.uncommitted = Some(intake.edits.clone()).filter(|it| it.len() <= MOST_EDITS_SENT);
     let mut draft = intake.draft(submission)?;
     let mut state = link::state(&Layout::new(&repo.common))?;
     intake.read_history(&mut draft, &state).await?;
@@ -110,12 +113,29 @@ impl Intake {
         branch: Option<&str>,
         budget: Option<Money>,
     ) -> Result<Self> {
+        Self::open_knowing(repo, config, branch, budget, None).await
+    }
+
+    /// The same, with no look at every file of the checkout if its `uncommitted` paths are known.
+    pub async fn open_knowing(
+        repo: &Repo,
+        config: Arc<Config>,
+        branch: Option<&str>,
+        budget: Option<Money>,
+        uncommitted: Option<Vec<String>>,
+    ) -> Result<Self> {
+        let edits = async {
+            match uncommitted {
+                Some(known) => Ok(known),
+                None => repo.uncommitted().await,
+            }
+        };
         let read_at = clock::now_ms();
         let (branch, base) = repo.target(branch.or(config.target.as_deref())).await?;
         let (identity, history, edits, imports) = tokio::join!(
             repo.identity(),
             History::read(repo, &branch, &base),
-            repo.uncommitted(),
+            edits,
             Imports::find(repo, &config.recipes)
         );
         let owner = identity?.to_lowercase();

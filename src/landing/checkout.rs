@@ -23,12 +23,11 @@ pub(super) struct Checkout {
 }
 
 impl Checkout {
-    pub async fn at(repo: &Repo) -> Result<Self> {
-        let head = repo.git_path("HEAD").await?;
-        Ok(Self {
+    pub fn at(repo: &Repo) -> Self {
+        Self {
             path: repo.checkout.clone(),
-            admin: head.parent().unwrap_or(&head).to_owned(),
-        })
+            admin: repo.git_dir(),
+        }
     }
 
     /// What the user has begun there and not concluded.
@@ -73,7 +72,8 @@ pub(super) async fn state(
 
     let repo = repo.at(&path);
     let paths: Vec<_> = changes.iter().map(|change| change.path.as_str()).collect();
-    let (checkout, mut in_the_way) = tokio::try_join!(Checkout::at(&repo), repo.edited(&paths))?;
+    let mut in_the_way = repo.edited(&paths).await?;
+    let checkout = Checkout::at(&repo);
     if let Some(operation) = checkout.operation() {
         let what = format!("A {operation} is under way on {branch}");
         return waits(what, "that is over");

@@ -171,6 +171,16 @@ pub(super) async fn has_hook_for_each_landing(checkout: &Repo) -> Result<bool> {
     Ok(has_hook(&hooks, "post-merge") || has_hook(&hooks, "post-commit"))
 }
 
+/// A slice may bring one to a folder that `core.hooksPath` names, and newer gits take hooks from their config too.
+pub(super) async fn has_hook_after_a_move(checkout: &Repo) -> Result<bool> {
+    let is_about_hooks = |key: &str| key == "core.hookspath" || key.starts_with("hook.");
+    let config = checkout.config().await?;
+    let hooks = checkout.common.join("hooks");
+    Ok(config.all().iter().any(|it| is_about_hooks(&it.key))
+        || has_hook(&hooks, "post-index-change")
+        || has_hook(&hooks, "post-merge"))
+}
+
 /// Its status changes nothing, as after `git commit`. It is an error only if it hangs.
 pub(super) async fn run_post_commit(workspace: &Workspace, checkout: &Repo) -> Result<()> {
     if !has_hook(&checkout.hooks().await?, "post-commit") {

@@ -108,7 +108,7 @@ impl Branch {
             };
 
             let step = self.step(&slice.id, checkout.clone(), parent, commit, &changes);
-            let (report, mover) = Mover::run(repo, step).await?;
+            let (report, mover) = Mover::run(repo, step.await).await?;
             // Hooks may take minutes, and other jobs look at the checkout meanwhile.
             drop(moving);
             let settled = self.settled(slice, parent, commit).await;
@@ -166,7 +166,7 @@ impl Branch {
 
         let ids = text::some_of(ids, ids.len());
         let step = self.step(&ids, checkout, parent, top, &changes);
-        let (_, mover) = Mover::run(repo, step).await?;
+        let (_, mover) = Mover::run(repo, step.await).await?;
         drop(moving);
         let tip = self.tip().await;
         let warnings = mover.warnings().await;
@@ -279,7 +279,7 @@ impl Branch {
     }
 
     /// `ids` name the slices in the reflog.
-    fn step(
+    async fn step(
         &self,
         ids: &str,
         checkout: Option<Checkout>,
@@ -288,6 +288,11 @@ impl Branch {
         changes: &[Change],
     ) -> Move {
         self.state.note_landing(parent, commit);
+        let mut lacks_hooks = false;
+        if let Some(checkout) = &checkout {
+            let repo = self.context.repo.at(&checkout.path);
+            lacks_hooks = commit::has_hook_after_a_move(&repo).await == Ok(false);
+        }
         Move {
             branch: self.name.clone(),
             from: parent.clone(),
@@ -296,6 +301,7 @@ impl Branch {
             checkout,
             action: format!("fanout: land {ids}"),
             pools: self.pool.folders(),
+            lacks_hooks,
         }
     }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::finding::Finding;
 use crate::config::{Config, Flags};
 use crate::error::Error;
+use crate::git::{Repo, usual_patience};
 use crate::plan::amendment::Amendment;
 use crate::plan::batch::By;
 pub use crate::plan::decide::Retry;
@@ -52,6 +53,12 @@ pub struct Hello {
 }
 
 impl Hello {
+    /// As the client found it. It may have been moved or broken since.
+    pub fn repo(&self) -> Repo {
+        let (checkout, common) = (self.checkout.clone(), self.common.clone());
+        Repo::known(checkout, common, self.env.clone(), usual_patience())
+    }
+
     /// The config as it stands now.
     pub fn config(&self) -> crate::error::Result<Config> {
         Config::load(&self.checkout, &self.env, &self.flags)
@@ -206,6 +213,9 @@ pub struct Submission {
     pub only: Vec<String>,
     /// Repeats tasks that have landed.
     pub again: bool,
+    /// The checkout's uncommitted paths, if the client has only just looked. They are only warned of.
+    #[serde(default)]
+    pub uncommitted: Option<Vec<String>>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -49,6 +49,7 @@ impl Supervisor {
         });
         let client = Client::start(&self.hello).await?;
         let submit = Command::Submit(Submission {
+            uncommitted: None,
             tasks,
             only: Vec::new(),
             again: false,

@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt};
-use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
+use reqwest::{Body, Response};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -16,7 +16,7 @@ use super::draft::{Draft, Reader};
 use super::ending::Ending;
 use super::events::Events;
 use super::failure::{self, Advice, Failure, Patience};
-use super::http::root_cause;
+use super::http::{must_be_sent_again, root_cause};
 use super::message::{Reply, Stop};
 use super::{anthropic, chat, responses};
 use crate::config::Api;
@@ -78,16 +78,21 @@ impl Prepared<'_> {
             return Err(Failure::Closed(error.hint(hint)));
         };
         let client = model.http.client().map_err(Failure::Closed)?;
-        let mut body = serde_json::to_vec(&self.body())
-            .context("write the request")
-            .map_err(Failure::Fatal)?;
-        // It is held until the response begins, and growing has left up to half of it unused.
-        body.shrink_to_fit();
-        let post = client.post(url).header(CONTENT_TYPE, "application/json");
-        let post = post.headers(model.headers.clone()).body(body);
+        let post = |body: Body| {
+            let post = client.post(url.clone());
+            let post = post.header(CONTENT_TYPE, "application/json");
+            post.headers(model.headers.clone()).body(body).send()
+        };
 
+        // The client would hold a plain body until the response begins, in case it must send it again. That is rare,
+        // and the body is as large as the conversation.
+        let sent_once = Body::wrap(self.encoded()?);
         draft.billed = true;
-        let response = match post.send().await {
+        let mut answer = post(sent_once).await;
+        if must_be_sent_again(&answer) {
+            answer = post(self.encoded()?).await;
+        }
+        let response = match answer {
             Ok(response) if response.status().is_success() => return Ok(response),
             Ok(response) => response,
             Err(error) => {
@@ -101,6 +106,15 @@ impl Prepared<'_> {
         let advice = Advice::of(response.headers());
         let body = read_body(response.bytes_stream()).await;
         Err(model.failure(Some(status), &body, advice))
+    }
+
+    fn encoded(&self) -> Result<Body, Failure> {
+        let mut json = serde_json::to_vec(&self.body())
+            .context("write the request")
+            .map_err(Failure::Fatal)?;
+        // Growing has left up to half of it unused.
+        json.shrink_to_fit();
+        Ok(json.into())
     }
 
     fn conclude(

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use reqwest::{Client, ClientBuilder, NoProxy, Proxy, redirect};
+use reqwest::{Client, ClientBuilder, NoProxy, Proxy, Response, redirect};
 
 use crate::error::{Error, Result};
 use crate::process::Env;
@@ -162,9 +162,58 @@ fn unusable(why: &str) -> Error {
         .hint("Install the system's CA certificates, or set SSL_CERT_FILE, then try again.")
 }
 
+/// Whether the server has sent the request elsewhere, or has said over HTTP/2 that it did nothing with it.
+pub(super) fn must_be_sent_again(answer: &reqwest::Result<Response>) -> bool {
+    let error: &dyn std::error::Error = match answer {
+        Ok(response) => return response.status().is_redirection(),
+        Err(error) => error,
+    };
+    std::iter::successors(Some(error), |error| error.source())
+        .filter_map(|cause| cause.downcast_ref::<h2::Error>())
+        .any(|cause| match cause.reason() {
+            Some(h2::Reason::NO_ERROR) => cause.is_remote() && cause.is_go_away(),
+            Some(h2::Reason::REFUSED_STREAM) => cause.is_remote() && cause.is_reset(),
+            _ => false,
+        })
+}
+
 pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source())
         .last()
         .unwrap_or(error)
         .to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use h2::Reason;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_a_stream_that_the_server_has_refused_is_sent_again() {
+        for (reason, expected) in [
+            (Reason::REFUSED_STREAM, true),
+            (Reason::INTERNAL_ERROR, false),
+        ] {
+            let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let url = format!("http://{}/", listener.local_addr().unwrap());
+            let serve = async {
+                let (socket, _) = listener.accept().await.unwrap();
+                let mut connection = h2::server::handshake(socket).await.unwrap();
+                while let Some(Ok((_, mut response))) = connection.accept().await {
+                    response.send_reset(reason);
+                }
+                std::future::pending().await
+            };
+            let client = common_builder().tls_certs_only([]).http2_prior_knowledge();
+            let post = client.build().unwrap().post(url);
+            let body = reqwest::Body::wrap(reqwest::Body::from("{}"));
+            let answer = tokio::select! {
+                answer = post.body(body).send() => answer,
+                never = serve => never,
+            };
+            assert_eq!(must_be_sent_again(&answer), expected, "{answer:?}");
+        }
+    }
 }

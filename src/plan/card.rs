@@ -117,14 +117,59 @@ impl State {
             behind: behind.get(&task.key).map(|earlier| earlier.id().to_owned()),
             replaces: self.describe_replacement(task),
             estimate: task.spec.estimate,
-            missed: if task.approved {
-                Vec::new()
-            } else {
-                self.missed_by(batch, task).cloned().collect()
-            },
+            missed: self.missed_on_card(batch, task).cloned().collect(),
         };
-        let estimate = self.estimate(batch);
-        let budget = batch.limit();
+        Card {
+            request: self
+                .card_of(batch.id)
+                .map(|request| request.id.clone())
+                .unwrap_or_default(),
+            batch: batch.id,
+            goal: batch.header.goal.as_deref().map(text::one_line),
+            branch: batch.header.branch.clone(),
+            base: batch.header.base.clone(),
+            tasks: self.still_open(batch).map(task).collect(),
+            done: self
+                .tasks_of(batch)
+                .filter(|task| task.phase.is_success())
+                .map(|task| task.id().into())
+                .collect(),
+            review: batch.header.review.as_deref().map(text::one_line),
+            warnings: self.card_warnings(batch),
+            untrusted: batch
+                .untrusted
+                .iter()
+                .flat_map(|untrusted| &untrusted.commands)
+                .map(|c| text::visible(c))
+                .collect(),
+            estimate: self.estimate(batch),
+            budget: batch.limit(),
+            sandbox: if batch.header.unconfined {
+                "off".into()
+            } else {
+                batch.settings.sandbox.name().into()
+            },
+            countdown_secs: batch.settings.approval.countdown_secs,
+            no_timer: self.why_no_timer(batch),
+        }
+    }
+
+    /// What `Card::all_warnings` would give, with no view of each task.
+    pub fn all_warnings_of(&self, batch: &Batch) -> Vec<String> {
+        let open = self.still_open(batch);
+        let missed = open.flat_map(|task| self.missed_on_card(batch, task));
+        [self.card_warnings(batch), missed::warnings(missed)].concat()
+    }
+
+    fn missed_on_card<'a>(
+        &'a self,
+        batch: &'a Batch,
+        task: &'a Task,
+    ) -> impl Iterator<Item = &'a MissedFile> {
+        self.missed_by(batch, task).filter(|_| !task.approved)
+    }
+
+    fn card_warnings(&self, batch: &Batch) -> Vec<String> {
         let mut warnings: Vec<_> = batch
             .header
             .warnings
@@ -144,45 +189,14 @@ impl State {
                 Price::CEILING.text()
             ));
         }
-        if estimate.subscription {
+        if self.estimate(batch).subscription {
+            let budget = batch.limit();
             let tokens = short_count(budget.tokens.unwrap_or(Level::Batch.default_tokens()));
             warnings.push(format!(
                 "A subscription pays for some tasks, so a budget of {tokens} tokens holds the batch."
             ));
         }
-        Card {
-            request: self
-                .card_of(batch.id)
-                .map(|request| request.id.clone())
-                .unwrap_or_default(),
-            batch: batch.id,
-            goal: batch.header.goal.as_deref().map(text::one_line),
-            branch: batch.header.branch.clone(),
-            base: batch.header.base.clone(),
-            tasks: self.still_open(batch).map(task).collect(),
-            done: self
-                .tasks_of(batch)
-                .filter(|task| task.phase.is_success())
-                .map(|task| task.id().into())
-                .collect(),
-            review: batch.header.review.as_deref().map(text::one_line),
-            warnings,
-            untrusted: batch
-                .untrusted
-                .iter()
-                .flat_map(|untrusted| &untrusted.commands)
-                .map(|c| text::visible(c))
-                .collect(),
-            estimate,
-            budget,
-            sandbox: if batch.header.unconfined {
-                "off".into()
-            } else {
-                batch.settings.sandbox.name().into()
-            },
-            countdown_secs: batch.settings.approval.countdown_secs,
-            no_timer: self.why_no_timer(batch),
-        }
+        warnings
     }
 
     /// A sentence, with the next step, for each check of the open tasks that is red already or hides an exit status.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::scope::Scope;
+use super::session::PASSES_IN_COMPANY;
 use super::slice::Candidate;
 use super::state::State;
 use super::task::Task;
@@ -85,10 +86,30 @@ impl State {
             && !(doubts.among_its_like && candidate.reds.last().is_some_and(is_used_to_it))
     }
 
+    /// Whether the rerun of its red check has the machine to itself.
+    pub fn reruns_alone(&self, task: &Task, candidate: &Candidate) -> bool {
+        self.suspects_company(candidate) && !self.tries_company_first(task, candidate)
+    }
+
+    /// A run alone would hold up many slices, whose own runs may show meanwhile that the check bears company.
+    fn tries_company_first(&self, task: &Task, candidate: &Candidate) -> bool {
+        let [only_red] = &candidate.reds[..] else {
+            return false;
+        };
+        let settings = &self.batch_of(task).settings;
+        let enough = PASSES_IN_COMPANY as usize;
+        let mut from_it_on = self.queued().skip_while(|other| other.key != task.key);
+        candidate.doubts.among_its_like
+            && !self.session.was_upset_by_company(only_red)
+            && settings.check_retries > 0
+            && settings.check_slots > enough
+            && from_it_on.nth(enough).is_some()
+    }
+
     /// Whether no other check may run beside this one now.
     pub fn runs_alone(&self, task: &Task, check: &str) -> bool {
         let was_crowded = task.candidate.as_ref().is_some_and(|candidate| {
-            self.suspects_company(candidate)
+            self.reruns_alone(task, candidate)
                 && candidate.reds.last().is_some_and(|red| red == check)
         });
         let has_lock = self.batch_of(task).settings.lock_of(check).is_some();

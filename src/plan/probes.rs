@@ -56,6 +56,8 @@ impl State {
             load.add(host);
         }
         let mut tasks: Vec<_> = self.queued().skip(1).collect();
+        // The stack's own checks speak for those at its front.
+        tasks.reverse();
         tasks.sort_by_key(|task| !running.contains_key(&task.key));
         for task in tasks {
             if probes.len() < spare

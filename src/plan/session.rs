@@ -11,7 +11,7 @@ use super::waiting::WaitingIndex;
 const REMEMBERED_PASSES: usize = 1024;
 const REMEMBERED_REDS: usize = 64;
 /// After this many passes beside itself, a check is taken not to mind that company.
-const PASSES_IN_COMPANY: u32 = 4;
+pub const PASSES_IN_COMPANY: u32 = 4;
 
 #[derive(Debug, Clone, Default)]
 pub struct Session {
@@ -89,6 +89,10 @@ impl Session {
 
     pub fn note_upset_by_company(&mut self, check: &str) {
         self.passes_in_company.insert(check.to_owned(), None);
+    }
+
+    pub fn was_upset_by_company(&self, check: &str) -> bool {
+        self.passes_in_company.get(check) == Some(&None)
     }
 
     pub fn bears_company(&self, check: &str) -> bool {

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::Write;
 use std::net::Shutdown;
-use std::os::fd::AsRawFd;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
@@ -13,8 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::invocation::Invocation;
 use super::network::Gateway;
-use super::shared_lock::shared_lock;
-use super::{Pause, SandboxPolicy, own_program, supervisor};
+use super::{Pause, SandboxPolicy, lifeline, own_program, supervisor};
 
 pub struct Child {
     pub(super) process: tokio::process::Child,
@@ -25,7 +24,7 @@ pub struct Child {
 }
 
 pub(super) struct Streams {
-    pub stdin: Stdio,
+    pub stdin: OwnedFd,
     pub stdout: Stdio,
     pub stderr: Stdio,
 }
@@ -37,34 +36,15 @@ impl Child {
         pause: &Pause,
         streams: Streams,
     ) -> std::io::Result<Self> {
-        let lock = shared_lock().map(AsRawFd::as_raw_fd);
         let mut first = vec![OsString::from(supervisor::ARGUMENT)];
-        if let Some(lock) = lock {
-            first.extend(["--hold".into(), lock.to_string().into()]);
-        }
+        first.extend(lifeline::options());
         first.extend(sandbox.options());
         first.extend(["--".into(), invocation.program.clone()]);
 
-        let (lifeline, far_end) = UnixStream::pair()?;
-        let fd = far_end.as_raw_fd();
         let mut command = invocation.prepare(&own_program(), &first);
-        // SAFETY: only async-signal-safe calls run between fork and exec.
-        unsafe {
-            command.pre_exec(move || {
-                if libc::dup2(fd, supervisor::LIFELINE) < 0
-                    || libc::fcntl(supervisor::LIFELINE, libc::F_SETFD, 0) < 0
-                {
-                    return Err(std::io::Error::last_os_error());
-                }
-                if let Some(lock) = lock {
-                    libc::fcntl(lock, libc::F_SETFD, 0);
-                }
-                Ok(())
-            })
-        };
+        let lifeline = lifeline::give(&mut command, streams.stdin)?;
         let process = command
             .arg0("fanout")
-            .stdin(streams.stdin)
             .stdout(streams.stdout)
             .stderr(streams.stderr)
             .spawn()?;

@@ -132,8 +132,12 @@ impl Command {
     ) -> Result<Finished> {
         let (writer, mut reader) = pipe::pipe().context("make a pipe")?;
         let writer: OwnedFd = writer.into_blocking_fd().context("make a pipe")?;
+        let stdin = match self.stdin.take() {
+            Some(file) => file,
+            None => std::fs::File::open("/dev/null").context("open /dev/null")?,
+        };
         let streams = Streams {
-            stdin: self.stdin.take().map_or_else(Stdio::null, Stdio::from),
+            stdin: stdin.into(),
             stdout: writer.try_clone().context("make a pipe")?.into(),
             stderr: writer.into(),
         };
@@ -191,13 +195,14 @@ impl Command {
 
     /// Starts a program to talk to.
     pub fn spawn(self) -> Result<(Child, ChildStdin, ChildStdout, ChildStderr)> {
+        let (reader, writer) = std::io::pipe().context("make a pipe")?;
+        let stdin = ChildStdin::from_std(OwnedFd::from(writer).into()).context("make a pipe")?;
         let mut child = self.supervise(Streams {
-            stdin: Stdio::piped(),
+            stdin: reader.into(),
             stdout: Stdio::piped(),
             stderr: Stdio::piped(),
         })?;
         let no_pipe = || Error::new("a started program has no pipes");
-        let stdin = child.process.stdin.take().ok_or_else(no_pipe)?;
         let stdout = child.process.stdout.take().ok_or_else(no_pipe)?;
         let stderr = child.process.stderr.take().ok_or_else(no_pipe)?;
         Ok((child, stdin, stdout, stderr))

@@ -27,6 +27,8 @@ fn spawn(
         .arg(argument)
         .current_dir(cwd)
         .env_clear()
+        // glibc would keep up to 240 kB of freed blocks for each thread, and every job has one.
+        .env("GLIBC_TUNABLES", "glibc.malloc.tcache_max=192")
         .stdin(input)
         .stdout(Stdio::piped())
         .stderr(Stdio::null());

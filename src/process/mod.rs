@@ -8,6 +8,8 @@ mod child;
 pub mod clock;
 mod command;
 mod denial_hints;
+#[cfg(target_os = "linux")]
+mod descriptors;
 mod detached;
 mod env;
 pub mod family;
@@ -15,6 +17,7 @@ mod guards;
 pub mod interactive;
 mod invocation;
 mod launcher;
+mod lifeline;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
@@ -33,6 +36,7 @@ pub mod sandbox;
 #[cfg(any(test, not(target_os = "linux")))]
 mod seatbelt;
 mod shared_lock;
+mod stack;
 pub mod supervisor;
 #[cfg(target_os = "linux")]
 mod syscalls;

@@ -10,6 +10,7 @@ use std::pin::Pin;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
+use super::stack;
 use crate::error::{Error, Result};
 
 /// Starts the work at once. It goes on even if the future is dropped. The error is a panic, or a lack of threads.
@@ -21,7 +22,9 @@ where
     let (sender, receiver) = oneshot::channel();
     let runtime = Handle::current();
     let work = Box::pin(work);
-    let started = std::thread::Builder::new().spawn(move || {
+    let thread = std::thread::Builder::new().stack_size(stack::BYTES);
+    let started = thread.spawn(move || {
+        let work = stack::trimmed_when_idle(work);
         let result = catch_unwind(AssertUnwindSafe(|| runtime.block_on(work)));
         let _ = sender.send(result.map_err(|panic| bug(panic.as_ref())));
     });

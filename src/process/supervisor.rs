@@ -4,23 +4,21 @@
 //! fanout died, or when the command exits, every descendant is ended. On Linux it is a subreaper, so daemons and new
 //! process groups are still its descendants. It signals no other process.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Read;
-use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use rustix::io::{Errno, FdFlags};
+use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
-use super::{SandboxPolicy, family, sandbox};
+use super::{SandboxPolicy, family, lifeline, sandbox};
 
 /// The first argument that makes the binary a supervisor: `[--hold FD] [OPTION PATH]... -- PROGRAM [ARG]...` follows,
 /// with the options of a `SandboxPolicy`.
 pub const ARGUMENT: &str = "__supervise";
-pub(super) const LIFELINE: RawFd = 3;
 pub(super) const FREEZE: u8 = b'S';
 pub(super) const THAW: u8 = b'C';
 
@@ -33,7 +31,7 @@ pub fn main(mut args: impl Iterator<Item = OsString>) -> ! {
         && option != "--"
         && let Some(value) = args.next()
     {
-        if option != "--hold" {
+        if option != lifeline::HOLD {
             policy.read_option(&option, PathBuf::from(value));
         } else if let Some(held) = value.to_str().and_then(|number| number.parse().ok()) {
             // SAFETY: the call changes only a flag of the descriptor.
@@ -42,9 +40,7 @@ pub fn main(mut args: impl Iterator<Item = OsString>) -> ! {
     }
     let program = args.next().unwrap_or_default();
 
-    // SAFETY: `Child::start` puts the socket on this descriptor, and nothing else in this process owns it.
-    let lifeline = unsafe { UnixStream::from_raw_fd(LIFELINE) };
-    let _ = rustix::io::fcntl_setfd(&lifeline, FdFlags::CLOEXEC);
+    let lifeline = lifeline::take().unwrap_or_else(|error| give_up(&program, &error));
     #[cfg(target_os = "linux")]
     let _ = process::set_child_subreaper(Some(process::getpid()));
 
@@ -56,10 +52,7 @@ pub fn main(mut args: impl Iterator<Item = OsString>) -> ! {
     };
     let child = match sandbox::spawn(&policy, command) {
         Ok(child) => Pid::from_child(&child),
-        Err(error) => {
-            eprintln!("fanout: could not start {}: {error}", program.display());
-            std::process::exit(127);
-        }
+        Err(error) => give_up(&program, &error),
     };
 
     std::thread::spawn(move || watch(lifeline, child));
@@ -74,6 +67,11 @@ pub fn main(mut args: impl Iterator<Item = OsString>) -> ! {
 
     let signalled = status.terminating_signal().map(|signal| 128 + signal);
     std::process::exit(status.exit_status().or(signalled).unwrap_or(1))
+}
+
+fn give_up(program: &OsStr, error: &std::io::Error) -> ! {
+    eprintln!("fanout: could not start {}: {error}", program.display());
+    std::process::exit(127)
 }
 
 fn watch(mut lifeline: UnixStream, child: Pid) {

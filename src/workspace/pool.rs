@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use super::check_turns::CheckTurns;
+use super::cores::Cores;
 use super::git_folder::mend_pointer;
 use super::inventory::Inventory;
 use super::orphans::{LeftAlone, Orphan};
@@ -44,6 +45,7 @@ pub struct Pool {
     /// A copy of the packages that `setup` installed.
     pub(super) installed: Shelf,
     pub check_turns: CheckTurns,
+    pub(super) cores: Cores,
     shortage: Shortage,
 }
 
@@ -135,6 +137,7 @@ impl Pool {
             caches,
             installed,
             check_turns: CheckTurns::default(),
+            cores: Cores::default(),
             shortage: Shortage::default(),
         }))
     }
@@ -497,12 +500,6 @@ impl Drop for Lease {
             self.pool.shortage.note_return();
         }
     }
-}
-
-/// Whether this entry of the git directory stands for a worktree of a pool.
-pub fn is_of_the_pool(admin: &Path) -> bool {
-    let name = admin.file_name().unwrap_or_default();
-    name.to_string_lossy().starts_with(POOL_PREFIX)
 }
 
 /// A port that nothing listens on and no other lease has.

@@ -126,6 +126,8 @@ async fn recycle_or_make(
 ) -> Result<(PoolTree, Option<Kept>)> {
     let scan = lease.slot.scan.take();
     if lease.slot.is_made() {
+        let turn = workspace.pool.cores.take();
+        let _turn = workspace.cancel.run_until_cancelled(turn).await;
         match recycle(workspace, lease, scan, commit).await {
             Ok((tree, kept)) => return Ok((tree, Some(kept))),
             Err(error) => tracing::warn!("replacing {}: {error}", lease.slot.path().display()),

@@ -174,6 +174,7 @@ impl Worktree {
     pub async fn save(&mut self, workspace: &Workspace) -> Result<Saved> {
         let repo = &workspace.context.repo;
         let base = self.base.clone();
+        let _turn = workspace.pool.cores.take().await;
         let mut snapshot = self.snapshot(repo).await?;
         let mut files = self.changed_files(repo, &snapshot).await?;
         let in_submodules = self.save_submodules(repo).await?;
@@ -325,7 +326,7 @@ impl Worktree {
             let message = format!("Hand edit after {}", workspace.owner.id);
             let commit = repo.scratch_commit(&snapshot.tree, saved, &message).await?;
             let name = format!("fanout/edits/{}", commit.short());
-            set_ref(repo, &format!("refs/{name}"), &commit).await?;
+            repo.pin(&format!("refs/{name}"), &commit).await?;
             commands.push(format!("git cherry-pick {name}"));
         }
 
@@ -417,15 +418,11 @@ pub async fn keep_work(
 
 /// Keeps saved work under a ref of its owner's.
 pub async fn keep(repo: &Repo, slug: &str, commit: &Oid) -> Result<()> {
-    set_ref(repo, &format!("{}{commit}", work_refs(slug)), commit).await
+    repo.pin(&format!("{}{commit}", work_refs(slug)), commit)
+        .await
 }
 
 /// The folder of the refs that keep this owner's work.
 pub fn work_refs(slug: &str) -> String {
     format!("refs/fanout/work/{slug}/")
-}
-
-async fn set_ref(repo: &Repo, name: &str, commit: &Oid) -> Result<()> {
-    let update = repo.git(["update-ref", name, commit.as_str()]);
-    update.without_hooks().run().await
 }

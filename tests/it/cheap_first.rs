@@ -468,6 +468,16 @@ fn https_goes_through_the_users_proxy_and_takes_their_certificates() {
 }
 
 #[test]
+fn a_redirect_within_the_server_is_followed_with_the_whole_request() {
+    let asked = std::sync::atomic::AtomicUsize::new(0);
+    let script = move |request: &_| match asked.fetch_add(1, std::sync::atomic::Ordering::SeqCst) {
+        0 | 1 => Reply::status(307, "").header("location", "/moved/chat/completions"),
+        _ => writes_its_file(request),
+    };
+    Scene::worker(CHAT, script).run(TASK).expect(&["landed"]);
+}
+
+#[test]
 fn a_redirect_to_another_server_is_not_followed() {
     let other = ModelServer::start(writes_its_file);
     let elsewhere =

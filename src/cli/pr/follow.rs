@@ -221,6 +221,7 @@ fn verdict(feedback: &Feedback, has_no_task: bool) -> String {
 async fn mend(publisher: &Publisher<'_>, tasks: Vec<Packet>, all: &mut Report) -> Result<bool> {
     let args = publisher.args;
     let submission = Submission {
+        uncommitted: None,
         tasks: Tasks::FromForge(PlanFile {
             goal: Some("Mend what CI and the reviewers found".into()),
             tasks,

@@ -17,7 +17,8 @@ pub async fn submit(client: &Client, by: By, submission: &Submission) -> Result<
     let engine = &client.engine;
     let budget = client.hello.flags.budget;
     let context = context::read(client).await?;
-    let mut intake = Intake::open(&context.repo, context.config.clone(), None, budget).await?;
+    let (config, edits) = (context.config.clone(), submission.uncommitted.clone());
+    let mut intake = Intake::open_knowing(&context.repo, config, None, budget, edits).await?;
     let mut draft = intake.draft(submission)?;
     // The plan itself may spell out one of their values.
     context.read_included(&intake.header.base).await?;

@@ -58,7 +58,7 @@ pub async fn target_of(client: &Client) -> Result<String> {
         Ok(config) => config.target,
         Err(_) => client.outbox.branch().or(client.hello.flags.branch.clone()),
     };
-    let repo = context::repo(client).await?;
+    let repo = client.hello.repo().hurried_by(&client.engine.stopping);
     Ok(repo.target_name(named.as_deref()).await)
 }
 

@@ -43,6 +43,9 @@ pub(super) struct Move {
     /// Their worktrees are no checkouts of the user's.
     #[serde(default)]
     pub pools: Vec<PathBuf>,
+    /// The checkout has none of the hooks that follow a move.
+    #[serde(default)]
+    pub lacks_hooks: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -8,11 +8,10 @@ use std::time::{Duration, Instant};
 use super::locks::{IndexLock, RefLock};
 use super::{Move, Report};
 use crate::error::{Error, ErrorKind, Result};
-use crate::git::Repo;
+use crate::git::{Repo, is_of_the_pool};
 use crate::landing::checkout::{self, Checkout};
 use crate::landing::undo::Backup;
 use crate::store::{entries, remove};
-use crate::workspace::is_of_the_pool;
 
 const POLL: Duration = Duration::from_millis(10);
 /// An index that has been locked for longer is held by an editor or by nobody, and not by a switch.
@@ -159,7 +158,9 @@ impl Steps {
             Some(answer) => answer,
             None => committing.await,
         }];
-        if let Some(checkout) = &step.checkout {
+        if let Some(checkout) = &step.checkout
+            && !step.lacks_hooks
+        {
             let files_changed = ["1", "0"];
             let not_squashed = ["0"];
             hooks.push(
@@ -237,7 +238,7 @@ impl Steps {
             return Ok(());
         }
 
-        let checkout = Checkout::at(&repo).await?;
+        let checkout = Checkout::at(&repo);
         let index = IndexLock::take(&checkout.admin, &self.folder)?;
         if repo.head().await.as_ref() != Some(&step.branch)
             || repo.tip(&step.branch).await?.as_ref() != Some(&step.to)

@@ -35,7 +35,7 @@ impl State {
             commands,
             round: candidate.rounds,
             clean: is_rerun || self.red_probe(task).is_some(),
-            alone: self.suspects_company(candidate),
+            alone: self.reruns_alone(task, candidate),
             host,
         })
     }
@@ -220,7 +220,7 @@ impl Step<'_> {
         if !before.reds.contains(&run.command) || before.reuse == Reuse::Named {
             return;
         }
-        let ran_alone = self.state.suspects_company(before);
+        let ran_alone = self.state.reruns_alone(self.task(task), before);
         if before.doubts.crowded {
             self.state.session.note_upset_by_company(&run.command);
         }

@@ -6,8 +6,8 @@ use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd};
 
 use libc::sock_filter;
 
-use super::descriptors;
-use crate::process::supervisor::LIFELINE;
+use crate::process::descriptors;
+use crate::process::lifeline::LIFELINE;
 use crate::process::syscalls::checked;
 
 /// As the kernel's audit headers number them. Each is little-endian and has no `socketcall`.

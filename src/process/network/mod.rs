@@ -3,8 +3,6 @@
 //! The commands of one gateway share a loopback, so one can reach the server that another has started.
 
 #[cfg(target_os = "linux")]
-mod descriptors;
-#[cfg(target_os = "linux")]
 pub(super) mod filter;
 mod hosts;
 #[cfg(target_os = "linux")]

@@ -11,7 +11,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::descriptors;
+use crate::process::descriptors;
 use crate::process::own_program;
 use crate::process::syscalls::{become_own_user, checked, unshare};
 

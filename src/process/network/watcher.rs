@@ -20,7 +20,8 @@ use std::time::{Duration, Instant};
 
 use libc::seccomp_notif as Call;
 
-use super::{Denial, Rules, Target, descriptors, lock};
+use super::{Denial, Rules, Target, lock};
+use crate::process::descriptors;
 use crate::process::syscalls::checked;
 use crate::text;
 

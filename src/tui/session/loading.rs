@@ -57,7 +57,12 @@ impl Session {
         let file = self.locate(&path);
         let read = blocking(move || {
             let tasks = Tasks::Files(PlanText::read(&path, &file)?);
-            Ok(Submission { tasks, only, again })
+            Ok(Submission {
+                tasks,
+                only,
+                again,
+                uncommitted: None,
+            })
         });
         self.load(read, |app, submission| {
             app.effects

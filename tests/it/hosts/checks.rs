@@ -258,6 +258,39 @@ fn a_check_that_has_often_passed_beside_itself_is_not_rerun_alone() {
 }
 
 #[test]
+fn a_red_check_with_many_slices_behind_it_is_rerun_beside_them_and_their_passes_spare_the_run_alone() {
+    let project = Project::new();
+    project.user_config("workers = 5\ncheck_slots = 5\n");
+    let check = format!(
+        "if [ $FANOUT_TASK = red ]; then echo >> $NOTES/red; {}; exit 1; fi; echo >> $NOTES/began; {}",
+        latch("red$(grep -c ^ $NOTES/red)"),
+        latch("others")
+    );
+    let later = |id: &str| task(id, id, &format!("{}; echo > {id}", latch("work")));
+    let mut tasks = vec![adds("red")];
+    tasks.extend(["a", "b", "c", "d"].map(later));
+    let running = start(&project, &checked(&check, &tasks));
+    project.wait_at("red1");
+    project.release("work");
+    wait_until("four checks", || project.noted("began").len() == 4);
+    project.release("red1");
+
+    project.wait_at("red2");
+    wait_until("four beside it", || project.noted("began").len() == 8);
+    project.release("others");
+    wait_until("their passes", || {
+        let journal = project.sh("cat .git/fanout/journal/*.jsonl").stdout;
+        journal.matches(r#""passed":true"#).count() == 4
+    });
+    project.release("red2");
+    assert_eq!(
+        running.wait().states(),
+        "red failed, a landed, b landed, c landed, d landed"
+    );
+    assert_eq!(project.noted("red").len(), 2);
+}
+
+#[test]
 fn a_check_that_changes_the_tree_or_runs_out_of_time_on_a_host_is_red() {
     let project = on_big(Project::with(&[(
         "fanout.toml",
