@@ -19,7 +19,7 @@ use crate::plan::money::Usage;
 use crate::plan::state::State;
 use crate::plan::task::Task;
 use crate::plan::view::RequestView;
-use crate::process::clock;
+use crate::process::{clock, own_thread};
 use crate::secrets::Secrets;
 use crate::store::thread::Voice;
 use crate::text;
@@ -188,9 +188,13 @@ impl<'a> Follower<'a> {
             Err(error) => self.failure = Some(error),
         }
 
+        // Each takes a while for a large plan.
+        let layout = self.context.layout.clone();
+        let state = own_thread::run(async move { link::state(&layout) });
         self.read_journal()?;
+        drop(self.board);
         let usage = self.own.usage();
-        let mut state = link::state(&self.context.layout)?;
+        let mut state = state.await??;
         // A killed engine's lock can outlast its socket by a moment.
         if !engine_stays {
             decide::as_stopped(&mut state, &clock::now());

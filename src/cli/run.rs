@@ -229,8 +229,11 @@ pub fn finish(
         print::json(&document);
     }
 
-    match followed.redacted_failure() {
+    let exit = match followed.redacted_failure() {
         Some(failure) => Err(failure),
         None => Ok(Exit::done_if(goes_on || report.is_complete())),
-    }
+    };
+    // The program is about to end, and a large plan takes a while to free.
+    std::mem::forget((report, followed));
+    exit
 }

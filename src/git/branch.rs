@@ -114,8 +114,20 @@ impl Repo {
 
     /// The branch that this checkout is on.
     pub async fn head(&self) -> Option<String> {
+        if let Some(branch) = self.plain_head() {
+            return Some(branch);
+        }
         let head = self.git(["symbolic-ref", "-q", "HEAD"]).text().await.ok()?;
         head.strip_prefix("refs/heads/").map(String::from)
+    }
+
+    /// The same with no process, if `HEAD` is a file that names a branch, and that is a file with a commit.
+    fn plain_head(&self) -> Option<String> {
+        let head = std::fs::read_to_string(self.git_dir().join("HEAD")).ok()?;
+        let name = head.strip_prefix("ref: ")?.strip_suffix('\n')?;
+        let tip = std::fs::read_to_string(self.common.join(name)).ok()?;
+        let branch = name.strip_prefix("refs/heads/")?;
+        (!tip.starts_with("ref:")).then(|| branch.to_owned())
     }
 
     async fn current_branch(&self) -> Result<String> {

@@ -75,7 +75,10 @@ impl CheckedOut<'_> {
         for path in gone.iter().chain(written) {
             edits.push((path.to_vec(), None));
         }
-        if !written.is_empty() {
+        if let Some(added) = self.tree.add_plain(&self.index, written).await {
+            let paths = written.iter().map(|path| path.to_vec());
+            edits.extend(paths.zip(added.into_iter().map(Some)));
+        } else if !written.is_empty() {
             // What git stores can depend on what it has: the line ends, or the mode where it does not trust the disk's.
             let known = written.iter().filter_map(|path| self.index.find(path));
             let known = known.map(|entry| (entry.path(), entry.mode(), entry.object()));
@@ -102,8 +105,14 @@ impl CheckedOut<'_> {
             let entries = self.entries_in(commit, paths).await?;
             let files = paths.iter().zip(entries);
             let files = files.map(|(path, (mode, object))| (path.as_bytes(), mode, object));
-            let write = self.tree.git(["checkout-index", "-a", "-f", "-u"]);
-            let written = self.on_index_of(files.collect(), write).await.ok()??;
+            let files: Vec<_> = files.collect();
+            let written = match self.tree.check_out_plain(&self.index, &files).await {
+                Some(written) => written,
+                None => {
+                    let write = self.tree.git(["checkout-index", "-a", "-f", "-u"]);
+                    self.on_index_of(files, write).await.ok()??
+                }
+            };
             let index = self.index.updated_from(&written);
             store::replace(&self.tree.admin.join("index"), &index).ok()?;
         }
@@ -231,6 +240,49 @@ mod tests {
             assert_eq!(tree.differing().await.unwrap(), [""; 0]);
         }
         tree.git(["fsck"]).run().await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn an_edit_is_saved_and_undone_as_git_would_wherever_its_line_ends_are_declared() {
+        for (attributes, setting, is_plain) in [
+            ("elsewhere/.gitattributes", None, true),
+            (".gitattributes", None, false),
+            ("a/.gitattributes", None, false),
+            (".git/info/attributes", None, false),
+            ("none", Some(["core.autocrlf", "true"]), false),
+            ("none", Some(["core.autocrlf", "input"]), false),
+        ] {
+            let folder = tempfile::tempdir().unwrap();
+            let files = [("a/file", "one\n"), (attributes, "file text eol=crlf\n")];
+            let (tree, base) = worktree(folder.path(), &files).await;
+            if let Some(setting) = setting {
+                tree.git(["config"]).args(setting).run().await.unwrap();
+            }
+            let place = tree.path.join("a/file");
+            fs::write(&place, "two\r\n").unwrap();
+            fs::set_permissions(&place, Permissions::from_mode(0o755)).unwrap();
+
+            let snapshot = tree.snapshot(&base).await.unwrap();
+            assert_eq!(snapshot.tree, tree_by_git(&tree).await, "{attributes}");
+            let checked_out = tree.checked_out().unwrap();
+            let added = tree.add_plain(&checked_out.index, &[b"a/file"]).await;
+            let can_tell = tree.git(["var", "GIT_ATTR_SYSTEM"]).text().await;
+            let can_tell = can_tell.is_ok_and(|file| !Path::new(&file).exists());
+            assert_eq!(added.is_some(), is_plain && can_tell, "{attributes}");
+
+            checked_out.move_to(&base, &snapshot.touched).await.unwrap();
+            assert_eq!(tree.differing().await.unwrap(), [""; 0]);
+            let look = || {
+                (
+                    fs::read(&place).unwrap(),
+                    place.metadata().unwrap().permissions(),
+                )
+            };
+            let restored = look();
+            remove(&place);
+            tree.git(["checkout-index", "a/file"]).run().await.unwrap();
+            assert_eq!(restored, look(), "{attributes}");
+        }
     }
 
     #[tokio::test]

@@ -25,6 +25,8 @@ pub struct GitConfig {
     /// Those that another repository would lack: this one's own, and those of the user's conditional includes.
     pub local: Vec<Setting>,
     files: Vec<(PathBuf, Option<Stamp>)>,
+    /// Asked of git when it is first needed.
+    pub(super) lacks_system_attributes: tokio::sync::OnceCell<bool>,
 }
 
 type Stamp = (u64, u64, SystemTime);

@@ -3,7 +3,8 @@
 //! git and libgit2 decode and encode every entry to change one, so here an entry stays the bytes that it is.
 //! gitformat-index(5) has the layout.
 
-use std::fs::File;
+use std::collections::BTreeMap;
+use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -20,8 +21,11 @@ pub(super) const HASH_BYTES: usize = 20;
 
 const CHANGED_AT: usize = 0;
 const MODIFIED_AT: usize = 8;
+const DEVICE_AT: usize = 16;
 const INODE_AT: usize = 20;
 const MODE_AT: usize = 24;
+const USER_AT: usize = 28;
+const GROUP_AT: usize = 32;
 const SIZE_AT: usize = 36;
 const OBJECT_AT: usize = 40;
 /// The path's length. The bits above it mark a conflict, or a file that git does not look at.
@@ -142,18 +146,49 @@ pub fn index_of(mut files: Vec<(&[u8], i32, git2::Oid)>) -> Option<Vec<u8>> {
     files.sort();
     files.dedup();
     let mut entries = Vec::new();
-    for (path, mode, object) in &files {
-        if path.len() > LONGEST_PATH {
-            return None;
-        }
-        let mut entry = vec![0; padded_length(path.len())];
-        entry[MODE_AT..][..4].copy_from_slice(&mode.to_be_bytes());
-        entry[OBJECT_AT..FLAGS_AT].copy_from_slice(object.as_bytes());
-        entry[FLAGS_AT..PATH_AT].copy_from_slice(&(path.len() as u16).to_be_bytes());
-        entry[PATH_AT..][..path.len()].copy_from_slice(path);
-        entries.extend(entry);
+    for file in &files {
+        entries.extend(entry_of(*file)?);
     }
     Some(assemble(files.len(), &[&entries]))
+}
+
+/// An index of files that have only just been written, with the status of each.
+pub(super) fn index_of_written(
+    files: &[(&[u8], i32, git2::Oid)],
+    statuses: &[Metadata],
+) -> Option<IndexFile> {
+    let mut entries = BTreeMap::new();
+    for (file, found) in files.iter().zip(statuses) {
+        let mut entry = entry_of(*file)?;
+        for (at, number) in [
+            (CHANGED_AT, found.ctime() as u32),
+            (CHANGED_AT + 4, found.ctime_nsec() as u32),
+            (MODIFIED_AT, found.mtime() as u32),
+            (MODIFIED_AT + 4, found.mtime_nsec() as u32),
+            (DEVICE_AT, found.dev() as u32),
+            (INODE_AT, found.ino() as u32),
+            (USER_AT, found.uid()),
+            (GROUP_AT, found.gid()),
+            (SIZE_AT, found.len() as u32),
+        ] {
+            entry[at..][..4].copy_from_slice(&number.to_be_bytes());
+        }
+        entries.insert(file.0, entry);
+    }
+    let entries: Vec<_> = entries.values().map(Vec::as_slice).collect();
+    IndexFile::parse(assemble(entries.len(), &entries).into(), (0, 0))
+}
+
+fn entry_of((path, mode, object): (&[u8], i32, git2::Oid)) -> Option<Vec<u8>> {
+    if path.len() > LONGEST_PATH {
+        return None;
+    }
+    let mut entry = vec![0; padded_length(path.len())];
+    entry[MODE_AT..][..4].copy_from_slice(&mode.to_be_bytes());
+    entry[OBJECT_AT..FLAGS_AT].copy_from_slice(object.as_bytes());
+    entry[FLAGS_AT..PATH_AT].copy_from_slice(&(path.len() as u16).to_be_bytes());
+    entry[PATH_AT..][..path.len()].copy_from_slice(path);
+    Some(entry)
 }
 
 fn assemble(count: usize, entries: &[&[u8]]) -> Vec<u8> {

@@ -1,6 +1,6 @@
-//! The repository. The git program moves every ref, converts every file and makes every commit that lands, so the user's
-//! hooks, filters and signing apply. git2 serves reads, and writes trees and scratch commits. Where it can't, the same
-//! result comes from git.
+//! The repository. The git program moves every branch, converts every file and makes every commit that lands, so the user's
+//! hooks, filters and signing apply. git2 serves reads, and writes trees, scratch commits and files that need no
+//! conversion. Where it can't, the same result comes from git.
 
 mod blobs;
 mod branch;
@@ -19,6 +19,7 @@ mod objects;
 mod packs;
 mod patch;
 mod patch_names;
+mod plain_files;
 mod read;
 mod refs;
 mod remote;

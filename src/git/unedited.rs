@@ -88,7 +88,7 @@ impl Repo {
         Ok(unedited)
     }
 
-    async fn has_attributes_outside_the_tree(&self) -> Result<bool> {
+    pub(super) async fn has_attributes_outside_the_tree(&self) -> Result<bool> {
         let users = self.env.xdg("XDG_CONFIG_HOME", ".config");
         Ok(self.common.join("info/attributes").exists()
             || users.join("git/attributes").exists()

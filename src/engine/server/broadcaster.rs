@@ -108,15 +108,17 @@ impl Broadcaster {
         }
 
         let has_other_requests = self.renew_requests(state, &mut changed);
-        let news = self.changed_tasks(state, changed);
+        let mut news = self.changed_tasks(state, changed);
         let branches = self.branches(state, activity);
-        for watcher in &mut self.watchers {
+        let last = self.watchers.len() - 1;
+        for (number, watcher) in self.watchers.iter_mut().enumerate() {
             let Some(outbox) = watcher.outbox.upgrade() else {
                 continue;
             };
             let Interest { branch, is_narrow } = &watcher.interest;
             let mut summary = summary(state, activity, &outbox, branch);
             let mut update = match (&watcher.summary, is_narrow) {
+                (Some(_), _) if number == last => std::mem::take(&mut news),
                 (Some(_), _) => news.clone(),
                 (None, true) => whole_plan(state, state.plan_on(branch)),
                 (None, false) => whole_plan(state, state.plan()),

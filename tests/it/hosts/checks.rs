@@ -258,7 +258,8 @@ fn a_check_that_has_often_passed_beside_itself_is_not_rerun_alone() {
 }
 
 #[test]
-fn a_red_check_with_many_slices_behind_it_is_rerun_beside_them_and_their_passes_spare_the_run_alone() {
+fn a_red_check_with_many_slices_behind_it_is_rerun_beside_them_and_their_passes_spare_the_run_alone()
+ {
     let project = Project::new();
     project.user_config("workers = 5\ncheck_slots = 5\n");
     let check = format!(

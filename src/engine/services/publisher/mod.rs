@@ -25,6 +25,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 /// After a write comes a rest this many times as long, and no shorter than this.
 const REST_FACTOR: u32 = 20;
 const SHORTEST_REST: Duration = Duration::from_secs(1);
+/// Work that has only just begun has more use for the cores.
+const FIRST_REST: Duration = Duration::from_millis(500);
 
 pub enum Message {
     /// Whatever could not be written or pushed is tried again, in this context if its batch has ended.
@@ -138,7 +140,13 @@ impl Publisher {
                 self.add_news(batch_of(task))
             }
             Event::Handed { task, .. } | Event::Saved { task, .. } => self.add_news(batch_of(task)),
-            Event::Approved { batch, .. } => self.add_news([*batch]),
+            Event::Approved { batch, .. } => {
+                self.add_news([*batch]);
+                if matches!(self.progress, Progress::Ready) {
+                    let until = Instant::now() + FIRST_REST;
+                    self.progress = Progress::Resting { until };
+                }
+            }
             Event::Charged { payer, .. } if payer.task.is_none() => {
                 self.add_news([state.last_batch])
             }
