@@ -263,7 +263,7 @@ fn a_red_check_with_many_slices_behind_it_is_rerun_beside_them_and_their_passes_
     let project = Project::new();
     project.user_config("workers = 5\ncheck_slots = 5\n");
     let check = format!(
-        "if [ $FANOUT_TASK = red ]; then echo >> $NOTES/red; {}; exit 1; fi; echo >> $NOTES/began; {}",
+        "if [ $FANOUT_TASK = red ] && [ -e red.txt ]; then echo >> $NOTES/red; {}; exit 1; fi; echo >> $NOTES/began; {}",
         latch("red$(grep -c ^ $NOTES/red)"),
         latch("others")
     );
