@@ -95,6 +95,11 @@ bench *name:
     BENCH_FANOUT="$PWD/target/release/fanout" BENCH_WORKTRUNK="$PWD/target/worktrunk/bin/wt" \
         cargo test --test it -- --ignored --nocapture --test-threads 1 bench_speed::{{name}}
 
+# Time the queue's benchmark with no engine, which is the least that it could take (Linux)
+bench-least:
+    cargo build --release --locked
+    scripts/bench-least "${CARGO_TARGET_DIR:-target}/release/fanout"
+
 # Measure what stubbing saves over a 60-step run
 bench-context:
     cargo test --test it bench_context -- --ignored --nocapture
