@@ -225,10 +225,13 @@ impl Repo {
         }
     }
 
-    /// The worktrees that have the branch checked out.
+    /// The worktrees that have the branch checked out. Those of the pool may be left out.
     pub async fn checkouts_of(&self, branch: &str) -> Result<Vec<PathBuf>> {
-        if self.is_only_checkout_and_on(branch) {
-            return Ok(vec![self.checkout.clone()]);
+        if self.is_only_checkout()
+            && let Some(own) = self.plain_head()
+        {
+            let checkout = (own == branch).then(|| self.checkout.clone());
+            return Ok(Vec::from_iter(checkout));
         }
         let listing = self
             .git(["worktree", "list", "--porcelain", "-z"])
@@ -255,13 +258,10 @@ impl Repo {
         Ok(found)
     }
 
-    /// The usual case, which needs no process: the user has no other worktree.
-    fn is_only_checkout_and_on(&self, branch: &str) -> bool {
-        let head = std::fs::read_to_string(self.common.join("HEAD")).unwrap_or_default();
+    /// Whether the user has no other worktree.
+    fn is_only_checkout(&self) -> bool {
         let linked = store::entries(&self.common.join("worktrees"));
-        self.checkout.join(".git") == self.common
-            && head == format!("ref: refs/heads/{branch}\n")
-            && linked.iter().all(|admin| is_of_the_pool(admin))
+        self.checkout.join(".git") == self.common && linked.iter().all(|it| is_of_the_pool(it))
     }
 }
 

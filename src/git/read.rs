@@ -43,6 +43,16 @@ impl Repo {
             .collect())
     }
 
+    /// As far as that can be found with no process. `folder` ends in a slash.
+    pub async fn has_no_refs_in(&self, folder: &str) -> bool {
+        let pattern = format!("{folder}*");
+        let look = move |repo: &git2::Repository| {
+            let mut refs = repo.references_glob(&pattern)?;
+            Ok(refs.next().is_none())
+        };
+        self.in_process(look).await == Some(true)
+    }
+
     pub async fn parent(&self, commit: &Oid) -> Result<Oid> {
         let own = commit.clone();
         match self

@@ -91,6 +91,9 @@ pub async fn drop_rescued(repo: &Repo) -> Result<Vec<String>> {
 }
 
 async fn rescued(repo: &Repo) -> Result<Vec<String>> {
+    if repo.has_no_refs_in(RESCUED).await {
+        return Ok(Vec::new());
+    }
     let listing = repo.git(["for-each-ref", "--format=%(refname)", RESCUED]);
     Ok(listing.text().await?.lines().map(String::from).collect())
 }
