@@ -18,7 +18,18 @@ PATH=${PATH#*:} exec git "$@"
 
 /// Lands one slice on `main` once for each instant, with `action` at that instant. `feature` starts where `main` does.
 fn at_every_instant(before: &str, action: &str, look: impl Fn(&Project, usize)) {
-    for nth in 1.. {
+    // With a second worktree git is asked which one has the branch, so there are more instants.
+    let with_another = format!("git worktree add -q --detach ../idle; {before}");
+    let calls = before_each_call(&with_another, action, &look);
+    assert!(calls >= 4, "a landing has more calls than {calls}");
+    assert!(before_each_call(before, action, &look) > 0);
+}
+
+/// Gives the number of calls.
+fn before_each_call(before: &str, action: &str, look: &impl Fn(&Project, usize)) -> usize {
+    let mut nth = 0;
+    loop {
+        nth += 1;
         let mut project = Project::new();
         let setup = format!("git commit -q --allow-empty -m Second; git branch feature; {before}");
         project.sh(&setup).ok();
@@ -41,8 +52,7 @@ fn at_every_instant(before: &str, action: &str, look: impl Fn(&Project, usize)) 
         assert_eq!(left.stdout, "", "call {nth}");
         look(&project, nth);
         if !project.notes.join("acted").exists() {
-            assert!(nth > 4, "a landing has more calls than {nth}");
-            return;
+            return nth - 1;
         }
     }
 }
