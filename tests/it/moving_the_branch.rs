@@ -137,6 +137,32 @@ fn a_switch_to_the_target_that_is_under_way_as_it_moves_is_brought_along() {
 }
 
 #[test]
+fn a_landing_is_under_way_until_git_has_freed_its_last_lock() {
+    let project = Project::new();
+    // It moves the branch, and is then slow to free `HEAD`.
+    let slow_git = format!(
+        r#"PATH=${{PATH#*:}}
+case "$*" in *'update-ref -m fanout: land'*) ;; *) exec git "$@";; esac
+read start; read update name to from; read orig_head; read prepare
+touch .git/HEAD.lock; echo 'prepare: ok'; read commit
+echo $to > .git/$name; {}; rm .git/HEAD.lock"#,
+        latch("head")
+    );
+    project.script("../bin/git", &slow_git);
+    let plan = project.plan(&checked("true", &[adds("a")]));
+    let running = project.spawn(&["run", plan, "--yes"]);
+    project.wait_at("head");
+    // Each of these takes longer than the mover does to see that the branch has moved.
+    for _ in 0..10 {
+        assert_ne!(project.status().states(), "a landed");
+        assert!(project.path.join(".git/fanout/underway.json").exists());
+    }
+    project.release("head");
+    running.wait().ok();
+    assert_eq!(project.slices("main"), ["a"]);
+}
+
+#[test]
 fn a_landing_leaves_what_a_fast_forward_would() {
     let project = Project::new();
     let before = project.git(&["rev-parse", "HEAD"]);

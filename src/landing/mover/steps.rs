@@ -183,10 +183,15 @@ impl Steps {
         tip.is_ok_and(|tip| tip.as_ref() != Some(&self.step.from))
     }
 
+    /// git moves the branch before it frees its other locks. A kill after the report would leave those unaccounted for.
     async fn until_moved(&self) {
+        let is_locked = |checkout: &Checkout| {
+            let locks = ["HEAD.lock", "ORIG_HEAD.lock", "reftable/tables.list.lock"];
+            locks.iter().any(|lock| checkout.admin.join(lock).exists())
+        };
         loop {
             tokio::time::sleep(POLL).await;
-            if self.has_moved().await {
+            if self.has_moved().await && !self.step.checkout.as_ref().is_some_and(is_locked) {
                 return;
             }
         }
