@@ -81,6 +81,8 @@ async fn live() -> i32 {
 }
 
 async fn start() -> Result<Option<Started>> {
+    // The first decision needs the zone, and finding it reads some twenty folders.
+    tokio::task::spawn_blocking(jiff::tz::TimeZone::system);
     // One line, as the pipe's end may never come.
     let line = std::io::stdin().lines().next().and_then(|line| line.ok());
     let hello: Hello =

@@ -22,7 +22,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use self::engine::IfAbsent;
-use self::watch::Watch;
+use self::watch::{Changed, Watch};
 use super::app::App;
 use super::settings::Settings;
 use super::terminal::colour::{Depth, Shade};
@@ -126,12 +126,12 @@ impl Session {
     }
 
     pub async fn run_full_screen(mut self, first: Option<Command>) -> Result<()> {
-        self.draw();
-        self.app.composer.history = saved::read(&self.layout).history;
         if let Some(command) = first {
             self.unsent.push_back((By::Key, command));
         }
+        // The engine starts while the first frame is drawn.
         self.connect(IfAbsent::Start);
+        self.app.composer.history = saved::read(&self.layout).history;
         let result = self.run().await;
         self.save_visit();
         result
@@ -205,7 +205,12 @@ impl Session {
                 Some(event) = self.events.recv() => self.on_terminal_event(event),
                 _ = self.signals.resized.recv() => self.screen.forget(),
                 Some(then) = self.jobs.next() => then(self),
-                () = watch.changed() => self.files_changed(),
+                changed = watch.changed() => match changed {
+                    Changed::Config => self.reload_config(),
+                    // Another command may have started one.
+                    Changed::Engine if self.app.detached => self.connect(IfAbsent::StayDetached),
+                    Changed::Engine => {}
+                },
                 news = news => {
                     next_frame = Instant::now() + FRAME;
                     match news {
@@ -281,11 +286,7 @@ impl Session {
         self.problem = problem;
     }
 
-    /// The config or a theme was saved, or another command has started an engine.
-    fn files_changed(&mut self) {
-        if self.app.detached {
-            self.connect(IfAbsent::StayDetached);
-        }
+    fn reload_config(&mut self) {
         match self.hello.config() {
             Ok(config) => {
                 if config.mouse != self.config.mouse {

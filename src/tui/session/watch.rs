@@ -8,10 +8,17 @@ use tokio::sync::Notify;
 
 use crate::store::layout::{self, Layout};
 
+pub enum Changed {
+    /// Or a theme.
+    Config,
+    Engine,
+}
+
 pub struct Watch {
     /// Without one, a saved theme shows at the next start.
     watcher: Option<RecommendedWatcher>,
-    changed: Arc<Notify>,
+    config_saved: Arc<Notify>,
+    socket_changed: Arc<Notify>,
     config: PathBuf,
     /// The config folder, or the nearest one above it that exists.
     watched: Option<PathBuf>,
@@ -19,19 +26,19 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(config: &Path, layout: &Layout) -> Self {
-        let changed = Arc::new(Notify::new());
+        let config_saved = Arc::new(Notify::new());
+        let socket_changed = Arc::new(Notify::new());
         let socket = layout.socket().ok();
-        let signal = changed.clone();
+        let (of_config, of_socket) = (config_saved.clone(), socket_changed.clone());
         let folder = config.to_owned();
         let engine = socket.clone();
         let handler = move |event: notify::Result<Event>| {
-            let matters = |path: &PathBuf| {
-                path.starts_with(&folder)
-                    || folder.starts_with(path)
-                    || Some(path) == engine.as_ref()
-            };
-            if event.is_ok_and(|event| event.paths.iter().any(matters)) {
-                signal.notify_one();
+            for path in event.iter().flat_map(|event| &event.paths) {
+                if Some(path) == engine.as_ref() {
+                    of_socket.notify_one();
+                } else if path.starts_with(&folder) || folder.starts_with(path) {
+                    of_config.notify_one();
+                }
             }
         };
 
@@ -50,7 +57,8 @@ impl Watch {
 
         let mut watch = Self {
             watcher,
-            changed,
+            config_saved,
+            socket_changed,
             config: config.to_owned(),
             watched: None,
         };
@@ -59,9 +67,14 @@ impl Watch {
     }
 
     /// Read the files after it returns: whatever is saved from then on makes it return again.
-    pub async fn changed(&mut self) {
-        self.changed.notified().await;
-        self.follow_config();
+    pub async fn changed(&mut self) -> Changed {
+        tokio::select! {
+            () = self.config_saved.notified() => {
+                self.follow_config();
+                Changed::Config
+            }
+            () = self.socket_changed.notified() => Changed::Engine,
+        }
     }
 
     /// Watches afresh, as a folder that was replaced has lost its watch.
