@@ -21,6 +21,9 @@ const MOST_BYTES: usize = 1 << 20;
 impl PoolTree {
     /// Stores these files as they are now, and gives their entries in the same order.
     pub(super) async fn add_plain(&self, index: &IndexFile, paths: &[&[u8]]) -> Option<Vec<Entry>> {
+        if paths.is_empty() {
+            return Some(Vec::new());
+        }
         let files = self.plain_files(index, paths).await?;
         let write = move |repo: &git2::Repository| {
             let entry = |(place, found): &(PathBuf, Metadata)| {

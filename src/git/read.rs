@@ -43,14 +43,20 @@ impl Repo {
             .collect())
     }
 
-    /// As far as that can be found with no process. `folder` ends in a slash.
-    pub async fn has_no_refs_in(&self, folder: &str) -> bool {
+    /// The full names of the refs below `folder`, which ends in a slash.
+    pub async fn refs_in(&self, folder: &str) -> Result<Vec<String>> {
         let pattern = format!("{folder}*");
-        let look = move |repo: &git2::Repository| {
+        let list = move |repo: &git2::Repository| {
             let mut refs = repo.references_glob(&pattern)?;
-            Ok(refs.next().is_none())
+            refs.names().map(|name| name.map(String::from)).collect()
         };
-        self.in_process(look).await == Some(true)
+        match self.in_process::<Vec<_>>(list).await {
+            Some(mut names) => {
+                names.sort();
+                Ok(names)
+            }
+            None => Ok(self.ref_tips(&[folder]).await?.into_keys().collect()),
+        }
     }
 
     pub async fn parent(&self, commit: &Oid) -> Result<Oid> {

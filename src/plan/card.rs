@@ -110,6 +110,7 @@ impl Card {
 impl State {
     pub fn card(&self, batch: &Batch) -> Card {
         let behind = self.overlap_order();
+        let estimate = self.estimate(batch);
         let task = |task: &Task| CardTask {
             view: self.view(task),
             packet: task.spec.packet.clone(),
@@ -135,14 +136,14 @@ impl State {
                 .map(|task| task.id().into())
                 .collect(),
             review: batch.header.review.as_deref().map(text::one_line),
-            warnings: self.card_warnings(batch),
+            warnings: self.card_warnings(batch, estimate),
             untrusted: batch
                 .untrusted
                 .iter()
                 .flat_map(|untrusted| &untrusted.commands)
                 .map(|c| text::visible(c))
                 .collect(),
-            estimate: self.estimate(batch),
+            estimate,
             budget: batch.limit(),
             sandbox: if batch.header.unconfined {
                 "off".into()
@@ -158,7 +159,8 @@ impl State {
     pub fn all_warnings_of(&self, batch: &Batch) -> Vec<String> {
         let open = self.still_open(batch);
         let missed = open.flat_map(|task| self.missed_on_card(batch, task));
-        [self.card_warnings(batch), missed::warnings(missed)].concat()
+        let own = self.card_warnings(batch, self.estimate(batch));
+        [own, missed::warnings(missed)].concat()
     }
 
     fn missed_on_card<'a>(
@@ -169,7 +171,7 @@ impl State {
         self.missed_by(batch, task).filter(|_| !task.approved)
     }
 
-    fn card_warnings(&self, batch: &Batch) -> Vec<String> {
+    fn card_warnings(&self, batch: &Batch, estimate: Usage) -> Vec<String> {
         let mut warnings: Vec<_> = batch
             .header
             .warnings
@@ -189,7 +191,7 @@ impl State {
                 Price::CEILING.text()
             ));
         }
-        if self.estimate(batch).subscription {
+        if estimate.subscription {
             let budget = batch.limit();
             let tokens = short_count(budget.tokens.unwrap_or(Level::Batch.default_tokens()));
             warnings.push(format!(

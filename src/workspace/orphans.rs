@@ -52,7 +52,7 @@ impl Pool {
     /// What is kept of orphans, and how to get it back. `None` if nothing is.
     pub async fn orphan_warning(&self, repo: &Repo) -> Result<Option<String>> {
         let mut sentences = Vec::new();
-        let rescued = rescued(repo).await?;
+        let rescued = repo.refs_in(RESCUED).await?;
         if let Some(first) = rescued.first() {
             sentences.push(format!(
                 "Work was found in a worktree that no task accounts for, and is kept as {}. \
@@ -82,20 +82,12 @@ impl Pool {
 
 /// Gives the refs that it has deleted.
 pub async fn drop_rescued(repo: &Repo) -> Result<Vec<String>> {
-    let rescued = rescued(repo).await?;
+    let rescued = repo.refs_in(RESCUED).await?;
     for name in &rescued {
         let delete = repo.git(["update-ref", "-d", name]);
         delete.without_hooks().run().await?;
     }
     Ok(rescued)
-}
-
-async fn rescued(repo: &Repo) -> Result<Vec<String>> {
-    if repo.has_no_refs_in(RESCUED).await {
-        return Ok(Vec::new());
-    }
-    let listing = repo.git(["for-each-ref", "--format=%(refname)", RESCUED]);
-    Ok(listing.text().await?.lines().map(String::from).collect())
 }
 
 /// If this passes, nothing but ignored files is lost with the worktree.

@@ -67,6 +67,11 @@ impl Drop for IndexLock {
     }
 }
 
+/// Those that git takes in a checkout's own git directory to move its branch.
+pub(super) fn of_refs(admin: &Path) -> [PathBuf; 3] {
+    ["HEAD.lock", "ORIG_HEAD.lock", "reftable/tables.list.lock"].map(|name| admin.join(name))
+}
+
 /// A git that has found the branch where it should be, and has locked it and any `HEAD` of its own that names it.
 pub(super) struct RefLock(Session);
 

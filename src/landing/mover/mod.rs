@@ -91,9 +91,8 @@ impl Move {
         let Some(checkout) = &self.checkout else {
             return StepNote::begin(repo, locks, None);
         };
-        for name in ["index", "HEAD", "ORIG_HEAD", "reftable/tables.list"] {
-            locks.push(checkout.admin.join(format!("{name}.lock")));
-        }
+        locks.push(checkout.admin.join("index.lock"));
+        locks.extend(locks::of_refs(&checkout.admin));
         StepNote::begin(repo, locks, Some(self.forward(checkout)))
     }
 }

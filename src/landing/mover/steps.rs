@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::locks::{IndexLock, RefLock};
+use super::locks::{self, IndexLock, RefLock};
 use super::{Move, Report};
 use crate::error::{Error, ErrorKind, Result};
 use crate::git::{Repo, is_of_the_pool};
@@ -186,8 +186,8 @@ impl Steps {
     /// git moves the branch before it frees its other locks. A kill after the report would leave those unaccounted for.
     async fn until_moved(&self) {
         let is_locked = |checkout: &Checkout| {
-            let locks = ["HEAD.lock", "ORIG_HEAD.lock", "reftable/tables.list.lock"];
-            locks.iter().any(|lock| checkout.admin.join(lock).exists())
+            let locks = locks::of_refs(&checkout.admin);
+            locks.iter().any(|lock| lock.exists())
         };
         loop {
             tokio::time::sleep(POLL).await;
