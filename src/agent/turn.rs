@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::model::{Failure, Model, Reply, Request, Stop};
 use crate::plan::outcome::Outcome;
 use crate::plan::settings::Role;
+use crate::process::own_thread::step;
 use crate::text;
 
 /// Replies in a row that are of no use, before the model is told so and before it is given up.
@@ -117,7 +118,7 @@ async fn take_turn(assignment: &Assignment, host: &Host) -> Result<Halt> {
                     reply.context.unwrap_or(context),
                     model.window,
                 ));
-                if let Some(outcome) = tools.answer(&reply, &mut transcript).await? {
+                if let Some(outcome) = step(|| tools.answer(&reply, &mut transcript)).await? {
                     transcript.push(Record::Ended(outcome))?;
                 }
             }

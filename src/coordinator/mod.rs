@@ -31,7 +31,7 @@ pub async fn turn(turn: Turn, host: Host) -> Outcome {
     let shell = turn.shell.clone();
     let own = Arc::new(CoordinatorTools::new(turn, host.clone()));
     assignment.tools = vec![own, shell, servers.clone()];
-    let ended = worker::run(assignment, host).await;
+    let ended = worker::run(&mut assignment, host).await;
     servers.end().await;
 
     match ended.outcome {

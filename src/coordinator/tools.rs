@@ -286,7 +286,7 @@ impl CoordinatorTools {
             ..self.host.clone()
         };
 
-        match worker::run(assignment, host).await.outcome {
+        match worker::run(&mut assignment, host).await.outcome {
             Outcome::Done(answer) | Outcome::Asked(answer) => Ok(answer),
             Outcome::GaveUp(why)
             | Outcome::Stuck(why)

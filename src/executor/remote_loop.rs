@@ -33,13 +33,13 @@ pub async fn run_loop(
     };
     let assignment = work::assignment(workspace, work, model, launcher)
         .and_then(|assignment| with_tools(assignment, offer, &tools));
-    let assignment = match assignment {
+    let mut assignment = match assignment {
         Ok(assignment) => assignment,
         Err(error) => return tools.end(Outcome::Failed(error.full()), model.profile.clone()),
     };
 
     let (host, asked) = line_to_engine(&assignment, work.task, events, &control);
-    let worker = worker::run(assignment, host);
+    let worker = worker::run(&mut assignment, host);
     let ended = requests::serve(worker, asked, control.answers, events).await;
     events.send(JobEvent::EndLine);
     tools.end(ended.outcome, ended.profile);

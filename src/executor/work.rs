@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use futures_util::future::join;
 use tokio::sync::{mpsc, watch};
 
 use super::{
@@ -139,19 +140,12 @@ impl Turn<'_> {
         control: JobControl,
         warnings: &mut Vec<String>,
     ) -> Result<TurnEnd> {
-        let mut launcher = worktree.launcher(self.workspace).await;
         let outcome = match &self.spec.performer {
             Performer::Model(model) => {
-                let assignment = step(|| self.assignment(model, launcher)).await?;
-                return Ok(step(|| self.run_model(assignment, control, warnings)).await);
+                let mut assignment = step(|| self.assignment(model, worktree)).await?;
+                return Ok(self.run_model(&mut assignment, control, warnings).await);
             }
-            Performer::Command(script) => {
-                let opening =
-                    opening::gather(self.workspace, &self.spec.briefing, &launcher.cwd, None)
-                        .await?;
-                self.hand_over(&opening.packet, &mut launcher)?;
-                step(|| self.run_command(script, &launcher)).await?
-            }
+            Performer::Command(script) => step(|| self.run_command(script, worktree)).await?,
             Performer::Revert if self.conflicts().is_empty() => Outcome::Done(String::new()),
             Performer::Revert => Outcome::Failed(format!(
                 "Later changes to {} are in the way. Revert those first.",
@@ -161,7 +155,12 @@ impl Turn<'_> {
         Ok(TurnEnd::without_profile(outcome))
     }
 
-    async fn run_command(&self, script: &str, launcher: &Launcher) -> Result<Outcome> {
+    async fn run_command(&self, script: &str, worktree: &Worktree) -> Result<Outcome> {
+        let mut launcher = worktree.launcher(self.workspace).await;
+        let opening =
+            opening::gather(self.workspace, &self.spec.briefing, &launcher.cwd, None).await?;
+        self.hand_over(&opening.packet, &mut launcher)?;
+
         let limit = self.workspace.rules.limit;
         self.events.line("$", script);
         let finished = launcher
@@ -193,7 +192,8 @@ impl Turn<'_> {
         })
     }
 
-    async fn assignment(&self, model: &ModelTurn, launcher: Launcher) -> Result<Assignment> {
+    async fn assignment(&self, model: &ModelTurn, worktree: &Worktree) -> Result<Box<Assignment>> {
+        let launcher = worktree.launcher(self.workspace).await;
         let mut assignment = assignment(self.workspace, self.spec, model, launcher)?;
         let (root, profile) = (&assignment.launcher.cwd, Some(&assignment.profile));
         let opening = opening::gather(self.workspace, &self.spec.briefing, root, profile).await?;
@@ -211,7 +211,7 @@ impl Turn<'_> {
                 self.announce(&assignment, cause);
             }
         }
-        Ok(assignment)
+        Ok(Box::new(assignment))
     }
 
     fn announce(&self, assignment: &Assignment, cause: &str) {
@@ -230,11 +230,11 @@ impl Turn<'_> {
 
     async fn run_model(
         &self,
-        assignment: Assignment,
+        assignment: &mut Assignment,
         control: JobControl,
         warnings: &mut Vec<String>,
     ) -> TurnEnd {
-        let (host, asked) = line_to_engine(&assignment, self.spec.task, self.events, &control);
+        let (host, asked) = line_to_engine(assignment, self.spec.task, self.events, &control);
         let worker = step(|| self.run_with_tools(assignment, host, control.tool_orders, warnings));
         let ended = requests::serve(worker, asked, control.answers, self.events).await;
         self.events.send(JobEvent::EndLine);
@@ -247,11 +247,31 @@ impl Turn<'_> {
     /// Whatever its tools have started is gone when it returns, so that nothing writes to work that is being saved.
     async fn run_with_tools(
         &self,
-        mut assignment: Assignment,
+        assignment: &mut Assignment,
         host: Host,
         tool_orders: Option<mpsc::UnboundedReceiver<ToolOrder>>,
         warnings: &mut Vec<String>,
     ) -> worker::Ended {
+        let servers = step(|| self.add_tools(assignment, &host)).await;
+        warnings.extend(servers.warnings.iter().cloned());
+
+        let background = assignment.background.clone();
+        let ended = match tool_orders {
+            Some(orders) if assignment.profile.is_built_in() => {
+                step(|| self.serve_tools(assignment, host, orders)).await
+            }
+            Some(_) => {
+                assignment.config =
+                    Arc::new(assignment.config.with_profiles_like(&assignment.profile));
+                step(|| worker::run(assignment, host)).await
+            }
+            None => step(|| worker::run(assignment, host)).await,
+        };
+        step(|| join(background.end(), servers.end())).await;
+        ended
+    }
+
+    async fn add_tools(&self, assignment: &mut Assignment, host: &Host) -> Arc<McpServers> {
         if assignment.role == Role::Explorer {
             let commit = Some(self.commit.clone());
             let shell = ThrowawayShell::new(
@@ -268,39 +288,23 @@ impl Turn<'_> {
             && assignment.role != Role::Reviewer
             && assignment.profile.is_built_in()
         {
-            servers =
-                step(|| McpServers::start(configs.clone(), &assignment.launcher, &host)).await;
+            servers = step(|| McpServers::start(configs.clone(), &assignment.launcher, host)).await;
         }
         let servers = Arc::new(servers);
-        warnings.extend(servers.warnings.iter().cloned());
         assignment.tools.push(servers.clone());
-
-        let background = assignment.background.clone();
-        let ended = match tool_orders {
-            Some(orders) if assignment.profile.is_built_in() => {
-                step(|| self.serve_tools(assignment, host, orders)).await
-            }
-            Some(_) => {
-                assignment.config =
-                    Arc::new(assignment.config.with_profiles_like(&assignment.profile));
-                step(|| worker::run(assignment, host)).await
-            }
-            None => step(|| worker::run(assignment, host)).await,
-        };
-        tokio::join!(background.end(), servers.end());
-        ended
+        servers
     }
 
     async fn serve_tools(
         &self,
-        assignment: Assignment,
+        assignment: &Assignment,
         host: Host,
         orders: mpsc::UnboundedReceiver<ToolOrder>,
     ) -> worker::Ended {
         let events = self.events.clone();
         let report = move |report| events.send(JobEvent::Tools(report));
-        let served = agent::serve_tools(&assignment, &host, orders, report).await;
-        let profile = assignment.profile.name;
+        let served = agent::serve_tools(assignment, &host, orders, report).await;
+        let profile = assignment.profile.name.clone();
         let (outcome, profile) = match served {
             Ok(ended) => ended.unwrap_or((Outcome::Stopped, profile)),
             Err(error) => (Outcome::Failed(error.full()), profile),

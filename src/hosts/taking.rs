@@ -130,11 +130,7 @@ async fn keep_lfs_object(repo: &Repo, mut object: std::fs::File) -> Result<()> {
         digest.update(&piece[..read]);
     }
     object.rewind().context("read an LFS object")?;
-    let id: String = digest
-        .finalize()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
+    let id = hex::encode(digest.finalize());
     let path = repo.lfs_folder().await?.join(lfs_path(&id).unwrap_or(id));
     files::put(object, &path, None)
 }

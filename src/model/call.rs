@@ -9,6 +9,7 @@ use futures_util::{Stream, StreamExt};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Body, Response};
 use serde_json::Value;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::client::{BYTES_PER_TOKEN, Model, Prepared};
@@ -22,6 +23,7 @@ use super::{anthropic, chat, responses};
 use crate::config::Api;
 use crate::error::{Context, Error};
 use crate::plan::money::{Money, Tokens, Usage};
+use crate::process::stack;
 
 const MAX_BODY_BYTES: usize = 4 << 20;
 const UNTRUSTED: &str = if cfg!(target_os = "macos") {
@@ -29,6 +31,10 @@ const UNTRUSTED: &str = if cfg!(target_os = "macos") {
 } else {
     "If a proxy or a private authority signs for it, set SSL_CERT_FILE to a file with that authority's certificate."
 };
+
+/// A request that is being written takes up to twice its conversation's memory. One thread sends them all, and two
+/// writers keep it busy.
+static ENCODING: Semaphore = Semaphore::const_new(2);
 
 impl Prepared<'_> {
     /// Makes the call. `print` gets each new piece of text, and an empty one for any other sign of life.
@@ -79,6 +85,7 @@ impl Prepared<'_> {
         };
         let client = model.http.client().map_err(Failure::Closed)?;
         let post = |body: Body| {
+            stack::expect_long_wait();
             let post = client.post(url.clone());
             let post = post.header(CONTENT_TYPE, "application/json");
             post.headers(model.headers.clone()).body(body).send()
@@ -86,11 +93,11 @@ impl Prepared<'_> {
 
         // The client would hold a plain body until the response begins, in case it must send it again. That is rare,
         // and the body is as large as the conversation.
-        let sent_once = Body::wrap(self.encoded()?);
+        let sent_once = Body::wrap(self.encoded().await?);
         draft.billed = true;
         let mut answer = post(sent_once).await;
         if must_be_sent_again(&answer) {
-            answer = post(self.encoded()?).await;
+            answer = post(self.encoded().await?).await;
         }
         let response = match answer {
             Ok(response) if response.status().is_success() => return Ok(response),
@@ -108,7 +115,8 @@ impl Prepared<'_> {
         Err(model.failure(Some(status), &body, advice))
     }
 
-    fn encoded(&self) -> Result<Body, Failure> {
+    async fn encoded(&self) -> Result<Body, Failure> {
+        let _turn = ENCODING.acquire().await;
         let mut json = serde_json::to_vec(&self.body())
             .context("write the request")
             .map_err(Failure::Fatal)?;

@@ -56,10 +56,7 @@ impl fmt::Display for Oid {
 
 /// SHA-256 in hexadecimal.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
-    Sha256::digest(bytes)
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    hex::encode(Sha256::digest(bytes))
 }
 
 /// The id, the start of the hash and the branch in `ID@HASH:BRANCH`. Those that are left out are empty.

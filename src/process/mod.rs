@@ -36,7 +36,7 @@ pub mod sandbox;
 #[cfg(any(test, not(target_os = "linux")))]
 mod seatbelt;
 mod shared_lock;
-mod stack;
+pub mod stack;
 pub mod supervisor;
 #[cfg(target_os = "linux")]
 mod syscalls;

@@ -6,6 +6,7 @@
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
+use std::task::{Context, Poll};
 
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
@@ -44,8 +45,19 @@ where
 /// A step of a job, kept on the heap. Its caller's future then holds no room for it, and unlike with `Box::pin` nor does
 /// its caller's frame, which every poll puts on the thread's stack.
 #[inline(never)]
-pub fn step<F: Future>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
-    Box::pin(make())
+pub fn step<F: Future>(make: impl FnOnce() -> F) -> Step<F> {
+    Step(Box::pin(make()))
+}
+
+pub struct Step<F>(Pin<Box<F>>);
+
+impl<F: Future> Future for Step<F> {
+    type Output = F::Output;
+
+    #[inline(never)]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<F::Output> {
+        self.0.as_mut().poll(context)
+    }
 }
 
 pub fn bug(panic: &(dyn Any + Send)) -> Error {

@@ -1,5 +1,6 @@
 //! Gives the system back a waiting thread's stack. A job's deepest call uses some 100 kB of it, and its waits use none.
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,6 +16,15 @@ const IDLE_AFTER: Duration = Duration::from_millis(50);
 /// Room for the calls that `trim` makes.
 const MARGIN: usize = 4096;
 
+thread_local! {
+    static EXPECTS_LONG_WAIT: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Has this thread's stack trimmed as soon as its work next waits.
+pub fn expect_long_wait() {
+    EXPECTS_LONG_WAIT.set(true);
+}
+
 /// It must be the outermost future of a thread with a stack of `BYTES`.
 pub(super) async fn trimmed_when_idle<F: Future>(mut work: Pin<Box<F>>) -> F::Output {
     let has_run = AtomicBool::new(false);
@@ -25,14 +35,17 @@ pub(super) async fn trimmed_when_idle<F: Future>(mut work: Pin<Box<F>>) -> F::Ou
     // This polls the work only when that was woken, and so not for the timer.
     let mut running = FuturesUnordered::from_iter([noted]);
     let mut idle = pin!(sleep(IDLE_AFTER));
+    let mut is_trimmed = false;
     poll_fn(|context| {
         if let Poll::Ready(Some(result)) = running.poll_next_unpin(context) {
             return Poll::Ready(result);
         }
         if has_run.swap(false, Ordering::Relaxed) {
+            is_trimmed = false;
             idle.as_mut().reset(Instant::now() + IDLE_AFTER);
         }
-        if idle.as_mut().poll(context).is_ready() {
+        if !is_trimmed && (EXPECTS_LONG_WAIT.take() || idle.as_mut().poll(context).is_ready()) {
+            is_trimmed = true;
             trim();
         }
         Poll::Pending
@@ -66,5 +79,31 @@ mod tests {
             kept.iter().all(|byte| *byte == 4)
         };
         assert_eq!(own_thread::run(work).await, Ok(true));
+    }
+
+    #[cfg(target_os = "linux")]
+    #[tokio::test]
+    async fn what_a_deep_call_used_is_given_back_at_a_long_wait() {
+        #[inline(never)]
+        fn use_a_deep_page() -> usize {
+            let deep = [1u8; 256 * 1024];
+            let page = rustix::param::page_size();
+            std::hint::black_box(&deep).as_ptr().addr() / page * page + page
+        }
+        fn is_resident(page: usize) -> bool {
+            let mut state = 0u8;
+            // SAFETY: it asks about one page of this thread's stack, and writes one byte.
+            assert_eq!(unsafe { libc::mincore(page as *mut _, 1, &mut state) }, 0);
+            state & 1 == 1
+        }
+
+        let work = async {
+            let page = use_a_deep_page();
+            let before = is_resident(page);
+            expect_long_wait();
+            sleep(IDLE_AFTER).await;
+            (before, is_resident(page))
+        };
+        assert_eq!(own_thread::run(work).await, Ok((true, false)));
     }
 }

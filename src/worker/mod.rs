@@ -38,9 +38,9 @@ pub struct Ended {
     pub profile: String,
 }
 
-/// Runs one turn to its end.
-pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
-    let mut backoff = Backoff::of(&assignment);
+/// Runs one turn to its end. The assignment is left with the profile that ran last.
+pub async fn run(assignment: &mut Assignment, mut host: Host) -> Ended {
+    let mut backoff = Backoff::of(assignment);
     let mut tried = vec![assignment.profile.name.clone()];
     let mut worked = Duration::ZERO;
     let mut strikes = 0;
@@ -54,7 +54,7 @@ pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
             break Outcome::ProviderStopped(why);
         }
         if let Some((why, left)) = backoff.pending() {
-            match fallback(&assignment, &tried) {
+            match fallback(assignment, &tried) {
                 Some(next) if strikes > WAITS_BEFORE_FALLBACK || left > LONGEST_BEFORE_FALLBACK => {
                     host.show(PaneEvent::Notice(&format!(
                         "{why}; going on with profile {}",
@@ -63,7 +63,7 @@ pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
                     tried.push(next.name.clone());
                     host.payer.profile = next.name.clone();
                     assignment.profile = next;
-                    backoff = backoff.for_fallback(&assignment);
+                    backoff = backoff.for_fallback(assignment);
                     strikes = 0;
                     is_exhausted = false;
                     continue;
@@ -86,7 +86,7 @@ pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
             break Outcome::Stopped;
         }
 
-        match watch::run(&mut assignment, &host, &backoff, &mut worked).await {
+        match watch::run(assignment, &host, &backoff, &mut worked).await {
             Watched::Yielded => {}
             Watched::Halted {
                 halt: Halt::Ended(Outcome::ProviderStopped(why)),
@@ -120,7 +120,7 @@ pub async fn run(mut assignment: Assignment, mut host: Host) -> Ended {
     };
     Ended {
         outcome,
-        profile: assignment.profile.name,
+        profile: assignment.profile.name.clone(),
     }
 }
 

@@ -109,7 +109,7 @@ fn engine(delay: Duration) -> (Host, Charges) {
 }
 
 async fn outcome(assignment: &Assignment) -> Outcome {
-    run(assignment.clone(), engine(Duration::ZERO).0)
+    run(&mut assignment.clone(), engine(Duration::ZERO).0)
         .await
         .outcome
 }
@@ -180,7 +180,7 @@ async fn no_call_costs_more_than_its_reservation_even_at_a_token_a_byte() {
                 ..Bill::default()
             })
         });
-        let (_home, assignment) = assignment(&server, api, "max_output = 200");
+        let (_home, mut assignment) = assignment(&server, api, "max_output = 200");
         for name in 0..30 {
             std::fs::write(
                 assignment.launcher.cwd.join(name.to_string()),
@@ -190,7 +190,7 @@ async fn no_call_costs_more_than_its_reservation_even_at_a_token_a_byte() {
         }
         let (host, calls) = engine(Duration::ZERO);
         assert_eq!(
-            run(assignment, host).await.outcome,
+            run(&mut assignment, host).await.outcome,
             Outcome::Done("Done".into())
         );
         assert!(
@@ -208,8 +208,9 @@ async fn no_call_costs_more_than_its_reservation_even_at_a_token_a_byte() {
 #[tokio::test]
 async fn a_wait_for_the_budget_counts_toward_no_limit() {
     let server = ModelServer::start(|_| Reply::text("Done"));
-    let (_home, assignment) = assignment(&server, APIS[0], "minutes = 0.04\nstall_minutes = 0.04");
-    let ended = run(assignment, engine(Duration::from_secs(3)).0).await;
+    let (_home, mut assignment) =
+        assignment(&server, APIS[0], "minutes = 0.04\nstall_minutes = 0.04");
+    let ended = run(&mut assignment, engine(Duration::from_secs(3)).0).await;
     assert_eq!(ended.outcome, Outcome::Done("Done".into()));
 }
 
@@ -219,13 +220,15 @@ async fn one_workers_rate_limit_holds_back_another_on_the_same_account() {
         ModelServer::start(|_| Reply::status(429, "slow down").header("retry-after", "3600"));
     let [(_a, first), (_b, second)] = [(); 2].map(|()| assignment(&server, APIS[0], ""));
     let mut workers = Vec::new();
-    for assignment in [first, second] {
+    for mut assignment in [first, second] {
         let (engine, mut requests) = mpsc::unbounded_channel();
         let host = Host {
             engine,
             ..self::engine(Duration::ZERO).0
         };
-        workers.push((host.cancel.clone(), tokio::spawn(run(assignment, host))));
+        let cancel = host.cancel.clone();
+        let worker = async move { run(&mut assignment, host).await };
+        workers.push((cancel, tokio::spawn(worker)));
         loop {
             match requests.recv().await.unwrap().1 {
                 HostRequest::Reserve(_, reply) => reply.send(Some(CallId(1))).unwrap(),

@@ -14,6 +14,7 @@ use tokio::sync::Notify;
 use super::RunningJob;
 use crate::plan::gate::Change;
 use crate::plan::id::Oid;
+use crate::process::own_thread::step;
 use crate::text;
 
 /// Writes come in bursts.
@@ -35,7 +36,7 @@ pub(super) async fn show(job: &RunningJob, base: &Oid) -> Infallible {
             Some(root) if !job.task().is_explore() => tokio::select! {
                 biased;
                 _ = in_use.changed() => {}
-                never = follow(job, &root, base) => match never {},
+                never = follow_once_shown(job, &root, base) => match never {},
             },
             _ => {
                 let _ = in_use.changed().await;
@@ -44,11 +45,14 @@ pub(super) async fn show(job: &RunningJob, base: &Oid) -> Infallible {
     }
 }
 
-async fn follow(job: &RunningJob, root: &Path, base: &Oid) -> Infallible {
-    let repo = &job.context.repo;
+async fn follow_once_shown(job: &RunningJob, root: &Path, base: &Oid) -> Infallible {
     job.engine.feed.until_panes_are_shown().await;
     tokio::time::sleep(SETTLE).await;
+    step(|| follow(job, root, base)).await
+}
 
+async fn follow(job: &RunningJob, root: &Path, base: &Oid) -> Infallible {
+    let repo = &job.context.repo;
     let mut folders = WatchedFolders::new(root);
     for file in repo.files(base).await.unwrap_or_default() {
         folders.watch_above(&file);

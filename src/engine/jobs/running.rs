@@ -52,7 +52,7 @@ pub(super) async fn run(
     tracing::info!(task = input.task.id(), job = ?started.job, "began");
     let job = RunningJob::new(engine, context, input, &started, pause);
     if matches!(started.job, Job::Work { .. } | Job::Build { .. })
-        && let Some(commit) = job.landed_elsewhere().await
+        && let Some(commit) = step(|| job.landed_elsewhere()).await
     {
         return Some(job.done(JobOutcome::Found(commit)));
     }

@@ -62,7 +62,7 @@ pub(super) async fn run(job: &RunningJob, turn: u64) {
             .flat_map(|saved| saved.ignored.clone())
             .collect(),
     };
-    report(job, worked, saved).await;
+    step(|| report(job, worked, saved)).await;
 }
 
 /// The same turn goes on elsewhere from the work that had come, unless it may have done what can't be done twice.
@@ -112,7 +112,7 @@ pub(super) fn left(saved: Option<&Saved>) -> Left {
 
 /// Runs the turn with its files in view. If it is unconfined, the user's checkout is compared before and after.
 async fn execute(job: &RunningJob, spec: JobSpec, end_file: EndFile) -> JobResult {
-    let snapshot = || CheckoutSnapshot::take(&job.context.repo, &job.branch.state);
+    let snapshot = || step(|| CheckoutSnapshot::take(&job.context.repo, &job.branch.state));
     let mut before = None;
     let may_write_here = !job.task().is_explore() && job.host.remote().is_none();
     if may_write_here && !confinement::is_in_force(spec.rules.sandbox) {
@@ -122,7 +122,7 @@ async fn execute(job: &RunningJob, spec: JobSpec, end_file: EndFile) -> JobResul
     let base = spec.commit.clone();
     let mut result = tokio::select! {
         result = step(|| relay::execute(job, spec, Some(end_file))) => result,
-        never = live_files::show(job, &base) => match never {},
+        never = step(|| live_files::show(job, &base)) => match never {},
     };
 
     if let JobResult::Worked {
