@@ -12,13 +12,14 @@ use crate::link::frame::{Frame, Update};
 use crate::link::wire;
 use crate::plan::settings::Limit;
 
-/// Output that comes faster than this is sent in larger frames.
+/// Output that comes faster than this is sent in larger frames. A reply does not wait for it.
 const OUTPUT_PACE: Duration = Duration::from_millis(8);
 
 #[derive(Default)]
 pub struct Outbox {
     mail: Mutex<Mail>,
     filled: Notify,
+    got_frame: Notify,
     /// Nothing is sent while this is held.
     sending: tokio::sync::Mutex<()>,
     /// What this client's meter shows: the day's limit in its own config.
@@ -53,6 +54,7 @@ impl Outbox {
 
     pub fn send(&self, frame: Frame) {
         lock(&self.mail).frames.push(frame);
+        self.got_frame.notify_waiters();
         self.filled.notify_one();
     }
 
@@ -67,6 +69,7 @@ impl Outbox {
 
     /// Updates go first, so that a reply never overtakes what its command caused.
     pub(super) async fn flush(&self, writer: &mut OwnedWriteHalf) -> Result<()> {
+        let got_frame = self.got_frame.notified();
         let Mail { update, frames } = {
             let _sending = self.hold().await;
             std::mem::take(&mut *lock(&self.mail))
@@ -79,8 +82,33 @@ impl Outbox {
             wire::send(writer, &frame).await?;
         }
         if had_output {
-            tokio::time::sleep(OUTPUT_PACE).await;
+            let _ = tokio::time::timeout(OUTPUT_PACE, got_frame).await;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use tokio::net::UnixStream;
+
+    use super::*;
+    use crate::link::frame::{Receipt, ReplyDelta};
+
+    #[tokio::test]
+    async fn a_reply_ends_the_pause_that_follows_output() {
+        let (near, _far) = UnixStream::pair().unwrap();
+        let (_, mut writer) = near.into_split();
+        writer.writable().await.unwrap();
+        let outbox = Outbox::default();
+        outbox.update(|update| update.streaming = ReplyDelta::start_over("Words"));
+
+        // No timer can fire, as the runtime's one thread is here throughout.
+        let mut flush = std::pin::pin!(outbox.flush(&mut writer));
+        assert!((&mut flush).now_or_never().is_none());
+        let result = Ok(Receipt::default());
+        outbox.send(Frame::Reply { id: 1, result });
+        assert_eq!(flush.now_or_never(), Some(Ok(())));
     }
 }
