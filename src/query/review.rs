@@ -63,7 +63,10 @@ pub async fn whole(repo: &Repo, subjects: &[Subject], now: &Revisions) -> Result
         .iter()
         .filter_map(|it| now.get(&it.task.slug()))
         .collect();
-    if let ([first, .., last], Some(subject)) = (&revisions[..], landed.last()) {
+    if revisions.len() > 1
+        && let Some(subject) = landed.last()
+        && let Some((first, last)) = ends(repo, &revisions).await
+    {
         pieces.push(Piece {
             task: subject.task.key,
             heading: "Landed".into(),
@@ -76,6 +79,30 @@ pub async fn whole(repo: &Repo, subjects: &[Subject], now: &Revisions) -> Result
         pieces.push(own_change(repo, subject).await?);
     }
     Ok(pieces)
+}
+
+/// The first and the last of these slices on the branch. They are in the order of their times, which those that
+/// landed together share.
+async fn ends<'a>(repo: &Repo, slices: &[&'a Revision]) -> Option<(&'a Revision, &'a Revision)> {
+    let commits: BTreeSet<_> = slices.iter().map(|slice| &slice.commit).collect();
+    let bases: BTreeSet<_> = slices.iter().map(|slice| &slice.base).collect();
+
+    let mut bottoms = slices.iter().filter(|it| !commits.contains(&it.base));
+    let mut first = *bottoms.next()?;
+    for other in bottoms {
+        if repo.is_ancestor(&other.commit, &first.commit).await {
+            first = other;
+        }
+    }
+
+    let mut tops = slices.iter().filter(|it| !bases.contains(&it.commit));
+    let mut last = *tops.next()?;
+    for other in tops {
+        if !repo.is_ancestor(&other.commit, &last.commit).await {
+            last = other;
+        }
+    }
+    Some((first, last))
 }
 
 /// A task that was not reviewed is shown whole.
@@ -134,4 +161,39 @@ async fn between(repo: &Repo, from: &Oid, to: &Oid, own: &[&Revision]) -> Result
         .args([from.as_str(), to.as_str(), "--"])
         .args(paths);
     Ok(lossy(&git.bytes().await?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::process::Env;
+
+    #[tokio::test]
+    async fn the_ends_of_a_batch_follow_the_branch_in_whatever_order_its_slices_come() {
+        let folder = tempfile::tempdir().unwrap();
+        git2::Repository::init(folder.path()).unwrap();
+        let env = Env::default().with("PATH", std::env::var_os("PATH").unwrap());
+        let repo = Repo::discover(folder.path(), &env).await.unwrap();
+        let mut commits = Vec::new();
+        for _ in 0..6 {
+            let commit = repo.git(["commit", "-q", "--allow-empty", "-m", "More"]);
+            let commit = commit
+                .set("user.name", "A")
+                .set("user.email", "a@example.com");
+            commit.run().await.unwrap();
+            commits.push(repo.git(["rev-parse", "HEAD"]).oid().await.unwrap());
+        }
+
+        // The third commit is somebody else's.
+        let slices = [1, 2, 4, 5].map(|at| Revision {
+            base: commits[at - 1].clone(),
+            commit: commits[at].clone(),
+        });
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut shuffled = slices.each_ref();
+        for _ in 0..20 {
+            random.shuffle(&mut shuffled);
+            assert_eq!(ends(&repo, &shuffled).await, Some((&slices[0], &slices[3])));
+        }
+    }
 }
