@@ -157,14 +157,16 @@ impl Intake {
     /// Takes only what has landed, and only of tasks that no plan before it has spoken of.
     async fn read_other_plan(&mut self, plan: &Plan, ids: &BTreeSet<&str>) {
         let landed = || plan.tasks.iter().filter(|record| record.commit.is_some());
-        let last = landed().max_by_key(|record| record.since);
+        // Slices that land together have one time, and any of them may be the top one.
+        let latest = landed().map(|record| record.since).max();
+        let last: Vec<_> = landed().filter(|it| Some(it.since) == latest).collect();
         for record in landed() {
             if !is_among(record, ids) || self.git_statuses.contains_key(&record.name()) {
                 continue;
             }
             let git_status = self.examine(record).await.git_status();
             let may_be_here = match git_status {
-                GitStatus::Squashed(_) => self.history.has_files_of(record, last).await,
+                GitStatus::Squashed(_) => self.history.has_files_of(record, &last).await,
                 GitStatus::Landed(_) | GitStatus::Vouched(_) => true,
                 _ => false,
             };

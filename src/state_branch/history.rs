@@ -67,9 +67,9 @@ impl History {
         self.repo.is_ancestor(commit, &self.tip).await
     }
 
-    /// For another branch's slice: whether its files may be here as it, or the `last` slice there, left them.
-    pub async fn has_files_of(&mut self, record: &Record, last: Option<&Record>) -> bool {
-        let records = last.into_iter().chain([record]);
+    /// For another branch's slice: whether its files may be here as it, or one of the `last` slices there, left them.
+    pub async fn has_files_of(&mut self, record: &Record, last: &[&Record]) -> bool {
+        let records = last.iter().copied().chain([record]);
         for commit in records.filter_map(|record| record.commit.as_ref()) {
             if self.differs(record, commit).await != Some(true) {
                 return true;
