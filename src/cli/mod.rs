@@ -17,6 +17,7 @@ mod log;
 mod look_request;
 mod map;
 mod mcp;
+mod missed_warnings;
 mod models;
 pub mod notify;
 mod operator;

@@ -29,14 +29,13 @@ pub struct OwnWork {
 
 impl OwnWork {
     pub fn from_now_on(layout: &Layout) -> Result<Self> {
-        let (_, cursor) = journal::load(layout)?;
         Ok(Self {
             converses: false,
             lists: Vec::new(),
             batches: BTreeSet::new(),
             in_order: Vec::new(),
             tasks: BTreeSet::new(),
-            cursor,
+            cursor: journal::end(layout)?,
             charges: Vec::new(),
         })
     }

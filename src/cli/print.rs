@@ -21,6 +21,12 @@ pub fn aside(lines: impl AsRef<str>) {
     let _ = std::io::stderr().write_all(ended(text::plain(lines.as_ref())).as_bytes());
 }
 
+pub fn warnings(warnings: Vec<String>) {
+    for warning in warnings {
+        aside(format!("warning: {warning}"));
+    }
+}
+
 /// Text for a person, which steps aside when standard output is kept for JSON.
 pub fn tell(json: bool, lines: impl AsRef<str>) {
     if json {

@@ -1,18 +1,21 @@
 //! The commands that start work and follow it, and `preview`, which starts none.
 
+use std::sync::Arc;
+
 use super::args::{Follow, Limits, Output, Plan, Work};
 use super::follow::{Followed, Follower};
 use super::report::Report;
-use super::{Exit, RepoContext, card, print};
+use super::{Exit, RepoContext, card, missed_warnings, print};
 use crate::config::Flags;
 use crate::error::Result;
-use crate::intake;
+use crate::intake::{self, Preview};
 use crate::link::frame::{Command, Submission, Tasks};
 use crate::plan::batch::By;
 use crate::plan::brief::Spend;
 use crate::plan::card::CardTask;
 use crate::plan::packet::Kind;
 use crate::plan::settings::Role;
+use crate::recipes::Recipes;
 use crate::store::plan_text::PlanText;
 
 pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit> {
@@ -22,8 +25,21 @@ pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit>
     let has_coordinator = config.role(Role::Coordinator).is_some();
     let no_worker = config.stand_in_for_a_worker(&context.hello.env);
     let budget = context.hello.flags.budget;
-    let (state, batch) =
-        intake::preview(&context.repo, config, budget, &mut submission(plan)?).await?;
+    let config = Arc::new(config);
+    let Preview {
+        mut state,
+        batch,
+        missed,
+    } = intake::preview(
+        &context.repo,
+        config.clone(),
+        budget,
+        &mut submission(plan)?,
+    )
+    .await?;
+    if let Some(batch) = state.batches.get_mut(&batch) {
+        batch.header.missed = missed.run(&context.repo, &config).await;
+    }
     let mut card = state.card(&state.batches[&batch]);
     if let Some(error) = no_worker
         && card.tasks.iter().any(|task| task.packet.run.is_none())
@@ -63,9 +79,7 @@ pub async fn preview(plan: Plan, limits: Limits, output: Output) -> Result<Exit>
     json["sandbox"] = card.sandbox.as_str().into();
     json["estimate"] = serde_json::json!(Spend::from(card.estimate));
     json["done"] = card.done.clone().into();
-    for warning in card.all_warnings() {
-        print::aside(format!("warning: {warning}"));
-    }
+    print::warnings(card.all_warnings());
     print::json(&json);
     Ok(Exit::Done)
 }
@@ -75,21 +89,26 @@ fn needs_scope(task: &CardTask) -> bool {
 }
 
 pub async fn run(plan: Plan, work: Work) -> Result<Exit> {
+    tokio::task::spawn_blocking(Recipes::parse_ahead);
     let context = RepoContext::to_change(work.limits.flags()).await?;
     let options = work.follow;
     let mut submission = submission(plan)?;
-    let (config, budget) = (context.config()?, context.hello.flags.budget);
-    let (state, batch) = intake::preview(&context.repo, config, budget, &mut submission).await?;
+    let (config, budget) = (Arc::new(context.config()?), context.hello.flags.budget);
+    let Preview {
+        state,
+        batch,
+        missed,
+    } = intake::preview(&context.repo, config.clone(), budget, &mut submission).await?;
     let batch = &state.batches[&batch];
     let open: Vec<_> = state.still_open(batch).collect();
     if options.yes || open.is_empty() {
-        for warning in state.all_warnings_of(batch) {
-            print::aside(format!("warning: {warning}"));
-        }
+        print::warnings(state.warnings_of(batch));
     }
+    let print_missed = || missed_warnings::print_soon(&context.repo, config, missed, &open);
+    let printing_missed = options.yes.then(print_missed);
     let converses = open
         .iter()
-        .any(|it| !it.is_explore() && it.scope.is_empty());
+        .any(|task| !task.is_explore() && task.scope.is_empty());
     let lists = Vec::from_iter(batch.header.listing.clone());
     // A large plan takes a while to free, and the engine need not wait for that.
     tokio::task::spawn_blocking(move || drop(state));
@@ -102,6 +121,11 @@ pub async fn run(plan: Plan, work: Work) -> Result<Exit> {
         .listing(lists)
         .follow(by(options.yes), [Command::Submit(submission)])
         .await?;
+    if let Some(printing) = printing_missed
+        && followed.failure.is_none()
+    {
+        printing.await;
+    }
     finish(followed.report(), followed, options, None)
 }
 

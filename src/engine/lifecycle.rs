@@ -20,6 +20,7 @@ use crate::landing;
 use crate::link::frame::Hello;
 use crate::link::wire;
 use crate::plan::decide::Input;
+use crate::recipes::Recipes;
 use crate::store::journal::Journal;
 use crate::store::layout::{Layout, make_private};
 use crate::store::thread;
@@ -83,6 +84,7 @@ async fn live() -> i32 {
 async fn start() -> Result<Option<Started>> {
     // The first decision needs the zone, and finding it reads some twenty folders.
     tokio::task::spawn_blocking(jiff::tz::TimeZone::system);
+    tokio::task::spawn_blocking(Recipes::parse_ahead);
     // One line, as the pipe's end may never come.
     let line = std::io::stdin().lines().next().and_then(|line| line.ok());
     let hello: Hello =

@@ -1,5 +1,6 @@
 //! One turn of a command, a model or an agent in a worktree. However a worker's turn ends, its work is saved.
 
+use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -22,7 +23,7 @@ use crate::plan::settings::Role;
 use crate::process::own_thread::step;
 use crate::process::{End, Launcher};
 use crate::store::layout::make_private;
-use crate::workspace::{Inputs, Workspace, Worktree};
+use crate::workspace::{Inputs, Workspace, Worktree, scan_ahead};
 use crate::{store, text, worker};
 
 /// How much of a command's output stands as its report.
@@ -163,11 +164,12 @@ impl Turn<'_> {
 
         let limit = self.workspace.rules.limit;
         self.events.line("$", script);
-        let finished = launcher
-            .shell(script)
-            .limit(limit)
-            .run(&self.workspace.cancel, |text| self.events.print(text))
-            .await?;
+        let command = launcher.shell(script).limit(limit);
+        let running = command.run(&self.workspace.cancel, |text| self.events.print(text));
+        let finished = tokio::select! {
+            finished = running => finished?,
+            never = self.prepare_for_checks() => match never {},
+        };
         self.events.send(JobEvent::EndLine);
 
         // Half a secret could not be found afterwards, and neither could one with a colour in it.
@@ -190,6 +192,14 @@ impl Turn<'_> {
             )),
             End::Cancelled => Outcome::Stopped,
         })
+    }
+
+    /// It ends by being dropped. A model's turn takes longer than a scan holds, so this is for commands.
+    async fn prepare_for_checks(&self) -> Infallible {
+        if self.spec.role == Role::Worker && !self.spec.briefing.checks.is_empty() {
+            scan_ahead(self.workspace).await;
+        }
+        std::future::pending().await
     }
 
     async fn assignment(&self, model: &ModelTurn, worktree: &Worktree) -> Result<Box<Assignment>> {

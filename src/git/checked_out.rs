@@ -78,7 +78,7 @@ impl CheckedOut<'_> {
         if let Some(added) = self.tree.add_plain(&self.index, written).await {
             let paths = written.iter().map(|path| path.to_vec());
             edits.extend(paths.zip(added.into_iter().map(Some)));
-        } else if !written.is_empty() {
+        } else {
             // What git stores can depend on what it has: the line ends, or the mode where it does not trust the disk's.
             let known = written.iter().filter_map(|path| self.index.find(path));
             let known = known.map(|entry| (entry.path(), entry.mode(), entry.object()));

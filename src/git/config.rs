@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Repo, lossy};
 use crate::error::Result;
+use crate::plan::id::Oid;
 use crate::sync::lock;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +28,8 @@ pub struct GitConfig {
     files: Vec<(PathBuf, Option<Stamp>)>,
     /// Asked of git when it is first needed.
     pub(super) lacks_system_attributes: tokio::sync::OnceCell<bool>,
+    /// The last unsigned one that git made in the user's name under this config.
+    pub(super) last_commit: Mutex<Option<Oid>>,
 }
 
 type Stamp = (u64, u64, SystemTime);

@@ -1,5 +1,8 @@
 //! Every file of a commit with its mode, and a tree in which some of them are overwritten.
 
+use std::collections::BTreeMap;
+
+use super::read::tree_of;
 use super::{Repo, fields, lossy};
 use crate::error::Result;
 use crate::plan::id::Oid;
@@ -47,6 +50,47 @@ impl Repo {
         let git = self.git(["ls-tree", "-r", "-z", "-l", "--full-tree", commit.as_str()]);
         let listed = git.bytes().await?;
         Ok(fields(&listed).filter_map(TreeEntry::parse).collect())
+    }
+
+    /// The bytes in each file at or below these `names` at the top of the commit, by its path.
+    pub async fn file_sizes(
+        &self,
+        commit: &Oid,
+        names: &'static [&'static str],
+    ) -> Result<BTreeMap<String, usize>> {
+        let own = commit.clone();
+        let read = move |repo: &git2::Repository| {
+            let (top, objects) = (tree_of(repo, &own)?, repo.odb()?);
+            let named = names
+                .iter()
+                .filter_map(|name| Some((name.to_string(), top.get_name(name)?.id())));
+            let mut waiting: Vec<_> = named.collect();
+            let mut sizes = BTreeMap::new();
+            while let Some((path, object)) = waiting.pop() {
+                match objects.read_header(object)? {
+                    (_, git2::ObjectType::Tree) => {
+                        for entry in &repo.find_tree(object)? {
+                            waiting.push((
+                                format!("{path}/{}", lossy(entry.name_bytes())),
+                                entry.id(),
+                            ));
+                        }
+                    }
+                    (bytes, git2::ObjectType::Blob) => _ = sizes.insert(path, bytes),
+                    _ => {}
+                }
+            }
+            Ok(sizes)
+        };
+        if let Some(sizes) = self.in_process(read).await {
+            return Ok(sizes);
+        }
+
+        let git = self.git(["ls-tree", "-r", "-z", "-l", "--full-tree", commit.as_str()]);
+        let listed = git.paths(names).bytes().await?;
+        let entries = fields(&listed).filter_map(TreeEntry::parse);
+        let files = entries.filter(|entry| entry.is_file() || entry.is_link());
+        Ok(files.map(|file| (file.path, file.bytes as usize)).collect())
     }
 
     /// `tree`, with the same content in each of these files.

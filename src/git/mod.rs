@@ -1,11 +1,12 @@
-//! The repository. The git program moves every branch, converts every file and makes every commit that lands, so the user's
-//! hooks, filters and signing apply. git2 serves reads, and writes trees, scratch commits and files that need no
-//! conversion. Where it can't, the same result comes from git.
+//! The repository. The git program moves every branch, converts every file, and signs or names the author of every commit
+//! that lands, so the user's hooks, filters and signing apply. git2 serves reads, and writes trees, unsigned commits and
+//! files that need no conversion. Where it can't, the same result comes from git.
 
 mod blobs;
 mod branch;
 mod checked_out;
 mod command;
+mod commits;
 mod config;
 mod copies;
 mod entries;

@@ -2,6 +2,7 @@
 //!
 //! Each step gives `None` for anything else: a file that may be converted, a large one, a link, or one that is new or gone.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
 use std::io::Write;
@@ -77,24 +78,30 @@ impl PoolTree {
             return None;
         }
         let mut files = Vec::new();
+        let mut folders = BTreeSet::new();
         for path in paths {
             let is_tracked_file = is_of_a_file(index.find(path)?.mode());
             let path = Path::new(OsStr::from_bytes(path));
-            let found = self.metadata(path)?;
-            let has_attributes = |folder: &Path| {
-                let file = folder.join(".gitattributes");
-                index.find(file.as_os_str().as_bytes()).is_some() || self.metadata(&file).is_some()
-            };
-            if !is_tracked_file
-                || !found.is_file()
-                || found.len() > MOST_BYTES as u64
-                || path.ancestors().skip(1).any(has_attributes)
-            {
+            let place = self.path.join(path);
+            let found = place.symlink_metadata().ok()?;
+            if !is_tracked_file || !found.is_file() || found.len() > MOST_BYTES as u64 {
                 return None;
             }
-            files.push((self.path.join(path), found));
+            folders.extend(path.ancestors().skip(1));
+            files.push((place, found));
+        }
+        if !folders.iter().all(|it| self.is_plain_folder(index, it)) {
+            return None;
         }
         self.takes_files_as_they_are().await?.then_some(files)
+    }
+
+    /// It is no link, and declares no attributes.
+    fn is_plain_folder(&self, index: &IndexFile, folder: &Path) -> bool {
+        let attributes = folder.join(".gitattributes");
+        !self.path.join(folder).is_symlink()
+            && index.find(attributes.as_os_str().as_bytes()).is_none()
+            && self.path.join(attributes).symlink_metadata().is_err()
     }
 
     /// But for what a `.gitattributes` says.

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use tempfile::NamedTempFile;
 
-use super::Repo;
+use super::{Repo, lossy};
 use crate::error::{Context, Result};
 use crate::plan::id::Oid;
-use crate::store::entries;
+use crate::store::{entries, remove};
 
 /// fanout's own, the user's stash, and those that belong to one worktree.
 const LEFT_OUT: [&[u8]; 5] = [
@@ -72,6 +72,25 @@ impl Repo {
         }
         let update = self.git(["update-ref", name, commit.as_str()]);
         update.without_hooks().run().await
+    }
+
+    /// Drops what `pin` has made in these folders of refs. False if git must, as it may keep some of them elsewhere.
+    pub fn unpin_loose(&self, folders: &[String]) -> bool {
+        let is_packing = self.common.join("packed-refs.lock").exists();
+        if is_packing || self.common.join("reftable").exists() {
+            return false;
+        }
+        let places: Vec<_> = folders.iter().map(|it| self.common.join(it)).collect();
+        for place in &places {
+            remove(place);
+        }
+        // In this order, a ref that has just been packed is seen.
+        let packed = match fs::read(self.common.join("packed-refs")) {
+            Err(cause) if cause.kind() != ErrorKind::NotFound => return false,
+            read => lossy(&read.unwrap_or_default()),
+        };
+        !places.iter().any(|place| place.exists())
+            && !folders.iter().any(|folder| packed.contains(folder))
     }
 
     fn list_loose(&self, folder: &Path, listing: &mut Vec<u8>) {

@@ -6,59 +6,77 @@ use crate::config::Config;
 use crate::git::Repo;
 use crate::plan::decide::Proposal;
 use crate::plan::gate::Gate;
+use crate::plan::id::Oid;
 use crate::plan::missed::MissedFile;
 use crate::plan::packet::{Kind, Packet};
 use crate::plan::scope::Scope;
+use crate::plan::state::State;
 use crate::repo_map::related::{self, Hint, MOST_HINTS};
 use crate::text;
 
 /// Of a large batch, only the first tasks are looked at.
 const MOST_ENTRIES: usize = 300;
 
-/// Puts them in the proposal's header. `held` is from `State::held_beside`.
-pub async fn find(repo: &Repo, config: &Config, proposal: &mut Proposal, held: Vec<Scope>) {
-    let open: Vec<_> = proposal
-        .entries
-        .iter()
-        .filter(|entry| proposal.again || entry.git_status.is_unfinished())
-        .filter(|entry| entry.spec.packet.kind == Kind::Edit && entry.spec.reverts.is_none())
-        .map(|entry| &entry.spec.packet)
-        .collect();
-    let mut entries = BTreeSet::new();
-    for entry in open.iter().flat_map(|packet| packet.write.iter()) {
-        if entries.len() < MOST_ENTRIES {
-            entries.insert(entry.as_str());
+/// What a search needs to know of a proposal.
+pub struct Search {
+    base: Oid,
+    /// Its tasks that will edit files.
+    open: Vec<Packet>,
+    held: Vec<Scope>,
+}
+
+impl Search {
+    pub fn new(proposal: &Proposal, state: &State) -> Self {
+        let open = proposal
+            .entries
+            .iter()
+            .filter(|entry| proposal.again || entry.git_status.is_unfinished())
+            .filter(|entry| entry.spec.packet.kind == Kind::Edit && entry.spec.reverts.is_none())
+            .map(|entry| entry.spec.packet.clone());
+        Self {
+            base: proposal.header.base.clone(),
+            open: open.collect(),
+            held: state.held_beside(proposal),
         }
     }
-    let entries = Vec::from_iter(entries);
-    let mut found = Vec::new();
-    if !entries.is_empty() {
-        // A batch is no worse for the lack of a hint.
-        let base = &proposal.header.base;
-        found = related::find(repo, config, base, &entries)
-            .await
-            .unwrap_or_default();
-    }
 
-    let mut probable = BTreeMap::new();
-    for (entry, hints) in entries.into_iter().zip(found) {
-        let hints: Vec<_> = hints
-            .into_iter()
-            .flatten()
-            .filter(|it| it.probable)
-            .collect();
-        probable.insert(entry, hints);
+    pub async fn run(self, repo: &Repo, config: &Config) -> Vec<MissedFile> {
+        let Self { base, open, held } = self;
+        let mut entries = BTreeSet::new();
+        for entry in open.iter().flat_map(|packet| packet.write.iter()) {
+            if entries.len() < MOST_ENTRIES {
+                entries.insert(entry.as_str());
+            }
+        }
+        let entries = Vec::from_iter(entries);
+        let mut found = Vec::new();
+        if !entries.is_empty() {
+            // A batch is no worse for the lack of a hint.
+            found = related::find(repo, config, &base, &entries)
+                .await
+                .unwrap_or_default();
+        }
+
+        let mut probable = BTreeMap::new();
+        for (entry, hints) in entries.into_iter().zip(found) {
+            let hints: Vec<_> = hints
+                .into_iter()
+                .flatten()
+                .filter(|it| it.probable)
+                .collect();
+            probable.insert(entry, hints);
+        }
+        let wanted: BTreeSet<_> = probable.values().flatten().map(|hint| &hint.path).collect();
+        let free = free_paths(wanted, config, &open, held);
+        share_out(&open, &probable, &free)
     }
-    let wanted: BTreeSet<_> = probable.values().flatten().map(|hint| &hint.path).collect();
-    let free = free_paths(wanted, config, &open, held);
-    proposal.header.missed = share_out(&open, &probable, &free);
 }
 
 /// Those that are not protected or shared, and that no task holds.
 fn free_paths<'a>(
     mut paths: BTreeSet<&'a String>,
     config: &Config,
-    open: &[&Packet],
+    open: &[Packet],
     mut held: Vec<Scope>,
 ) -> BTreeSet<&'a String> {
     if paths.is_empty() {
@@ -86,7 +104,7 @@ fn free_paths<'a>(
 
 /// A file that several tasks may need goes to the one with the best evidence.
 fn share_out(
-    open: &[&Packet],
+    open: &[Packet],
     probable: &BTreeMap<&str, Vec<Hint>>,
     free: &BTreeSet<&String>,
 ) -> Vec<MissedFile> {

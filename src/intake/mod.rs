@@ -58,27 +58,38 @@ pub struct Intake {
     pub git_statuses: BTreeMap<TaskName, GitStatus>,
 }
 
-/// Validates as `Submit` would, and notes the uncommitted paths in `submission`. The state is a copy with the batch in it.
+pub struct Preview {
+    /// A copy, with the batch in it.
+    pub state: State,
+    pub batch: BatchId,
+    /// For the files that its scopes miss. That can take seconds, so it is left to the caller.
+    pub missed: missed::Search,
+}
+
+/// Validates as `Submit` would, and notes the uncommitted paths in `submission`.
 pub async fn preview(
     repo: &Repo,
-    config: Config,
+    config: Arc<Config>,
     budget: Option<Money>,
     submission: &mut Submission,
-) -> Result<(State, BatchId)> {
-    let mut intake = Intake::open(repo, Arc::new(config), None, budget).await?;
+) -> Result<Preview> {
+    let mut intake = Intake::open(repo, config, None, budget).await?;
     intake.may_connect = false;
     submission.uncommitted = Some(intake.edits.clone()).filter(|it| it.len() <= MOST_EDITS_SENT);
     let mut draft = intake.draft(submission)?;
     let mut state = link::state(&Layout::new(&repo.common))?;
     intake.read_history(&mut draft, &state).await?;
     draft.plan.goal = draft.nothing.take().or(draft.plan.goal);
-    let mut proposal = intake.proposal(draft, &state)?;
+    let proposal = intake.proposal(draft, &state)?;
     intake.refuse_unpulled(&proposal).await?;
-    let held = state.held_beside(&proposal);
-    missed::find(repo, &intake.config, &mut proposal, held).await;
+    let missed = missed::Search::new(&proposal, &state);
     let propose = Input::Propose(By::Cli, Box::new(proposal));
     match decide::decide(&mut state, propose, &clock::now()).reply? {
-        Reply::Batch(batch) => Ok((state, batch)),
+        Reply::Batch(batch) => Ok(Preview {
+            state,
+            batch,
+            missed,
+        }),
         _ => Err(Error::new("the rules gave no batch")),
     }
 }

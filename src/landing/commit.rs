@@ -54,13 +54,11 @@ pub async fn commit(
         (tree, draft.message.first_form(workspace).await?.whole)
     };
 
-    let git = repo
-        .git(["commit-tree", "-p", parent.as_str(), tree.as_str()])
-        .input(message);
     if repo.config().await?.is_on("commit.gpgsign") {
-        sign(workspace, git).await
+        let git = repo.git(["commit-tree", "-p", parent.as_str(), tree.as_str()]);
+        sign(workspace, git.input(message)).await
     } else {
-        Ok(git.oid().await?)
+        Ok(repo.unsigned_commit(&tree, parent, &message).await?)
     }
 }
 

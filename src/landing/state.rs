@@ -87,6 +87,9 @@ impl LandingState {
         }
 
         let folders: Vec<_> = slugs.iter().map(|slug| work_refs(slug)).collect();
+        if repo.unpin_loose(&folders) {
+            return Ok(());
+        }
         let listing = repo.git(["for-each-ref", "--format=delete %(refname)"]);
         let deletions = listing.args(folders).bytes().await?;
         if deletions.is_empty() {

@@ -155,12 +155,9 @@ impl State {
         }
     }
 
-    /// What `Card::all_warnings` would give, with no view of each task.
-    pub fn all_warnings_of(&self, batch: &Batch) -> Vec<String> {
-        let open = self.still_open(batch);
-        let missed = open.flat_map(|task| self.missed_on_card(batch, task));
-        let own = self.card_warnings(batch, self.estimate(batch));
-        [own, missed::warnings(missed)].concat()
+    /// A card's own warnings, with no view of each task.
+    pub fn warnings_of(&self, batch: &Batch) -> Vec<String> {
+        self.card_warnings(batch, self.estimate(batch))
     }
 
     fn missed_on_card<'a>(

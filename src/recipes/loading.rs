@@ -51,6 +51,8 @@ const EMBEDDED: &[(&str, &str)] = embedded![
     "shell",
 ];
 
+static PARSED: LazyLock<Vec<Recipe>> = LazyLock::new(parse_embedded);
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Origin {
@@ -76,6 +78,11 @@ pub struct Recipes {
 }
 
 impl Recipes {
+    /// For a thread with nothing else to do, in a process that will need them.
+    pub fn parse_ahead() {
+        LazyLock::force(&PARSED);
+    }
+
     pub fn with(files: &[UserFile]) -> Result<Self> {
         if files.is_empty() {
             return Ok(Self::default());
@@ -98,7 +105,6 @@ impl Deref for Recipes {
     type Target = [Recipe];
 
     fn deref(&self) -> &[Recipe] {
-        static PARSED: LazyLock<Vec<Recipe>> = LazyLock::new(parse_embedded);
         match &self.overridden {
             Some(recipes) => recipes,
             None => &PARSED,

@@ -63,7 +63,7 @@ impl StateBranch {
 
     /// Takes in the plans that this commit of the branch has.
     pub async fn merge_copy(&mut self, repo: &Repo, head: &Oid) -> Result<()> {
-        let sizes = file_sizes(repo, head).await?;
+        let sizes = repo.file_sizes(head, &[FORMAT_FILE, "plans"]).await?;
         check_format(repo, head, sizes.get(FORMAT_FILE).copied()).await?;
 
         for (path, size) in sizes {
@@ -207,19 +207,4 @@ async fn check_format(repo: &Repo, head: &Oid, size: Option<usize>) -> Result<()
                 .hint("fanout keeps its plans there. If the branch is yours, rename it."))
         }
     }
-}
-
-/// The bytes in each file that is read, by its path.
-async fn file_sizes(repo: &Repo, head: &Oid) -> Result<BTreeMap<String, usize>> {
-    let listed = repo
-        .git(["ls-tree", "-r", "-z", "--long", "--full-tree"])
-        .args([head.as_str()])
-        .paths([FORMAT_FILE, "plans"])
-        .text()
-        .await?;
-    let sized = |entry: &str| {
-        let (about, path) = entry.split_once('\t')?;
-        Some((path.to_owned(), about.rsplit(' ').next()?.parse().ok()?))
-    };
-    Ok(listed.split('\0').filter_map(sized).collect())
 }

@@ -10,7 +10,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::git::{Repo, STATE_BRANCH};
 use crate::plan::decide::Topic;
 use crate::plan::id::Oid;
-use crate::process::clock;
+use crate::process::{clock, own_thread};
 
 const PAGE_FILE: &str = "STATE.md";
 const PUSH_TRIES: usize = 3;
@@ -95,9 +95,10 @@ impl StateWriter<'_> {
         let before = plan.tasks.clone();
         // A claim that is not pushed as it changes would soon be false.
         let claim_time = self.pushes.then_some(now);
+        // git reads the history meanwhile.
+        let history = own_thread::run(history_of(self.repo.clone(), plan.branch.clone()));
         let secrets = self.export.merge_redacted(plan, claim_time);
-        if let Some(tip) = self.repo.tip(&plan.branch).await? {
-            let history = History::read(self.repo, &plan.branch, &tip).await?;
+        if let Some(history) = history.await?? {
             history.correct(plan);
         }
 
@@ -125,6 +126,9 @@ impl StateWriter<'_> {
                 .git(["fast-import", "--quiet", "--done"])
                 .without_hooks()
                 .set("core.filesRefLockTimeout", "1000")
+                // Its pack is unpacked at once, so compressing that too would be in vain.
+                .set("fastimport.unpackLimit", "100")
+                .set("pack.compression", "0")
                 .input(stream.clone())
                 .run()
         };
@@ -169,6 +173,14 @@ impl StateWriter<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// `None` if the branch is gone.
+async fn history_of(repo: Repo, branch: String) -> Result<Option<History>> {
+    match repo.tip(&branch).await? {
+        Some(tip) => History::read(&repo, &branch, &tip).await.map(Some),
+        None => Ok(None),
     }
 }
 

@@ -142,6 +142,33 @@ fn last_segment(folder: &Path) -> Option<u64> {
     super::entries(folder).iter().filter_map(number).max()
 }
 
+/// The place after the last whole line. No line is parsed.
+pub fn end(layout: &Layout) -> Result<Cursor> {
+    let folder = layout.journal();
+    let Some(segment) = last_segment(&folder) else {
+        return Ok(Cursor::START);
+    };
+    let path = segment_path(&folder, segment);
+    let unreadable = |cause| damaged(&folder, path.display().to_string(), cause);
+    let mut file = BufReader::new(File::open(&path).map_err(unreadable)?);
+
+    let mut end = Cursor::at(segment);
+    let mut passed = 0;
+    loop {
+        let chunk = file.fill_buf().map_err(unreadable)?;
+        if chunk.is_empty() {
+            return Ok(end);
+        }
+        if let Some(last) = chunk.iter().rposition(|byte| *byte == b'\n') {
+            end.bytes = passed + last as u64 + 1;
+            end.lines += chunk.iter().filter(|byte| **byte == b'\n').count();
+        }
+        let length = chunk.len();
+        passed += length as u64;
+        file.consume(length);
+    }
+}
+
 /// When the first line was written, which tells this journal from any other. 0 if there is none.
 pub fn began(layout: &Layout) -> u64 {
     let first = File::open(segment_path(&layout.journal(), 1))
@@ -318,6 +345,19 @@ mod tests {
         assert_eq!(load(&layout).unwrap().0, state);
         std::fs::write(layout.journal().join(SNAPSHOT), "{").unwrap();
         assert_eq!(load(&layout).unwrap().0, state);
+    }
+
+    #[test]
+    fn the_end_is_where_reading_stops() {
+        for instructions in [0, 1, 20, 300] {
+            let (_folder, layout, _) = journal_of(instructions);
+            let whole = load(&layout).unwrap().1;
+            assert_eq!(end(&layout).unwrap(), whole);
+
+            let mut last = open_segment(&layout.journal(), whole.segment).unwrap();
+            last.write_all(&[b' '; 20_000]).unwrap();
+            assert_eq!(end(&layout).unwrap(), whole);
+        }
     }
 
     #[test]

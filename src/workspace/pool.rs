@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use super::check_turns::CheckTurns;
 use super::cores::Cores;
-use super::git_folder::mend_pointer;
+use super::git_folder;
 use super::inventory::Inventory;
 use super::orphans::{LeftAlone, Orphan};
-use super::reset::Scan;
+use super::scan::Scan;
 use super::seeds::{self, Shelf};
 use super::shortage::{Found, Making, Shortage, cost_of_a_worktree};
 use super::surroundings::Surroundings;
@@ -52,7 +52,7 @@ pub struct Pool {
 #[derive(Default)]
 pub(super) struct PoolState {
     /// The one used last is last.
-    idle: Vec<Slot>,
+    pub idle: Vec<Slot>,
     /// The tasks whose last slot no other task gets, as they will be back for it. The latest is last.
     expected: Vec<String>,
     ports: HashSet<u16>,
@@ -79,6 +79,8 @@ pub(super) struct Slot {
     pub place: PathBuf,
     pub record: Record,
     pub scan: Option<Scan>,
+    /// One that was begun while it was idle.
+    pub coming_scan: Option<tokio::sync::oneshot::Receiver<Scan>>,
     pub folders: SeenFolders,
 }
 
@@ -258,6 +260,7 @@ impl Pool {
         };
         let at = own.or_else(|| state.idle.iter().rposition(is_spare))?;
         let mut slot = state.idle.remove(at);
+        slot.end_scanning();
         task.clone_into(&mut slot.record.task);
         self.shortage.note_handover(purpose);
         Some(slot)
@@ -492,7 +495,12 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         // While it is idle, `git worktree` can move, repair or remove it like any other.
-        let _ = mend_pointer(&self.slot.tree(&self.pool.repo));
+        let tree = self.slot.tree(&self.pool.repo);
+        let _ = match self.slot.record.purpose {
+            // The next check would have to, with a slice waiting for it.
+            Purpose::Check => git_folder::discard(&tree),
+            Purpose::Work | Purpose::Sparse => git_folder::mend_pointer(&tree),
+        };
         let mut state = self.pool.state();
         state.ports.remove(&self.port);
         if self.slot.is_made() {

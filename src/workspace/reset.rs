@@ -1,16 +1,17 @@
 //! Brings a slot to exactly one commit, whatever was done in it. Only what `sweep` spares stays.
 
 use std::os::unix::fs::MetadataExt;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use super::git_folder::mend_pointer;
 use super::installed::{self, Stage};
 use super::pool::Lease;
 use super::ready::{Preparation, Start};
+use super::scan::Scan;
 use super::sweep::{Caches, Swept, sweep};
 use super::{Workspace, build_cache, submodules};
 use crate::error::{Context, Error, Result};
-use crate::git::{CheckedOut, IndexStamp, MOST_PATHS, PoolTree, Repo, lossy};
+use crate::git::{CheckedOut, MOST_PATHS, PoolTree, Repo};
 use crate::plan::gate::ChangeKind;
 use crate::plan::id::Oid;
 use crate::plan::slice::Reuse;
@@ -33,31 +34,8 @@ const UNFINISHED_REFS: [&str; 4] = [
     "MERGE_AUTOSTASH",
     "REVERT_HEAD",
 ];
-/// A worktree that has lain idle for longer is scanned again, as anything may have touched it.
-const SCAN_HOLDS: Duration = Duration::from_secs(10);
 /// The clock that stamps files lags a little behind the one that is read.
 const A_FILES_SECOND: Duration = Duration::from_millis(1_020);
-
-/// What the last look at every tracked file found, after the last command had ended. It spares the next use a look.
-pub struct Scan {
-    commit: Oid,
-    /// The files that are not as they were checked out.
-    touched: Vec<String>,
-    /// From before the first command, which may have run git.
-    index: IndexStamp,
-    at: Instant,
-}
-
-impl Scan {
-    pub fn new(commit: &Oid, touched: Vec<String>, index: IndexStamp) -> Self {
-        Self {
-            commit: commit.clone(),
-            touched,
-            index,
-            at: Instant::now(),
-        }
-    }
-}
 
 pub async fn reset(workspace: &Workspace, lease: &mut Lease, commit: &Oid) -> Result<PoolTree> {
     Ok(begin(workspace, lease, commit).await?.tree)
@@ -72,11 +50,16 @@ pub(super) async fn begin<'a>(
     workspace.context.repo.config().await?;
     let waiting = workspace.pool.wait_if_that_pays(lease);
     let making = workspace.cancel.run_until_cancelled(waiting).await;
-    if !lease.slot.is_made() {
+    let mut turn = None;
+    if lease.slot.is_made() {
+        let taking = workspace.pool.cores.take();
+        turn = workspace.cancel.run_until_cancelled(taking).await;
+    } else {
         workspace.stop_if_cancelled()?;
     }
     let dependencies = workspace.make_room(lease, commit).await?;
     let (tree, kept) = recycle_or_make(workspace, lease, commit).await?;
+    drop(turn);
     drop(making);
     workspace.surround(lease, &dependencies)?;
     let imports = workspace.context.imports().await;
@@ -126,8 +109,6 @@ async fn recycle_or_make(
 ) -> Result<(PoolTree, Option<Kept>)> {
     let scan = lease.slot.scan.take();
     if lease.slot.is_made() {
-        let turn = workspace.pool.cores.take();
-        let _turn = workspace.cancel.run_until_cancelled(turn).await;
         match recycle(workspace, lease, scan, commit).await {
             Ok((tree, kept)) => return Ok((tree, Some(kept))),
             Err(error) => tracing::warn!("replacing {}: {error}", lease.slot.path().display()),
@@ -234,15 +215,13 @@ async fn known_differences(
     checked_out: Option<&CheckedOut<'_>>,
     commit: &Oid,
 ) -> Option<Vec<String>> {
-    let holds =
-        |scan: &Scan| scan.at.elapsed() < SCAN_HOLDS && Some(scan.index) == tree.index_stamp();
-    let (old, touched) = match scan.filter(holds) {
-        Some(scan) => (scan.commit, scan.touched),
-        None => {
-            let checked_out = checked_out?;
-            let touched = checked_out.touched()?.into_iter().map(lossy);
-            (checked_out.commit.clone(), touched.collect())
-        }
+    let Scan {
+        commit: old,
+        touched,
+        ..
+    } = match scan.filter(|scan| scan.holds_for(tree)) {
+        Some(scan) => scan,
+        None => Scan::of(tree, checked_out?)?,
     };
     let changes = repo.changes(&old, commit).await.ok()?;
     // With a deletion, a file may become a folder or change its case, and then the order of the writes matters.
@@ -266,8 +245,8 @@ async fn check_out(
     commit: &Oid,
 ) -> Result<Vec<String>> {
     let stamp = |path: &str| {
-        tree.metadata(path.as_ref())
-            .map(|file| (file.len(), file.mtime()))
+        let file = tree.path.join(path).symlink_metadata().ok()?;
+        Some((file.len(), file.mtime()))
     };
     let paths = match &known {
         Some(paths) => paths.clone(),
@@ -287,6 +266,8 @@ async fn check_out(
         .into_iter()
         .filter(|(path, old)| stamp(path) == Some(*old))
         .map(|(path, _)| path)
+        // One that lies beyond a link is no file of this worktree's.
+        .filter(|path| tree.metadata(path.as_ref()).is_some())
         .collect();
     if !alike.is_empty() {
         let into_second = SystemTime::UNIX_EPOCH

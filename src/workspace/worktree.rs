@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::pool::{Lease, Purpose};
 use super::ready::ready;
-use super::reset::{Scan, reset};
+use super::reset::reset;
+use super::scan::Scan;
 use super::setup::Inputs;
 use super::{Access, Workspace, git_folder, ignored, installed, submodules};
 use crate::error::{Context, Result};

@@ -848,3 +848,40 @@ fn a_folder_in_a_files_place_is_saved_and_what_an_old_rule_ignored_is_removed() 
         ".gitignore\nfanout.toml\nfile/inner"
     );
 }
+
+#[test]
+fn a_change_to_an_idle_check_worktree_is_undone_when_it_was_scanned_during_the_work() {
+    let project = Project::with(&[("kept", "right\n"), ("gone", "right\n")]);
+    let check = "grep -qx right kept && grep -qx right gone";
+    project.run(&checked(check, &[adds("a")])).ok();
+    project.wait_for_no_engine();
+    for worktree in project.pool() {
+        std::fs::write(worktree.join("kept"), "wrong\n").unwrap();
+        std::fs::remove_file(worktree.join("gone")).unwrap();
+    }
+
+    let slow = task("b", "b.txt", "sleep 1; touch b.txt");
+    let counted = format!("echo >> $NOTES/checks; {check}");
+    project.run(&checked(&counted, &[slow])).ok();
+    assert_eq!(project.noted("checks").len(), 1);
+    assert_eq!(project.pool().len(), 2);
+}
+
+#[test]
+fn the_refs_of_landed_work_go_whether_or_not_git_has_packed_them() {
+    for hook in ["true", "git pack-refs --all"] {
+        let project = Project::new();
+        let note = "git for-each-ref refs/fanout/work >> $NOTES/refs";
+        project.script(".git/hooks/post-commit", &format!("{note}; {hook}"));
+        let failing = task("b", "b.txt", "echo b > b.txt") + "verify = 'false'\n";
+        project
+            .run(&checked("true", &[adds("a"), failing]))
+            .exits(1);
+
+        let listed = project.noted("refs").join("\n");
+        assert!(listed.contains("refs/fanout/work/a-"), "{listed}");
+        let left = project.git(&["for-each-ref", "refs/fanout/work"]);
+        assert!(!left.contains("refs/fanout/work/a-"), "{hook}: {left}");
+        assert_eq!(project.saved("b.txt").len(), 1, "{hook}");
+    }
+}

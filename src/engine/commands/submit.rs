@@ -56,7 +56,7 @@ pub async fn propose(
     by: By,
     mut proposal: Proposal,
 ) -> Result<Receipt> {
-    // Under --yes no card would show them, and `run` has printed them already.
+    // Under --yes no card would show them, and `run` prints them itself.
     let is_heard = by != By::Yes
         || proposal.header.source.is_model()
         || proposal.settings.approval.require_operator;
@@ -72,9 +72,9 @@ pub async fn with_missed_files(
     context: &BatchContext,
     proposal: Proposal,
 ) -> Proposal {
-    let look = move |state: &State| (state.held_beside(&proposal), proposal);
-    let (held, mut proposal) = engine.read(look).await;
-    missed::find(&context.repo, &context.config, &mut proposal, held).await;
+    let look = move |state: &State| (missed::Search::new(&proposal, state), proposal);
+    let (search, mut proposal) = engine.read(look).await;
+    proposal.header.missed = search.run(&context.repo, &context.config).await;
     proposal
 }
 

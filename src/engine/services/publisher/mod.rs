@@ -150,9 +150,11 @@ impl Publisher {
             Event::Charged { payer, .. } if payer.task.is_none() => {
                 self.add_news([state.last_batch])
             }
-            Event::Remembered { .. } | Event::Restarted | Event::Replaced { .. } => {
+            // It changes no record of a task that has ended, but is the last chance for a round that has failed.
+            Event::Restarted if !state.open.is_empty() || self.may_have_failed() => {
                 self.add_news([state.last_batch])
             }
+            Event::Remembered { .. } | Event::Replaced { .. } => self.add_news([state.last_batch]),
             // It is the doing of a newer batch, whose config says whether anything is pushed.
             Event::Cleared { .. } => self.add_news([]),
             Event::Forgotten { batch } => {
@@ -160,6 +162,10 @@ impl Publisher {
             }
             _ => {}
         }
+    }
+
+    fn may_have_failed(&self) -> bool {
+        self.failures > 0 || self.is_busy()
     }
 
     fn add_news(&mut self, batches: impl IntoIterator<Item = BatchId>) {
@@ -191,7 +197,13 @@ impl Publisher {
         };
         let now = Instant::now();
         if let Some(took) = outcome.write_time {
-            rest_until = Some(now + SHORTEST_REST.max(took * REST_FACTOR));
+            // The round that catches up comes just before an engine's first batch.
+            let shortest = if news.is_empty() {
+                FIRST_REST
+            } else {
+                SHORTEST_REST
+            };
+            rest_until = Some(now + shortest.max(took * REST_FACTOR));
         }
         if let Some(until) = rest_until {
             self.progress = Progress::Resting { until };
