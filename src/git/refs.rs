@@ -76,15 +76,17 @@ impl Repo {
 
     /// Drops what `pin` has made in these folders of refs. False if git must, as it may keep some of them elsewhere.
     pub fn unpin_loose(&self, folders: &[String]) -> bool {
-        let is_packing = self.common.join("packed-refs.lock").exists();
-        if is_packing || self.common.join("reftable").exists() {
+        if self.common.join("reftable").exists() {
             return false;
         }
         let places: Vec<_> = folders.iter().map(|it| self.common.join(it)).collect();
         for place in &places {
             remove(place);
         }
-        // In this order, a ref that has just been packed is seen.
+        // In this order, a ref that is being packed, or has just been, is seen.
+        if self.common.join("packed-refs.lock").exists() {
+            return false;
+        }
         let packed = match fs::read(self.common.join("packed-refs")) {
             Err(cause) if cause.kind() != ErrorKind::NotFound => return false,
             read => lossy(&read.unwrap_or_default()),
