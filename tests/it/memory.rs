@@ -333,6 +333,32 @@ fn another_branchs_plan_is_asked_about_only_once_it_is_squashed_in() {
 }
 
 #[test]
+fn a_squashed_slice_is_asked_about_when_its_file_changed_again_in_slices_that_landed_together() {
+    let project = Project::new();
+    project.user_config("check_slots = 2\n");
+    let on_feature = |tasks: &[String]| {
+        let file = project.plan(&plan(tasks));
+        project
+            .fanout(&["run", file, "--yes", "--branch", "feature"])
+            .ok();
+    };
+    on_feature(&[noting("a")]);
+
+    // The top slice comes first in the plan, and has passed by the time that the one below it does.
+    let change = format!("{}; echo again > a.txt", latch("top"));
+    let top = task("top", "a.txt", &change) + "verify = 'touch $NOTES/below.released'\n";
+    let slow_check = format!("touch $NOTES/top.released; {}; sleep 0.3", latch("below"));
+    on_feature(&[top, noting("below") + &format!("verify = '{slow_check}'\n")]);
+
+    project
+        .sh("git merge -q --squash feature && git commit -qm Squashed")
+        .ok();
+    let again = project.run(&plan(&[noting("a")]));
+    again.exits(1).request("squashed");
+    assert_eq!(project.noted("ran"), ["a", "below"]);
+}
+
+#[test]
 fn two_clones_that_both_advanced_are_reconciled_by_task_and_never_by_force() {
     let first = Project::new();
     let origin = first.add_origin();
