@@ -30,7 +30,7 @@ impl Repo {
     /// It starts no process, unless the refs are in a reftable.
     pub async fn copy_refs(&self, git_dir: &Path) -> Result<()> {
         let mut loose = Vec::new();
-        let packed = if self.common.join("reftable").exists() {
+        let packed = if self.has_reftable() {
             self.git(["for-each-ref", LISTING]).bytes().await?
         } else {
             // In this order, a ref that is being packed is seen at least once.
@@ -66,8 +66,7 @@ impl Repo {
             draft.persist(file)?;
             std::io::Result::Ok(())
         };
-        let has_ref_files = !self.common.join("reftable").exists();
-        if has_ref_files && self.may_write_itself() && write().is_ok() {
+        if !self.has_reftable() && self.may_write_itself() && write().is_ok() {
             return Ok(());
         }
         let update = self.git(["update-ref", name, commit.as_str()]);
@@ -76,7 +75,7 @@ impl Repo {
 
     /// Drops what `pin` has made in these folders of refs. False if git must, as it may keep some of them elsewhere.
     pub fn unpin_loose(&self, folders: &[String]) -> bool {
-        if self.common.join("reftable").exists() {
+        if self.has_reftable() {
             return false;
         }
         let places: Vec<_> = folders.iter().map(|it| self.common.join(it)).collect();
@@ -93,6 +92,11 @@ impl Repo {
         };
         !places.iter().any(|place| place.exists())
             && !folders.iter().any(|folder| packed.contains(folder))
+    }
+
+    /// Otherwise its refs are files.
+    pub(super) fn has_reftable(&self) -> bool {
+        self.common.join("reftable").exists()
     }
 
     fn list_loose(&self, folder: &Path, listing: &mut Vec<u8>) {

@@ -166,7 +166,7 @@ impl PoolTree {
             .last_config()
             .get("core.sharedrepository")
             .is_some();
-        if !is_shared && !self.repo.common.join("reftable").exists() {
+        if !is_shared && !self.repo.has_reftable() {
             return store::replace(&self.admin.join("HEAD"), format!("{commit}\n").as_bytes());
         }
         self.git(["update-ref", "--no-deref", "HEAD", commit.as_str()])
