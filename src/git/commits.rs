@@ -67,8 +67,8 @@ mod tests {
 
     const SECOND: i64 = 1_700_000_000;
 
-    /// A repository whose git always takes it to be `SECOND`, and its one commit.
-    async fn repository(folder: &std::path::Path, encoding: &str) -> (Repo, Oid) {
+    /// A repository whose git always takes it to be `SECOND`, a commit that git has made there, and its tree.
+    async fn repository(folder: &std::path::Path, encoding: &str) -> (Repo, Oid, Oid) {
         git2::Repository::init(folder).unwrap();
         let env = Env::default()
             .with("PATH", std::env::var_os("PATH").unwrap())
@@ -86,19 +86,16 @@ mod tests {
         let commit = repo.git(["commit", "-q", "--allow-empty", "-m", "First"]);
         commit.run().await.unwrap();
         let head = repo.git(["rev-parse", "HEAD"]).oid().await.unwrap();
-        (repo, head)
+        let tree = repo.tree(&head).await.unwrap();
+        let model = repo.unsigned_commit(&tree, &head, "Model\n").await;
+        (repo, model.unwrap(), tree)
     }
 
     #[tokio::test]
     async fn a_copy_is_the_commit_that_git_makes_in_the_same_second() {
         for encoding in ["UTF-8", "ISO-8859-1"] {
             let folder = tempfile::tempdir().unwrap();
-            let (repo, first) = repository(folder.path(), encoding).await;
-            let tree = repo.tree(&first).await.unwrap();
-            let model = repo
-                .unsigned_commit(&tree, &first, "Model\n")
-                .await
-                .unwrap();
+            let (repo, model, tree) = repository(folder.path(), encoding).await;
 
             for message in ["One\n\nTwo: three\n", "No end", "\n\n# Kept  \r\n", ""] {
                 let copy = repo.commit_like(model.clone(), SECOND, &tree, &model, message);
@@ -112,12 +109,7 @@ mod tests {
     #[tokio::test]
     async fn another_second_or_a_message_that_git_may_change_is_left_to_git() {
         let folder = tempfile::tempdir().unwrap();
-        let (repo, first) = repository(folder.path(), "UTF-8").await;
-        let tree = repo.tree(&first).await.unwrap();
-        let model = repo
-            .unsigned_commit(&tree, &first, "Model\n")
-            .await
-            .unwrap();
+        let (repo, model, tree) = repository(folder.path(), "UTF-8").await;
         for (second, message) in [(SECOND + 1, "Later"), (SECOND, "\0"), (SECOND, "\u{fffe}")] {
             let copy = repo.commit_like(model.clone(), second, &tree, &model, message);
             assert_eq!(copy.await, None, "{message:?}");
@@ -127,12 +119,7 @@ mod tests {
     #[tokio::test]
     async fn a_changed_config_has_no_model() {
         let folder = tempfile::tempdir().unwrap();
-        let (repo, first) = repository(folder.path(), "UTF-8").await;
-        let tree = repo.tree(&first).await.unwrap();
-        let model = repo
-            .unsigned_commit(&tree, &first, "Model\n")
-            .await
-            .unwrap();
+        let (repo, model, _) = repository(folder.path(), "UTF-8").await;
         let last = async || lock(&repo.config().await.unwrap().last_commit).clone();
         assert_eq!(last().await, Some(model));
 

@@ -72,14 +72,11 @@ impl std::fmt::Debug for Handles {
 #[cfg(test)]
 mod tests {
     use crate::git::Repo;
-    use crate::process::Env;
 
     #[tokio::test]
     async fn a_kept_handle_sees_what_git_has_moved_packed_and_deleted_since() {
         let folder = tempfile::tempdir().unwrap();
-        let env = Env::default().with("PATH", std::env::var_os("PATH").unwrap());
-        git2::Repository::init(folder.path()).unwrap();
-        let repo = Repo::discover(folder.path(), &env).await.unwrap();
+        let repo = Repo::init(folder.path()).await;
         let git = |args: &[&str]| {
             let git = repo.git(args).set("user.name", "A");
             git.set("user.email", "a@example.com").text()

@@ -258,3 +258,13 @@ pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub fn lossy(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
+
+#[cfg(test)]
+impl Repo {
+    /// Makes an empty repository, whose git gets only `PATH` of the environment.
+    pub async fn init(folder: &Path) -> Self {
+        git2::Repository::init(folder).unwrap();
+        let env = Env::default().with("PATH", std::env::var_os("PATH").unwrap());
+        Self::discover(folder, &env).await.unwrap()
+    }
+}

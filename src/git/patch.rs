@@ -102,14 +102,11 @@ fn attribute_files(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::process::Env;
 
     #[tokio::test]
     async fn a_diff_follows_the_attributes_that_were_there_before_the_change() {
         let folder = tempfile::tempdir().unwrap();
-        git2::Repository::init(folder.path()).unwrap();
-        let env = Env::default().with("PATH", std::env::var_os("PATH").unwrap());
-        let repo = Repo::discover(folder.path(), &env).await.unwrap();
+        let repo = Repo::init(folder.path()).await;
         let tree = async |attributes: &str, text: &str| {
             std::fs::create_dir_all(folder.path().join("in")).unwrap();
             for (name, text) in [

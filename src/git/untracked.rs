@@ -154,7 +154,6 @@ pub(super) mod tests {
     use std::fs;
 
     use super::*;
-    use crate::process::Env;
     use crate::store::remove;
 
     const NAMES: [&str; 4] = ["a", "b", "*", "é.log"];
@@ -182,10 +181,8 @@ pub(super) mod tests {
     async fn git_finds_the_same_untracked_files_there_as_in_the_whole_worktree() {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path();
-        git2::Repository::init(root).unwrap();
         fs::write(root.join(".gitignore"), "*.log\n").unwrap();
-        let env = Env::default().with("PATH", std::env::var_os("PATH").unwrap());
-        let repo = Repo::discover(root, &env).await.unwrap();
+        let repo = Repo::init(root).await;
         let (seen, mut random) = (SeenFolders::default(), fastrand::Rng::with_seed(1));
 
         let mut tree = Oid::default();

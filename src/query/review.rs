@@ -166,14 +166,11 @@ async fn between(repo: &Repo, from: &Oid, to: &Oid, own: &[&Revision]) -> Result
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::process::Env;
 
     #[tokio::test]
     async fn the_ends_of_a_batch_follow_the_branch_in_whatever_order_its_slices_come() {
         let folder = tempfile::tempdir().unwrap();
-        git2::Repository::init(folder.path()).unwrap();
-        let env = Env::default().with("PATH", std::env::var_os("PATH").unwrap());
-        let repo = Repo::discover(folder.path(), &env).await.unwrap();
+        let repo = Repo::init(folder.path()).await;
         let mut commits = Vec::new();
         for _ in 0..6 {
             let commit = repo.git(["commit", "-q", "--allow-empty", "-m", "More"]);

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::pool::{OUTSIDE, Slot};
+use super::slot::{OUTSIDE, Slot};
 use super::sweep::Swept;
 use super::tracked::Tracked;
 use crate::error::Result;

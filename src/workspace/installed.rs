@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::pool::Slot;
 use super::reads::Reads;
+use super::slot::Slot;
 use super::sweep::{self, Swept};
 use super::{Workspace, build_cache};
 use crate::error::{Context, Result};

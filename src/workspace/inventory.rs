@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use super::git_folder::{self, mend_pointer};
 use super::orphans::Orphan;
-use super::pool::Slot;
+use super::slot::Slot;
 use super::{scratch, seeds};
 use crate::git::{Repo, is_of_the_pool, pool_root};
 use crate::store::entries;

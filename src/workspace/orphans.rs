@@ -3,7 +3,8 @@
 
 use std::path::PathBuf;
 
-use super::pool::{Pool, Slot};
+use super::pool::Pool;
+use super::slot::Slot;
 use crate::error::{Error, Result};
 use crate::git::{PoolTree, Repo};
 use crate::plan::gate::ChangeKind;

@@ -6,7 +6,8 @@ use tokio::sync::oneshot;
 use tokio::sync::oneshot::error::TryRecvError;
 
 use super::Workspace;
-use super::pool::{Pool, Purpose, Slot};
+use super::pool::Pool;
+use super::slot::{Purpose, Slot};
 use crate::git::{CheckedOut, IndexStamp, PoolTree, Repo, lossy};
 use crate::plan::id::Oid;
 
@@ -115,9 +116,7 @@ mod tests {
     #[tokio::test]
     async fn a_scan_counts_only_if_it_ended_before_the_worktree_was_taken() {
         let folder = tempfile::tempdir().unwrap();
-        git2::Repository::init(folder.path()).unwrap();
-        let env = crate::process::Env::default().with("PATH", std::env::var_os("PATH").unwrap());
-        let repo = Repo::discover(folder.path(), &env).await.unwrap();
+        let repo = Repo::init(folder.path()).await;
         let tree = repo.pool_tree(folder.path());
         std::fs::create_dir_all(&tree.admin).unwrap();
         std::fs::write(tree.admin.join("index"), "").unwrap();

@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use super::pool::Slot;
+use super::slot::Slot;
 use crate::process::Env;
 use crate::store::layout::make_private;
 use crate::store::remove;

@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::installed::{self, Census, Made, Run, Stage};
-use super::pool::Slot;
 use super::reads::Reads;
 use super::ready::{Preparation, Unready};
+use super::slot::Slot;
 use super::sweep::Caches;
 use super::tracked::Tracked;
 use super::watch::Watch;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
-use super::pool::Purpose;
+use super::slot::Purpose;
 use crate::git::Repo;
 use crate::process::clock::processor_time;
 use crate::sync::lock;

@@ -8,8 +8,9 @@ use std::sync::OnceLock;
 
 use super::beside::Dependencies;
 use super::git_folder::{self, mend_pointer};
-use super::pool::{Lease, Slot};
+use super::pool::Lease;
 use super::scratch::Scratch;
+use super::slot::Slot;
 use super::{Access, Failure, Workspace};
 use crate::confinement::{self, Folders, Own, Preparation, Situation};
 use crate::error::{Context, Error, Result};

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::installed::{Stage, Stamp};
-use super::pool::{OUTSIDE, Slot};
+use super::slot::{OUTSIDE, Slot};
 use super::surroundings::ENVIRONMENT_FOLDER;
 use super::{Workspace, build_cache, submodules};
 use crate::error::{Error, Result};

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::pool::Slot;
+use super::slot::Slot;
 use super::sweep::Swept;
 use crate::error::{Context, Result};
 

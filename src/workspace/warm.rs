@@ -11,10 +11,11 @@ use tokio_util::sync::DropGuard;
 
 use super::copier::Copier;
 use super::installed::{self, Run};
-use super::pool::{Lease, OUTSIDE, Purpose, Slot};
+use super::pool::Lease;
 use super::ready::{Preparation, Prepared, Start};
 use super::seeds::{First, Label, Seed};
 use super::setup::Wanted;
+use super::slot::{OUTSIDE, Purpose, Slot};
 use super::sweep::{Caches, Swept, sweep};
 use super::tracked::Tracked;
 use super::{Workspace, build_cache, git_folder};

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::pool::{Lease, Purpose};
+use super::pool::Lease;
 use super::ready::ready;
 use super::reset::reset;
 use super::scan::Scan;
 use super::setup::Inputs;
+use super::slot::Purpose;
 use super::{Access, Workspace, git_folder, ignored, installed, submodules};
 use crate::error::{Context, Result};
 use crate::git::{ChangedFile, Cone, IndexStamp, Repo, Snapshot, Untracked};

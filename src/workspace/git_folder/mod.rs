@@ -14,7 +14,8 @@ use std::path::{Path, PathBuf};
 
 pub use tool_files::copy_for_hooks;
 
-use super::pool::{Lease, Slot};
+use super::pool::Lease;
+use super::slot::Slot;
 use super::{Access, Workspace};
 use crate::error::{Context, Result};
 use crate::git::{CHECKOUT_FILE, PoolTree, config_text, copy_index, write_ref};
